@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(cleave VERSION 0.1.0 LANGUAGES CXX)
+
+option(CLEAVE_CUDA "Build the CUDA sampler and kernels" OFF)
+option(CLEAVE_ENGINE_ONLY "Build only what needs no gRPC, RocksDB or Arrow" OFF)
+option(CLEAVE_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+enable_testing()
+
+add_subdirectory(common)
+add_subdirectory(sampler_service)
+add_subdirectory(worker)
+if(NOT CLEAVE_ENGINE_ONLY)
+  add_subdirectory(proto)
+  add_subdirectory(partition)
+  add_subdirectory(graph_store)
+  add_subdirectory(server)
+  add_subdirectory(client)
+  add_subdirectory(examples)
+endif()
+add_subdirectory(tests EXCLUDE_FROM_ALL)

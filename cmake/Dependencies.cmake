@@ -1,0 +1,42 @@
+# Finds every dependency. The engine needs only libtorch, OpenMP, Highway, Thrust and GoogleTest.
+
+if(NOT CLEAVE_ENGINE_ONLY)
+  # Before Torch, which would otherwise load CMake's own, older description of Protobuf.
+  find_package(Protobuf CONFIG REQUIRED)
+  foreach(package absl gRPC RocksDB Arrow Parquet prometheus-cpp yaml-cpp CLI11 nlohmann_json)
+    find_package(${package} CONFIG REQUIRED)
+  endforeach()
+  find_library(METIS_LIBRARY metis REQUIRED)
+endif()
+find_package(OpenMP REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(GTest CONFIG REQUIRED)
+
+if(CLEAVE_CUDA)
+  # Machine code for Ampere and Hopper; newer GPUs compile the PTX when they load it.
+  set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPU architectures")
+  set(CMAKE_CUDA_STANDARD 20)
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+endif()
+find_path(THRUST_INCLUDE_DIR thrust/version.h HINTS ${CUDAToolkit_INCLUDE_DIRS}
+          PATH_SUFFIXES cccl REQUIRED)
+
+# libtorch is found by its files. Its CMake package would take over the CUDA flags of the whole
+# project, and differs between conda's build and pip's.
+find_path(TORCH_INCLUDE_DIR ATen/ATen.h REQUIRED)
+add_library(cleave::torch INTERFACE IMPORTED)
+target_include_directories(cleave::torch INTERFACE ${TORCH_INCLUDE_DIR})
+set(torch_libraries c10 torch_cpu)
+if(CLEAVE_CUDA)
+  list(APPEND torch_libraries c10_cuda torch_cuda)
+  find_path(NCCL_INCLUDE_DIR nccl.h REQUIRED)
+  target_include_directories(cleave::torch INTERFACE ${NCCL_INCLUDE_DIR})
+  target_link_libraries(cleave::torch INTERFACE CUDA::cudart)
+endif()
+foreach(library ${torch_libraries})
+  find_library(TORCH_${library} ${library} REQUIRED)
+  # These register operators when loaded, whether or not a symbol of theirs is used.
+  target_link_libraries(cleave::torch INTERFACE
+    "-Wl,--push-state,--no-as-needed" ${TORCH_${library}} "-Wl,--pop-state")
+endforeach()

@@ -1,0 +1,162 @@
+#include "common/job/job_config.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <limits>
+#include <string_view>
+
+#include "absl/strings/str_join.h"
+#include "common/graph/limits.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+namespace {
+
+constexpr int64_t kUnbounded = std::numeric_limits<int64_t>::max();
+constexpr int64_t kMaxEpochs = 1'000'000'000;
+
+absl::Status CheckChoice(std::string_view key, std::string_view value,
+                         std::initializer_list<std::string_view> choices) {
+  if (std::ranges::find(choices, value) != choices.end()) return absl::OkStatus();
+  return BadInput(key, " is '", value, "'; it must be one of: ", absl::StrJoin(choices, ", "));
+}
+
+absl::Status CheckRange(std::string_view key, int64_t value, int64_t low,
+                        int64_t high = kUnbounded) {
+  if (value >= low && value <= high) return absl::OkStatus();
+  if (high == kUnbounded) return BadInput(key, " is ", value, "; it must be at least ", low);
+  return BadInput(key, " is ", value, "; it must be from ", low, " to ", high);
+}
+
+absl::Status CheckRate(std::string_view key, double value) {
+  if (value >= 0 && value <= std::numeric_limits<float>::max()) return absl::OkStatus();
+  return BadInput(key, " is ", value, "; it must be a finite float32 and not negative");
+}
+
+absl::Status Complete(v1::ModelConfig& model) {
+  if (!model.has_type()) model.set_type("sage");
+  if (!model.has_layers()) model.set_layers(3);
+  if (!model.has_hidden()) model.set_hidden(256);
+  if (!model.has_dropout()) model.set_dropout(0.5);
+  CLEAVE_RETURN_IF_ERROR(CheckChoice("model.type", model.type(), {"sage", "gcn", "gat"}));
+  CLEAVE_RETURN_IF_ERROR(CheckRange("model.layers", model.layers(), 1, kMaxLayers));
+  CLEAVE_RETURN_IF_ERROR(CheckRange("model.hidden", model.hidden(), 1, kMaxHidden));
+  if (!(model.dropout() >= 0 && model.dropout() < 1)) {
+    return BadInput("model.dropout is ", model.dropout(), "; it must be at least 0 and below 1");
+  }
+  if (model.type() != "gat") {
+    if (!model.has_heads() || model.heads() == 1) return absl::OkStatus();
+    return BadInput("model.heads is ", model.heads(), ", but only model.type gat has heads");
+  }
+  if (!model.has_heads()) model.set_heads(1);
+  CLEAVE_RETURN_IF_ERROR(CheckRange("model.heads", model.heads(), 1, kMaxHeads));
+  if (model.hidden() % model.heads() != 0) {
+    return BadInput("model.heads is ", model.heads(), "; it must divide model.hidden, which is ",
+                    model.hidden());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Complete(v1::SamplerConfig& sampler, int layers) {
+  if (!sampler.has_type()) sampler.set_type("neighbor");
+  CLEAVE_RETURN_IF_ERROR(CheckChoice("sampler.type", sampler.type(), {"neighbor"}));
+  if (sampler.fanouts().empty()) {
+    for (int hop = 0; hop < layers; ++hop) sampler.add_fanouts(layers == 3 ? 15 - 5 * hop : 10);
+  }
+  if (sampler.fanouts_size() != layers) {
+    return BadInput("sampler.fanouts has ", sampler.fanouts_size(), " entries but model.layers is ",
+                    layers, "; give one fanout for each layer");
+  }
+  for (const int fanout : sampler.fanouts()) {
+    if (fanout < kAllNeighbors || fanout > kMaxFanout) {
+      return BadInput("sampler.fanouts has ", fanout, "; each must be from 0 to ", kMaxFanout,
+                      ", or -1 for every neighbour");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Complete(v1::TrainConfig& train) {
+  if (!train.has_epochs()) train.set_epochs(10);
+  if (!train.has_batch_size()) train.set_batch_size(1024);
+  if (!train.has_lr()) train.set_lr(0.003);
+  if (!train.has_weight_decay()) train.set_weight_decay(0);
+  if (!train.has_seed()) train.set_seed(0);
+  CLEAVE_RETURN_IF_ERROR(CheckRange("train.epochs", train.epochs(), 0, kMaxEpochs));
+  CLEAVE_RETURN_IF_ERROR(CheckRange("train.batch_size", train.batch_size(), 1));
+  CLEAVE_RETURN_IF_ERROR(CheckRate("train.lr", train.lr()));
+  CLEAVE_RETURN_IF_ERROR(CheckRate("train.weight_decay", train.weight_decay()));
+  CLEAVE_RETURN_IF_ERROR(CheckRange("train.max_steps", train.max_steps(), 0));
+  return CheckRange("train.patience", train.patience(), 0);
+}
+
+absl::Status Complete(v1::ParallelConfig& parallel) {
+  if (!parallel.has_workers()) parallel.set_workers(1);
+  if (!parallel.has_partitioner()) parallel.set_partitioner("metis");
+  CLEAVE_RETURN_IF_ERROR(CheckRange("parallel.workers", parallel.workers(), 1, kMaxWorkers));
+  CLEAVE_RETURN_IF_ERROR(
+      CheckChoice("parallel.partitioner", parallel.partitioner(), {"metis", "hash"}));
+  if (!parallel.has_mode() && !parallel.has_replicas()) parallel.set_mode("split");
+  if (parallel.has_mode()) {
+    CLEAVE_RETURN_IF_ERROR(CheckChoice("parallel.mode", parallel.mode(), {"split", "data"}));
+  }
+  if (!parallel.has_replicas()) return absl::OkStatus();
+  if (parallel.replicas() < 1 || parallel.workers() % parallel.replicas() != 0) {
+    return BadInput("parallel.replicas is ", parallel.replicas(),
+                    "; it must divide parallel.workers, which is ", parallel.workers());
+  }
+  // Replicas are the general form, of which the modes are the two ends.
+  parallel.clear_mode();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config) {
+  if (!config.has_task()) config.set_task("node_classification");
+  CLEAVE_RETURN_IF_ERROR(CheckChoice("task", config.task(), {"node_classification"}));
+  CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_model()));
+  CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_sampler(), config.model().layers()));
+  CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_train()));
+  if (!config.eval().has_every()) config.mutable_eval()->set_every(1);
+  CLEAVE_RETURN_IF_ERROR(CheckRange("eval.every", config.eval().every(), 0));
+  if (config.train().has_patience() && config.eval().every() == 0) {
+    return BadInput("train.patience needs validation, but eval.every is 0");
+  }
+  CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_parallel()));
+  return config;
+}
+
+absl::Status CheckTrainable(const v1::Dataset& dataset) {
+  if (dataset.vertex_types_size() != 1) {
+    return BadInput("dataset has ", dataset.vertex_types_size(),
+                    " vertex types; the models train on graphs with one");
+  }
+  const v1::VertexType& vertices = dataset.vertex_types(0);
+  if (vertices.splits().train() == 0) {
+    return BadInput(
+        "dataset has no training vertices: no row has both a value in column 'label' "
+        "and 'train' in column 'split'");
+  }
+  if (vertices.feature_width() == 0) {
+    return BadInput("dataset has no features: add a list column 'features', or numeric columns");
+  }
+  return absl::OkStatus();
+}
+
+int PartCount(const v1::JobConfig& config) {
+  const v1::ParallelConfig& parallel = config.parallel();
+  if (parallel.has_replicas()) return parallel.workers() / parallel.replicas();
+  return parallel.mode() == "data" ? 1 : parallel.workers();
+}
+
+int64_t StepsPerEpoch(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  return (dataset.vertex_types(0).splits().train() - 1) / config.train().batch_size() + 1;
+}
+
+int64_t TotalSteps(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  const int64_t steps = config.train().epochs() * StepsPerEpoch(config, dataset);
+  return config.train().has_max_steps() ? std::min(steps, config.train().max_steps()) : steps;
+}
+
+}  // namespace cleave

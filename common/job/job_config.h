@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "cleave/v1/job.pb.h"
+
+namespace cleave {
+
+// Fills in every default and checks every key but `dataset`. INVALID_ARGUMENT names the key.
+// Completing a complete job changes nothing.
+absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config);
+
+// INVALID_ARGUMENT says why a node classification job cannot train on `dataset`.
+absl::Status CheckTrainable(const v1::Dataset& dataset);
+
+// The rest take a complete job, and a dataset that it can train on.
+
+// How many parts each replica splits the graph into.
+int PartCount(const v1::JobConfig& config);
+
+int64_t StepsPerEpoch(const v1::JobConfig& config, const v1::Dataset& dataset);
+
+// The steps that the job takes unless it stops early.
+int64_t TotalSteps(const v1::JobConfig& config, const v1::Dataset& dataset);
+
+}  // namespace cleave

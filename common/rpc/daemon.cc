@@ -1,0 +1,155 @@
+#include "common/rpc/daemon.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <prometheus/exposer.h>
+#include <prometheus/gauge.h>
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+#include <iostream>
+#include <list>
+
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
+#include "absl/log/log.h"
+#include "absl/random/random.h"
+#include "common/home.h"
+#include "common/rpc/bytes.h"
+#include "common/rpc/channel.h"
+#include "common/rpc/lease.h"
+
+namespace cleave {
+namespace {
+
+// A call that is deep in a computation cannot be interrupted, and nothing acknowledged is lost by
+// not waiting for it.
+constexpr unsigned kShutdownLimitSeconds = 5;
+
+sigset_t StopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  return signals;
+}
+
+std::string HostOf(const std::string& address) { return address.substr(0, address.rfind(':')); }
+
+std::unique_ptr<grpc::Server> StartServer(const std::string& address,
+                                          const std::vector<grpc::Service*>& services, int& port) {
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  // Otherwise a second daemon would silently share the port.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveIntervalMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMs);
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", kKeepaliveTimeoutMs);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  for (grpc::Service* service : services) builder.RegisterService(service);
+  return builder.BuildAndStart();
+}
+
+}  // namespace
+
+Daemon::Daemon(DaemonFlags flags)
+    : flags_(std::move(flags)), metrics_(std::make_shared<prometheus::Registry>()) {
+  const sigset_t signals = StopSignals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  absl::InitializeLog();
+  absl::SetStderrThreshold(flags_.quiet ? absl::LogSeverityAtLeast::kError
+                                        : absl::LogSeverityAtLeast::kInfo);
+  prometheus::BuildGauge()
+      .Name("cleave_daemon_info")
+      .Help("Always 1; the label says which daemon this is.")
+      .Register(*metrics_)
+      .Add({{"role", flags_.role}})
+      .Set(1);
+}
+
+std::filesystem::path Daemon::DataDirectory() const {
+  return flags_.data.empty() ? CleaveHome() / flags_.role : std::filesystem::path(flags_.data);
+}
+
+std::string Daemon::AdvertisedHost() const {
+  if (!flags_.advertise.empty()) return flags_.advertise;
+  std::string host = HostOf(flags_.listen);
+  if (host != "0.0.0.0" && host != "[::]") return host;
+  char name[HOST_NAME_MAX + 1] = {};
+  gethostname(name, HOST_NAME_MAX);
+  return name;
+}
+
+int Daemon::Fail(const absl::Status& status) const {
+  std::cerr << "cleave serve " << flags_.role << ": " << status.message() << '\n';
+  return absl::IsInvalidArgument(status) ? 2 : 1;
+}
+
+v1::Daemon Daemon::Describe(const Registration& registration, v1::Daemon process) const {
+  process.set_role(registration.role);
+  process.set_device(registration.device);
+  process.set_gpu_uuid(registration.gpu_uuid);
+  if (!flags_.name.empty()) {
+    process.set_name(flags_.name);
+  } else {
+    // A hosted sampler goes by its worker's name: they fail together.
+    process.set_name(flags_.pair.empty() ? flags_.role : flags_.role + "-" + flags_.pair);
+  }
+  if (registration.role != v1::ROLE_STORE) {
+    process.set_pair(flags_.pair.empty() ? process.address() : flags_.pair);
+  }
+  return process;
+}
+
+int Daemon::Serve(const std::vector<grpc::Service*>& services,
+                  const std::vector<Registration>& registrations) {
+  v1::Daemon process;
+  std::unique_ptr<prometheus::Exposer> exposer;
+  if (flags_.metrics != "off") {
+    try {
+      exposer = std::make_unique<prometheus::Exposer>(flags_.metrics, 1);
+    } catch (const std::exception&) {
+      return Fail(absl::UnavailableError("cannot serve metrics on " + flags_.metrics));
+    }
+    exposer->RegisterCollectable(metrics_);
+    process.set_metrics_address(
+        absl::StrCat(HostOf(flags_.metrics), ":", exposer->GetListeningPorts().front()));
+  }
+  int port = 0;
+  const auto server = StartServer(flags_.listen, services, port);
+  if (server == nullptr) return Fail(absl::UnavailableError("cannot listen on " + flags_.listen));
+
+  absl::BitGen random;
+  process.set_instance(absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random))));
+  process.set_address(absl::StrCat(AdvertisedHost(), ":", port));
+  process.set_pid(getpid());
+  LOG(INFO) << flags_.role << " is listening on " << process.address();
+  std::cout << R"({"address": ")" << process.address() << R"(", "metrics": ")"
+            << process.metrics_address() << "\"}\n"
+            << std::flush;
+
+  std::list<Lease> leases;
+  for (const Registration& registration : registrations) {
+    leases.emplace_back(flags_.coordinator, Describe(registration, process));
+  }
+  const sigset_t signals = StopSignals();
+  int received = 0;
+  sigwait(&signals, &received);
+
+  std::signal(SIGALRM, [](int) { _exit(0); });
+  alarm(kShutdownLimitSeconds);
+  leases.clear();
+  server->Shutdown(std::chrono::system_clock::now());
+  return 0;
+}
+
+}  // namespace cleave

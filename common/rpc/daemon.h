@@ -1,0 +1,54 @@
+#pragma once
+
+#include <prometheus/registry.h>
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "cleave/v1/membership.pb.h"
+#include "common/rpc/daemon_flags.h"
+
+namespace grpc {
+class Service;
+}
+
+namespace cleave {
+
+// One role that a process registers with the coordinator.
+struct Registration {
+  v1::Role role = v1::ROLE_UNSPECIFIED;
+  std::string device = {};
+  std::string gpu_uuid = {};
+};
+
+// What the four daemons share: logging, signals, the gRPC server with health and reflection,
+// metrics, and leases. Construct it first in main, before any thread starts.
+class Daemon {
+ public:
+  explicit Daemon(DaemonFlags flags);
+
+  const DaemonFlags& flags() const { return flags_; }
+  prometheus::Registry& metrics() { return *metrics_; }
+  std::filesystem::path DataDirectory() const;
+  // The host at which other daemons reach this one.
+  std::string AdvertisedHost() const;
+
+  // Serves until SIGINT or SIGTERM and returns the exit status. Once listening, it prints one line
+  // of JSON on standard output: {"address": "HOST:PORT", "metrics": "HOST:PORT" or ""}.
+  int Serve(const std::vector<grpc::Service*>& services,
+            const std::vector<Registration>& registrations);
+
+  // Prints why the daemon cannot start, and returns the exit status.
+  int Fail(const absl::Status& status) const;
+
+ private:
+  v1::Daemon Describe(const Registration& registration, v1::Daemon process) const;
+
+  DaemonFlags flags_;
+  std::shared_ptr<prometheus::Registry> metrics_;
+};
+
+}  // namespace cleave

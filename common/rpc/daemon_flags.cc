@@ -1,0 +1,95 @@
+#include "common/rpc/daemon_flags.h"
+
+#include <CLI/CLI.hpp>
+#include <array>
+#include <cstdlib>
+
+#include "absl/strings/numbers.h"
+#include "common/rpc/channel.h"
+
+namespace cleave {
+namespace {
+
+struct Description {
+  const char* role;
+  const char* summary;
+};
+
+constexpr std::array<Description, 4> kDescriptions = {{
+    {"coordinator", "Queues jobs and hands their partitions to workers."},
+    {"store", "Keeps datasets, layouts and results."},
+    {"sampler", "Builds mini-batch fragments for the worker of the same --pair."},
+    {"worker", "Trains one partition of a job."},
+}};
+
+std::string CheckAddress(const std::string& address) {
+  const size_t colon = address.rfind(':');
+  int port = -1;
+  const bool valid = colon != std::string::npos && colon > 0 &&
+                     absl::SimpleAtoi(address.substr(colon + 1), &port) && port >= 0 &&
+                     port <= 65535;
+  return valid ? "" : "'" + address + "' is not HOST:PORT";
+}
+
+std::string CheckDevice(const std::string& device) {
+  unsigned index = 0;
+  const bool valid = device == "auto" || device == "cpu" || device == "cuda" ||
+                     (device.starts_with("cuda:") && absl::SimpleAtoi(device.substr(5), &index));
+  return valid ? "" : "'" + device + "' is not auto, cpu, cuda or cuda:N";
+}
+
+void AddComputeFlags(Program program, CLI::App& app, DaemonFlags& flags) {
+  app.add_option("--device", flags.device, "auto (a GPU if there is one), cpu, cuda or cuda:N")
+      ->envname("CLEAVE_DEVICE")
+      ->check(CheckDevice);
+  app.add_option("--threads", flags.threads, "CPU threads; 0 takes one for each core")
+      ->check(CLI::Range(0, 4096));
+  app.add_option("--pair", flags.pair, "A worker and a sampler of the same pair belong together");
+  if (program == Program::kWorker) {
+    app.add_flag("--with-sampler", flags.with_sampler, "Host this worker's sampler too");
+  }
+  app.callback([&flags, program] {
+    if (flags.pair.empty() && !flags.with_sampler) {
+      throw CLI::RequiredError(program == Program::kWorker ? "--pair or --with-sampler" : "--pair");
+    }
+  });
+}
+
+}  // namespace
+
+DaemonFlags ParseDaemonFlags(Program program, int argc, char** argv) {
+  const Description& description = kDescriptions[static_cast<size_t>(program)];
+  DaemonFlags flags;
+  flags.role = description.role;
+  flags.listen = program == Program::kCoordinator ? kDefaultCoordinatorAddress : "127.0.0.1:0";
+
+  CLI::App app(description.summary, "cleave serve " + flags.role);
+  app.option_defaults()->always_capture_default();
+  app.add_option("--listen", flags.listen, "Where to serve gRPC; port 0 takes a free one")
+      ->check(CheckAddress);
+  app.add_option("--metrics", flags.metrics, "Where to serve Prometheus metrics, or 'off'")
+      ->check([](const std::string& value) { return value == "off" ? "" : CheckAddress(value); });
+  if (program != Program::kCoordinator) {
+    flags.coordinator = kDefaultCoordinatorAddress;
+    app.add_option("--coordinator", flags.coordinator, "The coordinator to register with")
+        ->check(CheckAddress);
+    app.add_option("--advertise", flags.advertise,
+                   "The host that other daemons dial, if not that of --listen");
+    app.add_option("--name", flags.name, "What to call this daemon in errors");
+  }
+  if (program == Program::kCoordinator || program == Program::kStore) {
+    app.add_option("--data", flags.data,
+                   "The folder of its database; by default $CLEAVE_HOME/" + flags.role);
+  } else {
+    AddComputeFlags(program, app, flags);
+  }
+  app.add_flag("--quiet", flags.quiet, "Log only errors");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    std::exit(app.exit(error) == 0 ? 0 : 2);
+  }
+  return flags;
+}
+
+}  // namespace cleave

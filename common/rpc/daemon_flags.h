@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+namespace cleave {
+
+enum class Program { kCoordinator, kStore, kSampler, kWorker };
+
+// The flags of `cleave serve`. A program accepts only those that apply to it.
+struct DaemonFlags {
+  std::string role;
+  std::string name;  // Empty: made from the role and the pair or address.
+  std::string listen;
+  std::string advertise;  // The host that others dial. Empty: that of `listen`.
+  std::string coordinator;
+  std::string metrics = "127.0.0.1:0";  // Or "off".
+  std::string data;
+  std::string device = "auto";
+  std::string pair;
+  bool with_sampler = false;
+  int threads = 0;  // 0: one for each core.
+  bool quiet = false;
+};
+
+// Exits, with 0 after --help and with 2 after a bad flag.
+DaemonFlags ParseDaemonFlags(Program program, int argc, char** argv);
+
+}  // namespace cleave

@@ -1,0 +1,30 @@
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+
+set(services catalog coordinator graph_store membership rendezvous sampler worker)
+foreach(name assignment dataset job ${services})
+  list(APPEND protos ${CMAKE_CURRENT_SOURCE_DIR}/cleave/v1/${name}.proto)
+  list(APPEND message_sources ${generated}/cleave/v1/${name}.pb.cc)
+  list(APPEND headers ${generated}/cleave/v1/${name}.pb.h)
+endforeach()
+foreach(name ${services})
+  list(APPEND service_sources ${generated}/cleave/v1/${name}.grpc.pb.cc)
+  list(APPEND headers ${generated}/cleave/v1/${name}.grpc.pb.h)
+endforeach()
+
+add_custom_command(
+  OUTPUT ${message_sources} ${service_sources} ${headers}
+  COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${generated}
+          --grpc_out=${generated} --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
+          ${protos}
+  DEPENDS ${protos})
+
+add_library(cleave_proto STATIC ${message_sources} ${service_sources})
+target_include_directories(cleave_proto SYSTEM PUBLIC ${generated})
+target_link_libraries(cleave_proto PUBLIC protobuf::libprotobuf gRPC::grpc++)
+target_compile_definitions(cleave_proto PRIVATE NDEBUG)
+# Bulk data travels as bytes, which the Protobuf library copies, so this code needs no optimising.
+target_compile_options(cleave_proto PRIVATE -O0)
+# The stubs share their headers, so they compile fastest as one file.
+set_target_properties(cleave_proto PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(${service_sources} PROPERTIES UNITY_GROUP stubs)

@@ -1,0 +1,85 @@
+# shellcheck shell=bash
+# Prepares environments and builds. Sourced by ./cleave and by the other scripts.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${CLEAVE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/cleave}
+
+# Prints "cpu" or "cuda": CLEAVE_BUILD if it is set, else whether an NVIDIA driver has a GPU here.
+build_flavour() {
+  case ${CLEAVE_BUILD:-} in
+    cpu | cuda) echo "$CLEAVE_BUILD" ;;
+    "") if [ -e /dev/nvidiactl ] || [ -e /dev/dxg ]; then echo cuda; else echo cpu; fi ;;
+    *)
+      echo "cleave: CLEAVE_BUILD is '$CLEAVE_BUILD'; it must be cpu or cuda" >&2
+      return 2
+      ;;
+  esac
+}
+
+find_installer() {
+  local candidate
+  for candidate in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}"; do
+    [ -n "$candidate" ] && command -v "$candidate" && return
+  done
+  cat >&2 <<'END'
+cleave: dependencies come from conda-forge, and none of micromamba, mamba and conda is on the PATH.
+The smallest is micromamba:
+
+  "${SHELL}" <(curl -L micro.mamba.pm/install.sh)
+
+Then open a new shell and run this command again.
+END
+  return 1
+}
+
+# Prints the prefix of the environment NAME (a file in environments/), installing it if need be.
+# The prefix is named after the package list, so a changed pin gets a fresh environment.
+environment() {
+  local name=$1 files=("$root/environments/$1.yml") packages prefix installer
+  case $name in cpu | cuda) files+=("$root/environment.yml") ;; esac
+  mapfile -t packages < <(sed -sn '/^dependencies:/,$ s/^  - //p' "${files[@]}")
+  prefix=$cache/envs/$name-$(printf '%s\n' "${packages[@]}" | sha256sum | cut -c1-8)
+  if [ ! -e "$prefix/.complete" ]; then
+    installer=$(find_installer) || return
+    mkdir -p "$cache/envs"
+    (
+      flock 9
+      [ -e "$prefix/.complete" ] && exit
+      echo "cleave: installing the $name environment in $prefix"
+      rm -rf "$prefix"
+      # The override lets the CUDA packages install where there is no driver.
+      [ "$name" != cuda ] || export CONDA_OVERRIDE_CUDA=13.0
+      "$installer" create --yes --quiet --prefix "$prefix" --override-channels \
+        --channel conda-forge "${packages[@]}" && touch "$prefix/.complete"
+    ) 9>"$cache/envs/.lock" >&2 || return
+  fi
+  echo "$prefix"
+}
+
+# build FLAVOUR DIRECTORY [TARGET...]: configures DIRECTORY if need be and builds the targets.
+# CLEAVE_CMAKE_ARGS adds to the configuration.
+build() (
+  local flavour=$1 directory=$2 prefix arguments
+  shift 2
+  prefix=$(environment "$flavour") || exit
+  export PATH=$prefix/bin:$PATH CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root
+  # Flags from an active conda environment would point into that one.
+  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS NVCC_PREPEND_FLAGS
+  read -ra arguments <<<"${CLEAVE_CMAKE_ARGS:-}"
+  arguments+=(-DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+    -DCMAKE_CXX_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++" -DCMAKE_LINKER_TYPE=MOLD)
+  if [ "$flavour" = cuda ]; then
+    arguments+=(-DCLEAVE_CUDA=ON -DCMAKE_CUDA_COMPILER="$prefix/bin/nvcc"
+      -DCMAKE_CUDA_HOST_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++"
+      -DCUDA_TOOLKIT_ROOT_DIR="$prefix/targets/x86_64-linux" -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache)
+  fi
+  mkdir -p "$directory"
+  exec 9>"$directory/.lock"
+  flock 9
+  if [ "$(cat "$directory/.configured" 2>/dev/null)" != "$root ${arguments[*]}" ]; then
+    cmake --fresh -G Ninja -S "$root" -B "$directory" --log-level=WARNING "${arguments[@]}" || exit
+    echo "$root ${arguments[*]}" >"$directory/.configured"
+  fi
+  cmake --build "$directory" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
+    --target "${@:-all}"
+)
