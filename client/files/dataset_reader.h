@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "cleave/v1/catalog.pb.h"
+#include "client/files/manifest.h"
+
+namespace cleave {
+
+using ChunkSink = std::function<absl::Status(const v1::ImportDatasetRequest&)>;
+
+// The files of a user's dataset. Whatever is wrong with them is INVALID_ARGUMENT, and names the
+// file and, where there is one, the row and column.
+class DatasetFiles {
+ public:
+  // `path` is a folder or a dataset.yaml. Reads only the manifest and the list of files.
+  static absl::StatusOr<DatasetFiles> Open(const std::filesystem::path& path);
+
+  // Changes when any file or the manifest does.
+  const std::string& fingerprint() const { return fingerprint_; }
+
+  // Sends every vertex chunk, then every edge chunk: no header and no commit. Stops at the sink's
+  // first error, and returns it unchanged.
+  absl::Status Read(const ChunkSink& sink) const;
+
+ private:
+  DatasetFiles(Manifest manifest, std::string fingerprint)
+      : manifest_(std::move(manifest)), fingerprint_(std::move(fingerprint)) {}
+
+  Manifest manifest_;
+  std::string fingerprint_;
+};
+
+}  // namespace cleave

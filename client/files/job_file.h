@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cleave/v1/job.pb.h"
+
+namespace cleave {
+
+struct JobFile {
+  // As written: a path or a name.
+  std::string dataset;
+  // What a relative path is relative to: the file's folder, or the current one after --set.
+  std::filesystem::path base;
+  // Complete, with `dataset` unset.
+  v1::JobConfig config;
+};
+
+// Each override is KEY=VALUE: a dotted key and a YAML value. INVALID_ARGUMENT names the file or
+// the override, and the key.
+absl::StatusOr<JobFile> ReadJobFile(const std::filesystem::path& path,
+                                    const std::vector<std::string>& overrides);
+
+// A job file that reads back as the same job.
+std::string JobToYaml(const v1::JobConfig& config, const std::string& dataset);
+
+}  // namespace cleave

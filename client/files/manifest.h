@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace cleave {
+
+// What a manifest says about the files of one entry under `nodes` or `edges`.
+struct TableSource {
+  std::vector<std::filesystem::path> files;
+  std::string type;
+  // The names of a text file's columns, if it has no header line.
+  std::vector<std::string> columns;
+  // The file's own name for "id", "src" and so on, where the manifest gives one.
+  std::map<std::string, std::string> column_names;
+  // The v1::Split of every row.
+  std::optional<int> split;
+};
+
+struct VertexSource : TableSource {
+  // At most one of these is set.
+  std::optional<std::vector<std::string>> feature_columns;
+  std::filesystem::path feature_file;
+};
+
+struct EdgeSource : TableSource {
+  std::string from;
+  std::string to;
+  bool undirected = false;
+};
+
+struct Manifest {
+  std::string text;  // Empty for a folder without dataset.yaml.
+  std::vector<VertexSource> nodes;
+  std::vector<EdgeSource> edges;
+};
+
+// `path` is a folder or a dataset.yaml. Patterns are expanded, and every file named exists.
+absl::StatusOr<Manifest> ReadManifest(const std::filesystem::path& path);
+
+}  // namespace cleave

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "cleave/v1/catalog.pb.h"
+
+namespace cleave {
+
+// Saves a job's results as they are downloaded. Files appear whole, at Finish, or not at all.
+class ResultsWriter {
+ public:
+  // Makes `folder` if need be. INVALID_ARGUMENT if it cannot be written to.
+  static absl::StatusOr<std::unique_ptr<ResultsWriter>> Create(const std::filesystem::path& folder);
+
+  virtual ~ResultsWriter() = default;
+
+  // Takes the pieces in the order that DownloadResults sends them.
+  virtual absl::Status Add(const v1::DownloadResultsResponse& piece) = 0;
+
+  // Replaces an earlier run's results, and removes its predictions if this job has none.
+  virtual absl::Status Finish(const std::string& job_yaml) = 0;
+};
+
+}  // namespace cleave
