@@ -1,0 +1,1 @@
+cleave_test(partitioner_test SOURCES partitioner_test.cc LINK cleave_partition)
