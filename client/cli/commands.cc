@@ -1,0 +1,240 @@
+#include "client/cli/commands.h"
+
+#include <unistd.h>
+
+#include <cstring>
+
+#include "client/cli/dataset_source.h"
+#include "client/cli/describe.h"
+#include "client/cli/progress.h"
+#include "client/cli/services.h"
+#include "client/cli/terminal.h"
+#include "client/client.h"
+#include "client/files/job_file.h"
+#include "client/files/results_writer.h"
+#include "common/home.h"
+#include "common/rpc/channel.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kDefaultResults[] = "results";
+
+// A job file that has been checked, as far as that needs no server.
+struct Job {
+  v1::JobConfig config;
+  DatasetSource dataset;
+};
+
+absl::StatusOr<Job> ReadJob(const Arguments& arguments) {
+  CLEAVE_ASSIGN_OR_RETURN(const JobFile file, ReadJobFile(arguments.job_file, arguments.overrides));
+  CLEAVE_ASSIGN_OR_RETURN(DatasetSource dataset, DatasetSource::Find(file.dataset, file.base));
+  return Job{file.config, std::move(dataset)};
+}
+
+Client ServerClient(const Invocation& call) {
+  const std::string& server = call.arguments.server;
+  return Client(server.empty() ? kDefaultCoordinatorAddress : server, call.stop.token());
+}
+
+fs::path ResultsFolder(const Arguments& arguments, const std::string& id) {
+  // The id comes from a server, and must not lead out of the folder.
+  return arguments.out.empty() ? kDefaultResults / fs::path(id).filename()
+                               : fs::path(arguments.out);
+}
+
+// Finds out before training, and without leaving anything, whether results could be saved.
+absl::Status CheckResultsFolder(const Arguments& arguments) {
+  const fs::path folder = arguments.out.empty() ? kDefaultResults : arguments.out;
+  std::error_code ignored;
+  if (fs::equivalent(folder / "job.yaml", arguments.job_file, ignored) &&
+      !fs::exists(folder / "report.json", ignored)) {
+    return BadInput("results in ", folder.string(), " would replace the job file ",
+                    arguments.job_file, "; choose another --out");
+  }
+  fs::path existing = fs::absolute(folder);
+  while (fs::symlink_status(existing, ignored).type() == fs::file_type::not_found) {
+    existing = existing.parent_path();
+  }
+  std::string probe = existing / ".cleave-XXXXXX";
+  if (mkdtemp(probe.data()) == nullptr) {
+    return BadInput("cannot write results to ", folder.string(), ": ", std::strerror(errno));
+  }
+  rmdir(probe.c_str());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::Job> Follow(const Client& client, const std::string& id) {
+  ProgressDisplay display;
+  return client.WatchJob(id, [&](const v1::Job& job) { display.Update(job); });
+}
+
+// What a job that has ended means for the command that waited for it.
+absl::Status Outcome(const v1::Job& job) {
+  if (job.state() == v1::JOB_STATE_SUCCEEDED) return absl::OkStatus();
+  if (job.state() == v1::JOB_STATE_CANCELLED) {
+    return absl::AbortedError(absl::StrCat("job ", job.id(), " was cancelled"));
+  }
+  return absl::AbortedError(absl::StrCat("job ", job.id(), " failed: ", job.error()));
+}
+
+absl::Status SaveResults(const Invocation& call, const Client& client, const v1::Job& job,
+                         const std::string& dataset) {
+  const fs::path folder = ResultsFolder(call.arguments, job.id());
+  CLEAVE_ASSIGN_OR_RETURN(const auto writer, ResultsWriter::Create(folder));
+  CLEAVE_RETURN_IF_ERROR(
+      client.DownloadResults(job.id(), [&](const auto& piece) { return writer->Add(piece); }));
+  CLEAVE_RETURN_IF_ERROR(writer->Finish(JobToYaml(job.config(), dataset)));
+  CLEAVE_ASSIGN_OR_RETURN(const Answer answer, DescribeResults(job.id(), folder));
+  call.print(answer);
+  return absl::OkStatus();
+}
+
+absl::Status TrainOnServer(const Invocation& call, Job job) {
+  const Client client = ServerClient(call);
+  CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(), job.dataset.Resolve(client));
+  // Interrupting this call could leave a job queued whose id nobody knows.
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.Unstoppable().SubmitJob(job.config));
+  Say("submitted job " + queued.id());
+  const absl::StatusOr<v1::Job> ended = Follow(client, queued.id());
+  if (!ended.ok() && !call.stop.cause().ok()) {
+    const absl::Status cancelled = client.Unstoppable().CancelJob(queued.id()).status();
+    Say(cancelled.ok() ? "cancelled job " + queued.id()
+                       : absl::StrCat("could not cancel the job: ", cancelled.message()));
+  }
+  CLEAVE_RETURN_IF_ERROR(ended.status());
+  CLEAVE_RETURN_IF_ERROR(Outcome(*ended));
+  return SaveResults(call, client, *ended, job.dataset.Portable());
+}
+
+absl::Status TrainOnCluster(const Invocation& call, Job job, LocalCluster& cluster) {
+  const Client client(cluster.address(), call.stop.token());
+  CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(), job.dataset.Resolve(client));
+  CLEAVE_RETURN_IF_ERROR(cluster.AwaitAll().status());
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.SubmitJob(job.config));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job ended, Follow(client, queued.id()));
+  CLEAVE_RETURN_IF_ERROR(Outcome(ended));
+  cluster.EndWorkers();
+  const absl::Status saved = SaveResults(call, client, ended, job.dataset.Portable());
+  // The job's id ends with its coordinator, so nothing could fetch or free these later.
+  client.Unstoppable().DeleteResults(ended.id()).IgnoreError();
+  return saved;
+}
+
+absl::StatusOr<std::unique_ptr<Services>> OpenCatalog(const Invocation& call) {
+  return Services::Open(call.arguments.server, StoreNeed::kDatasets, {}, call.stop);
+}
+
+}  // namespace
+
+absl::Status TrainCommand(const Invocation& call) {
+  CLEAVE_ASSIGN_OR_RETURN(Job job, ReadJob(call.arguments));
+  CLEAVE_RETURN_IF_ERROR(CheckResultsFolder(call.arguments));
+  WorkerOptions workers = call.arguments.workers;
+  if (!call.arguments.server.empty()) {
+    if (workers.threads > 0 || !workers.devices.empty()) {
+      Say("--threads and --device have no effect on a server's workers");
+    }
+    return TrainOnServer(call, std::move(job));
+  }
+  workers.count = job.config.parallel().workers();
+  if (workers.count > kMaxLocalWorkers) {
+    return BadInput("parallel.workers is ", workers.count, "; without --server the most is ",
+                    kMaxLocalWorkers);
+  }
+  const StoreNeed need = job.dataset.is_path() ? StoreNeed::kCache : StoreNeed::kTraining;
+  CLEAVE_ASSIGN_OR_RETURN(const auto services, Services::Open("", need, workers, call.stop));
+  return services->Blame(TrainOnCluster(call, std::move(job), *services->cluster()));
+}
+
+absl::Status SubmitCommand(const Invocation& call) {
+  CLEAVE_ASSIGN_OR_RETURN(Job job, ReadJob(call.arguments));
+  const Client client = ServerClient(call);
+  CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(), job.dataset.Resolve(client));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.Unstoppable().SubmitJob(job.config));
+  call.print({Printable(queued.id()) + "\n", DescribeJob(queued).json});
+  return absl::OkStatus();
+}
+
+absl::Status JobsCommand(const Invocation& call) {
+  CLEAVE_ASSIGN_OR_RETURN(const auto jobs, ServerClient(call).ListJobs());
+  call.print(DescribeJobs(jobs));
+  return absl::OkStatus();
+}
+
+absl::Status StatusCommand(const Invocation& call) {
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job job, ServerClient(call).GetJob(call.arguments.job_id));
+  call.print(DescribeJob(job));
+  return absl::OkStatus();
+}
+
+absl::Status WatchCommand(const Invocation& call) {
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job job, Follow(ServerClient(call), call.arguments.job_id));
+  call.print(DescribeJob(job));
+  return Outcome(job);
+}
+
+absl::Status CancelCommand(const Invocation& call) {
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job job, ServerClient(call).CancelJob(call.arguments.job_id));
+  call.print({"cancelled job " + Printable(job.id()) + "\n", DescribeJob(job).json});
+  return absl::OkStatus();
+}
+
+absl::Status DownloadCommand(const Invocation& call) {
+  const Client client = ServerClient(call);
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job job, client.GetJob(call.arguments.job_id));
+  if (job.state() != v1::JOB_STATE_SUCCEEDED) {
+    return absl::NotFoundError(
+        absl::StrCat("job ", job.id(), " has no results: its state is ", StateName(job.state())));
+  }
+  return SaveResults(call, client, job, job.config().dataset().name());
+}
+
+absl::Status ImportCommand(const Invocation& call) {
+  CLEAVE_ASSIGN_OR_RETURN(const DatasetFiles files, DatasetFiles::Open(call.arguments.path));
+  CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenCatalog(call));
+  const Client client(services->address(), call.stop.token());
+  Say(absl::StrCat("importing ", call.arguments.path, " into ",
+                   services->cluster() != nullptr ? (CleaveHome() / "store").string()
+                                                  : "the server at " + services->address()));
+  const auto dataset = ImportFiles(client, files, call.arguments.name, /*require_trainable=*/false);
+  CLEAVE_RETURN_IF_ERROR(services->Blame(dataset.status()));
+  call.print(DescribeDataset(*dataset));
+  return absl::OkStatus();
+}
+
+absl::Status DatasetsCommand(const Invocation& call) {
+  CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenCatalog(call));
+  const auto datasets = Client(services->address(), call.stop.token()).ListDatasets();
+  CLEAVE_RETURN_IF_ERROR(services->Blame(datasets.status()));
+  call.print(DescribeDatasets(*datasets));
+  return absl::OkStatus();
+}
+
+absl::Status UpCommand(const Invocation& call) {
+  const Arguments& arguments = call.arguments;
+  const fs::path home =
+      fs::absolute(arguments.data.empty() ? CleaveHome() : fs::path(arguments.data));
+  CLEAVE_ASSIGN_OR_RETURN(const auto lock, StoreLock::TryAcquire(home));
+  if (!lock) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        (home / "store").string(), " is in use by another process; choose another --data"));
+  }
+  const ClusterOptions options = {
+      .listen = arguments.listen.empty() ? kDefaultCoordinatorAddress : arguments.listen,
+      .coordinator_data = home / "coordinator",
+      .store_data = home / "store",
+      .workers = arguments.workers,
+      .is_private = false,
+      .on_worker_death = [](const std::string& death) { Say(death + "; the rest keep running"); }};
+  CLEAVE_ASSIGN_OR_RETURN(const auto cluster, LocalCluster::Start(options, call.stop));
+  lock->Announce(cluster->address());
+  CLEAVE_ASSIGN_OR_RETURN(const auto daemons, cluster->AwaitAll());
+  call.print(DescribeCluster(cluster->address(), daemons));
+  return call.stop.WaitFor(absl::InfiniteDuration());
+}
+
+}  // namespace cleave

@@ -1,0 +1,58 @@
+#pragma once
+
+// The commands of `cleave`, apart from how their arguments are parsed.
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/local/cluster.h"
+#include "client/local/stop.h"
+
+namespace cleave {
+
+// What the user typed. Each command reads only its own; an empty string was not given.
+struct Arguments {
+  std::string server;
+  std::string job_file;
+  std::vector<std::string> overrides;
+  std::string job_id;
+  std::string out;
+  std::string path;
+  std::string name;
+  std::string listen;
+  std::string data;
+  WorkerOptions workers = {.count = 1};
+};
+
+// A command's standard output, in both of its forms.
+struct Answer {
+  std::string text;  // Whole lines, already printable.
+  std::string json;  // One value, on one line.
+};
+
+// The answer of a command that failed before it had one.
+Answer DescribeError(std::string_view message);
+
+struct Invocation {
+  const Arguments& arguments;
+  Stop& stop;
+  // Called at most once, and always by a command that succeeds.
+  std::function<void(const Answer&)> print;
+};
+
+absl::Status TrainCommand(const Invocation& call);
+absl::Status SubmitCommand(const Invocation& call);
+absl::Status JobsCommand(const Invocation& call);
+absl::Status StatusCommand(const Invocation& call);
+absl::Status WatchCommand(const Invocation& call);
+absl::Status CancelCommand(const Invocation& call);
+absl::Status DownloadCommand(const Invocation& call);
+absl::Status ImportCommand(const Invocation& call);
+absl::Status DatasetsCommand(const Invocation& call);
+// Runs until it is stopped, and returns the cause.
+absl::Status UpCommand(const Invocation& call);
+
+}  // namespace cleave

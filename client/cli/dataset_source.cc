@@ -1,0 +1,97 @@
+#include "client/cli/dataset_source.h"
+
+#include <algorithm>
+
+#include "absl/crc/crc32c.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/describe.h"
+#include "client/cli/terminal.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Such as "cora-5f3a09c1". The hash tells apart folders of one name.
+std::string NameForPath(const fs::path& path) {
+  constexpr size_t kMaxStemBytes = 60;
+  const fs::path folder = fs::is_directory(path) ? path : path.parent_path();
+  std::string stem = folder.filename().string().substr(0, kMaxStemBytes);
+  std::ranges::replace_if(stem, [](char byte) { return !absl::ascii_isgraph(byte); }, '_');
+  const fs::path& identity = path.filename() == "dataset.yaml" ? folder : path;
+  return absl::StrFormat("%s-%08x", stem,
+                         static_cast<uint32_t>(absl::ComputeCrc32c(identity.string())));
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Dataset> ImportFiles(const Client& client, const DatasetFiles& files,
+                                        const std::string& name, bool require_trainable) {
+  v1::ImportHeader header;
+  header.set_name(name);
+  header.set_fingerprint(files.fingerprint());
+  header.set_require_trainable(require_trainable);
+  int64_t vertices = 0;
+  int64_t edges = 0;
+  const auto show = [&](std::string_view doing) {
+    ShowLiveLine(absl::StrCat(doing, " ", Grouped(vertices), " vertex rows and ", Grouped(edges),
+                              " edge rows"));
+  };
+  auto dataset = client.ImportDataset(header, [&](const auto& send) {
+    const absl::Status read = files.Read([&](const v1::ImportDatasetRequest& chunk) {
+      vertices += chunk.vertices().rows();
+      edges += chunk.edges().rows();
+      show("read");
+      return send(chunk);
+    });
+    show("storing");
+    return read;
+  });
+  ShowLiveLine("");
+  return dataset;
+}
+
+absl::StatusOr<DatasetSource> DatasetSource::Find(const std::string& dataset,
+                                                  const fs::path& base) {
+  DatasetSource source;
+  source.name_ = dataset;
+  source.path_ = fs::absolute(base / dataset);
+  std::error_code absent;
+  const fs::path found = fs::canonical(source.path_, absent);
+  if (absent) return source;
+  // A manifest that is a link keeps its place, as its files are relative to that.
+  source.path_ = fs::is_directory(found)
+                     ? found
+                     : fs::canonical(source.path_.parent_path()) / source.path_.filename();
+  source.name_ = NameForPath(source.path_);
+  CLEAVE_ASSIGN_OR_RETURN(source.files_, DatasetFiles::Open(source.path_));
+  return source;
+}
+
+absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client) const {
+  // Text that needs escaping is no dataset's name, and may not even be sendable.
+  const absl::StatusOr<v1::Dataset> stored =
+      Printable(name_) == name_ ? client.GetDataset(name_) : absl::NotFoundError("");
+  const bool unknown =
+      absl::IsNotFound(stored.status()) || absl::IsInvalidArgument(stored.status());
+  if (!stored.ok() && !unknown) return stored.status();
+  if (!is_path()) {
+    if (stored.ok()) return stored->ref();
+    return absl::NotFoundError(
+        absl::StrCat("dataset '", name_, "' is not found: there is no file or folder ",
+                     path_.string(), ", and 'cleave datasets' lists no such name"));
+  }
+  if (stored.ok() && stored->fingerprint() == files_->fingerprint()) return stored->ref();
+
+  Say("importing " + path_.string());
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset imported,
+                          ImportFiles(client, *files_, name_, /*require_trainable=*/true));
+  const std::string summary = DescribeDataset(imported).text;
+  for (const std::string_view line : absl::StrSplit(summary, '\n', absl::SkipEmpty())) Say(line);
+  return imported.ref();
+}
+
+}  // namespace cleave

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/client.h"
+#include "client/files/dataset_reader.h"
+
+namespace cleave {
+
+// Streams the files to the server as a new version of `name`, showing progress.
+absl::StatusOr<v1::Dataset> ImportFiles(const Client& client, const DatasetFiles& files,
+                                        const std::string& name, bool require_trainable);
+
+// A job's `dataset`: a path if that exists, and otherwise the name of an imported dataset.
+class DatasetSource {
+ public:
+  // `base` is what a relative path is relative to. Reads only the manifest.
+  static absl::StatusOr<DatasetSource> Find(const std::string& dataset,
+                                            const std::filesystem::path& base);
+
+  bool is_path() const { return files_.has_value(); }
+  // What names the same dataset from any folder: an absolute path, or the name.
+  std::string Portable() const { return is_path() ? path_.string() : name_; }
+
+  // The stored version to train on. Imports a path unless the server has these very files.
+  absl::StatusOr<v1::DatasetRef> Resolve(const Client& client) const;
+
+ private:
+  std::string name_;
+  std::filesystem::path path_;
+  std::optional<DatasetFiles> files_;
+};
+
+}  // namespace cleave

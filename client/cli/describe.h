@@ -1,0 +1,28 @@
+#pragma once
+
+// What the commands print: each answer as text for people and as JSON for programs.
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cleave/v1/job.pb.h"
+#include "client/cli/commands.h"
+#include "client/local/cluster.h"
+
+namespace cleave {
+
+// "queued", "running" and so on.
+std::string StateName(v1::JobState state);
+
+Answer DescribeJob(const v1::Job& job);
+Answer DescribeJobs(const std::vector<v1::Job>& jobs);
+// Everything that import understood.
+Answer DescribeDataset(const v1::Dataset& dataset);
+Answer DescribeDatasets(const std::vector<v1::Dataset>& datasets);
+Answer DescribeCluster(const std::string& address, const std::vector<DaemonInfo>& daemons);
+// Reads the report that has been saved in `folder`.
+absl::StatusOr<Answer> DescribeResults(const std::string& id, const std::filesystem::path& folder);
+
+}  // namespace cleave

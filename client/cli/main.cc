@@ -1,0 +1,270 @@
+// The program `cleave`: its flags and help, and how a command's outcome becomes an exit status.
+
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <iostream>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "client/cli/commands.h"
+#include "client/cli/interrupt.h"
+#include "client/cli/terminal.h"
+
+namespace cleave {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kWrongInput = 2;
+constexpr std::array<std::string_view, 4> kRoles = {"coordinator", "store", "sampler", "worker"};
+
+using Command = absl::Status (*)(const Invocation&);
+
+// These return what is wrong with a value, or nothing.
+
+std::string CheckGiven(const std::string& text) { return text.empty() ? "it is empty" : ""; }
+
+std::string CheckName(const std::string& text) {
+  if (Printable(text) == text) return CheckGiven(text);
+  return "'" + text + "' is not UTF-8 text without control characters";
+}
+
+std::string CheckAddress(const std::string& address) {
+  const size_t colon = address.rfind(':');
+  unsigned port = 0;
+  const bool valid = colon != std::string::npos && colon > 0 &&
+                     address.find('/') == std::string::npos &&
+                     absl::SimpleAtoi(address.substr(colon + 1), &port) && port <= 65535;
+  return valid ? "" : "'" + address + "' is not HOST:PORT";
+}
+
+std::string CheckDevice(const std::string& device) {
+  unsigned index = 0;
+  const bool valid = device == "auto" || device == "cpu" || device == "cuda" ||
+                     (device.starts_with("cuda:") && absl::SimpleAtoi(device.substr(5), &index));
+  return valid ? "" : "'" + device + "' is not auto, cpu, cuda or cuda:N";
+}
+
+int Fail(std::string_view message, int exit_status) {
+  Say(absl::StrCat("cleave: ", message));
+  return exit_status;
+}
+
+class CommandLine {
+ public:
+  CommandLine() : app_("Cleave trains graph neural networks on one worker or many.", "cleave") {
+    app_.set_version_flag("--version", "cleave " CLEAVE_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.get_formatter()->enable_footer_formatting(false);
+    AddTrainingCommands();
+    AddJobCommands();
+    AddDatasetCommands();
+    AddServerCommands();
+    app_.footer(
+        "Examples:\n"
+        "  cleave train examples/quickstart.yaml\n"
+        "  cleave train --help\n\n"
+        "Exit status: 0 done, 1 the job or the server failed, 2 the input is wrong.");
+  }
+
+  int Run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() == 0) return app_.exit(error);
+      const auto chosen = app_.get_subcommands();
+      return Fail(absl::StrCat(error.what(), "; see 'cleave ",
+                               chosen.empty() ? "" : chosen[0]->get_name() + " ", "--help'"),
+                  kWrongInput);
+    }
+    if (command_ == nullptr) {
+      std::cerr << app_.help();
+      return kWrongInput;
+    }
+    return RunCommand();
+  }
+
+ private:
+  CLI::App& Add(const char* name, Command command, const char* summary, const char* examples) {
+    CLI::App& app = *app_.add_subcommand(name, summary)->group("Commands");
+    app.footer(absl::StrCat("Examples:\n", examples));
+    if (command == nullptr) return app;
+    app.callback([this, command] { command_ = command; });
+    app.add_flag("--json", json_, "Print one JSON value on standard output");
+    return app;
+  }
+
+  CLI::App& AddClient(const char* name, Command command, const char* summary, const char* examples,
+                      const char* without_server = "127.0.0.1:7420") {
+    CLI::App& app = Add(name, command, summary, examples);
+    app.add_option("--server", arguments_.server,
+                   absl::StrCat("The coordinator; by default CLEAVE_SERVER, else ", without_server))
+        ->option_text("HOST:PORT")
+        ->check(CheckAddress);
+    // CLI11 would pass over a malformed variable in silence, and the job would run elsewhere.
+    app.parse_complete_callback([this] {
+      const char* server = std::getenv("CLEAVE_SERVER");
+      if (!arguments_.server.empty() || server == nullptr || *server == '\0') return;
+      arguments_.server = server;
+      const std::string wrong = CheckAddress(server);
+      if (!wrong.empty()) throw CLI::ValidationError("CLEAVE_SERVER", wrong);
+    });
+    return app;
+  }
+
+  void AddJobFile(CLI::App& app) {
+    app.add_option("JOB", arguments_.job_file, "The job file, in YAML")->required()->type_name("");
+    app.add_option("--set", arguments_.overrides, "Override a dotted key with a YAML value")
+        ->option_text("KEY=VALUE")
+        ->allow_extra_args(false);
+  }
+
+  CLI::App& AddJobId(CLI::App& app) {
+    app.add_option("ID", arguments_.job_id, "The id that 'submit' printed")
+        ->required()
+        ->type_name("")
+        ->check(CheckName);
+    return app;
+  }
+
+  void AddOut(CLI::App& app) {
+    app.add_option("--out", arguments_.out, "The folder for the results; by default results/ID")
+        ->option_text("DIR")
+        ->check(CheckGiven);
+  }
+
+  void AddWorkerFlags(CLI::App& app) {
+    app.add_option("--threads", arguments_.workers.threads,
+                   "CPU threads for each worker started; by default they share the cores")
+        ->option_text("N")
+        ->check(CLI::Range(0, 4096));
+    app.add_option("--device", arguments_.workers.devices,
+                   "auto, cpu, cuda or cuda:N; a list such as cuda:0,cuda:1 is dealt out in turn")
+        ->option_text("D")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CheckDevice);
+  }
+
+  void AddTrainingCommands() {
+    CLI::App& train =
+        AddClient("train", TrainCommand, "Run a job to its end and save the results",
+                  "  cleave train examples/quickstart.yaml\n"
+                  "  cleave train job.yaml --set model.type=gcn --set parallel.workers=4 --out gcn",
+                  "private daemons");
+    AddJobFile(train);
+    AddOut(train);
+    AddWorkerFlags(train);
+    AddJobFile(AddClient("submit", SubmitCommand, "Queue a job on a server and print its id",
+                         "  cleave watch $(cleave submit job.yaml --set train.seed=1)"));
+  }
+
+  void AddJobCommands() {
+    AddClient("jobs", JobsCommand, "List a server's jobs", "  cleave jobs --json");
+    AddJobId(AddClient("status", StatusCommand, "Show one job", "  cleave status ID --json"));
+    AddJobId(AddClient("watch", WatchCommand, "Follow a job to its end; exits 0 if it succeeds",
+                       "  cleave watch ID && cleave download ID"));
+    AddJobId(
+        AddClient("cancel", CancelCommand, "Cancel a queued or running job", "  cleave cancel ID"));
+    AddOut(AddJobId(AddClient("download", DownloadCommand, "Save a succeeded job's results",
+                              "  cleave download ID --out my-results")));
+  }
+
+  void AddDatasetCommands() {
+    constexpr char kLocalStore[] = "the store in CLEAVE_HOME";
+    CLI::App& import = AddClient("import", ImportCommand, "Store a dataset under a name",
+                                 "  cleave import data/cora --name cora\n"
+                                 "  cleave train job.yaml --set dataset=cora",
+                                 kLocalStore);
+    import.add_option("PATH", arguments_.path, "A dataset's folder, or its dataset.yaml")
+        ->required()
+        ->type_name("")
+        ->check(CheckGiven);
+    import.add_option("--name", arguments_.name, "Its name; one that exists gets a new version")
+        ->required()
+        ->option_text("NAME")
+        ->check(CheckName);
+    AddClient("datasets", DatasetsCommand, "List the stored datasets", "  cleave datasets --json",
+              kLocalStore);
+  }
+
+  void AddServerCommands() {
+    CLI::App& up = Add("up", UpCommand, "Run a whole cluster on this machine until Ctrl-C",
+                       "  cleave up --workers 2\n"
+                       "  cleave submit examples/quickstart.yaml    # in another terminal");
+    up.add_option("--workers", arguments_.workers.count, "How many workers to start; by default 1")
+        ->option_text("N")
+        ->check(CLI::Range(0, kMaxLocalWorkers));
+    up.add_option("--listen", arguments_.listen,
+                  "The coordinator's address; by default 127.0.0.1:7420. Port 0 takes a free one")
+        ->option_text("HOST:PORT")
+        ->check(CheckAddress);
+    up.add_option("--data", arguments_.data, "Where jobs and datasets lie; by default CLEAVE_HOME")
+        ->option_text("DIR")
+        ->check(CheckGiven);
+    up.add_flag("--separate-samplers", arguments_.workers.separate_samplers,
+                "Run each sampler in a process of its own");
+    AddWorkerFlags(up);
+    // Here for its help and its errors: main hands a known role to that daemon's own parser.
+    Add("serve", nullptr, "Run one daemon; 'cleave serve ROLE --help' lists its flags",
+        "  cleave serve coordinator\n"
+        "  cleave serve store --data /var/lib/cleave/store\n"
+        "  cleave serve worker --with-sampler --device cuda:0")
+        .add_option("ROLE", "The daemon to run")
+        ->required()
+        ->check(CLI::IsMember(std::vector<std::string>(kRoles.begin(), kRoles.end())));
+  }
+
+  int RunCommand() const {
+    Stop& stop = StopOnInterrupt();
+    bool printed = false;
+    const auto print = [&](const Answer& answer) {
+      std::cout << (json_ ? answer.json + "\n" : answer.text) << std::flush;
+      printed = true;
+    };
+    absl::Status status = command_({arguments_, stop, print});
+    if (status.ok()) return std::cout ? 0 : Fail("cannot write to standard output", kFailed);
+    if (!stop.cause().ok()) status = stop.cause();
+    if (!printed) print(DescribeError(status.message()));
+    if (InterruptExitStatus() != 0) return Fail(status.message(), InterruptExitStatus());
+    const bool wrong_input = absl::IsInvalidArgument(status) || absl::IsNotFound(status);
+    return Fail(status.message(), wrong_input ? kWrongInput : kFailed);
+  }
+
+  CLI::App app_;
+  Arguments arguments_;
+  bool json_ = false;
+  Command command_ = nullptr;
+};
+
+// Replaces this process with the daemon. `arguments` are its role and then its flags.
+int Serve(char** arguments) {
+  const absl::StatusOr<std::filesystem::path> program = DaemonProgram(arguments[0]);
+  if (!program.ok()) return Fail(program.status().message(), kFailed);
+  std::string path = *program;
+  arguments[0] = path.data();
+  execv(path.c_str(), arguments);
+  return Fail(absl::StrCat("cannot run ", path, ": ", std::strerror(errno)), kFailed);
+}
+
+int Main(int argc, char** argv) {
+  if (argc > 2 && std::string_view(argv[1]) == "serve" && std::ranges::count(kRoles, argv[2]) > 0) {
+    return Serve(argv + 2);
+  }
+  return CommandLine().Run(argc, argv);
+}
+
+}  // namespace
+}  // namespace cleave
+
+int main(int argc, char** argv) {
+  try {
+    return cleave::Main(argc, argv);
+  } catch (const std::exception& error) {
+    return cleave::Fail(error.what(), cleave::kFailed);
+  }
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cleave {
+
+// Escapes control characters and bytes that are not UTF-8, so that text cannot drive a terminal.
+std::string Printable(std::string_view text);
+
+// "1,234,567".
+std::string Grouped(int64_t count);
+
+// Lines of aligned columns, every cell made printable.
+std::string Table(std::vector<std::vector<std::string>> rows);
+
+// The rest write to standard error, from any thread, and make their text printable.
+
+// Writes one line, in place of any live line.
+void Say(std::string_view message);
+
+// How many columns a live line may have; 0 where standard error is not a terminal.
+int LiveLineWidth();
+
+// Replaces the live line, which stays only until the next is shown or something is said.
+// Does nothing where standard error is not a terminal.
+void ShowLiveLine(std::string_view text);
+
+}  // namespace cleave

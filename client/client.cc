@@ -1,0 +1,224 @@
+#include "client/client.h"
+
+#include <atomic>
+
+#include "cleave/v1/catalog.grpc.pb.h"
+#include "cleave/v1/coordinator.grpc.pb.h"
+#include "cleave/v1/membership.grpc.pb.h"
+#include "common/rpc/channel.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+namespace {
+
+using Catalog = v1::CatalogService::Stub;
+using Coordinator = v1::CoordinatorService::Stub;
+using Membership = v1::MembershipService::Stub;
+
+// Streams have no deadline: they last as long as their work, and keepalive pings find a dead
+// server.
+class StoppableContext : public grpc::ClientContext {
+ public:
+  explicit StoppableContext(const std::stop_token& stop) : cancel_(stop, [this] { TryCancel(); }) {}
+
+ private:
+  std::stop_callback<std::function<void()>> cancel_;
+};
+
+bool HasEnded(const v1::Job& job) {
+  return job.state() == v1::JOB_STATE_SUCCEEDED || job.state() == v1::JOB_STATE_FAILED ||
+         job.state() == v1::JOB_STATE_CANCELLED;
+}
+
+template <typename Message>
+std::vector<Message> ToVector(const google::protobuf::RepeatedPtrField<Message>& messages) {
+  return {messages.begin(), messages.end()};
+}
+
+}  // namespace
+
+class Client::Connection {
+ public:
+  explicit Connection(const std::string& address) : address_(address), channel_(Connect(address)) {}
+
+  template <typename Stub>
+  Stub MakeStub() const {
+    return Stub(channel_);
+  }
+
+  template <typename Stub, typename Request, typename Response>
+  absl::StatusOr<Response> Call(const std::stop_token& stop,
+                                grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                             Response*),
+                                const Request& request) {
+    StoppableContext context(stop);
+    SetDeadline(context);
+    Stub stub = MakeStub<Stub>();
+    Response response;
+    CLEAVE_RETURN_IF_ERROR(Explain((stub.*method)(&context, request, &response)));
+    return response;
+  }
+
+  // Reads a stream to its end, or to the sink's first error.
+  template <typename Response>
+  absl::Status Drain(grpc::ClientContext& context, grpc::ClientReader<Response>& stream,
+                     const Sink<Response>& sink) {
+    absl::Status consumed;
+    Response response;
+    while (consumed.ok() && stream.Read(&response)) {
+      answered_ = true;
+      consumed = sink(response);
+    }
+    if (!consumed.ok()) context.TryCancel();
+    consumed.Update(Explain(stream.Finish()));
+    return consumed;
+  }
+
+  // Tells a server that is out of reach from one that answers with an error.
+  absl::Status Explain(const grpc::Status& status) {
+    const bool silent = status.error_code() == grpc::StatusCode::UNAVAILABLE ||
+                        status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
+    if (!silent) {
+      answered_ = true;
+      return FromGrpc(status);
+    }
+    if (channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY) {
+      return Annotate(FromGrpc(status), "the server at " + address_);
+    }
+    if (answered_) return Annotate(FromGrpc(status), "lost the coordinator at " + address_);
+    return absl::UnavailableError(absl::StrCat(
+        "no server answers at ", address_,
+        "; start one with 'cleave up', or name another with --server or CLEAVE_SERVER"));
+  }
+
+ private:
+  std::string address_;
+  std::shared_ptr<grpc::Channel> channel_;
+  std::atomic<bool> answered_ = false;
+};
+
+Client::Client(const std::string& address, std::stop_token stop)
+    : connection_(std::make_shared<Connection>(address)), stop_(std::move(stop)) {}
+
+Client Client::Unstoppable() const {
+  Client copy = *this;
+  copy.stop_ = {};
+  return copy;
+}
+
+absl::StatusOr<v1::Job> Client::SubmitJob(const v1::JobConfig& config) const {
+  v1::SubmitJobRequest request;
+  *request.mutable_config() = config;
+  CLEAVE_ASSIGN_OR_RETURN(const auto response,
+                          connection_->Call(stop_, &Coordinator::SubmitJob, request));
+  return response.job();
+}
+
+absl::StatusOr<v1::Job> Client::GetJob(const std::string& id) const {
+  v1::GetJobRequest request;
+  request.set_job_id(id);
+  CLEAVE_ASSIGN_OR_RETURN(const auto response,
+                          connection_->Call(stop_, &Coordinator::GetJob, request));
+  return response.job();
+}
+
+absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() const {
+  CLEAVE_ASSIGN_OR_RETURN(const auto response,
+                          connection_->Call(stop_, &Coordinator::ListJobs, v1::ListJobsRequest()));
+  return ToVector(response.jobs());
+}
+
+absl::StatusOr<v1::Job> Client::CancelJob(const std::string& id) const {
+  v1::CancelJobRequest request;
+  request.set_job_id(id);
+  CLEAVE_ASSIGN_OR_RETURN(const auto response,
+                          connection_->Call(stop_, &Coordinator::CancelJob, request));
+  return response.job();
+}
+
+absl::StatusOr<v1::Job> Client::WatchJob(
+    const std::string& id, const std::function<void(const v1::Job&)>& on_change) const {
+  v1::WatchJobRequest request;
+  request.set_job_id(id);
+  auto coordinator = connection_->MakeStub<Coordinator>();
+  StoppableContext context(stop_);
+  const auto stream = coordinator.WatchJob(&context, request);
+  v1::Job job;
+  CLEAVE_RETURN_IF_ERROR(
+      connection_->Drain<v1::WatchJobResponse>(context, *stream, [&](const auto& response) {
+        job = response.job();
+        on_change(job);
+        return absl::OkStatus();
+      }));
+  if (!HasEnded(job)) return absl::UnavailableError("the coordinator stopped reporting job " + id);
+  return job;
+}
+
+absl::StatusOr<v1::Dataset> Client::ImportDataset(const v1::ImportHeader& header,
+                                                  const ChunkSource& source) const {
+  auto catalog = connection_->MakeStub<Catalog>();
+  StoppableContext context(stop_);
+  v1::ImportDatasetResponse response;
+  const auto stream = catalog.ImportDataset(&context, &response);
+  bool closed = false;
+  const auto send = [&](const v1::ImportDatasetRequest& request) {
+    closed = closed || !stream->Write(request);
+    return closed ? absl::AbortedError("the server closed the import") : absl::OkStatus();
+  };
+  v1::ImportDatasetRequest request;
+  *request.mutable_header() = header;
+  absl::Status sent = send(request);
+  if (sent.ok()) sent = source(send);
+  if (sent.ok()) {
+    request.mutable_commit();
+    sent = send(request);
+  }
+  if (!sent.ok() && !closed) {
+    context.TryCancel();
+    stream->Finish();
+    return sent;
+  }
+  stream->WritesDone();
+  // If the server closed the stream, its status says why.
+  CLEAVE_RETURN_IF_ERROR(connection_->Explain(stream->Finish()));
+  CLEAVE_RETURN_IF_ERROR(sent);
+  return response.dataset();
+}
+
+absl::StatusOr<v1::Dataset> Client::GetDataset(const std::string& name) const {
+  v1::GetDatasetRequest request;
+  request.mutable_dataset()->set_name(name);
+  CLEAVE_ASSIGN_OR_RETURN(const auto response,
+                          connection_->Call(stop_, &Catalog::GetDataset, request));
+  return response.dataset();
+}
+
+absl::StatusOr<std::vector<v1::Dataset>> Client::ListDatasets() const {
+  CLEAVE_ASSIGN_OR_RETURN(const auto response, connection_->Call(stop_, &Catalog::ListDatasets,
+                                                                 v1::ListDatasetsRequest()));
+  return ToVector(response.datasets());
+}
+
+absl::Status Client::DownloadResults(const std::string& id,
+                                     const Sink<v1::DownloadResultsResponse>& sink) const {
+  v1::DownloadResultsRequest request;
+  request.set_job_id(id);
+  auto catalog = connection_->MakeStub<Catalog>();
+  StoppableContext context(stop_);
+  const auto stream = catalog.DownloadResults(&context, request);
+  return connection_->Drain(context, *stream, sink);
+}
+
+absl::Status Client::DeleteResults(const std::string& id) const {
+  v1::DeleteResultsRequest request;
+  request.set_job_id(id);
+  return connection_->Call(stop_, &Catalog::DeleteResults, request).status();
+}
+
+absl::StatusOr<std::vector<v1::Daemon>> Client::ListDaemons() const {
+  CLEAVE_ASSIGN_OR_RETURN(const auto response, connection_->Call(stop_, &Membership::ListDaemons,
+                                                                 v1::ListDaemonsRequest()));
+  return ToVector(response.daemons());
+}
+
+}  // namespace cleave

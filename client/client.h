@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cleave/v1/catalog.pb.h"
+#include "cleave/v1/job.pb.h"
+#include "cleave/v1/membership.pb.h"
+
+namespace cleave {
+
+// Cleave's public API, through one coordinator. Calls block, and fail with the codes that the
+// protocol documents. Copies share a connection and may be used from any thread.
+class Client {
+ public:
+  template <typename Message>
+  using Sink = std::function<absl::Status(const Message&)>;
+  // Gives every chunk of a dataset to the sink, and stops at the sink's first error.
+  using ChunkSource = std::function<absl::Status(const Sink<v1::ImportDatasetRequest>&)>;
+
+  // Connects at the first call. Once `stop` is requested, every call ends as CANCELLED.
+  explicit Client(const std::string& address, std::stop_token stop = {});
+
+  // A copy that ignores `stop`, for calls whose outcome must be known and for cleaning up.
+  Client Unstoppable() const;
+
+  absl::StatusOr<v1::Job> SubmitJob(const v1::JobConfig& config) const;
+  absl::StatusOr<v1::Job> GetJob(const std::string& id) const;
+  absl::StatusOr<std::vector<v1::Job>> ListJobs() const;
+  absl::StatusOr<v1::Job> CancelJob(const std::string& id) const;
+  // Reports each change, and returns the job in its final state, which may be a failure.
+  absl::StatusOr<v1::Job> WatchJob(const std::string& id,
+                                   const std::function<void(const v1::Job&)>& on_change) const;
+
+  // An error from `source` or from the server stores nothing.
+  absl::StatusOr<v1::Dataset> ImportDataset(const v1::ImportHeader& header,
+                                            const ChunkSource& source) const;
+  // The latest version.
+  absl::StatusOr<v1::Dataset> GetDataset(const std::string& name) const;
+  absl::StatusOr<std::vector<v1::Dataset>> ListDatasets() const;
+
+  // Stops at the sink's first error.
+  absl::Status DownloadResults(const std::string& id,
+                               const Sink<v1::DownloadResultsResponse>& sink) const;
+  absl::Status DeleteResults(const std::string& id) const;
+
+  absl::StatusOr<std::vector<v1::Daemon>> ListDaemons() const;
+
+ private:
+  class Connection;
+
+  std::shared_ptr<Connection> connection_;
+  std::stop_token stop_;
+};
+
+}  // namespace cleave

@@ -1,0 +1,153 @@
+#include "client/local/cluster.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "absl/time/clock.h"
+#include "client/client.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+namespace {
+
+// Long enough to load the CUDA libraries from a cold disk.
+constexpr absl::Duration kStartLimit = absl::Minutes(2);
+constexpr absl::Duration kPollInterval = absl::Milliseconds(5);
+
+bool Computes(const std::string& role) { return role == "worker" || role == "sampler"; }
+
+int UsableCores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
+  return static_cast<int>(std::thread::hardware_concurrency());
+}
+
+// Where this machine reaches a daemon that was told `listen` and reported `reported`.
+std::string LocalAddress(const std::string& listen, const std::string& reported) {
+  if (!listen.starts_with("0.0.0.0:") && !listen.starts_with("[::]:")) return reported;
+  return "127.0.0.1" + reported.substr(reported.rfind(':'));
+}
+
+absl::Status TooSlow(const std::string& name, std::string_view to_do) {
+  return absl::DeadlineExceededError(
+      absl::StrCat(name, " did not ", to_do, " within ", absl::FormatDuration(kStartLimit)));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<LocalCluster>> LocalCluster::Start(ClusterOptions options,
+                                                                  Stop& stop) {
+  std::unique_ptr<LocalCluster> cluster(new LocalCluster(std::move(options), stop));
+  const ClusterOptions& chosen = cluster->options_;
+  // The coordinator goes first, as only it knows which port was free. The rest start together.
+  CLEAVE_RETURN_IF_ERROR(
+      cluster->Launch("coordinator", "coordinator",
+                      {"--listen", chosen.listen, "--data", chosen.coordinator_data}));
+  CLEAVE_ASSIGN_OR_RETURN(const DaemonInfo coordinator,
+                          cluster->AwaitListening(cluster->members_[0]));
+  cluster->address_ = LocalAddress(chosen.listen, coordinator.address);
+  CLEAVE_RETURN_IF_ERROR(cluster->Launch("store", "store", {"--data", chosen.store_data}));
+  CLEAVE_RETURN_IF_ERROR(cluster->LaunchWorkers());
+  CLEAVE_RETURN_IF_ERROR(cluster->AwaitRegistered(cluster->members_[1]));
+  return cluster;
+}
+
+LocalCluster::~LocalCluster() {
+  // A database that is closed in good order opens faster the next time.
+  for (const Member& member : members_) {
+    if (Computes(member.role)) continue;
+    member.process->End(options_.is_private && member.role == "coordinator" ? SIGKILL : SIGTERM);
+  }
+  EndWorkers();
+}
+
+void LocalCluster::EndWorkers() {
+  for (const Member& member : members_) {
+    if (Computes(member.role)) member.process->End(SIGKILL);
+  }
+}
+
+absl::StatusOr<std::vector<DaemonInfo>> LocalCluster::AwaitAll() {
+  std::vector<DaemonInfo> daemons;
+  for (const Member& member : members_) {
+    if (member.role != "coordinator") CLEAVE_RETURN_IF_ERROR(AwaitRegistered(member));
+    CLEAVE_ASSIGN_OR_RETURN(daemons.emplace_back(), AwaitListening(member));
+  }
+  all_registered_ = true;
+  return daemons;
+}
+
+absl::Status LocalCluster::Launch(const std::string& role, const std::string& name,
+                                  std::vector<std::string> flags) {
+  CLEAVE_ASSIGN_OR_RETURN(const std::filesystem::path program, DaemonProgram(role));
+  flags.insert(flags.begin(), program);
+  if (role != "coordinator") flags.insert(flags.end(), {"--coordinator", address_});
+  if (options_.is_private) flags.insert(flags.end(), {"--quiet", "--metrics", "off"});
+  const auto on_death = [this, name, expendable = Computes(role)](const std::string& how) {
+    const std::string message = absl::StrCat(name, " ", how);
+    if (expendable && all_registered_ && options_.on_worker_death) {
+      options_.on_worker_death(message);
+    } else {
+      stop_.Request(absl::UnavailableError(message));
+    }
+  };
+  CLEAVE_ASSIGN_OR_RETURN(auto process, ChildProcess::Start(std::move(flags), on_death));
+  members_.push_back({name, role, std::move(process)});
+  return absl::OkStatus();
+}
+
+absl::Status LocalCluster::LaunchWorkers() {
+  const WorkerOptions& workers = options_.workers;
+  for (int index = 0; index < workers.count; ++index) {
+    const std::string pair = absl::StrCat(index);
+    const int threads =
+        workers.threads > 0 ? workers.threads : std::max(1, UsableCores() / workers.count);
+    std::vector<std::string> flags = {"--pair", pair, "--threads", absl::StrCat(threads)};
+    if (!workers.devices.empty()) {
+      flags.insert(flags.end(), {"--device", workers.devices[index % workers.devices.size()]});
+    }
+    if (workers.separate_samplers) {
+      CLEAVE_RETURN_IF_ERROR(Launch("sampler", "sampler-" + pair, flags));
+    } else {
+      flags.emplace_back("--with-sampler");
+    }
+    CLEAVE_RETURN_IF_ERROR(Launch("worker", "worker-" + pair, flags));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<DaemonInfo> LocalCluster::AwaitListening(const Member& member) const {
+  const absl::Time deadline = absl::Now() + kStartLimit;
+  while (absl::Now() < deadline) {
+    CLEAVE_RETURN_IF_ERROR(stop_.cause());
+    const std::optional<std::string> line = member.process->FirstLine(kPollInterval);
+    if (!line) continue;
+    const auto said = nlohmann::json::parse(*line, nullptr, /*allow_exceptions=*/false);
+    if (!said.contains("address")) {
+      return absl::InternalError(absl::StrCat(member.name, " gave no address, but: ", *line));
+    }
+    return DaemonInfo{member.name, member.role, said.value("address", ""),
+                      said.value("metrics", ""), member.process->pid()};
+  }
+  return TooSlow(member.name, "start listening");
+}
+
+absl::Status LocalCluster::AwaitRegistered(const Member& member) const {
+  CLEAVE_ASSIGN_OR_RETURN(const DaemonInfo info, AwaitListening(member));
+  const int roles = member.role == "worker" && !options_.workers.separate_samplers ? 2 : 1;
+  const Client client(address_, stop_.token());
+  const absl::Time deadline = absl::Now() + kStartLimit;
+  while (absl::Now() < deadline) {
+    CLEAVE_ASSIGN_OR_RETURN(const std::vector<v1::Daemon> daemons, client.ListDaemons());
+    if (std::ranges::count(daemons, info.address, &v1::Daemon::address) >= roles) {
+      return absl::OkStatus();
+    }
+    CLEAVE_RETURN_IF_ERROR(stop_.WaitFor(kPollInterval));
+  }
+  return TooSlow(member.name, "register with the coordinator");
+}
+
+}  // namespace cleave
