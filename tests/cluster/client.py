@@ -1,0 +1,118 @@
+"""The command line, and the results that it saves."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import yaml
+
+from processes import DEADLINE_SECONDS, PROGRAM, environment, wait_until
+
+SMALL_JOB = {
+    "model": {"type": "sage", "layers": 2, "hidden": 24, "dropout": 0.5},
+    "sampler": {"fanouts": [4, 3]},
+    "train": {"epochs": 2, "batch_size": 64, "lr": 0.01},
+}
+# Sections to put over SMALL_JOB.
+ENDLESS = {"train": {"epochs": 100_000_000}, "eval": {"every": 0}}
+MODELS = {
+    "sage": {"type": "sage"},
+    "gcn": {"type": "gcn"},
+    "gat": {"type": "gat", "heads": 4},
+}
+
+
+class Results:
+    """A folder that `train` or `download` has written."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.report = json.loads((folder / "report.json").read_text())
+        self.job = yaml.safe_load((folder / "job.yaml").read_text())
+        self.losses = [step["loss"] for step in self.report["steps"]]
+        self.counters = self.report["counters"]
+        self.model_file = folder / "model.safetensors"
+
+    def accuracy(self, split):
+        return self.report["metrics"][split]["accuracy"]
+
+    def column(self, name, ids):
+        """A column of the predictions in the order of `ids`, which must be exactly its rows."""
+        table = pq.read_table(self.folder / "predictions.parquet").to_pydict()
+        assert sorted(table["id"]) == sorted(ids)
+        by_id = dict(zip(table["id"], table[name], strict=True))
+        return np.array([by_id[vertex] for vertex in ids])
+
+
+def assert_same_losses(actual, expected):
+    """Training amplifies rounding, so only the first two steps must agree closely."""
+    assert len(actual) == len(expected) >= 2
+    np.testing.assert_allclose(actual[:2], expected[:2], rtol=1e-5, equal_nan=False)
+    np.testing.assert_allclose(actual[:20], expected[:20], rtol=1e-2, equal_nan=False)
+
+
+class Client:
+    """Runs commands in `folder`: against `server`, or with none."""
+
+    def __init__(self, folder, server=None):
+        self.folder = folder
+        self.home = folder / "home"
+        self.server = server
+
+    def run(self, *arguments, status=0):
+        variables = environment(self.home)
+        if self.server:
+            variables["CLEAVE_SERVER"] = self.server
+        result = subprocess.run(
+            [PROGRAM, *map(str, arguments)],
+            cwd=self.folder,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=DEADLINE_SECONDS,
+        )
+        assert result.returncode == status, f"{arguments}:\n{result.stdout}{result.stderr}"
+        return result
+
+    def json(self, *arguments, status=0):
+        return json.loads(self.run(*arguments, "--json", status=status).stdout)
+
+    def job_file(self, dataset, **sections):
+        """Writes SMALL_JOB, with the keys of `sections` put over it, in a new folder."""
+        job = {"dataset": str(dataset)}
+        for name in SMALL_JOB | sections:
+            job[name] = SMALL_JOB.get(name, {}) | sections.get(name, {})
+        path = Path(tempfile.mkdtemp(prefix="job-", dir=self.folder)) / "job.yaml"
+        path.write_text(yaml.safe_dump(job))
+        return path
+
+    def train_file(self, job_file, *flags):
+        out = Path(tempfile.mkdtemp(prefix="run-", dir=self.folder)) / "results"
+        self.run("train", job_file, "--out", out, *flags)
+        return Results(out)
+
+    def train(self, dataset, **sections):
+        return self.train_file(self.job_file(dataset, **sections))
+
+    def submit(self, dataset, **sections):
+        return self.run("submit", self.job_file(dataset, **sections)).stdout.strip()
+
+    def status(self, job):
+        return self.json("status", job)
+
+    def wait_for_steps(self, job):
+        def is_training():
+            status = self.status(job)
+            assert status["state"] in ("queued", "running"), status
+            return status["step"] > 0
+
+        wait_until(is_training, f"the first step of {job}")
+
+    def cancel_unfinished(self):
+        for job in reversed(self.json("jobs")):
+            if job["state"] in ("queued", "running"):
+                self.run("cancel", job["id"])

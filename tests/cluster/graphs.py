@@ -1,0 +1,77 @@
+"""Small seeded graphs, written as users' files."""
+
+import csv
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+CLASSES = np.array(["ant", "bee", "cat", "dog", "eel"])
+
+
+@dataclass
+class Graph:
+    ids: list
+    features: np.ndarray
+    labels: np.ndarray
+    splits: np.ndarray
+    # Two rows, sources and destinations, of positions in `ids`.
+    edges: np.ndarray
+
+    def write(self, folder, *, suffix="parquet", shuffle=False):
+        """Writes nodes.SUFFIX and edges.SUFFIX, and returns the folder."""
+        nodes = {"id": self.ids, "label": self.labels, "split": self.splits}
+        if suffix == "parquet":
+            nodes["features"] = list(self.features)
+        else:
+            nodes |= {f"x{index:02}": column for index, column in enumerate(self.features.T)}
+        ids = pa.array(self.ids)
+        edges = {"src": ids.take(self.edges[0]), "dst": ids.take(self.edges[1])}
+
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, table in (("nodes", pa.table(nodes)), ("edges", pa.table(edges))):
+            if shuffle:
+                table = table.take(np.random.default_rng(1).permutation(len(table)))
+            path = folder / f"{name}.{suffix}"
+            if suffix == "parquet":
+                pq.write_table(table, path)
+                continue
+            with path.open("w", newline="", encoding="utf-8") as file:
+                writer = csv.DictWriter(file, table.column_names)
+                writer.writeheader()
+                writer.writerows(table.to_pylist())
+        return folder
+
+
+def labelled(edges, *, train, val, test, classes=5):
+    """A graph on `edges` whose features hint at its labels, with splits in the order given.
+
+    Its ids are scattered and out of order, so that a position cannot pass for one.
+    """
+    random = np.random.default_rng(0)
+    count = train + val + test
+    labels = np.arange(count) % classes
+    # An odd width leaves a tail after every SIMD loop.
+    features = random.normal(size=(classes, 19))[labels] + random.normal(size=(count, 19))
+    return Graph(
+        ids=(random.permutation(count) * 37 - 500).tolist(),
+        features=features.astype(np.float32),
+        labels=CLASSES[labels],
+        splits=np.repeat(["train", "val", "test"], [train, val, test]),
+        edges=np.array(edges, dtype=np.int64).reshape(2, -1),
+    )
+
+
+def tangled(*, train=320, val=80, test=200, classes=5):
+    """A directed graph with hubs, self-loops, repeated edges and isolated vertices."""
+    random = np.random.default_rng(2)
+    count = train + val + test
+    connected = np.flatnonzero(np.arange(count) % 23 != 0)
+    popularity = random.pareto(2, len(connected)) + 0.2
+    sources = random.choice(connected, 7 * count)
+    destinations = random.choice(connected, 7 * count, p=popularity / popularity.sum())
+    edges = np.stack([sources, destinations])
+    loops = np.tile(connected[::9], (2, 1))
+    edges = np.hstack([edges, edges[:, ::11], loops, loops[:, ::2]])
+    return labelled(edges, train=train, val=val, test=test, classes=classes)

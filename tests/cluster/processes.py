@@ -1,0 +1,105 @@
+"""Starts Cleave's processes, waits on them with deadlines, and ends those it started."""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("CLEAVE_BIN", ROOT / "build/cpu/bin/cleave")).absolute()
+ANY_PORT = "127.0.0.1:0"
+# Only a hang should reach this, on a loaded machine too.
+DEADLINE_SECONDS = 90
+
+
+def wait_until(condition, what, seconds=DEADLINE_SECONDS):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.05)
+    return value
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def environment(home):
+    inherited = {key: value for key, value in os.environ.items() if key != "CLEAVE_SERVER"}
+    return inherited | {"CLEAVE_HOME": str(home)}
+
+
+class Background:
+    """`cleave ARGUMENTS` in a process group of its own, as a shell would start it.
+
+    Leaving the context kills it and its descendants, and prints its log for a failed test.
+    """
+
+    def __init__(self, home, *arguments):
+        self._log = tempfile.NamedTemporaryFile("a")  # noqa: SIM115
+        self._descendants = set()
+        self.process = subprocess.Popen(
+            [PROGRAM, *map(str, arguments)],
+            env=environment(home),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            text=True,
+            start_new_session=True,
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.descendants():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.kill()
+        print(f"log of cleave {' '.join(self.process.args[1:])}:\n{self.log()}")
+        self.process.stdout.close()
+        self._log.close()
+
+    def log(self):
+        return Path(self._log.name).read_text(errors="replace")
+
+    def announcement(self):
+        """The line of JSON that says it is ready."""
+        ready, _, _ = select.select([self.process.stdout], [], [], DEADLINE_SECONDS)
+        line = self.process.stdout.readline() if ready else ""
+        assert line, f"{self.process.args} did not start:\n{self.log()}"
+        return json.loads(line)
+
+    def descendants(self):
+        """Those it has now and those seen by earlier calls, which may be orphans by now."""
+        if self.process.poll() is None:
+            self._descendants.update(psutil.Process(self.process.pid).children(recursive=True))
+        return self._descendants
+
+    def press_ctrl_c(self):
+        os.killpg(self.process.pid, signal.SIGINT)
+
+    def kill(self):
+        self.process.kill()
+        self.wait()
+
+    def wait(self):
+        return self.process.wait(DEADLINE_SECONDS)
+
+
+def grpcurl(address, *arguments):
+    command = ["grpcurl", "-plaintext", "-max-time", "20", address, *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_SECONDS)
+    assert result.returncode == 0, result.stderr
+    return result.stdout

@@ -1,0 +1,61 @@
+"""Standard tools can inspect every daemon."""
+
+import http.client
+import json
+import re
+
+import pytest
+
+from client import Client
+from processes import grpcurl
+
+SERVICES = {
+    "coordinator": {"CatalogService", "CoordinatorService", "MembershipService"},
+    "store": {"CatalogService", "GraphStoreService"},
+    "sampler-1": {"SamplerService"},
+    "worker-0": {"WorkerService"},
+}
+
+
+def scrape(daemon):
+    """The samples of /metrics that are named for the daemon's role."""
+    connection = http.client.HTTPConnection(daemon["metrics"], timeout=20)
+    try:
+        connection.request("GET", "/metrics")
+        response = connection.getresponse()
+        assert response.status == 200
+        text = response.read().decode()
+    finally:
+        connection.close()
+    samples = re.findall(rf"^(cleave_{daemon['role']}_.*) (\S+)$", text, re.MULTILINE)
+    return {name: float(value) for name, value in samples}
+
+
+def test_up_lists_its_daemons_on_loopback(separate_cluster):
+    daemons = separate_cluster.daemons
+    assert set(daemons) == {*SERVICES, "sampler-0", "worker-1"}
+    assert daemons["coordinator"]["address"] == separate_cluster.address
+    for name, daemon in daemons.items():
+        assert name.startswith(daemon["role"])
+        assert daemon["address"].startswith("127.0.0.1:")
+        assert daemon["metrics"].startswith("127.0.0.1:")
+
+
+@pytest.mark.parametrize("name", SERVICES)
+def test_health_and_reflection(separate_cluster, name):
+    address = separate_cluster.daemons[name]["address"]
+    assert json.loads(grpcurl(address, "grpc.health.v1.Health/Check")) == {"status": "SERVING"}
+    listed = set(grpcurl(address, "list").split())
+    for service in SERVICES[name]:
+        assert f"cleave.v1.{service}" in listed
+        assert "rpc " in grpcurl(address, "describe", f"cleave.v1.{service}")
+
+
+def test_a_job_shows_in_every_daemons_metrics(separate_cluster, graph, tmp_path):
+    daemons = separate_cluster.daemons
+    before = {name: scrape(daemon) for name, daemon in daemons.items()}
+    client = Client(tmp_path, separate_cluster.address)
+    client.train(graph.write(tmp_path / "graph"), parallel={"workers": 2})
+    for name, daemon in daemons.items():
+        after = scrape(daemon)
+        assert any(value > before[name].get(key, 0) for key, value in after.items()), (name, after)
