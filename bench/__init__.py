@@ -1,0 +1,1 @@
+"""Benchmarks of Cleave against its peers. Run them with scripts/bench."""
