@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/attempt_monitor.h"
+#include "server/attempt_plan.h"
+
+namespace cleave {
+
+// Hears what a running job is doing. `progress` is null if there is no news of it.
+using ProgressSink = std::function<void(const std::string& activity, const v1::Progress* progress)>;
+
+// What the coordinator asks of the other daemons. Thread-safe.
+class Cluster {
+ public:
+  virtual ~Cluster() = default;
+
+  virtual absl::StatusOr<v1::Dataset> GetDataset(const v1::Daemon& store,
+                                                 const v1::DatasetRef& dataset) = 0;
+
+  // Runs an attempt until its results are committed or `monitor` has a first cause, which it then
+  // returns. No call outlives it.
+  virtual absl::Status Run(const AttemptPlan& plan, AttemptMonitor& monitor,
+                           const ProgressSink& sink) = 0;
+
+  // Frees what an attempt that did not succeed has written, committed or not.
+  virtual absl::Status Discard(const v1::Daemon& store, const v1::Attempt& attempt,
+                               const std::stop_token& stop) = 0;
+};
+
+}  // namespace cleave

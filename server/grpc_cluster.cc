@@ -1,0 +1,218 @@
+#include "server/grpc_cluster.h"
+
+#include <list>
+#include <span>
+#include <thread>
+#include <utility>
+
+#include "cleave/v1/catalog.grpc.pb.h"
+#include "cleave/v1/graph_store.grpc.pb.h"
+#include "cleave/v1/sampler.grpc.pb.h"
+#include "cleave/v1/worker.grpc.pb.h"
+#include "common/rpc/channel.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+namespace {
+
+using Channel = std::shared_ptr<grpc::Channel>;
+
+constexpr std::chrono::seconds kProbeDeadline{1};
+
+grpc::Status FetchDataset(const Channel& store, grpc::ClientContext& context,
+                          const v1::DatasetRef& ref, v1::Dataset& dataset) {
+  v1::GetDatasetRequest request;
+  *request.mutable_dataset() = ref;
+  v1::GetDatasetResponse response;
+  grpc::Status status =
+      v1::CatalogService::NewStub(store)->GetDataset(&context, request, &response);
+  dataset = std::move(*response.mutable_dataset());
+  return status;
+}
+
+// The calls of one attempt. Each runs on a thread of its own while Run waits on the monitor, so
+// that any failure interrupts any stage. Destruction cancels those still open.
+class AttemptCalls {
+ public:
+  AttemptCalls(const AttemptPlan& plan, AttemptMonitor& monitor, const ProgressSink& sink)
+      : plan_(plan), monitor_(monitor), sink_(sink) {}
+
+  ~AttemptCalls() {
+    for (Call& call : calls_) call.context.TryCancel();
+  }
+
+  absl::Status Run() {
+    CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::GetDataset));
+    assignment_ = plan_.SharedAssignment(dataset_);
+    if (assignment_.layout().parts() > 1) {
+      CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HasLayout));
+      if (!has_layout_) {
+        sink_("partitioning", nullptr);
+        CLEAVE_RETURN_IF_ERROR(CallOne(plan_.samplers.front(), &AttemptCalls::ComputeLayout));
+      }
+    }
+    sink_("loading the graph", nullptr);
+    CLEAVE_RETURN_IF_ERROR(CallAll(plan_.samplers, &AttemptCalls::HostAttempt));
+    sink_("loading features", nullptr);
+    CLEAVE_RETURN_IF_ERROR(CallAll(plan_.workers, &AttemptCalls::Train));
+    sink_("saving results", nullptr);
+    return CallOne(plan_.store, &AttemptCalls::CommitResults);
+  }
+
+ private:
+  struct Call {
+    int rank = 0;
+    Channel channel;
+    grpc::ClientContext context;
+    std::jthread thread;
+  };
+  using Method = grpc::Status (AttemptCalls::*)(Call&);
+
+  absl::Status CallOne(const v1::Daemon& daemon, Method method) {
+    return CallAll({&daemon, 1}, method);
+  }
+
+  absl::Status CallAll(std::span<const v1::Daemon> daemons, Method method) {
+    int rank = 0;
+    for (const v1::Daemon& daemon : daemons) {
+      Call& call = calls_.emplace_back();
+      call.rank = rank++;
+      call.channel = Connect(daemon.address());
+      call.thread = std::jthread([this, &daemon, &call, method] {
+        monitor_.Report(daemon, FromGrpc((this->*method)(call)));
+      });
+    }
+    return monitor_.Await(rank);
+  }
+
+  grpc::Status GetDataset(Call& call) {
+    SetDeadline(call.context);
+    return FetchDataset(call.channel, call.context, plan_.config.dataset(), dataset_);
+  }
+
+  grpc::Status HasLayout(Call& call) {
+    SetDeadline(call.context);
+    v1::HasLayoutRequest request;
+    *request.mutable_layout() = assignment_.layout();
+    v1::HasLayoutResponse response;
+    grpc::Status status =
+        v1::GraphStoreService::NewStub(call.channel)->HasLayout(&call.context, request, &response);
+    has_layout_ = response.stored();
+    return status;
+  }
+
+  grpc::Status ComputeLayout(Call& call) {
+    v1::ComputeLayoutRequest request;
+    *request.mutable_layout() = assignment_.layout();
+    *request.mutable_dataset() = dataset_;
+    *request.mutable_store() = assignment_.store();
+    v1::ComputeLayoutResponse response;
+    return v1::SamplerService::NewStub(call.channel)
+        ->ComputeLayout(&call.context, request, &response);
+  }
+
+  // Reports success once the sampler is ready. The call then stays open, so any end is a failure.
+  grpc::Status HostAttempt(Call& call) {
+    const auto stub = v1::SamplerService::NewStub(call.channel);
+    const auto stream = stub->HostAttempt(&call.context, Request<v1::HostAttemptRequest>(call));
+    v1::HostAttemptResponse ready;
+    if (stream->Read(&ready)) monitor_.Report(plan_.samplers[call.rank], absl::OkStatus());
+    grpc::Status status = stream->Finish();
+    if (status.ok()) return {grpc::StatusCode::ABORTED, "the sampler stopped serving the job"};
+    return status;
+  }
+
+  grpc::Status Train(Call& call) {
+    const auto stub = v1::WorkerService::NewStub(call.channel);
+    const auto stream = stub->Train(&call.context, Request<v1::TrainRequest>(call));
+    for (v1::TrainResponse news; stream->Read(&news);) {
+      if (call.rank == 0) sink_(news.activity(), news.has_progress() ? &news.progress() : nullptr);
+    }
+    return stream->Finish();
+  }
+
+  grpc::Status CommitResults(Call& call) {
+    v1::CommitResultsRequest request;
+    *request.mutable_attempt() = plan_.attempt;
+    *request.mutable_dataset() = plan_.config.dataset();
+    v1::CommitResultsResponse response;
+    return v1::GraphStoreService::NewStub(call.channel)
+        ->CommitResults(&call.context, request, &response);
+  }
+
+  template <typename Message>
+  Message Request(const Call& call) const {
+    Message request;
+    *request.mutable_assignment() = assignment_;
+    request.mutable_assignment()->set_rank(call.rank);
+    return request;
+  }
+
+  const AttemptPlan& plan_;
+  AttemptMonitor& monitor_;
+  const ProgressSink& sink_;
+  v1::Dataset dataset_;
+  v1::Assignment assignment_;
+  bool has_layout_ = false;
+  std::list<Call> calls_;  // Last, so that the threads are joined first.
+};
+
+absl::Status ProbeStore(const AttemptPlan& plan) {
+  grpc::ClientContext context;
+  SetDeadline(context, kProbeDeadline);
+  v1::Dataset unused;
+  return FromGrpc(
+      FetchDataset(Connect(plan.store.address()), context, plan.config.dataset(), unused));
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Dataset> GrpcCluster::GetDataset(const v1::Daemon& store,
+                                                    const v1::DatasetRef& dataset) {
+  grpc::ClientContext context;
+  SetDeadline(context);
+  v1::Dataset found;
+  const absl::Status status =
+      FromGrpc(FetchDataset(Connect(store.address()), context, dataset, found));
+  if (status.ok()) return found;
+  return absl::IsUnavailable(status) ? Blame(store, status) : status;
+}
+
+absl::Status GrpcCluster::Run(const AttemptPlan& plan, AttemptMonitor& monitor,
+                              const ProgressSink& sink) {
+  absl::Status outcome = AttemptCalls(plan, monitor, sink).Run();
+  if (!absl::IsAborted(outcome) && !absl::IsUnavailable(outcome)) return outcome;
+  // No call to the store stays open, so until its lease runs out, its death shows only in the
+  // errors of those who were reading from it.
+  const absl::Status probe = ProbeStore(plan);
+  if (!absl::IsUnavailable(probe)) return outcome;
+  monitor.Report(plan.store, probe);
+  return Blame(plan.store, probe);
+}
+
+absl::Status GrpcCluster::Discard(const v1::Daemon& store, const v1::Attempt& attempt,
+                                  const std::stop_token& stop) {
+  const Channel channel = Connect(store.address());
+  grpc::ClientContext discard_context;
+  grpc::ClientContext delete_context;
+  const std::stop_callback cancel(stop, [&] {
+    discard_context.TryCancel();
+    delete_context.TryCancel();
+  });
+
+  v1::DiscardResultsRequest discard;
+  *discard.mutable_attempt() = attempt;
+  v1::DiscardResultsResponse discarded;
+  CLEAVE_RETURN_IF_ERROR(FromGrpc(v1::GraphStoreService::NewStub(channel)->DiscardResults(
+      &discard_context, discard, &discarded)));
+
+  // A cancellation or a crash can come between the commit and the job's success.
+  v1::DeleteResultsRequest deletion;
+  deletion.set_job_id(attempt.job_id());
+  v1::DeleteResultsResponse deleted;
+  const absl::Status status = FromGrpc(
+      v1::CatalogService::NewStub(channel)->DeleteResults(&delete_context, deletion, &deleted));
+  return absl::IsNotFound(status) ? absl::OkStatus() : status;
+}
+
+}  // namespace cleave

@@ -1,0 +1,67 @@
+#include "server/job_state.h"
+
+#include <utf8_validity.h>
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+
+namespace cleave {
+namespace {
+
+struct Arrow {
+  v1::JobState from;
+  JobEvent event;
+  v1::JobState to;
+};
+
+constexpr auto kArrows = std::to_array<Arrow>({
+    {v1::JOB_STATE_QUEUED, JobEvent::kStart, v1::JOB_STATE_RUNNING},
+    {v1::JOB_STATE_QUEUED, JobEvent::kFail, v1::JOB_STATE_FAILED},
+    {v1::JOB_STATE_QUEUED, JobEvent::kCancel, v1::JOB_STATE_CANCELLED},
+    {v1::JOB_STATE_RUNNING, JobEvent::kSucceed, v1::JOB_STATE_SUCCEEDED},
+    {v1::JOB_STATE_RUNNING, JobEvent::kFail, v1::JOB_STATE_FAILED},
+    {v1::JOB_STATE_RUNNING, JobEvent::kCancel, v1::JOB_STATE_CANCELLED},
+    {v1::JOB_STATE_CANCELLED, JobEvent::kCancel, v1::JOB_STATE_CANCELLED},
+});
+
+}  // namespace
+
+bool IsFinal(v1::JobState state) {
+  return state != v1::JOB_STATE_QUEUED && state != v1::JOB_STATE_RUNNING;
+}
+
+std::string StateName(v1::JobState state) {
+  return absl::AsciiStrToLower(absl::StripPrefix(v1::JobState_Name(state), "JOB_STATE_"));
+}
+
+absl::StatusOr<v1::Job> Advance(v1::Job job, JobEvent event, int64_t now_unix_ms,
+                                std::string_view error) {
+  const auto* arrow = std::ranges::find_if(kArrows, [&](const Arrow& candidate) {
+    return candidate.from == job.state() && candidate.event == event;
+  });
+  if (arrow == kArrows.end()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(job.id(), IsFinal(job.state()) ? " has already ended: it is " : " is ",
+                     StateName(job.state())));
+  }
+  if (arrow->to == job.state()) return job;
+  job.set_state(arrow->to);
+  if (event == JobEvent::kStart) {
+    job.set_activity("starting");
+    job.set_started_unix_ms(now_unix_ms);
+    return job;
+  }
+  job.clear_activity();
+  job.set_finished_unix_ms(now_unix_ms);
+  // A status can be cut inside a character, and Protobuf would then refuse to read the whole job.
+  if (event == JobEvent::kFail) {
+    job.set_error(error.substr(0, utf8_range::SpanStructurallyValid(error)));
+  }
+  return job;
+}
+
+}  // namespace cleave

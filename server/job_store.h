@@ -1,0 +1,46 @@
+#pragma once
+
+// The coordinator's RocksDB, format 1:
+//
+//   format          "1"
+//   job/NUMBER      a v1::Job; NUMBER counts submissions, in 20 decimal digits
+//   leftovers/ID    empty; the job has started, and has neither succeeded nor been cleaned up after
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cleave/v1/job.pb.h"
+
+namespace rocksdb {
+class DB;
+}
+
+namespace cleave {
+
+// Thread-safe. A write is on disk when it returns.
+class JobStore {
+ public:
+  // Creates the database if need be. FAILED_PRECONDITION refuses one of another format.
+  static absl::StatusOr<std::unique_ptr<JobStore>> Open(const std::filesystem::path& folder);
+  ~JobStore();
+
+  // Adds or replaces the job of this number.
+  absl::Status Put(uint64_t number, const v1::Job& job);
+  // Every job, by number.
+  absl::StatusOr<std::vector<v1::Job>> Load() const;
+
+  // The ids of the jobs that may have left partial results in the graph store.
+  absl::StatusOr<std::vector<std::string>> LoadLeftovers() const;
+  absl::Status ForgetLeftovers(const std::string& job_id);
+
+ private:
+  explicit JobStore(std::unique_ptr<rocksdb::DB> db);
+
+  std::unique_ptr<rocksdb::DB> db_;
+};
+
+}  // namespace cleave

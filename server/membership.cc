@@ -1,0 +1,98 @@
+#include "server/membership.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "common/rpc/status.h"
+#include "server/natural_order.h"
+
+namespace cleave {
+namespace {
+
+absl::Status CheckDaemon(const v1::Daemon& daemon) {
+  if (daemon.role() == v1::ROLE_UNSPECIFIED || !v1::Role_IsValid(daemon.role())) {
+    return BadInput("daemon.role is ", daemon.role(), "; it must be a store, sampler or worker");
+  }
+  if (daemon.instance().empty()) return BadInput("daemon.instance is empty");
+  if (daemon.address().empty()) return BadInput("daemon.address is empty");
+  if (daemon.role() != v1::ROLE_STORE && daemon.pair().empty()) {
+    return BadInput("daemon.pair is empty, but a ", RoleName(daemon.role()), " needs one");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string RoleName(v1::Role role) {
+  return absl::AsciiStrToLower(absl::StripPrefix(v1::Role_Name(role), "ROLE_"));
+}
+
+std::string NameAndAddress(const v1::Daemon& daemon) {
+  return absl::StrCat(daemon.name(), " (", daemon.address(), ")");
+}
+
+absl::StatusOr<Membership::Renewal> Membership::Renew(const v1::Daemon& daemon,
+                                                      Clock::time_point now) {
+  CLEAVE_RETURN_IF_ERROR(CheckDaemon(daemon));
+  const std::pair key(daemon.role(), daemon.instance());
+  if (const auto known = leases_.find(key); known != leases_.end()) {
+    known->second.expiry = now + kLeaseDuration;
+    return Renewal{};
+  }
+  Renewal renewal;
+  renewal.joined = true;
+  for (const auto& [other_key, lease] : leases_) {
+    const v1::Daemon& other = lease.daemon;
+    if (other.role() != daemon.role()) continue;
+    if (other.address() == daemon.address()) {
+      renewal.replaced = other;
+    } else if (daemon.role() == v1::ROLE_STORE) {
+      return absl::AlreadyExistsError("there is already a store: " + NameAndAddress(other));
+    } else if (other.pair() == daemon.pair()) {
+      return absl::AlreadyExistsError(absl::StrCat("pair ", daemon.pair(), " already has a ",
+                                                   RoleName(daemon.role()), ": ",
+                                                   NameAndAddress(other)));
+    }
+  }
+  if (renewal.replaced) Release(renewal.replaced->instance(), daemon.role());
+  leases_[key] = {daemon, now + kLeaseDuration};
+  return renewal;
+}
+
+std::optional<v1::Daemon> Membership::Release(const std::string& instance, v1::Role role) {
+  auto node = leases_.extract({role, instance});
+  if (node.empty()) return std::nullopt;
+  return std::move(node.mapped().daemon);
+}
+
+std::vector<v1::Daemon> Membership::Expire(Clock::time_point now) {
+  std::vector<v1::Daemon> expired;
+  for (const auto& [key, lease] : leases_) {
+    if (lease.expiry <= now) expired.push_back(lease.daemon);
+  }
+  for (const v1::Daemon& daemon : expired) Release(daemon.instance(), daemon.role());
+  return expired;
+}
+
+void Membership::RenewAll(Clock::time_point now) {
+  for (auto& [key, lease] : leases_) lease.expiry = now + kLeaseDuration;
+}
+
+std::vector<v1::Daemon> Membership::List() const {
+  std::vector<v1::Daemon> daemons;
+  daemons.reserve(leases_.size());
+  for (const auto& [key, lease] : leases_) daemons.push_back(lease.daemon);
+  std::ranges::stable_sort(daemons, [](const v1::Daemon& a, const v1::Daemon& b) {
+    return a.role() != b.role() ? a.role() < b.role() : NaturalLess(a.name(), b.name());
+  });
+  return daemons;
+}
+
+std::optional<v1::Daemon> Membership::Store() const {
+  const auto first = leases_.lower_bound({v1::ROLE_STORE, ""});
+  if (first == leases_.end() || first->first.first != v1::ROLE_STORE) return std::nullopt;
+  return first->second.daemon;
+}
+
+}  // namespace cleave

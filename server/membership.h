@@ -1,0 +1,54 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cleave/v1/membership.pb.h"
+#include "server/wait.h"
+
+namespace cleave {
+
+inline constexpr std::chrono::seconds kLeaseDuration{10};
+
+// "store", "sampler" or "worker".
+std::string RoleName(v1::Role role);
+
+// "worker-0 (10.0.0.7:4242)".
+std::string NameAndAddress(const v1::Daemon& daemon);
+
+// The daemons that hold leases, by the rules of MembershipService. The caller supplies the time.
+// Not thread-safe.
+class Membership {
+ public:
+  struct Renewal {
+    bool joined = false;
+    std::optional<v1::Daemon> replaced;  // The instance that was at the same address.
+  };
+
+  // A refusal changes nothing.
+  absl::StatusOr<Renewal> Renew(const v1::Daemon& daemon, Clock::time_point now);
+  // These two return what they dropped.
+  std::optional<v1::Daemon> Release(const std::string& instance, v1::Role role);
+  std::vector<v1::Daemon> Expire(Clock::time_point now);
+  // Makes up for a time in which no renewal could have been heard.
+  void RenewAll(Clock::time_point now);
+
+  // By role and then name.
+  std::vector<v1::Daemon> List() const;
+  std::optional<v1::Daemon> Store() const;
+
+ private:
+  struct Lease {
+    v1::Daemon daemon;
+    Clock::time_point expiry;
+  };
+
+  std::map<std::pair<v1::Role, std::string>, Lease> leases_;  // By role and instance.
+};
+
+}  // namespace cleave

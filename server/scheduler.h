@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace cleave {
+
+struct PairState {
+  std::string name;
+  bool has_worker = false;
+  bool has_sampler = false;
+  bool busy = false;
+};
+
+struct QueuedJob {
+  std::string id;
+  int workers = 1;
+};
+
+struct ClusterSnapshot {
+  bool has_store = false;
+  std::vector<PairState> pairs;  // In any order.
+  std::vector<QueuedJob> queue;  // Oldest first.
+};
+
+// What to do with a queued job: start it on `pairs`, or if there are none, let it wait.
+struct Action {
+  std::string job_id;
+  std::vector<std::string> pairs;  // By rank.
+  std::string waiting_for;         // For people.
+};
+
+// An action for each queued job, in the queue's order. First come, first served: jobs start side by
+// side while free pairs last, and none overtakes one that waits, so a large job cannot starve.
+// Pairs are taken in the natural order of their names.
+std::vector<Action> Schedule(const ClusterSnapshot& cluster);
+
+}  // namespace cleave

@@ -1,0 +1,207 @@
+#include "server/services.h"
+
+#include <utility>
+
+#include "cleave/v1/catalog.grpc.pb.h"
+#include "cleave/v1/coordinator.grpc.pb.h"
+#include "cleave/v1/membership.grpc.pb.h"
+#include "cleave/v1/rendezvous.grpc.pb.h"
+#include "common/rpc/channel.h"
+#include "common/rpc/status.h"
+#include "server/coordinator.h"
+
+namespace cleave {
+namespace {
+
+using grpc::ServerContext;
+
+Abandoned WhenCancelled(const ServerContext* context) {
+  return [context] { return context->IsCancelled(); };
+}
+
+grpc::Status Reply(absl::StatusOr<v1::Job> job, v1::Job* reply) {
+  if (job.ok()) *reply = *std::move(job);
+  return ToGrpc(job.status());
+}
+
+class CoordinatorService final : public v1::CoordinatorService::Service {
+ public:
+  explicit CoordinatorService(Coordinator& coordinator) : coordinator_(coordinator) {}
+
+  grpc::Status SubmitJob(ServerContext* context, const v1::SubmitJobRequest* request,
+                         v1::SubmitJobResponse* response) override {
+    return Reply(coordinator_.Submit(request->config(), WhenCancelled(context)),
+                 response->mutable_job());
+  }
+
+  grpc::Status GetJob(ServerContext*, const v1::GetJobRequest* request,
+                      v1::GetJobResponse* response) override {
+    return Reply(coordinator_.jobs().Get(request->job_id()), response->mutable_job());
+  }
+
+  grpc::Status ListJobs(ServerContext*, const v1::ListJobsRequest*,
+                        v1::ListJobsResponse* response) override {
+    for (v1::Job& job : coordinator_.jobs().List()) *response->add_jobs() = std::move(job);
+    return grpc::Status::OK;
+  }
+
+  grpc::Status WatchJob(ServerContext* context, const v1::WatchJobRequest* request,
+                        grpc::ServerWriter<v1::WatchJobResponse>* writer) override {
+    const auto send = [writer](const v1::Job& job) {
+      v1::WatchJobResponse response;
+      *response.mutable_job() = job;
+      return writer->Write(response);
+    };
+    return ToGrpc(coordinator_.jobs().Watch(request->job_id(), WhenCancelled(context), send));
+  }
+
+  grpc::Status CancelJob(ServerContext*, const v1::CancelJobRequest* request,
+                         v1::CancelJobResponse* response) override {
+    return Reply(coordinator_.Cancel(request->job_id()), response->mutable_job());
+  }
+
+ private:
+  Coordinator& coordinator_;
+};
+
+class MembershipService final : public v1::MembershipService::Service {
+ public:
+  explicit MembershipService(Coordinator& coordinator) : coordinator_(coordinator) {}
+
+  grpc::Status RenewLease(ServerContext*, const v1::RenewLeaseRequest* request,
+                          v1::RenewLeaseResponse*) override {
+    return ToGrpc(coordinator_.RenewLease(request->daemon()));
+  }
+
+  grpc::Status ReleaseLease(ServerContext*, const v1::ReleaseLeaseRequest* request,
+                            v1::ReleaseLeaseResponse*) override {
+    coordinator_.ReleaseLease(request->instance(), request->role());
+    return grpc::Status::OK;
+  }
+
+  grpc::Status ListDaemons(ServerContext*, const v1::ListDaemonsRequest*,
+                           v1::ListDaemonsResponse* response) override {
+    for (v1::Daemon& daemon : coordinator_.Daemons()) *response->add_daemons() = std::move(daemon);
+    return grpc::Status::OK;
+  }
+
+ private:
+  Coordinator& coordinator_;
+};
+
+class RendezvousService final : public v1::RendezvousService::Service {
+ public:
+  explicit RendezvousService(Rendezvous& rendezvous) : rendezvous_(rendezvous) {}
+
+  grpc::Status SetKey(ServerContext*, const v1::SetKeyRequest* request,
+                      v1::SetKeyResponse*) override {
+    return ToGrpc(rendezvous_.Set(request->attempt(), request->key(), request->value()));
+  }
+
+  grpc::Status GetKey(ServerContext* context, const v1::GetKeyRequest* request,
+                      v1::GetKeyResponse* response) override {
+    const auto value =
+        rendezvous_.Get(request->attempt(), request->key(),
+                        std::chrono::milliseconds(request->wait_ms()), WhenCancelled(context));
+    if (value.ok() && value->has_value()) response->set_value(**value);
+    return ToGrpc(value.status());
+  }
+
+  grpc::Status AddToKey(ServerContext*, const v1::AddToKeyRequest* request,
+                        v1::AddToKeyResponse* response) override {
+    const auto value = rendezvous_.Add(request->attempt(), request->key(), request->amount());
+    if (value.ok()) response->set_value(*value);
+    return ToGrpc(value.status());
+  }
+
+ private:
+  Rendezvous& rendezvous_;
+};
+
+class CatalogRelay final : public v1::CatalogService::Service {
+ public:
+  explicit CatalogRelay(Coordinator& coordinator) : coordinator_(coordinator) {}
+
+  grpc::Status ImportDataset(ServerContext* context,
+                             grpc::ServerReader<v1::ImportDatasetRequest>* reader,
+                             v1::ImportDatasetResponse* response) override {
+    return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
+      const auto writer = store.ImportDataset(call, response);
+      // A failed write means that the store has ended the call, and Finish says why.
+      for (v1::ImportDatasetRequest part; reader->Read(&part);) {
+        if (!writer->Write(part)) return writer->Finish();
+      }
+      if (context->IsCancelled()) call->TryCancel();
+      writer->WritesDone();
+      return writer->Finish();
+    });
+  }
+
+  grpc::Status GetDataset(ServerContext* context, const v1::GetDatasetRequest* request,
+                          v1::GetDatasetResponse* response) override {
+    return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
+      return store.GetDataset(call, *request, response);
+    });
+  }
+
+  grpc::Status ListDatasets(ServerContext* context, const v1::ListDatasetsRequest* request,
+                            v1::ListDatasetsResponse* response) override {
+    return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
+      return store.ListDatasets(call, *request, response);
+    });
+  }
+
+  grpc::Status DownloadResults(ServerContext* context, const v1::DownloadResultsRequest* request,
+                               grpc::ServerWriter<v1::DownloadResultsResponse>* writer) override {
+    return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
+      const auto reader = store.DownloadResults(call, *request);
+      for (v1::DownloadResultsResponse part; reader->Read(&part);) {
+        if (!writer->Write(part)) call->TryCancel();
+      }
+      return reader->Finish();
+    });
+  }
+
+  grpc::Status DeleteResults(ServerContext* context, const v1::DeleteResultsRequest* request,
+                             v1::DeleteResultsResponse* response) override {
+    return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
+      return store.DeleteResults(call, *request, response);
+    });
+  }
+
+ private:
+  using Stub = v1::CatalogService::Stub;
+
+  grpc::Status Relay(const ServerContext* context,
+                     const std::function<grpc::Status(Stub&, grpc::ClientContext*)>& forward) {
+    const absl::StatusOr<v1::Daemon> store = coordinator_.AwaitStore(WhenCancelled(context));
+    if (!store.ok()) return ToGrpc(store.status());
+    Stub stub(Connect(store->address()));
+    const auto call = grpc::ClientContext::FromServerContext(*context);
+    const absl::Status status = FromGrpc(forward(stub, call.get()));
+    // Unnamed, the store's absence would read as the coordinator's.
+    return ToGrpc(absl::IsUnavailable(status) ? Blame(*store, status) : status);
+  }
+
+  Coordinator& coordinator_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeCoordinatorService(Coordinator& coordinator) {
+  return std::make_unique<CoordinatorService>(coordinator);
+}
+
+std::unique_ptr<grpc::Service> MakeMembershipService(Coordinator& coordinator) {
+  return std::make_unique<MembershipService>(coordinator);
+}
+
+std::unique_ptr<grpc::Service> MakeRendezvousService(Coordinator& coordinator) {
+  return std::make_unique<RendezvousService>(coordinator.rendezvous());
+}
+
+std::unique_ptr<grpc::Service> MakeCatalogRelay(Coordinator& coordinator) {
+  return std::make_unique<CatalogRelay>(coordinator);
+}
+
+}  // namespace cleave

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+namespace grpc {
+class Service;
+}
+
+namespace cleave {
+
+class Coordinator;
+
+// The coordinator's gRPC services. It must outlive them.
+std::unique_ptr<grpc::Service> MakeCoordinatorService(Coordinator& coordinator);
+std::unique_ptr<grpc::Service> MakeMembershipService(Coordinator& coordinator);
+std::unique_ptr<grpc::Service> MakeRendezvousService(Coordinator& coordinator);
+// Passes CatalogService calls on to the registered store, with their deadlines and cancellation.
+std::unique_ptr<grpc::Service> MakeCatalogRelay(Coordinator& coordinator);
+
+}  // namespace cleave
