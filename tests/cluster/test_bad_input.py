@@ -40,7 +40,7 @@ def nodes_with_third_features(third):
 BAD_FILES = {
     "unknown-vertex": ({"edges": EDGES + "14,99\n"}, ["edges.csv", "row 5", "dst", "99"]),
     "repeated-id": ({"nodes": NODES + "12,a,test,1,2\n"}, ["nodes.csv", "row 6", "id", "12"]),
-    "short-row": ({"nodes": NODES.replace(",3.5", "")}, ["nodes.csv", "row 4"]),
+    "short-row": ({"nodes": NODES.replace(",3.5", "")}, ["nodes.csv", "row 4", "width"]),
     "empty-feature": ({"nodes": NODES.replace("3.5", "")}, ["nodes.csv", "row 4", "width"]),
     "nan-feature": ({"nodes": NODES.replace("0.25", "nan")}, ["nodes.csv", "row 3", "height"]),
     "inf-feature": ({"nodes": NODES.replace("4.5", "inf")}, ["nodes.csv", "row 5", "width"]),

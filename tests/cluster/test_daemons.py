@@ -1,5 +1,6 @@
 """Standard tools can inspect every daemon."""
 
+import functools
 import http.client
 import json
 import re
@@ -7,7 +8,7 @@ import re
 import pytest
 
 from client import Client
-from processes import grpcurl
+from processes import grpcurl, wait_until
 
 SERVICES = {
     "coordinator": {"CatalogService", "CoordinatorService", "MembershipService"},
@@ -56,6 +57,9 @@ def test_a_job_shows_in_every_daemons_metrics(separate_cluster, graph, tmp_path)
     before = {name: scrape(daemon) for name, daemon in daemons.items()}
     client = Client(tmp_path, separate_cluster.address)
     client.train(graph.write(tmp_path / "graph"), parallel={"workers": 2})
-    for name, daemon in daemons.items():
-        after = scrape(daemon)
-        assert any(value > before[name].get(key, 0) for key, value in after.items()), (name, after)
+
+    def has_risen(name):
+        return any(value > before[name].get(key, 0) for key, value in scrape(daemons[name]).items())
+
+    for name in daemons:
+        wait_until(functools.partial(has_risen, name), f"a metric of {name} to rise", seconds=10)
