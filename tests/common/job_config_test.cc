@@ -1,0 +1,140 @@
+#include "common/job/job_config.h"
+
+#include <gmock/gmock.h>
+#include <google/protobuf/text_format.h>
+#include <gtest/gtest.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace cleave {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+template <typename Message>
+Message Parse(const std::string& text) {
+  Message message;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
+  return message;
+}
+
+v1::JobConfig Complete(const std::string& text) {
+  return CompleteJobConfig(Parse<v1::JobConfig>(text)).value();
+}
+
+v1::Dataset WithTrainingVertices(int64_t count) {
+  return Parse<v1::Dataset>(
+      "vertex_types {feature_width: 1 splits {train: " + std::to_string(count) + "}}");
+}
+
+void ExpectBadInput(const absl::Status& status, const std::string& text) {
+  EXPECT_TRUE(absl::IsInvalidArgument(status)) << text;
+  EXPECT_THAT(status.message(), HasSubstr(text));
+}
+
+TEST(CompleteJobConfig, FillsInTheDocumentedDefaults) {
+  const auto expected = Parse<v1::JobConfig>(R"(
+      task: "node_classification"
+      model {type: "sage" layers: 3 hidden: 256 dropout: 0.5}
+      sampler {type: "neighbor" fanouts: [15, 10, 5]}
+      train {epochs: 10 batch_size: 1024 lr: 0.003 weight_decay: 0 seed: 0}
+      eval {every: 1}
+      parallel {workers: 1 mode: "split" partitioner: "metis"})");
+  EXPECT_EQ(Complete("").DebugString(), expected.DebugString());
+  EXPECT_THAT(Complete("model {layers: 2}").sampler().fanouts(), ElementsAre(10, 10));
+  EXPECT_EQ(Complete("model {type: 'gat'}").model().heads(), 1);
+}
+
+TEST(CompleteJobConfig, KeepsAnExplicitZero) {
+  const v1::JobConfig config =
+      Complete("model {dropout: 0} train {epochs: 0 lr: 0} eval {every: 0}");
+  EXPECT_EQ(config.model().dropout(), 0);
+  EXPECT_EQ(config.train().epochs(), 0);
+  EXPECT_EQ(config.train().lr(), 0);
+  EXPECT_EQ(config.eval().every(), 0);
+}
+
+TEST(CompleteJobConfig, ChangesNothingTheSecondTime) {
+  for (const char* text :
+       {"", "dataset {name: 'a' version: 2}",
+        "model {type: 'gat' layers: 16 hidden: 16384 heads: 64}",
+        "sampler {fanouts: [-1, 0, 1024]}", "train {max_steps: 0 patience: 2 seed: -1}",
+        "parallel {workers: 1024 mode: 'data'}",
+        "parallel {workers: 4 mode: 'data' replicas: 2}"}) {
+    const v1::JobConfig once = Complete(text);
+    EXPECT_EQ(CompleteJobConfig(once).value().DebugString(), once.DebugString());
+  }
+}
+
+TEST(CompleteJobConfig, NamesTheBadKey) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"task: 'guess'", "task is 'guess'"},
+      {"model {type: ''}", "model.type"},
+      {"model {layers: 0}", "model.layers"},
+      {"model {layers: 17}", "model.layers"},
+      {"model {hidden: 0}", "model.hidden"},
+      {"model {hidden: 16385}", "model.hidden"},
+      {"model {dropout: 1}", "model.dropout"},
+      {"model {dropout: -0.1}", "model.dropout"},
+      {"model {dropout: nan}", "model.dropout"},
+      {"model {heads: 4}", "model.heads"},
+      {"model {type: 'gat' heads: 0}", "model.heads"},
+      {"model {type: 'gat' heads: 3}", "divide model.hidden"},
+      {"model {type: 'gat' heads: 128}", "model.heads"},
+      {"sampler {type: 'walk'}", "sampler.type"},
+      {"sampler {fanouts: [5, 5]}", "sampler.fanouts has 2 entries"},
+      {"sampler {fanouts: [5, -2, 5]}", "sampler.fanouts has -2"},
+      {"sampler {fanouts: [5, 5, 1025]}", "sampler.fanouts has 1025"},
+      {"train {epochs: -1}", "train.epochs"},
+      {"train {batch_size: 0}", "train.batch_size"},
+      {"train {lr: -1}", "train.lr"},
+      {"train {lr: 1e39}", "train.lr"},
+      {"train {weight_decay: nan}", "train.weight_decay"},
+      {"train {max_steps: -1}", "train.max_steps"},
+      {"train {patience: -1}", "train.patience"},
+      {"train {patience: 1} eval {every: 0}", "train.patience"},
+      {"eval {every: -1}", "eval.every"},
+      {"parallel {workers: 0}", "parallel.workers"},
+      {"parallel {workers: 1025}", "parallel.workers"},
+      {"parallel {mode: 'both'}", "parallel.mode"},
+      {"parallel {replicas: 0}", "parallel.replicas"},
+      {"parallel {workers: 4 replicas: 3}", "parallel.replicas"},
+      {"parallel {partitioner: 'best'}", "parallel.partitioner"},
+  };
+  for (const auto& [text, key] : cases) {
+    SCOPED_TRACE(text);
+    ExpectBadInput(CompleteJobConfig(Parse<v1::JobConfig>(text)).status(), key);
+  }
+}
+
+TEST(CheckTrainable, SaysWhatIsMissing) {
+  EXPECT_TRUE(CheckTrainable(WithTrainingVertices(1)).ok());
+  ExpectBadInput(CheckTrainable(WithTrainingVertices(0)), "no training vertices");
+  ExpectBadInput(CheckTrainable({}), "0 vertex types");
+  ExpectBadInput(CheckTrainable(Parse<v1::Dataset>("vertex_types {} vertex_types {}")),
+                 "2 vertex types");
+  ExpectBadInput(CheckTrainable(Parse<v1::Dataset>("vertex_types {splits {train: 1}}")),
+                 "no features");
+}
+
+TEST(PartCount, IsTheSizeOfAReplica) {
+  EXPECT_EQ(PartCount(Complete("parallel {workers: 6}")), 6);
+  EXPECT_EQ(PartCount(Complete("parallel {workers: 6 mode: 'data'}")), 1);
+  EXPECT_EQ(PartCount(Complete("parallel {workers: 6 mode: 'data' replicas: 2}")), 3);
+}
+
+TEST(TotalSteps, CountsAShortLastBatchAndStopsAtMaxSteps) {
+  EXPECT_EQ(StepsPerEpoch(Complete(""), WithTrainingVertices(4096)), 4);
+  const v1::Dataset dataset = WithTrainingVertices(4097);
+  EXPECT_EQ(TotalSteps(Complete(""), dataset), 50);
+  EXPECT_EQ(TotalSteps(Complete("train {max_steps: 7}"), dataset), 7);
+  EXPECT_EQ(TotalSteps(Complete("train {max_steps: 0}"), dataset), 0);
+  EXPECT_EQ(TotalSteps(Complete("train {max_steps: 51}"), dataset), 50);
+  EXPECT_EQ(TotalSteps(Complete("train {batch_size: 9223372036854775807}"), dataset), 10);
+}
+
+}  // namespace
+}  // namespace cleave

@@ -1,0 +1,154 @@
+// What an attempt's daemons are told, how they meet, and who is blamed.
+
+#include <atomic>
+#include <future>
+#include <limits>
+
+#include "server/attempt_monitor.h"
+#include "server/attempt_plan.h"
+#include "server/rendezvous.h"
+#include "tests/server/fixtures.h"
+
+namespace cleave {
+namespace {
+
+using absl::StatusCode;
+using std::chrono::milliseconds;
+using ::testing::ElementsAre;
+
+constexpr std::chrono::hours kLongerThanAnyTest{1};
+
+v1::Daemon Worker(int rank) { return MakeDaemon(v1::ROLE_WORKER, std::to_string(rank)); }
+
+TEST(AttemptPlan, UsesNcclOnlyIfEveryWorkerHasItsOwnGpu) {
+  const auto use_nccl = [](const std::vector<std::string>& gpus) {
+    AttemptPlan plan;
+    for (const std::string& gpu : gpus) plan.workers.emplace_back().set_gpu_uuid(gpu);
+    return plan.SharedAssignment({}).use_nccl();
+  };
+  EXPECT_TRUE(use_nccl({"a", "b", "c"}));
+  EXPECT_FALSE(use_nccl({"a", "b", "a"}));
+  EXPECT_FALSE(use_nccl({"a", ""}));
+  EXPECT_FALSE(use_nccl({""}));
+}
+
+TEST(AttemptPlan, NamesTheLayoutOfOneReplicaAndEverySampler) {
+  AttemptPlan plan;
+  plan.config.mutable_dataset()->set_version(3);
+  plan.config.mutable_parallel()->set_workers(6);
+  plan.config.mutable_parallel()->set_replicas(2);
+  plan.config.mutable_parallel()->set_partitioner("hash");
+  plan.store = MakeDaemon(v1::ROLE_STORE);
+  for (int rank = 0; rank < 6; ++rank) {
+    plan.samplers.push_back(MakeDaemon(v1::ROLE_SAMPLER, std::to_string(rank)));
+  }
+  const v1::Assignment assignment = plan.SharedAssignment({});
+  EXPECT_EQ(assignment.layout().parts(), 3);
+  EXPECT_EQ(assignment.layout().method(), "hash");
+  EXPECT_EQ(assignment.layout().dataset().version(), 3);
+  EXPECT_EQ(assignment.store().address(), "store:1");
+  ASSERT_EQ(assignment.samplers_size(), 6);
+  EXPECT_EQ(assignment.samplers(4).name(), "sampler-4");
+}
+
+TEST(AttemptMonitor, CountsEachSuccessOnce) {
+  AttemptMonitor monitor;
+  for (int rank = 0; rank < 3; ++rank) monitor.Report(Worker(rank), absl::OkStatus());
+  EXPECT_TRUE(monitor.Await(2).ok());
+  auto waiting = std::async(std::launch::async, [&] { return monitor.Await(2); });
+  monitor.Stop(absl::CancelledError("enough"));
+  EXPECT_EQ(waiting.get(), absl::CancelledError("enough"));
+}
+
+TEST(AttemptMonitor, TheFirstErrorThatIsNotAbortedIsTheCause) {
+  AttemptMonitor monitor(kLongerThanAnyTest);
+  monitor.Report(Worker(0), absl::AbortedError("a peer went away"));
+  auto waiting = std::async(std::launch::async, [&] { return monitor.Await(0); });
+  monitor.Report(Worker(1), absl::UnavailableError("Socket closed"));
+  monitor.Report(Worker(2), absl::InternalError("a later error"));
+  monitor.Report(Worker(3), absl::UnavailableError("Socket closed"));
+  EXPECT_EQ(waiting.get().message(), "worker-1 (worker-1:1) is unavailable: Socket closed");
+  EXPECT_THAT(monitor.Unreachable(), ElementsAre("worker-1", "worker-3"));
+}
+
+TEST(AttemptMonitor, ALostLeaseDisplacesAborted) {
+  AttemptMonitor monitor(kLongerThanAnyTest);
+  monitor.Report(Worker(0), absl::AbortedError("a peer went away"));
+  monitor.Stop(absl::CancelledError("store shut down"));
+  EXPECT_EQ(monitor.Await(1).message(), "store shut down");
+}
+
+TEST(AttemptMonitor, TheFirstAbortedStandsIfNothingElseComes) {
+  AttemptMonitor monitor(milliseconds(20));
+  monitor.Report(Worker(0), absl::OkStatus());
+  monitor.Report(Worker(1), absl::AbortedError("first"));
+  monitor.Report(Worker(2), absl::AbortedError("second"));
+  EXPECT_EQ(monitor.Await(1), absl::AbortedError("worker-1: first"));
+  monitor.Report(Worker(3), absl::CancelledError("by the coordinator itself"));
+  EXPECT_EQ(monitor.Await(1), absl::AbortedError("worker-1: first"));
+}
+
+class RendezvousTest : public ::testing::Test {
+ protected:
+  RendezvousTest() {
+    attempt.set_job_id("job-a");
+    attempt.set_number(1);
+    keys.Open(attempt);
+  }
+
+  // Returns once the call is waiting.
+  auto StartWaiting(const std::string& key) {
+    const auto polled = std::make_shared<std::atomic<bool>>(false);
+    auto result = std::async(std::launch::async, [this, key, polled] {
+      return keys.Get(attempt, key, milliseconds::max(), [&] {
+        polled->store(true);
+        polled->notify_all();
+        return false;
+      });
+    });
+    polled->wait(false);
+    return result;
+  }
+
+  Rendezvous keys;
+  v1::Attempt attempt;
+};
+
+TEST_F(RendezvousTest, GetWaitsForAKey) {
+  EXPECT_EQ(keys.Get(attempt, "k", milliseconds(0), Never).value(), std::nullopt);
+  EXPECT_EQ(keys.Get(attempt, "k", milliseconds::min(), Never).value(), std::nullopt);
+  EXPECT_EQ(keys.Get(attempt, "k", kLongerThanAnyTest, Always).value(), std::nullopt);
+  auto waiting = StartWaiting("k");
+  const std::string bytes("\0\xff", 2);
+  ASSERT_TRUE(keys.Set(attempt, "k", bytes).ok());
+  EXPECT_EQ(waiting.get().value(), bytes);
+  ASSERT_TRUE(keys.Set(attempt, "k", "").ok());
+  EXPECT_EQ(keys.Get(attempt, "k", milliseconds(0), Never).value(), "");
+}
+
+TEST_F(RendezvousTest, AddsToDecimalNumbersOnly) {
+  EXPECT_EQ(keys.Add(attempt, "n", 5).value(), 5);
+  EXPECT_EQ(keys.Add(attempt, "n", -2).value(), 3);
+  ExpectError(keys.Add(attempt, "n", std::numeric_limits<int64_t>::max()).status(),
+              StatusCode::kInvalidArgument, "holds '3'");
+  EXPECT_EQ(keys.Get(attempt, "n", milliseconds(0), Never).value(), "3");
+  ASSERT_TRUE(keys.Set(attempt, "n", "text").ok());
+  ExpectError(keys.Add(attempt, "n", 1).status(), StatusCode::kInvalidArgument, "holds 'text'");
+}
+
+TEST_F(RendezvousTest, KeysBelongToOneRunningAttempt) {
+  ASSERT_TRUE(keys.Set(attempt, "k", "v").ok());
+  v1::Attempt next = attempt;
+  next.set_number(2);
+  ExpectError(keys.Set(next, "k", "v"), StatusCode::kAborted, "attempt 2 of job-a");
+  keys.Open(next);
+  EXPECT_EQ(keys.Get(next, "k", milliseconds(0), Never).value(), std::nullopt);
+
+  auto waiting = StartWaiting("unset");
+  keys.Close(attempt);
+  EXPECT_TRUE(absl::IsAborted(waiting.get().status()));
+  EXPECT_TRUE(absl::IsAborted(keys.Add(attempt, "n", 1).status()));
+}
+
+}  // namespace
+}  // namespace cleave

@@ -1,0 +1,184 @@
+// The state machine, the job database, and the table over both.
+
+#include <rocksdb/db.h>
+
+#include <map>
+#include <random>
+#include <set>
+
+#include "server/job_state.h"
+#include "server/job_store.h"
+#include "server/job_table.h"
+#include "tests/server/fixtures.h"
+
+namespace cleave {
+namespace {
+
+using absl::StatusCode;
+using ::testing::ElementsAre;
+using ::testing::UnorderedElementsAreArray;
+
+v1::Job JobIn(v1::JobState state) {
+  v1::Job job;
+  job.set_id("job-a");
+  job.set_state(state);
+  return job;
+}
+
+TEST(JobState, HasExactlyTheDocumentedArrows) {
+  // After start, succeed, fail and cancel; "-" is a refusal.
+  const std::map<v1::JobState, std::vector<std::string>> expected = {
+      {v1::JOB_STATE_QUEUED, {"running", "-", "failed", "cancelled"}},
+      {v1::JOB_STATE_RUNNING, {"-", "succeeded", "failed", "cancelled"}},
+      {v1::JOB_STATE_SUCCEEDED, {"-", "-", "-", "-"}},
+      {v1::JOB_STATE_FAILED, {"-", "-", "-", "-"}},
+      {v1::JOB_STATE_CANCELLED, {"-", "-", "-", "cancelled"}},
+  };
+  for (const auto& [state, outcomes] : expected) {
+    std::vector<std::string> actual;
+    for (const JobEvent event :
+         {JobEvent::kStart, JobEvent::kSucceed, JobEvent::kFail, JobEvent::kCancel}) {
+      const auto job = Advance(JobIn(state), event, 1);
+      actual.push_back(job.ok() ? StateName(job->state()) : "-");
+      if (!job.ok()) ExpectError(job.status(), StatusCode::kFailedPrecondition, StateName(state));
+    }
+    EXPECT_EQ(actual, outcomes) << StateName(state);
+  }
+}
+
+TEST(JobState, StampsEachTimeOnce) {
+  v1::Job job = Advance(JobIn(v1::JOB_STATE_QUEUED), JobEvent::kStart, 10).value();
+  EXPECT_EQ(job.finished_unix_ms(), 0);
+  job = Advance(job, JobEvent::kCancel, 20).value();
+  job = Advance(job, JobEvent::kCancel, 30).value();
+  EXPECT_EQ(job.started_unix_ms(), 10);
+  EXPECT_EQ(job.finished_unix_ms(), 20);
+  EXPECT_EQ(job.activity(), "");
+}
+
+TEST(JobState, DropsACharacterThatWasCutInTwo) {
+  const auto job =
+      Advance(JobIn(v1::JOB_STATE_RUNNING), JobEvent::kFail, 1, "caf\xc3\xa9 \xe2\x82");
+  EXPECT_EQ(job.value().error(), "caf\xc3\xa9 ");
+}
+
+TEST(JobStore, RefusesOtherFormatsAndASecondOwner) {
+  const TemporaryFolder folder;
+  const auto tamper = [&](const auto& change) {
+    std::unique_ptr<rocksdb::DB> db;
+    ASSERT_TRUE(rocksdb::DB::Open(rocksdb::Options(), folder.path(), &db).ok());
+    ASSERT_TRUE(change(*db).ok());
+  };
+  {
+    const auto store = JobStore::Open(folder.path()).value();
+    ASSERT_TRUE(store->Put(0, JobIn(v1::JOB_STATE_QUEUED)).ok());
+    ExpectError(JobStore::Open(folder.path()).status(), StatusCode::kInternal, folder.path());
+  }
+  tamper([](rocksdb::DB& db) { return db.Put({}, "format", "2"); });
+  ExpectError(JobStore::Open(folder.path()).status(), StatusCode::kFailedPrecondition,
+              "format '2'");
+  tamper([](rocksdb::DB& db) { return db.Delete({}, "format"); });
+  ExpectError(JobStore::Open(folder.path()).status(), StatusCode::kFailedPrecondition,
+              "not a job database");
+}
+
+class JobTableTest : public ::testing::Test {
+ protected:
+  JobTableTest() { Reopen(); }
+
+  void Reopen() {
+    table.reset();
+    store.reset();
+    store = JobStore::Open(folder.path()).value();
+    table = JobTable::Open(*store).value();
+  }
+
+  TemporaryFolder folder;
+  std::unique_ptr<JobStore> store;
+  std::unique_ptr<JobTable> table;
+};
+
+TEST_F(JobTableTest, MatchesAModelAcrossReopens) {
+  using Listing = std::vector<std::pair<std::string, std::string>>;
+  Listing model;
+  std::set<std::string> leftovers;
+  std::mt19937 random(1);
+  for (int step = 0; step < 300; ++step) {
+    if (step % 6 == 0) model.emplace_back(table->Add({}, step).value().id(), "queued");
+    auto& [id, state] = model[model.size() - 1 - random() % std::min<size_t>(model.size(), 4)];
+    const bool live = state == "queued" || state == "running";
+    const auto choice = random() % 16;
+    if (choice < 6) {
+      ASSERT_EQ(table->Apply(id, JobEvent::kStart).ok(), state == "queued");
+      if (state == "queued") {
+        state = "running";
+        leftovers.insert(id);
+      }
+    } else if (choice < 11) {
+      ASSERT_EQ(table->Apply(id, JobEvent::kSucceed).ok(), state == "running");
+      if (state == "running") {
+        state = "succeeded";
+        leftovers.erase(id);
+      }
+    } else if (choice == 11) {
+      ASSERT_EQ(table->Apply(id, JobEvent::kCancel).ok(), live || state == "cancelled");
+      if (live) state = "cancelled";
+    } else if (choice == 12) {
+      table->Fail(id, "broken");
+      if (live) state = "failed";
+    } else if (choice < 15) {
+      ASSERT_TRUE(store->ForgetLeftovers(id).ok());
+      leftovers.erase(id);
+    } else {
+      Reopen();
+      for (auto& job : model) job.second = job.second == "running" ? "failed" : job.second;
+    }
+    Listing actual;
+    for (const v1::Job& job : table->List()) actual.emplace_back(job.id(), StateName(job.state()));
+    ASSERT_EQ(actual, model) << step;
+    ASSERT_THAT(store->LoadLeftovers().value(), UnorderedElementsAreArray(leftovers)) << step;
+  }
+}
+
+TEST_F(JobTableTest, SaysWhyARestartFailedAJob) {
+  const std::string id = table->Add({}, 7).value().id();
+  ASSERT_TRUE(table->Apply(id, JobEvent::kStart).ok());
+  Reopen();
+  EXPECT_EQ(table->Get(id).value().error(), "the coordinator stopped while the job was running");
+  EXPECT_EQ(table->Get(id).value().progress().total_steps(), 7);
+}
+
+TEST_F(JobTableTest, ASlowWatcherSkipsUpdatesButGetsTheLast) {
+  const std::string id = table->Add({}, 9).value().id();
+  std::vector<std::string> seen;
+  const absl::Status status = table->Watch(id, Never, [&](const v1::Job& job) {
+    seen.push_back(StateName(job.state()) + " " + std::to_string(job.progress().step()));
+    if (seen.size() > 1) return true;
+    EXPECT_TRUE(table->Apply(id, JobEvent::kStart).ok());
+    v1::Progress progress;
+    for (int step = 1; step <= 9; ++step) {
+      progress.set_step(step);
+      table->Report(id, "training", &progress);
+    }
+    EXPECT_TRUE(table->Apply(id, JobEvent::kSucceed).ok());
+    table->Report(id, "too late", &v1::Progress::default_instance());
+    return true;
+  });
+  EXPECT_TRUE(status.ok());
+  EXPECT_THAT(seen, ElementsAre("queued 0", "succeeded 9"));
+}
+
+TEST_F(JobTableTest, AWatchEndsWhenItsCallerGoes) {
+  const std::string id = table->Add({}, 1).value().id();
+  EXPECT_TRUE(absl::IsCancelled(table->Watch(id, Always, [](const v1::Job&) { return true; })));
+  EXPECT_TRUE(absl::IsCancelled(table->Watch(id, Never, [](const v1::Job&) { return false; })));
+}
+
+TEST_F(JobTableTest, AnUnknownIdIsNotFound) {
+  ExpectError(table->Get("nope").status(), StatusCode::kNotFound, "'nope'");
+  ExpectError(table->Apply("nope", JobEvent::kCancel).status(), StatusCode::kNotFound, "'nope'");
+  ExpectError(table->Watch("nope", Never, nullptr), StatusCode::kNotFound, "'nope'");
+}
+
+}  // namespace
+}  // namespace cleave
