@@ -1,0 +1,262 @@
+#include "client/files/job_file.h"
+
+#include <array>
+#include <charconv>
+#include <set>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "client/files/text.h"
+#include "client/files/yaml_file.h"
+#include "common/job/job_config.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+namespace {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+std::vector<std::string> KeysOf(const Descriptor& section) {
+  std::vector<std::string> keys;
+  keys.reserve(section.field_count());
+  for (int i = 0; i < section.field_count(); ++i) keys.emplace_back(section.field(i)->name());
+  return keys;
+}
+
+bool IsDataset(const FieldDescriptor& field) {
+  return field.message_type() == v1::DatasetRef::descriptor();
+}
+
+bool IsSection(const FieldDescriptor& field) {
+  return field.message_type() != nullptr && !IsDataset(field);
+}
+
+// Refuses a key that `section` lacks but another section has.
+absl::Status CheckPlacement(const Descriptor& section, std::string_view prefix,
+                            std::string_view key) {
+  if (section.FindFieldByName(key) != nullptr) return absl::OkStatus();
+  const std::string_view leaf = key.substr(key.rfind('.') + 1);
+  const Descriptor& job = *v1::JobConfig::descriptor();
+  for (int i = 0; i < job.field_count(); ++i) {
+    const FieldDescriptor& home = *job.field(i);
+    if (!IsSection(home) || home.message_type()->FindFieldByName(leaf) == nullptr) continue;
+    return BadInput("unknown key ", Quoted(absl::StrCat(prefix, key)), "; did you mean '",
+                    home.name(), ".", leaf, "'? In a file that is ", home.name(), ": {", leaf,
+                    ": ...}");
+  }
+  return absl::OkStatus();
+}
+
+// Sets a singular field, or appends to a repeated one.
+absl::Status PutScalar(Message& section, const FieldDescriptor* field, std::string_view key,
+                       const YAML::Node& value) {
+  const google::protobuf::Reflection& fields = *section.GetReflection();
+  const auto must_be = [&](std::string_view what) {
+    return BadInput(key, field->is_repeated() ? " has " : " is ", Describe(value), "; it must be ",
+                    what);
+  };
+  if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
+    if (!value.IsScalar()) return must_be("a word");
+    fields.SetString(&section, field, value.Scalar());
+    return absl::OkStatus();
+  }
+  if (field->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
+    double number = 0;
+    if (!absl::SimpleAtod(value.Scalar(), &number)) return must_be("a number, such as 0.01");
+    fields.SetDouble(&section, field, number);
+    return absl::OkStatus();
+  }
+  const std::optional<int64_t> number = ParseWholeNumber(value.Scalar());
+  if (!number) return must_be("a whole number");
+  if (field->cpp_type() == FieldDescriptor::CPPTYPE_INT64) {
+    fields.SetInt64(&section, field, *number);
+  } else if (!std::in_range<int32_t>(*number)) {
+    return must_be("a whole number that fits in 32 bits");
+  } else if (field->is_repeated()) {
+    fields.AddInt32(&section, field, static_cast<int32_t>(*number));
+  } else {
+    fields.SetInt32(&section, field, static_cast<int32_t>(*number));
+  }
+  return absl::OkStatus();
+}
+
+// Gathers a file's keys, and then the overrides, into a job.
+class JobBuilder {
+ public:
+  absl::Status ReadFile(const std::filesystem::path& path) {
+    CLEAVE_ASSIGN_OR_RETURN(const std::string text, ReadYamlText(path));
+    CLEAVE_ASSIGN_OR_RETURN(const YAML::Node root, ParseYaml(text));
+    job_.base = path.has_parent_path() ? path.parent_path() : ".";
+    if (root.IsNull()) return absl::OkStatus();
+    if (!root.IsMap()) {
+      return BadInput("is ", Describe(root), "; a job is a map of keys, such as 'dataset: PATH'");
+    }
+    return SetAll(job_.config, "", root);
+  }
+
+  absl::Status Override(std::string_view assignment) {
+    const size_t equals = assignment.find('=');
+    if (equals == std::string_view::npos) return BadInput("it must be KEY=VALUE");
+    const std::string key(absl::StripAsciiWhitespace(assignment.substr(0, equals)));
+    const std::string text(absl::StripAsciiWhitespace(assignment.substr(equals + 1)));
+    if (text.empty()) return BadInput("the value is empty; null restores the default");
+
+    Message* section = &job_.config;
+    const FieldDescriptor* field = nullptr;
+    std::string prefix;
+    for (const std::string_view name : absl::StrSplit(key, '.')) {
+      if (field != nullptr) {
+        if (!IsSection(*field)) return BadInput(prefix, field->name(), " has no keys under it");
+        section = section->GetReflection()->MutableMessage(section, field);
+        absl::StrAppend(&prefix, field->name(), ".");
+      }
+      const Descriptor& keys = *section->GetDescriptor();
+      CLEAVE_RETURN_IF_ERROR(CheckPlacement(keys, prefix, name));
+      field = keys.FindFieldByName(name);
+      if (field == nullptr) return UnknownKey(name, KeysOf(keys), prefix);
+    }
+    if (IsDataset(*field)) {
+      job_.base = ".";
+      // A path may hold " #" or ": ", which YAML would take for syntax.
+      if (text[0] != '"' && text[0] != '\'') return Set(*section, field, key, YAML::Node(text));
+    }
+    CLEAVE_ASSIGN_OR_RETURN(const YAML::Node value, ParseYaml(text));
+    return Set(*section, field, key, value);
+  }
+
+  absl::StatusOr<JobFile> Finish() {
+    if (job_.dataset.empty()) {
+      return BadInput("key 'dataset' is missing; give a dataset's folder or its name");
+    }
+    CLEAVE_ASSIGN_OR_RETURN(job_.config, CompleteJobConfig(job_.config));
+    if (!empty_lists_.empty()) {
+      return BadInput(*empty_lists_.begin(), " has 0 entries but model.layers is ",
+                      job_.config.model().layers(), "; give one for each layer");
+    }
+    return job_;
+  }
+
+ private:
+  absl::Status SetAll(Message& section, const std::string& prefix, const YAML::Node& map) {
+    const Descriptor& keys = *section.GetDescriptor();
+    for (const auto& entry : map) {
+      CLEAVE_RETURN_IF_ERROR(CheckPlacement(keys, prefix, entry.first.Scalar()));
+    }
+    CLEAVE_RETURN_IF_ERROR(CheckKeys(map, KeysOf(keys), prefix));
+    for (const auto& entry : map) {
+      const std::string& name = entry.first.Scalar();
+      CLEAVE_RETURN_IF_ERROR(Set(section, keys.FindFieldByName(name), prefix + name, entry.second));
+    }
+    return absl::OkStatus();
+  }
+
+  // Replaces whatever `key` held. A null value leaves it absent.
+  absl::Status Set(Message& section, const FieldDescriptor* field, const std::string& key,
+                   const YAML::Node& value) {
+    section.GetReflection()->ClearField(&section, field);
+    std::erase_if(empty_lists_, [&](const std::string& list) { return list.starts_with(key); });
+    if (value.IsNull()) return absl::OkStatus();
+    if (IsDataset(*field)) {
+      if (!value.IsScalar()) {
+        return BadInput(key, " is ", Describe(value), "; it must be a path or a name");
+      }
+      job_.dataset = value.Scalar();
+      return absl::OkStatus();
+    }
+    if (IsSection(*field)) {
+      if (!value.IsMap()) {
+        return BadInput(key, " is ", Describe(value), "; it must be a map with keys from: ",
+                        absl::StrJoin(KeysOf(*field->message_type()), ", "));
+      }
+      return SetAll(*section.GetReflection()->MutableMessage(&section, field), key + ".", value);
+    }
+    if (!field->is_repeated()) return PutScalar(section, field, key, value);
+    if (!value.IsSequence()) {
+      return BadInput(key, " is ", Describe(value), "; it must be a list, such as [15, 10, 5]");
+    }
+    if (value.size() == 0) empty_lists_.insert(key);
+    for (const auto& item : value) CLEAVE_RETURN_IF_ERROR(PutScalar(section, field, key, item));
+    return absl::OkStatus();
+  }
+
+  JobFile job_;
+  // Protobuf cannot tell these from absent lists.
+  std::set<std::string> empty_lists_;
+};
+
+// The fewest digits that read back as `value`. YAML 1.1 readers take "5e-04" for a string, so a
+// small exponent is written out and a large one follows a point.
+std::string ShortestForm(double value) {
+  std::array<char, 32> buffer{};
+  char* const begin = buffer.data();
+  constexpr int kLongestFixed = 20;
+  const auto fixed = std::to_chars(begin, begin + kLongestFixed, value, std::chars_format::fixed);
+  if (fixed.ec == std::errc()) return {begin, fixed.ptr};
+  std::string text(begin, std::to_chars(begin, begin + buffer.size(), value).ptr);
+  const size_t exponent = text.find('e');
+  if (exponent != std::string::npos && !absl::StrContains(text, '.')) text.insert(exponent, ".0");
+  return text;
+}
+
+void EmitKeys(const Message& section, YAML::Emitter& out) {
+  const google::protobuf::Reflection& values = *section.GetReflection();
+  std::vector<const FieldDescriptor*> present;
+  values.ListFields(section, &present);
+  for (const FieldDescriptor* field : present) {
+    if (IsDataset(*field)) continue;
+    out << YAML::Key << std::string(field->name()) << YAML::Value;
+    if (IsSection(*field)) {
+      out << YAML::BeginMap;
+      EmitKeys(values.GetMessage(section, field), out);
+      out << YAML::EndMap;
+    } else if (field->is_repeated()) {
+      out << YAML::Flow << YAML::BeginSeq;
+      for (int i = 0; i < values.FieldSize(section, field); ++i) {
+        out << absl::StrCat(values.GetRepeatedInt32(section, field, i));
+      }
+      out << YAML::EndSeq;
+    } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
+      out << values.GetString(section, field);
+    } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
+      out << ShortestForm(values.GetDouble(section, field));
+    } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_INT64) {
+      out << absl::StrCat(values.GetInt64(section, field));
+    } else {
+      out << absl::StrCat(values.GetInt32(section, field));
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<JobFile> ReadJobFile(const std::filesystem::path& path,
+                                    const std::vector<std::string>& overrides) {
+  const std::string name = Printable(path.string());
+  JobBuilder builder;
+  CLEAVE_RETURN_IF_ERROR(Annotate(builder.ReadFile(path), name));
+  for (const std::string& assignment : overrides) {
+    CLEAVE_RETURN_IF_ERROR(
+        Annotate(builder.Override(assignment), absl::StrCat("--set ", Printable(assignment))));
+  }
+  absl::StatusOr<JobFile> job = builder.Finish();
+  if (job.ok()) return job;
+  return BadInput(name,
+                  overrides.empty() ? ": " : " with --set: ", Printable(job.status().message()));
+}
+
+std::string JobToYaml(const v1::JobConfig& config, const std::string& dataset) {
+  YAML::Emitter out;
+  out << YAML::BeginMap << YAML::Key << "dataset" << YAML::Value << YAML::DoubleQuoted << dataset;
+  EmitKeys(config, out);
+  out << YAML::EndMap;
+  return absl::StrCat(out.c_str(), "\n");
+}
+
+}  // namespace cleave

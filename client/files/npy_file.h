@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace cleave {
+
+// A NumPy array of numbers with one or two dimensions, read some rows at a time.
+class NpyFile {
+ public:
+  static absl::StatusOr<NpyFile> Open(const std::filesystem::path& path);
+
+  // The file, as messages show it.
+  const std::string& name() const { return name_; }
+  int64_t rows() const { return rows_; }
+  int64_t width() const { return width_; }
+
+  // Replaces `values` with the next `count` rows, which must exist. Each value must be finite.
+  absl::Status Read(int64_t count, std::vector<float>& values);
+
+  // Converts `count` stored values, and writes them `stride` apart.
+  using Converter = void (*)(const char* stored, int64_t count, int64_t stride, float* values);
+
+ private:
+  absl::Status ReadHeader();
+  bool ReadRun(int64_t first, int64_t count, int64_t stride, float* values);
+
+  std::string name_;
+  std::ifstream file_;
+  int64_t data_offset_ = 0;
+  int64_t rows_ = 0;
+  int64_t width_ = 1;
+  int64_t rows_read_ = 0;
+  int64_t item_bytes_ = 0;
+  bool column_major_ = false;
+  Converter convert_ = nullptr;
+  std::string stored_;
+};
+
+}  // namespace cleave

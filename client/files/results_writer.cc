@@ -1,0 +1,219 @@
+#include "client/files/results_writer.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <span>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "arrow/array.h"
+#include "arrow/array/builder_binary.h"
+#include "arrow/array/builder_primitive.h"
+#include "arrow/io/file.h"
+#include "arrow/record_batch.h"
+#include "client/files/text.h"
+#include "common/rpc/bytes.h"
+#include "parquet/arrow/writer.h"
+#include "parquet/properties.h"
+
+namespace cleave {
+namespace {
+
+namespace fs = std::filesystem;
+
+using ArrayResult = arrow::Result<std::shared_ptr<arrow::Array>>;
+
+constexpr const char* kModel = "model.safetensors";
+constexpr const char* kPredictions = "predictions.parquet";
+constexpr const char* kJob = "job.yaml";
+constexpr const char* kReport = "report.json";
+
+// A row group is held in memory until it is full.
+constexpr int64_t kRowGroupLogits = int64_t{8} << 20;
+
+template <typename Value>
+arrow::Result<std::vector<Value>> Unpack(std::string_view bytes, int64_t count) {
+  std::vector<Value> values;
+  if (AppendBytes(bytes, values).ok() && std::ssize(values) == count) return values;
+  return arrow::Status::Invalid("the server sent ", bytes.size(), " bytes for ", count, " values");
+}
+
+ArrayResult IdArray(const v1::PredictionChunk& chunk) {
+  const v1::ValueColumn& ids = chunk.ids();
+  if (ids.kind() == v1::ValueColumn::KIND_INTEGER) {
+    ARROW_ASSIGN_OR_RAISE(auto integers, Unpack<int64_t>(ids.data(), chunk.rows()));
+    return std::make_shared<arrow::Int64Array>(chunk.rows(),
+                                               arrow::Buffer::FromVector(std::move(integers)));
+  }
+  ARROW_ASSIGN_OR_RAISE(auto offsets, Unpack<uint32_t>(ids.ends(), chunk.rows()));
+  offsets.insert(offsets.begin(), 0);
+  auto text = std::make_shared<arrow::StringArray>(chunk.rows(),
+                                                   arrow::Buffer::FromVector(std::move(offsets)),
+                                                   arrow::Buffer::FromString(ids.data()));
+  ARROW_RETURN_NOT_OK(text->ValidateFull());
+  return text;
+}
+
+// For each row, the class with the greatest logit; the first of equals.
+ArrayResult PredictionArray(const v1::VertexType& type, std::span<const float> logits) {
+  arrow::StringBuilder text;
+  arrow::Int64Builder integers;
+  for (; !logits.empty(); logits = logits.subspan(type.classes_size())) {
+    const std::span<const float> row = logits.first(type.classes_size());
+    const std::string& label =
+        type.classes(static_cast<int>(std::ranges::max_element(row) - row.begin()));
+    if (type.text_classes()) {
+      ARROW_RETURN_NOT_OK(text.Append(label));
+    } else if (int64_t integer = 0; absl::SimpleAtoi(label, &integer)) {
+      ARROW_RETURN_NOT_OK(integers.Append(integer));
+    } else {
+      return arrow::Status::Invalid("the server sent ", Quoted(label), " as an integer class");
+    }
+  }
+  return type.text_classes() ? text.Finish() : integers.Finish();
+}
+
+ArrayResult LogitsArray(std::vector<float> logits, int64_t rows, int classes) {
+  std::vector<int32_t> offsets(rows + 1);
+  for (int64_t row = 0; row <= rows; ++row) offsets[row] = static_cast<int32_t>(row * classes);
+  return std::make_shared<arrow::ListArray>(
+      arrow::list(arrow::float32()), rows, arrow::Buffer::FromVector(std::move(offsets)),
+      std::make_shared<arrow::FloatArray>(rows * classes,
+                                          arrow::Buffer::FromVector(std::move(logits))));
+}
+
+// Writes into a hidden folder beside the results, and moves the files out of it at the end.
+class StagedWriter : public ResultsWriter {
+ public:
+  explicit StagedWriter(fs::path folder) : folder_(std::move(folder)) {}
+
+  ~StagedWriter() override {
+    predictions_.reset();
+    std::error_code ignored;
+    if (!staging_.empty()) fs::remove_all(staging_, ignored);
+  }
+
+  absl::Status Add(const v1::DownloadResultsResponse& piece) override {
+    if (piece.has_dataset()) dataset_ = piece.dataset();
+    if (piece.has_model()) Attempt([&] { return Append(kModel, piece.model()); });
+    if (piece.has_report()) Attempt([&] { return Append(kReport, piece.report()); });
+    if (piece.has_predictions()) Attempt([&] { return AddPredictions(piece.predictions()); });
+    return status_;
+  }
+
+  absl::Status Finish(const std::string& job_yaml) override {
+    Attempt([&] { return Append(kJob, job_yaml); });
+    Attempt([&] { return Publish(); });
+    return status_;
+  }
+
+ private:
+  // Nothing is attempted after a failure, so a file with a gap is never published.
+  template <typename Step>
+  void Attempt(const Step& step) {
+    if (!status_.ok()) return;
+    if (const arrow::Status status = step(); !status.ok()) {
+      status_ = absl::InternalError(absl::StrCat("cannot save the results in ",
+                                                 Printable(folder_.string()), ": ",
+                                                 Printable(status.ToString())));
+    }
+  }
+
+  arrow::Result<std::shared_ptr<arrow::io::OutputStream>> Staged(const std::string& name) {
+    if (staging_.empty()) {
+      std::string path = (folder_ / ".partial-XXXXXX").string();
+      if (mkdtemp(path.data()) == nullptr) return arrow::Status::IOError(std::strerror(errno));
+      staging_ = path;
+    }
+    if (!files_.contains(name)) {
+      ARROW_ASSIGN_OR_RAISE(files_[name],
+                            arrow::io::FileOutputStream::Open((staging_ / name).string()));
+    }
+    return files_[name];
+  }
+
+  arrow::Status Append(const std::string& name, std::string_view bytes) {
+    ARROW_ASSIGN_OR_RAISE(const auto file, Staged(name));
+    return file->Write(bytes);
+  }
+
+  arrow::Status AddPredictions(const v1::PredictionChunk& chunk) {
+    if (dataset_.vertex_types().empty() || dataset_.vertex_types(0).classes().empty()) {
+      return arrow::Status::Invalid("the server sent predictions but no classes");
+    }
+    const v1::VertexType& type = dataset_.vertex_types(0);
+    const int classes = type.classes_size();
+    ARROW_ASSIGN_OR_RAISE(const auto ids, IdArray(chunk));
+    ARROW_ASSIGN_OR_RAISE(auto values, Unpack<float>(chunk.logits(), chunk.rows() * classes));
+    ARROW_ASSIGN_OR_RAISE(const auto labels, PredictionArray(type, values));
+    ARROW_ASSIGN_OR_RAISE(const auto logits, LogitsArray(std::move(values), chunk.rows(), classes));
+    const auto schema =
+        arrow::schema({arrow::field("id", ids->type()), arrow::field("prediction", labels->type()),
+                       arrow::field("logits", logits->type())});
+    if (predictions_ == nullptr) {
+      parquet::WriterProperties::Builder properties;
+      // Ids and logits do not repeat.
+      properties.disable_dictionary()->enable_dictionary("prediction");
+      properties.max_row_group_length(std::max<int64_t>(1, kRowGroupLogits / classes));
+      ARROW_ASSIGN_OR_RAISE(const auto file, Staged(kPredictions));
+      ARROW_ASSIGN_OR_RAISE(predictions_,
+                            parquet::arrow::FileWriter::Open(*schema, arrow::default_memory_pool(),
+                                                             file, properties.build()));
+    }
+    if (!schema->Equals(*predictions_->schema())) {
+      return arrow::Status::Invalid("the server sent both integer and text ids");
+    }
+    return predictions_->WriteRecordBatch(
+        *arrow::RecordBatch::Make(schema, chunk.rows(), {ids, labels, logits}));
+  }
+
+  arrow::Status Publish() {
+    for (const char* name : {kModel, kReport}) {
+      if (!files_.contains(name)) return arrow::Status::Invalid("the server sent no ", name);
+    }
+    if (predictions_ != nullptr) ARROW_RETURN_NOT_OK(predictions_->Close());
+    for (const auto& [name, file] : files_) ARROW_RETURN_NOT_OK(file->Close());
+    // The report goes first and comes back last, so it never stands beside another run's files.
+    std::error_code error;
+    fs::remove(folder_ / kReport, error);
+    for (const char* name : {kPredictions, kModel, kJob, kReport}) {
+      if (files_.contains(name)) {
+        fs::rename(staging_ / name, folder_ / name, error);
+      } else {
+        fs::remove(folder_ / name, error);
+      }
+      if (error) return arrow::Status::IOError(name, ": ", error.message());
+    }
+    fs::remove(staging_, error);
+    return arrow::Status::OK();
+  }
+
+  fs::path folder_;
+  fs::path staging_;
+  absl::Status status_;
+  v1::Dataset dataset_;
+  std::map<std::string, std::shared_ptr<arrow::io::OutputStream>> files_;
+  std::unique_ptr<parquet::arrow::FileWriter> predictions_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ResultsWriter>> ResultsWriter::Create(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (!error && access(folder.c_str(), W_OK | X_OK) != 0) error = {errno, std::generic_category()};
+  if (error) {
+    return BadInput("cannot save results in ", Printable(folder.string()), ": ", error.message());
+  }
+  return std::make_unique<StagedWriter>(folder);
+}
+
+}  // namespace cleave

@@ -1,0 +1,253 @@
+#include "client/files/row_run.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <span>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "cleave/v1/dataset.pb.h"
+#include "client/files/text.h"
+#include "common/rpc/bytes.h"
+
+namespace cleave {
+namespace {
+
+static_assert(v1::SPLIT_TRAIN == 1 && v1::SPLIT_VAL == 2 && v1::SPLIT_TEST == 3,
+              "ParseSplit returns these numbers");
+
+std::string WhyNotFinite(std::string_view text, bool decimal_comma) {
+  if (text.empty()) return "is empty; it must be a number";
+  if (ParseNumber(text, decimal_comma)) return Quoted(text) + " is not a finite float32";
+  if (!LooksLikeNumber(text)) return Quoted(text) + " is not a number";
+  return Quoted(text) +
+         " is not a plain number; write it as in -1234.5, with a decimal point and no thousands "
+         "separator or unit";
+}
+
+std::optional<float> ParseFinite(std::string_view text, bool decimal_comma) {
+  const std::optional<double> number = ParseNumber(text, decimal_comma);
+  if (!number || !std::isfinite(static_cast<float>(*number))) return std::nullopt;
+  return static_cast<float>(*number);
+}
+
+// Appends the items of "[1, 2]", or of "[1. 2.]" as NumPy prints it.
+absl::Status AppendList(std::string_view text, bool decimal_comma, std::vector<float>& numbers) {
+  text = absl::StripAsciiWhitespace(text);
+  if (text.size() >= 2 &&
+      ((text.front() == '[' && text.back() == ']') || (text.front() == '(' && text.back() == ')') ||
+       (text.front() == '{' && text.back() == '}'))) {
+    text = absl::StripAsciiWhitespace(text.substr(1, text.size() - 2));
+  } else if (decimal_comma && absl::StrContains(text, ',')) {
+    return BadInput(Quoted(text), " could be a number or a list; write [1.5] or [1, 5]");
+  }
+  const bool commas = absl::StrContains(text, ',');
+  const auto is_separator = [commas](char c) {
+    return commas ? c == ',' : c == ';' || absl::ascii_isspace(c);
+  };
+  for (int item = 1; !text.empty(); ++item) {
+    const size_t length = std::ranges::find_if(text, is_separator) - text.begin();
+    const std::string_view word = absl::StripTrailingAsciiWhitespace(text.substr(0, length));
+    const std::optional<float> number = ParseFinite(word, false);
+    if (!number) return BadInput("item ", item, " ", WhyNotFinite(word, false));
+    numbers.push_back(*number);
+    text = absl::StripLeadingAsciiWhitespace(text.substr(std::min(length + 1, text.size())));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AppendItems(const Cells& cells, size_t row, std::vector<float>& numbers) {
+  if (cells.IsNull(row)) return absl::OkStatus();
+  const std::span items(cells.items.data() + cells.Start(row), cells.ends[row] - cells.Start(row));
+  const auto bad = std::ranges::find_if(items, [](float item) { return !std::isfinite(item); });
+  if (bad != items.end()) {
+    return BadInput("item ", bad - items.begin() + 1, " is ", std::isnan(*bad) ? "null or " : "",
+                    *bad, "; it must be a finite float32");
+  }
+  numbers.insert(numbers.end(), items.begin(), items.end());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status RowRun::Integers(int column, std::vector<int64_t>& integers,
+                              std::string& missing) const {
+  const Cells& cells = batch_.columns[column];
+  const bool reals = table_.columns()[column].type == ColumnType::kReal;
+  if (!reals) integers.assign(cells.integers.begin() + begin_, cells.integers.begin() + end_);
+  if (!reals && cells.nulls.empty()) return absl::OkStatus();
+  integers.resize(rows());
+  missing.assign(rows(), 0);
+  for (size_t row = begin_; row < end_; ++row) {
+    // Pandas turns integers with gaps into doubles with NaNs.
+    if (cells.IsNull(row) || (reals && std::isnan(cells.reals[row]))) {
+      missing[row - begin_] = 1;
+      integers[row - begin_] = 0;
+    } else if (reals) {
+      const std::optional<int64_t> integer = ExactInteger(cells.reals[row]);
+      if (!integer) {
+        return BadCell(row, column,
+                       absl::StrCat(cells.reals[row], " is a floating-point number, and not an ",
+                                    "exact integer"));
+      }
+      integers[row - begin_] = *integer;
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RowRun::Values(int column, bool optional, v1::ValueColumn& values) const {
+  const Cells& cells = batch_.columns[column];
+  const ColumnType type = table_.columns()[column].type;
+  std::string missing;
+  if (table_.columns()[column].has_text()) {
+    values.set_kind(type == ColumnType::kText ? v1::ValueColumn::KIND_TEXT
+                                              : v1::ValueColumn::KIND_UNTYPED);
+    const uint32_t start = cells.Start(begin_);
+    std::vector<uint32_t> ends(rows());
+    missing.resize(rows());
+    for (size_t row = begin_; row < end_; ++row) {
+      ends[row - begin_] = cells.ends[row] - start;
+      missing[row - begin_] = static_cast<char>(cells.ends[row] == cells.Start(row));
+    }
+    values.set_data(std::string_view(cells.text).substr(start, cells.Start(end_) - start));
+    values.set_ends(AsBytes(ends));
+  } else if (type == ColumnType::kInteger || type == ColumnType::kReal) {
+    std::vector<int64_t> integers;
+    CLEAVE_RETURN_IF_ERROR(Integers(column, integers, missing));
+    values.set_kind(v1::ValueColumn::KIND_INTEGER);
+    values.set_data(AsBytes(integers));
+  } else {
+    return table_.BadType(column, "integers or text");
+  }
+  const size_t first_missing = missing.find('\1');
+  if (first_missing == std::string::npos) return absl::OkStatus();
+  if (!optional) return BadCell(begin_ + first_missing, column, "is empty");
+  values.set_missing(missing);
+  return absl::OkStatus();
+}
+
+absl::Status RowRun::Splits(int column, std::string& splits) const {
+  const Cells& cells = batch_.columns[column];
+  splits.assign(rows(), v1::SPLIT_UNSPECIFIED);
+  for (size_t row = begin_; row < end_; ++row) {
+    if (cells.IsNull(row)) continue;
+    if (!table_.columns()[column].has_text()) return table_.BadType(column, "train, val or test");
+    const std::optional<int> split = ParseSplit(cells.Text(row));
+    if (!split) {
+      return BadCell(row, column,
+                     Quoted(cells.Text(row)) + " is not a split; use train, val, test or nothing");
+    }
+    splits[row - begin_] = static_cast<char>(*split);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RowRun::Times(int column, std::string& times) const {
+  const Column& kind = table_.columns()[column];
+  std::vector<int64_t> integers;
+  if (kind.has_text()) {
+    for (size_t row = begin_; row < end_; ++row) {
+      const std::string_view text = batch_.columns[column].Text(row);
+      const std::optional<int64_t> time = ParseTime(text);
+      if (!time) {
+        return BadCell(row, column,
+                       Quoted(text) + " is not an integer or a time such as 2024-01-31T12:00:00");
+      }
+      integers.push_back(*time);
+    }
+  } else {
+    if (kind.type == ColumnType::kList) return table_.BadType(column, "integers or timestamps");
+    std::string missing;
+    CLEAVE_RETURN_IF_ERROR(Integers(column, integers, missing));
+    if (const size_t first = missing.find('\1'); first != std::string::npos) {
+      return BadCell(begin_ + first, column, "is empty");
+    }
+  }
+  times = AsBytes(integers);
+  return absl::OkStatus();
+}
+
+absl::Status RowRun::Numbers(int column, size_t stride, float* numbers) const {
+  const Cells& cells = batch_.columns[column];
+  const Column& kind = table_.columns()[column];
+  if (kind.type == ColumnType::kList) return table_.BadType(column, "one number in each row");
+  const bool decimal_comma = table_.decimal_comma();
+  for (size_t row = begin_; row < end_; ++row) {
+    float& number = numbers[(row - begin_) * stride];
+    if (cells.IsNull(row)) return BadCell(row, column, WhyNotFinite("", decimal_comma));
+    if (kind.has_text()) {
+      const std::optional<float> parsed = ParseFinite(cells.Text(row), decimal_comma);
+      if (!parsed) return BadCell(row, column, WhyNotFinite(cells.Text(row), decimal_comma));
+      number = *parsed;
+    } else if (kind.type == ColumnType::kReal) {
+      number = static_cast<float>(cells.reals[row]);
+      if (std::isfinite(number)) continue;
+      return BadCell(row, column, WhyNotFinite(absl::StrCat(cells.reals[row]), decimal_comma));
+    } else {
+      number = static_cast<float>(cells.integers[row]);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RowRun::Lists(int column, int64_t& width, std::vector<float>& numbers) const {
+  const Cells& cells = batch_.columns[column];
+  const bool text = table_.columns()[column].has_text();
+  numbers.clear();
+  for (size_t row = begin_; row < end_; ++row) {
+    const int64_t before = std::ssize(numbers);
+    const absl::Status status = text ? AppendList(cells.Text(row), table_.decimal_comma(), numbers)
+                                     : AppendItems(cells, row, numbers);
+    if (!status.ok()) return BadCell(row, column, status.message());
+    const int64_t count = std::ssize(numbers) - before;
+    if (count == 0) return BadCell(row, column, "is empty; it must be a list of numbers");
+    if (width == 0) width = count;
+    if (count != width) {
+      return BadCell(row, column,
+                     absl::StrCat("has ", count, count == 1 ? " value" : " values",
+                                  " but earlier rows have ", width));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ScanRuns(Table& table, std::vector<int> wanted, size_t extra_row_bytes,
+                      const std::function<absl::Status(const RowRun&)>& visit) {
+  std::erase(wanted, kNoColumn);
+  // What a row takes in a chunk: so much always, and so much for each byte or item of these.
+  size_t fixed_bytes = extra_row_bytes;
+  std::vector<std::pair<int, size_t>> varying;
+  for (const int column : wanted) {
+    const Column& kind = table.columns()[column];
+    fixed_bytes += kind.has_text() ? sizeof(uint32_t) : sizeof(int64_t);
+    if (kind.has_text()) varying.emplace_back(column, 1);
+    if (kind.type == ColumnType::kList) varying.emplace_back(column, sizeof(float));
+  }
+  return table.Scan(wanted, [&](const RowBatch& batch) {
+    const auto bytes_before = [&](size_t row) {
+      size_t bytes = row * fixed_bytes;
+      for (const auto& [column, size] : varying) bytes += batch.columns[column].Start(row) * size;
+      return bytes;
+    };
+    const std::vector<int64_t>& numbers = batch.row_numbers;
+    // Runs of equal size, so that no sliver is left at the end of each batch.
+    const size_t total = bytes_before(numbers.size());
+    const size_t target = total / ((total + kChunkBytes - 1) / kChunkBytes) + 1;
+    for (size_t begin = 0, end = 0; begin < numbers.size(); begin = end) {
+      const size_t full = bytes_before(begin) + target;
+      do {
+        ++end;
+      } while (end < numbers.size() && numbers[end] == numbers[end - 1] + 1 &&
+               bytes_before(end) < full);
+      if (bytes_before(end) - bytes_before(begin) > kMaxMessageBytes / 4) {
+        return BadInput(table.name(), ", row ", numbers[end - 1], ": is over 16 MiB, the limit");
+      }
+      CLEAVE_RETURN_IF_ERROR(visit(RowRun(table, batch, begin, end)));
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace cleave

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/files/table.h"
+
+namespace cleave {
+
+namespace v1 {
+class ValueColumn;
+}  // namespace v1
+
+// The rows of a batch that go into one chunk. Converts their columns to the protocol's arrays; an
+// error names the first bad cell.
+class RowRun {
+ public:
+  RowRun(const Table& table, const RowBatch& batch, size_t begin, size_t end)
+      : table_(table), batch_(batch), begin_(begin), end_(end) {}
+
+  int64_t rows() const { return static_cast<int64_t>(end_ - begin_); }
+  int64_t first_row() const { return batch_.row_numbers[begin_]; }
+
+  // Ids, labels or type names. Only an `optional` column may have empty cells.
+  absl::Status Values(int column, bool optional, v1::ValueColumn& values) const;
+  absl::Status Splits(int column, std::string& splits) const;
+  absl::Status Times(int column, std::string& times) const;
+  // Writes a finite number for each row, `stride` apart.
+  absl::Status Numbers(int column, size_t stride, float* numbers) const;
+  // Replaces `numbers` with each row's list of `width` finite numbers. A `width` of 0 is first set
+  // from the first row.
+  absl::Status Lists(int column, int64_t& width, std::vector<float>& numbers) const;
+
+ private:
+  absl::Status BadCell(size_t row, int column, std::string_view problem) const {
+    return table_.BadCell(batch_.row_numbers[row], column, problem);
+  }
+  // Sets `missing` to 1 for each row with no value, and its integer to 0.
+  absl::Status Integers(int column, std::vector<int64_t>& integers, std::string& missing) const;
+
+  const Table& table_;
+  const RowBatch& batch_;
+  size_t begin_;
+  size_t end_;
+};
+
+// Scans the `wanted` columns of `table` in runs of about one message. A run also ends where the
+// row numbers skip. `extra_row_bytes` is what each row will gain from elsewhere.
+absl::Status ScanRuns(Table& table, std::vector<int> wanted, size_t extra_row_bytes,
+                      const std::function<absl::Status(const RowRun&)>& visit);
+
+}  // namespace cleave

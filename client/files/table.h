@@ -1,0 +1,110 @@
+#pragma once
+
+// One file of rows and columns, whatever its format.
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace cleave {
+
+inline constexpr int kNoColumn = -1;
+
+// What a column holds, and so which members of its Cells are filled.
+enum class ColumnType {
+  kUntyped,  // `text` and `ends`: every column of a text file
+  kText,     // `text` and `ends`
+  kInteger,  // `integers`
+  kTime,     // `integers`, in seconds since 1970
+  kReal,     // `reals`
+  kList,     // `items` and `ends`; an item with no value is NaN
+  kOther,    // cannot be read
+};
+
+struct Column {
+  std::string name;
+  ColumnType type = ColumnType::kUntyped;
+  std::string type_name;  // As the file's format calls it.
+
+  bool has_text() const { return type == ColumnType::kUntyped || type == ColumnType::kText; }
+};
+
+// One column of a batch.
+struct Cells {
+  std::string text;
+  std::vector<float> items;
+  std::vector<uint32_t> ends;
+  std::vector<int64_t> integers;
+  std::vector<double> reals;
+  // Empty if no row is null. Null text is just empty text.
+  std::vector<uint8_t> nulls;
+
+  uint32_t Start(size_t row) const { return row == 0 ? 0 : ends[row - 1]; }
+  std::string_view Text(size_t row) const {
+    return {text.data() + Start(row), ends[row] - Start(row)};
+  }
+  bool IsNull(size_t row) const { return !nulls.empty() && nulls[row] != 0; }
+};
+
+// A few MiB of consecutive rows.
+struct RowBatch {
+  // For each row, its line in a text file or its position, from 1, in a Parquet file.
+  std::vector<int64_t> row_numbers;
+  // One for each column of the table. Those not asked for are empty.
+  std::vector<Cells> columns;
+};
+
+using BatchVisitor = std::function<absl::Status(const RowBatch&)>;
+
+class Table {
+ public:
+  // `column_names` are those of a text file with no header line.
+  static absl::StatusOr<std::unique_ptr<Table>> Open(const std::filesystem::path& path,
+                                                     const std::vector<std::string>& column_names);
+
+  virtual ~Table() = default;
+
+  // Reads the `wanted` columns of every row, once. Returns the visitor's first error unchanged.
+  virtual absl::Status Scan(const std::vector<int>& wanted, const BatchVisitor& visit) = 0;
+
+  // The file, as messages show it.
+  const std::string& name() const { return name_; }
+  const std::vector<Column>& columns() const { return columns_; }
+  // Whether "0,5" is a half, as in the files of spreadsheets that separate by semicolons.
+  bool decimal_comma() const { return decimal_comma_; }
+
+  // The column called `name`, in any case unless one matches exactly, or kNoColumn.
+  absl::StatusOr<int> Find(std::string_view name) const;
+  // As Find, but an absent column is an error that lists those present and ends with `advice`.
+  absl::StatusOr<int> Require(std::string_view name, std::string_view advice = "") const;
+
+  absl::Status BadCell(int64_t row_number, int column, std::string_view problem) const;
+  // Says that a column's type is not what is `needed`.
+  absl::Status BadType(int column, std::string_view needed) const;
+
+ protected:
+  explicit Table(std::string name) : name_(std::move(name)) {}
+
+  void AddColumn(Column column);
+  // `header_row` is 0 if the names did not come from a line of the file.
+  void SetTextLayout(int64_t header_row, bool decimal_comma) {
+    header_row_ = header_row;
+    decimal_comma_ = decimal_comma;
+  }
+
+ private:
+  std::string name_;
+  std::vector<Column> columns_;
+  std::multimap<std::string, int> by_lower_case_name_;
+  int64_t header_row_ = 0;
+  bool decimal_comma_ = false;
+};
+
+}  // namespace cleave

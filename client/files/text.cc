@@ -1,0 +1,149 @@
+#include "client/files/text.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <mutex>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/time/time.h"
+#include "arrow/util/utf8.h"
+
+namespace cleave {
+namespace {
+
+size_t EditDistance(std::string_view from, std::string_view to) {
+  std::vector<size_t> costs(to.size() + 1);
+  std::iota(costs.begin(), costs.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = costs[0]++;
+    for (size_t i = 0; i < to.size(); ++i) {
+      const bool same = absl::ascii_tolower(letter) == absl::ascii_tolower(to[i]);
+      const size_t cost = std::min({costs[i] + 1, costs[i + 1] + 1, diagonal + (same ? 0 : 1)});
+      diagonal = std::exchange(costs[i + 1], cost);
+    }
+  }
+  return costs.back();
+}
+
+bool MightGroupThousands(std::string_view text) {
+  if (text.starts_with('-') || text.starts_with('+')) text.remove_prefix(1);
+  const size_t comma = text.find(',');
+  return comma >= 1 && comma <= 3 && text.size() == comma + 4 && text[0] != '0';
+}
+
+}  // namespace
+
+bool IsText(std::string_view text) {
+  static std::once_flag tables;
+  std::call_once(tables, arrow::util::InitializeUTF8);
+  return text.find('\0') == std::string_view::npos && arrow::util::ValidateUTF8(text);
+}
+
+std::string Printable(std::string_view text) {
+  if (!IsText(text)) return absl::CHexEscape(text);
+  if (std::ranges::any_of(text, absl::ascii_iscntrl)) return absl::Utf8SafeCHexEscape(text);
+  return std::string(text);
+}
+
+std::string Quoted(std::string_view text) {
+  size_t shown = 60;
+  if (text.size() <= shown) return absl::StrCat("'", Printable(text), "'");
+  // Cuts between characters.
+  while (shown > 0 && (text[shown] & 0xc0) == 0x80) --shown;
+  return absl::StrCat("'", Printable(text.substr(0, shown)), "...'");
+}
+
+const std::string& Nearest(std::string_view word, std::span<const std::string> names) {
+  return *std::ranges::min_element(
+      names, {}, [word](const std::string& name) { return EditDistance(word, name); });
+}
+
+std::optional<double> ParseNumber(std::string_view text, bool decimal_comma) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error == std::errc() && end == text.end()) return value;
+  // Slower, but takes a plus sign, blanks and magnitudes beyond a double's. Also hexadecimal, which
+  // in a table is a hash or an address.
+  if (text.find_first_of("xX") == std::string_view::npos && absl::SimpleAtod(text, &value)) {
+    return value;
+  }
+  if (absl::EqualsIgnoreCase(text, "true")) return 1;
+  if (absl::EqualsIgnoreCase(text, "false")) return 0;
+  if (decimal_comma && !MightGroupThousands(text) &&
+      absl::SimpleAtod(absl::StrReplaceAll(text, {{",", "."}}), &value) &&
+      text.find(',') != std::string_view::npos) {
+    return value;
+  }
+  return std::nullopt;
+}
+
+bool LooksLikeNumber(std::string_view text) {
+  if (ParseNumber(text)) return true;
+  std::vector<std::pair<std::string_view, std::string_view>> plain = {{"\u2212", "-"}};
+  for (const char* mark :
+       {",", " ", "'", "%", "$", "(", ")", "\u20ac", "\u00a3", "\u00a0", "\u202f", "\u2019"}) {
+    plain.emplace_back(mark, "");
+  }
+  if (absl::StrContains(text, ',')) plain.emplace_back(".", "");
+  return ParseNumber(absl::StrReplaceAll(text, plain)).has_value();
+}
+
+bool LooksAbsent(std::string_view text) {
+  static constexpr std::array kWords = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"};
+  return std::ranges::any_of(
+      kWords, [text](std::string_view word) { return absl::EqualsIgnoreCase(text, word); });
+}
+
+std::optional<int64_t> ParseWholeNumber(std::string_view text) {
+  if (int64_t value = 0; absl::SimpleAtoi(text, &value)) return value;
+  double value = 0;
+  return absl::SimpleAtod(text, &value) ? ExactInteger(value) : std::nullopt;
+}
+
+std::optional<int64_t> ExactInteger(double value) {
+  if (std::abs(value) < 0x1p53 && value == std::trunc(value)) return static_cast<int64_t>(value);
+  return std::nullopt;
+}
+
+std::optional<int64_t> ParseTime(std::string_view text) {
+  if (const std::optional<int64_t> number = ParseWholeNumber(text)) return number;
+  // A four-digit year tells these from day-first and month-first dates.
+  if (text.size() < 10 || text[4] != '-') return std::nullopt;
+  const std::string iso = absl::StrReplaceAll(text, {{" ", "T"}});
+  for (const char* format :
+       {"%Y-%m-%d", "%Y-%m-%d%ET%H:%M", "%Y-%m-%d%ET%H:%M:%E*S", "%Y-%m-%d%ET%H:%M:%E*S%Ez"}) {
+    if (absl::Time time; absl::ParseTime(format, iso, &time, nullptr)) {
+      return absl::ToUnixSeconds(time);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<int> ParseSplit(std::string_view text) {
+  static constexpr std::array<std::pair<std::string_view, int>, 9> kNames = {{{"", 0},
+                                                                              {"train", 1},
+                                                                              {"training", 1},
+                                                                              {"val", 2},
+                                                                              {"valid", 2},
+                                                                              {"validation", 2},
+                                                                              {"dev", 2},
+                                                                              {"test", 3},
+                                                                              {"testing", 3}}};
+  text = absl::StripAsciiWhitespace(text);
+  for (const auto& [name, split] : kNames) {
+    if (absl::EqualsIgnoreCase(text, name)) return split;
+  }
+  return std::nullopt;
+}
+
+}  // namespace cleave

@@ -1,0 +1,50 @@
+#pragma once
+
+// Users' text: checking it, reading values from it and showing it in messages.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace cleave {
+
+inline constexpr std::string_view kNotUtf8 = "is not UTF-8 text; save the file as UTF-8";
+
+// Whether `text` is UTF-8 without a NUL.
+bool IsText(std::string_view text);
+
+// `text` as UTF-8 that is safe for a terminal.
+std::string Printable(std::string_view text);
+
+// Printable, cut short if it is long, and in single quotes.
+std::string Quoted(std::string_view text);
+
+// The name that takes the fewest edits to reach from `word`, whatever its case. `names` is not
+// empty.
+const std::string& Nearest(std::string_view word, std::span<const std::string> names);
+
+// A decimal number, "nan", "inf", "true" or "false". With `decimal_comma`, "0,5" is one too, but
+// "1,234" is not: it might be a thousand.
+std::optional<double> ParseNumber(std::string_view text, bool decimal_comma = false);
+
+// Whether a person would call `text` a number, as they would "$1,200" and "5%".
+bool LooksLikeNumber(std::string_view text);
+
+// Whether `text` is empty or a usual stand-in for no value, such as "NA".
+bool LooksAbsent(std::string_view text);
+
+// An integer, also if written as "2.0" or "1e3".
+std::optional<int64_t> ParseWholeNumber(std::string_view text);
+
+// `value`, if it is whole and too small to have been rounded.
+std::optional<int64_t> ExactInteger(double value);
+
+// A whole number, or an ISO 8601 date or time as seconds since 1970.
+std::optional<int64_t> ParseTime(std::string_view text);
+
+// The number of a v1::Split, in any case and under its usual names. Empty text is no split.
+std::optional<int> ParseSplit(std::string_view text);
+
+}  // namespace cleave

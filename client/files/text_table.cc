@@ -1,0 +1,329 @@
+// Arrow's CSV parser cuts records into fields. What it cannot do comes first: leaving out comments
+// and blank lines, while keeping each record's line number.
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "arrow/csv/parser.h"
+#include "client/files/table_formats.h"
+
+namespace cleave {
+namespace {
+
+constexpr size_t kBlockBytes = size_t{1} << 20;
+constexpr size_t kMaxRecordBytes = size_t{16} << 20;
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+// As a delimiter, stands for any run of spaces and tabs.
+constexpr char kBlanks = ' ';
+
+// The lines of a stream of UTF-8, however they end.
+class LineReader {
+ public:
+  LineReader(std::string name, std::shared_ptr<arrow::io::InputStream> stream)
+      : name_(std::move(name)), stream_(std::move(stream)) {}
+
+  // False after the last line.
+  absl::StatusOr<bool> Next() {
+    const auto is_break = [](char c) { return c == '\n' || c == '\r'; };
+    // Python's csv module on Windows writes the longest ending, CR CR LF.
+    constexpr std::string_view kLongestEnding = "\r\r\n";
+    std::string_view rest;
+    size_t length = 0;
+    while (true) {
+      rest = std::string_view(buffer_).substr(position_);
+      length = std::find_if(rest.begin() + length, rest.end(), is_break) - rest.begin();
+      if (ended_ || length + kLongestEnding.size() <= rest.size()) break;
+      if (length > kMaxRecordBytes) return BadRow(number_ + 1, "is over 16 MiB, the limit");
+      CLEAVE_RETURN_IF_ERROR(ReadBlock());
+    }
+    if (rest.empty()) return false;
+    ++number_;
+    line_ = rest.substr(0, length);
+    rest.remove_prefix(length);
+    if (!absl::ConsumePrefix(&rest, kLongestEnding) && !absl::ConsumePrefix(&rest, "\r\n")) {
+      rest.remove_prefix(rest.empty() ? 0 : 1);
+    }
+    position_ = buffer_.size() - rest.size();
+    absl::ConsumePrefix(&line_, kByteOrderMark);
+    if (!IsText(line_)) return BadRow(number_, kNotUtf8);
+    return true;
+  }
+
+  // Valid until the next call of Next.
+  std::string_view line() const { return line_; }
+  int64_t number() const { return number_; }
+
+  absl::Status BadRow(int64_t number, std::string_view problem) const {
+    return BadInput(name_, ", row ", number, ": ", problem);
+  }
+
+ private:
+  absl::Status ReadBlock() {
+    buffer_.erase(0, std::exchange(position_, 0));
+    const size_t kept = buffer_.size();
+    buffer_.resize(kept + kBlockBytes);
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t read,
+                            ReadFrom(name_, stream_->Read(kBlockBytes, buffer_.data() + kept)));
+    buffer_.resize(kept + read);
+    ended_ = read == 0;
+    return absl::OkStatus();
+  }
+
+  std::string name_;
+  std::shared_ptr<arrow::io::InputStream> stream_;
+  std::string buffer_;
+  size_t position_ = 0;
+  bool ended_ = false;
+  std::string_view line_;
+  int64_t number_ = 0;
+};
+
+// Spreadsheets write an empty row as its delimiters.
+bool IsBlank(std::string_view line) {
+  return line.find_first_not_of(" \t,;") == std::string_view::npos;
+}
+
+// "#tag" is an id, so a comment needs a blank after its mark.
+bool IsComment(std::string_view line) {
+  if (!line.starts_with('#') && !line.starts_with('%')) return false;
+  const size_t after_marks = line.find_first_not_of(line[0]);
+  return after_marks == std::string_view::npos || line[after_marks] == ' ';
+}
+
+// The delimiter of a file's first record. `fields` is how many it has, or 0 if that is unknown.
+char ChooseDelimiter(std::string_view line, size_t fields) {
+  std::string unquoted;
+  bool quoted = false;
+  for (const char c : absl::StripAsciiWhitespace(line)) {
+    quoted ^= c == '"';
+    if (!quoted) unquoted += c;
+  }
+  const auto pieces = [&](char delimiter) -> size_t {
+    if (delimiter != kBlanks) return std::ranges::count(unquoted, delimiter) + 1;
+    const auto words = absl::StrSplit(unquoted, absl::ByAnyChar(" \t"), absl::SkipEmpty());
+    return std::distance(words.begin(), words.end());
+  };
+  for (const char delimiter : {'\t', ';', ',', '|', kBlanks}) {
+    if (pieces(delimiter) == fields) return delimiter;
+  }
+  const char commonest = std::ranges::max({',', ';', '|'}, {}, pieces);
+  if (pieces('\t') > 1 || line.starts_with('\t')) return '\t';
+  return pieces(commonest) > 1 || pieces(kBlanks) == 1 ? commonest : kBlanks;
+}
+
+class TextTable : public Table {
+ public:
+  TextTable(const std::string& name, std::shared_ptr<arrow::io::InputStream> stream)
+      : Table(name), lines_(name, std::move(stream)) {}
+
+  absl::Status ReadHeader(const std::vector<std::string>& given_names) {
+    for (const std::string& name : given_names) AddColumn({name, ColumnType::kUntyped, "text"});
+    CLEAVE_ASSIGN_OR_RETURN(const bool any, SkipPreamble(given_names.empty()));
+    if (!any) return given_names.empty() ? BadInput(name(), ": is empty") : absl::OkStatus();
+    delimiter_ = ChooseDelimiter(lines_.line(), given_names.size());
+    SetTextLayout(given_names.empty() ? lines_.number() : 0, delimiter_ == ';');
+    const std::string first_line(lines_.line());
+    CLEAVE_RETURN_IF_ERROR(AppendRecord());
+
+    CLEAVE_ASSIGN_OR_RETURN(const auto parser, Parse(/*fields=*/-1));
+    std::vector<std::string> first;
+    Cells cells;
+    for (int column = 0; column < parser->num_cols(); ++column) {
+      CopyColumn(*parser, column, cells);
+      first.push_back(cells.text);
+    }
+    if (given_names.empty()) {
+      for (const std::string& name : first) AddColumn({name, ColumnType::kUntyped, "text"});
+    } else if (!std::ranges::equal(first, given_names, absl::EqualsIgnoreCase)) {
+      return absl::OkStatus();  // It is a row, and stays for Scan.
+    }
+    header_line_ = first_line;
+    records_.clear();
+    batch_.row_numbers.clear();
+    return absl::OkStatus();
+  }
+
+  absl::Status Scan(const std::vector<int>& wanted, const BatchVisitor& visit) override {
+    batch_.columns.resize(columns().size());
+    while (true) {
+      CLEAVE_RETURN_IF_ERROR(GatherRecords());
+      if (records_.empty()) return absl::OkStatus();
+      CLEAVE_ASSIGN_OR_RETURN(const auto parser, Parse(static_cast<int>(columns().size())));
+      for (const int column : wanted) CopyColumn(*parser, column, batch_.columns[column]);
+      CLEAVE_RETURN_IF_ERROR(visit(batch_));
+      records_.clear();
+      batch_.row_numbers.clear();
+    }
+  }
+
+ private:
+  // Stops on the header or the first row, if there is one.
+  absl::StatusOr<bool> SkipPreamble(bool has_header) {
+    while (true) {
+      CLEAVE_ASSIGN_OR_RETURN(const bool more, lines_.Next());
+      if (!more) return false;
+      const std::string_view line = lines_.line();
+      const bool excel_hint = line.size() == 5 && line.starts_with("sep=");
+      if (IsBlank(line) || IsComment(line) || excel_hint) continue;
+      if (!line.starts_with('#')) return true;
+      if (!has_header) return CommentOrRow();
+    }
+  }
+
+  absl::Status CommentOrRow() const {
+    return lines_.BadRow(lines_.number(),
+                         Quoted(lines_.line()) +
+                             " could be a comment or a row; delete it, or quote its first field");
+  }
+
+  // Adds about a block of rows to `records_`.
+  absl::Status GatherRecords() {
+    while (records_.size() < kBlockBytes) {
+      CLEAVE_ASSIGN_OR_RETURN(const bool more, lines_.Next());
+      if (!more) break;
+      const std::string_view line = lines_.line();
+      if (IsBlank(line)) continue;
+      if (IsComment(line)) {
+        if (delimiter_ == kBlanks) continue;
+        if (std::ranges::count(line, delimiter_) + 1 != std::ssize(columns())) continue;
+        return CommentOrRow();
+      }
+      if (line == header_line_) {
+        return lines_.BadRow(lines_.number(), "repeats the header; delete it");
+      }
+      CLEAVE_RETURN_IF_ERROR(AppendRecord());
+    }
+    return absl::OkStatus();
+  }
+
+  // Adds the record that starts on the current line to `records_`, as strict CSV.
+  absl::Status AppendRecord() {
+    const int64_t number = lines_.number();
+    batch_.row_numbers.push_back(number);
+    std::string_view rest = lines_.line();
+    if (delimiter_ != kBlanks && !absl::StrContains(rest, '"')) {
+      records_.append(rest).push_back('\n');
+      return absl::OkStatus();
+    }
+    const std::string_view blanks = delimiter_ == '\t' ? " " : " \t";
+    const auto skip_blanks = [&] {
+      const size_t count = std::min(rest.find_first_not_of(blanks), rest.size());
+      rest.remove_prefix(count);
+      return count > 0;
+    };
+    const std::string_view separators =
+        delimiter_ == kBlanks ? blanks : std::string_view(&delimiter_, 1);
+    skip_blanks();
+    while (true) {
+      if (rest.starts_with('"')) {
+        CLEAVE_RETURN_IF_ERROR(AppendQuoted(number, rest));
+      } else {
+        const size_t length = std::min(rest.find_first_of(separators), rest.size());
+        records_.append(rest.substr(0, length));
+        rest.remove_prefix(length);
+      }
+      const bool had_blanks = skip_blanks();
+      if (rest.empty()) break;
+      if (delimiter_ == kBlanks ? !had_blanks : !absl::ConsumePrefix(&rest, separators)) {
+        return lines_.BadRow(number,
+                             "has text after a closing quote; a quote within quotes is doubled");
+      }
+      records_.push_back(delimiter_);
+      skip_blanks();
+    }
+    records_.push_back('\n');
+    return absl::OkStatus();
+  }
+
+  // Moves the quoted field at the start of `rest` to `records_`, reading further lines if need be.
+  absl::Status AppendQuoted(int64_t number, std::string_view& rest) {
+    const size_t start = records_.size();
+    for (size_t from = 1;;) {
+      const size_t quote = rest.find('"', from);
+      if (quote == std::string_view::npos) {
+        records_.append(rest).push_back('\n');
+        CLEAVE_ASSIGN_OR_RETURN(const bool more, lines_.Next());
+        if (!more || records_.size() - start > kMaxRecordBytes) {
+          return lines_.BadRow(number, "opens a quote that is never closed");
+        }
+        rest = lines_.line();
+        from = 0;
+      } else if (rest.substr(quote + 1).starts_with('"')) {
+        from = quote + 2;
+      } else {
+        records_.append(rest.substr(0, quote + 1));
+        rest.remove_prefix(quote + 1);
+        return absl::OkStatus();
+      }
+    }
+  }
+
+  // Cuts `records_` into fields. With `fields` -1, the first record says how many.
+  absl::StatusOr<std::unique_ptr<arrow::csv::BlockParser>> Parse(int fields) const {
+    absl::Status wrong_count;
+    arrow::csv::ParseOptions options;
+    options.delimiter = delimiter_;
+    options.newlines_in_values = true;
+    options.invalid_row_handler = [&](const arrow::csv::InvalidRow& row) {
+      wrong_count = WrongFieldCount(batch_.row_numbers[row.number - 1], row);
+      return arrow::csv::InvalidRowResult::Error;
+    };
+    auto parser = std::make_unique<arrow::csv::BlockParser>(
+        options, fields, /*first_row=*/1, static_cast<int32_t>(batch_.row_numbers.size()));
+    uint32_t parsed_bytes = 0;
+    const arrow::Status status = parser->ParseFinal(records_, &parsed_bytes);
+    CLEAVE_RETURN_IF_ERROR(wrong_count);
+    if (!status.ok()) return BadInput(name(), ": ", Printable(status.message()));
+    return parser;
+  }
+
+  absl::Status WrongFieldCount(int64_t number, const arrow::csv::InvalidRow& row) const {
+    const std::string problem = absl::StrCat(
+        "the row has ", row.actual_columns, row.actual_columns == 1 ? " field" : " fields", " but ",
+        header_line_.empty() ? "'columns' lists " : "the header has ", row.expected_columns, ": ",
+        Quoted(row.text));
+    if (row.actual_columns < row.expected_columns) {
+      return BadCell(number, row.actual_columns, "is missing; " + problem);
+    }
+    return lines_.BadRow(number, problem + (row.text.ends_with(delimiter_)
+                                                ? "; remove the delimiter at its end"
+                                                : "; quote any value that holds the delimiter"));
+  }
+
+  // Blanks around a value count only within quotes.
+  static void CopyColumn(const arrow::csv::BlockParser& parser, int column, Cells& cells) {
+    cells.text.clear();
+    cells.ends.clear();
+    const auto append = [&](const uint8_t* data, uint32_t size, bool quoted) {
+      const std::string_view value(reinterpret_cast<const char*>(data), size);
+      cells.text.append(quoted ? value : absl::StripAsciiWhitespace(value));
+      cells.ends.push_back(cells.text.size());
+      return arrow::Status::OK();
+    };
+    ARROW_UNUSED(parser.VisitColumn(column, append));  // Fails only if `append` does.
+  }
+
+  LineReader lines_;
+  char delimiter_ = ',';
+  std::string header_line_;
+  // The rows of `batch_`, not yet cut into fields.
+  std::string records_;
+  RowBatch batch_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Table>> OpenTextTable(const std::string& name,
+                                                     std::shared_ptr<arrow::io::InputStream> stream,
+                                                     const std::vector<std::string>& column_names) {
+  auto table = std::make_unique<TextTable>(name, std::move(stream));
+  CLEAVE_RETURN_IF_ERROR(table->ReadHeader(column_names));
+  return table;
+}
+
+}  // namespace cleave

@@ -1,0 +1,121 @@
+#include "client/files/yaml_file.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <set>
+#include <sstream>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "client/files/text.h"
+#include "common/rpc/status.h"
+#include "yaml-cpp/eventhandler.h"
+
+namespace cleave {
+namespace {
+
+constexpr size_t kMaxYamlBytes = size_t{1} << 20;
+
+class ScalarCounter : public YAML::EventHandler {
+ public:
+  void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                const std::string&) override {
+    ++scalars;
+  }
+  void OnDocumentStart(const YAML::Mark&) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+  void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                       YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                  YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+
+  int scalars = 0;
+};
+
+// YAML::Load ignores what follows the first document, and YAML::LoadAll never returns from a stray
+// comma. So this reads a few documents and no more.
+bool HasMoreAfterFirstDocument(const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  ScalarCounter first;
+  ScalarCounter rest;
+  return parser.HandleNextDocument(first) && parser.HandleNextDocument(rest) &&
+         (rest.scalars > 0 || parser.HandleNextDocument(rest));
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReadYamlText(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kMaxYamlBytes + 1, '\0');
+  if (!file || file.read(text.data(), std::ssize(text)).bad()) {
+    return BadInput("cannot be read: ", std::strerror(errno));
+  }
+  text.resize(file.gcount());
+  if (text.size() > kMaxYamlBytes) return BadInput("is over 1 MiB, the limit for a YAML file");
+  return text;
+}
+
+absl::StatusOr<YAML::Node> ParseYaml(const std::string& text) {
+  int line_number = 0;
+  int first_tab_indent = 0;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    ++line_number;
+    if (!IsText(line)) return BadInput("line ", line_number, " ", kNotUtf8);
+    const size_t indent = line.find_first_not_of(" \t\r");
+    if (first_tab_indent == 0 && indent != std::string_view::npos &&
+        absl::StrContains(line.substr(0, indent), '\t')) {
+      first_tab_indent = line_number;
+    }
+  }
+  try {
+    if (HasMoreAfterFirstDocument(text)) {
+      return BadInput("has more after its first YAML document; look for a stray '---' or ','");
+    }
+    return YAML::Load(text);
+  } catch (const YAML::Exception& error) {
+    if (first_tab_indent != 0) {
+      return BadInput("line ", first_tab_indent, " is indented with a tab; YAML needs spaces");
+    }
+    return BadInput("line ", error.mark.line + 1, ", column ", error.mark.column + 1,
+                    " is not valid YAML: ", Printable(error.msg));
+  }
+}
+
+std::string Describe(const YAML::Node& node) {
+  if (node.IsScalar()) return Quoted(node.Scalar());
+  if (node.IsSequence()) return "a list";
+  return node.IsMap() ? "a map" : "empty";
+}
+
+absl::Status UnknownKey(std::string_view key, std::span<const std::string> known,
+                        std::string_view prefix) {
+  const std::string shown = Quoted(absl::StrCat(prefix, key));
+  if (absl::StrContains(key, ':')) {
+    return BadInput("unknown key ", shown, "; put a space after the colon");
+  }
+  return BadInput("unknown key ", shown, "; did you mean '", prefix, Nearest(key, known),
+                  "'? The keys here are: ", absl::StrJoin(known, ", "));
+}
+
+absl::Status CheckKeys(const YAML::Node& map, std::span<const std::string> known,
+                       std::string_view prefix) {
+  std::set<std::string> seen;
+  for (const auto& entry : map) {
+    const std::string& key = entry.first.Scalar();
+    if (std::ranges::find(known, key) == known.end()) return UnknownKey(key, known, prefix);
+    if (!seen.insert(key).second) {
+      return BadInput("key '", prefix, key, "' is repeated on line ", entry.first.Mark().line + 1);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace cleave

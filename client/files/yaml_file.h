@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "yaml-cpp/yaml.h"
+
+namespace cleave {
+
+// No error from here names the file; the caller does that.
+
+// The text of a file of at most 1 MiB.
+absl::StatusOr<std::string> ReadYamlText(const std::filesystem::path& path);
+
+// Parses one document of UTF-8.
+absl::StatusOr<YAML::Node> ParseYaml(const std::string& text);
+
+// A value, as a message should show it.
+std::string Describe(const YAML::Node& node);
+
+// Suggests the nearest of `known`. `prefix` goes before each key that is shown.
+absl::Status UnknownKey(std::string_view key, std::span<const std::string> known,
+                        std::string_view prefix);
+
+// Refuses a map that has a key twice, or one that is not `known`.
+absl::Status CheckKeys(const YAML::Node& map, std::span<const std::string> known,
+                       std::string_view prefix = "");
+
+}  // namespace cleave
