@@ -192,27 +192,14 @@ absl::Status GrpcCluster::Run(const AttemptPlan& plan, AttemptMonitor& monitor,
 
 absl::Status GrpcCluster::Discard(const v1::Daemon& store, const v1::Attempt& attempt,
                                   const std::stop_token& stop) {
-  const Channel channel = Connect(store.address());
-  grpc::ClientContext discard_context;
-  grpc::ClientContext delete_context;
-  const std::stop_callback cancel(stop, [&] {
-    discard_context.TryCancel();
-    delete_context.TryCancel();
-  });
-
-  v1::DiscardResultsRequest discard;
-  *discard.mutable_attempt() = attempt;
-  v1::DiscardResultsResponse discarded;
-  CLEAVE_RETURN_IF_ERROR(FromGrpc(v1::GraphStoreService::NewStub(channel)->DiscardResults(
-      &discard_context, discard, &discarded)));
-
-  // A cancellation or a crash can come between the commit and the job's success.
-  v1::DeleteResultsRequest deletion;
-  deletion.set_job_id(attempt.job_id());
-  v1::DeleteResultsResponse deleted;
-  const absl::Status status = FromGrpc(
-      v1::CatalogService::NewStub(channel)->DeleteResults(&delete_context, deletion, &deleted));
-  return absl::IsNotFound(status) ? absl::OkStatus() : status;
+  grpc::ClientContext context;
+  SetDeadline(context);
+  const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
+  v1::DiscardResultsRequest request;
+  *request.mutable_attempt() = attempt;
+  v1::DiscardResultsResponse response;
+  return FromGrpc(v1::GraphStoreService::NewStub(Connect(store.address()))
+                      ->DiscardResults(&context, request, &response));
 }
 
 }  // namespace cleave
