@@ -1,0 +1,3 @@
+cleave_test(client_files_test
+  SOURCES arrow_files_test.cc dataset_reader_test.cc job_file_test.cc
+  LINK cleave_client_files cleave_job Arrow::arrow_shared Parquet::parquet_shared absl::str_format)
