@@ -1,0 +1,136 @@
+#pragma once
+
+// RocksDB as a store of immutable objects. An object is a set of byte arrays, kept in blocks. It
+// starts as a Draft, and is reachable once a record that lists it has been published.
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/rpc/bytes.h"
+#include "common/rpc/status.h"
+#include "graph_store/schema.h"
+#include "graph_store/stream.h"
+
+namespace rocksdb {
+class DB;
+class Snapshot;
+}  // namespace rocksdb
+
+namespace cleave::store {
+
+class Database;
+
+struct Record {
+  std::string key;
+  std::vector<int64_t> objects;
+  std::string payload;
+};
+
+// Reads one array, holding one block at a time, so ascending reads load each block at most once.
+// An array that was never written is empty.
+class ArrayReader {
+ public:
+  ArrayReader(ArrayReader&&) noexcept;
+  ~ArrayReader();
+
+  // Appends `size` bytes from `offset` to `out`. DATA_LOSS if the array is shorter.
+  absl::Status Read(int64_t offset, int64_t size, std::string& out);
+  absl::Status ForEachBlock(Sink<std::string_view> sink);
+
+  template <typename T>
+  absl::StatusOr<std::vector<T>> ReadAll() {
+    std::vector<T> values;
+    CLEAVE_RETURN_IF_ERROR(
+        ForEachBlock([&](std::string_view block) { return AppendBytes(block, values); }));
+    return values;
+  }
+
+ private:
+  friend class Snapshot;
+  struct Cursor;
+  explicit ArrayReader(std::unique_ptr<Cursor> cursor);
+
+  std::unique_ptr<Cursor> cursor_;
+};
+
+// The database at one moment: what is removed later stays readable here.
+class Snapshot {
+ public:
+  explicit Snapshot(const Database& database);
+  Snapshot(const Snapshot&) = delete;
+  Snapshot& operator=(const Snapshot&) = delete;
+  ~Snapshot();
+
+  // NOT_FOUND if there is no such record.
+  absl::StatusOr<Record> Get(const std::string& key) const;
+  // The records whose keys start with `prefix`, in key order.
+  absl::StatusOr<std::vector<Record>> Scan(std::string_view prefix) const;
+  // The reader must not outlive this snapshot.
+  ArrayReader Open(int64_t object, ArrayId id) const;
+
+ private:
+  rocksdb::DB& db_;
+  const rocksdb::Snapshot* snapshot_;
+};
+
+// An object being written, by one thread. Unless it is published, its blocks are removed when it is
+// destroyed or, after a crash, when the database is next opened.
+class Draft {
+ public:
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft();
+
+  int64_t object() const { return object_; }
+  // Adds `bytes` to an array, in blocks of about kChunkBytes that hold whole values.
+  absl::Status Append(ArrayId id, std::string_view bytes, size_t value_bytes = 1);
+
+ private:
+  friend class Database;
+  Draft(Database& database, int64_t object) : database_(database), object_(object) {}
+
+  Database& database_;
+  int64_t object_;
+  std::map<std::string, int64_t> array_sizes_;
+  bool published_ = false;
+};
+
+// Thread-safe. It must outlive its drafts and snapshots.
+class Database {
+ public:
+  enum class IfPresent { kKeep, kReplace };
+
+  // Creates the folder if need be. FAILED_PRECONDITION if it is in use, or has another format.
+  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& folder);
+  ~Database();
+
+  absl::StatusOr<std::unique_ptr<Draft>> NewDraft();
+  // Makes the drafts durable, and then visible by one synced write. If `key` has a record, kKeep
+  // gives ALREADY_EXISTS and kReplace frees that record's objects.
+  absl::Status Publish(const std::string& key, std::string_view payload,
+                       const std::vector<Draft*>& drafts, IfPresent if_present);
+  // Removes a record and frees its objects. NOT_FOUND if there is none.
+  absl::Status Remove(const std::string& key);
+
+ private:
+  friend class Draft;
+  friend class Snapshot;
+  explicit Database(std::unique_ptr<rocksdb::DB> db);
+
+  absl::Status CheckFormat();
+  absl::Status Recover();
+  absl::Status Abandon(int64_t object);
+  void ReclaimSpace(const std::vector<int64_t>& objects);
+
+  std::unique_ptr<rocksdb::DB> db_;
+  std::mutex mutex_;  // Held to change a record or `last_object_`.
+  int64_t last_object_ = 0;
+};
+
+}  // namespace cleave::store

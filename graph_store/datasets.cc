@@ -1,0 +1,117 @@
+#include "graph_store/datasets.h"
+
+#include "absl/time/clock.h"
+#include "graph_store/import/graph_writer.h"
+#include "graph_store/import/input_graph.h"
+#include "graph_store/names.h"
+
+namespace cleave::store {
+namespace {
+
+absl::StatusOr<StoredDataset> Parse(const Record& record) {
+  StoredDataset dataset;
+  dataset.object = record.objects.front();
+  if (!dataset.description.ParseFromString(record.payload)) {
+    return absl::DataLossError("the store's record " + Quoted(record.key) + " is damaged");
+  }
+  return dataset;
+}
+
+// 0 if there is none.
+absl::StatusOr<int64_t> LatestVersion(const Snapshot& snapshot, const std::string& name) {
+  CLEAVE_ASSIGN_OR_RETURN(const auto versions, snapshot.Scan(VersionsPrefix(name)));
+  return versions.empty() ? 0 : TrailingKeyNumber(versions.back().key);
+}
+
+// Reads the messages after the header, up to and including the commit.
+absl::StatusOr<InputGraph> ReadChunks(Source<v1::ImportDatasetRequest> source) {
+  InputGraph graph;
+  v1::ImportDatasetRequest request;
+  while (!request.has_commit()) {
+    CLEAVE_ASSIGN_OR_RETURN(const bool more, source(request));
+    if (!more) return BadInput("the import ended without a commit");
+    if (request.has_vertices()) {
+      CLEAVE_RETURN_IF_ERROR(graph.AddVertices(*request.mutable_vertices()));
+    } else if (request.has_edges()) {
+      CLEAVE_RETURN_IF_ERROR(graph.AddEdges(request.edges()));
+    } else if (!request.has_commit()) {
+      return BadInput("after its header, an import takes only chunks and a commit");
+    }
+  }
+  CLEAVE_RETURN_IF_ERROR(graph.CheckComplete());
+  return graph;
+}
+
+absl::Status PublishNextVersion(Database& database, v1::Dataset& dataset, Draft& draft) {
+  v1::DatasetRef& ref = *dataset.mutable_ref();
+  absl::Status published;
+  do {
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t latest, LatestVersion(Snapshot(database), ref.name()));
+    ref.set_version(latest + 1);
+    published = database.Publish(DatasetKey(ref.name(), ref.version()), dataset.SerializeAsString(),
+                                 {&draft}, Database::IfPresent::kKeep);
+  } while (absl::IsAlreadyExists(published));  // Another import took that number.
+  return published;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Dataset> ImportDataset(Database& database,
+                                          Source<v1::ImportDatasetRequest> source) {
+  v1::ImportDatasetRequest request;
+  CLEAVE_ASSIGN_OR_RETURN(bool more, source(request));
+  if (!more || !request.has_header()) return BadInput("an import must start with a header");
+  const v1::ImportHeader header = request.header();
+  CLEAVE_RETURN_IF_ERROR(CheckName("dataset name", header.name()));
+
+  CLEAVE_ASSIGN_OR_RETURN(InputGraph graph, ReadChunks(source));
+  CLEAVE_ASSIGN_OR_RETURN(const auto draft, database.NewDraft());
+  CLEAVE_ASSIGN_OR_RETURN(v1::Dataset dataset,
+                          WriteGraph(std::move(graph), header.require_trainable(), *draft));
+  // Asked only now, so that a client that gave up during the writing stores nothing.
+  CLEAVE_ASSIGN_OR_RETURN(more, source(request));
+  if (more) return BadInput("an import must end with its commit");
+
+  dataset.mutable_ref()->set_name(header.name());
+  dataset.set_fingerprint(header.fingerprint());
+  dataset.set_created_unix_ms(absl::ToUnixMillis(absl::Now()));
+  CLEAVE_RETURN_IF_ERROR(PublishNextVersion(database, dataset, *draft));
+  return dataset;
+}
+
+absl::StatusOr<StoredDataset> FindDataset(const Snapshot& snapshot, const v1::DatasetRef& ref) {
+  int64_t latest = 0;
+  if (CheckName("dataset name", ref.name()).ok()) {
+    CLEAVE_ASSIGN_OR_RETURN(latest, LatestVersion(snapshot, ref.name()));
+  }
+  if (latest == 0) return absl::NotFoundError("there is no dataset " + Quoted(ref.name()));
+  const absl::StatusOr<Record> record =
+      snapshot.Get(DatasetKey(ref.name(), ref.version() == 0 ? latest : ref.version()));
+  if (absl::IsNotFound(record.status())) {
+    return absl::NotFoundError(absl::StrCat("dataset ", Quoted(ref.name()), " has no version ",
+                                            ref.version(), "; the latest is ", latest));
+  }
+  CLEAVE_RETURN_IF_ERROR(record.status());
+  return Parse(*record);
+}
+
+absl::StatusOr<v1::ListDatasetsResponse> ListDatasets(const Database& database) {
+  CLEAVE_ASSIGN_OR_RETURN(const auto records, Snapshot(database).Scan(kDatasetPrefix));
+  v1::ListDatasetsResponse response;
+  auto& listed = *response.mutable_datasets();
+  for (const Record& record : records) {
+    CLEAVE_ASSIGN_OR_RETURN(StoredDataset dataset, Parse(record));
+    if (!listed.empty() && listed.rbegin()->ref().name() == dataset.description.ref().name()) {
+      listed.RemoveLast();
+    }
+    listed.Add(std::move(dataset.description));
+  }
+  return response;
+}
+
+absl::Status CheckVertexType(const v1::Dataset& dataset, int32_t type) {
+  if (type >= 0 && type < dataset.vertex_types_size()) return absl::OkStatus();
+  return BadInput("dataset ", Quoted(dataset.ref().name()), " has no vertex type ", type);
+}
+
+}  // namespace cleave::store

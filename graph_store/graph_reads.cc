@@ -1,0 +1,112 @@
+#include "graph_store/graph_reads.h"
+
+#include <algorithm>
+#include <array>
+
+#include "graph_store/layouts.h"
+
+namespace cleave::store {
+namespace {
+
+// Appends `count` values, from value number `first`.
+template <typename T>
+absl::Status ReadValues(ArrayReader& reader, int64_t first, int64_t count, std::string* out) {
+  return reader.Read(first * sizeof(T), count * sizeof(T), *out);
+}
+
+}  // namespace
+
+absl::Status ReadVertices(const Database& database, const v1::ReadVerticesRequest& request,
+                          Sink<v1::ReadVerticesResponse> sink) {
+  const Snapshot snapshot(database);
+  const int32_t type = request.vertex_type();
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
+  CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset.description, type));
+  ArrayReader labels = snapshot.Open(dataset.object, {Array::kLabels, type});
+  ArrayReader splits = snapshot.Open(dataset.object, {Array::kSplits, type});
+  ArrayReader degrees = snapshot.Open(dataset.object, {Array::kDegrees, type});
+
+  constexpr int64_t kRows = kChunkBytes / (sizeof(int32_t) + sizeof(uint8_t) + sizeof(int64_t));
+  const int64_t total = dataset.description.vertex_types(type).count();
+  for (int64_t first = 0; first < total; first += kRows) {
+    const int64_t count = std::min(kRows, total - first);
+    v1::ReadVerticesResponse response;
+    CLEAVE_RETURN_IF_ERROR(ReadValues<int32_t>(labels, first, count, response.mutable_labels()));
+    CLEAVE_RETURN_IF_ERROR(ReadValues<uint8_t>(splits, first, count, response.mutable_splits()));
+    CLEAVE_RETURN_IF_ERROR(ReadValues<int64_t>(degrees, first, count, response.mutable_degrees()));
+    std::vector<int32_t> classes;
+    CLEAVE_RETURN_IF_ERROR(AppendBytes(response.labels(), classes));
+    for (int64_t row = 0; row < count; ++row) {
+      if (classes[row] < 0) (*response.mutable_splits())[row] = v1::SPLIT_UNSPECIFIED;
+    }
+    CLEAVE_RETURN_IF_ERROR(sink(response));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadTopology(const Database& database, const v1::Selection& selection,
+                          Sink<v1::ReadTopologyResponse> sink) {
+  const Snapshot snapshot(database);
+  CLEAVE_ASSIGN_OR_RETURN(const SelectedVertices selected, Select(snapshot, selection));
+  const auto open = [&](Array array) {
+    return snapshot.Open(selected.dataset.object, {array, selection.vertex_type()});
+  };
+  CLEAVE_ASSIGN_OR_RETURN(const auto offsets, open(Array::kOffsets).ReadAll<int64_t>());
+  if (!selected.vertices.empty() && selected.vertices.back() + 1 >= std::ssize(offsets)) {
+    return absl::DataLossError("the stored edge offsets are short");
+  }
+  ArrayReader sources = open(Array::kSources);
+  ArrayReader types = open(Array::kEdgeTypes);
+  const bool typed = selected.dataset.description.edge_types_size() > 1;
+
+  // A count and an edge each take one of a message's places.
+  const int64_t places = kChunkBytes / (sizeof(int64_t) + (typed ? sizeof(int32_t) : 0));
+  int64_t used = 0;
+  v1::ReadTopologyResponse response;
+  const auto fill = [&](int64_t count) {
+    used += count;
+    if (used < places) return absl::OkStatus();
+    absl::Status sent = sink(response);
+    response.Clear();
+    used = 0;
+    return sent;
+  };
+  for (const int64_t vertex : selected.vertices) {
+    const int64_t end = offsets[vertex + 1];
+    response.mutable_edge_counts()->append(AsBytes(std::array{end - offsets[vertex]}));
+    CLEAVE_RETURN_IF_ERROR(fill(1));
+    for (int64_t edge = offsets[vertex]; edge < end;) {
+      const int64_t count = std::min(end - edge, places - used);
+      CLEAVE_RETURN_IF_ERROR(ReadValues<int64_t>(sources, edge, count, response.mutable_sources()));
+      if (typed) {
+        CLEAVE_RETURN_IF_ERROR(
+            ReadValues<int32_t>(types, edge, count, response.mutable_edge_types()));
+      }
+      edge += count;
+      CLEAVE_RETURN_IF_ERROR(fill(count));
+    }
+  }
+  return used == 0 ? absl::OkStatus() : sink(response);
+}
+
+absl::Status ReadFeatures(const Database& database, const v1::Selection& selection,
+                          Sink<v1::ReadFeaturesResponse> sink) {
+  const Snapshot snapshot(database);
+  const int32_t type = selection.vertex_type();
+  CLEAVE_ASSIGN_OR_RETURN(const SelectedVertices selected, Select(snapshot, selection));
+  const int64_t width = selected.dataset.description.vertex_types(type).feature_width();
+  ArrayReader features = snapshot.Open(selected.dataset.object, {Array::kFeatures, type});
+
+  v1::ReadFeaturesResponse response;
+  std::string* rows = response.mutable_features();
+  for (const int64_t vertex : selected.vertices) {
+    CLEAVE_RETURN_IF_ERROR(ReadValues<float>(features, vertex * width, width, rows));
+    if (rows->size() + width * sizeof(float) > kChunkBytes) {
+      CLEAVE_RETURN_IF_ERROR(sink(response));
+      rows->clear();
+    }
+  }
+  return rows->empty() ? absl::OkStatus() : sink(response);
+}
+
+}  // namespace cleave::store

@@ -1,0 +1,181 @@
+#include "graph_store/layouts.h"
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+
+#include "common/graph/limits.h"
+#include "graph_store/names.h"
+
+namespace cleave::store {
+namespace {
+
+// Arrays over the vertices of all types.
+struct Layout {
+  std::vector<int32_t> owners;
+  std::vector<int32_t> rows;
+};
+
+absl::StatusOr<StoredDataset> DatasetOf(const Snapshot& snapshot, const v1::LayoutKey& key) {
+  if (key.parts() < 1 || key.parts() > kMaxWorkers) {
+    return BadInput("a layout has 1 to ", kMaxWorkers, " parts, not ", key.parts());
+  }
+  return FindDataset(snapshot, key.dataset());
+}
+
+// The object that holds the layout's arrays.
+absl::StatusOr<int64_t> FindLayout(const Snapshot& snapshot, const StoredDataset& dataset,
+                                   const v1::LayoutKey& key) {
+  const auto record = snapshot.Get(LayoutRecordKey(dataset.object, key.parts(), key.method()));
+  if (absl::IsNotFound(record.status())) {
+    return absl::NotFoundError(absl::StrCat("dataset ", Quoted(key.dataset().name()), " has no ",
+                                            Quoted(key.method()), " layout of ", key.parts(),
+                                            " parts"));
+  }
+  CLEAVE_RETURN_IF_ERROR(record.status());
+  return record->objects.front();
+}
+
+size_t VertexCount(const v1::Dataset& dataset) {
+  size_t count = 0;
+  for (const v1::VertexType& type : dataset.vertex_types()) count += type.count();
+  return count;
+}
+
+absl::StatusOr<Layout> LoadLayout(const Snapshot& snapshot, const v1::LayoutKey& key) {
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, DatasetOf(snapshot, key));
+  Layout layout;
+  if (key.parts() == 1) {
+    layout.owners.resize(VertexCount(dataset.description));
+    layout.rows.resize(layout.owners.size());
+    std::iota(layout.rows.begin(), layout.rows.end(), 0);
+    return layout;
+  }
+  CLEAVE_ASSIGN_OR_RETURN(const int64_t object, FindLayout(snapshot, dataset, key));
+  const auto append = [&](ArrayId id, std::vector<int32_t>& values) {
+    return snapshot.Open(object, id).ForEachBlock([&](std::string_view block) {
+      return AppendBytes(block, values);
+    });
+  };
+  for (int32_t type = 0; type < dataset.description.vertex_types_size(); ++type) {
+    CLEAVE_RETURN_IF_ERROR(append({Array::kOwners, type}, layout.owners));
+    CLEAVE_RETURN_IF_ERROR(append({Array::kRows, type}, layout.rows));
+  }
+  return layout;
+}
+
+absl::Status CheckLayout(const Layout& layout, size_t vertices, int parts) {
+  if (layout.owners.size() != vertices || layout.rows.size() != vertices) {
+    return BadInput("the layout has ", layout.owners.size(), " owners and ", layout.rows.size(),
+                    " rows for ", vertices, " vertices");
+  }
+  std::vector<std::vector<bool>> taken(parts);
+  for (size_t vertex = 0; vertex < vertices; ++vertex) {
+    const int32_t owner = layout.owners[vertex];
+    if (owner < 0 || owner >= parts) {
+      return BadInput("the layout gives vertex ", vertex, " to part ", owner, " of ", parts);
+    }
+    taken[owner].push_back(false);
+  }
+  for (size_t vertex = 0; vertex < vertices; ++vertex) {
+    std::vector<bool>& part = taken[layout.owners[vertex]];
+    const int32_t row = layout.rows[vertex];
+    if (row < 0 || row >= std::ssize(part) || part[row]) {
+      return BadInput("the layout gives vertex ", vertex, " row ", row, ", but part ",
+                      layout.owners[vertex], " must use each of its ", part.size(), " rows once");
+    }
+    part[row] = true;
+  }
+  if (parts == 1 && !std::ranges::is_sorted(layout.rows)) {
+    return BadInput("a layout of one part must be in stable-id order");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StoreLayout(Database& database, const StoredDataset& dataset, const v1::LayoutKey& key,
+                         const Layout& layout) {
+  CLEAVE_RETURN_IF_ERROR(CheckName("layout method", key.method()));
+  CLEAVE_ASSIGN_OR_RETURN(const auto draft, database.NewDraft());
+  size_t first = 0;
+  for (int32_t type = 0; type < dataset.description.vertex_types_size(); ++type) {
+    const size_t count = dataset.description.vertex_types(type).count();
+    const auto slice = [&](std::span<const int32_t> all) {
+      return AsBytes(all.subspan(first, count));
+    };
+    CLEAVE_RETURN_IF_ERROR(draft->Append({Array::kOwners, type}, slice(layout.owners)));
+    CLEAVE_RETURN_IF_ERROR(draft->Append({Array::kRows, type}, slice(layout.rows)));
+    first += count;
+  }
+  const absl::Status published =
+      database.Publish(LayoutRecordKey(dataset.object, key.parts(), key.method()), "",
+                       {draft.get()}, Database::IfPresent::kKeep);
+  return absl::IsAlreadyExists(published) ? absl::OkStatus() : published;
+}
+
+}  // namespace
+
+absl::StatusOr<bool> HasLayout(const Database& database, const v1::LayoutKey& key) {
+  const Snapshot snapshot(database);
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, DatasetOf(snapshot, key));
+  const absl::Status found = FindLayout(snapshot, dataset, key).status();
+  if (found.ok() || absl::IsNotFound(found)) return found.ok();
+  return found;
+}
+
+absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key,
+                        Sink<v1::ReadLayoutResponse> sink) {
+  CLEAVE_ASSIGN_OR_RETURN(const Layout layout, LoadLayout(Snapshot(database), key));
+  constexpr size_t kArrayBytes = kChunkBytes / 2;
+  v1::ReadLayoutResponse response;
+  for (size_t start = 0; start < AsBytes(layout.owners).size(); start += kArrayBytes) {
+    response.mutable_chunk()->set_owners(AsBytes(layout.owners).substr(start, kArrayBytes));
+    response.mutable_chunk()->set_rows(AsBytes(layout.rows).substr(start, kArrayBytes));
+    CLEAVE_RETURN_IF_ERROR(sink(response));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteLayout(Database& database, Source<v1::WriteLayoutRequest> source) {
+  v1::WriteLayoutRequest request;
+  CLEAVE_ASSIGN_OR_RETURN(bool more, source(request));
+  if (!more) return BadInput("the layout's stream is empty");
+  const v1::LayoutKey key = request.layout();
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, DatasetOf(Snapshot(database), key));
+  const size_t vertices = VertexCount(dataset.description);
+
+  Layout layout;
+  while (more) {
+    CLEAVE_RETURN_IF_ERROR(AppendBytes(request.chunk().owners(), layout.owners));
+    CLEAVE_RETURN_IF_ERROR(AppendBytes(request.chunk().rows(), layout.rows));
+    if (layout.owners.size() > vertices || layout.rows.size() > vertices) break;
+    CLEAVE_ASSIGN_OR_RETURN(more, source(request));
+  }
+  CLEAVE_RETURN_IF_ERROR(CheckLayout(layout, vertices, key.parts()));
+  return key.parts() == 1 ? absl::OkStatus() : StoreLayout(database, dataset, key, layout);
+}
+
+absl::StatusOr<SelectedVertices> Select(const Snapshot& snapshot, const v1::Selection& selection) {
+  const v1::LayoutKey& key = selection.layout();
+  const int32_t type = selection.vertex_type();
+  SelectedVertices selected;
+  CLEAVE_ASSIGN_OR_RETURN(selected.dataset, DatasetOf(snapshot, key));
+  const v1::Dataset& dataset = selected.dataset.description;
+  CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset, type));
+  if (selection.part() < 0 || selection.part() >= key.parts()) {
+    return BadInput("a layout of ", key.parts(), " parts has no part ", selection.part());
+  }
+  if (key.parts() == 1) {
+    selected.vertices.resize(dataset.vertex_types(type).count());
+    std::iota(selected.vertices.begin(), selected.vertices.end(), 0);
+    return selected;
+  }
+  CLEAVE_ASSIGN_OR_RETURN(const int64_t object, FindLayout(snapshot, selected.dataset, key));
+  CLEAVE_ASSIGN_OR_RETURN(const auto owners,
+                          snapshot.Open(object, {Array::kOwners, type}).ReadAll<int32_t>());
+  for (int64_t vertex = 0; vertex < std::ssize(owners); ++vertex) {
+    if (owners[vertex] == selection.part()) selected.vertices.push_back(vertex);
+  }
+  return selected;
+}
+
+}  // namespace cleave::store

@@ -1,0 +1,29 @@
+#pragma once
+
+// Layouts of dataset versions. graph_store.proto has the contracts.
+
+#include <vector>
+
+#include "cleave/v1/graph_store.pb.h"
+#include "graph_store/database.h"
+#include "graph_store/datasets.h"
+#include "graph_store/stream.h"
+
+namespace cleave::store {
+
+// False for a layout of one part, which can be read but is never stored.
+absl::StatusOr<bool> HasLayout(const Database& database, const v1::LayoutKey& key);
+
+absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key,
+                        Sink<v1::ReadLayoutResponse> sink);
+
+absl::Status WriteLayout(Database& database, Source<v1::WriteLayoutRequest> source);
+
+struct SelectedVertices {
+  StoredDataset dataset;
+  std::vector<int64_t> vertices;  // Ascending stable ids.
+};
+
+absl::StatusOr<SelectedVertices> Select(const Snapshot& snapshot, const v1::Selection& selection);
+
+}  // namespace cleave::store

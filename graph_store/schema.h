@@ -1,0 +1,84 @@
+#pragma once
+
+// The names of everything on disk. docs/storage.md describes the format; a change to it needs a new
+// kFormatVersion.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+
+namespace cleave::store {
+
+inline constexpr int kFormatVersion = 1;
+
+enum class Array : uint8_t {
+  // A dataset version has these for each vertex type.
+  kIds = 1,
+  kIdOffsets = 2,
+  kLabels = 3,
+  kSplits = 4,
+  kDegrees = 5,
+  kFeatures = 6,
+  kOffsets = 10,
+  kSources = 11,
+  kEdgeTypes = 12,
+  kWeights = 13,
+  kTimes = 14,
+  kEdgeSplits = 15,
+  kHeldOutOffsets = 20,
+  kHeldOutSources = 21,
+  kHeldOutEdgeTypes = 22,
+  kHeldOutWeights = 23,
+  kHeldOutTimes = 24,
+  kHeldOutEdgeSplits = 25,
+  // A layout has these for each vertex type.
+  kOwners = 30,
+  kRows = 31,
+  // One rank's results.
+  kModel = 40,
+  kReport = 41,
+  kPredicted = 42,
+  kLogits = 43,
+};
+
+// Names an array within an object.
+struct ArrayId {
+  Array array;
+  int32_t vertex_type = 0;
+};
+
+// Eight big-endian bytes, so that keys sort as their numbers do.
+inline std::string KeyNumber(int64_t number) {
+  std::string bytes(8, '\0');
+  for (int i = 0; i < 8; ++i) bytes[i] = static_cast<char>(number >> (56 - 8 * i));
+  return bytes;
+}
+
+inline int64_t TrailingKeyNumber(std::string_view key) {
+  uint64_t number = 0;
+  for (const char byte : key.substr(key.size() - 8)) {
+    number = (number << 8) | static_cast<uint8_t>(byte);
+  }
+  return static_cast<int64_t>(number);
+}
+
+inline constexpr std::string_view kDatasetPrefix = "dataset/";
+
+// Names hold no control characters, so one dataset's prefix is never another's.
+inline std::string VersionsPrefix(std::string_view name) {
+  return absl::StrCat(kDatasetPrefix, name, std::string(1, '\0'));
+}
+
+inline std::string DatasetKey(std::string_view name, int64_t version) {
+  return VersionsPrefix(name) + KeyNumber(version);
+}
+
+inline std::string LayoutRecordKey(int64_t dataset_object, int parts, std::string_view method) {
+  return absl::StrCat("layout/", KeyNumber(dataset_object), KeyNumber(parts), method);
+}
+
+inline std::string ResultsKey(std::string_view job_id) { return absl::StrCat("results/", job_id); }
+
+}  // namespace cleave::store

@@ -1,0 +1,208 @@
+#include "graph_store/services.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/registry.h>
+
+#include "absl/log/log.h"
+#include "cleave/v1/catalog.grpc.pb.h"
+#include "cleave/v1/graph_store.grpc.pb.h"
+#include "graph_store/datasets.h"
+#include "graph_store/graph_reads.h"
+#include "graph_store/layouts.h"
+#include "graph_store/names.h"
+#include "graph_store/results.h"
+
+namespace cleave::store {
+namespace {
+
+using grpc::ServerContext;
+using grpc::ServerReader;
+using grpc::ServerWriter;
+
+prometheus::Family<prometheus::Counter>& Counters(prometheus::Registry& registry, const char* name,
+                                                  const char* help) {
+  return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
+}
+
+struct Metrics {
+  explicit Metrics(prometheus::Registry& registry)
+      : datasets(prometheus::BuildGauge()
+                     .Name("cleave_store_datasets")
+                     .Help("Datasets stored.")
+                     .Register(registry)
+                     .Add({})),
+        imports(Counters(registry, "cleave_store_imports_total", "Imports, by outcome.")),
+        imports_stored(imports.Add({{"outcome", "stored"}})),
+        imports_failed(imports.Add({{"outcome", "failed"}})),
+        bytes_read(
+            Counters(registry, "cleave_store_read_bytes_total", "Bytes streamed out of the store.")
+                .Add({})),
+        bytes_written(
+            Counters(registry, "cleave_store_written_bytes_total", "Bytes streamed into the store.")
+                .Add({})) {}
+
+  prometheus::Gauge& datasets;
+  prometheus::Family<prometheus::Counter>& imports;
+  prometheus::Counter& imports_stored;
+  prometheus::Counter& imports_failed;
+  prometheus::Counter& bytes_read;
+  prometheus::Counter& bytes_written;
+};
+
+template <typename Message>
+auto SourceOf(ServerContext* context, ServerReader<Message>* reader, Metrics& metrics) {
+  return [context, reader, &metrics](Message& message) -> absl::StatusOr<bool> {
+    if (reader->Read(&message)) {
+      metrics.bytes_written.Increment(static_cast<double>(message.ByteSizeLong()));
+      return true;
+    }
+    if (context->IsCancelled()) return absl::CancelledError("the sender went away");
+    return false;
+  };
+}
+
+template <typename Message>
+auto SinkOf(ServerWriter<Message>* writer, Metrics& metrics) {
+  return [writer, &metrics](const Message& message) {
+    if (!writer->Write(message)) return absl::CancelledError("the receiver went away");
+    metrics.bytes_read.Increment(static_cast<double>(message.ByteSizeLong()));
+    return absl::OkStatus();
+  };
+}
+
+class CatalogAdapter final : public v1::CatalogService::Service {
+ public:
+  CatalogAdapter(Database& database, Results& results, Metrics& metrics)
+      : database_(database), results_(results), metrics_(metrics) {
+    CountDatasets();
+  }
+
+  grpc::Status ImportDataset(ServerContext* context, ServerReader<v1::ImportDatasetRequest>* reader,
+                             v1::ImportDatasetResponse* response) override {
+    auto dataset = store::ImportDataset(database_, SourceOf(context, reader, metrics_));
+    (dataset.ok() ? metrics_.imports_stored : metrics_.imports_failed).Increment();
+    if (!dataset.ok()) return ToGrpc(dataset.status());
+    LOG(INFO) << "stored version " << dataset->ref().version() << " of "
+              << Quoted(dataset->ref().name());
+    CountDatasets();
+    *response->mutable_dataset() = *std::move(dataset);
+    return grpc::Status::OK;
+  }
+
+  grpc::Status GetDataset(ServerContext*, const v1::GetDatasetRequest* request,
+                          v1::GetDatasetResponse* response) override {
+    auto dataset = FindDataset(Snapshot(database_), request->dataset());
+    if (dataset.ok()) *response->mutable_dataset() = std::move(dataset->description);
+    return ToGrpc(dataset.status());
+  }
+
+  grpc::Status ListDatasets(ServerContext*, const v1::ListDatasetsRequest*,
+                            v1::ListDatasetsResponse* response) override {
+    auto listed = store::ListDatasets(database_);
+    if (listed.ok()) response->Swap(&*listed);
+    return ToGrpc(listed.status());
+  }
+
+  grpc::Status DownloadResults(ServerContext*, const v1::DownloadResultsRequest* request,
+                               ServerWriter<v1::DownloadResultsResponse>* writer) override {
+    return ToGrpc(results_.Download(request->job_id(), SinkOf(writer, metrics_)));
+  }
+
+  grpc::Status DeleteResults(ServerContext*, const v1::DeleteResultsRequest* request,
+                             v1::DeleteResultsResponse*) override {
+    return ToGrpc(results_.Delete(request->job_id()));
+  }
+
+ private:
+  void CountDatasets() {
+    const auto listed = store::ListDatasets(database_);
+    if (listed.ok()) metrics_.datasets.Set(listed->datasets_size());
+  }
+
+  Database& database_;
+  Results& results_;
+  Metrics& metrics_;
+};
+
+class GraphStoreAdapter final : public v1::GraphStoreService::Service {
+ public:
+  GraphStoreAdapter(Database& database, Results& results, Metrics& metrics)
+      : database_(database), results_(results), metrics_(metrics) {}
+
+  grpc::Status ReadVertices(ServerContext*, const v1::ReadVerticesRequest* request,
+                            ServerWriter<v1::ReadVerticesResponse>* writer) override {
+    return ToGrpc(store::ReadVertices(database_, *request, SinkOf(writer, metrics_)));
+  }
+
+  grpc::Status ReadTopology(ServerContext*, const v1::ReadTopologyRequest* request,
+                            ServerWriter<v1::ReadTopologyResponse>* writer) override {
+    return ToGrpc(store::ReadTopology(database_, request->selection(), SinkOf(writer, metrics_)));
+  }
+
+  grpc::Status ReadFeatures(ServerContext*, const v1::ReadFeaturesRequest* request,
+                            ServerWriter<v1::ReadFeaturesResponse>* writer) override {
+    return ToGrpc(store::ReadFeatures(database_, request->selection(), SinkOf(writer, metrics_)));
+  }
+
+  grpc::Status HasLayout(ServerContext*, const v1::HasLayoutRequest* request,
+                         v1::HasLayoutResponse* response) override {
+    const absl::StatusOr<bool> stored = store::HasLayout(database_, request->layout());
+    if (stored.ok()) response->set_stored(*stored);
+    return ToGrpc(stored.status());
+  }
+
+  grpc::Status ReadLayout(ServerContext*, const v1::ReadLayoutRequest* request,
+                          ServerWriter<v1::ReadLayoutResponse>* writer) override {
+    return ToGrpc(store::ReadLayout(database_, request->layout(), SinkOf(writer, metrics_)));
+  }
+
+  grpc::Status WriteLayout(ServerContext* context, ServerReader<v1::WriteLayoutRequest>* reader,
+                           v1::WriteLayoutResponse*) override {
+    return ToGrpc(store::WriteLayout(database_, SourceOf(context, reader, metrics_)));
+  }
+
+  grpc::Status WriteResults(ServerContext* context, ServerReader<v1::WriteResultsRequest>* reader,
+                            v1::WriteResultsResponse*) override {
+    return ToGrpc(results_.Write(SourceOf(context, reader, metrics_)));
+  }
+
+  grpc::Status CommitResults(ServerContext*, const v1::CommitResultsRequest* request,
+                             v1::CommitResultsResponse*) override {
+    return ToGrpc(results_.Commit(*request));
+  }
+
+  grpc::Status DiscardResults(ServerContext*, const v1::DiscardResultsRequest* request,
+                              v1::DiscardResultsResponse*) override {
+    return ToGrpc(results_.Discard(request->attempt()));
+  }
+
+ private:
+  Database& database_;
+  Results& results_;
+  Metrics& metrics_;
+};
+
+}  // namespace
+
+struct Services::Parts {
+  Parts(Database& database, prometheus::Registry& registry)
+      : metrics(registry),
+        results(database),
+        catalog(database, results, metrics),
+        graph_store(database, results, metrics) {}
+
+  Metrics metrics;
+  Results results;
+  CatalogAdapter catalog;
+  GraphStoreAdapter graph_store;
+};
+
+Services::Services(Database& database, prometheus::Registry& registry)
+    : parts_(std::make_unique<Parts>(database, registry)) {}
+
+Services::~Services() = default;
+
+std::vector<grpc::Service*> Services::all() { return {&parts_->catalog, &parts_->graph_store}; }
+
+}  // namespace cleave::store

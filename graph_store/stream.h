@@ -1,0 +1,16 @@
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+
+namespace cleave::store {
+
+// Fills in the next message. False at the stream's end, and an error if it was cut off.
+template <typename Message>
+using Source = absl::FunctionRef<absl::StatusOr<bool>(Message&)>;
+
+// Takes the next message. An error ends the stream.
+template <typename Message>
+using Sink = absl::FunctionRef<absl::Status(const Message&)>;
+
+}  // namespace cleave::store
