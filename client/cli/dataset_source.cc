@@ -74,7 +74,7 @@ absl::StatusOr<DatasetSource> DatasetSource::Find(const std::string& dataset,
 absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client) const {
   // Text that needs escaping is no dataset's name, and may not even be sendable.
   const absl::StatusOr<v1::Dataset> stored =
-      Printable(name_) == name_ ? client.GetDataset(name_) : absl::NotFoundError("");
+      ForTerminal(name_) == name_ ? client.GetDataset(name_) : absl::NotFoundError("");
   const bool unknown =
       absl::IsNotFound(stored.status()) || absl::IsInvalidArgument(stored.status());
   if (!stored.ok() && !unknown) return stored.status();

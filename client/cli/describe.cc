@@ -243,7 +243,7 @@ Answer DescribeCluster(const std::string& address, const std::vector<DaemonInfo>
                     {"pid", daemon.pid}});
   }
   return MakeAnswer(
-      absl::StrCat(Table(rows), "Cleave is serving at ", Printable(address), " until Ctrl-C\n"),
+      absl::StrCat(Table(rows), "Cleave is serving at ", ForTerminal(address), " until Ctrl-C\n"),
       {{"address", address}, {"daemons", json}});
 }
 

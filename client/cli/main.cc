@@ -29,7 +29,7 @@ using Command = absl::Status (*)(const Invocation&);
 std::string CheckGiven(const std::string& text) { return text.empty() ? "it is empty" : ""; }
 
 std::string CheckName(const std::string& text) {
-  if (Printable(text) == text) return CheckGiven(text);
+  if (ForTerminal(text) == text) return CheckGiven(text);
   return "'" + text + "' is not UTF-8 text without control characters";
 }
 

@@ -27,7 +27,7 @@ bool IsControl(std::string_view character) {
 
 }  // namespace
 
-std::string Printable(std::string_view text) {
+std::string ForTerminal(std::string_view text) {
   std::string printable;
   while (!text.empty()) {
     const auto end = std::find_if(text.begin() + 1, text.end(), StartsCharacter);
@@ -50,7 +50,7 @@ std::string Table(std::vector<std::vector<std::string>> rows) {
   for (auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t column = 0; column < row.size(); ++column) {
-      row[column] = Printable(row[column]);
+      row[column] = ForTerminal(row[column]);
       widths[column] = std::max(widths[column], Characters(row[column]));
     }
   }
@@ -66,7 +66,8 @@ std::string Table(std::vector<std::vector<std::string>> rows) {
 }
 
 void Say(std::string_view message) {
-  std::fprintf(stderr, "%s%s\n", LiveLineWidth() > 0 ? kEraseLine : "", Printable(message).c_str());
+  std::fprintf(stderr, "%s%s\n", LiveLineWidth() > 0 ? kEraseLine : "",
+               ForTerminal(message).c_str());
 }
 
 int LiveLineWidth() {
@@ -83,7 +84,7 @@ int LiveLineWidth() {
 void ShowLiveLine(std::string_view text) {
   const size_t width = LiveLineWidth();
   if (width == 0) return;
-  std::string line = Printable(text);
+  std::string line = ForTerminal(text);
   while (Characters(line) > width) line.pop_back();
   std::fprintf(stderr, "%s%s", kEraseLine, line.c_str());
 }
