@@ -117,7 +117,7 @@ absl::Status StoreLayout(Database& database, const StoredDataset& dataset, const
 absl::StatusOr<bool> HasLayout(const Database& database, const v1::LayoutKey& key) {
   const Snapshot snapshot(database);
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, DatasetOf(snapshot, key));
-  const absl::Status found = FindLayout(snapshot, dataset, key).status();
+  absl::Status found = FindLayout(snapshot, dataset, key).status();
   if (found.ok() || absl::IsNotFound(found)) return found.ok();
   return found;
 }

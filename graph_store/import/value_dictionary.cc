@@ -23,10 +23,9 @@ void Rank(std::vector<std::pair<T, uint32_t>> coded, std::vector<T>& values,
 
 Value Value::FromText(std::string_view text, bool typed) {
   int64_t integer = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, integer);
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), integer);
   const bool padded = (text.size() > 1 && text[0] == '0') || text.starts_with("-0");
-  if (parsed.ec != std::errc() || parsed.ptr != end || padded) {
+  if (parsed.ec != std::errc() || parsed.ptr != text.data() + text.size() || padded) {
     return {.text = text, .makes_column_text = true};
   }
   return {.integer = integer, .makes_column_text = typed};
