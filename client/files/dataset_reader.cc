@@ -149,7 +149,11 @@ class VertexTypeReader {
     if (lists) return run.Lists(columns[0], list_width_, values_);
     values_.resize(run.rows() * columns.size());
     for (size_t i = 0; i < columns.size(); ++i) {
-      CLEAVE_RETURN_IF_ERROR(run.Numbers(columns[i], columns.size(), values_.data() + i));
+      const absl::Status status = run.Numbers(columns[i], columns.size(), values_.data() + i);
+      if (status.ok()) continue;
+      return BadInput(status.message(),
+                      ". If this column is not a feature, list those that are in dataset.yaml: "
+                      "'features: [NAME, ...]'");
     }
     return absl::OkStatus();
   }

@@ -151,8 +151,14 @@ class JobBuilder {
     }
     CLEAVE_RETURN_IF_ERROR(CheckKeys(map, KeysOf(keys), prefix));
     for (const auto& entry : map) {
-      const std::string& name = entry.first.Scalar();
-      CLEAVE_RETURN_IF_ERROR(Set(section, keys.FindFieldByName(name), prefix + name, entry.second));
+      const FieldDescriptor* field = keys.FindFieldByName(entry.first.Scalar());
+      const std::string key = prefix + entry.first.Scalar();
+      // Null can mean "no limit"; elsewhere it is more likely a value that was forgotten.
+      const bool limit = key == "train.max_steps" || key == "train.patience";
+      if (entry.second.IsNull() && !IsSection(*field) && !limit) {
+        return BadInput(key, " is empty; give it a value, or leave the key out");
+      }
+      CLEAVE_RETURN_IF_ERROR(Set(section, field, key, entry.second));
     }
     return absl::OkStatus();
   }

@@ -150,6 +150,7 @@ absl::Status RowRun::Times(int column, std::string& times) const {
   if (kind.has_text()) {
     for (size_t row = begin_; row < end_; ++row) {
       const std::string_view text = batch_.columns[column].Text(row);
+      if (text.empty()) return BadCell(row, column, "is empty");
       const std::optional<int64_t> time = ParseTime(text);
       if (!time) {
         return BadCell(row, column,

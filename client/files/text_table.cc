@@ -2,7 +2,7 @@
 // and blank lines, while keeping each record's line number.
 
 #include <algorithm>
-#include <optional>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -99,7 +99,7 @@ bool IsComment(std::string_view line) {
 char ChooseDelimiter(std::string_view line, size_t fields) {
   std::string unquoted;
   bool quoted = false;
-  for (const char c : absl::StripAsciiWhitespace(line)) {
+  for (const char c : line) {
     quoted ^= c == '"';
     if (!quoted) unquoted += c;
   }
@@ -109,11 +109,28 @@ char ChooseDelimiter(std::string_view line, size_t fields) {
     return std::distance(words.begin(), words.end());
   };
   for (const char delimiter : {'\t', ';', ',', '|', kBlanks}) {
-    if (pieces(delimiter) == fields) return delimiter;
+    if (fields == 0 || pieces(delimiter) < fields) continue;
+    const bool trailing = delimiter != kBlanks && unquoted.ends_with(delimiter);
+    if (pieces(delimiter) <= fields + (trailing ? 1 : 0)) return delimiter;
   }
   const char commonest = std::ranges::max({',', ';', '|'}, {}, pieces);
-  if (pieces('\t') > 1 || line.starts_with('\t')) return '\t';
+  if (pieces('\t') > 1) return '\t';
   return pieces(commonest) > 1 || pieces(kBlanks) == 1 ? commonest : kBlanks;
+}
+
+// Whether the first row is all words, above a column that is otherwise all numbers.
+bool StartsWithHeading(const RowBatch& batch, const std::vector<int>& columns) {
+  const auto rows_below = std::views::iota(size_t{1}, batch.row_numbers.size());
+  const auto starts_with_word = [&](int column) {
+    return !ParseNumber(batch.columns[column].Text(0));
+  };
+  const auto has_numbers_below = [&](int column) {
+    return std::ranges::all_of(rows_below, [&](size_t row) {
+      return ParseNumber(batch.columns[column].Text(row)).has_value();
+    });
+  };
+  return rows_below.size() >= 2 && std::ranges::all_of(columns, starts_with_word) &&
+         std::ranges::any_of(columns, has_numbers_below);
 }
 
 class TextTable : public Table {
@@ -140,7 +157,11 @@ class TextTable : public Table {
     if (given_names.empty()) {
       for (const std::string& name : first) AddColumn({name, ColumnType::kUntyped, "text"});
     } else if (!std::ranges::equal(first, given_names, absl::EqualsIgnoreCase)) {
-      return absl::OkStatus();  // It is a row, and stays for Scan.
+      // It is a row, and stays for Scan.
+      trailing_delimiter_ = first.size() == given_names.size() + 1 && first.back().empty();
+      records_.pop_back();
+      EndRecord();
+      return absl::OkStatus();
     }
     header_line_ = first_line;
     records_.clear();
@@ -150,11 +171,17 @@ class TextTable : public Table {
 
   absl::Status Scan(const std::vector<int>& wanted, const BatchVisitor& visit) override {
     batch_.columns.resize(columns().size());
-    while (true) {
+    for (bool first = true;; first = false) {
       CLEAVE_RETURN_IF_ERROR(GatherRecords());
       if (records_.empty()) return absl::OkStatus();
       CLEAVE_ASSIGN_OR_RETURN(const auto parser, Parse(static_cast<int>(columns().size())));
       for (const int column : wanted) CopyColumn(*parser, column, batch_.columns[column]);
+      if (first && header_line_.empty() && StartsWithHeading(batch_, wanted)) {
+        return lines_.BadRow(batch_.row_numbers[0],
+                             "looks like a header or a title, but a list under 'columns' says that "
+                             "the file has none; delete the line, or map a header's names with "
+                             "'columns: {id: NAME}' or 'columns: {src: NAME, dst: NAME}'");
+      }
       CLEAVE_RETURN_IF_ERROR(visit(batch_));
       records_.clear();
       batch_.row_numbers.clear();
@@ -207,7 +234,8 @@ class TextTable : public Table {
     batch_.row_numbers.push_back(number);
     std::string_view rest = lines_.line();
     if (delimiter_ != kBlanks && !absl::StrContains(rest, '"')) {
-      records_.append(rest).push_back('\n');
+      records_.append(rest);
+      EndRecord();
       return absl::OkStatus();
     }
     const std::string_view blanks = delimiter_ == '\t' ? " " : " \t";
@@ -236,8 +264,13 @@ class TextTable : public Table {
       records_.push_back(delimiter_);
       skip_blanks();
     }
-    records_.push_back('\n');
+    EndRecord();
     return absl::OkStatus();
+  }
+
+  void EndRecord() {
+    if (trailing_delimiter_ && records_.back() == delimiter_) records_.pop_back();
+    records_.push_back('\n');
   }
 
   // Moves the quoted field at the start of `rest` to `records_`, reading further lines if need be.
@@ -269,6 +302,7 @@ class TextTable : public Table {
     arrow::csv::ParseOptions options;
     options.delimiter = delimiter_;
     options.newlines_in_values = true;
+    options.ignore_empty_lines = false;  // Each record has its place in `row_numbers`.
     options.invalid_row_handler = [&](const arrow::csv::InvalidRow& row) {
       wrong_count = WrongFieldCount(batch_.row_numbers[row.number - 1], row);
       return arrow::csv::InvalidRowResult::Error;
@@ -310,6 +344,8 @@ class TextTable : public Table {
 
   LineReader lines_;
   char delimiter_ = ',';
+  // Whether the rows of a file with no header end in a delimiter, as its first does.
+  bool trailing_delimiter_ = false;
   std::string header_line_;
   // The rows of `batch_`, not yet cut into fields.
   std::string records_;

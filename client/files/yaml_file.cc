@@ -9,6 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "client/files/text.h"
 #include "common/rpc/status.h"
@@ -60,7 +61,8 @@ absl::StatusOr<std::string> ReadYamlText(const std::filesystem::path& path) {
   }
   text.resize(file.gcount());
   if (text.size() > kMaxYamlBytes) return BadInput("is over 1 MiB, the limit for a YAML file");
-  return text;
+  // A lone CR ends a line in YAML, but not in yaml-cpp.
+  return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
 }
 
 absl::StatusOr<YAML::Node> ParseYaml(const std::string& text) {
@@ -69,6 +71,11 @@ absl::StatusOr<YAML::Node> ParseYaml(const std::string& text) {
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
     ++line_number;
     if (!IsText(line)) return BadInput("line ", line_number, " ", kNotUtf8);
+    // As in text copied from a web page.
+    if (!absl::StrContains(line, '#') &&
+        (absl::StrContains(line, ":\u00a0") || line.starts_with("\u00a0"))) {
+      return BadInput("line ", line_number, " has a no-break space where YAML needs a plain one");
+    }
     const size_t indent = line.find_first_not_of(" \t\r");
     if (first_tab_indent == 0 && indent != std::string_view::npos &&
         absl::StrContains(line.substr(0, indent), '\t')) {

@@ -95,8 +95,9 @@ TEST(TextFiles, AColumnIsJudgedByAllOfItsCells) {
 }
 
 TEST(TextFiles, EdgeListsNeedNoHeader) {
-  for (const char* text : {"a,b\nb,c\n", "# Nodes: 3\n# From\tTo\na\tb\nb\tc\n",
-                           "% sym\n a  b\n# b a\nb c \n", "src,dst\na,b\nb,c\n"}) {
+  for (const char* text :
+       {"a,b\nb,c\n", "# Nodes: 3\n# From\tTo\na\tb\nb\tc\n", "% sym\n a  b\n# b a\nb c \n",
+        "src,dst\na,b\nb,c\n", "a\tb\t\nb\tc\t\n", "a, b,\nb, c,\n"}) {
     EXPECT_EQ(ReadEdges("e.txt", text, "columns: [src, dst]").edges, (Strings{"a>b", "b>c"}))
         << text;
   }
@@ -106,6 +107,8 @@ TEST(TextFiles, EdgeListsNeedNoHeader) {
                  "row 1: the row has 3 fields but 'columns' lists 2");
   ExpectBadInput(ReadEdges("e.txt", "#from to\n1 2\n", "columns: [src, dst]").status,
                  "row 1: '#from to' could be a comment or a row");
+  ExpectBadInput(ReadEdges("e.txt", "from,to\n1,2\n2,3\n", "columns: [src, dst]").status,
+                 "row 1: looks like a header");
   ExpectBadInput(ReadEdges("e.txt", "1 2\n").status, "If the file has no header");
 }
 

@@ -55,7 +55,8 @@ TEST_F(JobFiles, NumbersAreReadAsWritten) {
   const v1::JobConfig config =
       Read(
           "\xef\xbb\xbf---\r\ndataset: d\r\nmodel: {dropout: 0, layers: 1, hidden: 010}\r\n"
-          "train: {lr: 1e-3, weight_decay: 5e-4, max_steps: 0, seed: 9007199254740993}\r\n"
+          "train: {lr: 1e-3, weight_decay: 5e-4, patience: null, max_steps: 0, seed: "
+          "9007199254740993}\r\n"
           "sampler: {fanouts: [-1]}\r\neval: {every: 0}\r\nparallel:\r\n")
           .value()
           .config;
@@ -92,6 +93,8 @@ TEST_F(JobFiles, MistakesNameTheFileAndKey) {
            {"train: {epochs:1}", "put a space after the colon"},
            {"train: {lr: 1,\n lr: 2}", "job.yaml: key 'train.lr' is repeated on line 3"},
            {"dataset: e", "job.yaml: key 'dataset' is repeated"},
+           {"model:\r  type:\r  layers: 2", "model.type is empty; give it a value"},
+           {"model:\u00a0{}", "line 2 has a no-break space"},
            {"model: gcn", "job.yaml: model is 'gcn'; it must be a map"},
            {"model: {type: [gcn]}", "model.type is a list; it must be a word"},
            {"model: {layers: 2.5}", "model.layers is '2.5'; it must be a whole number"},
