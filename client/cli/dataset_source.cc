@@ -80,9 +80,9 @@ absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client) cons
   if (!stored.ok() && !unknown) return stored.status();
   if (!is_path()) {
     if (stored.ok()) return stored->ref();
-    return absl::NotFoundError(
-        absl::StrCat("dataset '", name_, "' is not found: there is no file or folder ",
-                     path_.string(), ", and 'cleave datasets' lists no such name"));
+    return absl::NotFoundError(absl::StrCat(
+        "dataset '", name_, "' is not found: there is no file or folder ",
+        path_.lexically_normal().string(), ", and 'cleave datasets' lists no such name"));
   }
   if (stored.ok() && stored->fingerprint() == files_->fingerprint()) return stored->ref();
 

@@ -11,6 +11,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/terminal.h"
@@ -77,7 +78,7 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       if (error.get_exit_code() == 0) return app_.exit(error);
       const auto chosen = app_.get_subcommands();
-      return Fail(absl::StrCat(error.what(), "; see 'cleave ",
+      return Fail(absl::StrCat(absl::StripPrefix(error.what(), "cleave: "), "; see 'cleave ",
                                chosen.empty() ? "" : chosen[0]->get_name() + " ", "--help'"),
                   kWrongInput);
     }

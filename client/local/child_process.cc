@@ -37,8 +37,15 @@ absl::StatusOr<Spawned> Spawn(std::vector<std::string> command, int piped, Lifet
   const int theirs = piped == STDIN_FILENO ? ends[0] : ends[1];
   const int ours = piped == STDIN_FILENO ? ends[1] : ends[0];
   const pid_t parent = getpid();
+  // Until it has dropped this process's handlers, the child would swallow a signal meant to end it.
+  sigset_t all;
+  sigset_t usual;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &usual);
   const pid_t pid = fork();
   if (pid == 0) {
+    std::signal(SIGINT, SIG_DFL);
+    std::signal(SIGTERM, SIG_DFL);
     if (lifetime == Lifetime::kEndsWithParent) {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       if (getppid() != parent) _exit(1);  // It died before the line above.
@@ -46,11 +53,13 @@ absl::StatusOr<Spawned> Spawn(std::vector<std::string> command, int piped, Lifet
     setpgid(0, 0);
     // Outside the terminal's foreground group, writing an error must not suspend the child.
     std::signal(SIGTTOU, SIG_IGN);
+    pthread_sigmask(SIG_SETMASK, &usual, nullptr);
     dup2(theirs, piped);
     execv(arguments[0], arguments.data());
     _exit(127);
   }
   const int error = errno;
+  pthread_sigmask(SIG_SETMASK, &usual, nullptr);
   close(theirs);
   if (pid > 0) return Spawned{pid, ours};
   close(ours);
