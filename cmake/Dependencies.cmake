@@ -26,7 +26,8 @@ find_path(THRUST_INCLUDE_DIR thrust/version.h HINTS ${CUDAToolkit_INCLUDE_DIRS}
 # project, and differs between conda's build and pip's.
 find_path(TORCH_INCLUDE_DIR ATen/ATen.h REQUIRED)
 add_library(cleave::torch INTERFACE IMPORTED)
-target_include_directories(cleave::torch INTERFACE ${TORCH_INCLUDE_DIR})
+target_include_directories(cleave::torch INTERFACE
+  ${TORCH_INCLUDE_DIR} ${TORCH_INCLUDE_DIR}/torch/csrc/api/include)
 set(torch_libraries c10 torch_cpu)
 if(CLEAVE_CUDA)
   list(APPEND torch_libraries c10_cuda torch_cuda)

@@ -1,3 +1,7 @@
+cleave_library(cleave_graph
+  SOURCES graph/memory.cc graph/prefetcher.cc graph/processor.cc
+  PUBLIC OpenMP::OpenMP_CXX $<$<BOOL:${CLEAVE_CUDA}>:CUDA::cudart>)
+
 if(NOT CLEAVE_ENGINE_ONLY)
   cleave_library(cleave_job SOURCES job/job_config.cc PUBLIC cleave_proto absl::statusor)
   cleave_library(cleave_rpc SOURCES rpc/channel.cc PUBLIC cleave_proto absl::statusor)
@@ -6,4 +10,7 @@ if(NOT CLEAVE_ENGINE_ONLY)
     PUBLIC cleave_rpc prometheus-cpp::core absl::log
     PRIVATE prometheus-cpp::pull gRPC::grpc++_reflection CLI11::CLI11 absl::log_initialize
             absl::log_globals absl::random_random)
+  cleave_library(cleave_attempt
+    SOURCES rpc/attempt_calls.cc rpc/batch_stream.cc rpc/store_client.cc
+    PUBLIC cleave_graph cleave_job cleave_rpc)
 endif()

@@ -1,0 +1,12 @@
+cleave_library(cleave_sampling HOT
+  SOURCES cpu/cpu_builder.cc frontier_exchange.cc graph_part.cc sampler.cc
+          $<$<BOOL:${CLEAVE_CUDA}>:cuda/cuda_builder.cu>
+  PUBLIC cleave_graph)
+
+if(NOT CLEAVE_ENGINE_ONLY)
+  cleave_library(cleave_sampler_service
+    SOURCES hosted_attempt.cc sampler_service.cc
+    PUBLIC cleave_sampling cleave_attempt prometheus-cpp::core
+    PRIVATE cleave_partition)
+  cleave_program(cleave-sampler SOURCES main.cc LINK cleave_sampler_service cleave_daemon)
+endif()

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "common/graph/memory.h"
+
+namespace cleave {
+
+// The part of one layer of a mini-batch whose destinations one partition owns.
+//
+// Its sources are numbered: the destinations first, then the part's other vertices that it or a
+// peer needs, then the vertices of other parts, by part. The local sources are the destinations of
+// the layer below.
+//
+// Say part 0 owns a, b and c, and part 1 owns x. Here a draws b and x; in part 1, x draws c.
+//
+//   sources        0: a   1: b   2: c   3: x      destinations 1, local 3, remote 1
+//   offsets        [0, 2]
+//   sources        [1, 3]                         the edges b -> a and x -> a
+//   send_rows      [2]     send_counts    [0, 1]  c goes to part 1
+//                          receive_counts [0, 1]  x comes from part 1
+struct Fragment {
+  explicit Fragment(const std::shared_ptr<Memory>& memory)
+      : offsets(memory),
+        sources(memory),
+        weights(memory),
+        out_offsets(memory),
+        out_edges(memory),
+        out_destinations(memory),
+        send_rows(memory) {}
+
+  int32_t source_count() const { return local_sources + remote_sources; }
+
+  int32_t destinations = 0;
+  int32_t local_sources = 0;
+  int32_t remote_sources = 0;
+
+  // The edges, by destination. Only GCN has weights.
+  Array<int64_t> offsets;
+  Array<int32_t> sources;
+  Array<float> weights;
+
+  // The same edges by source, so that the backward pass needs no atomics. Empty if it needs none.
+  Array<int64_t> out_offsets;
+  Array<int64_t> out_edges;
+  Array<int32_t> out_destinations;
+
+  // The shuffle index: the local sources that each part needs, and how many rows each sends here.
+  Array<int32_t> send_rows;
+  std::vector<int64_t> send_counts;
+  std::vector<int64_t> receive_counts;
+};
+
+// One worker's share of a mini-batch.
+struct Batch {
+  Batch(const std::shared_ptr<Memory>& memory, int layers)
+      : input_rows(memory), vertex_ids(memory) {
+    for (int layer = 0; layer < layers; ++layer) fragments.emplace_back(memory);
+  }
+
+  int32_t targets() const { return fragments.back().destinations; }
+
+  int64_t global_targets = 0;  // Of a training step, over all workers.
+  int64_t sampled_edges = 0;   // Without added self-loops.
+  // The part's row of each local source of the input layer. Each layer's destinations, and so the
+  // targets, are a prefix of these.
+  Array<int32_t> input_rows;
+  // The stable id of each destination of the input layer.
+  Array<int64_t> vertex_ids;
+  // From the input layer to the targets.
+  std::vector<Fragment> fragments;
+};
+
+// Calls `visit` on each array of a batch, in the order in which they travel.
+template <typename AnyBatch, typename Visit>
+void ForEachArray(AnyBatch& batch, Visit visit) {
+  visit(batch.input_rows);
+  visit(batch.vertex_ids);
+  for (auto& fragment : batch.fragments) {
+    visit(fragment.offsets);
+    visit(fragment.sources);
+    visit(fragment.weights);
+    visit(fragment.out_offsets);
+    visit(fragment.out_edges);
+    visit(fragment.out_destinations);
+    visit(fragment.send_rows);
+  }
+}
+
+enum class BatchKind { kTraining = 1, kValidation = 2, kPrediction = 3 };
+
+// What a worker sees of its sampler. One thread at a time calls each method, and every worker of a
+// replica makes the same calls.
+class BatchSource {
+ public:
+  virtual ~BatchSource() = default;
+
+  // The next step's batch, valid until the next call.
+  virtual const Batch& NextTraining() = 0;
+  // A batch with every neighbour. Each kind may be asked for once.
+  virtual Batch Evaluation(BatchKind kind) = 0;
+};
+
+}  // namespace cleave

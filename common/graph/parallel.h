@@ -1,0 +1,18 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace cleave {
+
+// Calls `body(begin, end)` for each run of `grain` indices below `count`. It must not throw. Runs
+// go to whichever thread is free, since degrees are uneven and a core may be busy elsewhere.
+template <typename Body>
+void ParallelFor(int threads, int64_t count, int64_t grain, const Body& body) {
+#pragma omp parallel for schedule(dynamic) num_threads(threads) if (threads > 1 && count > grain)
+  for (int64_t begin = 0; begin < count; begin += grain) {
+    body(begin, std::min(count, begin + grain));
+  }
+}
+
+}  // namespace cleave

@@ -1,0 +1,69 @@
+#include "common/graph/processor.h"
+
+#include <omp.h>
+
+#include <charconv>
+#include <cstdlib>
+#include <stdexcept>
+
+#ifdef CLEAVE_WITH_CUDA
+#include "common/graph/cuda_check.h"
+#endif
+
+namespace cleave {
+
+#ifdef CLEAVE_WITH_CUDA
+
+constexpr char kHowToGetGpus[] = "";
+
+int GpuCount() {
+  int count = 0;
+  return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
+
+std::string GpuUuid(const Processor& processor) {
+  if (!processor.is_gpu()) return "";
+  cudaDeviceProp properties;
+  CheckCuda(cudaGetDeviceProperties(&properties, processor.gpu));
+  constexpr char kDigits[] = "0123456789abcdef";
+  std::string uuid;
+  for (const unsigned char byte : properties.uuid.bytes) {
+    uuid += {kDigits[byte / 16], kDigits[byte % 16]};
+  }
+  return uuid;
+}
+
+#else
+
+constexpr char kHowToGetGpus[] = " (it was built without CUDA; set CLEAVE_BUILD=cuda)";
+
+int GpuCount() { return 0; }
+
+std::string GpuUuid(const Processor& /*processor*/) { return ""; }
+
+#endif
+
+Processor ChooseProcessor(const std::string& device, const std::string& pair, int threads) {
+  Processor processor{.threads = threads > 0 ? threads : omp_get_num_procs()};
+  if (device == "cpu") return processor;
+  const int gpus = GpuCount();
+  if (device == "auto" && gpus == 0) return processor;
+
+  unsigned long index = 0;
+  if (device.starts_with("cuda:")) {
+    index = std::stoul(device.substr(device.find(':') + 1));
+  } else if (gpus > 0) {
+    std::from_chars(pair.data(), pair.data() + pair.size(), index);
+    index %= gpus;
+  }
+  if (index >= static_cast<unsigned long>(gpus)) {
+    throw std::invalid_argument("--device is " + device + ", but this program sees " +
+                                std::to_string(gpus) + " GPUs" + kHowToGetGpus);
+  }
+  processor.gpu = static_cast<int>(index);
+  return processor;
+}
+
+void LetIdleThreadsSleep() { setenv("KMP_BLOCKTIME", "1", /*overwrite=*/0); }
+
+}  // namespace cleave

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+namespace cleave {
+
+// Where a sampler or a worker computes.
+struct Processor {
+  int gpu = -1;  // A CUDA device's index, or -1 for the CPU.
+  int threads = 1;
+
+  bool is_gpu() const { return gpu >= 0; }
+  std::string name() const { return is_gpu() ? "cuda:" + std::to_string(gpu) : "cpu"; }
+};
+
+// 0 in a CPU build, and where there is no driver.
+int GpuCount();
+
+// Empty for the CPU.
+std::string GpuUuid(const Processor& processor);
+
+// Interprets a daemon's --device, --pair and --threads. Without an index, pair N takes GPU N, in
+// rotation. Throws std::invalid_argument if there is no such GPU.
+Processor ChooseProcessor(const std::string& device, const std::string& pair, int threads);
+
+// Call before any thread starts. By default OpenMP's threads spin for 200 ms after each loop, on
+// cores that the sampler and the network need.
+void LetIdleThreadsSleep();
+
+}  // namespace cleave

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <stdexcept>
+#include <stop_token>
+#include <string>
+
+namespace cleave {
+
+// The attempt was stopped or a peer is gone: the first cause lies elsewhere.
+class Aborted : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Leases find a dead or frozen peer within seconds and stop the attempt. This only ends a wait for
+// a live one, which may have a large graph to load or evaluate.
+inline constexpr std::chrono::minutes kPeerDeadline{60};
+
+inline void ThrowIfStopped(const std::stop_token& stop) {
+  if (stop.stop_requested()) throw Aborted("the attempt was stopped");
+}
+
+// Waits until `ready()`. Throws Aborted once stopped, and names `what` at the deadline.
+template <typename Predicate>
+void Await(std::condition_variable_any& changed, std::unique_lock<std::mutex>& lock,
+           const std::stop_token& stop, const char* what, Predicate ready) {
+  const bool in_time = changed.wait_for(lock, stop, kPeerDeadline, ready);
+  ThrowIfStopped(stop);
+  if (!in_time) {
+    throw std::runtime_error("waited " + std::to_string(kPeerDeadline.count()) + " minutes for " +
+                             what);
+  }
+}
+
+}  // namespace cleave

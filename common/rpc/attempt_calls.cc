@@ -1,0 +1,84 @@
+#include "common/rpc/attempt_calls.h"
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "common/graph/waiting.h"
+#include "common/job/job_config.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+namespace {
+
+// The synchronous API says that a call was cancelled only when asked.
+void WatchForCancellation(const std::stop_token& body_ended, const grpc::ServerContext& context,
+                          const std::stop_source& call) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any never;
+  while (!context.IsCancelled() && !body_ended.stop_requested()) {
+    never.wait_for(lock, body_ended, std::chrono::milliseconds(20), [] { return false; });
+  }
+  call.request_stop();
+}
+
+}  // namespace
+
+grpc::Status StatusOf(const std::function<void()>& body) {
+  try {
+    body();
+    return grpc::Status::OK;
+  } catch (const Aborted& error) {
+    return ToGrpc(absl::AbortedError(error.what()));
+  } catch (const std::invalid_argument& error) {
+    return ToGrpc(absl::InvalidArgumentError(error.what()));
+  } catch (const std::bad_alloc&) {
+    return ToGrpc(absl::ResourceExhaustedError("out of memory"));
+  } catch (const std::exception& error) {
+    // libtorch puts a stack trace after the first line.
+    const std::string_view message = error.what();
+    return ToGrpc(absl::InternalError(message.substr(0, message.find('\n'))));
+  }
+}
+
+grpc::Status ServeCall(const grpc::ServerContext& context,
+                       const std::function<void(const std::stop_token&)>& body) {
+  const std::stop_source call;
+  const std::jthread watcher(WatchForCancellation, std::cref(context), call);
+  return StatusOf([&] { body(call.get_token()); });
+}
+
+void ThrowIfFailed(const grpc::Status& status, const std::string& peer_name) {
+  if (status.ok()) return;
+  const std::string message = peer_name + ": " + status.error_message();
+  switch (status.error_code()) {
+    case grpc::ABORTED:
+    case grpc::CANCELLED:
+    case grpc::DEADLINE_EXCEEDED:
+    case grpc::UNAVAILABLE:
+      throw Aborted(message);
+    default:
+      throw std::runtime_error(message);
+  }
+}
+
+void ThrowIfFailed(const absl::Status& status) {
+  if (!status.ok()) throw std::invalid_argument(std::string(status.message()));
+}
+
+void CheckAssignment(const v1::Assignment& assignment) {
+  const absl::StatusOr<v1::JobConfig> complete = CompleteJobConfig(assignment.config());
+  ThrowIfFailed(complete.status());
+  ThrowIfFailed(CheckTrainable(assignment.dataset()));
+  const int workers = complete->parallel().workers();
+  if (complete->ByteSizeLong() != assignment.config().ByteSizeLong() ||
+      assignment.layout().parts() != PartCount(*complete) ||
+      assignment.samplers_size() != workers || assignment.rank() < 0 ||
+      assignment.rank() >= workers) {
+    throw std::invalid_argument("the assignment's job, layout, samplers and rank do not agree");
+  }
+}
+
+}  // namespace cleave

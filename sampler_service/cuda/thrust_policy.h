@@ -1,0 +1,42 @@
+#pragma once
+
+// Where Thrust runs: on a Memory's stream under nvcc, and on the calling thread otherwise.
+
+#include <thrust/execution_policy.h>
+
+#include "common/graph/memory.h"
+
+#ifdef __CUDACC__
+#include "common/graph/cuda_check.h"
+#endif
+
+namespace cleave {
+
+#ifdef __CUDACC__
+
+// Thrust's own scratch space comes from cudaMalloc, and freeing that stalls the worker's stream.
+struct StreamAllocator {
+  using value_type = char;
+
+  char* allocate(size_t bytes) {
+    void* data = nullptr;
+    CheckCuda(cudaMallocAsync(&data, bytes, stream));
+    return static_cast<char*>(data);
+  }
+  void deallocate(char* data, size_t /*bytes*/) { cudaFreeAsync(data, stream); }
+
+  cudaStream_t stream;
+};
+
+inline auto ThrustPolicy(Memory& memory) {
+  const auto stream = static_cast<cudaStream_t>(memory.UseStream());
+  return thrust::cuda::par_nosync(StreamAllocator{stream}).on(stream);
+}
+
+#else
+
+inline auto ThrustPolicy(Memory& /*memory*/) { return thrust::host; }
+
+#endif
+
+}  // namespace cleave

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <compare>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <span>
+#include <stop_token>
+#include <vector>
+
+#include "common/graph/batch.h"
+
+namespace cleave {
+
+// Names one round of an attempt's exchange.
+struct FrontierKey {
+  BatchKind kind;
+  int64_t step;
+  int layer;
+
+  auto operator<=>(const FrontierKey&) const = default;
+};
+
+// How the samplers of one replica tell each other which rows they need. Thread-safe.
+class FrontierExchange {
+ public:
+  using RowsByPart = std::vector<std::vector<int32_t>>;
+  // Has each other part Receive its entry of `wanted`, even an empty one. Throws if one cannot.
+  using Send = std::function<void(const FrontierKey& key, const RowsByPart& wanted,
+                                  const std::stop_token& stop)>;
+
+  FrontierExchange(int parts, Send send);
+
+  // Takes what a peer wants from this part, or a piece of it if there is `more`. Never waits.
+  void Receive(const FrontierKey& key, int from_part, std::span<const int32_t> rows, bool more);
+
+  // Sends what this part wants from each other part, and returns what each wants from it.
+  RowsByPart Exchange(const FrontierKey& key, const RowsByPart& wanted,
+                      const std::stop_token& stop);
+
+ private:
+  struct Round {
+    RowsByPart rows;
+    int complete = 0;
+  };
+
+  const int parts_;
+  const Send send_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::map<FrontierKey, Round> rounds_;
+};
+
+}  // namespace cleave

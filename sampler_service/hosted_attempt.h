@@ -1,0 +1,53 @@
+#pragma once
+
+#include <prometheus/counter.h>
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <stop_token>
+#include <vector>
+
+#include "cleave/v1/sampler.grpc.pb.h"
+#include "sampler_service/sampler.h"
+
+namespace cleave {
+
+struct SamplerMetrics {
+  prometheus::Counter& batches;
+  prometheus::Counter& sampled_edges;
+};
+
+// One attempt's part on this sampler, joined to its peers over gRPC.
+class HostedAttempt final : public BatchSource {
+ public:
+  // Loads the part from the store. Everything here throws Aborted once `stop` is requested.
+  HostedAttempt(const v1::Assignment& assignment, const Processor& processor,
+                SamplerMetrics metrics, const std::stop_token& stop);
+
+  const Batch& NextTraining() override;
+  Batch Evaluation(BatchKind kind) override;
+
+  // Throws std::invalid_argument if the request does not fit this part.
+  void Receive(const v1::SendFrontierRequest& request);
+
+  // Reserves the batches of a kind for one stream. Throws std::invalid_argument if one has them.
+  void Claim(v1::BatchKind kind);
+
+  int64_t steps() const { return steps_; }
+
+ private:
+  void Send(const FrontierKey& key, const FrontierExchange::RowsByPart& wanted,
+            const std::stop_token& stop);
+
+  const v1::Assignment assignment_;
+  const int64_t steps_;
+  const SamplerMetrics metrics_;
+  const GraphPart graph_;
+  std::vector<std::unique_ptr<v1::SamplerService::Stub>> peers_;  // By part.
+  std::array<std::atomic_flag, v1::BatchKind_ARRAYSIZE> claimed_;
+  FrontierExchange exchange_;
+  Sampler sampler_;  // Last, since its thread uses the rest.
+};
+
+}  // namespace cleave

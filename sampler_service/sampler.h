@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <vector>
+
+#include "common/graph/batch.h"
+#include "common/graph/prefetcher.h"
+#include "sampler_service/fragment_builder.h"
+#include "sampler_service/frontier_exchange.h"
+#include "sampler_service/graph_part.h"
+
+namespace cleave {
+
+struct SamplerOptions {
+  ModelType model = ModelType::kSage;
+  std::vector<int> fanouts;  // From the targets outward.
+  int64_t seed = 0;
+  int64_t batch_size = 1;  // Over all workers.
+  int64_t steps = 0;
+  int replica = 0;
+  int replicas = 1;
+};
+
+using BuilderFactory = std::function<std::unique_ptr<FragmentBuilder>(
+    const GraphPart& graph, const std::shared_ptr<Memory>& memory)>;
+
+// The builders that run on `processor`.
+BuilderFactory BuildersFor(const Processor& processor);
+
+// Builds one part's batches for one attempt. Training batches are built ahead, from the first call
+// on; evaluation batches on the caller's thread. Waits throw Aborted once `stop` is requested.
+class Sampler final : public BatchSource {
+ public:
+  // `graph` lies in the memory of `processor`. It and `exchange` must outlive the sampler.
+  Sampler(const GraphPart& graph, FrontierExchange& exchange, SamplerOptions options,
+          const Processor& processor, BuilderFactory make_builder, std::stop_token stop);
+
+  const Batch& NextTraining() override;
+  Batch Evaluation(BatchKind kind) override;
+
+ private:
+  int layers() const { return static_cast<int>(options_.fanouts.size()); }
+  void BuildTraining(int64_t step, Batch& batch, const std::stop_token& stop);
+  void Build(FragmentBuilder& builder, BatchKind kind, int64_t step,
+             std::span<const int32_t> target_rows, Batch& batch, const std::stop_token& stop);
+
+  const GraphPart& graph_;
+  FrontierExchange& exchange_;
+  const SamplerOptions options_;
+  const Processor processor_;
+  const BuilderFactory make_builder_;
+  const std::stop_token stop_;
+
+  // Used only by the prefetcher's thread.
+  std::unique_ptr<FragmentBuilder> training_builder_;
+  std::vector<int32_t> epoch_rows_;
+  std::unique_ptr<Prefetcher> prefetcher_;
+};
+
+}  // namespace cleave

@@ -1,0 +1,104 @@
+#include "sampler_service/sampler_service.h"
+
+#include <condition_variable>
+
+#include "common/graph/limits.h"
+#include "common/graph/waiting.h"
+#include "common/rpc/attempt_calls.h"
+#include "common/rpc/batch_stream.h"
+#include "common/rpc/metrics.h"
+#include "common/rpc/store_client.h"
+#include "partition/partitioner.h"
+
+namespace cleave {
+namespace {
+
+Layout Partition(const v1::ComputeLayoutRequest& request, StoreClient& store) {
+  const v1::LayoutKey& key = request.layout();
+  if (request.dataset().vertex_types_size() != 1 || key.parts() < 1 || key.parts() > kMaxWorkers) {
+    throw std::invalid_argument("a layout needs one vertex type, and a part for each worker");
+  }
+  if (key.method() == "hash") {
+    return HashPartition(request.dataset().vertex_types(0).count(), key.parts());
+  }
+  if (key.method() != "metis") throw std::invalid_argument("unknown partitioner " + key.method());
+  v1::LayoutKey whole = key;
+  whole.set_parts(1);
+  const Topology topology = store.ReadTopology(whole, 0);
+  absl::StatusOr<Layout> layout = MetisPartition(topology.offsets, topology.sources, key.parts());
+  ThrowIfFailed(layout.status());
+  return *std::move(layout);
+}
+
+}  // namespace
+
+SamplerService::SamplerService(const Processor& processor, prometheus::Registry& metrics)
+    : processor_(processor),
+      metrics_{AddCounter(metrics, "cleave_sampler_batches_total",
+                          "Training batches handed to the worker."),
+               AddCounter(metrics, "cleave_sampler_sampled_edges_total",
+                          "Edges drawn for those batches.")} {}
+
+std::shared_ptr<HostedAttempt> SamplerService::Find(const v1::Attempt& attempt) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = hosted_.find({attempt.job_id(), attempt.number()});
+  if (found == hosted_.end()) throw Aborted("the sampler does not host this attempt");
+  return found->second;
+}
+
+grpc::Status SamplerService::ComputeLayout(grpc::ServerContext* context,
+                                           const v1::ComputeLayoutRequest* request,
+                                           v1::ComputeLayoutResponse* /*response*/) {
+  return ServeCall(*context, [&](const std::stop_token& stop) {
+    StoreClient store(request->store(), stop);
+    const Layout layout = Partition(*request, store);
+    store.WriteLayout(request->layout(), layout.owners, layout.rows);
+  });
+}
+
+grpc::Status SamplerService::HostAttempt(grpc::ServerContext* context,
+                                         const v1::HostAttemptRequest* request,
+                                         grpc::ServerWriter<v1::HostAttemptResponse>* writer) {
+  return ServeCall(*context, [&](const std::stop_token& stop) {
+    const v1::Assignment& assignment = request->assignment();
+    CheckAssignment(assignment);
+    const std::pair key(assignment.attempt().job_id(), assignment.attempt().number());
+    const auto attempt = std::make_shared<HostedAttempt>(assignment, processor_, metrics_, stop);
+    std::unique_lock lock(mutex_);
+    if (!hosted_.emplace(key, attempt).second) {
+      throw std::invalid_argument("the sampler hosts this attempt already");
+    }
+    lock.unlock();
+    writer->Write({});
+    lock.lock();
+    std::condition_variable_any().wait(lock, stop, [] { return false; });
+    hosted_.erase(key);
+  });
+}
+
+grpc::Status SamplerService::SendFrontier(grpc::ServerContext* /*context*/,
+                                          const v1::SendFrontierRequest* request,
+                                          v1::SendFrontierResponse* /*response*/) {
+  return StatusOf([&] { Find(request->attempt())->Receive(*request); });
+}
+
+grpc::Status SamplerService::StreamBatches(grpc::ServerContext* /*context*/,
+                                           const v1::StreamBatchesRequest* request,
+                                           grpc::ServerWriter<v1::StreamBatchesResponse>* writer) {
+  return StatusOf([&] {
+    const std::shared_ptr<HostedAttempt> attempt = Find(request->attempt());
+    attempt->Claim(request->kind());
+    const auto write = [writer](const v1::StreamBatchesResponse& message) {
+      if (!writer->Write(message)) throw Aborted("the worker stopped reading");
+    };
+    if (request->kind() != v1::BATCH_KIND_TRAINING) {
+      WriteBatch(attempt->Evaluation(static_cast<BatchKind>(request->kind())), write);
+      return;
+    }
+    for (int64_t step = 0; step < attempt->steps(); ++step) {
+      WriteBatch(attempt->NextTraining(), write);
+    }
+  });
+}
+
+}  // namespace cleave

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <prometheus/registry.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "cleave/v1/sampler.grpc.pb.h"
+#include "sampler_service/hosted_attempt.h"
+
+namespace cleave {
+
+class SamplerService final : public v1::SamplerService::Service {
+ public:
+  SamplerService(const Processor& processor, prometheus::Registry& metrics);
+
+  // How a worker in the same process gets its batches, as pointers. Throws Aborted if the attempt
+  // is not hosted here.
+  std::shared_ptr<HostedAttempt> Find(const v1::Attempt& attempt);
+
+  grpc::Status ComputeLayout(grpc::ServerContext* context, const v1::ComputeLayoutRequest* request,
+                             v1::ComputeLayoutResponse* response) override;
+  grpc::Status HostAttempt(grpc::ServerContext* context, const v1::HostAttemptRequest* request,
+                           grpc::ServerWriter<v1::HostAttemptResponse>* writer) override;
+  grpc::Status SendFrontier(grpc::ServerContext* context, const v1::SendFrontierRequest* request,
+                            v1::SendFrontierResponse* response) override;
+  grpc::Status StreamBatches(grpc::ServerContext* context, const v1::StreamBatchesRequest* request,
+                             grpc::ServerWriter<v1::StreamBatchesResponse>* writer) override;
+
+ private:
+  const Processor processor_;
+  const SamplerMetrics metrics_;
+  std::mutex mutex_;
+  // By job and attempt number. One may be winding down while the next loads.
+  std::map<std::pair<std::string, int64_t>, std::shared_ptr<HostedAttempt>> hosted_;
+};
+
+}  // namespace cleave
