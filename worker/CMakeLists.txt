@@ -1,0 +1,29 @@
+cleave_library(cleave_kernels HOT
+  SOURCES kernels/cpu_kernels.cc kernels/simd_rows.cc
+          $<$<BOOL:${CLEAVE_CUDA}>:kernels/cuda_kernels.cu>
+  PUBLIC cleave_graph
+  PRIVATE hwy::hwy)
+# Without errno to set, the compiler can use vector square roots.
+target_compile_options(cleave_kernels PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno>)
+
+# The only code that includes libtorch.
+cleave_library(cleave_torch
+  SOURCES collectives/backend.cc collectives/collectives.cc device.cc
+  PUBLIC cleave_kernels
+  PRIVATE cleave::torch)
+target_include_directories(cleave_torch SYSTEM PRIVATE collectives/gloo_declarations)
+target_compile_definitions(cleave_torch PRIVATE
+  USE_C10D_GLOO $<$<BOOL:${CLEAVE_CUDA}>:USE_C10D_NCCL>)
+
+cleave_library(cleave_training
+  SOURCES models/attention_layer.cc models/convolution_layer.cc models/model.cc
+          models/parameters.cc tasks/node_classification.cc trainer.cc
+  PUBLIC cleave_torch)
+
+if(NOT CLEAVE_ENGINE_ONLY)
+  cleave_program(cleave-worker
+    SOURCES service/main.cc service/remote_peers.cc service/result_files.cc
+            service/worker_service.cc
+    LINK cleave_training cleave_attempt cleave_daemon cleave_sampler_service
+         nlohmann_json::nlohmann_json)
+endif()

@@ -1,0 +1,196 @@
+#include "worker/collectives/collectives.h"
+
+#include <functional>
+#include <optional>
+#include <thread>
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <utility>
+#include <vector>
+
+#include "common/graph/waiting.h"
+#include "worker/collectives/backend.h"
+#include "worker/tensor_view.h"
+
+namespace cleave {
+namespace {
+
+// Lets the device's thread wait for another thread, and walk away from it when stopped.
+class Completion {
+ public:
+  void Signal() {
+    const std::scoped_lock lock(mutex_);
+    done_ = true;
+    changed_.notify_all();
+  }
+  void Wait(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    Await(changed_, lock, stop, "the other workers", [this] { return done_; });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  bool done_ = false;
+};
+
+[[noreturn]] void ThrowLostPeer(const std::exception& error) {
+  const std::string_view message = error.what();
+  throw Aborted("lost the other workers: " + std::string(message.substr(0, message.find('\n'))));
+}
+
+// Gloo cannot be interrupted while it connects, so it does that on a thread that can be left.
+c10::intrusive_ptr<c10d::Backend> JoinUnlessStopped(const BackendOptions& options,
+                                                    const std::shared_ptr<Rendezvous>& rendezvous,
+                                                    const std::stop_token& stop) {
+  if (options.use_nccl) return JoinGroup(options, rendezvous, stop);
+  struct Outcome : Completion {
+    c10::intrusive_ptr<c10d::Backend> backend;
+    std::exception_ptr failure;
+  };
+  const auto outcome = std::make_shared<Outcome>();
+  std::thread([=] {
+    try {
+      outcome->backend = JoinGroup(options, rendezvous, stop);
+    } catch (...) {
+      outcome->failure = std::current_exception();
+    }
+    outcome->Signal();
+  }).detach();
+  outcome->Wait(stop);
+  try {
+    if (outcome->failure) std::rethrow_exception(outcome->failure);
+  } catch (const std::exception& error) {
+    ThrowLostPeer(error);
+  }
+  return std::move(outcome->backend);
+}
+
+}  // namespace
+
+// NCCL works in place, on the device's stream. Gloo works on host tensors of its own: it may have
+// to serve a GPU, and a call that was walked away from may still write to them.
+class Collectives::Group {
+ public:
+  Group(const BackendOptions& options, const Processor& processor,
+        const std::shared_ptr<Rendezvous>& rendezvous, const std::stop_token& stop)
+      : processor_(processor),
+        use_nccl_(options.use_nccl),
+        stop_(stop),
+        backend_(JoinUnlessStopped(options, rendezvous, stop)) {
+    // The host may be waiting for a stream that waits for a dead peer.
+    if (use_nccl_) abort_on_stop_.emplace(stop, [this] { backend_->abort(); });
+  }
+
+  ~Group() {
+    abort_on_stop_.reset();
+    if (use_nccl_) backend_->abort();
+    // Gloo's destructor waits for its unfinished call, which ends when the peers close.
+    if (!use_nccl_ && unfinished_) std::thread([backend = std::move(backend_)] {}).detach();
+  }
+
+  const Processor& processor() const { return processor_; }
+
+  void Sum(const at::Tensor& values) {
+    std::vector<at::Tensor> staged = {Stage(values, sent_).copy_(values)};
+    Complete([&] { return backend_->allreduce(staged); });
+    values.copy_(staged.front());
+  }
+
+  void Exchange(const at::Tensor& sent, std::vector<int64_t> send_counts,
+                const at::Tensor& received, std::vector<int64_t> receive_counts) {
+    at::Tensor staged_sent = Stage(sent, sent_).copy_(sent);
+    at::Tensor staged_received = Stage(received, received_);
+    Complete([&] {
+      return backend_->alltoall_base(staged_received, staged_sent, receive_counts, send_counts);
+    });
+    received.copy_(staged_received);
+  }
+
+ private:
+  // A tensor like `tensor` where the backend works: that very one if it can be, and copying a
+  // tensor to itself does nothing.
+  at::Tensor Stage(const at::Tensor& tensor, at::Tensor& buffer) const {
+    if (use_nccl_) return tensor.to(TorchDevice(processor_));
+    const auto bytes = static_cast<int64_t>(tensor.nbytes());
+    if (!buffer.defined() || buffer.numel() < bytes) {
+      buffer = at::empty({bytes + bytes / 8 + 64}, at::kByte);
+    }
+    return buffer.narrow(0, 0, bytes).view(tensor.scalar_type()).view(tensor.sizes());
+  }
+
+  template <typename Start>
+  void Complete(Start start) {
+    try {
+      const c10::intrusive_ptr<c10d::Work> work = start();
+      if (!use_nccl_) {
+        const auto completion = std::make_shared<Completion>();
+        work->getFuture()->addCallback(
+            [completion](c10::ivalue::Future&) { completion->Signal(); });
+        unfinished_ = true;
+        completion->Wait(stop_);
+        unfinished_ = false;
+      }
+      work->wait();
+    } catch (const std::exception& error) {
+      ThrowLostPeer(error);
+    }
+  }
+
+  const Processor processor_;
+  const bool use_nccl_;
+  const std::stop_token stop_;
+  c10::intrusive_ptr<c10d::Backend> backend_;
+  std::optional<std::stop_callback<std::function<void()>>> abort_on_stop_;
+  bool unfinished_ = false;
+  at::Tensor sent_;
+  at::Tensor received_;
+};
+
+Collectives::Collectives(const TeamOptions& team, Device& device,
+                         std::shared_ptr<Rendezvous> rendezvous, std::stop_token stop)
+    : team_(team), rendezvous_(std::move(rendezvous)), stop_(std::move(stop)) {
+  const auto join = [&](const std::string& name, int rank, int size) {
+    return std::make_shared<Group>(BackendOptions{name, rank, size, team.use_nccl, team.host},
+                                   device.processor(), rendezvous_, stop_);
+  };
+  if (team.workers > 1) everyone_ = join("everyone", team.rank, team.workers);
+  if (team.parts == team.workers) {
+    replica_ = everyone_;
+  } else if (team.parts > 1) {
+    replica_ = join("replica" + std::to_string(team.rank / team.parts), team.rank % team.parts,
+                    team.parts);
+  }
+}
+
+Collectives::~Collectives() = default;
+
+void Collectives::Sum(Array<float>& values) {
+  ThrowIfStopped(stop_);
+  if (everyone_ == nullptr) return;
+  everyone_->Sum(
+      TensorView({values.data(), 1, values.size(), values.size()}, everyone_->processor()));
+}
+
+void Collectives::Sum(std::span<int64_t> host_values) {
+  ThrowIfStopped(stop_);
+  if (everyone_ == nullptr) return;
+  everyone_->Sum(at::from_blob(host_values.data(), {std::ssize(host_values)}, at::kLong));
+}
+
+void Collectives::ExchangeRows(Matrix sent, std::span<const int64_t> send_counts, Matrix received,
+                               std::span<const int64_t> receive_counts) {
+  ThrowIfStopped(stop_);
+  if (replica_ == nullptr) return;
+  const Processor& processor = replica_->processor();
+  replica_->Exchange(TensorView(sent, processor), {send_counts.begin(), send_counts.end()},
+                     TensorView(received, processor),
+                     {receive_counts.begin(), receive_counts.end()});
+}
+
+void Collectives::Finish() {
+  if (team_.workers == 1) return;
+  if (rendezvous_->Add("finishing", 1) == team_.workers) rendezvous_->Set("finished", "");
+  AwaitKey(*rendezvous_, "finished", stop_);
+}
+
+}  // namespace cleave

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+
+#include "worker/collectives/rendezvous.h"
+#include "worker/device.h"
+
+namespace cleave {
+
+// Rank r belongs to replica r / parts, and owns part r % parts.
+struct TeamOptions {
+  int rank = 0;
+  int workers = 1;
+  int parts = 1;
+  bool use_nccl = false;
+  std::string host = "127.0.0.1";  // Where Gloo listens.
+};
+
+// One worker's end of an attempt's c10d groups. Every worker makes the same calls in the same
+// order, from its device's thread. A call throws Aborted if a peer is gone or `stop` is requested.
+class Collectives {
+ public:
+  // Waits for the other workers. `device` must outlive it.
+  Collectives(const TeamOptions& team, Device& device, std::shared_ptr<Rendezvous> rendezvous,
+              std::stop_token stop);
+  ~Collectives();
+
+  // Replaces the values with their sums over every worker.
+  void Sum(Array<float>& values);
+  void Sum(std::span<int64_t> host_values);
+
+  // An all-to-all within the replica. Both matrices are contiguous, with their rows by part.
+  void ExchangeRows(Matrix sent, std::span<const int64_t> send_counts, Matrix received,
+                    std::span<const int64_t> receive_counts);
+
+  // Waits until no worker needs the groups: closing one resets its connections, and would lose
+  // what a slower peer has yet to read.
+  void Finish();
+
+ private:
+  class Group;
+
+  const TeamOptions team_;
+  const std::shared_ptr<Rendezvous> rendezvous_;
+  const std::stop_token stop_;
+  std::shared_ptr<Group> everyone_;  // Each is null if it would have one member.
+  std::shared_ptr<Group> replica_;
+};
+
+}  // namespace cleave

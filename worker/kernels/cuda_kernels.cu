@@ -1,0 +1,71 @@
+// Runs each operation's own element logic, a thread an element. A warp spans neighbouring columns
+// of a row, so its loads coalesce and its edge lookups are shared.
+
+#include <algorithm>
+
+#include "common/graph/cuda_check.h"
+#include "worker/kernels/kernels.h"
+
+namespace cleave {
+namespace {
+
+constexpr int kBlockThreads = 256;
+constexpr int kWarpThreads = 32;
+constexpr int64_t kMaxBlocks = 1 << 20;
+
+unsigned BlocksFor(int64_t threads) {
+  return static_cast<unsigned>(std::min(kMaxBlocks, (threads - 1) / kBlockThreads + 1));
+}
+
+__device__ int64_t ThreadIndex() { return int64_t{blockIdx.x} * kBlockThreads + threadIdx.x; }
+__device__ int64_t ThreadCount() { return int64_t{gridDim.x} * kBlockThreads; }
+
+template <typename Elementwise>
+__global__ void ForEachElement(Elementwise operation, int64_t elements, int64_t columns) {
+  for (int64_t i = ThreadIndex(); i < elements; i += ThreadCount()) {
+    operation(i / columns, i % columns);
+  }
+}
+
+// A warp an element, since a thread an element would read each row alone.
+__global__ void EdgeDotByWarp(EdgeDot dot, int64_t elements, int64_t heads) {
+  const int lane = threadIdx.x % kWarpThreads;
+  for (int64_t i = ThreadIndex() / kWarpThreads; i < elements; i += ThreadCount() / kWarpThreads) {
+    const int64_t destination = i / heads;
+    const int64_t head = i % heads;
+    const int64_t* offsets = dot.edges.offsets;
+    for (int64_t edge = offsets[destination]; edge < offsets[destination + 1]; ++edge) {
+      float sum = dot.PartialDot(destination, edge, head, lane, kWarpThreads);
+      for (int distance = kWarpThreads / 2; distance > 0; distance /= 2) {
+        sum += __shfl_down_sync(0xffffffffU, sum, distance);
+      }
+      if (lane == 0) dot.out[edge][head] = sum;
+    }
+  }
+}
+
+template <typename Elementwise>
+void Launch(const Elementwise& operation, int64_t elements, cudaStream_t stream) {
+  ForEachElement<<<BlocksFor(elements), kBlockThreads, 0, stream>>>(operation, elements,
+                                                                    operation.columns());
+}
+
+void Launch(const EdgeDot& dot, int64_t elements, cudaStream_t stream) {
+  EdgeDotByWarp<<<BlocksFor(elements * kWarpThreads), kBlockThreads, 0, stream>>>(dot, elements,
+                                                                                  dot.columns());
+}
+
+}  // namespace
+
+void RunOnGpu(const Operation& operation, Memory& memory) {
+  const auto stream = static_cast<cudaStream_t>(memory.UseStream());
+  std::visit(
+      [stream](const auto& chosen) {
+        const int64_t elements = chosen.rows() * chosen.columns();
+        if (elements > 0) Launch(chosen, elements, stream);
+      },
+      operation);
+  CheckCuda(cudaGetLastError());
+}
+
+}  // namespace cleave

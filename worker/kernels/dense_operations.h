@@ -1,0 +1,117 @@
+#pragma once
+
+// The kernels that need no graph, in the form that graph_operations.h describes.
+
+#include <cmath>
+#include <cstdint>
+
+#include "common/graph/keyed_random.h"
+#include "worker/kernels/matrix.h"
+
+namespace cleave {
+
+// Keeps a value if its 32 random bits are at least `threshold`, and multiplies it by `scale`.
+struct Dropout {
+  static Dropout Of(double probability) {
+    return {static_cast<uint32_t>(std::ldexp(probability, 32)),
+            static_cast<float>(1 / (1 - probability))};
+  }
+
+  uint32_t threshold;
+  float scale;
+};
+
+// Bias, ReLU and dropout, in place. A row's mask depends on its vertex, not on its place. A NaN
+// stays one, so that it reaches the loss.
+struct Activate {
+  int64_t rows() const { return values.rows; }
+  int64_t columns() const { return values.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    const float value = values[row][column] + bias[column];
+    const uint32_t bits = random.With(vertex_ids[row]).Bits(static_cast<uint32_t>(column));
+    values[row][column] = (value < 0 ? 0 : value) * (bits >= dropout.threshold ? dropout.scale : 0);
+  }
+
+  const float* bias;
+  Dropout dropout;
+  KeyedRandom random;
+  const int64_t* vertex_ids;
+  Matrix values;
+};
+
+// Turns the gradient of Activate's output into that of its input. The output is its own mask.
+struct ActivateBackward {
+  int64_t rows() const { return gradient.rows; }
+  int64_t columns() const { return gradient.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    gradient[row][column] *= output[row][column] > 0 ? dropout.scale : 0;
+  }
+
+  Dropout dropout;
+  Matrix output;
+  Matrix gradient;
+};
+
+struct AddBias {
+  int64_t rows() const { return values.rows; }
+  int64_t columns() const { return values.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    values[row][column] += bias[column];
+  }
+
+  const float* bias;
+  Matrix values;
+};
+
+// Each target's cross-entropy and its gradient, both times `scale`.
+struct CrossEntropy {
+  int64_t rows() const { return logits.rows; }
+  int64_t columns() const { return 1; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t target, int64_t /*column*/) const {
+    const float* in = logits[target];
+    float* out = gradient[target];
+    const int32_t label = labels[target_rows[target]];
+    float largest = in[0];
+    for (int64_t i = 1; i < logits.columns; ++i) largest = in[i] > largest ? in[i] : largest;
+    float total = 0;
+    for (int64_t i = 0; i < logits.columns; ++i) total += out[i] = expf(in[i] - largest);
+    for (int64_t i = 0; i < logits.columns; ++i) {
+      out[i] = scale * (out[i] / total - (i == label ? 1.0F : 0.0F));
+    }
+    losses[target] = scale * (logf(total) + (largest - in[label]));
+  }
+
+  Matrix logits;
+  const int32_t* labels;  // By the part's row.
+  const int32_t* target_rows;
+  float scale;
+  float* losses;
+  Matrix gradient;
+};
+
+// One step of Adam, with PyTorch's defaults and its L2 form of weight decay.
+struct AdamUpdate {
+  static constexpr double kMeanDecay = 0.9;
+  static constexpr double kSquareDecay = 0.999;
+  static constexpr float kEpsilon = 1e-8F;
+
+  int64_t rows() const { return count; }
+  int64_t columns() const { return 1; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t i, int64_t /*column*/) const {
+    const float gradient = gradients[i] + weight_decay * weights[i];
+    means[i] += static_cast<float>(1 - kMeanDecay) * (gradient - means[i]);
+    squares[i] += static_cast<float>(1 - kSquareDecay) * (gradient * gradient - squares[i]);
+    weights[i] -= step_size * (means[i] / (sqrtf(squares[i]) * square_correction + kEpsilon));
+  }
+
+  int64_t count;
+  float step_size;          // The learning rate over 1 - kMeanDecay^step.
+  float square_correction;  // 1 / sqrt(1 - kSquareDecay^step).
+  float weight_decay;
+  const float* gradients;
+  float* means;
+  float* squares;
+  float* weights;
+};
+
+}  // namespace cleave

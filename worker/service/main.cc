@@ -1,0 +1,53 @@
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+#include <stdexcept>
+
+#include "common/rpc/daemon.h"
+#include "sampler_service/sampler_service.h"
+#include "worker/service/worker_service.h"
+
+namespace cleave {
+namespace {
+
+// Sampling is a small share of a step, and a hosted sampler takes its cores from the worker.
+constexpr int kWorkerThreadsPerSamplerThread = 4;
+
+int ServeWorker(Daemon& daemon) {
+  LetIdleThreadsSleep();
+  // By default libtorch ends the process after an NCCL error; only the job should fail.
+  setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "2", /*overwrite=*/0);
+
+  const DaemonFlags& flags = daemon.flags();
+  const Processor processor = ChooseProcessor(flags.device, flags.pair, flags.threads);
+  WorkerOptions options{processor, flags.coordinator, daemon.AdvertisedHost()};
+  // Gloo takes an IPv6 address without the brackets that gRPC needs.
+  std::erase_if(options.host, [](char c) { return c == '[' || c == ']'; });
+  std::vector<grpc::Service*> services;
+  std::vector<Registration> roles = {{v1::ROLE_WORKER, processor.name(), GpuUuid(processor)}};
+
+  std::optional<SamplerService> sampler;
+  if (flags.with_sampler) {
+    const int threads = std::max(1, processor.threads / kWorkerThreadsPerSamplerThread);
+    services.push_back(&sampler.emplace(Processor{processor.gpu, threads}, daemon.metrics()));
+    roles.push_back({v1::ROLE_SAMPLER, processor.name(), GpuUuid(processor)});
+    options.hosted_sampler = [&](const v1::Attempt& attempt) { return sampler->Find(attempt); };
+  }
+  WorkerService worker(options, daemon.metrics());
+  services.push_back(&worker);
+  return daemon.Serve(services, roles);
+}
+
+}  // namespace
+}  // namespace cleave
+
+int main(int argc, char** argv) {
+  cleave::Daemon daemon(cleave::ParseDaemonFlags(cleave::Program::kWorker, argc, argv));
+  try {
+    return cleave::ServeWorker(daemon);
+  } catch (const std::invalid_argument& error) {
+    return daemon.Fail(absl::InvalidArgumentError(error.what()));
+  } catch (const std::exception& error) {
+    return daemon.Fail(absl::InternalError(error.what()));
+  }
+}

@@ -1,0 +1,136 @@
+#include "worker/service/remote_peers.h"
+
+#include <utility>
+
+#include "cleave/v1/rendezvous.grpc.pb.h"
+#include "cleave/v1/sampler.grpc.pb.h"
+#include "common/graph/prefetcher.h"
+#include "common/job/job_config.h"
+#include "common/rpc/attempt_calls.h"
+#include "common/rpc/batch_stream.h"
+#include "common/rpc/channel.h"
+
+namespace cleave {
+namespace {
+
+// One call of StreamBatches.
+class BatchReader {
+ public:
+  BatchReader(v1::SamplerService::Stub& stub, const v1::Assignment& assignment, BatchKind kind,
+              const std::stop_token& stop)
+      : name_(assignment.samplers(assignment.rank()).name()), call_(stop) {
+    v1::StreamBatchesRequest request;
+    *request.mutable_attempt() = assignment.attempt();
+    request.set_kind(static_cast<v1::BatchKind>(kind));
+    reader_ = stub.StreamBatches(call_.context(), request);
+  }
+
+  void Read(Batch& batch) {
+    ReadBatch(
+        [this](v1::StreamBatchesResponse& message) {
+          if (reader_->Read(&message)) return;
+          ThrowIfFailed(reader_->Finish(), name_);
+          throw std::runtime_error(name_ + " sent too few batches");
+        },
+        batch);
+  }
+
+ private:
+  const std::string name_;
+  StoppableCall call_;
+  std::unique_ptr<grpc::ClientReader<v1::StreamBatchesResponse>> reader_;
+};
+
+class RemoteSampler final : public BatchSource {
+ public:
+  RemoteSampler(const v1::Assignment& assignment, const Processor& processor, std::stop_token stop)
+      : assignment_(assignment),
+        processor_(processor),
+        stop_(std::move(stop)),
+        stub_(
+            v1::SamplerService::NewStub(Connect(assignment.samplers(assignment.rank()).address()))),
+        prefetcher_(MakeMemory(processor), assignment.config().model().layers(),
+                    TotalSteps(assignment.config(), assignment.dataset()),
+                    std::bind_front(&RemoteSampler::ReadTraining, this)) {}
+
+  const Batch& NextTraining() override { return prefetcher_.Next(stop_); }
+
+  Batch Evaluation(BatchKind kind) override {
+    Batch batch(MakeMemory(processor_), assignment_.config().model().layers());
+    BatchReader(*stub_, assignment_, kind, stop_).Read(batch);
+    return batch;
+  }
+
+ private:
+  void ReadTraining(int64_t step, Batch& batch, const std::stop_token& stop) {
+    if (step == 0) training_.emplace(*stub_, assignment_, BatchKind::kTraining, stop);
+    training_->Read(batch);
+  }
+
+  const v1::Assignment assignment_;
+  const Processor processor_;
+  const std::stop_token stop_;
+  const std::unique_ptr<v1::SamplerService::Stub> stub_;
+  std::optional<BatchReader> training_;
+  Prefetcher prefetcher_;  // Last, since its thread uses the rest.
+};
+
+class CoordinatorRendezvous final : public Rendezvous {
+ public:
+  CoordinatorRendezvous(const std::string& coordinator, v1::Attempt attempt, std::stop_token stop)
+      : attempt_(std::move(attempt)),
+        stop_(std::move(stop)),
+        stub_(v1::RendezvousService::NewStub(Connect(coordinator))) {}
+
+  void Set(const std::string& key, const std::string& value) override {
+    v1::SetKeyRequest request;
+    request.set_value(value);
+    Call(&Stub::SetKey, key, request);
+  }
+
+  std::optional<std::string> Get(const std::string& key, std::chrono::milliseconds wait) override {
+    v1::GetKeyRequest request;
+    request.set_wait_ms(wait.count());
+    const v1::GetKeyResponse response = Call(&Stub::GetKey, key, request);
+    return response.has_value() ? std::optional(response.value()) : std::nullopt;
+  }
+
+  int64_t Add(const std::string& key, int64_t amount) override {
+    v1::AddToKeyRequest request;
+    request.set_amount(amount);
+    return Call(&Stub::AddToKey, key, request).value();
+  }
+
+ private:
+  using Stub = v1::RendezvousService::Stub;
+
+  template <typename Request, typename Response>
+  Response Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                const std::string& key, Request& request) {
+    *request.mutable_attempt() = attempt_;
+    request.set_key(key);
+    StoppableCall call(stop_);
+    SetDeadline(*call.context());
+    Response response;
+    ThrowIfFailed(((*stub_).*method)(call.context(), request, &response), "coordinator");
+    return response;
+  }
+
+  const v1::Attempt attempt_;
+  const std::stop_token stop_;
+  const std::unique_ptr<Stub> stub_;
+};
+
+}  // namespace
+
+std::shared_ptr<BatchSource> ConnectToSampler(const v1::Assignment& assignment,
+                                              const Processor& processor, std::stop_token stop) {
+  return std::make_shared<RemoteSampler>(assignment, processor, std::move(stop));
+}
+
+std::shared_ptr<Rendezvous> ConnectToRendezvous(const std::string& coordinator,
+                                                const v1::Attempt& attempt, std::stop_token stop) {
+  return std::make_shared<CoordinatorRendezvous>(coordinator, attempt, std::move(stop));
+}
+
+}  // namespace cleave

@@ -1,0 +1,22 @@
+#pragma once
+
+// The engine's two views of other daemons, over gRPC. Both throw Aborted once `stop` is requested.
+
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "cleave/v1/assignment.pb.h"
+#include "common/graph/batch.h"
+#include "worker/collectives/rendezvous.h"
+
+namespace cleave {
+
+// The batches of the assigned sampler, which is in another process.
+std::shared_ptr<BatchSource> ConnectToSampler(const v1::Assignment& assignment,
+                                              const Processor& processor, std::stop_token stop);
+
+std::shared_ptr<Rendezvous> ConnectToRendezvous(const std::string& coordinator,
+                                                const v1::Attempt& attempt, std::stop_token stop);
+
+}  // namespace cleave

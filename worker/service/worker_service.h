@@ -1,0 +1,45 @@
+#pragma once
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/registry.h>
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <stop_token>
+#include <string>
+
+#include "cleave/v1/worker.grpc.pb.h"
+#include "common/graph/batch.h"
+
+namespace cleave {
+
+struct WorkerOptions {
+  Processor processor;
+  std::string coordinator;
+  std::string host;  // Where other workers reach this one.
+  // Finds an attempt's batches in this process. Empty if the sampler has a process of its own.
+  std::function<std::shared_ptr<BatchSource>(const v1::Attempt&)> hosted_sampler = {};
+};
+
+class WorkerService final : public v1::WorkerService::Service {
+ public:
+  WorkerService(WorkerOptions options, prometheus::Registry& metrics);
+
+  grpc::Status Train(grpc::ServerContext* context, const v1::TrainRequest* request,
+                     grpc::ServerWriter<v1::TrainResponse>* writer) override;
+
+ private:
+  void RunAttempt(const v1::Assignment& assignment, grpc::ServerWriter<v1::TrainResponse>& writer,
+                  const std::stop_token& stop);
+
+  const WorkerOptions options_;
+  prometheus::Counter& steps_;
+  prometheus::Counter& step_seconds_;
+  prometheus::Gauge& loss_;
+  // A cancelled attempt gives its memory back before the next one takes any.
+  std::mutex device_in_use_;
+};
+
+}  // namespace cleave
