@@ -6,3 +6,6 @@ lint:
     - COMMENT_RPC
     - COMMENT_MESSAGE
     - COMMENT_ENUM
+  # gRPC fixes these names.
+  ignore:
+    - grpc

@@ -22,6 +22,7 @@
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/lease.h"
+#include "grpc/health/v1/health.pb.h"
 
 namespace cleave {
 namespace {
@@ -43,6 +44,7 @@ std::string HostOf(const std::string& address) { return address.substr(0, addres
 std::unique_ptr<grpc::Server> StartServer(const std::string& address,
                                           const std::vector<grpc::Service*>& services, int& port) {
   grpc::EnableDefaultHealthCheckService(true);
+  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
