@@ -43,14 +43,19 @@ function(cleave_program name)
   cleave_configure(${name} ${CLEAVE_OPTIMIZE_PLAIN})
 endfunction()
 
-# cleave_test(NAME SOURCES ... LINK ...): a GoogleTest program, built by the target `tests`.
+# cleave_test(NAME [GPU] SOURCES ... LINK ...): a GoogleTest program, built by the target `tests`,
+# and by `gpu_tests` if some of its cases run on a GPU.
 add_custom_target(tests)
+add_custom_target(gpu_tests)
 function(cleave_test name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
+  cmake_parse_arguments(ARG GPU "" "SOURCES;LINK" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_LINK} GTest::gmock GTest::gtest_main)
   cleave_configure(${name} -O0)
   add_dependencies(tests ${name})
+  if(ARG_GPU)
+    add_dependencies(gpu_tests ${name})
+  endif()
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()

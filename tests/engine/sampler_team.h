@@ -1,0 +1,47 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <stop_token>
+#include <vector>
+
+#include "sampler_service/sampler.h"
+#include "tests/engine/test_graph.h"
+
+namespace cleave {
+
+// The samplers of one replica, which pass their frontiers by function call.
+class SamplerTeam {
+ public:
+  // There is a part for each of `processors`. Builders default to the processors' own.
+  SamplerTeam(const TestGraph& graph, const VertexTable& vertices,
+              const std::vector<Processor>& processors, const SamplerOptions& options,
+              const BuilderFactory& make_builder = nullptr) {
+    const int parts = static_cast<int>(processors.size());
+    for (int part = 0; part < parts; ++part) {
+      const Processor& processor = processors[part];
+      graphs_.emplace_back(MakeMemory(processor), vertices, graph.TopologyOf(vertices, part), part,
+                           parts, options.model);
+      exchanges_.emplace_back(parts, [=, this](const FrontierKey& key, const auto& wanted, auto&) {
+        for (int peer = 0; peer < parts; ++peer) {
+          if (peer != part) exchanges_[peer].Receive(key, part, wanted[peer], /*more=*/false);
+        }
+      });
+      samplers_.emplace_back(graphs_.back(), exchanges_.back(), options, processor,
+                             make_builder ? make_builder : BuildersFor(processor),
+                             stop_.get_token());
+    }
+  }
+
+  int parts() const { return static_cast<int>(samplers_.size()); }
+  Sampler& operator[](int part) { return samplers_[part]; }
+  void Stop() { stop_.request_stop(); }
+
+ private:
+  std::stop_source stop_;
+  std::deque<GraphPart> graphs_;
+  std::deque<FrontierExchange> exchanges_;
+  std::deque<Sampler> samplers_;
+};
+
+}  // namespace cleave

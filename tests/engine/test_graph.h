@@ -1,0 +1,83 @@
+#pragma once
+
+// A whole graph in plain vectors, and what a sampler or a worker would be given of it.
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "common/graph/vertex_table.h"
+
+namespace cleave {
+
+struct TestGraph {
+  TestGraph(int64_t vertices, Split split)
+      : in_edges(vertices), labels(vertices), splits(vertices, split) {}
+
+  int64_t size() const { return std::ssize(in_edges); }
+  int64_t DegreeWithoutLoops(int64_t vertex) const {
+    return std::ssize(in_edges[vertex]) - std::ranges::count(in_edges[vertex], vertex);
+  }
+
+  // Gives the vertices to the parts at random, in a random order within each.
+  VertexTable LaidOut(int parts, uint32_t seed) const {
+    std::mt19937 random(seed);
+    std::vector<int64_t> order(size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::shuffle(order, random);
+    VertexTable table{std::vector<int32_t>(size()), std::vector<int32_t>(size()), labels, splits,
+                      std::vector<int64_t>(size())};
+    std::vector<int32_t> used(parts);
+    for (const int64_t vertex : order) {
+      table.owners[vertex] = static_cast<int32_t>(random() % parts);
+      table.rows[vertex] = used[table.owners[vertex]]++;
+      table.degrees[vertex] = DegreeWithoutLoops(vertex);
+    }
+    return table;
+  }
+
+  Topology TopologyOf(const VertexTable& table, int part) const {
+    Topology topology;
+    for (int64_t vertex = 0; vertex < size(); ++vertex) {
+      if (table.owners[vertex] != part) continue;
+      for (const int64_t source : in_edges[vertex]) topology.sources.push_back(source);
+      topology.offsets.push_back(std::ssize(topology.sources));
+    }
+    return topology;
+  }
+
+  std::vector<std::vector<int64_t>> in_edges;
+  std::vector<int32_t> labels;
+  std::vector<Split> splits;
+};
+
+inline constexpr int kTestClasses = 3;
+
+// Has self-loops, repeated edges, vertices without in-edges, and a hub at vertex 0.
+inline TestGraph RandomGraph(int64_t vertices, int most_edges, uint32_t seed) {
+  std::mt19937 random(seed);
+  TestGraph graph(vertices, Split::kTrain);
+  for (int64_t vertex = 0; vertex < vertices; ++vertex) {
+    std::vector<int64_t>& sources = graph.in_edges[vertex];
+    sources.resize(vertex == 0 ? vertices : random() % (most_edges + 1));
+    for (int64_t& source : sources) source = random() % vertices;
+    if (vertex % 7 == 1) sources.push_back(vertex);
+    std::ranges::sort(sources);
+    graph.labels[vertex] = static_cast<int32_t>(random() % kTestClasses);
+    if (vertex % 5 == 3) graph.splits[vertex] = Split::kValidation;
+    if (vertex % 5 == 4) graph.splits[vertex] = Split::kTest;
+  }
+  return graph;
+}
+
+inline std::vector<float> RandomValues(int64_t count, uint32_t seed) {
+  std::mt19937 random(seed);
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  std::vector<float> values(count);
+  for (float& value : values) value = uniform(random);
+  return values;
+}
+
+}  // namespace cleave

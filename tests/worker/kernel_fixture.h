@@ -1,0 +1,121 @@
+#pragma once
+
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tests/engine/needs_gpu.h"
+#include "tests/engine/test_graph.h"
+#include "tests/worker/gradient_check.h"
+#include "worker/kernels/kernels.h"
+
+namespace cleave {
+
+inline void Append(Values& values, const Values& more) {
+  values.insert(values.end(), more.begin(), more.end());
+}
+
+// Random edges, as lists and as a fragment. Destination 0 has one for each source; the last, none.
+struct TestEdges {
+  TestEdges(const std::shared_ptr<Memory>& memory, int64_t destinations, int64_t sources)
+      : lists(RandomGraph(sources, 6, 1).in_edges), fragment(memory) {
+    lists.resize(destinations);
+    lists.back().clear();
+    std::vector<int64_t> offsets = {0};
+    std::vector<int32_t> flat;
+    std::vector<std::vector<std::pair<int64_t, int32_t>>> by_source(sources);
+    for (int32_t destination = 0; destination < destinations; ++destination) {
+      for (const int64_t source : lists[destination]) {
+        by_source[source].emplace_back(flat.size(), destination);
+        flat.push_back(static_cast<int32_t>(source));
+      }
+      offsets.push_back(std::ssize(flat));
+    }
+    std::vector<int64_t> out_offsets = {0};
+    std::vector<int64_t> out_edges;
+    std::vector<int32_t> out_destinations;
+    for (const auto& edges : by_source) {
+      for (const auto& [edge, destination] : edges) {
+        out_edges.push_back(edge);
+        out_destinations.push_back(destination);
+      }
+      out_offsets.push_back(std::ssize(out_edges));
+    }
+    fragment.offsets.Assign(offsets);
+    fragment.sources.Assign(flat);
+    fragment.out_offsets.Assign(out_offsets);
+    fragment.out_edges.Assign(out_edges);
+    fragment.out_destinations.Assign(out_destinations);
+  }
+
+  int64_t count() const { return fragment.sources.size(); }
+  Edges view() const { return Edges::Of(fragment); }
+
+  std::vector<std::vector<int64_t>> lists;
+  Fragment fragment;
+};
+
+// The parameter is how kernels run: on the CPU with its `widest` vectors or with at most `avx2` or
+// `sse2`, as the `elements` that CUDA threads compute but on the host, or on a `gpu`.
+class KernelTest : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == "gpu") NeedGpu();
+    if (IsSkipped() || HasFailure()) return;
+    memory_ = MakeMemory({.gpu = GetParam() == "gpu" ? 0 : -1});
+    // Highway gives better targets lower bits.
+    if (GetParam() == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
+    if (GetParam() == "sse2") hwy::DisableTargets(HWY_SSE2 - 1);
+  }
+  void TearDown() override { hwy::DisableTargets(0); }
+
+  void Run(const Operation& operation) {
+#ifdef CLEAVE_WITH_CUDA
+    if (GetParam() == "gpu") return RunOnGpu(operation, *memory_);
+#endif
+    if (GetParam() != "elements") return RunOnCpu(operation, /*threads=*/2);
+    // Backwards, since no element may rely on another having run.
+    std::visit(
+        [](const auto& chosen) {
+          for (int64_t i = chosen.rows() * chosen.columns() - 1; i >= 0; --i) {
+            chosen(i / chosen.columns(), i % chosen.columns());
+          }
+        },
+        operation);
+  }
+
+  // What these three return lasts until the test ends.
+  template <typename T>
+  T* Upload(const std::vector<T>& host) {
+    const auto array = std::make_shared<Array<T>>(memory_, host);
+    arrays_.push_back(array);
+    return array->data();
+  }
+  Matrix Make(int64_t rows, int64_t columns, const std::vector<float>& values) {
+    return {Upload(values), rows, columns, columns};
+  }
+  Matrix Random(int64_t rows, int64_t columns, float range = 1) {
+    std::vector<float> values = RandomValues(rows * columns, arrays_.size());
+    for (float& value : values) value *= range;
+    return Make(rows, columns, values);
+  }
+
+  Values Read(Matrix matrix) {
+    std::vector<float> host(matrix.rows * matrix.columns);
+    for (int64_t row = 0; row < matrix.rows; ++row) {
+      memory_->CopyOut(host.data() + row * matrix.columns, matrix[row],
+                       matrix.columns * sizeof(float));
+    }
+    return {host.begin(), host.end()};
+  }
+
+  std::shared_ptr<Memory> memory_;
+
+ private:
+  std::vector<std::shared_ptr<void>> arrays_;
+};
+
+}  // namespace cleave

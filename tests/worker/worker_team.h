@@ -1,0 +1,94 @@
+#pragma once
+
+// Runs a job's workers as threads of one process, over real Gloo or NCCL groups.
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <future>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "tests/engine/sampler_team.h"
+#include "worker/trainer.h"
+
+namespace cleave {
+
+class LocalRendezvous final : public Rendezvous {
+ public:
+  void Set(const std::string& key, const std::string& value) override {
+    const std::scoped_lock lock(mutex_);
+    values_[key] = value;
+    changed_.notify_all();
+  }
+  std::optional<std::string> Get(const std::string& key, std::chrono::milliseconds wait) override {
+    std::unique_lock lock(mutex_);
+    if (!changed_.wait_for(lock, wait, [&] { return values_.contains(key); })) return std::nullopt;
+    return values_[key];
+  }
+  int64_t Add(const std::string& key, int64_t amount) override {
+    const std::scoped_lock lock(mutex_);
+    const int64_t sum = amount + (values_.contains(key) ? std::stoll(values_[key]) : 0);
+    values_[key] = std::to_string(sum);
+    changed_.notify_all();
+    return sum;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<std::string, std::string> values_;
+};
+
+struct TeamShape {
+  int parts = 1;
+  int replicas = 1;
+  bool on_gpus = false;
+  int threads = 1;
+};
+
+// Calls `work` for each rank at once. `features` are by stable id. Workers that have to share a GPU
+// use Gloo, since NCCL refuses that.
+inline void RunWorkers(const TestGraph& graph, const std::vector<float>& features,
+                       SamplerOptions sampling, const TeamShape& shape,
+                       const std::function<void(int rank, const WorkerContext&)>& work) {
+  const int workers = shape.parts * shape.replicas;
+  const int64_t width = std::ssize(features) / graph.size();
+  const VertexTable vertices = graph.LaidOut(shape.parts, workers);
+  const auto processor_of = [&](int rank) {
+    return Processor{shape.on_gpus ? rank % GpuCount() : -1, shape.threads};
+  };
+  std::deque<SamplerTeam> samplers;
+  sampling.replicas = shape.replicas;
+  for (sampling.replica = 0; sampling.replica < shape.replicas; ++sampling.replica) {
+    std::vector<Processor> processors(shape.parts);
+    for (int part = 0; part < shape.parts; ++part) {
+      processors[part] = processor_of(sampling.replica * shape.parts + part);
+    }
+    samplers.emplace_back(graph, vertices, processors, sampling);
+  }
+
+  const auto rendezvous = std::make_shared<LocalRendezvous>();
+  const auto run = [&](int rank) {
+    const int part = rank % shape.parts;
+    std::vector<float> rows;
+    for (const int64_t vertex : vertices.VerticesOf(part)) {
+      rows.insert(rows.end(), &features[vertex * width], &features[vertex * width] + width);
+    }
+    Device device(processor_of(rank));
+    Array<float> owned(device.memory(), rows);
+    Collectives collectives({rank, workers, shape.parts, shape.on_gpus && GpuCount() >= workers},
+                            device, rendezvous, {});
+    NodeClassification task(device, vertices, part);
+    work(rank, {device, collectives, samplers[rank / shape.parts][part], task,
+                Shape(owned, owned.size() / width, width)});
+  };
+  std::vector<std::future<void>> running(workers);
+  for (int rank = 0; rank < workers; ++rank) {
+    running[rank] = std::async(std::launch::async, run, rank);
+  }
+  for (auto& worker : running) worker.get();
+}
+
+}  // namespace cleave
