@@ -1,12 +1,9 @@
 #include "graph_store/services.h"
 
-#include <prometheus/counter.h>
-#include <prometheus/gauge.h>
-#include <prometheus/registry.h>
-
 #include "absl/log/log.h"
 #include "cleave/v1/catalog.grpc.pb.h"
 #include "cleave/v1/graph_store.grpc.pb.h"
+#include "common/rpc/metrics.h"
 #include "graph_store/datasets.h"
 #include "graph_store/graph_reads.h"
 #include "graph_store/layouts.h"
@@ -20,27 +17,16 @@ using grpc::ServerContext;
 using grpc::ServerReader;
 using grpc::ServerWriter;
 
-prometheus::Family<prometheus::Counter>& Counters(prometheus::Registry& registry, const char* name,
-                                                  const char* help) {
-  return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
-}
-
 struct Metrics {
   explicit Metrics(prometheus::Registry& registry)
-      : datasets(prometheus::BuildGauge()
-                     .Name("cleave_store_datasets")
-                     .Help("Datasets stored.")
-                     .Register(registry)
-                     .Add({})),
-        imports(Counters(registry, "cleave_store_imports_total", "Imports, by outcome.")),
+      : datasets(AddGauge(registry, "cleave_store_datasets", "Datasets stored.")),
+        imports(AddCounters(registry, "cleave_store_imports_total", "Imports, by outcome.")),
         imports_stored(imports.Add({{"outcome", "stored"}})),
         imports_failed(imports.Add({{"outcome", "failed"}})),
-        bytes_read(
-            Counters(registry, "cleave_store_read_bytes_total", "Bytes streamed out of the store.")
-                .Add({})),
-        bytes_written(
-            Counters(registry, "cleave_store_written_bytes_total", "Bytes streamed into the store.")
-                .Add({})) {}
+        bytes_read(AddCounter(registry, "cleave_store_read_bytes_total",
+                              "Bytes streamed out of the store.")),
+        bytes_written(AddCounter(registry, "cleave_store_written_bytes_total",
+                                 "Bytes streamed into the store.")) {}
 
   prometheus::Gauge& datasets;
   prometheus::Family<prometheus::Counter>& imports;

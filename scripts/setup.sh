@@ -71,7 +71,7 @@ build() (
   if [ "$flavour" = cuda ]; then
     arguments+=(-DCLEAVE_CUDA=ON -DCMAKE_CUDA_COMPILER="$prefix/bin/nvcc"
       -DCMAKE_CUDA_HOST_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++"
-      -DCUDA_TOOLKIT_ROOT_DIR="$prefix/targets/x86_64-linux" -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache)
+      -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache)
   fi
   mkdir -p "$directory"
   exec 9>"$directory/.lock"

@@ -6,6 +6,7 @@
 #include "absl/log/log.h"
 #include "absl/memory/memory.h"
 #include "common/job/job_config.h"
+#include "common/rpc/metrics.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -21,11 +22,6 @@ v1::Attempt OnlyAttempt(const std::string& job_id) {
   attempt.set_job_id(job_id);
   attempt.set_number(1);
   return attempt;
-}
-
-prometheus::Family<prometheus::Gauge>& AddGauge(prometheus::Registry& metrics,
-                                                const std::string& name, const std::string& help) {
-  return prometheus::BuildGauge().Name("cleave_coordinator_" + name).Help(help).Register(metrics);
 }
 
 }  // namespace
@@ -46,8 +42,9 @@ Coordinator::Coordinator(std::unique_ptr<JobStore> job_store, std::unique_ptr<Jo
     : job_store_(std::move(job_store)),
       jobs_(std::move(jobs)),
       cluster_(cluster),
-      jobs_gauge_(AddGauge(metrics, "jobs", "Jobs in each state.")),
-      daemons_gauge_(AddGauge(metrics, "daemons", "Daemons of each role that hold a lease.")),
+      jobs_gauge_(AddGauges(metrics, "cleave_coordinator_jobs", "Jobs in each state.")),
+      daemons_gauge_(AddGauges(metrics, "cleave_coordinator_daemons",
+                               "Daemons of each role that hold a lease.")),
       leftovers_(leftovers.begin(), leftovers.end()) {
   const std::lock_guard lock(mutex_);
   Reconcile();

@@ -12,6 +12,7 @@
 #include "client/client.h"
 #include "client/files/job_file.h"
 #include "client/files/results_writer.h"
+#include "client/files/text.h"
 #include "common/home.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
@@ -155,7 +156,7 @@ absl::Status SubmitCommand(const Invocation& call) {
   const Client client = ServerClient(call);
   CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(), job.dataset.Resolve(client));
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.Unstoppable().SubmitJob(job.config));
-  call.print({ForTerminal(queued.id()) + "\n", DescribeJob(queued).json});
+  call.print({Printable(queued.id()) + "\n", DescribeJob(queued).json});
   return absl::OkStatus();
 }
 
@@ -179,7 +180,7 @@ absl::Status WatchCommand(const Invocation& call) {
 
 absl::Status CancelCommand(const Invocation& call) {
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job job, ServerClient(call).CancelJob(call.arguments.job_id));
-  call.print({"cancelled job " + ForTerminal(job.id()) + "\n", DescribeJob(job).json});
+  call.print({"cancelled job " + Printable(job.id()) + "\n", DescribeJob(job).json});
   return absl::OkStatus();
 }
 

@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "client/cli/describe.h"
 #include "client/cli/terminal.h"
+#include "client/files/text.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -74,7 +75,7 @@ absl::StatusOr<DatasetSource> DatasetSource::Find(const std::string& dataset,
 absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client) const {
   // Text that needs escaping is no dataset's name, and may not even be sendable.
   const absl::StatusOr<v1::Dataset> stored =
-      ForTerminal(name_) == name_ ? client.GetDataset(name_) : absl::NotFoundError("");
+      Printable(name_) == name_ ? client.GetDataset(name_) : absl::NotFoundError("");
   const bool unknown =
       absl::IsNotFound(stored.status()) || absl::IsInvalidArgument(stored.status());
   if (!stored.ok() && !unknown) return stored.status();

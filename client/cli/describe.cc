@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "client/cli/terminal.h"
+#include "client/files/text.h"
 
 namespace cleave {
 namespace {
@@ -243,7 +244,7 @@ Answer DescribeCluster(const std::string& address, const std::vector<DaemonInfo>
                     {"pid", daemon.pid}});
   }
   return MakeAnswer(
-      absl::StrCat(Table(rows), "Cleave is serving at ", ForTerminal(address), " until Ctrl-C\n"),
+      absl::StrCat(Table(rows), "Cleave is serving at ", Printable(address), " until Ctrl-C\n"),
       {{"address", address}, {"daemons", json}});
 }
 

@@ -15,6 +15,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/terminal.h"
+#include "client/files/text.h"
 
 namespace cleave {
 namespace {
@@ -30,7 +31,7 @@ using Command = absl::Status (*)(const Invocation&);
 std::string CheckGiven(const std::string& text) { return text.empty() ? "it is empty" : ""; }
 
 std::string CheckName(const std::string& text) {
-  if (ForTerminal(text) == text) return CheckGiven(text);
+  if (Printable(text) == text) return CheckGiven(text);
   return "'" + text + "' is not UTF-8 text without control characters";
 }
 

@@ -2,42 +2,23 @@
 
 #include <sys/ioctl.h>
 #include <unistd.h>
-#include <utf8_validity.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "client/files/text.h"
 
 namespace cleave {
 namespace {
 
 constexpr char kEraseLine[] = "\r\x1b[K";
 
-bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
-
 size_t Characters(std::string_view text) { return std::ranges::count_if(text, StartsCharacter); }
 
-bool IsControl(std::string_view character) {
-  return absl::ascii_iscntrl(character[0]) || (character >= "\u0080" && character <= "\u009f");
-}
-
 }  // namespace
-
-std::string ForTerminal(std::string_view text) {
-  std::string printable;
-  while (!text.empty()) {
-    const auto end = std::find_if(text.begin() + 1, text.end(), StartsCharacter);
-    const std::string_view character(text.begin(), end);
-    const bool plain = utf8_range::IsStructurallyValid(character) && !IsControl(character);
-    printable += plain ? std::string(character) : absl::CHexEscape(character);
-    text.remove_prefix(character.size());
-  }
-  return printable;
-}
 
 std::string Grouped(int64_t count) {
   std::string digits = absl::StrCat(count);
@@ -50,7 +31,7 @@ std::string Table(std::vector<std::vector<std::string>> rows) {
   for (auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t column = 0; column < row.size(); ++column) {
-      row[column] = ForTerminal(row[column]);
+      row[column] = Printable(row[column]);
       widths[column] = std::max(widths[column], Characters(row[column]));
     }
   }
@@ -66,8 +47,7 @@ std::string Table(std::vector<std::vector<std::string>> rows) {
 }
 
 void Say(std::string_view message) {
-  std::fprintf(stderr, "%s%s\n", LiveLineWidth() > 0 ? kEraseLine : "",
-               ForTerminal(message).c_str());
+  std::fprintf(stderr, "%s%s\n", LiveLineWidth() > 0 ? kEraseLine : "", Printable(message).c_str());
 }
 
 int LiveLineWidth() {
@@ -84,7 +64,7 @@ int LiveLineWidth() {
 void ShowLiveLine(std::string_view text) {
   const size_t width = LiveLineWidth();
   if (width == 0) return;
-  std::string line = ForTerminal(text);
+  std::string line = Printable(text);
   while (Characters(line) > width) line.pop_back();
   std::fprintf(stderr, "%s%s", kEraseLine, line.c_str());
 }

@@ -7,9 +7,6 @@
 
 namespace cleave {
 
-// Escapes control characters and bytes that are not UTF-8, so that text cannot drive a terminal.
-std::string ForTerminal(std::string_view text);
-
 // "1,234,567".
 std::string Grouped(int64_t count);
 

@@ -50,16 +50,24 @@ bool IsText(std::string_view text) {
 }
 
 std::string Printable(std::string_view text) {
-  if (!IsText(text)) return absl::CHexEscape(text);
-  if (std::ranges::any_of(text, absl::ascii_iscntrl)) return absl::Utf8SafeCHexEscape(text);
-  return std::string(text);
+  std::string printable;
+  while (!text.empty()) {
+    const auto end = std::find_if(text.begin() + 1, text.end(), StartsCharacter);
+    const std::string_view character(text.begin(), end);
+    const bool control =
+        absl::ascii_iscntrl(character[0]) || (character >= "\u0080" && character <= "\u009f");
+    printable +=
+        IsText(character) && !control ? std::string(character) : absl::CHexEscape(character);
+    text.remove_prefix(character.size());
+  }
+  return printable;
 }
 
 std::string Quoted(std::string_view text) {
   size_t shown = 60;
   if (text.size() <= shown) return absl::StrCat("'", Printable(text), "'");
   // Cuts between characters.
-  while (shown > 0 && (text[shown] & 0xc0) == 0x80) --shown;
+  while (shown > 0 && !StartsCharacter(text[shown])) --shown;
   return absl::StrCat("'", Printable(text.substr(0, shown)), "...'");
 }
 

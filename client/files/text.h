@@ -15,7 +15,9 @@ inline constexpr std::string_view kNotUtf8 = "is not UTF-8 text; save the file a
 // Whether `text` is UTF-8 without a NUL.
 bool IsText(std::string_view text);
 
-// `text` as UTF-8 that is safe for a terminal.
+inline bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
+
+// Escapes control characters and bytes that are not UTF-8, so that text cannot drive a terminal.
 std::string Printable(std::string_view text);
 
 // Printable, cut short if it is long, and in single quotes.

@@ -6,7 +6,6 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <prometheus/exposer.h>
-#include <prometheus/gauge.h>
 #include <unistd.h>
 
 #include <climits>
@@ -22,6 +21,7 @@
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/lease.h"
+#include "common/rpc/metrics.h"
 #include "grpc/health/v1/health.pb.h"
 
 namespace cleave {
@@ -70,10 +70,7 @@ Daemon::Daemon(DaemonFlags flags)
   absl::InitializeLog();
   absl::SetStderrThreshold(flags_.quiet ? absl::LogSeverityAtLeast::kError
                                         : absl::LogSeverityAtLeast::kInfo);
-  prometheus::BuildGauge()
-      .Name("cleave_daemon_info")
-      .Help("Always 1; the label says which daemon this is.")
-      .Register(*metrics_)
+  AddGauges(*metrics_, "cleave_daemon_info", "Always 1; the label says which daemon this is.")
       .Add({{"role", flags_.role}})
       .Set(1);
 }

@@ -8,16 +8,28 @@
 
 namespace cleave {
 
-// Metrics without labels. They live as long as the registry.
+// Metrics live as long as their registry. A family has one for each set of labels.
+
+inline prometheus::Family<prometheus::Counter>& AddCounters(prometheus::Registry& registry,
+                                                            const std::string& name,
+                                                            const std::string& help) {
+  return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
+}
+
+inline prometheus::Family<prometheus::Gauge>& AddGauges(prometheus::Registry& registry,
+                                                        const std::string& name,
+                                                        const std::string& help) {
+  return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
+}
 
 inline prometheus::Counter& AddCounter(prometheus::Registry& registry, const std::string& name,
                                        const std::string& help) {
-  return prometheus::BuildCounter().Name(name).Help(help).Register(registry).Add({});
+  return AddCounters(registry, name, help).Add({});
 }
 
 inline prometheus::Gauge& AddGauge(prometheus::Registry& registry, const std::string& name,
                                    const std::string& help) {
-  return prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add({});
+  return AddGauges(registry, name, help).Add({});
 }
 
 }  // namespace cleave

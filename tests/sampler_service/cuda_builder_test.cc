@@ -6,8 +6,8 @@
 #include <string>
 
 #include "common/graph/limits.h"
+#include "tests/engine/host_batch.h"
 #include "tests/engine/needs_gpu.h"
-#include "tests/sampler_service/host_batch.h"
 
 namespace cleave {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "common/graph/limits.h"
 #include "common/graph/waiting.h"
-#include "tests/sampler_service/host_batch.h"
+#include "tests/engine/host_batch.h"
 
 namespace cleave {
 namespace {

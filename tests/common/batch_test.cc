@@ -1,0 +1,68 @@
+// How batches reach a worker: built ahead in a ring, and streamed in chunks.
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <deque>
+
+#include "common/graph/prefetcher.h"
+#include "common/rpc/batch_stream.h"
+#include "common/rpc/bytes.h"
+#include "tests/engine/host_batch.h"
+
+namespace cleave {
+namespace {
+
+TEST(PrefetcherTest, NeverRefillsTheBatchInUse) {
+  std::atomic<const Batch*> in_use = nullptr;
+  Prefetcher prefetcher(MakeMemory({}), 1, 500, [&](int64_t step, Batch& batch, const auto&) {
+    EXPECT_NE(&batch, in_use.load());
+    batch.global_targets = step;
+  });
+  for (int64_t step = 0; step < 500; ++step) {
+    in_use = nullptr;
+    in_use = &prefetcher.Next({});
+    std::this_thread::yield();
+    ASSERT_EQ(in_use.load()->global_targets, step);
+  }
+  EXPECT_THROW(prefetcher.Next({}), std::out_of_range);
+}
+
+TEST(PrefetcherTest, AFailureComesAfterTheBatchesBeforeIt) {
+  Prefetcher prefetcher(MakeMemory({}), 1, 10, [](int64_t step, Batch& batch, const auto&) {
+    if (step == 2) throw std::length_error("too large");
+    batch.global_targets = step;
+  });
+  EXPECT_EQ(prefetcher.Next({}).global_targets, 0);
+  EXPECT_EQ(prefetcher.Next({}).global_targets, 1);
+  EXPECT_THROW(prefetcher.Next({}), std::length_error);
+}
+
+TEST(BatchStreamTest, BatchesOfAnySizeArriveWholeInAReusedBuffer) {
+  const TestGraph graph = RandomGraph(30000, 20, 1);
+  // Steps of 17,999 targets, of one, and of 17,999 again.
+  SamplerTeam team(graph, graph.LaidOut(2, 1), std::vector<Processor>(2),
+                   {.model = ModelType::kGcn, .fanouts = {9, 9}, .batch_size = 17999, .steps = 3});
+  auto peer = std::async(std::launch::async, [&] { team[1].NextTraining(); });
+  Batch received(MakeMemory({}), 2);
+  for (int step = 0; step < 3; ++step) {
+    const Batch& sent = team[0].NextTraining();
+    std::deque<v1::StreamBatchesResponse> wire;
+    WriteBatch(sent, [&](const auto& message) {
+      EXPECT_LE(message.data().size(), kChunkBytes);
+      wire.push_back(message);
+    });
+    EXPECT_EQ(wire.size() > 1, step != 1);
+    ReadBatch(
+        [&](auto& message) {
+          message = wire.at(0);
+          wire.pop_front();
+        },
+        received);
+    EXPECT_TRUE(wire.empty());
+    EXPECT_TRUE(HostBatch(received) == HostBatch(sent));
+  }
+}
+
+}  // namespace
+}  // namespace cleave
