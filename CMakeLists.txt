@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.26)
 project(cleave VERSION 0.1.0 LANGUAGES CXX)
 
 option(CLEAVE_CUDA "Build the CUDA sampler and kernels" OFF)
