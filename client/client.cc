@@ -76,6 +76,10 @@ class Client::Connection {
 
   // Tells a server that is out of reach from one that answers with an error.
   absl::Status Explain(const grpc::Status& status) {
+    if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
+      return BadInput("the server at ", address_,
+                      " is not a Cleave coordinator, or is too old for this command");
+    }
     const bool silent = status.error_code() == grpc::StatusCode::UNAVAILABLE ||
                         status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
     if (!silent) {

@@ -39,11 +39,15 @@ SamplerService::SamplerService(const Processor& processor, prometheus::Registry&
                AddCounter(metrics, "cleave_sampler_sampled_edges_total",
                           "Edges drawn for those batches.")} {}
 
-std::shared_ptr<HostedAttempt> SamplerService::Find(const v1::Attempt& attempt) {
+std::shared_ptr<HostedAttempt> SamplerService::Hosted(const v1::Attempt& attempt) {
   const std::scoped_lock lock(mutex_);
   const auto found = hosted_.find({attempt.job_id(), attempt.number()});
-  if (found == hosted_.end()) throw Aborted("the sampler does not host this attempt");
-  return found->second;
+  return found == hosted_.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<HostedAttempt> SamplerService::Find(const v1::Attempt& attempt) {
+  if (auto hosted = Hosted(attempt)) return hosted;
+  throw Aborted("the sampler does not host this attempt");
 }
 
 grpc::Status SamplerService::ComputeLayout(grpc::ServerContext* context,

@@ -17,9 +17,9 @@ class SamplerService final : public v1::SamplerService::Service {
  public:
   SamplerService(const Processor& processor, prometheus::Registry& metrics);
 
-  // How a worker in the same process gets its batches, as pointers. Throws Aborted if the attempt
-  // is not hosted here.
-  std::shared_ptr<HostedAttempt> Find(const v1::Attempt& attempt);
+  // How a worker in the same process gets its batches, as pointers. Null if the attempt is not
+  // hosted here.
+  std::shared_ptr<HostedAttempt> Hosted(const v1::Attempt& attempt);
 
   grpc::Status ComputeLayout(grpc::ServerContext* context, const v1::ComputeLayoutRequest* request,
                              v1::ComputeLayoutResponse* response) override;
@@ -31,6 +31,9 @@ class SamplerService final : public v1::SamplerService::Service {
                              grpc::ServerWriter<v1::StreamBatchesResponse>* writer) override;
 
  private:
+  // Throws Aborted where Hosted is null.
+  std::shared_ptr<HostedAttempt> Find(const v1::Attempt& attempt);
+
   const Processor processor_;
   const SamplerMetrics metrics_;
   std::mutex mutex_;

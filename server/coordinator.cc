@@ -68,7 +68,7 @@ absl::StatusOr<v1::Job> Coordinator::Submit(const v1::JobConfig& config,
   if (config.dataset().name().empty()) return BadInput("dataset is required");
   CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
   CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, cluster_.GetDataset(store, config.dataset()));
-  CLEAVE_RETURN_IF_ERROR(CheckTrainable(dataset));
+  CLEAVE_RETURN_IF_ERROR(CheckJobFits(complete, dataset));
   *complete.mutable_dataset() = dataset.ref();
   // A client that has gone would never learn the job's id.
   if (abandoned()) return absl::CancelledError("the submission was cancelled");

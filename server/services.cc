@@ -20,8 +20,9 @@ Abandoned WhenCancelled(const ServerContext* context) {
 }
 
 grpc::Status Reply(absl::StatusOr<v1::Job> job, v1::Job* reply) {
-  if (job.ok()) *reply = *std::move(job);
-  return ToGrpc(job.status());
+  if (!job.ok()) return ToGrpc(job.status());
+  *reply = *std::move(job);
+  return grpc::Status::OK;
 }
 
 class CoordinatorService final : public v1::CoordinatorService::Service {

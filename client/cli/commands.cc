@@ -47,15 +47,22 @@ fs::path ResultsFolder(const Arguments& arguments, const std::string& id) {
                                : fs::path(arguments.out);
 }
 
+// A job.yaml with no model beside it is the user's own, not an earlier result.
+absl::Status CheckNoJobFileIn(const fs::path& folder) {
+  std::error_code ignored;
+  if (!fs::exists(folder / "job.yaml", ignored) ||
+      fs::exists(folder / "model.safetensors", ignored)) {
+    return absl::OkStatus();
+  }
+  return BadInput("results would replace the job file ", (folder / "job.yaml").string(),
+                  "; choose another --out");
+}
+
 // Finds out before training, and without leaving anything, whether results could be saved.
 absl::Status CheckResultsFolder(const Arguments& arguments) {
   const fs::path folder = arguments.out.empty() ? kDefaultResults : arguments.out;
+  if (!arguments.out.empty()) CLEAVE_RETURN_IF_ERROR(CheckNoJobFileIn(folder));
   std::error_code ignored;
-  if (fs::equivalent(folder / "job.yaml", arguments.job_file, ignored) &&
-      !fs::exists(folder / "report.json", ignored)) {
-    return BadInput("results in ", folder.string(), " would replace the job file ",
-                    arguments.job_file, "; choose another --out");
-  }
   fs::path existing = fs::absolute(folder);
   while (fs::symlink_status(existing, ignored).type() == fs::file_type::not_found) {
     existing = existing.parent_path();
@@ -85,6 +92,7 @@ absl::Status Outcome(const v1::Job& job) {
 absl::Status SaveResults(const Invocation& call, const Client& client, const v1::Job& job,
                          const std::string& dataset) {
   const fs::path folder = ResultsFolder(call.arguments, job.id());
+  CLEAVE_RETURN_IF_ERROR(CheckNoJobFileIn(folder));
   CLEAVE_ASSIGN_OR_RETURN(const auto writer, ResultsWriter::Create(folder));
   CLEAVE_RETURN_IF_ERROR(
       client.DownloadResults(job.id(), [&](const auto& piece) { return writer->Add(piece); }));

@@ -42,7 +42,7 @@ absl::StatusOr<v1::Dataset> ImportFiles(const Client& client, const DatasetFiles
                               " edge rows"));
   };
   auto dataset = client.ImportDataset(header, [&](const auto& send) {
-    const absl::Status read = files.Read([&](const v1::ImportDatasetRequest& chunk) {
+    absl::Status read = files.Read([&](const v1::ImportDatasetRequest& chunk) {
       vertices += chunk.vertices().rows();
       edges += chunk.edges().rows();
       show("read");

@@ -77,6 +77,9 @@ void AddRows(const v1::VertexType& type, Rows& rows) {
   rows.push_back(
       {"  classes", absl::StrCat(Grouped(type.classes_size()), " over ", Grouped(type.labelled()),
                                  " labelled vertices: ", Abridged(type.classes()))});
+  if (type.classes_size() > 10 && type.classes_size() > type.labelled() / 2) {
+    rows.push_back({"  warning", "few vertices share a label; labels are classes, not quantities"});
+  }
   rows.push_back({"  splits", SplitText(type.splits()) + (type.split_generated()
                                                               ? " (generated: the files have none)"
                                                               : " (from the files)")});

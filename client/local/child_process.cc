@@ -120,9 +120,11 @@ void ChildProcess::Watch(int output) {
   siginfo_t death = {};
   TEMP_FAILURE_RETRY(waitid(P_PID, pid_, &death, WEXITED | WNOWAIT));
   if (!ending_) {
-    on_death_(death.si_code == CLD_EXITED ? absl::StrCat("exited with status ", death.si_status)
-                                          : absl::StrCat("died of signal ", death.si_status, " (",
-                                                         strsignal(death.si_status), ")"));
+    const bool exited = death.si_code == CLD_EXITED;
+    on_death_(exited ? absl::StrCat("exited with status ", death.si_status)
+                     : absl::StrCat("died of signal ", death.si_status, " (",
+                                    strsignal(death.si_status), ")"),
+              exited && death.si_status == 2);
   }
   dead_.Notify();
 }

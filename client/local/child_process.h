@@ -22,8 +22,9 @@ absl::StatusOr<std::filesystem::path> DaemonProgram(const std::string& role);
 // A process that cannot outlive this one, and that the terminal's Ctrl-C does not reach.
 class ChildProcess {
  public:
-  // Gets, on another thread, words such as "exited with status 1".
-  using OnDeath = std::function<void(const std::string& how)>;
+  // Gets, on another thread, words such as "exited with status 1", and whether that status was the
+  // one for wrong input.
+  using OnDeath = std::function<void(const std::string& how, bool bad_input)>;
 
   // Call it from the main thread: the kernel kills the child when the thread that started it ends.
   static absl::StatusOr<std::unique_ptr<ChildProcess>> Start(std::vector<std::string> command,

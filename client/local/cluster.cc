@@ -86,12 +86,13 @@ absl::Status LocalCluster::Launch(const std::string& role, const std::string& na
   flags.insert(flags.begin(), program);
   if (role != "coordinator") flags.insert(flags.end(), {"--coordinator", address_});
   if (options_.is_private) flags.insert(flags.end(), {"--quiet", "--metrics", "off"});
-  const auto on_death = [this, name, expendable = Computes(role)](const std::string& how) {
+  const auto on_death = [this, name, expendable = Computes(role)](const std::string& how,
+                                                                  bool bad_input) {
     const std::string message = absl::StrCat(name, " ", how);
     if (expendable && all_registered_ && options_.on_worker_death) {
       options_.on_worker_death(message);
     } else {
-      stop_.Request(absl::UnavailableError(message));
+      stop_.Request(bad_input ? BadInput(message) : absl::UnavailableError(message));
     }
   };
   CLEAVE_ASSIGN_OR_RETURN(auto process, ChildProcess::Start(std::move(flags), on_death));

@@ -42,6 +42,11 @@ class CudaMemory final : public Memory {
   explicit CudaMemory(int gpu) : gpu_(gpu) {
     CheckCuda(cudaSetDevice(gpu_));
     CheckCuda(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
+    // Thrust's scratch comes from this pool, which by default empties at every synchronisation.
+    cudaMemPool_t pool = nullptr;
+    uint64_t kept_bytes = uint64_t{1} << 30;
+    CheckCuda(cudaDeviceGetDefaultMemPool(&pool, gpu_));
+    CheckCuda(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes));
   }
   ~CudaMemory() override { cudaStreamDestroy(stream_); }
 

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <iostream>
 #include <stdexcept>
 
 #ifdef CLEAVE_WITH_CUDA
@@ -14,7 +15,13 @@ namespace cleave {
 
 #ifdef CLEAVE_WITH_CUDA
 
-constexpr char kHowToGetGpus[] = "";
+constexpr bool kBuiltForGpus = true;
+
+static std::string WhyNoMoreGpus() {
+  int count = 0;
+  const cudaError_t error = cudaGetDeviceCount(&count);
+  return error == cudaSuccess ? "" : std::string(" (") + cudaGetErrorString(error) + ")";
+}
 
 int GpuCount() {
   int count = 0;
@@ -35,7 +42,9 @@ std::string GpuUuid(const Processor& processor) {
 
 #else
 
-constexpr char kHowToGetGpus[] = " (it was built without CUDA; set CLEAVE_BUILD=cuda)";
+constexpr bool kBuiltForGpus = false;
+
+static std::string WhyNoMoreGpus() { return " (it was built without CUDA; set CLEAVE_BUILD=cuda)"; }
 
 int GpuCount() { return 0; }
 
@@ -47,7 +56,10 @@ Processor ChooseProcessor(const std::string& device, const std::string& pair, in
   Processor processor{.threads = threads > 0 ? threads : omp_get_num_procs()};
   if (device == "cpu") return processor;
   const int gpus = GpuCount();
-  if (device == "auto" && gpus == 0) return processor;
+  if (device == "auto" && gpus == 0) {
+    if (kBuiltForGpus) std::cerr << "found no GPU" + WhyNoMoreGpus() + "; using the CPU\n";
+    return processor;
+  }
 
   unsigned long index = 0;
   if (device.starts_with("cuda:")) {
@@ -58,7 +70,7 @@ Processor ChooseProcessor(const std::string& device, const std::string& pair, in
   }
   if (index >= static_cast<unsigned long>(gpus)) {
     throw std::invalid_argument("--device is " + device + ", but this program sees " +
-                                std::to_string(gpus) + " GPUs" + kHowToGetGpus);
+                                std::to_string(gpus) + " GPUs" + WhyNoMoreGpus());
   }
   processor.gpu = static_cast<int>(index);
   return processor;

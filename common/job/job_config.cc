@@ -133,6 +133,11 @@ absl::Status CheckTrainable(const v1::Dataset& dataset) {
                     " vertex types; the models train on graphs with one");
   }
   const v1::VertexType& vertices = dataset.vertex_types(0);
+  if (vertices.splits().train() == 0 && vertices.labelled() == 0) {
+    return BadInput(
+        "dataset has no training vertices: none has a value in column 'label'; if that "
+        "column has another name, give it in dataset.yaml as columns: {label: NAME}");
+  }
   if (vertices.splits().train() == 0) {
     return BadInput(
         "dataset has no training vertices: no row has both a value in column 'label' "
@@ -140,6 +145,14 @@ absl::Status CheckTrainable(const v1::Dataset& dataset) {
   }
   if (vertices.feature_width() == 0) {
     return BadInput("dataset has no features: add a list column 'features', or numeric columns");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  CLEAVE_RETURN_IF_ERROR(CheckTrainable(dataset));
+  if (config.train().has_patience() && dataset.vertex_types(0).splits().val() == 0) {
+    return BadInput("train.patience needs validation, but no vertex has 'val' in column 'split'");
   }
   return absl::OkStatus();
 }

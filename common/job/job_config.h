@@ -14,6 +14,9 @@ absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config);
 // INVALID_ARGUMENT says why a node classification job cannot train on `dataset`.
 absl::Status CheckTrainable(const v1::Dataset& dataset);
 
+// CheckTrainable, and then whether the dataset has what this job needs.
+absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& dataset);
+
 // The rest take a complete job, and a dataset that it can train on.
 
 // How many parts each replica splits the graph into.

@@ -165,7 +165,7 @@ TEST(Formats, ADamagedFileIsNamed) {
 }
 
 TEST(Parquet, EveryEncodingOfAColumnReadsAlike) {
-  const auto floats = arrow::float32();
+  const auto& floats = arrow::float32();
   const auto dictionary = arrow::dictionary(arrow::int8(), arrow::utf8());
   for (const auto& text : {arrow::utf8(), arrow::large_utf8(), arrow::binary(), dictionary}) {
     for (const auto& label : {arrow::int8(), arrow::uint64(), arrow::float64()}) {

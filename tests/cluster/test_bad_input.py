@@ -76,6 +76,47 @@ def test_no_training_vertices(cleave):
     assert_refused(cleave, ["train", cleave.job_file(folder)], ["no training vertices", "split"])
 
 
+def test_a_label_column_under_another_name(cleave):
+    folder = write_dataset(cleave.folder / "graph", nodes=NODES.replace("label", "y"))
+    assert_refused(cleave, ["train", cleave.job_file(folder)], ["column .label", "dataset.yaml"])
+
+
+def test_patience_without_validation_vertices(cleave):
+    folder = write_dataset(cleave.folder / "graph", nodes=NODES.replace("val", "test"))
+    job_file = cleave.job_file(folder, train={"patience": 2})
+    assert "train.patience" in cleave.run("train", job_file, status=2).stderr
+
+
+def test_results_never_replace_a_users_job_file(cleave, dataset):
+    own = cleave.job_file(dataset, train={"seed": 5})
+    text = own.read_text()
+    job = cleave.submit(dataset)
+    cleave.run("watch", job)
+    for command in (["train", own], ["train", cleave.job_file(dataset)], ["download", job]):
+        assert str(own) in cleave.run(*command, "--out", own.parent, status=2).stderr
+    assert list(own.parent.iterdir()) == [own]
+    assert own.read_text() == text
+
+
+def test_a_server_that_is_not_the_coordinator(cleave, cluster):
+    worker = cluster.daemons["worker-0"]["address"]
+    for command in ("jobs", "datasets"):
+        message = cleave.run(command, "--server", worker, status=2).stderr
+        assert f"{worker} is not a Cleave coordinator" in message
+
+
+def test_a_gpu_that_is_not_there(serverless, dataset):
+    result = serverless.run("train", serverless.job_file(dataset), "--device", "cuda:99", status=2)
+    assert "--device is cuda:99" in result.stderr
+
+
+def test_labels_that_look_like_quantities_get_a_warning(cleave, dataset):
+    nodes = "id,label,x\n" + "".join(f"{vertex},{vertex / 7},1\n" for vertex in range(30))
+    folder = write_dataset(cleave.folder / "graph", nodes=nodes)
+    assert "not quantities" in cleave.run("import", folder, "--name", "prices").stdout
+    assert "not quantities" not in cleave.run("import", dataset, "--name", "animals").stdout
+
+
 @pytest.mark.parametrize(
     ("override", "patterns"),
     [

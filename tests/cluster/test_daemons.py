@@ -8,6 +8,7 @@ import re
 import pytest
 
 from client import Client
+from clusters import ServedCluster
 from processes import grpcurl, wait_until
 
 SERVICES = {
@@ -63,3 +64,11 @@ def test_a_job_shows_in_every_daemons_metrics(separate_cluster, graph, tmp_path)
 
     for name in daemons:
         wait_until(functools.partial(has_risen, name), f"a metric of {name} to rise", seconds=10)
+
+
+def test_a_worker_uses_its_pairs_sampler_even_if_it_has_its_own(tmp_path, dataset):
+    with ServedCluster(tmp_path) as cluster:
+        for name in ("coordinator", "store", "sampler-0"):
+            cluster.start(name)
+        cluster.start("worker-0", "--with-sampler")
+        assert len(Client(tmp_path, cluster.address).train(dataset).losses) == 10

@@ -62,6 +62,7 @@ TEST(BatchStreamTest, BatchesOfAnySizeArriveWholeInAReusedBuffer) {
     EXPECT_TRUE(wire.empty());
     EXPECT_TRUE(HostBatch(received) == HostBatch(sent));
   }
+  peer.get();
 }
 
 }  // namespace

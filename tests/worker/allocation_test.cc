@@ -49,7 +49,8 @@ TEST(AllocationTest, ASteadyStepAllocatesNothingLarge) {
     std::vector<int> counts = {large_allocations};
     RunWorkers(graph, features, {type, {10, 10}, 0, 1000, options.steps}, {},
                [&](int, const WorkerContext& worker) {
-                 Train(options, worker, [&](auto...) { counts.push_back(large_allocations); });
+                 Train(options, worker,
+                       [&](const auto&...) { counts.push_back(large_allocations); });
                });
     EXPECT_GT(counts[1], counts[0]) << "the counter sees nothing";
     EXPECT_EQ(counts[40], counts[28]);

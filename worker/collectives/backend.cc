@@ -5,6 +5,8 @@
 #include <utility>
 
 #ifdef CLEAVE_WITH_CUDA
+#include <c10/cuda/CUDAGuard.h>
+
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 #endif
 
@@ -73,7 +75,12 @@ c10::intrusive_ptr<c10d::Backend> JoinGroup(const BackendOptions& options,
   if (options.use_nccl) {
     const auto nccl = c10d::ProcessGroupNCCL::Options::create();
     nccl->timeout = kPeerDeadline;
-    return c10::make_intrusive<c10d::ProcessGroupNCCL>(store, options.rank, options.size, nccl);
+    const c10::cuda::CUDAGuard guard(static_cast<c10::DeviceIndex>(options.gpu));
+    auto group =
+        c10::make_intrusive<c10d::ProcessGroupNCCL>(store, options.rank, options.size, nccl);
+    // Otherwise the first collective would connect, on a thread that nothing could free.
+    group->eagerConnectSingleDevice(guard.current_device());
+    return group;
   }
 #endif
   const auto gloo = c10d::ProcessGroupGloo::Options::create(kPeerDeadline);

@@ -19,10 +19,11 @@ struct BackendOptions {
   int rank = 0;
   int size = 1;
   bool use_nccl = false;
+  int gpu = -1;
   std::string host;
 };
 
-// Joins an NCCL or Gloo group. With Gloo, this returns once every member has connected.
+// Joins an NCCL or Gloo group. This returns once every member has connected.
 c10::intrusive_ptr<c10d::Backend> JoinGroup(const BackendOptions& options,
                                             std::shared_ptr<Rendezvous> rendezvous,
                                             std::stop_token stop);

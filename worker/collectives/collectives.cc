@@ -1,6 +1,7 @@
 #include "worker/collectives/collectives.h"
 
 #include <functional>
+#include <iostream>
 #include <optional>
 #include <thread>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
@@ -38,11 +39,10 @@ class Completion {
   throw Aborted("lost the other workers: " + std::string(message.substr(0, message.find('\n'))));
 }
 
-// Gloo cannot be interrupted while it connects, so it does that on a thread that can be left.
+// Neither backend can be interrupted while it connects, so that runs on a thread that can be left.
 c10::intrusive_ptr<c10d::Backend> JoinUnlessStopped(const BackendOptions& options,
                                                     const std::shared_ptr<Rendezvous>& rendezvous,
                                                     const std::stop_token& stop) {
-  if (options.use_nccl) return JoinGroup(options, rendezvous, stop);
   struct Outcome : Completion {
     c10::intrusive_ptr<c10d::Backend> backend;
     std::exception_ptr failure;
@@ -78,12 +78,12 @@ class Collectives::Group {
         stop_(stop),
         backend_(JoinUnlessStopped(options, rendezvous, stop)) {
     // The host may be waiting for a stream that waits for a dead peer.
-    if (use_nccl_) abort_on_stop_.emplace(stop, [this] { backend_->abort(); });
+    if (use_nccl_) abort_on_stop_.emplace(stop, [this] { Abort(); });
   }
 
   ~Group() {
     abort_on_stop_.reset();
-    if (use_nccl_) backend_->abort();
+    if (use_nccl_ && !aborted_) Abort();
     // Gloo's destructor waits for its unfinished call, which ends when the peers close.
     if (!use_nccl_ && unfinished_) std::thread([backend = std::move(backend_)] {}).detach();
   }
@@ -107,6 +107,16 @@ class Collectives::Group {
   }
 
  private:
+  // Runs where an exception would end the process.
+  void Abort() noexcept {
+    aborted_ = true;
+    try {
+      backend_->abort();
+    } catch (const std::exception& error) {
+      std::cerr << "cannot abort the NCCL group: " << error.what() << '\n';
+    }
+  }
+
   // A tensor like `tensor` where the backend works: that very one if it can be, and copying a
   // tensor to itself does nothing.
   at::Tensor Stage(const at::Tensor& tensor, at::Tensor& buffer) const {
@@ -141,6 +151,7 @@ class Collectives::Group {
   const std::stop_token stop_;
   c10::intrusive_ptr<c10d::Backend> backend_;
   std::optional<std::stop_callback<std::function<void()>>> abort_on_stop_;
+  bool aborted_ = false;
   bool unfinished_ = false;
   at::Tensor sent_;
   at::Tensor received_;
@@ -150,8 +161,9 @@ Collectives::Collectives(const TeamOptions& team, Device& device,
                          std::shared_ptr<Rendezvous> rendezvous, std::stop_token stop)
     : team_(team), rendezvous_(std::move(rendezvous)), stop_(std::move(stop)) {
   const auto join = [&](const std::string& name, int rank, int size) {
-    return std::make_shared<Group>(BackendOptions{name, rank, size, team.use_nccl, team.host},
-                                   device.processor(), rendezvous_, stop_);
+    return std::make_shared<Group>(
+        BackendOptions{name, rank, size, team.use_nccl, device.processor().gpu, team.host},
+        device.processor(), rendezvous_, stop_);
   };
   if (team.workers > 1) everyone_ = join("everyone", team.rank, team.workers);
   if (team.parts == team.workers) {

@@ -31,7 +31,7 @@ int ServeWorker(Daemon& daemon) {
     const int threads = std::max(1, processor.threads / kWorkerThreadsPerSamplerThread);
     services.push_back(&sampler.emplace(Processor{processor.gpu, threads}, daemon.metrics()));
     roles.push_back({v1::ROLE_SAMPLER, processor.name(), GpuUuid(processor)});
-    options.hosted_sampler = [&](const v1::Attempt& attempt) { return sampler->Find(attempt); };
+    options.hosted_sampler = [&](const v1::Attempt& attempt) { return sampler->Hosted(attempt); };
   }
   WorkerService worker(options, daemon.metrics());
   services.push_back(&worker);

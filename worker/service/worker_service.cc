@@ -14,6 +14,9 @@
 namespace cleave {
 namespace {
 
+// A cancelled attempt stops between layers, and one layer of an evaluation can span the graph.
+constexpr std::chrono::minutes kWindDownLimit{10};
+
 TrainerOptions OptionsOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
   const v1::ModelConfig& model = config.model();
   const v1::TrainConfig& train = config.train();
@@ -103,7 +106,8 @@ grpc::Status WorkerService::Train(grpc::ServerContext* context, const v1::TrainR
                                   grpc::ServerWriter<v1::TrainResponse>* writer) {
   return ServeCall(*context, [&](const std::stop_token& stop) {
     CheckAssignment(request->assignment());
-    const std::scoped_lock lock(device_in_use_);
+    const std::unique_lock lock(device_in_use_, kWindDownLimit);
+    if (!lock) throw std::runtime_error("an earlier job has not let go of this worker's device");
     RunAttempt(request->assignment(), *writer, stop);
   });
 }
@@ -116,9 +120,9 @@ void WorkerService::RunAttempt(const v1::Assignment& assignment,
                          assignment.layout().parts(), assignment.use_nccl(), options_.host};
   const int part = team.rank % team.parts;
   const int64_t width = trainer.model.features;
-  const std::shared_ptr<BatchSource> batches =
-      options_.hosted_sampler ? options_.hosted_sampler(assignment.attempt())
-                              : ConnectToSampler(assignment, options_.processor, stop);
+  std::shared_ptr<BatchSource> batches;
+  if (options_.hosted_sampler) batches = options_.hosted_sampler(assignment.attempt());
+  if (batches == nullptr) batches = ConnectToSampler(assignment, options_.processor, stop);
 
   Device device(options_.processor);
   StoreClient store(assignment.store(), stop);

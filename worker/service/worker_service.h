@@ -19,7 +19,7 @@ struct WorkerOptions {
   Processor processor;
   std::string coordinator;
   std::string host;  // Where other workers reach this one.
-  // Finds an attempt's batches in this process. Empty if the sampler has a process of its own.
+  // Finds an attempt's batches in this process, or null. Empty if the process has no sampler.
   std::function<std::shared_ptr<BatchSource>(const v1::Attempt&)> hosted_sampler = {};
 };
 
@@ -39,7 +39,7 @@ class WorkerService final : public v1::WorkerService::Service {
   prometheus::Counter& step_seconds_;
   prometheus::Gauge& loss_;
   // A cancelled attempt gives its memory back before the next one takes any.
-  std::mutex device_in_use_;
+  std::timed_mutex device_in_use_;
 };
 
 }  // namespace cleave
