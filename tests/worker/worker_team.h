@@ -53,6 +53,7 @@ struct TeamShape {
 inline void RunWorkers(const TestGraph& graph, const std::vector<float>& features,
                        SamplerOptions sampling, const TeamShape& shape,
                        const std::function<void(int rank, const WorkerContext&)>& work) {
+  ConfigureCollectives();
   const int workers = shape.parts * shape.replicas;
   const int64_t width = std::ssize(features) / graph.size();
   const VertexTable vertices = graph.LaidOut(shape.parts, workers);

@@ -1,5 +1,6 @@
 #include "worker/collectives/collectives.h"
 
+#include <cstdlib>
 #include <functional>
 #include <iostream>
 #include <optional>
@@ -66,6 +67,13 @@ c10::intrusive_ptr<c10d::Backend> JoinUnlessStopped(const BackendOptions& option
 }
 
 }  // namespace
+
+void ConfigureCollectives() {
+  // By default libtorch ends the process after an NCCL error; only the job should fail.
+  setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "2", /*overwrite=*/0);
+  // The flight recorder keeps an entry for every group ever made, and adds it without a lock.
+  setenv("TORCH_FR_BUFFER_SIZE", "0", /*overwrite=*/0);
+}
 
 // NCCL works in place, on the device's stream. Gloo works on host tensors of its own: it may have
 // to serve a GPU, and a call that was walked away from may still write to them.

@@ -11,6 +11,9 @@
 
 namespace cleave {
 
+// Sets the variables that libtorch reads. Call it before any thread starts.
+void ConfigureCollectives();
+
 // Rank r belongs to replica r / parts, and owns part r % parts.
 struct TeamOptions {
   int rank = 0;

@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <cstdlib>
 #include <optional>
 #include <stdexcept>
 
 #include "common/rpc/daemon.h"
 #include "sampler_service/sampler_service.h"
+#include "worker/collectives/collectives.h"
 #include "worker/service/worker_service.h"
 
 namespace cleave {
@@ -15,8 +15,7 @@ constexpr int kWorkerThreadsPerSamplerThread = 4;
 
 int ServeWorker(Daemon& daemon) {
   LetIdleThreadsSleep();
-  // By default libtorch ends the process after an NCCL error; only the job should fail.
-  setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "2", /*overwrite=*/0);
+  ConfigureCollectives();
 
   const DaemonFlags& flags = daemon.flags();
   const Processor processor = ChooseProcessor(flags.device, flags.pair, flags.threads);
