@@ -28,23 +28,33 @@ class ServedCluster(contextlib.ExitStack):
         self._folder = folder
         self._addresses = {}
         self.daemons = {}
+        self.announcements = {}
 
     @property
     def address(self):
         return self._addresses["coordinator"]
 
     def start(self, name, *flags):
-        """Starts "ROLE" or "ROLE-PAIR", where it listened before if it has run before."""
-        role, _, pair = name.partition("-")
-        flags += ("--listen", self._addresses.get(name, ANY_PORT), "--metrics", "off")
+        """Starts "ROLE", "ROLE-PAIR" or "store-SHARD", where it listened before if it has run.
+
+        `flags` take the place of the defaults.
+        """
+        role, _, suffix = name.partition("-")
+        defaults = {"--listen": self._addresses.get(name, ANY_PORT), "--metrics": "off"}
         if role != "coordinator":
-            flags += ("--coordinator", self.address)
-        if pair:
-            flags += ("--pair", pair, "--threads", 1, "--device", "cpu")
+            defaults["--coordinator"] = self.address
+        if role in ("coordinator", "store"):
+            defaults["--data"] = self._folder / name
         else:
-            flags += ("--data", self._folder / role)
+            defaults |= {"--pair": suffix, "--threads": 1, "--device": "cpu"}
+        if role == "store" and suffix:
+            defaults["--shard"] = suffix
+        for flag, value in defaults.items():
+            if flag not in flags:
+                flags += (flag, value)
         self.daemons[name] = self.enter_context(Background(self._folder, "serve", role, *flags))
-        self._addresses[name] = self.daemons[name].announcement()["address"]
+        self.announcements[name] = self.daemons[name].announcement()
+        self._addresses[name] = self.announcements[name]["address"]
         if role != "coordinator":
             self.wait_for_lease(name)
 
