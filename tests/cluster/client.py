@@ -1,5 +1,6 @@
 """The command line, and the results that it saves."""
 
+import filecmp
 import json
 import subprocess
 import tempfile
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import yaml
 
-from processes import DEADLINE_SECONDS, PROGRAM, environment, wait_until
+from processes import DEADLINE_SECONDS, PROGRAM, Background, environment, wait_until
 
 SMALL_JOB = {
     "model": {"type": "sage", "layers": 2, "hidden": 24, "dropout": 0.5},
@@ -54,20 +55,35 @@ def assert_same_losses(actual, expected):
     np.testing.assert_allclose(actual[:20], expected[:20], rtol=1e-2, equal_nan=False)
 
 
-class Client:
-    """Runs commands in `folder`: against `server`, or with none."""
+def assert_identical(actual, expected):
+    """Bit for bit: every loss, the weights, and what was computed from them."""
+    assert actual.losses == expected.losses
+    assert actual.report["metrics"] == expected.report["metrics"]
+    assert actual.counters == expected.counters
+    for name in ("model.safetensors", "predictions.parquet"):
+        assert filecmp.cmp(actual.folder / name, expected.folder / name, shallow=False), name
 
-    def __init__(self, folder, server=None):
+
+class Client:
+    """Runs commands in `folder`: against `server`, or with none.
+
+    Each gets `flags` and `variables`, and runs under `prefix`.
+    """
+
+    def __init__(self, folder, server=None, *, flags=(), variables=None, prefix=()):
         self.folder = folder
         self.home = folder / "home"
         self.server = server
+        self._flags = flags
+        self._variables = variables or {}
+        self._prefix = prefix
 
     def run(self, *arguments, status=0):
-        variables = environment(self.home)
+        variables = environment(self.home) | self._variables
         if self.server:
             variables["CLEAVE_SERVER"] = self.server
         result = subprocess.run(
-            [PROGRAM, *map(str, arguments)],
+            [*self._prefix, PROGRAM, *map(str, [*arguments, *self._flags])],
             cwd=self.folder,
             env=variables,
             stdin=subprocess.DEVNULL,
@@ -77,6 +93,11 @@ class Client:
         )
         assert result.returncode == status, f"{arguments}:\n{result.stdout}{result.stderr}"
         return result
+
+    def start(self, *arguments):
+        """Runs a command against the server in the background."""
+        flags = ["--server", self.server, *self._flags]
+        return Background(self.home, *arguments, *flags, prefix=self._prefix)
 
     def json(self, *arguments, status=0):
         return json.loads(self.run(*arguments, "--json", status=status).stdout)
@@ -111,6 +132,23 @@ class Client:
             return status["step"] > 0
 
         wait_until(is_training, f"the first step of {job}")
+
+    def wait_for(self, job, condition, what):
+        """Returns the first status that meets `condition`, which the job must not end without."""
+
+        def met():
+            status = self.status(job)
+            assert condition(status) or status["state"] in ("queued", "running"), (what, status)
+            return status if condition(status) else None
+
+        return wait_until(met, what)
+
+    def finish(self, job):
+        """Waits for a job to succeed, and downloads its results."""
+        self.run("watch", job)
+        out = Path(tempfile.mkdtemp(prefix="run-", dir=self.folder)) / "results"
+        self.run("download", job, "--out", out)
+        return Results(out)
 
     def cancel_unfinished(self):
         for job in reversed(self.json("jobs")):

@@ -21,12 +21,18 @@ class UpCluster(Background):
 
 
 class ServedCluster(contextlib.ExitStack):
-    """Daemons started one by one with `cleave serve`, so that each can be killed and restarted."""
+    """Daemons started one by one with `cleave serve`, so that each can be killed and restarted.
 
-    def __init__(self, folder):
+    With `credentials` they use TLS and a token. `hosts` gives the namespace of a daemon by name.
+    """
+
+    def __init__(self, folder, credentials=None, hosts=None):
         super().__init__()
         self._folder = folder
+        self._credentials = credentials
+        self._hosts = hosts or {}
         self._addresses = {}
+        self._flags = {}
         self.daemons = {}
         self.announcements = {}
 
@@ -39,6 +45,7 @@ class ServedCluster(contextlib.ExitStack):
 
         `flags` take the place of the defaults.
         """
+        self._flags[name] = flags
         role, _, suffix = name.partition("-")
         defaults = {"--listen": self._addresses.get(name, ANY_PORT), "--metrics": "off"}
         if role != "coordinator":
@@ -49,19 +56,51 @@ class ServedCluster(contextlib.ExitStack):
             defaults |= {"--pair": suffix, "--threads": 1, "--device": "cpu"}
         if role == "store" and suffix:
             defaults["--shard"] = suffix
+        if self._credentials:
+            defaults |= self._credentials.serving
         for flag, value in defaults.items():
             if flag not in flags:
                 flags += (flag, value)
-        self.daemons[name] = self.enter_context(Background(self._folder, "serve", role, *flags))
+        daemon = Background(self._folder, "serve", role, *flags, prefix=self._prefix(name))
+        self.daemons[name] = self.enter_context(daemon)
         self.announcements[name] = self.daemons[name].announcement()
         self._addresses[name] = self.announcements[name]["address"]
         if role != "coordinator":
             self.wait_for_lease(name)
 
-    def wait_for_lease(self, name):
-        def is_registered():
-            reply = json.loads(grpcurl(self.address, "cleave.v1.MembershipService/ListDaemons"))
-            pids = [int(daemon["pid"]) for daemon in reply.get("daemons", [])]
-            return self.daemons[name].process.pid in pids
+    def restart(self, name, *flags):
+        """Kills a daemon if it runs, and starts it with `flags`, or else with those it had."""
+        self.daemons[name].kill()
+        self.start(name, *(flags or self._flags[name]))
+        if name == "coordinator":
+            self._wait_for_leases()
 
-        wait_until(is_registered, f"{name} to register")
+    def heal(self):
+        """Thaws every daemon, starts those that have ended, and waits until all are registered."""
+        for daemon in self.daemons.values():
+            daemon.thaw()
+        for name, daemon in list(self.daemons.items()):
+            if daemon.process.poll() is not None:
+                self.start(name, *self._flags[name])
+        self._wait_for_leases()
+
+    def registered(self):
+        """The names of the daemons whose present processes hold a lease."""
+        reply = grpcurl(
+            self.address,
+            "cleave.v1.MembershipService/ListDaemons",
+            flags=self._credentials.grpcurl if self._credentials else ["-plaintext"],
+            prefix=self._prefix("coordinator"),
+        )
+        pids = {int(daemon["pid"]) for daemon in json.loads(reply).get("daemons", [])}
+        return {name for name, daemon in self.daemons.items() if daemon.process.pid in pids}
+
+    def wait_for_lease(self, name):
+        wait_until(lambda: name in self.registered(), f"{name} to register")
+
+    def _wait_for_leases(self):
+        running = {name for name, daemon in self.daemons.items() if daemon.process.poll() is None}
+        wait_until(lambda: running - {"coordinator"} <= self.registered(), "daemons to register")
+
+    def _prefix(self, name):
+        return self._hosts[name].prefix if name in self._hosts else ()

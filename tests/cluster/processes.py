@@ -44,13 +44,16 @@ class Background:
     """`cleave ARGUMENTS` in a process group of its own, as a shell would start it.
 
     Leaving the context kills it and its descendants, and prints its log for a failed test.
+    `prefix` is a command that becomes the rest of its arguments, as nsenter does.
     """
 
-    def __init__(self, home, *arguments):
+    def __init__(self, home, *arguments, prefix=()):
         self._log = tempfile.NamedTemporaryFile("a")  # noqa: SIM115
         self._descendants = set()
+        self.frozen = False
+        self._title = " ".join(map(str, arguments))
         self.process = subprocess.Popen(
-            [PROGRAM, *map(str, arguments)],
+            [*prefix, PROGRAM, *map(str, arguments)],
             env=environment(home),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -67,7 +70,7 @@ class Background:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
         self.kill()
-        print(f"log of cleave {' '.join(self.process.args[1:])}:\n{self.log()}")
+        print(f"log of cleave {self._title}:\n{self.log()}")
         self.process.stdout.close()
         self._log.close()
 
@@ -90,6 +93,14 @@ class Background:
     def press_ctrl_c(self):
         os.killpg(self.process.pid, signal.SIGINT)
 
+    def freeze(self):
+        self.frozen = True
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.frozen = False
+        self.process.send_signal(signal.SIGCONT)
+
     def kill(self):
         self.process.kill()
         self.wait()
@@ -98,8 +109,18 @@ class Background:
         return self.process.wait(DEADLINE_SECONDS)
 
 
-def grpcurl(address, *arguments):
-    command = ["grpcurl", "-plaintext", "-max-time", "20", address, *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_SECONDS)
-    assert result.returncode == 0, result.stderr
+def run_tool(*command, stdin=""):
+    command = list(map(str, command))
+    return subprocess.run(
+        command, input=stdin, capture_output=True, text=True, timeout=DEADLINE_SECONDS
+    )
+
+
+def output_of(*command):
+    result = run_tool(*command)
+    assert result.returncode == 0, f"{command}:\n{result.stderr}"
     return result.stdout
+
+
+def grpcurl(address, *arguments, flags=("-plaintext",), prefix=()):
+    return output_of(*prefix, "grpcurl", *flags, "-max-time", 20, address, *arguments)
