@@ -1,0 +1,49 @@
+# One image for every daemon and the client. From the repository's root:
+#
+#   docker build -f deploy/Dockerfile -t cleave:0.1.0 .
+#   docker build -f deploy/Dockerfile -t cleave:0.1.0 --build-arg CLEAVE_BUILD=cpu .
+ARG BASE=debian:12-slim
+ARG MICROMAMBA=mambaorg/micromamba:2.3.2
+
+FROM ${MICROMAMBA} AS micromamba
+
+FROM ${BASE} AS build
+SHELL ["/bin/bash", "-euo", "pipefail", "-c"]
+RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates
+COPY --from=micromamba /bin/micromamba /usr/local/bin/
+ARG CLEAVE_BUILD=cuda
+ENV CLEAVE_BUILD=${CLEAVE_BUILD} CLEAVE_CACHE=/opt/cleave
+WORKDIR /src
+
+# The dependencies are a layer of their own, so that a change to the source does not fetch them.
+COPY environment.yml ./
+COPY environments/cpu.yml environments/cuda.yml environments/
+COPY scripts/setup.sh scripts/
+RUN source scripts/setup.sh && flavour=$(build_flavour) && environment "$flavour"
+
+COPY . .
+RUN programs=(cleave cleave-{coordinator,store,sampler,worker}) \
+    && scripts/build "${programs[@]}" \
+    && cd "build/$CLEAVE_BUILD/bin" \
+    && install -D --target-directory /opt/cleave/bin "${programs[@]}"
+# The programs need only the environment's shared libraries.
+RUN cd /opt/cleave/envs/"$CLEAVE_BUILD"-* \
+    && rm -rf bin include libexec nvvm lib/gcc x86_64-conda-linux-gnu \
+    && find . -name '*.a' -delete
+
+FROM ${BASE}
+RUN groupadd --gid 10001 cleave \
+    && useradd --uid 10001 --gid 10001 --home-dir /var/lib/cleave --create-home cleave
+# At the path it was built at: the programs find their libraries by RPATH.
+COPY --from=build /opt/cleave/envs /opt/cleave/envs
+COPY --from=build /opt/cleave/bin /opt/cleave/bin
+# Some clusters mount the GPU's driver under /usr/local/nvidia.
+ENV PATH=/opt/cleave/bin:$PATH \
+    CLEAVE_HOME=/var/lib/cleave \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 10001:10001
+WORKDIR /var/lib/cleave
+EXPOSE 7420
+ENTRYPOINT ["cleave"]
+CMD ["--help"]

@@ -1,0 +1,37 @@
+{{- $name := include "cleave.name" . -}}
+# The coordinator, for clients and daemons, at an address that outlives its pod.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "cleave.labels" . | nindent 4 }}
+  {{- with .Values.service.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  type: {{ quote .Values.service.type }}
+  selector:
+    {{- include "cleave.roleSelector" (list . "coordinator") | nindent 4 }}
+  ports:
+    - {name: grpc, port: {{ int .Values.service.port }}, targetPort: grpc}
+{{- range $role := include "cleave.roles" . | splitList " " }}
+---
+# Governs the StatefulSet, and lists its pods for Prometheus.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}-{{ $role }}
+  namespace: {{ quote $.Release.Namespace }}
+  labels:
+    {{- include "cleave.labels" $ | nindent 4 }}
+    app.kubernetes.io/component: {{ $role }}
+spec:
+  clusterIP: None
+  selector:
+    {{- include "cleave.roleSelector" (list $ $role) | nindent 4 }}
+  ports:
+    - {name: metrics, port: 9420, targetPort: metrics}
+{{- end }}

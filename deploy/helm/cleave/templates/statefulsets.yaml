@@ -1,0 +1,61 @@
+{{- $name := include "cleave.name" . }}
+{{- $shards := int .Values.store.shards }}
+{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace (print $name "-store") }}
+{{- $before := dig "metadata" "annotations" "cleave/shards" "1" . | int }}
+{{- if lt $shards $before }}
+{{- fail (printf "store.shards cannot shrink from %d to %d: each shard holds a part of the datasets" $before $shards) }}
+{{- end }}
+{{- end }}
+
+{{- $workers := int .Values.worker.replicas }}
+{{- $replicas := dict "coordinator" 1 "store" $shards "worker" $workers "sampler" $workers }}
+{{- range $role := include "cleave.roles" . | splitList " " }}
+{{- $values := get $.Values $role }}
+{{- $selector := include "cleave.roleSelector" (list $ $role) }}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: {{ $name }}-{{ $role }}
+  namespace: {{ quote $.Release.Namespace }}
+  labels:
+    {{- include "cleave.labels" $ | nindent 4 }}
+    app.kubernetes.io/component: {{ $role }}
+  {{- if eq $role "store" }}
+  annotations:
+    cleave/shards: {{ quote $shards }}
+  {{- end }}
+spec:
+  serviceName: {{ $name }}-{{ $role }}
+  replicas: {{ get $replicas $role }}
+  # Daemons find each other through the coordinator, in any order.
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      {{- $selector | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (fromYaml $selector) ($values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with $values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- include "cleave.pod" (list $ $role) | nindent 6 }}
+  {{- with $values.volume }}
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with .storageClass }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources:
+          requests:
+            storage: {{ quote .size }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,98 @@
+# Every role also takes nodeSelector, tolerations, affinity, priorityClassName, podLabels,
+# podAnnotations, and env (a map of names to text).
+
+image:
+  # Built from deploy/Dockerfile.
+  repository: cleave
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+coordinator:
+  # How long a job that has lost a worker waits for its pod to come back before it takes fewer.
+  replacementWaitSeconds: 120
+  # How long a job waits for the store, or for parallel.min_workers, before it fails.
+  recoveryLimitSeconds: 600
+  maxRetries: 5
+  maxQueued: 1000
+  volume:
+    size: 1Gi
+    # Empty: the cluster's default.
+    storageClass: ""
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+
+store:
+  # May grow, never shrink.
+  shards: 1
+  # One for each shard.
+  volume:
+    size: 100Gi
+    storageClass: ""
+  resources:
+    requests: {cpu: 1, memory: 4Gi}
+
+worker:
+  replicas: 2
+  # One GPU for each pod, or none.
+  gpu: true
+  # NCCL's /dev/shm.
+  sharedMemory: 1Gi
+  # A worker or a sampler runs a thread for each CPU that it requests.
+  resources:
+    requests: {cpu: 4, memory: 8Gi}
+
+sampler:
+  # false: each worker hosts its sampler, on its own device. true: sampler-N serves worker-N.
+  separate: false
+  gpu: false
+  resources:
+    requests: {cpu: 4, memory: 4Gi}
+
+# What a pod asks for to get a GPU.
+gpuResource: nvidia.com/gpu
+
+# Where clients reach the coordinator.
+service:
+  type: ClusterIP
+  port: 7420
+  annotations: {}
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt. Empty: the chart makes one, and upgrades keep it.
+  existingSecret: ""
+  # A DNS name in that Secret's certificate. One that the chart makes is for "cleave".
+  serverName: ""
+
+token:
+  # A Secret with the key "token". Empty: the chart makes one, and upgrades keep it.
+  existingSecret: ""
+
+# No TLS and no token.
+insecure: false
+
+networkPolicy:
+  enabled: true
+  # Lists of NetworkPolicy peers. An empty list admits nobody.
+  # Who may reach the coordinator: by default anyone, since every call needs the token.
+  clients:
+    - namespaceSelector: {}
+    - ipBlock: {cidr: 0.0.0.0/0}
+  # Who may read metrics: by default any pod.
+  scrapers:
+    - namespaceSelector: {}
+
+# Needs the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 15s
+  # The labels by which your Prometheus selects ServiceMonitors.
+  labels: {}
+
+# The image's user. Set each to null where the cluster assigns ids.
+podSecurityContext:
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
