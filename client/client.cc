@@ -1,11 +1,16 @@
 #include "client/client.h"
 
 #include <atomic>
+#include <optional>
 
+#include "absl/strings/match.h"
 #include "cleave/v1/catalog.grpc.pb.h"
 #include "cleave/v1/coordinator.grpc.pb.h"
 #include "cleave/v1/membership.grpc.pb.h"
+#include "common/graph/stopwatch.h"
+#include "common/graph/waiting.h"
 #include "common/rpc/channel.h"
+#include "common/rpc/security.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -24,6 +29,14 @@ class StoppableContext : public grpc::ClientContext {
  private:
   std::stop_callback<std::function<void()>> cancel_;
 };
+
+constexpr double kOutageLimitSeconds = 600;
+
+// A server that shuts down cancels its calls, and a connection that breaks can end one as UNKNOWN.
+bool IsOutage(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
+         absl::IsCancelled(status) || absl::IsUnknown(status);
+}
 
 bool HasEnded(const v1::Job& job) {
   return job.state() == v1::JOB_STATE_SUCCEEDED || job.state() == v1::JOB_STATE_FAILED ||
@@ -67,6 +80,7 @@ class Client::Connection {
     Response response;
     while (consumed.ok() && stream.Read(&response)) {
       answered_ = true;
+      ++messages_;
       consumed = sink(response);
     }
     if (!consumed.ok()) context.TryCancel();
@@ -80,6 +94,11 @@ class Client::Connection {
       return BadInput("the server at ", address_,
                       " is not a Cleave coordinator, or is too old for this command");
     }
+    if (status.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
+      return absl::UnauthenticatedError(
+          absl::StrCat("the server at ", address_,
+                       " refused the token; give its own with --token-file or CLEAVE_TOKEN"));
+    }
     const bool silent = status.error_code() == grpc::StatusCode::UNAVAILABLE ||
                         status.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
     if (!silent) {
@@ -87,18 +106,33 @@ class Client::Connection {
       return FromGrpc(status);
     }
     if (channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY) {
+      answered_ = true;
       return Annotate(FromGrpc(status), "the server at " + address_);
     }
     if (answered_) return Annotate(FromGrpc(status), "lost the coordinator at " + address_);
+    if (DialsWithTls()) {
+      return absl::UnavailableError(
+          absl::StrCat("no server answers with TLS at ", address_,
+                       ", or its certificate does not fit --tls-ca and --tls-server-name: ",
+                       status.error_message()));
+    }
+    // Something is there if the connection was made and then dropped.
+    const bool dropped = absl::StrContains(status.error_message(), "Socket closed") ||
+                         absl::StrContains(status.error_message(), "reset by peer");
     return absl::UnavailableError(absl::StrCat(
         "no server answers at ", address_,
-        "; start one with 'cleave up', or name another with --server or CLEAVE_SERVER"));
+        dropped ? "; if it uses TLS, give --tls-ca and --token-file"
+                : "; start one with 'cleave up', or name another with --server or CLEAVE_SERVER"));
   }
+
+  bool has_answered() const { return answered_; }
+  int64_t messages() const { return messages_; }
 
  private:
   std::string address_;
   std::shared_ptr<grpc::Channel> channel_;
   std::atomic<bool> answered_ = false;
+  std::atomic<int64_t> messages_ = 0;  // Streamed from the server.
 };
 
 Client::Client(const std::string& address, std::stop_token stop)
@@ -110,8 +144,26 @@ Client Client::Unstoppable() const {
   return copy;
 }
 
-absl::StatusOr<v1::Job> Client::SubmitJob(const v1::JobConfig& config) const {
+absl::Status Client::Retrying(const std::function<absl::Status()>& calls,
+                              const std::function<void(const absl::Status&)>& on_outage) const {
+  std::optional<Stopwatch> outage;
+  while (true) {
+    const int64_t earlier_messages = connection_->messages();
+    absl::Status status = calls();
+    if (!IsOutage(status) || !connection_->has_answered() || stop_.stop_requested()) return status;
+    const bool is_new = !outage || connection_->messages() != earlier_messages;
+    if (is_new) outage.emplace();
+    if (outage->seconds() > kOutageLimitSeconds ||
+        !SleepUnlessStopped(std::chrono::milliseconds(500), stop_))
+      return status;
+    if (is_new) on_outage(status);
+  }
+}
+
+absl::StatusOr<v1::Job> Client::SubmitJob(const v1::JobConfig& config,
+                                          const std::string& request_id) const {
   v1::SubmitJobRequest request;
+  request.set_request_id(request_id);
   *request.mutable_config() = config;
   CLEAVE_ASSIGN_OR_RETURN(const auto response,
                           connection_->Call(stop_, &Coordinator::SubmitJob, request));
@@ -138,6 +190,20 @@ absl::StatusOr<v1::Job> Client::CancelJob(const std::string& id) const {
   CLEAVE_ASSIGN_OR_RETURN(const auto response,
                           connection_->Call(stop_, &Coordinator::CancelJob, request));
   return response.job();
+}
+
+absl::StatusOr<v1::Job> Client::ResumeJob(const std::string& id) const {
+  v1::ResumeJobRequest request;
+  request.set_job_id(id);
+  CLEAVE_ASSIGN_OR_RETURN(const auto response,
+                          connection_->Call(stop_, &Coordinator::ResumeJob, request));
+  return response.job();
+}
+
+absl::Status Client::DeleteJob(const std::string& id) const {
+  v1::DeleteJobRequest request;
+  request.set_job_id(id);
+  return connection_->Call(stop_, &Coordinator::DeleteJob, request).status();
 }
 
 absl::StatusOr<v1::Job> Client::WatchJob(
@@ -201,6 +267,12 @@ absl::StatusOr<std::vector<v1::Dataset>> Client::ListDatasets() const {
   CLEAVE_ASSIGN_OR_RETURN(const auto response, connection_->Call(stop_, &Catalog::ListDatasets,
                                                                  v1::ListDatasetsRequest()));
   return ToVector(response.datasets());
+}
+
+absl::Status Client::DeleteDataset(const std::string& name) const {
+  v1::DeleteDatasetRequest request;
+  request.set_name(name);
+  return connection_->Call(stop_, &Catalog::DeleteDataset, request).status();
 }
 
 absl::Status Client::DownloadResults(const std::string& id,

@@ -28,10 +28,19 @@ class Client {
   // A copy that ignores `stop`, for calls whose outcome must be known and for cleaning up.
   Client Unstoppable() const;
 
-  absl::StatusOr<v1::Job> SubmitJob(const v1::JobConfig& config) const;
+  // Runs `calls` again while they fail because the server or its store is away, for up to ten
+  // minutes an outage. A server that has never answered is not waited for.
+  absl::Status Retrying(const std::function<absl::Status()>& calls,
+                        const std::function<void(const absl::Status&)>& on_outage) const;
+
+  // Submitting again with the same non-empty `request_id` returns the same job.
+  absl::StatusOr<v1::Job> SubmitJob(const v1::JobConfig& config,
+                                    const std::string& request_id = "") const;
   absl::StatusOr<v1::Job> GetJob(const std::string& id) const;
   absl::StatusOr<std::vector<v1::Job>> ListJobs() const;
   absl::StatusOr<v1::Job> CancelJob(const std::string& id) const;
+  absl::StatusOr<v1::Job> ResumeJob(const std::string& id) const;
+  absl::Status DeleteJob(const std::string& id) const;
   // Reports each change, and returns the job in its final state, which may be a failure.
   absl::StatusOr<v1::Job> WatchJob(const std::string& id,
                                    const std::function<void(const v1::Job&)>& on_change) const;
@@ -42,6 +51,7 @@ class Client {
   // The latest version.
   absl::StatusOr<v1::Dataset> GetDataset(const std::string& name) const;
   absl::StatusOr<std::vector<v1::Dataset>> ListDatasets() const;
+  absl::Status DeleteDataset(const std::string& name) const;
 
   // Stops at the sink's first error.
   absl::Status DownloadResults(const std::string& id,

@@ -5,11 +5,12 @@
 #include <rocksdb/write_batch.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "absl/log/log.h"
+#include "absl/random/random.h"
 #include "absl/strings/match.h"
 #include "graph_store/names.h"
+#include "graph_store/rocks.h"
 
 namespace cleave::store {
 namespace {
@@ -17,23 +18,21 @@ namespace {
 constexpr std::string_view kFormatKey = "format";
 constexpr std::string_view kLastObjectKey = "last-object";
 constexpr std::string_view kDraftPrefix = "draft/";
+constexpr std::string_view kSpreadPrefix = "spread/";
+constexpr std::string_view kFreedPrefix = "freed/";
+constexpr std::string_view kShardsKey = "shards";
 
 std::string DraftKey(int64_t object) { return absl::StrCat(kDraftPrefix, KeyNumber(object)); }
+std::string SpreadKey(int64_t object) { return absl::StrCat(kSpreadPrefix, KeyNumber(object)); }
+std::string FreedKey(int64_t object) { return absl::StrCat(kFreedPrefix, KeyNumber(object)); }
 
-std::string ObjectPrefix(int64_t object) { return "block/" + KeyNumber(object); }
-
-// A block's key is this, and then the offset at which the block ends.
-std::string ArrayPrefix(int64_t object, ArrayId id) {
-  return ObjectPrefix(object) + KeyNumber(id.vertex_type) + static_cast<char>(id.array);
-}
-
-absl::Status FromRocks(const rocksdb::Status& status) {
-  if (status.ok()) return absl::OkStatus();
-  const std::string message = "the store's disk: " + status.ToString();
-  if (status.IsNotFound()) return absl::NotFoundError(message);
-  if (status.IsNoSpace()) return absl::ResourceExhaustedError(message);
-  if (status.IsCorruption()) return absl::DataLossError(message);
-  return absl::InternalError(message);
+absl::StatusOr<std::vector<int64_t>> ObjectsUnder(rocksdb::DB& db, std::string_view prefix) {
+  std::vector<int64_t> objects;
+  CLEAVE_RETURN_IF_ERROR(ForEachEntry(db, nullptr, prefix, [&](const rocksdb::Iterator& entry) {
+    objects.push_back(TrailingKeyNumber(entry.key().ToStringView()));
+    return absl::OkStatus();
+  }));
+  return objects;
 }
 
 rocksdb::Options StoreOptions() {
@@ -45,14 +44,14 @@ rocksdb::Options StoreOptions() {
   options.compression = rocksdb::kNoCompression;
   options.write_buffer_size = size_t{32} << 20;
   options.max_write_buffer_number = 4;
+  // Each job's results are a file, which would otherwise stay open once read.
+  options.max_open_files = 32;
+  options.table_cache_numshardbits = 0;
   options.allow_fallocate = false;
   options.keep_log_file_num = 2;
-  return options;
-}
-
-rocksdb::WriteOptions Synced() {
-  rocksdb::WriteOptions options;
-  options.sync = true;
+  // Every checkpoint adds to the log and to the manifest.
+  options.max_log_file_size = size_t{1} << 20;
+  options.max_manifest_file_size = size_t{1} << 20;
   return options;
 }
 
@@ -74,77 +73,10 @@ absl::StatusOr<Record> DecodeRecord(std::string_view key, std::string_view value
   return record;
 }
 
-// Visits the keys that start with `prefix`, whose last byte must not be 0xff.
-absl::Status ForEachEntry(rocksdb::DB& db, const rocksdb::Snapshot* snapshot,
-                          std::string_view prefix, Sink<rocksdb::Iterator> sink) {
-  std::string end(prefix);
-  ++end.back();
-  const rocksdb::Slice bound(end);
-  rocksdb::ReadOptions options;
-  options.snapshot = snapshot;
-  options.iterate_upper_bound = &bound;
-  const std::unique_ptr<rocksdb::Iterator> entry(db.NewIterator(options));
-  for (entry->Seek(prefix); entry->Valid(); entry->Next()) CLEAVE_RETURN_IF_ERROR(sink(*entry));
-  return FromRocks(entry->status());
-}
-
-void DeleteBlocks(const std::vector<int64_t>& objects, rocksdb::WriteBatch& batch) {
-  for (const int64_t object : objects) {
-    batch.DeleteRange(ObjectPrefix(object), ObjectPrefix(object + 1));
-  }
-}
-
 }  // namespace
 
-struct ArrayReader::Cursor {
-  // Loads the block that holds `offset`, or none if the array ends there.
-  absl::Status Seek(int64_t offset) {
-    iterator->Seek(prefix + KeyNumber(offset + 1));
-    block = {};
-    if (!iterator->Valid()) return FromRocks(iterator->status());
-    block = iterator->value().ToStringView();
-    block_start = TrailingKeyNumber(iterator->key().ToStringView()) - std::ssize(block);
-    return absl::OkStatus();
-  }
-
-  bool Holds(int64_t offset) const {
-    return offset >= block_start && offset < block_start + std::ssize(block);
-  }
-
-  std::string prefix;
-  std::string end;
-  rocksdb::Slice bound;
-  std::unique_ptr<rocksdb::Iterator> iterator;
-  std::string_view block;
-  int64_t block_start = 0;
-};
-
-ArrayReader::ArrayReader(std::unique_ptr<Cursor> cursor) : cursor_(std::move(cursor)) {}
-ArrayReader::ArrayReader(ArrayReader&&) noexcept = default;
-ArrayReader::~ArrayReader() = default;
-
-absl::Status ArrayReader::Read(int64_t offset, int64_t size, std::string& out) {
-  for (const int64_t end = offset + size; offset < end;) {
-    if (!cursor_->Holds(offset)) CLEAVE_RETURN_IF_ERROR(cursor_->Seek(offset));
-    if (!cursor_->Holds(offset)) {
-      return absl::DataLossError(absl::StrCat("a stored array has no block at byte ", offset));
-    }
-    const auto piece = cursor_->block.substr(offset - cursor_->block_start, end - offset);
-    out.append(piece);
-    offset += std::ssize(piece);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ArrayReader::ForEachBlock(Sink<std::string_view> sink) {
-  for (int64_t offset = 0;; offset += std::ssize(cursor_->block)) {
-    CLEAVE_RETURN_IF_ERROR(cursor_->Seek(offset));
-    if (cursor_->block.empty()) return absl::OkStatus();
-    CLEAVE_RETURN_IF_ERROR(sink(cursor_->block));
-  }
-}
-
-Snapshot::Snapshot(const Database& database) : db_(*database.db_), snapshot_(db_.GetSnapshot()) {}
+Snapshot::Snapshot(const Database& database)
+    : database_(database), db_(*database.db_), snapshot_(db_.GetSnapshot()) {}
 
 Snapshot::~Snapshot() { db_.ReleaseSnapshot(snapshot_); }
 
@@ -167,44 +99,12 @@ absl::StatusOr<std::vector<Record>> Snapshot::Scan(std::string_view prefix) cons
   return records;
 }
 
-ArrayReader Snapshot::Open(int64_t object, ArrayId id) const {
-  auto cursor = std::make_unique<ArrayReader::Cursor>();
-  cursor->prefix = ArrayPrefix(object, id);
-  cursor->end = cursor->prefix + KeyNumber(std::numeric_limits<int64_t>::max());
-  cursor->bound = cursor->end;
-  rocksdb::ReadOptions options;
-  options.snapshot = snapshot_;
-  options.iterate_upper_bound = &cursor->bound;
-  cursor->iterator.reset(db_.NewIterator(options));
-  return ArrayReader(std::move(cursor));
-}
-
-Draft::~Draft() {
-  if (published_) return;
-  const absl::Status status = database_.Abandon(object_);
-  LOG_IF(WARNING, !status.ok()) << "unused blocks stay until the next start: " << status;
-}
-
-absl::Status Draft::Append(ArrayId id, std::string_view bytes, size_t value_bytes) {
-  // Publish flushes the blocks, so logging them would only write them twice.
-  rocksdb::WriteOptions unlogged;
-  unlogged.disableWAL = true;
-  const std::string prefix = ArrayPrefix(object_, id);
-  int64_t& size = array_sizes_[prefix];
-  const size_t block_bytes = std::max<size_t>(1, kChunkBytes / value_bytes) * value_bytes;
-  for (size_t start = 0; start < bytes.size(); start += block_bytes) {
-    const std::string_view block = bytes.substr(start, block_bytes);
-    size += std::ssize(block);
-    CLEAVE_RETURN_IF_ERROR(
-        FromRocks(database_.db_->Put(unlogged, prefix + KeyNumber(size), block)));
-  }
-  return absl::OkStatus();
-}
-
-Database::Database(std::unique_ptr<rocksdb::DB> db) : db_(std::move(db)) {}
+Database::Database(std::unique_ptr<rocksdb::DB> db, const Sharding& sharding)
+    : db_(std::move(db)), sharding_(sharding), held_blocks_(*db_) {}
 Database::~Database() = default;
 
-absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& folder) {
+absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& folder,
+                                                         const Sharding& sharding) {
   const std::string context = "data folder " + folder.string();
   std::error_code error;
   std::filesystem::create_directories(folder, error);
@@ -219,8 +119,9 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
         context + " is in use by another store; stop that one, or choose another with --data");
   }
   CLEAVE_RETURN_IF_ERROR(Annotate(FromRocks(opened), context));
-  std::unique_ptr<Database> database(new Database(std::move(db)));
+  std::unique_ptr<Database> database(new Database(std::move(db), sharding));
   CLEAVE_RETURN_IF_ERROR(Annotate(database->CheckFormat(), context));
+  CLEAVE_RETURN_IF_ERROR(Annotate(database->CheckSharding(), context));
   CLEAVE_RETURN_IF_ERROR(Annotate(database->Recover(), context));
   return database;
 }
@@ -241,6 +142,29 @@ absl::Status Database::CheckFormat() {
       absl::StrCat("it has format ", Quoted(format), ", and this store reads format ", expected));
 }
 
+absl::StatusOr<std::string> Database::Remember(std::string_view key, const std::string& initial) {
+  std::string value;
+  const rocksdb::Status found = db_->Get({}, key, &value);
+  CLEAVE_RETURN_IF_ERROR(FromRocks(found.IsNotFound() ? db_->Put(Synced(), key, initial) : found));
+  return found.ok() ? value : initial;
+}
+
+absl::Status Database::CheckSharding() {
+  absl::BitGen random;
+  CLEAVE_ASSIGN_OR_RETURN(identity_,
+                          Remember("identity", KeyNumber(absl::Uniform<uint64_t>(random))));
+  CLEAVE_ASSIGN_OR_RETURN(const std::string shard, Remember("shard", KeyNumber(sharding_.shard)));
+  if (TrailingKeyNumber(shard) != sharding_.shard) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "it belongs to shard ", TrailingKeyNumber(shard), ", but --shard is ", sharding_.shard));
+  }
+  CLEAVE_ASSIGN_OR_RETURN(const std::string shards, Remember(kShardsKey, KeyNumber(1)));
+  if (TrailingKeyNumber(shards) <= sharding_.shards) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat("it has put blocks on ",
+                                                    TrailingKeyNumber(shards),
+                                                    " shards, but --shards is ", sharding_.shards));
+}
+
 absl::Status Database::Recover() {
   std::string last;
   const rocksdb::Status found = db_->Get({}, kLastObjectKey, &last);
@@ -248,25 +172,26 @@ absl::Status Database::Recover() {
   CLEAVE_RETURN_IF_ERROR(FromRocks(found));
   last_object_ = TrailingKeyNumber(last);
 
-  std::vector<int64_t> drafts;
-  CLEAVE_RETURN_IF_ERROR(
-      ForEachEntry(*db_, nullptr, kDraftPrefix, [&](const rocksdb::Iterator& entry) {
-        drafts.push_back(TrailingKeyNumber(entry.key().ToStringView()));
-        return absl::OkStatus();
-      }));
+  CLEAVE_ASSIGN_OR_RETURN(const auto drafts, ObjectsUnder(*db_, kDraftPrefix));
   for (const int64_t object : drafts) CLEAVE_RETURN_IF_ERROR(Abandon(object));
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<Draft>> Database::NewDraft() {
+absl::StatusOr<std::unique_ptr<Draft>> Database::NewDraft(Placement placement) {
+  const int shards = placement == Placement::kEveryShard ? sharding_.shards : 1;
   const std::scoped_lock lock(mutex_);
   const int64_t object = ++last_object_;
-  // Unsynced: memtables reach the disk in order, so no block gets there before this marker.
   rocksdb::WriteBatch batch;
   batch.Put(kLastObjectKey, KeyNumber(object));
   batch.Put(DraftKey(object), "");
-  CLEAVE_RETURN_IF_ERROR(FromRocks(db_->Write({}, &batch)));
-  return std::unique_ptr<Draft>(new Draft(*this, object));
+  if (shards > 1) {
+    batch.Put(SpreadKey(object), "");
+    batch.Put(kShardsKey, KeyNumber(shards));
+  }
+  // Memtables reach the disk in order, so only a block on another shard could precede this marker.
+  CLEAVE_RETURN_IF_ERROR(
+      FromRocks(db_->Write(shards > 1 ? Synced() : rocksdb::WriteOptions(), &batch)));
+  return std::unique_ptr<Draft>(new Draft(*this, object, shards));
 }
 
 absl::Status Database::Publish(const std::string& key, std::string_view payload,
@@ -293,18 +218,54 @@ absl::Status Database::Publish(const std::string& key, std::string_view payload,
   return absl::OkStatus();
 }
 
-absl::Status Database::Remove(const std::string& key) {
-  Record record;
+absl::Status Database::Remove(const std::vector<std::string>& keys) {
+  std::vector<int64_t> objects;
   {
     const std::scoped_lock lock(mutex_);
-    CLEAVE_ASSIGN_OR_RETURN(record, Snapshot(*this).Get(key));
     rocksdb::WriteBatch batch;
-    batch.Delete(key);
-    DeleteBlocks(record.objects, batch);
+    for (const std::string& key : keys) {
+      CLEAVE_ASSIGN_OR_RETURN(const Record record, Snapshot(*this).Get(key));
+      objects.insert(objects.end(), record.objects.begin(), record.objects.end());
+      batch.Delete(key);
+    }
+    DeleteBlocks(objects, batch);
     CLEAVE_RETURN_IF_ERROR(FromRocks(db_->Write(Synced(), &batch)));
   }
-  ReclaimSpace(record.objects);
+  ReclaimSpace(objects);
   return absl::OkStatus();
+}
+
+absl::Status Database::FreeOnOtherShards() {
+  CLEAVE_ASSIGN_OR_RETURN(const auto objects, ObjectsUnder(*db_, kFreedPrefix));
+  for (const int64_t object : objects) {
+    absl::Status freed;
+    for (int shard = 1; shard < sharding_.shards; ++shard) {
+      freed.Update(sharding_.others->Free(shard, identity_ + ObjectPrefix(object)));
+    }
+    CLEAVE_RETURN_IF_ERROR(freed);
+    CLEAVE_RETURN_IF_ERROR(FromRocks(db_->Delete({}, FreedKey(object))));
+  }
+  return absl::OkStatus();
+}
+
+std::map<std::string, uint64_t> Database::Sizes() const {
+  using Names = rocksdb::DB::Properties;
+  std::map<std::string, uint64_t> sizes;
+  db_->GetIntProperty(Names::kTotalSstFilesSize, &sizes["tables"]);
+  db_->GetIntProperty(Names::kTotalBlobFileSize, &sizes["blobs"]);
+  db_->GetIntProperty(Names::kCurSizeAllMemTables, &sizes["memtables"]);
+  db_->GetIntProperty(Names::kEstimatePendingCompactionBytes, &sizes["pending_compaction"]);
+  return sizes;
+}
+
+void Database::DeleteBlocks(const std::vector<int64_t>& objects, rocksdb::WriteBatch& batch) {
+  for (const int64_t object : objects) {
+    batch.DeleteRange(ObjectPrefix(object), ObjectPrefix(object + 1));
+    std::string unused;
+    if (!db_->Get({}, SpreadKey(object), &unused).ok()) continue;
+    batch.Delete(SpreadKey(object));
+    batch.Put(FreedKey(object), "");
+  }
 }
 
 absl::Status Database::Abandon(int64_t object) {
@@ -316,16 +277,10 @@ absl::Status Database::Abandon(int64_t object) {
   return absl::OkStatus();
 }
 
-// A blob file is deleted once compaction has dropped all its keys, and tables that hold only keys
-// are too small to set off a compaction by themselves.
 void Database::ReclaimSpace(const std::vector<int64_t>& objects) {
   if (objects.empty()) return;
   const auto [first, last] = std::ranges::minmax(objects);
-  const std::string begin_key = ObjectPrefix(first);
-  const std::string end_key = ObjectPrefix(last + 1);
-  const rocksdb::Slice begin(begin_key);
-  const rocksdb::Slice end(end_key);
-  const absl::Status status = FromRocks(db_->CompactRange({}, &begin, &end));
+  const absl::Status status = ReclaimRange(*db_, ObjectPrefix(first), ObjectPrefix(last + 1));
   LOG_IF(WARNING, !status.ok()) << "freed blocks stay until a later compaction: " << status;
 }
 

@@ -15,11 +15,13 @@
 #include "common/rpc/bytes.h"
 #include "common/rpc/status.h"
 #include "graph_store/schema.h"
+#include "graph_store/shards.h"
 #include "graph_store/stream.h"
 
 namespace rocksdb {
 class DB;
 class Snapshot;
+class WriteBatch;
 }  // namespace rocksdb
 
 namespace cleave::store {
@@ -59,7 +61,8 @@ class ArrayReader {
   std::unique_ptr<Cursor> cursor_;
 };
 
-// The database at one moment: what is removed later stays readable here.
+// The database at one moment: what is removed later stays readable here, unless it lay on another
+// shard.
 class Snapshot {
  public:
   explicit Snapshot(const Database& database);
@@ -75,6 +78,7 @@ class Snapshot {
   ArrayReader Open(int64_t object, ArrayId id) const;
 
  private:
+  const Database& database_;
   rocksdb::DB& db_;
   const rocksdb::Snapshot* snapshot_;
 };
@@ -93,10 +97,13 @@ class Draft {
 
  private:
   friend class Database;
-  Draft(Database& database, int64_t object) : database_(database), object_(object) {}
+  Draft(Database& database, int64_t object, int shards)
+      : database_(database), object_(object), shards_(shards) {}
 
   Database& database_;
   int64_t object_;
+  int shards_;
+  int64_t blocks_ = 0;
   std::map<std::string, int64_t> array_sizes_;
   bool published_ = false;
 };
@@ -105,30 +112,48 @@ class Draft {
 class Database {
  public:
   enum class IfPresent { kKeep, kReplace };
+  enum class Placement { kThisShard, kEveryShard };
 
-  // Creates the folder if need be. FAILED_PRECONDITION if it is in use, or has another format.
-  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& folder);
+  // Creates the folder if need be. FAILED_PRECONDITION if it is in use, has another format, is
+  // another shard's, or has blocks on more shards than there are now.
+  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& folder,
+                                                        const Sharding& sharding = {});
   ~Database();
 
-  absl::StatusOr<std::unique_ptr<Draft>> NewDraft();
+  absl::StatusOr<std::unique_ptr<Draft>> NewDraft(Placement placement = Placement::kThisShard);
   // Makes the drafts durable, and then visible by one synced write. If `key` has a record, kKeep
   // gives ALREADY_EXISTS and kReplace frees that record's objects.
   absl::Status Publish(const std::string& key, std::string_view payload,
                        const std::vector<Draft*>& drafts, IfPresent if_present);
-  // Removes a record and frees its objects. NOT_FOUND if there is none.
-  absl::Status Remove(const std::string& key);
+  // Removes records and frees their objects, all or none. NOT_FOUND if one is missing.
+  absl::Status Remove(const std::vector<std::string>& keys);
+  // Tells the other shards of the objects that have been freed. What fails is left for next time.
+  absl::Status FreeOnOtherShards();
+
+  HeldBlocks& held_blocks() { return held_blocks_; }
+  // Bytes, by kind.
+  std::map<std::string, uint64_t> Sizes() const;
 
  private:
   friend class Draft;
   friend class Snapshot;
-  explicit Database(std::unique_ptr<rocksdb::DB> db);
+  friend class ArrayReader;
+  Database(std::unique_ptr<rocksdb::DB> db, const Sharding& sharding);
 
   absl::Status CheckFormat();
+  absl::Status CheckSharding();
   absl::Status Recover();
+  // The value of `key`, which is set to `initial` if it has none.
+  absl::StatusOr<std::string> Remember(std::string_view key, const std::string& initial);
+  void DeleteBlocks(const std::vector<int64_t>& objects, rocksdb::WriteBatch& batch);
   absl::Status Abandon(int64_t object);
   void ReclaimSpace(const std::vector<int64_t>& objects);
 
   std::unique_ptr<rocksdb::DB> db_;
+  const Sharding sharding_;
+  HeldBlocks held_blocks_;
+  // Starts its keys on other shards, so that a store on the wrong folder cannot touch them.
+  std::string identity_;
   std::mutex mutex_;  // Held to change a record or `last_object_`.
   int64_t last_object_ = 0;
 };

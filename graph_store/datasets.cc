@@ -65,7 +65,7 @@ absl::StatusOr<v1::Dataset> ImportDataset(Database& database,
   CLEAVE_RETURN_IF_ERROR(CheckName("dataset name", header.name()));
 
   CLEAVE_ASSIGN_OR_RETURN(InputGraph graph, ReadChunks(source));
-  CLEAVE_ASSIGN_OR_RETURN(const auto draft, database.NewDraft());
+  CLEAVE_ASSIGN_OR_RETURN(const auto draft, database.NewDraft(Database::Placement::kEveryShard));
   CLEAVE_ASSIGN_OR_RETURN(v1::Dataset dataset,
                           WriteGraph(std::move(graph), header.require_trainable(), *draft));
   // Asked only now, so that a client that gave up during the writing stores nothing.
@@ -107,6 +107,25 @@ absl::StatusOr<v1::ListDatasetsResponse> ListDatasets(const Database& database) 
     listed.Add(std::move(dataset.description));
   }
   return response;
+}
+
+absl::Status DeleteDataset(Database& database, const std::string& name) {
+  std::vector<std::string> keys;
+  {
+    // While it lasts, no space could be reclaimed.
+    const Snapshot snapshot(database);
+    v1::DatasetRef ref;
+    ref.set_name(name);
+    CLEAVE_RETURN_IF_ERROR(FindDataset(snapshot, ref).status());
+    CLEAVE_ASSIGN_OR_RETURN(const auto versions, snapshot.Scan(VersionsPrefix(name)));
+    for (const Record& version : versions) {
+      keys.push_back(version.key);
+      CLEAVE_ASSIGN_OR_RETURN(const auto layouts,
+                              snapshot.Scan(LayoutsPrefix(version.objects.front()) + '\0'));
+      for (const Record& layout : layouts) keys.push_back(layout.key);
+    }
+  }
+  return database.Remove(keys);
 }
 
 absl::Status CheckVertexType(const v1::Dataset& dataset, int32_t type) {

@@ -21,6 +21,8 @@ absl::StatusOr<StoredDataset> FindDataset(const Snapshot& snapshot, const v1::Da
 
 absl::StatusOr<v1::ListDatasetsResponse> ListDatasets(const Database& database);
 
+absl::Status DeleteDataset(Database& database, const std::string& name);
+
 // INVALID_ARGUMENT unless `type` indexes the dataset's vertex types.
 absl::Status CheckVertexType(const v1::Dataset& dataset, int32_t type);
 

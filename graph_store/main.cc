@@ -1,11 +1,61 @@
+#include <grpcpp/impl/service_type.h>
+
+#include <thread>
+
+#include "common/graph/waiting.h"
 #include "common/rpc/daemon.h"
+#include "common/rpc/metrics.h"
 #include "graph_store/database.h"
 #include "graph_store/services.h"
+#include "graph_store/shard_service.h"
+
+namespace cleave::store {
+namespace {
+
+void AddDiskGauges(Daemon& daemon, const Database& database) {
+  prometheus::Registry& metrics = daemon.metrics();
+  auto& sizes = AddGauges(metrics, "cleave_store_rocksdb_bytes", "What RocksDB holds, by kind.");
+  auto& free = AddGauge(metrics, "cleave_store_disk_free_bytes", "Room on the store's disk.");
+  auto& size = AddGauge(metrics, "cleave_store_disk_size_bytes", "Size of the store's disk.");
+  daemon.OnScrape([&] {
+    for (const auto& [kind, bytes] : database.Sizes()) sizes.Add({{"kind", kind}}).Set(bytes);
+    std::error_code unknown;
+    const auto disk = std::filesystem::space(daemon.DataDirectory(), unknown);
+    if (unknown) return;
+    free.Set(disk.available);
+    size.Set(disk.capacity);
+  });
+}
+
+// Finishes the deletions that a shard was away for.
+void SweepShards(const std::stop_token& stop, Database& database) {
+  while (SleepUnlessStopped(std::chrono::seconds(1), stop))
+    database.FreeOnOtherShards().IgnoreError();
+}
+
+int ServeStore(Daemon& daemon) {
+  const DaemonFlags& flags = daemon.flags();
+  const auto others = ConnectToShards(flags.coordinator);
+  const auto opened =
+      Database::Open(daemon.DataDirectory(), {flags.shard, flags.shards, others.get()});
+  if (!opened.ok()) return daemon.Fail(opened.status());
+  Database& database = **opened;
+  AddDiskGauges(daemon, database);
+  const std::vector<Registration> role = {{.role = v1::ROLE_STORE}};
+  if (flags.shard > 0) {
+    const auto service = MakeShardService(flags.shard, database.held_blocks());
+    return daemon.Serve({service.get()}, role);
+  }
+  std::jthread sweeper;
+  if (flags.shards > 1) sweeper = std::jthread(SweepShards, std::ref(database));
+  Services services(database, daemon.metrics(), /*durable_checkpoints=*/!flags.is_private);
+  return daemon.Serve(services.all(), role);
+}
+
+}  // namespace
+}  // namespace cleave::store
 
 int main(int argc, char** argv) {
   cleave::Daemon daemon(cleave::ParseDaemonFlags(cleave::Program::kStore, argc, argv));
-  const auto database = cleave::store::Database::Open(daemon.DataDirectory());
-  if (!database.ok()) return daemon.Fail(database.status());
-  cleave::store::Services services(**database, daemon.metrics());
-  return daemon.Serve(services.all(), {{.role = cleave::v1::ROLE_STORE}});
+  return cleave::store::ServeStore(daemon);
 }

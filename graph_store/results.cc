@@ -27,6 +27,7 @@ absl::Status NoResults(const std::string& job_id) {
 struct CommittedResults {
   v1::CommitResultsRequest commit;
   std::vector<int64_t> shares;  // Objects, by ascending rank.
+  int64_t dataset_copy = 0;
 };
 
 absl::StatusOr<CommittedResults> FindResults(const Snapshot& snapshot, const std::string& job_id) {
@@ -34,10 +35,31 @@ absl::StatusOr<CommittedResults> FindResults(const Snapshot& snapshot, const std
   if (absl::IsNotFound(record.status())) return NoResults(job_id);
   CLEAVE_RETURN_IF_ERROR(record.status());
   CommittedResults results{{}, record->objects};
+  results.dataset_copy = results.shares.back();
+  results.shares.pop_back();
   if (!results.commit.ParseFromString(record->payload)) {
     return absl::DataLossError("the results of job " + Quoted(job_id) + " are damaged");
   }
   return results;
+}
+
+// What a download needs of the dataset, so that results outlive it.
+absl::Status CopyIds(const Snapshot& snapshot, const StoredDataset& dataset, Draft& copy) {
+  for (const Array array : {Array::kIds, Array::kIdOffsets}) {
+    CLEAVE_RETURN_IF_ERROR(
+        snapshot.Open(dataset.object, {array}).ForEachBlock([&](std::string_view block) {
+          return copy.Append({array}, block);
+        }));
+  }
+  return copy.Append({Array::kDescription}, dataset.description.SerializeAsString());
+}
+
+absl::StatusOr<StoredDataset> ReadCopy(const Snapshot& snapshot, int64_t object) {
+  CLEAVE_ASSIGN_OR_RETURN(const auto bytes,
+                          snapshot.Open(object, {Array::kDescription}).ReadAll<char>());
+  StoredDataset copy{{}, object};
+  if (copy.description.ParseFromString(AsBytes(bytes)) && !bytes.empty()) return copy;
+  return absl::DataLossError("the results' description of their dataset is damaged");
 }
 
 // Stores a rank's rows by ascending stable id, so that a download reads each share once, in order.
@@ -171,18 +193,18 @@ absl::Status Results::Write(Source<v1::WriteResultsRequest> source) {
   }
   CLEAVE_RETURN_IF_ERROR(WritePredictions(dataset, vertices, logits, *draft));
 
-  const AttemptKey key(attempt.job_id(), attempt.number());
-  const std::scoped_lock lock(mutex_);
-  CLEAVE_ASSIGN_OR_RETURN(const bool committed, IsCommitted(attempt));
-  if (committed || discarded_.contains(key)) {
-    return absl::AbortedError(absl::StrCat("attempt ", attempt.number(), " of job ",
-                                           Quoted(attempt.job_id()), " is over"));
-  }
-  shares_[key][rank] = {std::move(draft), dataset.object};
-  return absl::OkStatus();
+  return attempts_.WhileHeld(attempt, [&] {
+    const std::scoped_lock lock(mutex_);
+    shares_[{attempt.job_id(), attempt.number()}][rank] = {std::move(draft), dataset.object};
+    return absl::OkStatus();
+  });
 }
 
 absl::Status Results::Commit(const v1::CommitResultsRequest& request) {
+  return attempts_.WhileHeld(request.attempt(), [&] { return CommitShares(request); });
+}
+
+absl::Status Results::CommitShares(const v1::CommitResultsRequest& request) {
   const v1::Attempt& attempt = request.attempt();
   const std::scoped_lock lock(mutex_);
   CLEAVE_ASSIGN_OR_RETURN(const bool committed, IsCommitted(attempt));
@@ -206,6 +228,9 @@ absl::Status Results::Commit(const v1::CommitResultsRequest& request) {
   }
   CLEAVE_RETURN_IF_ERROR(
       MergeShares(Snapshot(database_), objects, Targets(dataset).count()).status());
+  CLEAVE_ASSIGN_OR_RETURN(const auto copy, database_.NewDraft());
+  CLEAVE_RETURN_IF_ERROR(CopyIds(Snapshot(database_), dataset, *copy));
+  drafts.push_back(copy.get());
 
   v1::CommitResultsRequest pinned = request;
   *pinned.mutable_dataset() = dataset.description.ref();
@@ -215,21 +240,16 @@ absl::Status Results::Commit(const v1::CommitResultsRequest& request) {
   return absl::OkStatus();
 }
 
-absl::Status Results::Discard(const v1::Attempt& attempt) {
-  const AttemptKey key(attempt.job_id(), attempt.number());
+void Results::Discard(const v1::Attempt& attempt) {
   const std::scoped_lock lock(mutex_);
-  discarded_.insert(key);
-  shares_.erase(key);
-  CLEAVE_ASSIGN_OR_RETURN(const bool committed, IsCommitted(attempt));
-  return committed ? database_.Remove(ResultsKey(attempt.job_id())) : absl::OkStatus();
+  shares_.erase({attempt.job_id(), attempt.number()});
 }
 
 absl::Status Results::Download(const std::string& job_id,
                                Sink<v1::DownloadResultsResponse> sink) const {
   const Snapshot snapshot(database_);
   CLEAVE_ASSIGN_OR_RETURN(const CommittedResults results, FindResults(snapshot, job_id));
-  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset,
-                          FindDataset(snapshot, results.commit.dataset()));
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, ReadCopy(snapshot, results.dataset_copy));
   v1::DownloadResultsResponse response;
   *response.mutable_dataset() = dataset.description;
   CLEAVE_RETURN_IF_ERROR(sink(response));
@@ -245,7 +265,7 @@ absl::Status Results::Download(const std::string& job_id,
 
 absl::Status Results::Delete(const std::string& job_id) {
   const std::scoped_lock lock(mutex_);
-  const absl::Status removed = database_.Remove(ResultsKey(job_id));
+  const absl::Status removed = database_.Remove({ResultsKey(job_id)});
   return absl::IsNotFound(removed) ? NoResults(job_id) : removed;
 }
 

@@ -41,6 +41,9 @@ enum class Array : uint8_t {
   kReport = 41,
   kPredicted = 42,
   kLogits = 43,
+  // With copies of kIds and kIdOffsets, what results keep of their dataset.
+  kDescription = 44,
+  kCheckpoint = 50,
 };
 
 // Names an array within an object.
@@ -64,6 +67,16 @@ inline int64_t TrailingKeyNumber(std::string_view key) {
   return static_cast<int64_t>(number);
 }
 
+inline std::string ObjectPrefix(int64_t object) { return "block/" + KeyNumber(object); }
+
+// A block's key is this, and then the offset at which the block ends.
+inline std::string ArrayPrefix(int64_t object, ArrayId id) {
+  return ObjectPrefix(object) + KeyNumber(id.vertex_type) + static_cast<char>(id.array);
+}
+
+// What follows its object's prefix in a block's key.
+inline constexpr size_t kBlockKeySuffixBytes = 17;
+
 inline constexpr std::string_view kDatasetPrefix = "dataset/";
 
 // Names hold no control characters, so one dataset's prefix is never another's.
@@ -75,8 +88,17 @@ inline std::string DatasetKey(std::string_view name, int64_t version) {
   return VersionsPrefix(name) + KeyNumber(version);
 }
 
+inline std::string LayoutsPrefix(int64_t dataset_object) {
+  return "layout/" + KeyNumber(dataset_object);
+}
+
+// The number of parts starts with a zero byte.
 inline std::string LayoutRecordKey(int64_t dataset_object, int parts, std::string_view method) {
-  return absl::StrCat("layout/", KeyNumber(dataset_object), KeyNumber(parts), method);
+  return absl::StrCat(LayoutsPrefix(dataset_object), KeyNumber(parts), method);
+}
+
+inline std::string CheckpointKey(std::string_view job_id) {
+  return absl::StrCat("checkpoint/", job_id);
 }
 
 inline std::string ResultsKey(std::string_view job_id) { return absl::StrCat("results/", job_id); }

@@ -1,9 +1,12 @@
 #include "graph_store/services.h"
 
+#include <thread>
+
 #include "absl/log/log.h"
 #include "cleave/v1/catalog.grpc.pb.h"
 #include "cleave/v1/graph_store.grpc.pb.h"
 #include "common/rpc/metrics.h"
+#include "graph_store/checkpoints.h"
 #include "graph_store/datasets.h"
 #include "graph_store/graph_reads.h"
 #include "graph_store/layouts.h"
@@ -90,6 +93,14 @@ class CatalogAdapter final : public v1::CatalogService::Service {
     return ToGrpc(listed.status());
   }
 
+  grpc::Status DeleteDataset(ServerContext*, const v1::DeleteDatasetRequest* request,
+                             v1::DeleteDatasetResponse*) override {
+    const absl::Status deleted = store::DeleteDataset(database_, request->name());
+    LOG_IF(INFO, deleted.ok()) << "deleted " << Quoted(request->name());
+    CountDatasets();
+    return ToGrpc(deleted);
+  }
+
   grpc::Status DownloadResults(ServerContext*, const v1::DownloadResultsRequest* request,
                                ServerWriter<v1::DownloadResultsResponse>* writer) override {
     return ToGrpc(results_.Download(request->job_id(), SinkOf(writer, metrics_)));
@@ -113,8 +124,13 @@ class CatalogAdapter final : public v1::CatalogService::Service {
 
 class GraphStoreAdapter final : public v1::GraphStoreService::Service {
  public:
-  GraphStoreAdapter(Database& database, Results& results, Metrics& metrics)
-      : database_(database), results_(results), metrics_(metrics) {}
+  GraphStoreAdapter(Database& database, HeldAttempts& attempts, Checkpoints& checkpoints,
+                    Results& results, Metrics& metrics)
+      : database_(database),
+        attempts_(attempts),
+        checkpoints_(checkpoints),
+        results_(results),
+        metrics_(metrics) {}
 
   grpc::Status ReadVertices(ServerContext*, const v1::ReadVerticesRequest* request,
                             ServerWriter<v1::ReadVerticesResponse>* writer) override {
@@ -158,13 +174,43 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
     return ToGrpc(results_.Commit(*request));
   }
 
-  grpc::Status DiscardResults(ServerContext*, const v1::DiscardResultsRequest* request,
-                              v1::DiscardResultsResponse*) override {
-    return ToGrpc(results_.Discard(request->attempt()));
+  grpc::Status HoldAttempt(ServerContext* context, const v1::HoldAttemptRequest* request,
+                           ServerWriter<v1::HoldAttemptResponse>* writer) override {
+    const v1::Attempt& attempt = request->attempt();
+    if (const absl::Status held = attempts_.Hold(attempt); !held.ok()) return ToGrpc(held);
+    const absl::StatusOr<int64_t> step = checkpoints_.Step(attempt.job_id());
+    if (step.ok()) {
+      v1::HoldAttemptResponse response;
+      response.set_checkpoint_step(*step);
+      writer->Write(response);
+      // The synchronous API says that a call was cancelled only when asked.
+      while (!context->IsCancelled()) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    }
+    attempts_.Release(attempt);
+    results_.Discard(attempt);
+    return ToGrpc(step.status());
+  }
+
+  grpc::Status WriteCheckpoint(ServerContext* context,
+                               ServerReader<v1::WriteCheckpointRequest>* reader,
+                               v1::WriteCheckpointResponse*) override {
+    return ToGrpc(checkpoints_.Write(SourceOf(context, reader, metrics_)));
+  }
+
+  grpc::Status ReadCheckpoint(ServerContext*, const v1::ReadCheckpointRequest* request,
+                              ServerWriter<v1::ReadCheckpointResponse>* writer) override {
+    return ToGrpc(checkpoints_.Read(request->job_id(), SinkOf(writer, metrics_)));
+  }
+
+  grpc::Status DeleteCheckpoint(ServerContext*, const v1::DeleteCheckpointRequest* request,
+                                v1::DeleteCheckpointResponse*) override {
+    return ToGrpc(checkpoints_.Delete(request->job_id()));
   }
 
  private:
   Database& database_;
+  HeldAttempts& attempts_;
+  Checkpoints& checkpoints_;
   Results& results_;
   Metrics& metrics_;
 };
@@ -172,20 +218,23 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
 }  // namespace
 
 struct Services::Parts {
-  Parts(Database& database, prometheus::Registry& registry)
+  Parts(Database& database, prometheus::Registry& registry, bool durable_checkpoints)
       : metrics(registry),
-        results(database),
+        checkpoints(database, attempts, durable_checkpoints),
+        results(database, attempts),
         catalog(database, results, metrics),
-        graph_store(database, results, metrics) {}
+        graph_store(database, attempts, checkpoints, results, metrics) {}
 
   Metrics metrics;
+  HeldAttempts attempts;
+  Checkpoints checkpoints;
   Results results;
   CatalogAdapter catalog;
   GraphStoreAdapter graph_store;
 };
 
-Services::Services(Database& database, prometheus::Registry& registry)
-    : parts_(std::make_unique<Parts>(database, registry)) {}
+Services::Services(Database& database, prometheus::Registry& registry, bool durable_checkpoints)
+    : parts_(std::make_unique<Parts>(database, registry, durable_checkpoints)) {}
 
 Services::~Services() = default;
 

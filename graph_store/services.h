@@ -14,11 +14,11 @@ class Registry;
 
 namespace cleave::store {
 
-// CatalogService and GraphStoreService over one database, with their metrics. Both arguments must
+// CatalogService and GraphStoreService over one database, with their metrics. The references must
 // outlive it.
 class Services {
  public:
-  Services(Database& database, prometheus::Registry& registry);
+  Services(Database& database, prometheus::Registry& registry, bool durable_checkpoints = true);
   ~Services();
 
   std::vector<grpc::Service*> all();

@@ -31,7 +31,8 @@ SamplerOptions OptionsOf(const v1::Assignment& assignment) {
           .batch_size = config.train().batch_size(),
           .steps = TotalSteps(config, assignment.dataset()),
           .replica = assignment.rank() / parts,
-          .replicas = config.parallel().workers() / parts};
+          .replicas = config.parallel().workers() / parts,
+          .first_step = assignment.first_step()};
 }
 
 const v1::Peer& SamplerOfPart(const v1::Assignment& assignment, int part) {
@@ -42,14 +43,17 @@ const v1::Peer& SamplerOfPart(const v1::Assignment& assignment, int part) {
 }  // namespace
 
 HostedAttempt::HostedAttempt(const v1::Assignment& assignment, const Processor& processor,
-                             SamplerMetrics metrics, const std::stop_token& stop)
+                             LastLoaded<const GraphPart>& parts, SamplerMetrics metrics,
+                             const std::stop_token& stop)
     : assignment_(assignment),
-      steps_(TotalSteps(assignment.config(), assignment.dataset())),
+      steps_(TotalSteps(assignment.config(), assignment.dataset()) - assignment.first_step()),
       metrics_(metrics),
-      graph_(LoadPart(assignment, processor, stop)),
-      exchange_(graph_.parts(), std::bind_front(&HostedAttempt::Send, this)),
-      sampler_(graph_, exchange_, OptionsOf(assignment), processor, BuildersFor(processor), stop) {
-  for (int part = 0; part < graph_.parts(); ++part) {
+      graph_(parts.Get(assignment,
+                       static_cast<int>(ModelTypeNamed(assignment.config().model().type())),
+                       [&] { return LoadPart(assignment, processor, stop); })),
+      exchange_(graph_->parts(), std::bind_front(&HostedAttempt::Send, this)),
+      sampler_(*graph_, exchange_, OptionsOf(assignment), processor, BuildersFor(processor), stop) {
+  for (int part = 0; part < graph_->parts(); ++part) {
     peers_.push_back(
         v1::SamplerService::NewStub(Connect(SamplerOfPart(assignment, part).address())));
   }
@@ -68,8 +72,8 @@ void HostedAttempt::Receive(const v1::SendFrontierRequest& request) {
   std::vector<int32_t> rows;
   ThrowIfFailed(AppendBytes(request.rows(), rows));
   const int from = request.from_part();
-  const auto is_own = [this](int32_t row) { return row >= 0 && row < graph_.vertex_ids.size(); };
-  if (from < 0 || from >= graph_.parts() || from == graph_.part ||
+  const auto is_own = [this](int32_t row) { return row >= 0 && row < graph_->vertex_ids.size(); };
+  if (from < 0 || from >= graph_->parts() || from == graph_->part ||
       !std::ranges::all_of(rows, is_own)) {
     throw std::invalid_argument("a frontier names a part or a row that this sampler does not know");
   }
@@ -91,10 +95,10 @@ void HostedAttempt::Send(const FrontierKey& key, const FrontierExchange::RowsByP
   request.set_kind(static_cast<v1::BatchKind>(key.kind));
   request.set_step(key.step);
   request.set_layer(key.layer);
-  request.set_from_part(graph_.part);
+  request.set_from_part(graph_->part);
   // Each starts with the part after its own, so that they do not all call the same peer at once.
-  for (int distance = 1; distance < graph_.parts(); ++distance) {
-    const int part = (graph_.part + distance) % graph_.parts();
+  for (int distance = 1; distance < graph_->parts(); ++distance) {
+    const int part = (graph_->part + distance) % graph_->parts();
     const std::string_view rows = AsBytes(wanted[part]);
     size_t chunk = 0;
     do {

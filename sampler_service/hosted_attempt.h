@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cleave/v1/sampler.grpc.pb.h"
+#include "common/rpc/last_loaded.h"
 #include "sampler_service/sampler.h"
 
 namespace cleave {
@@ -21,9 +22,11 @@ struct SamplerMetrics {
 // One attempt's part on this sampler, joined to its peers over gRPC.
 class HostedAttempt final : public BatchSource {
  public:
-  // Loads the part from the store. Everything here throws Aborted once `stop` is requested.
+  // Loads the part from the store, unless `parts` has it. Everything here throws Aborted once
+  // `stop` is requested.
   HostedAttempt(const v1::Assignment& assignment, const Processor& processor,
-                SamplerMetrics metrics, const std::stop_token& stop);
+                LastLoaded<const GraphPart>& parts, SamplerMetrics metrics,
+                const std::stop_token& stop);
 
   const Batch& NextTraining() override;
   Batch Evaluation(BatchKind kind) override;
@@ -34,6 +37,7 @@ class HostedAttempt final : public BatchSource {
   // Reserves the batches of a kind for one stream. Throws std::invalid_argument if one has them.
   void Claim(v1::BatchKind kind);
 
+  // Those that are left for this attempt.
   int64_t steps() const { return steps_; }
 
  private:
@@ -43,7 +47,7 @@ class HostedAttempt final : public BatchSource {
   const v1::Assignment assignment_;
   const int64_t steps_;
   const SamplerMetrics metrics_;
-  const GraphPart graph_;
+  const std::shared_ptr<const GraphPart> graph_;
   std::vector<std::unique_ptr<v1::SamplerService::Stub>> peers_;  // By part.
   std::array<std::atomic_flag, v1::BatchKind_ARRAYSIZE> claimed_;
   FrontierExchange exchange_;

@@ -72,8 +72,9 @@ const Batch& Sampler::NextTraining() {
   if (prefetcher_ == nullptr) {
     const std::shared_ptr<Memory> memory = MakeMemory(processor_);
     training_builder_ = make_builder_(graph_, memory);
-    prefetcher_ = std::make_unique<Prefetcher>(memory, layers(), options_.steps,
-                                               std::bind_front(&Sampler::BuildTraining, this));
+    prefetcher_ =
+        std::make_unique<Prefetcher>(memory, layers(), options_.steps - options_.first_step,
+                                     std::bind_front(&Sampler::BuildTraining, this));
   }
   return prefetcher_->Next(stop_);
 }
@@ -90,11 +91,13 @@ Batch Sampler::Evaluation(BatchKind kind) {
   return batch;
 }
 
-void Sampler::BuildTraining(int64_t step, Batch& batch, const std::stop_token& stop) {
+void Sampler::BuildTraining(int64_t index, Batch& batch, const std::stop_token& stop) {
+  const int64_t step = options_.first_step + index;
   const int64_t targets = std::ssize(graph_.training);
   const int64_t steps_per_epoch = (targets - 1) / options_.batch_size + 1;
   const int64_t first = step % steps_per_epoch * options_.batch_size;
-  if (first == 0) epoch_rows_ = EpochRows(graph_, options_.seed, step / steps_per_epoch);
+  if (first == 0 || index == 0)
+    epoch_rows_ = EpochRows(graph_, options_.seed, step / steps_per_epoch);
   batch.global_targets = std::min(options_.batch_size, targets - first);
 
   std::vector<int32_t> owned;

@@ -23,6 +23,7 @@ struct SamplerOptions {
   int64_t steps = 0;
   int replica = 0;
   int replicas = 1;
+  int64_t first_step = 0;  // Of the `steps`, those before it have been done.
 };
 
 using BuilderFactory = std::function<std::unique_ptr<FragmentBuilder>(
@@ -44,7 +45,7 @@ class Sampler final : public BatchSource {
 
  private:
   int layers() const { return static_cast<int>(options_.fanouts.size()); }
-  void BuildTraining(int64_t step, Batch& batch, const std::stop_token& stop);
+  void BuildTraining(int64_t index, Batch& batch, const std::stop_token& stop);
   void Build(FragmentBuilder& builder, BatchKind kind, int64_t step,
              std::span<const int32_t> target_rows, Batch& batch, const std::stop_token& stop);
 

@@ -37,7 +37,8 @@ SamplerService::SamplerService(const Processor& processor, prometheus::Registry&
       metrics_{AddCounter(metrics, "cleave_sampler_batches_total",
                           "Training batches handed to the worker."),
                AddCounter(metrics, "cleave_sampler_sampled_edges_total",
-                          "Edges drawn for those batches.")} {}
+                          "Edges drawn for those batches.")},
+      parts_(metrics, "sampler") {}
 
 std::shared_ptr<HostedAttempt> SamplerService::Hosted(const v1::Attempt& attempt) {
   const std::scoped_lock lock(mutex_);
@@ -67,7 +68,8 @@ grpc::Status SamplerService::HostAttempt(grpc::ServerContext* context,
     const v1::Assignment& assignment = request->assignment();
     CheckAssignment(assignment);
     const std::pair key(assignment.attempt().job_id(), assignment.attempt().number());
-    const auto attempt = std::make_shared<HostedAttempt>(assignment, processor_, metrics_, stop);
+    const auto attempt =
+        std::make_shared<HostedAttempt>(assignment, processor_, parts_, metrics_, stop);
     std::unique_lock lock(mutex_);
     if (!hosted_.emplace(key, attempt).second) {
       throw std::invalid_argument("the sampler hosts this attempt already");

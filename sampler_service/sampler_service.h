@@ -36,6 +36,7 @@ class SamplerService final : public v1::SamplerService::Service {
 
   const Processor processor_;
   const SamplerMetrics metrics_;
+  LastLoaded<const GraphPart> parts_;
   std::mutex mutex_;
   // By job and attempt number. One may be winding down while the next loads.
   std::map<std::pair<std::string, int64_t>, std::shared_ptr<HostedAttempt>> hosted_;

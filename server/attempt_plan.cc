@@ -41,6 +41,8 @@ v1::Assignment AttemptPlan::SharedAssignment(const v1::Dataset& dataset) const {
   layout.set_parts(PartCount(config));
   *assignment.mutable_store() = ToPeer(store);
   for (const v1::Daemon& sampler : samplers) *assignment.add_samplers() = ToPeer(sampler);
+  for (const v1::Daemon& worker : workers) *assignment.add_workers() = ToPeer(worker);
+  assignment.set_recoveries(recoveries);
   assignment.set_use_nccl(EachHasItsOwnGpu(workers));
   return assignment;
 }

@@ -11,7 +11,10 @@ namespace cleave {
 // A job and the daemons chosen to run it.
 struct AttemptPlan {
   v1::Attempt attempt;
-  v1::JobConfig config;
+  v1::JobConfig config;   // With the workers that it has.
+  v1::Progress progress;  // Before this attempt.
+  int64_t recoveries = 0;
+  int64_t dataset_created_unix_ms = 0;
   v1::Daemon store;
   // Both by rank.
   std::vector<v1::Daemon> workers;
@@ -19,7 +22,7 @@ struct AttemptPlan {
 
   // Whether the attempt relies on this process.
   bool Uses(const std::string& instance) const;
-  // What every rank is told; only `rank` is left to fill in.
+  // What every rank is told; only `rank` and `first_step` are left to fill in.
   v1::Assignment SharedAssignment(const v1::Dataset& dataset) const;
 };
 

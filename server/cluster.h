@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <stop_token>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -26,9 +25,10 @@ class Cluster {
   virtual absl::Status Run(const AttemptPlan& plan, AttemptMonitor& monitor,
                            const ProgressSink& sink) = 0;
 
-  // Frees what an attempt that did not succeed has written, committed or not.
-  virtual absl::Status Discard(const v1::Daemon& store, const v1::Attempt& attempt,
-                               const std::stop_token& stop) = 0;
+  // For these two, the job need not have any.
+  virtual absl::Status DeleteCheckpoint(const v1::Daemon& store, const std::string& job_id) = 0;
+  virtual absl::Status DeleteResults(const v1::Daemon& store, const std::string& job_id) = 0;
+  virtual absl::Status DeleteDataset(const v1::Daemon& store, const std::string& name) = 0;
 };
 
 }  // namespace cleave

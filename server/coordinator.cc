@@ -1,3 +1,5 @@
+// What clients and daemons ask of the coordinator. coordinator_attempts.cc runs the jobs.
+
 #include "server/coordinator.h"
 
 #include <algorithm>
@@ -6,75 +8,96 @@
 #include "absl/log/log.h"
 #include "absl/memory/memory.h"
 #include "common/job/job_config.h"
-#include "common/rpc/metrics.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
 namespace {
 
 constexpr std::chrono::seconds kStoreWait{10};
-constexpr std::chrono::milliseconds kLeaseCheckInterval{500};
-constexpr std::chrono::seconds kDiscardRetryInterval{5};
+constexpr size_t kMaxRequestIdBytes = 200;
 
-// A job that fails is not tried again.
-v1::Attempt OnlyAttempt(const std::string& job_id) {
-  v1::Attempt attempt;
-  attempt.set_job_id(job_id);
-  attempt.set_number(1);
-  return attempt;
+// `wanted` is complete, but may leave the dataset's version open.
+absl::StatusOr<v1::Job> IfSameJob(const v1::Job& earlier, v1::JobConfig wanted) {
+  if (wanted.dataset().version() == 0) {
+    wanted.mutable_dataset()->set_version(earlier.config().dataset().version());
+  }
+  if (wanted.SerializeAsString() == earlier.config().SerializeAsString()) return earlier;
+  return BadInput("the request id has been used for another job, ", earlier.id());
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const std::filesystem::path& folder,
                                                                Cluster& cluster,
-                                                               prometheus::Registry& metrics) {
+                                                               prometheus::Registry& metrics,
+                                                               const QueueLimits& limits) {
   CLEAVE_ASSIGN_OR_RETURN(auto job_store, JobStore::Open(folder));
   CLEAVE_ASSIGN_OR_RETURN(auto jobs, JobTable::Open(*job_store));
-  CLEAVE_ASSIGN_OR_RETURN(const auto leftovers, job_store->LoadLeftovers());
   return absl::WrapUnique(
-      new Coordinator(std::move(job_store), std::move(jobs), leftovers, cluster, metrics));
+      new Coordinator(std::move(job_store), std::move(jobs), cluster, metrics, limits));
 }
 
 Coordinator::Coordinator(std::unique_ptr<JobStore> job_store, std::unique_ptr<JobTable> jobs,
-                         const std::vector<std::string>& leftovers, Cluster& cluster,
-                         prometheus::Registry& metrics)
+                         Cluster& cluster, prometheus::Registry& metrics, const QueueLimits& limits)
     : job_store_(std::move(job_store)),
       jobs_(std::move(jobs)),
       cluster_(cluster),
-      jobs_gauge_(AddGauges(metrics, "cleave_coordinator_jobs", "Jobs in each state.")),
-      daemons_gauge_(AddGauges(metrics, "cleave_coordinator_daemons",
-                               "Daemons of each role that hold a lease.")),
-      leftovers_(leftovers.begin(), leftovers.end()) {
+      limits_(limits),
+      metrics_(metrics) {
   const std::lock_guard lock(mutex_);
+  for (const v1::Job& job : jobs_->InState(v1::JOB_STATE_RUNNING)) {
+    jobs_->NoteFault(job.id(), "the coordinator was restarted");
+    recoveries_.emplace(job.id(), limits_).first->second.Interrupt(Clock::now());
+  }
   Reconcile();
-  lease_thread_ = std::jthread([this](const std::stop_token& stop) { ExpireLeases(stop); });
-  discard_thread_ = std::jthread([this](const std::stop_token& stop) { DiscardLeftovers(stop); });
+  clock_thread_ = std::jthread([this](const std::stop_token& stop) { KeepTime(stop); });
 }
 
 Coordinator::~Coordinator() {
   std::unique_lock lock(mutex_);
   stopping_ = true;
   for (auto& [id, active] : active_) {
-    active.monitor.Stop(
-        absl::CancelledError("the coordinator shut down while the job was running"));
+    active.has_stepped = false;
+    Suspend(active, "the coordinator shut down");
   }
   changed_.wait(lock, [&] { return active_.empty(); });
 }
 
-absl::StatusOr<v1::Job> Coordinator::Submit(const v1::JobConfig& config,
+void Coordinator::Drain() {
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  for (auto& [id, active] : active_) Suspend(active, "the coordinator shut down");
+  changed_.wait(lock, [&] { return active_.empty(); });
+}
+
+absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request,
                                             const Abandoned& abandoned) {
-  CLEAVE_ASSIGN_OR_RETURN(v1::JobConfig complete, CompleteJobConfig(config));
-  if (config.dataset().name().empty()) return BadInput("dataset is required");
+  CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig wanted, CompleteJobConfig(request.config()));
+  if (wanted.dataset().name().empty()) return BadInput("dataset is required");
+  if (request.request_id().size() > kMaxRequestIdBytes) {
+    return BadInput("the request id is longer than ", kMaxRequestIdBytes, " bytes");
+  }
+  if (const auto earlier = jobs_->FindRequest(request.request_id()))
+    return IfSameJob(*earlier, wanted);
+
   CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
-  CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, cluster_.GetDataset(store, config.dataset()));
-  CLEAVE_RETURN_IF_ERROR(CheckJobFits(complete, dataset));
-  *complete.mutable_dataset() = dataset.ref();
-  // A client that has gone would never learn the job's id.
+  const std::shared_lock no_deletion(deletion_mutex_);
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, cluster_.GetDataset(store, wanted.dataset()));
+  CLEAVE_RETURN_IF_ERROR(CheckJobFits(wanted, dataset));
+  v1::Job job;
+  job.set_request_id(request.request_id());
+  *job.mutable_config() = wanted;
+  *job.mutable_config()->mutable_dataset() = dataset.ref();
+  job.set_dataset_created_unix_ms(dataset.created_unix_ms());
+  job.mutable_progress()->set_total_steps(TotalSteps(wanted, dataset));
+  // A client that has gone might never learn the job's id.
   if (abandoned()) return absl::CancelledError("the submission was cancelled");
 
   const std::lock_guard lock(mutex_);
-  CLEAVE_ASSIGN_OR_RETURN(v1::Job job, jobs_->Add(complete, TotalSteps(complete, dataset)));
+  if (const auto earlier = jobs_->FindRequest(request.request_id()))
+    return IfSameJob(*earlier, wanted);
+  CLEAVE_RETURN_IF_ERROR(CheckQueueHasRoom());
+  CLEAVE_ASSIGN_OR_RETURN(job, jobs_->Add(std::move(job)));
   Reconcile();
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job scheduled, jobs_->Get(job.id()));
   return scheduled.state() == v1::JOB_STATE_QUEUED ? scheduled : job;
@@ -83,14 +106,81 @@ absl::StatusOr<v1::Job> Coordinator::Submit(const v1::JobConfig& config,
 absl::StatusOr<v1::Job> Coordinator::Cancel(const std::string& job_id) {
   const std::lock_guard lock(mutex_);
   CLEAVE_ASSIGN_OR_RETURN(v1::Job job, jobs_->Apply(job_id, JobEvent::kCancel));
+  recoveries_.erase(job_id);
   if (const auto active = active_.find(job_id); active != active_.end()) {
-    active->second.monitor.Stop(absl::CancelledError("the job was cancelled"));
+    active->second.cancelled = true;
+    Suspend(active->second, "the job was cancelled");
   }
   Reconcile();
   return job;
 }
 
-absl::Status Coordinator::RenewLease(const v1::Daemon& daemon) {
+absl::StatusOr<v1::Job> Coordinator::Resume(const std::string& job_id, const Abandoned& abandoned) {
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job ended, jobs_->Get(job_id));
+  CLEAVE_RETURN_IF_ERROR(Advance(ended, JobEvent::kResume, 0).status());
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
+  const std::shared_lock no_deletion(deletion_mutex_);
+  const absl::StatusOr<v1::Dataset> dataset = cluster_.GetDataset(store, ended.config().dataset());
+  if (!absl::IsNotFound(dataset.status())) CLEAVE_RETURN_IF_ERROR(dataset.status());
+  if (!dataset.ok() || dataset->created_unix_ms() != ended.dataset_created_unix_ms()) {
+    return absl::FailedPreconditionError("the dataset of " + job_id + " has been deleted");
+  }
+  const std::lock_guard lock(mutex_);
+  CLEAVE_RETURN_IF_ERROR(CheckQueueHasRoom());
+  CLEAVE_ASSIGN_OR_RETURN(v1::Job job, jobs_->Apply(job_id, JobEvent::kResume));
+  Reconcile();
+  return job;
+}
+
+absl::Status Coordinator::DeleteJob(const std::string& job_id, const Abandoned& abandoned) {
+  CLEAVE_RETURN_IF_ERROR(jobs_->Get(job_id).status());
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
+  const std::lock_guard deleting(deletion_mutex_);
+  std::unique_lock lock(mutex_);
+  CLEAVE_RETURN_IF_ERROR(CheckEnded(lock, [&](const v1::Job& job) { return job.id() == job_id; }));
+  lock.unlock();
+  // The job goes last, so that a deletion that is cut short can be repeated.
+  CLEAVE_RETURN_IF_ERROR(cluster_.DeleteCheckpoint(store, job_id));
+  CLEAVE_RETURN_IF_ERROR(cluster_.DeleteResults(store, job_id));
+  return jobs_->Erase(job_id);
+}
+
+absl::Status Coordinator::DeleteDataset(const std::string& name, const Abandoned& abandoned) {
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
+  const std::lock_guard deleting(deletion_mutex_);
+  std::unique_lock lock(mutex_);
+  const auto uses_it = [&](const v1::Job& job) { return job.config().dataset().name() == name; };
+  CLEAVE_RETURN_IF_ERROR(Annotate(CheckEnded(lock, uses_it), "the dataset is in use"));
+  lock.unlock();
+  return cluster_.DeleteDataset(store, name);
+}
+
+absl::Status Coordinator::CheckQueueHasRoom() const {
+  if (jobs_->Count(v1::JOB_STATE_QUEUED) < limits_.max_queued) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("the queue is full: it takes ",
+                                                   limits_.max_queued,
+                                                   " jobs (the coordinator's --max-queued)"));
+}
+
+absl::Status Coordinator::CheckEnded(std::unique_lock<std::mutex>& lock,
+                                     const std::function<bool(const v1::Job&)>& chosen) {
+  for (const v1::JobState state : {v1::JOB_STATE_RUNNING, v1::JOB_STATE_QUEUED}) {
+    for (const v1::Job& job : jobs_->InState(state)) {
+      if (!chosen(job)) continue;
+      return absl::FailedPreconditionError(
+          absl::StrCat(job.id(), " is ", StateName(state), "; cancel it, or wait for it to end"));
+    }
+  }
+  changed_.wait(lock, [&] {
+    return std::ranges::none_of(active_, [&](const auto& entry) {
+      const absl::StatusOr<v1::Job> job = jobs_->Get(entry.first);
+      return job.ok() && chosen(*job);
+    });
+  });
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Coordinator::RenewLease(const v1::Daemon& daemon) {
   const std::lock_guard lock(mutex_);
   CLEAVE_ASSIGN_OR_RETURN(const auto renewal, membership_.Renew(daemon, Clock::now()));
   if (renewal.replaced) OnDaemonLost(*renewal.replaced, "was restarted");
@@ -98,7 +188,13 @@ absl::Status Coordinator::RenewLease(const v1::Daemon& daemon) {
     LOG(INFO) << NameAndAddress(daemon) << " registered as a " << RoleName(daemon.role());
     Reconcile();
   }
-  return absl::OkStatus();
+  bool in_use = false;
+  for (auto& [id, active] : active_) {
+    if (!active.plan.Uses(daemon.instance())) continue;
+    in_use = true;
+    if (daemon.draining()) Suspend(active, NameAndAddress(daemon) + " shut down");
+  }
+  return in_use;
 }
 
 void Coordinator::ReleaseLease(const std::string& instance, v1::Role role) {
@@ -114,160 +210,19 @@ std::vector<v1::Daemon> Coordinator::Daemons() const {
   return membership_.List();
 }
 
-absl::StatusOr<v1::Daemon> Coordinator::AwaitStore(const Abandoned& abandoned) {
+absl::StatusOr<v1::Daemon> Coordinator::AwaitStore(const Abandoned& abandoned, Shards needed) {
   std::unique_lock lock(mutex_);
-  if (WaitUntil(changed_, lock, Clock::now() + kStoreWait, abandoned,
-                [&] { return membership_.Store().has_value(); })) {
+  const auto ready = [&] {
+    return needed == Shards::kAll ? !membership_.MissingShard() : membership_.Store().has_value();
+  };
+  if (WaitUntil(changed_, lock, Clock::now() + kStoreWait, abandoned, ready))
     return *membership_.Store();
+  if (membership_.Store()) {
+    return absl::UnavailableError(
+        absl::StrCat("store shard ", *membership_.MissingShard(), " is not registered"));
   }
   return absl::UnavailableError(
       "no store is registered with the coordinator; start one with 'cleave serve store'");
-}
-
-void Coordinator::Reconcile() {
-  changed_.notify_all();
-  if (stopping_) return;
-  for (const Action& action : Schedule(Snapshot())) {
-    if (action.pairs.empty()) {
-      jobs_->Report(action.job_id, action.waiting_for);
-    } else {
-      Start(action);
-    }
-  }
-  UpdateMetrics();
-}
-
-ClusterSnapshot Coordinator::Snapshot() const {
-  std::map<std::string, PairState> pairs;
-  for (const v1::Daemon& daemon : membership_.List()) {
-    if (daemon.role() == v1::ROLE_STORE) continue;
-    PairState& pair = pairs[daemon.pair()];
-    pair.name = daemon.pair();
-    (daemon.role() == v1::ROLE_WORKER ? pair.has_worker : pair.has_sampler) = true;
-  }
-  for (const auto& [id, active] : active_) {
-    for (const v1::Daemon& worker : active.plan.workers) {
-      if (const auto pair = pairs.find(worker.pair()); pair != pairs.end())
-        pair->second.busy = true;
-    }
-  }
-  ClusterSnapshot snapshot;
-  snapshot.has_store = membership_.Store().has_value();
-  for (const auto& [name, pair] : pairs) snapshot.pairs.push_back(pair);
-  for (const v1::Job& job : jobs_->Queued()) {
-    snapshot.queue.push_back({job.id(), job.config().parallel().workers()});
-  }
-  return snapshot;
-}
-
-void Coordinator::Start(const Action& action) {
-  const absl::StatusOr<v1::Job> job = jobs_->Apply(action.job_id, JobEvent::kStart);
-  if (!job.ok()) {
-    jobs_->Fail(action.job_id, job.status().message());
-    return;
-  }
-  ActiveAttempt& active = active_[action.job_id];
-  AttemptPlan& plan = active.plan;
-  plan.attempt = OnlyAttempt(action.job_id);
-  plan.config = job->config();
-  plan.store = *membership_.Store();
-  const std::vector<v1::Daemon> daemons = membership_.List();
-  for (const std::string& pair : action.pairs) {
-    for (const v1::Daemon& daemon : daemons) {
-      if (daemon.pair() != pair) continue;
-      if (daemon.role() == v1::ROLE_WORKER) plan.workers.push_back(daemon);
-      if (daemon.role() == v1::ROLE_SAMPLER) plan.samplers.push_back(daemon);
-    }
-  }
-  rendezvous_.Open(plan.attempt);
-  std::erase_if(attempt_threads_, [](const std::future<void>& thread) {
-    return thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  });
-  attempt_threads_.push_back(
-      std::async(std::launch::async, [this, &active] { RunAttempt(active); }));
-}
-
-void Coordinator::RunAttempt(ActiveAttempt& active) {
-  const std::string id = active.plan.attempt.job_id();
-  const absl::Status outcome = cluster_.Run(
-      active.plan, active.monitor, [&](const std::string& activity, const v1::Progress* progress) {
-        jobs_->Report(id, activity, progress);
-      });
-  const std::lock_guard lock(mutex_);
-  Finish(active, outcome);
-  active_.erase(id);
-  Reconcile();
-}
-
-void Coordinator::Finish(const ActiveAttempt& active, absl::Status outcome) {
-  const std::string& id = active.plan.attempt.job_id();
-  rendezvous_.Close(active.plan.attempt);
-  // A dead daemon's lease would last long enough to fail the whole queue, job by job. One that is
-  // alive after all registers again within a second.
-  for (const std::string& instance : active.monitor.Unreachable()) {
-    for (const v1::Role role : {v1::ROLE_STORE, v1::ROLE_SAMPLER, v1::ROLE_WORKER}) {
-      if (const auto lost = membership_.Release(instance, role))
-        OnDaemonLost(*lost, "is unavailable");
-    }
-  }
-  if (outcome.ok()) outcome = jobs_->Apply(id, JobEvent::kSucceed).status();
-  if (outcome.ok()) return;
-  jobs_->Fail(id, outcome.message());
-  leftovers_.push_back(id);
-}
-
-void Coordinator::OnDaemonLost(const v1::Daemon& daemon, std::string_view how) {
-  const std::string message = absl::StrCat(NameAndAddress(daemon), " ", how);
-  LOG(INFO) << "lost a " << RoleName(daemon.role()) << ": " << message;
-  for (auto& [id, active] : active_) {
-    if (active.plan.Uses(daemon.instance())) active.monitor.Stop(absl::CancelledError(message));
-  }
-}
-
-void Coordinator::UpdateMetrics() {
-  for (const v1::JobState state :
-       {v1::JOB_STATE_QUEUED, v1::JOB_STATE_RUNNING, v1::JOB_STATE_SUCCEEDED, v1::JOB_STATE_FAILED,
-        v1::JOB_STATE_CANCELLED}) {
-    jobs_gauge_.Add({{"state", StateName(state)}}).Set(jobs_->Count(state));
-  }
-  const std::vector<v1::Daemon> daemons = membership_.List();
-  for (const v1::Role role : {v1::ROLE_STORE, v1::ROLE_SAMPLER, v1::ROLE_WORKER}) {
-    daemons_gauge_.Add({{"role", RoleName(role)}})
-        .Set(std::ranges::count(daemons, role, &v1::Daemon::role));
-  }
-}
-
-void Coordinator::ExpireLeases(const std::stop_token& stop) {
-  const std::string how = absl::StrCat("has been silent for ", kLeaseDuration.count(), " seconds");
-  std::unique_lock lock(mutex_);
-  while (!stop.stop_requested()) {
-    const Clock::time_point due = Clock::now() + kLeaseCheckInterval;
-    changed_.wait_until(lock, stop, due, [] { return false; });
-    const Clock::time_point now = Clock::now();
-    // If this process was suspended or stalled, the silence is its own fault.
-    if (now - due > kLeaseCheckInterval) membership_.RenewAll(now);
-    const std::vector<v1::Daemon> expired = membership_.Expire(now);
-    for (const v1::Daemon& daemon : expired) OnDaemonLost(daemon, how);
-    if (!expired.empty()) Reconcile();
-  }
-}
-
-void Coordinator::DiscardLeftovers(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  const auto has_work = [&] { return !leftovers_.empty() && membership_.Store().has_value(); };
-  while (changed_.wait(lock, stop, has_work) && !stop.stop_requested()) {
-    const std::string id = leftovers_.front();
-    leftovers_.pop_front();
-    const v1::Daemon store = *membership_.Store();
-    lock.unlock();
-    absl::Status status = cluster_.Discard(store, OnlyAttempt(id), stop);
-    if (status.ok()) status = job_store_->ForgetLeftovers(id);
-    lock.lock();
-    if (status.ok()) continue;
-    LOG(WARNING) << "cannot discard the partial results of " << id << " yet: " << status.message();
-    leftovers_.push_back(id);
-    changed_.wait_for(lock, stop, kDiscardRetryInterval, [] { return false; });
-  }
 }
 
 }  // namespace cleave

@@ -17,17 +17,18 @@ namespace {
 
 using Channel = std::shared_ptr<grpc::Channel>;
 
-constexpr std::chrono::seconds kProbeDeadline{1};
-
-grpc::Status FetchDataset(const Channel& store, grpc::ClientContext& context,
-                          const v1::DatasetRef& ref, v1::Dataset& dataset) {
-  v1::GetDatasetRequest request;
-  *request.mutable_dataset() = ref;
-  v1::GetDatasetResponse response;
-  grpc::Status status =
-      v1::CatalogService::NewStub(store)->GetDataset(&context, request, &response);
-  dataset = std::move(*response.mutable_dataset());
-  return status;
+template <typename Stub, typename Request, typename Response>
+absl::StatusOr<Response> Ask(const v1::Daemon& store,
+                             grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                          Response*),
+                             const Request& request) {
+  grpc::ClientContext context;
+  SetDeadline(context);
+  Response response;
+  const absl::Status status =
+      FromGrpc((Stub(Connect(store.address())).*method)(&context, request, &response));
+  if (status.ok()) return response;
+  return absl::IsUnavailable(status) ? Blame(store, status) : status;
 }
 
 // The calls of one attempt. Each runs on a thread of its own while Run waits on the monitor, so
@@ -43,7 +44,12 @@ class AttemptCalls {
 
   absl::Status Run() {
     CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::GetDataset));
+    if (dataset_.created_unix_ms() != plan_.dataset_created_unix_ms) {
+      return absl::FailedPreconditionError("the job's dataset has been deleted");
+    }
     assignment_ = plan_.SharedAssignment(dataset_);
+    CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HoldAttempt));
+    ReportFirstStep();
     if (assignment_.layout().parts() > 1) {
       CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HasLayout));
       if (!has_layout_) {
@@ -87,7 +93,36 @@ class AttemptCalls {
 
   grpc::Status GetDataset(Call& call) {
     SetDeadline(call.context);
-    return FetchDataset(call.channel, call.context, plan_.config.dataset(), dataset_);
+    v1::GetDatasetRequest request;
+    *request.mutable_dataset() = plan_.config.dataset();
+    v1::GetDatasetResponse response;
+    grpc::Status status =
+        v1::CatalogService::NewStub(call.channel)->GetDataset(&call.context, request, &response);
+    dataset_ = std::move(*response.mutable_dataset());
+    return status;
+  }
+
+  // Like HostAttempt it stays open, which also shows the store's death at once.
+  grpc::Status HoldAttempt(Call& call) {
+    v1::HoldAttemptRequest request;
+    *request.mutable_attempt() = plan_.attempt;
+    const auto stub = v1::GraphStoreService::NewStub(call.channel);
+    const auto stream = stub->HoldAttempt(&call.context, request);
+    if (v1::HoldAttemptResponse held; stream->Read(&held)) {
+      assignment_.set_first_step(held.checkpoint_step());
+      monitor_.Report(plan_.store, absl::OkStatus());
+    }
+    grpc::Status status = stream->Finish();
+    if (status.ok()) return {grpc::StatusCode::ABORTED, "the store let go of the job"};
+    return status;
+  }
+
+  void ReportFirstStep() {
+    v1::Progress progress = plan_.progress;
+    progress.set_step(assignment_.first_step());
+    progress.set_checkpoint_step(assignment_.first_step());
+    progress.set_resumed_step(assignment_.first_step());
+    sink_("starting", &progress);
   }
 
   grpc::Status HasLayout(Call& call) {
@@ -157,49 +192,40 @@ class AttemptCalls {
   std::list<Call> calls_;  // Last, so that the threads are joined first.
 };
 
-absl::Status ProbeStore(const AttemptPlan& plan) {
-  grpc::ClientContext context;
-  SetDeadline(context, kProbeDeadline);
-  v1::Dataset unused;
-  return FromGrpc(
-      FetchDataset(Connect(plan.store.address()), context, plan.config.dataset(), unused));
-}
-
 }  // namespace
 
 absl::StatusOr<v1::Dataset> GrpcCluster::GetDataset(const v1::Daemon& store,
                                                     const v1::DatasetRef& dataset) {
-  grpc::ClientContext context;
-  SetDeadline(context);
-  v1::Dataset found;
-  const absl::Status status =
-      FromGrpc(FetchDataset(Connect(store.address()), context, dataset, found));
-  if (status.ok()) return found;
-  return absl::IsUnavailable(status) ? Blame(store, status) : status;
+  v1::GetDatasetRequest request;
+  *request.mutable_dataset() = dataset;
+  CLEAVE_ASSIGN_OR_RETURN(const auto response,
+                          Ask(store, &v1::CatalogService::Stub::GetDataset, request));
+  return response.dataset();
 }
 
 absl::Status GrpcCluster::Run(const AttemptPlan& plan, AttemptMonitor& monitor,
                               const ProgressSink& sink) {
-  absl::Status outcome = AttemptCalls(plan, monitor, sink).Run();
-  if (!absl::IsAborted(outcome) && !absl::IsUnavailable(outcome)) return outcome;
-  // No call to the store stays open, so until its lease runs out, its death shows only in the
-  // errors of those who were reading from it.
-  const absl::Status probe = ProbeStore(plan);
-  if (!absl::IsUnavailable(probe)) return outcome;
-  monitor.Report(plan.store, probe);
-  return Blame(plan.store, probe);
+  return AttemptCalls(plan, monitor, sink).Run();
 }
 
-absl::Status GrpcCluster::Discard(const v1::Daemon& store, const v1::Attempt& attempt,
-                                  const std::stop_token& stop) {
-  grpc::ClientContext context;
-  SetDeadline(context);
-  const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
-  v1::DiscardResultsRequest request;
-  *request.mutable_attempt() = attempt;
-  v1::DiscardResultsResponse response;
-  return FromGrpc(v1::GraphStoreService::NewStub(Connect(store.address()))
-                      ->DiscardResults(&context, request, &response));
+absl::Status GrpcCluster::DeleteCheckpoint(const v1::Daemon& store, const std::string& job_id) {
+  v1::DeleteCheckpointRequest request;
+  request.set_job_id(job_id);
+  return Ask(store, &v1::GraphStoreService::Stub::DeleteCheckpoint, request).status();
+}
+
+absl::Status GrpcCluster::DeleteResults(const v1::Daemon& store, const std::string& job_id) {
+  v1::DeleteResultsRequest request;
+  request.set_job_id(job_id);
+  const absl::Status deleted =
+      Ask(store, &v1::CatalogService::Stub::DeleteResults, request).status();
+  return absl::IsNotFound(deleted) ? absl::OkStatus() : deleted;
+}
+
+absl::Status GrpcCluster::DeleteDataset(const v1::Daemon& store, const std::string& name) {
+  v1::DeleteDatasetRequest request;
+  request.set_name(name);
+  return Ask(store, &v1::CatalogService::Stub::DeleteDataset, request).status();
 }
 
 }  // namespace cleave

@@ -11,8 +11,9 @@ class GrpcCluster final : public Cluster {
                                          const v1::DatasetRef& dataset) override;
   absl::Status Run(const AttemptPlan& plan, AttemptMonitor& monitor,
                    const ProgressSink& sink) override;
-  absl::Status Discard(const v1::Daemon& store, const v1::Attempt& attempt,
-                       const std::stop_token& stop) override;
+  absl::Status DeleteCheckpoint(const v1::Daemon& store, const std::string& job_id) override;
+  absl::Status DeleteResults(const v1::Daemon& store, const std::string& job_id) override;
+  absl::Status DeleteDataset(const v1::Daemon& store, const std::string& name) override;
 };
 
 }  // namespace cleave

@@ -26,6 +26,10 @@ constexpr auto kArrows = std::to_array<Arrow>({
     {v1::JOB_STATE_RUNNING, JobEvent::kFail, v1::JOB_STATE_FAILED},
     {v1::JOB_STATE_RUNNING, JobEvent::kCancel, v1::JOB_STATE_CANCELLED},
     {v1::JOB_STATE_CANCELLED, JobEvent::kCancel, v1::JOB_STATE_CANCELLED},
+    {v1::JOB_STATE_RUNNING, JobEvent::kInterrupt, v1::JOB_STATE_RUNNING},
+    {v1::JOB_STATE_RUNNING, JobEvent::kRecover, v1::JOB_STATE_RUNNING},
+    {v1::JOB_STATE_FAILED, JobEvent::kResume, v1::JOB_STATE_QUEUED},
+    {v1::JOB_STATE_CANCELLED, JobEvent::kResume, v1::JOB_STATE_QUEUED},
 });
 
 }  // namespace
@@ -48,18 +52,22 @@ absl::StatusOr<v1::Job> Advance(v1::Job job, JobEvent event, int64_t now_unix_ms
         absl::StrCat(job.id(), IsFinal(job.state()) ? " has already ended: it is " : " is ",
                      StateName(job.state())));
   }
-  if (arrow->to == job.state()) return job;
+  if (arrow->to == job.state() && IsFinal(job.state())) return job;
   job.set_state(arrow->to);
-  if (event == JobEvent::kStart) {
-    job.set_activity("starting");
-    job.set_started_unix_ms(now_unix_ms);
-    return job;
-  }
   job.clear_activity();
-  job.set_finished_unix_ms(now_unix_ms);
+  job.set_finished_unix_ms(IsFinal(job.state()) ? now_unix_ms : 0);
   // A status can be cut inside a character, and Protobuf would then refuse to read the whole job.
-  if (event == JobEvent::kFail) {
-    job.set_error(error.substr(0, utf8_range::SpanStructurallyValid(error)));
+  const std::string_view cause = error.substr(0, utf8_range::SpanStructurallyValid(error));
+  job.set_error(event == JobEvent::kFail ? cause : "");
+  if (event == JobEvent::kInterrupt) {
+    job.set_activity("recovering");
+    job.set_last_fault(cause);
+  }
+  if (event == JobEvent::kStart || event == JobEvent::kRecover) {
+    job.set_activity("starting");
+    job.set_attempt(job.attempt() + 1);
+    if (event == JobEvent::kRecover) job.set_recoveries(job.recoveries() + 1);
+    if (job.started_unix_ms() == 0) job.set_started_unix_ms(now_unix_ms);
   }
   return job;
 }

@@ -4,8 +4,10 @@
 //
 //   queued --start--> running --succeed--> succeeded
 //     |                  |
-//     +------------------+------fail-----> failed
-//     +------------------+------cancel---> cancelled
+//     +------------------+------fail-----> failed -----resume--> queued
+//     +------------------+------cancel---> cancelled --resume--> queued
+//
+// It stays running when an attempt is interrupted, and when it recovers with another.
 
 #include <cstdint>
 #include <string>
@@ -16,7 +18,7 @@
 
 namespace cleave {
 
-enum class JobEvent { kStart, kSucceed, kFail, kCancel };
+enum class JobEvent { kStart, kSucceed, kFail, kCancel, kResume, kInterrupt, kRecover };
 
 bool IsFinal(v1::JobState state);
 
@@ -24,7 +26,7 @@ bool IsFinal(v1::JobState state);
 std::string StateName(v1::JobState state);
 
 // The job after `event`, or FAILED_PRECONDITION if its state has no such arrow. Cancelling a
-// cancelled job changes nothing. `error` goes with kFail.
+// cancelled job changes nothing. `error` goes with kFail and kInterrupt.
 absl::StatusOr<v1::Job> Advance(v1::Job job, JobEvent event, int64_t now_unix_ms,
                                 std::string_view error = {});
 

@@ -1,13 +1,13 @@
 #include "server/job_store.h"
 
 #include <rocksdb/db.h>
-#include <rocksdb/write_batch.h>
 
 #include <string_view>
 #include <utility>
 
 #include "absl/memory/memory.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -16,10 +16,14 @@ namespace {
 constexpr char kFormatKey[] = "format";
 constexpr char kFormat[] = "1";
 constexpr char kJobPrefix[] = "job/";
-constexpr char kLeftoversPrefix[] = "leftovers/";
+
+std::string JobKey(uint64_t number) {
+  return absl::StrCat(kJobPrefix, absl::Dec(number, absl::kZeroPad20));
+}
 
 absl::Status FromRocks(const rocksdb::Status& status) {
   if (status.ok()) return absl::OkStatus();
+  if (status.IsNoSpace()) return absl::ResourceExhaustedError("the coordinator's disk is full");
   return absl::InternalError("the job database failed: " + status.ToString());
 }
 
@@ -27,19 +31,6 @@ rocksdb::WriteOptions Synced() {
   rocksdb::WriteOptions options;
   options.sync = true;
   return options;
-}
-
-// The records whose keys start with `prefix`, in order, without it.
-using Records = std::vector<std::pair<std::string, std::string>>;
-absl::StatusOr<Records> Scan(rocksdb::DB& db, std::string_view prefix) {
-  Records records;
-  const auto cursor = absl::WrapUnique(db.NewIterator({}));
-  for (cursor->Seek(prefix); cursor->Valid() && cursor->key().starts_with(prefix); cursor->Next()) {
-    records.emplace_back(cursor->key().ToStringView().substr(prefix.size()),
-                         cursor->value().ToStringView());
-  }
-  CLEAVE_RETURN_IF_ERROR(FromRocks(cursor->status()));
-  return records;
 }
 
 absl::Status CheckFormat(rocksdb::DB& db) {
@@ -80,34 +71,28 @@ absl::StatusOr<std::unique_ptr<JobStore>> JobStore::Open(const std::filesystem::
 }
 
 absl::Status JobStore::Put(uint64_t number, const v1::Job& job) {
-  rocksdb::WriteBatch batch;
-  batch.Put(absl::StrCat(kJobPrefix, absl::Dec(number, absl::kZeroPad20)), job.SerializeAsString());
-  if (job.state() == v1::JOB_STATE_RUNNING) batch.Put(kLeftoversPrefix + job.id(), "");
-  if (job.state() == v1::JOB_STATE_SUCCEEDED) batch.Delete(kLeftoversPrefix + job.id());
-  return FromRocks(db_->Write(Synced(), &batch));
+  return FromRocks(db_->Put(Synced(), JobKey(number), job.SerializeAsString()));
 }
 
-absl::StatusOr<std::vector<v1::Job>> JobStore::Load() const {
-  CLEAVE_ASSIGN_OR_RETURN(const Records records, Scan(*db_, kJobPrefix));
-  std::vector<v1::Job> jobs;
-  for (const auto& [number, bytes] : records) {
-    if (!jobs.emplace_back().ParseFromString(bytes)) {
-      return absl::DataLossError("the job database cannot read its job number " + number);
+absl::Status JobStore::Erase(uint64_t number) {
+  return FromRocks(db_->Delete(Synced(), JobKey(number)));
+}
+
+absl::StatusOr<std::map<uint64_t, v1::Job>> JobStore::Load() const {
+  std::map<uint64_t, v1::Job> jobs;
+  const std::string_view prefix = kJobPrefix;
+  const auto cursor = absl::WrapUnique(db_->NewIterator({}));
+  for (cursor->Seek(prefix); cursor->Valid() && cursor->key().starts_with(prefix); cursor->Next()) {
+    const std::string_view digits = cursor->key().ToStringView().substr(prefix.size());
+    uint64_t number = 0;
+    if (!absl::SimpleAtoi(digits, &number) ||
+        !jobs[number].ParseFromString(cursor->value().ToStringView())) {
+      return absl::DataLossError(
+          absl::StrCat("the job database cannot read its job number ", digits));
     }
   }
+  CLEAVE_RETURN_IF_ERROR(FromRocks(cursor->status()));
   return jobs;
-}
-
-absl::StatusOr<std::vector<std::string>> JobStore::LoadLeftovers() const {
-  CLEAVE_ASSIGN_OR_RETURN(const Records records, Scan(*db_, kLeftoversPrefix));
-  std::vector<std::string> ids;
-  ids.reserve(records.size());
-  for (const auto& record : records) ids.push_back(record.first);
-  return ids;
-}
-
-absl::Status JobStore::ForgetLeftovers(const std::string& job_id) {
-  return FromRocks(db_->Delete(Synced(), kLeftoversPrefix + job_id));
 }
 
 }  // namespace cleave

@@ -4,13 +4,12 @@
 //
 //   format          "1"
 //   job/NUMBER      a v1::Job; NUMBER counts submissions, in 20 decimal digits
-//   leftovers/ID    empty; the job has started, and has neither succeeded nor been cleaned up after
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "cleave/v1/job.pb.h"
@@ -30,12 +29,9 @@ class JobStore {
 
   // Adds or replaces the job of this number.
   absl::Status Put(uint64_t number, const v1::Job& job);
+  absl::Status Erase(uint64_t number);
   // Every job, by number.
-  absl::StatusOr<std::vector<v1::Job>> Load() const;
-
-  // The ids of the jobs that may have left partial results in the graph store.
-  absl::StatusOr<std::vector<std::string>> LoadLeftovers() const;
-  absl::Status ForgetLeftovers(const std::string& job_id);
+  absl::StatusOr<std::map<uint64_t, v1::Job>> Load() const;
 
  private:
   explicit JobStore(std::unique_ptr<rocksdb::DB> db);

@@ -23,99 +23,127 @@ std::string NewJobId() {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<JobTable>> JobTable::Open(JobStore& store) {
-  CLEAVE_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, store.Load());
+  CLEAVE_ASSIGN_OR_RETURN(const auto jobs, store.Load());
   auto table = absl::WrapUnique(new JobTable(store));
-  for (const v1::Job& job : jobs) {
-    table->Append(job);
-    if (job.state() == v1::JOB_STATE_RUNNING) {
-      table->Fail(job.id(), "the coordinator stopped while the job was running");
-    }
-  }
+  for (const auto& [number, job] : jobs) table->Set(number, job);
   return table;
 }
 
-absl::StatusOr<v1::Job> JobTable::Add(const v1::JobConfig& config, int64_t total_steps) {
-  v1::Job job;
+absl::StatusOr<v1::Job> JobTable::Add(v1::Job job) {
   job.set_id(NewJobId());
-  *job.mutable_config() = config;
   job.set_state(v1::JOB_STATE_QUEUED);
-  job.mutable_progress()->set_total_steps(total_steps);
   const std::lock_guard lock(mutex_);
   job.set_submitted_unix_ms(NowUnixMs());
-  CLEAVE_RETURN_IF_ERROR(store_.Put(entries_.size(), job));
-  Append(job);
+  job.set_turn(NextTurn());
+  const uint64_t number = entries_.empty() ? 0 : entries_.rbegin()->first + 1;
+  CLEAVE_RETURN_IF_ERROR(store_.Put(number, job));
+  Set(number, job);
   return job;
 }
 
-absl::StatusOr<v1::Job> JobTable::Apply(const std::string& id, JobEvent event) {
+absl::StatusOr<v1::Job> JobTable::Apply(const std::string& id, JobEvent event, int workers) {
   const std::lock_guard lock(mutex_);
-  CLEAVE_ASSIGN_OR_RETURN(const size_t number, Find(id));
+  CLEAVE_ASSIGN_OR_RETURN(const uint64_t number, Find(id));
   CLEAVE_ASSIGN_OR_RETURN(v1::Job job, Advance(entries_[number].job, event, NowUnixMs()));
+  if (event == JobEvent::kResume) job.set_turn(NextTurn());
+  if (workers > 0) job.set_active_workers(workers);
   CLEAVE_RETURN_IF_ERROR(store_.Put(number, job));
   LOG(INFO) << id << " is " << StateName(job.state());
-  Replace(number, job);
+  Set(number, job);
   return job;
 }
 
 void JobTable::Fail(const std::string& id, std::string_view error) {
-  const std::lock_guard lock(mutex_);
-  const absl::StatusOr<size_t> number = Find(id);
-  if (!number.ok()) return;
-  absl::StatusOr<v1::Job> job = Advance(entries_[*number].job, JobEvent::kFail, NowUnixMs(), error);
-  if (!job.ok()) return;
   LOG(WARNING) << id << " failed: " << absl::Utf8SafeCHexEscape(error);
+  Force(id, JobEvent::kFail, error);
+}
+
+void JobTable::NoteFault(const std::string& id, std::string_view fault) {
+  LOG(WARNING) << id << " was interrupted: " << absl::Utf8SafeCHexEscape(fault);
+  Force(id, JobEvent::kInterrupt, fault);
+}
+
+void JobTable::Force(const std::string& id, JobEvent event, std::string_view cause) {
+  const std::lock_guard lock(mutex_);
+  const absl::StatusOr<uint64_t> number = Find(id);
+  if (!number.ok()) return;
+  absl::StatusOr<v1::Job> job = Advance(entries_[*number].job, event, NowUnixMs(), cause);
+  if (!job.ok()) return;
   if (const absl::Status saved = store_.Put(*number, *job); !saved.ok()) LOG(ERROR) << saved;
-  Replace(*number, *std::move(job));
+  Set(*number, *std::move(job));
 }
 
 void JobTable::Report(const std::string& id, const std::string& activity,
                       const v1::Progress* progress) {
   const std::lock_guard lock(mutex_);
-  const absl::StatusOr<size_t> number = Find(id);
+  const absl::StatusOr<uint64_t> number = Find(id);
   if (!number.ok()) return;
-  v1::Job job = entries_[*number].job;
-  if (IsFinal(job.state()) || (progress == nullptr && job.activity() == activity)) return;
-  job.set_activity(activity);
-  if (progress != nullptr) *job.mutable_progress() = *progress;
-  Replace(*number, std::move(job));
+  Entry& entry = entries_[*number];
+  const bool ended = IsFinal(entry.job.state());
+  if (ended && entry.job.state() != v1::JOB_STATE_CANCELLED) return;
+  if (progress == nullptr && entry.job.activity() == activity) return;
+  if (!ended) entry.job.set_activity(activity);
+  if (progress != nullptr) *entry.job.mutable_progress() = *progress;
+  ++entry.revision;
+  changed_.notify_all();
+}
+
+absl::Status JobTable::Erase(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  CLEAVE_ASSIGN_OR_RETURN(const uint64_t number, Find(id));
+  CLEAVE_RETURN_IF_ERROR(store_.Erase(number));
+  const v1::Job& job = entries_[number].job;
+  by_state_[job.state()].erase({job.turn(), number});
+  by_request_.erase(job.request_id());
+  by_id_.erase(id);
+  entries_.erase(number);
+  changed_.notify_all();
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::Job> JobTable::Get(const std::string& id) const {
   const std::lock_guard lock(mutex_);
-  CLEAVE_ASSIGN_OR_RETURN(const size_t number, Find(id));
-  return entries_[number].job;
+  CLEAVE_ASSIGN_OR_RETURN(const uint64_t number, Find(id));
+  return entries_.at(number).job;
+}
+
+std::optional<v1::Job> JobTable::FindRequest(const std::string& request_id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_request_.find(request_id);
+  if (found == by_request_.end()) return std::nullopt;
+  return entries_.at(found->second).job;
 }
 
 std::vector<v1::Job> JobTable::List() const {
   const std::lock_guard lock(mutex_);
   std::vector<v1::Job> jobs;
   jobs.reserve(entries_.size());
-  for (const Entry& entry : entries_) jobs.push_back(entry.job);
+  for (const auto& [number, entry] : entries_) jobs.push_back(entry.job);
   return jobs;
 }
 
-std::vector<v1::Job> JobTable::Queued() const {
+std::vector<v1::Job> JobTable::InState(v1::JobState state) const {
   const std::lock_guard lock(mutex_);
   std::vector<v1::Job> jobs;
-  for (const Entry& entry : entries_) {
-    if (entry.job.state() == v1::JOB_STATE_QUEUED) jobs.push_back(entry.job);
-  }
+  for (const auto& [turn, number] : by_state_[state]) jobs.push_back(entries_.at(number).job);
   return jobs;
 }
 
 int64_t JobTable::Count(v1::JobState state) const {
   const std::lock_guard lock(mutex_);
-  return std::ranges::count(entries_, state, [](const Entry& entry) { return entry.job.state(); });
+  return std::ssize(by_state_[state]);
 }
 
 absl::Status JobTable::Watch(const std::string& id, const Abandoned& abandoned,
                              const std::function<bool(const v1::Job&)>& send) const {
   std::unique_lock lock(mutex_);
-  CLEAVE_ASSIGN_OR_RETURN(const size_t number, Find(id));
   Entry sent{{}, -1};
-  while (WaitUntil(changed_, lock, Clock::time_point::max(), abandoned,
-                   [&] { return entries_[number].revision != sent.revision; })) {
-    sent = entries_[number];
+  const auto has_news = [&] {
+    return !by_id_.contains(id) || entries_.at(by_id_.at(id)).revision != sent.revision;
+  };
+  while (WaitUntil(changed_, lock, Clock::time_point::max(), abandoned, has_news)) {
+    CLEAVE_ASSIGN_OR_RETURN(const uint64_t number, Find(id));
+    sent = entries_.at(number);
     lock.unlock();
     if (!send(sent.job)) break;
     if (IsFinal(sent.job.state())) return absl::OkStatus();
@@ -124,20 +152,23 @@ absl::Status JobTable::Watch(const std::string& id, const Abandoned& abandoned,
   return absl::CancelledError("the watch was cancelled");
 }
 
-absl::StatusOr<size_t> JobTable::Find(const std::string& id) const {
-  const auto found = numbers_.find(id);
-  if (found != numbers_.end()) return found->second;
+absl::StatusOr<uint64_t> JobTable::Find(const std::string& id) const {
+  const auto found = by_id_.find(id);
+  if (found != by_id_.end()) return found->second;
   return absl::NotFoundError(absl::StrCat("there is no job '", absl::Utf8SafeCHexEscape(id), "'"));
 }
 
-void JobTable::Append(v1::Job job) {
-  numbers_[job.id()] = entries_.size();
-  entries_.push_back({std::move(job)});
-}
+int64_t JobTable::NextTurn() const { return std::max(NowUnixMs(), last_turn_ + 1); }
 
-void JobTable::Replace(size_t number, v1::Job job) {
-  entries_[number].job = std::move(job);
-  ++entries_[number].revision;
+void JobTable::Set(uint64_t number, v1::Job job) {
+  Entry& entry = entries_[number];
+  by_state_[entry.job.state()].erase({entry.job.turn(), number});
+  by_state_.at(job.state()).emplace(job.turn(), number);
+  by_id_[job.id()] = number;
+  if (!job.request_id().empty()) by_request_[job.request_id()] = number;
+  last_turn_ = std::max(last_turn_, job.turn());
+  entry.job = std::move(job);
+  ++entry.revision;
   changed_.notify_all();
 }
 

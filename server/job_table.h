@@ -1,11 +1,14 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,23 +25,28 @@ namespace cleave {
 // are saved only along with one. Thread-safe. An unknown id is NOT_FOUND.
 class JobTable {
  public:
-  // Loads the jobs of `store`, which must outlive the table, and fails those that were running.
+  // Loads the jobs of `store`, which must outlive the table.
   static absl::StatusOr<std::unique_ptr<JobTable>> Open(JobStore& store);
 
   // Queues a job under a new id.
-  absl::StatusOr<v1::Job> Add(const v1::JobConfig& config, int64_t total_steps);
-  // If the change cannot be saved, nothing changes.
-  absl::StatusOr<v1::Job> Apply(const std::string& id, JobEvent event);
-  // Ignores a job that has ended. This takes effect even if it cannot be saved.
+  absl::StatusOr<v1::Job> Add(v1::Job job);
+  // If the change cannot be saved, nothing changes. `workers` goes with the start of an attempt.
+  absl::StatusOr<v1::Job> Apply(const std::string& id, JobEvent event, int workers = 0);
+  // These two ignore a job that has ended, and take effect even if they cannot be saved.
   void Fail(const std::string& id, std::string_view error);
-  // Keeps the progress so far if `progress` is null. Ignores a job that has ended.
+  void NoteFault(const std::string& id, std::string_view fault);
+  // Keeps the progress so far if `progress` is null. Ignores a job that has ended, but for the
+  // progress of a cancelled one, whose last checkpoint comes later.
   void Report(const std::string& id, const std::string& activity,
               const v1::Progress* progress = nullptr);
+  absl::Status Erase(const std::string& id);
 
   absl::StatusOr<v1::Job> Get(const std::string& id) const;
-  // Both oldest first.
+  std::optional<v1::Job> FindRequest(const std::string& request_id) const;
+  // Oldest first.
   std::vector<v1::Job> List() const;
-  std::vector<v1::Job> Queued() const;
+  // By turn.
+  std::vector<v1::Job> InState(v1::JobState state) const;
   int64_t Count(v1::JobState state) const;
 
   // Sends the job now and after changes, up to its final state. CANCELLED if the caller goes away
@@ -54,16 +62,23 @@ class JobTable {
 
   explicit JobTable(JobStore& store) : store_(store) {}
 
+  void Force(const std::string& id, JobEvent event, std::string_view cause);
+
   // These need the lock.
-  absl::StatusOr<size_t> Find(const std::string& id) const;
-  void Append(v1::Job job);
-  void Replace(size_t number, v1::Job job);
+  absl::StatusOr<uint64_t> Find(const std::string& id) const;
+  // The time in Unix milliseconds, raised if need be to follow every earlier turn.
+  int64_t NextTurn() const;
+  void Set(uint64_t number, v1::Job job);
 
   JobStore& store_;
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
-  std::vector<Entry> entries_;  // By number.
-  std::map<std::string, size_t> numbers_;
+  std::map<uint64_t, Entry> entries_;  // By number.
+  std::map<std::string, uint64_t> by_id_;
+  std::map<std::string, uint64_t> by_request_;
+  // Turns and numbers.
+  std::array<std::set<std::pair<int64_t, uint64_t>>, v1::JobState_ARRAYSIZE> by_state_;
+  int64_t last_turn_ = 0;
 };
 
 }  // namespace cleave

@@ -8,9 +8,11 @@
 int main(int argc, char** argv) {
   cleave::Daemon daemon(cleave::ParseDaemonFlags(cleave::Program::kCoordinator, argc, argv));
   cleave::GrpcCluster cluster;
-  const auto opened = cleave::Coordinator::Open(daemon.DataDirectory(), cluster, daemon.metrics());
+  const auto opened = cleave::Coordinator::Open(daemon.DataDirectory(), cluster, daemon.metrics(),
+                                                daemon.flags().limits);
   if (!opened.ok()) return daemon.Fail(opened.status());
   cleave::Coordinator& coordinator = **opened;
+  daemon.OnShutdown([&] { coordinator.Drain(); });
   const auto jobs = cleave::MakeCoordinatorService(coordinator);
   const auto membership = cleave::MakeMembershipService(coordinator);
   const auto rendezvous = cleave::MakeRendezvousService(coordinator);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/strip.h"
 #include "common/rpc/status.h"
 #include "server/natural_order.h"
@@ -29,7 +30,7 @@ std::string RoleName(v1::Role role) {
 }
 
 std::string NameAndAddress(const v1::Daemon& daemon) {
-  return absl::StrCat(daemon.name(), " (", daemon.address(), ")");
+  return absl::Utf8SafeCHexEscape(absl::StrCat(daemon.name(), " (", daemon.address(), ")"));
 }
 
 absl::StatusOr<Membership::Renewal> Membership::Renew(const v1::Daemon& daemon,
@@ -37,6 +38,7 @@ absl::StatusOr<Membership::Renewal> Membership::Renew(const v1::Daemon& daemon,
   CLEAVE_RETURN_IF_ERROR(CheckDaemon(daemon));
   const std::pair key(daemon.role(), daemon.instance());
   if (const auto known = leases_.find(key); known != leases_.end()) {
+    known->second.daemon.set_draining(daemon.draining());
     known->second.expiry = now + kLeaseDuration;
     return Renewal{};
   }
@@ -48,7 +50,9 @@ absl::StatusOr<Membership::Renewal> Membership::Renew(const v1::Daemon& daemon,
     if (other.address() == daemon.address()) {
       renewal.replaced = other;
     } else if (daemon.role() == v1::ROLE_STORE) {
-      return absl::AlreadyExistsError("there is already a store: " + NameAndAddress(other));
+      if (other.shard() != daemon.shard()) continue;
+      return absl::AlreadyExistsError("there is already a store of this shard: " +
+                                      NameAndAddress(other));
     } else if (other.pair() == daemon.pair()) {
       return absl::AlreadyExistsError(absl::StrCat("pair ", daemon.pair(), " already has a ",
                                                    RoleName(daemon.role()), ": ",
@@ -89,10 +93,22 @@ std::vector<v1::Daemon> Membership::List() const {
   return daemons;
 }
 
-std::optional<v1::Daemon> Membership::Store() const {
-  const auto first = leases_.lower_bound({v1::ROLE_STORE, ""});
-  if (first == leases_.end() || first->first.first != v1::ROLE_STORE) return std::nullopt;
-  return first->second.daemon;
+std::optional<int> Membership::MissingShard() const {
+  const std::optional<v1::Daemon> first = Store();
+  if (!first) return 0;
+  for (int shard = 1; shard < first->shards(); ++shard) {
+    if (!Shard(shard)) return shard;
+  }
+  return std::nullopt;
+}
+
+std::optional<v1::Daemon> Membership::Shard(int shard) const {
+  for (const auto& [key, lease] : leases_) {
+    const v1::Daemon& daemon = lease.daemon;
+    if (daemon.role() != v1::ROLE_STORE) break;
+    if (daemon.shard() == shard && !daemon.draining()) return daemon;
+  }
+  return std::nullopt;
 }
 
 }  // namespace cleave

@@ -40,13 +40,17 @@ class Membership {
 
   // By role and then name.
   std::vector<v1::Daemon> List() const;
-  std::optional<v1::Daemon> Store() const;
+  // Shard 0. For these two, a shard that is shutting down has gone.
+  std::optional<v1::Daemon> Store() const { return Shard(0); }
+  std::optional<int> MissingShard() const;
 
  private:
   struct Lease {
     v1::Daemon daemon;
     Clock::time_point expiry;
   };
+
+  std::optional<v1::Daemon> Shard(int shard) const;
 
   std::map<std::pair<v1::Role, std::string>, Lease> leases_;  // By role and instance.
 };

@@ -39,19 +39,30 @@ std::vector<Action> Schedule(const ClusterSnapshot& cluster) {
   for (const QueuedJob& job : cluster.queue) {
     Action& action = actions.emplace_back();
     action.job_id = job.id;
-    if (!cluster.has_store) {
+    const int fewest = job.workers - job.dispensable;
+    if (cluster.missing_shard == 0) {
       action.waiting_for = "waiting for a store";
+    } else if (cluster.missing_shard) {
+      action.waiting_for = absl::StrCat("waiting for store shard ", *cluster.missing_shard);
     } else if (first_waiting != nullptr) {
       action.waiting_for = "waiting behind " + first_waiting->id;
-    } else if (std::ssize(free) < job.workers) {
-      action.waiting_for = DescribeShortage(job.workers, free.size(), pairs);
+    } else if (std::ssize(free) < fewest) {
+      action.waiting_for = DescribeShortage(fewest, free.size(), pairs);
+      first_waiting = &job;
+    } else if (job.paused) {
+      action.waiting_for = "waiting to start again";
       first_waiting = &job;
     } else {
-      action.pairs.assign(free.begin(), free.begin() + job.workers);
-      free = free.subspan(job.workers);
+      const size_t count = std::min<size_t>(job.workers, free.size());
+      action.pairs.assign(free.begin(), free.begin() + count);
+      free = free.subspan(count);
     }
   }
   return actions;
+}
+
+bool CouldRun(const ClusterSnapshot& cluster, int workers) {
+  return !cluster.missing_shard && std::ranges::count_if(cluster.pairs, IsComplete) >= workers;
 }
 
 }  // namespace cleave

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,12 +16,14 @@ struct PairState {
 struct QueuedJob {
   std::string id;
   int workers = 1;
+  int dispensable = 0;  // How many of those it would start without.
+  bool paused = false;  // It keeps its place, but cannot start yet.
 };
 
 struct ClusterSnapshot {
-  bool has_store = false;
-  std::vector<PairState> pairs;  // In any order.
-  std::vector<QueuedJob> queue;  // Oldest first.
+  std::optional<int> missing_shard;  // Of the store.
+  std::vector<PairState> pairs;      // In any order.
+  std::vector<QueuedJob> queue;      // Jobs that are recovering, then those that are queued.
 };
 
 // What to do with a queued job: start it on `pairs`, or if there are none, let it wait.
@@ -34,5 +37,8 @@ struct Action {
 // side while free pairs last, and none overtakes one that waits, so a large job cannot starve.
 // Pairs are taken in the natural order of their names.
 std::vector<Action> Schedule(const ClusterSnapshot& cluster);
+
+// Whether a job of so many workers could start if no other job were in its way.
+bool CouldRun(const ClusterSnapshot& cluster, int workers);
 
 }  // namespace cleave

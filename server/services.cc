@@ -31,8 +31,7 @@ class CoordinatorService final : public v1::CoordinatorService::Service {
 
   grpc::Status SubmitJob(ServerContext* context, const v1::SubmitJobRequest* request,
                          v1::SubmitJobResponse* response) override {
-    return Reply(coordinator_.Submit(request->config(), WhenCancelled(context)),
-                 response->mutable_job());
+    return Reply(coordinator_.Submit(*request, WhenCancelled(context)), response->mutable_job());
   }
 
   grpc::Status GetJob(ServerContext*, const v1::GetJobRequest* request,
@@ -61,6 +60,17 @@ class CoordinatorService final : public v1::CoordinatorService::Service {
     return Reply(coordinator_.Cancel(request->job_id()), response->mutable_job());
   }
 
+  grpc::Status ResumeJob(ServerContext* context, const v1::ResumeJobRequest* request,
+                         v1::ResumeJobResponse* response) override {
+    return Reply(coordinator_.Resume(request->job_id(), WhenCancelled(context)),
+                 response->mutable_job());
+  }
+
+  grpc::Status DeleteJob(ServerContext* context, const v1::DeleteJobRequest* request,
+                         v1::DeleteJobResponse*) override {
+    return ToGrpc(coordinator_.DeleteJob(request->job_id(), WhenCancelled(context)));
+  }
+
  private:
   Coordinator& coordinator_;
 };
@@ -70,8 +80,10 @@ class MembershipService final : public v1::MembershipService::Service {
   explicit MembershipService(Coordinator& coordinator) : coordinator_(coordinator) {}
 
   grpc::Status RenewLease(ServerContext*, const v1::RenewLeaseRequest* request,
-                          v1::RenewLeaseResponse*) override {
-    return ToGrpc(coordinator_.RenewLease(request->daemon()));
+                          v1::RenewLeaseResponse* response) override {
+    const absl::StatusOr<bool> in_use = coordinator_.RenewLease(request->daemon());
+    response->set_in_use(in_use.value_or(false));
+    return ToGrpc(in_use.status());
   }
 
   grpc::Status ReleaseLease(ServerContext*, const v1::ReleaseLeaseRequest* request,
@@ -126,6 +138,8 @@ class CatalogRelay final : public v1::CatalogService::Service {
   grpc::Status ImportDataset(ServerContext* context,
                              grpc::ServerReader<v1::ImportDatasetRequest>* reader,
                              v1::ImportDatasetResponse* response) override {
+    const auto whole = coordinator_.AwaitStore(WhenCancelled(context), Coordinator::Shards::kAll);
+    if (!whole.ok()) return ToGrpc(whole.status());
     return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
       const auto writer = store.ImportDataset(call, response);
       // A failed write means that the store has ended the call, and Finish says why.
@@ -150,6 +164,11 @@ class CatalogRelay final : public v1::CatalogService::Service {
     return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
       return store.ListDatasets(call, *request, response);
     });
+  }
+
+  grpc::Status DeleteDataset(ServerContext* context, const v1::DeleteDatasetRequest* request,
+                             v1::DeleteDatasetResponse*) override {
+    return ToGrpc(coordinator_.DeleteDataset(request->name(), WhenCancelled(context)));
   }
 
   grpc::Status DownloadResults(ServerContext* context, const v1::DownloadResultsRequest* request,

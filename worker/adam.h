@@ -28,9 +28,12 @@ class Adam {
     device_.Run(AdamUpdate{
         means_.size(), static_cast<float>(learning_rate_ / correction(AdamUpdate::kMeanDecay)),
         static_cast<float>(1 / std::sqrt(correction(AdamUpdate::kSquareDecay))),
-        static_cast<float>(weight_decay_), parameters_.gradients_and_loss().data(), means_.data(),
-        squares_.data(), parameters_.weights().data()});
+        static_cast<float>(weight_decay_), parameters_.gradients_and_tallies().data(),
+        means_.data(), squares_.data(), parameters_.weights().data()});
   }
+
+  Array<float>& means() { return means_; }
+  Array<float>& squares() { return squares_; }
 
  private:
   Device& device_;

@@ -10,6 +10,7 @@
 #include "worker/collectives/collectives.h"
 #include "worker/models/model.h"
 #include "worker/tasks/node_classification.h"
+#include "worker/training_state.h"
 
 namespace cleave {
 
@@ -21,40 +22,43 @@ struct TrainerOptions {
   int64_t steps_per_epoch = 1;
   int64_t epochs_per_validation = 1;  // 0: no evaluation and no predictions.
   std::optional<int64_t> patience;
+  int64_t steps_per_checkpoint = 0;  // 0: only on request.
 };
 
-// Over all workers and training steps.
-struct Counters {
-  int64_t sampled_edges = 0;
-  int64_t feature_rows_loaded = 0;
-  int64_t bytes_exchanged = 0;
-};
-
-struct StepRecord {
-  double loss;
-  double seconds;  // Since the previous step ended, without evaluation.
-};
-
-struct ValidationRecord {
-  int64_t step;  // How many steps came before it.
-  double accuracy;
-};
-
-struct TrainingResult {
-  std::vector<StepRecord> steps;
-  std::vector<ValidationRecord> validations;
-  Counters counters;
-  // The weights and predictions are those after this many steps: the earliest best validation, or
-  // the end where there was none.
-  int64_t best_step = 0;
+// The weights and predictions are those of the best step.
+struct TrainingResult : History {
   std::vector<NamedTensor> weights;
   Predictions predictions;
 };
 
 enum class Activity { kTraining, kValidating, kPredicting };
 
-// Called after each step and before each evaluation, with what there is so far.
-using TrainingObserver = std::function<void(Activity, const TrainingResult&)>;
+// One worker's side of a step.
+struct StepCost {
+  Counters counters;
+  int64_t targets = 0;
+  double sampling_seconds = 0;  // Spent waiting for the batch.
+  double exchange_seconds = 0;  // Spent in collectives.
+};
+
+enum class Request { kNone, kCheckpoint, kSuspend };
+
+// Follows and steers training, from the trainer's thread.
+class TrainingObserver {
+ public:
+  virtual ~TrainingObserver() = default;
+
+  virtual void AfterStep(const History& /*so_far*/, const StepCost& /*cost*/) {}
+  virtual void BeforeEvaluation(Activity /*activity*/, const History& /*so_far*/) {}
+  virtual void AfterEvaluation() {}
+
+  // Asked before each step. What any worker requests, all do after that step.
+  virtual Request NextRequest() { return Request::kNone; }
+  // Whether this is the worker that is handed checkpoints.
+  virtual bool KeepsCheckpoints() const { return false; }
+  // The `last` before a suspension must be durable when this returns; the rest need not be.
+  virtual void Keep(Checkpoint&& /*checkpoint*/, bool /*last*/) {}
+};
 
 // The loss, a weight or a logit is not finite. Every worker throws this at the same step.
 class Diverged : public std::runtime_error {
@@ -71,9 +75,10 @@ struct WorkerContext {
   Matrix features;
 };
 
-// Runs one worker's side of a job. Every decision follows from the step number or from a sum over
-// all workers, so they agree without being told.
+// Runs one worker's side of a job, from `start` if there is one; the batches must then begin at its
+// step. Every decision follows from the step number or from a sum over all workers, so they agree
+// without being told. Throws Suspended after a request to.
 TrainingResult Train(const TrainerOptions& options, const WorkerContext& worker,
-                     const TrainingObserver& observe);
+                     TrainingObserver& observer, std::optional<Checkpoint> start = std::nullopt);
 
 }  // namespace cleave

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "absl/random/random.h"
 #include "client/cli/dataset_source.h"
 #include "client/cli/describe.h"
 #include "client/cli/progress.h"
@@ -75,9 +76,38 @@ absl::Status CheckResultsFolder(const Arguments& arguments) {
   return absl::OkStatus();
 }
 
+absl::Status ThroughOutages(const Client& client, const std::function<absl::Status()>& calls) {
+  return client.Retrying(
+      calls, [](const absl::Status& outage) { Say(absl::StrCat(outage.message(), "; retrying")); });
+}
+
+absl::StatusOr<v1::Job> Submit(const Client& client, Job& job, std::string request_id) {
+  absl::BitGen random;
+  if (request_id.empty()) {
+    request_id = absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random)),
+                              absl::Hex(absl::Uniform<uint64_t>(random)));
+  }
+  CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&]() -> absl::Status {
+    CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(), job.dataset.Resolve(client));
+    return absl::OkStatus();
+  }));
+  absl::StatusOr<v1::Job> queued;
+  CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&] {
+    // Interrupting this call could leave a job queued whose id nobody knows.
+    queued = client.Unstoppable().SubmitJob(job.config, request_id);
+    return queued.status();
+  }));
+  return queued;
+}
+
 absl::StatusOr<v1::Job> Follow(const Client& client, const std::string& id) {
   ProgressDisplay display;
-  return client.WatchJob(id, [&](const v1::Job& job) { display.Update(job); });
+  absl::StatusOr<v1::Job> ended;
+  CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&] {
+    ended = client.WatchJob(id, [&](const v1::Job& job) { display.Update(job); });
+    return ended.status();
+  }));
+  return ended;
 }
 
 // What a job that has ended means for the command that waited for it.
@@ -93,10 +123,12 @@ absl::Status SaveResults(const Invocation& call, const Client& client, const v1:
                          const std::string& dataset) {
   const fs::path folder = ResultsFolder(call.arguments, job.id());
   CLEAVE_RETURN_IF_ERROR(CheckNoJobFileIn(folder));
-  CLEAVE_ASSIGN_OR_RETURN(const auto writer, ResultsWriter::Create(folder));
-  CLEAVE_RETURN_IF_ERROR(
-      client.DownloadResults(job.id(), [&](const auto& piece) { return writer->Add(piece); }));
-  CLEAVE_RETURN_IF_ERROR(writer->Finish(JobToYaml(job.config(), dataset)));
+  CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&]() -> absl::Status {
+    CLEAVE_ASSIGN_OR_RETURN(const auto writer, ResultsWriter::Create(folder));
+    CLEAVE_RETURN_IF_ERROR(
+        client.DownloadResults(job.id(), [&](const auto& piece) { return writer->Add(piece); }));
+    return writer->Finish(JobToYaml(job.config(), dataset));
+  }));
   CLEAVE_ASSIGN_OR_RETURN(const Answer answer, DescribeResults(job.id(), folder));
   call.print(answer);
   return absl::OkStatus();
@@ -104,9 +136,7 @@ absl::Status SaveResults(const Invocation& call, const Client& client, const v1:
 
 absl::Status TrainOnServer(const Invocation& call, Job job) {
   const Client client = ServerClient(call);
-  CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(), job.dataset.Resolve(client));
-  // Interrupting this call could leave a job queued whose id nobody knows.
-  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.Unstoppable().SubmitJob(job.config));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, Submit(client, job, ""));
   Say("submitted job " + queued.id());
   const absl::StatusOr<v1::Job> ended = Follow(client, queued.id());
   if (!ended.ok() && !call.stop.cause().ok()) {
@@ -161,9 +191,8 @@ absl::Status TrainCommand(const Invocation& call) {
 
 absl::Status SubmitCommand(const Invocation& call) {
   CLEAVE_ASSIGN_OR_RETURN(Job job, ReadJob(call.arguments));
-  const Client client = ServerClient(call);
-  CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(), job.dataset.Resolve(client));
-  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.Unstoppable().SubmitJob(job.config));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued,
+                          Submit(ServerClient(call), job, call.arguments.request_id));
   call.print({Printable(queued.id()) + "\n", DescribeJob(queued).json});
   return absl::OkStatus();
 }
@@ -189,6 +218,12 @@ absl::Status WatchCommand(const Invocation& call) {
 absl::Status CancelCommand(const Invocation& call) {
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job job, ServerClient(call).CancelJob(call.arguments.job_id));
   call.print({"cancelled job " + Printable(job.id()) + "\n", DescribeJob(job).json});
+  return absl::OkStatus();
+}
+
+absl::Status ResumeCommand(const Invocation& call) {
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job job, ServerClient(call).ResumeJob(call.arguments.job_id));
+  call.print({"resumed job " + Printable(job.id()) + "\n", DescribeJob(job).json});
   return absl::OkStatus();
 }
 
@@ -223,6 +258,22 @@ absl::Status DatasetsCommand(const Invocation& call) {
   return absl::OkStatus();
 }
 
+absl::Status DeleteCommand(const Invocation& call) {
+  const Arguments& arguments = call.arguments;
+  if (arguments.name.empty() == arguments.job_id.empty())
+    return BadInput("give a dataset's NAME, or --job ID");
+  if (arguments.name.empty()) {
+    CLEAVE_RETURN_IF_ERROR(ServerClient(call).DeleteJob(arguments.job_id));
+    call.print(DescribeDeletion("job", arguments.job_id));
+    return absl::OkStatus();
+  }
+  CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenCatalog(call));
+  const Client client(services->address(), call.stop.token());
+  CLEAVE_RETURN_IF_ERROR(services->Blame(client.DeleteDataset(arguments.name)));
+  call.print(DescribeDeletion("dataset", arguments.name));
+  return absl::OkStatus();
+}
+
 absl::Status UpCommand(const Invocation& call) {
   const Arguments& arguments = call.arguments;
   const fs::path home =
@@ -238,7 +289,9 @@ absl::Status UpCommand(const Invocation& call) {
       .store_data = home / "store",
       .workers = arguments.workers,
       .is_private = false,
-      .on_worker_death = [](const std::string& death) { Say(death + "; the rest keep running"); }};
+      .security = arguments.security,
+      .insecure = arguments.insecure,
+      .on_worker_death = SayWorkerDied};
   CLEAVE_ASSIGN_OR_RETURN(const auto cluster, LocalCluster::Start(options, call.stop));
   lock->Announce(cluster->address());
   CLEAVE_ASSIGN_OR_RETURN(const auto daemons, cluster->AwaitAll());

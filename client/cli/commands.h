@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "client/local/cluster.h"
 #include "client/local/stop.h"
+#include "common/rpc/security.h"
 
 namespace cleave {
 
@@ -24,6 +25,9 @@ struct Arguments {
   std::string name;
   std::string listen;
   std::string data;
+  std::string request_id;
+  SecurityFlags security;
+  bool insecure = false;
   WorkerOptions workers = {.count = 1};
 };
 
@@ -49,9 +53,11 @@ absl::Status JobsCommand(const Invocation& call);
 absl::Status StatusCommand(const Invocation& call);
 absl::Status WatchCommand(const Invocation& call);
 absl::Status CancelCommand(const Invocation& call);
+absl::Status ResumeCommand(const Invocation& call);
 absl::Status DownloadCommand(const Invocation& call);
 absl::Status ImportCommand(const Invocation& call);
 absl::Status DatasetsCommand(const Invocation& call);
+absl::Status DeleteCommand(const Invocation& call);
 // Runs until it is stopped, and returns the cause.
 absl::Status UpCommand(const Invocation& call);
 

@@ -165,6 +165,12 @@ Json ToJson(const v1::Job& job) {
           {"dataset", job.config().dataset().name()},
           {"dataset_version", job.config().dataset().version()},
           {"workers", job.config().parallel().workers()},
+          {"active_workers", job.active_workers()},
+          {"attempt", job.attempt()},
+          {"recoveries", job.recoveries()},
+          {"last_fault", job.last_fault()},
+          {"checkpoint_step", progress.checkpoint_step()},
+          {"resumed_step", progress.resumed_step()},
           {"submitted_unix_ms", job.submitted_unix_ms()},
           {"started_unix_ms", job.started_unix_ms()},
           {"finished_unix_ms", job.finished_unix_ms()}};
@@ -195,6 +201,15 @@ Answer DescribeJob(const v1::Job& job) {
   }
   if (progress.has_test_accuracy()) {
     rows.push_back({"test accuracy", Percent(progress.test_accuracy())});
+  }
+  if (progress.checkpoint_step() > 0 && job.state() != v1::JOB_STATE_SUCCEEDED) {
+    rows.push_back({"checkpoint", absl::StrCat("step ", progress.checkpoint_step())});
+  }
+  if (!job.last_fault().empty()) {
+    rows.push_back({"recoveries", absl::StrCat(job.recoveries())});
+    rows.push_back({"last fault", job.last_fault()});
+    rows.push_back(
+        {"workers", absl::StrCat(job.active_workers(), " of ", job.config().parallel().workers())});
   }
   rows.push_back({"submitted", LocalTime(job.submitted_unix_ms())});
   if (job.started_unix_ms() > 0) rows.push_back({"started", LocalTime(job.started_unix_ms())});
@@ -233,6 +248,11 @@ Answer DescribeDatasets(const std::vector<v1::Dataset>& datasets) {
     json.push_back(ToJson(dataset));
   }
   return MakeAnswer(Table(rows), json);
+}
+
+Answer DescribeDeletion(const std::string& kind, const std::string& name) {
+  return MakeAnswer(absl::StrCat("deleted ", kind, " ", Printable(name), "\n"),
+                    {{"deleted", name}});
 }
 
 Answer DescribeCluster(const std::string& address, const std::vector<DaemonInfo>& daemons) {

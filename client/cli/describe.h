@@ -21,6 +21,8 @@ Answer DescribeJobs(const std::vector<v1::Job>& jobs);
 // Everything that import understood.
 Answer DescribeDataset(const v1::Dataset& dataset);
 Answer DescribeDatasets(const std::vector<v1::Dataset>& datasets);
+// `kind` is "dataset" or "job".
+Answer DescribeDeletion(const std::string& kind, const std::string& name);
 Answer DescribeCluster(const std::string& address, const std::vector<DaemonInfo>& daemons);
 // Reads the report that has been saved in `folder`.
 absl::StatusOr<Answer> DescribeResults(const std::string& id, const std::filesystem::path& folder);

@@ -107,6 +107,7 @@ class CommandLine {
                    absl::StrCat("The coordinator; by default CLEAVE_SERVER, else ", without_server))
         ->option_text("HOST:PORT")
         ->check(CheckAddress);
+    AddSecurityFlags(app, /*serves=*/false);
     // CLI11 would pass over a malformed variable in silence, and the job would run elsewhere.
     app.parse_complete_callback([this] {
       const char* server = std::getenv("CLEAVE_SERVER");
@@ -116,6 +117,15 @@ class CommandLine {
       if (!wrong.empty()) throw CLI::ValidationError("CLEAVE_SERVER", wrong);
     });
     return app;
+  }
+
+  void AddSecurityFlags(CLI::App& app, bool serves) {
+    for (const SecurityFlag& flag : kSecurityFlags) {
+      if (flag.only_for_servers && !serves) continue;
+      app.add_option(flag.name, arguments_.security.*flag.field, flag.help)
+          ->envname(flag.variable)
+          ->group("Security");
+    }
   }
 
   void AddJobFile(CLI::App& app) {
@@ -161,8 +171,15 @@ class CommandLine {
     AddJobFile(train);
     AddOut(train);
     AddWorkerFlags(train);
-    AddJobFile(AddClient("submit", SubmitCommand, "Queue a job on a server and print its id",
-                         "  cleave watch $(cleave submit job.yaml --set train.seed=1)"));
+    CLI::App& submit =
+        AddClient("submit", SubmitCommand, "Queue a job on a server and print its id",
+                  "  cleave watch $(cleave submit job.yaml --set train.seed=1)");
+    AddJobFile(submit);
+    submit
+        .add_option("--request-id", arguments_.request_id,
+                    "Submitting again with the same text returns the same job")
+        ->option_text("TEXT")
+        ->check(CheckName);
   }
 
   void AddJobCommands() {
@@ -172,6 +189,9 @@ class CommandLine {
                        "  cleave watch ID && cleave download ID"));
     AddJobId(
         AddClient("cancel", CancelCommand, "Cancel a queued or running job", "  cleave cancel ID"));
+    AddJobId(AddClient("resume", ResumeCommand,
+                       "Continue a cancelled or failed job from its checkpoint",
+                       "  cleave resume ID && cleave watch ID"));
     AddOut(AddJobId(AddClient("download", DownloadCommand, "Save a succeeded job's results",
                               "  cleave download ID --out my-results")));
   }
@@ -192,6 +212,14 @@ class CommandLine {
         ->check(CheckName);
     AddClient("datasets", DatasetsCommand, "List the stored datasets", "  cleave datasets --json",
               kLocalStore);
+    CLI::App& remove = AddClient("delete", DeleteCommand, "Free a dataset, or a job that has ended",
+                                 "  cleave delete cora\n  cleave delete --job ID", kLocalStore);
+    remove.add_option("NAME", arguments_.name, "A dataset; all its versions go")
+        ->type_name("")
+        ->check(CheckName);
+    remove.add_option("--job", arguments_.job_id, "A job; its results and checkpoint go")
+        ->option_text("ID")
+        ->check(CheckName);
   }
 
   void AddServerCommands() {
@@ -211,6 +239,9 @@ class CommandLine {
     up.add_flag("--separate-samplers", arguments_.workers.separate_samplers,
                 "Run each sampler in a process of its own");
     AddWorkerFlags(up);
+    AddSecurityFlags(up, /*serves=*/true);
+    up.add_flag("--insecure", arguments_.insecure, "Listen beyond loopback without TLS and a token")
+        ->group("Security");
     // Here for its help and its errors: main hands a known role to that daemon's own parser.
     Add("serve", nullptr, "Run one daemon; 'cleave serve ROLE --help' lists its flags",
         "  cleave serve coordinator\n"
@@ -228,7 +259,8 @@ class CommandLine {
       std::cout << (json_ ? answer.json + "\n" : answer.text) << std::flush;
       printed = true;
     };
-    absl::Status status = command_({arguments_, stop, print});
+    absl::Status status = UseSecurity(arguments_.security, /*serves=*/false);
+    if (status.ok()) status = command_({arguments_, stop, print});
     if (status.ok()) return std::cout ? 0 : Fail("cannot write to standard output", kFailed);
     if (!stop.cause().ok()) status = stop.cause();
     if (!printed) print(DescribeError(status.message()));

@@ -1,6 +1,7 @@
 #include "client/cli/progress.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -41,6 +42,11 @@ std::string Bar(const v1::Progress& progress, int columns) {
 ProgressDisplay::~ProgressDisplay() { ShowLiveLine(""); }
 
 void ProgressDisplay::Update(const v1::Job& job) {
+  const bool faulted = !job.last_fault().empty() && !job.activity().empty();
+  if (faulted && std::exchange(last_fault_, job.last_fault()) != job.last_fault()) {
+    Say("interrupted: " + job.last_fault());
+    first_step_ = 0;
+  }
   const absl::Time now = absl::Now();
   const int columns = LiveLineWidth();
   const bool stepping = job.progress().step() > 0;

@@ -20,6 +20,7 @@ class ProgressDisplay {
   std::string TimeLeft(const v1::Progress& progress, absl::Time now);
 
   absl::Time last_shown_ = absl::InfinitePast();
+  std::string last_fault_;
   std::string last_phase_;
   std::set<std::string> phases_shown_;
   // The first step seen, from which the pace is measured: loading says nothing about it.

@@ -6,6 +6,8 @@
 
 namespace cleave {
 
+void SayWorkerDied(const std::string& how) { Say(how + "; the rest keep running"); }
+
 absl::StatusOr<std::unique_ptr<Services>> Services::Open(const std::string& server, StoreNeed need,
                                                          const WorkerOptions& workers, Stop& stop) {
   std::unique_ptr<Services> services(new Services(stop));
@@ -23,7 +25,8 @@ absl::StatusOr<std::unique_ptr<Services>> Services::Open(const std::string& serv
       services->cluster_,
       LocalCluster::Start({.coordinator_data = scratch / "coordinator",
                            .store_data = (services->lock_ ? home : scratch) / "store",
-                           .workers = workers},
+                           .workers = workers,
+                           .on_worker_death = SayWorkerDied},
                           stop));
   services->address_ = services->cluster_->address();
   return services;

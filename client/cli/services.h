@@ -10,6 +10,8 @@
 
 namespace cleave {
 
+void SayWorkerDied(const std::string& how);
+
 // What a command needs of the store under CLEAVE_HOME, which decides what it does when another
 // process holds that store.
 enum class StoreNeed {

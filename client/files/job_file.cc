@@ -154,7 +154,8 @@ class JobBuilder {
       const FieldDescriptor* field = keys.FindFieldByName(entry.first.Scalar());
       const std::string key = prefix + entry.first.Scalar();
       // Null can mean "no limit"; elsewhere it is more likely a value that was forgotten.
-      const bool limit = key == "train.max_steps" || key == "train.patience";
+      const bool limit =
+          key == "train.max_steps" || key == "train.patience" || key == "train.checkpoint_every";
       if (entry.second.IsNull() && !IsSection(*field) && !limit) {
         return BadInput(key, " is empty; give it a value, or leave the key out");
       }

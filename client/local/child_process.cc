@@ -15,7 +15,7 @@ namespace cleave {
 namespace {
 
 // A daemon gives itself five seconds to shut down.
-constexpr absl::Duration kExitLimit = absl::Seconds(6);
+constexpr absl::Duration kExitLimit = absl::Seconds(25);
 
 enum class Lifetime { kEndsWithParent, kOutlivesParent };
 

@@ -29,7 +29,7 @@ class ChildProcess {
   // Call it from the main thread: the kernel kills the child when the thread that started it ends.
   static absl::StatusOr<std::unique_ptr<ChildProcess>> Start(std::vector<std::string> command,
                                                              OnDeath on_death);
-  // Gives a child that has had End a few seconds to exit, then kills and reaps it.
+  // Gives a child that has had End some seconds to exit, then kills and reaps it.
   ~ChildProcess();
 
   // Sends a signal that ends the child. That death is not reported.

@@ -42,10 +42,15 @@ absl::StatusOr<std::unique_ptr<LocalCluster>> LocalCluster::Start(ClusterOptions
                                                                   Stop& stop) {
   std::unique_ptr<LocalCluster> cluster(new LocalCluster(std::move(options), stop));
   const ClusterOptions& chosen = cluster->options_;
+  PassOnSecurity(chosen.security);
+  CLEAVE_RETURN_IF_ERROR(UseSecurity(chosen.security, /*serves=*/true));
+  std::vector<std::string> flags = {"--listen", chosen.listen, "--data", chosen.coordinator_data};
+  if (chosen.insecure) flags.emplace_back("--insecure");
+  // Nothing would replace one of its workers.
+  if (chosen.is_private)
+    flags.insert(flags.end(), {"--replacement-wait", "0", "--recovery-limit", "0"});
   // The coordinator goes first, as only it knows which port was free. The rest start together.
-  CLEAVE_RETURN_IF_ERROR(
-      cluster->Launch("coordinator", "coordinator",
-                      {"--listen", chosen.listen, "--data", chosen.coordinator_data}));
+  CLEAVE_RETURN_IF_ERROR(cluster->Launch("coordinator", "coordinator", std::move(flags)));
   CLEAVE_ASSIGN_OR_RETURN(const DaemonInfo coordinator,
                           cluster->AwaitListening(cluster->members_[0]));
   cluster->address_ = LocalAddress(chosen.listen, coordinator.address);
@@ -56,10 +61,14 @@ absl::StatusOr<std::unique_ptr<LocalCluster>> LocalCluster::Start(ClusterOptions
 }
 
 LocalCluster::~LocalCluster() {
+  if (members_.empty()) return;
+  // The coordinator has its jobs checkpoint before it exits, for which they need the rest.
+  members_.front().process->End(options_.is_private ? SIGKILL : SIGTERM);
+  members_.front().process.reset();
+  members_.erase(members_.begin());
   // A database that is closed in good order opens faster the next time.
   for (const Member& member : members_) {
-    if (Computes(member.role)) continue;
-    member.process->End(options_.is_private && member.role == "coordinator" ? SIGKILL : SIGTERM);
+    if (!Computes(member.role)) member.process->End(SIGTERM);
   }
   EndWorkers();
 }
@@ -85,7 +94,7 @@ absl::Status LocalCluster::Launch(const std::string& role, const std::string& na
   CLEAVE_ASSIGN_OR_RETURN(const std::filesystem::path program, DaemonProgram(role));
   flags.insert(flags.begin(), program);
   if (role != "coordinator") flags.insert(flags.end(), {"--coordinator", address_});
-  if (options_.is_private) flags.insert(flags.end(), {"--quiet", "--metrics", "off"});
+  if (options_.is_private) flags.insert(flags.end(), {"--private", "--quiet", "--metrics", "off"});
   const auto on_death = [this, name, expendable = Computes(role)](const std::string& how,
                                                                   bool bad_input) {
     const std::string message = absl::StrCat(name, " ", how);

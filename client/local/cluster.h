@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "client/local/child_process.h"
 #include "client/local/stop.h"
+#include "common/rpc/security.h"
 
 namespace cleave {
 
@@ -30,6 +31,9 @@ struct ClusterOptions {
   WorkerOptions workers;
   // Serves one command: no metrics, no log but errors, and no queue worth keeping.
   bool is_private = true;
+  // What the daemons serve with, and so what this process dials with from now on.
+  SecurityFlags security = {};
+  bool insecure = false;
   // Once all have registered, gets the death of a worker or a sampler, which then stops nothing.
   std::function<void(const std::string& message)> on_worker_death = nullptr;
 };

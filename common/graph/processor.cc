@@ -40,6 +40,13 @@ std::string GpuUuid(const Processor& processor) {
   return uuid;
 }
 
+GpuMemory MeasureGpuMemory(const Processor& processor) {
+  GpuMemory memory;
+  if (processor.is_gpu() && cudaSetDevice(processor.gpu) == cudaSuccess)
+    cudaMemGetInfo(&memory.free, &memory.total);
+  return memory;
+}
+
 #else
 
 constexpr bool kBuiltForGpus = false;
@@ -49,6 +56,8 @@ static std::string WhyNoMoreGpus() { return " (it was built without CUDA; set CL
 int GpuCount() { return 0; }
 
 std::string GpuUuid(const Processor& /*processor*/) { return ""; }
+
+GpuMemory MeasureGpuMemory(const Processor& /*processor*/) { return {}; }
 
 #endif
 

@@ -19,6 +19,14 @@ int GpuCount();
 // Empty for the CPU.
 std::string GpuUuid(const Processor& processor);
 
+struct GpuMemory {
+  size_t free = 0;
+  size_t total = 0;
+};
+
+// Bytes, over all processes. Zeros for the CPU, and if CUDA cannot say.
+GpuMemory MeasureGpuMemory(const Processor& processor);
+
 // Interprets a daemon's --device, --pair and --threads. Without an index, pair N takes GPU N, in
 // rotation. Throws std::invalid_argument if there is no such GPU.
 Processor ChooseProcessor(const std::string& device, const std::string& pair, int threads);

@@ -15,12 +15,26 @@ class Aborted : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The attempt ended on request, after a checkpoint.
+class Suspended : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // Leases find a dead or frozen peer within seconds and stop the attempt. This only ends a wait for
 // a live one, which may have a large graph to load or evaluate.
 inline constexpr std::chrono::minutes kPeerDeadline{60};
 
 inline void ThrowIfStopped(const std::stop_token& stop) {
   if (stop.stop_requested()) throw Aborted("the attempt was stopped");
+}
+
+// False if `stop` cut it short.
+inline bool SleepUnlessStopped(std::chrono::milliseconds duration, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, duration, [] { return false; });
+  return !stop.stop_requested();
 }
 
 // Waits until `ready()`. Throws Aborted once stopped, and names `what` at the deadline.

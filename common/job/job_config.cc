@@ -87,6 +87,11 @@ absl::Status Complete(v1::TrainConfig& train) {
   CLEAVE_RETURN_IF_ERROR(CheckRate("train.lr", train.lr()));
   CLEAVE_RETURN_IF_ERROR(CheckRate("train.weight_decay", train.weight_decay()));
   CLEAVE_RETURN_IF_ERROR(CheckRange("train.max_steps", train.max_steps(), 0));
+  if (train.has_checkpoint_every()) {
+    CLEAVE_RETURN_IF_ERROR(CheckRange("train.checkpoint_every", train.checkpoint_every(), 1));
+  }
+  if (!train.has_checkpoint_seconds()) train.set_checkpoint_seconds(60);
+  CLEAVE_RETURN_IF_ERROR(CheckRange("train.checkpoint_seconds", train.checkpoint_seconds(), 0));
   return CheckRange("train.patience", train.patience(), 0);
 }
 
@@ -94,6 +99,9 @@ absl::Status Complete(v1::ParallelConfig& parallel) {
   if (!parallel.has_workers()) parallel.set_workers(1);
   if (!parallel.has_partitioner()) parallel.set_partitioner("metis");
   CLEAVE_RETURN_IF_ERROR(CheckRange("parallel.workers", parallel.workers(), 1, kMaxWorkers));
+  if (!parallel.has_min_workers()) parallel.set_min_workers(1);
+  CLEAVE_RETURN_IF_ERROR(
+      CheckRange("parallel.min_workers", parallel.min_workers(), 1, parallel.workers()));
   CLEAVE_RETURN_IF_ERROR(
       CheckChoice("parallel.partitioner", parallel.partitioner(), {"metis", "hash"}));
   if (!parallel.has_mode() && !parallel.has_replicas()) parallel.set_mode("split");
@@ -161,6 +169,18 @@ int PartCount(const v1::JobConfig& config) {
   const v1::ParallelConfig& parallel = config.parallel();
   if (parallel.has_replicas()) return parallel.workers() / parallel.replicas();
   return parallel.mode() == "data" ? 1 : parallel.workers();
+}
+
+v1::JobConfig OnAtMost(v1::JobConfig config, int workers) {
+  const int parts = PartCount(config);
+  v1::ParallelConfig& parallel = *config.mutable_parallel();
+  if (workers >= parallel.workers()) return config;
+  const int replicas = workers / parts;
+  const bool keeps_layout = replicas * parts >= parallel.min_workers();
+  parallel.clear_mode();
+  parallel.set_workers(keeps_layout ? replicas * parts : workers);
+  parallel.set_replicas(keeps_layout ? replicas : 1);
+  return config;
 }
 
 int64_t StepsPerEpoch(const v1::JobConfig& config, const v1::Dataset& dataset) {

@@ -7,6 +7,9 @@
 
 namespace cleave {
 
+// The rendezvous key with which the coordinator asks an attempt to checkpoint and end.
+inline constexpr char kSuspendKey[] = "suspend";
+
 // Fills in every default and checks every key but `dataset`. INVALID_ARGUMENT names the key.
 // Completing a complete job changes nothing.
 absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config);
@@ -21,6 +24,10 @@ absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& datase
 
 // How many parts each replica splits the graph into.
 int PartCount(const v1::JobConfig& config);
+
+// The job on no more than `workers`, which is at least its min_workers. It drops whole replicas if
+// that leaves enough workers, so that the layout stays; otherwise it becomes one replica.
+v1::JobConfig OnAtMost(v1::JobConfig config, int workers);
 
 int64_t StepsPerEpoch(const v1::JobConfig& config, const v1::Dataset& dataset);
 

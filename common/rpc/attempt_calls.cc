@@ -1,8 +1,6 @@
 #include "common/rpc/attempt_calls.h"
 
 #include <chrono>
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
 #include "common/graph/waiting.h"
@@ -15,11 +13,7 @@ namespace {
 // The synchronous API says that a call was cancelled only when asked.
 void WatchForCancellation(const std::stop_token& body_ended, const grpc::ServerContext& context,
                           const std::stop_source& call) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any never;
-  while (!context.IsCancelled() && !body_ended.stop_requested()) {
-    never.wait_for(lock, body_ended, std::chrono::milliseconds(20), [] { return false; });
+  while (!context.IsCancelled() && SleepUnlessStopped(std::chrono::milliseconds(20), body_ended)) {
   }
   call.request_stop();
 }
@@ -30,6 +24,8 @@ grpc::Status StatusOf(const std::function<void()>& body) {
   try {
     body();
     return grpc::Status::OK;
+  } catch (const Suspended& error) {
+    return ToGrpc(absl::CancelledError(error.what()));
   } catch (const Aborted& error) {
     return ToGrpc(absl::AbortedError(error.what()));
   } catch (const std::invalid_argument& error) {
@@ -58,6 +54,7 @@ void ThrowIfFailed(const grpc::Status& status, const std::string& peer_name) {
     case grpc::CANCELLED:
     case grpc::DEADLINE_EXCEEDED:
     case grpc::UNAVAILABLE:
+    case grpc::UNKNOWN:
       throw Aborted(message);
     default:
       throw std::runtime_error(message);
@@ -75,9 +72,11 @@ void CheckAssignment(const v1::Assignment& assignment) {
   const int workers = complete->parallel().workers();
   if (complete->ByteSizeLong() != assignment.config().ByteSizeLong() ||
       assignment.layout().parts() != PartCount(*complete) ||
-      assignment.samplers_size() != workers || assignment.rank() < 0 ||
-      assignment.rank() >= workers) {
-    throw std::invalid_argument("the assignment's job, layout, samplers and rank do not agree");
+      assignment.samplers_size() != workers || assignment.workers_size() != workers ||
+      assignment.first_step() < 0 ||
+      assignment.first_step() > TotalSteps(*complete, assignment.dataset()) ||
+      assignment.rank() < 0 || assignment.rank() >= workers) {
+    throw std::invalid_argument("the assignment's job, layout, peers, step and rank do not agree");
   }
 }
 

@@ -14,7 +14,8 @@
 
 namespace cleave {
 
-// Turns what `body` throws into a status: Aborted is ABORTED, a bad argument INVALID_ARGUMENT.
+// Turns what `body` throws into a status: Aborted is ABORTED, Suspended is CANCELLED, and a bad
+// argument is INVALID_ARGUMENT.
 grpc::Status StatusOf(const std::function<void()>& body);
 
 // StatusOf for a long call. Its token is stopped when the caller cancels or is lost, and when the

@@ -4,6 +4,7 @@
 #include <grpcpp/security/credentials.h>
 
 #include "common/rpc/bytes.h"
+#include "common/rpc/security.h"
 
 namespace cleave {
 
@@ -22,7 +23,10 @@ std::shared_ptr<grpc::Channel> Connect(const std::string& address) {
   // A proxy meant for the web cannot reach a cluster's own addresses.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  // A pod that restarts keeps its name and changes its address.
+  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1'000);
+  const auto credentials = DialCredentials(arguments);
+  return grpc::CreateCustomChannel(address, credentials, arguments);
 }
 
 }  // namespace cleave

@@ -1,11 +1,13 @@
 #include "common/rpc/daemon.h"
 
+#include <arpa/inet.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <prometheus/exposer.h>
+#include <prometheus/metric_family.h>
 #include <unistd.h>
 
 #include <climits>
@@ -20,6 +22,7 @@
 #include "common/home.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
+#include "common/rpc/daemon_metrics.h"
 #include "common/rpc/lease.h"
 #include "common/rpc/metrics.h"
 #include "grpc/health/v1/health.pb.h"
@@ -27,9 +30,10 @@
 namespace cleave {
 namespace {
 
-// A call that is deep in a computation cannot be interrupted, and nothing acknowledged is lost by
-// not waiting for it.
-constexpr unsigned kShutdownLimitSeconds = 5;
+constexpr std::chrono::seconds kDrainLimit{20};
+// From the signal. A call that is deep in a computation cannot be interrupted, and nothing
+// acknowledged is lost by not waiting for it.
+constexpr unsigned kShutdownLimitSeconds = 24;
 
 sigset_t StopSignals() {
   sigset_t signals;
@@ -41,13 +45,57 @@ sigset_t StopSignals() {
 
 std::string HostOf(const std::string& address) { return address.substr(0, address.rfind(':')); }
 
+bool IsLoopback(const std::string& host) {
+  in_addr address = {};
+  return host == "localhost" || host == "[::1]" ||
+         (inet_pton(AF_INET, host.c_str(), &address) == 1 &&
+          ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET);
+}
+
+absl::Status Secure(const DaemonFlags& flags) {
+  CLEAVE_RETURN_IF_ERROR(UseSecurity(flags.security, /*serves=*/true));
+  if (flags.insecure || ServesWithTlsAndToken() || IsLoopback(HostOf(flags.listen)))
+    return absl::OkStatus();
+  return BadInput(flags.listen,
+                  " is not a loopback address; give --tls-cert, --tls-key, --tls-ca and "
+                  "--token-file, or --insecure to let anyone who can reach it use the cluster");
+}
+
+class RefreshedRegistry final : public prometheus::Collectable {
+ public:
+  RefreshedRegistry(const prometheus::Registry& registry,
+                    const std::vector<std::function<void()>>& refreshers)
+      : registry_(registry), refreshers_(refreshers) {}
+
+  std::vector<prometheus::MetricFamily> Collect() const override {
+    for (const auto& refresh : refreshers_) refresh();
+    return registry_.Collect();
+  }
+
+ private:
+  const prometheus::Registry& registry_;
+  const std::vector<std::function<void()>>& refreshers_;
+};
+
+// A kubelet's probe has neither TLS nor the token.
+std::unique_ptr<grpc::Server> StartHealthServer(const std::string& address, int& port) {
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  return builder.BuildAndStart();
+}
+
 std::unique_ptr<grpc::Server> StartServer(const std::string& address,
-                                          const std::vector<grpc::Service*>& services, int& port) {
+                                          const std::vector<grpc::Service*>& services,
+                                          prometheus::Registry& metrics, int& port) {
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
+  builder.AddListeningPort(address, ServeCredentials(), &port);
+  std::vector<decltype(CountCalls(metrics))> interceptors;
+  interceptors.push_back(CountCalls(metrics));
+  builder.experimental().SetInterceptorCreators(std::move(interceptors));
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   // Otherwise a second daemon would silently share the port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
@@ -73,6 +121,8 @@ Daemon::Daemon(DaemonFlags flags)
   AddGauges(*metrics_, "cleave_daemon_info", "Always 1; the label says which daemon this is.")
       .Add({{"role", flags_.role}})
       .Set(1);
+  OnScrape(AddProcessGauges(*metrics_));
+  if (const absl::Status secured = Secure(flags_); !secured.ok()) std::exit(Fail(secured));
 }
 
 std::filesystem::path Daemon::DataDirectory() const {
@@ -99,12 +149,17 @@ v1::Daemon Daemon::Describe(const Registration& registration, v1::Daemon process
   process.set_gpu_uuid(registration.gpu_uuid);
   if (!flags_.name.empty()) {
     process.set_name(flags_.name);
+  } else if (flags_.shard > 0) {
+    process.set_name(absl::StrCat(flags_.role, "-", flags_.shard));
   } else {
     // A hosted sampler goes by its worker's name: they fail together.
     process.set_name(flags_.pair.empty() ? flags_.role : flags_.role + "-" + flags_.pair);
   }
   if (registration.role != v1::ROLE_STORE) {
     process.set_pair(flags_.pair.empty() ? process.address() : flags_.pair);
+  } else {
+    process.set_shard(flags_.shard);
+    process.set_shards(flags_.shards);
   }
   return process;
 }
@@ -112,6 +167,7 @@ v1::Daemon Daemon::Describe(const Registration& registration, v1::Daemon process
 int Daemon::Serve(const std::vector<grpc::Service*>& services,
                   const std::vector<Registration>& registrations) {
   v1::Daemon process;
+  const auto scraped = std::make_shared<RefreshedRegistry>(*metrics_, refreshers_);
   std::unique_ptr<prometheus::Exposer> exposer;
   if (flags_.metrics != "off") {
     try {
@@ -119,13 +175,26 @@ int Daemon::Serve(const std::vector<grpc::Service*>& services,
     } catch (const std::exception&) {
       return Fail(absl::UnavailableError("cannot serve metrics on " + flags_.metrics));
     }
-    exposer->RegisterCollectable(metrics_);
+    exposer->RegisterCollectable(scraped);
     process.set_metrics_address(
         absl::StrCat(HostOf(flags_.metrics), ":", exposer->GetListeningPorts().front()));
   }
   int port = 0;
-  const auto server = StartServer(flags_.listen, services, port);
-  if (server == nullptr) return Fail(absl::UnavailableError("cannot listen on " + flags_.listen));
+  const auto server = StartServer(flags_.listen, services, *metrics_, port);
+  if (server == nullptr) {
+    return Fail(absl::UnavailableError(
+        absl::StrCat("cannot listen on ", flags_.listen,
+                     DialsWithTls() ? ", or --tls-key does not fit --tls-cert" : "")));
+  }
+  std::unique_ptr<grpc::Server> health_server;
+  std::string health;
+  if (!flags_.health.empty()) {
+    int health_port = 0;
+    health_server = StartHealthServer(flags_.health, health_port);
+    if (health_server == nullptr)
+      return Fail(absl::UnavailableError("cannot listen on " + flags_.health));
+    health = absl::StrCat(HostOf(flags_.health), ":", health_port);
+  }
 
   absl::BitGen random;
   process.set_instance(absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random))));
@@ -133,7 +202,7 @@ int Daemon::Serve(const std::vector<grpc::Service*>& services,
   process.set_pid(getpid());
   LOG(INFO) << flags_.role << " is listening on " << process.address();
   std::cout << R"({"address": ")" << process.address() << R"(", "metrics": ")"
-            << process.metrics_address() << "\"}\n"
+            << process.metrics_address() << R"(", "health": ")" << health << "\"}\n"
             << std::flush;
 
   std::list<Lease> leases;
@@ -146,7 +215,12 @@ int Daemon::Serve(const std::vector<grpc::Service*>& services,
 
   std::signal(SIGALRM, [](int) { _exit(0); });
   alarm(kShutdownLimitSeconds);
+  const auto deadline = std::chrono::steady_clock::now() + kDrainLimit;
+  for (Lease& lease : leases) lease.Drain();
+  for (Lease& lease : leases) lease.AwaitDrained(deadline);
+  if (drain_) drain_();
   leases.clear();
+  if (health_server != nullptr) health_server->Shutdown(std::chrono::system_clock::now());
   server->Shutdown(std::chrono::system_clock::now());
   return 0;
 }

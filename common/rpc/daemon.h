@@ -3,6 +3,7 @@
 #include <prometheus/registry.h>
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -28,6 +29,7 @@ struct Registration {
 // metrics, and leases. Construct it first in main, before any thread starts.
 class Daemon {
  public:
+  // Exits with 2 if the flags for security are wrong.
   explicit Daemon(DaemonFlags flags);
 
   const DaemonFlags& flags() const { return flags_; }
@@ -36,8 +38,14 @@ class Daemon {
   // The host at which other daemons reach this one.
   std::string AdvertisedHost() const;
 
-  // Serves until SIGINT or SIGTERM and returns the exit status. Once listening, it prints one line
-  // of JSON on standard output: {"address": "HOST:PORT", "metrics": "HOST:PORT" or ""}.
+  // Has `refresh` set its gauges before each scrape. Call it before Serve.
+  void OnScrape(std::function<void()> refresh) { refreshers_.push_back(std::move(refresh)); }
+  // Has `drain` run after the signal to stop, while calls are still served.
+  void OnShutdown(std::function<void()> drain) { drain_ = std::move(drain); }
+
+  // Serves until SIGINT or SIGTERM, lets its jobs checkpoint, and returns the exit status. Once
+  // listening, it prints one line of JSON on standard output, with an "address", and "metrics" and
+  // "health" addresses that may be empty.
   int Serve(const std::vector<grpc::Service*>& services,
             const std::vector<Registration>& registrations);
 
@@ -49,6 +57,8 @@ class Daemon {
 
   DaemonFlags flags_;
   std::shared_ptr<prometheus::Registry> metrics_;
+  std::vector<std::function<void()>> refreshers_;
+  std::function<void()> drain_;
 };
 
 }  // namespace cleave

@@ -10,6 +10,8 @@
 namespace cleave {
 namespace {
 
+constexpr int kMaxShards = 64;
+
 struct Description {
   const char* role;
   const char* summary;
@@ -17,7 +19,7 @@ struct Description {
 
 constexpr std::array<Description, 4> kDescriptions = {{
     {"coordinator", "Queues jobs and hands their partitions to workers."},
-    {"store", "Keeps datasets, layouts and results."},
+    {"store", "Keeps datasets, layouts, checkpoints and results."},
     {"sampler", "Builds mini-batch fragments for the worker of the same --pair."},
     {"worker", "Trains one partition of a job."},
 }};
@@ -55,6 +57,35 @@ void AddComputeFlags(Program program, CLI::App& app, DaemonFlags& flags) {
   });
 }
 
+void AddQueueFlags(CLI::App& app, QueueLimits& limits) {
+  const auto add = [&](const char* name, int& value, const char* help) {
+    app.add_option(name, value, help)->check(CLI::Range(0, 1'000'000));
+  };
+  add("--replacement-wait", limits.replacement_wait_seconds,
+      "Seconds that a job waits for a lost worker before it goes on with fewer");
+  add("--recovery-limit", limits.recovery_limit_seconds,
+      "Seconds that it waits for a store or for parallel.min_workers before it fails");
+  add("--max-retries", limits.max_retries, "Retries in a row without a new checkpoint");
+  add("--max-queued", limits.max_queued, "Jobs that may wait in the queue");
+}
+
+void AddShardFlags(CLI::App& app, DaemonFlags& flags) {
+  app.add_option("--shard", flags.shard, "Which shard this is, from 0")
+      ->check(CLI::Range(0, kMaxShards - 1));
+  app.add_option("--shards", flags.shards, "How many shards the store has")
+      ->check(CLI::Range(1, kMaxShards));
+  app.callback([&flags] {
+    if (flags.shard >= flags.shards) throw CLI::ValidationError("--shard must be below --shards");
+  });
+}
+
+void AddSecurityFlags(CLI::App& app, DaemonFlags& flags) {
+  for (const SecurityFlag& flag : kSecurityFlags) {
+    app.add_option(flag.name, flags.security.*flag.field, flag.help)->envname(flag.variable);
+  }
+  app.add_flag("--insecure", flags.insecure, "Listen beyond loopback without TLS and a token");
+}
+
 }  // namespace
 
 DaemonFlags ParseDaemonFlags(Program program, int argc, char** argv) {
@@ -69,6 +100,9 @@ DaemonFlags ParseDaemonFlags(Program program, int argc, char** argv) {
       ->check(CheckAddress);
   app.add_option("--metrics", flags.metrics, "Where to serve Prometheus metrics, or 'off'")
       ->check([](const std::string& value) { return value == "off" ? "" : CheckAddress(value); });
+  app.add_option("--health", flags.health,
+                 "Where to serve only gRPC health, without TLS, for probes")
+      ->check(CheckAddress);
   if (program != Program::kCoordinator) {
     flags.coordinator = kDefaultCoordinatorAddress;
     app.add_option("--coordinator", flags.coordinator, "The coordinator to register with")
@@ -83,6 +117,10 @@ DaemonFlags ParseDaemonFlags(Program program, int argc, char** argv) {
   } else {
     AddComputeFlags(program, app, flags);
   }
+  if (program == Program::kCoordinator) AddQueueFlags(app, flags.limits);
+  if (program == Program::kStore) AddShardFlags(app, flags);
+  AddSecurityFlags(app, flags);
+  app.add_flag("--private", flags.is_private)->group("");
   app.add_flag("--quiet", flags.quiet, "Log only errors");
   try {
     app.parse(argc, argv);

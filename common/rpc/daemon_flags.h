@@ -2,6 +2,9 @@
 
 #include <string>
 
+#include "common/job/queue_limits.h"
+#include "common/rpc/security.h"
+
 namespace cleave {
 
 enum class Program { kCoordinator, kStore, kSampler, kWorker };
@@ -14,12 +17,19 @@ struct DaemonFlags {
   std::string advertise;  // The host that others dial. Empty: that of `listen`.
   std::string coordinator;
   std::string metrics = "127.0.0.1:0";  // Or "off".
+  std::string health;                   // Empty: no port of its own.
   std::string data;
   std::string device = "auto";
   std::string pair;
   bool with_sampler = false;
   int threads = 0;  // 0: one for each core.
   bool quiet = false;
+  bool is_private = false;  // It serves one command, so no job will be resumed.
+  SecurityFlags security;
+  bool insecure = false;
+  int shard = 0;
+  int shards = 1;
+  QueueLimits limits;
 };
 
 // Exits, with 0 after --help and with 2 after a bad flag.

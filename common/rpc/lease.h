@@ -1,10 +1,10 @@
 #pragma once
 
-#include <memory>
+#include <condition_variable>
+#include <mutex>
 #include <string>
 #include <thread>
 
-#include "absl/synchronization/notification.h"
 #include "cleave/v1/membership.pb.h"
 
 namespace cleave {
@@ -14,13 +14,20 @@ namespace cleave {
 class Lease {
  public:
   Lease(const std::string& coordinator, const v1::Daemon& daemon);
-  ~Lease();
+
+  // Asks the coordinator to move jobs off this daemon and to give it no more.
+  void Drain();
+  // Waits until no job uses the daemon, or the coordinator is out of reach, or the deadline.
+  void AwaitDrained(std::chrono::steady_clock::time_point deadline);
 
  private:
-  void Hold(const std::string& coordinator, const v1::Daemon& daemon);
+  void Hold(const std::stop_token& stop, const std::string& coordinator, const v1::Daemon& daemon);
 
-  absl::Notification stop_;
-  std::thread thread_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  bool draining_ = false;
+  bool drained_ = false;
+  std::jthread thread_;
 };
 
 }  // namespace cleave

@@ -143,4 +143,29 @@ void StoreClient::WriteResults(const v1::Assignment& assignment, const Results& 
   ThrowIfFailed(writer->Finish(), name_);
 }
 
+void StoreClient::WriteCheckpoint(const v1::Attempt& attempt, int64_t step,
+                                  std::string_view checkpoint) {
+  StoppableCall call(stop_);
+  v1::WriteCheckpointResponse response;
+  const auto writer = stub_->WriteCheckpoint(call.context(), &response);
+  v1::WriteCheckpointRequest request;
+  *request.mutable_attempt() = attempt;
+  request.set_step(step);
+  for (size_t chunk = 0; chunk < ChunkCount(checkpoint); ++chunk) {
+    request.set_data(ChunkOf(checkpoint, chunk));
+    if (!writer->Write(request)) break;
+  }
+  writer->WritesDone();
+  ThrowIfFailed(writer->Finish(), name_);
+}
+
+std::string StoreClient::ReadCheckpoint(const std::string& job_id) {
+  v1::ReadCheckpointRequest request;
+  request.set_job_id(job_id);
+  std::string checkpoint;
+  Read(&Stub::ReadCheckpoint, request,
+       [&](const v1::ReadCheckpointResponse& response) { checkpoint += response.data(); });
+  return checkpoint;
+}
+
 }  // namespace cleave

@@ -34,6 +34,10 @@ class StoreClient {
   };
   void WriteResults(const v1::Assignment& assignment, const Results& results);
 
+  // A checkpoint is the bytes of a v1::Checkpoint.
+  void WriteCheckpoint(const v1::Attempt& attempt, int64_t step, std::string_view checkpoint);
+  std::string ReadCheckpoint(const std::string& job_id);
+
  private:
   template <typename Request, typename Response, typename Take>
   void Read(std::unique_ptr<grpc::ClientReader<Response>> (v1::GraphStoreService::Stub::*method)(

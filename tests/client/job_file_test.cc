@@ -42,12 +42,14 @@ train:
   lr: 0.003
   weight_decay: 0
   seed: 0
+  checkpoint_seconds: 60
 eval:
   every: 1
 parallel:
   workers: 1
   mode: split
   partitioner: metis
+  min_workers: 1
 )");
 }
 

@@ -40,9 +40,9 @@ TEST(CompleteJobConfig, FillsInTheDocumentedDefaults) {
       task: "node_classification"
       model {type: "sage" layers: 3 hidden: 256 dropout: 0.5}
       sampler {type: "neighbor" fanouts: [15, 10, 5]}
-      train {epochs: 10 batch_size: 1024 lr: 0.003 weight_decay: 0 seed: 0}
+      train {epochs: 10 batch_size: 1024 lr: 0.003 weight_decay: 0 seed: 0 checkpoint_seconds: 60}
       eval {every: 1}
-      parallel {workers: 1 mode: "split" partitioner: "metis"})");
+      parallel {workers: 1 mode: "split" partitioner: "metis" min_workers: 1})");
   EXPECT_EQ(Complete("").DebugString(), expected.DebugString());
   EXPECT_THAT(Complete("model {layers: 2}").sampler().fanouts(), ElementsAre(10, 10));
   EXPECT_EQ(Complete("model {type: 'gat'}").model().heads(), 1);
@@ -72,6 +72,9 @@ TEST(CompleteJobConfig, ChangesNothingTheSecondTime) {
 TEST(CompleteJobConfig, NamesTheBadKey) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"task: 'guess'", "task is 'guess'"},
+      {"train {checkpoint_every: 0}", "train.checkpoint_every"},
+      {"train {checkpoint_seconds: -1}", "train.checkpoint_seconds"},
+      {"parallel {workers: 2 min_workers: 3}", "parallel.min_workers"},
       {"model {type: ''}", "model.type"},
       {"model {layers: 0}", "model.layers"},
       {"model {layers: 17}", "model.layers"},
@@ -118,6 +121,29 @@ TEST(CheckTrainable, SaysWhatIsMissing) {
                  "2 vertex types");
   ExpectBadInput(CheckTrainable(Parse<v1::Dataset>("vertex_types {splits {train: 1}}")),
                  "no features");
+}
+
+TEST(OnAtMost, GivesAValidJobAndKeepsTheLayoutWhereItCan) {
+  for (const int replicas : {1, 2, 3, 6}) {
+    for (int fewest = 1; fewest <= 6; ++fewest) {
+      const v1::JobConfig job =
+          Complete("parallel {workers: 6 replicas: " + std::to_string(replicas) +
+                   " min_workers: " + std::to_string(fewest) + "}");
+      for (int available = fewest; available <= 7; ++available) {
+        const v1::JobConfig shrunk = OnAtMost(job, available);
+        EXPECT_EQ(CompleteJobConfig(shrunk).value().DebugString(), shrunk.DebugString());
+        EXPECT_LE(shrunk.parallel().workers(), available);
+      }
+    }
+  }
+  const auto shape = [](const std::string& parallel, int available) {
+    const v1::JobConfig shrunk = OnAtMost(Complete("parallel {" + parallel + "}"), available);
+    return std::pair(shrunk.parallel().workers(), PartCount(shrunk));
+  };
+  EXPECT_EQ(shape("workers: 4", 3), std::pair(3, 3));
+  EXPECT_EQ(shape("workers: 4 mode: 'data'", 3), std::pair(3, 1));
+  EXPECT_EQ(shape("workers: 4 replicas: 2", 3), std::pair(2, 2));
+  EXPECT_EQ(shape("workers: 4 replicas: 2 min_workers: 3", 3), std::pair(3, 3));
 }
 
 TEST(PartCount, IsTheSizeOfAReplica) {

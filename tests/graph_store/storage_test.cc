@@ -62,13 +62,13 @@ TEST_F(DatabaseTest, RemovingFreesTheDiskButNotUnderAReader) {
   const std::string bytes(3 * kChunkBytes, 'x');
   Publish("freed", bytes);
   EXPECT_EQ(BlobFiles(), 1U);
-  ASSERT_OK(database->Remove("freed"));
+  ASSERT_OK(database->Remove({"freed"}));
   Reopen();
   EXPECT_EQ(BlobFiles(), 0U);
 
   Publish("read", bytes);
   const Snapshot reading(*database);
-  ASSERT_OK(database->Remove("read"));
+  ASSERT_OK(database->Remove({"read"}));
   EXPECT_TRUE(Packed(reading.Open(2, kSomeArray).ReadAll<char>().value()) == bytes);
   EXPECT_THAT(StoredBlocks(), IsEmpty());
 }
@@ -181,7 +181,8 @@ class ResultsTest : public StoreTest {
 
   void SetUp() override {
     StoreTest::SetUp();
-    results = std::make_unique<Results>(*database);
+    results = std::make_unique<Results>(*database, attempts);
+    ASSERT_OK(attempts.Hold(Attempt(1).attempt()));
     ImportTwoClasses(Texts({"7", "9007199254740993", "007"}));
   }
 
@@ -250,6 +251,7 @@ class ResultsTest : public StoreTest {
     return all;
   }
 
+  HeldAttempts attempts;
   std::unique_ptr<Results> results;
 };
 
@@ -261,9 +263,10 @@ TEST_F(ResultsTest, ComeBackUnderTheUsersIdsOnceCommitted) {
   ASSERT_OK(results->Commit(Attempt(1)));
   ASSERT_OK(results->Commit(Attempt(1)));
   ImportTwoClasses(Integers({1, 2}));
+  ASSERT_OK(DeleteDataset(*database, "graph"));
   results.reset();
   Reopen();
-  results = std::make_unique<Results>(*database);
+  results = std::make_unique<Results>(*database, attempts);
 
   const Downloaded all = Download().value();
   EXPECT_EQ(all.model, "weights");
@@ -272,7 +275,7 @@ TEST_F(ResultsTest, ComeBackUnderTheUsersIdsOnceCommitted) {
   EXPECT_THAT(all.logits, ElementsAre(0, 1, 1, 1, 2, 1));
   ASSERT_OK(results->Delete("job"));
   EXPECT_THAT(results->Delete("job"), IsNotFound("has no results"));
-  EXPECT_THAT(StoredBlocks(2), IsEmpty());
+  EXPECT_THAT(StoredBlocks(1, 7), IsEmpty());
 }
 
 TEST_F(ResultsTest, ManyShuffledRowsMergeInOrderOfId) {
@@ -298,20 +301,20 @@ TEST_F(ResultsTest, ALaterAttemptReplacesAnEarlierOne) {
   ASSERT_OK(Write(1, 0, {}));
   ASSERT_OK(results->Commit(Attempt(1)));
   EXPECT_THAT(Download().value().ids, IsEmpty());
+  ASSERT_OK(attempts.Hold(Attempt(2).attempt()));
   ASSERT_OK(Write(2, 0, {0, 1, 2}));
   ASSERT_OK(results->Commit(Attempt(2)));
-  ASSERT_OK(results->Discard(Attempt(1).attempt()));
+  results->Discard(Attempt(1).attempt());
   EXPECT_THAT(Download().value().logits, ElementsAre(0, 2, 1, 2, 2, 2));
-  EXPECT_THAT(StoredBlocks(2, 1), IsEmpty());
+  EXPECT_THAT(StoredBlocks(2, 2), IsEmpty());
 }
 
 TEST_F(ResultsTest, DiscardingLeavesNothingEvenOfASlowRank) {
   ASSERT_OK(Write(1, 0, {0}));
-  ASSERT_OK(results->Discard(Attempt(1).attempt()));
+  attempts.Release(Attempt(1).attempt());
+  results->Discard(Attempt(1).attempt());
   EXPECT_THAT(Write(1, 1, {1, 2}), Fails(StatusCode::kAborted, "is over"));
-  ASSERT_OK(Write(2, 0, {}));
-  ASSERT_OK(results->Commit(Attempt(2)));
-  ASSERT_OK(results->Discard(Attempt(2).attempt()));
+  EXPECT_THAT(results->Commit(Attempt(1)), Fails(StatusCode::kAborted, "is over"));
   EXPECT_THAT(Download().status(), IsNotFound("has no results"));
   EXPECT_THAT(StoredBlocks(2), IsEmpty());
 }

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "common/job/job_config.h"
 #include "tests/server/fixtures.h"
 
 namespace cleave {
@@ -21,6 +22,7 @@ class FakeCluster final : public Cluster {
     v1::Dataset dataset;
     dataset.mutable_ref()->set_name(ref.name());
     dataset.mutable_ref()->set_version(4);
+    dataset.set_created_unix_ms(imports_);
     v1::VertexType& vertices = *dataset.add_vertex_types();
     vertices.set_feature_width(1);
     vertices.mutable_splits()->set_train(ref.name() == "unlabelled" ? 0 : 2000);
@@ -32,32 +34,39 @@ class FakeCluster final : public Cluster {
     v1::Progress progress;
     progress.set_step(3);
     sink("training", &progress);
-    Change([&] { started_[plan.attempt.job_id()] = {plan, &monitor}; });
+    Change([&] { started_[{plan.attempt.job_id(), plan.attempt.number()}] = {plan, &monitor}; });
     return monitor.Await(1);
   }
 
-  absl::Status Discard(const v1::Daemon&, const v1::Attempt& attempt,
-                       const std::stop_token&) override {
-    Change([&] { discarded_.insert(attempt.job_id()); });
+  absl::Status DeleteCheckpoint(const v1::Daemon&, const std::string& id) override {
+    Change([&] { deleted_.insert(id); });
+    return absl::OkStatus();
+  }
+  absl::Status DeleteResults(const v1::Daemon&, const std::string&) override {
+    return absl::OkStatus();
+  }
+  absl::Status DeleteDataset(const v1::Daemon&, const std::string&) override {
+    ++imports_;
     return absl::OkStatus();
   }
 
-  // Waits for the job to start, and returns the names of its workers.
-  std::vector<std::string> Workers(const std::string& id) {
+  // Waits for an attempt of the job to start, and returns the names of its workers.
+  std::vector<std::string> Workers(const std::string& id, int number = 1) {
     std::vector<std::string> names;
-    for (const v1::Daemon& worker : Started(id).plan.workers) names.push_back(worker.name());
+    for (const v1::Daemon& worker : Started(id, number).plan.workers)
+      names.push_back(worker.name());
     return names;
   }
 
   // Ends the job's attempt with this outcome at rank 0.
-  void End(const std::string& id, const absl::Status& outcome) {
-    const Attempt attempt = Started(id);
+  void End(const std::string& id, const absl::Status& outcome, int number = 1) {
+    const Attempt attempt = Started(id, number);
     attempt.monitor->Report(attempt.plan.workers.front(), outcome);
   }
 
-  bool AwaitDiscard(const std::string& id) {
+  bool AwaitCheckpointDeleted(const std::string& id) {
     std::unique_lock lock(mutex_);
-    return changed_.wait_for(lock, kPatience, [&] { return discarded_.contains(id); });
+    return changed_.wait_for(lock, kPatience, [&] { return deleted_.contains(id); });
   }
 
  private:
@@ -73,16 +82,17 @@ class FakeCluster final : public Cluster {
     changed_.notify_all();
   }
 
-  Attempt Started(const std::string& id) {
+  Attempt Started(const std::string& id, int number) {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, kPatience, [&] { return started_.contains(id); });
-    return started_.at(id);
+    changed_.wait_for(lock, kPatience, [&] { return started_.contains({id, number}); });
+    return started_.at({id, number});
   }
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::map<std::string, Attempt> started_;
-  std::set<std::string> discarded_;
+  std::atomic<int> imports_ = 0;
+  std::map<std::pair<std::string, int64_t>, Attempt> started_;
+  std::set<std::string> deleted_;
 };
 
 class CoordinatorTest : public ::testing::Test {
@@ -91,7 +101,7 @@ class CoordinatorTest : public ::testing::Test {
 
   void Restart() {
     coordinator.reset();
-    coordinator = Coordinator::Open(folder.path(), cluster, metrics).value();
+    coordinator = Coordinator::Open(folder.path(), cluster, metrics, limits).value();
     Register(MakeDaemon(v1::ROLE_STORE));
   }
 
@@ -102,11 +112,14 @@ class CoordinatorTest : public ::testing::Test {
     Register(MakeDaemon(v1::ROLE_SAMPLER, pair));
   }
 
-  absl::StatusOr<v1::Job> TrySubmit(const std::string& dataset, int workers = 1) {
-    v1::JobConfig config;
+  absl::StatusOr<v1::Job> TrySubmit(const std::string& dataset, int workers = 1,
+                                    const std::string& request_id = "") {
+    v1::SubmitJobRequest request;
+    request.set_request_id(request_id);
+    v1::JobConfig& config = *request.mutable_config();
     config.mutable_dataset()->set_name(dataset);
     config.mutable_parallel()->set_workers(workers);
-    return coordinator->Submit(config, Never);
+    return coordinator->Submit(request, Never);
   }
 
   std::string Submit(int workers = 1) { return TrySubmit("graph", workers).value().id(); }
@@ -115,6 +128,13 @@ class CoordinatorTest : public ::testing::Test {
   v1::Job AwaitEnd(const std::string& id) {
     EXPECT_TRUE(coordinator->jobs().Watch(id, Never, [](const v1::Job&) { return true; }).ok());
     return Get(id);
+  }
+
+  bool IsAskedToSuspend(const std::string& id) {
+    v1::Attempt attempt;
+    attempt.set_job_id(id);
+    attempt.set_number(Get(id).attempt());
+    return coordinator->rendezvous().Get(attempt, kSuspendKey, {}, Never).value().has_value();
   }
 
   double Gauge(const std::string& name, const std::string& label) {
@@ -126,6 +146,7 @@ class CoordinatorTest : public ::testing::Test {
     return -1;
   }
 
+  QueueLimits limits{.replacement_wait_seconds = 3600};
   TemporaryFolder folder;
   FakeCluster cluster;
   prometheus::Registry metrics;
@@ -172,6 +193,7 @@ TEST_F(CoordinatorTest, RunsJobsSideBySideAndHandsOnTheirPairs) {
   EXPECT_THAT(cluster.Workers(third), ElementsAre("worker-0", "worker-1"));
   EXPECT_EQ(Get(first).state(), v1::JOB_STATE_SUCCEEDED);
   EXPECT_EQ(Get(first).progress().step(), 3);
+  EXPECT_TRUE(cluster.AwaitCheckpointDeleted(first));
   EXPECT_TRUE(absl::IsAborted(coordinator->rendezvous().Set(attempt, "k", "v")));
   EXPECT_TRUE(absl::IsFailedPrecondition(coordinator->Cancel(first).status()));
 }
@@ -184,49 +206,106 @@ TEST_F(CoordinatorTest, CancellingFreesTheQueueAndThePairs) {
   EXPECT_EQ(coordinator->Cancel(too_large).value().state(), v1::JOB_STATE_CANCELLED);
   EXPECT_THAT(cluster.Workers(running), ElementsAre("worker-0"));
   EXPECT_EQ(coordinator->Cancel(running).value().state(), v1::JOB_STATE_CANCELLED);
+  EXPECT_TRUE(IsAskedToSuspend(running));
+  cluster.End(running, absl::CancelledError("suspended"));
   EXPECT_THAT(cluster.Workers(last), ElementsAre("worker-0"));
-  EXPECT_TRUE(cluster.AwaitDiscard(running));
   EXPECT_EQ(coordinator->Cancel(running).value().error(), "");
 }
 
-TEST_F(CoordinatorTest, ALostDaemonFailsOnlyItsJobsByName) {
+TEST_F(CoordinatorTest, AJobResumedAtOnceWaitsForItsCancelledAttempt) {
+  for (const char* pair : {"0", "1"}) AddPair(pair);
+  const std::string id = Submit();
+  cluster.Workers(id);
+  ExpectError(coordinator->Resume(id, Never).status(), StatusCode::kFailedPrecondition, "running");
+  ASSERT_TRUE(coordinator->Cancel(id).ok());
+  ASSERT_TRUE(coordinator->Resume(id, Never).ok());
+  EXPECT_EQ(Get(id).state(), v1::JOB_STATE_QUEUED);
+  cluster.End(id, absl::InternalError("too late to matter"));
+  cluster.End(id, absl::OkStatus(), 2);
+  EXPECT_EQ(AwaitEnd(id).state(), v1::JOB_STATE_SUCCEEDED);
+  EXPECT_EQ(Get(id).recoveries(), 0);
+}
+
+TEST_F(CoordinatorTest, ALostDaemonInterruptsOnlyItsJobs) {
   for (const char* pair : {"0", "1", "2"}) AddPair(pair);
-  const std::vector<std::string> ids = {Submit(), Submit(), Submit()};
+  const std::vector<std::string> ids = {Submit(), Submit()};
   coordinator->ReleaseLease("sampler-0", v1::ROLE_SAMPLER);
-  EXPECT_EQ(AwaitEnd(ids[0]).error(), "sampler-0 (sampler-0:1) shut down");
-  EXPECT_TRUE(cluster.AwaitDiscard(ids[0]));
+  EXPECT_THAT(cluster.Workers(ids[0], 2), ElementsAre("worker-2"));
+  EXPECT_EQ(Get(ids[0]).last_fault(), "sampler-0 (sampler-0:1) shut down");
+  EXPECT_EQ(Get(ids[0]).recoveries(), 1);
+  EXPECT_EQ(Get(ids[1]).attempt(), 1);
 
   v1::Daemon restarted = MakeDaemon(v1::ROLE_WORKER, "1");
   restarted.set_instance("another");
   Register(restarted);
-  EXPECT_EQ(AwaitEnd(ids[1]).error(), "worker-1 (worker-1:1) was restarted");
-
-  EXPECT_EQ(Get(ids[2]).state(), v1::JOB_STATE_RUNNING);
-  coordinator->ReleaseLease("store", v1::ROLE_STORE);
-  EXPECT_EQ(AwaitEnd(ids[2]).error(), "store (store:1) shut down");
+  EXPECT_THAT(cluster.Workers(ids[1], 2), ElementsAre("worker-1"));
+  EXPECT_EQ(Get(ids[1]).last_fault(), "worker-1 (worker-1:1) was restarted");
 }
 
-TEST_F(CoordinatorTest, ADeadWorkerIsNotGivenTheNextJob) {
-  AddPair("0");
-  const std::string first = Submit();
-  const std::string second = Submit();
-  cluster.End(first, absl::UnavailableError("Socket closed"));
-  EXPECT_THAT(AwaitEnd(first).error(), HasSubstr("worker-0"));
-  AddPair("1");
-  EXPECT_THAT(cluster.Workers(second), ElementsAre("worker-1"));
+TEST_F(CoordinatorTest, AJobGoesOnWithoutADeadWorkerUntilNoneIsLeft) {
+  limits = {.replacement_wait_seconds = 0, .recovery_limit_seconds = 0};
+  Restart();
+  for (const char* pair : {"0", "1"}) AddPair(pair);
+  const std::string id = Submit(2);
+  cluster.End(id, absl::UnavailableError("Socket closed"));
+  EXPECT_THAT(cluster.Workers(id, 2), ElementsAre("worker-1"));
+  cluster.End(id, absl::UnavailableError("Socket closed"), 2);
+  EXPECT_THAT(AwaitEnd(id).error(), HasSubstr("worker-1 (worker-1:1) is unavailable"));
 }
 
-TEST_F(CoordinatorTest, ARestartFailsRunningJobsAndKeepsQueuedOnes) {
+TEST_F(CoordinatorTest, FaultsAreRetriedUpToALimitAndOtherErrorsNever) {
+  limits.max_retries = 1;
+  Restart();
   AddPair("0");
-  const std::string running = Submit();
+  const std::string faulty = Submit();
+  for (const int attempt : {1, 2})
+    cluster.End(faulty, absl::DeadlineExceededError("slow"), attempt);
+  EXPECT_THAT(AwaitEnd(faulty).error(), HasSubstr("slow; gave up after 1 retries"));
+  const std::string diverging = Submit();
+  cluster.End(diverging, absl::InternalError("diverged"));
+  EXPECT_EQ(AwaitEnd(diverging).error(), "worker-0: diverged");
+  EXPECT_EQ(Get(diverging).attempt(), 1);
+}
+
+TEST_F(CoordinatorTest, ADrainingWorkersJobCheckpointsAndMovesWithoutUsingARetry) {
+  limits.max_retries = 0;
+  Restart();
+  for (const char* pair : {"0", "1"}) AddPair(pair);
+  const std::string id = Submit();
+  cluster.Workers(id);
+  EXPECT_FALSE(IsAskedToSuspend(id));
+  v1::Daemon leaving = MakeDaemon(v1::ROLE_WORKER, "0");
+  leaving.set_draining(true);
+  EXPECT_TRUE(coordinator->RenewLease(leaving).value());
+  EXPECT_TRUE(IsAskedToSuspend(id));
+  cluster.End(id, absl::CancelledError("suspended"));
+  EXPECT_THAT(cluster.Workers(id, 2), ElementsAre("worker-1"));
+  EXPECT_FALSE(coordinator->RenewLease(leaving).value());
+}
+
+TEST_F(CoordinatorTest, ARestartKeepsEveryJobInItsPlaceAndKnowsItsRequest) {
+  AddPair("0");
+  const std::string running = TrySubmit("graph", 1, "once").value().id();
   const std::string queued = Submit();
   Restart();
-  EXPECT_EQ(Get(running).state(), v1::JOB_STATE_FAILED);
-  EXPECT_THAT(Get(running).error(), HasSubstr("the coordinator shut down"));
-  EXPECT_TRUE(cluster.AwaitDiscard(running));
-  EXPECT_EQ(Get(queued).state(), v1::JOB_STATE_QUEUED);
+  EXPECT_EQ(TrySubmit("graph", 1, "once").value().id(), running);
+  ExpectError(TrySubmit("graph", 2, "once").status(), StatusCode::kInvalidArgument, running);
+  EXPECT_THAT(Get(running).activity(), HasSubstr("recovering: waiting for 1 worker"));
   AddPair("1");
-  EXPECT_THAT(cluster.Workers(queued), ElementsAre("worker-1"));
+  EXPECT_THAT(cluster.Workers(running, 2), ElementsAre("worker-1"));
+  EXPECT_EQ(Get(queued).state(), v1::JOB_STATE_QUEUED);
+}
+
+TEST_F(CoordinatorTest, DeletesOnlyWhatNoJobNeedsAndNeverResumesOnOtherData) {
+  const std::string id = Submit();
+  ExpectError(coordinator->DeleteDataset("graph", Never), StatusCode::kFailedPrecondition, id);
+  ExpectError(coordinator->DeleteJob(id, Never), StatusCode::kFailedPrecondition, "queued");
+  ASSERT_TRUE(coordinator->Cancel(id).ok());
+  ASSERT_TRUE(coordinator->DeleteDataset("graph", Never).ok());
+  ExpectError(coordinator->Resume(id, Never).status(), StatusCode::kFailedPrecondition, "deleted");
+  ASSERT_TRUE(coordinator->DeleteJob(id, Never).ok());
+  Restart();
+  EXPECT_TRUE(coordinator->jobs().List().empty());
 }
 
 }  // namespace

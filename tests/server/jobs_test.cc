@@ -4,7 +4,6 @@
 
 #include <map>
 #include <random>
-#include <set>
 
 #include "server/job_state.h"
 #include "server/job_store.h"
@@ -16,7 +15,6 @@ namespace {
 
 using absl::StatusCode;
 using ::testing::ElementsAre;
-using ::testing::UnorderedElementsAreArray;
 
 v1::Job JobIn(v1::JobState state) {
   v1::Job job;
@@ -26,18 +24,19 @@ v1::Job JobIn(v1::JobState state) {
 }
 
 TEST(JobState, HasExactlyTheDocumentedArrows) {
-  // After start, succeed, fail and cancel; "-" is a refusal.
+  // After start, succeed, fail, cancel, resume, interrupt and recover; "-" is a refusal.
   const std::map<v1::JobState, std::vector<std::string>> expected = {
-      {v1::JOB_STATE_QUEUED, {"running", "-", "failed", "cancelled"}},
-      {v1::JOB_STATE_RUNNING, {"-", "succeeded", "failed", "cancelled"}},
-      {v1::JOB_STATE_SUCCEEDED, {"-", "-", "-", "-"}},
-      {v1::JOB_STATE_FAILED, {"-", "-", "-", "-"}},
-      {v1::JOB_STATE_CANCELLED, {"-", "-", "-", "cancelled"}},
+      {v1::JOB_STATE_QUEUED, {"running", "-", "failed", "cancelled", "-", "-", "-"}},
+      {v1::JOB_STATE_RUNNING, {"-", "succeeded", "failed", "cancelled", "-", "running", "running"}},
+      {v1::JOB_STATE_SUCCEEDED, {"-", "-", "-", "-", "-", "-", "-"}},
+      {v1::JOB_STATE_FAILED, {"-", "-", "-", "-", "queued", "-", "-"}},
+      {v1::JOB_STATE_CANCELLED, {"-", "-", "-", "cancelled", "queued", "-", "-"}},
   };
   for (const auto& [state, outcomes] : expected) {
     std::vector<std::string> actual;
     for (const JobEvent event :
-         {JobEvent::kStart, JobEvent::kSucceed, JobEvent::kFail, JobEvent::kCancel}) {
+         {JobEvent::kStart, JobEvent::kSucceed, JobEvent::kFail, JobEvent::kCancel,
+          JobEvent::kResume, JobEvent::kInterrupt, JobEvent::kRecover}) {
       const auto job = Advance(JobIn(state), event, 1);
       actual.push_back(job.ok() ? StateName(job->state()) : "-");
       if (!job.ok()) ExpectError(job.status(), StatusCode::kFailedPrecondition, StateName(state));
@@ -101,55 +100,56 @@ class JobTableTest : public ::testing::Test {
 TEST_F(JobTableTest, MatchesAModelAcrossReopens) {
   using Listing = std::vector<std::pair<std::string, std::string>>;
   Listing model;
-  std::set<std::string> leftovers;
+  std::vector<std::string> queue;
   std::mt19937 random(1);
-  for (int step = 0; step < 300; ++step) {
-    if (step % 6 == 0) model.emplace_back(table->Add({}, step).value().id(), "queued");
-    auto& [id, state] = model[model.size() - 1 - random() % std::min<size_t>(model.size(), 4)];
+  for (int step = 0; step < 400; ++step) {
+    if (step % 5 == 0 || model.empty()) {
+      queue.push_back(model.emplace_back(table->Add({}).value().id(), "queued").first);
+    }
+    const auto chosen = model.end() - 1 - random() % std::min<size_t>(model.size(), 5);
+    auto [id, state] = *chosen;
     const bool live = state == "queued" || state == "running";
+    const bool resumable = state == "failed" || state == "cancelled";
     const auto choice = random() % 16;
-    if (choice < 6) {
+    if (choice < 3) {
       ASSERT_EQ(table->Apply(id, JobEvent::kStart).ok(), state == "queued");
-      if (state == "queued") {
-        state = "running";
-        leftovers.insert(id);
-      }
-    } else if (choice < 11) {
+      if (state == "queued") state = "running";
+    } else if (choice < 6) {
       ASSERT_EQ(table->Apply(id, JobEvent::kSucceed).ok(), state == "running");
-      if (state == "running") {
-        state = "succeeded";
-        leftovers.erase(id);
-      }
-    } else if (choice == 11) {
+      if (state == "running") state = "succeeded";
+    } else if (choice < 8) {
       ASSERT_EQ(table->Apply(id, JobEvent::kCancel).ok(), live || state == "cancelled");
       if (live) state = "cancelled";
-    } else if (choice == 12) {
+    } else if (choice < 10) {
       table->Fail(id, "broken");
       if (live) state = "failed";
-    } else if (choice < 15) {
-      ASSERT_TRUE(store->ForgetLeftovers(id).ok());
-      leftovers.erase(id);
+    } else if (choice < 14) {
+      ASSERT_EQ(table->Apply(id, JobEvent::kResume).ok(), resumable);
+      if (resumable) {
+        state = "queued";
+        queue.push_back(id);
+      }
+    } else if (choice == 14) {
+      ASSERT_TRUE(table->Erase(id).ok());
+      state = "erased";
     } else {
       Reopen();
-      for (auto& job : model) job.second = job.second == "running" ? "failed" : job.second;
     }
+    chosen->second = state;
+    if (state == "erased") model.erase(chosen);
+    if (state != "queued") std::erase(queue, id);
+
     Listing actual;
     for (const v1::Job& job : table->List()) actual.emplace_back(job.id(), StateName(job.state()));
     ASSERT_EQ(actual, model) << step;
-    ASSERT_THAT(store->LoadLeftovers().value(), UnorderedElementsAreArray(leftovers)) << step;
+    std::vector<std::string> queued;
+    for (const v1::Job& job : table->InState(v1::JOB_STATE_QUEUED)) queued.push_back(job.id());
+    ASSERT_EQ(queued, queue) << step;
   }
 }
 
-TEST_F(JobTableTest, SaysWhyARestartFailedAJob) {
-  const std::string id = table->Add({}, 7).value().id();
-  ASSERT_TRUE(table->Apply(id, JobEvent::kStart).ok());
-  Reopen();
-  EXPECT_EQ(table->Get(id).value().error(), "the coordinator stopped while the job was running");
-  EXPECT_EQ(table->Get(id).value().progress().total_steps(), 7);
-}
-
 TEST_F(JobTableTest, ASlowWatcherSkipsUpdatesButGetsTheLast) {
-  const std::string id = table->Add({}, 9).value().id();
+  const std::string id = table->Add({}).value().id();
   std::vector<std::string> seen;
   const absl::Status status = table->Watch(id, Never, [&](const v1::Job& job) {
     seen.push_back(StateName(job.state()) + " " + std::to_string(job.progress().step()));
@@ -169,7 +169,7 @@ TEST_F(JobTableTest, ASlowWatcherSkipsUpdatesButGetsTheLast) {
 }
 
 TEST_F(JobTableTest, AWatchEndsWhenItsCallerGoes) {
-  const std::string id = table->Add({}, 1).value().id();
+  const std::string id = table->Add({}).value().id();
   EXPECT_TRUE(absl::IsCancelled(table->Watch(id, Always, [](const v1::Job&) { return true; })));
   EXPECT_TRUE(absl::IsCancelled(table->Watch(id, Never, [](const v1::Job&) { return false; })));
 }

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "server/membership.h"
+#include "server/recovery.h"
 #include "server/scheduler.h"
 #include "tests/server/fixtures.h"
 
@@ -16,15 +17,45 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
 TEST(Scheduler, SaysWhatEachJobWaitsFor) {
-  ClusterSnapshot cluster{false,
+  ClusterSnapshot cluster{0,
                           {{"a", true, true, true}, {"b", true, true}, {"c", true, false}},
                           {{"big", 2}, {"small", 1}}};
   EXPECT_EQ(Schedule(cluster)[1].waiting_for, "waiting for a store");
-  cluster.has_store = true;
+  cluster.missing_shard = 2;
+  EXPECT_EQ(Schedule(cluster)[1].waiting_for, "waiting for store shard 2");
+  cluster.missing_shard.reset();
   const std::vector<Action> actions = Schedule(cluster);
   EXPECT_EQ(actions[0].waiting_for,
             "waiting for 2 workers: 1 free of 2 registered; pair c has no sampler");
   EXPECT_EQ(actions[1].waiting_for, "waiting behind big");
+}
+
+TEST(Scheduler, ARecoveringJobTakesWhatIsFreeAndKeepsItsPlace) {
+  ClusterSnapshot cluster{
+      {}, {{"a", true, true}, {"b", true, true}}, {{"hurt", 4, 2}, {"next", 1}}};
+  EXPECT_THAT(Schedule(cluster)[0].pairs, ElementsAre("a", "b"));
+  cluster.queue[0].paused = true;
+  EXPECT_THAT(Schedule(cluster)[0].pairs, IsEmpty());
+  EXPECT_EQ(Schedule(cluster)[1].waiting_for, "waiting behind hurt");
+  cluster.queue[0] = {"hurt", 4, 1};
+  EXPECT_EQ(Schedule(cluster)[0].waiting_for, "waiting for 3 workers: 2 free of 2 registered");
+}
+
+TEST(Recovery, BacksOffAndGivesUpUnlessACheckpointIsNew) {
+  const Clock::time_point now;
+  Recovery recovery({.max_retries = 5});
+  for (const int checkpoint : {0, 10}) {
+    for (const int pause : {0, 1, 2, 4, 8}) {
+      EXPECT_TRUE(recovery.Fault(now, checkpoint));
+      EXPECT_TRUE(recovery.IsBackingOff(now + seconds(pause - 1)));
+      EXPECT_FALSE(recovery.IsBackingOff(now + seconds(pause)));
+    }
+  }
+  EXPECT_FALSE(recovery.Fault(now, 10));
+  EXPECT_FALSE(recovery.AcceptsFewerWorkers(now + seconds(9)));
+  EXPECT_TRUE(recovery.AcceptsFewerWorkers(now + seconds(10)));
+  EXPECT_FALSE(recovery.IsOutOfTime(now + seconds(599)));
+  EXPECT_TRUE(recovery.IsOutOfTime(now + seconds(600)));
 }
 
 TEST(Scheduler, StartsTheLongestPrefixThatFitsOnPairsInNaturalOrder) {
@@ -32,13 +63,13 @@ TEST(Scheduler, StartsTheLongestPrefixThatFitsOnPairsInNaturalOrder) {
   int started = 0;
   for (int trial = 0; trial < 1000; ++trial) {
     ClusterSnapshot cluster;
-    cluster.has_store = random() % 8 != 0;
+    if (random() % 8 == 0) cluster.missing_shard = 0;
     std::vector<std::string> usable;
     for (int number = static_cast<int>(random() % 14); number < 14; ++number) {
       const PairState pair{"gpu-" + std::to_string(number), random() % 8 != 0, random() % 8 != 0,
                            random() % 4 == 0};
       cluster.pairs.push_back(pair);
-      if (cluster.has_store && pair.has_worker && pair.has_sampler && !pair.busy) {
+      if (!cluster.missing_shard && pair.has_worker && pair.has_sampler && !pair.busy) {
         usable.push_back(pair.name);
       }
     }

@@ -38,6 +38,12 @@ int posix_memalign(void** data, size_t alignment, size_t bytes) noexcept {
 namespace cleave {
 namespace {
 
+struct CountingObserver : TrainingObserver {
+  void AfterStep(const History&, const StepCost&) override { counts.push_back(large_allocations); }
+
+  std::vector<int> counts = {large_allocations};
+};
+
 TEST(AllocationTest, ASteadyStepAllocatesNothingLarge) {
   const TestGraph graph = RandomGraph(20000, 20, 1);
   const std::vector<float> features = RandomValues(graph.size() * 64, 2);
@@ -46,12 +52,10 @@ TEST(AllocationTest, ASteadyStepAllocatesNothingLarge) {
     options.model = {type, 2, 64, 64, kTestClasses, 2, 0.5};
     options.steps = 40;
     options.epochs_per_validation = 0;
-    std::vector<int> counts = {large_allocations};
+    CountingObserver observer;
+    const std::vector<int>& counts = observer.counts;
     RunWorkers(graph, features, {type, {10, 10}, 0, 1000, options.steps}, {},
-               [&](int, const WorkerContext& worker) {
-                 Train(options, worker,
-                       [&](const auto&...) { counts.push_back(large_allocations); });
-               });
+               [&](int, const WorkerContext& worker) { Train(options, worker, observer); });
     EXPECT_GT(counts[1], counts[0]) << "the counter sees nothing";
     EXPECT_EQ(counts[40], counts[28]);
   }

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "common/graph/limits.h"
+#include "common/graph/waiting.h"
 #include "tests/engine/needs_gpu.h"
 #include "tests/worker/plain_model.h"
 #include "tests/worker/worker_team.h"
@@ -21,6 +22,32 @@ PlainModel::Weights ByName(const std::vector<NamedTensor>& tensors) {
   return weights;
 }
 
+// The last rank asks to suspend after a step, and the first keeps the checkpoint.
+struct Interruption {
+  int64_t after_step = 0;
+  std::optional<Checkpoint> checkpoint = {};
+};
+
+class Interrupter final : public TrainingObserver {
+ public:
+  Interrupter(Interruption& interruption, bool first, bool last)
+      : interruption_(interruption), first_(first), last_(last) {}
+
+  Request NextRequest() override {
+    return last_ && ++steps_ == interruption_.after_step ? Request::kSuspend : Request::kNone;
+  }
+  bool KeepsCheckpoints() const override { return first_; }
+  void Keep(Checkpoint&& checkpoint, bool /*last*/) override {
+    interruption_.checkpoint = std::move(checkpoint);
+  }
+
+ private:
+  Interruption& interruption_;
+  const bool first_;
+  const bool last_;
+  int64_t steps_ = 0;
+};
+
 class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::string>> {
  protected:
   void SetUp() override {
@@ -32,21 +59,36 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
     return {{1, 1, on_gpus()}, {3, 1, on_gpus()}, {1, 2, on_gpus()}, {2, 2, on_gpus()}};
   }
 
-  std::vector<TrainingResult> TrainOn(const TeamShape& shape) const {
+  std::vector<TrainingResult> TrainOn(const TeamShape& shape,
+                                      const std::optional<Checkpoint>& start = {}) {
     const TrainerOptions options{.model = model_,
                                  .learning_rate = 0.01,
                                  .weight_decay = 1e-3,
                                  .steps = 20,
                                  .steps_per_epoch = 4,
-                                 .patience = {}};
+                                 .patience = patience_};
     std::vector<TrainingResult> results(int64_t{shape.parts} * shape.replicas);
-    RunWorkers(graph_, features_, {model_.type, {3, 2, 2}, 1, /*batch_size=*/7, options.steps},
-               shape, [&](int rank, const WorkerContext& worker) {
-                 results[rank] = Train(options, worker, [](Activity, const TrainingResult&) {});
-               });
+    const SamplerOptions sampling{.model = model_.type,
+                                  .fanouts = {3, 2, 2},
+                                  .seed = 1,
+                                  .batch_size = 7,
+                                  .steps = options.steps,
+                                  .first_step = start ? std::ssize(start->steps) : 0};
+    RunWorkers(graph_, features_, sampling, shape, [&](int rank, const WorkerContext& worker) {
+      Interrupter observer(interruption_, rank == 0, rank == std::ssize(results) - 1);
+      results[rank] = Train(options, worker, observer, start);
+    });
     return results;
   }
 
+  Checkpoint SuspendAfter(int64_t step, const TeamShape& shape) {
+    interruption_ = {step};
+    EXPECT_THROW(TrainOn(shape), Suspended);
+    return std::exchange(interruption_, {}).checkpoint.value();
+  }
+
+  Interruption interruption_;
+  std::optional<int64_t> patience_;
   const TestGraph graph_ = RandomGraph(36, 4, 2);
   const std::vector<float> features_ = RandomValues(graph_.size() * 5, 3);
   const ModelOptions model_{.type = ModelTypeNamed(std::get<0>(GetParam())),
@@ -75,13 +117,13 @@ TEST_P(TrainingTest, TheLossAndEveryGradientAreThePlainModels) {
       const Batch& batch = worker.batches.NextTraining();
       const Matrix logits = model.Forward(batch, worker.features, Pass::kTraining);
       model.Backward(batch, worker.task.Loss(batch, logits, parameters.Loss()));
-      worker.collectives.Sum(parameters.gradients_and_loss());
-      const std::vector<float> summed = parameters.gradients_and_loss().ToHost();
+      worker.collectives.Sum(parameters.gradients_and_tallies());
+      const std::vector<float> summed = parameters.gradients_and_tallies().ToHost();
       worker.collectives.Finish();
       if (rank > 0) return;
       weights = ByName(parameters.Export(parameters.weights().ToHost()));
       gradients = ByName(parameters.Export(summed));
-      loss = summed.back();
+      loss = summed[summed.size() - Parameters::kTallies];
     });
 
     ExpectNear({loss}, {plain_.Loss(weights)});
@@ -123,6 +165,33 @@ TEST_P(TrainingTest, EachVertexIsPredictedOnceWithTheExportedWeights) {
     }
   }
   EXPECT_THAT(predicted, testing::Each(1));
+}
+
+TEST_P(TrainingTest, GoingOnFromAnyStepChangesNoBit) {
+  patience_ = 2;
+  const TeamShape shape{2, 1, on_gpus()};
+  const TrainingResult expected = TrainOn(shape)[0];
+  for (int64_t step = 1; step < std::ssize(expected.steps); step += 3) {
+    SCOPED_TRACE(step);
+    const Checkpoint checkpoint = SuspendAfter(step, shape);
+    ASSERT_EQ(std::ssize(checkpoint.steps), step);
+    const TrainingResult result = TrainOn(shape, checkpoint)[0];
+    EXPECT_TRUE(
+        std::ranges::equal(result.steps, expected.steps, {}, &StepRecord::loss, &StepRecord::loss));
+    EXPECT_EQ(result.best_step, expected.best_step);
+    EXPECT_EQ(ByName(result.weights), ByName(expected.weights));
+    EXPECT_EQ(result.counters.bytes_exchanged, expected.counters.bytes_exchanged);
+  }
+}
+
+TEST_P(TrainingTest, ACheckpointServesAnotherTeam) {
+  const TrainingResult expected = TrainOn({3, 1, on_gpus()})[0];
+  const TrainingResult result = TrainOn({}, SuspendAfter(9, {3, 1, on_gpus()}))[0];
+  ASSERT_EQ(result.steps.size(), 20);
+  for (size_t step = 9; step < 20; ++step) {
+    EXPECT_NEAR(result.steps[step].loss / expected.steps[step].loss, 1, step < 11 ? 1e-5 : 1e-2);
+  }
+  EXPECT_EQ(result.counters.sampled_edges, expected.counters.sampled_edges);
 }
 
 INSTANTIATE_TEST_SUITE_P(, TrainingTest,

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/graph/stopwatch.h"
 #include "common/graph/waiting.h"
 #include "worker/collectives/backend.h"
 #include "worker/tensor_view.h"
@@ -187,8 +188,10 @@ Collectives::~Collectives() = default;
 void Collectives::Sum(Array<float>& values) {
   ThrowIfStopped(stop_);
   if (everyone_ == nullptr) return;
+  const Stopwatch waited;
   everyone_->Sum(
       TensorView({values.data(), 1, values.size(), values.size()}, everyone_->processor()));
+  seconds_ += waited.seconds();
 }
 
 void Collectives::Sum(std::span<int64_t> host_values) {
@@ -202,9 +205,11 @@ void Collectives::ExchangeRows(Matrix sent, std::span<const int64_t> send_counts
   ThrowIfStopped(stop_);
   if (replica_ == nullptr) return;
   const Processor& processor = replica_->processor();
+  const Stopwatch waited;
   replica_->Exchange(TensorView(sent, processor), {send_counts.begin(), send_counts.end()},
                      TensorView(received, processor),
                      {receive_counts.begin(), receive_counts.end()});
+  seconds_ += waited.seconds();
 }
 
 void Collectives::Finish() {

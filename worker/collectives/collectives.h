@@ -44,6 +44,9 @@ class Collectives {
   // what a slower peer has yet to read.
   void Finish();
 
+  // Spent in collectives so far. NCCL only queues them, so its time shows in the stream instead.
+  double seconds() const { return seconds_; }
+
  private:
   class Group;
 
@@ -52,6 +55,7 @@ class Collectives {
   const std::stop_token stop_;
   std::shared_ptr<Group> everyone_;  // Each is null if it would have one member.
   std::shared_ptr<Group> replica_;
+  double seconds_ = 0;
 };
 
 }  // namespace cleave

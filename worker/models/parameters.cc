@@ -23,9 +23,9 @@ void Parameters::Name(Block block, std::string name, std::vector<int64_t> shape,
 }
 
 void Parameters::Initialize(int64_t seed) {
-  std::vector<float> host(size_ + 1);
+  std::vector<float> host(size_ + kTallies);
   gradients_.Assign(host);
-  host.pop_back();
+  host.resize(size_);
   for (int64_t tensor = 0; tensor < std::ssize(named_); ++tensor) {
     const Block& block = named_[tensor].block;
     for (int64_t row = 0; row < block.rows; ++row) {

@@ -47,9 +47,12 @@ class Parameters {
   Matrix Weights(Block block) { return View(weights_, block); }
   Matrix Gradient(Block block) { return View(gradients_, block); }
   Array<float>& weights() { return weights_; }
-  // The gradient of each weight, and then the loss, which is summed over workers with them.
-  Array<float>& gradients_and_loss() { return gradients_; }
-  Matrix Loss() { return Gradient({size_, 1, 1, 1}); }
+  // The gradient of each weight, and then the tallies that are summed over workers with them.
+  Array<float>& gradients_and_tallies() { return gradients_; }
+  static constexpr int64_t kTallies = 2;
+  Matrix Tallies() { return Gradient({size_, 1, kTallies, kTallies}); }
+  Matrix Loss() { return Tallies().Columns(0, 1); }
+  Matrix Votes() { return Tallies().Columns(1, 1); }
 
   // Cuts a host copy of the weights, or of their gradients, into PyG's tensors.
   std::vector<NamedTensor> Export(std::span<const float> flat) const;

@@ -13,12 +13,22 @@ namespace {
 // Sampling is a small share of a step, and a hosted sampler takes its cores from the worker.
 constexpr int kWorkerThreadsPerSamplerThread = 4;
 
+void AddGpuGauges(Daemon& daemon, const Processor& processor) {
+  auto& bytes = AddGauges(daemon.metrics(), "cleave_worker_gpu_memory_bytes", "Its GPU's memory.");
+  daemon.OnScrape([&bytes, processor] {
+    const auto [free, total] = MeasureGpuMemory(processor);
+    bytes.Add({{"state", "used"}}).Set(total - free);
+    bytes.Add({{"state", "free"}}).Set(free);
+  });
+}
+
 int ServeWorker(Daemon& daemon) {
   LetIdleThreadsSleep();
   ConfigureCollectives();
 
   const DaemonFlags& flags = daemon.flags();
   const Processor processor = ChooseProcessor(flags.device, flags.pair, flags.threads);
+  if (processor.is_gpu()) AddGpuGauges(daemon, processor);
   WorkerOptions options{processor, flags.coordinator, daemon.AdvertisedHost()};
   // Gloo takes an IPv6 address without the brackets that gRPC needs.
   std::erase_if(options.host, [](char c) { return c == '[' || c == ']'; });

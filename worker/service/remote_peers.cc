@@ -50,7 +50,7 @@ class RemoteSampler final : public BatchSource {
         stub_(
             v1::SamplerService::NewStub(Connect(assignment.samplers(assignment.rank()).address()))),
         prefetcher_(MakeMemory(processor), assignment.config().model().layers(),
-                    TotalSteps(assignment.config(), assignment.dataset()),
+                    TotalSteps(assignment.config(), assignment.dataset()) - assignment.first_step(),
                     std::bind_front(&RemoteSampler::ReadTraining, this)) {}
 
   const Batch& NextTraining() override { return prefetcher_.Next(stop_); }

@@ -25,7 +25,7 @@ std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors) {
 }
 
 std::string EncodeReport(const TrainingResult& result, const std::vector<std::string>& classes,
-                         bool text_classes) {
+                         bool text_classes, int64_t recoveries) {
   const Counters& counters = result.counters;
   Json report = {{"metrics", Json::object()},
                  {"classes", Json::array()},
@@ -33,7 +33,7 @@ std::string EncodeReport(const TrainingResult& result, const std::vector<std::st
                   {{"sampled_edges", counters.sampled_edges},
                    {"feature_rows_loaded", counters.feature_rows_loaded},
                    {"bytes_exchanged", counters.bytes_exchanged}}},
-                 {"recoveries", 0},
+                 {"recoveries", recoveries},
                  {"best_step", result.best_step},
                  {"validations", Json::array()},
                  {"steps", Json::array()}};

@@ -3,10 +3,12 @@
 #include <chrono>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "common/graph/waiting.h"
 #include "common/job/job_config.h"
 #include "common/rpc/attempt_calls.h"
-#include "common/rpc/metrics.h"
 #include "common/rpc/store_client.h"
+#include "worker/service/attempt_observer.h"
 #include "worker/service/remote_peers.h"
 #include "worker/service/result_files.h"
 #include "worker/trainer.h"
@@ -34,53 +36,9 @@ TrainerOptions OptionsOf(const v1::JobConfig& config, const v1::Dataset& dataset
           .steps = TotalSteps(config, dataset),
           .steps_per_epoch = StepsPerEpoch(config, dataset),
           .epochs_per_validation = config.eval().every(),
-          .patience = train.has_patience() ? std::optional(train.patience()) : std::nullopt};
+          .patience = train.has_patience() ? std::optional(train.patience()) : std::nullopt,
+          .steps_per_checkpoint = train.checkpoint_every()};
 }
-
-// Tells the coordinator of each change of activity, and of steps ten times a second.
-class ProgressReporter {
- public:
-  ProgressReporter(const TrainerOptions& options, grpc::ServerWriter<v1::TrainResponse>& writer)
-      : options_(options), writer_(writer) {}
-
-  void Update(Activity activity, const TrainingResult& so_far) {
-    const auto now = std::chrono::steady_clock::now();
-    if (activity == activity_ && now < next_update_) return;
-    activity_ = activity;
-    next_update_ = now + std::chrono::milliseconds(100);
-    writer_.Write(Describe(so_far));
-  }
-
-  void Finish(const TrainingResult& result) {
-    v1::TrainResponse response = Describe(result);
-    v1::Progress& progress = *response.mutable_progress();
-    const Predictions& scores = result.predictions;
-    if (scores.validation_accuracy) progress.set_val_accuracy(*scores.validation_accuracy);
-    if (scores.test_accuracy) progress.set_test_accuracy(*scores.test_accuracy);
-    writer_.Write(response);
-  }
-
- private:
-  v1::TrainResponse Describe(const TrainingResult& so_far) const {
-    v1::TrainResponse response;
-    response.set_activity(activity_ == Activity::kTraining     ? "training"
-                          : activity_ == Activity::kValidating ? "validating"
-                                                               : "predicting");
-    v1::Progress& progress = *response.mutable_progress();
-    const int64_t step = std::ssize(so_far.steps);
-    progress.set_step(step);
-    progress.set_total_steps(options_.steps);
-    progress.set_epoch((step + options_.steps_per_epoch - 1) / options_.steps_per_epoch);
-    if (step > 0) progress.set_loss(so_far.steps.back().loss);
-    if (!so_far.validations.empty()) progress.set_val_accuracy(so_far.validations.back().accuracy);
-    return response;
-  }
-
-  const TrainerOptions& options_;
-  grpc::ServerWriter<v1::TrainResponse>& writer_;
-  Activity activity_ = Activity::kTraining;
-  std::chrono::steady_clock::time_point next_update_;
-};
 
 void Save(const v1::Assignment& assignment, const TrainingResult& result, StoreClient& store) {
   StoreClient::Results results{"", "", result.predictions.vertices, result.predictions.logits};
@@ -88,7 +46,7 @@ void Save(const v1::Assignment& assignment, const TrainingResult& result, StoreC
     const v1::VertexType& vertices = assignment.dataset().vertex_types(0);
     results.model = EncodeSafetensors(result.weights);
     results.report = EncodeReport(result, {vertices.classes().begin(), vertices.classes().end()},
-                                  vertices.text_classes());
+                                  vertices.text_classes(), assignment.recoveries());
   }
   store.WriteResults(assignment, results);
 }
@@ -96,11 +54,7 @@ void Save(const v1::Assignment& assignment, const TrainingResult& result, StoreC
 }  // namespace
 
 WorkerService::WorkerService(WorkerOptions options, prometheus::Registry& metrics)
-    : options_(std::move(options)),
-      steps_(AddCounter(metrics, "cleave_worker_steps_total", "Training steps done.")),
-      step_seconds_(AddCounter(metrics, "cleave_worker_step_seconds_total",
-                               "Wall time of those steps, with their waits.")),
-      loss_(AddGauge(metrics, "cleave_worker_loss", "The latest step's loss.")) {}
+    : options_(std::move(options)), metrics_(metrics), parts_(metrics, "worker") {}
 
 grpc::Status WorkerService::Train(grpc::ServerContext* context, const v1::TrainRequest* request,
                                   grpc::ServerWriter<v1::TrainResponse>* writer) {
@@ -108,50 +62,55 @@ grpc::Status WorkerService::Train(grpc::ServerContext* context, const v1::TrainR
     CheckAssignment(request->assignment());
     const std::unique_lock lock(device_in_use_, kWindDownLimit);
     if (!lock) throw std::runtime_error("an earlier job has not let go of this worker's device");
-    RunAttempt(request->assignment(), *writer, stop);
+    metrics_.busy.Set(1);
+    const absl::Cleanup idle = [this] { metrics_.busy.Set(0); };
+    AttemptWatch watch(request->assignment(), options_.coordinator, stop);
+    try {
+      RunAttempt(request->assignment(), *writer, watch);
+    } catch (const Aborted&) {
+      watch.CheckPeers();
+      throw;
+    }
   });
 }
 
+WorkerService::Part WorkerService::LoadPart(const v1::Assignment& assignment,
+                                            const std::stop_token& stop) {
+  const Stopwatch loading;
+  const v1::LayoutKey& layout = assignment.layout();
+  StoreClient store(assignment.store(), stop);
+  Part part{store.ReadVertices(layout), Array<float>(MakeMemory(options_.processor))};
+  store.ReadFeatures(layout, assignment.rank() % layout.parts(), part.vertices,
+                     assignment.dataset().vertex_types(0).feature_width(), part.features);
+  metrics_.loading.Increment(loading.seconds());
+  return part;
+}
+
 void WorkerService::RunAttempt(const v1::Assignment& assignment,
-                               grpc::ServerWriter<v1::TrainResponse>& writer,
-                               const std::stop_token& stop) {
+                               grpc::ServerWriter<v1::TrainResponse>& writer, AttemptWatch& watch) {
+  const std::stop_token stop = watch.token();
   const TrainerOptions trainer = OptionsOf(assignment.config(), assignment.dataset());
   const TeamOptions team{assignment.rank(), assignment.config().parallel().workers(),
                          assignment.layout().parts(), assignment.use_nccl(), options_.host};
-  const int part = team.rank % team.parts;
   const int64_t width = trainer.model.features;
   std::shared_ptr<BatchSource> batches;
   if (options_.hosted_sampler) batches = options_.hosted_sampler(assignment.attempt());
   if (batches == nullptr) batches = ConnectToSampler(assignment, options_.processor, stop);
 
+  const auto part = parts_.Get(assignment, 0, [&] { return LoadPart(assignment, stop); });
+  std::optional<Checkpoint> start = LoadCheckpoint(assignment, stop);
   Device device(options_.processor);
-  StoreClient store(assignment.store(), stop);
-  Array<float> features(device.memory());
-  NodeClassification task = [&] {
-    const VertexTable vertices = store.ReadVertices(assignment.layout());
-    store.ReadFeatures(assignment.layout(), part, vertices, width, features);
-    return NodeClassification(device, vertices, part);
-  }();
+  NodeClassification task(device, part->vertices, team.rank % team.parts);
   Collectives collectives(
       team, device, ConnectToRendezvous(options_.coordinator, assignment.attempt(), stop), stop);
 
-  ProgressReporter reporter(trainer, writer);
-  const TrainingResult result =
-      cleave::Train(trainer,
-                    {device,
-                     collectives,
-                     *batches,
-                     task,
-                     {features.data(), features.size() / width, width, width}},
-                    [&](Activity activity, const TrainingResult& so_far) {
-                      if (team.rank == 0) reporter.Update(activity, so_far);
-                      if (activity != Activity::kTraining) return;
-                      steps_.Increment();
-                      step_seconds_.Increment(so_far.steps.back().seconds);
-                      loss_.Set(so_far.steps.back().loss);
-                    });
+  const Matrix features{part->features.data(), part->features.size() / width, width, width};
+  AttemptObserver observer(assignment, trainer, writer, watch, metrics_);
+  const TrainingResult result = cleave::Train(
+      trainer, {device, collectives, *batches, task, features}, observer, std::move(start));
+  StoreClient store(assignment.store(), stop);
   Save(assignment, result, store);
-  if (team.rank == 0) reporter.Finish(result);
+  observer.Finish(result);
 }
 
 }  // namespace cleave

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <prometheus/counter.h>
-#include <prometheus/gauge.h>
-#include <prometheus/registry.h>
-
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -12,6 +8,10 @@
 
 #include "cleave/v1/worker.grpc.pb.h"
 #include "common/graph/batch.h"
+#include "common/graph/vertex_table.h"
+#include "common/rpc/last_loaded.h"
+#include "worker/service/attempt_watch.h"
+#include "worker/service/worker_metrics.h"
 
 namespace cleave {
 
@@ -31,13 +31,18 @@ class WorkerService final : public v1::WorkerService::Service {
                      grpc::ServerWriter<v1::TrainResponse>* writer) override;
 
  private:
+  struct Part {
+    VertexTable vertices;
+    Array<float> features;
+  };
+
+  Part LoadPart(const v1::Assignment& assignment, const std::stop_token& stop);
   void RunAttempt(const v1::Assignment& assignment, grpc::ServerWriter<v1::TrainResponse>& writer,
-                  const std::stop_token& stop);
+                  AttemptWatch& watch);
 
   const WorkerOptions options_;
-  prometheus::Counter& steps_;
-  prometheus::Counter& step_seconds_;
-  prometheus::Gauge& loss_;
+  WorkerMetrics metrics_;
+  LastLoaded<Part> parts_;
   // A cancelled attempt gives its memory back before the next one takes any.
   std::timed_mutex device_in_use_;
 };

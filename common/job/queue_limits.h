@@ -1,0 +1,16 @@
+#pragma once
+
+namespace cleave {
+
+// The coordinator's patience, which its flags set.
+struct QueueLimits {
+  // How long a job that lost a daemon waits for all its workers before it takes fewer.
+  int replacement_wait_seconds = 10;
+  // How long it waits for a store, or for its fewest workers, before it fails.
+  int recovery_limit_seconds = 600;
+  // In a row, without a new checkpoint.
+  int max_retries = 5;
+  int max_queued = 1000;
+};
+
+}  // namespace cleave

@@ -1,0 +1,253 @@
+// How the coordinator starts, follows and retries attempts.
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/log/log.h"
+#include "absl/time/clock.h"
+#include "common/job/job_config.h"
+#include "server/coordinator.h"
+
+namespace cleave {
+namespace {
+
+constexpr std::chrono::milliseconds kTick{250};
+// For a step, perhaps a validation, and a checkpoint. A daemon that is shutting down waits longer.
+constexpr std::chrono::seconds kSuspensionLimit{15};
+
+}  // namespace
+
+Coordinator::Metrics::Metrics(prometheus::Registry& registry)
+    : jobs(AddGauges(registry, "cleave_coordinator_jobs", "Jobs in each state.")),
+      daemons(AddGauges(registry, "cleave_coordinator_daemons",
+                        "Daemons of each role that hold a lease.")),
+      recovering(AddGauge(registry, "cleave_coordinator_recovering_jobs",
+                          "Running jobs that wait to go on after a fault.")),
+      queue_wait(AddGauge(registry, "cleave_coordinator_queue_wait_seconds",
+                          "How long the first job in the queue has waited.")),
+      store_ready(AddGauge(registry, "cleave_coordinator_store_ready",
+                           "1 if every shard of the store holds a lease.")),
+      recoveries(AddCounter(registry, "cleave_coordinator_recoveries_total",
+                            "Times that a job went on after a fault or a shutdown.")),
+      failures(AddCounter(registry, "cleave_coordinator_failures_total", "Jobs that failed.")) {}
+
+void Coordinator::Reconcile() {
+  changed_.notify_all();
+  if (stopping_) return;
+  const Clock::time_point now = Clock::now();
+  const ClusterSnapshot cluster = Snapshot(now);
+  for (const Action& action : Schedule(cluster)) {
+    if (action.pairs.empty()) {
+      Wait(action, cluster, now);
+    } else {
+      Start(action);
+    }
+  }
+  UpdateMetrics();
+}
+
+ClusterSnapshot Coordinator::Snapshot(Clock::time_point now) const {
+  std::map<std::string, PairState> pairs;
+  for (const v1::Daemon& daemon : membership_.List()) {
+    if (daemon.role() == v1::ROLE_STORE || daemon.draining()) continue;
+    PairState& pair = pairs[daemon.pair()];
+    pair.name = daemon.pair();
+    (daemon.role() == v1::ROLE_WORKER ? pair.has_worker : pair.has_sampler) = true;
+  }
+  for (const auto& [id, active] : active_) {
+    for (const v1::Daemon& worker : active.plan.workers) {
+      if (const auto pair = pairs.find(worker.pair()); pair != pairs.end())
+        pair->second.busy = true;
+    }
+  }
+  ClusterSnapshot snapshot;
+  snapshot.missing_shard = membership_.MissingShard();
+  for (const auto& [name, pair] : pairs) snapshot.pairs.push_back(pair);
+  for (const v1::Job& job : jobs_->InState(v1::JOB_STATE_RUNNING)) {
+    if (active_.contains(job.id())) continue;
+    const Recovery& recovery = recoveries_.at(job.id());
+    const v1::ParallelConfig& parallel = job.config().parallel();
+    const int spare = parallel.workers() - parallel.min_workers();
+    snapshot.queue.push_back({job.id(), parallel.workers(),
+                              recovery.AcceptsFewerWorkers(now) ? spare : 0,
+                              recovery.IsBackingOff(now)});
+  }
+  for (const v1::Job& job : jobs_->InState(v1::JOB_STATE_QUEUED)) {
+    // It may have been resumed while its cancelled attempt is still saving a checkpoint.
+    snapshot.queue.push_back(
+        {job.id(), job.config().parallel().workers(), 0, active_.contains(job.id())});
+  }
+  return snapshot;
+}
+
+void Coordinator::Wait(const Action& action, const ClusterSnapshot& cluster,
+                       Clock::time_point now) {
+  const auto recovery = recoveries_.find(action.job_id);
+  if (recovery == recoveries_.end()) {
+    jobs_->Report(action.job_id, action.waiting_for);
+    return;
+  }
+  const v1::Job job = *jobs_->Get(action.job_id);
+  // Waiting for other jobs to finish has no limit.
+  if (recovery->second.IsOutOfTime(now) &&
+      !CouldRun(cluster, job.config().parallel().min_workers())) {
+    Fail(job.id(),
+         absl::StrCat(job.last_fault(), "; gave up after ", limits_.recovery_limit_seconds,
+                      " seconds of ", action.waiting_for));
+  } else {
+    jobs_->Report(job.id(), "recovering: " + action.waiting_for);
+  }
+}
+
+void Coordinator::Start(const Action& action) {
+  const std::string& id = action.job_id;
+  const bool again = recoveries_.contains(id);
+  const v1::JobConfig config =
+      OnAtMost(jobs_->Get(id)->config(), static_cast<int>(action.pairs.size()));
+  const int workers = config.parallel().workers();
+  const absl::StatusOr<v1::Job> job =
+      jobs_->Apply(id, again ? JobEvent::kRecover : JobEvent::kStart, workers);
+  if (!job.ok()) {
+    Fail(id, job.status().message());
+    return;
+  }
+  if (again) metrics_.recoveries.Increment();
+  ActiveAttempt& active = active_[id];
+  AttemptPlan& plan = active.plan;
+  plan.attempt.set_job_id(id);
+  plan.attempt.set_number(job->attempt());
+  plan.config = config;
+  plan.progress = job->progress();
+  plan.recoveries = job->recoveries();
+  plan.dataset_created_unix_ms = job->dataset_created_unix_ms();
+  plan.store = *membership_.Store();
+  const std::vector<v1::Daemon> daemons = membership_.List();
+  for (int rank = 0; rank < workers; ++rank) {
+    for (const v1::Daemon& daemon : daemons) {
+      if (daemon.pair() != action.pairs[rank]) continue;
+      if (daemon.role() == v1::ROLE_WORKER) plan.workers.push_back(daemon);
+      if (daemon.role() == v1::ROLE_SAMPLER) plan.samplers.push_back(daemon);
+    }
+  }
+  rendezvous_.Open(plan.attempt);
+  std::erase_if(attempt_threads_, [](const std::future<void>& thread) {
+    return thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  });
+  attempt_threads_.push_back(
+      std::async(std::launch::async, [this, &active] { RunAttempt(active); }));
+}
+
+void Coordinator::RunAttempt(ActiveAttempt& active) {
+  const std::string id = active.plan.attempt.job_id();
+  const v1::Daemon store = active.plan.store;
+  const absl::Status outcome = cluster_.Run(
+      active.plan, active.monitor, [&](const std::string& activity, const v1::Progress* progress) {
+        if (progress != nullptr && progress->step() > progress->resumed_step())
+          active.has_stepped = true;
+        jobs_->Report(id, activity, progress);
+      });
+  std::unique_lock lock(mutex_);
+  const bool succeeded = Finish(active, outcome);
+  active_.erase(id);
+  Reconcile();
+  lock.unlock();
+  if (!succeeded) return;
+  // Only now, or a crash before the job was marked would have it start over.
+  const absl::Status deleted = cluster_.DeleteCheckpoint(store, id);
+  LOG_IF(WARNING, !deleted.ok()) << "the checkpoint of " << id
+                                 << " stays until the job is deleted: " << deleted;
+}
+
+void Coordinator::Suspend(ActiveAttempt& active, const std::string& why) {
+  if (active.suspension.empty()) {
+    active.suspension = why;
+    active.stop_at = Clock::now() + kSuspensionLimit;
+  }
+  if (active.has_stepped && rendezvous_.Set(active.plan.attempt, kSuspendKey, "").ok()) return;
+  active.monitor.Stop(absl::CancelledError(why));
+}
+
+bool Coordinator::Finish(const ActiveAttempt& active, absl::Status outcome) {
+  const std::string& id = active.plan.attempt.job_id();
+  rendezvous_.Close(active.plan.attempt);
+  // A dead daemon's lease would last long enough to be given the next attempt. One that is alive
+  // after all registers again within a second.
+  for (const std::string& instance : active.monitor.Unreachable()) {
+    for (const v1::Role role : {v1::ROLE_STORE, v1::ROLE_SAMPLER, v1::ROLE_WORKER}) {
+      if (const auto lost = membership_.Release(instance, role))
+        OnDaemonLost(*lost, "is unavailable");
+    }
+  }
+  if (active.cancelled) return false;
+  if (outcome.ok()) outcome = jobs_->Apply(id, JobEvent::kSucceed).status();
+  if (outcome.ok()) {
+    recoveries_.erase(id);
+    return true;
+  }
+  if (!IsFault(outcome)) {
+    Fail(id, outcome.message());
+    return false;
+  }
+  Recovery& recovery = recoveries_.emplace(id, limits_).first->second;
+  jobs_->NoteFault(id, active.suspension.empty() ? outcome.message() : active.suspension);
+  if (!active.suspension.empty()) {
+    recovery.Interrupt(Clock::now());
+  } else if (!recovery.Fault(Clock::now(), jobs_->Get(id)->progress().checkpoint_step())) {
+    Fail(id, absl::StrCat(outcome.message(), "; gave up after ", limits_.max_retries,
+                          " retries without a new checkpoint"));
+  }
+  return false;
+}
+
+void Coordinator::Fail(const std::string& job_id, std::string_view error) {
+  metrics_.failures.Increment();
+  jobs_->Fail(job_id, error);
+  recoveries_.erase(job_id);
+}
+
+void Coordinator::OnDaemonLost(const v1::Daemon& daemon, std::string_view how) {
+  const std::string message = absl::StrCat(NameAndAddress(daemon), " ", how);
+  LOG(INFO) << "lost a " << RoleName(daemon.role()) << ": " << message;
+  for (auto& [id, active] : active_) {
+    if (active.plan.Uses(daemon.instance())) active.monitor.Stop(absl::CancelledError(message));
+  }
+}
+
+void Coordinator::UpdateMetrics() {
+  for (const v1::JobState state :
+       {v1::JOB_STATE_QUEUED, v1::JOB_STATE_RUNNING, v1::JOB_STATE_SUCCEEDED, v1::JOB_STATE_FAILED,
+        v1::JOB_STATE_CANCELLED}) {
+    metrics_.jobs.Add({{"state", StateName(state)}}).Set(jobs_->Count(state));
+  }
+  const std::vector<v1::Daemon> daemons = membership_.List();
+  for (const v1::Role role : {v1::ROLE_STORE, v1::ROLE_SAMPLER, v1::ROLE_WORKER}) {
+    metrics_.daemons.Add({{"role", RoleName(role)}})
+        .Set(std::ranges::count(daemons, role, &v1::Daemon::role));
+  }
+  metrics_.store_ready.Set(membership_.MissingShard() ? 0 : 1);
+  metrics_.recovering.Set(std::ranges::count_if(
+      recoveries_, [this](const auto& entry) { return !active_.contains(entry.first); }));
+  const std::vector<v1::Job> queued = jobs_->InState(v1::JOB_STATE_QUEUED);
+  const int64_t waited_ms =
+      queued.empty() ? 0 : absl::ToUnixMillis(absl::Now()) - queued.front().turn();
+  metrics_.queue_wait.Set(std::max(0.0, waited_ms / 1000.0));
+}
+
+void Coordinator::KeepTime(const std::stop_token& stop) {
+  const std::string how = absl::StrCat("has been silent for ", kLeaseDuration.count(), " seconds");
+  std::unique_lock lock(mutex_);
+  while (!stop.stop_requested()) {
+    const Clock::time_point due = Clock::now() + kTick;
+    changed_.wait_until(lock, stop, due, [] { return false; });
+    const Clock::time_point now = Clock::now();
+    // If this process was suspended or stalled, the silence is its own fault.
+    if (now - due > std::chrono::seconds(2)) membership_.RenewAll(now);
+    for (const v1::Daemon& daemon : membership_.Expire(now)) OnDaemonLost(daemon, how);
+    for (auto& [id, active] : active_) {
+      if (now >= active.stop_at) active.monitor.Stop(absl::CancelledError(active.suspension));
+    }
+    Reconcile();
+  }
+}
+
+}  // namespace cleave

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "common/job/queue_limits.h"
+#include "server/wait.h"
+
+namespace cleave {
+
+// Whether an attempt ended because a daemon or a link did, so that another might succeed. Bad
+// input, divergence, and want of memory or disk would only happen again.
+inline bool IsFault(const absl::Status& outcome) {
+  return absl::IsUnavailable(outcome) || absl::IsAborted(outcome) || absl::IsCancelled(outcome) ||
+         absl::IsDeadlineExceeded(outcome) || absl::IsUnknown(outcome);
+}
+
+// When a job that has been interrupted may go on, and when it should give up.
+class Recovery {
+ public:
+  explicit Recovery(const QueueLimits& limits) : limits_(limits) {}
+
+  // For a daemon's orderly shutdown, or the coordinator's restart.
+  void Interrupt(Clock::time_point now) { since_ = retry_at_ = now; }
+
+  // False if the job has used up its retries. A newer checkpoint restores them.
+  bool Fault(Clock::time_point now, int64_t checkpoint_step) {
+    if (checkpoint_step > checkpoint_step_) retries_ = 0;
+    checkpoint_step_ = std::max(checkpoint_step_, checkpoint_step);
+    Interrupt(now);
+    // Long enough in all to outlast the lease of a dead daemon that no call has reached.
+    if (retries_ > 0) retry_at_ += std::chrono::seconds(1 << std::min(retries_ - 1, 3));
+    return ++retries_ <= limits_.max_retries;
+  }
+
+  bool IsBackingOff(Clock::time_point now) const { return now < retry_at_; }
+  bool AcceptsFewerWorkers(Clock::time_point now) const {
+    return now >= since_ + std::chrono::seconds(limits_.replacement_wait_seconds);
+  }
+  bool IsOutOfTime(Clock::time_point now) const {
+    return now >= since_ + std::chrono::seconds(limits_.recovery_limit_seconds);
+  }
+
+ private:
+  QueueLimits limits_;
+  Clock::time_point since_;
+  Clock::time_point retry_at_;
+  int retries_ = 0;
+  int64_t checkpoint_step_ = 0;
+};
+
+}  // namespace cleave

@@ -1,0 +1,94 @@
+#include "worker/service/attempt_observer.h"
+
+#include <algorithm>
+
+namespace cleave {
+
+AttemptObserver::AttemptObserver(const v1::Assignment& assignment, const TrainerOptions& options,
+                                 grpc::ServerWriter<v1::TrainResponse>& writer, AttemptWatch& watch,
+                                 WorkerMetrics& metrics)
+    : assignment_(assignment),
+      options_(options),
+      writer_(writer),
+      watch_(watch),
+      metrics_(metrics) {
+  if (leads()) checkpoints_.emplace(assignment, metrics.checkpoints, metrics.checkpointing);
+}
+
+void AttemptObserver::AfterStep(const History& so_far, const StepCost& cost) {
+  const auto [loss, seconds] = so_far.steps.back();
+  metrics_.steps.Increment();
+  metrics_.step_seconds.Increment(seconds);
+  metrics_.sampling.Increment(cost.sampling_seconds);
+  metrics_.exchange.Increment(cost.exchange_seconds);
+  metrics_.compute.Increment(
+      std::max(0.0, seconds - cost.sampling_seconds - cost.exchange_seconds));
+  metrics_.targets.Increment(cost.targets);
+  metrics_.feature_rows.Increment(cost.counters.feature_rows_loaded);
+  metrics_.exchanged_bytes.Increment(cost.counters.bytes_exchanged);
+  metrics_.loss.Set(loss);
+  watch_.NoteProgress();
+  Report(Activity::kTraining, so_far);
+}
+
+void AttemptObserver::BeforeEvaluation(Activity activity, const History& so_far) {
+  Report(activity, so_far);
+  evaluating_.Restart();
+}
+
+void AttemptObserver::AfterEvaluation() { metrics_.evaluation.Increment(evaluating_.seconds()); }
+
+Request AttemptObserver::NextRequest() {
+  if (!leads()) return Request::kNone;
+  checkpoints_->Check();
+  if (watch_.suspension_wanted()) return Request::kSuspend;
+  const int64_t interval = assignment_.config().train().checkpoint_seconds();
+  return interval > 0 && since_checkpoint_.seconds() >= interval ? Request::kCheckpoint
+                                                                 : Request::kNone;
+}
+
+void AttemptObserver::Keep(Checkpoint&& checkpoint, bool last) {
+  since_checkpoint_.Restart();
+  v1::TrainResponse response = Describe(checkpoint);
+  checkpoints_->Add(std::move(checkpoint));
+  if (!last) return;
+  checkpoints_->Flush(watch_.token());
+  response.mutable_progress()->set_checkpoint_step(checkpoints_->durable_step());
+  writer_.Write(response);
+}
+
+void AttemptObserver::Finish(const TrainingResult& result) {
+  if (!leads()) return;
+  v1::TrainResponse response = Describe(result);
+  v1::Progress& progress = *response.mutable_progress();
+  const Predictions& scores = result.predictions;
+  if (scores.validation_accuracy) progress.set_val_accuracy(*scores.validation_accuracy);
+  if (scores.test_accuracy) progress.set_test_accuracy(*scores.test_accuracy);
+  writer_.Write(response);
+}
+
+void AttemptObserver::Report(Activity activity, const History& so_far) {
+  if (!leads() || (activity == activity_ && since_report_.seconds() < 0.1)) return;
+  activity_ = activity;
+  since_report_.Restart();
+  writer_.Write(Describe(so_far));
+}
+
+v1::TrainResponse AttemptObserver::Describe(const History& so_far) const {
+  v1::TrainResponse response;
+  response.set_activity(activity_ == Activity::kValidating   ? "validating"
+                        : activity_ == Activity::kPredicting ? "predicting"
+                                                             : "training");
+  v1::Progress& progress = *response.mutable_progress();
+  const int64_t step = std::ssize(so_far.steps);
+  progress.set_step(step);
+  progress.set_total_steps(options_.steps);
+  progress.set_epoch((step + options_.steps_per_epoch - 1) / options_.steps_per_epoch);
+  progress.set_checkpoint_step(checkpoints_->durable_step());
+  progress.set_resumed_step(assignment_.first_step());
+  if (step > 0) progress.set_loss(so_far.steps.back().loss);
+  if (!so_far.validations.empty()) progress.set_val_accuracy(so_far.validations.back().accuracy);
+  return response;
+}
+
+}  // namespace cleave

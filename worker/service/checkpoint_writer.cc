@@ -1,0 +1,119 @@
+#include "worker/service/checkpoint_writer.h"
+
+#include <functional>
+#include <limits>
+#include <utility>
+
+#include "cleave/v1/checkpoint.pb.h"
+#include "common/graph/waiting.h"
+#include "common/rpc/attempt_calls.h"
+#include "common/rpc/bytes.h"
+#include "common/rpc/store_client.h"
+
+namespace cleave {
+namespace {
+
+constexpr int kFormat = 1;
+
+std::string Encode(const Checkpoint& checkpoint) {
+  v1::Checkpoint message;
+  message.set_format(kFormat);
+  message.set_weights(AsBytes(checkpoint.weights));
+  message.set_means(AsBytes(checkpoint.means));
+  message.set_squares(AsBytes(checkpoint.squares));
+  message.set_best_weights(AsBytes(checkpoint.best_weights));
+  message.set_best_step(checkpoint.best_step);
+  message.set_steps(AsBytes(checkpoint.steps));
+  message.set_validations(AsBytes(checkpoint.validations));
+  message.set_sampled_edges(checkpoint.counters.sampled_edges);
+  message.set_feature_rows_loaded(checkpoint.counters.feature_rows_loaded);
+  message.set_bytes_exchanged(checkpoint.counters.bytes_exchanged);
+  if (message.ByteSizeLong() > std::numeric_limits<int32_t>::max()) {
+    throw std::length_error(
+        "a checkpoint would be over 2 GiB; use a smaller model, or train.checkpoint_seconds: 0");
+  }
+  return message.SerializeAsString();
+}
+
+Checkpoint Decode(const std::string& bytes) {
+  v1::Checkpoint message;
+  if (!message.ParseFromString(bytes) || message.format() != kFormat) {
+    throw std::runtime_error("the job's checkpoint is damaged, or from a later version of Cleave");
+  }
+  Checkpoint checkpoint;
+  ThrowIfFailed(AppendBytes(message.weights(), checkpoint.weights));
+  ThrowIfFailed(AppendBytes(message.means(), checkpoint.means));
+  ThrowIfFailed(AppendBytes(message.squares(), checkpoint.squares));
+  ThrowIfFailed(AppendBytes(message.best_weights(), checkpoint.best_weights));
+  ThrowIfFailed(AppendBytes(message.steps(), checkpoint.steps));
+  ThrowIfFailed(AppendBytes(message.validations(), checkpoint.validations));
+  checkpoint.best_step = message.best_step();
+  checkpoint.counters = {message.sampled_edges(), message.feature_rows_loaded(),
+                         message.bytes_exchanged()};
+  return checkpoint;
+}
+
+}  // namespace
+
+std::optional<Checkpoint> LoadCheckpoint(const v1::Assignment& assignment,
+                                         const std::stop_token& stop) {
+  if (assignment.first_step() == 0) return std::nullopt;
+  Checkpoint checkpoint =
+      Decode(StoreClient(assignment.store(), stop).ReadCheckpoint(assignment.attempt().job_id()));
+  if (std::ssize(checkpoint.steps) != assignment.first_step()) {
+    throw Aborted("a later attempt has replaced the checkpoint");
+  }
+  return checkpoint;
+}
+
+CheckpointWriter::CheckpointWriter(const v1::Assignment& assignment, prometheus::Counter& written,
+                                   prometheus::Gauge& writing)
+    : assignment_(assignment),
+      written_(written),
+      writing_(writing),
+      durable_step_(assignment.first_step()),
+      newest_step_(assignment.first_step()),
+      thread_(std::bind_front(&CheckpointWriter::Run, this)) {}
+
+void CheckpointWriter::Add(Checkpoint checkpoint) {
+  const std::scoped_lock lock(mutex_);
+  newest_step_ = std::ssize(checkpoint.steps);
+  waiting_ = std::move(checkpoint);
+  changed_.notify_all();
+}
+
+void CheckpointWriter::Flush(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  Await(changed_, lock, stop, "the store to take a checkpoint",
+        [this] { return failure_ || durable_step_ == newest_step_; });
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void CheckpointWriter::Check() {
+  const std::scoped_lock lock(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void CheckpointWriter::Run(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (!failure_ && changed_.wait(lock, stop, [this] { return waiting_.has_value(); })) {
+    const Checkpoint checkpoint = *std::exchange(waiting_, std::nullopt);
+    const int64_t step = std::ssize(checkpoint.steps);
+    lock.unlock();
+    writing_.Set(1);
+    try {
+      StoreClient(assignment_.store(), stop)
+          .WriteCheckpoint(assignment_.attempt(), step, Encode(checkpoint));
+      written_.Increment();
+      lock.lock();
+      durable_step_ = step;
+    } catch (...) {
+      lock.lock();
+      failure_ = std::current_exception();
+    }
+    writing_.Set(0);
+    changed_.notify_all();
+  }
+}
+
+}  // namespace cleave
