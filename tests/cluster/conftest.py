@@ -5,11 +5,31 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("client", "clusters", "processes", "pyg")
+pytest.register_assert_rewrite("client", "clusters", "faults", "processes", "pyg")
 
 import graphs  # noqa: E402
 from client import Client  # noqa: E402
-from clusters import UpCluster  # noqa: E402
+from clusters import ServedCluster, UpCluster  # noqa: E402
+from faults import LONG_JOB, SAME_TWO  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-faults", action="store_true", help="run the whole fault matrix")
+    parser.addoption("--fault-seed", type=int, default=0, help="picks the fault matrix's sample")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Lists how long each fault took to be noticed."""
+    notices = [
+        (seconds, report.head_line)
+        for report in terminalreporter.getreports("passed")
+        for name, seconds in report.user_properties
+        if name == "notice_seconds"
+    ]
+    if notices:
+        terminalreporter.section("faults noticed after")
+    for seconds, test in sorted(notices, reverse=True):
+        terminalreporter.line(f"{seconds:5.2f}s {test}")
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +59,31 @@ def cleave(cluster, tmp_path):
 @pytest.fixture
 def serverless(tmp_path):
     return Client(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def two_pairs(tmp_path_factory):
+    """A daemon of each role in a process of its own, and a second pair, for tests to harm."""
+    with ServedCluster(tmp_path_factory.mktemp("pairs")) as cluster:
+        for name in ("coordinator", "store", "sampler-0", "sampler-1", "worker-0", "worker-1"):
+            cluster.start(name)
+        yield cluster
+
+
+@pytest.fixture
+def harmful(two_pairs, tmp_path):
+    """A client of `two_pairs`, which is whole and idle again after the test."""
+    client = Client(tmp_path, two_pairs.address)
+    yield client
+    two_pairs.heal()
+    client.cancel_unfinished()
+
+
+@pytest.fixture(scope="module")
+def long_run(two_pairs, dataset, tmp_path_factory):
+    """The results of LONG_JOB on two workers, undisturbed."""
+    client = Client(tmp_path_factory.mktemp("undisturbed"), two_pairs.address)
+    return client.train(dataset, parallel=SAME_TWO, **LONG_JOB)
 
 
 @pytest.fixture(scope="session")

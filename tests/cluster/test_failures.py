@@ -1,5 +1,7 @@
-"""A job whose daemon dies fails by name, and an interrupted command leaves nothing running."""
+"""Private daemons that die, and interrupted commands, which must leave nothing running."""
 
+import contextlib
+import json
 import re
 import signal
 
@@ -7,95 +9,11 @@ import psutil
 import pytest
 
 from client import ENDLESS, Client, Results
-from clusters import ServedCluster, UpCluster
-from processes import Background, is_alive, wait_until
+from clusters import UpCluster
+from processes import Background, grpcurl, is_alive, wait_until
 
 NOTICE_SECONDS = 30
 TWO = {"workers": 2}
-
-
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    """Two pairs of separate processes. A test puts back whichever daemon it harms."""
-    with ServedCluster(tmp_path_factory.mktemp("served")) as cluster:
-        for name in ("coordinator", "store", "sampler-0", "sampler-1", "worker-0", "worker-1"):
-            cluster.start(name)
-        yield cluster
-
-
-@pytest.fixture
-def cleave(served, tmp_path):
-    client = Client(tmp_path, served.address)
-    yield client
-    client.cancel_unfinished()
-
-
-@pytest.fixture
-def running_job(cleave, dataset):
-    job = cleave.submit(dataset, parallel=TWO, **ENDLESS)
-    cleave.wait_for_steps(job)
-    return job
-
-
-def assert_fails_naming(cleave, job, culprit):
-    wait_until(lambda: cleave.status(job)["state"] != "running", "the failure", NOTICE_SECONDS)
-    status = cleave.status(job)
-    assert status["state"] == "failed"
-    assert culprit in status["error"]
-    assert culprit in cleave.run("watch", job, status=1).stderr
-
-
-def assert_runs_the_next_job(cleave, dataset):
-    assert len(cleave.train(dataset, parallel=TWO).losses) == 10
-
-
-@pytest.mark.parametrize("victim", ["worker-0", "worker-1", "sampler-1", "store"])
-def test_a_killed_daemon_fails_the_job_by_name(served, cleave, dataset, running_job, victim):
-    stored = cleave.json("datasets")
-    served.daemons[victim].kill()
-    try:
-        assert_fails_naming(cleave, running_job, victim)
-    finally:
-        served.start(victim)
-    assert cleave.json("datasets") == stored
-    assert_runs_the_next_job(cleave, dataset)
-
-
-def test_a_frozen_worker_fails_the_job_by_name(served, cleave, dataset, running_job):
-    worker = served.daemons["worker-1"].process
-    worker.send_signal(signal.SIGSTOP)
-    try:
-        assert_fails_naming(cleave, running_job, "worker-1")
-    finally:
-        worker.send_signal(signal.SIGCONT)
-    assert_runs_the_next_job(cleave, dataset)
-
-
-def test_a_loss_that_is_not_finite_fails_the_job(cleave, dataset):
-    job_file = cleave.job_file(dataset, train={"lr": 1e30}, parallel=TWO)
-    message = cleave.run("train", job_file, "--out", "results", status=1).stderr
-    assert re.search(r"loss.*finite|finite.*loss", message)
-    assert cleave.json("jobs")[-1]["state"] == "failed"
-    assert not list(cleave.folder.glob("results/*"))
-    assert_runs_the_next_job(cleave, dataset)
-
-
-def test_a_queued_job_survives_killing_the_coordinator(served, cleave, dataset):
-    job = cleave.submit(dataset, parallel={"workers": 3})
-    history = [(entry["id"], entry["state"]) for entry in cleave.json("jobs")]
-    assert history[-1] == (job, "queued")
-    served.daemons["coordinator"].kill()
-    served.start("coordinator")
-    assert [(entry["id"], entry["state"]) for entry in cleave.json("jobs")] == history
-
-    served.start("worker-2", "--with-sampler")
-    try:
-        cleave.run("watch", job)
-    finally:
-        served.daemons["worker-2"].process.terminate()
-    assert served.daemons["worker-2"].wait() == 0
-    cleave.run("download", job, "--out", "results")
-    assert len(Results(cleave.folder / "results").losses) == 10
 
 
 def private_coordinator(train):
@@ -111,6 +29,50 @@ def private_coordinator(train):
     return None
 
 
+@contextlib.contextmanager
+def private_training(serverless, job_file):
+    """A serverless `train`, a client of its daemons, and the id of its job."""
+    flags = ["--out", serverless.folder / "results", "--threads", 1]
+    with Background(serverless.home, "train", job_file, *flags) as train:
+        address = wait_until(lambda: private_coordinator(train), "the private daemons")
+        observer = Client(serverless.folder, address)
+        (job,) = wait_until(lambda: observer.json("jobs"), "the job")
+        yield train, observer, job["id"]
+
+
+def private_daemon(train, observer, name):
+    reply = json.loads(grpcurl(observer.server, "cleave.v1.MembershipService/ListDaemons"))
+    pids = {int(daemon["pid"]) for daemon in reply["daemons"] if daemon["name"] == name}
+    (process,) = (process for process in train.descendants() if process.pid in pids)
+    return process
+
+
+def test_train_without_a_server_outlives_a_worker(serverless, dataset):
+    job_file = serverless.job_file(
+        dataset, parallel=TWO, train={"epochs": 400, "lr": 0.001, "checkpoint_every": 7}
+    )
+    with private_training(serverless, job_file) as (train, observer, job):
+        observer.wait_for(job, lambda status: status["checkpoint_step"] > 0, "a checkpoint")
+        private_daemon(train, observer, "worker-1").kill()
+        status = observer.wait_for(job, lambda status: status["attempt"] == 2, "the recovery")
+        assert train.wait() == 0
+        assert "worker-1" in train.log()
+    assert status["active_workers"] == 1
+    results = Results(serverless.folder / "results")
+    assert results.report["recoveries"] == 1
+    assert len(results.losses) == 2000
+
+
+@pytest.mark.parametrize("victim", ["worker-0", "store"])
+def test_train_without_a_server_fails_naming_what_it_cannot_do_without(serverless, dataset, victim):
+    job_file = serverless.job_file(dataset, **ENDLESS)
+    with private_training(serverless, job_file) as (train, observer, job):
+        observer.wait_for_steps(job)
+        private_daemon(train, observer, victim).kill()
+        assert train.wait() == 1
+        assert victim in train.log().splitlines()[-1]
+
+
 @pytest.mark.parametrize(
     ("interrupt", "status"),
     [(Background.press_ctrl_c, 130), (Background.kill, -signal.SIGKILL)],
@@ -118,19 +80,15 @@ def private_coordinator(train):
 )
 def test_an_interrupted_train_leaves_no_process(serverless, dataset, interrupt, status):
     job_file = serverless.job_file(dataset, parallel=TWO, **ENDLESS)
-    out = serverless.folder / "results"
-    with Background(serverless.home, "train", job_file, "--out", out, "--threads", 1) as train:
-        address = wait_until(lambda: private_coordinator(train), "the private daemons")
-        observer = Client(serverless.folder, address)
-        (job,) = wait_until(lambda: observer.json("jobs"), "the job")
-        observer.wait_for_steps(job["id"])
+    with private_training(serverless, job_file) as (train, observer, job):
+        observer.wait_for_steps(job)
         daemons = train.descendants()
         assert len(daemons) >= 4
 
         interrupt(train)
         assert train.wait() == status
         wait_until(lambda: not any(map(is_alive, daemons)), "the daemons to end", NOTICE_SECONDS)
-    assert not list(out.glob("*"))
+    assert not list(serverless.folder.glob("results/*"))
     # The interrupted job does not come back to hold up the next.
     assert len(serverless.train(dataset).losses) == 10
 

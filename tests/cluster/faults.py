@@ -1,0 +1,80 @@
+"""Lands a fault at a chosen point of a job from outside, since the product has no test hooks."""
+
+import contextlib
+import signal
+import time
+
+from client import assert_same_losses
+from processes import wait_until
+from prometheus import samples
+
+KILL_NOTICE_SECONDS = 5
+FREEZE_NOTICE_SECONDS = 30
+# Sections to put over SMALL_JOB: 300 steps, with checkpoints that fall within epochs.
+LONG_JOB = {"train": {"epochs": 60, "lr": 0.001, "checkpoint_every": 7}, "eval": {"every": 4}}
+# Results stay the same bit for bit only if the job waits for all its workers.
+SAME_TWO = {"workers": 2, "min_workers": 2}
+
+
+@contextlib.contextmanager
+def held(pacer, has_arrived, what, slice_seconds=0.02):
+    """Runs `pacer` in slices until `has_arrived()`, and keeps it frozen within the context.
+
+    The work cannot pass the point without `pacer`, so a fault lands there on any machine.
+    """
+
+    def advance():
+        pacer.process.send_signal(signal.SIGCONT)
+        time.sleep(slice_seconds)
+        pacer.process.send_signal(signal.SIGSTOP)
+        if not has_arrived():
+            return False
+        # What it sent before it froze may still move the work on.
+        time.sleep(0.1)
+        return has_arrived()
+
+    try:
+        wait_until(advance, what)
+        yield
+    finally:
+        # The fault may be a freeze of the pacer itself.
+        if not pacer.frozen:
+            pacer.thaw()
+
+
+def held_at(cluster, cleave, job, condition, what, pacer="worker-0"):
+    """Holds a job at a status that meets `condition`, by one of its workers."""
+
+    def has_arrived():
+        status = cleave.status(job)
+        assert status["state"] in ("queued", "running"), f"ended before {what}: {status}"
+        return condition(status)
+
+    return held(cluster.daemons[pacer], has_arrived, what)
+
+
+def held_after_a_checkpoint(cluster, cleave, job):
+    return held_at(cluster, cleave, job, lambda s: s["checkpoint_step"] > 0, "a checkpoint")
+
+
+def held_at_step(cluster, cleave, job, step, pacer="worker-0"):
+    return held_at(cluster, cleave, job, lambda s: s["step"] >= step, f"step {step}", pacer)
+
+
+def wait_for_fault(cleave, job, culprit):
+    return cleave.wait_for(job, lambda s: culprit in s["last_fault"], f"the blame on {culprit}")
+
+
+def wait_for_failure(cleave, job):
+    return cleave.wait_for(job, lambda s: s["state"] == "failed", "the failure")
+
+
+def metric(cluster, name, series):
+    return samples(cluster.announcements[name]).get(series, 0)
+
+
+def assert_same_from_the_checkpoint(results, undisturbed, step):
+    """For a job that went on from `step` with fewer workers, which round differently."""
+    assert 0 < step < len(undisturbed.losses) - 20
+    assert results.losses[:step] == undisturbed.losses[:step]
+    assert_same_losses(results.losses[step:], undisturbed.losses[step:])
