@@ -11,6 +11,7 @@ import graphs  # noqa: E402
 from client import Client  # noqa: E402
 from clusters import ServedCluster, UpCluster  # noqa: E402
 from faults import LONG_JOB, SAME_TWO  # noqa: E402
+from processes import ANY_PORT  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -66,7 +67,7 @@ def two_pairs(tmp_path_factory):
     """A daemon of each role in a process of its own, and a second pair, for tests to harm."""
     with ServedCluster(tmp_path_factory.mktemp("pairs")) as cluster:
         for name in ("coordinator", "store", "sampler-0", "sampler-1", "worker-0", "worker-1"):
-            cluster.start(name)
+            cluster.start(name, "--metrics", ANY_PORT)
         yield cluster
 
 

@@ -119,8 +119,7 @@ class Trial(contextlib.ExitStack):
 
     def has_noticed(self, victim, phase):
         if victim == "coordinator":
-            busy = any(metric(self.served, name, "cleave_worker_busy") for name in WORKERS)
-            return "retrying" in self.train.log() and not busy
+            return "retrying" in self.train.log() and not any(map(self._is_busy, WORKERS))
         if (victim, phase) == ("store", "import"):
             return "retrying" in self.train.log()
         return any(victim in job["last_fault"] for job in self.jobs())
@@ -132,6 +131,9 @@ class Trial(contextlib.ExitStack):
         received = self._received_bytes() - self._earlier_bytes
         assert received < VERTICES * WIDTH * 4, "the import went by unseen"
         return received > 0 and "importing" in self.train.log()
+
+    def _is_busy(self, worker):
+        return metric(self.served, worker, "cleave_worker_busy") == 1
 
     def _is_checkpointing(self):
         return metric(self.served, "worker-0", "cleave_worker_checkpointing") == 1

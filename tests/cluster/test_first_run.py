@@ -7,7 +7,7 @@ import pytest
 
 from processes import DEADLINE_SECONDS, ROOT
 
-COMMANDS = "train submit jobs status watch cancel download import datasets up serve"
+COMMANDS = "train submit jobs status watch cancel resume download import datasets delete up serve"
 
 
 def test_the_quickstart_learns(serverless):

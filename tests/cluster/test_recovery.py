@@ -10,6 +10,7 @@ from client import ENDLESS, assert_identical
 from faults import (
     LONG_JOB,
     SAME_TWO,
+    UNSAVED_JOB,
     held_after_a_checkpoint,
     held_at,
     held_at_step,
@@ -27,8 +28,7 @@ def set_limits(two_pairs):
 
 
 def test_checkpoints_do_not_change_the_result(harmful, dataset, long_run):
-    sections = LONG_JOB | {"train": {"epochs": 60, "lr": 0.001, "checkpoint_seconds": 0}}
-    job = harmful.submit(dataset, parallel=SAME_TWO, **sections)
+    job = harmful.submit(dataset, parallel=SAME_TWO, **UNSAVED_JOB)
     assert_identical(harmful.finish(job), long_run)
     status = harmful.status(job)
     assert (status["attempt"], status["recoveries"], status["last_fault"]) == (1, 0, "")
@@ -46,8 +46,7 @@ def test_checkpoints_are_taken_by_time(two_pairs, harmful, dataset):
 
 
 def test_without_a_checkpoint_a_job_starts_again(two_pairs, harmful, dataset, long_run):
-    sections = LONG_JOB | {"train": {"epochs": 60, "lr": 0.001, "checkpoint_seconds": 0}}
-    job = harmful.submit(dataset, parallel=SAME_TWO, **sections)
+    job = harmful.submit(dataset, parallel=SAME_TWO, **UNSAVED_JOB)
     with held_at_step(two_pairs, harmful, job, 10):
         two_pairs.daemons["worker-1"].kill()
     wait_for_fault(harmful, job, "worker-1")

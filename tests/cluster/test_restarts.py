@@ -5,7 +5,7 @@ import time
 import pytest
 
 from client import assert_identical
-from faults import LONG_JOB, SAME_TWO, held_after_a_checkpoint, held_at_step
+from faults import LONG_JOB, SAME_TWO, UNSAVED_JOB, held_after_a_checkpoint, held_at_step, metric
 from processes import wait_until
 
 SHUTDOWN_SECONDS = 25
@@ -13,12 +13,12 @@ SHUTDOWN_SECONDS = 25
 
 @pytest.mark.parametrize("name", ["coordinator", "store", "sampler-1", "worker-0", "worker-1"])
 def test_sigterm_loses_no_step(two_pairs, harmful, dataset, long_run, name):
+    witness = "worker-1" if name == "worker-0" else "worker-0"
+    earlier_steps = metric(two_pairs, witness, "cleave_worker_steps_total")
     # No checkpoint is due, so the job can go on only from the one that the signal causes.
-    sections = LONG_JOB | {"train": {"epochs": 60, "lr": 0.001, "checkpoint_seconds": 0}}
-    job = harmful.submit(dataset, parallel=SAME_TWO, **sections)
+    job = harmful.submit(dataset, parallel=SAME_TWO, **UNSAVED_JOB)
     daemon = two_pairs.daemons[name]
-    pacer = "worker-1" if name == "worker-0" else "worker-0"
-    with held_at_step(two_pairs, harmful, job, 20, pacer):
+    with held_at_step(two_pairs, harmful, job, 20, witness):
         reached = harmful.status(job)["step"]
         daemon.process.terminate()
         signalled = time.monotonic()
@@ -30,6 +30,8 @@ def test_sigterm_loses_no_step(two_pairs, harmful, dataset, long_run, name):
     assert_identical(results, long_run)
     assert status["recoveries"] == results.report["recoveries"] == 1
     assert status["resumed_step"] >= reached
+    steps = metric(two_pairs, witness, "cleave_worker_steps_total") - earlier_steps
+    assert steps == len(results.losses), "steps were done twice"
 
 
 def test_watch_reconnects_to_a_restarted_coordinator(two_pairs, harmful, dataset, long_run):

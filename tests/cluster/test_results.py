@@ -67,9 +67,10 @@ def test_job_yaml_has_every_default_and_runs_again(cleave, graph):
             "weight_decay": 0,
             "seed": 0,
             "max_steps": 2,
+            "checkpoint_seconds": 60,
         },
         "eval": {"every": 1},
-        "parallel": {"workers": 1, "mode": "split", "partitioner": "metis"},
+        "parallel": {"workers": 1, "mode": "split", "partitioner": "metis", "min_workers": 1},
     }
     second = cleave.train_file(first.folder / "job.yaml")
     assert len(first.losses) == 2
