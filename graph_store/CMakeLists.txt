@@ -4,8 +4,8 @@ cleave_library(cleave_store_input HOT
   PUBLIC cleave_proto absl::statusor absl::flat_hash_map
   PRIVATE utf8_range::utf8_validity)
 cleave_library(cleave_store_core
-  SOURCES checkpoints.cc database.cc datasets.cc graph_reads.cc import/graph_writer.cc layouts.cc
-          objects.cc results.cc shards.cc
+  SOURCES block_writer.cc checkpoints.cc database.cc datasets.cc graph_reads.cc
+          import/graph_writer.cc layouts.cc objects.cc results.cc shards.cc
   PUBLIC cleave_store_input
   PRIVATE cleave_job RocksDB::rocksdb-shared absl::log absl::random_random absl::time)
 cleave_library(cleave_store_services

@@ -5,10 +5,12 @@
 #include <rocksdb/write_batch.h>
 
 #include <algorithm>
+#include <set>
 
 #include "absl/log/log.h"
 #include "absl/random/random.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "graph_store/names.h"
 #include "graph_store/rocks.h"
 
@@ -35,12 +37,28 @@ absl::StatusOr<std::vector<int64_t>> ObjectsUnder(rocksdb::DB& db, std::string_v
   return objects;
 }
 
+// A kill during a flush leaves a blob file that RocksDB neither knows nor removes.
+void RemoveUnlistedBlobFiles(rocksdb::DB& db) {
+  rocksdb::ColumnFamilyMetaData listed;
+  db.GetColumnFamilyMetaData(&listed);
+  std::set<uint64_t> numbers;
+  for (const rocksdb::BlobMetaData& file : listed.blob_files) numbers.insert(file.blob_file_number);
+  std::error_code ignored;
+  for (const auto& file : std::filesystem::directory_iterator(db.GetName(), ignored)) {
+    uint64_t number = 0;
+    if (file.path().extension() == ".blob" &&
+        absl::SimpleAtoi(file.path().stem().string(), &number) && !numbers.contains(number)) {
+      std::filesystem::remove(file, ignored);
+    }
+  }
+}
+
 rocksdb::Options StoreOptions() {
   rocksdb::Options options;
   options.create_if_missing = true;
   // Blocks go to blob files, so compaction moves only their keys. Features barely compress.
   options.enable_blob_files = true;
-  options.min_blob_size = 4096;
+  options.min_blob_size = kMinBlobBytes;
   options.compression = rocksdb::kNoCompression;
   options.write_buffer_size = size_t{32} << 20;
   options.max_write_buffer_number = 4;
@@ -100,7 +118,7 @@ absl::StatusOr<std::vector<Record>> Snapshot::Scan(std::string_view prefix) cons
 }
 
 Database::Database(std::unique_ptr<rocksdb::DB> db, const Sharding& sharding)
-    : db_(std::move(db)), sharding_(sharding), held_blocks_(*db_) {}
+    : db_(std::move(db)), sharding_(sharding), block_writer_(*db_), held_blocks_(*db_) {}
 Database::~Database() = default;
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& folder,
@@ -166,6 +184,7 @@ absl::Status Database::CheckSharding() {
 }
 
 absl::Status Database::Recover() {
+  RemoveUnlistedBlobFiles(*db_);
   std::string last;
   const rocksdb::Status found = db_->Get({}, kLastObjectKey, &last);
   if (found.IsNotFound()) return absl::OkStatus();

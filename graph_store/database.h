@@ -151,6 +151,7 @@ class Database {
 
   std::unique_ptr<rocksdb::DB> db_;
   const Sharding sharding_;
+  BlockWriter block_writer_;
   HeldBlocks held_blocks_;
   // Starts its keys on other shards, so that a store on the wrong folder cannot touch them.
   std::string identity_;

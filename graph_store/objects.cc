@@ -93,14 +93,15 @@ absl::Status Draft::Append(ArrayId id, std::string_view bytes, size_t value_byte
   const std::string prefix = ArrayPrefix(object_, id);
   int64_t& size = array_sizes_[prefix];
   const size_t block_bytes = std::max<size_t>(1, kChunkBytes / value_bytes) * value_bytes;
+  // Committing results reads the ids, and must not depend on the other shards.
+  const bool stays = id.array == Array::kIds || id.array == Array::kIdOffsets;
   for (size_t start = 0; start < bytes.size(); start += block_bytes) {
     const std::string_view block = bytes.substr(start, block_bytes);
     size += std::ssize(block);
     const std::string key = prefix + KeyNumber(size);
-    const int shard = static_cast<int>(blocks_++ % shards_);
+    const int shard = stays ? 0 : static_cast<int>(blocks_++ % shards_);
     if (shard == 0) {
-      CLEAVE_RETURN_IF_ERROR(CheckRoom(*database_.db_, block.size()));
-      CLEAVE_RETURN_IF_ERROR(FromRocks(database_.db_->Put(unlogged, key, block)));
+      CLEAVE_RETURN_IF_ERROR(database_.block_writer_.Put(unlogged, key, block));
       continue;
     }
     CLEAVE_RETURN_IF_ERROR(

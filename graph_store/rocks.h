@@ -4,7 +4,6 @@
 
 #include <rocksdb/db.h>
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -12,6 +11,9 @@
 #include "graph_store/stream.h"
 
 namespace cleave::store {
+
+// Smaller values lie in tables, with the keys.
+inline constexpr size_t kMinBlobBytes = 4096;
 
 inline absl::Status FromRocks(const rocksdb::Status& status) {
   if (status.ok()) return absl::OkStatus();
@@ -42,19 +44,6 @@ inline absl::Status ForEachEntry(rocksdb::DB& db, const rocksdb::Snapshot* snaps
   const std::unique_ptr<rocksdb::Iterator> entry(db.NewIterator(options));
   for (entry->Seek(prefix); entry->Valid(); entry->Next()) CLEAVE_RETURN_IF_ERROR(sink(*entry));
   return FromRocks(entry->status());
-}
-
-// RocksDB stops all writes once one finds the disk full, even those that would free space. So a
-// block is refused while there is still room for that, and for what is not yet flushed.
-inline absl::Status CheckRoom(rocksdb::DB& db, size_t bytes) {
-  constexpr uint64_t kReservedBytes = uint64_t{16} << 20;
-  uint64_t unflushed = 0;
-  db.GetIntProperty(rocksdb::DB::Properties::kCurSizeAllMemTables, &unflushed);
-  std::error_code unknown;
-  const uint64_t free = std::filesystem::space(db.GetName(), unknown).available;
-  if (free >= kReservedBytes + unflushed + 2 * bytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      "the store's disk is full; make room with 'cleave delete', or give it a larger disk");
 }
 
 // A blob file is deleted once compaction has dropped all its keys, and tables that hold only keys

@@ -12,13 +12,7 @@ std::string HeldKey(std::string_view key) { return absl::StrCat("held/", key); }
 
 absl::Status HeldBlocks::Put(std::string_view key, std::string_view block) {
   if (key.size() <= kBlockKeySuffixBytes) return BadInput("a block's key is too short");
-  const std::scoped_lock lock(mutex_);
-  // A file that two objects shared could be freed only with both.
-  const std::string_view object = key.substr(0, key.size() - kBlockKeySuffixBytes);
-  if (object != unflushed_object_) CLEAVE_RETURN_IF_ERROR(FromRocks(db_.Flush({})));
-  unflushed_object_ = object;
-  CLEAVE_RETURN_IF_ERROR(CheckRoom(db_, block.size()));
-  return FromRocks(db_.Put(Synced(), HeldKey(key), block));
+  return writer_.Put(Synced(), HeldKey(key), block);
 }
 
 absl::StatusOr<std::string> HeldBlocks::Get(std::string_view key) const {

@@ -3,15 +3,11 @@
 // A store of several daemons. Shard 0 has every record and knows where each block lies; the others
 // only hold blocks for it.
 
-#include <mutex>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
-
-namespace rocksdb {
-class DB;
-}
+#include "graph_store/block_writer.h"
 
 namespace cleave::store {
 
@@ -34,7 +30,7 @@ struct Sharding {
 // What one of the others holds. Thread-safe.
 class HeldBlocks {
  public:
-  explicit HeldBlocks(rocksdb::DB& db) : db_(db) {}
+  explicit HeldBlocks(rocksdb::DB& db) : db_(db), writer_(db) {}
 
   absl::Status Put(std::string_view key, std::string_view block);
   absl::StatusOr<std::string> Get(std::string_view key) const;
@@ -42,8 +38,7 @@ class HeldBlocks {
 
  private:
   rocksdb::DB& db_;
-  std::mutex mutex_;
-  std::string unflushed_object_;
+  BlockWriter writer_;
 };
 
 }  // namespace cleave::store

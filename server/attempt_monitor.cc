@@ -1,5 +1,7 @@
 #include "server/attempt_monitor.h"
 
+#include <algorithm>
+
 #include "common/rpc/status.h"
 #include "server/membership.h"
 
@@ -12,7 +14,9 @@ absl::Status Blame(const v1::Daemon& daemon, const absl::Status& error) {
 
 void AttemptMonitor::Report(const v1::Daemon& daemon, const absl::Status& outcome) {
   const std::lock_guard lock(mutex_);
-  if (absl::IsUnavailable(outcome)) unreachable_.push_back(daemon.instance());
+  if (absl::IsUnavailable(outcome) && std::ranges::count(unreachable_, daemon.instance()) == 0) {
+    unreachable_.push_back(daemon.instance());
+  }
   if (outcome.ok()) {
     ++successes_;
   } else {

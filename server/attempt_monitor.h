@@ -34,7 +34,7 @@ class AttemptMonitor {
   // failure it never returns OK.
   absl::Status Await(int count);
 
-  // The instances whose calls returned UNAVAILABLE.
+  // The instances whose calls returned UNAVAILABLE, each once.
   std::vector<std::string> Unreachable() const;
 
  private:

@@ -19,6 +19,7 @@
 #include "server/cluster.h"
 #include "server/job_table.h"
 #include "server/membership.h"
+#include "server/quarantine.h"
 #include "server/recovery.h"
 #include "server/rendezvous.h"
 #include "server/scheduler.h"
@@ -115,6 +116,7 @@ class Coordinator {
   mutable std::mutex mutex_;  // Taken after that one, and never held during a call to a daemon.
   std::condition_variable_any changed_;
   Membership membership_;
+  Quarantine quarantine_;
   std::map<std::string, ActiveAttempt> active_;  // By job. An attempt holds its pairs while here.
   std::map<std::string, Recovery> recoveries_;   // Of each running job that has been interrupted.
   bool stopping_ = false;

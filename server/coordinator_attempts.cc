@@ -50,6 +50,7 @@ ClusterSnapshot Coordinator::Snapshot(Clock::time_point now) const {
   std::map<std::string, PairState> pairs;
   for (const v1::Daemon& daemon : membership_.List()) {
     if (daemon.role() == v1::ROLE_STORE || daemon.draining()) continue;
+    if (quarantine_.Holds(daemon.instance(), now)) continue;
     PairState& pair = pairs[daemon.pair()];
     pair.name = daemon.pair();
     (daemon.role() == v1::ROLE_WORKER ? pair.has_worker : pair.has_sampler) = true;
@@ -88,9 +89,9 @@ void Coordinator::Wait(const Action& action, const ClusterSnapshot& cluster,
     return;
   }
   const v1::Job job = *jobs_->Get(action.job_id);
-  // Waiting for other jobs to finish has no limit.
-  if (recovery->second.IsOutOfTime(now) &&
-      !CouldRun(cluster, job.config().parallel().min_workers())) {
+  const bool equipped = CouldRun(cluster, job.config().parallel().min_workers());
+  if (equipped) recovery->second.NoteEquipped(now);
+  if (!equipped && recovery->second.IsOutOfTime(now)) {
     Fail(job.id(),
          absl::StrCat(job.last_fault(), "; gave up after ", limits_.recovery_limit_seconds,
                       " seconds of ", action.waiting_for));
@@ -173,6 +174,10 @@ bool Coordinator::Finish(const ActiveAttempt& active, absl::Status outcome) {
   // A dead daemon's lease would last long enough to be given the next attempt. One that is alive
   // after all registers again within a second.
   for (const std::string& instance : active.monitor.Unreachable()) {
+    if (!active.has_stepped && quarantine_.Miss(instance, Clock::now())) {
+      LOG(WARNING) << outcome.message()
+                   << "; it renews its lease, so check its --advertise and its certificate";
+    }
     for (const v1::Role role : {v1::ROLE_STORE, v1::ROLE_SAMPLER, v1::ROLE_WORKER}) {
       if (const auto lost = membership_.Release(instance, role))
         OnDaemonLost(*lost, "is unavailable");

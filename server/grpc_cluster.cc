@@ -11,6 +11,7 @@
 #include "cleave/v1/worker.grpc.pb.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
+#include "grpc/health/v1/health.grpc.pb.h"
 
 namespace cleave {
 namespace {
@@ -43,6 +44,9 @@ class AttemptCalls {
   }
 
   absl::Status Run() {
+    // Otherwise the death of a daemon that is waiting for its turn would show only in its lease.
+    StartAll(plan_.workers, &AttemptCalls::WatchHealth);
+    StartAll(plan_.samplers, &AttemptCalls::WatchHealth);
     CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::GetDataset));
     if (dataset_.created_unix_ms() != plan_.dataset_created_unix_ms) {
       return absl::FailedPreconditionError("the job's dataset has been deleted");
@@ -79,6 +83,11 @@ class AttemptCalls {
   }
 
   absl::Status CallAll(std::span<const v1::Daemon> daemons, Method method) {
+    StartAll(daemons, method);
+    return monitor_.Await(static_cast<int>(daemons.size()));
+  }
+
+  void StartAll(std::span<const v1::Daemon> daemons, Method method) {
     int rank = 0;
     for (const v1::Daemon& daemon : daemons) {
       Call& call = calls_.emplace_back();
@@ -88,7 +97,16 @@ class AttemptCalls {
         monitor_.Report(daemon, FromGrpc((this->*method)(call)));
       });
     }
-    return monitor_.Await(rank);
+  }
+
+  // Lasts as long as the daemon does.
+  grpc::Status WatchHealth(Call& call) {
+    const auto stub = grpc::health::v1::Health::NewStub(call.channel);
+    const auto stream = stub->Watch(&call.context, {});
+    for (grpc::health::v1::HealthCheckResponse health; stream->Read(&health);) {
+    }
+    grpc::Status status = stream->Finish();
+    return status.ok() ? grpc::Status(grpc::StatusCode::UNAVAILABLE, "it stopped serving") : status;
   }
 
   grpc::Status GetDataset(Call& call) {

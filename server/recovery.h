@@ -22,7 +22,7 @@ class Recovery {
   explicit Recovery(const QueueLimits& limits) : limits_(limits) {}
 
   // For a daemon's orderly shutdown, or the coordinator's restart.
-  void Interrupt(Clock::time_point now) { since_ = retry_at_ = now; }
+  void Interrupt(Clock::time_point now) { since_ = retry_at_ = equipped_at_ = now; }
 
   // False if the job has used up its retries. A newer checkpoint restores them.
   bool Fault(Clock::time_point now, int64_t checkpoint_step) {
@@ -38,14 +38,17 @@ class Recovery {
   bool AcceptsFewerWorkers(Clock::time_point now) const {
     return now >= since_ + std::chrono::seconds(limits_.replacement_wait_seconds);
   }
+  // The cluster has a store and enough workers, even if other jobs are using them.
+  void NoteEquipped(Clock::time_point now) { equipped_at_ = now; }
   bool IsOutOfTime(Clock::time_point now) const {
-    return now >= since_ + std::chrono::seconds(limits_.recovery_limit_seconds);
+    return now >= equipped_at_ + std::chrono::seconds(limits_.recovery_limit_seconds);
   }
 
  private:
   QueueLimits limits_;
   Clock::time_point since_;
   Clock::time_point retry_at_;
+  Clock::time_point equipped_at_;
   int retries_ = 0;
   int64_t checkpoint_step_ = 0;
 };

@@ -267,7 +267,8 @@ absl::Status DeleteCommand(const Invocation& call) {
     call.print(DescribeDeletion("job", arguments.job_id));
     return absl::OkStatus();
   }
-  CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenCatalog(call));
+  CLEAVE_ASSIGN_OR_RETURN(const auto services,
+                          Services::Open(arguments.server, StoreNeed::kDeletion, {}, call.stop));
   const Client client(services->address(), call.stop.token());
   CLEAVE_RETURN_IF_ERROR(services->Blame(client.DeleteDataset(arguments.name)));
   call.print(DescribeDeletion("dataset", arguments.name));

@@ -23,11 +23,12 @@ absl::StatusOr<std::unique_ptr<Services>> Services::Open(const std::string& serv
   const std::filesystem::path& scratch = services->scratch_->path();
   CLEAVE_ASSIGN_OR_RETURN(
       services->cluster_,
-      LocalCluster::Start({.coordinator_data = scratch / "coordinator",
-                           .store_data = (services->lock_ ? home : scratch) / "store",
-                           .workers = workers,
-                           .on_worker_death = SayWorkerDied},
-                          stop));
+      LocalCluster::Start(
+          {.coordinator_data = (need == StoreNeed::kDeletion ? home : scratch) / "coordinator",
+           .store_data = (services->lock_ ? home : scratch) / "store",
+           .workers = workers,
+           .on_worker_death = SayWorkerDied},
+          stop));
   services->address_ = services->cluster_->address();
   return services;
 }
@@ -43,7 +44,7 @@ absl::Status Services::ClaimStore(const std::filesystem::path& home, StoreNeed n
     }
     address_ = StoreLock::AnnouncedServer(home);
     if (!address_.empty()) {
-      if (need == StoreNeed::kDatasets) return absl::OkStatus();
+      if (need != StoreNeed::kTraining) return absl::OkStatus();
       return absl::FailedPreconditionError(
           absl::StrCat(held, "'cleave up'; to train on its datasets, add --server ", address_));
     }

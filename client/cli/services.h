@@ -17,6 +17,7 @@ void SayWorkerDied(const std::string& how);
 enum class StoreNeed {
   kCache,     // Takes a temporary store instead.
   kDatasets,  // Waits for it, or goes through the `cleave up` that holds it.
+  kDeletion,  // The same, and needs to know the jobs that a stopped `cleave up` has left.
   kTraining,  // Waits for it, but does not queue a job on a server that the user did not name.
 };
 

@@ -47,8 +47,9 @@ absl::StatusOr<std::unique_ptr<LocalCluster>> LocalCluster::Start(ClusterOptions
   std::vector<std::string> flags = {"--listen", chosen.listen, "--data", chosen.coordinator_data};
   if (chosen.insecure) flags.emplace_back("--insecure");
   // Nothing would replace one of its workers.
-  if (chosen.is_private)
+  if (chosen.is_private && chosen.workers.count > 0) {
     flags.insert(flags.end(), {"--replacement-wait", "0", "--recovery-limit", "0"});
+  }
   // The coordinator goes first, as only it knows which port was free. The rest start together.
   CLEAVE_RETURN_IF_ERROR(cluster->Launch("coordinator", "coordinator", std::move(flags)));
   CLEAVE_ASSIGN_OR_RETURN(const DaemonInfo coordinator,

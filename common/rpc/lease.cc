@@ -40,7 +40,8 @@ void Lease::Hold(const std::stop_token& stop, const std::string& coordinator,
     }
     const bool told = renewal.daemon().draining();
     std::unique_lock lock(mutex_);
-    drained_ = told && !response.in_use();
+    // A coordinator that is only slow may still have a job here.
+    drained_ = told && !response.in_use() && previous != grpc::StatusCode::DEADLINE_EXCEEDED;
     changed_.notify_all();
     const std::chrono::milliseconds pause(status.ok() && !told ? 1000 : 200);
     changed_.wait_for(lock, stop, pause, [&] { return draining_ != told; });

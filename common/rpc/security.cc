@@ -5,6 +5,7 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/support/channel_arguments.h>
 #include <openssl/crypto.h>
+#include <openssl/pem.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -12,7 +13,6 @@
 #include <fstream>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "common/rpc/status.h"
 
@@ -47,11 +47,26 @@ absl::StatusOr<std::string> ReadSecret(std::string_view flag, const std::string&
   return std::string(absl::StripPrefix(text, "\xef\xbb\xbf"));
 }
 
-absl::StatusOr<std::string> ReadPem(std::string_view flag, const std::string& path,
-                                    std::string_view kind) {
+enum class Pem { kCertificate, kKey };
+
+absl::StatusOr<std::string> ReadPem(std::string_view flag, const std::string& path, Pem kind) {
   CLEAVE_ASSIGN_OR_RETURN(std::string text, ReadSecret(flag, path));
-  if (path.empty() || absl::StrContains(text, absl::StrCat(kind, "-----"))) return text;
-  return BadInput(flag, " ", path, " holds no PEM ", absl::AsciiStrToLower(kind));
+  if (path.empty()) return text;
+  const std::unique_ptr<BIO, decltype(&BIO_free)> input(
+      BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_free);
+  char no_passphrase[] = "";
+  if (kind == Pem::kKey) {
+    EVP_PKEY* key = PEM_read_bio_PrivateKey(input.get(), nullptr, nullptr, no_passphrase);
+    if (key == nullptr) {
+      return BadInput(flag, " ", path, " holds no whole PEM private key without a passphrase");
+    }
+    EVP_PKEY_free(key);
+    return text;
+  }
+  X509* certificate = PEM_read_bio_X509(input.get(), nullptr, nullptr, no_passphrase);
+  if (certificate == nullptr) return BadInput(flag, " ", path, " holds no whole PEM certificate");
+  X509_free(certificate);
+  return text;
 }
 
 absl::StatusOr<std::string> ReadToken(const std::string& path) {
@@ -93,10 +108,10 @@ class TokenCheck final : public grpc::AuthMetadataProcessor {
 absl::Status UseSecurity(const SecurityFlags& flags, bool serves) {
   Security security;
   CLEAVE_ASSIGN_OR_RETURN(security.certificate,
-                          ReadPem("--tls-cert", flags.certificate_file, "CERTIFICATE"));
-  CLEAVE_ASSIGN_OR_RETURN(security.key, ReadPem("--tls-key", flags.key_file, "PRIVATE KEY"));
+                          ReadPem("--tls-cert", flags.certificate_file, Pem::kCertificate));
+  CLEAVE_ASSIGN_OR_RETURN(security.key, ReadPem("--tls-key", flags.key_file, Pem::kKey));
   CLEAVE_ASSIGN_OR_RETURN(security.authority,
-                          ReadPem("--tls-ca", flags.authority_file, "CERTIFICATE"));
+                          ReadPem("--tls-ca", flags.authority_file, Pem::kCertificate));
   CLEAVE_ASSIGN_OR_RETURN(security.token, ReadToken(flags.token_file));
   security.server_name = flags.server_name;
   const bool tls = !security.authority.empty();

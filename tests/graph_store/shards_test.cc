@@ -122,6 +122,14 @@ TEST_F(ShardsTest, AFirstShardOnAnEmptyFolderLeavesTheRealOnesBlocks) {
   EXPECT_TRUE(Packed(Snapshot(*database).Open(1, kArray).ReadAll<char>().value()) == six_blocks);
 }
 
+TEST_F(ShardsTest, IdsCanBeReadWithoutTheOtherShards) {
+  const auto draft = database->NewDraft(Database::Placement::kEveryShard).value();
+  for (const Array array : {Array::kIds, Array::kIdOffsets}) {
+    ASSERT_OK(draft->Append({array}, six_blocks));
+  }
+  EXPECT_TRUE(others.keys.empty());
+}
+
 class CheckpointsTest : public StoreTest {
  protected:
   static v1::Attempt Attempt(int64_t number) {

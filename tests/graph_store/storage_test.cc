@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <fstream>
 #include <random>
 
 #include "graph_store/results.h"
@@ -71,6 +72,27 @@ TEST_F(DatabaseTest, RemovingFreesTheDiskButNotUnderAReader) {
   ASSERT_OK(database->Remove({"read"}));
   EXPECT_TRUE(Packed(reading.Open(2, kSomeArray).ReadAll<char>().value()) == bytes);
   EXPECT_THAT(StoredBlocks(), IsEmpty());
+}
+
+TEST_F(DatabaseTest, ObjectsWrittenSideBySideAreFreedOneByOne) {
+  const auto first = database->NewDraft().value();
+  const auto second = database->NewDraft().value();
+  for (Draft* draft : {first.get(), second.get(), first.get()}) {
+    ASSERT_OK(draft->Append(kSomeArray, std::string(kChunkBytes, 'x')));
+  }
+  ASSERT_OK(database->Publish("first", "", {first.get()}, Database::IfPresent::kKeep));
+  ASSERT_OK(database->Publish("second", "", {second.get()}, Database::IfPresent::kKeep));
+  ASSERT_OK(database->Remove({"first"}));
+  EXPECT_NEAR(database->Sizes()["blobs"], kChunkBytes, 1000);
+}
+
+TEST_F(DatabaseTest, OpeningRemovesABlobFileThatWasCutShort) {
+  Publish("key", std::string(kChunkBytes, 'x'));
+  database.reset();
+  std::ofstream(folder + "/000003.blob") << "half a flush";
+  Reopen();
+  EXPECT_EQ(BlobFiles(), 1U);
+  EXPECT_EQ(StoredBlocks().size(), kChunkBytes);
 }
 
 TEST_F(DatabaseTest, AKillKeepsWhatWasPublishedAndNothingElse) {

@@ -56,6 +56,9 @@ TEST(Recovery, BacksOffAndGivesUpUnlessACheckpointIsNew) {
   EXPECT_TRUE(recovery.AcceptsFewerWorkers(now + seconds(10)));
   EXPECT_FALSE(recovery.IsOutOfTime(now + seconds(599)));
   EXPECT_TRUE(recovery.IsOutOfTime(now + seconds(600)));
+  recovery.NoteEquipped(now + seconds(900));
+  EXPECT_FALSE(recovery.IsOutOfTime(now + seconds(1499)));
+  EXPECT_TRUE(recovery.IsOutOfTime(now + seconds(1500)));
 }
 
 TEST(Scheduler, StartsTheLongestPrefixThatFitsOnPairsInNaturalOrder) {

@@ -9,7 +9,7 @@
 namespace cleave {
 namespace {
 
-constexpr std::chrono::seconds kStall{5};
+constexpr double kStallSeconds = 5;
 // Longer than a lease, so that the coordinator is the first to name a frozen peer.
 constexpr double kProbeSeconds = 15;
 
@@ -53,8 +53,10 @@ void AttemptWatch::AwaitSuspension(const std::stop_token& stop, const std::strin
 }
 
 void AttemptWatch::ProbeWhenStalled(const std::stop_token& stop) {
-  while (SleepUnlessStopped(kStall, stop)) {
-    if (progressed_.exchange(false)) continue;
+  for (Stopwatch stalled; SleepUnlessStopped(std::chrono::milliseconds(500), stop);) {
+    if (progressed_.exchange(false)) stalled.Restart();
+    if (stalled.seconds() < kStallSeconds) continue;
+    stalled.Restart();
     for (int rank = 0; rank < assignment_.workers_size() && !progressed_; ++rank) {
       if (rank == assignment_.rank() || !IsOutOfReach(assignment_.workers(rank), stop)) continue;
       unreachable_ = &assignment_.workers(rank);
