@@ -4,15 +4,23 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <limits>
 #include <mutex>
 #include <numeric>
+#include <random>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/graph/keyed_random.h"
+
+// METIS draws from the C library's one generator, and so does gRPC, whose calls would change a
+// layout. These stand in for it throughout the program, with a generator for each thread.
+static thread_local std::minstd_rand thread_generator;  // NOLINT(bugprone-random-generator-seed)
+extern "C" int rand() noexcept { return static_cast<int>(thread_generator()); }
+extern "C" void srand(unsigned seed) noexcept { thread_generator.seed(seed); }
 
 namespace cleave {
 namespace {
@@ -89,7 +97,7 @@ absl::StatusOr<SimpleGraph> Symmetrize(std::span<const int64_t> offsets,
 }
 
 absl::StatusOr<Layout> RunMetis(SimpleGraph& graph, idx_t parts) {
-  // METIS keeps its random generator in a global.
+  // METIS swaps the process's signal handlers while it runs.
   static std::mutex metis_mutex;
   const std::lock_guard lock(metis_mutex);
 

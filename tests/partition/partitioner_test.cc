@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <future>
 #include <random>
+#include <thread>
 #include <utility>
 
 namespace cleave {
@@ -98,6 +99,16 @@ TEST(MetisPartition, IsTheSameOnConcurrentThreads) {
   const std::vector<int32_t> expected = run();
   EXPECT_EQ(first.get(), expected);
   EXPECT_EQ(second.get(), expected);
+}
+
+TEST(MetisPartition, IsTheSameWhileAnotherThreadCallsRand) {
+  std::mt19937 random(3);
+  const Edges edges = RandomEdges(20'000, 80'000, random);
+  const std::vector<int32_t> expected = Metis(20'000, edges, 5).owners;
+  const std::jthread other([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) std::rand();
+  });
+  EXPECT_TRUE(Metis(20'000, edges, 5).owners == expected);
 }
 
 TEST(MetisPartition, BalancesDegenerateGraphs) {
