@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "common/graph/limits.h"
+#include "common/job/byte_size.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -132,6 +133,11 @@ absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config) {
     return BadInput("train.patience needs validation, but eval.every is 0");
   }
   CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_parallel()));
+  if (config.resources().has_memory()) {
+    CLEAVE_RETURN_IF_ERROR(ParseByteSize("resources.memory", config.resources().memory()).status());
+  } else {
+    config.clear_resources();
+  }
   return config;
 }
 
@@ -163,6 +169,11 @@ absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& datase
     return BadInput("train.patience needs validation, but no vertex has 'val' in column 'split'");
   }
   return absl::OkStatus();
+}
+
+int64_t MemoryBudget(const v1::JobConfig& config) {
+  if (!config.resources().has_memory()) return 0;
+  return ParseByteSize("resources.memory", config.resources().memory()).value_or(0);
 }
 
 int PartCount(const v1::JobConfig& config) {

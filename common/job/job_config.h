@@ -22,6 +22,9 @@ absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& datase
 
 // The rest take a complete job, and a dataset that it can train on.
 
+// The bytes of resources.memory, or 0 if there is no limit.
+int64_t MemoryBudget(const v1::JobConfig& config);
+
 // How many parts each replica splits the graph into.
 int PartCount(const v1::JobConfig& config);
 
