@@ -1,66 +1,120 @@
-"""Benchmarks of Cleave against its peers. Each exits 1 if it misses its target."""
+"""Benchmarks of Cleave against its peers. Each exits 1 if it misses a target."""
 
 import argparse
-import json
-import subprocess
+import statistics
 import sys
 from pathlib import Path
+from types import ModuleType
 
-from bench import accuracy, speed
+from bench import accuracy, budget, reference_graph, scale, speed
+from bench.chart import bar_chart
+from bench.command_line import conclude, graph_scale, output_file, positive
 from bench.outcome import Outcome, describe_machine
+from bench.synthetic import REFERENCE_SCALE
+from bench.turns import CLEAVE
+
+SCALE_HELP = "of the generated graph; 1 is 2.4 million vertices (default %(default)s)"
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text} is not positive")
-    return int(text)
+def add_turns(command: argparse.ArgumentParser, rounds: int) -> None:
+    command.add_argument(
+        "--rounds", type=positive, default=rounds, help="turns of each (default %(default)s)"
+    )
+    command.add_argument("--steps", type=positive, default=10, help="timed a turn (default 10)")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     commands = parser.add_subparsers(dest="benchmark", required=True)
 
-    command = commands.add_parser("accuracy", help=accuracy.__doc__, description=accuracy.__doc__)
+    def add_command(name: str, module: ModuleType) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.add_argument("--json", type=output_file, metavar="FILE", help="save the figures")
+        return command
+
+    command = add_command("accuracy", accuracy)
     command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
     command.add_argument("--seeds", type=positive, default=5, help="runs to average (default 5)")
     command.add_argument("--only", choices=accuracy.DATASETS, help="one dataset instead of all")
 
-    command = commands.add_parser("speed", help=speed.__doc__, description=speed.__doc__)
-    command.add_argument(
+    command = add_command("speed", speed)
+    graph = command.add_mutually_exclusive_group()
+    graph.add_argument(
         "graph",
         type=Path,
         nargs="?",
         metavar="GRAPH_DIR",
         help="nodes.parquet, edges.parquet and dataset.yaml; by default a generated graph",
     )
-    command.add_argument("--rounds", type=positive, default=3, help="turns of each (default 3)")
-    command.add_argument("--steps", type=positive, default=20, help="timed a turn (default 20)")
+    graph.add_argument("--scale", type=graph_scale, default=REFERENCE_SCALE, help=SCALE_HELP)
+    add_turns(command, rounds=3)
+    command.add_argument(
+        "--only",
+        nargs="+",
+        choices=speed.COMPARISONS,
+        default=speed.DEFAULT_COMPARISONS,
+        metavar="NAME",
+        help="of %(choices)s; by default all but rows",
+    )
+    command.add_argument("--chart", type=output_file, metavar="FILE", help="draw step times as SVG")
 
-    for command in commands.choices.values():
-        command.add_argument("--json", type=Path, metavar="FILE", help="also save the figures")
-    return parser.parse_args()
+    command = add_command("scale", scale)
+    command.add_argument(
+        "--scale", type=graph_scale, default=1.0, help="of the larger graph (default 1)"
+    )
+    add_turns(command, rounds=2)
+
+    command = add_command("budget", budget)
+    command.add_argument("--scale", type=graph_scale, default=1.0, help=SCALE_HELP)
+    command.add_argument(
+        "--memory",
+        type=budget.byte_size,
+        metavar="SIZE",
+        help="each daemon's budget, such as 512MiB; by default a sixteenth of the graph",
+    )
+    command.add_argument("--steps", type=positive, default=20, help="to train (default 20)")
+    command.add_argument("--evaluate", action="store_true", help="also evaluate at the end")
+
+    summary = "Generates graphs ahead of the benchmarks that use them, and prints their folders."
+    command = commands.add_parser("graph", help=summary, description=summary)
+    command.add_argument("scales", type=graph_scale, nargs="+", metavar="SCALE")
+
+    arguments = parser.parse_args()
+    if arguments.benchmark == "speed":
+        if arguments.chart and "step" not in arguments.only:
+            parser.error("--chart needs the comparison step")
+        if arguments.graph and not (arguments.graph / "nodes.parquet").is_file():
+            parser.error(f"{arguments.graph} has no nodes.parquet")
+    return arguments
+
+
+def run_speed(arguments: argparse.Namespace) -> Outcome:
+    graph = arguments.graph or reference_graph.cached(arguments.scale)
+    outcome = speed.run(graph, arguments.rounds, arguments.steps, arguments.only)
+    if arguments.chart and (rounds := outcome.figures["step"].get("step_seconds")):
+        seconds = {name: statistics.median(own) for name, own in rounds.items()}
+        title = "Time for a GraphSAGE step (shorter is better)"
+        arguments.chart.write_text(bar_chart(title, seconds, CLEAVE))
+    return outcome
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
     if arguments.benchmark == "accuracy":
         return accuracy.run(arguments.data, arguments.seeds, arguments.only)
-    return speed.run(arguments.graph, arguments.rounds, arguments.steps)
+    if arguments.benchmark == "scale":
+        return scale.run(arguments.scale, arguments.rounds, arguments.steps)
+    if arguments.benchmark == "budget":
+        return budget.run(arguments.scale, arguments.memory, arguments.steps, arguments.evaluate)
+    return run_speed(arguments)
 
 
 def main() -> int:
     arguments = parse_arguments()
-    try:
-        outcome = run(arguments)
-    except subprocess.CalledProcessError as error:
-        sys.exit(f"{error.stderr or ''}bench: {error}")
-    machine = describe_machine()
-    print(f"{outcome.markdown}\n\nMeasured on {machine}.")
-    if arguments.json:
-        figures = {"machine": machine, **outcome.figures, "misses": outcome.misses}
-        arguments.json.write_text(json.dumps(figures, indent=2) + "\n")
-    for miss in outcome.misses:
-        print(f"missed: {miss}", file=sys.stderr)
-    return 1 if outcome.misses else 0
+    if arguments.benchmark == "graph":
+        for size in arguments.scales:
+            print(reference_graph.cached(size))
+        return 0
+    return conclude(lambda: run(arguments), describe_machine(), arguments.json)
 
 
 if __name__ == "__main__":

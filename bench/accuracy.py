@@ -53,7 +53,7 @@ def run(data: Path, seeds: int, only: str | None) -> Outcome:
             raise SystemExit(f"bench: {data} has no folder {case.dataset}")
 
     rows, results, misses = [], [], []
-    with fresh_cleave() as cleave, cleave.cluster(max(WORKER_COUNTS)) as server:
+    with fresh_cleave() as cleave, cleave.cluster(max(WORKER_COUNTS)) as cluster:
         for case in cases:
             model = case.job["model"]["type"]
             row = [case.dataset, model, f"{case.pyg:.1f}"]
@@ -65,7 +65,8 @@ def run(data: Path, seeds: int, only: str | None) -> Outcome:
                 }
                 scores = []
                 for seed in range(seeds):
-                    report, _ = cleave.train(job, "--server", server, "--set", f"train.seed={seed}")
+                    flags = ["--server", cluster.address, "--set", f"train.seed={seed}"]
+                    report, _ = cleave.train(job, *flags)
                     scores.append(100 * report["metrics"]["test"]["accuracy"])
                     progress(f"{title}, seed {seed}: {scores[-1]:.1f}")
                 mean = statistics.mean(scores)

@@ -1,4 +1,4 @@
-"""Runs Cleave, and its peers, as a user would."""
+"""Runs Cleave as a user would."""
 
 import contextlib
 import json
@@ -6,71 +6,63 @@ import os
 import select
 import subprocess
 import tempfile
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import psutil
+from bench import processes
+from bench.jobs import Job, Report
+from bench.processes import Gauge, Run
 
 START_LIMIT_SECONDS = 120
-RUN_LIMIT_SECONDS = 3600
-MEMORY_POLL_SECONDS = 0.5
+ON_CPU = ("--device", "cpu")
+ONE_THREAD = ("--threads", "1")
+# Keeps freed buffers in the heap. Faulting fresh ones in otherwise doubles a peer's step.
+TUNING = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
 
 
-def resident_bytes(root: psutil.Process) -> int:
-    """Of a process and its descendants. A library that several have loaded counts for each."""
-    total = 0
-    with contextlib.suppress(psutil.NoSuchProcess):
-        for process in [root, *root.children(recursive=True)]:
-            total += process.memory_info().rss
-    return total
+def required_variable(name: str) -> str:
+    if name not in os.environ:
+        raise SystemExit(f"bench: {name} is not set; scripts/bench sets it")
+    return os.environ[name]
 
 
-def run_measured(command: Sequence[str | Path], variables: Mapping[str, str]) -> tuple[str, int]:
-    """Runs a command to its end. Returns its standard output and its peak resident bytes."""
-    deadline = time.monotonic() + RUN_LIMIT_SECONDS
-    peak = 0
-    with subprocess.Popen(
-        command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as process:
-        root = psutil.Process(process.pid)
-        while True:
-            peak = max(peak, resident_bytes(root))
-            try:
-                output, errors = process.communicate(timeout=MEMORY_POLL_SECONDS)
-                break
-            except subprocess.TimeoutExpired:
-                if time.monotonic() > deadline:
-                    process.kill()
-    if process.returncode != 0:
-        raise subprocess.CalledProcessError(process.returncode, command, output, errors)
-    return output, peak
+def stock_variables() -> dict[str, str]:
+    """The caller's environment, without what would tune a stock system or redirect Cleave."""
+    return {k: v for k, v in os.environ.items() if k not in (*TUNING, "CLEAVE_SERVER")}
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    pids: dict[str, int]
 
 
 class Cleave:
     """The program that CLEAVE_BIN names, keeping its state and results in `folder`."""
 
     def __init__(self, folder: Path) -> None:
-        self._program = os.environ["CLEAVE_BIN"]
-        self._folder = folder
-        self._variables = {**os.environ, "CLEAVE_HOME": str(folder / "home")}
-        self._variables.pop("CLEAVE_SERVER", None)
+        self.folder = folder
+        self._program = required_variable("CLEAVE_BIN")
+        self._variables = stock_variables() | {"CLEAVE_HOME": str(folder / "home")}
 
-    def train(self, job: Mapping[str, Any], *flags: str) -> tuple[dict[str, Any], int]:
-        """Returns the job's report, and the peak resident bytes of `train` and its daemons."""
-        job_file, out = self._folder / "job.yaml", self._folder / "results"
+    def train(self, job: Job, *flags: str, gauge: Gauge | None = None) -> tuple[Report, Run]:
+        job_file, out = self.folder / "job.yaml", self.folder / "results"
         job_file.write_text(json.dumps(job, ensure_ascii=False))
         command: list[str | Path] = [self._program, "train", job_file, "--out", out, *flags]
-        _, peak = run_measured(command, self._variables)
-        return json.loads((out / "report.json").read_text()), peak
+        run = processes.run(command, self._variables, gauge)
+        return json.loads((out / "report.json").read_text()), run
+
+    def import_dataset(self, path: Path, name: str, *flags: str, gauge: Gauge | None = None) -> Run:
+        command: list[str | Path] = [self._program, "import", path, "--name", name, *flags]
+        return processes.run(command, self._variables, gauge)
 
     @contextlib.contextmanager
-    def cluster(self, workers: int) -> Iterator[str]:
-        """Yields the address of a running `cleave up`."""
+    def cluster(self, workers: int, *flags: str) -> Iterator[Cluster]:
+        """A running `cleave up`."""
         command = [self._program, "up", "--json", "--listen", "127.0.0.1:0"]
-        command += ["--workers", str(workers)]
-        log = self._folder / "up.log"
+        command += ["--workers", str(workers), *flags]
+        log = self.folder / "up.log"
         with (
             log.open("w") as errors,
             subprocess.Popen(
@@ -82,7 +74,9 @@ class Cleave:
                 ready, _, _ = select.select([process.stdout], [], [], START_LIMIT_SECONDS)
                 if not ready or not (line := process.stdout.readline()):
                     raise SystemExit(f"{log.read_text()}bench: the cluster did not start")
-                yield json.loads(line)["address"]
+                said = json.loads(line)
+                pids = {daemon["name"]: daemon["pid"] for daemon in said["daemons"]}
+                yield Cluster(said["address"], pids)
             finally:
                 process.terminate()
 

@@ -1,4 +1,4 @@
-# DGL, as a benchmark peer.
+# DGL and its GraphBolt, as benchmark peers.
 channels:
   - conda-forge
   - nodefaults

@@ -1,0 +1,34 @@
+"""What a second one-thread worker gains, in each mode. The default mode, split, is judged."""
+
+from typing import Any
+
+from bench import turns as timing
+from bench.outcome import Outcome
+from bench.programs import ONE_THREAD
+from bench.targets import Target, judge, spread
+from bench.turns import Trial
+
+ONE, SPLIT, DATA = "1 worker", "2 workers, split mode", "2 workers, data mode"
+LAYOUTS: dict[str, dict[str, Any]] = {
+    ONE: {"workers": 1},
+    # The store keeps the layout, so only the first round waits for METIS, before its first step.
+    SPLIT: {"workers": 2, "mode": "split", "partitioner": "metis"},
+    DATA: {"workers": 2, "mode": "data"},
+}
+
+
+def compare(trial: Trial) -> Outcome:
+    contenders = {
+        name: trial.on_cleave(*ONE_THREAD, parallel=parallel) for name, parallel in LAYOUTS.items()
+    }
+    turns = trial.take_turns(trial.job(), contenders, unjudged=[DATA])
+    targets = [
+        # Replicas repeat some of each other's edges, so only split mode has the same count.
+        timing.same_work(turns, ONE, [SPLIT], tolerance=0),
+        Target(
+            f"Speed-up of {SPLIT}", timing.slowness(turns, ONE, SPLIT), "at least", 1.6, aim=1.9
+        ),
+    ]
+    data = f"Speed-up of {DATA}: {spread(timing.slowness(turns, ONE, DATA))}."
+    parts = [timing.step_table(turns, ONE), timing.stage_table(turns), data]
+    return judge(parts, timing.figures_of(turns), targets)
