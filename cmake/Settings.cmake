@@ -19,7 +19,7 @@ function(cleave_configure target optimization)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:${optimization};-Wall;-Wextra>"
     "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${CLEAVE_WERROR}>>:-Werror>"
-    "$<$<COMPILE_LANGUAGE:CUDA>:-O3;--expt-relaxed-constexpr;-lineinfo>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:-O3;--expt-relaxed-constexpr;--extended-lambda;-lineinfo>"
     "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${CLEAVE_WERROR}>>:-Werror=all-warnings>")
 endfunction()
 

@@ -1,11 +1,11 @@
 cleave_library(cleave_scratch SOURCES graph/scratch_file.cc)
 cleave_library(cleave_graph
-  SOURCES graph/memory.cc graph/prefetcher.cc graph/processor.cc
+  SOURCES graph/memory.cc graph/prefetcher.cc graph/processor.cc graph/tiered_bytes.cc
   PUBLIC cleave_scratch OpenMP::OpenMP_CXX $<$<BOOL:${CLEAVE_CUDA}>:CUDA::cudart>)
 
 if(NOT CLEAVE_ENGINE_ONLY)
   cleave_library(cleave_job
-    SOURCES job/byte_size.cc job/job_config.cc
+    SOURCES job/byte_size.cc job/job_config.cc job/memory_plan.cc job/mode_choice.cc
     PUBLIC cleave_proto absl::statusor)
   cleave_library(cleave_rpc
     SOURCES rpc/channel.cc rpc/security.cc

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <memory>
 #include <span>
-#include <stdexcept>
 #include <vector>
 
 #include "common/graph/batch.h"
@@ -13,32 +11,39 @@
 
 namespace cleave {
 
-// The device's side of sampling. For a batch: Start; for each layer from the targets inward, Draw,
-// Number and perhaps Transpose; then Finish. Every builder gives the same fragments, bit for bit.
-// Spans and vectors here are on the host. One thread at a time uses a builder.
+// A batch in the making. Its vectors are on the host.
+struct Draft {
+  Fragment& fragment() const { return batch->fragments[layer]; }
+
+  Batch* batch;
+  std::vector<int32_t> target_rows;
+  // The rest are those of the layer at hand.
+  int layer = 0;
+  KeyedRandom random = {};
+  std::vector<int32_t> remote = {};     // The distinct sources in other parts, by position.
+  std::vector<int32_t> requested = {};  // The rows that peers ask for.
+};
+
+// The device's side of sampling, for a group of up to kMaxGroup batches: Start; for each layer from
+// the targets inward, Draw, Number and perhaps Transpose; then Finish. Every builder gives the same
+// fragments, bit for bit, in groups of any size. One thread at a time uses a builder.
 class FragmentBuilder {
  public:
   virtual ~FragmentBuilder() = default;
 
-  // Makes the targets the frontier.
-  virtual void Start(std::span<const int32_t> target_rows) = 0;
-  // Draws the frontier's edges. Returns their distinct sources in other parts, by position.
-  virtual std::vector<int64_t> Draw(const NeighborDraw& draw, Fragment& fragment) = 0;
-  // Numbers the sources, with the rows that peers asked for. The local ones become the frontier.
-  virtual void Number(std::span<const int32_t> requested_rows, Fragment& fragment) = 0;
+  // Makes the targets the frontier. The drafts must stay where they are until Finish.
+  virtual void Start(std::span<Draft> drafts) = 0;
+  // Draws the frontier's edges, and lists the `remote` sources.
+  virtual void Draw(const NeighborDraw& draw, const SamplerType& sampler) = 0;
+  // Numbers the sources, with the `requested` rows. The local ones become the frontier.
+  virtual void Number() = 0;
   // Lists the edges by source.
-  virtual void Transpose(Fragment& fragment) = 0;
-  // Makes the frontier the input rows, and waits until the batch is complete.
-  virtual void Finish(Batch& batch) = 0;
-
- protected:
-  static void CheckSourceCount(int64_t count) {
-    if (count < std::numeric_limits<int32_t>::max()) return;
-    throw std::length_error("a layer of a batch has over 2^31 vertices; use more workers");
-  }
+  virtual void Transpose() = 0;
+  // Makes the frontier the input rows, and waits until the batches are complete.
+  virtual void Finish() = 0;
 };
 
-// `graph` must outlive a builder.
+// `graph` must outlive a builder. This one takes a single batch at a time.
 std::unique_ptr<FragmentBuilder> MakeCpuBuilder(const GraphPart& graph, int threads);
 
 // Works on the stream of `memory`. Defined only in a CUDA build.

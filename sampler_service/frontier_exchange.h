@@ -17,7 +17,7 @@ namespace cleave {
 // Names one round of an attempt's exchange.
 struct FrontierKey {
   BatchKind kind;
-  int64_t step;
+  int64_t batch;  // Its number among those of its kind.
   int layer;
 
   auto operator<=>(const FrontierKey&) const = default;

@@ -1,43 +1,70 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <functional>
 #include <vector>
 
 #include "common/graph/memory.h"
 #include "common/graph/model_type.h"
+#include "common/graph/tiered_bytes.h"
 #include "common/graph/vertex_table.h"
 
 namespace cleave {
 
-// One part's adjacency, on its sampler's device. Immutable once built.
+struct PartOptions {
+  int part = 0;
+  int parts = 1;
+  ModelType model = ModelType::kSage;
+  bool with_weights = false;
+  int64_t self_loops = 0;  // In the whole graph.
+  Room room = {};          // For the edges.
+  // A run of a sweep has one vertex, or at most this many vertices and edges. 0: no sweeps.
+  int64_t sweep_size = 0;
+};
+
+// One part's adjacency, on its sampler's device as far as there is room. Immutable once built.
 //
 // A vertex's position is its part's start plus its row, so sorting positions groups them by owner.
 // Neighbours stay in the store's order, which no layout changes: equal draws pick equal edges.
 struct GraphPart {
-  // `topology` has the in-edges of the part's vertices.
-  GraphPart(const std::shared_ptr<Memory>& memory, const VertexTable& vertices,
-            const Topology& topology, int own_part, int parts, ModelType model);
+  // `read` hands over the in-edges of the part's vertices.
+  GraphPart(const Processor& processor, const VertexTable& vertices, const PartOptions& options,
+            const std::function<void(const TakeTopology&)>& read);
 
-  int64_t first_position() const { return part_starts[part]; }
-  int64_t end_position() const { return part_starts[part + 1]; }
-  int64_t position_count() const { return part_starts.back(); }
+  int32_t first_position() const { return part_starts[part]; }
+  int32_t end_position() const { return part_starts[part + 1]; }
+  int32_t position_count() const { return part_starts.back(); }
   int parts() const { return static_cast<int>(part_starts.size()) - 1; }
 
-  int part;
-  std::vector<int64_t> part_starts;
+  // The rows of those vertices with stable ids in [begin, end) that this part owns.
+  std::vector<int32_t> RowsAmong(int32_t begin, int32_t end) const;
 
-  Array<int64_t> offsets;     // By row.
-  Array<int64_t> neighbors;   // Positions.
-  Array<int64_t> vertex_ids;  // Stable ids, by row.
-  Array<int64_t> degrees;     // By position; only for a model that weighs by them.
+  int part;
+  std::vector<int32_t> part_starts;
+
+  // Together, so that a draw misses the cache once for all three.
+  struct Row {
+    int64_t first_edge;
+    int32_t degree;
+    int32_t vertex;  // The stable id.
+  };
+  Array<Row> rows;
+  Array<int32_t> drawable;   // With weights: by row, how many edges weigh more than 0.
+  Array<int32_t> positions;  // By stable id. Empty if every position is the stable id.
+  Array<int32_t> degrees;    // By stable id; only for a model that weighs by them.
+  // By edge, the stable id of its source as an int32, and its weight as a float. A vertex is drawn
+  // for about as often as it has edges, so any edges are as well worth the device's room as others.
+  TieredBytes sources;
+  TieredBytes weights;
 
   struct Target {
-    int64_t vertex_id;
+    int32_t vertex;
     int32_t row;  // -1 if another part owns it.
   };
   std::vector<Target> training;  // Those of the whole graph.
   std::vector<int32_t> validation_rows;
+  // The stable id at which each run of a sweep begins, and then their count. The same in all parts.
+  std::vector<int32_t> sweep_bounds;
 };
 
 }  // namespace cleave

@@ -13,13 +13,32 @@ GraphPart LoadPart(const v1::Assignment& assignment, const Processor& processor,
                    const std::stop_token& stop) {
   StoreClient store(assignment.store(), stop);
   const v1::LayoutKey& layout = assignment.layout();
-  const int part = assignment.rank() % layout.parts();
-  return {MakeMemory(processor),
-          store.ReadVertices(layout),
-          store.ReadTopology(layout, part),
-          part,
-          layout.parts(),
-          ModelTypeNamed(assignment.config().model().type())};
+  const v1::JobConfig& config = assignment.config();
+  PartOptions options{.part = assignment.rank() % layout.parts(),
+                      .parts = layout.parts(),
+                      .model = ModelTypeNamed(config.model().type()),
+                      .with_weights = ReadsWeights(SamplerNamed(config.sampler().type())),
+                      .sweep_size = assignment.memory().sweep_size()};
+  for (const v1::EdgeType& edges : assignment.dataset().edge_types()) {
+    options.self_loops += edges.self_loops();
+  }
+  if (assignment.has_memory())
+    options.room = Room::On(processor, assignment.memory().topology_bytes());
+  GraphPart graph(processor,
+                  store.ReadVertices(layout, assignment.dataset().vertex_types(0).count()), options,
+                  [&](const TakeTopology& take) {
+                    store.ReadTopology(layout, options.part, options.with_weights, take);
+                  });
+  ReleaseFreedMemory();
+  return graph;
+}
+
+// All that LoadPart depends on beyond the layout and the part.
+std::string VariantOf(const v1::Assignment& assignment) {
+  const v1::JobConfig& config = assignment.config();
+  return absl::StrCat(config.model().type(), " ",
+                      ReadsWeights(SamplerNamed(config.sampler().type())), " ",
+                      assignment.memory().SerializeAsString());
 }
 
 SamplerOptions OptionsOf(const v1::Assignment& assignment) {
@@ -32,7 +51,10 @@ SamplerOptions OptionsOf(const v1::Assignment& assignment) {
           .steps = TotalSteps(config, assignment.dataset()),
           .replica = assignment.rank() / parts,
           .replicas = config.parallel().workers() / parts,
-          .first_step = assignment.first_step()};
+          .first_step = assignment.first_step(),
+          .sampler = SamplerNamed(config.sampler().type()),
+          .pieces = PiecesOf(assignment),
+          .pace = PaceOf(assignment)};
 }
 
 const v1::Peer& SamplerOfPart(const v1::Assignment& assignment, int part) {
@@ -46,10 +68,8 @@ HostedAttempt::HostedAttempt(const v1::Assignment& assignment, const Processor& 
                              LastLoaded<const GraphPart>& parts, SamplerMetrics metrics,
                              const std::stop_token& stop)
     : assignment_(assignment),
-      steps_(TotalSteps(assignment.config(), assignment.dataset()) - assignment.first_step()),
       metrics_(metrics),
-      graph_(parts.Get(assignment,
-                       static_cast<int>(ModelTypeNamed(assignment.config().model().type())),
+      graph_(parts.Get(assignment, VariantOf(assignment),
                        [&] { return LoadPart(assignment, processor, stop); })),
       exchange_(graph_->parts(), std::bind_front(&HostedAttempt::Send, this)),
       sampler_(*graph_, exchange_, OptionsOf(assignment), processor, BuildersFor(processor), stop) {
@@ -61,10 +81,12 @@ HostedAttempt::HostedAttempt(const v1::Assignment& assignment, const Processor& 
 
 const Batch& HostedAttempt::NextTraining() {
   const Batch& batch = sampler_.NextTraining();
-  metrics_.batches.Increment();
+  if (!batch.more) metrics_.batches.Increment();
   metrics_.sampled_edges.Increment(static_cast<double>(batch.sampled_edges));
   return batch;
 }
+
+const Batch& HostedAttempt::NextSweep() { return sampler_.NextSweep(); }
 
 Batch HostedAttempt::Evaluation(BatchKind kind) { return sampler_.Evaluation(kind); }
 
@@ -72,7 +94,7 @@ void HostedAttempt::Receive(const v1::SendFrontierRequest& request) {
   std::vector<int32_t> rows;
   ThrowIfFailed(AppendBytes(request.rows(), rows));
   const int from = request.from_part();
-  const auto is_own = [this](int32_t row) { return row >= 0 && row < graph_->vertex_ids.size(); };
+  const auto is_own = [this](int32_t row) { return row >= 0 && row < graph_->rows.size(); };
   if (from < 0 || from >= graph_->parts() || from == graph_->part ||
       !std::ranges::all_of(rows, is_own)) {
     throw std::invalid_argument("a frontier names a part or a row that this sampler does not know");
@@ -93,7 +115,7 @@ void HostedAttempt::Send(const FrontierKey& key, const FrontierExchange::RowsByP
   v1::SendFrontierRequest request;
   *request.mutable_attempt() = assignment_.attempt();
   request.set_kind(static_cast<v1::BatchKind>(key.kind));
-  request.set_step(key.step);
+  request.set_step(key.batch);
   request.set_layer(key.layer);
   request.set_from_part(graph_->part);
   // Each starts with the part after its own, so that they do not all call the same peer at once.

@@ -29,6 +29,7 @@ class HostedAttempt final : public BatchSource {
                 const std::stop_token& stop);
 
   const Batch& NextTraining() override;
+  const Batch& NextSweep() override;
   Batch Evaluation(BatchKind kind) override;
 
   // Throws std::invalid_argument if the request does not fit this part.
@@ -37,15 +38,13 @@ class HostedAttempt final : public BatchSource {
   // Reserves the batches of a kind for one stream. Throws std::invalid_argument if one has them.
   void Claim(v1::BatchKind kind);
 
-  // Those that are left for this attempt.
-  int64_t steps() const { return steps_; }
+  const v1::Assignment& assignment() const { return assignment_; }
 
  private:
   void Send(const FrontierKey& key, const FrontierExchange::RowsByPart& wanted,
             const std::stop_token& stop);
 
   const v1::Assignment assignment_;
-  const int64_t steps_;
   const SamplerMetrics metrics_;
   const std::shared_ptr<const GraphPart> graph_;
   std::vector<std::unique_ptr<v1::SamplerService::Stub>> peers_;  // By part.

@@ -11,8 +11,8 @@ int main(int argc, char** argv) {
     cleave::LetIdleThreadsSleep();
     const auto processor = cleave::ChooseProcessor(flags.device, flags.pair, flags.threads);
     cleave::SamplerService sampler(processor, daemon.metrics());
-    return daemon.Serve({&sampler},
-                        {{cleave::v1::ROLE_SAMPLER, processor.name(), cleave::GpuUuid(processor)}});
+    return daemon.Serve({&sampler}, {{cleave::v1::ROLE_SAMPLER, processor.name(),
+                                      cleave::GpuUuid(processor), cleave::MemorySize(processor)}});
   } catch (const std::invalid_argument& error) {
     return daemon.Fail(absl::InvalidArgumentError(error.what()));
   } catch (const std::exception& error) {

@@ -4,83 +4,87 @@
 #include <cstdint>
 
 #include "common/graph/host_device.h"
-#include "common/graph/keyed_random.h"
 #include "common/graph/limits.h"
+#include "common/samplers/samplers.h"
 #include "sampler_service/graph_part.h"
 
 namespace cleave {
 
-// Uniform neighbour sampling for one layer of one step, as logic for a single destination or edge.
-// The CPU and CUDA builders only decide how to loop over it.
+// What surrounds a sampler's picks in one layer, as logic for a single destination or edge. The CPU
+// and CUDA builders only decide how to loop over it.
 class NeighborDraw {
  public:
-  NeighborDraw(const GraphPart& graph, ModelType model, KeyedRandom random, int fanout)
-      : offsets_(graph.offsets.data()),
-        neighbors_(graph.neighbors.data()),
-        vertex_ids_(graph.vertex_ids.data()),
+  NeighborDraw(const GraphPart& graph, ModelType model, int fanout)
+      : rows_(graph.rows.data()),
+        drawable_(graph.drawable.data()),
+        positions_(graph.positions.data()),
         degrees_(graph.degrees.data()),
-        first_position_(graph.first_position()),
-        random_(random),
+        sources_(graph.sources.view()),
+        weights_(graph.weights.view()),
         fanout_(fanout),
-        adds_loop_(ReplacesLoops(model)),
-        weighted_(WeighsByDegree(model)) {}
+        loops_(ReplacesLoops(model) ? 1 : 0),
+        normalizes_(WeighsByDegree(model)) {}
 
-  bool weighted() const { return weighted_; }
+  bool normalizes() const { return normalizes_; }
+  bool takes_all() const { return fanout_ == kAllNeighbors; }
+  // How many of a destination's edges, the first ones, are added self-loops.
+  CLEAVE_HOST_DEVICE int loops() const { return loops_; }
+  CLEAVE_HOST_DEVICE const GraphPart::Row& Of(int32_t row) const { return rows_[row]; }
 
-  CLEAVE_HOST_DEVICE int64_t EdgeCount(int32_t row) const {
-    return DrawnCount(row) + (adds_loop_ ? 1 : 0);
+  CLEAVE_HOST_DEVICE int32_t DrawnCount(int32_t row) const {
+    if (fanout_ == kAllNeighbors) return rows_[row].degree;
+    const int32_t choices = drawable_ != nullptr ? drawable_[row] : rows_[row].degree;
+    return choices < fanout_ ? choices : fanout_;
   }
 
-  // Writes EdgeCount(row) picks. Looking them up is a pass of its own, where cache misses overlap.
-  CLEAVE_HOST_DEVICE void Pick(int32_t row, int64_t* picks) const {
-    if (adds_loop_) *picks++ = ~(first_position_ + row);
-    const int64_t first = offsets_[row];
-    const int64_t degree = offsets_[row + 1] - first;
-    const int64_t count = DrawnCount(row);
-    if (count == degree) {
-      for (int64_t i = 0; i < count; ++i) picks[i] = first + i;
-      return;
-    }
-    // Floyd's algorithm: every subset is equally likely, in `count` draws whatever the degree.
-    const KeyedRandom random = random_.With(vertex_ids_[row]);
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t last = degree - count + i;
-      const int64_t candidate = first + random.Below(last + 1, i);
-      bool taken = false;
-      for (int64_t earlier = 0; earlier < i; ++earlier) taken |= picks[earlier] == candidate;
-      picks[i] = taken ? first + last : candidate;
-    }
+  // Only for a row that is not paged.
+  CLEAVE_HOST_DEVICE Neighborhood NeighborsOf(int32_t row) const {
+    const auto [first, degree, vertex] = rows_[row];
+    const int64_t bytes = degree * kValueBytes;
+    return {vertex, degree,
+            reinterpret_cast<const int32_t*>(sources_.At(first * kValueBytes, bytes)),
+            drawable_ == nullptr
+                ? nullptr
+                : reinterpret_cast<const float*>(weights_.At(first * kValueBytes, bytes))};
   }
 
-  CLEAVE_HOST_DEVICE int64_t SourcePosition(int64_t pick) const {
-    return pick < 0 ? ~pick : neighbors_[pick];
+  bool IsPaged(int32_t row) const {
+    return sources_.IsInFile(rows_[row].first_edge * kValueBytes, rows_[row].degree * kValueBytes);
+  }
+
+  // Reads a paged row's edges into the buffers, each of which has room for its degree.
+  Neighborhood PageIn(int32_t row, int32_t* sources, float* weights) const {
+    const auto [first, degree, vertex] = rows_[row];
+    sources_.Read(first * kValueBytes, degree * kValueBytes, sources);
+    if (drawable_ != nullptr) weights_.Read(first * kValueBytes, degree * kValueBytes, weights);
+    return {vertex, degree, sources, weights};
+  }
+
+  CLEAVE_HOST_DEVICE int32_t PositionOf(int32_t vertex) const {
+    return positions_ != nullptr ? positions_[vertex] : vertex;
   }
 
   // GCN's normalisation, scaled so that a sample estimates the sum over every neighbour.
-  CLEAVE_HOST_DEVICE float Weight(int32_t row, int64_t source_position) const {
-    const int64_t position = first_position_ + row;
-    const auto own_degree = static_cast<float>(degrees_[position] + 1);
-    if (source_position == position) return 1 / own_degree;
-    const float share =
-        static_cast<float>(degrees_[position]) / static_cast<float>(DrawnCount(row));
-    return share / sqrtf(static_cast<float>(degrees_[source_position] + 1) * own_degree);
+  CLEAVE_HOST_DEVICE float Weight(int32_t row, int32_t source) const {
+    const int32_t vertex = rows_[row].vertex;
+    const auto own_degree = static_cast<float>(degrees_[vertex] + 1);
+    if (source == vertex) return 1 / own_degree;
+    const float share = static_cast<float>(degrees_[vertex]) / static_cast<float>(DrawnCount(row));
+    return share / sqrtf(static_cast<float>(degrees_[source] + 1) * own_degree);
   }
 
  private:
-  CLEAVE_HOST_DEVICE int64_t DrawnCount(int32_t row) const {
-    const int64_t degree = offsets_[row + 1] - offsets_[row];
-    return fanout_ == kAllNeighbors || degree < fanout_ ? degree : fanout_;
-  }
+  static constexpr int64_t kValueBytes = 4;
 
-  const int64_t* offsets_;
-  const int64_t* neighbors_;
-  const int64_t* vertex_ids_;
-  const int64_t* degrees_;
-  int64_t first_position_;
-  KeyedRandom random_;
+  const GraphPart::Row* rows_;
+  const int32_t* drawable_;
+  const int32_t* positions_;
+  const int32_t* degrees_;
+  TieredView sources_;
+  TieredView weights_;
   int fanout_;
-  bool adds_loop_;
-  bool weighted_;
+  int loops_;
+  bool normalizes_;
 };
 
 }  // namespace cleave

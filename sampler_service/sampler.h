@@ -24,6 +24,9 @@ struct SamplerOptions {
   int replica = 0;
   int replicas = 1;
   int64_t first_step = 0;  // Of the `steps`, those before it have been done.
+  SamplerType sampler = {};
+  int64_t pieces = 1;  // Of each step's batch.
+  Pace pace = {};
 };
 
 using BuilderFactory = std::function<std::unique_ptr<FragmentBuilder>(
@@ -32,8 +35,9 @@ using BuilderFactory = std::function<std::unique_ptr<FragmentBuilder>(
 // The builders that run on `processor`.
 BuilderFactory BuildersFor(const Processor& processor);
 
-// Builds one part's batches for one attempt. Training batches are built ahead, from the first call
-// on; evaluation batches on the caller's thread. Waits throw Aborted once `stop` is requested.
+// Builds one part's batches for one attempt. Training batches and sweeps are built ahead, from
+// the first call on; evaluation batches on the caller's thread. Waits throw Aborted once `stop` is
+// requested.
 class Sampler final : public BatchSource {
  public:
   // `graph` lies in the memory of `processor`. It and `exchange` must outlive the sampler.
@@ -41,13 +45,24 @@ class Sampler final : public BatchSource {
           const Processor& processor, BuilderFactory make_builder, std::stop_token stop);
 
   const Batch& NextTraining() override;
+  const Batch& NextSweep() override;
   Batch Evaluation(BatchKind kind) override;
 
  private:
   int layers() const { return static_cast<int>(options_.fanouts.size()); }
-  void BuildTraining(int64_t index, Batch& batch, const std::stop_token& stop);
-  void Build(FragmentBuilder& builder, BatchKind kind, int64_t step,
-             std::span<const int32_t> target_rows, Batch& batch, const std::stop_token& stop);
+  // A builder, and the thread that runs it ahead.
+  struct Feed {
+    std::unique_ptr<FragmentBuilder> builder;
+    std::unique_ptr<Prefetcher> prefetcher;
+  };
+
+  void BuildTraining(int64_t first, std::span<Batch> batches, const std::stop_token& stop);
+  void BuildSweep(int64_t index, std::span<Batch> batches, const std::stop_token& stop);
+  std::vector<int32_t> TargetRows(int64_t step, int64_t piece, Batch& batch);
+  void CountEdgesOnce(Batch& piece);
+  // `first` numbers the first draft among the job's batches of its kind.
+  void Build(FragmentBuilder& builder, BatchKind kind, int64_t first, std::span<Draft> drafts,
+             const std::stop_token& stop);
 
   const GraphPart& graph_;
   FrontierExchange& exchange_;
@@ -56,10 +71,13 @@ class Sampler final : public BatchSource {
   const BuilderFactory make_builder_;
   const std::stop_token stop_;
 
-  // Used only by the prefetcher's thread.
-  std::unique_ptr<FragmentBuilder> training_builder_;
+  // Used only by the training feed's thread.
+  int64_t epoch_ = -1;
   std::vector<int32_t> epoch_rows_;
-  std::unique_ptr<Prefetcher> prefetcher_;
+  std::vector<bool> drawn_for_;  // By layer and row: whether an earlier piece of the step was.
+
+  Feed training_;
+  Feed sweep_;
 };
 
 }  // namespace cleave

@@ -24,8 +24,13 @@ Layout Partition(const v1::ComputeLayoutRequest& request, StoreClient& store) {
   if (key.method() != "metis") throw std::invalid_argument("unknown partitioner " + key.method());
   v1::LayoutKey whole = key;
   whole.set_parts(1);
-  const Topology topology = store.ReadTopology(whole, 0);
-  absl::StatusOr<Layout> layout = MetisPartition(topology.offsets, topology.sources, key.parts());
+  std::vector<int64_t> offsets = {0};
+  std::vector<int64_t> sources;
+  store.ReadTopology(whole, 0, /*with_weights=*/false, [&](const TopologyChunk& chunk) {
+    for (const int64_t count : chunk.edge_counts) offsets.push_back(offsets.back() + count);
+    sources.insert(sources.end(), chunk.sources.begin(), chunk.sources.end());
+  });
+  absl::StatusOr<Layout> layout = MetisPartition(offsets, sources, key.parts());
   ThrowIfFailed(layout.status());
   return *std::move(layout);
 }
@@ -97,11 +102,12 @@ grpc::Status SamplerService::StreamBatches(grpc::ServerContext* /*context*/,
     const auto write = [writer](const v1::StreamBatchesResponse& message) {
       if (!writer->Write(message)) throw Aborted("the worker stopped reading");
     };
+    while (request->kind() == v1::BATCH_KIND_SWEEP) WriteBatch(attempt->NextSweep(), write);
     if (request->kind() != v1::BATCH_KIND_TRAINING) {
       WriteBatch(attempt->Evaluation(static_cast<BatchKind>(request->kind())), write);
       return;
     }
-    for (int64_t step = 0; step < attempt->steps(); ++step) {
+    for (int64_t left = TrainingBatchesOf(attempt->assignment()); left > 0; --left) {
       WriteBatch(attempt->NextTraining(), write);
     }
   });

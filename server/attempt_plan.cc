@@ -1,9 +1,15 @@
 #include "server/attempt_plan.h"
 
 #include <algorithm>
+#include <limits>
+#include <map>
 #include <set>
 
+#include "common/job/byte_size.h"
 #include "common/job/job_config.h"
+#include "common/job/memory_plan.h"
+#include "common/job/mode_choice.h"
+#include "common/rpc/status.h"
 
 namespace cleave {
 namespace {
@@ -22,6 +28,70 @@ bool EachHasItsOwnGpu(const std::vector<v1::Daemon>& workers) {
   return gpus.size() == workers.size() && !gpus.contains("");
 }
 
+bool AllOnGpus(const std::vector<v1::Daemon>& daemons) {
+  return std::ranges::none_of(daemons, &std::string::empty, &v1::Daemon::gpu_uuid);
+}
+
+// The least that a worker can count on, of a GPU or a host that it may share with others.
+int64_t MemoryOfEach(const std::vector<v1::Daemon>& workers) {
+  // The rest is for libraries, other processes, and what the estimates leave out.
+  constexpr double kUsable = 0.8;
+  const auto place = [](const v1::Daemon& worker) {
+    const std::string& address = worker.address();
+    return worker.gpu_uuid().empty() ? address.substr(0, address.rfind(':')) : worker.gpu_uuid();
+  };
+  std::map<std::string, int> sharing;
+  for (const v1::Daemon& worker : workers) ++sharing[place(worker)];
+  int64_t least = std::numeric_limits<int64_t>::max();
+  for (const v1::Daemon& worker : workers) {
+    least = std::min(
+        least, static_cast<int64_t>(worker.memory_bytes() * kUsable / sharing[place(worker)]));
+  }
+  return least;
+}
+
+bool AnyPairSharesMemory(const AttemptPlan& plan) {
+  return !std::ranges::equal(
+      plan.workers, plan.samplers, [](const auto& worker, const auto& sampler) {
+        return worker.instance() != sampler.instance() &&
+               (worker.gpu_uuid().empty() || worker.gpu_uuid() != sampler.gpu_uuid());
+      });
+}
+
+// Settles what the job left open, or what its memory rules out, and says why.
+absl::Status Decide(const AttemptPlan& plan, v1::Assignment& assignment) {
+  v1::JobConfig& config = *assignment.mutable_config();
+  const v1::Dataset& dataset = assignment.dataset();
+  const int64_t budget = MemoryBudget(config);
+  const int64_t memory = budget > 0 ? budget : MemoryOfEach(plan.workers);
+  if (config.parallel().mode() == "auto") {
+    const auto [mode, reason] = ChooseMode(config, dataset, {memory, AllOnGpus(plan.workers)});
+    config.mutable_parallel()->set_mode(mode);
+    assignment.add_decisions(absl::StrCat(mode, " mode: ", reason));
+  }
+  v1::LayoutKey& layout = *assignment.mutable_layout();
+  layout.set_method(config.parallel().partitioner());
+  layout.set_parts(PartCount(config));
+  if (budget > 0 && layout.parts() > 1 && layout.method() == "metis" &&
+      MetisBytes(dataset) > budget) {
+    layout.set_method("hash");
+    assignment.add_decisions("hash partitioner: METIS would take " +
+                             FormatByteSize(MetisBytes(dataset)));
+  }
+
+  // A GPU's size is a budget whether or not the job names one.
+  if (budget == 0 && !(assignment.all_on_gpus() && memory > 0)) return absl::OkStatus();
+  const absl::StatusOr<v1::MemoryPlan> fitted =
+      PlanMemory(config, dataset, {memory, AnyPairSharesMemory(plan)});
+  // The estimate is an upper bound, so a job that did not ask to be held to it may still try.
+  if (!fitted.ok()) return budget > 0 ? fitted.status() : absl::OkStatus();
+  *assignment.mutable_memory() = *fitted;
+  if (const std::string measures = DescribePlan(config, dataset, *fitted); !measures.empty()) {
+    assignment.add_decisions(absl::StrCat("to fit ", FormatByteSize(memory), ": ", measures));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 bool AttemptPlan::Uses(const std::string& instance) const {
@@ -30,20 +100,19 @@ bool AttemptPlan::Uses(const std::string& instance) const {
          std::ranges::any_of(samplers, matches);
 }
 
-v1::Assignment AttemptPlan::SharedAssignment(const v1::Dataset& dataset) const {
+absl::StatusOr<v1::Assignment> AttemptPlan::SharedAssignment(const v1::Dataset& dataset) const {
   v1::Assignment assignment;
   *assignment.mutable_attempt() = attempt;
   *assignment.mutable_config() = config;
   *assignment.mutable_dataset() = dataset;
-  v1::LayoutKey& layout = *assignment.mutable_layout();
-  *layout.mutable_dataset() = config.dataset();
-  layout.set_method(config.parallel().partitioner());
-  layout.set_parts(PartCount(config));
+  *assignment.mutable_layout()->mutable_dataset() = config.dataset();
   *assignment.mutable_store() = ToPeer(store);
   for (const v1::Daemon& sampler : samplers) *assignment.add_samplers() = ToPeer(sampler);
   for (const v1::Daemon& worker : workers) *assignment.add_workers() = ToPeer(worker);
   assignment.set_recoveries(recoveries);
   assignment.set_use_nccl(EachHasItsOwnGpu(workers));
+  assignment.set_all_on_gpus(AllOnGpus(workers) && AllOnGpus(samplers));
+  CLEAVE_RETURN_IF_ERROR(Decide(*this, assignment));
   return assignment;
 }
 

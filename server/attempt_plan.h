@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "cleave/v1/assignment.pb.h"
 #include "cleave/v1/membership.pb.h"
 
@@ -22,8 +23,9 @@ struct AttemptPlan {
 
   // Whether the attempt relies on this process.
   bool Uses(const std::string& instance) const;
-  // What every rank is told; only `rank` and `first_step` are left to fill in.
-  v1::Assignment SharedAssignment(const v1::Dataset& dataset) const;
+  // What every rank is told; only `rank` and `first_step` are left to fill in. INVALID_ARGUMENT
+  // if the job cannot keep to its memory budget on these daemons.
+  absl::StatusOr<v1::Assignment> SharedAssignment(const v1::Dataset& dataset) const;
 };
 
 }  // namespace cleave

@@ -51,7 +51,7 @@ class AttemptCalls {
     if (dataset_.created_unix_ms() != plan_.dataset_created_unix_ms) {
       return absl::FailedPreconditionError("the job's dataset has been deleted");
     }
-    assignment_ = plan_.SharedAssignment(dataset_);
+    CLEAVE_ASSIGN_OR_RETURN(assignment_, plan_.SharedAssignment(dataset_));
     CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HoldAttempt));
     ReportFirstStep();
     if (assignment_.layout().parts() > 1) {
@@ -140,6 +140,7 @@ class AttemptCalls {
     progress.set_step(assignment_.first_step());
     progress.set_checkpoint_step(assignment_.first_step());
     progress.set_resumed_step(assignment_.first_step());
+    *progress.mutable_decisions() = assignment_.decisions();
     sink_("starting", &progress);
   }
 

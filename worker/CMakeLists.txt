@@ -1,5 +1,5 @@
 cleave_library(cleave_kernels HOT
-  SOURCES kernels/cpu_kernels.cc kernels/simd_rows.cc
+  SOURCES kernels/cpu_kernels.cc kernels/simd_products.cc kernels/simd_rows.cc
           $<$<BOOL:${CLEAVE_CUDA}>:kernels/cuda_kernels.cu>
   PUBLIC cleave_graph
   PRIVATE hwy::hwy)
@@ -16,8 +16,8 @@ target_compile_definitions(cleave_torch PRIVATE
   USE_C10D_GLOO $<$<BOOL:${CLEAVE_CUDA}>:USE_C10D_NCCL>)
 
 cleave_library(cleave_training
-  SOURCES models/attention_layer.cc models/convolution_layer.cc models/model.cc
-          models/parameters.cc tasks/node_classification.cc trainer.cc
+  SOURCES evaluator.cc models/attention_layer.cc models/convolution_layer.cc models/model.cc
+          models/parameters.cc row_store.cc tasks/node_classification.cc trainer.cc
   PUBLIC cleave_torch)
 
 if(NOT CLEAVE_ENGINE_ONLY)

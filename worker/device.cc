@@ -1,7 +1,12 @@
 #include "worker/device.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
+#include <ATen/ops/mm.h>
 #include <ATen/ops/sum.h>
+
+#include <algorithm>
+#include <stdexcept>
 
 #ifdef CLEAVE_WITH_CUDA
 #include <c10/cuda/CUDAStream.h>
@@ -12,21 +17,33 @@
 namespace cleave {
 namespace {
 
-void Product(Factor left, Factor right, Matrix out, float scale, float keep,
-             const Processor& processor) {
-  const auto view = [&](Factor factor) {
-    const at::Tensor tensor = TensorView(factor.matrix, processor);
-    return factor.transposed ? tensor.t() : tensor;
-  };
-  TensorView(out, processor).addmm_(view(left), view(right), keep, scale);
+// Weights that overflow a core's cache are better left to a BLAS.
+bool HasLargeWeights(const Link& link) {
+  constexpr int64_t kMostFloats = int64_t{1} << 18;
+  Matrix weights;
+  if (const auto* product = std::get_if<Multiply>(&link)) weights = product->right.matrix;
+  if (const auto* sum = std::get_if<SumProducts>(&link)) weights = sum->out;
+  return weights.rows * weights.columns > kMostFloats;
 }
 
 }  // namespace
 
-Device::Device(const Processor& processor) : processor_(processor), memory_(MakeMemory(processor)) {
+Rounding RoundingNamed(const std::string& name) {
+  if (name == "fp32") return Rounding::kFp32;
+  if (name == "tf32") return Rounding::kTf32;
+  if (name == "bf16") return Rounding::kBf16;
+  throw std::invalid_argument("train.precision '" + name + "' is unknown");
+}
+
+Device::Device(const Processor& processor, Rounding rounding)
+    : processor_(processor),
+      rounding_(rounding),
+      memory_(MakeMemory(processor)),
+      scratch_(memory_) {
   at::set_num_threads(processor.threads);
 #ifdef CLEAVE_WITH_CUDA
   if (processor.is_gpu()) {
+    at::globalContext().setAllowTF32CuBLAS(rounding == Rounding::kTf32);
     c10::cuda::setCurrentCUDAStream(c10::cuda::getStreamFromExternal(
         static_cast<cudaStream_t>(memory_->UseStream()), TorchDevice(processor).index()));
   }
@@ -42,27 +59,51 @@ Device::~Device() {
 #endif
 }
 
-void Device::Run(const Operation& operation) {
+void Device::RunChain(std::span<const Link> chain) {
+  if (!processor_.is_gpu() && std::ranges::none_of(chain, HasLargeWeights)) {
+    RunOnCpu(chain, processor_.threads, scratch_);
+    return;
+  }
+  for (const Link& link : chain) std::visit([this](const auto& chosen) { RunAlone(chosen); }, link);
+}
+
+void Device::RunAlone(const Operation& operation) {
 #ifdef CLEAVE_WITH_CUDA
   if (processor_.is_gpu()) {
     RunOnGpu(operation, *memory_);
     return;
   }
 #endif
-  RunOnCpu(operation, processor_.threads);
+  Run(operation);
 }
 
-void Device::Multiply(Factor left, Factor right, Matrix out, float scale) {
-  Product(left, right, out, scale, 0, processor_);
+void Device::RunAlone(const Multiply& product) {
+  Product(product.left, product.right, product.out, product.scale, product.add);
 }
 
-void Device::MultiplyAdd(Factor left, Factor right, Matrix out, float scale) {
-  Product(left, right, out, scale, 1, processor_);
+void Device::RunAlone(const SumProducts& sum) {
+  Product(Transposed(sum.left), sum.right, sum.out, sum.scale, /*add=*/true);
 }
 
-void Device::SumRows(Matrix in, Matrix out) {
-  at::Tensor sums = TensorView(out, processor_);
-  at::sum_out(sums, TensorView(in, processor_), 0, /*keepdim=*/true);
+void Device::RunAlone(const SumRows& sum) {
+  TensorView(sum.out, processor_)
+      .add_(at::sum(TensorView(sum.in, processor_), 0, /*keepdim=*/true));
+}
+
+void Device::Product(Factor left, Factor right, Matrix out, float scale, bool add) {
+  if (left.matrix.rows == 0) return;
+  const auto view = [&](Factor factor) {
+    const at::Tensor tensor = TensorView(factor.matrix, processor_);
+    return factor.transposed ? tensor.t() : tensor;
+  };
+  const at::Tensor result = TensorView(out, processor_);
+  if (!processor_.is_gpu() || rounding_ != Rounding::kBf16) {
+    result.addmm_(view(left), view(right), add ? 1 : 0, scale);
+    return;
+  }
+  const at::Tensor product =
+      at::mm(view(left).to(at::kBFloat16), view(right).to(at::kBFloat16), at::kFloat);
+  (add ? result : result.zero_()).add_(product, scale);
 }
 
 }  // namespace cleave

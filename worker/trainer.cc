@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <string>
+#include <utility>
 
 #include "common/graph/limits.h"
 #include "common/graph/stopwatch.h"
+#include "common/graph/stream_mark.h"
 #include "common/graph/waiting.h"
 #include "worker/adam.h"
 
@@ -28,8 +31,12 @@ class Trainer {
         worker_(worker),
         observer_(observer),
         model_(options.model, worker.device, worker.collectives),
-        optimizer_(worker.device, model_.parameters(), options.learning_rate,
-                   options.weight_decay) {}
+        optimizer_(worker.device, model_.parameters(), options.learning_rate, options.weight_decay),
+        loader_(worker.device, options.pipelined ? 2 : 1),
+        evaluator_(worker, model_, loader_, options.sweeps),
+        tallies_(MakeSharedMemory(worker.device.processor())) {
+    tallies_.Resize(std::ssize(queued_) * Parameters::kTallies);
+  }
 
   void Restore(Checkpoint checkpoint) {
     Array<float>& weights = model_.parameters().weights();
@@ -46,61 +53,103 @@ class Trainer {
 
   TrainingResult Run() && {
     step_time_.Restart();
-    while (steps_done() < options_.steps) {
-      const float votes = Step();
-      if (ValidationIsDue()) {
+    for (int64_t step = steps_done() + 1; step <= options_.steps; ++step) {
+      Queue(step - 1);
+      const int64_t every = options_.steps_per_checkpoint;
+      const bool checkpoint = every > 0 && step % every == 0;
+      const bool validation = ValidationIsDue(step);
+      SettleUpTo(step - 1);
+      if (!options_.pipelined || checkpoint || validation || votes_ > 0 || step == options_.steps) {
+        SettleUpTo(step);
+      }
+      if (validation) {
         Validate();
         if (OutOfPatience()) break;
         step_time_.Restart();
       }
-      const int64_t every = options_.steps_per_checkpoint;
-      if (votes > 0 || (every > 0 && steps_done() % every == 0))
-        SaveCheckpoint(votes >= kSuspendVote);
+      if (checkpoint || votes_ > 0) SaveCheckpoint(std::exchange(votes_, 0) >= kSuspendVote);
     }
-    validation_batch_.reset();
     Conclude();
     return std::move(result_);
   }
 
  private:
+  // A step that the device has been given.
+  struct QueuedStep {
+    StepCost cost;
+    StreamMark end;
+  };
+
   int64_t steps_done() const { return std::ssize(result_.steps); }
+  Matrix TalliesOf(int64_t step) {
+    return {tallies_.data() + step % 2 * Parameters::kTallies, 1, Parameters::kTallies, 0};
+  }
 
-  // Returns the workers' votes.
-  float Step() {
-    const int64_t step = steps_done();
+  // Adds the time that `work` takes to a stage, less what it spends in collectives.
+  template <typename Work>
+  void Time(StageSeconds& stages, double StageSeconds::* stage, Work work) {
+    const double earlier = worker_.collectives.seconds();
+    const Stopwatch stopwatch;
+    work();
+    const double exchange = worker_.collectives.seconds() - earlier;
+    stages.*stage += stopwatch.seconds() - exchange;
+    stages.exchange += exchange;
+  }
+
+  void Queue(int64_t step) {
+    Device& device = worker_.device;
     Parameters& parameters = model_.parameters();
-    Memory& memory = *worker_.device.memory();
-    const float vote = VoteFor(observer_.NextRequest());
-    memory.CopyIn(parameters.Votes().data, &vote, sizeof(vote));
-    const double earlier_exchange = worker_.collectives.seconds();
+    QueuedStep& queued = queued_[step % 2];
+    queued.cost = {};
     const int64_t earlier_bytes = model_.bytes_exchanged();
+    device.Run(Fill{0, parameters.GradientsAndLoss()});
+    device.Run(Fill{VoteFor(observer_.NextRequest()), parameters.Votes()});
+    // The next piece takes this one's buffers.
+    while (AddPiece(step, queued.cost)) device.memory()->Synchronize();
+    queued.cost.counters.bytes_exchanged = model_.bytes_exchanged() - earlier_bytes;
+    Time(queued.cost.stages, &StageSeconds::update, [&] {
+      worker_.collectives.Sum(parameters.gradients_and_tallies());
+      optimizer_.Update(step);
+      device.Run(GatherRows{SourceRows::Of(parameters.Tallies()), nullptr, 0, TalliesOf(step)});
+      queued.end.Set(*device.memory());
+    });
+  }
 
-    const Stopwatch waited;
-    const Batch& batch = worker_.batches.NextTraining();
-    const double sampling_seconds = waited.seconds();
-    const Matrix logits = model_.Forward(batch, worker_.features, Pass::kTraining, step);
-    model_.Backward(batch, worker_.task.Loss(batch, logits, parameters.Loss()));
-    worker_.collectives.Sum(parameters.gradients_and_tallies());
-    optimizer_.Update(step);
+  // Adds a piece's share to the gradients and the loss, and returns whether more follow.
+  bool AddPiece(int64_t step, StepCost& cost) {
+    const Batch* batch = nullptr;
+    SourceRows features = {};
+    Matrix gradient;
+    Time(cost.stages, &StageSeconds::sampling, [&] { batch = &worker_.batches.NextTraining(); });
+    Time(cost.stages, &StageSeconds::loading,
+         [&] { features = loader_.Load(worker_.features, *batch); });
+    Time(cost.stages, &StageSeconds::forward, [&] {
+      const Matrix logits = model_.Forward(*batch, features, Pass::kTraining, step);
+      gradient = worker_.task.Loss(*batch, logits, model_.parameters().Loss());
+    });
+    Time(cost.stages, &StageSeconds::backward, [&] { model_.Backward(*batch, gradient); });
+    cost.counters.sampled_edges += batch->sampled_edges;
+    cost.counters.feature_rows_loaded += batch->input_rows.size();
+    cost.targets += batch->targets();
+    return batch->more;
+  }
 
-    // This also waits for a GPU to finish with the batch, which the next step gives back.
-    std::array<float, Parameters::kTallies> tallies = {};
-    memory.CopyOut(tallies.data(), parameters.Tallies().data, sizeof(tallies));
-    const auto [loss, votes] = tallies;
-    if (!std::isfinite(loss)) ThrowDiverged("the loss", step + 1);
-    result_.steps.push_back({loss, step_time_.seconds()});
-    step_time_.Restart();
-
-    const StepCost cost{
-        {batch.sampled_edges, batch.input_rows.size(), model_.bytes_exchanged() - earlier_bytes},
-        batch.targets(),
-        sampling_seconds,
-        worker_.collectives.seconds() - earlier_exchange};
-    unsummed_[0] += cost.counters.sampled_edges;
-    unsummed_[1] += cost.counters.feature_rows_loaded;
-    unsummed_[2] += cost.counters.bytes_exchanged;
-    observer_.AfterStep(result_, cost);
-    return votes;
+  // Waits until `steps` are done, and records them.
+  void SettleUpTo(int64_t steps) {
+    for (int64_t step = steps_done(); step < steps; ++step) {
+      QueuedStep& queued = queued_[step % 2];
+      Time(queued.cost.stages, &StageSeconds::update, [&] { queued.end.Wait(); });
+      const float loss = TalliesOf(step).data[0];
+      votes_ = std::max(votes_, TalliesOf(step).data[1]);
+      if (!std::isfinite(loss)) ThrowDiverged("the loss", step + 1);
+      result_.steps.push_back({loss, step_time_.seconds()});
+      step_time_.Restart();
+      result_.stages += queued.cost.stages;
+      unsummed_[0] += queued.cost.counters.sampled_edges;
+      unsummed_[1] += queued.cost.counters.feature_rows_loaded;
+      unsummed_[2] += queued.cost.counters.bytes_exchanged;
+      observer_.AfterStep(result_, queued.cost);
+    }
   }
 
   void SumCounters() {
@@ -123,17 +172,16 @@ class Trainer {
     throw Suspended("suspended at step " + std::to_string(steps_done()));
   }
 
-  bool ValidationIsDue() const {
+  bool ValidationIsDue(int64_t steps) const {
     if (options_.epochs_per_validation == 0 || nothing_to_validate_) return false;
-    return steps_done() == options_.steps ||
-           (steps_done() % options_.steps_per_epoch == 0 &&
-            steps_done() / options_.steps_per_epoch % options_.epochs_per_validation == 0);
+    return steps == options_.steps ||
+           (steps % options_.steps_per_epoch == 0 &&
+            steps / options_.steps_per_epoch % options_.epochs_per_validation == 0);
   }
 
   void Validate() {
     observer_.BeforeEvaluation(Activity::kValidating, result_);
-    if (!validation_batch_) validation_batch_ = worker_.batches.Evaluation(BatchKind::kValidation);
-    const std::optional<double> accuracy = Evaluate(*validation_batch_).validation_accuracy;
+    const std::optional<double> accuracy = Checked(evaluator_.Validate()).validation_accuracy;
     nothing_to_validate_ = !accuracy;
     if (!accuracy) return;
     const auto best = BestValidation();
@@ -155,12 +203,10 @@ class Trainer {
     return options_.patience && since_best >= std::max(*options_.patience, int64_t{1});
   }
 
-  Predictions Evaluate(const Batch& batch) {
-    const Matrix logits = model_.Forward(batch, worker_.features, Pass::kEvaluation);
-    Predictions predictions = worker_.task.Score(batch, logits, worker_.collectives);
-    if (!predictions.finite) ThrowDiverged("a logit", steps_done());
+  Scores Checked(const Scores& scores) {
+    if (!scores.finite) ThrowDiverged("a logit", steps_done());
     observer_.AfterEvaluation();
-    return predictions;
+    return scores;
   }
 
   void Conclude() {
@@ -176,13 +222,15 @@ class Trainer {
     if (options_.epochs_per_validation > 0) {
       observer_.BeforeEvaluation(Activity::kPredicting, result_);
       parameters.weights().Assign(best_weights_);
-      result_.predictions = Evaluate(worker_.batches.Evaluation(BatchKind::kPrediction));
+      result_.scores =
+          Checked(evaluator_.Predict(std::bind_front(&TrainingObserver::Predicted, &observer_)));
     }
     SumCounters();
     worker_.collectives.Finish();
   }
 
   [[noreturn]] void ThrowDiverged(const std::string& what, int64_t step) {
+    worker_.device.memory()->Synchronize();
     worker_.collectives.Finish();
     throw Diverged("training diverged: " + what + " is non-finite at step " + std::to_string(step) +
                    "; lower train.lr, or scale the features down");
@@ -193,11 +241,15 @@ class Trainer {
   TrainingObserver& observer_;
   Model model_;
   Adam optimizer_;
+  RowLoader loader_;
+  Evaluator evaluator_;
+  std::array<QueuedStep, 2> queued_;
+  Array<float> tallies_;  // Of those steps, where the host can read them without a copy.
+  float votes_ = 0;       // The largest of a step since the last checkpoint.
   TrainingResult result_;
   std::array<int64_t, 3> unsummed_ = {};  // This worker's counters since they were last summed.
   Stopwatch step_time_;
 
-  std::optional<Batch> validation_batch_;
   bool nothing_to_validate_ = false;
   std::vector<float> best_weights_;
 };

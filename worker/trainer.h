@@ -6,10 +6,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "common/graph/batch.h"
-#include "worker/collectives/collectives.h"
-#include "worker/models/model.h"
-#include "worker/tasks/node_classification.h"
+#include "worker/evaluator.h"
 #include "worker/training_state.h"
 
 namespace cleave {
@@ -23,12 +20,16 @@ struct TrainerOptions {
   int64_t epochs_per_validation = 1;  // 0: no evaluation and no predictions.
   std::optional<int64_t> patience;
   int64_t steps_per_checkpoint = 0;  // 0: only on request.
+  // Queues each step before the previous one has ended, so that a GPU never idles. Batches must
+  // then be held for two calls, and be whole steps. Requests take effect a step later.
+  bool pipelined = false;
+  bool sweeps = false;  // See Evaluator.
 };
 
-// The weights and predictions are those of the best step.
+// The weights and scores are those of the best step.
 struct TrainingResult : History {
   std::vector<NamedTensor> weights;
-  Predictions predictions;
+  Scores scores;
 };
 
 enum class Activity { kTraining, kValidating, kPredicting };
@@ -37,8 +38,7 @@ enum class Activity { kTraining, kValidating, kPredicting };
 struct StepCost {
   Counters counters;
   int64_t targets = 0;
-  double sampling_seconds = 0;  // Spent waiting for the batch.
-  double exchange_seconds = 0;  // Spent in collectives.
+  StageSeconds stages;
 };
 
 enum class Request { kNone, kCheckpoint, kSuspend };
@@ -51,6 +51,9 @@ class TrainingObserver {
   virtual void AfterStep(const History& /*so_far*/, const StepCost& /*cost*/) {}
   virtual void BeforeEvaluation(Activity /*activity*/, const History& /*so_far*/) {}
   virtual void AfterEvaluation() {}
+  // This worker's share of the final predictions, a little at a time.
+  virtual void Predicted(std::span<const int64_t> /*vertices*/, std::span<const float> /*logits*/) {
+  }
 
   // Asked before each step. What any worker requests, all do after that step.
   virtual Request NextRequest() { return Request::kNone; }
@@ -64,15 +67,6 @@ class TrainingObserver {
 class Diverged : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
-};
-
-// What one worker trains with. `features` has a row for each vertex of its part.
-struct WorkerContext {
-  Device& device;
-  Collectives& collectives;
-  BatchSource& batches;
-  NodeClassification& task;
-  Matrix features;
 };
 
 // Runs one worker's side of a job, from `start` if there is one; the batches must then begin at its

@@ -47,6 +47,9 @@ void ProgressDisplay::Update(const v1::Job& job) {
     Say("interrupted: " + job.last_fault());
     first_step_ = 0;
   }
+  for (const std::string& decision : job.progress().decisions()) {
+    if (decisions_shown_.insert(decision).second) Say(decision);
+  }
   const absl::Time now = absl::Now();
   const int columns = LiveLineWidth();
   const bool stepping = job.progress().step() > 0;

@@ -23,6 +23,7 @@ class ProgressDisplay {
   std::string last_fault_;
   std::string last_phase_;
   std::set<std::string> phases_shown_;
+  std::set<std::string> decisions_shown_;
   // The first step seen, from which the pace is measured: loading says nothing about it.
   int64_t first_step_ = 0;
   absl::Time first_step_time_;

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
 
+#include "common/graph/limits.h"
 #include "common/graph/memory.h"
 
 namespace cleave {
@@ -63,7 +65,9 @@ struct Batch {
   int32_t targets() const { return fragments.back().destinations; }
 
   int64_t global_targets = 0;  // Of a training step, over all workers.
-  int64_t sampled_edges = 0;   // Without added self-loops.
+  // Without added self-loops, and without what an earlier piece of the step has drawn.
+  int64_t sampled_edges = 0;
+  bool more = false;  // Whether further pieces of this step, or of this sweep, follow.
   // The part's row of each local source of the input layer. Each layer's destinations, and so the
   // targets, are a prefix of these.
   Array<int32_t> input_rows;
@@ -89,7 +93,20 @@ void ForEachArray(AnyBatch& batch, Visit visit) {
   }
 }
 
-enum class BatchKind { kTraining = 1, kValidation = 2, kPrediction = 3 };
+enum class BatchKind { kTraining = 1, kValidation = 2, kPrediction = 3, kSweep = 4 };
+
+// How batches flow from a sampler to its worker.
+struct Pace {
+  // A GPU's sampler takes eight bytes a vertex for each batch of a group.
+  static Pace OfGpus(int64_t vertices) {
+    return {static_cast<int>(std::clamp<int64_t>((int64_t{1} << 27) / vertices, 1, kMaxGroup)), 2};
+  }
+
+  // How many are sampled in one go. All samplers of a replica must agree, or they deadlock.
+  int group = 1;
+  // How many of the latest stay valid, for a worker that queues a step before the last is done.
+  int held = 1;
+};
 
 // What a worker sees of its sampler. One thread at a time calls each method, and every worker of a
 // replica makes the same calls.
@@ -97,8 +114,11 @@ class BatchSource {
  public:
   virtual ~BatchSource() = default;
 
-  // The next step's batch, valid until the next call.
+  // The next piece of a step's batch, valid for as many calls as the pace holds.
   virtual const Batch& NextTraining() = 0;
+  // One layer, with every neighbour, of the next run of vertices; valid until the next call. The
+  // runs cover the graph, and then begin again.
+  virtual const Batch& NextSweep() = 0;
   // A batch with every neighbour. Each kind may be asked for once.
   virtual Batch Evaluation(BatchKind kind) = 0;
 };

@@ -28,6 +28,7 @@ class KeyedRandom {
   static constexpr uint32_t kMultiplier2 = 0xac4c1b51U;
   static constexpr uint32_t kMultiplier3 = 0x31848babU;
 
+  KeyedRandom() = default;
   CLEAVE_HOST_DEVICE KeyedRandom(int64_t seed, Purpose purpose)
       : key_(Extend(Extend(0, static_cast<uint64_t>(seed)), static_cast<uint64_t>(purpose))) {}
 
@@ -66,7 +67,7 @@ class KeyedRandom {
     return x ^ (x >> 31);
   }
 
-  uint64_t key_;
+  uint64_t key_ = 0;
 };
 
 }  // namespace cleave

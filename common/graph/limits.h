@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <limits>
+
 namespace cleave {
 
 // The fanout that takes every neighbour.
@@ -11,5 +14,9 @@ inline constexpr int kMaxLayers = 16;
 inline constexpr int kMaxHidden = 16384;
 inline constexpr int kMaxHeads = 64;
 inline constexpr int kMaxWorkers = 1024;
+// Samplers hold stable ids in 32 bits, which halves a graph's size. Edges have no such limit.
+inline constexpr int64_t kMaxVertices = std::numeric_limits<int32_t>::max();
+// The most batches that a GPU samples in one go.
+inline constexpr int kMaxGroup = 8;
 
 }  // namespace cleave

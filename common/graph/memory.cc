@@ -1,5 +1,6 @@
 #include "common/graph/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -14,22 +15,32 @@
 namespace cleave {
 namespace {
 
-class HostMemory final : public Memory {
+// Large arrays bypass the heap, which would keep them once freed.
+constexpr size_t kMappedBytes = size_t{128} << 10;
+
+class HostMemory : public Memory {
  public:
   void* Allocate(size_t bytes) override {
     constexpr size_t kCacheLine = 64;
-    constexpr size_t kHugePage = size_t{2} << 20;
-    const bool large = bytes >= 2 * kHugePage;
     void* data = nullptr;
-    if (posix_memalign(&data, large ? kHugePage : kCacheLine, bytes) != 0) {
-      throw std::runtime_error("out of memory: cannot allocate " + std::to_string(bytes) +
-                               " bytes");
+    if (bytes < kMappedBytes) {
+      if (posix_memalign(&data, kCacheLine, bytes) == 0) return data;
+    } else if (data =
+                   mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+               data != MAP_FAILED) {
+      // Random gathers over small pages spend much of their time on address translation.
+      madvise(data, bytes, MADV_HUGEPAGE);
+      return data;
     }
-    // Random gathers over small pages spend much of their time on address translation.
-    if (large) madvise(data, bytes, MADV_HUGEPAGE);
-    return data;
+    throw std::runtime_error("out of memory: cannot allocate " + std::to_string(bytes) + " bytes");
   }
-  void Free(void* data) noexcept override { std::free(data); }
+  void Free(void* data, size_t bytes) noexcept override {
+    if (bytes < kMappedBytes) {
+      std::free(data);
+    } else {
+      munmap(data, bytes);
+    }
+  }
   void CopyIn(void* to, const void* host, size_t bytes) override { CopyOut(to, host, bytes); }
   void CopyOut(void* host, const void* from, size_t bytes) override {
     if (bytes > 0) std::memcpy(host, from, bytes);
@@ -37,6 +48,27 @@ class HostMemory final : public Memory {
 };
 
 #ifdef CLEAVE_WITH_CUDA
+class PinnedMemory final : public HostMemory {
+ public:
+  explicit PinnedMemory(int gpu) : gpu_(gpu) {}
+
+  void* Allocate(size_t bytes) override {
+    CheckCuda(cudaSetDevice(gpu_));
+    void* data = nullptr;
+    CheckCuda(cudaHostAlloc(&data, bytes, cudaHostAllocMapped));
+    return data;
+  }
+  void Free(void* data, size_t /*bytes*/) noexcept override {
+    cudaSetDevice(gpu_);
+    // A failed job may leave kernels queued that still read it.
+    cudaDeviceSynchronize();
+    cudaFreeHost(data);
+  }
+
+ private:
+  int gpu_;
+};
+
 class CudaMemory final : public Memory {
  public:
   explicit CudaMemory(int gpu) : gpu_(gpu) {
@@ -56,7 +88,7 @@ class CudaMemory final : public Memory {
     CheckCuda(cudaMalloc(&data, bytes));
     return data;
   }
-  void Free(void* data) noexcept override {
+  void Free(void* data, size_t /*bytes*/) noexcept override {
     cudaSetDevice(gpu_);
     cudaFree(data);
   }
@@ -93,5 +125,14 @@ std::shared_ptr<Memory> MakeMemory([[maybe_unused]] const Processor& processor) 
 #endif
   return std::make_shared<HostMemory>();
 }
+
+std::shared_ptr<Memory> MakeSharedMemory([[maybe_unused]] const Processor& processor) {
+#ifdef CLEAVE_WITH_CUDA
+  if (processor.is_gpu()) return std::make_shared<PinnedMemory>(processor.gpu);
+#endif
+  return std::make_shared<HostMemory>();
+}
+
+void ReleaseFreedMemory() { malloc_trim(0); }
 
 }  // namespace cleave

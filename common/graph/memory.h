@@ -16,7 +16,7 @@ class Memory {
   virtual ~Memory() = default;
 
   virtual void* Allocate(size_t bytes) = 0;
-  virtual void Free(void* data) noexcept = 0;
+  virtual void Free(void* data, size_t bytes) noexcept = 0;
   // Copies run after the stream's earlier work, and are complete when they return.
   virtual void CopyIn(void* to, const void* host, size_t bytes) = 0;
   virtual void CopyOut(void* host, const void* from, size_t bytes) = 0;
@@ -28,6 +28,12 @@ class Memory {
 
 // Each call for a GPU makes a new stream.
 std::shared_ptr<Memory> MakeMemory(const Processor& processor);
+
+// Host memory that the processor's kernels can read and write: for a GPU, it is pinned.
+std::shared_ptr<Memory> MakeSharedMemory(const Processor& processor);
+
+// Gives the system back what the heap keeps of freed temporaries.
+void ReleaseFreedMemory();
 
 // Values in a Memory. It never shrinks, so a buffer that each step reuses soon stops allocating.
 template <typename T>
@@ -45,6 +51,7 @@ class Array {
       const int64_t capacity = capacity_ == 0 ? size : size + size / 8;
       size_ = capacity_ = 0;
       data_.reset();
+      data_.get_deleter().bytes = capacity * sizeof(T);
       data_.reset(static_cast<T*>(memory().Allocate(capacity * sizeof(T))));
       capacity_ = capacity;
     }
@@ -72,7 +79,8 @@ class Array {
  private:
   struct Release {
     std::shared_ptr<Memory> memory;
-    void operator()(T* data) const { memory->Free(data); }
+    size_t bytes = 0;
+    void operator()(T* data) const { memory->Free(data, bytes); }
   };
 
   std::unique_ptr<T, Release> data_;

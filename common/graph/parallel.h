@@ -2,17 +2,26 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <exception>
 
 namespace cleave {
 
-// Calls `body(begin, end)` for each run of `grain` indices below `count`. It must not throw. Runs
-// go to whichever thread is free, since degrees are uneven and a core may be busy elsewhere.
+// Calls `body(begin, end)` for each run of `grain` indices below `count`, and then throws what one
+// of them threw. Runs go to whichever thread is free, since degrees are uneven and a core may be
+// busy elsewhere.
 template <typename Body>
 void ParallelFor(int threads, int64_t count, int64_t grain, const Body& body) {
+  std::exception_ptr failure;
 #pragma omp parallel for schedule(dynamic) num_threads(threads) if (threads > 1 && count > grain)
   for (int64_t begin = 0; begin < count; begin += grain) {
-    body(begin, std::min(count, begin + grain));
+    try {
+      body(begin, std::min(count, begin + grain));
+    } catch (...) {
+#pragma omp critical
+      failure = std::current_exception();
+    }
   }
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace cleave

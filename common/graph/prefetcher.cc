@@ -1,43 +1,42 @@
 #include "common/graph/prefetcher.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "common/graph/waiting.h"
 
 namespace cleave {
-namespace {
 
-// One batch in use, and three ahead of it.
-constexpr int kRingSize = 4;
-
-}  // namespace
-
-Prefetcher::Prefetcher(const std::shared_ptr<Memory>& memory, int layers, int64_t steps, Fill fill)
-    : steps_(steps), fill_(std::move(fill)) {
-  for (int slot = 0; slot < kRingSize; ++slot) ring_.emplace_back(memory, layers);
+Prefetcher::Prefetcher(const std::shared_ptr<Memory>& memory, int layers, int64_t count, Pace pace,
+                       Fill fill)
+    : count_(count), pace_(pace), fill_(std::move(fill)) {
+  // Two groups can be ahead of those that the held batches lie in.
+  const int groups = 2 + (pace.held + pace.group - 1) / pace.group;
+  for (int slot = 0; slot < groups * pace.group; ++slot) ring_.emplace_back(memory, layers);
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
 }
 
 const Batch& Prefetcher::Next(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  if (taken_ == steps_) throw std::out_of_range("the job has no more steps");
-  released_ = taken_;
+  if (taken_ == count_) throw std::out_of_range("the job has no more steps");
+  released_ = std::max(taken_ + 1 - pace_.held, int64_t{0});
   changed_.notify_all();
   Await(changed_, lock, stop, "a batch", [this] { return filled_ > taken_ || failure_; });
   if (filled_ == taken_) std::rethrow_exception(failure_);
-  return ring_[taken_++ % kRingSize];
+  return ring_[taken_++ % ring_.size()];
 }
 
 void Prefetcher::Run(const std::stop_token& stop) {
   try {
-    for (int64_t step = 0; step < steps_; ++step) {
+    for (int64_t first = 0; first < count_; first += pace_.group) {
+      const int64_t size = std::min<int64_t>(pace_.group, count_ - first);
       std::unique_lock lock(mutex_);
-      changed_.wait(lock, stop, [&] { return step < released_ + kRingSize; });
+      changed_.wait(lock, stop, [&] { return first + size <= released_ + std::ssize(ring_); });
       ThrowIfStopped(stop);
       lock.unlock();
-      fill_(step, ring_[step % kRingSize], stop);
+      fill_(first, std::span(ring_).subspan(first % ring_.size(), size), stop);
       lock.lock();
-      ++filled_;
+      filled_ += size;
       changed_.notify_all();
     }
   } catch (...) {

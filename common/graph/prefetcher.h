@@ -3,7 +3,9 @@
 #include <condition_variable>
 #include <exception>
 #include <functional>
+#include <limits>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -11,23 +13,29 @@
 
 namespace cleave {
 
-// Fills the batches of successive steps on its own thread, a few ahead of their use, in a ring of
-// reused buffers.
+// Fills successive batches on its own thread, a few ahead of their use, in a ring of reused
+// buffers.
 class Prefetcher {
  public:
-  // Must return or throw soon after `stop` is requested.
-  using Fill = std::function<void(int64_t step, Batch& batch, const std::stop_token& stop)>;
+  // Fills a group of batches, the first of which has the number `first`, from 0. Must return or
+  // throw soon after `stop` is requested.
+  using Fill =
+      std::function<void(int64_t first, std::span<Batch> batches, const std::stop_token& stop)>;
 
-  Prefetcher(const std::shared_ptr<Memory>& memory, int layers, int64_t steps, Fill fill);
+  static constexpr int64_t kEndless = std::numeric_limits<int64_t>::max();
 
-  // The next step's batch, valid until the next call. Throws what filling it threw.
+  Prefetcher(const std::shared_ptr<Memory>& memory, int layers, int64_t count, Pace pace,
+             Fill fill);
+
+  // Valid for as many calls as the pace holds. Throws what filling it threw.
   const Batch& Next(const std::stop_token& stop);
 
  private:
   void Run(const std::stop_token& stop);
 
-  const int64_t steps_;
-  const Fill fill_;
+  const int64_t count_;
+  const Pace pace_;
+  Fill fill_;
   std::vector<Batch> ring_;
 
   std::mutex mutex_;

@@ -1,9 +1,12 @@
 #include "common/graph/processor.h"
 
 #include <omp.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <fstream>
 #include <iostream>
 #include <stdexcept>
 
@@ -60,6 +63,14 @@ std::string GpuUuid(const Processor& /*processor*/) { return ""; }
 GpuMemory MeasureGpuMemory(const Processor& /*processor*/) { return {}; }
 
 #endif
+
+int64_t MemorySize(const Processor& processor) {
+  if (processor.is_gpu()) return static_cast<int64_t>(MeasureGpuMemory(processor).total);
+  const int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  int64_t limit = 0;
+  std::ifstream("/sys/fs/cgroup/memory.max") >> limit;
+  return limit > 0 ? std::min(limit, installed) : installed;
+}
 
 Processor ChooseProcessor(const std::string& device, const std::string& pair, int threads) {
   Processor processor{.threads = threads > 0 ? threads : omp_get_num_procs()};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace cleave {
@@ -26,6 +27,9 @@ struct GpuMemory {
 
 // Bytes, over all processes. Zeros for the CPU, and if CUDA cannot say.
 GpuMemory MeasureGpuMemory(const Processor& processor);
+
+// The size of the processor's memory. For the CPU, that is at most the container's limit.
+int64_t MemorySize(const Processor& processor);
 
 // Interprets a daemon's --device, --pair and --threads. Without an index, pair N takes GPU N, in
 // rotation. Throws std::invalid_argument if there is no such GPU.

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <vector>
 
 namespace cleave {
@@ -12,28 +15,33 @@ enum class Split : uint8_t { kNone = 0, kTrain = 1, kValidation = 2, kTest = 3 }
 struct VertexTable {
   int64_t size() const { return std::ssize(owners); }
 
-  // The stable id of each of a part's rows.
-  std::vector<int64_t> VerticesOf(int part) const {
-    int64_t count = 0;
-    for (const int32_t owner : owners) count += owner == part ? 1 : 0;
-    std::vector<int64_t> vertices(count);
+  int64_t SizeOf(int part) const { return std::ranges::count(owners, part); }
+
+  // A part's entries of one of the arrays below, by row.
+  template <typename T>
+  std::vector<T> ByRow(const std::vector<T>& values, int part) const {
+    std::vector<T> own(SizeOf(part));
     for (int64_t vertex = 0; vertex < size(); ++vertex) {
-      if (owners[vertex] == part) vertices[rows[vertex]] = vertex;
+      if (owners[vertex] == part) own[rows[vertex]] = values[vertex];
     }
-    return vertices;
+    return own;
   }
 
   std::vector<int32_t> owners;
   std::vector<int32_t> rows;    // Within the owner's part.
   std::vector<int32_t> labels;  // -1 where there is none.
   std::vector<Split> splits;
-  std::vector<int64_t> degrees;  // In-edges, without self-loops.
+  std::vector<int32_t> degrees;  // In-edges, without self-loops.
 };
 
-// The in-edges of some vertices, in the order of their stable ids.
-struct Topology {
-  std::vector<int64_t> offsets = {0};
-  std::vector<int64_t> sources;  // Stable ids.
+// The next piece of some vertices' in-edges, which come in the order of those vertices' stable ids.
+// A vertex's edges may span pieces, but never come before its count.
+struct TopologyChunk {
+  std::span<const int64_t> edge_counts;
+  std::span<const int64_t> sources;  // Stable ids.
+  std::span<const float> weights;    // If they were asked for.
 };
+
+using TakeTopology = std::function<void(const TopologyChunk&)>;
 
 }  // namespace cleave

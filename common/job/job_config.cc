@@ -1,14 +1,16 @@
 #include "common/job/job_config.h"
 
 #include <algorithm>
-#include <initializer_list>
 #include <limits>
 #include <string_view>
+#include <vector>
 
 #include "absl/strings/str_join.h"
 #include "common/graph/limits.h"
 #include "common/job/byte_size.h"
+#include "common/job/memory_plan.h"
 #include "common/rpc/status.h"
+#include "common/samplers/samplers.h"
 
 namespace cleave {
 namespace {
@@ -17,7 +19,7 @@ constexpr int64_t kUnbounded = std::numeric_limits<int64_t>::max();
 constexpr int64_t kMaxEpochs = 1'000'000'000;
 
 absl::Status CheckChoice(std::string_view key, std::string_view value,
-                         std::initializer_list<std::string_view> choices) {
+                         const std::vector<std::string_view>& choices) {
   if (std::ranges::find(choices, value) != choices.end()) return absl::OkStatus();
   return BadInput(key, " is '", value, "'; it must be one of: ", absl::StrJoin(choices, ", "));
 }
@@ -60,7 +62,9 @@ absl::Status Complete(v1::ModelConfig& model) {
 
 absl::Status Complete(v1::SamplerConfig& sampler, int layers) {
   if (!sampler.has_type()) sampler.set_type("neighbor");
-  CLEAVE_RETURN_IF_ERROR(CheckChoice("sampler.type", sampler.type(), {"neighbor"}));
+  std::vector<std::string_view> names;
+  for (const SamplerType& type : AllSamplers()) names.push_back(NameOf(type));
+  CLEAVE_RETURN_IF_ERROR(CheckChoice("sampler.type", sampler.type(), names));
   if (sampler.fanouts().empty()) {
     for (int hop = 0; hop < layers; ++hop) sampler.add_fanouts(layers == 3 ? 15 - 5 * hop : 10);
   }
@@ -93,6 +97,9 @@ absl::Status Complete(v1::TrainConfig& train) {
   }
   if (!train.has_checkpoint_seconds()) train.set_checkpoint_seconds(60);
   CLEAVE_RETURN_IF_ERROR(CheckRange("train.checkpoint_seconds", train.checkpoint_seconds(), 0));
+  if (!train.has_precision()) train.set_precision("fp32");
+  CLEAVE_RETURN_IF_ERROR(
+      CheckChoice("train.precision", train.precision(), {"fp32", "tf32", "bf16"}));
   return CheckRange("train.patience", train.patience(), 0);
 }
 
@@ -107,7 +114,8 @@ absl::Status Complete(v1::ParallelConfig& parallel) {
       CheckChoice("parallel.partitioner", parallel.partitioner(), {"metis", "hash"}));
   if (!parallel.has_mode() && !parallel.has_replicas()) parallel.set_mode("split");
   if (parallel.has_mode()) {
-    CLEAVE_RETURN_IF_ERROR(CheckChoice("parallel.mode", parallel.mode(), {"split", "data"}));
+    CLEAVE_RETURN_IF_ERROR(
+        CheckChoice("parallel.mode", parallel.mode(), {"split", "data", "auto"}));
   }
   if (!parallel.has_replicas()) return absl::OkStatus();
   if (parallel.replicas() < 1 || parallel.workers() % parallel.replicas() != 0) {
@@ -157,6 +165,10 @@ absl::Status CheckTrainable(const v1::Dataset& dataset) {
         "dataset has no training vertices: no row has both a value in column 'label' "
         "and 'train' in column 'split'");
   }
+  if (vertices.count() > kMaxVertices) {
+    return BadInput("dataset has ", vertices.count(), " vertices; the models train on at most ",
+                    kMaxVertices);
+  }
   if (vertices.feature_width() == 0) {
     return BadInput("dataset has no features: add a list column 'features', or numeric columns");
   }
@@ -168,7 +180,15 @@ absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& datase
   if (config.train().has_patience() && dataset.vertex_types(0).splits().val() == 0) {
     return BadInput("train.patience needs validation, but no vertex has 'val' in column 'split'");
   }
-  return absl::OkStatus();
+  if (ReadsWeights(SamplerNamed(config.sampler().type())) &&
+      (dataset.edge_types().empty() ||
+       !std::ranges::all_of(dataset.edge_types(), &v1::EdgeType::weighted))) {
+    return BadInput("sampler.type is '", config.sampler().type(),
+                    "', but the edges have no column 'weight'");
+  }
+  if (MemoryBudget(config) == 0) return absl::OkStatus();
+  // Whether workers host their samplers is known only when an attempt starts.
+  return PlanMemory(config, dataset, {MemoryBudget(config), /*shared=*/false}).status();
 }
 
 int64_t MemoryBudget(const v1::JobConfig& config) {
@@ -186,6 +206,10 @@ v1::JobConfig OnAtMost(v1::JobConfig config, int workers) {
   const int parts = PartCount(config);
   v1::ParallelConfig& parallel = *config.mutable_parallel();
   if (workers >= parallel.workers()) return config;
+  if (parallel.mode() == "auto") {
+    parallel.set_workers(workers);
+    return config;
+  }
   const int replicas = workers / parts;
   const bool keeps_layout = replicas * parts >= parallel.min_workers();
   parallel.clear_mode();

@@ -25,7 +25,7 @@ absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& datase
 // The bytes of resources.memory, or 0 if there is no limit.
 int64_t MemoryBudget(const v1::JobConfig& config);
 
-// How many parts each replica splits the graph into.
+// How many parts each replica splits the graph into. Until it is chosen, auto is split.
 int PartCount(const v1::JobConfig& config);
 
 // The job on no more than `workers`, which is at least its min_workers. It drops whole replicas if

@@ -73,11 +73,29 @@ void CheckAssignment(const v1::Assignment& assignment) {
   if (complete->ByteSizeLong() != assignment.config().ByteSizeLong() ||
       assignment.layout().parts() != PartCount(*complete) ||
       assignment.samplers_size() != workers || assignment.workers_size() != workers ||
+      (assignment.has_memory() && assignment.memory().pieces() < 1) ||
       assignment.first_step() < 0 ||
       assignment.first_step() > TotalSteps(*complete, assignment.dataset()) ||
       assignment.rank() < 0 || assignment.rank() >= workers) {
     throw std::invalid_argument("the assignment's job, layout, peers, step and rank do not agree");
   }
+}
+
+int64_t PiecesOf(const v1::Assignment& assignment) {
+  return assignment.has_memory() ? assignment.memory().pieces() : 1;
+}
+
+int64_t TrainingBatchesOf(const v1::Assignment& assignment) {
+  const int64_t steps = TotalSteps(assignment.config(), assignment.dataset());
+  return (steps - assignment.first_step()) * PiecesOf(assignment);
+}
+
+Pace PaceOf(const v1::Assignment& assignment) {
+  if (!assignment.all_on_gpus() || PiecesOf(assignment) > 1 ||
+      MemoryBudget(assignment.config()) > 0) {
+    return {};
+  }
+  return Pace::OfGpus(assignment.dataset().vertex_types(0).count());
 }
 
 }  // namespace cleave

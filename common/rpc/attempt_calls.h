@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "cleave/v1/assignment.pb.h"
+#include "common/graph/batch.h"
 
 namespace cleave {
 
@@ -44,5 +45,13 @@ void ThrowIfFailed(const absl::Status& status);
 
 // Throws std::invalid_argument unless the assignment is complete and consistent.
 void CheckAssignment(const v1::Assignment& assignment);
+
+// The rest take an assignment that has been checked.
+
+// How many pieces each step's batch comes in, and how many such pieces the attempt has.
+int64_t PiecesOf(const v1::Assignment& assignment);
+int64_t TrainingBatchesOf(const v1::Assignment& assignment);
+
+Pace PaceOf(const v1::Assignment& assignment);
 
 }  // namespace cleave

@@ -16,6 +16,7 @@ v1::BatchHeader HeaderOf(const Batch& batch) {
   v1::BatchHeader header;
   header.set_global_targets(batch.global_targets);
   header.set_sampled_edges(batch.sampled_edges);
+  header.set_more(batch.more);
   for (const Fragment& fragment : batch.fragments) {
     v1::FragmentShape& shape = *header.add_fragments();
     shape.set_destinations(fragment.destinations);
@@ -38,6 +39,7 @@ void ApplyHeader(const v1::BatchHeader& header, Batch& batch) {
   }
   batch.global_targets = header.global_targets();
   batch.sampled_edges = header.sampled_edges();
+  batch.more = header.more();
   auto fragment = batch.fragments.begin();
   for (const v1::FragmentShape& shape : header.fragments()) {
     fragment->destinations = shape.destinations();

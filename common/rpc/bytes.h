@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstring>
 #include <ranges>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -24,6 +25,12 @@ template <std::ranges::contiguous_range Values>
 std::string_view AsBytes(const Values& values) {
   return {reinterpret_cast<const char*>(std::ranges::data(values)),
           std::ranges::size(values) * sizeof(std::ranges::range_value_t<Values>)};
+}
+
+// The whole values in a message's field, for as long as that lives.
+template <typename T>
+std::span<const T> ValuesIn(const std::string& bytes) {
+  return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
 }
 
 // The piece of `bytes` that goes in a stream's message number `index`; empty past the end.

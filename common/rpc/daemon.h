@@ -23,6 +23,7 @@ struct Registration {
   v1::Role role = v1::ROLE_UNSPECIFIED;
   std::string device = {};
   std::string gpu_uuid = {};
+  int64_t memory_bytes = 0;
 };
 
 // What the four daemons share: logging, signals, the gRPC server with health and reflection,

@@ -23,7 +23,8 @@ class LastLoaded {
 
   // `variant` tells apart the ways of loading one part.
   template <typename Load>
-  std::shared_ptr<Loaded> Get(const v1::Assignment& assignment, int variant, const Load& load) {
+  std::shared_ptr<Loaded> Get(const v1::Assignment& assignment, const std::string& variant,
+                              const Load& load) {
     // A deleted dataset's name and version can come back, but not its time of import.
     const std::string key = absl::StrCat(assignment.dataset().created_unix_ms(), " ", variant, " ",
                                          assignment.rank() % assignment.layout().parts(), " ",

@@ -38,19 +38,25 @@ void StoreClient::Read(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*met
   ThrowIfFailed(reader->Finish(), name_);
 }
 
-VertexTable StoreClient::ReadVertices(const v1::LayoutKey& layout) {
+VertexTable StoreClient::ReadVertices(const v1::LayoutKey& layout, int64_t count) {
   VertexTable vertices;
+  for (auto* values : {&vertices.owners, &vertices.rows, &vertices.labels, &vertices.degrees}) {
+    values->reserve(count);
+  }
+  vertices.splits.reserve(count);
   v1::ReadVerticesRequest request;
   *request.mutable_dataset() = layout.dataset();
   Read(&Stub::ReadVertices, request, [&](const v1::ReadVerticesResponse& response) {
     ThrowIfFailed(AppendBytes(response.labels(), vertices.labels));
     ThrowIfFailed(AppendBytes(response.splits(), vertices.splits));
-    ThrowIfFailed(AppendBytes(response.degrees(), vertices.degrees));
+    for (const int64_t degree : ValuesIn<int64_t>(response.degrees())) {
+      if (degree >= std::numeric_limits<int32_t>::max()) {
+        throw std::length_error("a vertex has 2^31 in-edges or more");
+      }
+      vertices.degrees.push_back(static_cast<int32_t>(degree));
+    }
   });
   if (layout.parts() == 1) {
-    if (std::ssize(vertices.labels) > std::numeric_limits<int32_t>::max()) {
-      throw std::length_error("a part holds at most 2^31 vertices; split over more workers");
-    }
     vertices.owners.resize(vertices.labels.size());
     vertices.rows.resize(vertices.labels.size());
     std::iota(vertices.rows.begin(), vertices.rows.end(), 0);
@@ -65,40 +71,32 @@ VertexTable StoreClient::ReadVertices(const v1::LayoutKey& layout) {
   return vertices;
 }
 
-Topology StoreClient::ReadTopology(const v1::LayoutKey& layout, int part) {
-  Topology topology;
-  Read(&Stub::ReadTopology, Selecting<v1::ReadTopologyRequest>(layout, part),
-       [&](const v1::ReadTopologyResponse& response) {
-         ThrowIfFailed(AppendBytes(response.edge_counts(), topology.offsets));
-         ThrowIfFailed(AppendBytes(response.sources(), topology.sources));
-       });
-  std::partial_sum(topology.offsets.begin(), topology.offsets.end(), topology.offsets.begin());
-  return topology;
+void StoreClient::ReadTopology(const v1::LayoutKey& layout, int part, bool with_weights,
+                               const TakeTopology& take) {
+  auto request = Selecting<v1::ReadTopologyRequest>(layout, part);
+  request.set_with_weights(with_weights);
+  Read(&Stub::ReadTopology, request, [&](const v1::ReadTopologyResponse& response) {
+    take({ValuesIn<int64_t>(response.edge_counts()), ValuesIn<int64_t>(response.sources()),
+          ValuesIn<float>(response.weights())});
+  });
 }
 
-void StoreClient::ReadFeatures(const v1::LayoutKey& layout, int part, const VertexTable& vertices,
-                               int64_t width, Array<float>& features) {
-  std::vector<int32_t> rows;  // In the order in which they come.
-  for (int64_t vertex = 0; vertex < vertices.size(); ++vertex) {
-    if (vertices.owners[vertex] == part) rows.push_back(vertices.rows[vertex]);
-  }
-  float* data = features.Resize(std::ssize(rows) * width);
-  const size_t row_bytes = width * sizeof(float);
-  size_t next = 0;
+void StoreClient::ReadFeatures(
+    const v1::LayoutKey& layout, int part, const VertexTable& vertices, int64_t row_bytes,
+    const std::function<void(std::span<const int32_t> rows, const void* features)>& take) {
+  int64_t vertex = 0;
+  int64_t missing = vertices.SizeOf(part);
+  std::vector<int32_t> rows;
   Read(&Stub::ReadFeatures, Selecting<v1::ReadFeaturesRequest>(layout, part),
        [&](const v1::ReadFeaturesResponse& response) {
-         const char* from = response.features().data();
-         const size_t end = std::min(rows.size(), next + response.features().size() / row_bytes);
-         // Rows that follow each other go to a GPU in one copy.
-         while (next < end) {
-           size_t run = 1;
-           while (next + run < end && rows[next + run] == rows[next + run - 1] + 1) ++run;
-           features.memory().CopyIn(data + rows[next] * width, from, run * row_bytes);
-           from += run * row_bytes;
-           next += run;
+         const int64_t count = std::min(missing, std::ssize(response.features()) / row_bytes);
+         for (rows.clear(); std::ssize(rows) < count; ++vertex) {
+           if (vertices.owners[vertex] == part) rows.push_back(vertices.rows[vertex]);
          }
+         take(rows, response.features().data());
+         missing -= count;
        });
-  if (next != rows.size()) throw std::runtime_error(name_ + " sent too few feature rows");
+  if (missing > 0) throw std::runtime_error(name_ + " sent too few feature rows");
 }
 
 void StoreClient::WriteLayout(const v1::LayoutKey& layout, std::span<const int32_t> owners,
@@ -117,30 +115,40 @@ void StoreClient::WriteLayout(const v1::LayoutKey& layout, std::span<const int32
   ThrowIfFailed(writer->Finish(), name_);
 }
 
-void StoreClient::WriteResults(const v1::Assignment& assignment, const Results& results) {
-  StoppableCall call(stop_);
-  v1::WriteResultsResponse response;
-  const auto writer = stub_->WriteResults(call.context(), &response);
-  v1::WriteResultsRequest request;
-  *request.mutable_attempt() = assignment.attempt();
-  *request.mutable_dataset() = assignment.dataset().ref();
-  request.set_rank(assignment.rank());
+StoreClient::ResultsWriter::ResultsWriter(StoreClient& store, const v1::Assignment& assignment)
+    : name_(store.name_),
+      call_(store.stop_),
+      writer_(store.stub_->WriteResults(call_.context(), &response_)) {
+  *request_.mutable_attempt() = assignment.attempt();
+  *request_.mutable_dataset() = assignment.dataset().ref();
+  request_.set_rank(assignment.rank());
+}
 
-  const size_t classes = assignment.dataset().vertex_types(0).classes_size();
-  const size_t chunk_rows = kChunkBytes / (classes * sizeof(float) + sizeof(int64_t)) + 1;
-  const size_t chunks = std::max({ChunkCount(results.model), ChunkCount(results.report),
-                                  results.vertices.size() / chunk_rows + 1});
-  for (size_t chunk = 0; chunk < chunks; ++chunk) {
-    const size_t first = std::min(results.vertices.size(), chunk * chunk_rows);
-    const size_t count = std::min(results.vertices.size() - first, chunk_rows);
-    request.set_model(ChunkOf(results.model, chunk));
-    request.set_report(ChunkOf(results.report, chunk));
-    request.set_vertices(AsBytes(results.vertices.subspan(first, count)));
-    request.set_logits(AsBytes(results.logits.subspan(first * classes, count * classes)));
-    if (!writer->Write(request)) break;
+void StoreClient::ResultsWriter::AddPredictions(std::span<const int64_t> vertices,
+                                                std::span<const float> logits) {
+  request_.mutable_vertices()->append(AsBytes(vertices));
+  request_.mutable_logits()->append(AsBytes(logits));
+  if (request_.vertices().size() + request_.logits().size() >= kChunkBytes / 4) Send();
+}
+
+void StoreClient::ResultsWriter::Finish(std::string_view model, std::string_view report) {
+  for (size_t chunk = 0; chunk < std::max({ChunkCount(model), ChunkCount(report), size_t{1}});
+       ++chunk) {
+    request_.set_model(ChunkOf(model, chunk));
+    request_.set_report(ChunkOf(report, chunk));
+    Send();
   }
-  writer->WritesDone();
-  ThrowIfFailed(writer->Finish(), name_);
+  writer_->WritesDone();
+  ThrowIfFailed(writer_->Finish(), name_);
+}
+
+void StoreClient::ResultsWriter::Send() {
+  if (!writer_->Write(request_)) {
+    ThrowIfFailed(writer_->Finish(), name_);
+    throw std::runtime_error(name_ + " stopped taking the results");
+  }
+  request_.clear_vertices();
+  request_.clear_logits();
 }
 
 void StoreClient::WriteCheckpoint(const v1::Attempt& attempt, int64_t step,

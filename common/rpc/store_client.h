@@ -1,12 +1,14 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <span>
 #include <stop_token>
 #include <string>
 
 #include "cleave/v1/graph_store.grpc.pb.h"
-#include "common/graph/memory.h"
 #include "common/graph/vertex_table.h"
+#include "common/rpc/attempt_calls.h"
 
 namespace cleave {
 
@@ -16,23 +18,35 @@ class StoreClient {
  public:
   StoreClient(const v1::Peer& store, std::stop_token stop);
 
-  VertexTable ReadVertices(const v1::LayoutKey& layout);
-  Topology ReadTopology(const v1::LayoutKey& layout, int part);
-  // Fills `features` with the part's rows, in the layout's order.
-  void ReadFeatures(const v1::LayoutKey& layout, int part, const VertexTable& vertices,
-                    int64_t width, Array<float>& features);
+  VertexTable ReadVertices(const v1::LayoutKey& layout, int64_t count);
+  void ReadTopology(const v1::LayoutKey& layout, int part, bool with_weights,
+                    const TakeTopology& take);
+  // Hands over runs of the part's rows, and their features of `row_bytes` each.
+  void ReadFeatures(
+      const v1::LayoutKey& layout, int part, const VertexTable& vertices, int64_t row_bytes,
+      const std::function<void(std::span<const int32_t> rows, const void* features)>& take);
 
   void WriteLayout(const v1::LayoutKey& layout, std::span<const int32_t> owners,
                    std::span<const int32_t> rows);
 
-  // What one rank has of a job's results. `logits` has a row for each of `vertices`.
-  struct Results {
-    std::string model;
-    std::string report;
-    std::span<const int64_t> vertices;
-    std::span<const float> logits;
+  // Streams what one rank has of a job's results. The client must outlive it.
+  class ResultsWriter {
+   public:
+    ResultsWriter(StoreClient& store, const v1::Assignment& assignment);
+
+    // `logits` has a row for each of `vertices`, and both fit one message.
+    void AddPredictions(std::span<const int64_t> vertices, std::span<const float> logits);
+    void Finish(std::string_view model, std::string_view report);
+
+   private:
+    void Send();
+
+    const std::string& name_;
+    StoppableCall call_;
+    v1::WriteResultsRequest request_;
+    v1::WriteResultsResponse response_;
+    const std::unique_ptr<grpc::ClientWriter<v1::WriteResultsRequest>> writer_;
   };
-  void WriteResults(const v1::Assignment& assignment, const Results& results);
 
   // A checkpoint is the bytes of a v1::Checkpoint.
   void WriteCheckpoint(const v1::Attempt& attempt, int64_t step, std::string_view checkpoint);

@@ -2,6 +2,7 @@
 // once.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <numeric>
@@ -12,18 +13,80 @@
 namespace cleave {
 namespace {
 
-constexpr int64_t kRowsPerTask = 512;
+constexpr int64_t kRowsPerTask = 256;
 constexpr int64_t kEdgesPerTask = 16384;
+// How many rows before its use a row's edges are asked for.
+constexpr int64_t kPrefetchDistance = 4;
+
+// Compiled for each width of vector, for the samplers that look at every neighbour.
+__attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"))) void Pick(
+    const SamplerType& type, const Neighborhood& neighbors, KeyedRandom random, int count,
+    uint64_t* picks) {
+  std::visit([&](auto sampler) { sampler.Pick(neighbors, random, count, picks); }, type);
+}
+
+// Writes the stable id of each source of some destinations, whose edges begin at `offsets`.
+void DrawSources(const NeighborDraw& draw, const SamplerType& sampler, KeyedRandom random,
+                 std::span<const int32_t> rows, const int64_t* offsets, int32_t* sources) {
+  thread_local std::vector<uint64_t> picks(kMaxFanout);
+  thread_local std::vector<int32_t> paged_sources;
+  thread_local std::vector<float> paged_weights;
+  // Picks are looked up in a pass of their own, once they have arrived in the cache.
+  struct Lookup {
+    const int32_t* from;
+    int32_t* to;
+  };
+  std::array<Lookup, size_t{2} * kMaxFanout> lookups;
+  size_t waiting = 0;
+  const auto look_up = [&] {
+    for (const auto [from, to] : std::span(lookups).first(waiting)) *to = *from;
+    waiting = 0;
+  };
+
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (i + kPrefetchDistance < rows.size() && !draw.IsPaged(rows[i + kPrefetchDistance])) {
+      __builtin_prefetch(draw.NeighborsOf(rows[i + kPrefetchDistance]).sources);
+    }
+    const auto [first_edge, degree, vertex] = draw.Of(rows[i]);
+    int32_t* drawn = std::fill_n(sources + offsets[i], draw.loops(), vertex);
+    const int32_t count = draw.DrawnCount(rows[i]);
+    if (count == 0) continue;
+    const bool paged = draw.IsPaged(rows[i]);
+    if (paged && std::ssize(paged_sources) < degree) {
+      paged_sources.resize(degree);
+      paged_weights.resize(degree);
+    }
+    const Neighborhood neighbors =
+        paged ? draw.PageIn(rows[i], paged_sources.data(), paged_weights.data())
+              : draw.NeighborsOf(rows[i]);
+    if (count == degree) {
+      std::copy_n(neighbors.sources, count, drawn);
+      continue;
+    }
+    Pick(sampler, neighbors, random, count, picks.data());
+    for (const uint64_t pick : std::span(picks).first(count)) {
+      __builtin_prefetch(neighbors.sources + pick, 0, 2);
+      lookups[waiting++] = {neighbors.sources + pick, drawn++};
+    }
+    if (paged || waiting >= kMaxFanout) look_up();
+  }
+  look_up();
+}
 
 class PositionSet {
  public:
   explicit PositionSet(int64_t positions) : words_(positions / 64 + 1) {}
 
-  // Safe beside other insertions.
-  void Insert(int64_t position) {
-    const std::atomic_ref word(words_[position / 64]);
-    if ((word.load(std::memory_order_relaxed) & Bit(position)) == 0) {
-      word.fetch_or(Bit(position), std::memory_order_relaxed);
+  void Insert(int64_t position) { words_[position / 64] |= Bit(position); }
+
+  // If `shared`, it is safe beside other such calls.
+  void Insert(std::span<const int32_t> positions, bool shared) {
+    if (!shared) {
+      for (const uint32_t position : positions) Insert(position);
+      return;
+    }
+    for (const uint32_t position : positions) {
+      std::atomic_ref(words_[position / 64]).fetch_or(Bit(position), std::memory_order_relaxed);
     }
   }
 
@@ -37,7 +100,7 @@ class PositionSet {
         const int64_t position = word * 64 + std::countr_zero(bits);
         if (position < begin || position >= end) continue;
         Erase(position);
-        take(position);
+        take(static_cast<int32_t>(position));
       }
     }
   }
@@ -54,66 +117,71 @@ class CpuBuilder final : public FragmentBuilder {
       : graph_(graph),
         threads_(threads),
         seen_(graph.position_count()),
-        source_numbers_(graph.position_count()),
-        edge_positions_(MakeMemory({})) {}
+        source_numbers_(graph.position_count()) {}
 
-  void Start(std::span<const int32_t> target_rows) override {
-    frontier_.assign(target_rows.begin(), target_rows.end());
+  void Start(std::span<Draft> drafts) override {
+    if (drafts.size() != 1) throw std::invalid_argument("a CPU samples one batch at a time");
+    draft_ = drafts.data();
+    frontier_ = draft_->target_rows;
   }
 
-  std::vector<int64_t> Draw(const NeighborDraw& draw, Fragment& fragment) override {
+  void Draw(const NeighborDraw& draw, const SamplerType& sampler) override {
+    Fragment& fragment = draft_->fragment();
     const int64_t rows = std::ssize(frontier_);
     fragment.destinations = static_cast<int32_t>(rows);
     int64_t* offsets = fragment.offsets.Resize(rows + 1);
     offsets[0] = 0;
-    for (int64_t i = 0; i < rows; ++i) offsets[i + 1] = offsets[i] + draw.EdgeCount(frontier_[i]);
-    int64_t* edges = edge_positions_.Resize(offsets[rows]);
-    float* weights = fragment.weights.Resize(draw.weighted() ? offsets[rows] : 0);
+    for (int64_t i = 0; i < rows; ++i) {
+      offsets[i + 1] = offsets[i] + draw.loops() + draw.DrawnCount(frontier_[i]);
+    }
+    // Stable ids at first, then positions, and in the end source numbers.
+    int32_t* sources = fragment.sources.Resize(offsets[rows]);
+    float* weights = fragment.weights.Resize(draw.normalizes() ? offsets[rows] : 0);
 
     ParallelFor(threads_, rows, kRowsPerTask, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) draw.Pick(frontier_[i], edges + offsets[i]);
-      const std::span task_edges(edges + offsets[begin], edges + offsets[end]);
-      for (int64_t& edge : task_edges) edge = draw.SourcePosition(edge);
-      for (const int64_t position : task_edges) seen_.Insert(position);
-      for (int64_t i = begin; draw.weighted() && i < end; ++i) {
+      DrawSources(draw, sampler, draft_->random, std::span(frontier_).subspan(begin, end - begin),
+                  offsets + begin, sources);
+      for (int64_t i = begin; draw.normalizes() && i < end; ++i) {
         for (int64_t edge = offsets[i]; edge < offsets[i + 1]; ++edge) {
-          weights[edge] = draw.Weight(frontier_[i], edges[edge]);
+          weights[edge] = draw.Weight(frontier_[i], sources[edge]);
         }
       }
+      const std::span drawn(sources + offsets[begin], sources + offsets[end]);
+      for (int32_t& source : drawn) source = draw.PositionOf(source);
+      seen_.Insert(drawn, /*shared=*/threads_ > 1);
     });
 
-    remote_.clear();
-    const auto take = [this](int64_t position) { remote_.push_back(position); };
+    draft_->remote.clear();
+    const auto take = [this](int32_t position) { draft_->remote.push_back(position); };
     seen_.Drain(0, graph_.first_position(), take);
     seen_.Drain(graph_.end_position(), graph_.position_count(), take);
-    return remote_;
   }
 
-  void Number(std::span<const int32_t> requested_rows, Fragment& fragment) override {
-    const int64_t first = graph_.first_position();
-    for (const int32_t row : requested_rows) seen_.Insert(first + row);
+  void Number() override {
+    Fragment& fragment = draft_->fragment();
+    const int32_t first = graph_.first_position();
+    for (const int32_t row : draft_->requested) seen_.Insert(first + row);
     for (const int32_t row : frontier_) seen_.Erase(first + row);
-    seen_.Drain(first, graph_.end_position(), [&](int64_t position) {
-      frontier_.push_back(static_cast<int32_t>(position - first));
-    });
-    CheckSourceCount(std::ssize(frontier_) + std::ssize(remote_));
+    seen_.Drain(first, graph_.end_position(),
+                [&](int32_t position) { frontier_.push_back(position - first); });
     fragment.local_sources = static_cast<int32_t>(frontier_.size());
-    fragment.remote_sources = static_cast<int32_t>(remote_.size());
+    fragment.remote_sources = static_cast<int32_t>(draft_->remote.size());
 
     int32_t next = 0;
     for (const int32_t row : frontier_) source_numbers_[first + row] = next++;
-    for (const int64_t position : remote_) source_numbers_[position] = next++;
+    for (const int32_t position : draft_->remote) source_numbers_[position] = next++;
 
-    const int64_t* edges = edge_positions_.data();
-    int32_t* sources = fragment.sources.Resize(edge_positions_.size());
-    ParallelFor(threads_, edge_positions_.size(), kEdgesPerTask, [&](int64_t begin, int64_t end) {
-      for (int64_t edge = begin; edge < end; ++edge) sources[edge] = source_numbers_[edges[edge]];
+    int32_t* sources = fragment.sources.data();
+    ParallelFor(threads_, fragment.sources.size(), kEdgesPerTask, [&](int64_t begin, int64_t end) {
+      for (int64_t edge = begin; edge < end; ++edge) sources[edge] = source_numbers_[sources[edge]];
     });
-    std::ranges::transform(requested_rows, fragment.send_rows.Resize(std::ssize(requested_rows)),
+    std::ranges::transform(draft_->requested,
+                           fragment.send_rows.Resize(std::ssize(draft_->requested)),
                            [&](int32_t row) { return source_numbers_[first + row]; });
   }
 
-  void Transpose(Fragment& fragment) override {
+  void Transpose() override {
+    Fragment& fragment = draft_->fragment();
     const int64_t* offsets = fragment.offsets.data();
     const std::span sources(fragment.sources.data(), fragment.sources.size());
     const int64_t count = fragment.source_count() + 1;
@@ -134,11 +202,12 @@ class CpuBuilder final : public FragmentBuilder {
     }
   }
 
-  void Finish(Batch& batch) override {
+  void Finish() override {
+    Batch& batch = *draft_->batch;
     batch.input_rows.Assign(frontier_);
     const int32_t count = batch.fragments.front().destinations;
     std::transform(frontier_.begin(), frontier_.begin() + count, batch.vertex_ids.Resize(count),
-                   [this](int32_t row) { return graph_.vertex_ids.data()[row]; });
+                   [this](int32_t row) { return graph_.rows.data()[row].vertex; });
   }
 
  private:
@@ -147,8 +216,7 @@ class CpuBuilder final : public FragmentBuilder {
   PositionSet seen_;                     // Empty between layers.
   std::vector<int32_t> source_numbers_;  // By position; current only for this layer's sources.
   std::vector<int32_t> frontier_;
-  std::vector<int64_t> remote_;
-  Array<int64_t> edge_positions_;
+  Draft* draft_ = nullptr;
 };
 
 }  // namespace

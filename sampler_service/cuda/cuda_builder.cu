@@ -1,233 +1,334 @@
-// Builds fragments with Thrust. Sorting removes duplicates. A C++ compiler can build this file too,
-// which is how it is compared with the CPU builder where there is no GPU.
+// Builds groups of fragments with Thrust. Sorting removes duplicates. A C++ compiler can build this
+// file too, which is how it is compared with the CPU builder where there is no GPU.
 
 #include <thrust/binary_search.h>
 #include <thrust/copy.h>
 #include <thrust/fill.h>
 #include <thrust/for_each.h>
-#include <thrust/gather.h>
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/scan.h>
-#include <thrust/sequence.h>
 #include <thrust/sort.h>
 #include <thrust/unique.h>
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
+#include "sampler_service/cuda/group_layout.h"
 #include "sampler_service/cuda/thrust_policy.h"
 #include "sampler_service/fragment_builder.h"
 
 namespace cleave {
 namespace {
 
-// A source's sort key is its row if it is local, and otherwise its position plus the part's size.
-// Sorted keys are in the order in which a fragment numbers its sources.
-struct SourceKeys {
-  CLEAVE_HOST_DEVICE int64_t KeyOf(int64_t position) const {
-    const int64_t row = position - first_position;
-    return row >= 0 && row < rows ? row : position + rows;
-  }
+using Index = thrust::counting_iterator<int64_t>;
 
-  int64_t first_position;
-  int64_t rows;
-};
-
-struct CountEdges {
-  CLEAVE_HOST_DEVICE void operator()(int64_t i) const {
-    counts[i] = i < destinations ? draw.EdgeCount(frontier[i]) : 0;
-  }
-
-  NeighborDraw draw;
-  const int32_t* frontier;
-  int64_t destinations;
-  int64_t* counts;
-};
-
+template <typename Sampler>
 struct PickEdges {
   CLEAVE_HOST_DEVICE void operator()(int64_t i) const {
-    draw.Pick(frontier[i], picks + offsets[i]);
+    const int count = draw.DrawnCount(frontier[i]);
+    const Neighborhood neighbors = draw.NeighborsOf(frontier[i]);
+    if (count == 0 || count == neighbors.degree) return;
+    Sampler::Pick(neighbors, randoms[rows.BatchAt(i)], count, picks + offsets[i] + draw.loops());
   }
 
   NeighborDraw draw;
+  Cuts rows;
+  std::array<KeyedRandom, kMaxGroup> randoms;
   const int32_t* frontier;
   const int64_t* offsets;
-  int64_t* picks;
+  uint64_t* picks;
 };
 
-// Turns each pick into its source's key.
-struct ResolveEdges {
-  CLEAVE_HOST_DEVICE void operator()(int64_t edge) const {
-    const int64_t position = draw.SourcePosition(edges[edge]);
-    edges[edge] = keys.KeyOf(position);
-    if (weights != nullptr) weights[edge] = draw.Weight(frontier[destinations[edge]], position);
-  }
-
-  NeighborDraw draw;
-  SourceKeys keys;
-  const int32_t* frontier;
-  const int32_t* destinations;
-  int64_t* edges;
-  float* weights;
-};
-
-template <typename Key>
-struct AssignNumbers {
-  CLEAVE_HOST_DEVICE void operator()(int64_t i) const {
-    numbers[keys[i]] = static_cast<int32_t>(first_number + i);
-  }
-
-  const Key* keys;
-  int64_t first_number;
-  int32_t* numbers;
-};
-
-// A number left by an earlier layer cannot point back at its key, so none needs clearing.
-struct IsNotDestination {
-  CLEAVE_HOST_DEVICE bool operator()(int64_t key) const {
-    return numbers[key] >= destinations || frontier[numbers[key]] != key;
-  }
-
-  const int32_t* numbers;
-  const int32_t* frontier;
-  int64_t destinations;
-};
-
+// nvcc wants the functions around device lambdas public, and a lambda must not use `this`.
 class ThrustBuilder final : public FragmentBuilder {
  public:
-  ThrustBuilder(const GraphPart& graph, const std::shared_ptr<Memory>& memory)
+  ThrustBuilder(const GraphPart& graph, std::shared_ptr<Memory> memory)
       : graph_(graph),
-        keys_{graph.first_position(), graph.end_position() - graph.first_position()},
-        memory_(memory),
-        source_numbers_(memory),
-        frontier_(memory),
-        next_frontier_(memory),
-        requested_(memory),
-        edge_keys_(memory),
-        edge_destinations_(memory),
-        distinct_(memory),
-        merged_(memory),
-        sorted_sources_(memory) {
-    const int64_t key_count = keys_.rows + graph.position_count();
-    thrust::fill_n(ThrustPolicy(*memory_), source_numbers_.Resize(key_count), key_count, 0);
+        keys_{graph.first_position(), graph.rows.size(), graph.position_count()},
+        memory_(std::move(memory)) {}
+
+  void Start(std::span<Draft> drafts) override {
+    drafts_ = drafts;
+    rows_ = Join(&Draft::target_rows, frontier_);
+    const int64_t key_count = batches() * keys_.per_batch();
+    if (source_numbers_.size() >= key_count) return;
+    thrust::fill_n(policy(), source_numbers_.Resize(key_count), key_count, 0);
   }
 
-  void Start(std::span<const int32_t> target_rows) override { frontier_.Assign(target_rows); }
+  void Draw(const NeighborDraw& draw, const SamplerType& sampler) override {
+    CountEdges(draw);
+    if (!draw.takes_all()) Pick(draw, sampler);
 
-  std::vector<int64_t> Draw(const NeighborDraw& draw, Fragment& fragment) override {
-    const auto policy = ThrustPolicy(*memory_);
-    const int64_t rows = frontier_.size();
-    fragment.destinations = static_cast<int32_t>(rows);
-    int64_t* offsets = fragment.offsets.Resize(rows + 1);
-    ForEach(rows + 1, CountEdges{draw, frontier_.data(), rows, offsets});
-    thrust::exclusive_scan(policy, offsets, offsets + rows + 1, offsets, int64_t{0});
-    int64_t count = 0;
-    memory_->CopyOut(&count, offsets + rows, sizeof(count));
-
-    int64_t* edges = edge_keys_.Resize(count);
-    int32_t* destinations = edge_destinations_.Resize(count);
-    float* weights = fragment.weights.Resize(draw.weighted() ? count : 0);
-    thrust::upper_bound(policy, offsets + 1, offsets + rows + 1, Index(0), Index(count),
-                        destinations);
-    ForEach(rows, PickEdges{draw, frontier_.data(), offsets, edges});
-    ForEach(count, ResolveEdges{draw, keys_, frontier_.data(), destinations, edges, weights});
-
-    int64_t* distinct = distinct_.Resize(count);
-    thrust::copy_n(policy, edges, count, distinct);
-    distinct_count_ = SortDistinct(distinct, count);
-    const int64_t local =
-        thrust::lower_bound(policy, distinct, distinct + distinct_count_, keys_.rows) - distinct;
-    fragment.remote_sources = static_cast<int32_t>(distinct_count_ - local);
-    std::vector<int64_t> remote = distinct_.ToHost(local, distinct_count_ - local);
-    for (int64_t& key : remote) key -= keys_.rows;
-    return remote;
+    const int32_t* frontier = frontier_.data();
+    const int64_t* offsets = offsets_.data();
+    const int64_t* destinations = edge_destinations_.data();
+    const uint64_t* picks = picks_.data();
+    int64_t* edge_keys = edge_keys_.Resize(edges_.total());
+    int64_t* distinct = distinct_.Resize(edges_.total());
+    const bool normalizes = draw.normalizes();
+    const auto weights = SpreadOver(normalizes ? edges_ : Cuts{batches()}, &Fragment::weights);
+    const SourceKeys keys = keys_;
+    const Cuts edges = edges_;
+    ForEach(edges.total(), [=] CLEAVE_HOST_DEVICE(int64_t edge) {
+      const int32_t row = frontier[destinations[edge]];
+      const Neighborhood neighbors = draw.NeighborsOf(row);
+      int64_t index = edge - offsets[destinations[edge]] - draw.loops();
+      if (index >= 0 && draw.DrawnCount(row) < neighbors.degree) index = picks[edge];
+      const int32_t source = index < 0 ? neighbors.vertex : neighbors.sources[index];
+      if (normalizes) weights[edge] = draw.Weight(row, source);
+      distinct[edge] = edge_keys[edge] =
+          keys.OfPosition(edges.BatchAt(edge), draw.PositionOf(source));
+    });
+    distinct_count_ = SortDistinct(distinct, edges.total());
+    if (graph_.parts() > 1) ListRemoteSources();
   }
 
-  void Number(std::span<const int32_t> requested_rows, Fragment& fragment) override {
-    const auto policy = ThrustPolicy(*memory_);
-    const int64_t rows = frontier_.size();
+  void Number() override {
+    const SourceKeys keys = keys_;
+    const Cuts rows = rows_;
+    const int32_t* frontier = frontier_.data();
     int32_t* numbers = source_numbers_.data();
-    ForEach(rows, AssignNumbers<int32_t>{frontier_.data(), 0, numbers});
+    ForEach(rows.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
+      const int batch = rows.BatchAt(i);
+      numbers[keys.OfRow(batch, frontier[i])] = static_cast<int32_t>(i - rows.starts[batch]);
+    });
 
-    requested_.Assign(requested_rows);
+    const Cuts requests = Join(&Draft::requested, requested_);
     const int32_t* requested = requested_.data();
-    int64_t count = distinct_count_ + requested_.size();
-    int64_t* merged = merged_.Resize(count);
-    thrust::copy_n(policy, distinct_.data(), distinct_count_, merged);
-    thrust::copy_n(policy, requested, requested_.size(), merged + distinct_count_);
-    if (!requested_rows.empty()) count = SortDistinct(merged, count);
+    const Cuts added = FindNewSources(requests);
+    const int64_t* added_keys = distinct_.data();
+    ForEach(added.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
+      const int batch = added.BatchAt(i);
+      numbers[added_keys[i]] = static_cast<int32_t>(rows.SizeOf(batch) + i - added.starts[batch]);
+    });
 
-    int64_t* added = distinct_.Resize(count);
-    const IsNotDestination is_new{numbers, frontier_.data(), rows};
-    count = thrust::copy_if(policy, merged, merged + count, added, is_new) - added;
-    CheckSourceCount(rows + count);
-    ForEach(count, AssignNumbers<int64_t>{added, rows, numbers});
-    fragment.local_sources = static_cast<int32_t>(rows + count - fragment.remote_sources);
+    const int64_t* edge_keys = edge_keys_.data();
+    const auto sources = SpreadOver(edges_, &Fragment::sources);
+    ForEach(edges_.total(),
+            [=] CLEAVE_HOST_DEVICE(int64_t edge) { sources[edge] = numbers[edge_keys[edge]]; });
+    const auto send_rows = SpreadOver(requests, &Fragment::send_rows);
+    ForEach(requests.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
+      send_rows[i] = numbers[keys.OfRow(requests.BatchAt(i), requested[i])];
+    });
 
-    const int64_t* edges = edge_keys_.data();
-    thrust::gather(policy, edges, edges + edge_keys_.size(), numbers,
-                   fragment.sources.Resize(edge_keys_.size()));
-    thrust::gather(policy, requested, requested + requested_.size(), numbers,
-                   fragment.send_rows.Resize(requested_.size()));
-
-    int32_t* next = next_frontier_.Resize(fragment.local_sources);
-    thrust::copy_n(policy, frontier_.data(), rows, next);
-    thrust::copy_n(policy, added, fragment.local_sources - rows, next + rows);
+    const Cuts locals = CutsOf(batches(), [&](int batch) {
+      Fragment& fragment = drafts_[batch].fragment();
+      fragment.remote_sources = static_cast<int32_t>(drafts_[batch].remote.size());
+      return fragment.local_sources = static_cast<int32_t>(
+                 rows.SizeOf(batch) + added.SizeOf(batch) - fragment.remote_sources);
+    });
+    int32_t* next = next_frontier_.Resize(locals.total());
+    ForEach(locals.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
+      const int batch = locals.BatchAt(i);
+      const int64_t number = i - locals.starts[batch];
+      const int64_t beyond = number - rows.SizeOf(batch);
+      next[i] = static_cast<int32_t>(beyond < 0 ? frontier[rows.starts[batch] + number]
+                                                : added_keys[added.starts[batch] + beyond] -
+                                                      keys.OfRow(batch, 0));
+    });
     std::swap(frontier_, next_frontier_);
+    destinations_ = std::exchange(rows_, locals);
   }
 
-  void Transpose(Fragment& fragment) override {
-    const auto policy = ThrustPolicy(*memory_);
-    const int64_t count = fragment.sources.size();
-    int32_t* sources = sorted_sources_.Resize(count);
-    int64_t* edges = fragment.out_edges.Resize(count);
-    thrust::copy_n(policy, fragment.sources.data(), count, sources);
-    thrust::sequence(policy, edges, edges + count);
-    thrust::stable_sort_by_key(policy, sources, sources + count, edges);
-    thrust::gather(policy, edges, edges + count, edge_destinations_.data(),
-                   fragment.out_destinations.Resize(count));
-    const int64_t lists = fragment.source_count() + 1;
-    thrust::lower_bound(policy, sources, sources + count, Index(0), Index(lists),
-                        fragment.out_offsets.Resize(lists));
+  void Transpose() override {
+    const Cuts lists =
+        CutsOf(batches(), [&](int batch) { return drafts_[batch].fragment().source_count() + 1; });
+    const Cuts edges = edges_;
+    const Cuts rows = destinations_;
+    const auto sources = SpreadOver(edges, &Fragment::sources);
+    int64_t* sorted = distinct_.Resize(edges.total());
+    int64_t* order = merged_.Resize(edges.total());
+    ForEach(edges.total(), [=] CLEAVE_HOST_DEVICE(int64_t edge) {
+      sorted[edge] = lists.starts[edges.BatchAt(edge)] + sources[edge];
+      order[edge] = edge;
+    });
+    thrust::stable_sort_by_key(policy(), sorted, sorted + edges.total(), order);
+
+    const int64_t* destinations = edge_destinations_.data();
+    const auto out_edges = SpreadOver(edges, &Fragment::out_edges);
+    const auto out_destinations = SpreadOver(edges, &Fragment::out_destinations);
+    ForEach(edges.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
+      const int batch = edges.BatchAt(i);
+      out_edges[i] = order[i] - edges.starts[batch];
+      out_destinations[i] = static_cast<int32_t>(destinations[order[i]] - rows.starts[batch]);
+    });
+    int64_t* starts = offsets_.Resize(lists.total());
+    thrust::lower_bound(policy(), sorted, sorted + edges.total(), Index(0), Index(lists.total()),
+                        starts);
+    const auto out_offsets = SpreadOver(lists, &Fragment::out_offsets);
+    ForEach(lists.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
+      out_offsets[i] = starts[i] - edges.starts[lists.BatchAt(i)];
+    });
   }
 
-  void Finish(Batch& batch) override {
-    const auto policy = ThrustPolicy(*memory_);
-    const int32_t* rows = frontier_.data();
-    thrust::copy_n(policy, rows, frontier_.size(), batch.input_rows.Resize(frontier_.size()));
-    const int32_t count = batch.fragments.front().destinations;
-    thrust::gather(policy, rows, rows + count, graph_.vertex_ids.data(),
-                   batch.vertex_ids.Resize(count));
+  void Finish() override {
+    Spread<int32_t> input_rows{rows_};
+    Spread<int64_t> vertex_ids{destinations_};
+    for (int batch = 0; batch < batches(); ++batch) {
+      Batch& whole = *drafts_[batch].batch;
+      input_rows.arrays[batch] = whole.input_rows.Resize(rows_.SizeOf(batch));
+      vertex_ids.arrays[batch] = whole.vertex_ids.Resize(destinations_.SizeOf(batch));
+    }
+    const int32_t* frontier = frontier_.data();
+    const GraphPart::Row* rows = graph_.rows.data();
+    ForEach(rows_.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
+      input_rows[i] = frontier[i];
+      const int batch = input_rows.cuts.BatchAt(i);
+      const int64_t number = i - input_rows.cuts.starts[batch];
+      if (number < vertex_ids.cuts.SizeOf(batch)) {
+        vertex_ids.arrays[batch][number] = rows[frontier[i]].vertex;
+      }
+    });
     memory_->Synchronize();
   }
 
+  // Gives each edge its place and its destination.
+  void CountEdges(const NeighborDraw& draw) {
+    const Cuts rows = rows_;
+    const int32_t* frontier = frontier_.data();
+    int64_t* offsets = offsets_.Resize(rows.total() + 1);
+    ForEach(rows.total() + 1, [=] CLEAVE_HOST_DEVICE(int64_t i) {
+      offsets[i] = i < rows.total() ? draw.loops() + draw.DrawnCount(frontier[i]) : 0;
+    });
+    thrust::exclusive_scan(policy(), offsets, offsets + rows.total() + 1, offsets, int64_t{0});
+    int64_t* found = found_.Resize(batches() + 1);
+    ForEach(batches() + 1,
+            [=] CLEAVE_HOST_DEVICE(int64_t i) { found[i] = offsets[rows.starts[i]]; });
+    const Cuts edges = edges_ = FoundCuts();
+
+    const Cuts lists = CutsOf(batches(), [&](int batch) {
+      drafts_[batch].fragment().destinations = static_cast<int32_t>(rows.SizeOf(batch));
+      return rows.SizeOf(batch) + 1;
+    });
+    const auto own_offsets = SpreadOver(lists, &Fragment::offsets);
+    ForEach(lists.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
+      const int batch = lists.BatchAt(i);
+      own_offsets[i] = offsets[i - batch] - edges.starts[batch];
+    });
+    thrust::upper_bound(policy(), offsets + 1, offsets + rows.total() + 1, Index(0),
+                        Index(edges.total()), edge_destinations_.Resize(edges.total()));
+  }
+
+  // Leaves in `distinct_` the keys of the sources and requests that are not destinations.
+  Cuts FindNewSources(const Cuts& requests) {
+    const SourceKeys keys = keys_;
+    const Cuts rows = rows_;
+    const int32_t* requested = requested_.data();
+    const int64_t* distinct = distinct_.data();
+    const int64_t drawn = distinct_count_;
+    int64_t count = drawn + requests.total();
+    int64_t* merged = merged_.Resize(count);
+    ForEach(count, [=] CLEAVE_HOST_DEVICE(int64_t i) {
+      merged[i] =
+          i < drawn ? distinct[i] : keys.OfRow(requests.BatchAt(i - drawn), requested[i - drawn]);
+    });
+    if (count > drawn) count = SortDistinct(merged, count);
+
+    const int32_t* numbers = source_numbers_.data();
+    const int32_t* frontier = frontier_.data();
+    // A number left by an earlier layer cannot point back at its key, so none needs clearing.
+    const auto is_new = [=] CLEAVE_HOST_DEVICE(int64_t key) -> bool {
+      const auto batch = static_cast<int>(key / keys.per_batch());
+      return numbers[key] >= rows.SizeOf(batch) ||
+             keys.OfRow(batch, frontier[rows.starts[batch] + numbers[key]]) != key;
+    };
+    int64_t* added = distinct_.Resize(count);
+    return FindKeys(added, thrust::copy_if(policy(), merged, merged + count, added, is_new) - added,
+                    0);
+  }
+
+  // Where, among some sorted keys, each batch's keys from `row` on begin.
+  Cuts FindKeys(const int64_t* sorted, int64_t count, int64_t row) {
+    const SourceKeys keys = keys_;
+    int64_t* found = found_.Resize(batches() + 1);
+    ForEach(batches() + 1, [=] CLEAVE_HOST_DEVICE(int64_t batch) {
+      const int64_t key = keys.OfRow(static_cast<int>(batch), row);
+      found[batch] = thrust::lower_bound(thrust::seq, sorted, sorted + count, key) - sorted;
+    });
+    return FoundCuts();
+  }
+
  private:
-  using Index = thrust::counting_iterator<int64_t>;
+  int batches() const { return static_cast<int>(drafts_.size()); }
+  decltype(ThrustPolicy(std::declval<Memory&>())) policy() { return ThrustPolicy(*memory_); }
 
   template <typename Body>
   void ForEach(int64_t count, const Body& body) {
-    thrust::for_each_n(ThrustPolicy(*memory_), Index(0), count, body);
+    thrust::for_each_n(policy(), Index(0), count, body);
+  }
+
+  void Pick(const NeighborDraw& draw, const SamplerType& type) {
+    std::array<KeyedRandom, kMaxGroup> randoms;
+    std::ranges::transform(drafts_, randoms.begin(), &Draft::random);
+    std::visit(
+        [&](auto sampler) {
+          ForEach(rows_.total(),
+                  PickEdges<decltype(sampler)>{draw, rows_, randoms, frontier_.data(),
+                                               offsets_.data(), picks_.Resize(edges_.total())});
+        },
+        type);
+  }
+
+  void ListRemoteSources() {
+    const Cuts all = FindKeys(distinct_.data(), distinct_count_, 0);
+    const Cuts remote = FindKeys(distinct_.data(), distinct_count_, keys_.rows);
+    for (int batch = 0; batch < batches(); ++batch) {
+      const int64_t first = remote.starts[batch];
+      drafts_[batch].remote.clear();
+      for (const int64_t key : distinct_.ToHost(first, all.starts[batch + 1] - first)) {
+        drafts_[batch].remote.push_back(static_cast<int32_t>(key - keys_.OfRow(batch, keys_.rows)));
+      }
+    }
+  }
+
+  Cuts FoundCuts() {
+    Cuts cuts{batches()};
+    std::ranges::copy(found_.ToHost(), cuts.starts);
+    return cuts;
+  }
+
+  // Copies one vector of each draft to the device, end to end.
+  Cuts Join(std::vector<int32_t> Draft::* field, Array<int32_t>& joined) {
+    std::vector<int32_t> host;
+    const Cuts cuts = CutsOf(batches(), [&](int batch) {
+      const std::vector<int32_t>& own = drafts_[batch].*field;
+      host.insert(host.end(), own.begin(), own.end());
+      return std::ssize(own);
+    });
+    joined.Assign(host);
+    return cuts;
+  }
+
+  // Sizes one array of each fragment. One that has its size already keeps its values.
+  template <typename T>
+  Spread<T> SpreadOver(const Cuts& cuts, Array<T> Fragment::* field) {
+    Spread<T> spread{cuts};
+    for (int batch = 0; batch < batches(); ++batch) {
+      spread.arrays[batch] = (drafts_[batch].fragment().*field).Resize(cuts.SizeOf(batch));
+    }
+    return spread;
   }
 
   // Returns how many keys remain.
   int64_t SortDistinct(int64_t* keys, int64_t count) {
-    const auto policy = ThrustPolicy(*memory_);
-    thrust::sort(policy, keys, keys + count);
-    return thrust::unique(policy, keys, keys + count) - keys;
+    thrust::sort(policy(), keys, keys + count);
+    return thrust::unique(policy(), keys, keys + count) - keys;
   }
 
   const GraphPart& graph_;
   const SourceKeys keys_;
   const std::shared_ptr<Memory> memory_;
-  Array<int32_t> source_numbers_;  // By key; current only for this layer's sources.
-  Array<int32_t> frontier_;
-  Array<int32_t> next_frontier_;
-  Array<int32_t> requested_;
-  Array<int64_t> edge_keys_;
-  Array<int32_t> edge_destinations_;
-  Array<int64_t> distinct_;
+  std::span<Draft> drafts_;
+  Cuts rows_;          // Of the frontier.
+  Cuts destinations_;  // Of the frontier before it.
+  Cuts edges_;
   int64_t distinct_count_ = 0;
-  Array<int64_t> merged_;
-  Array<int32_t> sorted_sources_;
+  Array<int32_t> source_numbers_{memory_};  // By key; current only for this layer's sources.
+  Array<int32_t> frontier_{memory_}, next_frontier_{memory_}, requested_{memory_};
+  Array<int64_t> offsets_{memory_}, edge_keys_{memory_}, edge_destinations_{memory_};
+  Array<int64_t> distinct_{memory_}, merged_{memory_}, found_{memory_};
+  Array<uint64_t> picks_{memory_};
 };
 
 }  // namespace

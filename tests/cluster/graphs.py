@@ -18,6 +18,7 @@ class Graph:
     splits: np.ndarray
     # Two rows, sources and destinations, of positions in `ids`.
     edges: np.ndarray
+    weights: np.ndarray | None = None
 
     def write(self, folder, *, suffix="parquet", shuffle=False):
         """Writes nodes.SUFFIX and edges.SUFFIX, and returns the folder."""
@@ -28,6 +29,8 @@ class Graph:
             nodes |= {f"x{index:02}": column for index, column in enumerate(self.features.T)}
         ids = pa.array(self.ids)
         edges = {"src": ids.take(self.edges[0]), "dst": ids.take(self.edges[1])}
+        if self.weights is not None:
+            edges["weight"] = self.weights
 
         folder.mkdir(parents=True, exist_ok=True)
         for name, table in (("nodes", pa.table(nodes)), ("edges", pa.table(edges))):

@@ -47,6 +47,7 @@ struct HostBatch {
   explicit HostBatch(const Batch& batch)
       : global_targets(batch.global_targets),
         sampled_edges(batch.sampled_edges),
+        more(batch.more),
         input_rows(batch.input_rows.ToHost()),
         vertex_ids(batch.vertex_ids.ToHost()),
         fragments(batch.fragments.begin(), batch.fragments.end()) {}
@@ -55,6 +56,7 @@ struct HostBatch {
 
   int64_t global_targets;
   int64_t sampled_edges;
+  bool more;
   std::vector<int32_t> input_rows;
   std::vector<int64_t> vertex_ids;
   std::vector<HostFragment> fragments;
@@ -67,6 +69,7 @@ inline std::vector<HostBatch> NextBatches(SamplerTeam& team,
   for (int part = 0; part < team.parts(); ++part) {
     pending[part] = std::async(std::launch::async, [&sampler = team[part], kind] {
       if (kind == BatchKind::kTraining) return HostBatch(sampler.NextTraining());
+      if (kind == BatchKind::kSweep) return HostBatch(sampler.NextSweep());
       return HostBatch(sampler.Evaluation(kind));
     });
   }

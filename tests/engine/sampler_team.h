@@ -13,15 +13,24 @@ namespace cleave {
 // The samplers of one replica, which pass their frontiers by function call.
 class SamplerTeam {
  public:
-  // There is a part for each of `processors`. Builders default to the processors' own.
+  // There is a part for each of `processors`. Builders default to the processors' own. Of
+  // `loading`, only the room and the sweep size count.
   SamplerTeam(const TestGraph& graph, const VertexTable& vertices,
               const std::vector<Processor>& processors, const SamplerOptions& options,
-              const BuilderFactory& make_builder = nullptr) {
+              PartOptions loading = {}, const BuilderFactory& make_builder = nullptr) {
     const int parts = static_cast<int>(processors.size());
+    loading.parts = parts;
+    loading.model = options.model;
+    loading.with_weights = ReadsWeights(options.sampler);
+    for (int64_t vertex = 0; vertex < graph.size(); ++vertex) {
+      loading.self_loops += std::ranges::count(graph.in_edges[vertex], vertex);
+    }
     for (int part = 0; part < parts; ++part) {
+      loading.part = part;
       const Processor& processor = processors[part];
-      graphs_.emplace_back(MakeMemory(processor), vertices, graph.TopologyOf(vertices, part), part,
-                           parts, options.model);
+      graphs_.emplace_back(processor, vertices, loading, [&](const TakeTopology& take) {
+        graph.ReadTopology(vertices, part, take);
+      });
       exchanges_.emplace_back(parts, [=, this](const FrontierKey& key, const auto& wanted, auto&) {
         for (int peer = 0; peer < parts; ++peer) {
           if (peer != part) exchanges_[peer].Receive(key, part, wanted[peer], /*more=*/false);
@@ -35,6 +44,7 @@ class SamplerTeam {
 
   int parts() const { return static_cast<int>(samplers_.size()); }
   Sampler& operator[](int part) { return samplers_[part]; }
+  GraphPart& graph(int part) { return graphs_[part]; }
   void Stop() { stop_.request_stop(); }
 
  private:

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "common/graph/vertex_table.h"
@@ -28,30 +29,46 @@ struct TestGraph {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::shuffle(order, random);
     VertexTable table{std::vector<int32_t>(size()), std::vector<int32_t>(size()), labels, splits,
-                      std::vector<int64_t>(size())};
+                      std::vector<int32_t>(size())};
     std::vector<int32_t> used(parts);
     for (const int64_t vertex : order) {
       table.owners[vertex] = static_cast<int32_t>(random() % parts);
       table.rows[vertex] = used[table.owners[vertex]]++;
-      table.degrees[vertex] = DegreeWithoutLoops(vertex);
+      table.degrees[vertex] = static_cast<int32_t>(DegreeWithoutLoops(vertex));
     }
     return table;
   }
 
-  Topology TopologyOf(const VertexTable& table, int part) const {
-    Topology topology;
+  // In chunks so small that many a vertex's edges span them.
+  void ReadTopology(const VertexTable& table, int part, const TakeTopology& take) const {
+    std::vector<int64_t> counts;
+    std::vector<int64_t> sources;
+    std::vector<float> weights;
     for (int64_t vertex = 0; vertex < size(); ++vertex) {
       if (table.owners[vertex] != part) continue;
-      for (const int64_t source : in_edges[vertex]) topology.sources.push_back(source);
-      topology.offsets.push_back(std::ssize(topology.sources));
+      counts.push_back(std::ssize(in_edges[vertex]));
+      for (const int64_t source : in_edges[vertex]) {
+        sources.push_back(source);
+        weights.push_back(weight_by_source[source]);
+        if (sources.size() < 23) continue;
+        take({std::exchange(counts, {}), std::exchange(sources, {}), std::exchange(weights, {})});
+      }
     }
-    return topology;
+    take({counts, sources, weights});
   }
 
   std::vector<std::vector<int64_t>> in_edges;
+  std::vector<float> weight_by_source = std::vector<float>(size(), 1);
   std::vector<int32_t> labels;
   std::vector<Split> splits;
 };
+
+// The stable id of each of a part's rows.
+inline std::vector<int64_t> VerticesOf(const VertexTable& table, int part) {
+  std::vector<int64_t> ids(table.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  return table.ByRow(ids, part);
+}
 
 inline constexpr int kTestClasses = 3;
 
@@ -66,6 +83,7 @@ inline TestGraph RandomGraph(int64_t vertices, int most_edges, uint32_t seed) {
     if (vertex % 7 == 1) sources.push_back(vertex);
     std::ranges::sort(sources);
     graph.labels[vertex] = static_cast<int32_t>(random() % kTestClasses);
+    graph.weight_by_source[vertex] = static_cast<float>(vertex % 4) / 2;
     if (vertex % 5 == 3) graph.splits[vertex] = Split::kValidation;
     if (vertex % 5 == 4) graph.splits[vertex] = Split::kTest;
   }

@@ -22,13 +22,21 @@ class CudaBuilderTest : public testing::TestWithParam<std::string> {
 
   void ExpectTheCpuBatches(const TestGraph& graph, int parts, const SamplerOptions& options) {
     const VertexTable vertices = graph.LaidOut(parts, options.seed);
-    SamplerTeam cpu(graph, vertices, std::vector(parts, Processor{.threads = 2}), options);
+    const auto sweep_size = graph.size();
+    SamplerOptions one_at_a_time = options;
+    one_at_a_time.pace = {};
+    SamplerTeam cpu(graph, vertices, std::vector(parts, Processor{.threads = 2}), one_at_a_time,
+                    {.sweep_size = sweep_size});
+    // Some jobs find most of their edges in host memory.
+    const Room room{options.seed % 5 == 1 ? 200 : Room::kUnlimited};
     SamplerTeam cuda(graph, vertices, std::vector(parts, Processor{.gpu = on_gpu() ? 0 : -1}),
-                     options, on_gpu() ? BuilderFactory() : MakeCudaBuilderOnHost);
-    for (int64_t step = 0; step < options.steps; ++step) {
+                     options, {.room = room, .sweep_size = sweep_size},
+                     on_gpu() ? BuilderFactory() : MakeCudaBuilderOnHost);
+    for (int64_t step = 0; step < options.steps * options.pieces; ++step) {
       ASSERT_TRUE(NextBatches(cuda) == NextBatches(cpu)) << "step " << step;
     }
-    for (const BatchKind kind : {BatchKind::kValidation, BatchKind::kPrediction}) {
+    for (const BatchKind kind :
+         {BatchKind::kValidation, BatchKind::kPrediction, BatchKind::kSweep}) {
       EXPECT_TRUE(NextBatches(cuda, kind) == NextBatches(cpu, kind)) << static_cast<int>(kind);
     }
   }
@@ -38,11 +46,15 @@ TEST_P(CudaBuilderTest, MatchesOnRandomJobs) {
   for (uint32_t seed = 0; seed < 36; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
-    SamplerOptions options{.model = static_cast<ModelType>(seed % 3),
-                           .fanouts = std::vector<int>(1 + random() % 3),
-                           .seed = seed,
-                           .batch_size = static_cast<int64_t>(1 + random() % 40),
-                           .steps = 7};
+    SamplerOptions options{
+        .model = static_cast<ModelType>(seed % 3),
+        .fanouts = std::vector<int>(1 + random() % 3),
+        .seed = seed,
+        .batch_size = static_cast<int64_t>(1 + random() % 40),
+        .steps = 11,
+        .sampler = AllSamplers()[seed / 3 % 3],
+        .pieces = seed % 7 == 0 ? 2 : 1,
+        .pace = {static_cast<int>(1 + random() % kMaxGroup), static_cast<int>(1 + random() % 2)}};
     for (int& fanout : options.fanouts) {
       fanout = random() % 5 == 0 ? kAllNeighbors : static_cast<int>(1 + random() % 6);
     }
@@ -54,11 +66,11 @@ TEST_P(CudaBuilderTest, MatchesOnRandomJobs) {
 TEST_P(CudaBuilderTest, MatchesOnBatchesOfManyTasks) {
   ExpectTheCpuBatches(
       RandomGraph(20000, 20, 1), 2,
-      {.model = ModelType::kGcn, .fanouts = {10, 5}, .batch_size = 3000, .steps = 2});
+      {.model = ModelType::kGcn, .fanouts = {10, 5}, .batch_size = 3000, .steps = 2, .pace = {2}});
 }
 
 TEST_P(CudaBuilderTest, MatchesWithoutEdgesAndWithEmptyParts) {
-  ExpectTheCpuBatches(TestGraph(2, Split::kTrain), 4, {.fanouts = {3, 3}, .steps = 3});
+  ExpectTheCpuBatches(TestGraph(2, Split::kTrain), 4, {.fanouts = {3, 3}, .steps = 3, .pace = {2}});
 }
 
 INSTANTIATE_TEST_SUITE_P(, CudaBuilderTest, testing::Values("host", "gpu"),

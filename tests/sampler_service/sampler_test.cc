@@ -9,87 +9,19 @@
 
 #include "common/graph/limits.h"
 #include "common/graph/waiting.h"
-#include "tests/engine/host_batch.h"
+#include "tests/sampler_service/blocks.h"
 
 namespace cleave {
 namespace {
 
-using Ids = std::vector<int64_t>;
-// Each destination's sources, by stable id, in the order drawn.
-using Block = std::map<int64_t, Ids>;
-
-// Names each part's sources of a layer as its worker would come to hold them: its own rows, then
-// those that its peers' shuffle indices send it.
-std::vector<Ids> SourceIds(const VertexTable& vertices, const std::vector<HostBatch>& batches,
-                           int layer) {
-  std::vector<Ids> ids(batches.size());
-  for (int part = 0; part < std::ssize(batches); ++part) {
-    const Ids owned = vertices.VerticesOf(part);
-    for (int32_t i = 0; i < batches[part].fragments[layer].local_sources; ++i) {
-      ids[part].push_back(owned.at(batches[part].input_rows.at(i)));
-    }
-  }
-  for (size_t from = 0; from < batches.size(); ++from) {
-    const HostFragment& fragment = batches[from].fragments[layer];
-    size_t next = 0;
-    for (size_t to = 0; to < batches.size(); ++to) {
-      EXPECT_EQ(fragment.send_counts[to], batches[to].fragments[layer].receive_counts[from]);
-      for (int64_t i = 0; i < fragment.send_counts[to]; ++i) {
-        ids[to].push_back(ids[from].at(fragment.send_rows.at(next++)));
-      }
-    }
-  }
-  return ids;
-}
-
-// A replica's batch by stable id, from the input layer to the targets.
-std::vector<Block> Blocks(const VertexTable& vertices, const std::vector<HostBatch>& batches) {
-  std::vector<Block> blocks(batches.front().fragments.size());
-  for (int layer = 0; layer < std::ssize(blocks); ++layer) {
-    const std::vector<Ids> ids = SourceIds(vertices, batches, layer);
-    for (size_t part = 0; part < batches.size(); ++part) {
-      const HostFragment& fragment = batches[part].fragments[layer];
-      for (int32_t i = 0; i < fragment.destinations; ++i) {
-        EXPECT_FALSE(blocks[layer].contains(ids[part][i])) << "a destination is computed twice";
-        Ids& sources = blocks[layer][ids[part][i]];
-        for (int64_t edge = fragment.offsets[i]; edge < fragment.offsets[i + 1]; ++edge) {
-          sources.push_back(ids[part].at(fragment.sources[edge]));
-        }
-      }
-    }
-  }
-  return blocks;
-}
-
-struct Sampled {
-  Sampled(const TestGraph& graph, int parts, const SamplerOptions& options, int threads = 1)
-      : vertices(graph.LaidOut(parts, parts + threads)),
-        team(graph, vertices, std::vector(parts, Processor{.threads = threads}), options) {}
-
-  std::vector<Block> Next(BatchKind kind = BatchKind::kTraining) {
-    return Blocks(vertices, NextBatches(team, kind));
-  }
-
-  VertexTable vertices;
-  SamplerTeam team;
-};
-
-std::set<int64_t> Destinations(const Block& block) {
-  std::set<int64_t> vertices;
-  for (const auto& [destination, sources] : block) vertices.insert(destination);
-  return vertices;
-}
-
-std::set<int64_t> BothEnds(const Block& block) {
-  std::set<int64_t> vertices = Destinations(block);
-  for (const auto& [destination, sources] : block) vertices.insert(sources.begin(), sources.end());
-  return vertices;
-}
-
-void ExpectADraw(const TestGraph& graph, ModelType model, int fanout, const Block& block) {
+void ExpectADraw(const TestGraph& graph, const SamplerOptions& options, int fanout,
+                 const Block& block) {
   for (auto [destination, drawn] : block) {
     Ids stored = graph.in_edges[destination];
-    if (model != ModelType::kSage) {
+    if (ReadsWeights(options.sampler) && fanout != kAllNeighbors) {
+      std::erase_if(stored, [&](int64_t source) { return graph.weight_by_source[source] == 0; });
+    }
+    if (options.model != ModelType::kSage) {
       std::erase(stored, destination);
       ASSERT_EQ(std::erase(drawn, destination), 1) << "vertex " << destination << " has no loop";
     }
@@ -100,11 +32,15 @@ void ExpectADraw(const TestGraph& graph, ModelType model, int fanout, const Bloc
   }
 }
 
-class SamplerTest : public testing::TestWithParam<ModelType> {
+class SamplerTest : public testing::TestWithParam<std::tuple<ModelType, std::string>> {
  protected:
   const TestGraph graph_ = RandomGraph(400, 12, 1);
-  SamplerOptions options_{
-      .model = GetParam(), .fanouts = {4, 2, 3}, .seed = 5, .batch_size = 70, .steps = 9};
+  SamplerOptions options_{.model = std::get<0>(GetParam()),
+                          .fanouts = {4, 2, 3},
+                          .seed = 5,
+                          .batch_size = 70,
+                          .steps = 9,
+                          .sampler = SamplerNamed(std::get<1>(GetParam()))};
 };
 
 TEST_P(SamplerTest, DrawsStoredEdgesForExactlyTheVerticesNeeded) {
@@ -114,12 +50,12 @@ TEST_P(SamplerTest, DrawsStoredEdgesForExactlyTheVerticesNeeded) {
     const std::vector<Block> blocks = Blocks(sampled.vertices, batches);
     int64_t edges = 0;
     for (int layer = 0; layer < 3; ++layer) {
-      ExpectADraw(graph_, GetParam(), options_.fanouts[2 - layer], blocks[layer]);
+      ExpectADraw(graph_, options_, options_.fanouts[2 - layer], blocks[layer]);
       if (layer > 0) {
         EXPECT_EQ(Destinations(blocks[layer - 1]), BothEnds(blocks[layer]));
       }
       for (const auto& [destination, sources] : blocks[layer]) {
-        edges += std::ssize(sources) - (GetParam() == ModelType::kSage ? 0 : 1);
+        edges += std::ssize(sources) - (options_.model == ModelType::kSage ? 0 : 1);
       }
     }
     size_t rows_loaded = 0;
@@ -166,12 +102,77 @@ TEST_P(SamplerTest, EvaluationTakesEveryNeighbor) {
   for (const int64_t target : Destinations(validation.back())) {
     EXPECT_EQ(graph_.splits[target], Split::kValidation);
   }
-  for (const Block& block : validation) ExpectADraw(graph_, GetParam(), kAllNeighbors, block);
+  for (const Block& block : validation) ExpectADraw(graph_, options_, kAllNeighbors, block);
   EXPECT_EQ(sampled.Next(BatchKind::kPrediction).back().size(), 400);
 }
 
+TEST_P(SamplerTest, DrawsTheSameWithAnyRoomForEdges) {
+  for (const int64_t bytes : {0, 4, 1001, 5000}) {
+    Sampled whole(graph_, 2, options_);
+    Sampled paged(graph_, 2, options_, /*threads=*/2,
+                  {.room = {bytes, /*overflows_to_file=*/true}});
+    EXPECT_NE(paged.team.graph(0).sources.view().file, nullptr);
+    for (int64_t step = 0; step < 3; ++step) EXPECT_EQ(paged.Next(), whole.Next());
+    EXPECT_EQ(paged.Next(BatchKind::kValidation), whole.Next(BatchKind::kValidation));
+  }
+}
+
+TEST_P(SamplerTest, DrawsTheSameFromEdgesPastTwoToThe32) {
+  constexpr int64_t kShift = (int64_t{1} << 32) + 5;
+  Sampled near(graph_, 1, options_);
+  Sampled far(graph_, 1, options_);
+  GraphPart& graph = far.team.graph(0);
+  for (TieredBytes* values : {&graph.sources, &graph.weights}) {
+    // The file has a hole where the earlier edges would be.
+    TieredBytes moved({}, 4 * kShift + values->size(), {0, /*overflows_to_file=*/true}, 0);
+    moved.Write(4 * kShift, values->view().near, values->size());
+    *values = std::move(moved);
+  }
+  for (auto& row : std::span(graph.rows.data(), graph.rows.size())) row.first_edge += kShift;
+  EXPECT_EQ(far.Next(), near.Next());
+}
+
+TEST_P(SamplerTest, PiecesTogetherDrawAndCountWhatOneBatchDoes) {
+  Sampled whole(graph_, 1, options_);
+  options_.pieces = 4;
+  Sampled cut(graph_, 2, options_);
+  for (int64_t step = 0; step < options_.steps; ++step) {
+    std::vector<Block> joined(3);
+    int64_t edges = 0;
+    for (int piece = 0; piece < 4; ++piece) {
+      const std::vector<HostBatch> batches = NextBatches(cut.team);
+      std::vector<Block> blocks = Blocks(cut.vertices, batches);
+      for (int layer = 0; layer < 3; ++layer) joined[layer].merge(blocks[layer]);
+      edges += batches[0].sampled_edges + batches[1].sampled_edges;
+      EXPECT_EQ(batches[1].more, piece < 3);
+    }
+    const std::vector<HostBatch> expected = NextBatches(whole.team);
+    EXPECT_EQ(joined, Blocks(whole.vertices, expected));
+    EXPECT_EQ(edges, expected[0].sampled_edges);
+  }
+}
+
+TEST_P(SamplerTest, EachSweepCoversTheGraphInRunsOfItsSize) {
+  Sampled sampled(graph_, 3, options_, /*threads=*/1, {.sweep_size = 100});
+  for (int sweep = 0; sweep < 2; ++sweep) {
+    Block covered;
+    for (bool more = true; more;) {
+      const std::vector<HostBatch> batches = NextBatches(sampled.team, BatchKind::kSweep);
+      more = batches[0].more;
+      Block run = Blocks(sampled.vertices, batches).at(0);
+      EXPECT_TRUE(run.size() == 1 || BothEnds(run).size() <= 100);
+      covered.merge(run);
+      EXPECT_THAT(run, testing::IsEmpty()) << "a vertex is in two runs";
+    }
+    EXPECT_EQ(covered.size(), 400);
+    ExpectADraw(graph_, options_, kAllNeighbors, covered);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, SamplerTest,
-                         testing::Values(ModelType::kSage, ModelType::kGcn, ModelType::kGat));
+                         testing::Combine(testing::Values(ModelType::kSage, ModelType::kGcn,
+                                                          ModelType::kGat),
+                                          testing::Values("neighbor", "weighted", "labor")));
 
 TEST(EpochTest, EachTargetTrainsOnceInANewOrder) {
   Sampled sampled(TestGraph(4097, Split::kTrain), 4,
@@ -188,30 +189,6 @@ TEST(EpochTest, EachTargetTrainsOnceInANewOrder) {
     EXPECT_THAT(visits, testing::Each(1));
   }
   EXPECT_EQ(distinct_batches.size(), 10);
-}
-
-// Draws 2 of the neighbours 0 to 3, for each of `targets` vertices in each of `steps` steps.
-double ChiSquareOfPairs(int64_t targets, int64_t steps) {
-  TestGraph graph(4 + targets, Split::kTrain);
-  std::fill_n(graph.splits.begin(), 4, Split::kNone);
-  std::fill(graph.in_edges.begin() + 4, graph.in_edges.end(), Ids{0, 1, 2, 3});
-  Sampled sampled(graph, 1, {.fanouts = {2}, .batch_size = targets, .steps = steps});
-  std::map<std::set<int64_t>, int> counts;
-  for (int64_t step = 0; step < steps; ++step) {
-    const std::vector<Block> blocks = sampled.Next();
-    for (const auto& [target, pair] : blocks.back()) ++counts[{pair.begin(), pair.end()}];
-  }
-  EXPECT_EQ(counts.size(), 6);
-  const double expected = static_cast<double>(targets * steps) / 6;
-  double sum = 0;
-  for (const auto& [pair, count] : counts) sum += std::pow(count - expected, 2) / expected;
-  return sum;
-}
-
-TEST(UniformityTest, DegreeFourAtFanoutTwoGivesSixEqualPairs) {
-  constexpr double kOneInAThousand = 20.52;  // With five degrees of freedom.
-  EXPECT_LT(ChiSquareOfPairs(/*targets=*/30000, /*steps=*/1), kOneInAThousand);
-  EXPECT_LT(ChiSquareOfPairs(/*targets=*/1, /*steps=*/3000), kOneInAThousand);
 }
 
 TEST(GcnWeightTest, ASampleIsScaledUpToTheWholeNeighborhood) {

@@ -1,9 +1,12 @@
 // What an attempt's daemons are told, how they meet, and who is blamed.
 
+#include <gmock/gmock.h>
+
 #include <atomic>
 #include <future>
 #include <limits>
 
+#include "common/job/job_config.h"
 #include "server/attempt_monitor.h"
 #include "server/attempt_plan.h"
 #include "server/rendezvous.h"
@@ -24,7 +27,7 @@ TEST(AttemptPlan, UsesNcclOnlyIfEveryWorkerHasItsOwnGpu) {
   const auto use_nccl = [](const std::vector<std::string>& gpus) {
     AttemptPlan plan;
     for (const std::string& gpu : gpus) plan.workers.emplace_back().set_gpu_uuid(gpu);
-    return plan.SharedAssignment({}).use_nccl();
+    return plan.SharedAssignment({})->use_nccl();
   };
   EXPECT_TRUE(use_nccl({"a", "b", "c"}));
   EXPECT_FALSE(use_nccl({"a", "b", "a"}));
@@ -42,13 +45,54 @@ TEST(AttemptPlan, NamesTheLayoutOfOneReplicaAndEverySampler) {
   for (int rank = 0; rank < 6; ++rank) {
     plan.samplers.push_back(MakeDaemon(v1::ROLE_SAMPLER, std::to_string(rank)));
   }
-  const v1::Assignment assignment = plan.SharedAssignment({});
+  const v1::Assignment assignment = *plan.SharedAssignment({});
   EXPECT_EQ(assignment.layout().parts(), 3);
   EXPECT_EQ(assignment.layout().method(), "hash");
   EXPECT_EQ(assignment.layout().dataset().version(), 3);
   EXPECT_EQ(assignment.store().address(), "store:1");
   ASSERT_EQ(assignment.samplers_size(), 6);
   EXPECT_EQ(assignment.samplers(4).name(), "sampler-4");
+}
+
+AttemptPlan TwoWorkersOnALargeGraph(v1::Dataset& dataset) {
+  v1::VertexType& vertices = *dataset.add_vertex_types();
+  vertices.set_count(4'000'000);
+  vertices.set_feature_width(1000);
+  vertices.mutable_splits()->set_train(5000);
+  dataset.add_edge_types()->set_count(100'000'000);
+  AttemptPlan plan;
+  plan.config.mutable_parallel()->set_workers(2);
+  plan.config = CompleteJobConfig(plan.config).value();
+  plan.workers = plan.samplers = {Worker(0), Worker(1)};
+  return plan;
+}
+
+TEST(AttemptPlan, KeepsToABudgetOrSaysWhyItCannot) {
+  v1::Dataset dataset;
+  AttemptPlan plan = TwoWorkersOnALargeGraph(dataset);
+  EXPECT_FALSE(plan.SharedAssignment(dataset)->has_memory());
+  plan.config.mutable_parallel()->set_mode("auto");
+  plan.config.mutable_resources()->set_memory("1GiB");
+  const v1::Assignment assignment = plan.SharedAssignment(dataset).value();
+  EXPECT_EQ(assignment.config().parallel().mode(), "split");
+  EXPECT_EQ(assignment.layout().method(), "hash");
+  EXPECT_EQ(assignment.decisions_size(), 3);
+  plan.config.mutable_resources()->set_memory("20MiB");
+  EXPECT_TRUE(absl::IsInvalidArgument(plan.SharedAssignment(dataset).status()));
+}
+
+TEST(AttemptPlan, TakesAGpusSizeAsABudgetAndSharesItOut) {
+  v1::Dataset dataset;
+  AttemptPlan plan = TwoWorkersOnALargeGraph(dataset);
+  const auto feature_bytes = [&](const char* second_gpu) {
+    for (v1::Daemon& worker : plan.workers) worker.set_memory_bytes(int64_t{8} << 30);
+    plan.workers[0].set_gpu_uuid("a");
+    plan.workers[1].set_gpu_uuid(second_gpu);
+    plan.samplers = plan.workers;
+    return plan.SharedAssignment(dataset)->memory().feature_bytes() >> 30;
+  };
+  EXPECT_THAT(feature_bytes("b"), testing::AllOf(testing::Ge(2), testing::Lt(7)));
+  EXPECT_THAT(feature_bytes("a"), testing::AllOf(testing::Ge(1), testing::Lt(3)));
 }
 
 TEST(AttemptMonitor, CountsEachSuccessOnce) {

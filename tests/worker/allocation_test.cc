@@ -1,6 +1,9 @@
 // Counts large allocations by standing in for glibc's entry points, which every library calls.
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -17,7 +20,7 @@ void Count(size_t bytes) {
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-*)
+// NOLINTBEGIN(bugprone-reserved-identifier, performance-no-int-to-ptr, readability-*)
 extern "C" {
 void* __libc_malloc(size_t bytes);
 void* __libc_memalign(size_t alignment, size_t bytes);
@@ -27,13 +30,18 @@ void* malloc(size_t bytes) noexcept {
   return __libc_malloc(bytes);
 }
 
+void* mmap(void* at, size_t bytes, int protection, int flags, int file, off_t offset) noexcept {
+  Count(bytes);
+  return reinterpret_cast<void*>(syscall(SYS_mmap, at, bytes, protection, flags, file, offset));
+}
+
 int posix_memalign(void** data, size_t alignment, size_t bytes) noexcept {
   Count(bytes);
   *data = __libc_memalign(alignment, bytes);
   return *data == nullptr ? ENOMEM : 0;
 }
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-*)
+// NOLINTEND(bugprone-reserved-identifier, performance-no-int-to-ptr, readability-*)
 
 namespace cleave {
 namespace {

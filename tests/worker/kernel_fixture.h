@@ -76,7 +76,7 @@ class KernelTest : public testing::TestWithParam<std::string> {
 #ifdef CLEAVE_WITH_CUDA
     if (GetParam() == "gpu") return RunOnGpu(operation, *memory_);
 #endif
-    if (GetParam() != "elements") return RunOnCpu(operation, /*threads=*/2);
+    if (GetParam() != "elements") return RunChain({operation});
     // Backwards, since no element may rely on another having run.
     std::visit(
         [](const auto& chosen) {
@@ -85,6 +85,11 @@ class KernelTest : public testing::TestWithParam<std::string> {
           }
         },
         operation);
+  }
+
+  void RunChain(const std::vector<Link>& chain, int threads = 2) {
+    Array<float> scratch(memory_);
+    RunOnCpu(chain, threads, scratch);
   }
 
   // What these three return lasts until the test ends.

@@ -110,6 +110,17 @@ TEST_P(KernelTest, AggregateReadsFeaturesInPlaceAndWritesOnlyItsColumns) {
   EXPECT_EQ(Read(gathered), rows);
 }
 
+TEST_P(KernelTest, AggregateFollowsOffsetsPastTwoToThe32) {
+  constexpr int64_t kFirst = (int64_t{1} << 32) + 1;
+  // As if that many edges came before these, which nothing reads.
+  const Edges edges{Upload(std::vector{kFirst, kFirst + 2}), Upload(std::vector{2, 0}) - kFirst,
+                    nullptr, nullptr, nullptr};
+  const Matrix out = Random(1, 1);
+  Run(Aggregate{
+      edges, {Make(1, 2, {10, 1}).data - kFirst}, SourceRows::Of(Make(3, 1, {1, 2, 3})), out});
+  EXPECT_EQ(Read(out), Values{31});
+}
+
 TEST_P(KernelTest, GatherAndAddRowsFollowAList) {
   const Matrix rows = Make(3, 2, {1, 2, 3, 4, 5, 6});
   const int32_t* list = Upload(std::vector<int32_t>{2, 0});
@@ -217,6 +228,18 @@ TEST_P(KernelTest, CrossEntropyAndItsGradient) {
     ExpectNear(Read(losses), plain(Read(logits)));
     ExpectGradient(Read(gradient), plain, Read(logits), {1, 1, 1});
   }
+}
+
+TEST_P(KernelTest, GradeTakesTheFirstOfTheLargestLogits) {
+  const Matrix logits = Make(3, 2, {1, 1, 0, 3, -std::numeric_limits<float>::infinity(), 0});
+  Array<Grade::Mark> marks(memory_);
+  Run(Grade{logits, Upload(std::vector{1, 0, 0}),
+            Upload(std::vector{Split::kTest, Split::kValidation, Split::kNone}),
+            Upload(std::vector{1, 2, 0}), marks.Resize(3)});
+  using testing::FieldsAre;
+  EXPECT_THAT(marks.ToHost(), testing::ElementsAre(FieldsAre(Split::kValidation, true, true),
+                                                   FieldsAre(Split::kNone, false, true),
+                                                   FieldsAre(Split::kTest, true, false)));
 }
 
 TEST_P(KernelTest, AdamFollowsThePaper) {

@@ -22,6 +22,13 @@ PlainModel::Weights ByName(const std::vector<NamedTensor>& tensors) {
   return weights;
 }
 
+void ExpectTheSameLosses(const TrainingResult& result, const TrainingResult& expected) {
+  ASSERT_EQ(result.steps.size(), 20);
+  for (size_t step = 0; step < 20; ++step) {
+    EXPECT_NEAR(result.steps[step].loss / expected.steps[step].loss, 1, step < 2 ? 1e-5 : 1e-2);
+  }
+}
+
 // The last rank asks to suspend after a step, and the first keeps the checkpoint.
 struct Interruption {
   int64_t after_step = 0;
@@ -40,6 +47,15 @@ class Interrupter final : public TrainingObserver {
   void Keep(Checkpoint&& checkpoint, bool /*last*/) override {
     interruption_.checkpoint = std::move(checkpoint);
   }
+
+  void Predicted(std::span<const int64_t> vertices, std::span<const float> logits) override {
+    for (const int64_t vertex : vertices) {
+      predictions.emplace(vertex, Values(logits.begin(), logits.begin() + kTestClasses));
+      logits = logits.subspan(kTestClasses);
+    }
+  }
+
+  std::multimap<int64_t, Values> predictions;
 
  private:
   Interruption& interruption_;
@@ -66,17 +82,25 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
                                  .weight_decay = 1e-3,
                                  .steps = 20,
                                  .steps_per_epoch = 4,
-                                 .patience = patience_};
+                                 .patience = patience_,
+                                 .pipelined = pipelined_,
+                                 .sweeps = shape.sweep_size > 0};
     std::vector<TrainingResult> results(int64_t{shape.parts} * shape.replicas);
     const SamplerOptions sampling{.model = model_.type,
                                   .fanouts = {3, 2, 2},
                                   .seed = 1,
                                   .batch_size = 7,
                                   .steps = options.steps,
-                                  .first_step = start ? std::ssize(start->steps) : 0};
+                                  .first_step = start ? std::ssize(start->steps) : 0,
+                                  .pieces = pieces_,
+                                  .pace = pipelined_ ? Pace{shape.on_gpus ? 3 : 1, 2} : Pace()};
+    predictions_.clear();
+    std::mutex mutex;
     RunWorkers(graph_, features_, sampling, shape, [&](int rank, const WorkerContext& worker) {
       Interrupter observer(interruption_, rank == 0, rank == std::ssize(results) - 1);
       results[rank] = Train(options, worker, observer, start);
+      const std::scoped_lock lock(mutex);
+      predictions_.merge(observer.predictions);
     });
     return results;
   }
@@ -89,6 +113,9 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
 
   Interruption interruption_;
   std::optional<int64_t> patience_;
+  bool pipelined_ = false;
+  int64_t pieces_ = 1;
+  std::multimap<int64_t, Values> predictions_;  // Of the latest job.
   const TestGraph graph_ = RandomGraph(36, 4, 2);
   const std::vector<float> features_ = RandomValues(graph_.size() * 5, 3);
   const ModelOptions model_{.type = ModelTypeNamed(std::get<0>(GetParam())),
@@ -115,7 +142,9 @@ TEST_P(TrainingTest, TheLossAndEveryGradientAreThePlainModels) {
       // Biases that start at zero would put rows without input on the kink of ReLU.
       parameters.weights().Assign(RandomValues(parameters.weights().size(), 5));
       const Batch& batch = worker.batches.NextTraining();
-      const Matrix logits = model.Forward(batch, worker.features, Pass::kTraining);
+      RowLoader loader(worker.device, 1);
+      const Matrix logits =
+          model.Forward(batch, loader.Load(worker.features, batch), Pass::kTraining);
       model.Backward(batch, worker.task.Loss(batch, logits, parameters.Loss()));
       worker.collectives.Sum(parameters.gradients_and_tallies());
       const std::vector<float> summed = parameters.gradients_and_tallies().ToHost();
@@ -142,10 +171,7 @@ TEST_P(TrainingTest, AnyTeamHasOneCpuWorkersLosses) {
   const TrainingResult expected = TrainOn({})[0];
   for (const TeamShape& shape : Shapes()) {
     const TrainingResult result = TrainOn(shape)[0];
-    ASSERT_EQ(result.steps.size(), 20);
-    for (size_t step = 0; step < 20; ++step) {
-      EXPECT_NEAR(result.steps[step].loss / expected.steps[step].loss, 1, step < 2 ? 1e-5 : 1e-2);
-    }
+    ExpectTheSameLosses(result, expected);
     if (shape.replicas > 1) continue;
     EXPECT_EQ(result.counters.sampled_edges, expected.counters.sampled_edges);
     EXPECT_EQ(result.counters.feature_rows_loaded, expected.counters.feature_rows_loaded);
@@ -153,18 +179,52 @@ TEST_P(TrainingTest, AnyTeamHasOneCpuWorkersLosses) {
 }
 
 TEST_P(TrainingTest, EachVertexIsPredictedOnceWithTheExportedWeights) {
-  const std::vector<TrainingResult> results = TrainOn({2, 2, on_gpus()});
-  const PlainModel::Rows expected = plain_.Logits(ByName(results[0].weights), Pass::kEvaluation);
-  std::vector<int> predicted(graph_.size());
-  for (const TrainingResult& result : results) {
-    auto logits = result.predictions.logits.begin();
-    for (const int64_t vertex : result.predictions.vertices) {
-      ++predicted[vertex];
-      ExpectNear({logits, logits + kTestClasses}, expected[vertex]);
-      logits += kTestClasses;
+  std::optional<double> accuracy;
+  for (const int64_t sweep_size : {0, 1, 25}) {
+    SCOPED_TRACE(sweep_size);
+    const TrainingResult result = TrainOn({2, 2, on_gpus(), 1, /*cached_rows=*/5, sweep_size})[0];
+    const PlainModel::Rows expected = plain_.Logits(ByName(result.weights), Pass::kEvaluation);
+    EXPECT_EQ(predictions_.size(), graph_.size());
+    for (int64_t vertex = 0; vertex < graph_.size(); ++vertex) {
+      ASSERT_EQ(predictions_.count(vertex), 1);
+      ExpectNear(predictions_.find(vertex)->second, expected[vertex]);
     }
+    if (!accuracy) accuracy = result.scores.test_accuracy.value();
+    EXPECT_EQ(result.scores.test_accuracy, accuracy);
   }
-  EXPECT_THAT(predicted, testing::Each(1));
+}
+
+TEST_P(TrainingTest, CachesOfNoRowOneRowAllAndTwiceAllChangeNoBit) {
+  const TrainingResult expected = TrainOn({1, 1, on_gpus()})[0];
+  const auto predictions = predictions_;
+  for (const int64_t rows : {0L, 1L, graph_.size(), 2 * graph_.size()}) {
+    EXPECT_EQ(ByName(TrainOn({1, 1, on_gpus(), 1, rows})[0].weights), ByName(expected.weights));
+    EXPECT_EQ(predictions_, predictions) << rows;
+  }
+}
+
+TEST_P(TrainingTest, PiecesHaveTheWholeBatchesLosses) {
+  const TrainingResult expected = TrainOn({})[0];
+  // Some of nine pieces are empty.
+  for (const int64_t pieces : {2, 9}) {
+    pieces_ = pieces;
+    const TrainingResult result = TrainOn({2, 1, on_gpus()})[0];
+    ExpectTheSameLosses(result, expected);
+    EXPECT_EQ(result.counters.sampled_edges, expected.counters.sampled_edges);
+  }
+}
+
+TEST_P(TrainingTest, PipeliningChangesNoBitAndSuspendsAStepLater) {
+  const TeamShape shape{2, 1, on_gpus(), 1, /*cached_rows=*/3};
+  const TrainingResult expected = TrainOn(shape)[0];
+  pipelined_ = true;
+  const Checkpoint checkpoint = SuspendAfter(5, shape);
+  EXPECT_EQ(checkpoint.steps.size(), 6);
+  const TrainingResult result = TrainOn(shape, checkpoint)[0];
+  EXPECT_TRUE(
+      std::ranges::equal(result.steps, expected.steps, {}, &StepRecord::loss, &StepRecord::loss));
+  EXPECT_EQ(ByName(result.weights), ByName(expected.weights));
+  EXPECT_EQ(result.counters.sampled_edges, expected.counters.sampled_edges);
 }
 
 TEST_P(TrainingTest, GoingOnFromAnyStepChangesNoBit) {

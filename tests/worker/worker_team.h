@@ -46,6 +46,8 @@ struct TeamShape {
   int replicas = 1;
   bool on_gpus = false;
   int threads = 1;
+  int64_t cached_rows = std::numeric_limits<int32_t>::max();
+  int64_t sweep_size = 0;
 };
 
 // Calls `work` for each rank at once. `features` are by stable id. Workers that have to share a GPU
@@ -67,23 +69,29 @@ inline void RunWorkers(const TestGraph& graph, const std::vector<float>& feature
     for (int part = 0; part < shape.parts; ++part) {
       processors[part] = processor_of(sampling.replica * shape.parts + part);
     }
-    samplers.emplace_back(graph, vertices, processors, sampling);
+    samplers.emplace_back(graph, vertices, processors, sampling,
+                          PartOptions{.sweep_size = shape.sweep_size});
   }
 
   const auto rendezvous = std::make_shared<LocalRendezvous>();
   const auto run = [&](int rank) {
     const int part = rank % shape.parts;
     std::vector<float> rows;
-    for (const int64_t vertex : vertices.VerticesOf(part)) {
+    for (const int64_t vertex : VerticesOf(vertices, part)) {
       rows.insert(rows.end(), &features[vertex * width], &features[vertex * width] + width);
     }
     Device device(processor_of(rank));
-    Array<float> owned(device.memory(), rows);
+    std::vector<int32_t> numbers(vertices.SizeOf(part));
+    std::iota(numbers.begin(), numbers.end(), 0);
+    RowStore owned(device.processor(), std::ssize(numbers), {width},
+                   Room::On(device.processor(), shape.cached_rows * width * 4),
+                   vertices.ByRow(vertices.degrees, part));
+    owned.Write(numbers, rows.data());
     Collectives collectives({rank, workers, shape.parts, shape.on_gpus && GpuCount() >= workers},
                             device, rendezvous, {});
-    NodeClassification task(device, vertices, part);
-    work(rank, {device, collectives, samplers[rank / shape.parts][part], task,
-                Shape(owned, owned.size() / width, width)});
+    const Labels labels(device.processor(), vertices, part);
+    NodeClassification task(device, labels);
+    work(rank, {device, collectives, samplers[rank / shape.parts][part], task, owned});
   };
   std::vector<std::future<void>> running(workers);
   for (int rank = 0; rank < workers; ++rank) {

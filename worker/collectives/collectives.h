@@ -44,6 +44,7 @@ class Collectives {
   // what a slower peer has yet to read.
   void Finish();
 
+  const TeamOptions& team() const { return team_; }
   // Spent in collectives so far. NCCL only queues them, so its time shows in the stream instead.
   double seconds() const { return seconds_; }
 

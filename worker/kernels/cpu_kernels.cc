@@ -1,14 +1,24 @@
 #include <algorithm>
+#include <cstring>
+#include <vector>
 
 #include "common/graph/parallel.h"
 #include "worker/kernels/kernels.h"
+#include "worker/kernels/simd_products.h"
 #include "worker/kernels/simd_rows.h"
 
 namespace cleave {
 namespace {
 
-constexpr int64_t kElementsPerTask = 16384;
-constexpr int64_t kMostRowsPerTask = 512;
+constexpr int64_t kElementsPerTile = 16384;
+// With a layer's weights, a tile of this many rows stays in a core's second-level cache.
+constexpr int64_t kProductTileRows = 96;
+// Enough for the other threads to make up for one that has to share its core.
+constexpr int64_t kSumsPerThread = 16;
+constexpr int64_t kMostSumFloats = int64_t{1} << 21;
+constexpr int64_t kTilesPerSum = 4;
+
+int64_t CeilDivide(int64_t count, int64_t by) { return (count + by - 1) / by; }
 
 // For the operations that simd_rows.h leaves to the compiler.
 template <typename Elementwise>
@@ -22,21 +32,161 @@ void RunRows(const Elementwise& shared, int64_t begin, int64_t end) {
 
 void RunRows(const GatherRows& gather, int64_t begin, int64_t end) {
   for (int64_t row = begin; row < end; ++row) {
+    if (row + 8 < gather.rows()) PrefetchRow(gather.Input(row + 8), gather.columns());
     std::copy_n(gather.Input(row), gather.columns(), gather.out[row]);
   }
 }
 
+void RunRows(const LoadRows& load, int64_t begin, int64_t end) {
+  const int64_t width = load.columns();
+  std::vector<uint16_t> buffer(load.precision == Precision::kFp32 ? 0 : width);
+  for (int64_t row = begin; row < end; ++row) {
+    float* out = load.out[row];
+    if (load.precision == Precision::kFp32) {
+      const void* values = load.stored.Read(load.Offset(row), load.row_bytes(), out);
+      if (values != out) std::memcpy(out, values, load.row_bytes());
+      continue;
+    }
+    const auto* values = reinterpret_cast<const uint16_t*>(
+        load.stored.Read(load.Offset(row), load.row_bytes(), buffer.data()));
+    if (load.precision == Precision::kFp16) {
+      std::transform(values, values + width, out, WidenFp16);
+    } else {
+      std::transform(values, values + width, out, WidenBf16);
+    }
+  }
+}
+
+void RunRows(const Operation& operation, int64_t begin, int64_t end) {
+  std::visit([&](const auto& chosen) { RunRows(chosen, begin, end); }, operation);
+}
+
+template <typename Rowwise>
+int64_t RowsOf(const Rowwise& link) {
+  return link.rows();
+}
+
+template <typename... Kinds>
+int64_t RowsOf(const std::variant<Kinds...>& link) {
+  return std::visit([](const auto& chosen) { return RowsOf(chosen); }, link);
+}
+
+int64_t TileRows(const Link& link) {
+  const auto* operation = std::get_if<Operation>(&link);
+  if (operation == nullptr) return kProductTileRows;
+  const int64_t columns = std::visit([](const auto& own) { return own.columns(); }, *operation);
+  return std::clamp(kElementsPerTile / columns, int64_t{1}, int64_t{512});
+}
+
+// The matrix that a link sums all its rows into, if there is one.
+Matrix* SumOf(Link& link) {
+  if (auto* products = std::get_if<SumProducts>(&link)) return &products->out;
+  if (auto* rows = std::get_if<SumRows>(&link)) return &rows->out;
+  return nullptr;
+}
+
+// Whole cache lines, so that threads share none.
+int64_t Padded(int64_t floats) { return CeilDivide(floats, 16) * 16; }
+
+// One run of a chain. Each task has a fixed run of tiles and sums of its own, so no result depends
+// on which thread took it.
+class ChainRun {
+ public:
+  ChainRun(std::span<const Link> chain, int threads)
+      : chain_(chain.begin(), chain.end()), threads_(threads) {
+    for (Link& link : chain_) {
+      rows_ = std::max(rows_, RowsOf(link));
+      tile_ = std::min(tile_, TileRows(link));
+      if (const Matrix* sum = SumOf(link)) sum_floats_ += Padded(sum->rows * sum->columns);
+      if (const auto* product = std::get_if<Multiply>(&link))
+        packed_floats_ += PackedSize(product->right);
+    }
+    if (packed_floats_ + sum_floats_ > 0) tile_ = kProductTileRows;
+    task_rows_ = tile_;
+    if (sum_floats_ == 0) return;
+    const int64_t tasks = threads == 1 ? 1
+                                       : std::clamp<int64_t>(kMostSumFloats / sum_floats_, threads,
+                                                             threads * kSumsPerThread);
+    task_rows_ *= std::max(kTilesPerSum, CeilDivide(rows_, tile_ * tasks));
+  }
+
+  void Run(Array<float>& scratch) {
+    const int64_t tasks = CeilDivide(rows_, task_rows_);
+    float* next = scratch.Resize(packed_floats_ + tasks * sum_floats_);
+    for (const Link& link : chain_) {
+      packed_.push_back(next);
+      if (const auto* product = std::get_if<Multiply>(&link)) {
+        if (rows_ > 0) Pack(product->right, next);
+        next += PackedSize(product->right);
+      }
+    }
+    sums_ = next;
+    ParallelFor(threads_, rows_, task_rows_,
+                [this](int64_t begin, int64_t end) { RunTask(begin, end); });
+    for (Link& link : chain_) {
+      const Matrix* sum = SumOf(link);
+      if (sum == nullptr) continue;
+      ParallelFor(threads_, sum->rows, CeilDivide(kElementsPerTile, sum->columns),
+                  [&](int64_t begin, int64_t end) {
+                    for (int64_t row = begin; row < end; ++row) {
+                      const Matrix partial{next + row * sum->columns, tasks, sum->columns,
+                                           sum_floats_};
+                      RunRows(SumRows{partial, sum->Rows(row, 1)}, 0, tasks);
+                    }
+                  });
+      next += Padded(sum->rows * sum->columns);
+    }
+  }
+
+ private:
+  void RunTask(int64_t begin, int64_t end) {
+    if (sum_floats_ == 0) {
+      RunTile(chain_, begin, end);
+      return;
+    }
+    float* next = sums_ + begin / task_rows_ * sum_floats_;
+    std::fill_n(next, sum_floats_, 0);
+    std::vector<Link> own = chain_;
+    for (Link& link : own) {
+      if (Matrix* sum = SumOf(link)) {
+        *sum = {next, sum->rows, sum->columns, sum->columns};
+        next += Padded(sum->rows * sum->columns);
+      }
+    }
+    for (; begin < end; begin += tile_) RunTile(own, begin, std::min(end, begin + tile_));
+  }
+
+  void RunTile(const std::vector<Link>& chain, int64_t begin, int64_t tile_end) const {
+    for (size_t i = 0; i < chain.size(); ++i) {
+      const int64_t end = std::min(tile_end, RowsOf(chain[i]));
+      if (begin >= end) continue;
+      std::visit(
+          [&]<typename Kind>(const Kind& link) {
+            if constexpr (std::is_same_v<Kind, Multiply>) {
+              RunRows(link, packed_[i], begin, end);
+            } else {
+              RunRows(link, begin, end);
+            }
+          },
+          chain[i]);
+    }
+  }
+
+  std::vector<Link> chain_;
+  const int threads_;
+  int64_t rows_ = 0;
+  int64_t tile_ = kElementsPerTile;
+  int64_t task_rows_;
+  int64_t packed_floats_ = 0;
+  int64_t sum_floats_ = 0;      // Of one task.
+  std::vector<float*> packed_;  // By link.
+  float* sums_ = nullptr;
+};
+
 }  // namespace
 
-void RunOnCpu(const Operation& operation, int threads) {
-  std::visit(
-      [threads](const auto& chosen) {
-        const int64_t grain =
-            std::clamp(kElementsPerTask / chosen.columns(), int64_t{1}, kMostRowsPerTask);
-        ParallelFor(threads, chosen.rows(), grain,
-                    [&](int64_t begin, int64_t end) { RunRows(chosen, begin, end); });
-      },
-      operation);
+void RunOnCpu(std::span<const Link> chain, int threads, Array<float>& scratch) {
+  ChainRun(chain, threads).Run(scratch);
 }
 
 }  // namespace cleave

@@ -6,9 +6,21 @@
 #include <cstdint>
 
 #include "common/graph/keyed_random.h"
+#include "common/graph/vertex_table.h"
 #include "worker/kernels/matrix.h"
 
 namespace cleave {
+
+struct Fill {
+  int64_t rows() const { return out.rows; }
+  int64_t columns() const { return out.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    out[row][column] = value;
+  }
+
+  float value;
+  Matrix out;
+};
 
 // Keeps a value if its 32 random bits are at least `threshold`, and multiplies it by `scale`.
 struct Dropout {
@@ -87,6 +99,35 @@ struct CrossEntropy {
   float scale;
   float* losses;
   Matrix gradient;
+};
+
+// How each target's prediction, the first of its largest logits, turned out.
+struct Grade {
+  struct Mark {
+    Split split;
+    bool correct;
+    bool finite;
+  };
+
+  int64_t rows() const { return logits.rows; }
+  int64_t columns() const { return 1; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t target, int64_t /*column*/) const {
+    const float* in = logits[target];
+    int64_t predicted = 0;
+    bool finite = true;
+    for (int64_t i = 0; i < logits.columns; ++i) {
+      if (in[i] > in[predicted]) predicted = i;
+      finite = finite && fabsf(in[i]) < INFINITY;
+    }
+    const int32_t row = target_rows[target];
+    marks[target] = {splits[row], predicted == labels[row], finite};
+  }
+
+  Matrix logits;
+  const int32_t* labels;  // By the part's row, like the splits.
+  const Split* splits;
+  const int32_t* target_rows;
+  Mark* marks;
 };
 
 // One step of Adam, with PyTorch's defaults and its L2 form of weight decay.

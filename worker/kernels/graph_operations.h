@@ -8,6 +8,8 @@
 #include <cstdint>
 
 #include "common/graph/batch.h"
+#include "common/graph/precision.h"
+#include "common/graph/tiered_bytes.h"
 #include "worker/kernels/matrix.h"
 
 namespace cleave {
@@ -39,6 +41,31 @@ struct EdgeWeights {
 
   const float* values = nullptr;
   int64_t heads = 1;
+};
+
+// out[i] is the stored row list[i], as float32. Only the CPU's loop can read from a file.
+struct LoadRows {
+  int64_t rows() const { return out.rows; }
+  int64_t columns() const { return out.columns; }
+  CLEAVE_HOST_DEVICE int64_t row_bytes() const { return out.columns * BytesOf(precision); }
+  CLEAVE_HOST_DEVICE int64_t Offset(int64_t row) const {
+    return (slots != nullptr ? slots[list[row]] : list[row]) * row_bytes();
+  }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    const std::byte* values = stored.At(Offset(row), row_bytes());
+    if (precision == Precision::kFp32) {
+      out[row][column] = reinterpret_cast<const float*>(values)[column];
+      return;
+    }
+    const uint16_t bits = reinterpret_cast<const uint16_t*>(values)[column];
+    out[row][column] = precision == Precision::kFp16 ? WidenFp16(bits) : WidenBf16(bits);
+  }
+
+  TieredView stored;
+  Precision precision;
+  const int32_t* slots;  // Where each row is stored. Null if in its own place.
+  const int32_t* list;
+  Matrix out;
 };
 
 // out[i] = from[list[i]], or from[first + i] without a list.

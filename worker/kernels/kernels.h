@@ -1,20 +1,26 @@
 #pragma once
 
-#include <memory>
+#include <span>
 #include <variant>
 
 #include "common/graph/memory.h"
 #include "worker/kernels/dense_operations.h"
 #include "worker/kernels/graph_operations.h"
+#include "worker/kernels/products.h"
 
 namespace cleave {
 
-using Operation = std::variant<GatherRows, AddRows, Aggregate, AggregateBackward, EdgeDot,
-                               EdgeSoftmax, EdgeSoftmaxBackward, SumEdgeEnds, Activate,
-                               ActivateBackward, AddBias, CrossEntropy, AdamUpdate>;
+using Operation = std::variant<LoadRows, GatherRows, AddRows, Aggregate, AggregateBackward, EdgeDot,
+                               EdgeSoftmax, EdgeSoftmaxBackward, SumEdgeEnds, Fill, Activate,
+                               ActivateBackward, AddBias, CrossEntropy, Grade, AdamUpdate>;
 
-// Threads and SIMD. The result does not depend on the number of threads.
-void RunOnCpu(const Operation& operation, int threads);
+// A chain is a list of these in which, for its row r, a link reads or overwrites only what earlier
+// links wrote or read for their row r, and none reads a sum that the chain adds to. A CPU can then
+// take a tile of rows through the whole chain while they are in its cache.
+using Link = std::variant<Operation, Multiply, SumProducts, SumRows>;
+
+// Threads and SIMD. The same chain on as many threads gives the same bits.
+void RunOnCpu(std::span<const Link> chain, int threads, Array<float>& scratch);
 
 // Queues it on the stream of `memory`. Defined only in a CUDA build.
 void RunOnGpu(const Operation& operation, Memory& memory);

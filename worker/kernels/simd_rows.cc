@@ -5,9 +5,8 @@
 #include <algorithm>
 #include <array>
 
-// These add nothing that the kernels use to SSE2, AVX2 and AVX-512.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
+#include "worker/kernels/simd_targets.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "worker/kernels/simd_rows.cc"
 #include <hwy/foreach_target.h>
@@ -24,15 +23,6 @@ using Words = hn::RebindToUnsigned<Floats>;
 
 // How many edges before its use a row is asked for.
 constexpr int64_t kPrefetchDistance = 12;
-
-HWY_INLINE void PrefetchRow(const float* row, int64_t width) {
-  constexpr int64_t kFloatsPerLine = 16;
-  // The hardware follows a longer row by itself.
-  constexpr int64_t kMostFloats = 256;
-  const int64_t count = std::min(width, kMostFloats);
-  for (int64_t i = 0; i < count; i += kFloatsPerLine) __builtin_prefetch(row + i, 0, 2);
-  __builtin_prefetch(row + count - 1, 0, 2);
-}
 
 // Sums weighted rows into `out` a group at a time. A group's sum stays in registers, and adding
 // by groups also keeps a hub's rounding error small.
@@ -97,7 +87,7 @@ class WeightedSum {
 
 void AggregateRows(const Aggregate& operation, int64_t begin, int64_t end) {
   const auto [edges, weights, from, out] = operation;
-  const int64_t end_edge = edges.offsets[end];
+  const int64_t end_edge = edges.offsets[out.rows];
   for (int64_t destination = begin; destination < end; ++destination) {
     for (int64_t head = 0; head < weights.heads; ++head) {
       WeightedSum sum(out[destination] + head * from.width, from.width);
@@ -115,7 +105,7 @@ void AggregateRows(const Aggregate& operation, int64_t begin, int64_t end) {
 
 void AggregateBackwardRows(const AggregateBackward& operation, int64_t begin, int64_t end) {
   const auto [edges, weights, gradient, out] = operation;
-  const int64_t end_edge = edges.out_offsets[end];
+  const int64_t end_edge = edges.out_offsets[out.rows];
   for (int64_t source = begin; source < end; ++source) {
     WeightedSum sum(out[source], out.columns);
     for (int64_t i = edges.out_offsets[source]; i < edges.out_offsets[source + 1]; ++i) {
@@ -146,7 +136,7 @@ HWY_INLINE float Dot(const float* left, const float* right, int64_t width) {
 
 void EdgeDotRows(const EdgeDot& operation, int64_t begin, int64_t end) {
   const auto [edges, from, gradient, out] = operation;
-  const int64_t end_edge = edges.offsets[end];
+  const int64_t end_edge = edges.offsets[gradient.rows];
   for (int64_t destination = begin; destination < end; ++destination) {
     for (int64_t edge = edges.offsets[destination]; edge < edges.offsets[destination + 1]; ++edge) {
       if (edge + kPrefetchDistance < end_edge) {

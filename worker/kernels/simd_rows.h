@@ -1,11 +1,21 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "worker/kernels/dense_operations.h"
 #include "worker/kernels/graph_operations.h"
 
 namespace cleave {
+
+[[gnu::always_inline]] inline void PrefetchRow(const float* row, int64_t width) {
+  constexpr int64_t kFloatsPerLine = 16;
+  // The hardware follows a longer row by itself.
+  constexpr int64_t kMostFloats = 256;
+  const int64_t count = std::min(width, kMostFloats);
+  for (int64_t i = 0; i < count; i += kFloatsPerLine) __builtin_prefetch(row + i, 0, 2);
+  __builtin_prefetch(row + count - 1, 0, 2);
+}
 
 // Each computes rows [begin, end) of an operation, with the widest vectors that this CPU has.
 void RunRows(const Aggregate& operation, int64_t begin, int64_t end);

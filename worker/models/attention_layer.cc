@@ -30,60 +30,62 @@ class AttentionLayer final : public Layer {
     parameters_.Name(bias_, prefix + "bias", {setup.out_width}, 0);
   }
 
-  void Forward(const Fragment& fragment, SourceRows in, Pass pass, Matrix out) override {
-    in_ = Contiguous(in, fragment.source_count());
-    folded_ = Shape(buffers_.folded, 2 * heads_, in_width_);
-    for (int64_t head = 0; head < heads_; ++head) {
-      device_.Multiply(BothEnds(parameters_.Weights(vectors_), head), HeadWeights(head),
-                       BothEnds(folded_, head));
-    }
-    scores_ = Shape(buffers_.scores, in_.rows, 2 * heads_);
-    device_.Multiply(in_, Transposed(folded_), scores_);
+  void Forward(const Fragment& fragment, SourceRows in, Pass pass, Matrix out,
+               const Epilogue& epilogue) override {
+    Score(in, fragment.source_count());
     attention_ = Shape(buffers_.attention, fragment.sources.size(), heads_);
     const Edges edges = Edges::Of(fragment);
     device_.Run(EdgeSoftmax{edges, fragment.destinations, {scores_}, attention_});
 
     ForEachTile(fragment, pass, buffers_.sums, heads_ * in_width_, [&](int64_t first, Matrix sums) {
-      device_.Run(
-          Aggregate{edges.From(first), {attention_.data, heads_}, SourceRows::Of(in_), sums});
+      const Matrix tile = out.Rows(first, sums.rows);
+      Chain chain = {
+          Aggregate{edges.From(first), {attention_.data, heads_}, SourceRows::Of(in_), sums}};
       for (int64_t head = 0; head < heads_; ++head) {
-        const auto product = averaged_ && head > 0 ? &Device::MultiplyAdd : &Device::Multiply;
-        (device_.*product)(HeadSums(sums, head), Transposed(HeadWeights(head)),
-                           HeadOutput(out.Rows(first, sums.rows), head), HeadScale());
+        chain.emplace_back(Multiply{HeadSums(sums, head), Transposed(HeadWeights(head)),
+                                    HeadOutput(tile, head), HeadScale(), averaged_ && head > 0});
       }
+      chain.emplace_back(epilogue(first, tile));
+      device_.RunChain(chain);
     });
   }
 
-  void Backward(const Fragment& fragment, Matrix out_gradient, const Matrix* in_gradient) override {
-    const int64_t width = heads_ * in_width_;
-    const Matrix sums{buffers_.sums.data(), fragment.destinations, width, width};
+  void Backward(const Fragment& fragment, Chain chain, Matrix out_gradient,
+                const Matrix* in_gradient) override {
+    const int64_t destinations = fragment.destinations;
+    const Matrix sums{buffers_.sums.data(), destinations, heads_ * in_width_, heads_ * in_width_};
     const Matrix& sums_gradient = sums;
     for (int64_t head = 0; head < heads_; ++head) {
       const Matrix gradient = HeadOutput(out_gradient, head);
-      device_.Multiply(Transposed(gradient), HeadSums(sums, head), HeadGradient(head), HeadScale());
-      device_.Multiply(gradient, HeadWeights(head), HeadSums(sums_gradient, head), HeadScale());
+      chain.emplace_back(
+          SumProducts{gradient, HeadSums(sums, head), HeadGradient(head), HeadScale()});
+      chain.emplace_back(
+          Multiply{gradient, HeadWeights(head), HeadSums(sums_gradient, head), HeadScale()});
     }
-
     const Edges edges = Edges::Of(fragment);
-    const int64_t destinations = fragment.destinations;
     const Matrix edge_gradient = Shape(buffers_.edge_gradient, attention_.rows, heads_);
-    device_.Run(EdgeDot{edges, SourceRows::Of(in_), sums_gradient, edge_gradient});
-    device_.Run(EdgeSoftmaxBackward{edges, destinations, {scores_}, attention_, edge_gradient});
-    const Matrix& scores_gradient = scores_;
-    device_.Run(SumEdgeEnds{edges, destinations, edge_gradient, scores_gradient});
+    chain.emplace_back(EdgeDot{edges, SourceRows::Of(in_), sums_gradient, edge_gradient});
+    chain.emplace_back(
+        EdgeSoftmaxBackward{edges, destinations, {scores_}, attention_, edge_gradient});
+    device_.RunChain(chain);
 
+    const Matrix& scores_gradient = scores_;
+    const Matrix folded_gradient = Shape(buffers_.folded_gradient, folded_.rows, in_width_);
+    device_.Run(Fill{0, folded_gradient});
+    chain = {SumEdgeEnds{edges, destinations, edge_gradient, scores_gradient},
+             SumProducts{scores_gradient, in_, folded_gradient}};
     if (in_gradient != nullptr) {
-      device_.Run(AggregateBackward{edges, {attention_.data, heads_}, sums_gradient, *in_gradient});
-      device_.MultiplyAdd(scores_gradient, folded_, *in_gradient);
+      chain.emplace_back(
+          AggregateBackward{edges, {attention_.data, heads_}, sums_gradient, *in_gradient});
+      chain.emplace_back(Multiply{scores_gradient, folded_, *in_gradient, 1, /*add=*/true});
     }
-    const Matrix& folded_gradient = folded_;
-    device_.Multiply(Transposed(scores_gradient), in_, folded_gradient);
+    device_.RunChain(chain);
     for (int64_t head = 0; head < heads_; ++head) {
       const Matrix gradient = BothEnds(folded_gradient, head);
-      device_.MultiplyAdd(Transposed(BothEnds(parameters_.Weights(vectors_), head)), gradient,
-                          HeadGradient(head));
-      device_.Multiply(gradient, Transposed(HeadWeights(head)),
-                       BothEnds(parameters_.Gradient(vectors_), head));
+      device_.Run(
+          SumProducts{BothEnds(parameters_.Weights(vectors_), head), gradient, HeadGradient(head)});
+      device_.Run(Multiply{gradient, Transposed(HeadWeights(head)),
+                           BothEnds(parameters_.Gradient(vectors_), head), 1, /*add=*/true});
     }
   }
 
@@ -92,22 +94,32 @@ class AttentionLayer final : public Layer {
     explicit Buffers(const std::shared_ptr<Memory>& memory)
         : in(memory),
           folded(memory),
+          folded_gradient(memory),
           scores(memory),
           attention(memory),
           sums(memory),
           edge_gradient(memory) {}
 
-    Array<float> in, folded, scores, attention, sums, edge_gradient;
+    Array<float> in, folded, folded_gradient, scores, attention, sums, edge_gradient;
   };
 
-  // Scoring is a matrix product, which cannot read rows through an index.
-  Matrix Contiguous(SourceRows in, int64_t count) {
-    if (in.index == nullptr && in.local_count == count) {
-      return {const_cast<float*>(in.local), count, in_width_, in_width_};
+  // Sets `in_`, `folded_` and `scores_`.
+  void Score(SourceRows in, int64_t count) {
+    folded_ = Shape(buffers_.folded, 2 * heads_, in_width_);
+    for (int64_t head = 0; head < heads_; ++head) {
+      device_.Run(Multiply{BothEnds(parameters_.Weights(vectors_), head), HeadWeights(head),
+                           BothEnds(folded_, head)});
     }
-    const Matrix copy = Shape(buffers_.in, count, in_width_);
-    device_.Run(GatherRows{in, nullptr, 0, copy});
-    return copy;
+    Chain chain;
+    in_ = {const_cast<float*>(in.local), count, in_width_, in_width_};
+    // A matrix product cannot read rows through an index.
+    if (in.index != nullptr || in.local_count != count) {
+      in_ = Shape(buffers_.in, count, in_width_);
+      chain.emplace_back(GatherRows{in, nullptr, 0, in_});
+    }
+    scores_ = Shape(buffers_.scores, count, 2 * heads_);
+    chain.emplace_back(Multiply{in_, Transposed(folded_), scores_});
+    device_.RunChain(chain);
   }
 
   // A head's two rows of a matrix that has the heads as sources, then the heads as destinations.
@@ -137,8 +149,8 @@ class AttentionLayer final : public Layer {
   const Parameters::Block weights_;
   const Parameters::Block vectors_;
 
-  // Of the latest forward pass. Backward overwrites the sums, scores and folded vectors with their
-  // gradients, each after its last use.
+  // Of the latest forward pass. Backward overwrites the sums and scores with their gradients,
+  // each after its last use.
   Buffers buffers_;
   Matrix in_, folded_, scores_, attention_;
 };

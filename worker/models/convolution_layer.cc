@@ -31,29 +31,38 @@ class ConvolutionLayer final : public Layer {
     }
   }
 
-  void Forward(const Fragment& fragment, SourceRows in, Pass pass, Matrix out) override {
+  void Forward(const Fragment& fragment, SourceRows in, Pass pass, Matrix out,
+               const Epilogue& epilogue) override {
     ForEachTile(fragment, pass, sums_, weights_.columns, [&](int64_t first, Matrix sums) {
-      device_.Run(Aggregate{Edges::Of(fragment).From(first),
-                            {fragment.weights.data()},
-                            in,
-                            sums.Columns(0, in_width_)});
-      if (has_root_) device_.Run(GatherRows{in, nullptr, first, RootColumns(sums)});
-      device_.Multiply(sums, Transposed(parameters_.Weights(weights_)), out.Rows(first, sums.rows));
+      const Matrix tile = out.Rows(first, sums.rows);
+      Chain chain = {Aggregate{Edges::Of(fragment).From(first),
+                               {fragment.weights.data()},
+                               in,
+                               sums.Columns(0, in_width_)}};
+      if (has_root_) chain.emplace_back(GatherRows{in, nullptr, first, RootColumns(sums)});
+      chain.emplace_back(Multiply{sums, Transposed(parameters_.Weights(weights_)), tile});
+      chain.emplace_back(epilogue(first, tile));
+      device_.RunChain(chain);
     });
   }
 
-  void Backward(const Fragment& fragment, Matrix out_gradient, const Matrix* in_gradient) override {
+  void Backward(const Fragment& fragment, Chain chain, Matrix out_gradient,
+                const Matrix* in_gradient) override {
     const Matrix sums{sums_.data(), fragment.destinations, weights_.columns, weights_.columns};
-    device_.Multiply(Transposed(out_gradient), sums, parameters_.Gradient(weights_));
+    const Matrix& sums_gradient = sums;
+    chain.emplace_back(SumProducts{out_gradient, sums, parameters_.Gradient(weights_)});
+    if (in_gradient != nullptr) {
+      chain.emplace_back(Multiply{out_gradient, parameters_.Weights(weights_), sums_gradient});
+    }
+    device_.RunChain(chain);
     if (in_gradient == nullptr) return;
 
-    const Matrix& sums_gradient = sums;
-    device_.Multiply(out_gradient, parameters_.Weights(weights_), sums_gradient);
-    device_.Run(AggregateBackward{Edges::Of(fragment),
-                                  {fragment.weights.data()},
-                                  sums_gradient.Columns(0, in_width_),
-                                  *in_gradient});
-    if (has_root_) device_.Run(AddRows{RootColumns(sums_gradient), nullptr, *in_gradient});
+    chain = {AggregateBackward{Edges::Of(fragment),
+                               {fragment.weights.data()},
+                               sums_gradient.Columns(0, in_width_),
+                               *in_gradient}};
+    if (has_root_) chain.emplace_back(AddRows{RootColumns(sums_gradient), nullptr, *in_gradient});
+    device_.RunChain(chain);
   }
 
  private:

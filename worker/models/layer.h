@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -14,6 +15,9 @@ namespace cleave {
 
 enum class Pass { kTraining, kEvaluation };
 
+// What follows a layer's product, for some rows of its output and the destination of the first.
+using Epilogue = std::function<Operation(int64_t first, Matrix out)>;
+
 // One graph convolution over one fragment, knowing nothing of other workers. Every layer sums its
 // sources' rows first and multiplies after, since a fragment has far fewer destinations than
 // sources. The bias is left for the model to add, together with the activation.
@@ -23,10 +27,12 @@ class Layer {
 
   // Writes a row of `out` for each destination. A training pass keeps what Backward needs, which
   // may include `in`.
-  virtual void Forward(const Fragment& fragment, SourceRows in, Pass pass, Matrix out) = 0;
+  virtual void Forward(const Fragment& fragment, SourceRows in, Pass pass, Matrix out,
+                       const Epilogue& epilogue) = 0;
 
-  // Writes the weights' gradients and, unless it is null, a row of `in_gradient` for each source.
-  virtual void Backward(const Fragment& fragment, Matrix out_gradient,
+  // Adds to the weights' gradients and, unless it is null, writes a row of `in_gradient` for each
+  // source. It first runs `chain`, which completes `out_gradient`.
+  virtual void Backward(const Fragment& fragment, Chain chain, Matrix out_gradient,
                         const Matrix* in_gradient) = 0;
 
   Parameters::Block bias() const { return bias_; }

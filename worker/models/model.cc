@@ -21,7 +21,7 @@ Model::Model(const ModelOptions& options, Device& device, Collectives& collectiv
       device_(device),
       collectives_(collectives),
       parameters_(device.memory()),
-      remote_features_(device.memory()),
+      remote_inputs_(device.memory()),
       shuffled_(device.memory()),
       even_layer_gradient_(device.memory()),
       odd_layer_gradient_(device.memory()) {
@@ -36,56 +36,69 @@ Model::Model(const ModelOptions& options, Device& device, Collectives& collectiv
   parameters_.Initialize(options.seed);
 }
 
-Matrix Model::Forward(const Batch& batch, Matrix features, Pass pass, int64_t step) {
-  const Fragment& input = batch.fragments.front();
-  Matrix remote = Shape(remote_features_, input.remote_sources, features.columns);
-  SourceRows in{features.data, batch.input_rows.data(), input.local_sources, remote.data,
-                features.columns};
+Matrix Model::Forward(const Batch& batch, SourceRows features, Pass pass, int64_t step) {
+  SourceRows in = WithRemoteRows(batch.fragments.front(), features, pass);
   for (int layer = 0;; ++layer) {
     const Fragment& fragment = batch.fragments[layer];
-    Stage& stage = stages_[layer];
-    ReceiveRemoteRows(fragment, in, pass, remote);
+    if (layer == layers() - 1) return Compute(layer, batch, fragment, in, pass, step, 0);
+    const Fragment& next = batch.fragments[layer + 1];
+    const Matrix out = Compute(layer, batch, fragment, in, pass, step, next.remote_sources);
+    in = SourceRows::Of(out);
+    ReceiveRemoteRows(next, in, pass, out.Rows(next.local_sources, next.remote_sources));
+  }
+}
 
-    const bool last = layer == options_.layers - 1;
-    const int64_t next_remote = last ? 0 : batch.fragments[layer + 1].remote_sources;
-    const Matrix next = Shape(stage.output, fragment.destinations + next_remote, stage.out_width);
-    const Matrix out = next.Rows(0, fragment.destinations);
-    const float* bias = parameters_.Weights(stage.layer->bias()).data;
-    stage.layer->Forward(fragment, in, pass, out);
-    if (last) {
-      device_.Run(AddBias{bias, out});
-      return out;
-    }
-    constexpr int kVertexType = 0;
-    device_.Run(Activate{
+Matrix Model::EvaluateLayer(int layer, const Batch& batch, SourceRows in) {
+  const Fragment& fragment = batch.fragments.front();
+  return Compute(layer, batch, fragment, WithRemoteRows(fragment, in, Pass::kEvaluation),
+                 Pass::kEvaluation, 0, 0);
+}
+
+Matrix Model::Compute(int layer, const Batch& batch, const Fragment& fragment, SourceRows in,
+                      Pass pass, int64_t step, int64_t spare_rows) {
+  constexpr int kVertexType = 0;
+  Stage& stage = stages_[layer];
+  const Matrix out = Shape(stage.output, fragment.destinations + spare_rows, stage.out_width);
+  const float* bias = parameters_.Weights(stage.layer->bias()).data;
+  const auto epilogue = [&](int64_t first, Matrix rows) -> Operation {
+    if (layer == layers() - 1) return AddBias{bias, rows};
+    return Activate{
         bias, Dropout::Of(pass == Pass::kTraining ? options_.dropout : 0),
         KeyedRandom(options_.seed, Purpose::kDropout).With(step).With(layer).With(kVertexType),
-        batch.vertex_ids.data(), out});
-    in = SourceRows::Of(next);
-    remote = next.Rows(fragment.destinations, next_remote);
-  }
+        batch.vertex_ids.data() + first, rows};
+  };
+  stage.layer->Forward(fragment, in, pass, out.Rows(0, fragment.destinations), epilogue);
+  return out;
 }
 
 void Model::Backward(const Batch& batch, Matrix logits_gradient) {
   Matrix gradient = logits_gradient;
-  for (int layer = options_.layers - 1;; --layer) {
+  Chain chain;
+  for (int layer = layers() - 1;; --layer) {
     const Fragment& fragment = batch.fragments[layer];
     Stage& stage = stages_[layer];
-    device_.SumRows(gradient, parameters_.Gradient(stage.layer->bias()));
+    chain.emplace_back(SumRows{gradient, parameters_.Gradient(stage.layer->bias())});
     if (layer == 0) {
-      stage.layer->Backward(fragment, gradient, nullptr);
+      stage.layer->Backward(fragment, chain, gradient, nullptr);
       return;
     }
     Array<float>& buffer = layer % 2 == 0 ? even_layer_gradient_ : odd_layer_gradient_;
     const Matrix in_gradient = Shape(buffer, fragment.source_count(), stage.in_width);
-    stage.layer->Backward(fragment, gradient, &in_gradient);
+    stage.layer->Backward(fragment, chain, gradient, &in_gradient);
     ReturnRemoteGradients(fragment, in_gradient);
 
     gradient = in_gradient.Rows(0, fragment.local_sources);
     const Matrix output{stages_[layer - 1].output.data(), gradient.rows, stage.in_width,
                         stage.in_width};
-    device_.Run(ActivateBackward{Dropout::Of(options_.dropout), output, gradient});
+    chain = {ActivateBackward{Dropout::Of(options_.dropout), output, gradient}};
   }
+}
+
+SourceRows Model::WithRemoteRows(const Fragment& fragment, SourceRows local, Pass pass) {
+  const Matrix remote = Shape(remote_inputs_, fragment.remote_sources, local.width);
+  ReceiveRemoteRows(fragment, local, pass, remote);
+  local.remote = remote.data;
+  return local;
 }
 
 void Model::ReceiveRemoteRows(const Fragment& fragment, SourceRows in, Pass pass, Matrix remote) {

@@ -32,13 +32,18 @@ class Model {
   // `device` and `collectives` outlive the model.
   Model(const ModelOptions& options, Device& device, Collectives& collectives);
 
-  // Returns the targets' logits, valid until the next pass. `features` are the part's, by row.
-  // `step` keys a training pass's dropout.
-  Matrix Forward(const Batch& batch, Matrix features, Pass pass, int64_t step = 0);
+  // Returns the targets' logits, valid until the next pass. `features` are those of the batch's
+  // input rows, and must last as long. `step` keys a training pass's dropout.
+  Matrix Forward(const Batch& batch, SourceRows features, Pass pass, int64_t step = 0);
 
-  // Writes this worker's share of every weight's gradient, after a training pass on `batch`.
+  // Evaluates one layer on a batch of one fragment, whose input rows have the values `in`.
+  Matrix EvaluateLayer(int layer, const Batch& batch, SourceRows in);
+
+  // Adds this worker's share to every weight's gradient, after a training pass on `batch`.
   void Backward(const Batch& batch, Matrix logits_gradient);
 
+  int layers() const { return options_.layers; }
+  int64_t OutWidth(int layer) const { return stages_[layer].out_width; }
   Parameters& parameters() { return parameters_; }
   // Sent to other workers by training passes, forward and backward.
   int64_t bytes_exchanged() const { return bytes_exchanged_; }
@@ -52,6 +57,10 @@ class Model {
     Array<float> output;
   };
 
+  // Returns the layer's output, followed by `spare_rows` more.
+  Matrix Compute(int layer, const Batch& batch, const Fragment& fragment, SourceRows in, Pass pass,
+                 int64_t step, int64_t spare_rows);
+  SourceRows WithRemoteRows(const Fragment& fragment, SourceRows local, Pass pass);
   void ReceiveRemoteRows(const Fragment& fragment, SourceRows in, Pass pass, Matrix remote);
   void ReturnRemoteGradients(const Fragment& fragment, Matrix in_gradient);
 
@@ -60,7 +69,7 @@ class Model {
   Collectives& collectives_;
   Parameters parameters_;
   std::vector<Stage> stages_;
-  Array<float> remote_features_;
+  Array<float> remote_inputs_;
   Array<float> shuffled_;
   Array<float> even_layer_gradient_;
   Array<float> odd_layer_gradient_;

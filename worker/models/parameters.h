@@ -51,6 +51,7 @@ class Parameters {
   Array<float>& gradients_and_tallies() { return gradients_; }
   static constexpr int64_t kTallies = 2;
   Matrix Tallies() { return Gradient({size_, 1, kTallies, kTallies}); }
+  Matrix GradientsAndLoss() { return Gradient({0, 1, size_ + 1, size_ + 1}); }
   Matrix Loss() { return Tallies().Columns(0, 1); }
   Matrix Votes() { return Tallies().Columns(1, 1); }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "worker/service/result_files.h"
+
 namespace cleave {
 
 AttemptObserver::AttemptObserver(const v1::Assignment& assignment, const TrainerOptions& options,
@@ -11,7 +13,8 @@ AttemptObserver::AttemptObserver(const v1::Assignment& assignment, const Trainer
       options_(options),
       writer_(writer),
       watch_(watch),
-      metrics_(metrics) {
+      metrics_(metrics),
+      store_(assignment.store(), watch.token()) {
   if (leads()) checkpoints_.emplace(assignment, metrics.checkpoints, metrics.checkpointing);
 }
 
@@ -19,10 +22,9 @@ void AttemptObserver::AfterStep(const History& so_far, const StepCost& cost) {
   const auto [loss, seconds] = so_far.steps.back();
   metrics_.steps.Increment();
   metrics_.step_seconds.Increment(seconds);
-  metrics_.sampling.Increment(cost.sampling_seconds);
-  metrics_.exchange.Increment(cost.exchange_seconds);
-  metrics_.compute.Increment(
-      std::max(0.0, seconds - cost.sampling_seconds - cost.exchange_seconds));
+  metrics_.sampling.Increment(cost.stages.sampling);
+  metrics_.exchange.Increment(cost.stages.exchange);
+  metrics_.compute.Increment(std::max(0.0, seconds - cost.stages.sampling - cost.stages.exchange));
   metrics_.targets.Increment(cost.targets);
   metrics_.feature_rows.Increment(cost.counters.feature_rows_loaded);
   metrics_.exchanged_bytes.Increment(cost.counters.bytes_exchanged);
@@ -37,6 +39,11 @@ void AttemptObserver::BeforeEvaluation(Activity activity, const History& so_far)
 }
 
 void AttemptObserver::AfterEvaluation() { metrics_.evaluation.Increment(evaluating_.seconds()); }
+
+void AttemptObserver::Predicted(std::span<const int64_t> vertices, std::span<const float> logits) {
+  if (!results_) results_.emplace(store_, assignment_);
+  results_->AddPredictions(vertices, logits);
+}
 
 Request AttemptObserver::NextRequest() {
   if (!leads()) return Request::kNone;
@@ -58,10 +65,15 @@ void AttemptObserver::Keep(Checkpoint&& checkpoint, bool last) {
 }
 
 void AttemptObserver::Finish(const TrainingResult& result) {
-  if (!leads()) return;
+  if (!results_) results_.emplace(store_, assignment_);
+  if (!leads()) {
+    results_->Finish("", "");
+    return;
+  }
+  results_->Finish(EncodeSafetensors(result.weights), EncodeReport(result, assignment_));
   v1::TrainResponse response = Describe(result);
   v1::Progress& progress = *response.mutable_progress();
-  const Predictions& scores = result.predictions;
+  const Scores& scores = result.scores;
   if (scores.validation_accuracy) progress.set_val_accuracy(*scores.validation_accuracy);
   if (scores.test_accuracy) progress.set_test_accuracy(*scores.test_accuracy);
   writer_.Write(response);
@@ -86,6 +98,7 @@ v1::TrainResponse AttemptObserver::Describe(const History& so_far) const {
   progress.set_epoch((step + options_.steps_per_epoch - 1) / options_.steps_per_epoch);
   progress.set_checkpoint_step(checkpoints_->durable_step());
   progress.set_resumed_step(assignment_.first_step());
+  *progress.mutable_decisions() = assignment_.decisions();
   if (step > 0) progress.set_loss(so_far.steps.back().loss);
   if (!so_far.validations.empty()) progress.set_val_accuracy(so_far.validations.back().accuracy);
   return response;

@@ -4,6 +4,7 @@
 
 #include "cleave/v1/worker.grpc.pb.h"
 #include "common/graph/stopwatch.h"
+#include "common/rpc/store_client.h"
 #include "worker/service/attempt_watch.h"
 #include "worker/service/checkpoint_writer.h"
 #include "worker/service/worker_metrics.h"
@@ -11,8 +12,8 @@
 
 namespace cleave {
 
-// Ties a trainer to the cluster. Every rank keeps its metrics; rank 0 also reports progress, asks
-// for checkpoints and writes them. The references must outlive it.
+// Ties a trainer to the cluster. Every rank keeps its metrics and stores its predictions; rank 0
+// also reports progress, asks for checkpoints and writes them. The references must outlive it.
 class AttemptObserver final : public TrainingObserver {
  public:
   AttemptObserver(const v1::Assignment& assignment, const TrainerOptions& options,
@@ -22,11 +23,12 @@ class AttemptObserver final : public TrainingObserver {
   void AfterStep(const History& so_far, const StepCost& cost) override;
   void BeforeEvaluation(Activity activity, const History& so_far) override;
   void AfterEvaluation() override;
+  void Predicted(std::span<const int64_t> vertices, std::span<const float> logits) override;
   Request NextRequest() override;
   bool KeepsCheckpoints() const override { return leads(); }
   void Keep(Checkpoint&& checkpoint, bool last) override;
 
-  // Reports the final accuracies.
+  // Stores this rank's share of the results, and reports the final accuracies.
   void Finish(const TrainingResult& result);
 
  private:
@@ -45,6 +47,8 @@ class AttemptObserver final : public TrainingObserver {
   Stopwatch since_checkpoint_;
   Stopwatch evaluating_;
   std::optional<CheckpointWriter> checkpoints_;
+  StoreClient store_;
+  std::optional<StoreClient::ResultsWriter> results_;
 };
 
 }  // namespace cleave

@@ -28,6 +28,7 @@ std::string Encode(const Checkpoint& checkpoint) {
   message.set_sampled_edges(checkpoint.counters.sampled_edges);
   message.set_feature_rows_loaded(checkpoint.counters.feature_rows_loaded);
   message.set_bytes_exchanged(checkpoint.counters.bytes_exchanged);
+  message.set_stages(AsBytes(std::span(&checkpoint.stages, 1)));
   if (message.ByteSizeLong() > std::numeric_limits<int32_t>::max()) {
     throw std::length_error(
         "a checkpoint would be over 2 GiB; use a smaller model, or train.checkpoint_seconds: 0");
@@ -47,6 +48,8 @@ Checkpoint Decode(const std::string& bytes) {
   ThrowIfFailed(AppendBytes(message.best_weights(), checkpoint.best_weights));
   ThrowIfFailed(AppendBytes(message.steps(), checkpoint.steps));
   ThrowIfFailed(AppendBytes(message.validations(), checkpoint.validations));
+  for (const StageSeconds& stages : ValuesIn<StageSeconds>(message.stages()))
+    checkpoint.stages = stages;
   checkpoint.best_step = message.best_step();
   checkpoint.counters = {message.sampled_edges(), message.feature_rows_loaded(),
                          message.bytes_exchanged()};

@@ -33,13 +33,15 @@ int ServeWorker(Daemon& daemon) {
   // Gloo takes an IPv6 address without the brackets that gRPC needs.
   std::erase_if(options.host, [](char c) { return c == '[' || c == ']'; });
   std::vector<grpc::Service*> services;
-  std::vector<Registration> roles = {{v1::ROLE_WORKER, processor.name(), GpuUuid(processor)}};
+  std::vector<Registration> roles = {
+      {v1::ROLE_WORKER, processor.name(), GpuUuid(processor), MemorySize(processor)}};
 
   std::optional<SamplerService> sampler;
   if (flags.with_sampler) {
     const int threads = std::max(1, processor.threads / kWorkerThreadsPerSamplerThread);
     services.push_back(&sampler.emplace(Processor{processor.gpu, threads}, daemon.metrics()));
-    roles.push_back({v1::ROLE_SAMPLER, processor.name(), GpuUuid(processor)});
+    roles.push_back(
+        {v1::ROLE_SAMPLER, processor.name(), GpuUuid(processor), MemorySize(processor)});
     options.hosted_sampler = [&](const v1::Attempt& attempt) { return sampler->Hosted(attempt); };
   }
   WorkerService worker(options, daemon.metrics());

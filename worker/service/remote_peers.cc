@@ -49,11 +49,15 @@ class RemoteSampler final : public BatchSource {
         stop_(std::move(stop)),
         stub_(
             v1::SamplerService::NewStub(Connect(assignment.samplers(assignment.rank()).address()))),
-        prefetcher_(MakeMemory(processor), assignment.config().model().layers(),
-                    TotalSteps(assignment.config(), assignment.dataset()) - assignment.first_step(),
-                    std::bind_front(&RemoteSampler::ReadTraining, this)) {}
+        training_(ReadAhead(BatchKind::kTraining, assignment.config().model().layers(),
+                            TrainingBatchesOf(assignment), {.held = PaceOf(assignment).held})) {}
 
-  const Batch& NextTraining() override { return prefetcher_.Next(stop_); }
+  const Batch& NextTraining() override { return training_->Next(stop_); }
+
+  const Batch& NextSweep() override {
+    if (sweeps_ == nullptr) sweeps_ = ReadAhead(BatchKind::kSweep, 1, Prefetcher::kEndless, {});
+    return sweeps_->Next(stop_);
+  }
 
   Batch Evaluation(BatchKind kind) override {
     Batch batch(MakeMemory(processor_), assignment_.config().model().layers());
@@ -62,17 +66,23 @@ class RemoteSampler final : public BatchSource {
   }
 
  private:
-  void ReadTraining(int64_t step, Batch& batch, const std::stop_token& stop) {
-    if (step == 0) training_.emplace(*stub_, assignment_, BatchKind::kTraining, stop);
-    training_->Read(batch);
+  std::unique_ptr<Prefetcher> ReadAhead(BatchKind kind, int layers, int64_t count, Pace pace) {
+    return std::make_unique<Prefetcher>(
+        MakeMemory(processor_), layers, count, pace,
+        [this, kind, reader = std::shared_ptr<BatchReader>()](
+            int64_t first, std::span<Batch> batches, const std::stop_token& stop) mutable {
+          if (first == 0) reader = std::make_shared<BatchReader>(*stub_, assignment_, kind, stop);
+          for (Batch& batch : batches) reader->Read(batch);
+        });
   }
 
   const v1::Assignment assignment_;
   const Processor processor_;
   const std::stop_token stop_;
   const std::unique_ptr<v1::SamplerService::Stub> stub_;
-  std::optional<BatchReader> training_;
-  Prefetcher prefetcher_;  // Last, since its thread uses the rest.
+  // Last, since their threads use the rest.
+  std::unique_ptr<Prefetcher> training_;
+  std::unique_ptr<Prefetcher> sweeps_;
 };
 
 class CoordinatorRendezvous final : public Rendezvous {

@@ -24,26 +24,36 @@ std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors) {
   return absl::StrCat(AsBytes(std::array<uint64_t, 1>{text.size()}), text, data);
 }
 
-std::string EncodeReport(const TrainingResult& result, const std::vector<std::string>& classes,
-                         bool text_classes, int64_t recoveries) {
+std::string EncodeReport(const TrainingResult& result, const v1::Assignment& assignment) {
+  const v1::VertexType& vertices = assignment.dataset().vertex_types(0);
+  const StageSeconds& stages = result.stages;
   const Counters& counters = result.counters;
-  Json report = {{"metrics", Json::object()},
-                 {"classes", Json::array()},
-                 {"counters",
-                  {{"sampled_edges", counters.sampled_edges},
-                   {"feature_rows_loaded", counters.feature_rows_loaded},
-                   {"bytes_exchanged", counters.bytes_exchanged}}},
-                 {"recoveries", recoveries},
-                 {"best_step", result.best_step},
-                 {"validations", Json::array()},
-                 {"steps", Json::array()}};
-  const Predictions& predictions = result.predictions;
-  if (predictions.validation_accuracy) {
-    report["metrics"]["val"]["accuracy"] = *predictions.validation_accuracy;
+  Json report = {
+      {"metrics", Json::object()},
+      {"classes", Json::array()},
+      {"counters",
+       {{"sampled_edges", counters.sampled_edges},
+        {"feature_rows_loaded", counters.feature_rows_loaded},
+        {"bytes_exchanged", counters.bytes_exchanged}}},
+      {"stages",
+       {{"sampling", stages.sampling},
+        {"loading", stages.loading},
+        {"forward", stages.forward},
+        {"backward", stages.backward},
+        {"exchange", stages.exchange},
+        {"update", stages.update}}},
+      {"decisions", std::vector(assignment.decisions().begin(), assignment.decisions().end())},
+      {"recoveries", assignment.recoveries()},
+      {"best_step", result.best_step},
+      {"validations", Json::array()},
+      {"steps", Json::array()}};
+  const Scores& scores = result.scores;
+  if (scores.validation_accuracy) {
+    report["metrics"]["val"]["accuracy"] = *scores.validation_accuracy;
   }
-  if (predictions.test_accuracy) report["metrics"]["test"]["accuracy"] = *predictions.test_accuracy;
-  for (const std::string& name : classes) {
-    report["classes"].push_back(text_classes ? Json(name) : Json(std::stoll(name)));
+  if (scores.test_accuracy) report["metrics"]["test"]["accuracy"] = *scores.test_accuracy;
+  for (const std::string& name : vertices.classes()) {
+    report["classes"].push_back(vertices.text_classes() ? Json(name) : Json(std::stoll(name)));
   }
   for (const auto& [step, accuracy] : result.validations) {
     report["validations"].push_back({{"step", step}, {"accuracy", accuracy}});

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "cleave/v1/assignment.pb.h"
 #include "worker/trainer.h"
 
 namespace cleave {
@@ -10,8 +11,7 @@ namespace cleave {
 // The bytes of model.safetensors.
 std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors);
 
-// The bytes of report.json. Classes that are not text are integers written in decimal.
-std::string EncodeReport(const TrainingResult& result, const std::vector<std::string>& classes,
-                         bool text_classes, int64_t recoveries);
+// The bytes of report.json.
+std::string EncodeReport(const TrainingResult& result, const v1::Assignment& assignment);
 
 }  // namespace cleave

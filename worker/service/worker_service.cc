@@ -10,7 +10,6 @@
 #include "common/rpc/store_client.h"
 #include "worker/service/attempt_observer.h"
 #include "worker/service/remote_peers.h"
-#include "worker/service/result_files.h"
 #include "worker/trainer.h"
 
 namespace cleave {
@@ -19,7 +18,9 @@ namespace {
 // A cancelled attempt stops between layers, and one layer of an evaluation can span the graph.
 constexpr std::chrono::minutes kWindDownLimit{10};
 
-TrainerOptions OptionsOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
+TrainerOptions OptionsOf(const v1::Assignment& assignment) {
+  const v1::JobConfig& config = assignment.config();
+  const v1::Dataset& dataset = assignment.dataset();
   const v1::ModelConfig& model = config.model();
   const v1::TrainConfig& train = config.train();
   const v1::VertexType& vertices = dataset.vertex_types(0);
@@ -37,18 +38,14 @@ TrainerOptions OptionsOf(const v1::JobConfig& config, const v1::Dataset& dataset
           .steps_per_epoch = StepsPerEpoch(config, dataset),
           .epochs_per_validation = config.eval().every(),
           .patience = train.has_patience() ? std::optional(train.patience()) : std::nullopt,
-          .steps_per_checkpoint = train.checkpoint_every()};
+          .steps_per_checkpoint = train.checkpoint_every(),
+          .pipelined = PaceOf(assignment).held > 1,
+          .sweeps = assignment.memory().sweep_size() > 0};
 }
 
-void Save(const v1::Assignment& assignment, const TrainingResult& result, StoreClient& store) {
-  StoreClient::Results results{"", "", result.predictions.vertices, result.predictions.logits};
-  if (assignment.rank() == 0) {
-    const v1::VertexType& vertices = assignment.dataset().vertex_types(0);
-    results.model = EncodeSafetensors(result.weights);
-    results.report = EncodeReport(result, {vertices.classes().begin(), vertices.classes().end()},
-                                  vertices.text_classes(), assignment.recoveries());
-  }
-  store.WriteResults(assignment, results);
+Room FeatureRoom(const v1::Assignment& assignment, const Processor& processor) {
+  return assignment.has_memory() ? Room::On(processor, assignment.memory().feature_bytes())
+                                 : Room();
 }
 
 }  // namespace
@@ -79,9 +76,17 @@ WorkerService::Part WorkerService::LoadPart(const v1::Assignment& assignment,
   const Stopwatch loading;
   const v1::LayoutKey& layout = assignment.layout();
   StoreClient store(assignment.store(), stop);
-  Part part{store.ReadVertices(layout), Array<float>(MakeMemory(options_.processor))};
-  store.ReadFeatures(layout, assignment.rank() % layout.parts(), part.vertices,
-                     assignment.dataset().vertex_types(0).feature_width(), part.features);
+  const int own = assignment.rank() % layout.parts();
+  const Processor& processor = options_.processor;
+  const v1::VertexType& type = assignment.dataset().vertex_types(0);
+  const RowFormat format{type.feature_width(), static_cast<Precision>(type.feature_precision())};
+  const VertexTable vertices = store.ReadVertices(layout, type.count());
+  // In-degree stands in for how often a vertex is drawn, which it matches in an undirected graph.
+  Part part{Labels(processor, vertices, own),
+            RowStore(processor, vertices.SizeOf(own), format, FeatureRoom(assignment, processor),
+                     vertices.ByRow(vertices.degrees, own))};
+  store.ReadFeatures(layout, own, vertices, format.bytes(),
+                     std::bind_front(&RowStore::Write, &part.features));
   metrics_.loading.Increment(loading.seconds());
   return part;
 }
@@ -89,28 +94,26 @@ WorkerService::Part WorkerService::LoadPart(const v1::Assignment& assignment,
 void WorkerService::RunAttempt(const v1::Assignment& assignment,
                                grpc::ServerWriter<v1::TrainResponse>& writer, AttemptWatch& watch) {
   const std::stop_token stop = watch.token();
-  const TrainerOptions trainer = OptionsOf(assignment.config(), assignment.dataset());
+  const TrainerOptions trainer = OptionsOf(assignment);
   const TeamOptions team{assignment.rank(), assignment.config().parallel().workers(),
                          assignment.layout().parts(), assignment.use_nccl(), options_.host};
-  const int64_t width = trainer.model.features;
   std::shared_ptr<BatchSource> batches;
   if (options_.hosted_sampler) batches = options_.hosted_sampler(assignment.attempt());
   if (batches == nullptr) batches = ConnectToSampler(assignment, options_.processor, stop);
 
-  const auto part = parts_.Get(assignment, 0, [&] { return LoadPart(assignment, stop); });
+  const auto part =
+      parts_.Get(assignment, absl::StrCat(FeatureRoom(assignment, options_.processor).bytes),
+                 [&] { return LoadPart(assignment, stop); });
+  ReleaseFreedMemory();
   std::optional<Checkpoint> start = LoadCheckpoint(assignment, stop);
-  Device device(options_.processor);
-  NodeClassification task(device, part->vertices, team.rank % team.parts);
+  Device device(options_.processor, RoundingNamed(assignment.config().train().precision()));
+  NodeClassification task(device, part->labels);
   Collectives collectives(
       team, device, ConnectToRendezvous(options_.coordinator, assignment.attempt(), stop), stop);
 
-  const Matrix features{part->features.data(), part->features.size() / width, width, width};
   AttemptObserver observer(assignment, trainer, writer, watch, metrics_);
-  const TrainingResult result = cleave::Train(
-      trainer, {device, collectives, *batches, task, features}, observer, std::move(start));
-  StoreClient store(assignment.store(), stop);
-  Save(assignment, result, store);
-  observer.Finish(result);
+  observer.Finish(cleave::Train(trainer, {device, collectives, *batches, task, part->features},
+                                observer, std::move(start)));
 }
 
 }  // namespace cleave

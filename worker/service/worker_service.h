@@ -7,11 +7,10 @@
 #include <string>
 
 #include "cleave/v1/worker.grpc.pb.h"
-#include "common/graph/batch.h"
-#include "common/graph/vertex_table.h"
 #include "common/rpc/last_loaded.h"
 #include "worker/service/attempt_watch.h"
 #include "worker/service/worker_metrics.h"
+#include "worker/worker_context.h"
 
 namespace cleave {
 
@@ -32,8 +31,8 @@ class WorkerService final : public v1::WorkerService::Service {
 
  private:
   struct Part {
-    VertexTable vertices;
-    Array<float> features;
+    Labels labels;
+    RowStore features;
   };
 
   Part LoadPart(const v1::Assignment& assignment, const std::stop_token& stop);

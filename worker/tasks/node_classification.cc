@@ -1,65 +1,45 @@
 #include "worker/tasks/node_classification.h"
 
-#include <algorithm>
-#include <array>
-#include <cmath>
+#include <utility>
 
 namespace cleave {
 
-NodeClassification::NodeClassification(Device& device, const VertexTable& vertices, int part)
+NodeClassification::NodeClassification(Device& device, const Labels& labels)
     : device_(device),
-      vertex_ids_(vertices.VerticesOf(part)),
-      device_labels_(device.memory()),
+      labels_(labels),
       losses_(device.memory()),
-      gradient_(device.memory()) {
-  for (const int64_t vertex : vertex_ids_) {
-    labels_.push_back(vertices.labels[vertex]);
-    splits_.push_back(vertices.splits[vertex]);
-  }
-  device_labels_.Assign(labels_);
-}
+      gradient_(device.memory()),
+      marks_(device.memory()) {}
 
 Matrix NodeClassification::Loss(const Batch& batch, Matrix logits, Matrix loss) {
   const Matrix losses = Shape(losses_, logits.rows, 1);
   const Matrix gradient = Shape(gradient_, logits.rows, logits.columns);
-  device_.Run(CrossEntropy{logits, device_labels_.data(), batch.input_rows.data(),
-                           1 / static_cast<float>(batch.global_targets), losses.data, gradient});
-  device_.SumRows(losses, loss);
+  device_.RunChain(
+      Chain{CrossEntropy{logits, labels_.classes.data(), batch.input_rows.data(),
+                         1 / static_cast<float>(batch.global_targets), losses.data, gradient},
+            SumRows{losses, loss}});
   return gradient;
 }
 
-Predictions NodeClassification::Score(const Batch& batch, Matrix logits,
-                                      Collectives& collectives) const {
-  Predictions predictions;
-  predictions.logits.resize(logits.rows * logits.columns);
-  device_.memory()->CopyOut(predictions.logits.data(), logits.data,
-                            predictions.logits.size() * sizeof(float));
-
-  // The vertices of each split, then its correct predictions, then the logits that are not finite.
-  constexpr int kSplits = 4;
-  std::array<int64_t, 2 * kSplits + 1> counts = {};
-  auto row_logits = predictions.logits.begin();
-  for (const int32_t row : batch.input_rows.ToHost(0, batch.targets())) {
-    predictions.vertices.push_back(vertex_ids_[row]);
-    const auto predicted = std::max_element(row_logits, row_logits + logits.columns) - row_logits;
-    const int split = static_cast<int>(splits_[row]);
-    ++counts[split];
-    if (predicted == labels_[row]) ++counts[kSplits + split];
-    row_logits += logits.columns;
+void NodeClassification::Count(const Batch& batch, Matrix logits) {
+  device_.Run(Grade{logits, labels_.classes.data(), labels_.splits.data(), batch.input_rows.data(),
+                    marks_.Resize(logits.rows)});
+  for (const auto [split, correct, finite] : marks_.ToHost()) {
+    ++counts_[static_cast<int>(split)];
+    if (correct) ++counts_[kSplits + static_cast<int>(split)];
+    if (!finite) ++counts_.back();
   }
-  counts.back() =
-      std::ranges::count_if(predictions.logits, [](float logit) { return !std::isfinite(logit); });
-  collectives.Sum(counts);
+}
 
+Scores NodeClassification::TakeScores(Collectives& collectives) {
+  auto counts = std::exchange(counts_, {});
+  collectives.Sum(counts);
   const auto accuracy = [&](Split of) -> std::optional<double> {
     const int split = static_cast<int>(of);
     if (counts[split] == 0) return std::nullopt;
     return static_cast<double>(counts[kSplits + split]) / static_cast<double>(counts[split]);
   };
-  predictions.validation_accuracy = accuracy(Split::kValidation);
-  predictions.test_accuracy = accuracy(Split::kTest);
-  predictions.finite = counts.back() == 0;
-  return predictions;
+  return {accuracy(Split::kValidation), accuracy(Split::kTest), counts.back() == 0};
 }
 
 }  // namespace cleave

@@ -1,0 +1,137 @@
+// The CPU's kernels on one thread, at the shapes of the reference job's first two layers. The
+// products run beside libtorch's.
+
+#include <ATen/Parallel.h>
+#include <benchmark/benchmark.h>
+
+#include <deque>
+#include <random>
+#include <vector>
+
+#include "worker/kernels/kernels.h"
+#include "worker/tensor_view.h"
+
+namespace cleave {
+namespace {
+
+constexpr int64_t kHidden = 256;
+
+// One layer of GraphSAGE on random edges. The arguments are its destinations, fanout and input
+// width.
+class Layer {
+ public:
+  explicit Layer(const benchmark::State& state)
+      : rows(state.range(0)), fanout(state.range(1)), width(state.range(2)) {
+    for (int64_t row = 0; row <= rows; ++row) offsets_.push_back(row * fanout);
+    for (int64_t edge = 0; edge < rows * fanout; ++edge) sources_.push_back(random_() % in.rows);
+  }
+
+  Link Sum() const {
+    return Aggregate{{offsets_.data(), sources_.data(), nullptr, nullptr, nullptr},
+                     {},
+                     SourceRows::Of(in),
+                     sums.Columns(0, width)};
+  }
+  Link Root() const {
+    return GatherRows{SourceRows::Of(in), nullptr, 0, sums.Columns(width, width)};
+  }
+  Link Product() const { return Multiply{sums, Transposed(weights), out}; }
+  Link Activation() const {
+    return Activate{weights.data, Dropout::Of(0.5), {}, offsets_.data(), out};
+  }
+  void Run(const std::vector<Link>& chain) { RunOnCpu(chain, 1, scratch_); }
+
+  void CountOperations(benchmark::State& state) const {
+    state.counters["FLOP"] = {4.0 * rows * width * kHidden,
+                              benchmark::Counter::kIsIterationInvariantRate};
+  }
+
+ private:
+  Matrix Random(int64_t count, int64_t columns) {
+    const Matrix matrix = Shape(arrays_.emplace_back(MakeMemory({})), count, columns);
+    for (float& value : std::span(matrix.data, count * columns))
+      value = random_() % 2000 / 1e3F - 1;
+    return matrix;
+  }
+
+  std::minstd_rand random_{std::random_device()()};
+  std::deque<Array<float>> arrays_;
+  Array<float> scratch_{MakeMemory({})};
+  std::vector<int64_t> offsets_;
+  std::vector<int32_t> sources_;
+
+ public:
+  const int64_t rows, fanout, width;
+  const Matrix in = Random(rows * fanout, width);
+  const Matrix sums = Random(rows, 2 * width);
+  const Matrix weights = Random(kHidden, 2 * width);
+  const Matrix out = Random(rows, kHidden);
+};
+
+void Aggregation(benchmark::State& state) {
+  Layer layer(state);
+  while (state.KeepRunning()) layer.Run({layer.Sum()});
+  state.SetBytesProcessed(state.iterations() * layer.rows * layer.fanout * layer.width * 4);
+}
+
+void Product(benchmark::State& state) {
+  Layer layer(state);
+  while (state.KeepRunning()) layer.Run({layer.Product()});
+  layer.CountOperations(state);
+}
+
+void ProductByLibtorch(benchmark::State& state) {
+  const Layer layer(state);
+  at::set_num_threads(1);
+  while (state.KeepRunning()) {
+    TensorView(layer.out, {})
+        .addmm_(TensorView(layer.sums, {}), TensorView(layer.weights, {}).t(), 0);
+  }
+  layer.CountOperations(state);
+}
+
+void WeightGradient(benchmark::State& state) {
+  Layer layer(state);
+  while (state.KeepRunning()) layer.Run({SumProducts{layer.out, layer.sums, layer.weights}});
+  layer.CountOperations(state);
+}
+
+void WeightGradientByLibtorch(benchmark::State& state) {
+  const Layer layer(state);
+  at::set_num_threads(1);
+  while (state.KeepRunning()) {
+    TensorView(layer.weights, {}).addmm_(TensorView(layer.out, {}).t(), TensorView(layer.sums, {}));
+  }
+  layer.CountOperations(state);
+}
+
+void ForwardAsOneChain(benchmark::State& state) {
+  Layer layer(state);
+  while (state.KeepRunning())
+    layer.Run({layer.Sum(), layer.Root(), layer.Product(), layer.Activation()});
+  layer.CountOperations(state);
+}
+
+void ForwardLinkByLink(benchmark::State& state) {
+  Layer layer(state);
+  while (state.KeepRunning()) {
+    for (const Link& link : {layer.Sum(), layer.Root(), layer.Product(), layer.Activation()})
+      layer.Run({link});
+  }
+  layer.CountOperations(state);
+}
+
+void Shapes(benchmark::Benchmark* run) {
+  run->Args({100'000, 5, 100})->Args({14'000, 10, kHidden})->Unit(benchmark::kMillisecond);
+}
+
+BENCHMARK(Aggregation)->Apply(Shapes);
+BENCHMARK(Product)->Apply(Shapes);
+BENCHMARK(ProductByLibtorch)->Apply(Shapes);
+BENCHMARK(WeightGradient)->Apply(Shapes);
+BENCHMARK(WeightGradientByLibtorch)->Apply(Shapes);
+BENCHMARK(ForwardAsOneChain)->Apply(Shapes);
+BENCHMARK(ForwardLinkByLink)->Apply(Shapes);
+
+}  // namespace
+}  // namespace cleave

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+
+#include "common/graph/host_device.h"
+#include "common/graph/memory.h"
+#include "common/graph/scratch_file.h"
+
+namespace cleave {
+
+// How much of something a device may hold, and where the rest goes.
+struct Room {
+  static constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
+
+  // A GPU cannot read a file, so its overflow stays in pinned memory.
+  static Room On(const Processor& processor, int64_t bytes) { return {bytes, !processor.is_gpu()}; }
+
+  int64_t bytes = kUnlimited;
+  bool overflows_to_file = false;
+};
+
+// How kernels read a TieredBytes. Each call takes one item, as its constructor means that.
+struct TieredView {
+  // Only where there is no file.
+  CLEAVE_HOST_DEVICE const std::byte* At(int64_t offset, int64_t bytes) const {
+    return offset + bytes <= near_end ? near + offset : far + (offset - far_begin);
+  }
+
+  bool IsInFile(int64_t offset, int64_t bytes) const {
+    return file != nullptr && offset + bytes > near_end;
+  }
+
+  // The item where it lies, or in `buffer` if it had to be read.
+  const std::byte* Read(int64_t offset, int64_t bytes, void* buffer) const {
+    if (!IsInFile(offset, bytes)) return At(offset, bytes);
+    file->Read(offset - far_begin, buffer, bytes);
+    return static_cast<const std::byte*>(buffer);
+  }
+
+  const std::byte* near;
+  int64_t near_end;
+  const std::byte* far;
+  int64_t far_begin;
+  const ScratchFile* file;
+};
+
+// A run of bytes whose beginning lies on a device, and whose rest lies in pinned memory or in a
+// scratch file. Any number of threads may read it between writes.
+class TieredBytes {
+ public:
+  // The tiers overlap by `longest_item`, so that any range of up to that size lies whole in one.
+  TieredBytes(const Processor& processor, int64_t bytes, Room room, int64_t longest_item);
+
+  int64_t size() const { return size_; }
+  void Write(int64_t offset, const void* host, int64_t bytes);
+  TieredView view() const {
+    return {near_.data(), near_.size(), far_.data(), far_begin_, file_.get()};
+  }
+
+ private:
+  int64_t size_;
+  Array<std::byte> near_;
+  Array<std::byte> far_;
+  std::unique_ptr<ScratchFile> file_;
+  int64_t far_begin_;
+};
+
+}  // namespace cleave

@@ -1,0 +1,35 @@
+#pragma once
+
+// Estimates what a worker and its sampler hold, and divides a budget between their needs. Batches
+// are taken at the most that their fanouts allow. Everything here takes a complete job, and a
+// dataset that it can train on.
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "cleave/v1/assignment.pb.h"
+
+namespace cleave {
+
+struct Budget {
+  int64_t bytes;
+  // Whether the two are in one process or on one GPU. Otherwise each has the bytes to itself.
+  bool shared;
+};
+
+// INVALID_ARGUMENT gives the least budget that would do.
+absl::StatusOr<v1::MemoryPlan> PlanMemory(const v1::JobConfig& config, const v1::Dataset& dataset,
+                                          Budget budget);
+
+// What the two take together if nothing is paged, cut into pieces or swept.
+int64_t BytesWithoutBudget(const v1::JobConfig& config, const v1::Dataset& dataset);
+
+// What a sampler takes to run METIS.
+int64_t MetisBytes(const v1::Dataset& dataset);
+
+// For people: what the plan gives up. Empty if nothing.
+std::string DescribePlan(const v1::JobConfig& config, const v1::Dataset& dataset,
+                         const v1::MemoryPlan& plan);
+
+}  // namespace cleave

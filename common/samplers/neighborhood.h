@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+
+#include "common/graph/host_device.h"
+
+namespace cleave {
+
+// What a sampler chooses from: one vertex's in-edges, in an order that no layout changes.
+struct Neighborhood {
+  int32_t vertex;  // A stable id, like the sources.
+  int32_t degree;
+  const int32_t* sources;
+  const float* weights;  // Only for a sampler that reads them.
+};
+
+// Picks the `count` edges with the smallest 32-bit `key(edge)`, the earlier one in a tie. `bound`
+// is a guess that their keys are at most that. A good guess saves time, and none changes the
+// result.
+template <typename Key>
+CLEAVE_HOST_DEVICE void PickSmallest(int32_t degree, int count, uint64_t* picks, const Key& key,
+                                     uint32_t bound = ~uint32_t{0}) {
+  // Each loop below is free of branches, and the first becomes vector code.
+  constexpr int kBlock = 64;
+  uint32_t keys[kBlock];
+  uint64_t candidates[kBlock];
+  for (;; bound = ~uint32_t{0}) {
+    for (int i = 0; i < count; ++i) picks[i] = ~uint64_t{0};
+    for (int64_t first = 0; first < degree; first += kBlock) {
+      const int size = degree - first < kBlock ? static_cast<int>(degree - first) : kBlock;
+      for (int i = 0; i < size; ++i) keys[i] = key(first + i);
+      int found = 0;
+      for (int i = 0; i < size; ++i) {
+        candidates[found] = uint64_t{keys[i]} << 32 | (first + i);
+        found += keys[i] <= bound ? 1 : 0;
+      }
+      for (int i = 0; i < found; ++i) {
+        uint64_t carried = candidates[i];
+        for (int place = 0; place < count; ++place) {
+          const uint64_t held = picks[place];
+          picks[place] = carried < held ? carried : held;
+          carried = carried < held ? held : carried;
+        }
+      }
+      const auto worst = static_cast<uint32_t>(picks[count - 1] >> 32);
+      bound = worst < bound ? worst : bound;
+    }
+    if (picks[count - 1] != ~uint64_t{0}) break;
+  }
+  for (int i = 0; i < count; ++i) picks[i] = static_cast<uint32_t>(picks[i]);
+}
+
+}  // namespace cleave

@@ -1,0 +1,51 @@
+#pragma once
+
+// A sampler is one function that picks among a vertex's in-edges, as in NextDoor (Jangda et al.,
+// EuroSys 2021). The CPU and CUDA builders do the rest. To add one, write a struct with
+//
+//   kName          its sampler.type
+//   kReadsWeights  whether it needs edge weights; it then never gets to draw an edge of weight 0
+//   Pick(neighbors, layer, count, picks)
+//                  writes the indices of `count` distinct edges, where 0 < count < degree
+//
+// and list it below. Pick must depend on its arguments alone, and round nothing that a CPU and a
+// GPU might round apart. `layer` is keyed by the seed, the step and the layer.
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "common/samplers/labor.h"
+#include "common/samplers/uniform.h"
+#include "common/samplers/weighted.h"
+
+namespace cleave {
+
+using SamplerType = std::variant<UniformSampler, WeightedSampler, LaborSampler>;
+
+template <typename... Samplers>
+std::vector<SamplerType> EachOf(const std::variant<Samplers...>& /*any*/) {
+  return {Samplers{}...};
+}
+
+inline std::vector<SamplerType> AllSamplers() { return EachOf(SamplerType()); }
+
+inline std::string_view NameOf(const SamplerType& type) {
+  return std::visit([](auto sampler) { return decltype(sampler)::kName; }, type);
+}
+
+inline bool ReadsWeights(const SamplerType& type) {
+  return std::visit([](auto sampler) { return decltype(sampler)::kReadsWeights; }, type);
+}
+
+inline SamplerType SamplerNamed(const std::string& name) {
+  for (const SamplerType& type : AllSamplers()) {
+    if (NameOf(type) == name) return type;
+  }
+  throw std::invalid_argument("sampler.type '" + name + "' is unknown");
+}
+
+}  // namespace cleave

@@ -1,0 +1,95 @@
+// The CPU's products and chains, against plain loops in double precision.
+
+#include <gtest/gtest.h>
+
+#include "tests/worker/kernel_fixture.h"
+
+namespace cleave {
+namespace {
+
+class ProductTest : public KernelTest {
+ protected:
+  // `earlier` plus scale * left * right.
+  Values Plain(Factor left, Factor right, double scale, Values earlier) {
+    const auto at = [](Factor factor, int64_t row, int64_t column) {
+      return factor.transposed ? factor.matrix[column][row] : factor.matrix[row][column];
+    };
+    const int64_t depth = left.transposed ? left.matrix.rows : left.matrix.columns;
+    const int64_t columns = right.transposed ? right.matrix.rows : right.matrix.columns;
+    for (int64_t i = 0; i < std::ssize(earlier); ++i) {
+      for (int64_t k = 0; k < depth; ++k) {
+        earlier[i] += scale * at(left, i / columns, k) * at(right, k, i % columns);
+      }
+    }
+    return earlier;
+  }
+
+  // Lies between other columns, which must stay as they are.
+  Matrix Inset(int64_t rows, int64_t columns) {
+    return Random(rows, columns + 3).Columns(1, columns);
+  }
+  Values Margin(Matrix inset) {
+    return Read({inset.data + inset.columns, inset.rows, 2, inset.stride});
+  }
+};
+
+TEST_P(ProductTest, MatchPlainLoopsAtRandomShapes) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 40; ++round) {
+    const int64_t rows = 1 + random() % (round % 8 == 0 ? 900 : 20);
+    const int64_t depth = 1 + random() % 30;
+    const int64_t columns = round < 5 ? 16 * (round + 1) : 1 + random() % 140;
+    SCOPED_TRACE(testing::Message() << rows << " by " << depth << " by " << columns);
+    const Matrix left = Inset(rows, depth);
+    const Factor right = round % 2 == 0 ? Inset(depth, columns) : Transposed(Inset(columns, depth));
+    const Matrix out = Inset(rows, columns);
+    const bool add = round % 3 == 0;
+    Values margin = Margin(out);
+    Values expected = Plain(left, right, 0.5, add ? Read(out) : Values(rows * columns));
+    RunChain({Multiply{left, right, out, 0.5, add}});
+    ExpectNear(Read(out), expected);
+    EXPECT_EQ(Margin(out), margin);
+
+    const Matrix sum = Inset(depth, columns);
+    const Matrix totals = Random(1, columns);
+    margin = Margin(sum);
+    expected = Plain(Transposed(left), out, 0.25, Read(sum));
+    const Values expected_totals =
+        Plain(Make(1, rows, std::vector<float>(rows, 1)), out, 1, Read(totals));
+    RunChain({SumProducts{left, out, sum, 0.25}, SumRows{out, totals}});
+    ExpectNear(Read(sum), expected);
+    ExpectNear(Read(totals), expected_totals);
+    EXPECT_EQ(Margin(sum), margin);
+  }
+}
+
+TEST_P(ProductTest, AChainGivesTheBitsOfItsLinksOneByOne) {
+  const TestEdges edges(memory_, /*destinations=*/2000, /*sources=*/2500);
+  const Matrix in = Random(2500, 21);
+  const Matrix weights = Random(21, 9);
+  const Matrix extra = Random(700, 9);
+  const auto run = [&](bool together) {
+    const Matrix sums = Random(2000, 21);
+    const Matrix out = Random(2000, 9);
+    const Matrix gradient = Random(9, 21, 0);
+    const std::vector<Link> chain = {Aggregate{edges.view(), {}, SourceRows::Of(in), sums},
+                                     Multiply{sums, weights, out}, AddRows{extra, nullptr, out},
+                                     SumProducts{out, sums, gradient}, Fill{7, sums}};
+    if (together) RunChain(chain, 3);
+    for (size_t i = 0; !together && i < chain.size(); ++i) RunChain({chain[i]}, 3);
+    return std::array{Read(sums), Read(out), Read(gradient)};
+  };
+  EXPECT_EQ(run(true), run(false));
+}
+
+TEST_P(ProductTest, NoRowsAddNothing) {
+  const Matrix sum = Make(1, 2, {3, 4});
+  RunChain({SumProducts{Random(0, 1), Random(0, 2), sum}, SumRows{Random(0, 2), sum}});
+  EXPECT_EQ(Read(sum), (Values{3, 4}));
+}
+
+INSTANTIATE_TEST_SUITE_P(, ProductTest, testing::Values("widest", "avx2", "sse2"),
+                         [](const auto& instance) { return instance.param; });
+
+}  // namespace
+}  // namespace cleave

@@ -1,0 +1,195 @@
+// Highway compiles this file once for each instruction set, and picks among them at run time.
+
+#include "worker/kernels/simd_products.h"
+
+#include <algorithm>
+
+#include "worker/kernels/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "worker/kernels/simd_products.cc"
+#include <hwy/foreach_target.h>
+// After foreach_target.h.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace cleave::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+
+constexpr int64_t kLanes = hn::MaxLanes(Floats());
+// A block of the output fills the registers: AVX-512 has 32, and the others 16.
+constexpr int kBlockRows = 6;
+constexpr int kBlockVectors = kLanes == 16 ? 4 : 2;
+constexpr int64_t kPanelColumns = kBlockVectors * kLanes;
+
+// A product with at most kPanelColumns columns. Left's element (i, k) is
+// left[i * left_row_step + k * left_depth_step].
+struct Panel {
+  const float* left;
+  int64_t left_row_step;
+  int64_t left_depth_step;
+  const float* right;
+  int64_t right_stride;
+  int64_t depth;
+  Matrix out;
+  float scale;
+  bool add;
+};
+
+// With kRagged, a row of the right factor may end within its last vector.
+template <int kVectors, bool kRagged>
+HWY_NOINLINE void MultiplyPanel(const Panel& shared) {
+  const Panel panel = shared;
+  const Floats d;
+  const int64_t last_lanes = panel.out.columns - (kVectors - 1) * kLanes;
+  for (int64_t first = 0; first < panel.out.rows; first += kBlockRows) {
+    const float* left[kBlockRows];
+    hn::Vec<Floats> sums[kBlockRows][kVectors];
+#pragma GCC unroll 8
+    for (int i = 0; i < kBlockRows; ++i) {
+      // A short block computes its last row again, and stores it once.
+      const int64_t row = std::min(first + i, panel.out.rows - 1);
+      left[i] = panel.left + row * panel.left_row_step;
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        sums[i][v] = hn::Zero(d);
+        __builtin_prefetch(panel.out[row] + v * kLanes, 1);
+      }
+    }
+    const float* right = panel.right;
+    const int64_t end = panel.depth * panel.left_depth_step;
+    for (int64_t at = 0; at != end; at += panel.left_depth_step, right += panel.right_stride) {
+      hn::Vec<Floats> values[kVectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        values[v] = kRagged && v == kVectors - 1 ? hn::LoadN(d, right + v * kLanes, last_lanes)
+                                                 : hn::LoadU(d, right + v * kLanes);
+      }
+#pragma GCC unroll 8
+      for (int i = 0; i < kBlockRows; ++i) {
+        const auto factor = hn::Set(d, left[i][at]);
+#pragma GCC unroll 4
+        for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(factor, values[v], sums[i][v]);
+      }
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < kBlockRows; ++i) {
+      if (first + i >= panel.out.rows) break;
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        float* out = panel.out[first + i] + v * kLanes;
+        const int64_t lanes = v == kVectors - 1 ? last_lanes : kLanes;
+        const auto earlier = panel.add ? hn::LoadN(d, out, lanes) : hn::Zero(d);
+        hn::StoreN(hn::MulAdd(sums[i][v], hn::Set(d, panel.scale), earlier), d, out, lanes);
+      }
+    }
+  }
+}
+
+// Uses no more vectors than the panel's columns need.
+template <bool kRagged, int kVectors = kBlockVectors>
+void MultiplyNarrowest(const Panel& panel) {
+  if constexpr (kVectors > 1) {
+    if (panel.out.columns <= (kVectors - 1) * kLanes) {
+      return MultiplyNarrowest<kRagged, kVectors - 1>(panel);
+    }
+  }
+  MultiplyPanel<kVectors, kRagged>(panel);
+}
+
+// Panel after panel, each padded with zeros to its full width.
+void PackPanels(Factor right, float* packed) {
+  const Matrix from = right.matrix;
+  const int64_t depth = right.transposed ? from.columns : from.rows;
+  const int64_t columns = right.transposed ? from.rows : from.columns;
+  for (int64_t first = 0; first < columns; first += kPanelColumns) {
+    const int64_t count = std::min(kPanelColumns, columns - first);
+    for (int64_t k = 0; k < depth; ++k, packed += kPanelColumns) {
+      for (int64_t i = 0; i < count; ++i) {
+        packed[i] = right.transposed ? from[first + i][k] : from[k][first + i];
+      }
+      std::fill(packed + count, packed + kPanelColumns, 0);
+    }
+  }
+}
+
+void MultiplyRows(const Multiply& product, const float* packed, int64_t begin, int64_t end) {
+  const Matrix left = product.left;
+  const Matrix out = product.out.Rows(begin, end - begin);
+  for (int64_t first = 0; first < out.columns; first += kPanelColumns) {
+    MultiplyNarrowest<false>({left[begin], left.stride, 1, packed + first * left.columns,
+                              kPanelColumns, left.columns,
+                              out.Columns(first, std::min(kPanelColumns, out.columns - first)),
+                              product.scale, product.add});
+  }
+}
+
+void SumProductRows(const SumProducts& sum, int64_t begin, int64_t end) {
+  for (int64_t first = 0; first < sum.out.columns; first += kPanelColumns) {
+    const int64_t count = std::min(kPanelColumns, sum.out.columns - first);
+    const Panel panel{sum.left[begin],
+                      1,
+                      sum.left.stride,
+                      sum.right[begin] + first,
+                      sum.right.stride,
+                      end - begin,
+                      sum.out.Columns(first, count),
+                      sum.scale,
+                      true};
+    if (count % kLanes == 0) {
+      MultiplyNarrowest<false>(panel);
+    } else {
+      MultiplyNarrowest<true>(panel);
+    }
+  }
+}
+
+void SumPlainRows(const SumRows& sum, int64_t begin, int64_t end) {
+  const auto [in, out] = sum;
+  const Floats d;
+  for (int64_t column = 0; column < in.columns; column += kLanes) {
+    const int64_t lanes = std::min(kLanes, in.columns - column);
+    auto total = hn::Zero(d);
+    for (int64_t row = begin; row < end; ++row) {
+      total = hn::Add(total, hn::LoadN(d, in[row] + column, lanes));
+    }
+    hn::StoreN(hn::Add(total, hn::LoadN(d, out.data + column, lanes)), d, out.data + column, lanes);
+  }
+}
+
+}  // namespace
+}  // namespace cleave::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace cleave {
+
+HWY_EXPORT(PackPanels);
+HWY_EXPORT(MultiplyRows);
+HWY_EXPORT(SumProductRows);
+HWY_EXPORT(SumPlainRows);
+
+int64_t PackedSize(Factor right) {
+  constexpr int64_t kWidestPanel = 64;
+  const auto [data, rows, columns, stride] = right.matrix;
+  const int64_t panels = ((right.transposed ? rows : columns) + kWidestPanel - 1) / kWidestPanel;
+  return panels * kWidestPanel * (right.transposed ? columns : rows);
+}
+
+void Pack(Factor right, float* packed) { HWY_DYNAMIC_DISPATCH(PackPanels)(right, packed); }
+
+void RunRows(const Multiply& product, const float* packed_right, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(MultiplyRows)(product, packed_right, begin, end);
+}
+void RunRows(const SumProducts& sum, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(SumProductRows)(sum, begin, end);
+}
+void RunRows(const SumRows& sum, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(SumPlainRows)(sum, begin, end);
+}
+
+}  // namespace cleave
+#endif

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "common/graph/batch.h"
+#include "common/graph/precision.h"
+#include "common/graph/stream_mark.h"
+#include "common/graph/tiered_bytes.h"
+#include "worker/device.h"
+
+namespace cleave {
+
+struct RowFormat {
+  int64_t bytes() const { return width * BytesOf(precision); }
+
+  int64_t width;
+  Precision precision = Precision::kFp32;
+};
+
+// A row of features or activations for each vertex of a part. The hottest that fit its room are
+// cached on the device, and the rest overflow.
+class RowStore {
+ public:
+  // `heat` ranks the rows by how often they will be read. Without it, the first are cached.
+  RowStore(const Processor& processor, int64_t rows, RowFormat format, Room room,
+           std::span<const int32_t> heat = {});
+
+  // `host` has the values of `rows`, one after another, in this store's format.
+  void Write(std::span<const int32_t> rows, const void* host);
+
+  int64_t rows() const { return rows_; }
+  int64_t width() const { return format_.width; }
+  // All rows, if they lie on the device as float32, and otherwise null.
+  const float* InPlace() const;
+  LoadRows Load(const int32_t* rows, Matrix out) const;
+
+ private:
+  int64_t rows_;
+  RowFormat format_;
+  int64_t cached_;
+  TieredBytes bytes_;
+  Array<int32_t> slots_;  // By row. Empty if each lies in its own place.
+  // The same on the host, where the device's memory is not that.
+  std::vector<int32_t> host_slots_;
+};
+
+// Readies each batch's input rows for the model. On a GPU it copies them on a stream of its own, so
+// they cross while the previous batch is computed.
+class RowLoader {
+ public:
+  // A result stays valid for `held` calls, which is 1 or 2. `device` must outlive the loader.
+  RowLoader(Device& device, int held);
+
+  // The device must have finished with the result that this replaces.
+  SourceRows Load(const RowStore& store, const Batch& batch);
+
+ private:
+  Device& device_;
+  const int held_;
+  const std::shared_ptr<Memory> memory_;
+  std::array<Array<float>, 2> buffers_;
+  int64_t loads_ = 0;
+  StreamMark loaded_;
+};
+
+}  // namespace cleave
