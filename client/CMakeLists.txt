@@ -9,7 +9,7 @@ cleave_library(cleave_commands
   SOURCES cli/commands.cc cli/dataset_source.cc cli/describe.cc cli/interrupt.cc cli/progress.cc
           cli/services.cc cli/terminal.cc
   PUBLIC cleave_client cleave_client_files cleave_local_cluster
-  PRIVATE absl::crc32c absl::random_random absl::str_format nlohmann_json::nlohmann_json)
+  PRIVATE cleave_job absl::crc32c absl::random_random absl::str_format nlohmann_json::nlohmann_json)
 
 cleave_program(cleave SOURCES cli/main.cc LINK cleave_commands CLI11::CLI11)
 target_compile_definitions(cleave PRIVATE CLEAVE_VERSION="${PROJECT_VERSION}")

@@ -1,6 +1,6 @@
 cleave_library(cleave_store_input HOT
-  SOURCES import/adjacency.cc import/chunk_columns.cc import/input_graph.cc
-          import/value_dictionary.cc names.cc
+  SOURCES import/adjacency.cc import/chunk_columns.cc import/feature_rounding.cc
+          import/input_graph.cc import/value_dictionary.cc names.cc
   PUBLIC cleave_proto absl::statusor absl::flat_hash_map
   PRIVATE utf8_range::utf8_validity)
 cleave_library(cleave_store_core

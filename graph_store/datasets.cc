@@ -24,14 +24,15 @@ absl::StatusOr<int64_t> LatestVersion(const Snapshot& snapshot, const std::strin
 }
 
 // Reads the messages after the header, up to and including the commit.
-absl::StatusOr<InputGraph> ReadChunks(Source<v1::ImportDatasetRequest> source) {
-  InputGraph graph;
+absl::StatusOr<InputGraph> ReadChunks(const v1::ImportHeader& header,
+                                      Source<v1::ImportDatasetRequest> source) {
+  InputGraph graph(static_cast<Precision>(header.feature_precision()));
   v1::ImportDatasetRequest request;
   while (!request.has_commit()) {
     CLEAVE_ASSIGN_OR_RETURN(const bool more, source(request));
     if (!more) return BadInput("the import ended without a commit");
     if (request.has_vertices()) {
-      CLEAVE_RETURN_IF_ERROR(graph.AddVertices(*request.mutable_vertices()));
+      CLEAVE_RETURN_IF_ERROR(graph.AddVertices(request.vertices()));
     } else if (request.has_edges()) {
       CLEAVE_RETURN_IF_ERROR(graph.AddEdges(request.edges()));
     } else if (!request.has_commit()) {
@@ -63,8 +64,11 @@ absl::StatusOr<v1::Dataset> ImportDataset(Database& database,
   if (!more || !request.has_header()) return BadInput("an import must start with a header");
   const v1::ImportHeader header = request.header();
   CLEAVE_RETURN_IF_ERROR(CheckName("dataset name", header.name()));
+  if (!v1::Precision_IsValid(header.feature_precision())) {
+    return BadInput("this store knows no precision ", header.feature_precision());
+  }
 
-  CLEAVE_ASSIGN_OR_RETURN(InputGraph graph, ReadChunks(source));
+  CLEAVE_ASSIGN_OR_RETURN(InputGraph graph, ReadChunks(header, source));
   CLEAVE_ASSIGN_OR_RETURN(const auto draft, database.NewDraft(Database::Placement::kEveryShard));
   CLEAVE_ASSIGN_OR_RETURN(v1::Dataset dataset,
                           WriteGraph(std::move(graph), header.require_trainable(), *draft));

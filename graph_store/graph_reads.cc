@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/graph/precision.h"
 #include "graph_store/layouts.h"
 
 namespace cleave::store {
@@ -44,8 +45,9 @@ absl::Status ReadVertices(const Database& database, const v1::ReadVerticesReques
   return absl::OkStatus();
 }
 
-absl::Status ReadTopology(const Database& database, const v1::Selection& selection,
+absl::Status ReadTopology(const Database& database, const v1::ReadTopologyRequest& request,
                           Sink<v1::ReadTopologyResponse> sink) {
+  const v1::Selection& selection = request.selection();
   const Snapshot snapshot(database);
   CLEAVE_ASSIGN_OR_RETURN(const SelectedVertices selected, Select(snapshot, selection));
   const auto open = [&](Array array) {
@@ -57,10 +59,15 @@ absl::Status ReadTopology(const Database& database, const v1::Selection& selecti
   }
   ArrayReader sources = open(Array::kSources);
   ArrayReader types = open(Array::kEdgeTypes);
-  const bool typed = selected.dataset.description.edge_types_size() > 1;
+  ArrayReader weights = open(Array::kWeights);
+  const auto& edge_types = selected.dataset.description.edge_types();
+  const bool typed = edge_types.size() > 1;
+  const bool weighted =
+      request.with_weights() && std::ranges::any_of(edge_types, &v1::EdgeType::weighted);
 
   // A count and an edge each take one of a message's places.
-  const int64_t places = kChunkBytes / (sizeof(int64_t) + (typed ? sizeof(int32_t) : 0));
+  const int64_t places = kChunkBytes / (sizeof(int64_t) + (typed ? sizeof(int32_t) : 0) +
+                                        (weighted ? sizeof(float) : 0));
   int64_t used = 0;
   v1::ReadTopologyResponse response;
   const auto fill = [&](int64_t count) {
@@ -82,6 +89,9 @@ absl::Status ReadTopology(const Database& database, const v1::Selection& selecti
         CLEAVE_RETURN_IF_ERROR(
             ReadValues<int32_t>(types, edge, count, response.mutable_edge_types()));
       }
+      if (weighted) {
+        CLEAVE_RETURN_IF_ERROR(ReadValues<float>(weights, edge, count, response.mutable_weights()));
+      }
       edge += count;
       CLEAVE_RETURN_IF_ERROR(fill(count));
     }
@@ -94,14 +104,16 @@ absl::Status ReadFeatures(const Database& database, const v1::Selection& selecti
   const Snapshot snapshot(database);
   const int32_t type = selection.vertex_type();
   CLEAVE_ASSIGN_OR_RETURN(const SelectedVertices selected, Select(snapshot, selection));
-  const int64_t width = selected.dataset.description.vertex_types(type).feature_width();
+  const v1::VertexType& stored = selected.dataset.description.vertex_types(type);
+  const int64_t row_bytes =
+      stored.feature_width() * BytesOf(static_cast<Precision>(stored.feature_precision()));
   ArrayReader features = snapshot.Open(selected.dataset.object, {Array::kFeatures, type});
 
   v1::ReadFeaturesResponse response;
   std::string* rows = response.mutable_features();
   for (const int64_t vertex : selected.vertices) {
-    CLEAVE_RETURN_IF_ERROR(ReadValues<float>(features, vertex * width, width, rows));
-    if (rows->size() + width * sizeof(float) > kChunkBytes) {
+    CLEAVE_RETURN_IF_ERROR(features.Read(vertex * row_bytes, row_bytes, *rows));
+    if (rows->size() + row_bytes > kChunkBytes) {
       CLEAVE_RETURN_IF_ERROR(sink(response));
       rows->clear();
     }

@@ -11,7 +11,7 @@ namespace cleave::store {
 absl::Status ReadVertices(const Database& database, const v1::ReadVerticesRequest& request,
                           Sink<v1::ReadVerticesResponse> sink);
 
-absl::Status ReadTopology(const Database& database, const v1::Selection& selection,
+absl::Status ReadTopology(const Database& database, const v1::ReadTopologyRequest& request,
                           Sink<v1::ReadTopologyResponse> sink);
 
 absl::Status ReadFeatures(const Database& database, const v1::Selection& selection,

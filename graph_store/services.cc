@@ -139,7 +139,7 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
 
   grpc::Status ReadTopology(ServerContext*, const v1::ReadTopologyRequest* request,
                             ServerWriter<v1::ReadTopologyResponse>* writer) override {
-    return ToGrpc(store::ReadTopology(database_, request->selection(), SinkOf(writer, metrics_)));
+    return ToGrpc(store::ReadTopology(database_, *request, SinkOf(writer, metrics_)));
   }
 
   grpc::Status ReadFeatures(ServerContext*, const v1::ReadFeaturesRequest* request,

@@ -15,6 +15,8 @@
 #include "client/files/results_writer.h"
 #include "client/files/text.h"
 #include "common/home.h"
+#include "common/job/byte_size.h"
+#include "common/job/job_config.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
 
@@ -88,7 +90,8 @@ absl::StatusOr<v1::Job> Submit(const Client& client, Job& job, std::string reque
                               absl::Hex(absl::Uniform<uint64_t>(random)));
   }
   CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&]() -> absl::Status {
-    CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(), job.dataset.Resolve(client));
+    CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(),
+                            job.dataset.Resolve(client, MemoryBudget(job.config)));
     return absl::OkStatus();
   }));
   absl::StatusOr<v1::Job> queued;
@@ -151,7 +154,8 @@ absl::Status TrainOnServer(const Invocation& call, Job job) {
 
 absl::Status TrainOnCluster(const Invocation& call, Job job, LocalCluster& cluster) {
   const Client client(cluster.address(), call.stop.token());
-  CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(), job.dataset.Resolve(client));
+  CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(),
+                          job.dataset.Resolve(client, MemoryBudget(job.config)));
   CLEAVE_RETURN_IF_ERROR(cluster.AwaitAll().status());
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.SubmitJob(job.config));
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job ended, Follow(client, queued.id()));
@@ -238,13 +242,18 @@ absl::Status DownloadCommand(const Invocation& call) {
 }
 
 absl::Status ImportCommand(const Invocation& call) {
+  int64_t memory_bytes = 0;
+  if (!call.arguments.memory.empty()) {
+    CLEAVE_ASSIGN_OR_RETURN(memory_bytes, ParseByteSize("--memory", call.arguments.memory));
+  }
   CLEAVE_ASSIGN_OR_RETURN(const DatasetFiles files, DatasetFiles::Open(call.arguments.path));
   CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenCatalog(call));
   const Client client(services->address(), call.stop.token());
   Say(absl::StrCat("importing ", call.arguments.path, " into ",
                    services->cluster() != nullptr ? (CleaveHome() / "store").string()
                                                   : "the server at " + services->address()));
-  const auto dataset = ImportFiles(client, files, call.arguments.name, /*require_trainable=*/false);
+  const auto dataset =
+      ImportFiles(client, files, call.arguments.name, /*require_trainable=*/false, memory_bytes);
   CLEAVE_RETURN_IF_ERROR(services->Blame(dataset.status()));
   call.print(DescribeDataset(*dataset));
   return absl::OkStatus();

@@ -23,6 +23,7 @@ struct Arguments {
   std::string out;
   std::string path;
   std::string name;
+  std::string memory;
   std::string listen;
   std::string data;
   std::string request_id;

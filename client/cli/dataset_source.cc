@@ -30,11 +30,14 @@ std::string NameForPath(const fs::path& path) {
 }  // namespace
 
 absl::StatusOr<v1::Dataset> ImportFiles(const Client& client, const DatasetFiles& files,
-                                        const std::string& name, bool require_trainable) {
+                                        const std::string& name, bool require_trainable,
+                                        int64_t memory_bytes) {
   v1::ImportHeader header;
   header.set_name(name);
   header.set_fingerprint(files.fingerprint());
   header.set_require_trainable(require_trainable);
+  header.set_memory_bytes(memory_bytes);
+  header.set_feature_precision(static_cast<v1::Precision>(files.precision()));
   int64_t vertices = 0;
   int64_t edges = 0;
   const auto show = [&](std::string_view doing) {
@@ -72,7 +75,8 @@ absl::StatusOr<DatasetSource> DatasetSource::Find(const std::string& dataset,
   return source;
 }
 
-absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client) const {
+absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client,
+                                                      int64_t memory_bytes) const {
   // Text that needs escaping is no dataset's name, and may not even be sendable.
   const absl::StatusOr<v1::Dataset> stored =
       Printable(name_) == name_ ? client.GetDataset(name_) : absl::NotFoundError("");
@@ -88,8 +92,9 @@ absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client) cons
   if (stored.ok() && stored->fingerprint() == files_->fingerprint()) return stored->ref();
 
   Say("importing " + path_.string());
-  CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset imported,
-                          ImportFiles(client, *files_, name_, /*require_trainable=*/true));
+  CLEAVE_ASSIGN_OR_RETURN(
+      const v1::Dataset imported,
+      ImportFiles(client, *files_, name_, /*require_trainable=*/true, memory_bytes));
   const std::string summary = DescribeDataset(imported).text;
   for (const std::string_view line : absl::StrSplit(summary, '\n', absl::SkipEmpty())) Say(line);
   return imported.ref();

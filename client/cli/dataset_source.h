@@ -10,9 +10,11 @@
 
 namespace cleave {
 
-// Streams the files to the server as a new version of `name`, showing progress.
+// Streams the files to the server as a new version of `name`, showing progress. The store holds
+// at most `memory_bytes` meanwhile, or chooses for itself if that is 0.
 absl::StatusOr<v1::Dataset> ImportFiles(const Client& client, const DatasetFiles& files,
-                                        const std::string& name, bool require_trainable);
+                                        const std::string& name, bool require_trainable,
+                                        int64_t memory_bytes);
 
 // A job's `dataset`: a path if that exists, and otherwise the name of an imported dataset.
 class DatasetSource {
@@ -26,7 +28,7 @@ class DatasetSource {
   std::string Portable() const { return is_path() ? path_.string() : name_; }
 
   // The stored version to train on. Imports a path unless the server has these very files.
-  absl::StatusOr<v1::DatasetRef> Resolve(const Client& client) const;
+  absl::StatusOr<v1::DatasetRef> Resolve(const Client& client, int64_t memory_bytes) const;
 
  private:
   std::string name_;

@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "client/cli/terminal.h"
+#include "client/files/manifest.h"
 #include "client/files/text.h"
 
 namespace cleave {
@@ -61,6 +62,10 @@ std::string TotalCount(const google::protobuf::RepeatedPtrField<Type>& types) {
   return Grouped(count);
 }
 
+std::string_view PrecisionOf(const v1::VertexType& type) {
+  return PrecisionName(static_cast<Precision>(type.feature_precision()));
+}
+
 void AddRows(const v1::VertexType& type, Rows& rows) {
   rows.push_back(
       {"vertices " + type.name(),
@@ -69,7 +74,8 @@ void AddRows(const v1::VertexType& type, Rows& rows) {
   rows.push_back({"  features", type.feature_width() == 0
                                     ? "none"
                                     : absl::StrCat(Grouped(type.feature_width()), ", from ",
-                                                   Abridged(type.feature_columns()))});
+                                                   Abridged(type.feature_columns()), "; stored as ",
+                                                   PrecisionOf(type))});
   if (type.classes().empty()) {
     rows.push_back({"  classes", "none"});
     return;
@@ -116,6 +122,7 @@ Json ToJson(const v1::VertexType& type) {
           {"count", type.count()},
           {"text_ids", type.text_ids()},
           {"feature_width", type.feature_width()},
+          {"feature_precision", PrecisionOf(type)},
           {"feature_columns", std::vector<std::string>(columns.begin(), columns.end())},
           {"classes", classes},
           {"labelled", type.labelled()},

@@ -206,6 +206,11 @@ class CommandLine {
         ->required()
         ->type_name("")
         ->check(CheckGiven);
+    import
+        .add_option("--memory", arguments_.memory,
+                    "The most that the store may hold meanwhile, such as 512MiB")
+        ->type_name("SIZE")
+        ->check(CheckGiven);
     import.add_option("--name", arguments_.name, "Its name; one that exists gets a new version")
         ->required()
         ->option_text("NAME")

@@ -23,6 +23,8 @@ class DatasetFiles {
 
   // Changes when any file or the manifest does.
   const std::string& fingerprint() const { return fingerprint_; }
+  // How the manifest asks for features to be stored. Chunks carry float32 regardless.
+  Precision precision() const { return manifest_.precision; }
 
   // Sends every vertex chunk, then every edge chunk: no header and no commit. Stops at the sink's
   // first error, and returns it unchanged.

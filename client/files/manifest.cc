@@ -174,13 +174,22 @@ absl::Status ReadEntries(const YAML::Node& root, const std::string& key, const f
   return absl::OkStatus();
 }
 
+absl::StatusOr<Precision> ReadPrecision(const YAML::Node& value) {
+  if (!value) return Precision::kFp32;
+  for (const Precision precision : {Precision::kFp32, Precision::kFp16, Precision::kBf16}) {
+    if (absl::EqualsIgnoreCase(value.Scalar(), PrecisionName(precision))) return precision;
+  }
+  return BadInput("'precision' is ", Describe(value), "; it must be fp32, fp16 or bf16");
+}
+
 absl::Status ReadYaml(const fs::path& path, Manifest& manifest) {
   CLEAVE_ASSIGN_OR_RETURN(manifest.text, ReadYamlText(path));
   CLEAVE_ASSIGN_OR_RETURN(const YAML::Node root, ParseYaml(manifest.text));
   if (!root.IsMap()) {
     return BadInput("is ", Describe(root), "; it must be a map with the keys 'nodes' and 'edges'");
   }
-  CLEAVE_RETURN_IF_ERROR(CheckKeys(root, Names{"nodes", "edges"}));
+  CLEAVE_RETURN_IF_ERROR(CheckKeys(root, Names{"nodes", "edges", "precision"}));
+  CLEAVE_ASSIGN_OR_RETURN(manifest.precision, ReadPrecision(root["precision"]));
   CLEAVE_RETURN_IF_ERROR(ReadEntries(root, "nodes", path.parent_path(), manifest.nodes));
   CLEAVE_RETURN_IF_ERROR(ReadEntries(root, "edges", path.parent_path(), manifest.edges));
   if (manifest.nodes.empty() && manifest.edges.empty()) {
@@ -228,6 +237,11 @@ absl::Status FindTables(const fs::path& folder, Manifest& manifest) {
 }
 
 }  // namespace
+
+std::string_view PrecisionName(Precision precision) {
+  if (precision == Precision::kFp16) return "fp16";
+  return precision == Precision::kBf16 ? "bf16" : "fp32";
+}
 
 absl::StatusOr<Manifest> ReadManifest(const fs::path& path) {
   fs::path yaml = path;

@@ -4,9 +4,11 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/graph/precision.h"
 
 namespace cleave {
 
@@ -36,9 +38,13 @@ struct EdgeSource : TableSource {
 
 struct Manifest {
   std::string text;  // Empty for a folder without dataset.yaml.
+  Precision precision = Precision::kFp32;
   std::vector<VertexSource> nodes;
   std::vector<EdgeSource> edges;
 };
+
+// As a manifest spells it.
+std::string_view PrecisionName(Precision precision);
 
 // `path` is a folder or a dataset.yaml. Patterns are expanded, and every file named exists.
 absl::StatusOr<Manifest> ReadManifest(const std::filesystem::path& path);

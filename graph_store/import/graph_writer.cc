@@ -124,8 +124,9 @@ absl::Status WriteIds(const SortedValues& ids, int32_t type, Draft& draft) {
   return draft.Append({Array::kIdOffsets, type}, AsBytes(offsets));
 }
 
-absl::Status WriteFeatures(const SortedVertices& vertices, int32_t type, Draft& draft) {
-  const size_t row_bytes = vertices.input->feature_width * sizeof(float);
+absl::Status WriteFeatures(const SortedVertices& vertices, int32_t type, Precision precision,
+                           Draft& draft) {
+  const size_t row_bytes = vertices.input->feature_width * BytesOf(precision);
   if (row_bytes == 0) return absl::OkStatus();
   const std::vector<InputVertices::Chunk> chunks = std::move(vertices.input->chunks);
   std::vector<const char*> rows(vertices.labels.size());
@@ -145,11 +146,12 @@ absl::Status WriteFeatures(const SortedVertices& vertices, int32_t type, Draft& 
   return draft.Append({Array::kFeatures, type}, block, row_bytes);
 }
 
-absl::Status WriteVertices(const SortedVertices& vertices, int32_t type, Draft& draft) {
+absl::Status WriteVertices(const SortedVertices& vertices, int32_t type, Precision precision,
+                           Draft& draft) {
   CLEAVE_RETURN_IF_ERROR(WriteIds(vertices.ids, type, draft));
   CLEAVE_RETURN_IF_ERROR(draft.Append({Array::kLabels, type}, AsBytes(vertices.labels)));
   CLEAVE_RETURN_IF_ERROR(draft.Append({Array::kSplits, type}, AsBytes(vertices.splits)));
-  return WriteFeatures(vertices, type, draft);
+  return WriteFeatures(vertices, type, precision, draft);
 }
 
 absl::Status WriteInEdges(const InEdges& edges, int32_t type, Draft& draft) {
@@ -216,7 +218,9 @@ absl::StatusOr<v1::Dataset> WriteGraph(InputGraph graph, bool require_trainable,
                     dataset.ByteSizeLong(), " bytes; the limit is ", kMaxDescriptionBytes);
   }
   for (int32_t type = 0; type < dataset.vertex_types_size(); ++type) {
-    CLEAVE_RETURN_IF_ERROR(WriteVertices(vertices[type], type, draft));
+    dataset.mutable_vertex_types(type)->set_feature_precision(
+        static_cast<v1::Precision>(graph.precision()));
+    CLEAVE_RETURN_IF_ERROR(WriteVertices(vertices[type], type, graph.precision(), draft));
   }
   CLEAVE_RETURN_IF_ERROR(WriteEdges(lists, dataset, draft));
   return dataset;

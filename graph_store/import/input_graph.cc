@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "graph_store/import/chunk_columns.h"
+#include "graph_store/import/feature_rounding.h"
 #include "graph_store/names.h"
 
 namespace cleave::store {
@@ -61,22 +62,6 @@ absl::Status CheckFeatureShape(const v1::VertexChunk& chunk, const InputVertices
         absl::StrCat("the features come from ",
                      Quoted(absl::StrJoin(chunk.feature_columns(), ", ")), ", but in ", first,
                      " from ", Quoted(absl::StrJoin(vertices.feature_columns, ", "))));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckFinite(const v1::VertexChunk& chunk, int64_t row) {
-  const int64_t width = chunk.feature_width();
-  const std::string_view features = chunk.features();
-  for (int64_t i = 0; i < width; ++i) {
-    const auto value = ValueAt<float>(features, row * width + i);
-    if (std::isfinite(value)) continue;
-    const auto& names = chunk.feature_columns();
-    const bool own_column = names.size() == width;
-    const std::string column =
-        names.empty() ? ColumnName(chunk.origin(), "features") : names[own_column ? i : 0];
-    return BadInput(RowName(chunk.origin(), row), ", column ", column, ": ", value,
-                    own_column ? "" : absl::StrCat(" at index ", i), " is not a finite float32");
   }
   return absl::OkStatus();
 }
@@ -139,7 +124,7 @@ absl::Status AddAttributes(const v1::EdgeChunk& chunk, int64_t row, EdgeList& li
 
 }  // namespace
 
-absl::Status InputGraph::AddVertices(v1::VertexChunk& chunk) {
+absl::Status InputGraph::AddVertices(const v1::VertexChunk& chunk) {
   const v1::RowOrigin& origin = chunk.origin();
   const int64_t rows = chunk.rows();
   if (edges_began_) return BadInput(origin.file(), ": vertex chunks must come before edge chunks");
@@ -173,10 +158,8 @@ absl::Status InputGraph::AddVertices(v1::VertexChunk& chunk) {
     vertices.labels.push_back(
         labels.Has(row) ? static_cast<int32_t>(vertices.classes.Add(labels.At(row))) : -1);
     CLEAVE_ASSIGN_OR_RETURN(vertices.splits.emplace_back(), SplitAt(origin, chunk.splits(), row));
-    CLEAVE_RETURN_IF_ERROR(CheckFinite(chunk, row));
   }
-  vertices.chunks.back().features = std::move(*chunk.mutable_features());
-  return absl::OkStatus();
+  return RoundFeatures(chunk, precision_, vertices.chunks.back().features);
 }
 
 absl::Status InputGraph::AddEdges(const v1::EdgeChunk& chunk) {

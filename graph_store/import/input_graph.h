@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "cleave/v1/catalog.pb.h"
+#include "common/graph/precision.h"
 #include "graph_store/import/adjacency.h"
 #include "graph_store/import/value_dictionary.h"
 
@@ -48,12 +49,14 @@ struct InputEdges {
 // Checks an import's chunks and holds their rows in memory. After an error, discard it.
 class InputGraph {
  public:
-  // Takes the chunk's features.
-  absl::Status AddVertices(v1::VertexChunk& chunk);
+  explicit InputGraph(Precision precision) : precision_(precision) {}
+
+  absl::Status AddVertices(const v1::VertexChunk& chunk);
   absl::Status AddEdges(const v1::EdgeChunk& chunk);
   // Checks what only the whole input shows.
   absl::Status CheckComplete() const;
 
+  Precision precision() const { return precision_; }
   // In the order of their codes in `vertex_type_names`.
   std::deque<InputVertices>& vertex_types() { return vertex_types_; }
   std::deque<InputEdges>& edge_types() { return edge_types_; }
@@ -67,6 +70,7 @@ class InputGraph {
   // As EdgeTypeCode, and gives an undirected type its reverse type.
   int32_t DeclareEdgeType(const Value& name, int32_t from, int32_t to, bool undirected);
 
+  Precision precision_;
   std::deque<InputVertices> vertex_types_;
   std::deque<InputEdges> edge_types_;
   ValueDictionary vertex_type_names_;

@@ -200,9 +200,13 @@ class StoreTest : public testing::Test {
     return WriteLayout(*database, Replay(messages));
   }
 
-  std::vector<TopologyPiece> Topology(const v1::Selection& selection = Part(Layout(1))) {
+  std::vector<TopologyPiece> Topology(const v1::Selection& selection = Part(Layout(1)),
+                                      bool with_weights = false) {
     std::vector<TopologyPiece> pieces;
-    EXPECT_EQ(ReadTopology(*database, selection, Into(pieces)), absl::OkStatus());
+    v1::ReadTopologyRequest request;
+    *request.mutable_selection() = selection;
+    request.set_with_weights(with_weights);
+    EXPECT_EQ(ReadTopology(*database, request, Into(pieces)), absl::OkStatus());
     return pieces;
   }
 
