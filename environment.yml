@@ -3,6 +3,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - benchmark=1.9.5
   - ccache=4.14
   - cli11=2.7.2
   - cmake=4.4.4

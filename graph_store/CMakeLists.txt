@@ -1,13 +1,18 @@
-cleave_library(cleave_store_input HOT
+cleave_library(cleave_store_database
+  SOURCES block_writer.cc database.cc names.cc objects.cc shards.cc
+  PUBLIC cleave_proto cleave_scratch absl::statusor
+  PRIVATE RocksDB::rocksdb-shared absl::log absl::random_random utf8_range::utf8_validity)
+cleave_library(cleave_store_sorting HOT
   SOURCES import/adjacency.cc import/chunk_columns.cc import/feature_rounding.cc
-          import/input_graph.cc import/value_dictionary.cc names.cc
-  PUBLIC cleave_proto absl::statusor absl::flat_hash_map
-  PRIVATE utf8_range::utf8_validity)
+          import/graph_writer.cc import/import_budget.cc import/in_edge_writer.cc
+          import/input_graph.cc import/input_vertices.cc import/value_dictionary.cc
+          import/vertex_writer.cc scratch/row_order.cc scratch/spool.cc
+  PUBLIC cleave_store_database absl::flat_hash_map
+  PRIVATE cleave_job utf8_range::utf8_validity)
 cleave_library(cleave_store_core
-  SOURCES block_writer.cc checkpoints.cc database.cc datasets.cc graph_reads.cc
-          import/graph_writer.cc layouts.cc objects.cc results.cc shards.cc
-  PUBLIC cleave_store_input
-  PRIVATE cleave_job RocksDB::rocksdb-shared absl::log absl::random_random absl::time)
+  SOURCES checkpoints.cc datasets.cc graph_reads.cc layouts.cc predictions.cc results.cc
+  PUBLIC cleave_store_sorting
+  PRIVATE absl::time)
 cleave_library(cleave_store_services
   SOURCES services.cc
   PUBLIC cleave_store_core prometheus-cpp::core

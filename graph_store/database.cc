@@ -60,8 +60,9 @@ rocksdb::Options StoreOptions() {
   options.enable_blob_files = true;
   options.min_blob_size = kMinBlobBytes;
   options.compression = rocksdb::kNoCompression;
+  // BlockWriter flushes sooner, as each call's budget asks.
   options.write_buffer_size = size_t{32} << 20;
-  options.max_write_buffer_number = 4;
+  options.max_write_buffer_number = 2;
   // Each job's results are a file, which would otherwise stay open once read.
   options.max_open_files = 32;
   options.table_cache_numshardbits = 0;
@@ -156,6 +157,8 @@ absl::Status Database::CheckFormat() {
   }
   CLEAVE_RETURN_IF_ERROR(FromRocks(found));
   if (format == expected) return absl::OkStatus();
+  // Format 1 has only fp32 features, so its readers would misread what may be added from now on.
+  if (format == "1") return FromRocks(db_->Put(Synced(), kFormatKey, expected));
   return absl::FailedPreconditionError(
       absl::StrCat("it has format ", Quoted(format), ", and this store reads format ", expected));
 }
@@ -196,7 +199,8 @@ absl::Status Database::Recover() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<Draft>> Database::NewDraft(Placement placement) {
+absl::StatusOr<std::unique_ptr<Draft>> Database::NewDraft(Placement placement,
+                                                          int64_t memtable_bytes) {
   const int shards = placement == Placement::kEveryShard ? sharding_.shards : 1;
   const std::scoped_lock lock(mutex_);
   const int64_t object = ++last_object_;
@@ -210,7 +214,7 @@ absl::StatusOr<std::unique_ptr<Draft>> Database::NewDraft(Placement placement) {
   // Memtables reach the disk in order, so only a block on another shard could precede this marker.
   CLEAVE_RETURN_IF_ERROR(
       FromRocks(db_->Write(shards > 1 ? Synced() : rocksdb::WriteOptions(), &batch)));
-  return std::unique_ptr<Draft>(new Draft(*this, object, shards));
+  return std::unique_ptr<Draft>(new Draft(*this, object, shards, memtable_bytes));
 }
 
 absl::Status Database::Publish(const std::string& key, std::string_view payload,
@@ -265,6 +269,10 @@ absl::Status Database::FreeOnOtherShards() {
     CLEAVE_RETURN_IF_ERROR(FromRocks(db_->Delete({}, FreedKey(object))));
   }
   return absl::OkStatus();
+}
+
+ScratchDisk Database::scratch_disk() const {
+  return {db_->GetName(), [this](int64_t bytes) { return block_writer_.HasRoomFor(bytes); }};
 }
 
 std::map<std::string, uint64_t> Database::Sizes() const {

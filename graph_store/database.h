@@ -14,7 +14,9 @@
 
 #include "common/rpc/bytes.h"
 #include "common/rpc/status.h"
+#include "graph_store/packed_values.h"
 #include "graph_store/schema.h"
+#include "graph_store/scratch/spool.h"
 #include "graph_store/shards.h"
 #include "graph_store/stream.h"
 
@@ -43,7 +45,17 @@ class ArrayReader {
 
   // Appends `size` bytes from `offset` to `out`. DATA_LOSS if the array is shorter.
   absl::Status Read(int64_t offset, int64_t size, std::string& out);
+  // From `offset` to the end of its block; empty past the array's end. Valid until the next call.
+  absl::StatusOr<std::string_view> RestOfBlock(int64_t offset);
   absl::Status ForEachBlock(Sink<std::string_view> sink);
+
+  // Value number `index`. DATA_LOSS if the array is shorter.
+  template <typename T>
+  absl::StatusOr<T> At(int64_t index) {
+    std::string bytes;
+    CLEAVE_RETURN_IF_ERROR(Read(index * sizeof(T), sizeof(T), bytes));
+    return ValueAt<T>(bytes, 0);
+  }
 
   template <typename T>
   absl::StatusOr<std::vector<T>> ReadAll() {
@@ -83,8 +95,8 @@ class Snapshot {
   const rocksdb::Snapshot* snapshot_;
 };
 
-// An object being written, by one thread. Unless it is published, its blocks are removed when it is
-// destroyed or, after a crash, when the database is next opened.
+// An object being written. Unless it is published, its blocks are removed when it is destroyed or,
+// after a crash, when the database is next opened.
 class Draft {
  public:
   Draft(const Draft&) = delete;
@@ -92,17 +104,19 @@ class Draft {
   ~Draft();
 
   int64_t object() const { return object_; }
-  // Adds `bytes` to an array, in blocks of about kChunkBytes that hold whole values.
+  // Adds `bytes` to an array, in blocks of about kChunkBytes that hold whole values. Thread-safe.
   absl::Status Append(ArrayId id, std::string_view bytes, size_t value_bytes = 1);
 
  private:
   friend class Database;
-  Draft(Database& database, int64_t object, int shards)
-      : database_(database), object_(object), shards_(shards) {}
+  Draft(Database& database, int64_t object, int shards, int64_t memtable_bytes)
+      : database_(database), object_(object), shards_(shards), memtable_bytes_(memtable_bytes) {}
 
   Database& database_;
   int64_t object_;
   int shards_;
+  int64_t memtable_bytes_;
+  std::mutex mutex_;  // Held to append.
   int64_t blocks_ = 0;
   std::map<std::string, int64_t> array_sizes_;
   bool published_ = false;
@@ -120,7 +134,8 @@ class Database {
                                                         const Sharding& sharding = {});
   ~Database();
 
-  absl::StatusOr<std::unique_ptr<Draft>> NewDraft(Placement placement = Placement::kThisShard);
+  absl::StatusOr<std::unique_ptr<Draft>> NewDraft(Placement placement = Placement::kThisShard,
+                                                  int64_t memtable_bytes = kLeanMemtableBytes);
   // Makes the drafts durable, and then visible by one synced write. If `key` has a record, kKeep
   // gives ALREADY_EXISTS and kReplace frees that record's objects.
   absl::Status Publish(const std::string& key, std::string_view payload,
@@ -131,6 +146,8 @@ class Database {
   absl::Status FreeOnOtherShards();
 
   HeldBlocks& held_blocks() { return held_blocks_; }
+  // The store's own folder. It must not outlive the database.
+  ScratchDisk scratch_disk() const;
   // Bytes, by kind.
   std::map<std::string, uint64_t> Sizes() const;
 

@@ -8,6 +8,9 @@
 namespace cleave::store {
 namespace {
 
+// Beyond any real graph, and safe to multiply.
+constexpr int64_t kMostVertices = int64_t{1} << 48;
+
 absl::StatusOr<StoredDataset> Parse(const Record& record) {
   StoredDataset dataset;
   dataset.object = record.objects.front();
@@ -24,9 +27,7 @@ absl::StatusOr<int64_t> LatestVersion(const Snapshot& snapshot, const std::strin
 }
 
 // Reads the messages after the header, up to and including the commit.
-absl::StatusOr<InputGraph> ReadChunks(const v1::ImportHeader& header,
-                                      Source<v1::ImportDatasetRequest> source) {
-  InputGraph graph(static_cast<Precision>(header.feature_precision()));
+absl::Status ReadChunks(Source<v1::ImportDatasetRequest> source, InputGraph& graph) {
   v1::ImportDatasetRequest request;
   while (!request.has_commit()) {
     CLEAVE_ASSIGN_OR_RETURN(const bool more, source(request));
@@ -39,8 +40,7 @@ absl::StatusOr<InputGraph> ReadChunks(const v1::ImportHeader& header,
       return BadInput("after its header, an import takes only chunks and a commit");
     }
   }
-  CLEAVE_RETURN_IF_ERROR(graph.CheckComplete());
-  return graph;
+  return graph.Finish();
 }
 
 absl::Status PublishNextVersion(Database& database, v1::Dataset& dataset, Draft& draft) {
@@ -67,11 +67,26 @@ absl::StatusOr<v1::Dataset> ImportDataset(Database& database,
   if (!v1::Precision_IsValid(header.feature_precision())) {
     return BadInput("this store knows no precision ", header.feature_precision());
   }
+  if (header.memory_bytes() < 0) {
+    return BadInput("an import cannot have a budget of ", header.memory_bytes(), " bytes");
+  }
+  if (header.least_vertices() < 0 || header.least_vertices() > kMostVertices) {
+    return BadInput("an import cannot have ", header.least_vertices(), " vertices");
+  }
+  const ImportBudget budget(header.memory_bytes());
+  CLEAVE_RETURN_IF_ERROR(budget.Check({.vertices = header.least_vertices()}));
 
-  CLEAVE_ASSIGN_OR_RETURN(InputGraph graph, ReadChunks(header, source));
-  CLEAVE_ASSIGN_OR_RETURN(const auto draft, database.NewDraft(Database::Placement::kEveryShard));
-  CLEAVE_ASSIGN_OR_RETURN(v1::Dataset dataset,
-                          WriteGraph(std::move(graph), header.require_trainable(), *draft));
+  std::unique_ptr<Draft> draft;
+  v1::Dataset dataset;
+  CLEAVE_RETURN_IF_ERROR(CatchScratchErrors([&]() -> absl::Status {
+    InputGraph graph(static_cast<Precision>(header.feature_precision()), budget,
+                     database.scratch_disk());
+    CLEAVE_RETURN_IF_ERROR(ReadChunks(source, graph));
+    CLEAVE_ASSIGN_OR_RETURN(
+        draft, database.NewDraft(Database::Placement::kEveryShard, budget.memtable_bytes()));
+    CLEAVE_ASSIGN_OR_RETURN(dataset, WriteGraph(graph, header.require_trainable(), *draft));
+    return absl::OkStatus();
+  }));
   // Asked only now, so that a client that gave up during the writing stores nothing.
   CLEAVE_ASSIGN_OR_RETURN(more, source(request));
   if (more) return BadInput("an import must end with its commit");

@@ -49,14 +49,11 @@ absl::Status ReadTopology(const Database& database, const v1::ReadTopologyReques
                           Sink<v1::ReadTopologyResponse> sink) {
   const v1::Selection& selection = request.selection();
   const Snapshot snapshot(database);
-  CLEAVE_ASSIGN_OR_RETURN(const SelectedVertices selected, Select(snapshot, selection));
+  CLEAVE_ASSIGN_OR_RETURN(SelectedVertices selected, Select(snapshot, selection));
   const auto open = [&](Array array) {
     return snapshot.Open(selected.dataset.object, {array, selection.vertex_type()});
   };
-  CLEAVE_ASSIGN_OR_RETURN(const auto offsets, open(Array::kOffsets).ReadAll<int64_t>());
-  if (!selected.vertices.empty() && selected.vertices.back() + 1 >= std::ssize(offsets)) {
-    return absl::DataLossError("the stored edge offsets are short");
-  }
+  ArrayReader offsets = open(Array::kOffsets);
   ArrayReader sources = open(Array::kSources);
   ArrayReader types = open(Array::kEdgeTypes);
   ArrayReader weights = open(Array::kWeights);
@@ -78,11 +75,12 @@ absl::Status ReadTopology(const Database& database, const v1::ReadTopologyReques
     used = 0;
     return sent;
   };
-  for (const int64_t vertex : selected.vertices) {
-    const int64_t end = offsets[vertex + 1];
-    response.mutable_edge_counts()->append(AsBytes(std::array{end - offsets[vertex]}));
+  const auto add_vertex = [&](int64_t vertex) -> absl::Status {
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t begin, offsets.At<int64_t>(vertex));
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t end, offsets.At<int64_t>(vertex + 1));
+    response.mutable_edge_counts()->append(AsBytes(std::array{end - begin}));
     CLEAVE_RETURN_IF_ERROR(fill(1));
-    for (int64_t edge = offsets[vertex]; edge < end;) {
+    for (int64_t edge = begin; edge < end;) {
       const int64_t count = std::min(end - edge, places - used);
       CLEAVE_RETURN_IF_ERROR(ReadValues<int64_t>(sources, edge, count, response.mutable_sources()));
       if (typed) {
@@ -95,7 +93,9 @@ absl::Status ReadTopology(const Database& database, const v1::ReadTopologyReques
       edge += count;
       CLEAVE_RETURN_IF_ERROR(fill(count));
     }
-  }
+    return absl::OkStatus();
+  };
+  CLEAVE_RETURN_IF_ERROR(selected.ForEach(add_vertex));
   return used == 0 ? absl::OkStatus() : sink(response);
 }
 
@@ -103,7 +103,7 @@ absl::Status ReadFeatures(const Database& database, const v1::Selection& selecti
                           Sink<v1::ReadFeaturesResponse> sink) {
   const Snapshot snapshot(database);
   const int32_t type = selection.vertex_type();
-  CLEAVE_ASSIGN_OR_RETURN(const SelectedVertices selected, Select(snapshot, selection));
+  CLEAVE_ASSIGN_OR_RETURN(SelectedVertices selected, Select(snapshot, selection));
   const v1::VertexType& stored = selected.dataset.description.vertex_types(type);
   const int64_t row_bytes =
       stored.feature_width() * BytesOf(static_cast<Precision>(stored.feature_precision()));
@@ -111,13 +111,14 @@ absl::Status ReadFeatures(const Database& database, const v1::Selection& selecti
 
   v1::ReadFeaturesResponse response;
   std::string* rows = response.mutable_features();
-  for (const int64_t vertex : selected.vertices) {
+  const auto add_row = [&](int64_t vertex) -> absl::Status {
     CLEAVE_RETURN_IF_ERROR(features.Read(vertex * row_bytes, row_bytes, *rows));
-    if (rows->size() + row_bytes > kChunkBytes) {
-      CLEAVE_RETURN_IF_ERROR(sink(response));
-      rows->clear();
-    }
-  }
+    if (rows->size() + row_bytes <= kChunkBytes) return absl::OkStatus();
+    absl::Status sent = sink(response);
+    rows->clear();
+    return sent;
+  };
+  CLEAVE_RETURN_IF_ERROR(selected.ForEach(add_row));
   return rows->empty() ? absl::OkStatus() : sink(response);
 }
 

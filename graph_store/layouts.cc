@@ -42,26 +42,20 @@ size_t VertexCount(const v1::Dataset& dataset) {
   return count;
 }
 
-absl::StatusOr<Layout> LoadLayout(const Snapshot& snapshot, const v1::LayoutKey& key) {
-  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, DatasetOf(snapshot, key));
-  Layout layout;
-  if (key.parts() == 1) {
-    layout.owners.resize(VertexCount(dataset.description));
-    layout.rows.resize(layout.owners.size());
-    std::iota(layout.rows.begin(), layout.rows.end(), 0);
-    return layout;
+// Vertices in each message of ReadLayout.
+constexpr int64_t kLayoutRows = kChunkBytes / (2 * sizeof(int32_t));
+
+absl::Status SendOnePart(int64_t vertices, Sink<v1::ReadLayoutResponse> sink) {
+  v1::ReadLayoutResponse response;
+  std::vector<int32_t> rows;
+  for (int64_t first = 0; first < vertices; first += kLayoutRows) {
+    rows.resize(std::min(kLayoutRows, vertices - first));
+    std::iota(rows.begin(), rows.end(), first);
+    response.mutable_chunk()->mutable_owners()->assign(AsBytes(rows).size(), '\0');
+    response.mutable_chunk()->set_rows(AsBytes(rows));
+    CLEAVE_RETURN_IF_ERROR(sink(response));
   }
-  CLEAVE_ASSIGN_OR_RETURN(const int64_t object, FindLayout(snapshot, dataset, key));
-  const auto append = [&](ArrayId id, std::vector<int32_t>& values) {
-    return snapshot.Open(object, id).ForEachBlock([&](std::string_view block) {
-      return AppendBytes(block, values);
-    });
-  };
-  for (int32_t type = 0; type < dataset.description.vertex_types_size(); ++type) {
-    CLEAVE_RETURN_IF_ERROR(append({Array::kOwners, type}, layout.owners));
-    CLEAVE_RETURN_IF_ERROR(append({Array::kRows, type}, layout.rows));
-  }
-  return layout;
+  return absl::OkStatus();
 }
 
 absl::Status CheckLayout(const Layout& layout, size_t vertices, int parts) {
@@ -124,13 +118,24 @@ absl::StatusOr<bool> HasLayout(const Database& database, const v1::LayoutKey& ke
 
 absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key,
                         Sink<v1::ReadLayoutResponse> sink) {
-  CLEAVE_ASSIGN_OR_RETURN(const Layout layout, LoadLayout(Snapshot(database), key));
-  constexpr size_t kArrayBytes = kChunkBytes / 2;
+  const Snapshot snapshot(database);
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, DatasetOf(snapshot, key));
+  if (key.parts() == 1) return SendOnePart(VertexCount(dataset.description), sink);
+  CLEAVE_ASSIGN_OR_RETURN(const int64_t object, FindLayout(snapshot, dataset, key));
   v1::ReadLayoutResponse response;
-  for (size_t start = 0; start < AsBytes(layout.owners).size(); start += kArrayBytes) {
-    response.mutable_chunk()->set_owners(AsBytes(layout.owners).substr(start, kArrayBytes));
-    response.mutable_chunk()->set_rows(AsBytes(layout.rows).substr(start, kArrayBytes));
-    CLEAVE_RETURN_IF_ERROR(sink(response));
+  v1::LayoutChunk& chunk = *response.mutable_chunk();
+  for (int32_t type = 0; type < dataset.description.vertex_types_size(); ++type) {
+    ArrayReader owners = snapshot.Open(object, {Array::kOwners, type});
+    ArrayReader rows = snapshot.Open(object, {Array::kRows, type});
+    const int64_t vertices = dataset.description.vertex_types(type).count();
+    for (int64_t first = 0; first < vertices; first += kLayoutRows) {
+      const int64_t offset = first * sizeof(int32_t);
+      const int64_t bytes = std::min(kLayoutRows, vertices - first) * sizeof(int32_t);
+      chunk.Clear();
+      CLEAVE_RETURN_IF_ERROR(owners.Read(offset, bytes, *chunk.mutable_owners()));
+      CLEAVE_RETURN_IF_ERROR(rows.Read(offset, bytes, *chunk.mutable_rows()));
+      CLEAVE_RETURN_IF_ERROR(sink(response));
+    }
   }
   return absl::OkStatus();
 }
@@ -144,6 +149,8 @@ absl::Status WriteLayout(Database& database, Source<v1::WriteLayoutRequest> sour
   const size_t vertices = VertexCount(dataset.description);
 
   Layout layout;
+  layout.owners.reserve(vertices);
+  layout.rows.reserve(vertices);
   while (more) {
     CLEAVE_RETURN_IF_ERROR(AppendBytes(request.chunk().owners(), layout.owners));
     CLEAVE_RETURN_IF_ERROR(AppendBytes(request.chunk().rows(), layout.rows));
@@ -164,18 +171,27 @@ absl::StatusOr<SelectedVertices> Select(const Snapshot& snapshot, const v1::Sele
   if (selection.part() < 0 || selection.part() >= key.parts()) {
     return BadInput("a layout of ", key.parts(), " parts has no part ", selection.part());
   }
-  if (key.parts() == 1) {
-    selected.vertices.resize(dataset.vertex_types(type).count());
-    std::iota(selected.vertices.begin(), selected.vertices.end(), 0);
-    return selected;
-  }
+  selected.vertex_type = type;
+  selected.part = selection.part();
+  if (key.parts() == 1) return selected;
   CLEAVE_ASSIGN_OR_RETURN(const int64_t object, FindLayout(snapshot, selected.dataset, key));
-  CLEAVE_ASSIGN_OR_RETURN(const auto owners,
-                          snapshot.Open(object, {Array::kOwners, type}).ReadAll<int32_t>());
-  for (int64_t vertex = 0; vertex < std::ssize(owners); ++vertex) {
-    if (owners[vertex] == selection.part()) selected.vertices.push_back(vertex);
-  }
+  selected.owners.emplace(snapshot.Open(object, {Array::kOwners, type}));
   return selected;
+}
+
+absl::Status SelectedVertices::ForEach(Sink<int64_t> sink) {
+  int64_t vertex = 0;
+  if (!owners) {
+    const int64_t count = dataset.description.vertex_types(vertex_type).count();
+    for (; vertex < count; ++vertex) CLEAVE_RETURN_IF_ERROR(sink(vertex));
+    return absl::OkStatus();
+  }
+  return owners->ForEachBlock([&](std::string_view block) {
+    for (size_t i = 0; i < block.size() / sizeof(int32_t); ++i, ++vertex) {
+      if (ValueAt<int32_t>(block, i) == part) CLEAVE_RETURN_IF_ERROR(sink(vertex));
+    }
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace cleave::store

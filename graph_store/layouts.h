@@ -2,7 +2,7 @@
 
 // Layouts of dataset versions. graph_store.proto has the contracts.
 
-#include <vector>
+#include <optional>
 
 #include "cleave/v1/graph_store.pb.h"
 #include "graph_store/database.h"
@@ -19,9 +19,15 @@ absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key,
 
 absl::Status WriteLayout(Database& database, Source<v1::WriteLayoutRequest> source);
 
+// It must not outlive its snapshot.
 struct SelectedVertices {
+  // Gives the sink their stable ids, ascending.
+  absl::Status ForEach(Sink<int64_t> sink);
+
   StoredDataset dataset;
-  std::vector<int64_t> vertices;  // Ascending stable ids.
+  int32_t vertex_type = 0;
+  int32_t part = 0;
+  std::optional<ArrayReader> owners;  // Absent if every vertex is selected.
 };
 
 absl::StatusOr<SelectedVertices> Select(const Snapshot& snapshot, const v1::Selection& selection);

@@ -1,4 +1,5 @@
 #include <grpcpp/impl/service_type.h>
+#include <malloc.h>
 
 #include <thread>
 
@@ -33,6 +34,14 @@ void SweepShards(const std::stop_token& stop, Database& database) {
     database.FreeOnOtherShards().IgnoreError();
 }
 
+// By default each thread keeps what it has freed, and arrays of up to 32 MiB stay in the heap, so
+// the process would outgrow its budgets. Messages and blocks still come from the heap.
+void ReturnFreedMemory() {
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_THRESHOLD, 3 * kChunkBytes / 2);
+  mallopt(M_TRIM_THRESHOLD, 8 * kChunkBytes);
+}
+
 int ServeStore(Daemon& daemon) {
   const DaemonFlags& flags = daemon.flags();
   const auto others = ConnectToShards(flags.coordinator);
@@ -56,6 +65,7 @@ int ServeStore(Daemon& daemon) {
 }  // namespace cleave::store
 
 int main(int argc, char** argv) {
+  cleave::store::ReturnFreedMemory();
   cleave::Daemon daemon(cleave::ParseDaemonFlags(cleave::Program::kStore, argc, argv));
   return cleave::store::ServeStore(daemon);
 }

@@ -59,6 +59,11 @@ absl::Status ArrayReader::Read(int64_t offset, int64_t size, std::string& out) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::string_view> ArrayReader::RestOfBlock(int64_t offset) {
+  if (!cursor_->Holds(offset)) CLEAVE_RETURN_IF_ERROR(cursor_->Seek(offset));
+  return cursor_->Holds(offset) ? cursor_->block.substr(offset - cursor_->block_start) : "";
+}
+
 absl::Status ArrayReader::ForEachBlock(Sink<std::string_view> sink) {
   for (int64_t offset = 0;; offset += std::ssize(cursor_->block)) {
     CLEAVE_RETURN_IF_ERROR(cursor_->Seek(offset));
@@ -87,6 +92,7 @@ Draft::~Draft() {
 }
 
 absl::Status Draft::Append(ArrayId id, std::string_view bytes, size_t value_bytes) {
+  const std::scoped_lock lock(mutex_);
   // Publish flushes the blocks, so logging them would only write them twice.
   rocksdb::WriteOptions unlogged;
   unlogged.disableWAL = true;
@@ -101,7 +107,7 @@ absl::Status Draft::Append(ArrayId id, std::string_view bytes, size_t value_byte
     const std::string key = prefix + KeyNumber(size);
     const int shard = stays ? 0 : static_cast<int>(blocks_++ % shards_);
     if (shard == 0) {
-      CLEAVE_RETURN_IF_ERROR(database_.block_writer_.Put(unlogged, key, block));
+      CLEAVE_RETURN_IF_ERROR(database_.block_writer_.Put(unlogged, key, block, memtable_bytes_));
       continue;
     }
     CLEAVE_RETURN_IF_ERROR(

@@ -1,24 +1,12 @@
 #include "graph_store/results.h"
 
-#include <algorithm>
-#include <array>
-#include <numeric>
-
 #include "common/graph/limits.h"
 #include "graph_store/datasets.h"
 #include "graph_store/names.h"
+#include "graph_store/predictions.h"
 
 namespace cleave::store {
 namespace {
-
-// Jobs train on graphs with one vertex type.
-const v1::VertexType& Targets(const StoredDataset& dataset) {
-  return dataset.description.vertex_types(0);
-}
-
-size_t LogitBytes(const StoredDataset& dataset) {
-  return Targets(dataset).classes_size() * sizeof(float);
-}
 
 absl::Status NoResults(const std::string& job_id) {
   return absl::NotFoundError("job " + Quoted(job_id) + " has no results");
@@ -62,105 +50,6 @@ absl::StatusOr<StoredDataset> ReadCopy(const Snapshot& snapshot, int64_t object)
   return absl::DataLossError("the results' description of their dataset is damaged");
 }
 
-// Stores a rank's rows by ascending stable id, so that a download reads each share once, in order.
-absl::Status WritePredictions(const StoredDataset& dataset, const std::vector<int64_t>& vertices,
-                              std::string_view logits, Draft& draft) {
-  const size_t row_bytes = LogitBytes(dataset);
-  if (logits.size() != vertices.size() * row_bytes) {
-    return BadInput("the results have ", logits.size(), " bytes of logits for ", vertices.size(),
-                    " vertices of ", Targets(dataset).classes_size(), " classes");
-  }
-  std::vector<size_t> order(vertices.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t row) { return vertices[row]; });
-  std::vector<int64_t> sorted;
-  std::string block;
-  for (const size_t row : order) {
-    const int64_t vertex = vertices[row];
-    if (vertex < 0 || vertex >= Targets(dataset).count()) {
-      return BadInput("the results name vertex ", vertex, " of ", Targets(dataset).count());
-    }
-    if (!sorted.empty() && sorted.back() == vertex) {
-      return BadInput("the results name vertex ", vertex, " twice");
-    }
-    sorted.push_back(vertex);
-    block.append(logits.substr(row * row_bytes, row_bytes));
-    if (block.size() + row_bytes > kChunkBytes) {
-      CLEAVE_RETURN_IF_ERROR(draft.Append({Array::kLogits}, block));
-      block.clear();
-    }
-  }
-  CLEAVE_RETURN_IF_ERROR(draft.Append({Array::kLogits}, block));
-  return draft.Append({Array::kPredicted}, AsBytes(sorted));
-}
-
-// Where a vertex's logits are.
-struct Place {
-  int32_t share = -1;
-  int32_t row = 0;
-};
-
-// A place for each vertex, or none if the shares have no predictions.
-absl::StatusOr<std::vector<Place>> MergeShares(const Snapshot& snapshot,
-                                               const std::vector<int64_t>& shares, int64_t count) {
-  std::vector<Place> places(count);
-  int64_t predicted = 0;
-  for (int32_t share = 0; share < std::ssize(shares); ++share) {
-    CLEAVE_ASSIGN_OR_RETURN(const auto vertices,
-                            snapshot.Open(shares[share], {Array::kPredicted}).ReadAll<int64_t>());
-    for (int32_t row = 0; row < std::ssize(vertices); ++row) {
-      if (places[vertices[row]].share >= 0) continue;
-      places[vertices[row]] = {share, row};
-      ++predicted;
-    }
-  }
-  if (predicted == 0) return std::vector<Place>();
-  if (predicted == count) return places;
-  return absl::FailedPreconditionError(
-      absl::StrCat("the ranks predicted only ", predicted, " of ", count, " vertices"));
-}
-
-absl::Status SendPredictions(const Snapshot& snapshot, const StoredDataset& dataset,
-                             const std::vector<int64_t>& shares,
-                             Sink<v1::DownloadResultsResponse> sink) {
-  CLEAVE_ASSIGN_OR_RETURN(const auto places,
-                          MergeShares(snapshot, shares, Targets(dataset).count()));
-  std::vector<ArrayReader> logits;
-  logits.reserve(shares.size());
-  for (const int64_t share : shares) logits.push_back(snapshot.Open(share, {Array::kLogits}));
-  const bool text = Targets(dataset).text_ids();
-  ArrayReader ids = snapshot.Open(dataset.object, {Array::kIds});
-  CLEAVE_ASSIGN_OR_RETURN(const auto id_offsets,
-                          snapshot.Open(dataset.object, {Array::kIdOffsets}).ReadAll<int64_t>());
-  const auto id_start = [&](size_t vertex) -> int64_t {
-    return text ? id_offsets[vertex] : vertex * sizeof(int64_t);
-  };
-  const int64_t row_bytes = LogitBytes(dataset);
-
-  for (size_t vertex = 0; vertex < places.size();) {
-    v1::DownloadResultsResponse response;
-    v1::PredictionChunk& chunk = *response.mutable_predictions();
-    v1::ValueColumn& column = *chunk.mutable_ids();
-    column.set_kind(text ? v1::ValueColumn::KIND_TEXT : v1::ValueColumn::KIND_INTEGER);
-    for (; vertex < places.size() &&
-           column.data().size() + column.ends().size() + chunk.logits().size() < kChunkBytes;
-         ++vertex) {
-      CLEAVE_RETURN_IF_ERROR(ids.Read(id_start(vertex), id_start(vertex + 1) - id_start(vertex),
-                                      *column.mutable_data()));
-      if (text) {
-        const auto end = static_cast<uint32_t>(column.data().size());
-        column.mutable_ends()->append(AsBytes(std::array{end}));
-      }
-      const auto [share, row] = places[vertex];
-      CLEAVE_RETURN_IF_ERROR(
-          logits[share].Read(row * row_bytes, row_bytes, *chunk.mutable_logits()));
-      chunk.set_rows(chunk.rows() + 1);
-    }
-    CLEAVE_RETURN_IF_ERROR(sink(response));
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::Status Results::Write(Source<v1::WriteResultsRequest> source) {
@@ -175,23 +64,17 @@ absl::Status Results::Write(Source<v1::WriteResultsRequest> source) {
                           FindDataset(Snapshot(database_), request.dataset()));
   CLEAVE_ASSIGN_OR_RETURN(auto draft, database_.NewDraft());
 
-  std::vector<int64_t> vertices;
-  std::string logits;
+  PredictionWriter predictions(dataset.description, database_.scratch_disk());
   while (more) {
     if (rank != 0 && !(request.model().empty() && request.report().empty())) {
       return BadInput("rank ", rank, " sent a model or a report, which only rank 0 may");
     }
     CLEAVE_RETURN_IF_ERROR(draft->Append({Array::kModel}, request.model()));
     CLEAVE_RETURN_IF_ERROR(draft->Append({Array::kReport}, request.report()));
-    CLEAVE_RETURN_IF_ERROR(AppendBytes(request.vertices(), vertices));
-    logits.append(request.logits());
-    const size_t count = Targets(dataset).count();
-    if (vertices.size() > count || logits.size() > count * LogitBytes(dataset)) {
-      return BadInput("the results have more rows than the dataset's ", count, " vertices");
-    }
+    CLEAVE_RETURN_IF_ERROR(predictions.Add(request.vertices(), request.logits()));
     CLEAVE_ASSIGN_OR_RETURN(more, source(request));
   }
-  CLEAVE_RETURN_IF_ERROR(WritePredictions(dataset, vertices, logits, *draft));
+  CLEAVE_RETURN_IF_ERROR(predictions.Finish(*draft));
 
   return attempts_.WhileHeld(attempt, [&] {
     const std::scoped_lock lock(mutex_);
@@ -226,8 +109,7 @@ absl::Status Results::CommitShares(const v1::CommitResultsRequest& request) {
     drafts.push_back(share.draft.get());
     objects.push_back(share.draft->object());
   }
-  CLEAVE_RETURN_IF_ERROR(
-      MergeShares(Snapshot(database_), objects, Targets(dataset).count()).status());
+  CLEAVE_RETURN_IF_ERROR(CheckPredictions(Snapshot(database_), dataset.description, objects));
   CLEAVE_ASSIGN_OR_RETURN(const auto copy, database_.NewDraft());
   CLEAVE_RETURN_IF_ERROR(CopyIds(Snapshot(database_), dataset, *copy));
   drafts.push_back(copy.get());

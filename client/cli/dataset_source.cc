@@ -37,6 +37,7 @@ absl::StatusOr<v1::Dataset> ImportFiles(const Client& client, const DatasetFiles
   header.set_fingerprint(files.fingerprint());
   header.set_require_trainable(require_trainable);
   header.set_memory_bytes(memory_bytes);
+  if (memory_bytes > 0) header.set_least_vertices(files.LeastVertices());
   header.set_feature_precision(static_cast<v1::Precision>(files.precision()));
   int64_t vertices = 0;
   int64_t edges = 0;

@@ -97,9 +97,11 @@ void AddRows(const v1::Dataset& dataset, const v1::EdgeType& type, Rows& rows) {
     absl::StrAppend(&summary, " from ", dataset.vertex_types(type.from()).name(), " to ",
                     dataset.vertex_types(type.to()).name());
   }
-  absl::StrAppend(&summary, "; ", Grouped(type.duplicates()), " duplicates, ",
-                  Grouped(type.self_loops()), " self-loops", type.weighted() ? "; weighted" : "",
-                  type.timed() ? "; timed" : "");
+  absl::StrAppend(
+      &summary, "; ", Grouped(type.duplicates()), " duplicates, ", Grouped(type.self_loops()),
+      " self-loops", type.weighted() ? "; weighted" : "",
+      type.negative_weights() > 0 ? ", " + Grouped(type.negative_weights()) + " negative" : "",
+      type.timed() ? "; timed" : "");
   rows.push_back({"edges " + type.name(), summary});
   rows.push_back(
       {"  direction", type.undirected()
@@ -141,6 +143,7 @@ Json ToJson(const v1::Dataset& dataset, const v1::EdgeType& type) {
           {"duplicates", type.duplicates()},
           {"self_loops", type.self_loops()},
           {"weighted", type.weighted()},
+          {"negative_weights", type.negative_weights()},
           {"timed", type.timed()},
           {"splits", ToJson(type.splits())}};
 }

@@ -210,6 +210,21 @@ absl::StatusOr<DatasetFiles> DatasetFiles::Open(const fs::path& path) {
   return DatasetFiles(std::move(manifest), std::move(fingerprint));
 }
 
+int64_t DatasetFiles::LeastVertices() const {
+  int64_t vertices = 0;
+  for (const VertexSource& source : manifest_.nodes) {
+    if (!source.feature_file.empty()) {
+      if (const auto npy = NpyFile::Open(source.feature_file); npy.ok()) vertices += npy->rows();
+      continue;
+    }
+    for (const fs::path& file : source.files) {
+      const auto table = Table::Open(file, source.columns);
+      if (table.ok()) vertices += (*table)->StatedRows();
+    }
+  }
+  return vertices;
+}
+
 absl::Status DatasetFiles::Read(const ChunkSink& sink) const {
   std::map<std::string, std::vector<const VertexSource*>> by_type;
   for (const VertexSource& source : manifest_.nodes) by_type[source.type].push_back(&source);

@@ -26,6 +26,9 @@ class DatasetFiles {
   // How the manifest asks for features to be stored. Chunks carry float32 regardless.
   Precision precision() const { return manifest_.precision; }
 
+  // The vertices that Parquet and .npy files say they have. A bad file is left for Read to report.
+  int64_t LeastVertices() const;
+
   // Sends every vertex chunk, then every edge chunk: no header and no commit. Stops at the sink's
   // first error, and returns it unchanged.
   absl::Status Read(const ChunkSink& sink) const;

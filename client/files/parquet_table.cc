@@ -132,6 +132,8 @@ class ParquetTable : public Table {
     }
   }
 
+  int64_t StatedRows() const override { return reader_->parquet_reader()->metadata()->num_rows(); }
+
   absl::Status Scan(const std::vector<int>& wanted, const BatchVisitor& visit) override {
     std::vector<int> fields = wanted;
     std::ranges::sort(fields);

@@ -37,7 +37,7 @@ constexpr const char* kJob = "job.yaml";
 constexpr const char* kReport = "report.json";
 
 // A row group is held in memory until it is full.
-constexpr int64_t kRowGroupLogits = int64_t{8} << 20;
+constexpr int64_t kRowGroupLogits = int64_t{1} << 20;
 
 template <typename Value>
 arrow::Result<std::vector<Value>> Unpack(std::string_view bytes, int64_t count) {

@@ -1,6 +1,12 @@
 #include "client/files/table.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -8,7 +14,6 @@
 #include "arrow/buffer.h"
 #include "arrow/io/compressed.h"
 #include "arrow/io/file.h"
-#include "arrow/io/memory.h"
 #include "arrow/util/compression.h"
 #include "client/files/table_formats.h"
 
@@ -46,20 +51,29 @@ arrow::Result<bool> HoldsParquet(const File& file) {
   return StartsWith(*contents, kParquetMagic);
 }
 
-// Parquet is read out of order, so a gzipped file is unzipped into memory.
+// Parquet is read out of order, so a gzipped file is unzipped into a temporary one.
 arrow::Result<File> Seekable(const File& file) {
   ARROW_RETURN_NOT_OK(file->Seek(0));
   ARROW_ASSIGN_OR_RAISE(const bool zipped, StartsWith(*file, kGzipMagic));
   if (!zipped) return file;
   ARROW_ASSIGN_OR_RAISE(const Stream contents, Contents(file));
-  ARROW_ASSIGN_OR_RAISE(const auto unzipped, arrow::io::BufferOutputStream::Create());
+  std::error_code unusable;
+  const std::filesystem::path folder = std::filesystem::temp_directory_path(unusable);
+  if (unusable) return arrow::Status::IOError("TMPDIR: ", unusable.message());
+  std::string path = folder / "cleave-unzipped-XXXXXX";
+  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
+  if (descriptor < 0) return arrow::Status::IOError(path, ": ", std::strerror(errno));
+  // Without a name, its space is freed however the process ends.
+  unlink(path.c_str());
+  ARROW_ASSIGN_OR_RAISE(const auto writer, arrow::io::FileOutputStream::Open(descriptor));
   while (true) {
     ARROW_ASSIGN_OR_RAISE(const auto block, contents->Read(int64_t{1} << 20));
     if (block->size() == 0) break;
-    ARROW_RETURN_NOT_OK(unzipped->Write(block));
+    const arrow::Status written = writer->Write(block);
+    if (!written.ok())
+      return written.WithMessage("unzipping it into ", path, ": ", written.message());
   }
-  ARROW_ASSIGN_OR_RAISE(const auto buffer, unzipped->Finish());
-  return std::make_shared<arrow::io::BufferReader>(buffer);
+  return arrow::io::ReadableFile::Open(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
 }
 
 }  // namespace

@@ -74,6 +74,9 @@ class Table {
   // Reads the `wanted` columns of every row, once. Returns the visitor's first error unchanged.
   virtual absl::Status Scan(const std::vector<int>& wanted, const BatchVisitor& visit) = 0;
 
+  // How many rows the file says it has; 0 if only a scan would tell.
+  virtual int64_t StatedRows() const { return 0; }
+
   // The file, as messages show it.
   const std::string& name() const { return name_; }
   const std::vector<Column>& columns() const { return columns_; }

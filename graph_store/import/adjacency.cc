@@ -1,215 +1,176 @@
 #include "graph_store/import/adjacency.h"
 
 #include <algorithm>
-#include <iterator>
-#include <memory>
+#include <bit>
 #include <numeric>
-#include <span>
-#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "graph_store/import/edge_batch.h"
+#include "graph_store/scratch/spool_sorter.h"
 
 namespace cleave::store {
 namespace {
 
-struct InEdge {
-  static InEdge Pack(const InEdge& edge) { return edge; }
-  InEdge Unpack() const { return *this; }
+// What dealing knows and learns of one vertex type.
+struct Destinations {
+  uint32_t StableId(uint32_t code) const { return stable_ids.empty() ? code : stable_ids[code]; }
+  Spool& BucketOf(uint32_t vertex) const { return buckets[vertex >> bucket_bits]; }
 
-  bool Parallels(const InEdge& other) const {
-    return source == other.source && type == other.type && time == other.time;
-  }
-  bool operator<(const InEdge& other) const {
-    return std::tie(type, time, source, reverse, weight, split) <
-           std::tie(other.type, other.time, other.source, other.reverse, other.weight, other.split);
-  }
-
-  int64_t time;
-  int32_t type;
-  uint32_t source;
-  float weight;
-  uint8_t split;
-  bool reverse;  // Not in the input: kept only if it is missing.
-};
-
-// An InEdge of a graph with one edge type and no attributes, in a sixth of the memory.
-struct PlainInEdge {
-  static PlainInEdge Pack(const InEdge& edge) { return {edge.source * 2 + (edge.reverse ? 1 : 0)}; }
-  InEdge Unpack() const { return {0, 0, bits / 2, kDefaultWeight, kNoSplit, bits % 2 == 1}; }
-  bool operator<(const PlainInEdge& other) const { return bits < other.bits; }
-
-  uint32_t bits;
-};
-
-// Which optional arrays the graph needs.
-struct Attributes {
-  explicit Attributes(const std::vector<EdgeList>& lists) : types(lists.size() > 1) {
-    for (const EdgeList& list : lists) {
-      weights |= !list.weights.empty();
-      times |= !list.times.empty();
-      splits |= !list.splits.empty();
-    }
-  }
-  bool any() const { return types || weights || times || splits; }
-
-  bool types;
-  bool weights = false;
-  bool times = false;
-  bool splits = false;
+  std::span<const uint32_t> stable_ids;  // Empty if they are the codes.
+  int bucket_bits = 0;                   // A bucket has the edges into 2^bucket_bits vertices.
+  std::span<Spool> buckets = {};
+  std::vector<uint8_t> touched = {};
+  bool has_held_out = false;
 };
 
 template <typename T>
 T ValueOr(const std::vector<T>& values, size_t index, T fallback) {
-  return index < values.size() ? values[index] : fallback;
+  return values.empty() ? fallback : values[index];
 }
 
-// Calls visit(destination, edge) for each input edge, and each reverse, into `vertex_type`.
-template <typename Visit>
-void ForEachInEdge(const std::vector<EdgeList>& lists, int32_t vertex_type, Visit visit) {
-  for (int32_t type = 0; type < std::ssize(lists); ++type) {
-    const EdgeList& list = lists[type];
-    const auto edge = [&](size_t i, bool reverse) {
-      return InEdge{.time = ValueOr<int64_t>(list.times, i, 0),
-                    .type = reverse ? list.reverse_type : type,
-                    .source = reverse ? list.destinations[i] : list.sources[i],
-                    .weight = ValueOr(list.weights, i, kDefaultWeight),
-                    .split = ValueOr(list.splits, i, kNoSplit),
-                    .reverse = reverse};
-    };
-    if (list.to == vertex_type) {
-      for (size_t i = 0; i < list.sources.size(); ++i) visit(list.destinations[i], edge(i, false));
-    }
-    if (list.from == vertex_type) {
-      for (size_t i = 0; i < list.undirected.size(); ++i) {
-        if (list.undirected[i] != 0) visit(list.sources[i], edge(i, true));
-      }
-    }
-  }
-}
-
-// `parallel` is a sorted run of parallel edges. Keeps those from the input, and as many reverses as
-// outnumber them, choosing reverses that no input edge equals.
-void KeepMissingReverses(std::span<const InEdge> parallel, std::vector<InEdge>& kept) {
-  const auto by_attributes = [](const InEdge& a, const InEdge& b) {
-    return std::tie(a.weight, a.split) < std::tie(b.weight, b.split);
-  };
-  const auto given = parallel.first(std::ranges::count(parallel, false, &InEdge::reverse));
-  const auto reverses = parallel.subspan(given.size());
-  const size_t start = kept.size();
-  kept.insert(kept.end(), given.begin(), given.end());
-  if (reverses.size() <= given.size()) return;
-  std::ranges::set_difference(reverses, given, std::back_inserter(kept), by_attributes);
-  kept.resize(start + reverses.size());
-  std::sort(kept.begin() + start, kept.end(), by_attributes);
-}
-
-// Takes each vertex's sorted edges in turn.
-class InEdgeWriter {
+// Record is InEdge or PlainInEdge.
+template <typename Record>
+class EdgeBuckets {
  public:
-  InEdgeWriter(const std::vector<EdgeList>& lists, int64_t max_edges,
-               std::vector<EdgeCounts>& counts)
-      : lists_(lists), attributes_(lists), counts_(counts) {
-    result_.messages.sources.reserve(max_edges);
+  EdgeBuckets(const UnsortedEdges& edges, const std::vector<std::vector<uint32_t>>& stable_ids,
+              const ScratchDisk& disk, int64_t memory_bytes)
+      : sorter_(disk, memory_bytes / 2) {
+    const std::vector<int64_t>& in_edges = edges.most_in_edges;
+    const BucketPlan plan(std::reduce(in_edges.begin(), in_edges.end()) * sizeof(Record),
+                          memory_bytes);
+    std::vector<int64_t> first_buckets = {0};
+    for (size_t type = 0; type < stable_ids.size(); ++type) {
+      const uint64_t count = stable_ids[type].size();
+      Destinations& vertices = vertex_types_.emplace_back();
+      if (!std::ranges::is_sorted(stable_ids[type])) vertices.stable_ids = stable_ids[type];
+      vertices.touched.resize(count);
+      const uint64_t wanted = 1 + in_edges[type] * sizeof(Record) / plan.bucket_bytes;
+      // Rounded up, so that there are no more buckets than the plan has room for.
+      vertices.bucket_bits = std::min<int>(31, std::bit_width(count / wanted));
+      first_buckets.push_back(first_buckets.back() + (count >> vertices.bucket_bits) + 1);
+      source_bits_ = std::max<int>(source_bits_, std::bit_width(count));
+    }
+    buckets_ = plan.MakeBuckets(disk, first_buckets.back());
+    for (size_t type = 0; type < stable_ids.size(); ++type) {
+      vertex_types_[type].buckets = {buckets_.begin() + first_buckets[type],
+                                     buckets_.begin() + first_buckets[type + 1]};
+    }
   }
 
-  void AddVertex(int64_t vertex, std::span<const InEdge> edges) {
-    kept_.clear();
-    for (size_t begin = 0, end = 0; begin < edges.size(); begin = end) {
-      end = begin + 1;
-      while (end < edges.size() && edges[end].Parallels(edges[begin])) ++end;
-      if (end == begin + 1) {
-        kept_.push_back(edges[begin]);
-      } else {
-        KeepMissingReverses(edges.subspan(begin, end - begin), kept_);
+  // Takes the spool so as to free its space.
+  void Deal(Spool&& spool, const std::vector<EdgeTypeNumbers>& types) {
+    const Spool batches = std::move(spool);
+    EdgeBatch batch;
+    for (int64_t offset = 0; offset < batches.size();) {
+      offset = batch.ReadFrom(batches, offset);
+      if (batch.sources.empty()) continue;
+      // A batch may have several types, but they join the same vertex types.
+      const EdgeTypeNumbers& first = types[ValueOr(batch.types, 0, batch.header.type)];
+      Renumber(batch.sources, vertex_types_[first.from]);
+      Renumber(batch.destinations, vertex_types_[first.to]);
+      DealBatch(batch, types, /*reverse=*/false, vertex_types_[first.to]);
+      if (batch.header.undirected != 0) {
+        DealBatch(batch, types, /*reverse=*/true, vertex_types_[first.from]);
       }
     }
-    int64_t degree = 0;
-    for (const InEdge& edge : kept_) {
-      const bool loop = edge.source == vertex && lists_[edge.type].from == lists_[edge.type].to;
-      const bool held_out = edge.split == kVal || edge.split == kTest;
-      EdgeCounts& counts = counts_[edge.type];
-      ++counts.by_split[edge.split];
-      counts.reverses_added += edge.reverse ? 1 : 0;
-      counts.self_loops += loop ? 1 : 0;
-      degree += loop || held_out ? 0 : 1;
-      Append(edge, held_out ? result_.held_out : result_.messages);
-    }
-    result_.degrees.push_back(degree);
-    result_.messages.offsets.push_back(std::ssize(result_.messages.sources));
-    result_.held_out.offsets.push_back(std::ssize(result_.held_out.sources));
-    CountDuplicates();
   }
 
-  InEdges Finish() { return std::move(result_); }
+  int64_t TakeIsolated(int32_t type) {
+    return std::ranges::count(std::exchange(vertex_types_[type].touched, {}), 0);
+  }
+  bool HasHeldOut(int32_t type) const { return vertex_types_[type].has_held_out; }
+
+  absl::Status Drain(int32_t type, InEdgeWriter& writer) {
+    for (const Spool& bucket : vertex_types_[type].buckets) {
+      sorter_.Sort(bucket, [&](std::span<const Record> sorted) {
+        if constexpr (kPlain) {
+          writer.Add(sorted, source_bits_);
+        } else {
+          writer.Add(sorted);
+        }
+      });
+      CLEAVE_RETURN_IF_ERROR(writer.status());
+    }
+    return writer.Finish();
+  }
 
  private:
-  void Append(const InEdge& edge, Csc& csc) const {
-    csc.sources.push_back(edge.source);
-    if (attributes_.types) csc.types.push_back(edge.type);
-    if (attributes_.weights) csc.weights.push_back(edge.weight);
-    if (attributes_.times) csc.times.push_back(edge.time);
-    if (attributes_.splits) csc.splits.push_back(edge.split);
-  }
+  static constexpr bool kPlain = std::is_same_v<Record, PlainInEdge>;
 
-  void CountDuplicates() {
-    const auto endpoints = [](const InEdge& edge) { return std::pair(edge.type, edge.source); };
-    if (attributes_.times) std::ranges::sort(kept_, {}, endpoints);
-    for (size_t i = 1; i < kept_.size(); ++i) {
-      if (endpoints(kept_[i]) == endpoints(kept_[i - 1])) ++counts_[kept_[i].type].duplicates;
+  static void Renumber(std::vector<uint32_t>& codes, Destinations& vertices) {
+    uint8_t* const touched = vertices.touched.data();
+    for (uint32_t& vertex : codes) {
+      vertex = vertices.StableId(vertex);
+      touched[vertex] = 1;
     }
   }
 
-  const std::vector<EdgeList>& lists_;
-  Attributes attributes_;
-  std::vector<EdgeCounts>& counts_;
-  std::vector<InEdge> kept_;
-  InEdges result_;
+  void DealBatch(const EdgeBatch& batch, const std::vector<EdgeTypeNumbers>& types, bool reverse,
+                 Destinations& into) {
+    const std::span sources(reverse ? batch.destinations : batch.sources);
+    const std::span destinations(reverse ? batch.sources : batch.destinations);
+    for (size_t i = 0; i < sources.size(); ++i) {
+      InEdge edge = {.destination = destinations[i], .source = sources[i], .reverse = reverse};
+      if constexpr (kPlain) {
+        into.BucketOf(edge.destination).Add(PlainInEdge::Pack(edge, source_bits_));
+      } else {
+        const EdgeTypeNumbers& numbers = types[ValueOr(batch.types, i, batch.header.type)];
+        edge.type = reverse ? numbers.reverse_type : numbers.type;
+        edge.time = ValueOr<int64_t>(batch.times, i, 0);
+        edge.weight = ValueOr(batch.weights, i, kDefaultWeight);
+        edge.split = ValueOr(batch.splits, i, kNoSplit);
+        into.has_held_out |= edge.IsHeldOut();
+        into.BucketOf(edge.destination).Add(edge);
+      }
+    }
+  }
+
+  std::vector<Destinations> vertex_types_;
+  std::vector<Spool> buckets_;
+  int source_bits_ = 0;
+  SpoolSorter<Record> sorter_;
 };
 
-// A counting sort by destination, and then a sort of each destination's edges.
-template <typename Packed>
-InEdges SortInEdges(const std::vector<EdgeList>& lists, int32_t vertex_type, int64_t vertex_count,
-                    std::vector<EdgeCounts>& counts) {
-  std::vector<int64_t> offsets(vertex_count + 1);
-  ForEachInEdge(lists, vertex_type, [&](uint32_t to, const InEdge&) { ++offsets[to + 1]; });
-  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+void Describe(const EdgeCounts& counts, v1::EdgeType& type) {
+  type.set_count(std::reduce(counts.by_split.begin(), counts.by_split.end()));
+  type.set_reverses_added(counts.reverses_added);
+  type.set_duplicates(counts.duplicates);
+  type.set_self_loops(counts.self_loops);
+  type.set_negative_weights(counts.negative_weights);
+  type.mutable_splits()->set_train(counts.by_split[kTrain]);
+  type.mutable_splits()->set_val(counts.by_split[kVal]);
+  type.mutable_splits()->set_test(counts.by_split[kTest]);
+}
 
-  const auto packed = std::make_unique_for_overwrite<Packed[]>(offsets.back());
-  std::vector<int64_t> next = offsets;
-  ForEachInEdge(lists, vertex_type,
-                [&](uint32_t to, const InEdge& edge) { packed[next[to]++] = Packed::Pack(edge); });
-
-  InEdgeWriter writer(lists, offsets.back(), counts);
-  std::vector<InEdge> edges;
-  for (int64_t vertex = 0; vertex < vertex_count; ++vertex) {
-    const std::span own(packed.get() + offsets[vertex], packed.get() + offsets[vertex + 1]);
-    std::sort(own.begin(), own.end());
-    edges.resize(own.size());
-    std::ranges::transform(own, edges.begin(), [](const Packed& edge) { return edge.Unpack(); });
-    writer.AddVertex(vertex, edges);
+template <typename Record>
+absl::Status SortAndWrite(UnsortedEdges& edges,
+                          const std::vector<std::vector<uint32_t>>& stable_ids,
+                          const ScratchDisk& disk, int64_t memory_bytes, v1::Dataset& dataset,
+                          Draft& draft) {
+  EdgeBuckets<Record> buckets(edges, stable_ids, disk, memory_bytes);
+  buckets.Deal(std::move(edges.batches), edges.types);
+  std::vector<EdgeCounts> counts(dataset.edge_types_size());
+  for (int32_t type = 0; type < dataset.vertex_types_size(); ++type) {
+    dataset.mutable_vertex_types(type)->set_isolated(buckets.TakeIsolated(type));
+    InEdgeWriter writer(dataset, type, edges.attributes, buckets.HasHeldOut(type), counts, disk,
+                        draft);
+    CLEAVE_RETURN_IF_ERROR(buckets.Drain(type, writer));
   }
-  return writer.Finish();
+  for (int32_t type = 0; type < dataset.edge_types_size(); ++type) {
+    Describe(counts[type], *dataset.mutable_edge_types(type));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-InEdges BuildInEdges(const std::vector<EdgeList>& lists, int32_t vertex_type, int64_t vertex_count,
-                     std::vector<EdgeCounts>& counts) {
-  return Attributes(lists).any()
-             ? SortInEdges<InEdge>(lists, vertex_type, vertex_count, counts)
-             : SortInEdges<PlainInEdge>(lists, vertex_type, vertex_count, counts);
-}
-
-int64_t CountIsolated(const std::vector<EdgeList>& lists, int32_t vertex_type,
-                      int64_t vertex_count) {
-  std::vector<uint8_t> touched(vertex_count);
-  for (const EdgeList& list : lists) {
-    if (list.from == vertex_type) {
-      for (const uint32_t vertex : list.sources) touched[vertex] = 1;
-    }
-    if (list.to == vertex_type) {
-      for (const uint32_t vertex : list.destinations) touched[vertex] = 1;
-    }
-  }
-  return std::ranges::count(touched, 0);
+absl::Status WriteInEdges(UnsortedEdges edges, const std::vector<std::vector<uint32_t>>& stable_ids,
+                          const ScratchDisk& disk, int64_t memory_bytes, v1::Dataset& dataset,
+                          Draft& draft) {
+  return edges.attributes.any()
+             ? SortAndWrite<InEdge>(edges, stable_ids, disk, memory_bytes, dataset, draft)
+             : SortAndWrite<PlainInEdge>(edges, stable_ids, disk, memory_bytes, dataset, draft);
 }
 
 }  // namespace cleave::store

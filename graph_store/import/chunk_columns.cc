@@ -39,6 +39,17 @@ absl::Status CheckArray(const v1::RowOrigin& origin, std::string_view column,
                               rows * value_bytes, " bytes, not ", bytes.size()));
 }
 
+absl::Status CheckOptionalArray(const v1::RowOrigin& origin, std::string_view column,
+                                std::string_view bytes, int64_t rows, int64_t value_bytes) {
+  return bytes.empty() ? absl::OkStatus() : CheckArray(origin, column, bytes, rows, value_bytes);
+}
+
+absl::StatusOr<uint8_t> SplitAt(const v1::RowOrigin& origin, std::string_view splits, int64_t row) {
+  const uint8_t split = splits.empty() ? 0 : ValueAt<uint8_t>(splits, row);
+  if (v1::Split_IsValid(split)) return split;
+  return BadCell(origin, row, "split", absl::StrCat(int{split}, " is not a Split"));
+}
+
 absl::StatusOr<ColumnView> ColumnView::Check(const v1::RowOrigin& origin, std::string_view name,
                                              const v1::ValueColumn& column, int64_t rows) {
   const ColumnView view(column);

@@ -3,13 +3,13 @@
 // Checked views of the columns of an import's chunks. They live as long as the chunk.
 
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 
 #include "cleave/v1/catalog.pb.h"
 #include "common/rpc/status.h"
 #include "graph_store/import/value_dictionary.h"
+#include "graph_store/packed_values.h"
 
 namespace cleave::store {
 
@@ -30,13 +30,12 @@ absl::Status CheckRows(const v1::RowOrigin& origin, int64_t rows);
 absl::Status CheckArray(const v1::RowOrigin& origin, std::string_view column,
                         std::string_view bytes, int64_t rows, int64_t value_bytes);
 
-// Protobuf does not align its bytes.
-template <typename T>
-T ValueAt(std::string_view bytes, int64_t index) {
-  T value;
-  std::memcpy(&value, bytes.data() + index * sizeof(T), sizeof(T));
-  return value;
-}
+// As CheckArray, but the array may also be empty.
+absl::Status CheckOptionalArray(const v1::RowOrigin& origin, std::string_view column,
+                                std::string_view bytes, int64_t rows, int64_t value_bytes);
+
+// A row's v1::Split, from an optional array that has been checked.
+absl::StatusOr<uint8_t> SplitAt(const v1::RowOrigin& origin, std::string_view splits, int64_t row);
 
 class ColumnView {
  public:
@@ -56,6 +55,11 @@ class ColumnView {
   Value At(int64_t row) const {
     if (kind_ == v1::ValueColumn::KIND_INTEGER) return {.integer = ValueAt<int64_t>(data_, row)};
     return Value::FromText(Text(row), kind_ == v1::ValueColumn::KIND_TEXT);
+  }
+
+  // The int64 array, if every row has an integer; otherwise empty.
+  std::string_view Integers() const {
+    return kind_ == v1::ValueColumn::KIND_INTEGER && missing_.empty() ? data_ : "";
   }
 
  private:

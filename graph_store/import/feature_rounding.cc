@@ -39,16 +39,19 @@ template <typename Stored>
 
 }  // namespace
 
-absl::Status RoundFeatures(const v1::VertexChunk& chunk, Precision precision,
-                           std::string& rounded) {
-  const int64_t width = chunk.feature_width();
-  const int64_t count = chunk.rows() * width;
+int64_t RoundFeatures(const v1::VertexChunk& chunk, Precision precision, std::string& rounded) {
+  const int64_t count = chunk.rows() * chunk.feature_width();
   rounded.resize(count * BytesOf(precision));
-  const int64_t bad = Round(precision, chunk.features(), count, rounded.data());
-  if (bad == count) return absl::OkStatus();
+  const int64_t finite = Round(precision, chunk.features(), count, rounded.data());
+  return finite == count ? chunk.rows() : finite / chunk.feature_width();
+}
 
-  const auto value = ValueAt<float>(chunk.features(), bad);
-  const int64_t index = bad % width;
+absl::Status RefuseFeatures(const v1::VertexChunk& chunk, int64_t row, Precision precision) {
+  const int64_t width = chunk.feature_width();
+  const auto values = std::string_view(chunk.features()).substr(row * width * sizeof(float));
+  std::string rounded(width * BytesOf(precision), '\0');
+  const int64_t index = Round(precision, values, width, rounded.data());
+  const auto value = ValueAt<float>(values, index);
   const auto& names = chunk.feature_columns();
   const bool own_column = names.size() == width;
   const std::string column =
@@ -59,7 +62,7 @@ absl::Status RoundFeatures(const v1::VertexChunk& chunk, Precision precision,
                   ? " is too large for fp16, which ends at 65504; use 'precision: bf16' or fp32"
                   : " is too large for bf16; use 'precision: fp32'";
   }
-  return BadInput(RowName(chunk.origin(), bad / width), ", column ", column, ": ", value,
+  return BadInput(RowName(chunk.origin(), row), ", column ", column, ": ", value,
                   own_column ? "" : absl::StrCat(" at index ", index), problem);
 }
 

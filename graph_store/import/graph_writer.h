@@ -8,7 +8,8 @@
 namespace cleave::store {
 
 // Gives `graph` its stable ids, writes its arrays to `draft`, and describes its vertex and edge
-// types. What it writes does not depend on the order in which rows came.
-absl::StatusOr<v1::Dataset> WriteGraph(InputGraph graph, bool require_trainable, Draft& draft);
+// types. What it writes depends neither on the order in which rows came nor on the budget. Uses
+// `graph` up, and throws as a spool does.
+absl::StatusOr<v1::Dataset> WriteGraph(InputGraph& graph, bool require_trainable, Draft& draft);
 
 }  // namespace cleave::store

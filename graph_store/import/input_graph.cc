@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
-#include "absl/strings/str_join.h"
-#include "graph_store/import/chunk_columns.h"
-#include "graph_store/import/feature_rounding.h"
 #include "graph_store/names.h"
 
 namespace cleave::store {
@@ -15,62 +13,6 @@ static_assert(kTrain == uint8_t{v1::SPLIT_TRAIN} && kVal == uint8_t{v1::SPLIT_VA
               kTest == uint8_t{v1::SPLIT_TEST});
 
 Value TypeName(const std::string& name) { return Value::FromText(name, /*typed=*/false); }
-
-absl::Status CheckOptionalArray(const v1::RowOrigin& origin, std::string_view column,
-                                std::string_view bytes, int64_t rows, int64_t value_bytes) {
-  return bytes.empty() ? absl::OkStatus() : CheckArray(origin, column, bytes, rows, value_bytes);
-}
-
-absl::Status CheckRoom(const InputVertices& vertices, const v1::RowOrigin& origin, int64_t more) {
-  if (vertices.ids.size() + more <= ValueDictionary::kMaxSize) return absl::OkStatus();
-  return BadInput(RowName(origin, 0), ": an import takes at most ", ValueDictionary::kMaxSize,
-                  " vertices of a type");
-}
-
-absl::StatusOr<uint8_t> SplitAt(const v1::RowOrigin& origin, std::string_view splits, int64_t row) {
-  const uint8_t split = splits.empty() ? kNoSplit : ValueAt<uint8_t>(splits, row);
-  if (split <= kTest) return split;
-  return BadCell(origin, row, "split", absl::StrCat(int{split}, " is not a Split"));
-}
-
-// Checks the chunk's features against itself and the type's earlier rows.
-absl::Status CheckFeatureShape(const v1::VertexChunk& chunk, const InputVertices& vertices) {
-  const v1::RowOrigin& origin = chunk.origin();
-  const int64_t width = chunk.feature_width();
-  if (width < 0 || width > kMaxFeatureWidth) {
-    return BadCell(origin, 0, "features",
-                   absl::StrCat("a row has ", width, " features; the limit is ", kMaxFeatureWidth));
-  }
-  CLEAVE_RETURN_IF_ERROR(
-      CheckArray(origin, "features", chunk.features(), chunk.rows(), width * sizeof(float)));
-  if (chunk.feature_columns_size() > 1 && chunk.feature_columns_size() != width) {
-    return BadCell(origin, 0, "features",
-                   absl::StrCat("malformed chunk: ", chunk.feature_columns_size(), " names for ",
-                                width, " features"));
-  }
-  // A file without rows may not know the width of its lists.
-  if (chunk.rows() == 0 || vertices.chunks.empty()) return absl::OkStatus();
-  const std::string first = RowName(vertices.chunks.front().origin, 0);
-  if (width != vertices.feature_width) {
-    return BadCell(origin, 0, "features",
-                   absl::StrCat("the row has ", width, " features, but ", first, " has ",
-                                vertices.feature_width));
-  }
-  if (!std::ranges::equal(chunk.feature_columns(), vertices.feature_columns)) {
-    return BadCell(
-        origin, 0, "features",
-        absl::StrCat("the features come from ",
-                     Quoted(absl::StrJoin(chunk.feature_columns(), ", ")), ", but in ", first,
-                     " from ", Quoted(absl::StrJoin(vertices.feature_columns, ", "))));
-  }
-  return absl::OkStatus();
-}
-
-std::string RowOf(const InputVertices& vertices, uint32_t code) {
-  const auto& chunk =
-      *--std::ranges::upper_bound(vertices.chunks, code, {}, &InputVertices::Chunk::first_code);
-  return RowName(chunk.origin, code - chunk.first_code);
-}
 
 // One end of a chunk's edges.
 struct Endpoint {
@@ -82,11 +24,20 @@ struct Endpoint {
                                 ": no vertex file has this id"));
   }
 
-  // The row's vertex, or -1 if it must be refused.
-  int64_t Code(int64_t row) const {
-    if (!ids.Has(row)) return -1;
-    const uint32_t code = vertices.ids.Add(ids.At(row));
-    return vertices.declared && code >= vertices.labels.size() ? -1 : int64_t{code};
+  // Returns how many rows come before the first that must be refused.
+  int64_t Encode(int64_t rows, std::vector<uint32_t>& codes) const {
+    codes.resize(rows);
+    const uint32_t known = vertices.declared ? vertices.labels.size() : ValueDictionary::kMaxSize;
+    const std::string_view integers = ids.Integers();
+    for (int64_t row = 0; row < rows; ++row) {
+      if (!integers.empty()) {
+        codes[row] = vertices.ids.Add(ValueAt<int64_t>(integers, row));
+      } else {
+        codes[row] = ids.Has(row) ? vertices.ids.Add(ids.At(row)) : known;
+      }
+      if (codes[row] >= known) return row;
+    }
+    return rows;
   }
 
   std::string_view column;
@@ -94,76 +45,38 @@ struct Endpoint {
   InputVertices& vertices;
 };
 
-// Sets an optional array's value for the list's last edge.
-template <typename T>
-void SetLast(const EdgeList& list, std::vector<T>& values, T value, T fallback) {
-  values.resize(list.sources.size() - 1, fallback);
-  values.push_back(value);
-}
-
-absl::Status AddAttributes(const v1::EdgeChunk& chunk, int64_t row, EdgeList& list) {
-  if (!chunk.weights().empty()) {
-    const auto weight = ValueAt<float>(chunk.weights(), row);
-    if (!std::isfinite(weight)) {
-      return BadCell(chunk.origin(), row, "weight",
-                     absl::StrCat(weight, " is not a finite float32"));
-    }
-    // -0 and 0 sort as equals, so keeping both would let the order of rows show.
-    SetLast(list, list.weights, weight == 0 ? 0.0F : weight, kDefaultWeight);
-  }
-  if (!chunk.times().empty()) {
-    SetLast<int64_t>(list, list.times, ValueAt<int64_t>(chunk.times(), row), 0);
-  }
-  if (!chunk.splits().empty()) {
-    CLEAVE_ASSIGN_OR_RETURN(const uint8_t split, SplitAt(chunk.origin(), chunk.splits(), row));
-    SetLast(list, list.splits, split, kNoSplit);
-  }
-  if (chunk.undirected()) SetLast<uint8_t>(list, list.undirected, 1, 0);
-  return absl::OkStatus();
+void Count(const v1::EdgeChunk& chunk, int64_t rows, InputEdgeType& type) {
+  if (rows == 0) return;
+  type.rows += rows;
+  type.undirected_rows += chunk.undirected() ? rows : 0;
+  type.weighted |= !chunk.weights().empty();
+  type.timed |= !chunk.times().empty();
+  type.has_splits |= !chunk.splits().empty();
 }
 
 }  // namespace
 
 absl::Status InputGraph::AddVertices(const v1::VertexChunk& chunk) {
-  const v1::RowOrigin& origin = chunk.origin();
-  const int64_t rows = chunk.rows();
-  if (edges_began_) return BadInput(origin.file(), ": vertex chunks must come before edge chunks");
-  InputVertices& vertices = vertex_types_[VertexTypeCode(chunk.type())];
-  CLEAVE_RETURN_IF_ERROR(CheckRows(origin, rows));
-  CLEAVE_RETURN_IF_ERROR(CheckRoom(vertices, origin, rows));
-  CLEAVE_ASSIGN_OR_RETURN(const auto ids, ColumnView::Check(origin, "id", chunk.ids(), rows));
-  CLEAVE_ASSIGN_OR_RETURN(const auto labels,
-                          ColumnView::Check(origin, "label", chunk.labels(), rows));
-  CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "split", chunk.splits(), rows, 1));
-  CLEAVE_RETURN_IF_ERROR(CheckFeatureShape(chunk, vertices));
-
-  vertices.declared = true;
-  vertices.has_splits |= !chunk.splits().empty();
-  if (vertices.chunks.empty()) {
-    vertices.file = origin.file();
-    vertices.feature_width = chunk.feature_width();
-    vertices.feature_columns.assign(chunk.feature_columns().begin(), chunk.feature_columns().end());
+  if (edges_began_) {
+    return BadInput(chunk.origin().file(), ": vertex chunks must come before edge chunks");
   }
-  if (rows == 0) return absl::OkStatus();
-
-  vertices.chunks.push_back({vertices.ids.size(), origin, {}});
-  for (int64_t row = 0; row < rows; ++row) {
-    if (!ids.Has(row)) return BadCell(origin, row, "id", "the id is missing");
-    const uint32_t code = vertices.ids.Add(ids.At(row));
-    if (code < vertices.labels.size()) {
-      return BadCell(origin, row, "id",
-                     absl::StrCat("repeated id ", Quoted(ids.At(row).ToString()), ", first in ",
-                                  RowOf(vertices, code)));
-    }
-    vertices.labels.push_back(
-        labels.Has(row) ? static_cast<int32_t>(vertices.classes.Add(labels.At(row))) : -1);
-    CLEAVE_ASSIGN_OR_RETURN(vertices.splits.emplace_back(), SplitAt(origin, chunk.splits(), row));
+  if (CheckBudget().ok()) {
+    return vertex_types_[VertexTypeCode(chunk.type())].Add(chunk, feature_buffer_);
   }
-  return RoundFeatures(chunk, precision_, vertices.chunks.back().features);
+  CLEAVE_RETURN_IF_ERROR(CheckRows(chunk.origin(), chunk.rows()));
+  dropped_.vertices += chunk.rows();
+  dropped_.feature_bytes += chunk.features().size() / sizeof(float) * BytesOf(precision_);
+  if (std::ranges::any_of(vertex_types_, [](const auto& type) { return type.ids.is_text(); })) {
+    dropped_.text_bytes += std::ssize(chunk.ids().data());
+  }
+  return absl::OkStatus();
 }
 
 absl::Status InputGraph::AddEdges(const v1::EdgeChunk& chunk) {
-  edges_began_ = true;
+  CLEAVE_RETURN_IF_ERROR(CheckBudget());
+  if (!std::exchange(edges_began_, true)) {
+    for (InputVertices& vertices : vertex_types_) vertices.ids.IndexDensely();
+  }
   const v1::RowOrigin& origin = chunk.origin();
   const int64_t rows = chunk.rows();
   CLEAVE_RETURN_IF_ERROR(CheckRows(origin, rows));
@@ -181,30 +94,69 @@ absl::Status InputGraph::AddEdges(const v1::EdgeChunk& chunk) {
   if (vertex_types_.size() > 1) CLEAVE_RETURN_IF_ERROR(unnamed_endpoint_);
   const Endpoint sources{"src", source_ids, vertex_types_[from]};
   const Endpoint destinations{"dst", destination_ids, vertex_types_[to]};
-  CLEAVE_RETURN_IF_ERROR(CheckRoom(sources.vertices, origin, 2 * rows));
-  CLEAVE_RETURN_IF_ERROR(CheckRoom(destinations.vertices, origin, 2 * rows));
+  CLEAVE_RETURN_IF_ERROR(sources.vertices.CheckRoom(origin, 2 * rows));
+  CLEAVE_RETURN_IF_ERROR(destinations.vertices.CheckRoom(origin, 2 * rows));
 
-  const auto list_of = [&](const Value& name) {
-    return &edge_types_[DeclareEdgeType(name, from, to, chunk.undirected())].list;
-  };
-  EdgeList* const chunk_list = types.present() ? nullptr : list_of(TypeName(chunk.type()));
+  // Each step stops at the first bad row so far, so that the error is the earliest.
+  const int64_t good_sources = sources.Encode(rows, batch_.sources);
+  const int64_t good_ends = destinations.Encode(good_sources, batch_.destinations);
+  CLEAVE_RETURN_IF_ERROR(AddAttributes(chunk, types, good_ends, from, to));
+  if (good_ends < good_sources) return destinations.Refuse(origin, good_ends);
+  if (good_sources < rows) return sources.Refuse(origin, good_sources);
+  batch_.AppendTo(edge_batches_);
+  return absl::OkStatus();
+}
+
+absl::Status InputGraph::AddAttributes(const v1::EdgeChunk& chunk, const ColumnView& types,
+                                       int64_t rows, int32_t from, int32_t to) {
+  const v1::RowOrigin& origin = chunk.origin();
+  batch_.header = {.undirected = chunk.undirected() ? 1 : 0};
+  batch_.types.resize(types.present() ? rows : 0);
+  batch_.weights.resize(chunk.weights().empty() ? 0 : rows);
+  batch_.splits.resize(chunk.splits().empty() ? 0 : rows);
+  batch_.times.clear();
+  CLEAVE_RETURN_IF_ERROR(AppendBytes(chunk.times(), batch_.times));
+  if (!types.present()) {
+    batch_.header.type = DeclareEdgeType(TypeName(chunk.type()), from, to, chunk.undirected());
+    Count(chunk, rows, edge_types_[batch_.header.type]);
+    if (batch_.weights.empty() && batch_.splits.empty()) return absl::OkStatus();
+  }
   for (int64_t row = 0; row < rows; ++row) {
-    const int64_t source = sources.Code(row);
-    if (source < 0) return sources.Refuse(origin, row);
-    const int64_t destination = destinations.Code(row);
-    if (destination < 0) return destinations.Refuse(origin, row);
-    if (chunk_list == nullptr && !types.Has(row)) {
-      return BadCell(origin, row, "type", "the type is missing");
+    if (types.present()) {
+      if (!types.Has(row)) return BadCell(origin, row, "type", "the type is missing");
+      batch_.types[row] = DeclareEdgeType(types.At(row), from, to, chunk.undirected());
+      Count(chunk, 1, edge_types_[batch_.types[row]]);
     }
-    EdgeList& list = chunk_list != nullptr ? *chunk_list : *list_of(types.At(row));
-    list.sources.push_back(source);
-    list.destinations.push_back(destination);
-    CLEAVE_RETURN_IF_ERROR(AddAttributes(chunk, row, list));
+    if (!batch_.weights.empty()) {
+      const auto weight = ValueAt<float>(chunk.weights(), row);
+      if (!std::isfinite(weight)) {
+        return BadCell(origin, row, "weight", absl::StrCat(weight, " is not a finite float32"));
+      }
+      // -0 and 0 sort as equals, so keeping both would let the order of rows show.
+      batch_.weights[row] = weight == 0 ? 0.0F : weight;
+    }
+    if (!batch_.splits.empty()) {
+      CLEAVE_ASSIGN_OR_RETURN(batch_.splits[row], SplitAt(origin, chunk.splits(), row));
+    }
   }
   return absl::OkStatus();
 }
 
-absl::Status InputGraph::CheckComplete() const {
+absl::Status InputGraph::CheckBudget() const {
+  ImportSize size = dropped_;
+  for (const InputVertices& vertices : vertex_types_) {
+    size.vertices += vertices.ids.size();
+    size.text_bytes += vertices.ids.text_bytes();
+    size.feature_bytes += vertices.features.size();
+  }
+  return budget_.Check(size);
+}
+
+absl::Status InputGraph::Finish() {
+  feature_buffer_.clear();
+  feature_buffer_.shrink_to_fit();
+  batch_ = {};
+  CLEAVE_RETURN_IF_ERROR(CheckBudget());
   for (const InputVertices& vertices : vertex_types_) {
     if (vertices.ids.size() > 0) return absl::OkStatus();
   }
@@ -214,7 +166,7 @@ absl::Status InputGraph::CheckComplete() const {
 
 int32_t InputGraph::VertexTypeCode(const std::string& name) {
   const uint32_t code = vertex_type_names_.Add(TypeName(name));
-  if (code == vertex_types_.size()) vertex_types_.emplace_back().name = name;
+  if (code == vertex_types_.size()) vertex_types_.emplace_back(name, precision_, disk_);
   return code;
 }
 
@@ -233,21 +185,21 @@ int32_t InputGraph::EdgeTypeCode(const Value& name, int32_t from, int32_t to) {
   const auto [entry, added] =
       edge_type_codes_.try_emplace({name_code, from, to}, edge_types_.size());
   if (added) {
-    InputEdges& edges = edge_types_.emplace_back();
+    InputEdgeType& edges = edge_types_.emplace_back();
     edges.name = name.ToString();
     edges.name_code = name_code;
-    edges.list.from = from;
-    edges.list.to = to;
+    edges.from = from;
+    edges.to = to;
   }
   return entry->second;
 }
 
 int32_t InputGraph::DeclareEdgeType(const Value& name, int32_t from, int32_t to, bool undirected) {
   const int32_t code = EdgeTypeCode(name, from, to);
-  InputEdges& edges = edge_types_[code];
-  if (undirected && edges.list.reverse_type < 0) {
+  InputEdgeType& edges = edge_types_[code];
+  if (undirected && edges.reverse_type < 0) {
     const std::string reverse_name = edges.name.empty() ? "" : "rev_" + edges.name;
-    edges.list.reverse_type = EdgeTypeCode(TypeName(reverse_name), to, from);
+    edges.reverse_type = EdgeTypeCode(TypeName(reverse_name), to, from);
   }
   return code;
 }

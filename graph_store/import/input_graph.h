@@ -6,64 +6,61 @@
 #include <tuple>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "cleave/v1/catalog.pb.h"
 #include "common/graph/precision.h"
-#include "graph_store/import/adjacency.h"
+#include "graph_store/import/chunk_columns.h"
+#include "graph_store/import/edge_batch.h"
+#include "graph_store/import/import_budget.h"
+#include "graph_store/import/input_vertices.h"
 #include "graph_store/import/value_dictionary.h"
+#include "graph_store/scratch/spool.h"
 
 namespace cleave::store {
 
-// A row of this many features still fits a message.
-inline constexpr int64_t kMaxFeatureWidth = int64_t{1} << 23;
-
-// The vertices of one type as they came. A vertex's code in `ids` indexes the arrays, which are
-// empty if only edges named the vertices.
-struct InputVertices {
-  struct Chunk {
-    uint32_t first_code;
-    v1::RowOrigin origin;
-    std::string features;
-  };
-
-  std::string name;
-  std::string file;       // Its first vertex file.
-  bool declared = false;  // Whether a vertex chunk came.
-  ValueDictionary ids;
-  ValueDictionary classes;
-  std::vector<int32_t> labels;  // Codes in `classes`, or -1.
-  std::vector<uint8_t> splits;
-  bool has_splits = false;
-  int64_t feature_width = 0;
-  std::vector<std::string> feature_columns;
-  std::vector<Chunk> chunks;  // Those with rows.
-};
-
-// The edges of one type as they came, with codes in place of stable ids and sorted types.
-struct InputEdges {
+// An edge type as it came, with codes in place of sorted types.
+struct InputEdgeType {
   std::string name;
   uint32_t name_code = 0;
-  EdgeList list;
+  int32_t from = 0;
+  int32_t to = 0;
+  int32_t reverse_type = -1;  // The type of its edges' reverses, if any is undirected.
+  int64_t rows = 0;
+  int64_t undirected_rows = 0;
+  bool weighted = false;
+  bool timed = false;
+  bool has_splits = false;
 };
 
-// Checks an import's chunks and holds their rows in memory. After an error, discard it.
+// Checks an import's chunks. Keeps ids, labels and splits in memory, and features and edges in
+// spools, throwing as they do. After an error, discard it.
 class InputGraph {
  public:
-  explicit InputGraph(Precision precision) : precision_(precision) {}
+  InputGraph(Precision precision, ImportBudget budget, const ScratchDisk& disk)
+      : precision_(precision), budget_(budget), disk_(disk), edge_batches_(disk) {}
 
+  // Once the vertices exceed the budget, it only counts them, so that the next of the other two
+  // calls can say what they all need.
   absl::Status AddVertices(const v1::VertexChunk& chunk);
   absl::Status AddEdges(const v1::EdgeChunk& chunk);
   // Checks what only the whole input shows.
-  absl::Status CheckComplete() const;
+  absl::Status Finish();
 
-  Precision precision() const { return precision_; }
+  const ImportBudget& budget() const { return budget_; }
+  const ScratchDisk& disk() const { return disk_; }
   // In the order of their codes in `vertex_type_names`.
   std::deque<InputVertices>& vertex_types() { return vertex_types_; }
-  std::deque<InputEdges>& edge_types() { return edge_types_; }
-  const ValueDictionary& vertex_type_names() const { return vertex_type_names_; }
-  const ValueDictionary& edge_type_names() const { return edge_type_names_; }
+  const std::deque<InputEdgeType>& edge_types() const { return edge_types_; }
+  ValueDictionary& vertex_type_names() { return vertex_type_names_; }
+  ValueDictionary& edge_type_names() { return edge_type_names_; }
+  Spool& edge_batches() { return edge_batches_; }
 
  private:
+  absl::Status CheckBudget() const;
+  // Fills in the batch's types and attributes for the chunk's first `rows`.
+  absl::Status AddAttributes(const v1::EdgeChunk& chunk, const ColumnView& types, int64_t rows,
+                             int32_t from, int32_t to);
   int32_t VertexTypeCode(const std::string& name);
   int32_t EndpointTypeCode(const v1::EdgeChunk& chunk, const std::string& name);
   int32_t EdgeTypeCode(const Value& name, int32_t from, int32_t to);
@@ -71,11 +68,18 @@ class InputGraph {
   int32_t DeclareEdgeType(const Value& name, int32_t from, int32_t to, bool undirected);
 
   Precision precision_;
+  ImportBudget budget_;
+  ScratchDisk disk_;
   std::deque<InputVertices> vertex_types_;
-  std::deque<InputEdges> edge_types_;
+  std::deque<InputEdgeType> edge_types_;
+  Spool edge_batches_;
   ValueDictionary vertex_type_names_;
   ValueDictionary edge_type_names_;
   absl::flat_hash_map<std::tuple<uint32_t, int32_t, int32_t>, int32_t> edge_type_codes_;
+  // Reused from chunk to chunk.
+  std::string feature_buffer_;
+  EdgeBatch batch_;
+  ImportSize dropped_;  // The vertices that were only counted.
   bool edges_began_ = false;
   // Set once an edge chunk leaves `from` or `to` empty: the error if there are several types.
   absl::Status unnamed_endpoint_;

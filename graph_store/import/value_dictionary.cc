@@ -1,22 +1,21 @@
 #include "graph_store/import/value_dictionary.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
-#include <utility>
+#include <numeric>
+
+#include "absl/hash/hash.h"
 
 namespace cleave::store {
 namespace {
 
-template <typename T>
-void Rank(std::vector<std::pair<T, uint32_t>> coded, std::vector<T>& values,
-          std::vector<uint32_t>& ranks) {
-  std::sort(coded.begin(), coded.end());
-  ranks.resize(coded.size());
-  values.reserve(coded.size());
-  for (auto& [value, code] : coded) {
-    ranks[code] = values.size();
-    values.push_back(std::move(value));
-  }
+// Linear probing in a table whose size is a power of two.
+template <typename Stops>
+uint32_t& Probe(std::vector<uint32_t>& slots, size_t hash, Stops stops) {
+  const size_t mask = slots.size() - 1;
+  while (!stops(slots[hash & mask])) ++hash;
+  return slots[hash & mask];
 }
 
 }  // namespace
@@ -28,28 +27,102 @@ Value Value::FromText(std::string_view text, bool typed) {
   if (parsed.ec != std::errc() || parsed.ptr != text.data() + text.size() || padded) {
     return {.text = text, .makes_column_text = true};
   }
-  return {.integer = integer, .makes_column_text = typed};
+  return {.integer = integer, .text = text, .makes_column_text = typed};
 }
 
 std::string Value::ToString() const {
   return integer ? std::to_string(*integer) : std::string(text);
 }
 
-std::string SortedValues::ToString(size_t rank) const {
-  return text ? texts[rank] : std::to_string(integers[rank]);
+uint32_t ValueDictionary::AddByHash(const Value& value) {
+  if (value.makes_column_text && !is_text_) BecomeText();
+  if (4 * entries_.size() >= 3 * slots_.size()) Rehash();
+  if (!is_text_) {
+    uint32_t& code = SlotOf(*value.integer);
+    if (code != kNoCode) return code;
+    code = size();
+    entries_.push_back(*value.integer);
+    return code;
+  }
+  const std::string digits = value.text.empty() ? value.ToString() : "";
+  const std::string_view text = value.text.empty() ? digits : value.text;
+  uint32_t& code = SlotOf(text);
+  if (code != kNoCode) return code;
+  code = size();
+  entries_.push_back(std::ssize(text_.append(text)));
+  return code;
 }
 
-SortedValues ValueDictionary::Sort() const {
-  SortedValues sorted;
-  sorted.text = text_;
-  if (text_) {
-    std::vector<std::pair<std::string, uint32_t>> coded(texts_.begin(), texts_.end());
-    for (const auto& [integer, code] : integers_) coded.emplace_back(std::to_string(integer), code);
-    Rank(std::move(coded), sorted.texts, sorted.ranks);
-  } else {
-    Rank<int64_t>({integers_.begin(), integers_.end()}, sorted.integers, sorted.ranks);
+void ValueDictionary::IndexDensely() {
+  if (is_text_ || entries_.empty()) return;
+  const auto [least, greatest] = std::ranges::minmax(entries_);
+  const uint64_t span = static_cast<uint64_t>(greatest) - static_cast<uint64_t>(least);
+  if (span >= 2 * entries_.size()) return;
+  FreeIndex();
+  least_ = least;
+  if (span + 1 == size() && std::ranges::is_sorted(entries_)) {
+    consecutive_ = size();
+    return;
   }
-  return sorted;
+  dense_.assign(span + 1, kNoCode);
+  for (uint32_t code = 0; code < size(); ++code) dense_[entries_[code] - least] = code;
+}
+
+std::vector<uint32_t> ValueDictionary::Sort() {
+  std::vector<uint32_t> order = std::move(dense_);
+  FreeIndex();
+  if (!order.empty()) {
+    std::erase(order, kNoCode);
+    return order;
+  }
+  order.resize(size());
+  std::iota(order.begin(), order.end(), 0);
+  if (is_text_) {
+    std::ranges::sort(order, {}, [this](uint32_t code) { return Text(code); });
+  } else if (!std::ranges::is_sorted(entries_)) {
+    std::ranges::sort(order, {}, [this](uint32_t code) { return Integer(code); });
+  }
+  return order;
+}
+
+std::string ValueDictionary::ToString(uint32_t code) const {
+  return is_text_ ? std::string(Text(code)) : std::to_string(Integer(code));
+}
+
+void ValueDictionary::BecomeText() {
+  FreeIndex();
+  for (int64_t& entry : entries_) entry = std::ssize(text_.append(std::to_string(entry)));
+  is_text_ = true;
+}
+
+void ValueDictionary::FreeIndex() {
+  slots_ = std::vector<uint32_t>();
+  dense_ = std::vector<uint32_t>();
+  consecutive_ = 0;
+}
+
+void ValueDictionary::Rehash() {
+  FreeIndex();
+  slots_.assign(std::bit_ceil(entries_.size() * 3 / 2 + 2), kNoCode);
+  for (uint32_t code = 0; code < size(); ++code) {
+    (is_text_ ? SlotOf(Text(code)) : SlotOf(Integer(code))) = code;
+  }
+}
+
+uint32_t& ValueDictionary::SlotOf(int64_t integer) {
+  return Probe(slots_, absl::HashOf(integer),
+               [&](uint32_t code) { return code == kNoCode || Integer(code) == integer; });
+}
+
+uint32_t& ValueDictionary::SlotOf(std::string_view text) {
+  return Probe(slots_, absl::HashOf(text),
+               [&](uint32_t code) { return code == kNoCode || Text(code) == text; });
+}
+
+std::vector<uint32_t> RanksOf(const std::vector<uint32_t>& order) {
+  std::vector<uint32_t> ranks(order.size());
+  for (uint32_t rank = 0; rank < order.size(); ++rank) ranks[order[rank]] = rank;
+  return ranks;
 }
 
 }  // namespace cleave::store

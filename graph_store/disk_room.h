@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "absl/status/status.h"
+
+namespace cleave::store {
+
+// RocksDB stops all writes once one finds the disk full, even those that would free space. So
+// blocks and scratch files are refused while there is still room for that.
+inline bool HasRoom(const std::filesystem::path& folder, uint64_t bytes) {
+  constexpr uint64_t kReservedBytes = uint64_t{16} << 20;
+  std::error_code unknown;
+  return std::filesystem::space(folder, unknown).available >= kReservedBytes + bytes;
+}
+
+inline absl::Status DiskIsFull() {
+  return absl::ResourceExhaustedError(
+      "the store's disk is full; make room with 'cleave delete', or give it a larger disk");
+}
+
+}  // namespace cleave::store

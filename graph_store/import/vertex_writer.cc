@@ -1,0 +1,105 @@
+#include "graph_store/import/vertex_writer.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <utility>
+
+#include "common/graph/keyed_random.h"
+#include "graph_store/array_writer.h"
+#include "graph_store/import/edge_batch.h"
+
+namespace cleave::store {
+namespace {
+
+// The split belongs to the dataset, so no job's seed changes it.
+constexpr int64_t kSplitSeed = 0;
+
+absl::Status WriteIds(const ValueDictionary& ids, const std::vector<uint32_t>& order, int32_t type,
+                      Draft& draft) {
+  ArrayWriter values(draft, {Array::kIds, type});
+  if (!ids.is_text()) {
+    for (const uint32_t code : order) values.Add(ids.Integer(code));
+    return values.Finish();
+  }
+  ArrayWriter offsets(draft, {Array::kIdOffsets, type});
+  int64_t end = 0;
+  offsets.Add(end);
+  for (const uint32_t code : order) {
+    CLEAVE_RETURN_IF_ERROR(values.Append(ids.Text(code)));
+    end += std::ssize(ids.Text(code));
+    offsets.Add(end);
+  }
+  CLEAVE_RETURN_IF_ERROR(values.Finish());
+  return offsets.Finish();
+}
+
+// Shuffles the labelled vertices and cuts off two tenths, rounded down so that one always trains.
+// No two vertices have the same key, so the keys at the cuts are all that it needs of the shuffle.
+void DrawSplit(int32_t type, const std::vector<uint32_t>& order, InputVertices& input) {
+  const KeyedRandom random = KeyedRandom(kSplitSeed, Purpose::kSplit).With(type);
+  std::vector<uint64_t> keys;
+  keys.reserve(order.size());
+  for (int64_t vertex = 0; vertex < std::ssize(order); ++vertex) {
+    if (input.labels[order[vertex]] >= 0) keys.push_back(random.With(vertex).key());
+  }
+  const auto key_at = [&](size_t place) {
+    std::ranges::nth_element(keys, keys.begin() + place);
+    return keys[place];
+  };
+  const uint64_t first_test = key_at(keys.size() / 10);
+  const uint64_t first_train = key_at(keys.size() / 10 * 2);
+  for (int64_t vertex = 0; vertex < std::ssize(order); ++vertex) {
+    if (input.labels[order[vertex]] < 0) continue;
+    const uint64_t key = random.With(vertex).key();
+    input.splits[order[vertex]] = key < first_test ? kVal : key < first_train ? kTest : kTrain;
+  }
+}
+
+absl::Status WriteLabels(InputVertices& input, const std::vector<uint32_t>& order, int32_t type,
+                         v1::VertexType& description, Draft& draft) {
+  const std::vector<uint32_t> class_order = input.classes.Sort();
+  for (const uint32_t code : class_order) description.add_classes(input.classes.ToString(code));
+  description.set_text_classes(input.classes.is_text());
+  description.set_split_generated(!input.has_splits && !class_order.empty());
+  if (description.split_generated()) DrawSplit(type, order, input);
+
+  const std::vector<uint32_t> class_ranks = RanksOf(class_order);
+  ArrayWriter labels(draft, {Array::kLabels, type});
+  ArrayWriter splits(draft, {Array::kSplits, type});
+  std::array<int64_t, 4> by_split = {};
+  for (const uint32_t code : order) {
+    const int32_t label = input.declared ? input.labels[code] : -1;
+    const uint8_t split = input.declared ? input.splits[code] : kNoSplit;
+    labels.Add(label < 0 ? -1 : static_cast<int32_t>(class_ranks[label]));
+    splits.Add(split);
+    if (label >= 0) ++by_split[split];
+  }
+  description.set_labelled(std::reduce(by_split.begin(), by_split.end()));
+  description.mutable_splits()->set_train(by_split[kTrain]);
+  description.mutable_splits()->set_val(by_split[kVal]);
+  description.mutable_splits()->set_test(by_split[kTest]);
+  CLEAVE_RETURN_IF_ERROR(labels.Finish());
+  return splits.Finish();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<uint32_t>> WriteVertices(InputVertices& input, int32_t type,
+                                                    v1::VertexType& description, Draft& draft) {
+  description.set_name(input.name);
+  description.set_count(input.ids.size());
+  description.set_text_ids(input.ids.is_text());
+  description.set_feature_width(input.feature_width);
+  description.set_feature_precision(static_cast<v1::Precision>(input.precision));
+  for (const std::string& column : input.feature_columns) description.add_feature_columns(column);
+
+  const std::vector<uint32_t> order = input.ids.Sort();
+  CLEAVE_RETURN_IF_ERROR(WriteIds(std::exchange(input.ids, {}), order, type, draft));
+  CLEAVE_RETURN_IF_ERROR(WriteLabels(input, order, type, description, draft));
+  input.labels = std::vector<int32_t>();
+  input.splits = std::vector<uint8_t>();
+  return RanksOf(order);
+}
+
+}  // namespace cleave::store

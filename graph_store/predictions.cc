@@ -1,0 +1,163 @@
+#include "graph_store/predictions.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <queue>
+#include <utility>
+
+#include "graph_store/array_writer.h"
+#include "graph_store/scratch/row_order.h"
+
+namespace cleave::store {
+namespace {
+
+// The call has no budget of its own, so it must fit any.
+constexpr int64_t kSortBytes = 4 << 20;
+
+// Jobs train on graphs with one vertex type.
+const v1::VertexType& Targets(const v1::Dataset& dataset) { return dataset.vertex_types(0); }
+
+// Calls visit(vertex, share, row) once for each vertex that any share predicts, in ascending order.
+absl::Status MergeShares(const Snapshot& snapshot, const std::vector<int64_t>& shares,
+                         absl::FunctionRef<absl::Status(int64_t, size_t, int64_t)> visit) {
+  using Head = std::pair<int64_t, size_t>;  // A share's next vertex, and the share.
+  std::priority_queue<Head, std::vector<Head>, std::greater<>> heads;
+  std::vector<ArrayReader> vertices;
+  vertices.reserve(shares.size());
+  std::vector<int64_t> rows(shares.size());
+  const auto push_head = [&](size_t share) -> absl::Status {
+    CLEAVE_ASSIGN_OR_RETURN(const std::string_view rest,
+                            vertices[share].RestOfBlock(rows[share] * sizeof(int64_t)));
+    if (!rest.empty()) heads.emplace(ValueAt<int64_t>(rest, 0), share);
+    return absl::OkStatus();
+  };
+  for (size_t share = 0; share < shares.size(); ++share) {
+    vertices.push_back(snapshot.Open(shares[share], {Array::kPredicted}));
+    CLEAVE_RETURN_IF_ERROR(push_head(share));
+  }
+  for (int64_t last = -1; !heads.empty();) {
+    const auto [vertex, share] = heads.top();
+    heads.pop();
+    if (vertex != last) CLEAVE_RETURN_IF_ERROR(visit(vertex, share, rows[share]));
+    last = vertex;
+    ++rows[share];
+    CLEAVE_RETURN_IF_ERROR(push_head(share));
+  }
+  return absl::OkStatus();
+}
+
+// Turns ascending stable ids into the user's.
+class IdReader {
+ public:
+  IdReader(const Snapshot& snapshot, const StoredDataset& dataset)
+      : text_(Targets(dataset.description).text_ids()),
+        ids_(snapshot.Open(dataset.object, {Array::kIds})),
+        offsets_(snapshot.Open(dataset.object, {Array::kIdOffsets})) {}
+
+  absl::Status AppendId(int64_t vertex, v1::ValueColumn& column) {
+    column.set_kind(text_ ? v1::ValueColumn::KIND_TEXT : v1::ValueColumn::KIND_INTEGER);
+    std::string& data = *column.mutable_data();
+    if (!text_) return ids_.Read(vertex * sizeof(int64_t), sizeof(int64_t), data);
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t begin, offsets_.At<int64_t>(vertex));
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t end, offsets_.At<int64_t>(vertex + 1));
+    CLEAVE_RETURN_IF_ERROR(ids_.Read(begin, end - begin, data));
+    column.mutable_ends()->append(AsBytes(std::array{static_cast<uint32_t>(data.size())}));
+    return absl::OkStatus();
+  }
+
+ private:
+  bool text_;
+  ArrayReader ids_;
+  ArrayReader offsets_;
+};
+
+}  // namespace
+
+PredictionWriter::PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk)
+    : classes_(Targets(dataset).classes_size()),
+      disk_(disk),
+      named_(Targets(dataset).count()),
+      logits_(disk) {}
+
+absl::Status PredictionWriter::Add(std::string_view vertices, std::string_view logits) {
+  const int64_t count = std::ssize(named_);
+  std::vector<int64_t> added;
+  CLEAVE_RETURN_IF_ERROR(AppendBytes(vertices, added));
+  for (const int64_t vertex : added) {
+    if (vertex < 0 || vertex >= count) {
+      return BadInput("the results name vertex ", vertex, " of ", count);
+    }
+    if (named_[vertex]) return BadInput("the results name vertex ", vertex, " twice");
+    named_[vertex] = true;
+    vertices_.push_back(vertex);
+  }
+  if (logits_.size() + logits.size() > count * classes_ * sizeof(float)) {
+    return BadInput("the results have more rows than the dataset's ", count, " vertices");
+  }
+  return CatchScratchErrors([&] {
+    logits_.Append(logits);
+    return absl::OkStatus();
+  });
+}
+
+absl::Status PredictionWriter::Finish(Draft& draft) {
+  if (logits_.size() != std::ssize(vertices_) * classes_ * int64_t{sizeof(float)}) {
+    return BadInput("the results have ", logits_.size(), " bytes of logits for ", vertices_.size(),
+                    " vertices of ", classes_, " classes");
+  }
+  // Small blocks, since a download holds one of each array of every share.
+  ArrayWriter logits(draft, {Array::kLogits});
+  CLEAVE_RETURN_IF_ERROR(CatchScratchErrors([&] {
+    return ReadRowsByKey(std::move(logits_), vertices_, disk_, kSortBytes,
+                         [&](std::string_view bytes) { return logits.Append(bytes); });
+  }));
+  CLEAVE_RETURN_IF_ERROR(logits.Finish());
+  ArrayWriter predicted(draft, {Array::kPredicted});
+  for (int64_t vertex = 0; vertex < std::ssize(named_); ++vertex) {
+    if (named_[vertex]) predicted.Add(vertex);
+  }
+  return predicted.Finish();
+}
+
+absl::Status CheckPredictions(const Snapshot& snapshot, const v1::Dataset& dataset,
+                              const std::vector<int64_t>& shares) {
+  int64_t predicted = 0;
+  CLEAVE_RETURN_IF_ERROR(MergeShares(snapshot, shares, [&](int64_t, size_t, int64_t) {
+    ++predicted;
+    return absl::OkStatus();
+  }));
+  const int64_t count = Targets(dataset).count();
+  if (predicted == 0 || predicted == count) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the ranks predicted only ", predicted, " of ", count, " vertices"));
+}
+
+absl::Status SendPredictions(const Snapshot& snapshot, const StoredDataset& dataset,
+                             const std::vector<int64_t>& shares,
+                             Sink<v1::DownloadResultsResponse> sink) {
+  std::vector<ArrayReader> logits;
+  logits.reserve(shares.size());
+  for (const int64_t share : shares) logits.push_back(snapshot.Open(share, {Array::kLogits}));
+  IdReader ids(snapshot, dataset);
+  const int64_t row_bytes = Targets(dataset.description).classes_size() * sizeof(float);
+
+  v1::DownloadResultsResponse response;
+  v1::PredictionChunk& chunk = *response.mutable_predictions();
+  const auto add_row = [&](int64_t vertex, size_t share, int64_t row) -> absl::Status {
+    CLEAVE_RETURN_IF_ERROR(ids.AppendId(vertex, *chunk.mutable_ids()));
+    CLEAVE_RETURN_IF_ERROR(logits[share].Read(row * row_bytes, row_bytes, *chunk.mutable_logits()));
+    chunk.set_rows(chunk.rows() + 1);
+    if (chunk.ids().data().size() + chunk.ids().ends().size() + chunk.logits().size() <
+        kChunkBytes) {
+      return absl::OkStatus();
+    }
+    absl::Status sent = sink(response);
+    chunk.Clear();
+    return sent;
+  };
+  CLEAVE_RETURN_IF_ERROR(MergeShares(snapshot, shares, add_row));
+  return chunk.rows() == 0 ? absl::OkStatus() : sink(response);
+}
+
+}  // namespace cleave::store

@@ -1,0 +1,42 @@
+#pragma once
+
+// The logits of a job's results. A share is an object with one rank's, by ascending stable id.
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "cleave/v1/catalog.pb.h"
+#include "graph_store/database.h"
+#include "graph_store/datasets.h"
+#include "graph_store/scratch/spool.h"
+
+namespace cleave::store {
+
+// Takes one rank's rows in any order. Only their vertices stay in memory.
+class PredictionWriter {
+ public:
+  PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk);
+
+  // The next bytes of each array, which need not keep pace with each other.
+  absl::Status Add(std::string_view vertices, std::string_view logits);
+  absl::Status Finish(Draft& draft);
+
+ private:
+  const int64_t classes_;
+  const ScratchDisk disk_;
+  std::vector<bool> named_;  // By stable id.
+  std::vector<uint32_t> vertices_;
+  Spool logits_;
+};
+
+// FAILED_PRECONDITION unless the shares predict either every vertex or none.
+absl::Status CheckPredictions(const Snapshot& snapshot, const v1::Dataset& dataset,
+                              const std::vector<int64_t>& shares);
+
+// The shares must have passed that check. Where several predicted a vertex, the first counts.
+absl::Status SendPredictions(const Snapshot& snapshot, const StoredDataset& dataset,
+                             const std::vector<int64_t>& shares,
+                             Sink<v1::DownloadResultsResponse> sink);
+
+}  // namespace cleave::store
