@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/graph/precision.h"
 #include "graph_store/layouts.h"
 
 namespace cleave::store {
@@ -44,23 +45,26 @@ absl::Status ReadVertices(const Database& database, const v1::ReadVerticesReques
   return absl::OkStatus();
 }
 
-absl::Status ReadTopology(const Database& database, const v1::Selection& selection,
+absl::Status ReadTopology(const Database& database, const v1::ReadTopologyRequest& request,
                           Sink<v1::ReadTopologyResponse> sink) {
+  const v1::Selection& selection = request.selection();
   const Snapshot snapshot(database);
-  CLEAVE_ASSIGN_OR_RETURN(const SelectedVertices selected, Select(snapshot, selection));
+  CLEAVE_ASSIGN_OR_RETURN(SelectedVertices selected, Select(snapshot, selection));
   const auto open = [&](Array array) {
     return snapshot.Open(selected.dataset.object, {array, selection.vertex_type()});
   };
-  CLEAVE_ASSIGN_OR_RETURN(const auto offsets, open(Array::kOffsets).ReadAll<int64_t>());
-  if (!selected.vertices.empty() && selected.vertices.back() + 1 >= std::ssize(offsets)) {
-    return absl::DataLossError("the stored edge offsets are short");
-  }
+  ArrayReader offsets = open(Array::kOffsets);
   ArrayReader sources = open(Array::kSources);
   ArrayReader types = open(Array::kEdgeTypes);
-  const bool typed = selected.dataset.description.edge_types_size() > 1;
+  ArrayReader weights = open(Array::kWeights);
+  const auto& edge_types = selected.dataset.description.edge_types();
+  const bool typed = edge_types.size() > 1;
+  const bool weighted =
+      request.with_weights() && std::ranges::any_of(edge_types, &v1::EdgeType::weighted);
 
   // A count and an edge each take one of a message's places.
-  const int64_t places = kChunkBytes / (sizeof(int64_t) + (typed ? sizeof(int32_t) : 0));
+  const int64_t places = kChunkBytes / (sizeof(int64_t) + (typed ? sizeof(int32_t) : 0) +
+                                        (weighted ? sizeof(float) : 0));
   int64_t used = 0;
   v1::ReadTopologyResponse response;
   const auto fill = [&](int64_t count) {
@@ -71,21 +75,27 @@ absl::Status ReadTopology(const Database& database, const v1::Selection& selecti
     used = 0;
     return sent;
   };
-  for (const int64_t vertex : selected.vertices) {
-    const int64_t end = offsets[vertex + 1];
-    response.mutable_edge_counts()->append(AsBytes(std::array{end - offsets[vertex]}));
+  const auto add_vertex = [&](int64_t vertex) -> absl::Status {
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t begin, offsets.At<int64_t>(vertex));
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t end, offsets.At<int64_t>(vertex + 1));
+    response.mutable_edge_counts()->append(AsBytes(std::array{end - begin}));
     CLEAVE_RETURN_IF_ERROR(fill(1));
-    for (int64_t edge = offsets[vertex]; edge < end;) {
+    for (int64_t edge = begin; edge < end;) {
       const int64_t count = std::min(end - edge, places - used);
       CLEAVE_RETURN_IF_ERROR(ReadValues<int64_t>(sources, edge, count, response.mutable_sources()));
       if (typed) {
         CLEAVE_RETURN_IF_ERROR(
             ReadValues<int32_t>(types, edge, count, response.mutable_edge_types()));
       }
+      if (weighted) {
+        CLEAVE_RETURN_IF_ERROR(ReadValues<float>(weights, edge, count, response.mutable_weights()));
+      }
       edge += count;
       CLEAVE_RETURN_IF_ERROR(fill(count));
     }
-  }
+    return absl::OkStatus();
+  };
+  CLEAVE_RETURN_IF_ERROR(selected.ForEach(add_vertex));
   return used == 0 ? absl::OkStatus() : sink(response);
 }
 
@@ -93,19 +103,22 @@ absl::Status ReadFeatures(const Database& database, const v1::Selection& selecti
                           Sink<v1::ReadFeaturesResponse> sink) {
   const Snapshot snapshot(database);
   const int32_t type = selection.vertex_type();
-  CLEAVE_ASSIGN_OR_RETURN(const SelectedVertices selected, Select(snapshot, selection));
-  const int64_t width = selected.dataset.description.vertex_types(type).feature_width();
+  CLEAVE_ASSIGN_OR_RETURN(SelectedVertices selected, Select(snapshot, selection));
+  const v1::VertexType& stored = selected.dataset.description.vertex_types(type);
+  const int64_t row_bytes =
+      stored.feature_width() * BytesOf(static_cast<Precision>(stored.feature_precision()));
   ArrayReader features = snapshot.Open(selected.dataset.object, {Array::kFeatures, type});
 
   v1::ReadFeaturesResponse response;
   std::string* rows = response.mutable_features();
-  for (const int64_t vertex : selected.vertices) {
-    CLEAVE_RETURN_IF_ERROR(ReadValues<float>(features, vertex * width, width, rows));
-    if (rows->size() + width * sizeof(float) > kChunkBytes) {
-      CLEAVE_RETURN_IF_ERROR(sink(response));
-      rows->clear();
-    }
-  }
+  const auto add_row = [&](int64_t vertex) -> absl::Status {
+    CLEAVE_RETURN_IF_ERROR(features.Read(vertex * row_bytes, row_bytes, *rows));
+    if (rows->size() + row_bytes <= kChunkBytes) return absl::OkStatus();
+    absl::Status sent = sink(response);
+    rows->clear();
+    return sent;
+  };
+  CLEAVE_RETURN_IF_ERROR(selected.ForEach(add_row));
   return rows->empty() ? absl::OkStatus() : sink(response);
 }
 

@@ -23,6 +23,11 @@ class DatasetFiles {
 
   // Changes when any file or the manifest does.
   const std::string& fingerprint() const { return fingerprint_; }
+  // How the manifest asks for features to be stored. Chunks carry float32 regardless.
+  Precision precision() const { return manifest_.precision; }
+
+  // The vertices that Parquet and .npy files say they have. A bad file is left for Read to report.
+  int64_t LeastVertices() const;
 
   // Sends every vertex chunk, then every edge chunk: no header and no commit. Stops at the sink's
   // first error, and returns it unchanged.
