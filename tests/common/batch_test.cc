@@ -13,26 +13,32 @@
 namespace cleave {
 namespace {
 
-TEST(PrefetcherTest, NeverRefillsTheBatchInUse) {
-  std::atomic<const Batch*> in_use = nullptr;
-  Prefetcher prefetcher(MakeMemory({}), 1, 500, [&](int64_t step, Batch& batch, const auto&) {
-    EXPECT_NE(&batch, in_use.load());
-    batch.global_targets = step;
-  });
-  for (int64_t step = 0; step < 500; ++step) {
-    in_use = nullptr;
-    in_use = &prefetcher.Next({});
-    std::this_thread::yield();
-    ASSERT_EQ(in_use.load()->global_targets, step);
+TEST(PrefetcherTest, NeverRefillsABatchThatIsHeld) {
+  for (const Pace pace : {Pace{1, 1}, Pace{1, 2}, Pace{3, 1}, Pace{8, 2}}) {
+    std::atomic<int64_t> oldest_held = 0;
+    Prefetcher prefetcher(MakeMemory({}), 1, 500, pace,
+                          [&](int64_t number, std::span<Batch> batches, const auto&) {
+                            for (Batch& batch : batches) {
+                              EXPECT_LE(batch.global_targets, oldest_held.load());
+                              batch.global_targets = ++number;
+                            }
+                          });
+    for (int64_t number = 0; number < 500; ++number) {
+      oldest_held = std::max<int64_t>(0, number + 1 - pace.held);
+      const Batch& batch = prefetcher.Next({});
+      std::this_thread::yield();
+      ASSERT_EQ(batch.global_targets, number + 1);
+    }
+    EXPECT_THROW(prefetcher.Next({}), std::out_of_range);
   }
-  EXPECT_THROW(prefetcher.Next({}), std::out_of_range);
 }
 
 TEST(PrefetcherTest, AFailureComesAfterTheBatchesBeforeIt) {
-  Prefetcher prefetcher(MakeMemory({}), 1, 10, [](int64_t step, Batch& batch, const auto&) {
-    if (step == 2) throw std::length_error("too large");
-    batch.global_targets = step;
-  });
+  Prefetcher prefetcher(MakeMemory({}), 1, 10, {},
+                        [](int64_t step, std::span<Batch> batches, const auto&) {
+                          if (step == 2) throw std::length_error("too large");
+                          batches[0].global_targets = step;
+                        });
   EXPECT_EQ(prefetcher.Next({}).global_targets, 0);
   EXPECT_EQ(prefetcher.Next({}).global_targets, 1);
   EXPECT_THROW(prefetcher.Next({}), std::length_error);
