@@ -5,6 +5,7 @@
 
 #include "arrow/array.h"
 #include "arrow/compute/cast.h"
+#include "arrow/memory_pool.h"
 #include "arrow/record_batch.h"
 #include "client/files/table_formats.h"
 #include "parquet/arrow/reader.h"
@@ -17,7 +18,8 @@ namespace {
 
 using arrow::Type;
 
-constexpr int64_t kBatchBytes = int64_t{4} << 20;
+// A batch is there several times over on its way into a chunk.
+constexpr int64_t kBatchBytes = int64_t{1} << 20;
 
 ColumnType TypeOf(const arrow::DataType& type) {
   const Type::type id = type.id();
@@ -105,15 +107,17 @@ arrow::Status CopyCells(const arrow::Array& array, ColumnType type, Cells& cells
 
 arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> OpenReader(
     const std::shared_ptr<arrow::io::RandomAccessFile>& file) {
+  // Arrow's own allocator holds on to tens of MiB that it has freed.
+  arrow::MemoryPool* const pool = arrow::system_memory_pool();
   // Either default would hold a whole row group, or the whole file, in memory.
-  parquet::ReaderProperties pages;
+  parquet::ReaderProperties pages(pool);
   pages.enable_buffered_stream();
   pages.set_page_checksum_verification(true);
   parquet::ArrowReaderProperties batches;
   batches.set_pre_buffer(false);
   parquet::arrow::FileReaderBuilder builder;
   ARROW_RETURN_NOT_OK(builder.Open(file, pages));
-  return builder.properties(batches)->Build();
+  return builder.memory_pool(pool)->properties(batches)->Build();
 }
 
 arrow::Result<std::shared_ptr<arrow::Schema>> SchemaOf(parquet::arrow::FileReader& reader) {

@@ -53,7 +53,7 @@ struct Cells {
   bool IsNull(size_t row) const { return !nulls.empty() && nulls[row] != 0; }
 };
 
-// A few MiB of consecutive rows.
+// About 1 MiB of consecutive rows.
 struct RowBatch {
   // For each row, its line in a text file or its position, from 1, in a Parquet file.
   std::vector<int64_t> row_numbers;

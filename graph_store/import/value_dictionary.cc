@@ -36,6 +36,14 @@ std::string Value::ToString() const {
 
 uint32_t ValueDictionary::AddByHash(const Value& value) {
   if (value.makes_column_text && !is_text_) BecomeText();
+  if (!is_text_ && consecutive_ == size()) {
+    // Ids that count up, as most do, need no index.
+    if (entries_.empty()) least_ = *value.integer;
+    if (static_cast<uint64_t>(*value.integer) - least_ == consecutive_) {
+      entries_.push_back(*value.integer);
+      return consecutive_++;
+    }
+  }
   if (4 * entries_.size() >= 3 * slots_.size()) Rehash();
   if (!is_text_) {
     uint32_t& code = SlotOf(*value.integer);
@@ -54,16 +62,12 @@ uint32_t ValueDictionary::AddByHash(const Value& value) {
 }
 
 void ValueDictionary::IndexDensely() {
-  if (is_text_ || entries_.empty()) return;
+  if (is_text_ || consecutive_ == size()) return;
   const auto [least, greatest] = std::ranges::minmax(entries_);
   const uint64_t span = static_cast<uint64_t>(greatest) - static_cast<uint64_t>(least);
   if (span >= 2 * entries_.size()) return;
   FreeIndex();
   least_ = least;
-  if (span + 1 == size() && std::ranges::is_sorted(entries_)) {
-    consecutive_ = size();
-    return;
-  }
   dense_.assign(span + 1, kNoCode);
   for (uint32_t code = 0; code < size(); ++code) dense_[entries_[code] - least] = code;
 }

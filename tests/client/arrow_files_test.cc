@@ -154,6 +154,16 @@ TEST(Formats, AllGiveTheSameRows) {
   }
 }
 
+TEST(Formats, ParquetTellsItsVerticesBeforeTheyAreRead) {
+  const ScratchFolder folder;
+  folder.Write("a.parquet", Parquet({{"id", Json(arrow::int64(), "[1, 2, 3]")}}, 2));
+  folder.Write("b.parquet.gz", Gzip(Parquet({{"id", Json(arrow::int64(), "[4]")}})));
+  folder.Write("c.csv", "id\n5\n");
+  folder.Write("d.parquet", "damaged");
+  folder.Write("dataset.yaml", "nodes: [{file: [a.parquet, b.parquet.gz, c.csv, d.parquet]}]");
+  EXPECT_EQ(DatasetFiles::Open(folder.path()).value().LeastVertices(), 4);
+}
+
 TEST(Formats, ADamagedFileIsNamed) {
   const std::string zipped = Gzip("src,dst\n1,2\n3,4\n");
   EXPECT_EQ(ReadEdges("e.gz", zipped + Gzip("5,6\n")).edges, (Strings{"1>2", "3>4", "5>6"}));

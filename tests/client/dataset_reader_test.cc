@@ -283,6 +283,21 @@ TEST(Npy, BadArraysAreRefused) {
   }
 }
 
+TEST(Manifest, NamesThePrecisionOfFeatures) {
+  const ScratchFolder folder;
+  folder.Write("n.csv", "id\n1\n");
+  const auto open = [&](const std::string& line) {
+    folder.Write("dataset.yaml", "nodes: [{file: n.csv}]\n" + line);
+    return DatasetFiles::Open(folder.path());
+  };
+  EXPECT_EQ(open("").value().precision(), Precision::kFp32);
+  EXPECT_EQ(open("precision: fp16").value().precision(), Precision::kFp16);
+  EXPECT_EQ(open("precision: BF16").value().precision(), Precision::kBf16);
+  for (const char* bad : {"precision: half", "precision: [fp16]", "precision:"}) {
+    ExpectBadInput(open(bad).status(), "it must be fp32, fp16 or bf16");
+  }
+}
+
 TEST(RealGraphs, HaveTheirPublishedSizes) {
   const char* root = std::getenv("CLEAVE_TEST_DATA");
   if (root == nullptr) GTEST_SKIP() << "CLEAVE_TEST_DATA is not set";

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <thread>
 
 #include "tests/graph_store/store_fixture.h"
@@ -38,6 +39,16 @@ TEST_F(ImportTest, PlainIntegersSortByValueAndKeepEveryBit) {
       Texts({"9007199254740993", "10", "9007199254740992", "-9223372036854775808", "0"});
   EXPECT_FALSE(Import({{Numbered(ids)}}).value().vertex_types(0).text_ids());
   EXPECT_THAT(Features(), ElementsAre(3, 4, 1, 2, 0));
+}
+
+TEST_F(ImportTest, IdsMayCountUpPastTheLargestInteger) {
+  constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
+  ASSERT_OK(Import({{Numbered(Integers({kLargest - 1, kLargest, -kLargest - 1}))},
+                    {Edges(Integers({kLargest}), Integers({-kLargest - 1}))}})
+                .status());
+  EXPECT_THAT(Features(), ElementsAre(2, 0, 1));
+  EXPECT_THAT(Counts(), ElementsAre(1, 0, 0));
+  EXPECT_THAT(Sources(), ElementsAre(2));
 }
 
 TEST_F(ImportTest, OneValueThatIsNotPlainMakesEveryFilesIdsText) {

@@ -107,6 +107,8 @@ struct Input {
     messages[0].mutable_header()->set_name(name);
     messages[0].mutable_header()->set_fingerprint("files of " + name);
     messages[0].mutable_header()->set_require_trainable(require_trainable);
+    messages[0].mutable_header()->set_memory_bytes(memory_bytes);
+    messages[0].mutable_header()->set_feature_precision(precision);
     for (const auto& chunk : vertices) *messages.emplace_back().mutable_vertices() = chunk;
     for (const auto& chunk : edges) *messages.emplace_back().mutable_edges() = chunk;
     messages.emplace_back().mutable_commit();
@@ -117,6 +119,8 @@ struct Input {
   std::vector<v1::EdgeChunk> edges = {};
   std::string name = "graph";
   bool require_trainable = false;
+  int64_t memory_bytes = 0;
+  v1::Precision precision = v1::PRECISION_UNSPECIFIED;
 };
 
 // A Source of `messages` that then ends, or fails with `end`.
@@ -210,10 +214,12 @@ class StoreTest : public testing::Test {
     return pieces;
   }
 
-  std::vector<float> Features(const v1::Selection& selection = Part(Layout(1))) {
+  // T is uint16_t for the bits of fp16 or bf16.
+  template <typename T = float>
+  std::vector<T> Features(const v1::Selection& selection = Part(Layout(1))) {
     std::vector<v1::ReadFeaturesResponse> pieces;
     EXPECT_EQ(ReadFeatures(*database, selection, Into(pieces)), absl::OkStatus());
-    return Joined<float>(pieces, &v1::ReadFeaturesResponse::features);
+    return Joined<T>(pieces, &v1::ReadFeaturesResponse::features);
   }
 
   // Joined into one message.
