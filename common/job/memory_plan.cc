@@ -24,7 +24,8 @@ constexpr double kCopiesOfWeights = 24;
 constexpr double kBatchesHeld = 4;
 // A partitioner may give a part this much more than its share of the vertices.
 constexpr double kImbalance = 1.05;
-constexpr double kLeastSweep = 256;
+// Smaller runs of a sweep would spend their time on handing over.
+constexpr double kLeastSweepBytes = 6 * kMebibyte;
 
 struct Bytes {
   Bytes operator+(Bytes more) const { return {worker + more.worker, sampler + more.sampler}; }
@@ -55,7 +56,9 @@ class Estimate : JobShape {
 
   // Sweeps take about a quarter of what the pieces do.
   double SweepSize(int64_t pieces) const {
-    return evaluates_ ? std::max(kLeastSweep, Training(pieces).worker / 4 / Sweep(1).worker) : 0;
+    return evaluates_ ? std::ceil(std::max(kLeastSweepBytes, Training(pieces).worker / 4) /
+                                  Sweep(1).worker)
+                      : 0;
   }
 
   // All but the graph. A `sweep` of 0 evaluates in one batch.

@@ -43,6 +43,7 @@ train:
   weight_decay: 0
   seed: 0
   checkpoint_seconds: 60
+  precision: fp32
 eval:
   every: 1
 parallel:

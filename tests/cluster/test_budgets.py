@@ -9,15 +9,15 @@ import pytest
 import graphs
 from client import MODELS, Client, assert_same_losses
 
-JOB = {"sampler": {"fanouts": [10, 10]}, "train": {"epochs": 1, "batch_size": 100}}
+JOB = {"sampler": {"fanouts": [10, 10]}, "train": {"epochs": 1, "batch_size": 50}}
 
 
 @pytest.fixture(scope="module")
 def wide():
-    """Its features and its edges each take some megabytes."""
+    """Its features take some megabytes."""
     random = np.random.default_rng(4)
-    graph = graphs.labelled(random.integers(6000, size=(2, 300_000)), train=500, val=500, test=5000)
-    return dataclasses.replace(graph, features=np.tile(graph.features, 12))
+    graph = graphs.labelled(random.integers(4000, size=(2, 80_000)), train=200, val=300, test=3500)
+    return dataclasses.replace(graph, features=np.tile(graph.features, 30))
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,9 @@ def test_half_precision_features_train_as_their_values_do(cleave, tmp_path, grap
     coarse = dataclasses.replace(graph, features=np.round(graph.features * 8) / 8)
     expected = cleave.train(coarse.write(tmp_path / "single"))
     folder = coarse.write(tmp_path / "half")
-    (folder / "dataset.yaml").write_text(f"precision: {precision}\n")
+    (folder / "dataset.yaml").write_text(
+        f"precision: {precision}\nnodes: {{file: nodes.parquet}}\nedges: {{file: edges.parquet}}\n"
+    )
     assert cleave.train(folder).losses == expected.losses
     assert_same_losses(cleave.train(folder, parallel={"workers": 2}).losses, expected.losses)
 

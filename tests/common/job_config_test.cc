@@ -40,7 +40,8 @@ TEST(CompleteJobConfig, FillsInTheDocumentedDefaults) {
       task: "node_classification"
       model {type: "sage" layers: 3 hidden: 256 dropout: 0.5}
       sampler {type: "neighbor" fanouts: [15, 10, 5]}
-      train {epochs: 10 batch_size: 1024 lr: 0.003 weight_decay: 0 seed: 0 checkpoint_seconds: 60}
+      train {epochs: 10 batch_size: 1024 lr: 0.003 weight_decay: 0 seed: 0 checkpoint_seconds: 60
+             precision: "fp32"}
       eval {every: 1}
       parallel {workers: 1 mode: "split" partitioner: "metis" min_workers: 1})");
   EXPECT_EQ(Complete("").DebugString(), expected.DebugString());
