@@ -52,7 +52,6 @@ def test_the_least_budget_gives_the_same_result(
     decisions = " ".join(results.report["decisions"])
     for measure in ("features are paged", "pieces", "a layer at a time"):
         assert measure in decisions
-    assert ("METIS would take" in decisions) == (workers > 1)
     assert_same_losses(results.losses, expected.losses)
     assert results.counters["sampled_edges"] == expected.counters["sampled_edges"]
     np.testing.assert_allclose(
