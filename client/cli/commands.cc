@@ -1,5 +1,6 @@
 #include "client/cli/commands.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -126,6 +127,8 @@ absl::Status SaveResults(const Invocation& call, const Client& client, const v1:
                          const std::string& dataset) {
   const fs::path folder = ResultsFolder(call.arguments, job.id());
   CLEAVE_RETURN_IF_ERROR(CheckNoJobFileIn(folder));
+  // Parquet's buffers come in many sizes, and would leave tens of MiB of holes in the heap.
+  mallopt(M_MMAP_THRESHOLD, 128 << 10);
   CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&]() -> absl::Status {
     CLEAVE_ASSIGN_OR_RETURN(const auto writer, ResultsWriter::Create(folder));
     CLEAVE_RETURN_IF_ERROR(

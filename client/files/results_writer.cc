@@ -18,6 +18,7 @@
 #include "arrow/array/builder_binary.h"
 #include "arrow/array/builder_primitive.h"
 #include "arrow/io/file.h"
+#include "arrow/memory_pool.h"
 #include "arrow/record_batch.h"
 #include "client/files/text.h"
 #include "common/rpc/bytes.h"
@@ -160,13 +161,15 @@ class StagedWriter : public ResultsWriter {
                        arrow::field("logits", logits->type())});
     if (predictions_ == nullptr) {
       parquet::WriterProperties::Builder properties;
+      // Arrow's own allocator holds on to tens of MiB that it has freed.
+      arrow::MemoryPool* const pool = arrow::system_memory_pool();
+      properties.memory_pool(pool);
       // Ids and logits do not repeat.
       properties.disable_dictionary()->enable_dictionary("prediction");
       properties.max_row_group_length(std::max<int64_t>(1, kRowGroupLogits / classes));
       ARROW_ASSIGN_OR_RAISE(const auto file, Staged(kPredictions));
-      ARROW_ASSIGN_OR_RAISE(predictions_,
-                            parquet::arrow::FileWriter::Open(*schema, arrow::default_memory_pool(),
-                                                             file, properties.build()));
+      ARROW_ASSIGN_OR_RAISE(
+          predictions_, parquet::arrow::FileWriter::Open(*schema, pool, file, properties.build()));
     }
     if (!schema->Equals(*predictions_->schema())) {
       return arrow::Status::Invalid("the server sent both integer and text ids");
