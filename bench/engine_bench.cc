@@ -88,7 +88,7 @@ void Run(const std::filesystem::path& folder, const Processor& processor, Roundi
   RowStore features(processor, vertices.size(), {std::ssize(values) / vertices.size()}, {});
   features.Write(vertices.rows, values.data());
 
-  const Pace pace = processor.is_gpu() ? Pace::OfGpus(vertices.size()) : Pace();
+  const Pace pace = processor.is_gpu() ? Pace{kMaxGroup, 2} : Pace();
   TrainerOptions options;
   options.model = {.layers = 3,
                    .features = features.width(),

@@ -157,8 +157,6 @@ absl::Status Database::CheckFormat() {
   }
   CLEAVE_RETURN_IF_ERROR(FromRocks(found));
   if (format == expected) return absl::OkStatus();
-  // Format 1 has only fp32 features, so its readers would misread what may be added from now on.
-  if (format == "1") return FromRocks(db_->Put(Synced(), kFormatKey, expected));
   return absl::FailedPreconditionError(
       absl::StrCat("it has format ", Quoted(format), ", and this store reads format ", expected));
 }

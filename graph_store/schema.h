@@ -11,7 +11,7 @@
 
 namespace cleave::store {
 
-inline constexpr int kFormatVersion = 2;
+inline constexpr int kFormatVersion = 1;
 
 enum class Array : uint8_t {
   // A dataset version has these for each vertex type.

@@ -25,7 +25,14 @@ FrontierExchange::RowsByPart FrontierExchange::Exchange(const FrontierKey& key,
   send_(key, wanted, stop);
   std::unique_lock lock(mutex_);
   const Round& round = rounds_[key];
-  Await(changed_, lock, stop, "the other samplers", [&] { return round.complete == parts_ - 1; });
+  const auto wait = [&] {
+    Await(changed_, lock, stop, "the other samplers", [&] { return round.complete == parts_ - 1; });
+  };
+  if (key.kind == BatchKind::kTraining || key.kind == BatchKind::kSweep) {
+    AwaitAhead(wait);
+  } else {
+    wait();
+  }
   return std::move(rounds_.extract(key).mapped().rows);
 }
 

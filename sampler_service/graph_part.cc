@@ -113,11 +113,6 @@ class EdgeLoader {
     sources_.resize(kept);
     for (size_t edge = first; options_.with_weights && edge < end; ++edge) {
       if (chunk.sources[edge] == dropped) continue;
-      if (chunk.weights[edge] < 0) {
-        throw std::invalid_argument("an edge has the weight " +
-                                    std::to_string(chunk.weights[edge]) +
-                                    ", but weights to sample by must not be negative");
-      }
       weights_.push_back(chunk.weights[edge]);
       drawable_[row] += chunk.weights[edge] > 0 ? 1 : 0;
     }

@@ -72,6 +72,7 @@ grpc::Status SamplerService::HostAttempt(grpc::ServerContext* context,
   return ServeCall(*context, [&](const std::stop_token& stop) {
     const v1::Assignment& assignment = request->assignment();
     CheckAssignment(assignment);
+    if (make_room_) make_room_(assignment);
     const std::pair key(assignment.attempt().job_id(), assignment.attempt().number());
     const auto attempt =
         std::make_shared<HostedAttempt>(assignment, processor_, parts_, metrics_, stop);
@@ -102,13 +103,15 @@ grpc::Status SamplerService::StreamBatches(grpc::ServerContext* /*context*/,
     const auto write = [writer](const v1::StreamBatchesResponse& message) {
       if (!writer->Write(message)) throw Aborted("the worker stopped reading");
     };
-    while (request->kind() == v1::BATCH_KIND_SWEEP) WriteBatch(attempt->NextSweep(), write);
+    while (request->kind() == v1::BATCH_KIND_SWEEP) {
+      WriteBatch(AwaitAhead(std::bind_front(&HostedAttempt::NextSweep, attempt)), write);
+    }
     if (request->kind() != v1::BATCH_KIND_TRAINING) {
       WriteBatch(attempt->Evaluation(static_cast<BatchKind>(request->kind())), write);
       return;
     }
     for (int64_t left = TrainingBatchesOf(attempt->assignment()); left > 0; --left) {
-      WriteBatch(attempt->NextTraining(), write);
+      WriteBatch(AwaitAhead(std::bind_front(&HostedAttempt::NextTraining, attempt)), write);
     }
   });
 }

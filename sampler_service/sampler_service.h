@@ -2,6 +2,7 @@
 
 #include <prometheus/registry.h>
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -21,6 +22,11 @@ class SamplerService final : public v1::SamplerService::Service {
   // hosted here.
   std::shared_ptr<HostedAttempt> Hosted(const v1::Attempt& attempt);
 
+  // Has `make_room` run before each attempt's part is loaded. Call it before serving.
+  void BeforeLoading(std::function<void(const v1::Assignment&)> make_room) {
+    make_room_ = std::move(make_room);
+  }
+
   grpc::Status ComputeLayout(grpc::ServerContext* context, const v1::ComputeLayoutRequest* request,
                              v1::ComputeLayoutResponse* response) override;
   grpc::Status HostAttempt(grpc::ServerContext* context, const v1::HostAttemptRequest* request,
@@ -36,6 +42,7 @@ class SamplerService final : public v1::SamplerService::Service {
 
   const Processor processor_;
   const SamplerMetrics metrics_;
+  std::function<void(const v1::Assignment&)> make_room_;
   LastLoaded<const GraphPart> parts_;
   std::mutex mutex_;
   // By job and attempt number. One may be winding down while the next loads.

@@ -64,31 +64,37 @@ absl::Status Decide(const AttemptPlan& plan, v1::Assignment& assignment) {
   const v1::Dataset& dataset = assignment.dataset();
   const int64_t budget = MemoryBudget(config);
   const int64_t memory = budget > 0 ? budget : MemoryOfEach(plan.workers);
+  const bool metis_overflows =
+      budget > 0 && config.parallel().partitioner() == "metis" && MetisBytes(dataset) > budget;
+  if (metis_overflows) config.mutable_parallel()->set_partitioner("hash");
   if (config.parallel().mode() == "auto") {
     const auto [mode, reason] = ChooseMode(config, dataset, {memory, AllOnGpus(plan.workers)});
     config.mutable_parallel()->set_mode(mode);
     assignment.add_decisions(absl::StrCat(mode, " mode: ", reason));
   }
-  v1::LayoutKey& layout = *assignment.mutable_layout();
-  layout.set_method(config.parallel().partitioner());
-  layout.set_parts(PartCount(config));
-  if (budget > 0 && layout.parts() > 1 && layout.method() == "metis" &&
-      MetisBytes(dataset) > budget) {
-    layout.set_method("hash");
+  assignment.mutable_layout()->set_method(config.parallel().partitioner());
+  assignment.mutable_layout()->set_parts(PartCount(config));
+  if (metis_overflows && PartCount(config) > 1) {
     assignment.add_decisions("hash partitioner: METIS would take " +
                              FormatByteSize(MetisBytes(dataset)));
   }
 
-  // A GPU's size is a budget whether or not the job names one.
-  if (budget == 0 && !(assignment.all_on_gpus() && memory > 0)) return absl::OkStatus();
-  const absl::StatusOr<v1::MemoryPlan> fitted =
-      PlanMemory(config, dataset, {memory, AnyPairSharesMemory(plan)});
-  // The estimate is an upper bound, so a job that did not ask to be held to it may still try.
-  if (!fitted.ok()) return budget > 0 ? fitted.status() : absl::OkStatus();
-  *assignment.mutable_memory() = *fitted;
-  if (const std::string measures = DescribePlan(config, dataset, *fitted); !measures.empty()) {
-    assignment.add_decisions(absl::StrCat("to fit ", FormatByteSize(memory), ": ", measures));
+  const Budget room{memory, AnyPairSharesMemory(plan)};
+  if (budget > 0) {
+    CLEAVE_ASSIGN_OR_RETURN(*assignment.mutable_memory(), PlanMemory(config, dataset, room));
+  } else if (AllOnGpus(plan.workers) && AllOnGpus(plan.samplers) && memory > 0) {
+    // The estimate is an upper bound, so a job that did not ask to be held to it may still try.
+    const absl::StatusOr<v1::MemoryPlan> fitted = PlanMemory(config, dataset, room);
+    *assignment.mutable_memory() = fitted.value_or(PlanWithoutEstimate(config, memory));
+    // From half of the memory that the plan leaves alone.
+    if (fitted.ok() && fitted->pieces() == 1)
+      assignment.set_group(GroupWithin(config, dataset, memory / 8));
+  } else {
+    return absl::OkStatus();
   }
+  const std::string measures = DescribePlan(config, dataset, assignment.memory());
+  if (!measures.empty())
+    assignment.add_decisions(absl::StrCat("to fit ", FormatByteSize(memory), ": ", measures));
   return absl::OkStatus();
 }
 
@@ -111,7 +117,6 @@ absl::StatusOr<v1::Assignment> AttemptPlan::SharedAssignment(const v1::Dataset& 
   for (const v1::Daemon& worker : workers) *assignment.add_workers() = ToPeer(worker);
   assignment.set_recoveries(recoveries);
   assignment.set_use_nccl(EachHasItsOwnGpu(workers));
-  assignment.set_all_on_gpus(AllOnGpus(workers) && AllOnGpus(samplers));
   CLEAVE_RETURN_IF_ERROR(Decide(*this, assignment));
   return assignment;
 }

@@ -6,9 +6,11 @@
 #include <ATen/ops/sum.h>
 
 #include <algorithm>
+#include <iostream>
 #include <stdexcept>
 
 #ifdef CLEAVE_WITH_CUDA
+#include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAStream.h>
 #endif
 
@@ -55,6 +57,12 @@ Device::~Device() {
   if (processor_.is_gpu()) {
     c10::cuda::setCurrentCUDAStream(
         c10::cuda::getDefaultCUDAStream(TorchDevice(processor_).index()));
+    // libtorch keeps its temporaries by stream, and no later job has this one.
+    try {
+      c10::cuda::CUDACachingAllocator::emptyCache();
+    } catch (const std::exception& error) {
+      std::cerr << "cannot free libtorch's GPU memory: " << error.what() << '\n';
+    }
   }
 #endif
 }

@@ -74,18 +74,17 @@ LoadRows RowStore::Load(const int32_t* rows, Matrix out) const {
   return {bytes_.view(), format_.precision, slots_.data(), rows, out};
 }
 
-RowLoader::RowLoader(Device& device, int held)
+RowLoader::RowLoader(Device& device)
     : device_(device),
-      held_(held),
       memory_(MakeMemory(device.processor())),
       buffers_{Array<float>(memory_), Array<float>(memory_)} {}
 
-SourceRows RowLoader::Load(const RowStore& store, const Batch& batch) {
+SourceRows RowLoader::Load(const RowStore& store, const Batch& batch, int64_t buffer) {
   const int32_t* rows = batch.input_rows.data();
   const auto count = static_cast<int32_t>(batch.input_rows.size());
   if (const float* all = store.InPlace()) return {all, rows, count, nullptr, store.width()};
 
-  const Matrix loaded = Shape(buffers_[loads_++ % held_], count, store.width());
+  const Matrix loaded = Shape(buffers_[buffer], count, store.width());
 #ifdef CLEAVE_WITH_CUDA
   if (device_.processor().is_gpu()) {
     RunOnGpu(store.Load(rows, loaded), *memory_);

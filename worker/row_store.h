@@ -50,18 +50,16 @@ class RowStore {
 // they cross while the previous batch is computed.
 class RowLoader {
  public:
-  // A result stays valid for `held` calls, which is 1 or 2. `device` must outlive the loader.
-  RowLoader(Device& device, int held);
+  // `device` must outlive the loader.
+  explicit RowLoader(Device& device);
 
-  // The device must have finished with the result that this replaces.
-  SourceRows Load(const RowStore& store, const Batch& batch);
+  // The result lies in one of two buffers, with whose earlier rows the device must have finished.
+  SourceRows Load(const RowStore& store, const Batch& batch, int64_t buffer = 0);
 
  private:
   Device& device_;
-  const int held_;
   const std::shared_ptr<Memory> memory_;
   std::array<Array<float>, 2> buffers_;
-  int64_t loads_ = 0;
   StreamMark loaded_;
 };
 

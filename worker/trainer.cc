@@ -32,7 +32,7 @@ class Trainer {
         observer_(observer),
         model_(options.model, worker.device, worker.collectives),
         optimizer_(worker.device, model_.parameters(), options.learning_rate, options.weight_decay),
-        loader_(worker.device, options.pipelined ? 2 : 1),
+        loader_(worker.device),
         evaluator_(worker, model_, loader_, options.sweeps),
         tallies_(MakeSharedMemory(worker.device.processor())) {
     tallies_.Resize(std::ssize(queued_) * Parameters::kTallies);
@@ -121,8 +121,9 @@ class Trainer {
     SourceRows features = {};
     Matrix gradient;
     Time(cost.stages, &StageSeconds::sampling, [&] { batch = &worker_.batches.NextTraining(); });
-    Time(cost.stages, &StageSeconds::loading,
-         [&] { features = loader_.Load(worker_.features, *batch); });
+    Time(cost.stages, &StageSeconds::loading, [&] {
+      features = loader_.Load(worker_.features, *batch, options_.pipelined ? step % 2 : 0);
+    });
     Time(cost.stages, &StageSeconds::forward, [&] {
       const Matrix logits = model_.Forward(*batch, features, Pass::kTraining, step);
       gradient = worker_.task.Loss(*batch, logits, model_.parameters().Loss());

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
 
-#include "common/graph/limits.h"
 #include "common/graph/memory.h"
 
 namespace cleave {
@@ -97,11 +95,6 @@ enum class BatchKind { kTraining = 1, kValidation = 2, kPrediction = 3, kSweep =
 
 // How batches flow from a sampler to its worker.
 struct Pace {
-  // A GPU's sampler takes eight bytes a vertex for each batch of a group.
-  static Pace OfGpus(int64_t vertices) {
-    return {static_cast<int>(std::clamp<int64_t>((int64_t{1} << 27) / vertices, 1, kMaxGroup)), 2};
-  }
-
   // How many are sampled in one go. All samplers of a replica must agree, or they deadlock.
   int group = 1;
   // How many of the latest stay valid, for a worker that queues a step before the last is done.

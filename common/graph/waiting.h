@@ -15,6 +15,12 @@ class Aborted : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A wait reached its deadline.
+class TimedOut : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // The attempt ended on request, after a checkpoint.
 class Suspended : public std::runtime_error {
  public:
@@ -44,8 +50,20 @@ void Await(std::condition_variable_any& changed, std::unique_lock<std::mutex>& l
   const bool in_time = changed.wait_for(lock, stop, kPeerDeadline, ready);
   ThrowIfStopped(stop);
   if (!in_time) {
-    throw std::runtime_error("waited " + std::to_string(kPeerDeadline.count()) + " minutes for " +
-                             what);
+    throw TimedOut("waited " + std::to_string(kPeerDeadline.count()) + " minutes for " + what);
+  }
+}
+
+// Repeats a wait until it ends otherwise than at its deadline. For work that runs ahead of its use,
+// and so may be held up for a whole epoch or evaluation: whoever comes to need it has the deadline.
+template <typename Wait>
+decltype(auto) AwaitAhead(Wait wait) {
+  for (;;) {
+    try {
+      return wait();
+    } catch (const TimedOut&) {
+      continue;
+    }
   }
 }
 

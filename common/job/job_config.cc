@@ -127,6 +127,18 @@ absl::Status Complete(v1::ParallelConfig& parallel) {
   return absl::OkStatus();
 }
 
+absl::Status CheckWeights(std::string_view sampler, const v1::Dataset& dataset) {
+  if (std::ranges::none_of(dataset.edge_types(), &v1::EdgeType::weighted)) {
+    return BadInput("sampler.type is '", sampler, "', but the edges have no column 'weight'");
+  }
+  for (const v1::EdgeType& edges : dataset.edge_types()) {
+    if (edges.negative_weights() == 0) continue;
+    return BadInput("sampler.type is '", sampler, "', but ", edges.negative_weights(),
+                    " edges have a negative weight");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config) {
@@ -180,11 +192,8 @@ absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& datase
   if (config.train().has_patience() && dataset.vertex_types(0).splits().val() == 0) {
     return BadInput("train.patience needs validation, but no vertex has 'val' in column 'split'");
   }
-  if (ReadsWeights(SamplerNamed(config.sampler().type())) &&
-      (dataset.edge_types().empty() ||
-       !std::ranges::all_of(dataset.edge_types(), &v1::EdgeType::weighted))) {
-    return BadInput("sampler.type is '", config.sampler().type(),
-                    "', but the edges have no column 'weight'");
+  if (ReadsWeights(SamplerNamed(config.sampler().type()))) {
+    CLEAVE_RETURN_IF_ERROR(CheckWeights(config.sampler().type(), dataset));
   }
   if (MemoryBudget(config) == 0) return absl::OkStatus();
   // Whether workers host their samplers is known only when an attempt starts.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "common/graph/limits.h"
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
 #include "common/job/job_shape.h"
@@ -59,6 +60,15 @@ class Estimate : JobShape {
     return evaluates_ ? std::ceil(std::max(kLeastSweepBytes, Training(pieces).worker / 4) /
                                   Sweep(1).worker)
                       : 0;
+  }
+
+  // A second copy of the input rows, and for each batch its source numbers, its three places in the
+  // ring and the builder's sorts.
+  double OfGroup(int group) const {
+    double inputs = targets_;
+    for (const Layer& layer : layers) inputs *= 1 + (layer.fanout < 0 ? vertices : layer.fanout);
+    return std::min(inputs, vertices) * layers.back().in_width * kFloat +
+           group * (vertices * 8 + 2 * Training(1).sampler);
   }
 
   // All but the graph. A `sweep` of 0 evaluates in one batch.
@@ -181,6 +191,22 @@ absl::StatusOr<v1::MemoryPlan> PlanMemory(const v1::JobConfig& config, const v1:
   plan.set_feature_bytes(Whole(room.worker));
   plan.set_topology_bytes(Whole(room.sampler));
   return plan;
+}
+
+v1::MemoryPlan PlanWithoutEstimate(const v1::JobConfig& config, int64_t bytes) {
+  v1::MemoryPlan plan;
+  plan.set_pieces(1);
+  plan.set_feature_bytes(bytes / 4);
+  plan.set_topology_bytes(bytes / 4);
+  plan.set_sweep_size(config.eval().every() > 0 ? 1 << 16 : 0);
+  return plan;
+}
+
+int GroupWithin(const v1::JobConfig& config, const v1::Dataset& dataset, int64_t bytes) {
+  const Estimate estimate(config, dataset);
+  int group = kMaxGroup;
+  while (group > 0 && estimate.OfGroup(group) > bytes) --group;
+  return group;
 }
 
 int64_t BytesWithoutBudget(const v1::JobConfig& config, const v1::Dataset& dataset) {

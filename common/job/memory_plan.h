@@ -22,6 +22,13 @@ struct Budget {
 absl::StatusOr<v1::MemoryPlan> PlanMemory(const v1::JobConfig& config, const v1::Dataset& dataset,
                                           Budget budget);
 
+// For a job that PlanMemory refuses but that may still fit: it pages the graph and sweeps, and
+// leaves half the bytes to its batches.
+v1::MemoryPlan PlanWithoutEstimate(const v1::JobConfig& config, int64_t bytes);
+
+// The largest Assignment.group that takes at most `bytes` beyond what a plan counts. May be 0.
+int GroupWithin(const v1::JobConfig& config, const v1::Dataset& dataset, int64_t bytes);
+
 // What the two take together if nothing is paged, cut into pieces or swept.
 int64_t BytesWithoutBudget(const v1::JobConfig& config, const v1::Dataset& dataset);
 

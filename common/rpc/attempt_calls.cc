@@ -3,6 +3,7 @@
 #include <chrono>
 #include <thread>
 
+#include "common/graph/limits.h"
 #include "common/graph/waiting.h"
 #include "common/job/job_config.h"
 #include "common/rpc/status.h"
@@ -73,7 +74,8 @@ void CheckAssignment(const v1::Assignment& assignment) {
   if (complete->ByteSizeLong() != assignment.config().ByteSizeLong() ||
       assignment.layout().parts() != PartCount(*complete) ||
       assignment.samplers_size() != workers || assignment.workers_size() != workers ||
-      (assignment.has_memory() && assignment.memory().pieces() < 1) ||
+      PiecesOf(assignment) < 1 || assignment.group() < 0 ||
+      assignment.group() > (PiecesOf(assignment) > 1 ? 0 : kMaxGroup) ||
       assignment.first_step() < 0 ||
       assignment.first_step() > TotalSteps(*complete, assignment.dataset()) ||
       assignment.rank() < 0 || assignment.rank() >= workers) {
@@ -91,11 +93,7 @@ int64_t TrainingBatchesOf(const v1::Assignment& assignment) {
 }
 
 Pace PaceOf(const v1::Assignment& assignment) {
-  if (!assignment.all_on_gpus() || PiecesOf(assignment) > 1 ||
-      MemoryBudget(assignment.config()) > 0) {
-    return {};
-  }
-  return Pace::OfGpus(assignment.dataset().vertex_types(0).count());
+  return assignment.group() == 0 ? Pace() : Pace{.group = assignment.group(), .held = 2};
 }
 
 }  // namespace cleave

@@ -104,6 +104,10 @@ std::unique_ptr<grpc::Server> StartServer(const std::string& address,
   builder.AddChannelArgument("grpc.http2.ping_timeout_ms", kKeepaliveTimeoutMs);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  // Left to itself, gRPC widens a stream's window until a slow reader holds 100 MiB and more.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, int{4 * kChunkBytes});
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, int{kChunkBytes});
   for (grpc::Service* service : services) builder.RegisterService(service);
   return builder.BuildAndStart();
 }

@@ -25,10 +25,7 @@ class LastLoaded {
   template <typename Load>
   std::shared_ptr<Loaded> Get(const v1::Assignment& assignment, const std::string& variant,
                               const Load& load) {
-    // A deleted dataset's name and version can come back, but not its time of import.
-    const std::string key = absl::StrCat(assignment.dataset().created_unix_ms(), " ", variant, " ",
-                                         assignment.rank() % assignment.layout().parts(), " ",
-                                         assignment.layout().SerializeAsString());
+    const std::string key = KeyOf(assignment, variant);
     const std::scoped_lock lock(mutex_);
     const bool hit = loaded_ != nullptr && key == key_;
     (hit ? hits_ : misses_).Increment();
@@ -40,7 +37,20 @@ class LastLoaded {
     return loaded_;
   }
 
+  // Frees what Get would replace.
+  void DropUnlessFor(const v1::Assignment& assignment, const std::string& variant) {
+    const std::scoped_lock lock(mutex_);
+    if (KeyOf(assignment, variant) != key_) loaded_.reset();
+  }
+
  private:
+  static std::string KeyOf(const v1::Assignment& assignment, const std::string& variant) {
+    // A deleted dataset's name and version can come back, but not its time of import.
+    return absl::StrCat(assignment.dataset().created_unix_ms(), " ", variant, " ",
+                        assignment.rank() % assignment.layout().parts(), " ",
+                        assignment.layout().SerializeAsString());
+  }
+
   prometheus::Family<prometheus::Counter>& lookups_;
   prometheus::Counter& hits_;
   prometheus::Counter& misses_;

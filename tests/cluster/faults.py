@@ -12,6 +12,8 @@ KILL_NOTICE_SECONDS = 5
 FREEZE_NOTICE_SECONDS = 30
 # Sections to put over SMALL_JOB: 300 steps, with checkpoints that fall within epochs.
 LONG_JOB = {"train": {"epochs": 60, "lr": 0.001, "checkpoint_every": 7}, "eval": {"every": 4}}
+# For one worker, which has no collectives to slow it.
+LONGER_JOB = LONG_JOB | {"train": LONG_JOB["train"] | {"epochs": 600}}
 UNSAVED_JOB = LONG_JOB | {"train": {"epochs": 60, "lr": 0.001, "checkpoint_seconds": 0}}
 # Results stay the same bit for bit only if the job waits for all its workers.
 SAME_TWO = {"workers": 2, "min_workers": 2}

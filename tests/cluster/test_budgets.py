@@ -21,8 +21,12 @@ def wide():
 
 
 @pytest.fixture(scope="module")
-def wide_dataset(wide, tmp_path_factory):
-    return wide.write(tmp_path_factory.mktemp("wide"))
+def wide_dataset(wide, cluster, separate_cluster, tmp_path_factory):
+    """Its name. It is imported beforehand, since that takes more than the least budget to train."""
+    folder = wide.write(tmp_path_factory.mktemp("wide"))
+    for server in (cluster, separate_cluster):
+        Client(folder, server.address).run("import", folder, "--name", "wide")
+    return "wide"
 
 
 @pytest.fixture

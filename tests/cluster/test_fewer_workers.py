@@ -8,6 +8,7 @@ from client import Client, assert_identical
 from clusters import ServedCluster
 from faults import (
     LONG_JOB,
+    LONGER_JOB,
     assert_same_from_the_checkpoint,
     held_after_a_checkpoint,
     held_at,
@@ -77,10 +78,9 @@ def test_a_spare_takes_over_and_the_thawed_worker_changes_nothing(served, cleave
     def is_further_on(status):
         return status["attempt"] == 2 and status["checkpoint_step"] > status["resumed_step"]
 
-    sections = {"parallel": {"workers": 1}, **LONG_JOB}
-    undisturbed = cleave.train(dataset, **sections)
+    undisturbed = cleave.train(dataset, **LONGER_JOB)
     # Alone, it needs no peer to go on training and writing checkpoints once it thaws.
-    job = cleave.submit(dataset, **sections)
+    job = cleave.submit(dataset, **LONGER_JOB)
     stale = served.daemons["worker-0"]
     with held_after_a_checkpoint(served, cleave, job):
         stale.freeze()
@@ -89,7 +89,7 @@ def test_a_spare_takes_over_and_the_thawed_worker_changes_nothing(served, cleave
         stale.thaw()
         served.wait_for_lease("worker-0")
         # Having run a new job, it is done with the old one.
-        assert_identical(cleave.train(dataset, **sections), undisturbed)
+        assert_identical(cleave.train(dataset, **LONGER_JOB), undisturbed)
         # The next attempt reads whatever checkpoint the store has now.
         served.daemons["worker-1"].kill()
 

@@ -68,6 +68,7 @@ def test_job_yaml_has_every_default_and_runs_again(cleave, graph):
             "seed": 0,
             "max_steps": 2,
             "checkpoint_seconds": 60,
+            "precision": "fp32",
         },
         "eval": {"every": 1},
         "parallel": {"workers": 1, "mode": "split", "partitioner": "metis", "min_workers": 1},

@@ -55,6 +55,6 @@ def test_labor_loads_fewer_rows_for_as_many_edges(cleave, tmp_path):
 
 def test_weights_that_cannot_be_sampled_by_are_refused(cleave, tmp_path, dataset, weighted):
     negative = dataclasses.replace(weighted, weights=weighted.weights - 1).write(tmp_path / "graph")
-    for folder, status, cause in ((dataset, 2, "no column 'weight'"), (negative, 1, "negative")):
+    for folder, cause in ((dataset, "no column 'weight'"), (negative, "a negative weight")):
         job = cleave.job_file(folder, sampler={"type": "weighted"})
-        assert cause in cleave.run("train", job, "--out", tmp_path / "out", status=status).stderr
+        assert cause in cleave.run("train", job, "--out", tmp_path / "out", status=2).stderr

@@ -9,7 +9,7 @@ import pytest
 import graphs
 from client import Client, assert_identical
 from clusters import ServedCluster
-from faults import LONG_JOB, held, held_after_a_checkpoint, wait_for_failure
+from faults import LONGER_JOB, held, held_after_a_checkpoint, wait_for_failure
 from namespaces import SmallDisk
 from processes import wait_until
 
@@ -104,8 +104,8 @@ def test_a_full_disk_fails_a_job_at_once_and_spares_its_checkpoint(
     tmp_path, cramped, disk, dataset
 ):
     cleave = Client(tmp_path, cramped.address)
-    undisturbed = cleave.train(dataset, **LONG_JOB)
-    job = cleave.submit(dataset, **LONG_JOB)
+    undisturbed = cleave.train(dataset, **LONGER_JOB)
+    job = cleave.submit(dataset, **LONGER_JOB)
     with contextlib.ExitStack() as stack:
         with held_after_a_checkpoint(cramped, cleave, job):
             stack.enter_context(disk.filled())

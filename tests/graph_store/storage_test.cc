@@ -59,19 +59,6 @@ TEST_F(DatabaseTest, ReadsAnyRangeOfAnArray) {
   EXPECT_THAT(reader.Read(bytes.size() - 1, 2, read), Fails(StatusCode::kDataLoss, "no block"));
 }
 
-TEST_F(DatabaseTest, TakesOverAStoreOfFormatOne) {
-  Publish("key", "kept");
-  SetFormat("1");
-  Reopen();
-  EXPECT_EQ(StoredBlocks(), "kept");
-  database.reset();
-  std::unique_ptr<rocksdb::DB> db;
-  ASSERT_TRUE(rocksdb::DB::Open({}, folder, &db).ok());
-  std::string format;
-  ASSERT_TRUE(db->Get({}, "format", &format).ok());
-  EXPECT_EQ(format, "2");
-}
-
 TEST_F(DatabaseTest, RemovingFreesTheDiskButNotUnderAReader) {
   const std::string bytes(3 * kChunkBytes, 'x');
   Publish("freed", bytes);
@@ -133,9 +120,9 @@ TEST_F(DatabaseTest, RefusesAFolderThatIsInUseOrNotItsOwn) {
   const auto refused = [](const char* why) { return Fails(StatusCode::kFailedPrecondition, why); };
   EXPECT_THAT(Database::Open(folder).status(), refused("is in use by another store"));
   EXPECT_THAT(Database::Open(folder + "/CURRENT").status(), IsBadInput("cannot create"));
-  SetFormat("3");
+  SetFormat("2");
   EXPECT_THAT(Database::Open(folder).status(),
-              refused("format '3', and this store reads format 2"));
+              refused("format '2', and this store reads format 1"));
   SetFormat(nullptr);
   EXPECT_THAT(Database::Open(folder).status(), refused("not a graph store"));
 }

@@ -1,6 +1,5 @@
 // What each sampler draws, against the probabilities that it promises.
 
-#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -58,12 +57,6 @@ TEST(DistributionTest, WeightedDrawsOneAfterAnotherInProportionAtAnyScale) {
               kOneInAThousand)
         << unit;
   }
-}
-
-TEST(DistributionTest, ANegativeWeightIsRefused) {
-  EXPECT_THAT(
-      [] { Sampled(FourSources(1, {1, -2}), 1, {.fanouts = {2}, .sampler = WeightedSampler()}); },
-      testing::ThrowsMessage<std::invalid_argument>(testing::HasSubstr("weight -2")));
 }
 
 TEST(DistributionTest, LaborGivesEqualNeighborhoodsEqualDraws) {

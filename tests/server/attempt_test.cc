@@ -95,6 +95,26 @@ TEST(AttemptPlan, TakesAGpusSizeAsABudgetAndSharesItOut) {
   EXPECT_THAT(feature_bytes("a"), testing::AllOf(testing::Ge(1), testing::Lt(3)));
 }
 
+TEST(AttemptPlan, GroupsBatchesOnlyWhereAGpuHasRoom) {
+  v1::Dataset dataset;
+  AttemptPlan plan = TwoWorkersOnALargeGraph(dataset);
+  EXPECT_EQ(plan.SharedAssignment(dataset)->group(), 0);
+  const auto on_gpus_of = [&](int64_t gibibytes) {
+    for (v1::Daemon& worker : plan.workers) {
+      worker.set_gpu_uuid(worker.name());
+      worker.set_memory_bytes(gibibytes << 30);
+    }
+    plan.samplers = plan.workers;
+    return plan.SharedAssignment(dataset).value();
+  };
+  EXPECT_EQ(on_gpus_of(140).group(), 8);
+  EXPECT_EQ(on_gpus_of(8).group(), 0);
+  // At worst, a single target now needs the whole graph. The features must still be paged.
+  plan.config.mutable_sampler()->set_fanouts(0, -1);
+  EXPECT_THAT(on_gpus_of(8).memory().feature_bytes(),
+              testing::AllOf(testing::Gt(0), testing::Lt(4L << 30)));
+}
+
 TEST(AttemptMonitor, CountsEachSuccessOnce) {
   AttemptMonitor monitor;
   for (int rank = 0; rank < 3; ++rank) monitor.Report(Worker(rank), absl::OkStatus());

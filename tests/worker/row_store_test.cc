@@ -24,7 +24,7 @@ class RowStoreTest : public testing::TestWithParam<std::string> {
   // As the input rows of a batch. The result lasts until the next call.
   SourceRows Load(const RowStore& store, const std::vector<int32_t>& rows) {
     batch_.emplace(device_->memory(), 1).input_rows.Assign(rows);
-    return loader_.emplace(*device_, 1).Load(store, *batch_);
+    return loader_.emplace(*device_).Load(store, *batch_);
   }
 
   std::vector<float> Read(const RowStore& store, const std::vector<int32_t>& rows) {

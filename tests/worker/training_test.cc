@@ -142,7 +142,7 @@ TEST_P(TrainingTest, TheLossAndEveryGradientAreThePlainModels) {
       // Biases that start at zero would put rows without input on the kink of ReLU.
       parameters.weights().Assign(RandomValues(parameters.weights().size(), 5));
       const Batch& batch = worker.batches.NextTraining();
-      RowLoader loader(worker.device, 1);
+      RowLoader loader(worker.device);
       const Matrix logits =
           model.Forward(batch, loader.Load(worker.features, batch), Pass::kTraining);
       model.Backward(batch, worker.task.Loss(batch, logits, parameters.Loss()));

@@ -45,6 +45,7 @@ int ServeWorker(Daemon& daemon) {
     options.hosted_sampler = [&](const v1::Attempt& attempt) { return sampler->Hosted(attempt); };
   }
   WorkerService worker(options, daemon.metrics());
+  if (sampler) sampler->BeforeLoading(std::bind_front(&WorkerService::MakeRoomFor, &worker));
   services.push_back(&worker);
   return daemon.Serve(services, roles);
 }

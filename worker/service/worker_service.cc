@@ -43,9 +43,8 @@ TrainerOptions OptionsOf(const v1::Assignment& assignment) {
           .sweeps = assignment.memory().sweep_size() > 0};
 }
 
-Room FeatureRoom(const v1::Assignment& assignment, const Processor& processor) {
-  return assignment.has_memory() ? Room::On(processor, assignment.memory().feature_bytes())
-                                 : Room();
+int64_t FeatureBytes(const v1::Assignment& assignment) {
+  return assignment.has_memory() ? assignment.memory().feature_bytes() : Room::kUnlimited;
 }
 
 }  // namespace
@@ -71,6 +70,10 @@ grpc::Status WorkerService::Train(grpc::ServerContext* context, const v1::TrainR
   });
 }
 
+void WorkerService::MakeRoomFor(const v1::Assignment& assignment) {
+  parts_.DropUnlessFor(assignment, absl::StrCat(FeatureBytes(assignment)));
+}
+
 WorkerService::Part WorkerService::LoadPart(const v1::Assignment& assignment,
                                             const std::stop_token& stop) {
   const Stopwatch loading;
@@ -83,7 +86,8 @@ WorkerService::Part WorkerService::LoadPart(const v1::Assignment& assignment,
   const VertexTable vertices = store.ReadVertices(layout, type.count());
   // In-degree stands in for how often a vertex is drawn, which it matches in an undirected graph.
   Part part{Labels(processor, vertices, own),
-            RowStore(processor, vertices.SizeOf(own), format, FeatureRoom(assignment, processor),
+            RowStore(processor, vertices.SizeOf(own), format,
+                     Room::On(processor, FeatureBytes(assignment)),
                      vertices.ByRow(vertices.degrees, own))};
   store.ReadFeatures(layout, own, vertices, format.bytes(),
                      std::bind_front(&RowStore::Write, &part.features));
@@ -101,9 +105,8 @@ void WorkerService::RunAttempt(const v1::Assignment& assignment,
   if (options_.hosted_sampler) batches = options_.hosted_sampler(assignment.attempt());
   if (batches == nullptr) batches = ConnectToSampler(assignment, options_.processor, stop);
 
-  const auto part =
-      parts_.Get(assignment, absl::StrCat(FeatureRoom(assignment, options_.processor).bytes),
-                 [&] { return LoadPart(assignment, stop); });
+  const auto part = parts_.Get(assignment, absl::StrCat(FeatureBytes(assignment)),
+                               [&] { return LoadPart(assignment, stop); });
   ReleaseFreedMemory();
   std::optional<Checkpoint> start = LoadCheckpoint(assignment, stop);
   Device device(options_.processor, RoundingNamed(assignment.config().train().precision()));

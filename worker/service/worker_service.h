@@ -29,6 +29,9 @@ class WorkerService final : public v1::WorkerService::Service {
   grpc::Status Train(grpc::ServerContext* context, const v1::TrainRequest* request,
                      grpc::ServerWriter<v1::TrainResponse>* writer) override;
 
+  // Frees the features of an earlier job, unless this one can use them.
+  void MakeRoomFor(const v1::Assignment& assignment);
+
  private:
   struct Part {
     Labels labels;
