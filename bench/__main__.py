@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from bench import accuracy, budget, reference_graph, scale, speed
+from bench import accuracy, budget, layouts, reference_graph, scale, speed
 from bench.chart import bar_chart
 from bench.command_line import conclude, graph_scale, output_file, positive
 from bench.outcome import Outcome, describe_machine
@@ -21,6 +21,18 @@ def add_turns(command: argparse.ArgumentParser, rounds: int) -> None:
         "--rounds", type=positive, default=rounds, help="turns of each (default %(default)s)"
     )
     command.add_argument("--steps", type=positive, default=10, help="timed a turn (default 10)")
+
+
+def add_graph(command: argparse.ArgumentParser) -> None:
+    graph = command.add_mutually_exclusive_group()
+    graph.add_argument(
+        "graph",
+        type=Path,
+        nargs="?",
+        metavar="GRAPH_DIR",
+        help="nodes.parquet, edges.parquet and dataset.yaml; by default a generated graph",
+    )
+    graph.add_argument("--scale", type=graph_scale, default=REFERENCE_SCALE, help=SCALE_HELP)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -38,15 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     command.add_argument("--only", choices=accuracy.DATASETS, help="one dataset instead of all")
 
     command = add_command("speed", speed)
-    graph = command.add_mutually_exclusive_group()
-    graph.add_argument(
-        "graph",
-        type=Path,
-        nargs="?",
-        metavar="GRAPH_DIR",
-        help="nodes.parquet, edges.parquet and dataset.yaml; by default a generated graph",
-    )
-    graph.add_argument("--scale", type=graph_scale, default=REFERENCE_SCALE, help=SCALE_HELP)
+    add_graph(command)
     add_turns(command, rounds=3)
     command.add_argument(
         "--only",
@@ -75,16 +79,30 @@ def parse_arguments() -> argparse.Namespace:
     command.add_argument("--steps", type=positive, default=20, help="to train (default 20)")
     command.add_argument("--evaluate", action="store_true", help="also evaluate at the end")
 
+    command = add_command("layouts", layouts)
+    command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
+    add_graph(command)
+    command.add_argument(
+        "--only",
+        nargs="+",
+        choices=layouts.COMPARISONS,
+        default=list(layouts.COMPARISONS),
+        metavar="NAME",
+        help="of %(choices)s",
+    )
+
     summary = "Generates graphs ahead of the benchmarks that use them, and prints their folders."
     command = commands.add_parser("graph", help=summary, description=summary)
     command.add_argument("scales", type=graph_scale, nargs="+", metavar="SCALE")
 
     arguments = parser.parse_args()
-    if arguments.benchmark == "speed":
-        if arguments.chart and "step" not in arguments.only:
-            parser.error("--chart needs the comparison step")
-        if arguments.graph and not (arguments.graph / "nodes.parquet").is_file():
-            parser.error(f"{arguments.graph} has no nodes.parquet")
+    if arguments.benchmark == "speed" and arguments.chart and "step" not in arguments.only:
+        parser.error("--chart needs the comparison step")
+    if getattr(arguments, "graph", None) and not (arguments.graph / "nodes.parquet").is_file():
+        parser.error(f"{arguments.graph} has no nodes.parquet")
+    for name in layouts.DATASETS if arguments.benchmark == "layouts" else ():
+        if not (arguments.data / name).is_dir():
+            parser.error(f"{arguments.data} has no folder {name}")
     return arguments
 
 
@@ -105,6 +123,9 @@ def run(arguments: argparse.Namespace) -> Outcome:
         return scale.run(arguments.scale, arguments.rounds, arguments.steps)
     if arguments.benchmark == "budget":
         return budget.run(arguments.scale, arguments.memory, arguments.steps, arguments.evaluate)
+    if arguments.benchmark == "layouts":
+        graph = arguments.graph or reference_graph.cached(arguments.scale)
+        return layouts.run(arguments.data, graph, arguments.only)
     return run_speed(arguments)
 
 

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bench import processes
 from bench.jobs import Job, Report
@@ -43,11 +44,12 @@ class Cleave:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.results = folder / "results"
         self._program = required_variable("CLEAVE_BIN")
         self._variables = stock_variables() | {"CLEAVE_HOME": str(folder / "home")}
 
     def train(self, job: Job, *flags: str, gauge: Gauge | None = None) -> tuple[Report, Run]:
-        job_file, out = self.folder / "job.yaml", self.folder / "results"
+        job_file, out = self.folder / "job.yaml", self.results
         job_file.write_text(json.dumps(job, ensure_ascii=False))
         command: list[str | Path] = [self._program, "train", job_file, "--out", out, *flags]
         run = processes.run(command, self._variables, gauge)
@@ -56,6 +58,14 @@ class Cleave:
     def import_dataset(self, path: Path, name: str, *flags: str, gauge: Gauge | None = None) -> Run:
         command: list[str | Path] = [self._program, "import", path, "--name", name, *flags]
         return processes.run(command, self._variables, gauge)
+
+    def json(self, *arguments: str | Path) -> dict[str, Any]:
+        command = [self._program, *map(str, arguments), "--json"]
+        ran = subprocess.run(
+            command, env=self._variables, capture_output=True, text=True, check=True
+        )
+        answer: dict[str, Any] = json.loads(ran.stdout)
+        return answer
 
     @contextlib.contextmanager
     def cluster(self, workers: int, *flags: str) -> Iterator[Cluster]:

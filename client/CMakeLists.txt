@@ -5,11 +5,15 @@ cleave_library(cleave_local_cluster
   SOURCES local/child_process.cc local/cluster.cc local/store_lock.cc
   PUBLIC absl::statusor absl::synchronization absl::time
   PRIVATE cleave_client nlohmann_json::nlohmann_json)
+cleave_library(cleave_study
+  SOURCES study/page.cc study/study.cc
+  PUBLIC cleave_job
+  PRIVATE cleave_client_files absl::str_format nlohmann_json::nlohmann_json)
 cleave_library(cleave_commands
-  SOURCES cli/commands.cc cli/dataset_source.cc cli/describe.cc cli/interrupt.cc cli/progress.cc
-          cli/services.cc cli/terminal.cc
-  PUBLIC cleave_client cleave_client_files cleave_local_cluster
-  PRIVATE cleave_job absl::crc32c absl::random_random absl::str_format nlohmann_json::nlohmann_json)
+  SOURCES cli/commands.cc cli/dataset_source.cc cli/describe.cc cli/interrupt.cc cli/job_calls.cc
+          cli/layout_commands.cc cli/progress.cc cli/services.cc cli/study_command.cc cli/terminal.cc
+  PUBLIC cleave_client cleave_client_files cleave_job cleave_local_cluster
+  PRIVATE cleave_study absl::crc32c absl::random_random absl::str_format nlohmann_json::nlohmann_json)
 
 cleave_program(cleave SOURCES cli/main.cc LINK cleave_commands CLI11::CLI11)
 target_compile_definitions(cleave PRIVATE CLEAVE_VERSION="${PROJECT_VERSION}")

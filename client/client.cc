@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "cleave/v1/catalog.grpc.pb.h"
 #include "cleave/v1/coordinator.grpc.pb.h"
+#include "cleave/v1/layout.grpc.pb.h"
 #include "cleave/v1/membership.grpc.pb.h"
 #include "common/graph/stopwatch.h"
 #include "common/graph/waiting.h"
@@ -161,9 +162,11 @@ absl::Status Client::Retrying(const std::function<absl::Status()>& calls,
 }
 
 absl::StatusOr<v1::Job> Client::SubmitJob(const v1::JobConfig& config,
-                                          const std::string& request_id) const {
+                                          const std::string& request_id,
+                                          const std::string& model) const {
   v1::SubmitJobRequest request;
   request.set_request_id(request_id);
+  request.set_model(model);
   *request.mutable_config() = config;
   CLEAVE_ASSIGN_OR_RETURN(const auto response,
                           connection_->Call(stop_, &Coordinator::SubmitJob, request));
@@ -289,6 +292,20 @@ absl::Status Client::DeleteResults(const std::string& id) const {
   v1::DeleteResultsRequest request;
   request.set_job_id(id);
   return connection_->Call(stop_, &Catalog::DeleteResults, request).status();
+}
+
+absl::StatusOr<v1::LayoutReport> Client::MakeLayout(const v1::MakeLayoutRequest& request,
+                                                    const Sink<v1::LayoutRows>& sink) const {
+  auto layouts = connection_->MakeStub<v1::LayoutService::Stub>();
+  StoppableContext context(stop_);
+  const auto stream = layouts.MakeLayout(&context, request);
+  v1::LayoutReport report;
+  CLEAVE_RETURN_IF_ERROR(
+      connection_->Drain<v1::MakeLayoutResponse>(context, *stream, [&](const auto& response) {
+        if (response.has_report()) report = response.report();
+        return response.has_rows() ? sink(response.rows()) : absl::OkStatus();
+      }));
+  return report;
 }
 
 absl::StatusOr<std::vector<v1::Daemon>> Client::ListDaemons() const {

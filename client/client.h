@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "cleave/v1/catalog.pb.h"
 #include "cleave/v1/job.pb.h"
+#include "cleave/v1/layout.pb.h"
 #include "cleave/v1/membership.pb.h"
 
 namespace cleave {
@@ -33,9 +34,10 @@ class Client {
   absl::Status Retrying(const std::function<absl::Status()>& calls,
                         const std::function<void(const absl::Status&)>& on_outage) const;
 
-  // Submitting again with the same non-empty `request_id` returns the same job.
-  absl::StatusOr<v1::Job> SubmitJob(const v1::JobConfig& config,
-                                    const std::string& request_id = "") const;
+  // Submitting again with the same non-empty `request_id` returns the same job. `model` is the
+  // bytes of a model.safetensors to start from.
+  absl::StatusOr<v1::Job> SubmitJob(const v1::JobConfig& config, const std::string& request_id = "",
+                                    const std::string& model = "") const;
   absl::StatusOr<v1::Job> GetJob(const std::string& id) const;
   absl::StatusOr<std::vector<v1::Job>> ListJobs() const;
   absl::StatusOr<v1::Job> CancelJob(const std::string& id) const;
@@ -57,6 +59,10 @@ class Client {
   absl::Status DownloadResults(const std::string& id,
                                const Sink<v1::DownloadResultsResponse>& sink) const;
   absl::Status DeleteResults(const std::string& id) const;
+
+  // Stops at the sink's first error.
+  absl::StatusOr<v1::LayoutReport> MakeLayout(const v1::MakeLayoutRequest& request,
+                                              const Sink<v1::LayoutRows>& sink) const;
 
   absl::StatusOr<std::vector<v1::Daemon>> ListDaemons() const;
 

@@ -5,8 +5,10 @@ cleave_library(cleave_graph
 
 if(NOT CLEAVE_ENGINE_ONLY)
   cleave_library(cleave_job
-    SOURCES job/byte_size.cc job/job_config.cc job/memory_plan.cc job/mode_choice.cc
-    PUBLIC cleave_proto absl::statusor)
+    SOURCES job/byte_size.cc job/job_config.cc job/layout_choice.cc job/memory_plan.cc
+            job/mode_choice.cc job/model_file.cc
+    PUBLIC cleave_proto absl::statusor
+    PRIVATE nlohmann_json::nlohmann_json)
   cleave_library(cleave_rpc
     SOURCES rpc/channel.cc rpc/security.cc
     PUBLIC cleave_proto absl::statusor

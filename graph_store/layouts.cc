@@ -23,10 +23,18 @@ absl::StatusOr<StoredDataset> DatasetOf(const Snapshot& snapshot, const v1::Layo
   return FindDataset(snapshot, key.dataset());
 }
 
+bool IsImplied(const v1::LayoutKey& key) { return key.parts() == 1 && key.order().empty(); }
+
+std::string RecordKeyOf(const StoredDataset& dataset, const v1::LayoutKey& key) {
+  // A stored method holds no control character.
+  return LayoutRecordKey(dataset.object, key.parts(),
+                         key.order().empty() ? key.method() : key.method() + "\n" + key.order());
+}
+
 // The object that holds the layout's arrays.
 absl::StatusOr<int64_t> FindLayout(const Snapshot& snapshot, const StoredDataset& dataset,
                                    const v1::LayoutKey& key) {
-  const auto record = snapshot.Get(LayoutRecordKey(dataset.object, key.parts(), key.method()));
+  const auto record = snapshot.Get(RecordKeyOf(dataset, key));
   if (absl::IsNotFound(record.status())) {
     return absl::NotFoundError(absl::StrCat("dataset ", Quoted(key.dataset().name()), " has no ",
                                             Quoted(key.method()), " layout of ", key.parts(),
@@ -58,7 +66,8 @@ absl::Status SendOnePart(int64_t vertices, Sink<v1::ReadLayoutResponse> sink) {
   return absl::OkStatus();
 }
 
-absl::Status CheckLayout(const Layout& layout, size_t vertices, int parts) {
+absl::Status CheckLayout(const Layout& layout, size_t vertices, const v1::LayoutKey& key) {
+  const int parts = key.parts();
   if (layout.owners.size() != vertices || layout.rows.size() != vertices) {
     return BadInput("the layout has ", layout.owners.size(), " owners and ", layout.rows.size(),
                     " rows for ", vertices, " vertices");
@@ -80,8 +89,8 @@ absl::Status CheckLayout(const Layout& layout, size_t vertices, int parts) {
     }
     part[row] = true;
   }
-  if (parts == 1 && !std::ranges::is_sorted(layout.rows)) {
-    return BadInput("a layout of one part must be in stable-id order");
+  if (IsImplied(key) && !std::ranges::is_sorted(layout.rows)) {
+    return BadInput("a layout of one part must be in stable-id order, or name its order");
   }
   return absl::OkStatus();
 }
@@ -89,6 +98,7 @@ absl::Status CheckLayout(const Layout& layout, size_t vertices, int parts) {
 absl::Status StoreLayout(Database& database, const StoredDataset& dataset, const v1::LayoutKey& key,
                          const Layout& layout) {
   CLEAVE_RETURN_IF_ERROR(CheckName("layout method", key.method()));
+  if (!key.order().empty()) CLEAVE_RETURN_IF_ERROR(CheckName("layout order", key.order()));
   CLEAVE_ASSIGN_OR_RETURN(const auto draft, database.NewDraft());
   size_t first = 0;
   for (int32_t type = 0; type < dataset.description.vertex_types_size(); ++type) {
@@ -101,8 +111,7 @@ absl::Status StoreLayout(Database& database, const StoredDataset& dataset, const
     first += count;
   }
   const absl::Status published =
-      database.Publish(LayoutRecordKey(dataset.object, key.parts(), key.method()), "",
-                       {draft.get()}, Database::IfPresent::kKeep);
+      database.Publish(RecordKeyOf(dataset, key), "", {draft.get()}, Database::IfPresent::kKeep);
   return absl::IsAlreadyExists(published) ? absl::OkStatus() : published;
 }
 
@@ -120,7 +129,7 @@ absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key,
                         Sink<v1::ReadLayoutResponse> sink) {
   const Snapshot snapshot(database);
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, DatasetOf(snapshot, key));
-  if (key.parts() == 1) return SendOnePart(VertexCount(dataset.description), sink);
+  if (IsImplied(key)) return SendOnePart(VertexCount(dataset.description), sink);
   CLEAVE_ASSIGN_OR_RETURN(const int64_t object, FindLayout(snapshot, dataset, key));
   v1::ReadLayoutResponse response;
   v1::LayoutChunk& chunk = *response.mutable_chunk();
@@ -157,8 +166,8 @@ absl::Status WriteLayout(Database& database, Source<v1::WriteLayoutRequest> sour
     if (layout.owners.size() > vertices || layout.rows.size() > vertices) break;
     CLEAVE_ASSIGN_OR_RETURN(more, source(request));
   }
-  CLEAVE_RETURN_IF_ERROR(CheckLayout(layout, vertices, key.parts()));
-  return key.parts() == 1 ? absl::OkStatus() : StoreLayout(database, dataset, key, layout);
+  CLEAVE_RETURN_IF_ERROR(CheckLayout(layout, vertices, key));
+  return IsImplied(key) ? absl::OkStatus() : StoreLayout(database, dataset, key, layout);
 }
 
 absl::StatusOr<SelectedVertices> Select(const Snapshot& snapshot, const v1::Selection& selection) {

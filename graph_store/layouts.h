@@ -11,7 +11,7 @@
 
 namespace cleave::store {
 
-// False for a layout of one part, which can be read but is never stored.
+// False for one part without an order, which can be read but is never stored.
 absl::StatusOr<bool> HasLayout(const Database& database, const v1::LayoutKey& key);
 
 absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key,

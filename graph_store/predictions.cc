@@ -1,12 +1,12 @@
 #include "graph_store/predictions.h"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <queue>
 #include <utility>
 
 #include "graph_store/array_writer.h"
+#include "graph_store/ids.h"
 #include "graph_store/scratch/row_order.h"
 
 namespace cleave::store {
@@ -46,31 +46,6 @@ absl::Status MergeShares(const Snapshot& snapshot, const std::vector<int64_t>& s
   }
   return absl::OkStatus();
 }
-
-// Turns ascending stable ids into the user's.
-class IdReader {
- public:
-  IdReader(const Snapshot& snapshot, const StoredDataset& dataset)
-      : text_(Targets(dataset.description).text_ids()),
-        ids_(snapshot.Open(dataset.object, {Array::kIds})),
-        offsets_(snapshot.Open(dataset.object, {Array::kIdOffsets})) {}
-
-  absl::Status AppendId(int64_t vertex, v1::ValueColumn& column) {
-    column.set_kind(text_ ? v1::ValueColumn::KIND_TEXT : v1::ValueColumn::KIND_INTEGER);
-    std::string& data = *column.mutable_data();
-    if (!text_) return ids_.Read(vertex * sizeof(int64_t), sizeof(int64_t), data);
-    CLEAVE_ASSIGN_OR_RETURN(const int64_t begin, offsets_.At<int64_t>(vertex));
-    CLEAVE_ASSIGN_OR_RETURN(const int64_t end, offsets_.At<int64_t>(vertex + 1));
-    CLEAVE_RETURN_IF_ERROR(ids_.Read(begin, end - begin, data));
-    column.mutable_ends()->append(AsBytes(std::array{static_cast<uint32_t>(data.size())}));
-    return absl::OkStatus();
-  }
-
- private:
-  bool text_;
-  ArrayReader ids_;
-  ArrayReader offsets_;
-};
 
 }  // namespace
 

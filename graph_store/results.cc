@@ -145,6 +145,38 @@ absl::Status Results::Download(const std::string& job_id,
   return SendPredictions(snapshot, dataset, results.shares, sink);
 }
 
+absl::Status Results::ReadLogits(const v1::ReadLogitsRequest& request,
+                                 Sink<v1::ReadLogitsResponse> sink) {
+  const v1::Attempt& attempt = request.attempt();
+  std::unique_lock lock(mutex_);
+  const Snapshot snapshot(database_);
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
+  std::vector<int64_t> objects;
+  bool same_dataset = true;
+  if (const auto shares = shares_.find({attempt.job_id(), attempt.number()});
+      shares != shares_.end()) {
+    for (const auto& [rank, share] : shares->second) {
+      objects.push_back(share.draft->object());
+      same_dataset = same_dataset && share.dataset_object == dataset.object;
+    }
+  }
+  lock.unlock();
+  if (objects.empty()) {
+    CLEAVE_ASSIGN_OR_RETURN(const CommittedResults results,
+                            FindResults(snapshot, attempt.job_id()));
+    CLEAVE_ASSIGN_OR_RETURN(const StoredDataset copy, ReadCopy(snapshot, results.dataset_copy));
+    objects = results.shares;
+    same_dataset = copy.description.SerializeAsString() == dataset.description.SerializeAsString();
+  }
+  if (!same_dataset) return BadInput("job ", Quoted(attempt.job_id()), " is for another dataset");
+  CLEAVE_RETURN_IF_ERROR(CheckPredictions(snapshot, dataset.description, objects));
+  v1::ReadLogitsResponse response;
+  return SendPredictions(snapshot, dataset, objects, [&](const v1::DownloadResultsResponse& piece) {
+    response.set_logits(piece.predictions().logits());
+    return sink(response);
+  });
+}
+
 absl::Status Results::Delete(const std::string& job_id) {
   const std::scoped_lock lock(mutex_);
   const absl::Status removed = database_.Remove({ResultsKey(job_id)});

@@ -30,6 +30,7 @@ class Results {
 
   // Where several ranks predicted a vertex, the lowest one counts.
   absl::Status Download(const std::string& job_id, Sink<v1::DownloadResultsResponse> sink) const;
+  absl::Status ReadLogits(const v1::ReadLogitsRequest& request, Sink<v1::ReadLogitsResponse> sink);
   absl::Status Delete(const std::string& job_id);
 
  private:

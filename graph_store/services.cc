@@ -9,6 +9,7 @@
 #include "graph_store/checkpoints.h"
 #include "graph_store/datasets.h"
 #include "graph_store/graph_reads.h"
+#include "graph_store/ids.h"
 #include "graph_store/layouts.h"
 #include "graph_store/names.h"
 #include "graph_store/results.h"
@@ -145,6 +146,16 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
   grpc::Status ReadFeatures(ServerContext*, const v1::ReadFeaturesRequest* request,
                             ServerWriter<v1::ReadFeaturesResponse>* writer) override {
     return ToGrpc(store::ReadFeatures(database_, request->selection(), SinkOf(writer, metrics_)));
+  }
+
+  grpc::Status ReadIds(ServerContext*, const v1::ReadIdsRequest* request,
+                       ServerWriter<v1::ReadIdsResponse>* writer) override {
+    return ToGrpc(store::ReadIds(database_, request->dataset(), SinkOf(writer, metrics_)));
+  }
+
+  grpc::Status ReadLogits(ServerContext*, const v1::ReadLogitsRequest* request,
+                          ServerWriter<v1::ReadLogitsResponse>* writer) override {
+    return ToGrpc(results_.ReadLogits(*request, SinkOf(writer, metrics_)));
   }
 
   grpc::Status HasLayout(ServerContext*, const v1::HasLayoutRequest* request,

@@ -1,4 +1,9 @@
 cleave_library(cleave_partition HOT
-  SOURCES partitioner.cc
-  PUBLIC absl::statusor
-  PRIVATE absl::strings ${METIS_LIBRARY})
+  SOURCES adjacency.cc balance.cc methods.cc quality.cc refine.cc rehearsal.cc simple_graph.cc
+          edges/edge_parts.cc edges/hep.cc edges/streaming.cc
+          orders/gorder.cc orders/minla.cc orders/plain_orders.cc orders/rabbit.cc
+          orders/slashburn.cc
+          vertices/coarsen.cc vertices/embedpart.cc vertices/metis.cc vertices/multilevel.cc
+          vertices/streaming.cc
+  PUBLIC cleave_scratch
+  PRIVATE OpenMP::OpenMP_CXX ${METIS_LIBRARY})

@@ -5,7 +5,7 @@ cleave_library(cleave_sampling HOT
 
 if(NOT CLEAVE_ENGINE_ONLY)
   cleave_library(cleave_sampler_service
-    SOURCES hosted_attempt.cc sampler_service.cc
+    SOURCES hosted_attempt.cc layouts/compute_layout.cc layouts/layout_rows.cc sampler_service.cc
     PUBLIC cleave_sampling cleave_attempt prometheus-cpp::core
     PRIVATE cleave_partition)
   cleave_program(cleave-sampler SOURCES main.cc LINK cleave_sampler_service cleave_daemon)

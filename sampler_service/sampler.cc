@@ -11,7 +11,7 @@ namespace {
 
 // The graph's training vertices in an epoch's order, each as this part's row or -1.
 std::vector<int32_t> EpochRows(const GraphPart& graph, int64_t seed, int64_t epoch) {
-  const KeyedRandom random = KeyedRandom(seed, Purpose::kBatchOrder).With(epoch);
+  const KeyedRandom random = BatchOrderRandom(seed, epoch);
   // For one generator, With is one-to-one, so no two keys tie.
   std::vector<std::pair<uint64_t, int32_t>> keyed;
   keyed.reserve(graph.training.size());
@@ -158,16 +158,14 @@ void Sampler::CountEdgesOnce(Batch& piece) {
 
 void Sampler::Build(FragmentBuilder& builder, BatchKind kind, int64_t first,
                     std::span<Draft> drafts, const std::stop_token& stop) {
-  constexpr int kVertexType = 0;
   const bool training = kind == BatchKind::kTraining;
-  const KeyedRandom random(options_.seed, Purpose::kNeighbors);
   for (Draft& draft : drafts) draft.batch->sampled_edges = 0;
   builder.Start(drafts);
   for (int layer = kind == BatchKind::kSweep ? 0 : layers() - 1; layer >= 0; --layer) {
     ThrowIfStopped(stop);
     for (int64_t index = first; Draft& draft : drafts) {
       draft.layer = layer;
-      draft.random = random.With(index++ / options_.pieces).With(layer).With(kVertexType);
+      draft.random = NeighborRandom(options_.seed, index++ / options_.pieces, layer);
     }
     const NeighborDraw draw(graph_, options_.model,
                             training ? options_.fanouts[layers() - 1 - layer] : kAllNeighbors);

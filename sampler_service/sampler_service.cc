@@ -2,40 +2,13 @@
 
 #include <condition_variable>
 
-#include "common/graph/limits.h"
 #include "common/graph/waiting.h"
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/batch_stream.h"
 #include "common/rpc/metrics.h"
-#include "common/rpc/store_client.h"
-#include "partition/partitioner.h"
+#include "sampler_service/layouts/compute_layout.h"
 
 namespace cleave {
-namespace {
-
-Layout Partition(const v1::ComputeLayoutRequest& request, StoreClient& store) {
-  const v1::LayoutKey& key = request.layout();
-  if (request.dataset().vertex_types_size() != 1 || key.parts() < 1 || key.parts() > kMaxWorkers) {
-    throw std::invalid_argument("a layout needs one vertex type, and a part for each worker");
-  }
-  if (key.method() == "hash") {
-    return HashPartition(request.dataset().vertex_types(0).count(), key.parts());
-  }
-  if (key.method() != "metis") throw std::invalid_argument("unknown partitioner " + key.method());
-  v1::LayoutKey whole = key;
-  whole.set_parts(1);
-  std::vector<int64_t> offsets = {0};
-  std::vector<int64_t> sources;
-  store.ReadTopology(whole, 0, /*with_weights=*/false, [&](const TopologyChunk& chunk) {
-    for (const int64_t count : chunk.edge_counts) offsets.push_back(offsets.back() + count);
-    sources.insert(sources.end(), chunk.sources.begin(), chunk.sources.end());
-  });
-  absl::StatusOr<Layout> layout = MetisPartition(offsets, sources, key.parts());
-  ThrowIfFailed(layout.status());
-  return *std::move(layout);
-}
-
-}  // namespace
 
 SamplerService::SamplerService(const Processor& processor, prometheus::Registry& metrics)
     : processor_(processor),
@@ -58,12 +31,14 @@ std::shared_ptr<HostedAttempt> SamplerService::Find(const v1::Attempt& attempt) 
 
 grpc::Status SamplerService::ComputeLayout(grpc::ServerContext* context,
                                            const v1::ComputeLayoutRequest* request,
-                                           v1::ComputeLayoutResponse* /*response*/) {
-  return ServeCall(*context, [&](const std::stop_token& stop) {
-    StoreClient store(request->store(), stop);
-    const Layout layout = Partition(*request, store);
-    store.WriteLayout(request->layout(), layout.owners, layout.rows);
+                                           grpc::ServerWriter<v1::ComputeLayoutResponse>* writer) {
+  grpc::Status status = ServeCall(*context, [&](const std::stop_token& stop) {
+    cleave::ComputeLayout(*request, processor_.threads, stop, [writer](const auto& response) {
+      if (!writer->Write(response)) throw Aborted("the coordinator stopped reading");
+    });
   });
+  ReleaseFreedMemory();
+  return status;
 }
 
 grpc::Status SamplerService::HostAttempt(grpc::ServerContext* context,

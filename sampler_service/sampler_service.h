@@ -28,7 +28,7 @@ class SamplerService final : public v1::SamplerService::Service {
   }
 
   grpc::Status ComputeLayout(grpc::ServerContext* context, const v1::ComputeLayoutRequest* request,
-                             v1::ComputeLayoutResponse* response) override;
+                             grpc::ServerWriter<v1::ComputeLayoutResponse>* writer) override;
   grpc::Status HostAttempt(grpc::ServerContext* context, const v1::HostAttemptRequest* request,
                            grpc::ServerWriter<v1::HostAttemptResponse>* writer) override;
   grpc::Status SendFrontier(grpc::ServerContext* context, const v1::SendFrontierRequest* request,

@@ -5,5 +5,5 @@ cleave_library(cleave_coordinator_core
   PRIVATE RocksDB::rocksdb-shared absl::log absl::random_random utf8_range::utf8_validity)
 
 cleave_program(cleave-coordinator
-  SOURCES grpc_cluster.cc main.cc services.cc
+  SOURCES grpc_cluster.cc layout_relay.cc main.cc services.cc
   LINK cleave_coordinator_core cleave_daemon)

@@ -7,19 +7,13 @@
 
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
+#include "common/job/layout_choice.h"
 #include "common/job/memory_plan.h"
 #include "common/job/mode_choice.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
 namespace {
-
-v1::Peer ToPeer(const v1::Daemon& daemon) {
-  v1::Peer peer;
-  peer.set_name(daemon.name());
-  peer.set_address(daemon.address());
-  return peer;
-}
 
 // NCCL refuses two ranks on one GPU.
 bool EachHasItsOwnGpu(const std::vector<v1::Daemon>& workers) {
@@ -58,26 +52,63 @@ bool AnyPairSharesMemory(const AttemptPlan& plan) {
       });
 }
 
+void SettleLayout(v1::Assignment& assignment) {
+  v1::JobConfig& config = *assignment.mutable_config();
+  for (const std::string& decision : FitLayoutToBudget(config, assignment.dataset())) {
+    assignment.add_decisions(decision);
+  }
+  *assignment.mutable_layout() = LayoutKeyOf(config);
+}
+
+// The step after which the job should consider moving, or 0.
+int64_t PauseStep(const v1::JobConfig& config, v1::Assignment& assignment) {
+  const v1::Dataset& dataset = assignment.dataset();
+  if (config.parallel().repartition() == 0 || PartCount(config) == 1) return 0;
+  const int64_t step = config.parallel().repartition() * StepsPerEpoch(config, dataset);
+  if (step >= TotalSteps(config, dataset)) return 0;
+  // The old part is still loaded meanwhile.
+  const int64_t bytes =
+      BytesWithoutBudget(config, dataset) + LayoutBytes(WithEmbedPart(config), dataset);
+  if (MemoryBudget(config) == 0 || bytes <= MemoryBudget(config)) return step;
+  assignment.add_decisions("no repartitioning: it may take " + FormatByteSize(bytes));
+  return 0;
+}
+
+void ChooseLayout(const AttemptPlan& plan, v1::Assignment& assignment) {
+  v1::JobConfig& config = *assignment.mutable_config();
+  if (plan.repartition) {
+    assignment.add_decisions(plan.repartition->decision());
+  } else {
+    assignment.set_pause_step(PauseStep(config, assignment));
+  }
+  if (plan.repartition && plan.repartition->parts() == PartCount(config)) {
+    config = WithEmbedPart(config);
+    NameAfter(plan.attempt.job_id(), config);
+  }
+  v1::ParallelConfig& parallel = *config.mutable_parallel();
+  if (parallel.partitioner() == kEmbedPart) {
+    // A job that has lost the layout it moved to will not move again, so it needs a good one.
+    parallel.set_partitioner(plan.repartition && plan.repartition->parts() > 0 ? kDefaultPartitioner
+                                                                               : "hash");
+  }
+  if (parallel.order() == kEmbedPart) parallel.set_order(kNativeOrder);
+  SettleLayout(assignment);
+}
+
 // Settles what the job left open, or what its memory rules out, and says why.
 absl::Status Decide(const AttemptPlan& plan, v1::Assignment& assignment) {
   v1::JobConfig& config = *assignment.mutable_config();
   const v1::Dataset& dataset = assignment.dataset();
   const int64_t budget = MemoryBudget(config);
   const int64_t memory = budget > 0 ? budget : MemoryOfEach(plan.workers);
-  const bool metis_overflows =
-      budget > 0 && config.parallel().partitioner() == "metis" && MetisBytes(dataset) > budget;
-  if (metis_overflows) config.mutable_parallel()->set_partitioner("hash");
   if (config.parallel().mode() == "auto") {
-    const auto [mode, reason] = ChooseMode(config, dataset, {memory, AllOnGpus(plan.workers)});
+    v1::JobConfig fitted = config;
+    FitLayoutToBudget(fitted, dataset);
+    const auto [mode, reason] = ChooseMode(fitted, dataset, {memory, AllOnGpus(plan.workers)});
     config.mutable_parallel()->set_mode(mode);
     assignment.add_decisions(absl::StrCat(mode, " mode: ", reason));
   }
-  assignment.mutable_layout()->set_method(config.parallel().partitioner());
-  assignment.mutable_layout()->set_parts(PartCount(config));
-  if (metis_overflows && PartCount(config) > 1) {
-    assignment.add_decisions("hash partitioner: METIS would take " +
-                             FormatByteSize(MetisBytes(dataset)));
-  }
+  ChooseLayout(plan, assignment);
 
   const Budget room{memory, AnyPairSharesMemory(plan)};
   if (budget > 0) {
@@ -100,6 +131,25 @@ absl::Status Decide(const AttemptPlan& plan, v1::Assignment& assignment) {
 
 }  // namespace
 
+v1::Peer ToPeer(const v1::Daemon& daemon) {
+  v1::Peer peer;
+  peer.set_name(daemon.name());
+  peer.set_address(daemon.address());
+  return peer;
+}
+
+void ReplaceStoredLayout(v1::Assignment& assignment) {
+  v1::ParallelConfig& parallel = *assignment.mutable_config()->mutable_parallel();
+  const std::string missing =
+      absl::StrCat("no layout of ", assignment.layout().parts(), " parts is stored as ",
+                   parallel.partitioner(), " in order ", parallel.order());
+  if (NamesStoredLayout(parallel.partitioner())) parallel.set_partitioner(kDefaultPartitioner);
+  if (NamesStoredLayout(parallel.order())) parallel.set_order(kNativeOrder);
+  assignment.add_decisions(
+      absl::StrCat(parallel.partitioner(), " in order ", parallel.order(), ": ", missing));
+  SettleLayout(assignment);
+}
+
 bool AttemptPlan::Uses(const std::string& instance) const {
   const auto matches = [&](const v1::Daemon& daemon) { return daemon.instance() == instance; };
   return matches(store) || std::ranges::any_of(workers, matches) ||
@@ -111,7 +161,6 @@ absl::StatusOr<v1::Assignment> AttemptPlan::SharedAssignment(const v1::Dataset& 
   *assignment.mutable_attempt() = attempt;
   *assignment.mutable_config() = config;
   *assignment.mutable_dataset() = dataset;
-  *assignment.mutable_layout()->mutable_dataset() = config.dataset();
   *assignment.mutable_store() = ToPeer(store);
   for (const v1::Daemon& sampler : samplers) *assignment.add_samplers() = ToPeer(sampler);
   for (const v1::Daemon& worker : workers) *assignment.add_workers() = ToPeer(worker);

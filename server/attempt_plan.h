@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,11 +10,15 @@
 
 namespace cleave {
 
+v1::Peer ToPeer(const v1::Daemon& daemon);
+
 // A job and the daemons chosen to run it.
 struct AttemptPlan {
   v1::Attempt attempt;
   v1::JobConfig config;   // With the workers that it has.
   v1::Progress progress;  // Before this attempt.
+  std::optional<v1::Repartition> repartition;
+  std::string model;
   int64_t recoveries = 0;
   int64_t dataset_created_unix_ms = 0;
   v1::Daemon store;
@@ -27,5 +32,8 @@ struct AttemptPlan {
   // if the job cannot keep to its memory budget on these daemons.
   absl::StatusOr<v1::Assignment> SharedAssignment(const v1::Dataset& dataset) const;
 };
+
+// Has the assignment compute a layout, in place of one that it names but the store lacks.
+void ReplaceStoredLayout(v1::Assignment& assignment);
 
 }  // namespace cleave

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -12,6 +13,11 @@ namespace cleave {
 // Hears what a running job is doing. `progress` is null if there is no news of it.
 using ProgressSink = std::function<void(const std::string& activity, const v1::Progress* progress)>;
 
+// How an attempt ended well.
+struct Ending {
+  std::optional<v1::Repartition> repartition;  // Present if the job has steps left.
+};
+
 // What the coordinator asks of the other daemons. Thread-safe.
 class Cluster {
  public:
@@ -20,10 +26,10 @@ class Cluster {
   virtual absl::StatusOr<v1::Dataset> GetDataset(const v1::Daemon& store,
                                                  const v1::DatasetRef& dataset) = 0;
 
-  // Runs an attempt until its results are committed or `monitor` has a first cause, which it then
-  // returns. No call outlives it.
-  virtual absl::Status Run(const AttemptPlan& plan, AttemptMonitor& monitor,
-                           const ProgressSink& sink) = 0;
+  // Runs an attempt until its results are committed, it has paused and its job's layout is settled,
+  // or `monitor` has a first cause. No call outlives it.
+  virtual absl::StatusOr<Ending> Run(const AttemptPlan& plan, AttemptMonitor& monitor,
+                                     const ProgressSink& sink) = 0;
 
   // For these two, the job need not have any.
   virtual absl::Status DeleteCheckpoint(const v1::Daemon& store, const std::string& job_id) = 0;

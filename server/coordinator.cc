@@ -8,6 +8,8 @@
 #include "absl/log/log.h"
 #include "absl/memory/memory.h"
 #include "common/job/job_config.h"
+#include "common/job/layout_choice.h"
+#include "common/job/model_file.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -17,11 +19,16 @@ constexpr std::chrono::seconds kStoreWait{10};
 constexpr size_t kMaxRequestIdBytes = 200;
 
 // `wanted` is complete, but may leave the dataset's version open.
-absl::StatusOr<v1::Job> IfSameJob(const v1::Job& earlier, v1::JobConfig wanted) {
+absl::StatusOr<v1::Job> IfSameJob(const JobTable& jobs, const v1::Job& earlier,
+                                  v1::JobConfig wanted, const std::string& model) {
   if (wanted.dataset().version() == 0) {
     wanted.mutable_dataset()->set_version(earlier.config().dataset().version());
   }
-  if (wanted.SerializeAsString() == earlier.config().SerializeAsString()) return earlier;
+  CLEAVE_ASSIGN_OR_RETURN(const std::string earlier_model, jobs.Model(earlier.id()));
+  if (wanted.SerializeAsString() == earlier.config().SerializeAsString() &&
+      model == earlier_model) {
+    return earlier;
+  }
   return BadInput("the request id has been used for another job, ", earlier.id());
 }
 
@@ -78,12 +85,14 @@ absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request,
     return BadInput("the request id is longer than ", kMaxRequestIdBytes, " bytes");
   }
   if (const auto earlier = jobs_->FindRequest(request.request_id()))
-    return IfSameJob(*earlier, wanted);
+    return IfSameJob(*jobs_, *earlier, wanted, request.model());
 
   CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
   const std::shared_lock no_deletion(deletion_mutex_);
   CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, cluster_.GetDataset(store, wanted.dataset()));
   CLEAVE_RETURN_IF_ERROR(CheckJobFits(wanted, dataset));
+  if (!request.model().empty())
+    CLEAVE_RETURN_IF_ERROR(CheckModelFits(request.model(), wanted, dataset));
   v1::Job job;
   job.set_request_id(request.request_id());
   *job.mutable_config() = wanted;
@@ -95,9 +104,9 @@ absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request,
 
   const std::lock_guard lock(mutex_);
   if (const auto earlier = jobs_->FindRequest(request.request_id()))
-    return IfSameJob(*earlier, wanted);
+    return IfSameJob(*jobs_, *earlier, wanted, request.model());
   CLEAVE_RETURN_IF_ERROR(CheckQueueHasRoom());
-  CLEAVE_ASSIGN_OR_RETURN(job, jobs_->Add(std::move(job)));
+  CLEAVE_ASSIGN_OR_RETURN(job, jobs_->Add(std::move(job), request.model()));
   Reconcile();
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job scheduled, jobs_->Get(job.id()));
   return scheduled.state() == v1::JOB_STATE_QUEUED ? scheduled : job;
@@ -153,6 +162,44 @@ absl::Status Coordinator::DeleteDataset(const std::string& name, const Abandoned
   CLEAVE_RETURN_IF_ERROR(Annotate(CheckEnded(lock, uses_it), "the dataset is in use"));
   lock.unlock();
   return cluster_.DeleteDataset(store, name);
+}
+
+absl::StatusOr<Coordinator::LayoutPlan> Coordinator::PlanLayout(v1::MakeLayoutRequest wanted,
+                                                                const Abandoned& abandoned) {
+  v1::JobConfig& config = *wanted.mutable_config();
+  CLEAVE_ASSIGN_OR_RETURN(config, CompleteJobConfig(config));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned, Shards::kAll));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, cluster_.GetDataset(store, config.dataset()));
+  *config.mutable_dataset() = dataset.ref();
+  CLEAVE_RETURN_IF_ERROR(CheckLayoutRequest(wanted, dataset));
+  if (const std::vector<std::string> changes = FitLayoutToBudget(config, dataset);
+      !changes.empty()) {
+    return BadInput(config.resources().memory(), " allows only the ", changes.front());
+  }
+  std::unique_lock lock(mutex_);
+  if (!WaitUntil(changed_, lock, Clock::now() + kStoreWait, abandoned,
+                 [this] { return IdlestSampler().has_value(); })) {
+    return absl::UnavailableError("no sampler is registered with the coordinator");
+  }
+  LayoutPlan plan{*IdlestSampler(), {}};
+  *plan.request.mutable_layout() = std::move(wanted);
+  *plan.request.mutable_dataset() = dataset;
+  *plan.request.mutable_store() = ToPeer(store);
+  plan.request.set_measure(true);
+  return plan;
+}
+
+std::optional<v1::Daemon> Coordinator::IdlestSampler() const {
+  std::optional<v1::Daemon> chosen;
+  for (const v1::Daemon& daemon : membership_.List()) {
+    if (daemon.role() != v1::ROLE_SAMPLER || daemon.draining()) continue;
+    const auto uses_it = [&](const auto& entry) {
+      return entry.second.plan.Uses(daemon.instance());
+    };
+    if (std::ranges::none_of(active_, uses_it)) return daemon;
+    chosen = daemon;
+  }
+  return chosen;
 }
 
 absl::Status Coordinator::CheckQueueHasRoom() const {

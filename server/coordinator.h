@@ -15,6 +15,7 @@
 
 #include "absl/status/statusor.h"
 #include "cleave/v1/coordinator.pb.h"
+#include "cleave/v1/sampler.pb.h"
 #include "common/rpc/metrics.h"
 #include "server/cluster.h"
 #include "server/job_table.h"
@@ -46,6 +47,12 @@ class Coordinator {
   absl::Status DeleteJob(const std::string& job_id, const Abandoned& abandoned);
   absl::Status DeleteDataset(const std::string& name, const Abandoned& abandoned);
   const JobTable& jobs() const { return *jobs_; }
+
+  struct LayoutPlan {
+    v1::Daemon sampler;  // One that no job is using, if there is any.
+    v1::ComputeLayoutRequest request;
+  };
+  absl::StatusOr<LayoutPlan> PlanLayout(v1::MakeLayoutRequest wanted, const Abandoned& abandoned);
 
   // Returns whether a job is using the daemon.
   absl::StatusOr<bool> RenewLease(const v1::Daemon& daemon);
@@ -89,13 +96,14 @@ class Coordinator {
   // been cancelled to let go of its daemons.
   absl::Status CheckEnded(std::unique_lock<std::mutex>& lock,
                           const std::function<bool(const v1::Job&)>& chosen);
+  std::optional<v1::Daemon> IdlestSampler() const;
   void Reconcile();
   ClusterSnapshot Snapshot(Clock::time_point now) const;
   void Start(const Action& action);
   void Wait(const Action& action, const ClusterSnapshot& cluster, Clock::time_point now);
   void Suspend(ActiveAttempt& active, const std::string& why);
   // Returns whether the job has succeeded.
-  bool Finish(const ActiveAttempt& active, absl::Status outcome);
+  bool Finish(const ActiveAttempt& active, const absl::StatusOr<Ending>& ending);
   void Fail(const std::string& job_id, std::string_view error);
   void OnDaemonLost(const v1::Daemon& daemon, std::string_view how);
   void UpdateMetrics();

@@ -102,23 +102,29 @@ void Coordinator::Wait(const Action& action, const ClusterSnapshot& cluster,
 
 void Coordinator::Start(const Action& action) {
   const std::string& id = action.job_id;
-  const bool again = recoveries_.contains(id);
+  JobEvent event = JobEvent::kStart;
+  if (const auto recovery = recoveries_.find(id); recovery != recoveries_.end()) {
+    event = recovery->second.paused() ? JobEvent::kContinue : JobEvent::kRecover;
+  }
   const v1::JobConfig config =
       OnAtMost(jobs_->Get(id)->config(), static_cast<int>(action.pairs.size()));
   const int workers = config.parallel().workers();
+  absl::StatusOr<std::string> model = jobs_->Model(id);
   const absl::StatusOr<v1::Job> job =
-      jobs_->Apply(id, again ? JobEvent::kRecover : JobEvent::kStart, workers);
+      model.ok() ? jobs_->Apply(id, event, workers) : model.status();
   if (!job.ok()) {
     Fail(id, job.status().message());
     return;
   }
-  if (again) metrics_.recoveries.Increment();
+  if (event == JobEvent::kRecover) metrics_.recoveries.Increment();
   ActiveAttempt& active = active_[id];
   AttemptPlan& plan = active.plan;
   plan.attempt.set_job_id(id);
   plan.attempt.set_number(job->attempt());
   plan.config = config;
   plan.progress = job->progress();
+  if (job->has_repartition()) plan.repartition = job->repartition();
+  plan.model = *std::move(model);
   plan.recoveries = job->recoveries();
   plan.dataset_created_unix_ms = job->dataset_created_unix_ms();
   plan.store = *membership_.Store();
@@ -141,14 +147,14 @@ void Coordinator::Start(const Action& action) {
 void Coordinator::RunAttempt(ActiveAttempt& active) {
   const std::string id = active.plan.attempt.job_id();
   const v1::Daemon store = active.plan.store;
-  const absl::Status outcome = cluster_.Run(
+  const absl::StatusOr<Ending> ending = cluster_.Run(
       active.plan, active.monitor, [&](const std::string& activity, const v1::Progress* progress) {
         if (progress != nullptr && progress->step() > progress->resumed_step())
           active.has_stepped = true;
         jobs_->Report(id, activity, progress);
       });
   std::unique_lock lock(mutex_);
-  const bool succeeded = Finish(active, outcome);
+  const bool succeeded = Finish(active, ending);
   active_.erase(id);
   Reconcile();
   lock.unlock();
@@ -168,7 +174,8 @@ void Coordinator::Suspend(ActiveAttempt& active, const std::string& why) {
   active.monitor.Stop(absl::CancelledError(why));
 }
 
-bool Coordinator::Finish(const ActiveAttempt& active, absl::Status outcome) {
+bool Coordinator::Finish(const ActiveAttempt& active, const absl::StatusOr<Ending>& ending) {
+  absl::Status outcome = ending.status();
   const std::string& id = active.plan.attempt.job_id();
   rendezvous_.Close(active.plan.attempt);
   // A dead daemon's lease would last long enough to be given the next attempt. One that is alive
@@ -184,6 +191,13 @@ bool Coordinator::Finish(const ActiveAttempt& active, absl::Status outcome) {
     }
   }
   if (active.cancelled) return false;
+  if (outcome.ok() && ending->repartition) {
+    outcome = jobs_->NoteRepartition(id, *ending->repartition);
+    if (outcome.ok()) {
+      recoveries_.emplace(id, limits_).first->second.Pause(Clock::now());
+      return false;
+    }
+  }
   if (outcome.ok()) outcome = jobs_->Apply(id, JobEvent::kSucceed).status();
   if (outcome.ok()) {
     recoveries_.erase(id);

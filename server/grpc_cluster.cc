@@ -9,6 +9,7 @@
 #include "cleave/v1/graph_store.grpc.pb.h"
 #include "cleave/v1/sampler.grpc.pb.h"
 #include "cleave/v1/worker.grpc.pb.h"
+#include "common/job/layout_choice.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
 #include "grpc/health/v1/health.grpc.pb.h"
@@ -43,7 +44,7 @@ class AttemptCalls {
     for (Call& call : calls_) call.context.TryCancel();
   }
 
-  absl::Status Run() {
+  absl::StatusOr<Ending> Run() {
     // Otherwise the death of a daemon that is waiting for its turn would show only in its lease.
     StartAll(plan_.workers, &AttemptCalls::WatchHealth);
     StartAll(plan_.samplers, &AttemptCalls::WatchHealth);
@@ -54,19 +55,15 @@ class AttemptCalls {
     CLEAVE_ASSIGN_OR_RETURN(assignment_, plan_.SharedAssignment(dataset_));
     CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HoldAttempt));
     ReportFirstStep();
-    if (assignment_.layout().parts() > 1) {
-      CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HasLayout));
-      if (!has_layout_) {
-        sink_("partitioning", nullptr);
-        CLEAVE_RETURN_IF_ERROR(CallOne(plan_.samplers.front(), &AttemptCalls::ComputeLayout));
-      }
-    }
+    CLEAVE_RETURN_IF_ERROR(ProvideLayout());
     sink_("loading the graph", nullptr);
     CLEAVE_RETURN_IF_ERROR(CallAll(plan_.samplers, &AttemptCalls::HostAttempt));
     sink_("loading features", nullptr);
     CLEAVE_RETURN_IF_ERROR(CallAll(plan_.workers, &AttemptCalls::Train));
+    if (paused_) return Repartition();
     sink_("saving results", nullptr);
-    return CallOne(plan_.store, &AttemptCalls::CommitResults);
+    CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::CommitResults));
+    return Ending();
   }
 
  private:
@@ -77,6 +74,36 @@ class AttemptCalls {
     std::jthread thread;
   };
   using Method = grpc::Status (AttemptCalls::*)(Call&);
+
+  absl::Status ProvideLayout() {
+    if (assignment_.layout().parts() == 1 && assignment_.layout().order().empty())
+      return absl::OkStatus();
+    CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HasLayout));
+    if (has_layout_) return absl::OkStatus();
+    const v1::ParallelConfig& parallel = assignment_.config().parallel();
+    if (NamesStoredLayout(parallel.partitioner()) || NamesStoredLayout(parallel.order())) {
+      ReplaceStoredLayout(assignment_);
+      return ProvideLayout();
+    }
+    sink_("partitioning", nullptr);
+    *layout_request_.mutable_layout()->mutable_config() = assignment_.config();
+    return CallOne(plan_.samplers.front(), &AttemptCalls::ComputeLayout);
+  }
+
+  absl::StatusOr<Ending> Repartition() {
+    constexpr int64_t kTrafficSteps = 4;
+    sink_("repartitioning", nullptr);
+    v1::MakeLayoutRequest& wanted = *layout_request_.mutable_layout();
+    *wanted.mutable_config() = assignment_.config();
+    wanted.mutable_config()->mutable_parallel()->set_order(plan_.config.parallel().order());
+    *wanted.mutable_config() = WithEmbedPart(wanted.config());
+    *wanted.mutable_embeddings() = plan_.attempt;
+    wanted.set_traffic_steps(kTrafficSteps);
+    *layout_request_.mutable_current() = assignment_.layout();
+    CLEAVE_RETURN_IF_ERROR(CallOne(plan_.samplers.front(), &AttemptCalls::ComputeLayout));
+    return Ending{WeighMove(assignment_.config(), dataset_, assignment_.pause_step(),
+                            computed_.current_traffic(), computed_.layout().report().traffic())};
+  }
 
   absl::Status CallOne(const v1::Daemon& daemon, Method method) {
     return CallAll({&daemon, 1}, method);
@@ -128,6 +155,8 @@ class AttemptCalls {
     const auto stream = stub->HoldAttempt(&call.context, request);
     if (v1::HoldAttemptResponse held; stream->Read(&held)) {
       assignment_.set_first_step(held.checkpoint_step());
+      // An attempt on one part may have gone past it.
+      if (assignment_.pause_step() < held.checkpoint_step()) assignment_.clear_pause_step();
       monitor_.Report(plan_.store, absl::OkStatus());
     }
     grpc::Status status = stream->Finish();
@@ -156,13 +185,12 @@ class AttemptCalls {
   }
 
   grpc::Status ComputeLayout(Call& call) {
-    v1::ComputeLayoutRequest request;
-    *request.mutable_layout() = assignment_.layout();
-    *request.mutable_dataset() = dataset_;
-    *request.mutable_store() = assignment_.store();
-    v1::ComputeLayoutResponse response;
-    return v1::SamplerService::NewStub(call.channel)
-        ->ComputeLayout(&call.context, request, &response);
+    *layout_request_.mutable_dataset() = dataset_;
+    *layout_request_.mutable_store() = assignment_.store();
+    const auto stub = v1::SamplerService::NewStub(call.channel);
+    const auto stream = stub->ComputeLayout(&call.context, layout_request_);
+    for (v1::ComputeLayoutResponse response; stream->Read(&response);) computed_ = response;
+    return stream->Finish();
   }
 
   // Reports success once the sampler is ready. The call then stays open, so any end is a failure.
@@ -178,9 +206,13 @@ class AttemptCalls {
 
   grpc::Status Train(Call& call) {
     const auto stub = v1::WorkerService::NewStub(call.channel);
-    const auto stream = stub->Train(&call.context, Request<v1::TrainRequest>(call));
+    auto request = Request<v1::TrainRequest>(call);
+    if (assignment_.first_step() == 0) request.set_model(plan_.model);
+    const auto stream = stub->Train(&call.context, request);
     for (v1::TrainResponse news; stream->Read(&news);) {
-      if (call.rank == 0) sink_(news.activity(), news.has_progress() ? &news.progress() : nullptr);
+      if (call.rank != 0) continue;
+      sink_(news.activity(), news.has_progress() ? &news.progress() : nullptr);
+      paused_ = news.paused();
     }
     return stream->Finish();
   }
@@ -208,6 +240,9 @@ class AttemptCalls {
   v1::Dataset dataset_;
   v1::Assignment assignment_;
   bool has_layout_ = false;
+  v1::ComputeLayoutRequest layout_request_;
+  v1::ComputeLayoutResponse computed_;
+  bool paused_ = false;
   std::list<Call> calls_;  // Last, so that the threads are joined first.
 };
 
@@ -222,8 +257,8 @@ absl::StatusOr<v1::Dataset> GrpcCluster::GetDataset(const v1::Daemon& store,
   return response.dataset();
 }
 
-absl::Status GrpcCluster::Run(const AttemptPlan& plan, AttemptMonitor& monitor,
-                              const ProgressSink& sink) {
+absl::StatusOr<Ending> GrpcCluster::Run(const AttemptPlan& plan, AttemptMonitor& monitor,
+                                        const ProgressSink& sink) {
   return AttemptCalls(plan, monitor, sink).Run();
 }
 

@@ -9,8 +9,8 @@ class GrpcCluster final : public Cluster {
  public:
   absl::StatusOr<v1::Dataset> GetDataset(const v1::Daemon& store,
                                          const v1::DatasetRef& dataset) override;
-  absl::Status Run(const AttemptPlan& plan, AttemptMonitor& monitor,
-                   const ProgressSink& sink) override;
+  absl::StatusOr<Ending> Run(const AttemptPlan& plan, AttemptMonitor& monitor,
+                             const ProgressSink& sink) override;
   absl::Status DeleteCheckpoint(const v1::Daemon& store, const std::string& job_id) override;
   absl::Status DeleteResults(const v1::Daemon& store, const std::string& job_id) override;
   absl::Status DeleteDataset(const v1::Daemon& store, const std::string& name) override;

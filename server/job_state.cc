@@ -28,6 +28,7 @@ constexpr auto kArrows = std::to_array<Arrow>({
     {v1::JOB_STATE_CANCELLED, JobEvent::kCancel, v1::JOB_STATE_CANCELLED},
     {v1::JOB_STATE_RUNNING, JobEvent::kInterrupt, v1::JOB_STATE_RUNNING},
     {v1::JOB_STATE_RUNNING, JobEvent::kRecover, v1::JOB_STATE_RUNNING},
+    {v1::JOB_STATE_RUNNING, JobEvent::kContinue, v1::JOB_STATE_RUNNING},
     {v1::JOB_STATE_FAILED, JobEvent::kResume, v1::JOB_STATE_QUEUED},
     {v1::JOB_STATE_CANCELLED, JobEvent::kResume, v1::JOB_STATE_QUEUED},
 });
@@ -63,7 +64,7 @@ absl::StatusOr<v1::Job> Advance(v1::Job job, JobEvent event, int64_t now_unix_ms
     job.set_activity("recovering");
     job.set_last_fault(cause);
   }
-  if (event == JobEvent::kStart || event == JobEvent::kRecover) {
+  if (event == JobEvent::kStart || event == JobEvent::kRecover || event == JobEvent::kContinue) {
     job.set_activity("starting");
     job.set_attempt(job.attempt() + 1);
     if (event == JobEvent::kRecover) job.set_recoveries(job.recoveries() + 1);

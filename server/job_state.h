@@ -7,7 +7,8 @@
 //     +------------------+------fail-----> failed -----resume--> queued
 //     +------------------+------cancel---> cancelled --resume--> queued
 //
-// It stays running when an attempt is interrupted, and when it recovers with another.
+// It stays running when an attempt is interrupted, when it recovers with another, and when it
+// continues with another after a pause.
 
 #include <cstdint>
 #include <string>
@@ -18,7 +19,7 @@
 
 namespace cleave {
 
-enum class JobEvent { kStart, kSucceed, kFail, kCancel, kResume, kInterrupt, kRecover };
+enum class JobEvent { kStart, kSucceed, kFail, kCancel, kResume, kInterrupt, kRecover, kContinue };
 
 bool IsFinal(v1::JobState state);
 

@@ -1,6 +1,7 @@
 #include "server/job_store.h"
 
 #include <rocksdb/db.h>
+#include <rocksdb/write_batch.h>
 
 #include <string_view>
 #include <utility>
@@ -19,6 +20,10 @@ constexpr char kJobPrefix[] = "job/";
 
 std::string JobKey(uint64_t number) {
   return absl::StrCat(kJobPrefix, absl::Dec(number, absl::kZeroPad20));
+}
+
+std::string ModelKey(uint64_t number) {
+  return absl::StrCat("model/", absl::Dec(number, absl::kZeroPad20));
 }
 
 absl::Status FromRocks(const rocksdb::Status& status) {
@@ -70,12 +75,25 @@ absl::StatusOr<std::unique_ptr<JobStore>> JobStore::Open(const std::filesystem::
   return absl::WrapUnique(new JobStore(std::move(db)));
 }
 
-absl::Status JobStore::Put(uint64_t number, const v1::Job& job) {
-  return FromRocks(db_->Put(Synced(), JobKey(number), job.SerializeAsString()));
+absl::Status JobStore::Put(uint64_t number, const v1::Job& job, std::string_view model) {
+  rocksdb::WriteBatch batch;
+  CLEAVE_RETURN_IF_ERROR(FromRocks(batch.Put(JobKey(number), job.SerializeAsString())));
+  if (!model.empty()) CLEAVE_RETURN_IF_ERROR(FromRocks(batch.Put(ModelKey(number), model)));
+  return FromRocks(db_->Write(Synced(), &batch));
+}
+
+absl::StatusOr<std::string> JobStore::Model(uint64_t number) const {
+  std::string model;
+  const rocksdb::Status status = db_->Get({}, ModelKey(number), &model);
+  if (!status.IsNotFound()) CLEAVE_RETURN_IF_ERROR(FromRocks(status));
+  return model;
 }
 
 absl::Status JobStore::Erase(uint64_t number) {
-  return FromRocks(db_->Delete(Synced(), JobKey(number)));
+  rocksdb::WriteBatch batch;
+  CLEAVE_RETURN_IF_ERROR(FromRocks(batch.Delete(JobKey(number))));
+  CLEAVE_RETURN_IF_ERROR(FromRocks(batch.Delete(ModelKey(number))));
+  return FromRocks(db_->Write(Synced(), &batch));
 }
 
 absl::StatusOr<std::map<uint64_t, v1::Job>> JobStore::Load() const {

@@ -4,12 +4,14 @@
 //
 //   format          "1"
 //   job/NUMBER      a v1::Job; NUMBER counts submissions, in 20 decimal digits
+//   model/NUMBER    the model that it was submitted with, if any
 
 #include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "cleave/v1/job.pb.h"
@@ -27,8 +29,10 @@ class JobStore {
   static absl::StatusOr<std::unique_ptr<JobStore>> Open(const std::filesystem::path& folder);
   ~JobStore();
 
-  // Adds or replaces the job of this number.
-  absl::Status Put(uint64_t number, const v1::Job& job);
+  // Adds or replaces the job of this number, and its model unless that is empty.
+  absl::Status Put(uint64_t number, const v1::Job& job, std::string_view model = {});
+  // Empty if it has none.
+  absl::StatusOr<std::string> Model(uint64_t number) const;
   absl::Status Erase(uint64_t number);
   // Every job, by number.
   absl::StatusOr<std::map<uint64_t, v1::Job>> Load() const;

@@ -29,14 +29,14 @@ absl::StatusOr<std::unique_ptr<JobTable>> JobTable::Open(JobStore& store) {
   return table;
 }
 
-absl::StatusOr<v1::Job> JobTable::Add(v1::Job job) {
+absl::StatusOr<v1::Job> JobTable::Add(v1::Job job, std::string_view model) {
   job.set_id(NewJobId());
   job.set_state(v1::JOB_STATE_QUEUED);
   const std::lock_guard lock(mutex_);
   job.set_submitted_unix_ms(NowUnixMs());
   job.set_turn(NextTurn());
   const uint64_t number = entries_.empty() ? 0 : entries_.rbegin()->first + 1;
-  CLEAVE_RETURN_IF_ERROR(store_.Put(number, job));
+  CLEAVE_RETURN_IF_ERROR(store_.Put(number, job, model));
   Set(number, job);
   return job;
 }
@@ -51,6 +51,16 @@ absl::StatusOr<v1::Job> JobTable::Apply(const std::string& id, JobEvent event, i
   LOG(INFO) << id << " is " << StateName(job.state());
   Set(number, job);
   return job;
+}
+
+absl::Status JobTable::NoteRepartition(const std::string& id, const v1::Repartition& repartition) {
+  const std::lock_guard lock(mutex_);
+  CLEAVE_ASSIGN_OR_RETURN(const uint64_t number, Find(id));
+  v1::Job job = entries_[number].job;
+  *job.mutable_repartition() = repartition;
+  CLEAVE_RETURN_IF_ERROR(store_.Put(number, job));
+  Set(number, std::move(job));
+  return absl::OkStatus();
 }
 
 void JobTable::Fail(const std::string& id, std::string_view error) {
@@ -105,6 +115,12 @@ absl::StatusOr<v1::Job> JobTable::Get(const std::string& id) const {
   const std::lock_guard lock(mutex_);
   CLEAVE_ASSIGN_OR_RETURN(const uint64_t number, Find(id));
   return entries_.at(number).job;
+}
+
+absl::StatusOr<std::string> JobTable::Model(const std::string& id) const {
+  const std::lock_guard lock(mutex_);
+  CLEAVE_ASSIGN_OR_RETURN(const uint64_t number, Find(id));
+  return store_.Model(number);
 }
 
 std::optional<v1::Job> JobTable::FindRequest(const std::string& request_id) const {

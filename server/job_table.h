@@ -29,9 +29,10 @@ class JobTable {
   static absl::StatusOr<std::unique_ptr<JobTable>> Open(JobStore& store);
 
   // Queues a job under a new id.
-  absl::StatusOr<v1::Job> Add(v1::Job job);
+  absl::StatusOr<v1::Job> Add(v1::Job job, std::string_view model = {});
   // If the change cannot be saved, nothing changes. `workers` goes with the start of an attempt.
   absl::StatusOr<v1::Job> Apply(const std::string& id, JobEvent event, int workers = 0);
+  absl::Status NoteRepartition(const std::string& id, const v1::Repartition& repartition);
   // These two ignore a job that has ended, and take effect even if they cannot be saved.
   void Fail(const std::string& id, std::string_view error);
   void NoteFault(const std::string& id, std::string_view fault);
@@ -42,6 +43,8 @@ class JobTable {
   absl::Status Erase(const std::string& id);
 
   absl::StatusOr<v1::Job> Get(const std::string& id) const;
+  // What the job was added with.
+  absl::StatusOr<std::string> Model(const std::string& id) const;
   std::optional<v1::Job> FindRequest(const std::string& request_id) const;
   // Oldest first.
   std::vector<v1::Job> List() const;

@@ -17,5 +17,7 @@ int main(int argc, char** argv) {
   const auto membership = cleave::MakeMembershipService(coordinator);
   const auto rendezvous = cleave::MakeRendezvousService(coordinator);
   const auto catalog = cleave::MakeCatalogRelay(coordinator);
-  return daemon.Serve({jobs.get(), membership.get(), rendezvous.get(), catalog.get()}, {});
+  const auto layouts = cleave::MakeLayoutRelay(coordinator);
+  return daemon.Serve(
+      {jobs.get(), membership.get(), rendezvous.get(), catalog.get(), layouts.get()}, {});
 }

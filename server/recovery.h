@@ -22,7 +22,17 @@ class Recovery {
   explicit Recovery(const QueueLimits& limits) : limits_(limits) {}
 
   // For a daemon's orderly shutdown, or the coordinator's restart.
-  void Interrupt(Clock::time_point now) { since_ = retry_at_ = equipped_at_ = now; }
+  void Interrupt(Clock::time_point now) {
+    since_ = retry_at_ = equipped_at_ = now;
+    paused_ = false;
+  }
+
+  // For an attempt that ended as planned.
+  void Pause(Clock::time_point now) {
+    Interrupt(now);
+    paused_ = true;
+  }
+  bool paused() const { return paused_; }
 
   // False if the job has used up its retries. A newer checkpoint restores them.
   bool Fault(Clock::time_point now, int64_t checkpoint_step) {
@@ -49,6 +59,7 @@ class Recovery {
   Clock::time_point since_;
   Clock::time_point retry_at_;
   Clock::time_point equipped_at_;
+  bool paused_ = false;
   int retries_ = 0;
   int64_t checkpoint_step_ = 0;
 };

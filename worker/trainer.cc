@@ -36,6 +36,7 @@ class Trainer {
         evaluator_(worker, model_, loader_, options.sweeps),
         tallies_(MakeSharedMemory(worker.device.processor())) {
     tallies_.Resize(std::ssize(queued_) * Parameters::kTallies);
+    if (!options.initial_weights.empty()) model_.parameters().Import(options.initial_weights);
   }
 
   void Restore(Checkpoint checkpoint) {
@@ -52,14 +53,15 @@ class Trainer {
   }
 
   TrainingResult Run() && {
+    const int64_t last = options_.pause_step > 0 ? options_.pause_step : options_.steps;
     step_time_.Restart();
-    for (int64_t step = steps_done() + 1; step <= options_.steps; ++step) {
+    for (int64_t step = steps_done() + 1; step <= last; ++step) {
       Queue(step - 1);
       const int64_t every = options_.steps_per_checkpoint;
       const bool checkpoint = every > 0 && step % every == 0;
       const bool validation = ValidationIsDue(step);
       SettleUpTo(step - 1);
-      if (!options_.pipelined || checkpoint || validation || votes_ > 0 || step == options_.steps) {
+      if (!options_.pipelined || checkpoint || validation || votes_ > 0 || step == last) {
         SettleUpTo(step);
       }
       if (validation) {
@@ -67,9 +69,17 @@ class Trainer {
         if (OutOfPatience()) break;
         step_time_.Restart();
       }
-      if (checkpoint || votes_ > 0) SaveCheckpoint(std::exchange(votes_, 0) >= kSuspendVote);
+      if (votes_ >= kSuspendVote) Suspend();
+      if (std::exchange(votes_, 0) > 0 || checkpoint) SaveCheckpoint(/*last=*/false);
     }
-    Conclude();
+    result_.paused = last < options_.steps && !OutOfPatience();
+    if (result_.paused) {
+      SaveCheckpoint(/*last=*/true);
+      Predict();
+    } else {
+      Conclude();
+    }
+    worker_.collectives.Finish();
     return std::move(result_);
   }
 
@@ -161,14 +171,17 @@ class Trainer {
     unsummed_ = {};
   }
 
-  void SaveCheckpoint(bool suspend) {
+  void SaveCheckpoint(bool last) {
     SumCounters();
     if (observer_.KeepsCheckpoints()) {
       observer_.Keep({result_, model_.parameters().weights().ToHost(), optimizer_.means().ToHost(),
                       optimizer_.squares().ToHost(), best_weights_},
-                     suspend);
+                     last);
     }
-    if (!suspend) return;
+  }
+
+  [[noreturn]] void Suspend() {
+    SaveCheckpoint(/*last=*/true);
     worker_.collectives.Finish();
     throw Suspended("suspended at step " + std::to_string(steps_done()));
   }
@@ -200,6 +213,7 @@ class Trainer {
   }
 
   bool OutOfPatience() const {
+    if (result_.validations.empty()) return false;
     const int64_t since_best = result_.validations.end() - BestValidation() - 1;
     return options_.patience && since_best >= std::max(*options_.patience, int64_t{1});
   }
@@ -221,13 +235,18 @@ class Trainer {
     }
     result_.weights = parameters.Export(best_weights_);
     if (options_.epochs_per_validation > 0) {
-      observer_.BeforeEvaluation(Activity::kPredicting, result_);
       parameters.weights().Assign(best_weights_);
-      result_.scores =
-          Checked(evaluator_.Predict(std::bind_front(&TrainingObserver::Predicted, &observer_)));
+      Predict();
     }
     SumCounters();
-    worker_.collectives.Finish();
+  }
+
+  void Predict() {
+    observer_.BeforeEvaluation(Activity::kPredicting, result_);
+    const Stopwatch stopwatch;
+    result_.scores =
+        Checked(evaluator_.Predict(std::bind_front(&TrainingObserver::Predicted, &observer_)));
+    result_.prediction_seconds = stopwatch.seconds();
   }
 
   [[noreturn]] void ThrowDiverged(const std::string& what, int64_t step) {

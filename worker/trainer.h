@@ -24,12 +24,17 @@ struct TrainerOptions {
   // then be held for two calls, and be whole steps. Requests take effect a step later.
   bool pipelined = false;
   bool sweeps = false;  // See Evaluator.
+  // If not 0, and below `steps`: ends after this many with a checkpoint, and predicts from there.
+  int64_t pause_step = 0;
+  std::vector<NamedTensor> initial_weights = {};  // If empty, they are drawn.
 };
 
 // The weights and scores are those of the best step.
 struct TrainingResult : History {
   std::vector<NamedTensor> weights;
   Scores scores;
+  double prediction_seconds = 0;
+  bool paused = false;  // There are then no weights.
 };
 
 enum class Activity { kTraining, kValidating, kPredicting };

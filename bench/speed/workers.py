@@ -11,8 +11,8 @@ from bench.turns import Trial
 ONE, SPLIT, DATA = "1 worker", "2 workers, split mode", "2 workers, data mode"
 LAYOUTS: dict[str, dict[str, Any]] = {
     ONE: {"workers": 1},
-    # The store keeps the layout, so only the first round waits for METIS, before its first step.
-    SPLIT: {"workers": 2, "mode": "split", "partitioner": "metis"},
+    # The store keeps the layout, so only the first round waits for it, before its first step.
+    SPLIT: {"workers": 2, "mode": "split"},
     DATA: {"workers": 2, "mode": "data"},
 }
 

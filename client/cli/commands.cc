@@ -1,13 +1,11 @@
 #include "client/cli/commands.h"
 
 #include <malloc.h>
-#include <unistd.h>
-
-#include <cstring>
 
 #include "absl/random/random.h"
 #include "client/cli/dataset_source.h"
 #include "client/cli/describe.h"
+#include "client/cli/job_calls.h"
 #include "client/cli/progress.h"
 #include "client/cli/services.h"
 #include "client/cli/terminal.h"
@@ -27,18 +25,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kDefaultResults[] = "results";
-
-// A job file that has been checked, as far as that needs no server.
-struct Job {
-  v1::JobConfig config;
-  DatasetSource dataset;
-};
-
-absl::StatusOr<Job> ReadJob(const Arguments& arguments) {
-  CLEAVE_ASSIGN_OR_RETURN(const JobFile file, ReadJobFile(arguments.job_file, arguments.overrides));
-  CLEAVE_ASSIGN_OR_RETURN(DatasetSource dataset, DatasetSource::Find(file.dataset, file.base));
-  return Job{file.config, std::move(dataset)};
-}
 
 Client ServerClient(const Invocation& call) {
   const std::string& server = call.arguments.server;
@@ -62,26 +48,11 @@ absl::Status CheckNoJobFileIn(const fs::path& folder) {
                   "; choose another --out");
 }
 
-// Finds out before training, and without leaving anything, whether results could be saved.
+// Finds out before training whether results could be saved.
 absl::Status CheckResultsFolder(const Arguments& arguments) {
-  const fs::path folder = arguments.out.empty() ? kDefaultResults : arguments.out;
-  if (!arguments.out.empty()) CLEAVE_RETURN_IF_ERROR(CheckNoJobFileIn(folder));
-  std::error_code ignored;
-  fs::path existing = fs::absolute(folder);
-  while (fs::symlink_status(existing, ignored).type() == fs::file_type::not_found) {
-    existing = existing.parent_path();
-  }
-  std::string probe = existing / ".cleave-XXXXXX";
-  if (mkdtemp(probe.data()) == nullptr) {
-    return BadInput("cannot write results to ", folder.string(), ": ", std::strerror(errno));
-  }
-  rmdir(probe.c_str());
-  return absl::OkStatus();
-}
-
-absl::Status ThroughOutages(const Client& client, const std::function<absl::Status()>& calls) {
-  return client.Retrying(
-      calls, [](const absl::Status& outage) { Say(absl::StrCat(outage.message(), "; retrying")); });
+  if (arguments.out.empty()) return CheckWritable(kDefaultResults);
+  CLEAVE_RETURN_IF_ERROR(CheckNoJobFileIn(arguments.out));
+  return CheckWritable(arguments.out);
 }
 
 absl::StatusOr<v1::Job> Submit(const Client& client, Job& job, std::string request_id) {
@@ -112,15 +83,6 @@ absl::StatusOr<v1::Job> Follow(const Client& client, const std::string& id) {
     return ended.status();
   }));
   return ended;
-}
-
-// What a job that has ended means for the command that waited for it.
-absl::Status Outcome(const v1::Job& job) {
-  if (job.state() == v1::JOB_STATE_SUCCEEDED) return absl::OkStatus();
-  if (job.state() == v1::JOB_STATE_CANCELLED) {
-    return absl::AbortedError(absl::StrCat("job ", job.id(), " was cancelled"));
-  }
-  return absl::AbortedError(absl::StrCat("job ", job.id(), " failed: ", job.error()));
 }
 
 absl::Status SaveResults(const Invocation& call, const Client& client, const v1::Job& job,
@@ -179,20 +141,9 @@ absl::StatusOr<std::unique_ptr<Services>> OpenCatalog(const Invocation& call) {
 absl::Status TrainCommand(const Invocation& call) {
   CLEAVE_ASSIGN_OR_RETURN(Job job, ReadJob(call.arguments));
   CLEAVE_RETURN_IF_ERROR(CheckResultsFolder(call.arguments));
-  WorkerOptions workers = call.arguments.workers;
-  if (!call.arguments.server.empty()) {
-    if (workers.threads > 0 || !workers.devices.empty()) {
-      Say("--threads and --device have no effect on a server's workers");
-    }
-    return TrainOnServer(call, std::move(job));
-  }
-  workers.count = job.config.parallel().workers();
-  if (workers.count > kMaxLocalWorkers) {
-    return BadInput("parallel.workers is ", workers.count, "; without --server the most is ",
-                    kMaxLocalWorkers);
-  }
-  const StoreNeed need = job.dataset.is_path() ? StoreNeed::kCache : StoreNeed::kTraining;
-  CLEAVE_ASSIGN_OR_RETURN(const auto services, Services::Open("", need, workers, call.stop));
+  CLEAVE_ASSIGN_OR_RETURN(const auto services,
+                          OpenServices(call, job.dataset, job.config.parallel().workers()));
+  if (services->cluster() == nullptr) return TrainOnServer(call, std::move(job));
   return services->Blame(TrainOnCluster(call, std::move(job), *services->cluster()));
 }
 

@@ -14,6 +14,14 @@
 
 namespace cleave {
 
+struct StudyArguments {
+  std::vector<std::string> partitioners;
+  std::vector<std::string> orders;
+  std::vector<std::string> samplers;
+  std::vector<int> workers;
+  int steps = 10;
+};
+
 // What the user typed. Each command reads only its own; an empty string was not given.
 struct Arguments {
   std::string server;
@@ -27,6 +35,12 @@ struct Arguments {
   std::string listen;
   std::string data;
   std::string request_id;
+  std::string method;
+  std::string balance;
+  std::string model;
+  int parts = 0;
+  bool edges = false;
+  StudyArguments study;
   SecurityFlags security;
   bool insecure = false;
   WorkerOptions workers = {.count = 1};
@@ -59,6 +73,9 @@ absl::Status DownloadCommand(const Invocation& call);
 absl::Status ImportCommand(const Invocation& call);
 absl::Status DatasetsCommand(const Invocation& call);
 absl::Status DeleteCommand(const Invocation& call);
+absl::Status PartitionCommand(const Invocation& call);
+absl::Status ReorderCommand(const Invocation& call);
+absl::Status StudyCommand(const Invocation& call);
 // Runs until it is stopped, and returns the cause.
 absl::Status UpCommand(const Invocation& call);
 

@@ -76,8 +76,8 @@ absl::StatusOr<DatasetSource> DatasetSource::Find(const std::string& dataset,
   return source;
 }
 
-absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client,
-                                                      int64_t memory_bytes) const {
+absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client, int64_t memory_bytes,
+                                                      bool to_train) const {
   // Text that needs escaping is no dataset's name, and may not even be sendable.
   const absl::StatusOr<v1::Dataset> stored =
       Printable(name_) == name_ ? client.GetDataset(name_) : absl::NotFoundError("");
@@ -95,7 +95,7 @@ absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client,
   Say("importing " + path_.string());
   CLEAVE_ASSIGN_OR_RETURN(
       const v1::Dataset imported,
-      ImportFiles(client, *files_, name_, /*require_trainable=*/true, memory_bytes));
+      ImportFiles(client, *files_, name_, /*require_trainable=*/to_train, memory_bytes));
   const std::string summary = DescribeDataset(imported).text;
   for (const std::string_view line : absl::StrSplit(summary, '\n', absl::SkipEmpty())) Say(line);
   return imported.ref();

@@ -27,8 +27,9 @@ class DatasetSource {
   // What names the same dataset from any folder: an absolute path, or the name.
   std::string Portable() const { return is_path() ? path_.string() : name_; }
 
-  // The stored version to train on. Imports a path unless the server has these very files.
-  absl::StatusOr<v1::DatasetRef> Resolve(const Client& client, int64_t memory_bytes) const;
+  // The stored version. Imports a path unless the server has these very files.
+  absl::StatusOr<v1::DatasetRef> Resolve(const Client& client, int64_t memory_bytes,
+                                         bool to_train = true) const;
 
  private:
   std::string name_;

@@ -11,11 +11,14 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/terminal.h"
 #include "client/files/text.h"
+#include "common/graph/limits.h"
+#include "common/job/layout_choice.h"
 
 namespace cleave {
 namespace {
@@ -51,6 +54,10 @@ std::string CheckDevice(const std::string& device) {
   return valid ? "" : "'" + device + "' is not auto, cpu, cuda or cuda:N";
 }
 
+CLI::IsMember OneOf(const std::vector<std::string_view>& names) {
+  return CLI::IsMember(std::vector<std::string>(names.begin(), names.end()));
+}
+
 int Fail(std::string_view message, int exit_status) {
   Say(absl::StrCat("cleave: ", message));
   return exit_status;
@@ -65,6 +72,8 @@ class CommandLine {
     AddTrainingCommands();
     AddJobCommands();
     AddDatasetCommands();
+    AddLayoutCommands();
+    AddStudyCommand();
     AddServerCommands();
     app_.footer(
         "Examples:\n"
@@ -225,6 +234,94 @@ class CommandLine {
     remove.add_option("--job", arguments_.job_id, "A job; its results and checkpoint go")
         ->option_text("ID")
         ->check(CheckName);
+  }
+
+  void AddModel(CLI::App& app) {
+    app.add_option("--model", arguments_.model, "For embedpart: the folder of a job's results")
+        ->option_text("DIR")
+        ->check(CheckGiven);
+  }
+
+  void AddLayoutFlags(CLI::App& app, const std::string& methods, const char* columns) {
+    app.add_option("DATASET", arguments_.path, "A dataset's folder or dataset.yaml, or its name")
+        ->required()
+        ->type_name("")
+        ->check(CheckGiven);
+    app.add_option("--method", arguments_.method, methods)->option_text("M")->check(CheckGiven);
+    app.add_option("--out", arguments_.out,
+                   absl::StrCat("A .csv, .tsv or .parquet file of ", columns))
+        ->option_text("FILE")
+        ->check(CheckGiven);
+    app.add_option("--memory", arguments_.memory,
+                   "The most that each daemon may hold, such as 512MiB")
+        ->option_text("SIZE")
+        ->check(CheckGiven);
+    AddModel(app);
+    AddWorkerFlags(app);
+  }
+
+  void AddLayoutCommands() {
+    CLI::App& partition = AddClient(
+        "partition", PartitionCommand, "Divide a graph into parts, and report their quality",
+        "  cleave partition data/cora --method multilevel --parts 4 --out parts.csv\n"
+        "  cleave partition data/cora --edges --method hdrf --parts 4\n"
+        "  cleave partition data/cora --method embedpart --model results --parts 4",
+        "private daemons");
+    AddLayoutFlags(
+        partition,
+        absl::StrJoin(Partitioners(), ", ") + "; by default multilevel, or hdrf with --edges",
+        "id and part");
+    partition.add_option("--parts", arguments_.parts, "How many")
+        ->required()
+        ->option_text("K")
+        ->check(CLI::Range(1, kMaxWorkers));
+    partition.add_flag("--edges", arguments_.edges,
+                       "Assign edges, by hash, dbh, hdrf or hep; the file has src, dst and part");
+    partition
+        .add_option("--balance", arguments_.balance,
+                    "What parts have even shares of: vertices (default), train or edges")
+        ->option_text("B")
+        ->check(OneOf(Balances()));
+    partition
+        .add_option("--job", arguments_.job_file,
+                    "For presample and bytegnn: the job whose sampling to prepare for")
+        ->option_text("JOB.yaml")
+        ->check(CheckGiven);
+    AddLayoutFlags(
+        AddClient("reorder", ReorderCommand, "Order a graph's vertices, and report the gaps",
+                  "  cleave reorder data/cora --method rabbit --out order.csv", "private daemons"),
+        absl::StrJoin(Orders(), ", ") + "; by default rabbit", "id and position");
+  }
+
+  void AddStudyCommand() {
+    CLI::App& app = AddClient(
+        "study", StudyCommand, "Time a job's steps on several layouts, and recommend one",
+        "  cleave study examples/quickstart.yaml\n"
+        "  cleave study job.yaml --partitioners metis,presample --orders native --workers 2,4",
+        "private daemons");
+    StudyArguments& study = arguments_.study;
+    const auto add_list = [&app](const char* name, auto& values, const char* help) {
+      return app.add_option(name, values, help)
+          ->option_text("A,B")
+          ->delimiter(',')
+          ->allow_extra_args(false);
+    };
+    AddJobFile(app);
+    add_list("--partitioners", study.partitioners, "By default ldg, multilevel and presample")
+        ->check(OneOf(Partitioners()));
+    add_list("--orders", study.orders, "By default native and rabbit")->check(OneOf(Orders()));
+    add_list("--samplers", study.samplers, "By default the job's");
+    add_list("--workers", study.workers, "Counts; by default the job's, and 2 if that is 1")
+        ->check(CLI::Range(1, kMaxWorkers));
+    app.add_option("--steps", study.steps, "How many to time in each trial; by default 10")
+        ->option_text("N")
+        ->check(CLI::Range(1, 900));
+    app.add_option("--out", arguments_.out,
+                   "The folder for study.json and study.html; by default study")
+        ->option_text("DIR")
+        ->check(CheckGiven);
+    AddModel(app);
+    AddWorkerFlags(app);
   }
 
   void AddServerCommands() {

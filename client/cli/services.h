@@ -33,6 +33,11 @@ class Services {
   // Null unless the daemons are private.
   LocalCluster* cluster() const { return cluster_.get(); }
 
+  // Until private workers have registered.
+  absl::Status AwaitWorkers() const {
+    return cluster_ ? cluster_->AwaitAll().status() : absl::OkStatus();
+  }
+
   // A dying daemon breaks calls a moment before its death is seen. This returns that death in place
   // of the error that it caused.
   absl::Status Blame(absl::Status status) const;

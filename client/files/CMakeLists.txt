@@ -1,6 +1,6 @@
 cleave_library(cleave_client_files
-  SOURCES columns.cc dataset_reader.cc job_file.cc manifest.cc npy_file.cc parquet_table.cc
-          results_writer.cc row_run.cc table.cc text.cc text_table.cc yaml_file.cc
+  SOURCES columns.cc dataset_reader.cc job_file.cc layout_file.cc manifest.cc npy_file.cc
+          parquet_table.cc results_writer.cc row_run.cc table.cc text.cc text_table.cc yaml_file.cc
   PUBLIC cleave_proto absl::statusor
   PRIVATE cleave_job Arrow::arrow_shared Parquet::parquet_shared yaml-cpp::yaml-cpp absl::strings
           absl::time)

@@ -20,6 +20,7 @@
 #include "arrow/io/file.h"
 #include "arrow/memory_pool.h"
 #include "arrow/record_batch.h"
+#include "client/files/arrow_columns.h"
 #include "client/files/text.h"
 #include "common/rpc/bytes.h"
 #include "parquet/arrow/writer.h"
@@ -30,8 +31,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using ArrayResult = arrow::Result<std::shared_ptr<arrow::Array>>;
-
 constexpr const char* kModel = "model.safetensors";
 constexpr const char* kPredictions = "predictions.parquet";
 constexpr const char* kJob = "job.yaml";
@@ -39,29 +38,6 @@ constexpr const char* kReport = "report.json";
 
 // A row group is held in memory until it is full.
 constexpr int64_t kRowGroupLogits = int64_t{1} << 20;
-
-template <typename Value>
-arrow::Result<std::vector<Value>> Unpack(std::string_view bytes, int64_t count) {
-  std::vector<Value> values;
-  if (AppendBytes(bytes, values).ok() && std::ssize(values) == count) return values;
-  return arrow::Status::Invalid("the server sent ", bytes.size(), " bytes for ", count, " values");
-}
-
-ArrayResult IdArray(const v1::PredictionChunk& chunk) {
-  const v1::ValueColumn& ids = chunk.ids();
-  if (ids.kind() == v1::ValueColumn::KIND_INTEGER) {
-    ARROW_ASSIGN_OR_RAISE(auto integers, Unpack<int64_t>(ids.data(), chunk.rows()));
-    return std::make_shared<arrow::Int64Array>(chunk.rows(),
-                                               arrow::Buffer::FromVector(std::move(integers)));
-  }
-  ARROW_ASSIGN_OR_RAISE(auto offsets, Unpack<uint32_t>(ids.ends(), chunk.rows()));
-  offsets.insert(offsets.begin(), 0);
-  auto text = std::make_shared<arrow::StringArray>(chunk.rows(),
-                                                   arrow::Buffer::FromVector(std::move(offsets)),
-                                                   arrow::Buffer::FromString(ids.data()));
-  ARROW_RETURN_NOT_OK(text->ValidateFull());
-  return text;
-}
 
 // For each row, the class with the greatest logit; the first of equals.
 ArrayResult PredictionArray(const v1::VertexType& type, std::span<const float> logits) {
@@ -152,7 +128,7 @@ class StagedWriter : public ResultsWriter {
     }
     const v1::VertexType& type = dataset_.vertex_types(0);
     const int classes = type.classes_size();
-    ARROW_ASSIGN_OR_RAISE(const auto ids, IdArray(chunk));
+    ARROW_ASSIGN_OR_RAISE(const auto ids, IdArray(chunk.ids(), chunk.rows()));
     ARROW_ASSIGN_OR_RAISE(auto values, Unpack<float>(chunk.logits(), chunk.rows() * classes));
     ARROW_ASSIGN_OR_RAISE(const auto labels, PredictionArray(type, values));
     ARROW_ASSIGN_OR_RAISE(const auto logits, LogitsArray(std::move(values), chunk.rows(), classes));

@@ -13,7 +13,7 @@ enum class Purpose : uint64_t {
   kNeighbors = 3,
   kDropout = 4,
   kSplit = 5,
-  kHashPartition = 6,
+  kLayout = 6,
 };
 
 // Cleave's only source of randomness: a hash of a key and a counter. It has no state and uses only
@@ -69,5 +69,16 @@ class KeyedRandom {
 
   uint64_t key_ = 0;
 };
+
+// An epoch takes the training vertices by ascending With(stable id).key().
+inline KeyedRandom BatchOrderRandom(int64_t seed, int64_t epoch) {
+  return KeyedRandom(seed, Purpose::kBatchOrder).With(epoch);
+}
+
+// What a sampler picks with. Layers count from the input.
+inline KeyedRandom NeighborRandom(int64_t seed, int64_t step, int64_t layer) {
+  constexpr int kVertexType = 0;
+  return KeyedRandom(seed, Purpose::kNeighbors).With(step).With(layer).With(kVertexType);
+}
 
 }  // namespace cleave

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "common/graph/limits.h"
 #include "common/job/byte_size.h"
+#include "common/job/layout_choice.h"
 #include "common/job/memory_plan.h"
 #include "common/rpc/status.h"
 #include "common/samplers/samplers.h"
@@ -103,15 +104,33 @@ absl::Status Complete(v1::TrainConfig& train) {
   return CheckRange("train.patience", train.patience(), 0);
 }
 
+absl::Status CompleteLayout(v1::ParallelConfig& parallel) {
+  if (!parallel.has_partitioner()) parallel.set_partitioner(kDefaultPartitioner);
+  if (!parallel.has_balance()) parallel.set_balance("vertices");
+  if (!parallel.has_order()) parallel.set_order(kNativeOrder);
+  const bool embeds = parallel.partitioner() == kEmbedPart || parallel.order() == kEmbedPart;
+  if (!parallel.has_repartition()) parallel.set_repartition(embeds ? 1 : 0);
+  if (!NamesStoredLayout(parallel.partitioner())) {
+    CLEAVE_RETURN_IF_ERROR(
+        CheckChoice("parallel.partitioner", parallel.partitioner(), Partitioners()));
+  }
+  if (!NamesStoredLayout(parallel.order())) {
+    CLEAVE_RETURN_IF_ERROR(CheckChoice("parallel.order", parallel.order(), Orders()));
+  }
+  CLEAVE_RETURN_IF_ERROR(CheckChoice("parallel.balance", parallel.balance(), Balances()));
+  if (embeds && parallel.repartition() == 0) {
+    return BadInput("embedpart needs the job's embeddings, but parallel.repartition is 0");
+  }
+  return CheckRange("parallel.repartition", parallel.repartition(), 0, kMaxEpochs);
+}
+
 absl::Status Complete(v1::ParallelConfig& parallel) {
   if (!parallel.has_workers()) parallel.set_workers(1);
-  if (!parallel.has_partitioner()) parallel.set_partitioner("metis");
   CLEAVE_RETURN_IF_ERROR(CheckRange("parallel.workers", parallel.workers(), 1, kMaxWorkers));
   if (!parallel.has_min_workers()) parallel.set_min_workers(1);
   CLEAVE_RETURN_IF_ERROR(
       CheckRange("parallel.min_workers", parallel.min_workers(), 1, parallel.workers()));
-  CLEAVE_RETURN_IF_ERROR(
-      CheckChoice("parallel.partitioner", parallel.partitioner(), {"metis", "hash"}));
+  CLEAVE_RETURN_IF_ERROR(CompleteLayout(parallel));
   if (!parallel.has_mode() && !parallel.has_replicas()) parallel.set_mode("split");
   if (parallel.has_mode()) {
     CLEAVE_RETURN_IF_ERROR(
@@ -198,6 +217,32 @@ absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& datase
   if (MemoryBudget(config) == 0) return absl::OkStatus();
   // Whether workers host their samplers is known only when an attempt starts.
   return PlanMemory(config, dataset, {MemoryBudget(config), /*shared=*/false}).status();
+}
+
+absl::Status CheckLayoutRequest(const v1::MakeLayoutRequest& request, const v1::Dataset& dataset) {
+  constexpr int64_t kMaxTrafficSteps = 1000;
+  const v1::JobConfig& config = request.config();
+  const v1::ParallelConfig& parallel = config.parallel();
+  if (dataset.vertex_types_size() != 1) {
+    return BadInput("dataset has ", dataset.vertex_types_size(),
+                    " vertex types; a layout is for one");
+  }
+  CLEAVE_RETURN_IF_ERROR(CheckRange("the dataset's count of vertices",
+                                    dataset.vertex_types(0).count(), 1, kMaxVertices));
+  CLEAVE_RETURN_IF_ERROR(CheckRange("traffic_steps", request.traffic_steps(), 0, kMaxTrafficSteps));
+  CLEAVE_RETURN_IF_ERROR(
+      CheckChoice("parallel.partitioner", parallel.partitioner(), Partitioners()));
+  CLEAVE_RETURN_IF_ERROR(CheckChoice("parallel.order", parallel.order(), Orders()));
+  if (!v1::LayoutExport_IsValid(request.rows())) return BadInput("rows is ", request.rows());
+  if (request.rows() == v1::LAYOUT_EXPORT_EDGE_PARTS) {
+    CLEAVE_RETURN_IF_ERROR(
+        CheckChoice("the partitioner of edges", parallel.partitioner(), EdgePartitioners()));
+  }
+  if (NeedsEmbeddings(config) && request.embeddings().job_id().empty()) {
+    return BadInput("embedpart needs the embeddings of a job");
+  }
+  if (!ReadsWeights(SamplerNamed(config.sampler().type()))) return absl::OkStatus();
+  return CheckWeights(config.sampler().type(), dataset);
 }
 
 int64_t MemoryBudget(const v1::JobConfig& config) {

@@ -4,6 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "cleave/v1/job.pb.h"
+#include "cleave/v1/layout.pb.h"
 
 namespace cleave {
 
@@ -19,6 +20,9 @@ absl::Status CheckTrainable(const v1::Dataset& dataset);
 
 // CheckTrainable, and then whether the dataset has what this job needs.
 absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& dataset);
+
+// INVALID_ARGUMENT says why this layout cannot be computed. Its job must be complete.
+absl::Status CheckLayoutRequest(const v1::MakeLayoutRequest& request, const v1::Dataset& dataset);
 
 // The rest take a complete job, and a dataset that it can train on.
 

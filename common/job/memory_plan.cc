@@ -45,8 +45,10 @@ class Estimate : JobShape {
       : JobShape(config, dataset),
         parts_(PartCount(config)),
         targets_(std::ceil(batch * parts_ / config.parallel().workers())),
-        rows_(parts_ == 1 ? vertices : std::min(vertices, vertices * kImbalance / parts_)),
-        evaluates_(config.eval().every() > 0) {}
+        rows_(config.parallel().balance() == "edges"
+                  ? vertices
+                  : std::min(vertices, vertices * kImbalance / parts_)),
+        evaluates_(config.eval().every() > 0 || config.parallel().repartition() > 0) {}
 
   int64_t most_pieces() const { return Whole(targets_); }
 
@@ -212,15 +214,6 @@ int GroupWithin(const v1::JobConfig& config, const v1::Dataset& dataset, int64_t
 int64_t BytesWithoutBudget(const v1::JobConfig& config, const v1::Dataset& dataset) {
   const Estimate estimate(config, dataset);
   return Whole((estimate.Rest(1, 0, /*shared=*/true) + estimate.Graph()).On(true));
-}
-
-int64_t MetisBytes(const v1::Dataset& dataset) {
-  // The edges as they come and in both directions, and METIS's ever coarser copies.
-  double bytes = kOverhead + dataset.vertex_types(0).count() * 100.0;
-  for (const v1::EdgeType& edges : dataset.edge_types()) {
-    bytes += edges.count() * (edges.undirected() ? 64.0 : 112.0);
-  }
-  return Whole(bytes);
 }
 
 std::string DescribePlan(const v1::JobConfig& config, const v1::Dataset& dataset,

@@ -32,9 +32,6 @@ int GroupWithin(const v1::JobConfig& config, const v1::Dataset& dataset, int64_t
 // What the two take together if nothing is paged, cut into pieces or swept.
 int64_t BytesWithoutBudget(const v1::JobConfig& config, const v1::Dataset& dataset);
 
-// What a sampler takes to run METIS.
-int64_t MetisBytes(const v1::Dataset& dataset);
-
 // For people: what the plan gives up. Empty if nothing.
 std::string DescribePlan(const v1::JobConfig& config, const v1::Dataset& dataset,
                          const v1::MemoryPlan& plan);

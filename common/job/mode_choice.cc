@@ -20,8 +20,8 @@ struct Rates {
 constexpr Rates kCpu = {1e11, 1e9, 5e-4};
 constexpr Rates kGpu = {2e13, 5e10, 3e-5};
 
-// How many of the edges that a random layout cuts METIS is taken to cut.
-constexpr double kMetisCut = 0.25;
+// How many of the edges that a random layout cuts any other is taken to cut.
+constexpr double kPartitionedCut = 0.25;
 
 struct Work {
   double operations = 0;
@@ -66,7 +66,7 @@ ModeChoice ChooseMode(v1::JobConfig config, const v1::Dataset& dataset, Hardware
   const JobShape job(config, dataset);
   const Rates rates = hardware.on_gpus ? kGpu : kCpu;
   const double cut =
-      (1 - 1 / workers) * (config.parallel().partitioner() == "hash" ? 1 : kMetisCut);
+      (1 - 1 / workers) * (config.parallel().partitioner() == "hash" ? 1 : kPartitionedCut);
   const Work split = ExpectedWork(job, job.batch, cut);
   const double repeated = std::max(
       0.0, workers * ExpectedWork(job, job.batch / workers, 0).operations - split.operations);

@@ -66,19 +66,26 @@ void ThrowIfFailed(const absl::Status& status) {
   if (!status.ok()) throw std::invalid_argument(std::string(status.message()));
 }
 
-void CheckAssignment(const v1::Assignment& assignment) {
-  const absl::StatusOr<v1::JobConfig> complete = CompleteJobConfig(assignment.config());
+void CheckComplete(const v1::JobConfig& config) {
+  const absl::StatusOr<v1::JobConfig> complete = CompleteJobConfig(config);
   ThrowIfFailed(complete.status());
+  if (complete->ByteSizeLong() != config.ByteSizeLong()) {
+    throw std::invalid_argument("the job's defaults are not filled in");
+  }
+}
+
+void CheckAssignment(const v1::Assignment& assignment) {
+  const v1::JobConfig& config = assignment.config();
+  CheckComplete(config);
   ThrowIfFailed(CheckTrainable(assignment.dataset()));
-  const int workers = complete->parallel().workers();
-  if (complete->ByteSizeLong() != assignment.config().ByteSizeLong() ||
-      assignment.layout().parts() != PartCount(*complete) ||
-      assignment.samplers_size() != workers || assignment.workers_size() != workers ||
-      PiecesOf(assignment) < 1 || assignment.group() < 0 ||
+  const int workers = config.parallel().workers();
+  if (assignment.layout().parts() != PartCount(config) || assignment.samplers_size() != workers ||
+      assignment.workers_size() != workers || PiecesOf(assignment) < 1 || assignment.group() < 0 ||
       assignment.group() > (PiecesOf(assignment) > 1 ? 0 : kMaxGroup) ||
       assignment.first_step() < 0 ||
-      assignment.first_step() > TotalSteps(*complete, assignment.dataset()) ||
-      assignment.rank() < 0 || assignment.rank() >= workers) {
+      assignment.first_step() > TotalSteps(config, assignment.dataset()) ||
+      assignment.pause_step() > TotalSteps(config, assignment.dataset()) || assignment.rank() < 0 ||
+      assignment.rank() >= workers) {
     throw std::invalid_argument("the assignment's job, layout, peers, step and rank do not agree");
   }
 }

@@ -43,7 +43,8 @@ void ThrowIfFailed(const grpc::Status& status, const std::string& peer_name);
 
 void ThrowIfFailed(const absl::Status& status);
 
-// Throws std::invalid_argument unless the assignment is complete and consistent.
+// These throw std::invalid_argument unless their argument is complete and consistent.
+void CheckComplete(const v1::JobConfig& config);
 void CheckAssignment(const v1::Assignment& assignment);
 
 // The rest take an assignment that has been checked.

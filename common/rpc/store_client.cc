@@ -56,7 +56,7 @@ VertexTable StoreClient::ReadVertices(const v1::LayoutKey& layout, int64_t count
       vertices.degrees.push_back(static_cast<int32_t>(degree));
     }
   });
-  if (layout.parts() == 1) {
+  if (layout.parts() == 1 && layout.order().empty()) {
     vertices.owners.resize(vertices.labels.size());
     vertices.rows.resize(vertices.labels.size());
     std::iota(vertices.rows.begin(), vertices.rows.end(), 0);
@@ -69,6 +69,37 @@ VertexTable StoreClient::ReadVertices(const v1::LayoutKey& layout, int64_t count
     ThrowIfFailed(AppendBytes(response.chunk().rows(), vertices.rows));
   });
   return vertices;
+}
+
+std::vector<Split> StoreClient::ReadSplits(const v1::DatasetRef& dataset) {
+  v1::ReadVerticesRequest request;
+  *request.mutable_dataset() = dataset;
+  std::vector<Split> splits;
+  Read(&Stub::ReadVertices, request, [&](const v1::ReadVerticesResponse& response) {
+    ThrowIfFailed(AppendBytes(response.splits(), splits));
+  });
+  return splits;
+}
+
+void StoreClient::ReadIds(const v1::DatasetRef& dataset,
+                          const std::function<void(const v1::ValueColumn&)>& take) {
+  v1::ReadIdsRequest request;
+  *request.mutable_dataset() = dataset;
+  Read(&Stub::ReadIds, request, [&](const v1::ReadIdsResponse& response) { take(response.ids()); });
+}
+
+std::vector<float> StoreClient::ReadLogits(const v1::Attempt& attempt, const v1::Dataset& dataset) {
+  v1::ReadLogitsRequest request;
+  *request.mutable_attempt() = attempt;
+  *request.mutable_dataset() = dataset.ref();
+  const size_t size = dataset.vertex_types(0).count() * dataset.vertex_types(0).classes_size();
+  std::vector<float> logits;
+  logits.reserve(size);
+  Read(&Stub::ReadLogits, request, [&](const v1::ReadLogitsResponse& response) {
+    ThrowIfFailed(AppendBytes(response.logits(), logits));
+  });
+  if (logits.size() != size) throw std::invalid_argument(attempt.job_id() + " has no predictions");
+  return logits;
 }
 
 void StoreClient::ReadTopology(const v1::LayoutKey& layout, int part, bool with_weights,

@@ -19,6 +19,11 @@ class StoreClient {
   StoreClient(const v1::Peer& store, std::stop_token stop);
 
   VertexTable ReadVertices(const v1::LayoutKey& layout, int64_t count);
+  std::vector<Split> ReadSplits(const v1::DatasetRef& dataset);
+  void ReadIds(const v1::DatasetRef& dataset,
+               const std::function<void(const v1::ValueColumn&)>& take);
+  // A row for every vertex.
+  std::vector<float> ReadLogits(const v1::Attempt& attempt, const v1::Dataset& dataset);
   void ReadTopology(const v1::LayoutKey& layout, int part, bool with_weights,
                     const TakeTopology& take);
   // Hands over runs of the part's rows, and their features of `row_bytes` each.

@@ -49,8 +49,11 @@ eval:
 parallel:
   workers: 1
   mode: split
-  partitioner: metis
+  partitioner: presample
   min_workers: 1
+  balance: vertices
+  order: native
+  repartition: 0
 )");
 }
 

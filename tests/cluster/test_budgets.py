@@ -36,7 +36,9 @@ def separate(separate_cluster, tmp_path):
 
 def least_budgets(client, dataset, **job):
     """What the refusal names: for a worker that hosts its sampler, and for one that does not."""
-    refused = client.run("submit", client.job_file(dataset, resources={"memory": "1MiB"}, **job), status=2)
+    refused = client.run(
+        "submit", client.job_file(dataset, resources={"memory": "1MiB"}, **job), status=2
+    )
     return re.search(r"needs an estimated (\w+), or (\w+) with samplers", refused.stderr).groups()
 
 

@@ -71,7 +71,15 @@ def test_job_yaml_has_every_default_and_runs_again(cleave, graph):
             "precision": "fp32",
         },
         "eval": {"every": 1},
-        "parallel": {"workers": 1, "mode": "split", "partitioner": "metis", "min_workers": 1},
+        "parallel": {
+            "workers": 1,
+            "mode": "split",
+            "partitioner": "presample",
+            "min_workers": 1,
+            "balance": "vertices",
+            "order": "native",
+            "repartition": 0,
+        },
     }
     second = cleave.train_file(first.folder / "job.yaml")
     assert len(first.losses) == 2

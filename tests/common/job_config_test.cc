@@ -43,7 +43,8 @@ TEST(CompleteJobConfig, FillsInTheDocumentedDefaults) {
       train {epochs: 10 batch_size: 1024 lr: 0.003 weight_decay: 0 seed: 0 checkpoint_seconds: 60
              precision: "fp32"}
       eval {every: 1}
-      parallel {workers: 1 mode: "split" partitioner: "metis" min_workers: 1})");
+      parallel {workers: 1 mode: "split" partitioner: "presample" min_workers: 1
+                balance: "vertices" order: "native" repartition: 0})");
   EXPECT_EQ(Complete("").DebugString(), expected.DebugString());
   EXPECT_THAT(Complete("model {layers: 2}").sampler().fanouts(), ElementsAre(10, 10));
   EXPECT_EQ(Complete("model {type: 'gat'}").model().heads(), 1);

@@ -41,13 +41,15 @@ TEST(AttemptPlan, NamesTheLayoutOfOneReplicaAndEverySampler) {
   plan.config.mutable_parallel()->set_workers(6);
   plan.config.mutable_parallel()->set_replicas(2);
   plan.config.mutable_parallel()->set_partitioner("hash");
+  plan.config.mutable_parallel()->set_balance("edges");
   plan.store = MakeDaemon(v1::ROLE_STORE);
   for (int rank = 0; rank < 6; ++rank) {
     plan.samplers.push_back(MakeDaemon(v1::ROLE_SAMPLER, std::to_string(rank)));
   }
+  plan.config = CompleteJobConfig(plan.config).value();
   const v1::Assignment assignment = *plan.SharedAssignment({});
   EXPECT_EQ(assignment.layout().parts(), 3);
-  EXPECT_EQ(assignment.layout().method(), "hash");
+  EXPECT_EQ(assignment.layout().method(), "hash edges");
   EXPECT_EQ(assignment.layout().dataset().version(), 3);
   EXPECT_EQ(assignment.store().address(), "store:1");
   ASSERT_EQ(assignment.samplers_size(), 6);
@@ -75,10 +77,46 @@ TEST(AttemptPlan, KeepsToABudgetOrSaysWhyItCannot) {
   plan.config.mutable_resources()->set_memory("1GiB");
   const v1::Assignment assignment = plan.SharedAssignment(dataset).value();
   EXPECT_EQ(assignment.config().parallel().mode(), "split");
-  EXPECT_EQ(assignment.layout().method(), "hash");
-  EXPECT_EQ(assignment.decisions_size(), 3);
+  EXPECT_EQ(assignment.config().parallel().partitioner(), "presample");
+  EXPECT_EQ(assignment.decisions_size(), 2);
   plan.config.mutable_resources()->set_memory("20MiB");
   EXPECT_TRUE(absl::IsInvalidArgument(plan.SharedAssignment(dataset).status()));
+}
+
+TEST(AttemptPlan, ReplacesLayoutMethodsThatOutgrowTheBudget) {
+  v1::Dataset dataset;
+  AttemptPlan plan = TwoWorkersOnALargeGraph(dataset);
+  plan.config.mutable_parallel()->set_partitioner("hep");
+  plan.config.mutable_parallel()->set_order("rabbit");
+  plan.config.mutable_parallel()->set_repartition(1);
+  const auto layout_within = [&](const char* budget) {
+    plan.config.mutable_resources()->set_memory(budget);
+    const v1::Assignment assignment = plan.SharedAssignment(dataset).value();
+    const v1::LayoutKey& layout = assignment.layout();
+    return absl::StrCat(layout.method(), ",", layout.order(), ",", assignment.pause_step());
+  };
+  EXPECT_EQ(layout_within("200GiB"), "hep vertices,rabbit,5");
+  EXPECT_EQ(layout_within("1GiB"), "multilevel vertices,,0");
+  EXPECT_EQ(layout_within("370MiB"), "hash vertices,,0");
+}
+
+TEST(AttemptPlan, KeepsAMoveOnlyOnAsManyParts) {
+  v1::Dataset dataset;
+  AttemptPlan plan = TwoWorkersOnALargeGraph(dataset);
+  plan.attempt.set_job_id("job-1");
+  plan.config.mutable_parallel()->set_partitioner("embedpart");
+  plan.config.mutable_parallel()->set_repartition(2);
+  const auto choice = [&] {
+    const v1::Assignment assignment = plan.SharedAssignment(dataset).value();
+    return absl::StrCat(assignment.config().parallel().partitioner(), ",", assignment.pause_step());
+  };
+  EXPECT_EQ(choice(), "hash,10");
+  plan.repartition.emplace();
+  EXPECT_EQ(choice(), "hash,0");
+  plan.repartition->set_parts(2);
+  EXPECT_EQ(choice(), "embedpart:job-1,0");
+  plan.repartition->set_parts(3);
+  EXPECT_EQ(choice(), "presample,0");
 }
 
 TEST(AttemptPlan, TakesAGpusSizeAsABudgetAndSharesItOut) {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/job/job_config.h"
+#include "common/rpc/status.h"
 #include "tests/server/fixtures.h"
 
 namespace cleave {
@@ -29,13 +30,14 @@ class FakeCluster final : public Cluster {
     return dataset;
   }
 
-  absl::Status Run(const AttemptPlan& plan, AttemptMonitor& monitor,
-                   const ProgressSink& sink) override {
+  absl::StatusOr<Ending> Run(const AttemptPlan& plan, AttemptMonitor& monitor,
+                             const ProgressSink& sink) override {
     v1::Progress progress;
     progress.set_step(3);
     sink("training", &progress);
     Change([&] { started_[{plan.attempt.job_id(), plan.attempt.number()}] = {plan, &monitor}; });
-    return monitor.Await(1);
+    CLEAVE_RETURN_IF_ERROR(monitor.Await(1));
+    return Ending();
   }
 
   absl::Status DeleteCheckpoint(const v1::Daemon&, const std::string& id) override {

@@ -1,6 +1,8 @@
 #include "worker/models/parameters.h"
 
+#include <algorithm>
 #include <cmath>
+#include <stdexcept>
 #include <utility>
 
 #include "common/graph/keyed_random.h"
@@ -52,6 +54,23 @@ std::vector<NamedTensor> Parameters::Export(std::span<const float> flat) const {
     tensors.push_back({named.name, named.shape, std::move(values)});
   }
   return tensors;
+}
+
+void Parameters::Import(std::span<const NamedTensor> tensors) {
+  std::vector<float> host(size_);
+  for (const auto& [block, name, shape, bound] : named_) {
+    const auto tensor = std::ranges::find(tensors, name, &NamedTensor::name);
+    if (tensor == tensors.end() || tensor->shape != shape) {
+      throw std::invalid_argument("the model has no " + name + " of the shape that its job needs");
+    }
+    for (int64_t row = 0; row < block.rows; ++row) {
+      std::copy_n(&tensor->values[row * block.columns], block.columns,
+                  &host[block.offset + row * block.stride]);
+    }
+  }
+  if (tensors.size() > named_.size())
+    throw std::invalid_argument("the model has more weights than its job");
+  weights_.Assign(host);
 }
 
 }  // namespace cleave

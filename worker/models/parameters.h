@@ -7,16 +7,10 @@
 #include <vector>
 
 #include "common/graph/memory.h"
+#include "common/graph/named_tensor.h"
 #include "worker/kernels/matrix.h"
 
 namespace cleave {
-
-// A weight under PyG's name and shape, on the host.
-struct NamedTensor {
-  std::string name;
-  std::vector<int64_t> shape;
-  std::vector<float> values;
-};
 
 // Every weight of a model in one array and every gradient in another, so that a step needs one
 // all-reduce and one optimiser kernel. Layers Add and Name their weights; then comes Initialize.
@@ -57,6 +51,8 @@ class Parameters {
 
   // Cuts a host copy of the weights, or of their gradients, into PyG's tensors.
   std::vector<NamedTensor> Export(std::span<const float> flat) const;
+  // Sets the weights. Throws std::invalid_argument unless the names and shapes are Export's.
+  void Import(std::span<const NamedTensor> tensors);
 
  private:
   struct Named {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/job/model_file.h"
 #include "worker/service/result_files.h"
 
 namespace cleave {
@@ -66,16 +67,18 @@ void AttemptObserver::Keep(Checkpoint&& checkpoint, bool last) {
 
 void AttemptObserver::Finish(const TrainingResult& result) {
   if (!results_) results_.emplace(store_, assignment_);
-  if (!leads()) {
+  if (leads() && !result.paused) {
+    results_->Finish(EncodeSafetensors(result.weights), EncodeReport(result, assignment_));
+  } else {
     results_->Finish("", "");
-    return;
   }
-  results_->Finish(EncodeSafetensors(result.weights), EncodeReport(result, assignment_));
+  if (!leads()) return;
   v1::TrainResponse response = Describe(result);
+  response.set_paused(result.paused);
   v1::Progress& progress = *response.mutable_progress();
   const Scores& scores = result.scores;
   if (scores.validation_accuracy) progress.set_val_accuracy(*scores.validation_accuracy);
-  if (scores.test_accuracy) progress.set_test_accuracy(*scores.test_accuracy);
+  if (scores.test_accuracy && !result.paused) progress.set_test_accuracy(*scores.test_accuracy);
   writer_.Write(response);
 }
 

@@ -1,28 +1,10 @@
 #include "worker/service/result_files.h"
 
-#include <array>
 #include <nlohmann/json.hpp>
-
-#include "common/rpc/bytes.h"
 
 namespace cleave {
 
 using Json = nlohmann::ordered_json;
-
-std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors) {
-  Json header = {{"__metadata__", {{"format", "pt"}}}};
-  std::string data;
-  for (const NamedTensor& tensor : tensors) {
-    const size_t begin = data.size();
-    data += AsBytes(tensor.values);
-    header[tensor.name] = {
-        {"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {begin, data.size()}}};
-  }
-  std::string text = header.dump();
-  // So that readers can map the tensors in place.
-  text.resize((text.size() + 7) / 8 * 8, ' ');
-  return absl::StrCat(AsBytes(std::array<uint64_t, 1>{text.size()}), text, data);
-}
 
 std::string EncodeReport(const TrainingResult& result, const v1::Assignment& assignment) {
   const v1::VertexType& vertices = assignment.dataset().vertex_types(0);
@@ -42,6 +24,7 @@ std::string EncodeReport(const TrainingResult& result, const v1::Assignment& ass
         {"backward", stages.backward},
         {"exchange", stages.exchange},
         {"update", stages.update}}},
+      {"prediction_seconds", result.prediction_seconds},
       {"decisions", std::vector(assignment.decisions().begin(), assignment.decisions().end())},
       {"recoveries", assignment.recoveries()},
       {"best_step", result.best_step},

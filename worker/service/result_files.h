@@ -1,15 +1,11 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "cleave/v1/assignment.pb.h"
 #include "worker/trainer.h"
 
 namespace cleave {
-
-// The bytes of model.safetensors.
-std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors);
 
 // The bytes of report.json.
 std::string EncodeReport(const TrainingResult& result, const v1::Assignment& assignment);

@@ -6,6 +6,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "common/graph/waiting.h"
 #include "common/job/job_config.h"
+#include "common/job/model_file.h"
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/store_client.h"
 #include "worker/service/attempt_observer.h"
@@ -18,7 +19,15 @@ namespace {
 // A cancelled attempt stops between layers, and one layer of an evaluation can span the graph.
 constexpr std::chrono::minutes kWindDownLimit{10};
 
-TrainerOptions OptionsOf(const v1::Assignment& assignment) {
+std::vector<NamedTensor> WeightsIn(const std::string& model) {
+  if (model.empty()) return {};
+  absl::StatusOr<std::vector<NamedTensor>> tensors = DecodeSafetensors(model);
+  ThrowIfFailed(tensors.status());
+  return *std::move(tensors);
+}
+
+TrainerOptions OptionsOf(const v1::TrainRequest& request) {
+  const v1::Assignment& assignment = request.assignment();
   const v1::JobConfig& config = assignment.config();
   const v1::Dataset& dataset = assignment.dataset();
   const v1::ModelConfig& model = config.model();
@@ -40,7 +49,9 @@ TrainerOptions OptionsOf(const v1::Assignment& assignment) {
           .patience = train.has_patience() ? std::optional(train.patience()) : std::nullopt,
           .steps_per_checkpoint = train.checkpoint_every(),
           .pipelined = PaceOf(assignment).held > 1,
-          .sweeps = assignment.memory().sweep_size() > 0};
+          .sweeps = assignment.memory().sweep_size() > 0,
+          .pause_step = assignment.pause_step(),
+          .initial_weights = WeightsIn(request.model())};
 }
 
 int64_t FeatureBytes(const v1::Assignment& assignment) {
@@ -62,7 +73,7 @@ grpc::Status WorkerService::Train(grpc::ServerContext* context, const v1::TrainR
     const absl::Cleanup idle = [this] { metrics_.busy.Set(0); };
     AttemptWatch watch(request->assignment(), options_.coordinator, stop);
     try {
-      RunAttempt(request->assignment(), *writer, watch);
+      RunAttempt(*request, *writer, watch);
     } catch (const Aborted&) {
       watch.CheckPeers();
       throw;
@@ -95,10 +106,11 @@ WorkerService::Part WorkerService::LoadPart(const v1::Assignment& assignment,
   return part;
 }
 
-void WorkerService::RunAttempt(const v1::Assignment& assignment,
+void WorkerService::RunAttempt(const v1::TrainRequest& request,
                                grpc::ServerWriter<v1::TrainResponse>& writer, AttemptWatch& watch) {
+  const v1::Assignment& assignment = request.assignment();
   const std::stop_token stop = watch.token();
-  const TrainerOptions trainer = OptionsOf(assignment);
+  const TrainerOptions trainer = OptionsOf(request);
   const TeamOptions team{assignment.rank(), assignment.config().parallel().workers(),
                          assignment.layout().parts(), assignment.use_nccl(), options_.host};
   std::shared_ptr<BatchSource> batches;

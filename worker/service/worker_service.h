@@ -39,7 +39,7 @@ class WorkerService final : public v1::WorkerService::Service {
   };
 
   Part LoadPart(const v1::Assignment& assignment, const std::stop_token& stop);
-  void RunAttempt(const v1::Assignment& assignment, grpc::ServerWriter<v1::TrainResponse>& writer,
+  void RunAttempt(const v1::TrainRequest& request, grpc::ServerWriter<v1::TrainResponse>& writer,
                   AttemptWatch& watch);
 
   const WorkerOptions options_;

@@ -1,0 +1,132 @@
+#include "client/cli/job_calls.h"
+
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "absl/memory/memory.h"
+#include "client/cli/terminal.h"
+#include "client/files/job_file.h"
+#include "common/job/model_file.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<Job> ReadJob(const Arguments& arguments) {
+  CLEAVE_ASSIGN_OR_RETURN(const JobFile file, ReadJobFile(arguments.job_file, arguments.overrides));
+  CLEAVE_ASSIGN_OR_RETURN(DatasetSource dataset, DatasetSource::Find(file.dataset, file.base));
+  return Job{file.config, std::move(dataset)};
+}
+
+absl::Status CheckWritable(const fs::path& folder) {
+  std::error_code ignored;
+  fs::path existing = fs::absolute(folder);
+  while (fs::symlink_status(existing, ignored).type() == fs::file_type::not_found) {
+    existing = existing.parent_path();
+  }
+  std::string probe = existing / ".cleave-XXXXXX";
+  if (mkdtemp(probe.data()) == nullptr) {
+    return BadInput("cannot write results to ", folder.string(), ": ", std::strerror(errno));
+  }
+  rmdir(probe.c_str());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Services>> OpenServices(const Invocation& call,
+                                                       const DatasetSource& dataset, int workers) {
+  const std::string& server = call.arguments.server;
+  WorkerOptions options = call.arguments.workers;
+  if (!server.empty() && (options.threads > 0 || !options.devices.empty())) {
+    Say("--threads and --device have no effect on a server's workers");
+  }
+  if (server.empty() && workers > kMaxLocalWorkers) {
+    return BadInput("parallel.workers is ", workers, "; without --server the most is ",
+                    kMaxLocalWorkers);
+  }
+  options.count = workers;
+  const StoreNeed need = dataset.is_path() ? StoreNeed::kCache : StoreNeed::kTraining;
+  return Services::Open(server, need, options, call.stop);
+}
+
+absl::Status ThroughOutages(const Client& client, const std::function<absl::Status()>& calls) {
+  return client.Retrying(
+      calls, [](const absl::Status& outage) { Say(absl::StrCat(outage.message(), "; retrying")); });
+}
+
+absl::Status Outcome(const v1::Job& job) {
+  if (job.state() == v1::JOB_STATE_SUCCEEDED) return absl::OkStatus();
+  if (job.state() == v1::JOB_STATE_CANCELLED) {
+    return absl::AbortedError(absl::StrCat("job ", job.id(), " was cancelled"));
+  }
+  return absl::AbortedError(absl::StrCat("job ", job.id(), " failed: ", job.error()));
+}
+
+absl::StatusOr<std::unique_ptr<HelperJob>> HelperJob::Run(const Client& client,
+                                                          const v1::JobConfig& config,
+                                                          const std::string& model) {
+  CLEAVE_ASSIGN_OR_RETURN(v1::Job queued, client.Unstoppable().SubmitJob(config, "", model));
+  auto helper = absl::WrapUnique(new HelperJob(client, std::move(queued)));
+  const absl::Status followed = ThroughOutages(client, [&]() -> absl::Status {
+    CLEAVE_ASSIGN_OR_RETURN(helper->job_, client.WatchJob(helper->id(), [](const v1::Job& job) {
+      ShowLiveLine(job.activity());
+    }));
+    return absl::OkStatus();
+  });
+  ShowLiveLine("");
+  CLEAVE_RETURN_IF_ERROR(followed);
+  CLEAVE_RETURN_IF_ERROR(Outcome(helper->job_));
+  return helper;
+}
+
+HelperJob::~HelperJob() {
+  const Client client = client_.Unstoppable();
+  if (job_.finished_unix_ms() == 0) client.CancelJob(id()).IgnoreError();
+  client.DeleteJob(id()).IgnoreError();
+}
+
+absl::StatusOr<std::string> HelperJob::ReadReport() const {
+  std::string report;
+  CLEAVE_RETURN_IF_ERROR(client_.DownloadResults(id(), [&](const auto& piece) {
+    report += piece.report();
+    return absl::OkStatus();
+  }));
+  return report;
+}
+
+absl::StatusOr<SavedModel> SavedModel::Read(const fs::path& folder) {
+  const fs::path path = folder / "model.safetensors";
+  std::error_code error;
+  const uintmax_t size = fs::file_size(path, error);
+  if (error) {
+    return BadInput("cannot read ", path.string(), ": ", error.message(),
+                    "; --model is the folder of a job's results");
+  }
+  if (size > kMaxModelBytes)
+    return BadInput(path.string(), " is over ", kMaxModelBytes >> 20, " MiB");
+  SavedModel model;
+  model.weights_.resize(size);
+  if (!std::ifstream(path, std::ios::binary)
+           .read(model.weights_.data(), std::ssize(model.weights_))) {
+    return BadInput("cannot read ", path.string(), ": ", std::strerror(errno));
+  }
+  CLEAVE_RETURN_IF_ERROR(Annotate(DecodeSafetensors(model.weights_).status(), path.string()));
+  CLEAVE_ASSIGN_OR_RETURN(const JobFile file, ReadJobFile(folder / "job.yaml", {}));
+  model.config_ = file.config.model();
+  return model;
+}
+
+absl::StatusOr<std::unique_ptr<HelperJob>> SavedModel::Embed(const Client& client,
+                                                             const v1::JobConfig& job) const {
+  v1::JobConfig config;
+  *config.mutable_dataset() = job.dataset();
+  *config.mutable_resources() = job.resources();
+  *config.mutable_model() = config_;
+  config.mutable_train()->set_epochs(0);
+  Say("computing embeddings");
+  return HelperJob::Run(client, config, weights_);
+}
+
+}  // namespace cleave

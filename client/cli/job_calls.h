@@ -1,0 +1,72 @@
+#pragma once
+
+// What the commands that run jobs have in common.
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "client/cli/commands.h"
+#include "client/cli/dataset_source.h"
+#include "client/cli/services.h"
+#include "client/client.h"
+
+namespace cleave {
+
+// A job file that has been checked, as far as that needs no server.
+struct Job {
+  v1::JobConfig config;
+  DatasetSource dataset;
+};
+
+absl::StatusOr<Job> ReadJob(const Arguments& arguments);
+
+// Finds out, without leaving anything, whether files could be saved in `folder`.
+absl::Status CheckWritable(const std::filesystem::path& folder);
+
+// The server that the user named, or private daemons with this many workers.
+absl::StatusOr<std::unique_ptr<Services>> OpenServices(const Invocation& call,
+                                                       const DatasetSource& dataset, int workers);
+
+absl::Status ThroughOutages(const Client& client, const std::function<absl::Status()>& calls);
+
+// What a job that has ended means for the command that waited for it.
+absl::Status Outcome(const v1::Job& job);
+
+// A job that a command runs for its own ends. Destroying it cancels and deletes it.
+class HelperJob {
+ public:
+  // Returns once the job has succeeded.
+  static absl::StatusOr<std::unique_ptr<HelperJob>> Run(const Client& client,
+                                                        const v1::JobConfig& config,
+                                                        const std::string& model = "");
+  ~HelperJob();
+
+  const std::string& id() const { return job_.id(); }
+  // From its start to its end.
+  double seconds() const { return (job_.finished_unix_ms() - job_.started_unix_ms()) / 1000.0; }
+  absl::StatusOr<std::string> ReadReport() const;
+
+ private:
+  HelperJob(Client client, v1::Job job) : client_(std::move(client)), job_(std::move(job)) {}
+
+  const Client client_;
+  v1::Job job_;
+};
+
+// The results of a finished job.
+class SavedModel {
+ public:
+  static absl::StatusOr<SavedModel> Read(const std::filesystem::path& folder);
+
+  // Has one worker predict every vertex of `job`'s dataset, within `job`'s budget.
+  absl::StatusOr<std::unique_ptr<HelperJob>> Embed(const Client& client,
+                                                   const v1::JobConfig& job) const;
+
+ private:
+  v1::ModelConfig config_;
+  std::string weights_;
+};
+
+}  // namespace cleave

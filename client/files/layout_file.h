@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "cleave/v1/layout.pb.h"
+
+namespace cleave {
+
+// Saves a layout's rows as they arrive. The file appears whole, at Finish, or not at all.
+class LayoutFile {
+ public:
+  // Parquet or TSV if the name ends so, and otherwise CSV; text is gzipped if it ends in .gz.
+  // INVALID_ARGUMENT if it cannot be written.
+  static absl::StatusOr<std::unique_ptr<LayoutFile>> Create(const std::filesystem::path& path,
+                                                            v1::LayoutExport kind);
+
+  virtual ~LayoutFile() = default;
+
+  virtual absl::Status Add(const v1::LayoutRows& rows) = 0;
+  virtual absl::Status Finish() = 0;
+};
+
+}  // namespace cleave

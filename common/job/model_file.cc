@@ -1,0 +1,94 @@
+#include "common/job/model_file.h"
+
+#include <array>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "common/rpc/bytes.h"
+
+namespace cleave {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr char kMetadata[] = "__metadata__";
+
+absl::StatusOr<NamedTensor> Decode(const std::string& name, const Json& entry,
+                                   std::string_view data) {
+  if (entry.at("dtype") != "F32") return BadInput("the model's ", name, " is not float32");
+  NamedTensor tensor{name, entry.at("shape").get<std::vector<int64_t>>(), {}};
+  const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
+  double bytes = sizeof(float);
+  for (const int64_t size : tensor.shape) bytes *= size;
+  if (begin > end || end > data.size() || bytes != end - begin || tensor.shape.empty()) {
+    return BadInput("the model's ", name, " is cut short or damaged");
+  }
+  CLEAVE_RETURN_IF_ERROR(AppendBytes(data.substr(begin, end - begin), tensor.values));
+  return tensor;
+}
+
+}  // namespace
+
+std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors) {
+  Json header = {{kMetadata, {{"format", "pt"}}}};
+  std::string data;
+  for (const NamedTensor& tensor : tensors) {
+    const size_t begin = data.size();
+    data += AsBytes(tensor.values);
+    header[tensor.name] = {
+        {"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {begin, data.size()}}};
+  }
+  std::string text = header.dump();
+  // So that readers can map the tensors in place.
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  return absl::StrCat(AsBytes(std::array<uint64_t, 1>{text.size()}), text, data);
+}
+
+absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file) {
+  absl::Status unreadable = BadInput("the model is not a safetensors file");
+  uint64_t header_size = 0;
+  if (file.size() < sizeof(header_size)) return unreadable;
+  std::memcpy(&header_size, file.data(), sizeof(header_size));
+  file.remove_prefix(sizeof(header_size));
+  if (header_size > file.size()) return unreadable;
+  try {
+    const Json header = Json::parse(file.substr(0, header_size));
+    std::vector<NamedTensor> tensors;
+    size_t bytes = 0;
+    for (const auto& [name, entry] : header.items()) {
+      if (name == kMetadata) continue;
+      CLEAVE_ASSIGN_OR_RETURN(tensors.emplace_back(),
+                              Decode(name, entry, file.substr(header_size)));
+      // Tensors that overlap could take any amount of memory.
+      if ((bytes += AsBytes(tensors.back().values).size()) > file.size()) return unreadable;
+    }
+    if (tensors.empty()) return BadInput("the model has no weights");
+    return tensors;
+  } catch (const Json::exception&) {
+    return unreadable;
+  }
+}
+
+absl::Status CheckModelFits(std::string_view file, const v1::JobConfig& config,
+                            const v1::Dataset& dataset) {
+  if (file.size() > kMaxModelBytes)
+    return BadInput("the model is over ", kMaxModelBytes >> 20, " MiB");
+  CLEAVE_ASSIGN_OR_RETURN(const std::vector<NamedTensor> tensors, DecodeSafetensors(file));
+  const v1::VertexType& vertices = dataset.vertex_types(0);
+  const std::string last_layer = absl::StrCat("convs.", config.model().layers() - 1, ".");
+  for (const auto& [name, shape, values] : tensors) {
+    if (name.starts_with("convs.0.") && name.ends_with(".weight") &&
+        shape.back() != vertices.feature_width()) {
+      return BadInput("the model takes ", shape.back(), " features, but the dataset has ",
+                      vertices.feature_width());
+    }
+    if (name.starts_with(last_layer) && name.ends_with(".bias") &&
+        shape.back() != vertices.classes_size()) {
+      return BadInput("the model has ", shape.back(), " classes, but the dataset has ",
+                      vertices.classes_size());
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace cleave

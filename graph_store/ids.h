@@ -1,0 +1,28 @@
+#pragma once
+
+// The user's ids, of a dataset's first vertex type.
+
+#include "cleave/v1/graph_store.pb.h"
+#include "graph_store/database.h"
+#include "graph_store/datasets.h"
+#include "graph_store/stream.h"
+
+namespace cleave::store {
+
+// Fastest for ascending stable ids. It must not outlive its snapshot.
+class IdReader {
+ public:
+  IdReader(const Snapshot& snapshot, const StoredDataset& dataset);
+
+  absl::Status AppendId(int64_t vertex, v1::ValueColumn& column);
+
+ private:
+  bool text_;
+  ArrayReader ids_;
+  ArrayReader offsets_;
+};
+
+absl::Status ReadIds(const Database& database, const v1::DatasetRef& ref,
+                     Sink<v1::ReadIdsResponse> sink);
+
+}  // namespace cleave::store

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "common/graph/scratch_file.h"
+#include "partition/effort.h"
+
+namespace cleave {
+
+// A list of neighbours for each vertex, in memory or in a scratch file. Any number of threads may
+// read it once it is built.
+//
+// It is called simple if each edge is listed at both ends with one positive weight, and every list
+// is ascending, without repeats or loops.
+class Adjacency {
+ public:
+  struct List {
+    size_t size() const { return neighbors.size(); }
+    int32_t Weight(size_t index) const { return weights.empty() ? 1 : weights[index]; }
+    auto begin() const { return neighbors.begin(); }
+    auto end() const { return neighbors.end(); }
+
+    std::span<const int32_t> neighbors;
+    std::span<const int32_t> weights;  // Empty if there are none.
+  };
+
+  // One thread's way in. It reads a file a block at a time while it is asked for vertices in order.
+  class Reader {
+   public:
+    explicit Reader(const Adjacency& graph) : graph_(graph) {}
+
+    // Valid until the next call.
+    List operator[](int32_t vertex) {
+      const int64_t first = graph_.offsets_[vertex];
+      const auto size = static_cast<size_t>(graph_.Degree(vertex));
+      if (graph_.neighbor_file_ != nullptr) return PageIn(first, size);
+      return {{graph_.neighbors_.data() + first, size},
+              graph_.weighted_ ? std::span(graph_.weights_.data() + first, size)
+                               : std::span<const int32_t>()};
+    }
+
+   private:
+    List PageIn(int64_t first, size_t size);
+
+    const Adjacency& graph_;
+    int64_t block_begin_ = 0;
+    int64_t last_end_ = -1;
+    std::vector<int32_t> neighbors_;
+    std::vector<int32_t> weights_;
+  };
+
+  // The counts only reserve space.
+  Adjacency(int64_t vertices, int64_t most_entries, bool weighted, const Effort& effort);
+  static Adjacency Edgeless(int32_t vertices);
+
+  // The two need not keep pace with each other.
+  void AddVertex(int64_t degree) { offsets_.push_back(offsets_.back() + degree); }
+  void AddEntries(List entries);
+
+  int32_t size() const { return static_cast<int32_t>(offsets_.size() - 1); }
+  // The lists' summed length.
+  int64_t entries() const { return offsets_.back(); }
+  bool weighted() const { return weighted_; }
+  // Where a vertex's list begins among the entries.
+  int64_t First(int32_t vertex) const { return offsets_[vertex]; }
+  int32_t Degree(int32_t vertex) const {
+    return static_cast<int32_t>(offsets_[vertex + 1] - offsets_[vertex]);
+  }
+
+ private:
+  bool weighted_;
+  std::vector<int64_t> offsets_ = {0};
+  std::vector<int32_t> neighbors_;
+  std::vector<int32_t> weights_;
+  std::unique_ptr<ScratchFile> neighbor_file_;
+  std::unique_ptr<ScratchFile> weight_file_;
+  int64_t written_ = 0;
+};
+
+// The lists of consecutive vertices, as one thread makes them.
+struct ListRun {
+  void Add(int32_t neighbor, int64_t weight) {
+    neighbors.push_back(neighbor);
+    weights.push_back(static_cast<int32_t>(std::min<int64_t>(weight, INT32_MAX)));
+  }
+  void EndList() { ends.push_back(std::ssize(neighbors)); }
+
+  std::vector<int32_t> neighbors;
+  std::vector<int32_t> weights;
+  std::vector<int64_t> ends;
+};
+
+// Adds `count` vertices to `graph`, whose lists `make(begin, end, run)` makes in parallel.
+// `cost(vertex)` bounds a list's length.
+void AddLists(int32_t count, const std::function<int64_t(int32_t)>& cost,
+              const std::function<void(int32_t, int32_t, ListRun&)>& make, const Effort& effort,
+              Adjacency& graph);
+
+}  // namespace cleave

@@ -1,0 +1,157 @@
+#include "partition/methods.h"
+
+#include <map>
+#include <numeric>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "partition/refine.h"
+#include "partition/simple_graph.h"
+
+namespace cleave {
+namespace {
+
+template <typename Method>
+Method Named(std::string_view name, const std::map<std::string_view, Method>& methods) {
+  const auto found = methods.find(name);
+  if (found != methods.end()) return found->second;
+  throw std::invalid_argument("there is no method '" + std::string(name) + "'");
+}
+
+Order Everyone(int32_t vertices) {
+  Order all(vertices);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
+// The last `spare` measures are left at zero.
+Weights WeightsFor(std::string_view balance, const LayoutInput& input, int spare = 0) {
+  const int measures = Named<int>(balance, {{"vertices", 1}, {"edges", 1}, {"train", 2}});
+  const Adjacency& graph = input.in_edges();
+  Weights weights(graph.size(), measures + spare);
+  const bool by_edges = balance == "edges";
+  for (int32_t vertex = 0; vertex < graph.size(); ++vertex) {
+    const int measure = measures == 2 && input.splits()[vertex] == Split::kTrain ? 1 : 0;
+    weights[vertex][measure] = by_edges ? graph.Degree(vertex) : 1;
+  }
+  return weights;
+}
+
+// Training vertices, validation vertices and the others, each apart.
+Weights SplitWeights(const std::vector<Split>& splits) {
+  Weights weights(static_cast<int32_t>(splits.size()), 3);
+  for (int32_t vertex = 0; const Split split : splits) {
+    weights[vertex++][split == Split::kTest ? 0 : static_cast<int>(split)] = 1;
+  }
+  return weights;
+}
+
+Owners PresamplePartition(int parts, std::string_view balance, LayoutInput& input) {
+  Presample presample = RunPresample(input.rehearsal());
+  Weights weights = WeightsFor(balance, input, /*spare=*/1);
+  for (int32_t vertex = 0; const int32_t work : presample.work) weights[vertex++].back() = work;
+  const std::shared_ptr<const Adjacency> graph = input.SimpleWithWorth(presample.worth);
+  presample = {};
+  Owners owners = MultilevelPartition({*graph, weights, parts, input.effort()});
+  Rebalance(*graph, WeightsFor(balance, input), parts, input.effort(), owners);
+  return owners;
+}
+
+Partitioning Unbalanced(std::string_view method, std::string_view balance,
+                        const PartitionProblem& problem, LayoutInput& input) {
+  const auto& [graph, weights, parts, effort] = problem;
+  if (method == "metis" && FitsMetis(graph, effort)) return {MetisPartition(problem)};
+  if (method == "metis" || method == "multilevel") return {MultilevelPartition(problem)};
+  if (method == "ldg") return {LdgPartition(problem)};
+  if (method == "spinner") return {SpinnerPartition(problem)};
+  if (method == "bytegnn" || method == "embedpart") {
+    const Weights apart = balance == "edges" ? weights : SplitWeights(input.splits());
+    const PartitionProblem by_split{graph, apart, parts, effort};
+    if (method == "embedpart") return {EmbedPartition(by_split, input.embeddings, input.targets())};
+    return {ByteGnnPartition(by_split, input.targets(), std::ssize(input.sampling.fanouts))};
+  }
+  EdgeParts edges(graph, parts);
+  Named<void (*)(const Effort&, EdgeParts&)>(
+      method,
+      {{"edge-hash", HashEdges}, {"dbh", DbhEdges}, {"hdrf", HdrfEdges}, {"hep", HepEdges}})(effort,
+                                                                                             edges);
+  return {edges.VertexOwners(), std::move(edges)};
+}
+
+}  // namespace
+
+LayoutInput::LayoutInput(Adjacency in_edges, std::vector<Split> splits, Effort effort)
+    : in_edges_(std::make_shared<Adjacency>(std::move(in_edges))),
+      splits_(std::move(splits)),
+      effort_(std::move(effort)) {}
+
+const Adjacency& LayoutInput::simple() {
+  if (simple_ == nullptr) simple_ = Simplify(in_edges_, effort_);
+  return *simple_;
+}
+
+const std::vector<int32_t>& LayoutInput::targets() {
+  if (!targets_.empty()) return targets_;
+  for (int32_t vertex = 0; vertex < in_edges_->size(); ++vertex) {
+    if (splits_[vertex] == Split::kTrain) targets_.push_back(vertex);
+  }
+  if (targets_.empty()) targets_ = Everyone(in_edges_->size());
+  return targets_;
+}
+
+std::shared_ptr<const Adjacency> LayoutInput::SimpleWithWorth(
+    std::span<const int32_t> worth) const {
+  return Simplify(in_edges_, effort_, worth);
+}
+
+Partitioning Partition(std::string_view method, int parts, std::string_view balance,
+                       LayoutInput& input) {
+  if (parts == 1 && (method == "presample" || method == "embedpart")) method = "hash";
+  if (method == "presample") return {PresamplePartition(parts, balance, input)};
+  const Weights weights = WeightsFor(balance, input);
+  const int32_t vertices = input.in_edges().size();
+  if (method == "hash") {
+    Owners owners = HashPartition(vertices, parts);
+    Rebalance(Adjacency::Edgeless(vertices), weights, parts, input.effort(), owners);
+    return {std::move(owners)};
+  }
+  Partitioning result =
+      Unbalanced(method, balance, {input.simple(), weights, parts, input.effort()}, input);
+  Rebalance(input.simple(), weights, parts, input.effort(), result.owners);
+  return result;
+}
+
+Order Reorder(std::string_view method, LayoutInput& input) {
+  const int32_t vertices = input.in_edges().size();
+  if (method == "native") return Everyone(vertices);
+  if (method == "embedpart") {
+    const std::vector<int32_t> clusters =
+        ClusterEmbeddings(input.simple(), input.embeddings, input.targets(),
+                          std::clamp(vertices / 256, 2, 128), input.effort());
+    return SortedBy(vertices, [&](int32_t vertex) { return clusters[vertex]; });
+  }
+  return Named<Order (*)(const Adjacency&, const Effort&)>(method, {{"random", RandomOrder},
+                                                                    {"degree", DegreeOrder},
+                                                                    {"hubsort", HubSortOrder},
+                                                                    {"hubcluster", HubClusterOrder},
+                                                                    {"bfs", BfsOrder},
+                                                                    {"dfs", DfsOrder},
+                                                                    {"rcm", RcmOrder},
+                                                                    {"slashburn", SlashBurnOrder},
+                                                                    {"gorder", GorderOrder},
+                                                                    {"rabbit", RabbitOrder},
+                                                                    {"ldg", LdgOrder},
+                                                                    {"metis", MetisOrder},
+                                                                    {"minla", MinLaOrder}})(
+      input.simple(), input.effort());
+}
+
+std::vector<int32_t> RowsWithinParts(const Owners& owners, int parts, const Order& order) {
+  std::vector<int32_t> rows(owners.size());
+  std::vector<int32_t> sizes(parts);
+  for (const int32_t vertex : order) rows[vertex] = sizes[owners[vertex]]++;
+  return rows;
+}
+
+}  // namespace cleave

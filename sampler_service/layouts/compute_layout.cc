@@ -1,0 +1,150 @@
+#include "sampler_service/layouts/compute_layout.h"
+
+#include <bit>
+#include <numeric>
+
+#include "common/graph/stopwatch.h"
+#include "common/job/job_config.h"
+#include "common/job/layout_choice.h"
+#include "common/rpc/store_client.h"
+#include "partition/methods.h"
+#include "partition/quality.h"
+#include "sampler_service/layouts/layout_rows.h"
+
+namespace cleave {
+namespace {
+
+Adjacency ReadInEdges(StoreClient& store, const v1::Dataset& dataset, bool with_weights,
+                      const Effort& effort) {
+  int64_t most = 0;
+  for (const v1::EdgeType& edges : dataset.edge_types()) most += edges.count();
+  Adjacency graph(dataset.vertex_types(0).count(), most, with_weights, effort);
+  v1::LayoutKey whole;
+  *whole.mutable_dataset() = dataset.ref();
+  whole.set_parts(1);
+  std::vector<int32_t> sources;
+  std::vector<int32_t> weights;
+  store.ReadTopology(whole, 0, with_weights, [&](const TopologyChunk& chunk) {
+    for (const int64_t count : chunk.edge_counts) graph.AddVertex(count);
+    sources.assign(chunk.sources.begin(), chunk.sources.end());
+    weights.resize(chunk.weights.size());
+    std::ranges::transform(chunk.weights, weights.begin(), std::bit_cast<int32_t, float>);
+    graph.AddEntries({sources, weights});
+  });
+  return graph;
+}
+
+LayoutInput ReadInput(const v1::ComputeLayoutRequest& request, StoreClient& store, Effort effort) {
+  const v1::JobConfig& config = request.layout().config();
+  const v1::ParallelConfig& parallel = config.parallel();
+  const v1::VertexType& vertices = request.dataset().vertex_types(0);
+  if (const int64_t room = LayoutRoom(config, request.dataset()); room > 0) effort.room = room;
+  const SamplerType sampler = SamplerNamed(config.sampler().type());
+  const bool draws = parallel.partitioner() == "presample" || request.layout().traffic_steps() > 0;
+  const bool ignores_edges = parallel.partitioner() == "hash" && parallel.balance() != "edges" &&
+                             parallel.order() == kNativeOrder && !request.measure() && !draws;
+  LayoutInput input(
+      ignores_edges ? Adjacency::Edgeless(static_cast<int32_t>(vertices.count()))
+                    : ReadInEdges(store, request.dataset(), draws && ReadsWeights(sampler), effort),
+      store.ReadSplits(config.dataset()), effort);
+  input.sampling = {sampler,
+                    {config.sampler().fanouts().begin(), config.sampler().fanouts().end()},
+                    config.train().batch_size()};
+  if (NeedsEmbeddings(config)) {
+    input.embeddings = {vertices.classes_size(),
+                        store.ReadLogits(request.layout().embeddings(), request.dataset())};
+  }
+  return input;
+}
+
+v1::Traffic TrafficOf(const Owners& owners, const v1::MakeLayoutRequest& wanted,
+                      LayoutInput& input) {
+  const Traffic traffic = MeasureTraffic(input.rehearsal(), owners, PartCount(wanted.config()),
+                                         wanted.config().train().seed(), wanted.traffic_steps());
+  v1::Traffic message;
+  message.set_crossing(traffic.crossing);
+  message.set_load_imbalance(traffic.load_imbalance);
+  message.mutable_rows()->Assign(traffic.rows.begin(), traffic.rows.end());
+  return message;
+}
+
+std::vector<int32_t> Positions(const Owners& owners, int parts, std::vector<int32_t> rows) {
+  std::vector<int32_t> starts(parts + 1);
+  for (const int32_t owner : owners) ++starts[owner + 1];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  for (size_t vertex = 0; vertex < rows.size(); ++vertex) rows[vertex] += starts[owners[vertex]];
+  return rows;
+}
+
+void Measure(const Partitioning& partitioning, int parts, std::span<const int32_t> positions,
+             LayoutInput& input, v1::LayoutReport& report) {
+  const auto& [owners, edges] = partitioning;
+  const PartitionQuality quality = MeasurePartition(input.in_edges(), input.simple(),
+                                                    input.splits(), owners, parts, input.effort());
+  report.set_edge_cut(quality.edge_cut);
+  report.set_vertex_balance(quality.vertex_balance);
+  report.set_edge_balance(edges ? BalanceOf(edges->loads()) : quality.edge_balance);
+  report.set_train_balance(quality.train_balance);
+  report.set_replication_factor(edges ? edges->ReplicationFactor(input.in_edges())
+                                      : quality.replication_factor);
+  const Gaps gaps = MeasureGaps(input.simple(), positions);
+  report.mutable_gaps()->set_average(gaps.average);
+  report.mutable_gaps()->set_bandwidth(gaps.bandwidth);
+  report.mutable_gaps()->set_average_bandwidth(gaps.average_bandwidth);
+  report.mutable_gaps()->set_mean_log2(gaps.mean_log2);
+}
+
+}  // namespace
+
+void ComputeLayout(const v1::ComputeLayoutRequest& request, int threads,
+                   const std::stop_token& stop,
+                   const std::function<void(const v1::ComputeLayoutResponse&)>& send) {
+  const v1::MakeLayoutRequest& wanted = request.layout();
+  const v1::JobConfig& config = wanted.config();
+  CheckComplete(config);
+  ThrowIfFailed(CheckLayoutRequest(wanted, request.dataset()));
+  v1::JobConfig named = config;
+  NameAfter(wanted.embeddings().job_id(), named);
+  v1::ComputeLayoutResponse response;
+  v1::LayoutReport& report = *response.mutable_layout()->mutable_report();
+  report.set_partitioner(named.parallel().partitioner());
+  report.set_order(named.parallel().order());
+
+  Stopwatch stopwatch;
+  StoreClient store(request.store(), stop);
+  LayoutInput input = ReadInput(request, store, {.threads = threads, .stop = stop});
+  report.set_load_seconds(stopwatch.seconds());
+
+  stopwatch.Restart();
+  const int parts = PartCount(config);
+  const Partitioning partitioning =
+      Partition(config.parallel().partitioner(), parts, config.parallel().balance(), input);
+  const Owners& owners = partitioning.owners;
+  std::vector<int32_t> rows =
+      RowsWithinParts(owners, parts, Reorder(config.parallel().order(), input));
+  report.set_seconds(stopwatch.seconds());
+
+  store.WriteLayout(LayoutKeyOf(named), owners, rows);
+  const std::vector<int32_t> positions = Positions(owners, parts, std::move(rows));
+  if (request.measure()) Measure(partitioning, parts, positions, input, report);
+  if (wanted.traffic_steps() > 0) *report.mutable_traffic() = TrafficOf(owners, wanted, input);
+  if (wanted.traffic_steps() > 0 && request.has_current()) {
+    if (request.current().parts() != parts)
+      throw std::invalid_argument("the layouts' parts differ");
+    const Owners current = store.ReadVertices(request.current(), std::ssize(owners)).owners;
+    *response.mutable_current_traffic() = TrafficOf(current, wanted, input);
+  }
+  send(response);
+
+  if (wanted.rows() == v1::LAYOUT_EXPORT_UNSPECIFIED) return;
+  response.Clear();
+  LayoutRows exported(store, config.dataset(), *response.mutable_layout()->mutable_rows(),
+                      [&] { send(response); });
+  if (wanted.rows() == v1::LAYOUT_EXPORT_EDGE_PARTS) {
+    exported.SendEdges(input.in_edges(), partitioning.edges.value());
+  } else {
+    exported.SendVertices(wanted.rows() == v1::LAYOUT_EXPORT_PARTS ? owners : positions);
+  }
+}
+
+}  // namespace cleave

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+
+#include "cleave/v1/sampler.pb.h"
+
+namespace cleave {
+
+// Serves SamplerService.ComputeLayout. Failures throw.
+void ComputeLayout(const v1::ComputeLayoutRequest& request, int threads,
+                   const std::stop_token& stop,
+                   const std::function<void(const v1::ComputeLayoutResponse&)>& send);
+
+}  // namespace cleave
