@@ -7,3 +7,4 @@ cleave_library(cleave_partition HOT
           vertices/streaming.cc
   PUBLIC cleave_scratch
   PRIVATE OpenMP::OpenMP_CXX ${METIS_LIBRARY})
+target_include_directories(cleave_partition SYSTEM PRIVATE ${METIS_INCLUDE_DIR})

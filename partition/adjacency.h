@@ -72,6 +72,17 @@ class Adjacency {
     return static_cast<int32_t>(offsets_[vertex + 1] - offsets_[vertex]);
   }
 
+  // For a loop over scattered `vertices` that has come to `place`.
+  void PrefetchAhead(std::span<const int32_t> vertices, size_t place) const {
+    constexpr size_t kAhead = 6;
+    if (place + 2 * kAhead >= vertices.size() || neighbors_.empty()) return;
+    __builtin_prefetch(&offsets_[vertices[place + 2 * kAhead]]);
+    const int32_t soon = vertices[place + kAhead];
+    const int64_t end = std::min(offsets_[soon + 1], offsets_[soon] + 96);
+    for (int64_t entry = offsets_[soon]; entry < end; entry += 16)
+      __builtin_prefetch(&neighbors_[entry]);
+  }
+
  private:
   bool weighted_;
   std::vector<int64_t> offsets_ = {0};

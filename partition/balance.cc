@@ -17,12 +17,12 @@ int64_t Capacity(int64_t total, int parts, double imbalance) {
   return std::max(static_cast<int64_t>(imbalance * total / parts), (total + parts - 1) / parts);
 }
 
-Loads::Loads(const Weights& weights, int parts, std::span<const int32_t> owners, double imbalance)
+Loads::Loads(const Weights& weights, int parts, std::span<const int32_t> owners)
     : weights_(weights),
       parts_(parts),
       capacities_(weights.Totals()),
       loads_(int64_t{parts} * weights.measures()) {
-  for (int64_t& capacity : capacities_) capacity = Capacity(capacity, parts, imbalance);
+  for (int64_t& capacity : capacities_) capacity = Capacity(capacity, parts, weights.imbalance());
   for (int32_t vertex = 0; vertex < std::ssize(owners); ++vertex) Add(vertex, owners[vertex]);
 }
 

@@ -15,9 +15,10 @@ inline constexpr double kImbalance = 1.05;
 // What each vertex weighs in each of a few measures, all of which parts should share evenly.
 class Weights {
  public:
-  Weights(int32_t vertices, int measures, int32_t value = 0)
-      : measures_(measures), values_(int64_t{vertices} * measures, value) {}
+  Weights(int32_t vertices, int measures, int32_t value = 0, double imbalance = kImbalance)
+      : measures_(measures), imbalance_(imbalance), values_(int64_t{vertices} * measures, value) {}
 
+  double imbalance() const { return imbalance_; }
   int measures() const { return measures_; }
   int32_t size() const { return static_cast<int32_t>(values_.size() / measures_); }
   std::span<int32_t> operator[](int32_t vertex) {
@@ -30,6 +31,7 @@ class Weights {
 
  private:
   int measures_;
+  double imbalance_;
   std::vector<int32_t> values_;
 };
 
@@ -40,8 +42,7 @@ int64_t Capacity(int64_t total, int parts, double imbalance = kImbalance);
 class Loads {
  public:
   // `owners` may be empty.
-  Loads(const Weights& weights, int parts, std::span<const int32_t> owners,
-        double imbalance = kImbalance);
+  Loads(const Weights& weights, int parts, std::span<const int32_t> owners);
 
   int parts() const { return parts_; }
   int64_t Of(int part, int measure) const { return loads_[part * weights_.measures() + measure]; }

@@ -26,10 +26,11 @@ Order Everyone(int32_t vertices) {
 }
 
 // The last `spare` measures are left at zero.
-Weights WeightsFor(std::string_view balance, const LayoutInput& input, int spare = 0) {
+Weights WeightsFor(std::string_view balance, const LayoutInput& input, int spare = 0,
+                   double imbalance = kImbalance) {
   const int measures = Named<int>(balance, {{"vertices", 1}, {"edges", 1}, {"train", 2}});
   const Adjacency& graph = input.in_edges();
-  Weights weights(graph.size(), measures + spare);
+  Weights weights(graph.size(), measures + spare, 0, imbalance);
   const bool by_edges = balance == "edges";
   for (int32_t vertex = 0; vertex < graph.size(); ++vertex) {
     const int measure = measures == 2 && input.splits()[vertex] == Split::kTrain ? 1 : 0;
@@ -48,8 +49,10 @@ Weights SplitWeights(const std::vector<Split>& splits) {
 }
 
 Owners PresamplePartition(int parts, std::string_view balance, LayoutInput& input) {
+  // Chance alone puts the busiest part of a step several percent above the mean.
+  constexpr double kTightImbalance = 1.01;
   Presample presample = RunPresample(input.rehearsal());
-  Weights weights = WeightsFor(balance, input, /*spare=*/1);
+  Weights weights = WeightsFor(balance, input, /*spare=*/1, kTightImbalance);
   for (int32_t vertex = 0; const int32_t work : presample.work) weights[vertex++].back() = work;
   const std::shared_ptr<const Adjacency> graph = input.SimpleWithWorth(presample.worth);
   presample = {};

@@ -18,7 +18,7 @@ template <typename Propose, typename Commit>
 int64_t Propagate(const Adjacency& graph, const Effort& effort, const Propose& propose,
                   const Commit& commit) {
   // Vertices of one block do not see each other's moves.
-  const int64_t block = std::clamp(graph.size() / 64, 1, 1 << 13);
+  const int64_t block = std::clamp(graph.size() / 32, 1, 1 << 15);
   std::vector<int32_t> proposals(block);
   int64_t committed = 0;
   for (int64_t first = 0; first < graph.size(); first += block) {

@@ -51,7 +51,7 @@ class Rebalancer {
     return -1;
   }
 
-  std::vector<std::pair<float, int32_t>> CheapestFirst() const {
+  std::vector<int32_t> CheapestFirst() const {
     std::vector<std::pair<float, int32_t>> costs;
     for (int32_t vertex = 0; vertex < graph_.size(); ++vertex) {
       if (Burden(vertex) >= 0) costs.emplace_back(0, vertex);
@@ -67,7 +67,9 @@ class Rebalancer {
       }
     });
     std::ranges::sort(costs);
-    return costs;
+    std::vector<int32_t> vertices(costs.size());
+    std::ranges::transform(costs, vertices.begin(), &std::pair<float, int32_t>::second);
+    return vertices;
   }
 
   bool Pass() {
@@ -75,7 +77,9 @@ class Rebalancer {
     Adjacency::Reader lists(graph_);
     Tally pulls;
     bool moved = false;
-    for (const auto& [cost, vertex] : CheapestFirst()) {
+    const std::vector<int32_t> candidates = CheapestFirst();
+    for (size_t place = 0; const int32_t vertex : candidates) {
+      graph_.PrefetchAhead(candidates, place++);
       const int measure = Burden(vertex);
       if (measure < 0) continue;
       const int own = owners_[vertex];
@@ -104,8 +108,8 @@ void Rebalance(const Adjacency& graph, const Weights& weights, int parts, const 
 }
 
 void Refine(const Adjacency& graph, const Weights& weights, int parts, int most_rounds,
-            const Effort& effort, Owners& owners, double imbalance) {
-  Loads loads(weights, parts, owners, imbalance);
+            const Effort& effort, Owners& owners) {
+  Loads loads(weights, parts, owners);
   // Whether no other part pulled harder when it was last looked at, and no neighbour has left
   // since.
   std::vector<uint8_t> settled(graph.size());

@@ -14,7 +14,7 @@ void Rebalance(const Adjacency& graph, const Weights& weights, int parts, const 
 
 // Moves vertices towards their neighbours, into parts that have room. The cut never grows.
 void Refine(const Adjacency& graph, const Weights& weights, int parts, int most_rounds,
-            const Effort& effort, Owners& owners, double imbalance = kImbalance);
+            const Effort& effort, Owners& owners);
 
 // The weight of the edges between parts, each counted at both ends.
 int64_t CutWeight(const Adjacency& graph, const Owners& owners, const Effort& effort);

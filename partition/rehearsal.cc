@@ -32,6 +32,7 @@ class Batches {
       rehearsal_.effort.CheckStop();
       const KeyedRandom random = NeighborRandom(seed_, step, fanouts.size() - 1 - hop);
       for (size_t next = 0, end = frontier.size(); next < end; ++next) {
+        rehearsal_.in_edges.PrefetchAhead(frontier, next);
         const std::span<const int32_t> sources = Pick(frontier[next], fanouts[hop], random);
         visit(hop, frontier[next], sources);
         for (const int32_t source : sources) {

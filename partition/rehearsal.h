@@ -32,7 +32,7 @@ struct Presample {
   std::vector<int32_t> worth;  // In proportion to how often each of its in-edges was drawn.
 };
 
-// After GSplit (Polisetty et al., MLSys 2025). Takes ten epochs, or as many steps as draw twice the
+// After GSplit (MLSys 2025). Takes ten epochs, or as many steps as draw twice the
 // graph's edges.
 Presample RunPresample(const Rehearsal& rehearsal);
 

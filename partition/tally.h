@@ -36,15 +36,40 @@ class Tally {
     slots_[slot] = {key, slots_[slot].sum + weight};
   }
 
+  // Adds each edge's weight to its neighbour's group.
+  void Add(Adjacency::List list, std::span<const int32_t> group_of) {
+    // Looked up ahead, so that the misses of the cache overlap.
+    constexpr size_t kAhead = 64;
+    int32_t groups[kAhead];
+    for (size_t first = 0; first < list.size(); first += kAhead) {
+      const size_t count = std::min(kAhead, list.size() - first);
+      for (size_t i = 0; i < count; ++i) groups[i] = group_of[list.neighbors[first + i]];
+      for (size_t i = 0; i < count; ++i) Add(groups[i], list.Weight(first + i));
+    }
+  }
+
   // Resets it to the weight of a vertex's edges into each of at most `groups` groups.
   void Count(Adjacency::List list, std::span<const int32_t> group_of, int64_t groups) {
     Reset(std::min<int64_t>(groups, std::ssize(list)));
-    for (size_t i = 0; i < list.size(); ++i) Add(group_of[list.neighbors[i]], list.Weight(i));
+    if (groups > kFewGroups || groups > 2 * std::ssize(list)) {
+      Add(list, group_of);
+      return;
+    }
+    int64_t sums[kFewGroups];
+    std::fill_n(sums, groups, 0);
+    for (size_t i = 0; i < list.size(); ++i) sums[group_of[list.neighbors[i]]] += list.Weight(i);
+    int32_t present[kFewGroups + 1];
+    int count = 0;
+    for (int32_t group = 0; group < groups; ++group) {
+      present[count] = group;
+      count += sums[group] > 0 ? 1 : 0;
+    }
+    for (int i = 0; i < count; ++i) Add(present[i], sums[present[i]]);
   }
 
   int64_t operator[](int32_t key) const { return slots_[SlotOf(key)].sum; }
 
-  // Calls `visit(key, sum)` in the order in which the keys first came.
+  // Calls `visit(key, sum)` in an order that depends only on what was added.
   template <typename Visit>
   void ForEach(const Visit& visit) const {
     for (size_t i = 0; i < count_; ++i) visit(slots_[used_[i]].key, slots_[used_[i]].sum);
@@ -53,6 +78,8 @@ class Tally {
  private:
   // Collisions are mispredicted branches, so a table that fits the cache is kept nearly empty.
   static constexpr int64_t kRoomySlots = 1 << 11;
+  // So few are quicker summed in a plain array.
+  static constexpr int64_t kFewGroups = 64;
 
   uint32_t SlotOf(int32_t key) const {
     uint32_t slot = static_cast<uint32_t>(key) * 0x9e3779b9U >> shift_;

@@ -10,7 +10,7 @@ int main(int argc, char** argv) {
   try {
     cleave::LetIdleThreadsSleep();
     const auto processor = cleave::ChooseProcessor(flags.device, flags.pair, flags.threads);
-    cleave::SamplerService sampler(processor, daemon.metrics());
+    cleave::SamplerService sampler(processor, processor.threads, daemon.metrics());
     return daemon.Serve({&sampler}, {{cleave::v1::ROLE_SAMPLER, processor.name(),
                                       cleave::GpuUuid(processor), cleave::MemorySize(processor)}});
   } catch (const std::invalid_argument& error) {

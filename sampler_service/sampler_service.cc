@@ -10,8 +10,10 @@
 
 namespace cleave {
 
-SamplerService::SamplerService(const Processor& processor, prometheus::Registry& metrics)
+SamplerService::SamplerService(const Processor& processor, int layout_threads,
+                               prometheus::Registry& metrics)
     : processor_(processor),
+      layout_threads_(layout_threads),
       metrics_{AddCounter(metrics, "cleave_sampler_batches_total",
                           "Training batches handed to the worker."),
                AddCounter(metrics, "cleave_sampler_sampled_edges_total",
@@ -33,7 +35,7 @@ grpc::Status SamplerService::ComputeLayout(grpc::ServerContext* context,
                                            const v1::ComputeLayoutRequest* request,
                                            grpc::ServerWriter<v1::ComputeLayoutResponse>* writer) {
   grpc::Status status = ServeCall(*context, [&](const std::stop_token& stop) {
-    cleave::ComputeLayout(*request, processor_.threads, stop, [writer](const auto& response) {
+    cleave::ComputeLayout(*request, layout_threads_, stop, [writer](const auto& response) {
       if (!writer->Write(response)) throw Aborted("the coordinator stopped reading");
     });
   });

@@ -16,7 +16,8 @@ namespace cleave {
 
 class SamplerService final : public v1::SamplerService::Service {
  public:
-  SamplerService(const Processor& processor, prometheus::Registry& metrics);
+  // A layout is computed before training, so it can take the threads of a worker in this process.
+  SamplerService(const Processor& processor, int layout_threads, prometheus::Registry& metrics);
 
   // How a worker in the same process gets its batches, as pointers. Null if the attempt is not
   // hosted here.
@@ -41,6 +42,7 @@ class SamplerService final : public v1::SamplerService::Service {
   std::shared_ptr<HostedAttempt> Find(const v1::Attempt& attempt);
 
   const Processor processor_;
+  const int layout_threads_;
   const SamplerMetrics metrics_;
   std::function<void(const v1::Assignment&)> make_room_;
   LastLoaded<const GraphPart> parts_;

@@ -1,8 +1,7 @@
 """What each partitioner has four workers exchange in the reference job."""
 
 import json
-
-import yaml
+import re
 
 from bench.jobs import reference_job
 from bench.layouts.setting import Setting
@@ -18,7 +17,7 @@ STEPS = 34
 def compare(setting: Setting) -> Outcome:
     cleave = setting.cleave
     cleave.train(reference_job(setting.reference, 0), *ON_CPU)
-    default = yaml.safe_load((cleave.results / "job.yaml").read_text())["parallel"]["partitioner"]
+    (default,) = re.findall(r"partitioner: (\S+)", (cleave.results / "job.yaml").read_text())
     (job_file := cleave.folder / "study.yaml").write_text(
         json.dumps(reference_job(setting.reference, 1))
     )

@@ -7,6 +7,7 @@
 #include "arrow/csv/writer.h"
 #include "arrow/io/compressed.h"
 #include "arrow/io/file.h"
+#include "arrow/memory_pool.h"
 #include "arrow/record_batch.h"
 #include "arrow/util/compression.h"
 #include "client/files/arrow_columns.h"

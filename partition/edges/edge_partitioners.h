@@ -48,13 +48,13 @@ class EdgeParts {
 
 void HashEdges(const Effort& effort, EdgeParts& edges);
 
-// Degree-based hashing, after Xie et al. (NeurIPS 2014): hashes the end of lower degree.
+// After DBH, or degree-based hashing: hashes the end of lower degree.
 void DbhEdges(const Effort& effort, EdgeParts& edges);
 
-// After Petroni et al. (CIKM 2015): prefers parts that hold an end, the one of lower degree most.
+// After HDRF: prefers parts that hold an end, the one of lower degree most.
 void HdrfEdges(const Effort& effort, EdgeParts& edges);
 
-// After Mayer and Jacobsen (SIGMOD 2021): expands neighbourhoods, and leaves the edges between
+// After HEP: expands neighbourhoods, and leaves the edges between
 // hubs to HDRF.
 void HepEdges(const Effort& effort, EdgeParts& edges);
 

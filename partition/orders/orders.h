@@ -39,11 +39,11 @@ Order RcmOrder(const Adjacency& graph, const Effort& effort);
 Order LdgOrder(const Adjacency& graph, const Effort& effort);
 // By part, with up to thousands of parts.
 Order MetisOrder(const Adjacency& graph, const Effort& effort);
-// After Kang and Faloutsos (ICDM 2011): hubs to the front, and what that cuts off to the back.
+// After SlashBurn: hubs to the front, and what that cuts off to the back.
 Order SlashBurnOrder(const Adjacency& graph, const Effort& effort);
-// After Wei et al. (SIGMOD 2016): next comes the vertex that shares most with the last five.
+// After Gorder: next comes the vertex that shares most with the last five.
 Order GorderOrder(const Adjacency& graph, const Effort& effort);
-// After Arai et al. (IPDPS 2016): walks a hierarchy of communities.
+// After Rabbit Order: walks a hierarchy of communities.
 Order RabbitOrder(const Adjacency& graph, const Effort& effort);
 // Anneals swaps towards a minimum linear arrangement.
 Order MinLaOrder(const Adjacency& graph, const Effort& effort);

@@ -148,7 +148,7 @@ Coarsened Contract(const Adjacency& graph, const Weights& weights, std::vector<i
   const int32_t count = Renumber(labels);
   Coarsened coarse{Adjacency(count, std::min(graph.entries(), int64_t{count} * count),
                              /*weighted=*/true, effort),
-                   Weights(count, weights.measures()), std::move(labels)};
+                   Weights(count, weights.measures(), 0, weights.imbalance()), std::move(labels)};
   // Counts, then each cluster's end, and once the members are filled in backwards, its start.
   std::vector<int32_t> starts(int64_t{count} + 1);
   for (const int32_t cluster : coarse.cluster_of) ++starts[cluster];
@@ -175,11 +175,9 @@ Coarsened Contract(const Adjacency& graph, const Weights& weights, std::vector<i
     std::vector<std::pair<int32_t, int64_t>> sorted;
     for (int32_t cluster = begin; cluster < end; ++cluster) {
       tally.Reset(std::min<int64_t>(count, most(cluster)));
-      for (const int32_t vertex : members_of(cluster)) {
-        const Adjacency::List list = lists[vertex];
-        for (size_t i = 0; i < list.size(); ++i) {
-          tally.Add(coarse.cluster_of[list.neighbors[i]], list.Weight(i));
-        }
+      for (int32_t place = starts[cluster]; place < starts[cluster + 1]; ++place) {
+        graph.PrefetchAhead(members, place);
+        tally.Add(lists[members[place]], coarse.cluster_of);
       }
       sorted.clear();
       tally.ForEach([&](int32_t other, int64_t sum) { sorted.emplace_back(other, sum); });

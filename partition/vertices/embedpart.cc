@@ -11,6 +11,8 @@ namespace {
 
 constexpr int64_t kSamplesPerCluster = 512;
 constexpr int kMostIterations = 10;
+// A round over a small graph costs next to nothing.
+constexpr int64_t kRefinedEntries = 1 << 25;
 
 // Directions from the samples' mean, since logits share an offset that says nothing.
 class Centers {
@@ -120,7 +122,8 @@ Owners EmbedPartition(const PartitionProblem& problem, const Embeddings& embeddi
   const auto& [graph, weights, parts, effort] = problem;
   Owners owners = ClusterEmbeddings(graph, embeddings, seeds, parts, effort);
   Rebalance(graph, weights, parts, effort, owners);
-  Refine(graph, weights, parts, 4, effort, owners);
+  const int rounds = std::clamp<int64_t>(kRefinedEntries / (graph.entries() + 1), 2, 16);
+  Refine(graph, weights, parts, rounds, effort, owners);
   return owners;
 }
 

@@ -25,8 +25,7 @@ std::vector<int32_t> ClusterEmbeddings(const Adjacency& graph, const Embeddings&
                                        std::span<const int32_t> seeds, int clusters,
                                        const Effort& effort);
 
-// Clusters the embeddings, gathers the clusters into parts, and moves vertices towards their
-// neighbours.
+// Makes a part of each cluster, evens them out, and moves vertices towards their neighbours.
 Owners EmbedPartition(const PartitionProblem& problem, const Embeddings& embeddings,
                       std::span<const int32_t> seeds);
 

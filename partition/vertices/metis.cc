@@ -88,16 +88,28 @@ MetisGraph Convert(const Adjacency& graph, const Effort& effort) {
   return converted;
 }
 
-// Leaves out a measure with too little to share, which METIS would try to balance all the same.
+// METIS ends up with empty graphs to bisect if a few vertices hold most of a measure. So the
+// heaviest count for less, and a measure that is then still too coarse is left out.
 std::vector<idx_t> Convert(const Weights& weights, int parts) {
   const std::vector<int64_t> totals = weights.Totals();
+  const auto scaled = [&](int32_t vertex, int measure) {
+    const int64_t divisor = totals[measure] / kMostWeight + 1;
+    const int64_t most = totals[measure] / (kMinVerticesPerPart * parts);
+    return (std::min<int64_t>(weights[vertex][measure], most) + divisor - 1) / divisor;
+  };
+  std::vector<int> kept;
+  for (int measure = 0; measure < weights.measures(); ++measure) {
+    int64_t total = 0;
+    int64_t heaviest = 0;
+    for (int32_t vertex = 0; vertex < weights.size(); ++vertex) {
+      total += scaled(vertex, measure);
+      heaviest = std::max(heaviest, scaled(vertex, measure));
+    }
+    if (total > 4 * heaviest * parts) kept.push_back(measure);
+  }
   std::vector<idx_t> converted;
   for (int32_t vertex = 0; vertex < weights.size(); ++vertex) {
-    for (int measure = 0; measure < weights.measures(); ++measure) {
-      if (totals[measure] < kMinVerticesPerPart * parts) continue;
-      const int64_t divisor = totals[measure] / kMostWeight + 1;
-      converted.push_back((weights[vertex][measure] + divisor - 1) / divisor);
-    }
+    for (const int measure : kept) converted.push_back(scaled(vertex, measure));
   }
   if (converted.empty()) converted.assign(weights.size(), 1);
   return converted;
@@ -125,7 +137,7 @@ Owners MetisPartition(const PartitionProblem& problem, int tries) {
   METIS_SetDefaultOptions(options.data());
   options[METIS_OPTION_SEED] = 1;
   options[METIS_OPTION_NCUTS] = tries;
-  options[METIS_OPTION_UFACTOR] = static_cast<idx_t>(1000 * (kImbalance - 1)) - 1;
+  options[METIS_OPTION_UFACTOR] = static_cast<idx_t>(1000 * (problem.weights.imbalance() - 1)) - 1;
   idx_t cut = 0;
   Owners owners(vertices);
   const int result = METIS_PartGraphKway(

@@ -27,14 +27,14 @@ Owners MetisPartition(const PartitionProblem& problem, int tries = 1);
 // Contracts clusters until the graph is small, gives that to METIS, and refines on the way back.
 Owners MultilevelPartition(const PartitionProblem& problem);
 
-// Linear deterministic greedy, after Stanton and Kliot (KDD 2012): each vertex of `stream` goes
+// After LDG, or linear deterministic greedy: each vertex of `stream` goes
 // where its neighbours so far, times the part's spare share, are most. Empty means all, in order.
 Owners LdgPartition(const PartitionProblem& problem, std::span<const int32_t> stream = {});
 
-// After Martella et al. (ICDE 2017): label propagation with a penalty for load.
+// After Spinner: label propagation with a penalty for load.
 Owners SpinnerPartition(const PartitionProblem& problem);
 
-// After Zheng et al. (VLDB 2022): grows blocks of `hops` round the seeds, and deals them greedily.
+// After ByteGNN: grows blocks of `hops` round the seeds, and deals them greedily.
 Owners ByteGnnPartition(const PartitionProblem& problem, std::span<const int32_t> seeds, int hops);
 
 }  // namespace cleave

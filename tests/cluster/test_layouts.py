@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import itertools
 import shutil
 
 import numpy as np
@@ -115,7 +116,7 @@ def test_topology_alone_with_text_ids_and_no_server(serverless, name):
     ids = ["007", "7", 'say "hi", then', "é\ttab", "=1+1"]
     (folder := serverless.folder / "graph").mkdir()
     with (folder / "edges.csv").open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([("src", "dst"), *zip(ids, ids[1:], strict=False)])
+        csv.writer(file).writerows([("src", "dst"), *itertools.pairwise(ids)])
     said = serverless.json("partition", "graph", "--parts", 9, "--out", name)
     assert said["edge_cut"] == 1
     opener = gzip.open if name.endswith(".gz") else open

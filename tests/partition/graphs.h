@@ -68,7 +68,7 @@ inline EdgeList Path(int32_t vertices) {
 inline EdgeList Communities(int32_t communities, int32_t size, int degree, std::mt19937& random) {
   EdgeList graph{.vertices = communities * size,
                  .embeddings = {.width = communities, .values = {}}};
-  std::normal_distribution<float> noise(0, 0.3);
+  std::normal_distribution<float> noise(0, 0.2);
   for (int32_t vertex = 0; vertex < graph.vertices; ++vertex) {
     for (int edge = 0; edge < degree; ++edge) {
       const int32_t community = random() % 20 == 0 ? random() % communities : vertex % communities;

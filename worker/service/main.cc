@@ -39,7 +39,8 @@ int ServeWorker(Daemon& daemon) {
   std::optional<SamplerService> sampler;
   if (flags.with_sampler) {
     const int threads = std::max(1, processor.threads / kWorkerThreadsPerSamplerThread);
-    services.push_back(&sampler.emplace(Processor{processor.gpu, threads}, daemon.metrics()));
+    services.push_back(
+        &sampler.emplace(Processor{processor.gpu, threads}, processor.threads, daemon.metrics()));
     roles.push_back(
         {v1::ROLE_SAMPLER, processor.name(), GpuUuid(processor), MemorySize(processor)});
     options.hosted_sampler = [&](const v1::Attempt& attempt) { return sampler->Hosted(attempt); };
