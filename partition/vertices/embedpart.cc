@@ -1,5 +1,6 @@
 #include "partition/vertices/embedpart.h"
 
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -10,9 +11,22 @@ namespace cleave {
 namespace {
 
 constexpr int64_t kSamplesPerCluster = 512;
-constexpr int kMostIterations = 10;
+constexpr int kIterations = 6;
+constexpr int kLanes = 32;
 // A round over a small graph costs next to nothing.
 constexpr int64_t kRefinedEntries = 1 << 25;
+
+// Neither version fuses a product with a sum, so they round alike.
+__attribute__((target_clones("avx2", "default"))) std::array<float, kLanes> Dots(
+    std::span<const float> row, const float* mean, const float* columns) {
+  std::array<float, kLanes> dots = {};
+  for (size_t i = 0; i < row.size(); ++i, columns += kLanes) {
+    const float value = row[i] - mean[i];
+#pragma omp simd
+    for (int lane = 0; lane < kLanes; ++lane) dots[lane] += value * columns[lane];
+  }
+  return dots;
+}
 
 // Directions from the samples' mean, since logits share an offset that says nothing.
 class Centers {
@@ -30,20 +44,17 @@ class Centers {
 
   int32_t Nearest(int32_t vertex) const {
     const std::span<const float> row = embeddings_[vertex];
-    std::pair<float, int32_t> nearest = {-INFINITY, 0};
+    float most = -INFINITY;
+    int32_t nearest = 0;
     for (int first = 0; first < count_; first += kLanes) {
-      float dots[kLanes] = {};
-      const float* column = &columns_[first * row.size()];
-      for (size_t i = 0; i < row.size(); ++i, column += kLanes) {
-        const float value = row[i] - mean_[i];
-#pragma omp simd
-        for (int lane = 0; lane < kLanes; ++lane) dots[lane] += value * column[lane];
-      }
+      const std::array<float, kLanes> dots = Dots(row, mean_.data(), &columns_[first * row.size()]);
       for (int lane = 0; lane < std::min(kLanes, count_ - first); ++lane) {
-        if (dots[lane] > nearest.first) nearest = {dots[lane], first + lane};
+        // As arithmetic, since a branch here is mispredicted several times a vertex.
+        nearest += (first + lane - nearest) * static_cast<int>(dots[lane] > most);
+        most = std::max(most, dots[lane]);
       }
     }
-    return nearest.second;
+    return nearest;
   }
 
   // Turns each centre towards its samples. One without any stays.
@@ -65,8 +76,6 @@ class Centers {
   }
 
  private:
-  static constexpr int kLanes = 16;
-
   static bool Normalize(std::span<float> row) {
     const float length = std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.F));
     if (!std::isnormal(length)) return false;
@@ -108,7 +117,7 @@ std::vector<int32_t> ClusterEmbeddings(const Adjacency& graph, const Embeddings&
       for (int64_t i = begin; i < end; ++i) nearest[i] = centers.Nearest(vertex_at(i));
     });
   };
-  for (int iteration = 0; iteration < kMostIterations; ++iteration) {
+  for (int iteration = 0; iteration < kIterations; ++iteration) {
     assign([&](int64_t i) { return samples[i]; });
     centers.Fit(samples, nearest);
   }
