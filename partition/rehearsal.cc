@@ -103,7 +103,8 @@ Presample RunPresample(const Rehearsal& rehearsal) {
     presample.worth[vertex] = std::min(presample.worth[vertex] + drawn, kMost);
     total += drawn;
   };
-  Batches batches(rehearsal, 0);
+  // Not a seed that a job is likely to have, or the layout would fit those very batches.
+  Batches batches(rehearsal, static_cast<int64_t>(LayoutRandom().key()));
   for (int64_t step = 0; step < kEpochs * batches.steps_per_epoch(); ++step) {
     // The last hop has most of the edges, and which of them it draws changes nothing here.
     for (const int32_t vertex : batches.Draw(

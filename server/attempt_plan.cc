@@ -57,15 +57,19 @@ void SettleLayout(v1::Assignment& assignment) {
   for (const std::string& decision : FitLayoutToBudget(config, assignment.dataset())) {
     assignment.add_decisions(decision);
   }
-  *assignment.mutable_layout() = LayoutKeyOf(config);
+  *assignment.mutable_layout() = LayoutKeyOf(config, assignment.dataset());
 }
 
 // The step after which the job should consider moving, or 0.
 int64_t PauseStep(const v1::JobConfig& config, v1::Assignment& assignment) {
   const v1::Dataset& dataset = assignment.dataset();
-  if (config.parallel().repartition() == 0 || PartCount(config) == 1) return 0;
+  if (config.parallel().repartition() == 0) return 0;
   const int64_t step = config.parallel().repartition() * StepsPerEpoch(config, dataset);
-  if (step >= TotalSteps(config, dataset)) return 0;
+  if (PartCount(config) == 1 || step >= TotalSteps(config, dataset)) {
+    assignment.add_decisions(PartCount(config) == 1 ? "no repartitioning: the graph is in one part"
+                                                    : "no repartitioning: the job ends first");
+    return 0;
+  }
   // The old part is still loaded meanwhile.
   const int64_t bytes =
       BytesWithoutBudget(config, dataset) + LayoutBytes(WithEmbedPart(config), dataset);
@@ -81,16 +85,19 @@ void ChooseLayout(const AttemptPlan& plan, v1::Assignment& assignment) {
   } else {
     assignment.set_pause_step(PauseStep(config, assignment));
   }
-  if (plan.repartition && plan.repartition->parts() == PartCount(config)) {
-    config = WithEmbedPart(config);
-    NameAfter(plan.attempt.job_id(), config);
-  }
   v1::ParallelConfig& parallel = *config.mutable_parallel();
-  if (parallel.partitioner() == kEmbedPart) {
-    // A job that has lost the layout it moved to will not move again, so it needs a good one.
-    parallel.set_partitioner(plan.repartition && plan.repartition->parts() > 0 ? kDefaultPartitioner
-                                                                               : "hash");
+  const int moved_parts = plan.repartition ? plan.repartition->parts() : 0;
+  if (moved_parts == PartCount(config)) {
+    parallel = WithEmbedPart(config).parallel();
+    NameAfter(plan.attempt.job_id(), config);
+  } else if (moved_parts > 0) {
+    // It will not move again, so a cheap layout would be for good.
+    parallel.set_partitioner(kDefaultPartitioner);
+    assignment.add_decisions(absl::StrCat(kDefaultPartitioner,
+                                          " partitioner: the layout that the job moved to has ",
+                                          moved_parts, " parts"));
   }
+  if (parallel.partitioner() == kEmbedPart) parallel.set_partitioner("hash");
   if (parallel.order() == kEmbedPart) parallel.set_order(kNativeOrder);
   SettleLayout(assignment);
 }

@@ -92,7 +92,7 @@ class StudyRun {
         choices_(ChoicesOf(call.arguments, job_.config)),
         steps_(call.arguments.study.steps + 2 * kUntimedSteps),
         study_{.dataset = job_.dataset.Portable(),
-               .sampler = job_.config.sampler().type(),
+               .job = job_.config,
                .timed_steps = call.arguments.study.steps} {}
 
   absl::StatusOr<Study> Run() && {

@@ -31,12 +31,16 @@ const Trial& BaselineOf(const Study& study, const Trial& trial) {
 }
 
 // What --set takes to run the job as the trial did.
-std::vector<std::string> Overrides(const Trial& trial) {
+std::vector<std::string> Overrides(const Study& study, const Trial& trial) {
+  const v1::ParallelConfig& own = study.job.parallel();
   std::vector<std::string> overrides = {absl::StrCat("parallel.workers=", trial.choice.workers)};
   if (trial.choice.workers > 1)
     overrides.push_back("parallel.partitioner=" + trial.layout.partitioner());
   overrides.push_back("parallel.order=" + trial.layout.order());
   overrides.push_back("sampler.type=" + trial.choice.sampler);
+  if (own.mode() != "split") overrides.emplace_back("parallel.replicas=1");
+  if (own.min_workers() > trial.choice.workers) overrides.emplace_back("parallel.min_workers=1");
+  if (own.repartition() > 0) overrides.emplace_back("parallel.repartition=0");
   return overrides;
 }
 
@@ -55,7 +59,7 @@ Json ToJson(const Study& study, const Trial& trial) {
   json["train_balance"] = trial.layout.train_balance();
   json["replication_factor"] = trial.layout.replication_factor();
   json["mean_log2_gap"] = trial.layout.gaps().mean_log2();
-  json["set"] = Overrides(trial);
+  json["set"] = Overrides(study, trial);
   return json;
 }
 
@@ -115,10 +119,10 @@ std::string Study::Recommendation() const {
     absl::StrAppend(&text, " ", close, close == 1 ? " other is" : " others are",
                     " within the spread of its steps; more --steps may tell them apart.");
   }
-  if (best.choice.sampler != sampler)
+  if (best.choice.sampler != job.sampler().type())
     text += " Its sampler is not the job's, which changes the result.";
   text += "\n";
-  for (const std::string& key : Overrides(best))
+  for (const std::string& key : Overrides(*this, best))
     absl::StrAppend(&text, text.ends_with('\n') ? "" : " ", "--set ", key);
   return text;
 }

@@ -53,7 +53,7 @@ struct Study {
   std::string Recommendation() const;
 
   std::string dataset;
-  std::string sampler;  // The job's own.
+  v1::JobConfig job;
   int64_t steps_per_epoch = 1;
   int64_t total_steps = 0;
   int timed_steps = 0;

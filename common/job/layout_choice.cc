@@ -92,20 +92,28 @@ void NameAfter(const std::string& job_id, v1::JobConfig& config) {
   }
 }
 
-v1::LayoutKey LayoutKeyOf(const v1::JobConfig& config) {
+v1::LayoutKey LayoutKeyOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
   const v1::ParallelConfig& parallel = config.parallel();
   v1::LayoutKey key;
   *key.mutable_dataset() = config.dataset();
   key.set_parts(PartCount(config));
   if (parallel.order() != kNativeOrder) key.set_order(parallel.order());
+  if (key.parts() == 1) {
+    key.set_method("whole");
+    return key;
+  }
+  const std::string& partitioner = parallel.partitioner();
   std::string& method = *key.mutable_method();
-  method = key.parts() == 1 ? "whole" : parallel.partitioner() + " " + parallel.balance();
-  if (key.parts() > 1 && parallel.partitioner() == "bytegnn") {
-    absl::StrAppend(&method, " ", config.model().layers());
-  } else if (key.parts() > 1 && parallel.partitioner() == "presample") {
+  method = partitioner + " " + parallel.balance();
+  if (partitioner == "bytegnn") absl::StrAppend(&method, " ", config.model().layers());
+  if (partitioner == "presample") {
     absl::StrAppend(&method, " ", config.sampler().type(), " ",
                     absl::StrJoin(config.sampler().fanouts(), ","), " ",
                     config.train().batch_size());
+  }
+  // In less room they coarsen further, and may drop edges.
+  if ((partitioner == "presample" || partitioner == "multilevel") && !FitsWhole(config, dataset)) {
+    absl::StrAppend(&method, " within ", LayoutRoom(config, dataset));
   }
   return key;
 }
@@ -131,14 +139,14 @@ std::vector<std::string> FitLayoutToBudget(v1::JobConfig& config, const v1::Data
     parallel.set_order(kNativeOrder);
   }
   const std::string partitioner = parallel.partitioner();
-  if (PartCount(config) == 1 || partitioner == "hash" || NamesStoredLayout(partitioner)) {
-    return decisions;
-  }
+  const bool of_edges = std::ranges::count(EdgePartitioners(), partitioner) > 0;
+  const bool is_idle = PartCount(config) == 1 && !of_edges;
+  if (is_idle || partitioner == "hash" || NamesStoredLayout(partitioner)) return decisions;
   if (const int64_t spare = SpareWhenPaged(config, dataset); spare < kLeastRoom) {
     decisions.push_back(absl::StrCat("hash partitioner: ", partitioner, " may take ",
                                      FormatByteSize(MemoryBudget(config) - spare + kLeastRoom)));
     parallel.set_partitioner("hash");
-  } else if (std::ranges::count(EdgePartitioners(), partitioner) > 0) {
+  } else if (of_edges || partitioner == "metis") {
     decisions.push_back(absl::StrCat("multilevel partitioner: ", partitioner, whole));
     parallel.set_partitioner("multilevel");
   }

@@ -31,7 +31,7 @@ v1::JobConfig WithEmbedPart(v1::JobConfig config);
 // Replaces kEmbedPart by the name of the layout that this job's embeddings lead to.
 void NameAfter(const std::string& job_id, v1::JobConfig& config);
 
-v1::LayoutKey LayoutKeyOf(const v1::JobConfig& config);
+v1::LayoutKey LayoutKeyOf(const v1::JobConfig& config, const v1::Dataset& dataset);
 
 // Replaces methods that a sampler could not run within the job's budget, and says so for people.
 std::vector<std::string> FitLayoutToBudget(v1::JobConfig& config, const v1::Dataset& dataset);

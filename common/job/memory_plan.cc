@@ -10,6 +10,7 @@
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
 #include "common/job/job_shape.h"
+#include "common/job/layout_choice.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -39,6 +40,10 @@ struct Bytes {
 
 int64_t Whole(double bytes) { return static_cast<int64_t>(std::clamp(bytes, 0.0, 0x1p62)); }
 
+bool Predicts(const v1::JobConfig& config) {
+  return config.eval().every() > 0 || config.parallel().repartition() > 0;
+}
+
 class Estimate : JobShape {
  public:
   Estimate(const v1::JobConfig& config, const v1::Dataset& dataset)
@@ -48,7 +53,8 @@ class Estimate : JobShape {
         rows_(config.parallel().balance() == "edges"
                   ? vertices
                   : std::min(vertices, vertices * kImbalance / parts_)),
-        evaluates_(config.eval().every() > 0 || config.parallel().repartition() > 0) {}
+        evaluates_(Predicts(config)),
+        permutes_(parts_ > 1 || config.parallel().order() != kNativeOrder) {}
 
   int64_t most_pieces() const { return Whole(targets_); }
 
@@ -90,7 +96,7 @@ class Estimate : JobShape {
     for (const Layer& layer : layers) weights += layer.weights;
     // Each builder's source numbers, then positions and degrees where they are needed.
     const double vertex_arrays =
-        (evaluates_ ? 2 : 1) + (parts_ > 1 ? 1 : 0) + (WeighsByDegree(model) ? 1 : 0);
+        (evaluates_ ? 2 : 1) + (permutes_ ? 1 : 0) + (WeighsByDegree(model) ? 1 : 0);
     return {kOverhead + weights * kFloat * kCopiesOfWeights + rows_ * 9,
             kOverhead + vertices * (vertex_arrays * 4 + 0.25) +
                 rows_ * (16 + (weighted ? 4 : 0) + layers.size() / 8.0) + training * 28};
@@ -143,6 +149,7 @@ class Estimate : JobShape {
   const double targets_;  // Of a replica's batch.
   const double rows_;
   const bool evaluates_;
+  const bool permutes_;
 };
 
 absl::Status Refusal(const Estimate& estimate, Budget budget) {
@@ -200,7 +207,7 @@ v1::MemoryPlan PlanWithoutEstimate(const v1::JobConfig& config, int64_t bytes) {
   plan.set_pieces(1);
   plan.set_feature_bytes(bytes / 4);
   plan.set_topology_bytes(bytes / 4);
-  plan.set_sweep_size(config.eval().every() > 0 ? 1 << 16 : 0);
+  plan.set_sweep_size(Predicts(config) ? 1 << 16 : 0);
   return plan;
 }
 

@@ -104,6 +104,9 @@ void ComputeLayout(const v1::ComputeLayoutRequest& request, int threads,
   CheckComplete(config);
   ThrowIfFailed(CheckLayoutRequest(wanted, request.dataset()));
   v1::JobConfig named = config;
+  if (!FitLayoutToBudget(named, request.dataset()).empty()) {
+    throw std::invalid_argument("the layout's methods do not fit resources.memory");
+  }
   NameAfter(wanted.embeddings().job_id(), named);
   v1::ComputeLayoutResponse response;
   v1::LayoutReport& report = *response.mutable_layout()->mutable_report();
@@ -124,7 +127,7 @@ void ComputeLayout(const v1::ComputeLayoutRequest& request, int threads,
       RowsWithinParts(owners, parts, Reorder(config.parallel().order(), input));
   report.set_seconds(stopwatch.seconds());
 
-  store.WriteLayout(LayoutKeyOf(named), owners, rows);
+  store.WriteLayout(LayoutKeyOf(named, request.dataset()), owners, rows);
   const std::vector<int32_t> positions = Positions(owners, parts, std::move(rows));
   if (request.measure()) Measure(partitioning, parts, positions, input, report);
   if (wanted.traffic_steps() > 0) *report.mutable_traffic() = TrafficOf(owners, wanted, input);

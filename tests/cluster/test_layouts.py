@@ -138,6 +138,7 @@ def test_topology_alone_with_text_ids_and_no_server(serverless, name):
         (["--parts", 2, "--method", "embedpart", "--model", "."], "model.safetensors"),
         (["--parts", 2, "--out", "."], "not a plain file"),
         (["--parts", 2, "--memory", "1MiB"], "allows only the hash partitioner"),
+        (["--parts", 1, "--edges", "--method", "hep", "--memory", "1MiB"], "allows only"),
     ],
 )
 def test_a_wrong_request_is_refused_and_spares_the_old_file(cleave, dataset, flags, message):

@@ -96,7 +96,8 @@ TEST(AttemptPlan, ReplacesLayoutMethodsThatOutgrowTheBudget) {
     return absl::StrCat(layout.method(), ",", layout.order(), ",", assignment.pause_step());
   };
   EXPECT_EQ(layout_within("200GiB"), "hep vertices,rabbit,5");
-  EXPECT_EQ(layout_within("1GiB"), "multilevel vertices,,0");
+  // 1 GiB, less 8 MiB and 96 bytes a vertex.
+  EXPECT_EQ(layout_within("1GiB"), "multilevel vertices within 681353216,,0");
   EXPECT_EQ(layout_within("370MiB"), "hash vertices,,0");
 }
 
@@ -116,6 +117,8 @@ TEST(AttemptPlan, KeepsAMoveOnlyOnAsManyParts) {
   plan.repartition->set_parts(2);
   EXPECT_EQ(choice(), "embedpart:job-1,0");
   plan.repartition->set_parts(3);
+  EXPECT_EQ(choice(), "presample,0");
+  plan.config.mutable_parallel()->set_partitioner("hash");
   EXPECT_EQ(choice(), "presample,0");
 }
 
