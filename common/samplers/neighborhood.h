@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "common/graph/host_device.h"
@@ -14,28 +15,33 @@ struct Neighborhood {
   const float* weights;  // Only for a sampler that reads them.
 };
 
+CLEAVE_HOST_DEVICE inline int LowestSetBit(uint64_t bits) {
+#ifdef __CUDA_ARCH__
+  return __ffsll(static_cast<long long>(bits)) - 1;
+#else
+  return std::countr_zero(bits);
+#endif
+}
+
 // Picks the `count` edges with the smallest 32-bit `key(edge)`, the earlier one in a tie. `bound`
 // is a guess that their keys are at most that. A good guess saves time, and none changes the
 // result.
 template <typename Key>
 CLEAVE_HOST_DEVICE void PickSmallest(int32_t degree, int count, uint64_t* picks, const Key& key,
                                      uint32_t bound = ~uint32_t{0}) {
-  // Each loop below is free of branches, and the first becomes vector code.
   constexpr int kBlock = 64;
   uint32_t keys[kBlock];
-  uint64_t candidates[kBlock];
   for (;; bound = ~uint32_t{0}) {
     for (int i = 0; i < count; ++i) picks[i] = ~uint64_t{0};
     for (int64_t first = 0; first < degree; first += kBlock) {
       const int size = degree - first < kBlock ? static_cast<int>(degree - first) : kBlock;
+      // Two loops, so that each becomes vector code.
       for (int i = 0; i < size; ++i) keys[i] = key(first + i);
-      int found = 0;
-      for (int i = 0; i < size; ++i) {
-        candidates[found] = uint64_t{keys[i]} << 32 | (first + i);
-        found += keys[i] <= bound ? 1 : 0;
-      }
-      for (int i = 0; i < found; ++i) {
-        uint64_t carried = candidates[i];
+      uint64_t within = 0;
+      for (int64_t i = 0; i < size; ++i) within |= uint64_t{keys[i] <= bound} << i;
+      for (; within != 0; within &= within - 1) {
+        const int i = LowestSetBit(within);
+        uint64_t carried = uint64_t{keys[i]} << 32 | (first + i);
         for (int place = 0; place < count; ++place) {
           const uint64_t held = picks[place];
           picks[place] = carried < held ? carried : held;

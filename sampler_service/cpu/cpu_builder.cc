@@ -17,9 +17,10 @@ constexpr int64_t kRowsPerTask = 256;
 constexpr int64_t kEdgesPerTask = 16384;
 // How many rows before its use a row's edges are asked for.
 constexpr int64_t kPrefetchDistance = 4;
+constexpr int kEdgesPerLine = 16;
 
 // Compiled for each width of vector, for the samplers that look at every neighbour.
-__attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"))) void Pick(
+__attribute__((flatten, target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"))) void Pick(
     const SamplerType& type, const Neighborhood& neighbors, KeyedRandom random, int count,
     uint64_t* picks) {
   std::visit([&](auto sampler) { sampler.Pick(neighbors, random, count, picks); }, type);
@@ -43,9 +44,15 @@ void DrawSources(const NeighborDraw& draw, const SamplerType& sampler, KeyedRand
     waiting = 0;
   };
 
+  // The other samplers look at every neighbour.
+  const int prefetched_edges =
+      std::holds_alternative<UniformSampler>(sampler) ? kEdgesPerLine : 12 * kEdgesPerLine;
   for (size_t i = 0; i < rows.size(); ++i) {
     if (i + kPrefetchDistance < rows.size() && !draw.IsPaged(rows[i + kPrefetchDistance])) {
-      __builtin_prefetch(draw.NeighborsOf(rows[i + kPrefetchDistance]).sources);
+      const Neighborhood later = draw.NeighborsOf(rows[i + kPrefetchDistance]);
+      for (int edge = 0; edge < std::min(later.degree, prefetched_edges); edge += kEdgesPerLine) {
+        __builtin_prefetch(later.sources + edge);
+      }
     }
     const auto [first_edge, degree, vertex] = draw.Of(rows[i]);
     int32_t* drawn = std::fill_n(sources + offsets[i], draw.loops(), vertex);

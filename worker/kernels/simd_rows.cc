@@ -24,6 +24,14 @@ using Words = hn::RebindToUnsigned<Floats>;
 // How many edges before its use a row is asked for.
 constexpr int64_t kPrefetchDistance = 12;
 
+// Asks for the row of a later one of `count` sources, and before that for where the row lies.
+HWY_INLINE void PrefetchSource(const SourceRows& from, const int32_t* sources, int64_t count) {
+  if (from.index != nullptr && 2 * kPrefetchDistance < count) {
+    __builtin_prefetch(from.index + std::min(sources[2 * kPrefetchDistance], from.local_count));
+  }
+  if (kPrefetchDistance < count) PrefetchRow(from[sources[kPrefetchDistance]], from.width);
+}
+
 // Sums weighted rows into `out` a group at a time. A group's sum stays in registers, and adding
 // by groups also keeps a hub's rounding error small.
 class WeightedSum {
@@ -51,19 +59,15 @@ class WeightedSum {
         sum2 = hn::MulAdd(weight, hn::LoadU(d, row + 2 * lanes), sum2);
         sum3 = hn::MulAdd(weight, hn::LoadU(d, row + 3 * lanes), sum3);
       }
-      Store(sum0, column, lanes);
-      Store(sum1, column + lanes, lanes);
-      Store(sum2, column + 2 * lanes, lanes);
-      Store(sum3, column + 3 * lanes, lanes);
+      Store(d, sum0, column);
+      Store(d, sum1, column + lanes);
+      Store(d, sum2, column + 2 * lanes);
+      Store(d, sum3, column + 3 * lanes);
     }
-    for (; column < width_; column += lanes) {
-      const int64_t used = std::min(lanes, width_ - column);
-      auto sum = hn::Zero(d);
-      for (int i = 0; i < count_; ++i) {
-        sum = hn::MulAdd(hn::Set(d, weights_[i]), hn::LoadN(d, rows_[i] + column, used), sum);
-      }
-      Store(sum, column, used);
-    }
+    // Not a masked load, which would wait for the cache line beyond the row.
+    SumWholeVectors(d, column);
+    SumWholeVectors(hn::CappedTag<float, 4>(), column);
+    SumWholeVectors(hn::CappedTag<float, 1>(), column);
     count_ = 0;
     started_ = true;
   }
@@ -71,10 +75,22 @@ class WeightedSum {
  private:
   static constexpr int kGroup = 32;
 
-  HWY_INLINE void Store(hn::Vec<Floats> sum, int64_t column, int64_t used) {
-    const Floats d;
-    if (started_) sum = hn::Add(sum, hn::LoadN(d, out_ + column, used));
-    hn::StoreN(sum, d, out_ + column, used);
+  template <typename Tag>
+  HWY_INLINE void SumWholeVectors(Tag d, int64_t& column) {
+    for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); column + lanes <= width_;
+         column += lanes) {
+      auto sum = hn::Zero(d);
+      for (int i = 0; i < count_; ++i) {
+        sum = hn::MulAdd(hn::Set(d, weights_[i]), hn::LoadU(d, rows_[i] + column), sum);
+      }
+      Store(d, sum, column);
+    }
+  }
+
+  template <typename Tag>
+  HWY_INLINE void Store(Tag d, hn::Vec<Tag> sum, int64_t column) {
+    if (started_) sum = hn::Add(sum, hn::LoadU(d, out_ + column));
+    hn::StoreU(sum, d, out_ + column);
   }
 
   float* out_;
@@ -93,9 +109,7 @@ void AggregateRows(const Aggregate& operation, int64_t begin, int64_t end) {
       WeightedSum sum(out[destination] + head * from.width, from.width);
       for (int64_t edge = edges.offsets[destination]; edge < edges.offsets[destination + 1];
            ++edge) {
-        if (head == 0 && edge + kPrefetchDistance < end_edge) {
-          PrefetchRow(from[edges.sources[edge + kPrefetchDistance]], from.width);
-        }
+        if (head == 0) PrefetchSource(from, edges.sources + edge, end_edge - edge);
         sum.Add(from[edges.sources[edge]], weights.Of(edges, destination, edge, head));
       }
       sum.Flush();
@@ -139,9 +153,7 @@ void EdgeDotRows(const EdgeDot& operation, int64_t begin, int64_t end) {
   const int64_t end_edge = edges.offsets[gradient.rows];
   for (int64_t destination = begin; destination < end; ++destination) {
     for (int64_t edge = edges.offsets[destination]; edge < edges.offsets[destination + 1]; ++edge) {
-      if (edge + kPrefetchDistance < end_edge) {
-        PrefetchRow(from[edges.sources[edge + kPrefetchDistance]], from.width);
-      }
+      PrefetchSource(from, edges.sources + edge, end_edge - edge);
       const float* source = from[edges.sources[edge]];
       for (int64_t head = 0; head < out.columns; ++head) {
         out[edge][head] = Dot(source, gradient[destination] + head * from.width, from.width);
