@@ -5,6 +5,7 @@
 
 #include "common/graph/waiting.h"
 #include "common/rpc/daemon.h"
+#include "common/rpc/exit.h"
 #include "common/rpc/metrics.h"
 #include "graph_store/database.h"
 #include "graph_store/services.h"
@@ -61,11 +62,13 @@ int ServeStore(Daemon& daemon) {
   return daemon.Serve(services.all(), role);
 }
 
+int Main(int argc, char** argv) {
+  ReturnFreedMemory();
+  Daemon daemon(ParseDaemonFlags(Program::kStore, argc, argv));
+  return ServeStore(daemon);
+}
+
 }  // namespace
 }  // namespace cleave::store
 
-int main(int argc, char** argv) {
-  cleave::store::ReturnFreedMemory();
-  cleave::Daemon daemon(cleave::ParseDaemonFlags(cleave::Program::kStore, argc, argv));
-  return cleave::store::ServeStore(daemon);
-}
+int main(int argc, char** argv) { cleave::Exit(cleave::store::Main(argc, argv)); }

@@ -1,23 +1,32 @@
 #include <grpcpp/impl/service_type.h>
 
 #include "common/rpc/daemon.h"
+#include "common/rpc/exit.h"
 #include "server/coordinator.h"
 #include "server/grpc_cluster.h"
 #include "server/services.h"
 
-int main(int argc, char** argv) {
-  cleave::Daemon daemon(cleave::ParseDaemonFlags(cleave::Program::kCoordinator, argc, argv));
-  cleave::GrpcCluster cluster;
-  const auto opened = cleave::Coordinator::Open(daemon.DataDirectory(), cluster, daemon.metrics(),
-                                                daemon.flags().limits);
+namespace cleave {
+namespace {
+
+int Main(int argc, char** argv) {
+  Daemon daemon(ParseDaemonFlags(Program::kCoordinator, argc, argv));
+  GrpcCluster cluster;
+  const auto opened =
+      Coordinator::Open(daemon.DataDirectory(), cluster, daemon.metrics(), daemon.flags().limits);
   if (!opened.ok()) return daemon.Fail(opened.status());
-  cleave::Coordinator& coordinator = **opened;
+  Coordinator& coordinator = **opened;
   daemon.OnShutdown([&] { coordinator.Drain(); });
-  const auto jobs = cleave::MakeCoordinatorService(coordinator);
-  const auto membership = cleave::MakeMembershipService(coordinator);
-  const auto rendezvous = cleave::MakeRendezvousService(coordinator);
-  const auto catalog = cleave::MakeCatalogRelay(coordinator);
-  const auto layouts = cleave::MakeLayoutRelay(coordinator);
+  const auto jobs = MakeCoordinatorService(coordinator);
+  const auto membership = MakeMembershipService(coordinator);
+  const auto rendezvous = MakeRendezvousService(coordinator);
+  const auto catalog = MakeCatalogRelay(coordinator);
+  const auto layouts = MakeLayoutRelay(coordinator);
   return daemon.Serve(
       {jobs.get(), membership.get(), rendezvous.get(), catalog.get(), layouts.get()}, {});
 }
+
+}  // namespace
+}  // namespace cleave
+
+int main(int argc, char** argv) { cleave::Exit(cleave::Main(argc, argv)); }

@@ -19,6 +19,7 @@
 #include "client/files/text.h"
 #include "common/graph/limits.h"
 #include "common/job/layout_choice.h"
+#include "common/rpc/exit.h"
 
 namespace cleave {
 namespace {
@@ -399,8 +400,8 @@ int Main(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return cleave::Main(argc, argv);
+    cleave::Exit(cleave::Main(argc, argv));
   } catch (const std::exception& error) {
-    return cleave::Fail(error.what(), cleave::kFailed);
+    cleave::Exit(cleave::Fail(error.what(), cleave::kFailed));
   }
 }

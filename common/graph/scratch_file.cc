@@ -39,9 +39,8 @@ void ScratchFile::Read(int64_t offset, void* to, int64_t bytes) const {
 }
 
 void ScratchFile::Throw(int error, const char* verb) const {
-  throw std::system_error(
-      error, std::generic_category(),
-      std::string("cannot ") + verb + " a scratch file in " + folder_.string());
+  throw std::system_error(error, std::generic_category(),
+                          std::string("cannot ") + verb + " a scratch file in " + folder_.string());
 }
 
 }  // namespace cleave

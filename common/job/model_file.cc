@@ -60,7 +60,8 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file
       CLEAVE_ASSIGN_OR_RETURN(tensors.emplace_back(),
                               Decode(name, entry, file.substr(header_size)));
       // Tensors that overlap could take any amount of memory.
-      if ((bytes += AsBytes(tensors.back().values).size()) > file.size()) return unreadable;
+      bytes += AsBytes(tensors.back().values).size();
+      if (bytes > file.size()) return unreadable;
     }
     if (tensors.empty()) return BadInput("the model has no weights");
     return tensors;

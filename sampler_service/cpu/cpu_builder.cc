@@ -20,7 +20,10 @@ constexpr int64_t kPrefetchDistance = 4;
 constexpr int kEdgesPerLine = 16;
 
 // Compiled for each width of vector, for the samplers that look at every neighbour.
-__attribute__((flatten, target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"))) void Pick(
+#ifndef __clang__  // Which refuses it beside clones.
+__attribute__((flatten))
+#endif
+__attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"))) void Pick(
     const SamplerType& type, const Neighborhood& neighbors, KeyedRandom random, int count,
     uint64_t* picks) {
   std::visit([&](auto sampler) { sampler.Pick(neighbors, random, count, picks); }, type);

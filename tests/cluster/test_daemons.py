@@ -9,7 +9,7 @@ import pytest
 
 from client import Client
 from clusters import ServedCluster
-from processes import grpcurl, wait_until
+from processes import ANY_PORT, Background, grpcurl, wait_until
 
 SERVICES = {
     "coordinator": {"CatalogService", "CoordinatorService", "MembershipService"},
@@ -72,3 +72,15 @@ def test_a_worker_uses_its_pairs_sampler_even_if_it_has_its_own(tmp_path, datase
             cluster.start(name)
         cluster.start("worker-0", "--with-sampler")
         assert len(Client(tmp_path, cluster.address).train(dataset).losses) == 10
+
+
+def test_no_program_tears_down_libraries_under_grpcs_threads(tmp_path):
+    traced = ["env", "LD_DEBUG=files", f"LD_DEBUG_OUTPUT={tmp_path / 'loader'}"]
+    flags = ["--workers", 1, "--separate-samplers", "--listen", ANY_PORT, "--json"]
+    with Background(tmp_path, "up", *flags, prefix=traced) as up:
+        up.announcement()
+        up.press_ctrl_c()
+        up.wait()
+    logs = "".join(path.read_text() for path in tmp_path.glob("loader.*"))
+    assert len(re.findall(r"calling init: .*libcrypto", logs)) == 5
+    assert not re.findall(r"calling fini: .*libcrypto", logs)

@@ -83,7 +83,9 @@ def test_a_job_near_its_end_stays(cleave, communities, unmoved):
     assert (results.losses, results.counters) == (unmoved.losses, unmoved.counters)
 
 
-@pytest.mark.parametrize(("workers", "why"), [(1, "the graph is in one part"), (2, "the job ends first")])
+@pytest.mark.parametrize(
+    ("workers", "why"), [(1, "the graph is in one part"), (2, "the job ends first")]
+)
 def test_a_job_says_why_it_never_pauses(cleave, communities, workers, why):
     results = cleave.train(communities, parallel={"workers": workers, "repartition": 2})
     assert results.report["decisions"] == [f"no repartitioning: {why}"]
@@ -110,7 +112,9 @@ def test_a_move_survives_the_coordinator(two_pairs, harmful, communities):
 
 def test_a_study_measures_the_real_job(cleave, communities, unmoved):
     jobs = cleave.json("jobs")
-    job_file = cleave.job_file(communities, parallel={"workers": 4, "mode": "data", "min_workers": 4})
+    job_file = cleave.job_file(
+        communities, parallel={"workers": 4, "mode": "data", "min_workers": 4}
+    )
     flags = ["--workers", "1,3", "--partitioners", "metis,embedpart", "--orders", "native,rcm"]
     said = cleave.json("study", job_file, *flags, "--steps", 4, "--model", unmoved.folder)
     assert said == json.loads((cleave.folder / "study/study.json").read_text())

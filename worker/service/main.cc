@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "common/rpc/daemon.h"
+#include "common/rpc/exit.h"
 #include "sampler_service/sampler_service.h"
 #include "worker/collectives/collectives.h"
 #include "worker/service/worker_service.h"
@@ -51,16 +52,18 @@ int ServeWorker(Daemon& daemon) {
   return daemon.Serve(services, roles);
 }
 
-}  // namespace
-}  // namespace cleave
-
-int main(int argc, char** argv) {
-  cleave::Daemon daemon(cleave::ParseDaemonFlags(cleave::Program::kWorker, argc, argv));
+int Main(int argc, char** argv) {
+  Daemon daemon(ParseDaemonFlags(Program::kWorker, argc, argv));
   try {
-    return cleave::ServeWorker(daemon);
+    return ServeWorker(daemon);
   } catch (const std::invalid_argument& error) {
     return daemon.Fail(absl::InvalidArgumentError(error.what()));
   } catch (const std::exception& error) {
     return daemon.Fail(absl::InternalError(error.what()));
   }
 }
+
+}  // namespace
+}  // namespace cleave
+
+int main(int argc, char** argv) { cleave::Exit(cleave::Main(argc, argv)); }
