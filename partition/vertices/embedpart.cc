@@ -35,7 +35,7 @@ class Centers {
       : embeddings_(embeddings),
         count_(count),
         mean_(embeddings.width),
-        columns_((count + kLanes - 1) / kLanes * kLanes * embeddings.width) {
+        columns_(embeddings.width * kLanes * ((count + kLanes - 1) / kLanes)) {
     for (const int32_t vertex : samples) {
       for (int64_t i = 0; i < embeddings.width; ++i)
         mean_[i] += embeddings[vertex][i] / samples.size();

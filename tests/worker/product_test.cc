@@ -38,7 +38,7 @@ TEST_P(ProductTest, MatchPlainLoopsAtRandomShapes) {
   for (int round = 0; round < 40; ++round) {
     const int64_t rows = 1 + random() % (round % 8 == 0 ? 900 : 20);
     const int64_t depth = 1 + random() % 30;
-    const int64_t columns = round < 5 ? 16 * (round + 1) : 1 + random() % 140;
+    const int64_t columns = round < 5 ? size_t{16} * (round + 1) : 1 + random() % 140;
     SCOPED_TRACE(testing::Message() << rows << " by " << depth << " by " << columns);
     const Matrix left = Inset(rows, depth);
     const Factor right = round % 2 == 0 ? Inset(depth, columns) : Transposed(Inset(columns, depth));

@@ -189,7 +189,8 @@ TEST_P(TrainingTest, EachVertexIsPredictedOnceWithTheExportedWeights) {
       ASSERT_EQ(predictions_.count(vertex), 1);
       ExpectNear(predictions_.find(vertex)->second, expected[vertex]);
     }
-    if (!accuracy) accuracy = result.scores.test_accuracy.value();
+    ASSERT_TRUE(result.scores.test_accuracy.has_value());
+    if (!accuracy) accuracy = result.scores.test_accuracy;
     EXPECT_EQ(result.scores.test_accuracy, accuracy);
   }
 }
