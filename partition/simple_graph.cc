@@ -16,6 +16,26 @@ struct Shape {
 
 // An edge adds its hash at one end and takes it away at the other, so only a symmetric graph sums
 // to zero, but for a chance of 2^-64.
+__attribute__((target_clones("arch=x86-64-v4", "default"))) uint64_t
+SignedHashSum(int32_t vertex, std::span<const int32_t> neighbors, KeyedRandom random) {
+  uint64_t sum = 0;
+  for (const int32_t other : neighbors) {
+    const int64_t pair = int64_t{std::min(vertex, other)} << 32 | std::max(vertex, other);
+    const uint64_t hash = random.With(pair).key();
+    sum += (other < vertex ? hash : 0) - (other > vertex ? hash : 0);
+  }
+  return sum;
+}
+
+bool IsTidy(int32_t vertex, std::span<const int32_t> neighbors) {
+  int faults = !neighbors.empty() && neighbors[0] == vertex ? 1 : 0;
+  for (size_t i = 1; i < neighbors.size(); ++i) {
+    faults |= static_cast<int>(neighbors[i] <= neighbors[i - 1]) |
+              static_cast<int>(neighbors[i] == vertex);
+  }
+  return faults == 0;
+}
+
 Shape ShapeOf(const Adjacency& graph, const Effort& effort) {
   std::atomic<uint64_t> total = 0;
   std::atomic<bool> tidy = true;
@@ -25,13 +45,9 @@ Shape ShapeOf(const Adjacency& graph, const Effort& effort) {
     uint64_t sum = 0;
     bool untidy = false;
     for (int32_t vertex = begin; vertex < end; ++vertex) {
-      for (int32_t last = -1; const int32_t other : lists[vertex]) {
-        const int64_t pair = int64_t{std::min(vertex, other)} << 32 | std::max(vertex, other);
-        const int64_t side = (other < vertex ? 1 : 0) - (other > vertex ? 1 : 0);
-        sum += random.With(pair).key() * side;
-        untidy |= other <= last || other == vertex;
-        last = other;
-      }
+      const std::span<const int32_t> neighbors = lists[vertex].neighbors;
+      sum += SignedHashSum(vertex, neighbors, random);
+      untidy |= !IsTidy(vertex, neighbors);
     }
     total += sum;
     if (untidy) tidy = false;

@@ -1,5 +1,7 @@
 """EmbedPart, from a model of a few steps, beside METIS."""
 
+from operator import itemgetter
+
 from bench.jobs import amended, reference_job
 from bench.layouts.cuts import PARTS
 from bench.layouts.setting import Setting
@@ -7,7 +9,8 @@ from bench.outcome import Outcome, table
 from bench.programs import ON_CPU
 from bench.targets import Target, judge
 
-STEPS = 40
+STEPS, ROUNDS = 40, 3
+SECONDS = itemgetter("seconds")
 
 
 def compare(setting: Setting) -> Outcome:
@@ -21,19 +24,23 @@ def compare(setting: Setting) -> Outcome:
         setting.cleave.train(job, *ON_CPU)
         for parts in PARTS:
             case = f"{name}, {parts}"
-            ours = setting.partition(
-                job["dataset"], "embedpart", parts, "--model", setting.cleave.results
+            model = ("--model", setting.cleave.results)
+            turns = [
+                (
+                    setting.partition(job["dataset"], "embedpart", parts, *model),
+                    setting.partition(job["dataset"], "metis", parts),
+                )
+                for _ in range(ROUNDS)
+            ]
+            ours, metis = (
+                sorted(own, key=SECONDS)[ROUNDS // 2] for own in zip(*turns, strict=True)
             )
-            metis = setting.partition(job["dataset"], "metis", parts)
             results[case] = {"embedpart": ours, "metis": metis}
             cells = [f"{own['edge_cut']:.1%}, {own['seconds']:.2f} s" for own in (metis, ours)]
             rows.append([case, *cells, f"{ours['embedding_seconds']:.2f}"])
             if name == "reference":
-                targets.append(
-                    Target(
-                        f"Speed-up ({case})", [metis["seconds"] / ours["seconds"]], "at least", 10
-                    )
-                )
+                speedups = [SECONDS(theirs) / SECONDS(own) for own, theirs in turns]
+                targets.append(Target(f"Speed-up ({case})", speedups, "at least", 10))
             else:
                 ratio = ours["edge_cut"] / metis["edge_cut"]
                 targets.append(Target(f"Cut over METIS's ({case})", [ratio], "at most", 1.5))

@@ -131,7 +131,7 @@ Owners EmbedPartition(const PartitionProblem& problem, const Embeddings& embeddi
   const auto& [graph, weights, parts, effort] = problem;
   Owners owners = ClusterEmbeddings(graph, embeddings, seeds, parts, effort);
   Rebalance(graph, weights, parts, effort, owners);
-  const int rounds = std::clamp<int64_t>(kRefinedEntries / (graph.entries() + 1), 2, 16);
+  const int rounds = std::clamp<int64_t>(kRefinedEntries / (graph.entries() + 1), 1, 16);
   Refine(graph, weights, parts, rounds, effort, owners);
   return owners;
 }
