@@ -5,6 +5,7 @@
 #include <span>
 
 #include "common/graph/limits.h"
+#include "common/job/layout_choice.h"
 #include "graph_store/names.h"
 
 namespace cleave::store {
@@ -22,8 +23,6 @@ absl::StatusOr<StoredDataset> DatasetOf(const Snapshot& snapshot, const v1::Layo
   }
   return FindDataset(snapshot, key.dataset());
 }
-
-bool IsImplied(const v1::LayoutKey& key) { return key.parts() == 1 && key.order().empty(); }
 
 std::string RecordKeyOf(const StoredDataset& dataset, const v1::LayoutKey& key) {
   // A stored method holds no control character.

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "common/graph/limits.h"
+#include "partition/quality.h"
 
 namespace cleave {
 namespace {
@@ -145,9 +146,8 @@ Traffic MeasureTraffic(const Rehearsal& rehearsal, const Owners& owners, int par
       std::ranges::sort(rows);
       traffic.rows[hop++] += std::unique(rows.begin(), rows.end()) - rows.begin();
     }
-    const int64_t total = std::reduce(loads.begin(), loads.end());
-    drawn += total;
-    traffic.load_imbalance += total == 0 ? 1 : 1.0 * std::ranges::max(loads) * parts / total;
+    drawn += std::reduce(loads.begin(), loads.end());
+    traffic.load_imbalance += BalanceOf(loads);
   }
   traffic.crossing /= std::max<int64_t>(drawn, 1);
   traffic.load_imbalance /= steps;

@@ -76,8 +76,7 @@ class AttemptCalls {
   using Method = grpc::Status (AttemptCalls::*)(Call&);
 
   absl::Status ProvideLayout() {
-    if (assignment_.layout().parts() == 1 && assignment_.layout().order().empty())
-      return absl::OkStatus();
+    if (IsImplied(assignment_.layout())) return absl::OkStatus();
     CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HasLayout));
     if (has_layout_) return absl::OkStatus();
     const v1::ParallelConfig& parallel = assignment_.config().parallel();

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "client/cli/job_calls.h"
 #include "client/cli/terminal.h"
 #include "client/files/job_file.h"
@@ -57,11 +56,6 @@ void AddOrder(const v1::LayoutReport& report, Figures& figures) {
   figures.AddRatio("mean_log2_gap", gaps.mean_log2(), "mean log2 gap");
   figures.Add("bandwidth", gaps.bandwidth(), "bandwidth", absl::StrCat(gaps.bandwidth()));
   figures.AddRatio("average_bandwidth", gaps.average_bandwidth(), "average bandwidth");
-}
-
-absl::Status CheckMethod(const std::string& method, const std::vector<std::string_view>& names) {
-  if (std::ranges::count(names, method) > 0) return absl::OkStatus();
-  return BadInput("--method is '", method, "'; it must be one of: ", absl::StrJoin(names, ", "));
 }
 
 absl::StatusOr<std::optional<SavedModel>> ReadModelFor(const v1::JobConfig& config,
@@ -156,7 +150,7 @@ absl::Status PartitionCommand(const Invocation& call) {
   if (method.empty()) method = arguments.edges ? "hdrf" : "multilevel";
   if (arguments.edges && method == "hash") method = "edge-hash";
   CLEAVE_RETURN_IF_ERROR(
-      CheckMethod(method, arguments.edges ? EdgePartitioners() : Partitioners()));
+      CheckChoice("--method", method, arguments.edges ? EdgePartitioners() : Partitioners()));
   config.mutable_parallel()->set_partitioner(method);
   config.mutable_parallel()->set_workers(arguments.parts);
   if (!arguments.balance.empty()) config.mutable_parallel()->set_balance(arguments.balance);
@@ -169,7 +163,7 @@ absl::Status ReorderCommand(const Invocation& call) {
   v1::JobConfig config;
   config.mutable_parallel()->set_partitioner("hash");
   config.mutable_parallel()->set_order(method.empty() ? "rabbit" : method);
-  CLEAVE_RETURN_IF_ERROR(CheckMethod(config.parallel().order(), Orders()));
+  CLEAVE_RETURN_IF_ERROR(CheckChoice("--method", config.parallel().order(), Orders()));
   return LayoutCommand(call, config, v1::LAYOUT_EXPORT_POSITIONS);
 }
 

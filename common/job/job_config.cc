@@ -19,12 +19,6 @@ namespace {
 constexpr int64_t kUnbounded = std::numeric_limits<int64_t>::max();
 constexpr int64_t kMaxEpochs = 1'000'000'000;
 
-absl::Status CheckChoice(std::string_view key, std::string_view value,
-                         const std::vector<std::string_view>& choices) {
-  if (std::ranges::find(choices, value) != choices.end()) return absl::OkStatus();
-  return BadInput(key, " is '", value, "'; it must be one of: ", absl::StrJoin(choices, ", "));
-}
-
 absl::Status CheckRange(std::string_view key, int64_t value, int64_t low,
                         int64_t high = kUnbounded) {
   if (value >= low && value <= high) return absl::OkStatus();
@@ -159,6 +153,12 @@ absl::Status CheckWeights(std::string_view sampler, const v1::Dataset& dataset) 
 }
 
 }  // namespace
+
+absl::Status CheckChoice(std::string_view key, std::string_view value,
+                         const std::vector<std::string_view>& choices) {
+  if (std::ranges::find(choices, value) != choices.end()) return absl::OkStatus();
+  return BadInput(key, " is '", value, "'; it must be one of: ", absl::StrJoin(choices, ", "));
+}
 
 absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config) {
   if (!config.has_task()) config.set_task("node_classification");

@@ -1,12 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "cleave/v1/job.pb.h"
 #include "cleave/v1/layout.pb.h"
 
 namespace cleave {
+
+// INVALID_ARGUMENT names the key or flag, and lists the choices.
+absl::Status CheckChoice(std::string_view key, std::string_view value,
+                         const std::vector<std::string_view>& choices);
 
 // The rendezvous key with which the coordinator asks an attempt to checkpoint and end.
 inline constexpr char kSuspendKey[] = "suspend";

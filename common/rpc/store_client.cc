@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "common/job/layout_choice.h"
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
@@ -56,7 +57,7 @@ VertexTable StoreClient::ReadVertices(const v1::LayoutKey& layout, int64_t count
       vertices.degrees.push_back(static_cast<int32_t>(degree));
     }
   });
-  if (layout.parts() == 1 && layout.order().empty()) {
+  if (IsImplied(layout)) {
     vertices.owners.resize(vertices.labels.size());
     vertices.rows.resize(vertices.labels.size());
     std::iota(vertices.rows.begin(), vertices.rows.end(), 0);

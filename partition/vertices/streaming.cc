@@ -1,7 +1,6 @@
 // The partitioners that look at one neighbourhood at a time.
 
-#include <numeric>
-
+#include "partition/orders/orders.h"
 #include "partition/propagation.h"
 #include "partition/vertices/coarsen.h"
 #include "partition/vertices/partitioners.h"
@@ -98,9 +97,8 @@ Owners ByteGnnPartition(const PartitionProblem& problem, std::span<const int32_t
   const Coarsened blocks = Contract(graph, weights, std::move(labels), effort);
   std::vector<int32_t> sizes(blocks.graph.size());
   for (const int32_t block : blocks.cluster_of) ++sizes[block];
-  std::vector<int32_t> largest_first(sizes.size());
-  std::iota(largest_first.begin(), largest_first.end(), 0);
-  std::ranges::stable_sort(largest_first, {}, [&](int32_t block) { return -sizes[block]; });
+  const Order largest_first =
+      SortedBy(blocks.graph.size(), [&](int32_t block) { return -sizes[block]; });
   return blocks.Project(LdgPartition({blocks.graph, blocks.weights, parts, effort}, largest_first));
 }
 
