@@ -6,13 +6,14 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from bench import accuracy, budget, layouts, reference_graph, scale, speed
+from bench import accuracy, budget, inference, layouts, reference_graph, scale, speed, unequal
 from bench.chart import bar_chart
 from bench.command_line import conclude, graph_scale, output_file, positive
 from bench.outcome import Outcome, describe_machine
 from bench.synthetic import REFERENCE_SCALE
 from bench.turns import CLEAVE
 
+ON_REAL_GRAPHS = {"layouts": layouts, "infer": inference}
 SCALE_HELP = "of the generated graph; 1 is 2.4 million vertices (default %(default)s)"
 
 
@@ -79,17 +80,20 @@ def parse_arguments() -> argparse.Namespace:
     command.add_argument("--steps", type=positive, default=20, help="to train (default 20)")
     command.add_argument("--evaluate", action="store_true", help="also evaluate at the end")
 
-    command = add_command("layouts", layouts)
-    command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
-    add_graph(command)
-    command.add_argument(
-        "--only",
-        nargs="+",
-        choices=layouts.COMPARISONS,
-        default=list(layouts.COMPARISONS),
-        metavar="NAME",
-        help="of %(choices)s",
-    )
+    for name, suite in ON_REAL_GRAPHS.items():
+        command = add_command(name, suite)
+        command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets")
+        add_graph(command)
+        command.add_argument(
+            "--only",
+            nargs="+",
+            choices=suite.COMPARISONS,
+            default=list(suite.COMPARISONS),
+            metavar="NAME",
+            help="of %(choices)s",
+        )
+
+    add_graph(add_command("unequal", unequal))
 
     summary = "Generates graphs ahead of the benchmarks that use them, and prints their folders."
     command = commands.add_parser("graph", help=summary, description=summary)
@@ -100,14 +104,13 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--chart needs the comparison step")
     if getattr(arguments, "graph", None) and not (arguments.graph / "nodes.parquet").is_file():
         parser.error(f"{arguments.graph} has no nodes.parquet")
-    for name in layouts.DATASETS if arguments.benchmark == "layouts" else ():
+    for name in layouts.DATASETS if arguments.benchmark in ON_REAL_GRAPHS else ():
         if not (arguments.data / name).is_dir():
             parser.error(f"{arguments.data} has no folder {name}")
     return arguments
 
 
-def run_speed(arguments: argparse.Namespace) -> Outcome:
-    graph = arguments.graph or reference_graph.cached(arguments.scale)
+def run_speed(arguments: argparse.Namespace, graph: Path) -> Outcome:
     outcome = speed.run(graph, arguments.rounds, arguments.steps, arguments.only)
     if arguments.chart and (rounds := outcome.figures["step"].get("step_seconds")):
         seconds = {name: statistics.median(own) for name, own in rounds.items()}
@@ -123,10 +126,14 @@ def run(arguments: argparse.Namespace) -> Outcome:
         return scale.run(arguments.scale, arguments.rounds, arguments.steps)
     if arguments.benchmark == "budget":
         return budget.run(arguments.scale, arguments.memory, arguments.steps, arguments.evaluate)
+    graph = arguments.graph or reference_graph.cached(arguments.scale)
     if arguments.benchmark == "layouts":
-        graph = arguments.graph or reference_graph.cached(arguments.scale)
         return layouts.run(arguments.data, graph, arguments.only)
-    return run_speed(arguments)
+    if arguments.benchmark == "infer":
+        return inference.run(arguments.data, graph, arguments.only)
+    if arguments.benchmark == "unequal":
+        return unequal.run(graph.resolve())
+    return run_speed(arguments, graph)
 
 
 def main() -> int:

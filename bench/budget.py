@@ -62,18 +62,23 @@ class Measured:
         return statistics.fmean(step["seconds"] for step in self.report["steps"])
 
 
-def same_result(free: Report, held: Report) -> list[Target]:
-    edges, held_edges = (report["counters"]["sampled_edges"] for report in (free, held))
-    targets = [edges_agree(held_edges, {"no budget": edges}, tolerance=0)]
+def same_losses(expected: list[Report], steps: list[Report]) -> list[Target]:
     gaps = [
         # A report has null for a loss that is not a number.
         math.inf if ours["loss"] is None else abs(ours["loss"] / theirs["loss"] - 1)
-        for ours, theirs in zip(held["steps"], free["steps"], strict=True)
+        for ours, theirs in zip(steps, expected, strict=True)
     ]
+    targets = []
     for count, tolerance in LOSS_TOLERANCES.items():
         measure = f"Widest relative gap in the first {len(gaps[:count])} losses"
         targets.append(Target(measure, [max(gaps[:count])], "at most", tolerance, ".1e"))
     return targets
+
+
+def same_result(free: Report, held: Report) -> list[Target]:
+    edges, held_edges = (report["counters"]["sampled_edges"] for report in (free, held))
+    same_edges = edges_agree(held_edges, {"no budget": edges}, tolerance=0)
+    return [same_edges, *same_losses(free["steps"], held["steps"])]
 
 
 def within_budget(held: Measured, budget: int) -> list[Target]:

@@ -44,7 +44,10 @@ class FloorCounter final : public BatchSource {
     }
     return batch;
   }
-  const Batch& NextSweep() override { return batches_.NextSweep(); }
+  const Batch& NextSweep(BatchKind kind) override { return batches_.NextSweep(kind); }
+  void BuildHalo(std::span<const int32_t> vertices, Batch& batch) override {
+    batches_.BuildHalo(vertices, batch);
+  }
   Batch Evaluation(BatchKind kind) override { return batches_.Evaluation(kind); }
 
   int64_t bytes() const { return bytes_; }
@@ -105,7 +108,8 @@ void Run(const std::filesystem::path& folder, const Processor& processor, Roundi
                   {.fanouts = {15, 10, 5}, .batch_size = 1024, .steps = steps, .pace = pace},
                   sampling, BuildersFor(sampling), {});
   FloorCounter batches(sampler, options.model);
-  Device device(processor, rounding);
+  const std::unique_ptr<Device> owned = MakeDevice(processor, rounding);
+  Device& device = *owned;
   Collectives collectives({}, device, nullptr, {});
   const Labels labels(processor, vertices, 0);
   NodeClassification task(device, labels);

@@ -8,8 +8,8 @@
 #include <random>
 #include <vector>
 
+#include "worker/devices/tensor_view.h"
 #include "worker/kernels/kernels.h"
-#include "worker/tensor_view.h"
 
 namespace cleave {
 namespace {

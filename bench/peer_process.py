@@ -38,7 +38,7 @@ TUNED_DGL, STOCK_DGL = Peer("DGL", tuned=True), Peer("DGL", tuned=False)
 class PeerProcess(contextlib.ExitStack):
     """A context manager, which ends the process."""
 
-    def __init__(self, peer: Peer, graph: Path | str) -> None:
+    def __init__(self, peer: Peer, graph: Path | str, module: str = "bench.peers") -> None:
         super().__init__()
         python = sys.executable if peer.library == "PyG" else required_variable("CLEAVE_DGL_PYTHON")
         variables = stock_variables() | (TUNING if peer.tuned else {})
@@ -53,7 +53,7 @@ class PeerProcess(contextlib.ExitStack):
         self.started = time.monotonic()
         self._process = self.enter_context(
             subprocess.Popen(
-                [python, "-m", "bench.peers", peer.library, str(graph)],
+                [python, "-m", module, peer.library, str(graph)],
                 env=variables,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -67,9 +67,12 @@ class PeerProcess(contextlib.ExitStack):
 
     def train(self, job: Job, steps: int) -> Report:
         """Trains a new model on the job's first `steps` batches, and only samples the rest."""
+        return self.ask(job, steps)
+
+    def ask(self, *request: object) -> Report:
         assert self._process.stdin and self._process.stdout
         with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(json.dumps([job, steps]).encode() + b"\n")
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
         if not (line := self._process.stdout.readline()):
             status = self._process.wait()
             self._log.seek(0)

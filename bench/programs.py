@@ -45,6 +45,7 @@ class Cleave:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.results = folder / "results"
+        self.inferred = folder / "inferred"
         self._program = required_variable("CLEAVE_BIN")
         self._variables = stock_variables() | {"CLEAVE_HOME": str(folder / "home")}
 
@@ -55,17 +56,31 @@ class Cleave:
         run = processes.run(command, self._variables, gauge)
         return json.loads((out / "report.json").read_text()), run
 
+    def infer(self, model: Path, *flags: str) -> tuple[Report, Run]:
+        command: list[str | Path] = [self._program, "infer", "--model", model, *flags]
+        run = processes.run([*command, "--out", self.inferred], self._variables)
+        return json.loads((self.inferred / "report.json").read_text()), run
+
+    def timed(self, *arguments: str | Path) -> float:
+        return processes.run([self._program, *arguments], self._variables).seconds
+
     def import_dataset(self, path: Path, name: str, *flags: str, gauge: Gauge | None = None) -> Run:
         command: list[str | Path] = [self._program, "import", path, "--name", name, *flags]
         return processes.run(command, self._variables, gauge)
 
+    def last_job(self, *flags: str) -> str:
+        return str(self._answer("jobs", *flags)[-1]["id"])
+
     def json(self, *arguments: str | Path) -> dict[str, Any]:
+        answer: dict[str, Any] = self._answer(*arguments)
+        return answer
+
+    def _answer(self, *arguments: str | Path) -> Any:
         command = [self._program, *map(str, arguments), "--json"]
         ran = subprocess.run(
             command, env=self._variables, capture_output=True, text=True, check=True
         )
-        answer: dict[str, Any] = json.loads(ran.stdout)
-        return answer
+        return json.loads(ran.stdout)
 
     @contextlib.contextmanager
     def cluster(self, workers: int, *flags: str) -> Iterator[Cluster]:

@@ -8,6 +8,7 @@
 #include "cleave/v1/coordinator.grpc.pb.h"
 #include "cleave/v1/layout.grpc.pb.h"
 #include "cleave/v1/membership.grpc.pb.h"
+#include "cleave/v1/prediction.grpc.pb.h"
 #include "common/graph/stopwatch.h"
 #include "common/graph/waiting.h"
 #include "common/rpc/channel.h"
@@ -168,6 +169,10 @@ absl::StatusOr<v1::Job> Client::SubmitJob(const v1::JobConfig& config,
   request.set_request_id(request_id);
   request.set_model(model);
   *request.mutable_config() = config;
+  return SubmitJob(request);
+}
+
+absl::StatusOr<v1::Job> Client::SubmitJob(const v1::SubmitJobRequest& request) const {
   CLEAVE_ASSIGN_OR_RETURN(const auto response,
                           connection_->Call(stop_, &Coordinator::SubmitJob, request));
   return response.job();
@@ -306,6 +311,14 @@ absl::StatusOr<v1::LayoutReport> Client::MakeLayout(const v1::MakeLayoutRequest&
         return response.has_rows() ? sink(response.rows()) : absl::OkStatus();
       }));
   return report;
+}
+
+absl::StatusOr<v1::PredictResponse> Client::Predict(const v1::PredictRequest& request) const {
+  StoppableContext context(stop_);
+  v1::PredictResponse response;
+  CLEAVE_RETURN_IF_ERROR(connection_->Explain(
+      connection_->MakeStub<v1::PredictionService::Stub>().Predict(&context, request, &response)));
+  return response;
 }
 
 absl::StatusOr<std::vector<v1::Daemon>> Client::ListDaemons() const {

@@ -8,9 +8,10 @@
 
 #include "absl/status/statusor.h"
 #include "cleave/v1/catalog.pb.h"
-#include "cleave/v1/job.pb.h"
+#include "cleave/v1/coordinator.pb.h"
 #include "cleave/v1/layout.pb.h"
 #include "cleave/v1/membership.pb.h"
+#include "cleave/v1/prediction.pb.h"
 
 namespace cleave {
 
@@ -38,6 +39,7 @@ class Client {
   // bytes of a model.safetensors to start from.
   absl::StatusOr<v1::Job> SubmitJob(const v1::JobConfig& config, const std::string& request_id = "",
                                     const std::string& model = "") const;
+  absl::StatusOr<v1::Job> SubmitJob(const v1::SubmitJobRequest& request) const;
   absl::StatusOr<v1::Job> GetJob(const std::string& id) const;
   absl::StatusOr<std::vector<v1::Job>> ListJobs() const;
   absl::StatusOr<v1::Job> CancelJob(const std::string& id) const;
@@ -63,6 +65,9 @@ class Client {
   // Stops at the sink's first error.
   absl::StatusOr<v1::LayoutReport> MakeLayout(const v1::MakeLayoutRequest& request,
                                               const Sink<v1::LayoutRows>& sink) const;
+
+  // Has no deadline, since the first call loads the graph.
+  absl::StatusOr<v1::PredictResponse> Predict(const v1::PredictRequest& request) const;
 
   absl::StatusOr<std::vector<v1::Daemon>> ListDaemons() const;
 

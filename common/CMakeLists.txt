@@ -5,8 +5,9 @@ cleave_library(cleave_graph
 
 if(NOT CLEAVE_ENGINE_ONLY)
   cleave_library(cleave_job
-    SOURCES job/byte_size.cc job/job_config.cc job/layout_choice.cc job/memory_plan.cc
-            job/mode_choice.cc job/model_file.cc
+    SOURCES job/byte_size.cc job/job_config.cc job/layout_choice.cc job/memory_estimate.cc
+            job/memory_plan.cc job/mode_choice.cc job/model_config.cc job/model_file.cc
+            job/model_shapes.cc job/strategy_choice.cc
     PUBLIC cleave_proto absl::statusor
     PRIVATE nlohmann_json::nlohmann_json)
   cleave_library(cleave_rpc

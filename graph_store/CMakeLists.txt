@@ -10,9 +10,10 @@ cleave_library(cleave_store_sorting HOT
   PUBLIC cleave_store_database absl::flat_hash_map
   PRIVATE cleave_job utf8_range::utf8_validity)
 cleave_library(cleave_store_core
-  SOURCES checkpoints.cc datasets.cc graph_reads.cc ids.cc layouts.cc predictions.cc results.cc
+  SOURCES checkpoints.cc datasets.cc finished_parts.cc graph_reads.cc ids.cc layouts.cc
+          predictions.cc results.cc
   PUBLIC cleave_store_sorting
-  PRIVATE absl::time)
+  PRIVATE cleave_job absl::log absl::time)
 cleave_library(cleave_store_services
   SOURCES services.cc
   PUBLIC cleave_store_core prometheus-cpp::core

@@ -2,6 +2,9 @@
 
 #include <array>
 
+#include "absl/strings/numbers.h"
+#include "graph_store/names.h"
+
 namespace cleave::store {
 
 IdReader::IdReader(const Snapshot& snapshot, const StoredDataset& dataset)
@@ -17,6 +20,39 @@ absl::Status IdReader::AppendId(int64_t vertex, v1::ValueColumn& column) {
   CLEAVE_ASSIGN_OR_RETURN(const int64_t end, offsets_.At<int64_t>(vertex + 1));
   CLEAVE_RETURN_IF_ERROR(ids_.Read(begin, end - begin, data));
   column.mutable_ends()->append(AsBytes(std::array{static_cast<uint32_t>(data.size())}));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> IdReader::Find(const std::string& id, int64_t count) {
+  int64_t number = 0;
+  if (!text_ && !absl::SimpleAtoi(id, &number)) return -1;
+  v1::ValueColumn probe;
+  for (int64_t low = 0, high = count; low < high;) {
+    const int64_t middle = low + (high - low) / 2;
+    probe.Clear();
+    CLEAVE_RETURN_IF_ERROR(AppendId(middle, probe));
+    const auto order = text_ ? probe.data() <=> id : ValueAt<int64_t>(probe.data(), 0) <=> number;
+    if (order == 0) return middle;
+    (order < 0 ? low : high) = order < 0 ? middle + 1 : middle;
+  }
+  return -1;
+}
+
+absl::Status FindVertices(const Database& database, const v1::FindVerticesRequest& request,
+                          v1::FindVerticesResponse& response) {
+  const Snapshot snapshot(database);
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
+  CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset.description, 0));
+  IdReader ids(snapshot, dataset);
+  for (const std::string& id : request.ids()) {
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t vertex,
+                            ids.Find(id, dataset.description.vertex_types(0).count()));
+    if (vertex < 0) {
+      return absl::NotFoundError(absl::StrCat("dataset ", Quoted(request.dataset().name()),
+                                              " has no vertex with the id ", Quoted(id)));
+    }
+    response.add_vertices(vertex);
+  }
   return absl::OkStatus();
 }
 

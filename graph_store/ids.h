@@ -15,6 +15,8 @@ class IdReader {
   IdReader(const Snapshot& snapshot, const StoredDataset& dataset);
 
   absl::Status AppendId(int64_t vertex, v1::ValueColumn& column);
+  // The stable id, or -1 if none of the `count` has this id.
+  absl::StatusOr<int64_t> Find(const std::string& id, int64_t count);
 
  private:
   bool text_;
@@ -24,5 +26,8 @@ class IdReader {
 
 absl::Status ReadIds(const Database& database, const v1::DatasetRef& ref,
                      Sink<v1::ReadIdsResponse> sink);
+
+absl::Status FindVertices(const Database& database, const v1::FindVerticesRequest& request,
+                          v1::FindVerticesResponse& response);
 
 }  // namespace cleave::store

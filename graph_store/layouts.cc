@@ -176,11 +176,14 @@ absl::StatusOr<SelectedVertices> Select(const Snapshot& snapshot, const v1::Sele
   CLEAVE_ASSIGN_OR_RETURN(selected.dataset, DatasetOf(snapshot, key));
   const v1::Dataset& dataset = selected.dataset.description;
   CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset, type));
-  if (selection.part() < 0 || selection.part() >= key.parts()) {
-    return BadInput("a layout of ", key.parts(), " parts has no part ", selection.part());
+  if (selection.part() < 0 || selection.more_parts() < 0 ||
+      selection.more_parts() >= key.parts() - selection.part()) {
+    return BadInput("a layout of ", key.parts(), " parts has no part ",
+                    int64_t{selection.part()} + selection.more_parts());
   }
   selected.vertex_type = type;
-  selected.part = selection.part();
+  selected.first_part = selection.part();
+  selected.last_part = selection.part() + selection.more_parts();
   if (key.parts() == 1) return selected;
   CLEAVE_ASSIGN_OR_RETURN(const int64_t object, FindLayout(snapshot, selected.dataset, key));
   selected.owners.emplace(snapshot.Open(object, {Array::kOwners, type}));
@@ -196,7 +199,8 @@ absl::Status SelectedVertices::ForEach(Sink<int64_t> sink) {
   }
   return owners->ForEachBlock([&](std::string_view block) {
     for (size_t i = 0; i < block.size() / sizeof(int32_t); ++i, ++vertex) {
-      if (ValueAt<int32_t>(block, i) == part) CLEAVE_RETURN_IF_ERROR(sink(vertex));
+      const auto owner = ValueAt<int32_t>(block, i);
+      if (owner >= first_part && owner <= last_part) CLEAVE_RETURN_IF_ERROR(sink(vertex));
     }
     return absl::OkStatus();
   });

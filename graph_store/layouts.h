@@ -26,7 +26,8 @@ struct SelectedVertices {
 
   StoredDataset dataset;
   int32_t vertex_type = 0;
-  int32_t part = 0;
+  int32_t first_part = 0;
+  int32_t last_part = 0;
   std::optional<ArrayReader> owners;  // Absent if every vertex is selected.
 };
 

@@ -14,6 +14,8 @@ namespace {
 
 // The call has no budget of its own, so it must fit any.
 constexpr int64_t kSortBytes = 4 << 20;
+// Small, since a download holds a block of each array of every share.
+constexpr size_t kShareBlockBytes = 64 << 10;
 
 // Jobs train on graphs with one vertex type.
 const v1::VertexType& Targets(const v1::Dataset& dataset) { return dataset.vertex_types(0); }
@@ -49,8 +51,9 @@ absl::Status MergeShares(const Snapshot& snapshot, const std::vector<int64_t>& s
 
 }  // namespace
 
-PredictionWriter::PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk)
-    : classes_(Targets(dataset).classes_size()),
+PredictionWriter::PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk,
+                                   int64_t width)
+    : width_(width > 0 ? width : Targets(dataset).classes_size()),
       disk_(disk),
       named_(Targets(dataset).count()),
       logits_(disk) {}
@@ -67,7 +70,7 @@ absl::Status PredictionWriter::Add(std::string_view vertices, std::string_view l
     named_[vertex] = true;
     vertices_.push_back(vertex);
   }
-  if (logits_.size() + logits.size() > count * classes_ * sizeof(float)) {
+  if (logits_.size() + logits.size() > count * width_ * sizeof(float)) {
     return BadInput("the results have more rows than the dataset's ", count, " vertices");
   }
   return CatchScratchErrors([&] {
@@ -77,18 +80,17 @@ absl::Status PredictionWriter::Add(std::string_view vertices, std::string_view l
 }
 
 absl::Status PredictionWriter::Finish(Draft& draft) {
-  if (logits_.size() != std::ssize(vertices_) * classes_ * int64_t{sizeof(float)}) {
+  if (logits_.size() != std::ssize(vertices_) * width_ * int64_t{sizeof(float)}) {
     return BadInput("the results have ", logits_.size(), " bytes of logits for ", vertices_.size(),
-                    " vertices of ", classes_, " classes");
+                    " vertices of ", width_, " classes");
   }
-  // Small blocks, since a download holds one of each array of every share.
-  ArrayWriter logits(draft, {Array::kLogits});
+  ArrayWriter logits(draft, {Array::kLogits}, kShareBlockBytes);
   CLEAVE_RETURN_IF_ERROR(CatchScratchErrors([&] {
     return ReadRowsByKey(std::move(logits_), vertices_, disk_, kSortBytes,
                          [&](std::string_view bytes) { return logits.Append(bytes); });
   }));
   CLEAVE_RETURN_IF_ERROR(logits.Finish());
-  ArrayWriter predicted(draft, {Array::kPredicted});
+  ArrayWriter predicted(draft, {Array::kPredicted}, kShareBlockBytes);
   for (int64_t vertex = 0; vertex < std::ssize(named_); ++vertex) {
     if (named_[vertex]) predicted.Add(vertex);
   }
@@ -109,22 +111,25 @@ absl::Status CheckPredictions(const Snapshot& snapshot, const v1::Dataset& datas
 }
 
 absl::Status SendPredictions(const Snapshot& snapshot, const StoredDataset& dataset,
-                             const std::vector<int64_t>& shares,
+                             const std::vector<int64_t>& shares, int64_t embedding_width,
                              Sink<v1::DownloadResultsResponse> sink) {
   std::vector<ArrayReader> logits;
   logits.reserve(shares.size());
   for (const int64_t share : shares) logits.push_back(snapshot.Open(share, {Array::kLogits}));
   IdReader ids(snapshot, dataset);
-  const int64_t row_bytes = Targets(dataset.description).classes_size() * sizeof(float);
+  const int64_t logit_bytes = Targets(dataset.description).classes_size() * sizeof(float);
+  const int64_t embedding_bytes = embedding_width * sizeof(float);
 
   v1::DownloadResultsResponse response;
   v1::PredictionChunk& chunk = *response.mutable_predictions();
   const auto add_row = [&](int64_t vertex, size_t share, int64_t row) -> absl::Status {
     CLEAVE_RETURN_IF_ERROR(ids.AppendId(vertex, *chunk.mutable_ids()));
-    CLEAVE_RETURN_IF_ERROR(logits[share].Read(row * row_bytes, row_bytes, *chunk.mutable_logits()));
+    const int64_t start = row * (logit_bytes + embedding_bytes);
+    CLEAVE_RETURN_IF_ERROR(logits[share].Read(start, logit_bytes, *chunk.mutable_logits()));
+    CLEAVE_RETURN_IF_ERROR(
+        logits[share].Read(start + logit_bytes, embedding_bytes, *chunk.mutable_embeddings()));
     chunk.set_rows(chunk.rows() + 1);
-    if (chunk.ids().data().size() + chunk.ids().ends().size() + chunk.logits().size() <
-        kChunkBytes) {
+    if (chunk.ByteSizeLong() < kChunkBytes) {
       return absl::OkStatus();
     }
     absl::Status sent = sink(response);

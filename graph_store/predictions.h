@@ -1,6 +1,7 @@
 #pragma once
 
-// The logits of a job's results. A share is an object with one rank's, by ascending stable id.
+// The logits of a job's results. A share is an object with one rank's, or with a part of an
+// inference job's, by ascending stable id.
 
 #include <cstdint>
 #include <string_view>
@@ -16,14 +17,17 @@ namespace cleave::store {
 // Takes one rank's rows in any order. Only their vertices stay in memory.
 class PredictionWriter {
  public:
-  PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk);
+  // A `width` of 0 is a logit for each of the dataset's classes.
+  PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk, int64_t width = 0);
+
+  int64_t rows() const { return std::ssize(vertices_); }
 
   // The next bytes of each array, which need not keep pace with each other.
   absl::Status Add(std::string_view vertices, std::string_view logits);
   absl::Status Finish(Draft& draft);
 
  private:
-  const int64_t classes_;
+  const int64_t width_;
   const ScratchDisk disk_;
   std::vector<bool> named_;  // By stable id.
   std::vector<uint32_t> vertices_;
@@ -36,7 +40,7 @@ absl::Status CheckPredictions(const Snapshot& snapshot, const v1::Dataset& datas
 
 // The shares must have passed that check. Where several predicted a vertex, the first counts.
 absl::Status SendPredictions(const Snapshot& snapshot, const StoredDataset& dataset,
-                             const std::vector<int64_t>& shares,
+                             const std::vector<int64_t>& shares, int64_t embedding_width,
                              Sink<v1::DownloadResultsResponse> sink);
 
 }  // namespace cleave::store

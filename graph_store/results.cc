@@ -1,6 +1,7 @@
 #include "graph_store/results.h"
 
 #include "common/graph/limits.h"
+#include "common/job/model_config.h"
 #include "graph_store/datasets.h"
 #include "graph_store/names.h"
 #include "graph_store/predictions.h"
@@ -60,11 +61,14 @@ absl::Status Results::Write(Source<v1::WriteResultsRequest> source) {
   const int32_t rank = request.rank();
   CLEAVE_RETURN_IF_ERROR(CheckName("job id", attempt.job_id()));
   if (rank < 0 || rank >= kMaxWorkers) return BadInput("there is no rank ", rank);
+  const int64_t part_width = request.part_width();
+  if (part_width < 0 || part_width > kMaxMessageBytes)
+    return BadInput("part_width is ", part_width);
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset,
                           FindDataset(Snapshot(database_), request.dataset()));
   CLEAVE_ASSIGN_OR_RETURN(auto draft, database_.NewDraft());
 
-  PredictionWriter predictions(dataset.description, database_.scratch_disk());
+  PredictionWriter predictions(dataset.description, database_.scratch_disk(), part_width);
   while (more) {
     if (rank != 0 && !(request.model().empty() && request.report().empty())) {
       return BadInput("rank ", rank, " sent a model or a report, which only rank 0 may");
@@ -77,6 +81,7 @@ absl::Status Results::Write(Source<v1::WriteResultsRequest> source) {
   CLEAVE_RETURN_IF_ERROR(predictions.Finish(*draft));
 
   return attempts_.WhileHeld(attempt, [&] {
+    if (part_width > 0) return parts_.Add(attempt.job_id(), *draft, predictions.rows());
     const std::scoped_lock lock(mutex_);
     shares_[{attempt.job_id(), attempt.number()}][rank] = {std::move(draft), dataset.object};
     return absl::OkStatus();
@@ -109,6 +114,7 @@ absl::Status Results::CommitShares(const v1::CommitResultsRequest& request) {
     drafts.push_back(share.draft.get());
     objects.push_back(share.draft->object());
   }
+  CLEAVE_RETURN_IF_ERROR(parts_.AppendShares(Snapshot(database_), attempt.job_id(), objects));
   CLEAVE_RETURN_IF_ERROR(CheckPredictions(Snapshot(database_), dataset.description, objects));
   CLEAVE_ASSIGN_OR_RETURN(const auto copy, database_.NewDraft());
   CLEAVE_RETURN_IF_ERROR(CopyIds(Snapshot(database_), dataset, *copy));
@@ -130,8 +136,12 @@ void Results::Discard(const v1::Attempt& attempt) {
 absl::Status Results::Download(const std::string& job_id,
                                Sink<v1::DownloadResultsResponse> sink) const {
   const Snapshot snapshot(database_);
-  CLEAVE_ASSIGN_OR_RETURN(const CommittedResults results, FindResults(snapshot, job_id));
-  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, ReadCopy(snapshot, results.dataset_copy));
+  CLEAVE_ASSIGN_OR_RETURN(CommittedResults results, FindResults(snapshot, job_id));
+  CLEAVE_RETURN_IF_ERROR(parts_.AppendShares(snapshot, job_id, results.shares));
+  CLEAVE_ASSIGN_OR_RETURN(StoredDataset dataset, ReadCopy(snapshot, results.dataset_copy));
+  if (results.commit.has_classes()) {
+    dataset.description = WithClasses(dataset.description, results.commit.classes());
+  }
   v1::DownloadResultsResponse response;
   *response.mutable_dataset() = dataset.description;
   CLEAVE_RETURN_IF_ERROR(sink(response));
@@ -142,7 +152,7 @@ absl::Status Results::Download(const std::string& job_id,
           return sink(response);
         }));
   }
-  return SendPredictions(snapshot, dataset, results.shares, sink);
+  return SendPredictions(snapshot, dataset, results.shares, results.commit.embedding_width(), sink);
 }
 
 absl::Status Results::ReadLogits(const v1::ReadLogitsRequest& request,
@@ -171,16 +181,22 @@ absl::Status Results::ReadLogits(const v1::ReadLogitsRequest& request,
   if (!same_dataset) return BadInput("job ", Quoted(attempt.job_id()), " is for another dataset");
   CLEAVE_RETURN_IF_ERROR(CheckPredictions(snapshot, dataset.description, objects));
   v1::ReadLogitsResponse response;
-  return SendPredictions(snapshot, dataset, objects, [&](const v1::DownloadResultsResponse& piece) {
-    response.set_logits(piece.predictions().logits());
-    return sink(response);
-  });
+  return SendPredictions(snapshot, dataset, objects, 0,
+                         [&](const v1::DownloadResultsResponse& piece) {
+                           response.set_logits(piece.predictions().logits());
+                           return sink(response);
+                         });
 }
 
 absl::Status Results::Delete(const std::string& job_id) {
   const std::scoped_lock lock(mutex_);
-  const absl::Status removed = database_.Remove({ResultsKey(job_id)});
-  return absl::IsNotFound(removed) ? NoResults(job_id) : removed;
+  std::vector<std::string> keys;
+  CLEAVE_ASSIGN_OR_RETURN(const auto parts, parts_.Of(Snapshot(database_), job_id));
+  for (const Record& part : parts) keys.push_back(part.key);
+  if (!absl::IsNotFound(Snapshot(database_).Get(ResultsKey(job_id)).status())) {
+    keys.push_back(ResultsKey(job_id));
+  }
+  return keys.empty() ? NoResults(job_id) : database_.Remove(keys);
 }
 
 absl::StatusOr<bool> Results::IsCommitted(const v1::Attempt& attempt) const {

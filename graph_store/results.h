@@ -9,6 +9,7 @@
 #include "cleave/v1/catalog.pb.h"
 #include "cleave/v1/graph_store.pb.h"
 #include "graph_store/database.h"
+#include "graph_store/finished_parts.h"
 #include "graph_store/held_attempts.h"
 #include "graph_store/stream.h"
 
@@ -18,7 +19,10 @@ namespace cleave::store {
 // shares of attempts that never did. Only a held attempt may write or commit. Thread-safe.
 class Results {
  public:
-  Results(Database& database, HeldAttempts& attempts) : database_(database), attempts_(attempts) {}
+  Results(Database& database, HeldAttempts& attempts, bool durable_parts = true)
+      : database_(database), attempts_(attempts), parts_(database, durable_parts) {}
+
+  const FinishedParts& parts() const { return parts_; }
 
   // A rank that writes again replaces its share.
   absl::Status Write(Source<v1::WriteResultsRequest> source);
@@ -45,6 +49,7 @@ class Results {
 
   Database& database_;
   HeldAttempts& attempts_;
+  FinishedParts parts_;
   std::mutex mutex_;
   std::map<AttemptKey, std::map<int32_t, Share>> shares_;  // By attempt and rank.
 };

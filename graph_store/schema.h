@@ -36,7 +36,7 @@ enum class Array : uint8_t {
   // A layout has these for each vertex type.
   kOwners = 30,
   kRows = 31,
-  // One rank's results.
+  // One rank's results, or a part of an inference job's, whose rows of kLogits end in embeddings.
   kModel = 40,
   kReport = 41,
   kPredicted = 42,
@@ -99,6 +99,13 @@ inline std::string LayoutRecordKey(int64_t dataset_object, int parts, std::strin
 
 inline std::string CheckpointKey(std::string_view job_id) {
   return absl::StrCat("checkpoint/", job_id);
+}
+
+// The parts of a job that cannot be resumed, since its coordinator serves one command.
+inline constexpr std::string_view kPassingPrefix = "passing/";
+
+inline std::string PartsPrefix(std::string_view job_id, bool durable) {
+  return absl::StrCat(durable ? "part/" : kPassingPrefix, job_id, std::string(1, '\0'));
 }
 
 inline std::string ResultsKey(std::string_view job_id) { return absl::StrCat("results/", job_id); }

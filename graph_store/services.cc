@@ -153,6 +153,16 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
     return ToGrpc(store::ReadIds(database_, request->dataset(), SinkOf(writer, metrics_)));
   }
 
+  grpc::Status FindVertices(ServerContext*, const v1::FindVerticesRequest* request,
+                            v1::FindVerticesResponse* response) override {
+    return ToGrpc(store::FindVertices(database_, *request, *response));
+  }
+
+  grpc::Status ReadFinished(ServerContext*, const v1::ReadFinishedRequest* request,
+                            ServerWriter<v1::ReadFinishedResponse>* writer) override {
+    return ToGrpc(results_.parts().ReadVertices(request->job_id(), SinkOf(writer, metrics_)));
+  }
+
   grpc::Status ReadLogits(ServerContext*, const v1::ReadLogitsRequest* request,
                           ServerWriter<v1::ReadLogitsResponse>* writer) override {
     return ToGrpc(results_.ReadLogits(*request, SinkOf(writer, metrics_)));
@@ -190,16 +200,18 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
     const v1::Attempt& attempt = request->attempt();
     if (const absl::Status held = attempts_.Hold(attempt); !held.ok()) return ToGrpc(held);
     const absl::StatusOr<int64_t> step = checkpoints_.Step(attempt.job_id());
-    if (step.ok()) {
+    const absl::StatusOr<int64_t> finished = results_.parts().CountVertices(attempt.job_id());
+    if (step.ok() && finished.ok()) {
       v1::HoldAttemptResponse response;
       response.set_checkpoint_step(*step);
+      response.set_finished_vertices(*finished);
       writer->Write(response);
       // The synchronous API says that a call was cancelled only when asked.
       while (!context->IsCancelled()) std::this_thread::sleep_for(std::chrono::milliseconds(50));
     }
     attempts_.Release(attempt);
     results_.Discard(attempt);
-    return ToGrpc(step.status());
+    return ToGrpc(step.ok() ? finished.status() : step.status());
   }
 
   grpc::Status WriteCheckpoint(ServerContext* context,
@@ -232,7 +244,7 @@ struct Services::Parts {
   Parts(Database& database, prometheus::Registry& registry, bool durable_checkpoints)
       : metrics(registry),
         checkpoints(database, attempts, durable_checkpoints),
-        results(database, attempts),
+        results(database, attempts, durable_checkpoints),
         catalog(database, results, metrics),
         graph_store(database, attempts, checkpoints, results, metrics) {}
 

@@ -1,5 +1,5 @@
 cleave_library(cleave_partition HOT
-  SOURCES adjacency.cc balance.cc methods.cc quality.cc refine.cc rehearsal.cc simple_graph.cc
+  SOURCES adjacency.cc balance.cc halos.cc methods.cc quality.cc refine.cc rehearsal.cc simple_graph.cc
           edges/edge_parts.cc edges/hep.cc edges/streaming.cc
           orders/gorder.cc orders/minla.cc orders/plain_orders.cc orders/rabbit.cc
           orders/slashburn.cc

@@ -4,13 +4,12 @@
 #include <span>
 #include <vector>
 
+#include "common/graph/limits.h"
+
 namespace cleave {
 
 // The part that owns each vertex.
 using Owners = std::vector<int32_t>;
-
-// How far above the mean a part's load may be.
-inline constexpr double kImbalance = 1.05;
 
 // What each vertex weighs in each of a few measures, all of which parts should share evenly.
 class Weights {

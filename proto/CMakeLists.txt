@@ -1,7 +1,7 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
-set(services catalog coordinator graph_store layout membership rendezvous sampler shard worker)
+set(services catalog coordinator graph_store layout membership prediction rendezvous sampler shard worker)
 list(TRANSFORM services PREPEND cleave/v1/)
 list(APPEND services grpc/health/v1/health)
 foreach(name cleave/v1/assignment cleave/v1/checkpoint cleave/v1/dataset cleave/v1/job ${services})

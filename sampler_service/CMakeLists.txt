@@ -1,5 +1,5 @@
 cleave_library(cleave_sampling HOT
-  SOURCES cpu/cpu_builder.cc frontier_exchange.cc graph_part.cc sampler.cc
+  SOURCES cpu/cpu_builder.cc frontier_exchange.cc graph_part.cc sampler.cc sampling_rate.cc
           $<$<BOOL:${CLEAVE_CUDA}>:cuda/cuda_builder.cu>
   PUBLIC cleave_graph)
 

@@ -102,7 +102,7 @@ class EdgeLoader {
     const size_t end = std::min<size_t>(chunk.sources.size(), first + missing_);
     if (first == end) return end;
     const int32_t row = vertices_.rows[vertex_];
-    const int64_t dropped = ReplacesLoops(options_.model) ? vertex_ : -1;
+    const int64_t dropped = options_.model.replaces_loops() ? vertex_ : -1;
     const size_t earlier = sources_.size();
     sources_.resize(earlier + end - first);
     size_t kept = earlier;
@@ -151,7 +151,7 @@ GraphPart::GraphPart(const Processor& processor, const VertexTable& vertices,
       sources(EdgeArray(processor, vertices, options)),
       weights(options.with_weights ? EdgeArray(processor, vertices, options)
                                    : TieredBytes(processor, 0, {}, 0)) {
-  std::vector<int32_t> host_positions(vertices.size());
+  host_positions.resize(vertices.size());
   for (int32_t vertex = 0; vertex < vertices.size(); ++vertex) {
     const int32_t row = vertices.rows[vertex];
     const bool owned = vertices.owners[vertex] == part;
@@ -160,22 +160,13 @@ GraphPart::GraphPart(const Processor& processor, const VertexTable& vertices,
     if (owned && vertices.splits[vertex] == Split::kValidation) validation_rows.push_back(row);
   }
   if (!std::ranges::is_sorted(host_positions)) positions.Assign(host_positions);
-  host_positions = std::vector<int32_t>();
-  if (WeighsByDegree(options.model)) degrees.Assign(vertices.degrees);
+  if (!processor.is_gpu() || positions.size() == 0) host_positions = std::vector<int32_t>();
+  if (options.model.weighs_by_degree()) degrees.Assign(vertices.degrees);
   if (options.sweep_size > 0) sweep_bounds = SweepBounds(vertices, options.sweep_size);
 
   EdgeLoader loader(vertices, options, processor.is_gpu(), *this);
   read([&](const TopologyChunk& chunk) { loader.Take(chunk); });
   loader.Finish();
-}
-
-std::vector<int32_t> GraphPart::RowsAmong(int32_t begin, int32_t end) const {
-  std::vector<int32_t> found(end - begin);
-  std::iota(found.begin(), found.end(), begin);
-  if (positions.size() > 0) found = positions.ToHost(begin, end - begin);
-  std::erase_if(found, [&](int32_t at) { return at < first_position() || at >= end_position(); });
-  for (int32_t& position : found) position -= first_position();
-  return found;
 }
 
 }  // namespace cleave

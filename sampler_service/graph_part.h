@@ -4,8 +4,8 @@
 #include <functional>
 #include <vector>
 
+#include "common/graph/layer_spec.h"
 #include "common/graph/memory.h"
-#include "common/graph/model_type.h"
 #include "common/graph/tiered_bytes.h"
 #include "common/graph/vertex_table.h"
 
@@ -14,7 +14,7 @@ namespace cleave {
 struct PartOptions {
   int part = 0;
   int parts = 1;
-  ModelType model = ModelType::kSage;
+  LayerSpec model = kSage;
   bool with_weights = false;
   int64_t self_loops = 0;  // In the whole graph.
   Room room = {};          // For the edges.
@@ -36,8 +36,13 @@ struct GraphPart {
   int32_t position_count() const { return part_starts.back(); }
   int parts() const { return static_cast<int>(part_starts.size()) - 1; }
 
-  // The rows of those vertices with stable ids in [begin, end) that this part owns.
-  std::vector<int32_t> RowsAmong(int32_t begin, int32_t end) const;
+  // Takes a stable id, and gives -1 if another part owns it.
+  int32_t RowOf(int32_t vertex) const {
+    const int32_t* known = host_positions.empty() ? positions.data() : host_positions.data();
+    const int32_t position = known != nullptr ? known[vertex] : vertex;
+    return position >= first_position() && position < end_position() ? position - first_position()
+                                                                     : -1;
+  }
 
   int part;
   std::vector<int32_t> part_starts;
@@ -49,9 +54,10 @@ struct GraphPart {
     int32_t vertex;  // The stable id.
   };
   Array<Row> rows;
-  Array<int32_t> drawable;   // With weights: by row, how many edges weigh more than 0.
-  Array<int32_t> positions;  // By stable id. Empty if every position is the stable id.
-  Array<int32_t> degrees;    // By stable id; only for a model that weighs by them.
+  Array<int32_t> drawable;              // With weights: by row, how many edges weigh more than 0.
+  Array<int32_t> positions;             // By stable id. Empty if every position is the stable id.
+  std::vector<int32_t> host_positions;  // The same, where the device's memory is not the host's.
+  Array<int32_t> degrees;               // By stable id; only for a model that weighs by them.
   // By edge, the stable id of its source as an int32, and its weight as a float. A vertex is drawn
   // for about as often as it has edges, so any edges are as well worth the device's room as others.
   TieredBytes sources;

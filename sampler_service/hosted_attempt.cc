@@ -1,6 +1,7 @@
 #include "sampler_service/hosted_attempt.h"
 
 #include "common/job/job_config.h"
+#include "common/job/model_config.h"
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
@@ -16,7 +17,7 @@ GraphPart LoadPart(const v1::Assignment& assignment, const Processor& processor,
   const v1::JobConfig& config = assignment.config();
   PartOptions options{.part = assignment.rank() % layout.parts(),
                       .parts = layout.parts(),
-                      .model = ModelTypeNamed(config.model().type()),
+                      .model = LayerSpecOf(config.model()),
                       .with_weights = ReadsWeights(SamplerNamed(config.sampler().type())),
                       .sweep_size = assignment.memory().sweep_size()};
   for (const v1::EdgeType& edges : assignment.dataset().edge_types()) {
@@ -36,25 +37,35 @@ GraphPart LoadPart(const v1::Assignment& assignment, const Processor& processor,
 // All that LoadPart depends on beyond the layout and the part.
 std::string VariantOf(const v1::Assignment& assignment) {
   const v1::JobConfig& config = assignment.config();
-  return absl::StrCat(config.model().type(), " ",
+  const LayerSpec layer = LayerSpecOf(config.model());
+  return absl::StrCat(layer.replaces_loops(), layer.weighs_by_degree(), " ",
                       ReadsWeights(SamplerNamed(config.sampler().type())), " ",
                       assignment.memory().SerializeAsString());
 }
 
-SamplerOptions OptionsOf(const v1::Assignment& assignment) {
+SamplerOptions OptionsOf(const v1::Assignment& assignment, const std::stop_token& stop) {
   const v1::JobConfig& config = assignment.config();
   const int parts = assignment.layout().parts();
-  return {.model = ModelTypeNamed(config.model().type()),
-          .fanouts = {config.sampler().fanouts().begin(), config.sampler().fanouts().end()},
-          .seed = config.train().seed(),
-          .batch_size = config.train().batch_size(),
-          .steps = TotalSteps(config, assignment.dataset()),
-          .replica = assignment.rank() / parts,
-          .replicas = config.parallel().workers() / parts,
-          .first_step = assignment.first_step(),
-          .sampler = SamplerNamed(config.sampler().type()),
-          .pieces = PiecesOf(assignment),
-          .pace = PaceOf(assignment)};
+  return {
+      .model = LayerSpecOf(config.model()),
+      .fanouts = {config.sampler().fanouts().begin(), config.sampler().fanouts().end()},
+      .seed = config.train().seed(),
+      .batch_size = config.train().batch_size(),
+      .steps = TotalSteps(config, assignment.dataset()),
+      .replica = assignment.rank() / parts,
+      .replicas = config.parallel().workers() / parts,
+      .first_step = assignment.first_step(),
+      .sampler = SamplerNamed(config.sampler().type()),
+      .pieces = PiecesOf(assignment),
+      .pace = PaceOf(assignment),
+      .replica_shares = {assignment.replica_shares().begin(), assignment.replica_shares().end()},
+      .finished = StoreClient(assignment.store(), stop).ReadFinished(assignment)};
+}
+
+Processor AsPlanned(Processor processor, const v1::Assignment& assignment) {
+  const int planned = ThreadsOf(assignment).sampling();
+  if (planned > 0) processor.threads = std::min(processor.threads, planned);
+  return processor;
 }
 
 const v1::Peer& SamplerOfPart(const v1::Assignment& assignment, int part) {
@@ -72,7 +83,8 @@ HostedAttempt::HostedAttempt(const v1::Assignment& assignment, const Processor& 
       graph_(parts.Get(assignment, VariantOf(assignment),
                        [&] { return LoadPart(assignment, processor, stop); })),
       exchange_(graph_->parts(), std::bind_front(&HostedAttempt::Send, this)),
-      sampler_(*graph_, exchange_, OptionsOf(assignment), processor, BuildersFor(processor), stop) {
+      sampler_(*graph_, exchange_, OptionsOf(assignment, stop), processor,
+               BuildersFor(AsPlanned(processor, assignment)), stop) {
   for (int part = 0; part < graph_->parts(); ++part) {
     peers_.push_back(
         v1::SamplerService::NewStub(Connect(SamplerOfPart(assignment, part).address())));
@@ -86,9 +98,13 @@ const Batch& HostedAttempt::NextTraining() {
   return batch;
 }
 
-const Batch& HostedAttempt::NextSweep() { return sampler_.NextSweep(); }
+const Batch& HostedAttempt::NextSweep(BatchKind kind) { return sampler_.NextSweep(kind); }
 
 Batch HostedAttempt::Evaluation(BatchKind kind) { return sampler_.Evaluation(kind); }
+
+void HostedAttempt::BuildHalo(std::span<const int32_t> vertices, Batch& batch) {
+  sampler_.BuildHalo(vertices, batch);
+}
 
 void HostedAttempt::Receive(const v1::SendFrontierRequest& request) {
   std::vector<int32_t> rows;

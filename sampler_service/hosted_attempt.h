@@ -29,8 +29,9 @@ class HostedAttempt final : public BatchSource {
                 const std::stop_token& stop);
 
   const Batch& NextTraining() override;
-  const Batch& NextSweep() override;
+  const Batch& NextSweep(BatchKind kind) override;
   Batch Evaluation(BatchKind kind) override;
+  void BuildHalo(std::span<const int32_t> vertices, Batch& batch) override;
 
   // Throws std::invalid_argument if the request does not fit this part.
   void Receive(const v1::SendFrontierRequest& request);

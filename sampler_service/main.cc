@@ -13,9 +13,8 @@ int Main(int argc, char** argv) {
   try {
     LetIdleThreadsSleep();
     const auto processor = ChooseProcessor(flags.device, flags.pair, flags.threads);
-    SamplerService sampler(processor, processor.threads, daemon.metrics());
-    return daemon.Serve({&sampler}, {{v1::ROLE_SAMPLER, processor.name(), GpuUuid(processor),
-                                      MemorySize(processor)}});
+    SamplerService sampler(processor, daemon.metrics());
+    return daemon.Serve({&sampler}, {{v1::ROLE_SAMPLER, SamplerService::Describe(processor)}});
   } catch (const std::invalid_argument& error) {
     return daemon.Fail(absl::InvalidArgumentError(error.what()));
   } catch (const std::exception& error) {

@@ -14,7 +14,7 @@ namespace cleave {
 // and CUDA builders only decide how to loop over it.
 class NeighborDraw {
  public:
-  NeighborDraw(const GraphPart& graph, ModelType model, int fanout)
+  NeighborDraw(const GraphPart& graph, LayerSpec model, int fanout)
       : rows_(graph.rows.data()),
         drawable_(graph.drawable.data()),
         positions_(graph.positions.data()),
@@ -22,8 +22,9 @@ class NeighborDraw {
         sources_(graph.sources.view()),
         weights_(graph.weights.view()),
         fanout_(fanout),
-        loops_(ReplacesLoops(model) ? 1 : 0),
-        normalizes_(WeighsByDegree(model)) {}
+        loops_(model.replaces_loops() ? 1 : 0),
+        normalizes_(model.weighs_by_degree() ||
+                    (model.aggregation == LayerSpec::Aggregation::kSum && !takes_all())) {}
 
   bool normalizes() const { return normalizes_; }
   bool takes_all() const { return fanout_ == kAllNeighbors; }
@@ -64,9 +65,12 @@ class NeighborDraw {
     return positions_ != nullptr ? positions_[vertex] : vertex;
   }
 
-  // GCN's normalisation, scaled so that a sample estimates the sum over every neighbour.
+  // Scaled so that a sample estimates the sum over every neighbour, and for GCN normalised.
   CLEAVE_HOST_DEVICE float Weight(int32_t row, int32_t source) const {
     const int32_t vertex = rows_[row].vertex;
+    if (degrees_ == nullptr) {
+      return static_cast<float>(rows_[row].degree) / static_cast<float>(DrawnCount(row));
+    }
     const auto own_degree = static_cast<float>(degrees_[vertex] + 1);
     if (source == vertex) return 1 / own_degree;
     const float share = static_cast<float>(degrees_[vertex]) / static_cast<float>(DrawnCount(row));

@@ -1,6 +1,7 @@
 #include "sampler_service/sampler.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -78,29 +79,73 @@ const Batch& Sampler::NextTraining() {
   return training_.prefetcher->Next(stop_);
 }
 
-const Batch& Sampler::NextSweep() {
+const Batch& Sampler::NextSweep(BatchKind kind) {
   if (graph_.sweep_bounds.empty()) throw std::invalid_argument("this job has no sweeps");
-  if (sweep_.prefetcher == nullptr) {
+  Feed& feed = SweepOf(kind).feed;
+  if (feed.prefetcher == nullptr) {
     const std::shared_ptr<Memory> memory = MakeMemory(processor_);
-    sweep_.builder = make_builder_(graph_, memory);
-    sweep_.prefetcher = std::make_unique<Prefetcher>(memory, 1, Prefetcher::kEndless, Pace(),
-                                                     std::bind_front(&Sampler::BuildSweep, this));
+    feed.builder = make_builder_(graph_, memory);
+    feed.prefetcher = std::make_unique<Prefetcher>(
+        memory, 1, Prefetcher::kEndless, Pace(), std::bind_front(&Sampler::BuildSweep, this, kind));
   }
-  return sweep_.prefetcher->Next(stop_);
+  return feed.prefetcher->Next(stop_);
 }
 
 Batch Sampler::Evaluation(BatchKind kind) {
-  std::vector<int32_t> rows = graph_.validation_rows;
-  if (kind == BatchKind::kPrediction) {
-    rows.resize(graph_.rows.size());
-    std::iota(rows.begin(), rows.end(), 0);
-  }
-  const std::span share = Share(rows, options_.replica, options_.replicas);
+  const bool validation = kind == BatchKind::kValidation;
   const std::shared_ptr<Memory> memory = MakeMemory(processor_);
-  Batch batch(memory, layers());
-  Draft draft{&batch, {share.begin(), share.end()}};
+  Batch batch(memory, !validation && PredictsAll() ? 1 : layers());
+  Draft draft{&batch, EvaluatedRows(validation)};
   Build(*make_builder_(graph_, memory), kind, 0, {&draft, 1}, stop_);
   return batch;
+}
+
+void Sampler::BuildHalo(std::span<const int32_t> vertices, Batch& batch) {
+  if (graph_.parts() > 1) throw std::invalid_argument("a halo needs the graph in one part");
+  Draft draft{&batch, {}};
+  std::vector<bool> named(graph_.position_count());
+  for (const int32_t vertex : vertices) {
+    if (vertex < 0 || vertex >= graph_.position_count() || named[vertex]) {
+      throw std::invalid_argument("vertex " + std::to_string(vertex) + " is unknown or repeated");
+    }
+    named[vertex] = true;
+    draft.target_rows.push_back(graph_.RowOf(vertex));
+  }
+  const std::scoped_lock lock(halo_mutex_);
+  // A builder that has failed halfway is not used again.
+  std::unique_ptr<FragmentBuilder> builder = std::move(halo_builder_);
+  if (builder == nullptr) builder = make_builder_(graph_, MakeMemory(processor_));
+  Build(*builder, BatchKind::kHalo, 0, {&draft, 1}, stop_);
+  halo_builder_ = std::move(builder);
+}
+
+std::vector<int32_t> Sampler::EvaluatedRows(bool validation) const {
+  std::vector<int32_t> rows;
+  if (validation) {
+    rows = graph_.validation_rows;
+  } else if (options_.finished.empty()) {
+    rows.resize(graph_.rows.size());
+    std::iota(rows.begin(), rows.end(), 0);
+  } else {
+    for (int32_t vertex = 0; vertex < graph_.position_count(); ++vertex) {
+      const int32_t row = graph_.RowOf(vertex);
+      if (row >= 0 && !options_.finished[vertex]) rows.push_back(row);
+    }
+  }
+  const std::span share = ReplicasShare(rows);
+  return {share.begin(), share.end()};
+}
+
+std::span<const int32_t> Sampler::ReplicasShare(std::span<const int32_t> rows) const {
+  const std::vector<double>& shares = options_.replica_shares;
+  if (shares.empty()) return Share(rows, options_.replica, options_.replicas);
+  const auto start_of = [&](int replica) -> size_t {
+    if (replica == options_.replicas) return rows.size();
+    const double before = std::accumulate(shares.begin(), shares.begin() + replica, 0.0);
+    return std::llround(std::min(before, 1.0) * rows.size());
+  };
+  const size_t begin = start_of(options_.replica);
+  return rows.subspan(begin, start_of(options_.replica + 1) - begin);
 }
 
 void Sampler::BuildTraining(int64_t first, std::span<Batch> batches, const std::stop_token& stop) {
@@ -116,12 +161,44 @@ void Sampler::BuildTraining(int64_t first, std::span<Batch> batches, const std::
   for (Batch& batch : batches) CountEdgesOnce(batch);
 }
 
-void Sampler::BuildSweep(int64_t index, std::span<Batch> batches, const std::stop_token& stop) {
-  const std::vector<int32_t>& bounds = graph_.sweep_bounds;
-  const size_t run = index % (bounds.size() - 1);
-  Draft draft{batches.data(), graph_.RowsAmong(bounds[run], bounds[run + 1])};
-  draft.batch->more = run + 2 < bounds.size();
-  Build(*sweep_.builder, BatchKind::kSweep, index, {&draft, 1}, stop);
+void Sampler::BuildSweep(BatchKind kind, int64_t index, std::span<Batch> batches,
+                         const std::stop_token& stop) {
+  if (index == 0) MeasureHops(kind, batches.front(), stop);
+  const Sweep& sweep = SweepOf(kind);
+  const size_t runs = graph_.sweep_bounds.size() - 1;
+  const int layer = static_cast<int>(index / runs % layers());
+  Draft draft{batches.data(), RowsOfRun(index % runs, sweep.hops, 0, layers() - 1 - layer)};
+  draft.batch->more = (index + 1) % runs != 0;
+  Build(*sweep.feed.builder, kind, index, {&draft, 1}, stop);
+}
+
+// A search outward from the targets, in which the parts take each run together.
+void Sampler::MeasureHops(BatchKind kind, Batch& scratch, const std::stop_token& stop) {
+  Sweep& sweep = SweepOf(kind);
+  const bool all = kind == BatchKind::kSweep && PredictsAll();
+  sweep.hops.assign(graph_.rows.size(), all ? 0 : kMaxLayers);
+  if (all) return;
+  for (const int32_t row : EvaluatedRows(kind == BatchKind::kValidationSweep)) sweep.hops[row] = 0;
+  int64_t index = 0;  // Below those of the sweep's own batches.
+  for (int hop = 0; hop + 1 < layers(); ++hop) {
+    for (size_t run = 0; run + 1 < graph_.sweep_bounds.size(); ++run) {
+      Draft draft{&scratch, RowsOfRun(run, sweep.hops, hop, hop)};
+      Build(*sweep.feed.builder, kind, --index, {&draft, 1}, stop);
+      for (const int32_t row : scratch.input_rows.ToHost()) {
+        sweep.hops[row] = std::min<uint8_t>(sweep.hops[row], hop + 1);
+      }
+    }
+  }
+}
+
+std::vector<int32_t> Sampler::RowsOfRun(size_t run, std::span<const uint8_t> hops, int least,
+                                        int most) const {
+  std::vector<int32_t> rows;
+  for (int32_t vertex = graph_.sweep_bounds[run]; vertex < graph_.sweep_bounds[run + 1]; ++vertex) {
+    const int32_t row = graph_.RowOf(vertex);
+    if (row >= 0 && hops[row] >= least && hops[row] <= most) rows.push_back(row);
+  }
+  return rows;
 }
 
 std::vector<int32_t> Sampler::TargetRows(int64_t step, int64_t piece, Batch& batch) {
@@ -132,8 +209,8 @@ std::vector<int32_t> Sampler::TargetRows(int64_t step, int64_t piece, Batch& bat
   }
   const int64_t first = step % steps_per_epoch * options_.batch_size;
   batch.global_targets = std::min(options_.batch_size, targets - first);
-  const std::span replicas_rows = Share(std::span(epoch_rows_).subspan(first, batch.global_targets),
-                                        options_.replica, options_.replicas);
+  const std::span replicas_rows =
+      ReplicasShare(std::span(epoch_rows_).subspan(first, batch.global_targets));
   std::vector<int32_t> owned;
   std::ranges::copy_if(Share(replicas_rows, piece, options_.pieces), std::back_inserter(owned),
                        [](int32_t row) { return row >= 0; });
@@ -144,7 +221,7 @@ std::vector<int32_t> Sampler::TargetRows(int64_t step, int64_t piece, Batch& bat
 void Sampler::CountEdgesOnce(Batch& piece) {
   drawn_for_.resize(layers() * graph_.rows.size());
   const std::vector<int32_t> rows = piece.input_rows.ToHost(0, piece.fragments[0].destinations);
-  const int loops = ReplacesLoops(options_.model) ? 1 : 0;
+  const int loops = options_.model.replaces_loops() ? 1 : 0;
   for (int layer = 0; layer < layers(); ++layer) {
     const std::vector<int64_t> offsets = piece.fragments[layer].offsets.ToHost();
     for (size_t i = 0; i + 1 < offsets.size(); ++i) {
@@ -161,7 +238,8 @@ void Sampler::Build(FragmentBuilder& builder, BatchKind kind, int64_t first,
   const bool training = kind == BatchKind::kTraining;
   for (Draft& draft : drafts) draft.batch->sampled_edges = 0;
   builder.Start(drafts);
-  for (int layer = kind == BatchKind::kSweep ? 0 : layers() - 1; layer >= 0; --layer) {
+  for (int layer = static_cast<int>(drafts.front().batch->fragments.size()) - 1; layer >= 0;
+       --layer) {
     ThrowIfStopped(stop);
     for (int64_t index = first; Draft& draft : drafts) {
       draft.layer = layer;
@@ -182,7 +260,7 @@ void Sampler::Build(FragmentBuilder& builder, BatchKind kind, int64_t first,
       }
     }
     builder.Number();
-    if (training && NeedsEdgesBySource(options_.model, layer)) builder.Transpose();
+    if (training && options_.model.NeedsEdgesBySource(layer)) builder.Transpose();
     for (Draft& draft : drafts) {
       const Fragment& fragment = draft.fragment();
       draft.batch->sampled_edges +=

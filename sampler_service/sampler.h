@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <stop_token>
 #include <vector>
@@ -16,7 +17,7 @@
 namespace cleave {
 
 struct SamplerOptions {
-  ModelType model = ModelType::kSage;
+  LayerSpec model = kSage;
   std::vector<int> fanouts;  // From the targets outward.
   int64_t seed = 0;
   int64_t batch_size = 1;  // Over all workers.
@@ -27,6 +28,8 @@ struct SamplerOptions {
   SamplerType sampler = {};
   int64_t pieces = 1;  // Of each step's batch.
   Pace pace = {};
+  std::vector<double> replica_shares = {};  // Of a batch's targets. Empty if they are even.
+  std::vector<bool> finished = {};  // By stable id: what prediction leaves out. Empty if nothing.
 };
 
 using BuilderFactory = std::function<std::unique_ptr<FragmentBuilder>(
@@ -45,8 +48,10 @@ class Sampler final : public BatchSource {
           const Processor& processor, BuilderFactory make_builder, std::stop_token stop);
 
   const Batch& NextTraining() override;
-  const Batch& NextSweep() override;
+  const Batch& NextSweep(BatchKind kind) override;
   Batch Evaluation(BatchKind kind) override;
+  // Thread-safe.
+  void BuildHalo(std::span<const int32_t> vertices, Batch& batch) override;
 
  private:
   int layers() const { return static_cast<int>(options_.fanouts.size()); }
@@ -55,9 +60,21 @@ class Sampler final : public BatchSource {
     std::unique_ptr<FragmentBuilder> builder;
     std::unique_ptr<Prefetcher> prefetcher;
   };
+  struct Sweep {
+    std::vector<uint8_t> hops;  // By row, to the nearest target. Used only by the feed's thread.
+    Feed feed;
+  };
 
   void BuildTraining(int64_t first, std::span<Batch> batches, const std::stop_token& stop);
-  void BuildSweep(int64_t index, std::span<Batch> batches, const std::stop_token& stop);
+  Sweep& SweepOf(BatchKind kind) { return kind == BatchKind::kSweep ? sweep_ : validation_sweep_; }
+  void BuildSweep(BatchKind kind, int64_t index, std::span<Batch> batches,
+                  const std::stop_token& stop);
+  void MeasureHops(BatchKind kind, Batch& scratch, const std::stop_token& stop);
+  std::vector<int32_t> RowsOfRun(size_t run, std::span<const uint8_t> hops, int least,
+                                 int most) const;
+  bool PredictsAll() const { return options_.replicas == 1 && options_.finished.empty(); }
+  std::vector<int32_t> EvaluatedRows(bool validation) const;
+  std::span<const int32_t> ReplicasShare(std::span<const int32_t> rows) const;
   std::vector<int32_t> TargetRows(int64_t step, int64_t piece, Batch& batch);
   void CountEdgesOnce(Batch& piece);
   // `first` numbers the first draft among the job's batches of its kind.
@@ -77,7 +94,13 @@ class Sampler final : public BatchSource {
   std::vector<bool> drawn_for_;  // By layer and row: whether an earlier piece of the step was.
 
   Feed training_;
-  Feed sweep_;
+  Sweep sweep_;
+  Sweep validation_sweep_;
+  std::mutex halo_mutex_;
+  std::unique_ptr<FragmentBuilder> halo_builder_;
 };
+
+// What its builders draw in a second, in a trial of a few hundredths of one.
+double MeasureEdgesPerSecond(const Processor& processor);
 
 }  // namespace cleave

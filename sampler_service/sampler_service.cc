@@ -5,20 +5,38 @@
 #include "common/graph/waiting.h"
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/batch_stream.h"
+#include "common/rpc/bytes.h"
+#include "common/rpc/device_description.h"
 #include "common/rpc/metrics.h"
 #include "sampler_service/layouts/compute_layout.h"
 
 namespace cleave {
 
-SamplerService::SamplerService(const Processor& processor, int layout_threads,
-                               prometheus::Registry& metrics)
+SamplerService::SamplerService(const Processor& processor, prometheus::Registry& metrics)
     : processor_(processor),
-      layout_threads_(layout_threads),
       metrics_{AddCounter(metrics, "cleave_sampler_batches_total",
                           "Training batches handed to the worker."),
                AddCounter(metrics, "cleave_sampler_sampled_edges_total",
                           "Edges drawn for those batches.")},
       parts_(metrics, "sampler") {}
+
+v1::Daemon SamplerService::Describe(const Processor& processor) {
+  v1::Daemon device = DescribeDevice(processor);
+  device.mutable_rates()->set_edges_per_second(MeasureEdgesPerSecond(processor));
+  return device;
+}
+
+std::shared_ptr<HostedAttempt> SamplerService::Standby(const v1::Assignment& assignment) {
+  const std::scoped_lock lock(standby_mutex_);
+  if (standby_ == nullptr ||
+      standby_->assignment().attempt().job_id() != assignment.attempt().job_id()) {
+    CheckAssignment(assignment);
+    standby_.reset();
+    standby_ = std::make_shared<HostedAttempt>(assignment, processor_, parts_, metrics_,
+                                               std::stop_token());
+  }
+  return standby_;
+}
 
 std::shared_ptr<HostedAttempt> SamplerService::Hosted(const v1::Attempt& attempt) {
   const std::scoped_lock lock(mutex_);
@@ -35,7 +53,7 @@ grpc::Status SamplerService::ComputeLayout(grpc::ServerContext* context,
                                            const v1::ComputeLayoutRequest* request,
                                            grpc::ServerWriter<v1::ComputeLayoutResponse>* writer) {
   grpc::Status status = ServeCall(*context, [&](const std::stop_token& stop) {
-    cleave::ComputeLayout(*request, layout_threads_, stop, [writer](const auto& response) {
+    cleave::ComputeLayout(*request, processor_.threads, stop, [writer](const auto& response) {
       if (!writer->Write(response)) throw Aborted("the coordinator stopped reading");
     });
   });
@@ -50,6 +68,9 @@ grpc::Status SamplerService::HostAttempt(grpc::ServerContext* context,
     const v1::Assignment& assignment = request->assignment();
     CheckAssignment(assignment);
     if (make_room_) make_room_(assignment);
+    std::unique_lock standing_by(standby_mutex_);
+    standby_.reset();
+    standing_by.unlock();
     const std::pair key(assignment.attempt().job_id(), assignment.attempt().number());
     const auto attempt =
         std::make_shared<HostedAttempt>(assignment, processor_, parts_, metrics_, stop);
@@ -75,22 +96,37 @@ grpc::Status SamplerService::StreamBatches(grpc::ServerContext* /*context*/,
                                            const v1::StreamBatchesRequest* request,
                                            grpc::ServerWriter<v1::StreamBatchesResponse>* writer) {
   return StatusOf([&] {
-    const std::shared_ptr<HostedAttempt> attempt = Find(request->attempt());
-    attempt->Claim(request->kind());
     const auto write = [writer](const v1::StreamBatchesResponse& message) {
       if (!writer->Write(message)) throw Aborted("the worker stopped reading");
     };
-    while (request->kind() == v1::BATCH_KIND_SWEEP) {
-      WriteBatch(AwaitAhead(std::bind_front(&HostedAttempt::NextSweep, attempt)), write);
+    const auto kind = static_cast<BatchKind>(request->kind());
+    if (kind == BatchKind::kHalo) {
+      StreamHalo(*request, write);
+      return;
     }
-    if (request->kind() != v1::BATCH_KIND_TRAINING) {
-      WriteBatch(attempt->Evaluation(static_cast<BatchKind>(request->kind())), write);
+    const std::shared_ptr<HostedAttempt> attempt = Find(request->attempt());
+    attempt->Claim(request->kind());
+    while (IsSweep(kind)) {
+      WriteBatch(AwaitAhead(std::bind_front(&HostedAttempt::NextSweep, attempt, kind)), write);
+    }
+    if (kind != BatchKind::kTraining) {
+      WriteBatch(attempt->Evaluation(kind), write);
       return;
     }
     for (int64_t left = TrainingBatchesOf(attempt->assignment()); left > 0; --left) {
       WriteBatch(AwaitAhead(std::bind_front(&HostedAttempt::NextTraining, attempt)), write);
     }
   });
+}
+
+void SamplerService::StreamHalo(
+    const v1::StreamBatchesRequest& request,
+    const std::function<void(const v1::StreamBatchesResponse&)>& write) {
+  const std::shared_ptr<HostedAttempt> attempt =
+      request.has_standby() ? Standby(request.standby()) : Find(request.attempt());
+  Batch batch(MakeMemory(processor_), attempt->assignment().config().model().layers());
+  attempt->BuildHalo(ValuesIn<int32_t>(request.vertices()), batch);
+  WriteBatch(batch, write);
 }
 
 }  // namespace cleave

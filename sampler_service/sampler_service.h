@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "cleave/v1/membership.pb.h"
 #include "cleave/v1/sampler.grpc.pb.h"
 #include "sampler_service/hosted_attempt.h"
 
@@ -16,12 +17,18 @@ namespace cleave {
 
 class SamplerService final : public v1::SamplerService::Service {
  public:
-  // A layout is computed before training, so it can take the threads of a worker in this process.
-  SamplerService(const Processor& processor, int layout_threads, prometheus::Registry& metrics);
+  // A job's plan may leave some of the processor's threads to a worker in this process.
+  SamplerService(const Processor& processor, prometheus::Registry& metrics);
+
+  // What a sampler registers with. It times the processor.
+  static v1::Daemon Describe(const Processor& processor);
 
   // How a worker in the same process gets its batches, as pointers. Null if the attempt is not
   // hosted here.
   std::shared_ptr<HostedAttempt> Hosted(const v1::Attempt& attempt);
+
+  // The same for halos outside any job. Loads the graph, unless the last call or job has.
+  std::shared_ptr<HostedAttempt> Standby(const v1::Assignment& assignment);
 
   // Has `make_room` run before each attempt's part is loaded. Call it before serving.
   void BeforeLoading(std::function<void(const v1::Assignment&)> make_room) {
@@ -38,17 +45,20 @@ class SamplerService final : public v1::SamplerService::Service {
                              grpc::ServerWriter<v1::StreamBatchesResponse>* writer) override;
 
  private:
+  void StreamHalo(const v1::StreamBatchesRequest& request,
+                  const std::function<void(const v1::StreamBatchesResponse&)>& write);
   // Throws Aborted where Hosted is null.
   std::shared_ptr<HostedAttempt> Find(const v1::Attempt& attempt);
 
   const Processor processor_;
-  const int layout_threads_;
   const SamplerMetrics metrics_;
   std::function<void(const v1::Assignment&)> make_room_;
   LastLoaded<const GraphPart> parts_;
   std::mutex mutex_;
   // By job and attempt number. One may be winding down while the next loads.
   std::map<std::pair<std::string, int64_t>, std::shared_ptr<HostedAttempt>> hosted_;
+  std::mutex standby_mutex_;
+  std::shared_ptr<HostedAttempt> standby_;
 };
 
 }  // namespace cleave

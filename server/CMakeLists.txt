@@ -1,9 +1,11 @@
 cleave_library(cleave_coordinator_core
-  SOURCES attempt_monitor.cc attempt_plan.cc coordinator.cc coordinator_attempts.cc job_state.cc
-          job_store.cc job_table.cc membership.cc rendezvous.cc scheduler.cc
+  SOURCES attempt_monitor.cc attempt_plan.cc balancer.cc coordinator.cc coordinator_attempts.cc
+          job_state.cc job_store.cc job_table.cc membership.cc model_run.cc rendezvous.cc
+          scheduler.cc shares.cc
   PUBLIC cleave_job prometheus-cpp::core
-  PRIVATE RocksDB::rocksdb-shared absl::log absl::random_random utf8_range::utf8_validity)
+  PRIVATE RocksDB::rocksdb-shared absl::log absl::random_random absl::str_format
+          utf8_range::utf8_validity)
 
 cleave_program(cleave-coordinator
-  SOURCES grpc_cluster.cc layout_relay.cc main.cc services.cc
-  LINK cleave_coordinator_core cleave_daemon)
+  SOURCES attempt_run.cc grpc_cluster.cc layout_relay.cc main.cc prediction_service.cc services.cc
+  LINK cleave_coordinator_core cleave_daemon absl::hash)

@@ -10,20 +10,19 @@
 #include "common/job/layout_choice.h"
 #include "common/job/memory_plan.h"
 #include "common/job/mode_choice.h"
+#include "common/job/strategy_choice.h"
 #include "common/rpc/status.h"
+#include "server/shares.h"
 
 namespace cleave {
 namespace {
 
-// NCCL refuses two ranks on one GPU.
-bool EachHasItsOwnGpu(const std::vector<v1::Daemon>& workers) {
-  std::set<std::string> gpus;
-  for (const v1::Daemon& worker : workers) gpus.insert(worker.gpu_uuid());
-  return gpus.size() == workers.size() && !gpus.contains("");
-}
-
 bool AllOnGpus(const std::vector<v1::Daemon>& daemons) {
   return std::ranges::none_of(daemons, &std::string::empty, &v1::Daemon::gpu_uuid);
+}
+
+bool AnyOnGpu(const std::vector<v1::Daemon>& daemons) {
+  return !std::ranges::all_of(daemons, &std::string::empty, &v1::Daemon::gpu_uuid);
 }
 
 // The least that a worker can count on, of a GPU or a host that it may share with others.
@@ -52,12 +51,19 @@ bool AnyPairSharesMemory(const AttemptPlan& plan) {
       });
 }
 
+// Keeps the layout's slices.
 void SettleLayout(v1::Assignment& assignment) {
-  v1::JobConfig& config = *assignment.mutable_config();
-  for (const std::string& decision : FitLayoutToBudget(config, assignment.dataset())) {
+  v1::JobConfig stored = JobOfLayout(assignment);
+  for (const std::string& decision : FitLayoutToBudget(stored, assignment.dataset())) {
     assignment.add_decisions(decision);
   }
-  *assignment.mutable_layout() = LayoutKeyOf(config, assignment.dataset());
+  v1::ParallelConfig& parallel = *assignment.mutable_config()->mutable_parallel();
+  parallel.set_partitioner(stored.parallel().partitioner());
+  parallel.set_order(stored.parallel().order());
+  v1::LayoutKey key = LayoutKeyOf(stored, assignment.dataset());
+  key.set_parts(PartCount(assignment.config()));
+  *key.mutable_slices() = assignment.layout().slices();
+  *assignment.mutable_layout() = key;
 }
 
 // The step after which the job should consider moving, or 0.
@@ -102,41 +108,92 @@ void ChooseLayout(const AttemptPlan& plan, v1::Assignment& assignment) {
   SettleLayout(assignment);
 }
 
+absl::Status ChooseHalos(const AttemptPlan& plan, std::span<const v1::Halo> halos,
+                         v1::Assignment& assignment) {
+  const v1::Dataset& dataset = assignment.dataset();
+  CLEAVE_ASSIGN_OR_RETURN(const StrategyChoice choice,
+                          ChooseStrategy(plan.config, dataset, halos, plan.Room()));
+  assignment.add_decisions(choice.decision);
+  if (!choice.by_halos) return absl::OkStatus();
+  *assignment.mutable_halo_parts() =
+      LayoutKeyOf(InHaloParts(plan.config, dataset, plan.Room()), dataset);
+  *assignment.mutable_config() = OnWholeGraph(plan.config);
+  *assignment.mutable_memory() = *choice.by_halos;
+  return absl::OkStatus();
+}
+
+Skew ApplyShares(const AttemptPlan& plan, v1::Assignment& assignment) {
+  // Halos need none, since a faster worker takes more of them.
+  if (plan.speeds.empty() || assignment.has_halo_parts()) return {};
+  const Division division = Divide(plan.speeds, PartCount(assignment.config()));
+  assignment.mutable_layout()->mutable_slices()->Assign(division.slices.begin(),
+                                                        division.slices.end());
+  assignment.mutable_replica_shares()->Assign(division.replica_shares.begin(),
+                                              division.replica_shares.end());
+  assignment.set_reports_effort(!plan.config.has_infer());
+  assignment.add_decisions(DescribeShares(plan, division));
+  return division.skew;
+}
+
+absl::Status ChooseMemory(const AttemptPlan& plan, Budget room, v1::Assignment& assignment) {
+  const v1::JobConfig& config = assignment.config();
+  const v1::Dataset& dataset = assignment.dataset();
+  if (assignment.has_memory()) return absl::OkStatus();
+  if (MemoryBudget(config) > 0) {
+    CLEAVE_ASSIGN_OR_RETURN(*assignment.mutable_memory(), PlanMemory(config, dataset, room));
+    return absl::OkStatus();
+  }
+  const bool on_gpus = AnyOnGpu(plan.workers) && AnyOnGpu(plan.samplers);
+  if (room.bytes == 0 || !(on_gpus || config.has_infer())) return absl::OkStatus();
+  // The estimate is an upper bound, so a job that did not ask to be held to it may still try.
+  const absl::StatusOr<v1::MemoryPlan> fitted = PlanMemory(config, dataset, room);
+  *assignment.mutable_memory() = fitted.value_or(PlanWithoutEstimate(config, dataset, room.bytes));
+  // Busy time is measured a step at a time. A group takes half of the memory that the plan leaves
+  // alone.
+  if (fitted.ok() && fitted->pieces() == 1 && AllOnGpus(plan.workers) && AllOnGpus(plan.samplers) &&
+      plan.speeds.empty() && !config.has_infer()) {
+    assignment.set_group(GroupWithin(config, dataset, room.bytes / 8));
+  }
+  return absl::OkStatus();
+}
+
 // Settles what the job left open, or what its memory rules out, and says why.
-absl::Status Decide(const AttemptPlan& plan, v1::Assignment& assignment) {
+absl::Status Decide(const AttemptPlan& plan, std::span<const v1::Halo> halos,
+                    v1::Assignment& assignment) {
   v1::JobConfig& config = *assignment.mutable_config();
   const v1::Dataset& dataset = assignment.dataset();
-  const int64_t budget = MemoryBudget(config);
-  const int64_t memory = budget > 0 ? budget : MemoryOfEach(plan.workers);
+  Budget room = plan.Room();
+  if (!halos.empty()) CLEAVE_RETURN_IF_ERROR(ChooseHalos(plan, halos, assignment));
   if (config.parallel().mode() == "auto") {
     v1::JobConfig fitted = config;
     FitLayoutToBudget(fitted, dataset);
-    const auto [mode, reason] = ChooseMode(fitted, dataset, {memory, AllOnGpus(plan.workers)});
+    const auto [mode, reason] = ChooseMode(fitted, dataset, {room.bytes, AllOnGpus(plan.workers)});
     config.mutable_parallel()->set_mode(mode);
     assignment.add_decisions(absl::StrCat(mode, " mode: ", reason));
   }
+  room.skew = ApplyShares(plan, assignment);
   ChooseLayout(plan, assignment);
-
-  const Budget room{memory, AnyPairSharesMemory(plan)};
-  if (budget > 0) {
-    CLEAVE_ASSIGN_OR_RETURN(*assignment.mutable_memory(), PlanMemory(config, dataset, room));
-  } else if (AllOnGpus(plan.workers) && AllOnGpus(plan.samplers) && memory > 0) {
-    // The estimate is an upper bound, so a job that did not ask to be held to it may still try.
-    const absl::StatusOr<v1::MemoryPlan> fitted = PlanMemory(config, dataset, room);
-    *assignment.mutable_memory() = fitted.value_or(PlanWithoutEstimate(config, memory));
-    // From half of the memory that the plan leaves alone.
-    if (fitted.ok() && fitted->pieces() == 1)
-      assignment.set_group(GroupWithin(config, dataset, memory / 8));
-  } else {
-    return absl::OkStatus();
-  }
+  CLEAVE_RETURN_IF_ERROR(ChooseMemory(plan, room, assignment));
+  if (!assignment.has_memory()) return absl::OkStatus();
   const std::string measures = DescribePlan(config, dataset, assignment.memory());
-  if (!measures.empty())
-    assignment.add_decisions(absl::StrCat("to fit ", FormatByteSize(memory), ": ", measures));
+  if (!measures.empty()) {
+    assignment.add_decisions(absl::StrCat("to fit ", FormatByteSize(room.bytes), ": ", measures));
+  }
   return absl::OkStatus();
 }
 
 }  // namespace
+
+bool EachHasItsOwnGpu(std::span<const v1::Daemon> workers) {
+  std::set<std::string> gpus;
+  for (const v1::Daemon& worker : workers) gpus.insert(worker.gpu_uuid());
+  return gpus.size() == workers.size() && !gpus.contains("");
+}
+
+v1::JobConfig JobOfLayout(const v1::Assignment& assignment) {
+  if (assignment.layout().slices().empty()) return assignment.config();
+  return InParts(assignment.config(), StoredKey(assignment.layout()).parts());
+}
 
 v1::Peer ToPeer(const v1::Daemon& daemon) {
   v1::Peer peer;
@@ -163,7 +220,13 @@ bool AttemptPlan::Uses(const std::string& instance) const {
          std::ranges::any_of(samplers, matches);
 }
 
-absl::StatusOr<v1::Assignment> AttemptPlan::SharedAssignment(const v1::Dataset& dataset) const {
+Budget AttemptPlan::Room() const {
+  const int64_t budget = MemoryBudget(config);
+  return {budget > 0 ? budget : MemoryOfEach(workers), AnyPairSharesMemory(*this)};
+}
+
+absl::StatusOr<v1::Assignment> AttemptPlan::SharedAssignment(
+    const v1::Dataset& dataset, std::span<const v1::Halo> halos) const {
   v1::Assignment assignment;
   *assignment.mutable_attempt() = attempt;
   *assignment.mutable_config() = config;
@@ -173,7 +236,11 @@ absl::StatusOr<v1::Assignment> AttemptPlan::SharedAssignment(const v1::Dataset& 
   for (const v1::Daemon& worker : workers) *assignment.add_workers() = ToPeer(worker);
   assignment.set_recoveries(recoveries);
   assignment.set_use_nccl(EachHasItsOwnGpu(workers));
-  CLEAVE_RETURN_IF_ERROR(Decide(*this, assignment));
+  for (size_t rank = 0; rank < workers.size(); ++rank)
+    *assignment.add_threads() = DivideThreads(*this, rank, dataset);
+  *assignment.mutable_decisions() = measured.decisions();
+  assignment.mutable_decisions()->Add(decisions.begin(), decisions.end());
+  CLEAVE_RETURN_IF_ERROR(Decide(*this, halos, assignment));
   return assignment;
 }
 

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "cleave/v1/assignment.pb.h"
 #include "cleave/v1/membership.pb.h"
+#include "common/graph/stopwatch.h"
+#include "common/job/memory_plan.h"
 
 namespace cleave {
 
@@ -19,6 +23,7 @@ struct AttemptPlan {
   v1::Progress progress;  // Before this attempt.
   std::optional<v1::Repartition> repartition;
   std::string model;
+  v1::Classes classes;  // Of an inference job's model.
   int64_t recoveries = 0;
   int64_t dataset_created_unix_ms = 0;
   v1::Daemon store;
@@ -26,12 +31,30 @@ struct AttemptPlan {
   std::vector<v1::Daemon> workers;
   std::vector<v1::Daemon> samplers;
 
+  v1::Speeds measured;  // By earlier attempts.
+  // Set by ShareOut: steps a second by rank, or nothing if shares are even; and why.
+  std::vector<double> speeds;
+  std::vector<std::string> decisions;
+  // Has the workers checkpoint and end, so that the next attempt can have other shares.
+  std::function<void()> halt;
+  std::optional<Stopwatch> halted;  // Since the last attempt did so.
+
   // Whether the attempt relies on this process.
   bool Uses(const std::string& instance) const;
-  // What every rank is told; only `rank` and `first_step` are left to fill in. INVALID_ARGUMENT
-  // if the job cannot keep to its memory budget on these daemons.
-  absl::StatusOr<v1::Assignment> SharedAssignment(const v1::Dataset& dataset) const;
+  // The memory that the job asked for, or else what the least of its workers can count on.
+  Budget Room() const;
+  // What every rank is told; only `rank` and how far the job has come are left to fill in. An
+  // inference job goes a layer at a time, unless it is given `halos` and they are worth it.
+  // INVALID_ARGUMENT if the job cannot keep to its memory budget on these daemons.
+  absl::StatusOr<v1::Assignment> SharedAssignment(const v1::Dataset& dataset,
+                                                  std::span<const v1::Halo> halos = {}) const;
 };
+
+// Whether the workers can use NCCL, which refuses two ranks on one GPU.
+bool EachHasItsOwnGpu(std::span<const v1::Daemon> workers);
+
+// The job whose layout the assignment's is, or is made of.
+v1::JobConfig JobOfLayout(const v1::Assignment& assignment);
 
 // Has the assignment compute a layout, in place of one that it names but the store lacks.
 void ReplaceStoredLayout(v1::Assignment& assignment);

@@ -13,9 +13,16 @@ namespace cleave {
 // Hears what a running job is doing. `progress` is null if there is no news of it.
 using ProgressSink = std::function<void(const std::string& activity, const v1::Progress* progress)>;
 
-// How an attempt ended well.
+// How an attempt ended well. Either is present if the job has steps left.
 struct Ending {
-  std::optional<v1::Repartition> repartition;  // Present if the job has steps left.
+  std::optional<v1::Repartition> repartition = {};
+  std::optional<v1::Speeds> speeds = {};
+};
+
+// A model.safetensors, and what its logits stand for.
+struct TrainedModel {
+  std::string weights;
+  v1::Classes classes;
 };
 
 // What the coordinator asks of the other daemons. Thread-safe.
@@ -26,8 +33,12 @@ class Cluster {
   virtual absl::StatusOr<v1::Dataset> GetDataset(const v1::Daemon& store,
                                                  const v1::DatasetRef& dataset) = 0;
 
-  // Runs an attempt until its results are committed, it has paused and its job's layout is settled,
-  // or `monitor` has a first cause. No call outlives it.
+  // From a job's results.
+  virtual absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon& store,
+                                                 const std::string& job_id) = 0;
+
+  // Runs an attempt until its results are committed, it has paused for another layout or other
+  // shares, or `monitor` has a first cause. No call outlives it.
   virtual absl::StatusOr<Ending> Run(const AttemptPlan& plan, AttemptMonitor& monitor,
                                      const ProgressSink& sink) = 0;
 

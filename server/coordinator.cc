@@ -9,7 +9,6 @@
 #include "absl/memory/memory.h"
 #include "common/job/job_config.h"
 #include "common/job/layout_choice.h"
-#include "common/job/model_file.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -77,36 +76,54 @@ void Coordinator::Drain() {
   changed_.wait(lock, [&] { return active_.empty(); });
 }
 
+absl::StatusOr<ModelRun> Coordinator::Resolve(const v1::SubmitJobRequest& request,
+                                              const Abandoned& abandoned) {
+  v1::JobConfig config = request.config();
+  if (request.model_job_id().empty())
+    return ModelRun::Of(config, {request.model(), request.classes()});
+  if (!config.has_infer() || !request.model().empty()) {
+    return BadInput("model_job_id is only for a job with 'infer', in place of model");
+  }
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job trained, jobs_->Get(request.model_job_id()));
+  if (trained.state() != v1::JOB_STATE_SUCCEEDED) {
+    return BadInput("job ", trained.id(), " has no model: it is ", StateName(trained.state()));
+  }
+  if (!config.has_model()) *config.mutable_model() = trained.config().model();
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
+  CLEAVE_ASSIGN_OR_RETURN(TrainedModel model, cluster_.ReadModel(store, trained.id()));
+  return ModelRun::Of(config, std::move(model));
+}
+
 absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request,
                                             const Abandoned& abandoned) {
-  CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig wanted, CompleteJobConfig(request.config()));
-  if (wanted.dataset().name().empty()) return BadInput("dataset is required");
+  CLEAVE_ASSIGN_OR_RETURN(ModelRun run, Resolve(request, abandoned));
+  const v1::JobConfig wanted = run.config;
+  const std::string& weights = run.model.weights;
   if (request.request_id().size() > kMaxRequestIdBytes) {
     return BadInput("the request id is longer than ", kMaxRequestIdBytes, " bytes");
   }
   if (const auto earlier = jobs_->FindRequest(request.request_id()))
-    return IfSameJob(*jobs_, *earlier, wanted, request.model());
+    return IfSameJob(*jobs_, *earlier, wanted, weights);
 
   CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
   const std::shared_lock no_deletion(deletion_mutex_);
   CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, cluster_.GetDataset(store, wanted.dataset()));
-  CLEAVE_RETURN_IF_ERROR(CheckJobFits(wanted, dataset));
-  if (!request.model().empty())
-    CLEAVE_RETURN_IF_ERROR(CheckModelFits(request.model(), wanted, dataset));
+  CLEAVE_RETURN_IF_ERROR(run.FitTo(dataset).status());
   v1::Job job;
   job.set_request_id(request.request_id());
-  *job.mutable_config() = wanted;
-  *job.mutable_config()->mutable_dataset() = dataset.ref();
+  *job.mutable_config() = run.config;
+  if (wanted.has_infer()) *job.mutable_classes() = run.model.classes;
   job.set_dataset_created_unix_ms(dataset.created_unix_ms());
-  job.mutable_progress()->set_total_steps(TotalSteps(wanted, dataset));
+  job.mutable_progress()->set_total_steps(wanted.has_infer() ? dataset.vertex_types(0).count()
+                                                             : TotalSteps(wanted, dataset));
   // A client that has gone might never learn the job's id.
   if (abandoned()) return absl::CancelledError("the submission was cancelled");
 
   const std::lock_guard lock(mutex_);
   if (const auto earlier = jobs_->FindRequest(request.request_id()))
-    return IfSameJob(*jobs_, *earlier, wanted, request.model());
+    return IfSameJob(*jobs_, *earlier, wanted, weights);
   CLEAVE_RETURN_IF_ERROR(CheckQueueHasRoom());
-  CLEAVE_ASSIGN_OR_RETURN(job, jobs_->Add(std::move(job), request.model()));
+  CLEAVE_ASSIGN_OR_RETURN(job, jobs_->Add(std::move(job), weights));
   Reconcile();
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job scheduled, jobs_->Get(job.id()));
   return scheduled.state() == v1::JOB_STATE_QUEUED ? scheduled : job;
@@ -187,6 +204,27 @@ absl::StatusOr<Coordinator::LayoutPlan> Coordinator::PlanLayout(v1::MakeLayoutRe
   *plan.request.mutable_store() = ToPeer(store);
   plan.request.set_measure(true);
   return plan;
+}
+
+absl::StatusOr<Coordinator::Pair> Coordinator::AwaitIdlePair(size_t affinity,
+                                                             const Abandoned& abandoned) {
+  std::vector<std::string> idle;
+  const auto find = [&] {
+    for (const PairState& pair : Snapshot(Clock::now()).pairs) {
+      if (pair.has_worker && pair.has_sampler && !pair.busy) idle.push_back(pair.name);
+    }
+    return !idle.empty();
+  };
+  std::unique_lock lock(mutex_);
+  if (!WaitUntil(changed_, lock, Clock::now() + kStoreWait, abandoned, find)) {
+    return absl::ResourceExhaustedError("no worker is free: each has a job, or none is registered");
+  }
+  Pair pair;
+  for (const v1::Daemon& daemon : membership_.List()) {
+    if (daemon.role() == v1::ROLE_STORE || daemon.pair() != idle[affinity % idle.size()]) continue;
+    (daemon.role() == v1::ROLE_WORKER ? pair.worker : pair.sampler) = daemon;
+  }
+  return pair;
 }
 
 std::optional<v1::Daemon> Coordinator::IdlestSampler() const {

@@ -20,6 +20,7 @@
 #include "server/cluster.h"
 #include "server/job_table.h"
 #include "server/membership.h"
+#include "server/model_run.h"
 #include "server/quarantine.h"
 #include "server/recovery.h"
 #include "server/rendezvous.h"
@@ -47,6 +48,16 @@ class Coordinator {
   absl::Status DeleteJob(const std::string& job_id, const Abandoned& abandoned);
   absl::Status DeleteDataset(const std::string& name, const Abandoned& abandoned);
   const JobTable& jobs() const { return *jobs_; }
+
+  // What a request runs, with the model and the defaults that it takes from an earlier job.
+  absl::StatusOr<ModelRun> Resolve(const v1::SubmitJobRequest& request, const Abandoned& abandoned);
+  struct Pair {
+    v1::Daemon worker;
+    v1::Daemon sampler;
+  };
+  // One that no job is using, and the same for one `affinity` while those stay the same.
+  // RESOURCE_EXHAUSTED if there is none within a few seconds.
+  absl::StatusOr<Pair> AwaitIdlePair(size_t affinity, const Abandoned& abandoned);
 
   struct LayoutPlan {
     v1::Daemon sampler;  // One that no job is using, if there is any.
@@ -107,6 +118,9 @@ class Coordinator {
   void Fail(const std::string& job_id, std::string_view error);
   void OnDaemonLost(const v1::Daemon& daemon, std::string_view how);
   void UpdateMetrics();
+
+  // Takes the lock, after a call to the store.
+  absl::Status ChooseShares(AttemptPlan& plan);
 
   // The bodies of threads.
   void RunAttempt(ActiveAttempt& active);

@@ -6,7 +6,10 @@
 #include "absl/log/log.h"
 #include "absl/time/clock.h"
 #include "common/job/job_config.h"
+#include "common/job/model_config.h"
+#include "common/rpc/status.h"
 #include "server/coordinator.h"
+#include "server/shares.h"
 
 namespace cleave {
 namespace {
@@ -125,6 +128,15 @@ void Coordinator::Start(const Action& action) {
   plan.progress = job->progress();
   if (job->has_repartition()) plan.repartition = job->repartition();
   plan.model = *std::move(model);
+  plan.classes = job->classes();
+  plan.measured = job->speeds();
+  plan.halt = [this, attempt = plan.attempt] {
+    rendezvous_.Set(attempt, kSuspendKey, "").IgnoreError();
+  };
+  if (event == JobEvent::kContinue && job->has_speeds()) {
+    plan.halted.emplace().Restart(
+        std::chrono::duration<double>(Clock::now() - recoveries_.at(id).since()).count());
+  }
   plan.recoveries = job->recoveries();
   plan.dataset_created_unix_ms = job->dataset_created_unix_ms();
   plan.store = *membership_.Store();
@@ -144,15 +156,32 @@ void Coordinator::Start(const Action& action) {
       std::async(std::launch::async, [this, &active] { RunAttempt(active); }));
 }
 
+absl::Status Coordinator::ChooseShares(AttemptPlan& plan) {
+  CLEAVE_ASSIGN_OR_RETURN(v1::Dataset dataset,
+                          cluster_.GetDataset(plan.store, plan.config.dataset()));
+  if (plan.config.has_infer()) dataset = WithClasses(dataset, plan.classes);
+  const std::lock_guard lock(mutex_);
+  const size_t offered = plan.workers.size();
+  ShareOut(plan, dataset);
+  if (plan.workers.size() == offered) return absl::OkStatus();
+  // Other jobs may have those that were left out.
+  Reconcile();
+  return jobs_->Note(plan.attempt.job_id(), [&](v1::Job& job) {
+    job.set_active_workers(plan.config.parallel().workers());
+  });
+}
+
 void Coordinator::RunAttempt(ActiveAttempt& active) {
   const std::string id = active.plan.attempt.job_id();
   const v1::Daemon store = active.plan.store;
-  const absl::StatusOr<Ending> ending = cluster_.Run(
-      active.plan, active.monitor, [&](const std::string& activity, const v1::Progress* progress) {
-        if (progress != nullptr && progress->step() > progress->resumed_step())
-          active.has_stepped = true;
-        jobs_->Report(id, activity, progress);
-      });
+  const auto report = [&](const std::string& activity, const v1::Progress* progress) {
+    if (progress != nullptr && progress->step() > progress->resumed_step())
+      active.has_stepped = true;
+    jobs_->Report(id, activity, progress);
+  };
+  const absl::Status shared = Adapts(active.plan) ? ChooseShares(active.plan) : absl::OkStatus();
+  const absl::StatusOr<Ending> ending =
+      shared.ok() ? cluster_.Run(active.plan, active.monitor, report) : shared;
   std::unique_lock lock(mutex_);
   const bool succeeded = Finish(active, ending);
   active_.erase(id);
@@ -170,7 +199,9 @@ void Coordinator::Suspend(ActiveAttempt& active, const std::string& why) {
     active.suspension = why;
     active.stop_at = Clock::now() + kSuspensionLimit;
   }
-  if (active.has_stepped && rendezvous_.Set(active.plan.attempt, kSuspendKey, "").ok()) return;
+  // Inference stores its parts as it goes, and has no checkpoint to wait for.
+  const bool has_state = active.has_stepped && !active.plan.config.has_infer();
+  if (has_state && rendezvous_.Set(active.plan.attempt, kSuspendKey, "").ok()) return;
   active.monitor.Stop(absl::CancelledError(why));
 }
 
@@ -191,8 +222,14 @@ bool Coordinator::Finish(const ActiveAttempt& active, const absl::StatusOr<Endin
     }
   }
   if (active.cancelled) return false;
-  if (outcome.ok() && ending->repartition) {
-    outcome = jobs_->NoteRepartition(id, *ending->repartition);
+  if (outcome.ok() && ending->speeds && !active.suspension.empty()) {
+    outcome = absl::CancelledError(active.suspension);
+  }
+  if (outcome.ok() && (ending->repartition || ending->speeds)) {
+    outcome = jobs_->Note(id, [&](v1::Job& job) {
+      if (ending->repartition) *job.mutable_repartition() = *ending->repartition;
+      if (ending->speeds) *job.mutable_speeds() = *ending->speeds;
+    });
     if (outcome.ok()) {
       recoveries_.emplace(id, limits_).first->second.Pause(Clock::now());
       return false;

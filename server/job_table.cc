@@ -8,6 +8,7 @@
 #include "absl/random/random.h"
 #include "absl/strings/escaping.h"
 #include "absl/time/clock.h"
+#include "common/job/job_config.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -25,7 +26,11 @@ std::string NewJobId() {
 absl::StatusOr<std::unique_ptr<JobTable>> JobTable::Open(JobStore& store) {
   CLEAVE_ASSIGN_OR_RETURN(const auto jobs, store.Load());
   auto table = absl::WrapUnique(new JobTable(store));
-  for (const auto& [number, job] : jobs) table->Set(number, job);
+  for (auto [number, job] : jobs) {
+    // It may have been stored before some key existed.
+    *job.mutable_config() = CompleteJobConfig(job.config()).value_or(job.config());
+    table->Set(number, std::move(job));
+  }
   return table;
 }
 
@@ -53,11 +58,11 @@ absl::StatusOr<v1::Job> JobTable::Apply(const std::string& id, JobEvent event, i
   return job;
 }
 
-absl::Status JobTable::NoteRepartition(const std::string& id, const v1::Repartition& repartition) {
+absl::Status JobTable::Note(const std::string& id, const std::function<void(v1::Job&)>& change) {
   const std::lock_guard lock(mutex_);
   CLEAVE_ASSIGN_OR_RETURN(const uint64_t number, Find(id));
   v1::Job job = entries_[number].job;
-  *job.mutable_repartition() = repartition;
+  change(job);
   CLEAVE_RETURN_IF_ERROR(store_.Put(number, job));
   Set(number, std::move(job));
   return absl::OkStatus();

@@ -32,7 +32,8 @@ class JobTable {
   absl::StatusOr<v1::Job> Add(v1::Job job, std::string_view model = {});
   // If the change cannot be saved, nothing changes. `workers` goes with the start of an attempt.
   absl::StatusOr<v1::Job> Apply(const std::string& id, JobEvent event, int workers = 0);
-  absl::Status NoteRepartition(const std::string& id, const v1::Repartition& repartition);
+  // The same for what an attempt has found out, which leaves the state as it is.
+  absl::Status Note(const std::string& id, const std::function<void(v1::Job&)>& change);
   // These two ignore a job that has ended, and take effect even if they cannot be saved.
   void Fail(const std::string& id, std::string_view error);
   void NoteFault(const std::string& id, std::string_view fault);

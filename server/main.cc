@@ -22,8 +22,10 @@ int Main(int argc, char** argv) {
   const auto rendezvous = MakeRendezvousService(coordinator);
   const auto catalog = MakeCatalogRelay(coordinator);
   const auto layouts = MakeLayoutRelay(coordinator);
-  return daemon.Serve(
-      {jobs.get(), membership.get(), rendezvous.get(), catalog.get(), layouts.get()}, {});
+  const auto predictions = MakePredictionService(coordinator);
+  return daemon.Serve({jobs.get(), membership.get(), rendezvous.get(), catalog.get(), layouts.get(),
+                       predictions.get()},
+                      {});
 }
 
 }  // namespace

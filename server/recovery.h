@@ -33,6 +33,7 @@ class Recovery {
     paused_ = true;
   }
   bool paused() const { return paused_; }
+  Clock::time_point since() const { return since_; }
 
   // False if the job has used up its retries. A newer checkpoint restores them.
   bool Fault(Clock::time_point now, int64_t checkpoint_step) {
@@ -45,8 +46,9 @@ class Recovery {
   }
 
   bool IsBackingOff(Clock::time_point now) const { return now < retry_at_; }
+  // After a pause, the workers that it had are still there.
   bool AcceptsFewerWorkers(Clock::time_point now) const {
-    return now >= since_ + std::chrono::seconds(limits_.replacement_wait_seconds);
+    return paused_ || now >= since_ + std::chrono::seconds(limits_.replacement_wait_seconds);
   }
   // The cluster has a store and enough workers, even if other jobs are using them.
   void NoteEquipped(Clock::time_point now) { equipped_at_ = now; }

@@ -17,5 +17,6 @@ std::unique_ptr<grpc::Service> MakeRendezvousService(Coordinator& coordinator);
 // Passes CatalogService calls on to the registered store, with their deadlines and cancellation.
 std::unique_ptr<grpc::Service> MakeCatalogRelay(Coordinator& coordinator);
 std::unique_ptr<grpc::Service> MakeLayoutRelay(Coordinator& coordinator);
+std::unique_ptr<grpc::Service> MakePredictionService(Coordinator& coordinator);
 
 }  // namespace cleave

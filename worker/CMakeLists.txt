@@ -8,7 +8,7 @@ target_compile_options(cleave_kernels PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-mat
 
 # The only code that includes libtorch.
 cleave_library(cleave_torch
-  SOURCES collectives/backend.cc collectives/collectives.cc device.cc
+  SOURCES collectives/backend.cc collectives/collectives.cc devices/device.cc devices/rates.cc
   PUBLIC cleave_kernels
   PRIVATE cleave::torch)
 target_include_directories(cleave_torch SYSTEM PRIVATE collectives/gloo_declarations)
@@ -16,14 +16,15 @@ target_compile_definitions(cleave_torch PRIVATE
   USE_C10D_GLOO $<$<BOOL:${CLEAVE_CUDA}>:USE_C10D_NCCL>)
 
 cleave_library(cleave_training
-  SOURCES evaluator.cc models/attention_layer.cc models/convolution_layer.cc models/model.cc
-          models/parameters.cc row_store.cc tasks/node_classification.cc trainer.cc
+  SOURCES inference.cc models/attention.cc models/layer.cc models/model.cc models/parameters.cc
+          models/pooling.cc row_store.cc tasks/node_classification.cc trainer.cc
   PUBLIC cleave_torch)
 
 if(NOT CLEAVE_ENGINE_ONLY)
   cleave_program(cleave-worker
     SOURCES service/attempt_observer.cc service/attempt_watch.cc service/checkpoint_writer.cc
-            service/main.cc service/remote_peers.cc service/result_files.cc
+            service/inference_attempt.cc service/loaded_part.cc service/main.cc
+            service/remote_peers.cc service/result_files.cc
             service/worker_service.cc
     LINK cleave_training cleave_attempt cleave_daemon cleave_sampler_service
          nlohmann_json::nlohmann_json)

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "worker/device.h"
+#include "worker/devices/device.h"
 #include "worker/models/parameters.h"
 
 namespace cleave {

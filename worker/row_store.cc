@@ -76,24 +76,18 @@ LoadRows RowStore::Load(const int32_t* rows, Matrix out) const {
 
 RowLoader::RowLoader(Device& device)
     : device_(device),
-      memory_(MakeMemory(device.processor())),
-      buffers_{Array<float>(memory_), Array<float>(memory_)} {}
+      copier_(MakeDevice(device.processor())),
+      buffers_{Array<float>(copier_->memory()), Array<float>(copier_->memory())} {}
 
-SourceRows RowLoader::Load(const RowStore& store, const Batch& batch, int64_t buffer) {
+SourceRows RowLoader::LoadFirst(int64_t count, const RowStore& store, const Batch& batch,
+                                int64_t buffer) {
   const int32_t* rows = batch.input_rows.data();
-  const auto count = static_cast<int32_t>(batch.input_rows.size());
-  if (const float* all = store.InPlace()) return {all, rows, count, nullptr, store.width()};
-
-  const Matrix loaded = Shape(buffers_[buffer], count, store.width());
-#ifdef CLEAVE_WITH_CUDA
-  if (device_.processor().is_gpu()) {
-    RunOnGpu(store.Load(rows, loaded), *memory_);
-    loaded_.Set(*memory_);
-    loaded_.HoldBack(*device_.memory());
-    return SourceRows::Of(loaded);
+  if (const float* all = store.InPlace()) {
+    return {all, rows, static_cast<int32_t>(count), nullptr, store.width()};
   }
-#endif
-  device_.Run(store.Load(rows, loaded));
+  const Matrix loaded = Shape(buffers_[buffer], count, store.width());
+  copier_->Run(store.Load(rows, loaded));
+  device_.memory()->HoldUntil(copier_->memory()->SetMark());
   return SourceRows::Of(loaded);
 }
 

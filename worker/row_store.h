@@ -2,13 +2,15 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "common/graph/batch.h"
 #include "common/graph/precision.h"
-#include "common/graph/stream_mark.h"
 #include "common/graph/tiered_bytes.h"
-#include "worker/device.h"
+#include "worker/devices/device.h"
 
 namespace cleave {
 
@@ -27,6 +29,13 @@ class RowStore {
   RowStore(const Processor& processor, int64_t rows, RowFormat format, Room room,
            std::span<const int32_t> heat = {});
 
+  // Another value for each of these rows, of which the same are the hottest.
+  RowStore Like(const Processor& processor, RowFormat format, int64_t room_bytes) const {
+    return {processor, rows_, format, Room::On(processor, room_bytes), heat_};
+  }
+  // Keeps `heat` for that.
+  void Rank(std::vector<int32_t> heat) { heat_ = std::move(heat); }
+
   // `host` has the values of `rows`, one after another, in this store's format.
   void Write(std::span<const int32_t> rows, const void* host);
 
@@ -44,6 +53,7 @@ class RowStore {
   Array<int32_t> slots_;  // By row. Empty if each lies in its own place.
   // The same on the host, where the device's memory is not that.
   std::vector<int32_t> host_slots_;
+  std::vector<int32_t> heat_;
 };
 
 // Readies each batch's input rows for the model. On a GPU it copies them on a stream of its own, so
@@ -54,13 +64,15 @@ class RowLoader {
   explicit RowLoader(Device& device);
 
   // The result lies in one of two buffers, with whose earlier rows the device must have finished.
-  SourceRows Load(const RowStore& store, const Batch& batch, int64_t buffer = 0);
+  SourceRows Load(const RowStore& store, const Batch& batch, int64_t buffer = 0) {
+    return LoadFirst(batch.input_rows.size(), store, batch, buffer);
+  }
+  SourceRows LoadFirst(int64_t count, const RowStore& store, const Batch& batch, int64_t buffer);
 
  private:
   Device& device_;
-  const std::shared_ptr<Memory> memory_;
+  const std::unique_ptr<Device> copier_;
   std::array<Array<float>, 2> buffers_;
-  StreamMark loaded_;
 };
 
 }  // namespace cleave

@@ -9,7 +9,6 @@
 
 #include "common/graph/limits.h"
 #include "common/graph/stopwatch.h"
-#include "common/graph/stream_mark.h"
 #include "common/graph/waiting.h"
 #include "worker/adam.h"
 
@@ -33,7 +32,8 @@ class Trainer {
         model_(options.model, worker.device, worker.collectives),
         optimizer_(worker.device, model_.parameters(), options.learning_rate, options.weight_decay),
         loader_(worker.device),
-        evaluator_(worker, model_, loader_, options.sweeps),
+        inference_(worker.device, model_, loader_, worker.features, worker.batches,
+                   options.sweep_room),
         tallies_(MakeSharedMemory(worker.device.processor())) {
     tallies_.Resize(std::ssize(queued_) * Parameters::kTallies);
     if (!options.initial_weights.empty()) model_.parameters().Import(options.initial_weights);
@@ -54,7 +54,7 @@ class Trainer {
 
   TrainingResult Run() && {
     const int64_t last = options_.pause_step > 0 ? options_.pause_step : options_.steps;
-    step_time_.Restart();
+    step_time_ = options_.halted.value_or(Stopwatch());
     for (int64_t step = steps_done() + 1; step <= last; ++step) {
       Queue(step - 1);
       const int64_t every = options_.steps_per_checkpoint;
@@ -87,7 +87,7 @@ class Trainer {
   // A step that the device has been given.
   struct QueuedStep {
     StepCost cost;
-    StreamMark end;
+    Memory::Mark end;
   };
 
   int64_t steps_done() const { return std::ssize(result_.steps); }
@@ -121,7 +121,7 @@ class Trainer {
       worker_.collectives.Sum(parameters.gradients_and_tallies());
       optimizer_.Update(step);
       device.Run(GatherRows{SourceRows::Of(parameters.Tallies()), nullptr, 0, TalliesOf(step)});
-      queued.end.Set(*device.memory());
+      queued.end = device.memory()->SetMark();
     });
   }
 
@@ -149,7 +149,8 @@ class Trainer {
   void SettleUpTo(int64_t steps) {
     for (int64_t step = steps_done(); step < steps; ++step) {
       QueuedStep& queued = queued_[step % 2];
-      Time(queued.cost.stages, &StageSeconds::update, [&] { queued.end.Wait(); });
+      Time(queued.cost.stages, &StageSeconds::update,
+           [&] { worker_.device.memory()->WaitFor(queued.end); });
       const float loss = TalliesOf(step).data[0];
       votes_ = std::max(votes_, TalliesOf(step).data[1]);
       if (!std::isfinite(loss)) ThrowDiverged("the loss", step + 1);
@@ -183,7 +184,7 @@ class Trainer {
   [[noreturn]] void Suspend() {
     SaveCheckpoint(/*last=*/true);
     worker_.collectives.Finish();
-    throw Suspended("suspended at step " + std::to_string(steps_done()));
+    throw Suspended(steps_done());
   }
 
   bool ValidationIsDue(int64_t steps) const {
@@ -195,7 +196,7 @@ class Trainer {
 
   void Validate() {
     observer_.BeforeEvaluation(Activity::kValidating, result_);
-    const std::optional<double> accuracy = Checked(evaluator_.Validate()).validation_accuracy;
+    const std::optional<double> accuracy = Evaluate(BatchKind::kValidation).validation_accuracy;
     nothing_to_validate_ = !accuracy;
     if (!accuracy) return;
     const auto best = BestValidation();
@@ -218,7 +219,14 @@ class Trainer {
     return options_.patience && since_best >= std::max(*options_.patience, int64_t{1});
   }
 
-  Scores Checked(const Scores& scores) {
+  Scores Evaluate(BatchKind targets) {
+    inference_.Layerwise(targets, [&](const Computed& computed) {
+      worker_.task.Count(computed.batch, computed.logits);
+      if (targets == BatchKind::kValidation) return;
+      inference_.ToHost(computed, /*with_embeddings=*/false,
+                        std::bind_front(&TrainingObserver::Predicted, &observer_));
+    });
+    const Scores scores = worker_.task.TakeScores(worker_.collectives);
     if (!scores.finite) ThrowDiverged("a logit", steps_done());
     observer_.AfterEvaluation();
     return scores;
@@ -244,8 +252,7 @@ class Trainer {
   void Predict() {
     observer_.BeforeEvaluation(Activity::kPredicting, result_);
     const Stopwatch stopwatch;
-    result_.scores =
-        Checked(evaluator_.Predict(std::bind_front(&TrainingObserver::Predicted, &observer_)));
+    result_.scores = Evaluate(BatchKind::kPrediction);
     result_.prediction_seconds = stopwatch.seconds();
   }
 
@@ -262,7 +269,7 @@ class Trainer {
   Model model_;
   Adam optimizer_;
   RowLoader loader_;
-  Evaluator evaluator_;
+  Inference inference_;
   std::array<QueuedStep, 2> queued_;
   Array<float> tallies_;  // Of those steps, where the host can read them without a copy.
   float votes_ = 0;       // The largest of a step since the last checkpoint.

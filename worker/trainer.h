@@ -6,8 +6,10 @@
 #include <stdexcept>
 #include <vector>
 
-#include "worker/evaluator.h"
+#include "common/graph/stopwatch.h"
+#include "worker/inference.h"
 #include "worker/training_state.h"
+#include "worker/worker_context.h"
 
 namespace cleave {
 
@@ -23,10 +25,11 @@ struct TrainerOptions {
   // Queues each step before the previous one has ended, so that a GPU never idles. Batches must
   // then be held for two calls, and be whole steps. Requests take effect a step later.
   bool pipelined = false;
-  bool sweeps = false;  // See Evaluator.
+  std::optional<int64_t> sweep_room = {};  // See Inference.
   // If not 0, and below `steps`: ends after this many with a checkpoint, and predicts from there.
   int64_t pause_step = 0;
   std::vector<NamedTensor> initial_weights = {};  // If empty, they are drawn.
+  std::optional<Stopwatch> halted = {};  // If the job has been waiting, the first step counts that.
 };
 
 // The weights and scores are those of the best step.

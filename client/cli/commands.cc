@@ -26,11 +26,6 @@ namespace fs = std::filesystem;
 
 constexpr char kDefaultResults[] = "results";
 
-Client ServerClient(const Invocation& call) {
-  const std::string& server = call.arguments.server;
-  return Client(server.empty() ? kDefaultCoordinatorAddress : server, call.stop.token());
-}
-
 fs::path ResultsFolder(const Arguments& arguments, const std::string& id) {
   // The id comes from a server, and must not lead out of the folder.
   return arguments.out.empty() ? kDefaultResults / fs::path(id).filename()
@@ -55,21 +50,25 @@ absl::Status CheckResultsFolder(const Arguments& arguments) {
   return CheckWritable(arguments.out);
 }
 
+v1::SubmitJobRequest RequestFor(const Job& job) {
+  v1::SubmitJobRequest request = job.model;
+  *request.mutable_config() = job.config;
+  return request;
+}
+
 absl::StatusOr<v1::Job> Submit(const Client& client, Job& job, std::string request_id) {
   absl::BitGen random;
   if (request_id.empty()) {
     request_id = absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random)),
                               absl::Hex(absl::Uniform<uint64_t>(random)));
   }
-  CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&]() -> absl::Status {
-    CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(),
-                            job.dataset.Resolve(client, MemoryBudget(job.config)));
-    return absl::OkStatus();
-  }));
+  CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&] { return job.ResolveDataset(client); }));
+  v1::SubmitJobRequest request = RequestFor(job);
+  request.set_request_id(request_id);
   absl::StatusOr<v1::Job> queued;
   CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&] {
     // Interrupting this call could leave a job queued whose id nobody knows.
-    queued = client.Unstoppable().SubmitJob(job.config, request_id);
+    queued = client.Unstoppable().SubmitJob(request);
     return queued.status();
   }));
   return queued;
@@ -102,7 +101,7 @@ absl::Status SaveResults(const Invocation& call, const Client& client, const v1:
   return absl::OkStatus();
 }
 
-absl::Status TrainOnServer(const Invocation& call, Job job) {
+absl::Status RunOnServer(const Invocation& call, Job job) {
   const Client client = ServerClient(call);
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, Submit(client, job, ""));
   Say("submitted job " + queued.id());
@@ -117,12 +116,11 @@ absl::Status TrainOnServer(const Invocation& call, Job job) {
   return SaveResults(call, client, *ended, job.dataset.Portable());
 }
 
-absl::Status TrainOnCluster(const Invocation& call, Job job, LocalCluster& cluster) {
+absl::Status RunOnCluster(const Invocation& call, Job job, LocalCluster& cluster) {
   const Client client(cluster.address(), call.stop.token());
-  CLEAVE_ASSIGN_OR_RETURN(*job.config.mutable_dataset(),
-                          job.dataset.Resolve(client, MemoryBudget(job.config)));
+  CLEAVE_RETURN_IF_ERROR(job.ResolveDataset(client));
   CLEAVE_RETURN_IF_ERROR(cluster.AwaitAll().status());
-  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.SubmitJob(job.config));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.SubmitJob(RequestFor(job)));
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job ended, Follow(client, queued.id()));
   CLEAVE_RETURN_IF_ERROR(Outcome(ended));
   cluster.EndWorkers();
@@ -138,20 +136,34 @@ absl::StatusOr<std::unique_ptr<Services>> OpenCatalog(const Invocation& call) {
 
 }  // namespace
 
-absl::Status TrainCommand(const Invocation& call) {
-  CLEAVE_ASSIGN_OR_RETURN(Job job, ReadJob(call.arguments));
+absl::Status RunJob(const Invocation& call, Job job) {
   CLEAVE_RETURN_IF_ERROR(CheckResultsFolder(call.arguments));
   CLEAVE_ASSIGN_OR_RETURN(const auto services,
                           OpenServices(call, job.dataset, job.config.parallel().workers()));
-  if (services->cluster() == nullptr) return TrainOnServer(call, std::move(job));
-  return services->Blame(TrainOnCluster(call, std::move(job), *services->cluster()));
+  if (services->cluster() == nullptr) return RunOnServer(call, std::move(job));
+  return services->Blame(RunOnCluster(call, std::move(job), *services->cluster()));
+}
+
+absl::Status QueueJob(const Invocation& call, Job job) {
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued,
+                          Submit(ServerClient(call), job, call.arguments.request_id));
+  call.print({Printable(queued.id()) + "\n", DescribeJob(queued).json});
+  return absl::OkStatus();
+}
+
+absl::Status TrainCommand(const Invocation& call) {
+  CLEAVE_ASSIGN_OR_RETURN(Job job, ReadJob(call.arguments));
+  return RunJob(call, std::move(job));
 }
 
 absl::Status SubmitCommand(const Invocation& call) {
   CLEAVE_ASSIGN_OR_RETURN(Job job, ReadJob(call.arguments));
-  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued,
-                          Submit(ServerClient(call), job, call.arguments.request_id));
-  call.print({Printable(queued.id()) + "\n", DescribeJob(queued).json});
+  return QueueJob(call, std::move(job));
+}
+
+absl::Status WorkersCommand(const Invocation& call) {
+  CLEAVE_ASSIGN_OR_RETURN(const auto daemons, ServerClient(call).ListDaemons());
+  call.print(DescribeWorkers(daemons));
   return absl::OkStatus();
 }
 

@@ -38,6 +38,8 @@ struct Arguments {
   std::string method;
   std::string balance;
   std::string model;
+  std::vector<std::string> ids;
+  bool detach = false;
   int parts = 0;
   bool edges = false;
   StudyArguments study;
@@ -64,6 +66,9 @@ struct Invocation {
 
 absl::Status TrainCommand(const Invocation& call);
 absl::Status SubmitCommand(const Invocation& call);
+absl::Status InferCommand(const Invocation& call);
+absl::Status PredictCommand(const Invocation& call);
+absl::Status WorkersCommand(const Invocation& call);
 absl::Status JobsCommand(const Invocation& call);
 absl::Status StatusCommand(const Invocation& call);
 absl::Status WatchCommand(const Invocation& call);

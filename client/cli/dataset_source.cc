@@ -76,8 +76,16 @@ absl::StatusOr<DatasetSource> DatasetSource::Find(const std::string& dataset,
   return source;
 }
 
+DatasetSource DatasetSource::Pinned(const v1::DatasetRef& version) {
+  DatasetSource source;
+  source.name_ = version.name();
+  source.pinned_ = version;
+  return source;
+}
+
 absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client, int64_t memory_bytes,
                                                       bool to_train) const {
+  if (pinned_) return *pinned_;
   // Text that needs escaping is no dataset's name, and may not even be sendable.
   const absl::StatusOr<v1::Dataset> stored =
       Printable(name_) == name_ ? client.GetDataset(name_) : absl::NotFoundError("");

@@ -22,6 +22,7 @@ class DatasetSource {
   // `base` is what a relative path is relative to. Reads only the manifest.
   static absl::StatusOr<DatasetSource> Find(const std::string& dataset,
                                             const std::filesystem::path& base);
+  static DatasetSource Pinned(const v1::DatasetRef& version);
 
   bool is_path() const { return files_.has_value(); }
   // What names the same dataset from any folder: an absolute path, or the name.
@@ -35,6 +36,7 @@ class DatasetSource {
   std::string name_;
   std::filesystem::path path_;
   std::optional<DatasetFiles> files_;
+  std::optional<v1::DatasetRef> pinned_;
 };
 
 }  // namespace cleave

@@ -1,6 +1,7 @@
 #include "client/cli/describe.h"
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -13,6 +14,7 @@
 #include "client/cli/terminal.h"
 #include "client/files/manifest.h"
 #include "client/files/text.h"
+#include "common/job/byte_size.h"
 
 namespace cleave {
 namespace {
@@ -114,11 +116,17 @@ Json ToJson(const v1::SplitCounts& splits) {
   return {{"train", splits.train()}, {"val", splits.val()}, {"test", splits.test()}};
 }
 
+Json IdOrLabel(const std::string& value, bool text) {
+  return text ? Json(value) : Json(std::stoll(value));
+}
+
+Json Labels(const Names& names, bool text) {
+  Json labels = Json::array();
+  for (const std::string& name : names) labels.push_back(IdOrLabel(name, text));
+  return labels;
+}
+
 Json ToJson(const v1::VertexType& type) {
-  Json classes = Json::array();
-  for (const std::string& label : type.classes()) {
-    classes.push_back(type.text_classes() ? Json(label) : Json(std::stoll(label)));
-  }
   const Names& columns = type.feature_columns();
   return {{"name", type.name()},
           {"count", type.count()},
@@ -126,7 +134,7 @@ Json ToJson(const v1::VertexType& type) {
           {"feature_width", type.feature_width()},
           {"feature_precision", PrecisionOf(type)},
           {"feature_columns", std::vector<std::string>(columns.begin(), columns.end())},
-          {"classes", classes},
+          {"classes", Labels(type.classes(), type.text_classes())},
           {"labelled", type.labelled()},
           {"splits", ToJson(type.splits())},
           {"split_generated", type.split_generated()},
@@ -164,6 +172,7 @@ Json ToJson(const v1::Job& job) {
   const v1::Progress& progress = job.progress();
   return {{"id", job.id()},
           {"state", StateName(job.state())},
+          {"kind", job.config().has_infer() ? "infer" : "train"},
           {"step", progress.step()},
           {"total_steps", progress.total_steps()},
           {"epoch", progress.epoch()},
@@ -201,8 +210,9 @@ Answer DescribeJob(const v1::Job& job) {
   if (!job.activity().empty()) rows.push_back({"activity", job.activity()});
   if (!job.error().empty()) rows.push_back({"error", job.error()});
   rows.push_back({"dataset", absl::StrCat(dataset.name(), ", version ", dataset.version())});
-  rows.push_back({"step", Steps(job)});
-  if (progress.step() > 0) {
+  const bool infers = job.config().has_infer();
+  rows.push_back({infers ? "vertices" : "step", Steps(job)});
+  if (progress.step() > 0 && !infers) {
     rows.push_back({"epoch", absl::StrCat(progress.epoch())});
     rows.push_back({"loss", absl::StrFormat("%.4f", progress.loss())});
   }
@@ -213,7 +223,8 @@ Answer DescribeJob(const v1::Job& job) {
     rows.push_back({"test accuracy", Percent(progress.test_accuracy())});
   }
   if (progress.checkpoint_step() > 0 && job.state() != v1::JOB_STATE_SUCCEEDED) {
-    rows.push_back({"checkpoint", absl::StrCat("step ", progress.checkpoint_step())});
+    rows.push_back(
+        {"checkpoint", absl::StrCat(infers ? "vertex " : "step ", progress.checkpoint_step())});
   }
   if (!job.last_fault().empty()) {
     rows.push_back({"recoveries", absl::StrCat(job.recoveries())});
@@ -279,6 +290,46 @@ Answer DescribeCluster(const std::string& address, const std::vector<DaemonInfo>
   return MakeAnswer(
       absl::StrCat(Table(rows), "Cleave is serving at ", Printable(address), " until Ctrl-C\n"),
       {{"address", address}, {"daemons", json}});
+}
+
+Answer DescribeWorkers(const std::vector<v1::Daemon>& daemons) {
+  Rows rows = {{"WORKER", "DEVICE", "THREADS", "MEMORY", "GFLOP/S", "GB/S", "MODEL"}};
+  Json json = Json::array();
+  for (const v1::Daemon& worker : daemons) {
+    if (worker.role() != v1::ROLE_WORKER) continue;
+    const v1::Rates& rates = worker.rates();
+    rows.push_back({worker.name(), worker.device(), absl::StrCat(worker.threads()),
+                    FormatByteSize(worker.memory_bytes()),
+                    absl::StrFormat("%.0f", rates.operations_per_second() / 1e9),
+                    absl::StrFormat("%.1f", rates.bytes_per_second() / 1e9),
+                    worker.device_model()});
+    json.push_back({{"name", worker.name()},
+                    {"device", worker.device()},
+                    {"device_model", worker.device_model()},
+                    {"threads", worker.threads()},
+                    {"memory_bytes", worker.memory_bytes()},
+                    {"operations_per_second", rates.operations_per_second()},
+                    {"bytes_per_second", rates.bytes_per_second()}});
+  }
+  return MakeAnswer(Table(rows), json);
+}
+
+Answer DescribePredictions(const v1::PredictResponse& response) {
+  const v1::Classes& classes = response.classes();
+  Rows rows = {{"ID", "PREDICTION", "PROBABILITY"}};
+  Json json = Json::array();
+  for (const v1::Prediction& own : response.predictions()) {
+    const float greatest = own.logits().empty() ? 0 : std::ranges::max(own.logits());
+    double total = 0;
+    for (const float logit : own.logits()) total += std::exp(logit - greatest);
+    rows.push_back({own.id(), own.prediction(), Percent(1 / total)});
+    json.push_back({{"id", IdOrLabel(own.id(), response.text_ids())},
+                    {"prediction", IdOrLabel(own.prediction(), classes.text())},
+                    {"logits", std::vector(own.logits().begin(), own.logits().end())},
+                    {"embedding", std::vector(own.embedding().begin(), own.embedding().end())}});
+  }
+  return MakeAnswer(Table(rows),
+                    {{"classes", Labels(classes.names(), classes.text())}, {"predictions", json}});
 }
 
 absl::StatusOr<Answer> DescribeResults(const std::string& id, const std::filesystem::path& folder) {

@@ -8,6 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "cleave/v1/job.pb.h"
+#include "cleave/v1/membership.pb.h"
+#include "cleave/v1/prediction.pb.h"
 #include "client/cli/commands.h"
 #include "client/local/cluster.h"
 
@@ -24,6 +26,8 @@ Answer DescribeDatasets(const std::vector<v1::Dataset>& datasets);
 // `kind` is "dataset" or "job".
 Answer DescribeDeletion(const std::string& kind, const std::string& name);
 Answer DescribeCluster(const std::string& address, const std::vector<DaemonInfo>& daemons);
+Answer DescribeWorkers(const std::vector<v1::Daemon>& daemons);
+Answer DescribePredictions(const v1::PredictResponse& response);
 // Reads the report that has been saved in `folder`.
 absl::StatusOr<Answer> DescribeResults(const std::string& id, const std::filesystem::path& folder);
 

@@ -3,20 +3,35 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <fstream>
 
 #include "absl/memory/memory.h"
 #include "client/cli/terminal.h"
 #include "client/files/job_file.h"
-#include "common/job/model_file.h"
+#include "common/job/job_config.h"
+#include "common/rpc/channel.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
 
 namespace fs = std::filesystem;
 
+absl::Status Job::ResolveDataset(const Client& client) {
+  CLEAVE_ASSIGN_OR_RETURN(
+      *config.mutable_dataset(),
+      dataset.Resolve(client, MemoryBudget(config), /*to_train=*/!config.has_infer()));
+  return absl::OkStatus();
+}
+
+Client ServerClient(const Invocation& call) {
+  const std::string& server = call.arguments.server;
+  return Client(server.empty() ? kDefaultCoordinatorAddress : server, call.stop.token());
+}
+
 absl::StatusOr<Job> ReadJob(const Arguments& arguments) {
   CLEAVE_ASSIGN_OR_RETURN(const JobFile file, ReadJobFile(arguments.job_file, arguments.overrides));
+  if (file.config.has_infer()) {
+    return BadInput(arguments.job_file, " has the key 'infer', which is for 'cleave infer --set'");
+  }
   CLEAVE_ASSIGN_OR_RETURN(DatasetSource dataset, DatasetSource::Find(file.dataset, file.base));
   return Job{file.config, std::move(dataset)};
 }
@@ -94,39 +109,6 @@ absl::StatusOr<std::string> HelperJob::ReadReport() const {
     return absl::OkStatus();
   }));
   return report;
-}
-
-absl::StatusOr<SavedModel> SavedModel::Read(const fs::path& folder) {
-  const fs::path path = folder / "model.safetensors";
-  std::error_code error;
-  const uintmax_t size = fs::file_size(path, error);
-  if (error) {
-    return BadInput("cannot read ", path.string(), ": ", error.message(),
-                    "; --model is the folder of a job's results");
-  }
-  if (size > kMaxModelBytes)
-    return BadInput(path.string(), " is over ", kMaxModelBytes >> 20, " MiB");
-  SavedModel model;
-  model.weights_.resize(size);
-  if (!std::ifstream(path, std::ios::binary)
-           .read(model.weights_.data(), std::ssize(model.weights_))) {
-    return BadInput("cannot read ", path.string(), ": ", std::strerror(errno));
-  }
-  CLEAVE_RETURN_IF_ERROR(Annotate(DecodeSafetensors(model.weights_).status(), path.string()));
-  CLEAVE_ASSIGN_OR_RETURN(const JobFile file, ReadJobFile(folder / "job.yaml", {}));
-  model.config_ = file.config.model();
-  return model;
-}
-
-absl::StatusOr<std::unique_ptr<HelperJob>> SavedModel::Embed(const Client& client,
-                                                             const v1::JobConfig& job) const {
-  v1::JobConfig config;
-  *config.mutable_dataset() = job.dataset();
-  *config.mutable_resources() = job.resources();
-  *config.mutable_model() = config_;
-  config.mutable_train()->set_epochs(0);
-  Say("computing embeddings");
-  return HelperJob::Run(client, config, weights_);
 }
 
 }  // namespace cleave

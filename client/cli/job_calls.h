@@ -16,9 +16,21 @@ namespace cleave {
 
 // A job file that has been checked, as far as that needs no server.
 struct Job {
+  // Stores the dataset if need be, and pins its version.
+  absl::Status ResolveDataset(const Client& client);
+
   v1::JobConfig config;
   DatasetSource dataset;
+  v1::SubmitJobRequest model = {};  // Only the fields that name an inference job's model.
 };
+
+// Runs a job to its end, on a server or on private daemons, and saves its results.
+absl::Status RunJob(const Invocation& call, Job job);
+// Queues it on a server, and prints its id.
+absl::Status QueueJob(const Invocation& call, Job job);
+
+// Of the server that the user named, or else the default one.
+Client ServerClient(const Invocation& call);
 
 absl::StatusOr<Job> ReadJob(const Arguments& arguments);
 
@@ -53,20 +65,6 @@ class HelperJob {
 
   const Client client_;
   v1::Job job_;
-};
-
-// The results of a finished job.
-class SavedModel {
- public:
-  static absl::StatusOr<SavedModel> Read(const std::filesystem::path& folder);
-
-  // Has one worker predict every vertex of `job`'s dataset, within `job`'s budget.
-  absl::StatusOr<std::unique_ptr<HelperJob>> Embed(const Client& client,
-                                                   const v1::JobConfig& job) const;
-
- private:
-  v1::ModelConfig config_;
-  std::string weights_;
 };
 
 }  // namespace cleave

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/job_calls.h"
+#include "client/cli/saved_model.h"
 #include "client/cli/terminal.h"
 #include "client/files/job_file.h"
 #include "client/files/layout_file.h"

@@ -71,6 +71,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     app_.get_formatter()->enable_footer_formatting(false);
     AddTrainingCommands();
+    AddModelCommands();
     AddJobCommands();
     AddDatasetCommands();
     AddLayoutCommands();
@@ -140,6 +141,10 @@ class CommandLine {
 
   void AddJobFile(CLI::App& app) {
     app.add_option("JOB", arguments_.job_file, "The job file, in YAML")->required()->type_name("");
+    AddOverrides(app);
+  }
+
+  void AddOverrides(CLI::App& app) {
     app.add_option("--set", arguments_.overrides, "Override a dotted key with a YAML value")
         ->option_text("KEY=VALUE")
         ->allow_extra_args(false);
@@ -185,14 +190,53 @@ class CommandLine {
         AddClient("submit", SubmitCommand, "Queue a job on a server and print its id",
                   "  cleave watch $(cleave submit job.yaml --set train.seed=1)");
     AddJobFile(submit);
-    submit
+    AddRequestId(submit);
+  }
+
+  CLI::Option* AddRequestId(CLI::App& app) {
+    return app
         .add_option("--request-id", arguments_.request_id,
                     "Submitting again with the same text returns the same job")
         ->option_text("TEXT")
         ->check(CheckName);
   }
 
+  void AddTrainedModel(CLI::App& app) {
+    app.add_option("--model", arguments_.model,
+                   "A job's results folder or id, or a safetensors file of PyG's weights")
+        ->required()
+        ->option_text("MODEL")
+        ->check(CheckGiven);
+    app.add_option("--dataset", arguments_.path, "A dataset's folder or name; by default the job's")
+        ->option_text("DATASET")
+        ->check(CheckGiven);
+    AddOverrides(app);
+    AddWorkerFlags(app);
+  }
+
+  void AddModelCommands() {
+    CLI::App& infer =
+        AddClient("infer", InferCommand, "Save a prediction and an embedding for every vertex",
+                  "  cleave infer --model results --dataset data/newer --out inferred\n"
+                  "  cleave infer --model sage.safetensors --dataset cora --set parallel.workers=4",
+                  "private daemons");
+    AddTrainedModel(infer);
+    AddOut(infer);
+    AddRequestId(infer)->needs(
+        infer.add_flag("--detach", arguments_.detach, "Queue the job on a server and print its id")
+            ->excludes("--out"));
+    CLI::App& predict =
+        AddClient("predict", PredictCommand, "Predict a few vertices, by their ids",
+                  "  cleave predict --model results 17 42\n"
+                  "  cleave predict --model ID --server HOST:PORT --json -- -odd-id",
+                  "private daemons");
+    AddTrainedModel(predict);
+    predict.add_option("IDS", arguments_.ids, "Up to 1024 ids")->required()->type_name("");
+  }
+
   void AddJobCommands() {
+    AddClient("workers", WorkersCommand, "List a server's workers, and their devices and speeds",
+              "  cleave workers --json");
     AddClient("jobs", JobsCommand, "List a server's jobs", "  cleave jobs --json");
     AddJobId(AddClient("status", StatusCommand, "Show one job", "  cleave status ID --json"));
     AddJobId(AddClient("watch", WatchCommand, "Follow a job to its end; exits 0 if it succeeds",

@@ -17,6 +17,10 @@ constexpr absl::Duration kLineInterval = absl::Seconds(5);
 
 std::string Figures(const v1::Job& job) {
   const v1::Progress& progress = job.progress();
+  if (job.config().has_infer()) {
+    return absl::StrCat(Grouped(progress.step()), " of ", Grouped(progress.total_steps()),
+                        " vertices");
+  }
   std::string text =
       absl::StrFormat("step %d/%d  epoch %d/%d  loss %.4f", progress.step(), progress.total_steps(),
                       progress.epoch(), job.config().train().epochs(), progress.loss());

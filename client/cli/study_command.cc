@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "client/cli/job_calls.h"
+#include "client/cli/saved_model.h"
 #include "client/cli/terminal.h"
 #include "client/study/study.h"
 #include "common/job/job_config.h"

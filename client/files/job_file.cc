@@ -67,6 +67,12 @@ absl::Status PutScalar(Message& section, const FieldDescriptor* field, std::stri
     fields.SetString(&section, field, value.Scalar());
     return absl::OkStatus();
   }
+  if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) {
+    bool truth = false;
+    if (!YAML::convert<bool>::decode(value, truth)) return must_be("true or false");
+    fields.SetBool(&section, field, truth);
+    return absl::OkStatus();
+  }
   if (field->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
     double number = 0;
     if (!absl::SimpleAtod(value.Scalar(), &number)) return must_be("a number, such as 0.01");
@@ -90,6 +96,17 @@ absl::Status PutScalar(Message& section, const FieldDescriptor* field, std::stri
 // Gathers a file's keys, and then the overrides, into a job.
 class JobBuilder {
  public:
+  explicit JobBuilder(JobFile start) : job_(std::move(start)), infers_(job_.config.has_infer()) {}
+
+  absl::Status OverrideAll(const std::vector<std::string>& overrides) {
+    for (const std::string& assignment : overrides) {
+      CLEAVE_RETURN_IF_ERROR(
+          Annotate(Override(assignment), absl::StrCat("--set ", Printable(assignment))));
+    }
+    if (infers_) job_.config.mutable_infer();
+    return absl::OkStatus();
+  }
+
   absl::Status ReadFile(const std::filesystem::path& path) {
     CLEAVE_ASSIGN_OR_RETURN(const std::string text, ReadYamlText(path));
     CLEAVE_ASSIGN_OR_RETURN(const YAML::Node root, ParseYaml(text));
@@ -194,6 +211,7 @@ class JobBuilder {
   }
 
   JobFile job_;
+  const bool infers_;
   // Protobuf cannot tell these from absent lists.
   std::set<std::string> empty_lists_;
 };
@@ -231,6 +249,8 @@ void EmitKeys(const Message& section, YAML::Emitter& out) {
       out << YAML::EndSeq;
     } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
       out << values.GetString(section, field);
+    } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) {
+      out << values.GetBool(section, field);
     } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
       out << ShortestForm(values.GetDouble(section, field));
     } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_INT64) {
@@ -246,19 +266,27 @@ void EmitKeys(const Message& section, YAML::Emitter& out) {
 absl::StatusOr<JobFile> ReadJobFile(const std::filesystem::path& path,
                                     const std::vector<std::string>& overrides) {
   const std::string name = Printable(path.string());
-  JobBuilder builder;
+  JobBuilder builder({});
   CLEAVE_RETURN_IF_ERROR(Annotate(builder.ReadFile(path), name));
-  for (const std::string& assignment : overrides) {
-    CLEAVE_RETURN_IF_ERROR(
-        Annotate(builder.Override(assignment), absl::StrCat("--set ", Printable(assignment))));
-  }
+  CLEAVE_RETURN_IF_ERROR(builder.OverrideAll(overrides));
   absl::StatusOr<JobFile> job = builder.Finish();
   if (job.ok()) return job;
   return BadInput(name,
                   overrides.empty() ? ": " : " with --set: ", Printable(job.status().message()));
 }
 
-std::string JobToYaml(const v1::JobConfig& config, const std::string& dataset) {
+absl::StatusOr<JobFile> OverrideJob(JobFile job, const std::vector<std::string>& overrides) {
+  JobBuilder builder(std::move(job));
+  CLEAVE_RETURN_IF_ERROR(builder.OverrideAll(overrides));
+  return builder.Finish();
+}
+
+std::string JobToYaml(v1::JobConfig config, const std::string& dataset) {
+  if (config.has_infer()) {
+    config.clear_sampler();
+    config.clear_train();
+    config.clear_eval();
+  }
   YAML::Emitter out;
   out << YAML::BeginMap << YAML::Key << "dataset" << YAML::Value << YAML::DoubleQuoted << dataset;
   EmitKeys(config, out);

@@ -23,7 +23,10 @@ struct JobFile {
 absl::StatusOr<JobFile> ReadJobFile(const std::filesystem::path& path,
                                     const std::vector<std::string>& overrides);
 
-// A job file that reads back as the same job.
-std::string JobToYaml(const v1::JobConfig& config, const std::string& dataset);
+// The same for a job that comes from no file. It stays an inference job if it is one.
+absl::StatusOr<JobFile> OverrideJob(JobFile job, const std::vector<std::string>& overrides);
+
+// A job file that reads back as the same job. That of inference leaves out training's sections.
+std::string JobToYaml(v1::JobConfig config, const std::string& dataset);
 
 }  // namespace cleave

@@ -33,11 +33,12 @@ namespace fs = std::filesystem;
 
 constexpr const char* kModel = "model.safetensors";
 constexpr const char* kPredictions = "predictions.parquet";
+constexpr const char* kEmbeddings = "embeddings.parquet";
 constexpr const char* kJob = "job.yaml";
 constexpr const char* kReport = "report.json";
 
 // A row group is held in memory until it is full.
-constexpr int64_t kRowGroupLogits = int64_t{1} << 20;
+constexpr int64_t kRowGroupValues = int64_t{1} << 20;
 
 // For each row, the class with the greatest logit; the first of equals.
 ArrayResult PredictionArray(const v1::VertexType& type, std::span<const float> logits) {
@@ -58,13 +59,13 @@ ArrayResult PredictionArray(const v1::VertexType& type, std::span<const float> l
   return type.text_classes() ? text.Finish() : integers.Finish();
 }
 
-ArrayResult LogitsArray(std::vector<float> logits, int64_t rows, int classes) {
+ArrayResult ListArray(std::vector<float> values, int64_t rows, int64_t width) {
   std::vector<int32_t> offsets(rows + 1);
-  for (int64_t row = 0; row <= rows; ++row) offsets[row] = static_cast<int32_t>(row * classes);
+  for (int64_t row = 0; row <= rows; ++row) offsets[row] = static_cast<int32_t>(row * width);
   return std::make_shared<arrow::ListArray>(
       arrow::list(arrow::float32()), rows, arrow::Buffer::FromVector(std::move(offsets)),
-      std::make_shared<arrow::FloatArray>(rows * classes,
-                                          arrow::Buffer::FromVector(std::move(logits))));
+      std::make_shared<arrow::FloatArray>(rows * width,
+                                          arrow::Buffer::FromVector(std::move(values))));
 }
 
 // Writes into a hidden folder beside the results, and moves the files out of it at the end.
@@ -73,7 +74,7 @@ class StagedWriter : public ResultsWriter {
   explicit StagedWriter(fs::path folder) : folder_(std::move(folder)) {}
 
   ~StagedWriter() override {
-    predictions_.reset();
+    tables_.clear();
     std::error_code ignored;
     if (!staging_.empty()) fs::remove_all(staging_, ignored);
   }
@@ -131,39 +132,57 @@ class StagedWriter : public ResultsWriter {
     ARROW_ASSIGN_OR_RAISE(const auto ids, IdArray(chunk.ids(), chunk.rows()));
     ARROW_ASSIGN_OR_RAISE(auto values, Unpack<float>(chunk.logits(), chunk.rows() * classes));
     ARROW_ASSIGN_OR_RAISE(const auto labels, PredictionArray(type, values));
-    ARROW_ASSIGN_OR_RAISE(const auto logits, LogitsArray(std::move(values), chunk.rows(), classes));
-    const auto schema =
-        arrow::schema({arrow::field("id", ids->type()), arrow::field("prediction", labels->type()),
-                       arrow::field("logits", logits->type())});
-    if (predictions_ == nullptr) {
+    ARROW_ASSIGN_OR_RAISE(const auto logits, ListArray(std::move(values), chunk.rows(), classes));
+    ARROW_RETURN_NOT_OK(
+        AddRows(kPredictions, {{"id", ids}, {"prediction", labels}, {"logits", logits}}, classes));
+    if (chunk.embeddings().empty() || chunk.rows() == 0) return arrow::Status::OK();
+    const int64_t width = chunk.embeddings().size() / sizeof(float) / chunk.rows();
+    ARROW_ASSIGN_OR_RAISE(values, Unpack<float>(chunk.embeddings(), chunk.rows() * width));
+    ARROW_ASSIGN_OR_RAISE(const auto embeddings, ListArray(std::move(values), chunk.rows(), width));
+    return AddRows(kEmbeddings, {{"id", ids}, {"embedding", embeddings}}, width);
+  }
+
+  // `width` is that of the table's list.
+  arrow::Status AddRows(
+      const std::string& name,
+      const std::vector<std::pair<std::string, std::shared_ptr<arrow::Array>>>& columns,
+      int64_t width) {
+    arrow::FieldVector fields;
+    arrow::ArrayVector arrays;
+    for (const auto& [heading, array] : columns) {
+      fields.push_back(arrow::field(heading, array->type()));
+      arrays.push_back(array);
+    }
+    const auto schema = arrow::schema(fields);
+    if (!tables_.contains(name)) {
       parquet::WriterProperties::Builder properties;
       // Arrow's own allocator holds on to tens of MiB that it has freed.
       arrow::MemoryPool* const pool = arrow::system_memory_pool();
       properties.memory_pool(pool);
-      // Ids and logits do not repeat.
+      // Ids and floats do not repeat.
       properties.disable_dictionary()->enable_dictionary("prediction");
-      properties.max_row_group_length(std::max<int64_t>(1, kRowGroupLogits / classes));
-      ARROW_ASSIGN_OR_RAISE(const auto file, Staged(kPredictions));
+      properties.max_row_group_length(std::max<int64_t>(1, kRowGroupValues / width));
+      ARROW_ASSIGN_OR_RAISE(const auto file, Staged(name));
       ARROW_ASSIGN_OR_RAISE(
-          predictions_, parquet::arrow::FileWriter::Open(*schema, pool, file, properties.build()));
+          tables_[name], parquet::arrow::FileWriter::Open(*schema, pool, file, properties.build()));
     }
-    if (!schema->Equals(*predictions_->schema())) {
+    if (!schema->Equals(*tables_[name]->schema())) {
       return arrow::Status::Invalid("the server sent both integer and text ids");
     }
-    return predictions_->WriteRecordBatch(
-        *arrow::RecordBatch::Make(schema, chunk.rows(), {ids, labels, logits}));
+    return tables_[name]->WriteRecordBatch(
+        *arrow::RecordBatch::Make(schema, arrays[0]->length(), arrays));
   }
 
   arrow::Status Publish() {
     for (const char* name : {kModel, kReport}) {
       if (!files_.contains(name)) return arrow::Status::Invalid("the server sent no ", name);
     }
-    if (predictions_ != nullptr) ARROW_RETURN_NOT_OK(predictions_->Close());
+    for (const auto& [name, table] : tables_) ARROW_RETURN_NOT_OK(table->Close());
     for (const auto& [name, file] : files_) ARROW_RETURN_NOT_OK(file->Close());
     // The report goes first and comes back last, so it never stands beside another run's files.
     std::error_code error;
     fs::remove(folder_ / kReport, error);
-    for (const char* name : {kPredictions, kModel, kJob, kReport}) {
+    for (const char* name : {kPredictions, kEmbeddings, kModel, kJob, kReport}) {
       if (files_.contains(name)) {
         fs::rename(staging_ / name, folder_ / name, error);
       } else {
@@ -180,7 +199,7 @@ class StagedWriter : public ResultsWriter {
   absl::Status status_;
   v1::Dataset dataset_;
   std::map<std::string, std::shared_ptr<arrow::io::OutputStream>> files_;
-  std::unique_ptr<parquet::arrow::FileWriter> predictions_;
+  std::map<std::string, std::unique_ptr<parquet::arrow::FileWriter>> tables_;
 };
 
 }  // namespace

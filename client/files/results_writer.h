@@ -21,7 +21,7 @@ class ResultsWriter {
   // Takes the pieces in the order that DownloadResults sends them.
   virtual absl::Status Add(const v1::DownloadResultsResponse& piece) = 0;
 
-  // Replaces an earlier run's results, and removes its predictions if this job has none.
+  // Replaces an earlier run's results, and removes the files that this job does not have.
   virtual absl::Status Finish(const std::string& job_yaml) = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "common/graph/memory.h"
@@ -37,7 +38,7 @@ struct Fragment {
   int32_t local_sources = 0;
   int32_t remote_sources = 0;
 
-  // The edges, by destination. Only GCN has weights.
+  // The edges, by destination. Only GCN, and a sum over a sample, have weights.
   Array<int64_t> offsets;
   Array<int32_t> sources;
   Array<float> weights;
@@ -61,17 +62,18 @@ struct Batch {
   }
 
   int32_t targets() const { return fragments.back().destinations; }
+  const Fragment& Of(int layer) const { return fragments[fragments.size() == 1 ? 0 : layer]; }
 
   int64_t global_targets = 0;  // Of a training step, over all workers.
   // Without added self-loops, and without what an earlier piece of the step has drawn.
   int64_t sampled_edges = 0;
-  bool more = false;  // Whether further pieces of this step, or of this sweep, follow.
+  bool more = false;  // Whether further pieces of this step, or runs of this layer, follow.
   // The part's row of each local source of the input layer. Each layer's destinations, and so the
   // targets, are a prefix of these.
   Array<int32_t> input_rows;
   // The stable id of each destination of the input layer.
   Array<int64_t> vertex_ids;
-  // From the input layer to the targets.
+  // From the input layer to the targets. For the whole graph, one serves every layer.
   std::vector<Fragment> fragments;
 };
 
@@ -91,7 +93,19 @@ void ForEachArray(AnyBatch& batch, Visit visit) {
   }
 }
 
-enum class BatchKind { kTraining = 1, kValidation = 2, kPrediction = 3, kSweep = 4 };
+// The numbers and the meanings are those of the protocol's BatchKind.
+enum class BatchKind {
+  kTraining = 1,
+  kValidation = 2,
+  kPrediction = 3,
+  kSweep = 4,
+  kValidationSweep = 5,
+  kHalo = 6,
+};
+
+inline bool IsSweep(BatchKind kind) {
+  return kind == BatchKind::kSweep || kind == BatchKind::kValidationSweep;
+}
 
 // How batches flow from a sampler to its worker.
 struct Pace {
@@ -109,11 +123,13 @@ class BatchSource {
 
   // The next piece of a step's batch, valid for as many calls as the pace holds.
   virtual const Batch& NextTraining() = 0;
-  // One layer, with every neighbour, of the next run of vertices; valid until the next call. The
-  // runs cover the graph, and then begin again.
-  virtual const Batch& NextSweep() = 0;
+  // The next run of a sweep, valid until the next call.
+  virtual const Batch& NextSweep(BatchKind kind) = 0;
   // A batch with every neighbour. Each kind may be asked for once.
   virtual Batch Evaluation(BatchKind kind) = 0;
+  // Fills `batch` with distinct vertices, by stable id, and the halo that the layers need for them.
+  // Only where the graph is in one part.
+  virtual void BuildHalo(std::span<const int32_t> vertices, Batch& batch) = 0;
 };
 
 }  // namespace cleave

@@ -16,6 +16,8 @@ inline constexpr int kMaxHeads = 64;
 inline constexpr int kMaxWorkers = 1024;
 // Samplers hold stable ids in 32 bits, which halves a graph's size. Edges have no such limit.
 inline constexpr int64_t kMaxVertices = std::numeric_limits<int32_t>::max();
+// How far above the mean a partitioner may load a part.
+inline constexpr double kImbalance = 1.05;
 // The most batches that a GPU samples in one go.
 inline constexpr int kMaxGroup = 8;
 

@@ -99,6 +99,21 @@ class CudaMemory final : public Memory {
     Copy(host, from, bytes, cudaMemcpyDeviceToHost);
   }
   void Synchronize() override { CheckCuda(cudaStreamSynchronize(stream_)); }
+  Mark SetMark() override {
+    UseStream();
+    cudaEvent_t event = nullptr;
+    CheckCuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    Mark mark(event, cudaEventDestroy);
+    CheckCuda(cudaEventRecord(event, stream_));
+    return mark;
+  }
+  void WaitFor(const Mark& mark) override {
+    CheckCuda(cudaEventSynchronize(static_cast<cudaEvent_t>(mark.get())));
+  }
+  void HoldUntil(const Mark& mark) override {
+    UseStream();
+    CheckCuda(cudaStreamWaitEvent(stream_, static_cast<cudaEvent_t>(mark.get())));
+  }
   void* UseStream() override {
     CheckCuda(cudaSetDevice(gpu_));
     return stream_;

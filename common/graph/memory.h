@@ -10,9 +10,13 @@
 
 namespace cleave {
 
-// The host's memory, or a GPU's together with one stream of work on it. Failures throw.
+// The host's memory, or a GPU's together with one stream of work on it. It is half of what a kind
+// of device supplies; Device is the other. Failures throw.
 class Memory {
  public:
+  // A point in a stream. The CPU queues nothing, so has always reached it.
+  using Mark = std::shared_ptr<void>;
+
   virtual ~Memory() = default;
 
   virtual void* Allocate(size_t bytes) = 0;
@@ -20,9 +24,17 @@ class Memory {
   // Copies run after the stream's earlier work, and are complete when they return.
   virtual void CopyIn(void* to, const void* host, size_t bytes) = 0;
   virtual void CopyOut(void* host, const void* from, size_t bytes) = 0;
+
   // Waits for the stream, after which any other may read what it wrote.
   virtual void Synchronize() {}
-  // Makes its GPU the calling thread's current one, and returns the cudaStream_t.
+  // The end of what the stream has been given so far.
+  virtual Mark SetMark() { return nullptr; }
+  // For a mark of any stream of the device: the host waits for it, or this stream's later work
+  // does.
+  virtual void WaitFor(const Mark& /*mark*/) {}
+  virtual void HoldUntil(const Mark& /*mark*/) {}
+  // For the device's own kernels: makes it the calling thread's current one, and returns the
+  // stream.
   virtual void* UseStream() { return nullptr; }
 };
 

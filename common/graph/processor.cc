@@ -64,6 +64,21 @@ GpuMemory MeasureGpuMemory(const Processor& /*processor*/) { return {}; }
 
 #endif
 
+std::string ModelName([[maybe_unused]] const Processor& processor) {
+#ifdef CLEAVE_WITH_CUDA
+  if (processor.is_gpu()) {
+    cudaDeviceProp properties;
+    CheckCuda(cudaGetDeviceProperties(&properties, processor.gpu));
+    return properties.name;
+  }
+#endif
+  std::ifstream facts("/proc/cpuinfo");
+  for (std::string line; std::getline(facts, line);) {
+    if (line.starts_with("model name")) return line.substr(line.find(':') + 2);
+  }
+  return "CPU";
+}
+
 int64_t MemorySize(const Processor& processor) {
   if (processor.is_gpu()) return static_cast<int64_t>(MeasureGpuMemory(processor).total);
   const int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);

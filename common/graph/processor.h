@@ -20,6 +20,9 @@ int GpuCount();
 // Empty for the CPU.
 std::string GpuUuid(const Processor& processor);
 
+// The maker's name for the CPU or the GPU.
+std::string ModelName(const Processor& processor);
+
 struct GpuMemory {
   size_t free = 0;
   size_t total = 0;

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <mutex>
 #include <stdexcept>
 #include <stop_token>
@@ -22,9 +23,10 @@ class TimedOut : public std::runtime_error {
 };
 
 // The attempt ended on request, after a checkpoint.
+inline constexpr char kSuspendedAt[] = "suspended at step ";
 class Suspended : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit Suspended(int64_t step) : runtime_error(kSuspendedAt + std::to_string(step)) {}
 };
 
 // Leases find a dead or frozen peer within seconds and stop the attempt. This only ends a wait for

@@ -8,51 +8,21 @@
 #include "absl/strings/str_join.h"
 #include "common/graph/limits.h"
 #include "common/job/byte_size.h"
+#include "common/job/job_checks.h"
 #include "common/job/layout_choice.h"
 #include "common/job/memory_plan.h"
+#include "common/job/model_config.h"
 #include "common/rpc/status.h"
 #include "common/samplers/samplers.h"
 
 namespace cleave {
 namespace {
 
-constexpr int64_t kUnbounded = std::numeric_limits<int64_t>::max();
 constexpr int64_t kMaxEpochs = 1'000'000'000;
-
-absl::Status CheckRange(std::string_view key, int64_t value, int64_t low,
-                        int64_t high = kUnbounded) {
-  if (value >= low && value <= high) return absl::OkStatus();
-  if (high == kUnbounded) return BadInput(key, " is ", value, "; it must be at least ", low);
-  return BadInput(key, " is ", value, "; it must be from ", low, " to ", high);
-}
 
 absl::Status CheckRate(std::string_view key, double value) {
   if (value >= 0 && value <= std::numeric_limits<float>::max()) return absl::OkStatus();
   return BadInput(key, " is ", value, "; it must be a finite float32 and not negative");
-}
-
-absl::Status Complete(v1::ModelConfig& model) {
-  if (!model.has_type()) model.set_type("sage");
-  if (!model.has_layers()) model.set_layers(3);
-  if (!model.has_hidden()) model.set_hidden(256);
-  if (!model.has_dropout()) model.set_dropout(0.5);
-  CLEAVE_RETURN_IF_ERROR(CheckChoice("model.type", model.type(), {"sage", "gcn", "gat"}));
-  CLEAVE_RETURN_IF_ERROR(CheckRange("model.layers", model.layers(), 1, kMaxLayers));
-  CLEAVE_RETURN_IF_ERROR(CheckRange("model.hidden", model.hidden(), 1, kMaxHidden));
-  if (!(model.dropout() >= 0 && model.dropout() < 1)) {
-    return BadInput("model.dropout is ", model.dropout(), "; it must be at least 0 and below 1");
-  }
-  if (model.type() != "gat") {
-    if (!model.has_heads() || model.heads() == 1) return absl::OkStatus();
-    return BadInput("model.heads is ", model.heads(), ", but only model.type gat has heads");
-  }
-  if (!model.has_heads()) model.set_heads(1);
-  CLEAVE_RETURN_IF_ERROR(CheckRange("model.heads", model.heads(), 1, kMaxHeads));
-  if (model.hidden() % model.heads() != 0) {
-    return BadInput("model.heads is ", model.heads(), "; it must divide model.hidden, which is ",
-                    model.hidden());
-  }
-  return absl::OkStatus();
 }
 
 absl::Status Complete(v1::SamplerConfig& sampler, int layers) {
@@ -125,6 +95,9 @@ absl::Status Complete(v1::ParallelConfig& parallel) {
   CLEAVE_RETURN_IF_ERROR(
       CheckRange("parallel.min_workers", parallel.min_workers(), 1, parallel.workers()));
   CLEAVE_RETURN_IF_ERROR(CompleteLayout(parallel));
+  if (!parallel.has_shares()) parallel.set_shares("auto");
+  CLEAVE_RETURN_IF_ERROR(
+      CheckChoice("parallel.shares", parallel.shares(), {"auto", "even", "adaptive"}));
   if (!parallel.has_mode() && !parallel.has_replicas()) parallel.set_mode("split");
   if (parallel.has_mode()) {
     CLEAVE_RETURN_IF_ERROR(
@@ -138,6 +111,48 @@ absl::Status Complete(v1::ParallelConfig& parallel) {
   // Replicas are the general form, of which the modes are the two ends.
   parallel.clear_mode();
   return absl::OkStatus();
+}
+
+absl::Status CompleteInference(v1::JobConfig& config) {
+  v1::InferConfig& infer = *config.mutable_infer();
+  if (!infer.has_strategy()) infer.set_strategy("auto");
+  if (!infer.has_embeddings()) infer.set_embeddings("hidden");
+  CLEAVE_RETURN_IF_ERROR(
+      CheckChoice("infer.strategy", infer.strategy(), {"auto", "halo", "layerwise"}));
+  CLEAVE_RETURN_IF_ERROR(CheckChoice("infer.embeddings", infer.embeddings(), {"hidden", "none"}));
+  if (infer.has_parts())
+    CLEAVE_RETURN_IF_ERROR(CheckRange("infer.parts", infer.parts(), 1, kMaxWorkers));
+  if (config.train().epochs() != 0) {
+    return BadInput("train.epochs is ", config.train().epochs(),
+                    ", but a job with 'infer' trains nothing");
+  }
+  config.mutable_train()->set_epochs(0);
+  v1::ParallelConfig& parallel = *config.mutable_parallel();
+  // The usual default prepares for training's batches.
+  if (!parallel.has_partitioner()) parallel.set_partitioner("multilevel");
+  if (NeedsEmbeddings(config) || parallel.repartition() > 0 ||
+      NamesStoredLayout(parallel.partitioner()) || NamesStoredLayout(parallel.order())) {
+    return BadInput("a job with 'infer' cannot use embedpart or parallel.repartition");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckComputable(const v1::Dataset& dataset) {
+  const v1::VertexType& vertices = dataset.vertex_types(0);
+  if (vertices.count() > kMaxVertices) {
+    return BadInput("dataset has ", vertices.count(), " vertices; the models take at most ",
+                    kMaxVertices);
+  }
+  if (vertices.feature_width() == 0) {
+    return BadInput("dataset has no features: add a list column 'features', or numeric columns");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckOneType(const v1::Dataset& dataset) {
+  if (dataset.vertex_types_size() == 1) return absl::OkStatus();
+  return BadInput("dataset has ", dataset.vertex_types_size(),
+                  " vertex types; the models train on graphs with one");
 }
 
 absl::Status CheckWeights(std::string_view sampler, const v1::Dataset& dataset) {
@@ -163,7 +178,8 @@ absl::Status CheckChoice(std::string_view key, std::string_view value,
 absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config) {
   if (!config.has_task()) config.set_task("node_classification");
   CLEAVE_RETURN_IF_ERROR(CheckChoice("task", config.task(), {"node_classification"}));
-  CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_model()));
+  if (config.has_infer()) CLEAVE_RETURN_IF_ERROR(CompleteInference(config));
+  CLEAVE_RETURN_IF_ERROR(CompleteModel(*config.mutable_model()));
   CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_sampler(), config.model().layers()));
   CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_train()));
   if (!config.eval().has_every()) config.mutable_eval()->set_every(1);
@@ -181,10 +197,7 @@ absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config) {
 }
 
 absl::Status CheckTrainable(const v1::Dataset& dataset) {
-  if (dataset.vertex_types_size() != 1) {
-    return BadInput("dataset has ", dataset.vertex_types_size(),
-                    " vertex types; the models train on graphs with one");
-  }
+  CLEAVE_RETURN_IF_ERROR(CheckOneType(dataset));
   const v1::VertexType& vertices = dataset.vertex_types(0);
   if (vertices.splits().train() == 0 && vertices.labelled() == 0) {
     return BadInput(
@@ -196,18 +209,21 @@ absl::Status CheckTrainable(const v1::Dataset& dataset) {
         "dataset has no training vertices: no row has both a value in column 'label' "
         "and 'train' in column 'split'");
   }
-  if (vertices.count() > kMaxVertices) {
-    return BadInput("dataset has ", vertices.count(), " vertices; the models train on at most ",
-                    kMaxVertices);
-  }
-  if (vertices.feature_width() == 0) {
-    return BadInput("dataset has no features: add a list column 'features', or numeric columns");
-  }
-  return absl::OkStatus();
+  return CheckComputable(dataset);
+}
+
+absl::Status CheckUsable(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  if (!config.has_infer()) return CheckTrainable(dataset);
+  CLEAVE_RETURN_IF_ERROR(CheckOneType(dataset));
+  if (dataset.vertex_types(0).count() == 0) return BadInput("dataset has no vertices");
+  return CheckComputable(dataset);
 }
 
 absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  CLEAVE_RETURN_IF_ERROR(CheckTrainable(dataset));
+  CLEAVE_RETURN_IF_ERROR(CheckUsable(config, dataset));
+  if (config.has_infer() && config.parallel().mode() != "split") {
+    return BadInput("inference has infer.strategy in place of parallel.mode and parallel.replicas");
+  }
   if (config.train().has_patience() && dataset.vertex_types(0).splits().val() == 0) {
     return BadInput("train.patience needs validation, but no vertex has 'val' in column 'split'");
   }
@@ -269,6 +285,15 @@ v1::JobConfig OnAtMost(v1::JobConfig config, int workers) {
   parallel.clear_mode();
   parallel.set_workers(keeps_layout ? replicas * parts : workers);
   parallel.set_replicas(keeps_layout ? replicas : 1);
+  return config;
+}
+
+v1::JobConfig InParts(v1::JobConfig config, int parts) {
+  v1::ParallelConfig& parallel = *config.mutable_parallel();
+  parallel.set_workers(parts);
+  parallel.set_min_workers(1);
+  parallel.set_mode("split");
+  parallel.clear_replicas();
   return config;
 }
 

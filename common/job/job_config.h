@@ -24,7 +24,10 @@ absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config);
 // INVALID_ARGUMENT says why a node classification job cannot train on `dataset`.
 absl::Status CheckTrainable(const v1::Dataset& dataset);
 
-// CheckTrainable, and then whether the dataset has what this job needs.
+// That for a training job. Inference needs no labels.
+absl::Status CheckUsable(const v1::JobConfig& config, const v1::Dataset& dataset);
+
+// CheckUsable, and then whether the dataset has what this job needs.
 absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& dataset);
 
 // INVALID_ARGUMENT says why this layout cannot be computed. Its job must be complete.
@@ -41,6 +44,9 @@ int PartCount(const v1::JobConfig& config);
 // The job on no more than `workers`, which is at least its min_workers. It drops whole replicas if
 // that leaves enough workers, so that the layout stays; otherwise it becomes one replica.
 v1::JobConfig OnAtMost(v1::JobConfig config, int workers);
+
+// The job whose layout has this many parts.
+v1::JobConfig InParts(v1::JobConfig config, int parts);
 
 int64_t StepsPerEpoch(const v1::JobConfig& config, const v1::Dataset& dataset);
 

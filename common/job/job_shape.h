@@ -7,8 +7,9 @@
 
 #include "cleave/v1/dataset.pb.h"
 #include "cleave/v1/job.pb.h"
-#include "common/graph/model_type.h"
+#include "common/graph/layer_spec.h"
 #include "common/graph/precision.h"
+#include "common/job/model_config.h"
 #include "common/samplers/samplers.h"
 
 namespace cleave {
@@ -20,12 +21,13 @@ struct JobShape {
     double out_width;
     double summed_width;  // Of a destination's row before the product.
     double weights;
+    double kept_width = 0;  // What else is kept for a destination.
   };
 
   // Takes a complete job, and a dataset that it can train on.
   JobShape(const v1::JobConfig& config, const v1::Dataset& dataset)
-      : model(ModelTypeNamed(config.model().type())),
-        heads(model == ModelType::kGat ? config.model().heads() : 0),
+      : model(LayerSpecOf(config.model())),
+        heads(model.attends() ? config.model().heads() : 0),
         weighted(ReadsWeights(SamplerNamed(config.sampler().type()))) {
     const v1::VertexType& type = dataset.vertex_types(0);
     vertices = type.count();
@@ -38,14 +40,28 @@ struct JobShape {
     for (int hop = 0; hop < count; ++hop) {
       const double in = hop == count - 1 ? type.feature_width() : config.model().hidden();
       const double out = hop == 0 ? type.classes_size() : config.model().hidden();
-      const double summed = in * (model == ModelType::kSage ? 2 : std::max(heads, 1.0));
-      const bool concatenates = heads > 0 && hop > 0;
-      layers.push_back({static_cast<double>(config.sampler().fanouts(hop)), in, out, summed,
-                        (concatenates ? in : summed) * out});
+      const bool concatenates = model.update == LayerSpec::Update::kConcat;
+      const double summed = in * (std::max(heads, 1.0) + (concatenates ? 1 : 0));
+      Layer layer{static_cast<double>(config.sampler().fanouts(hop)), in, out, summed,
+                  summed * out};
+      // Only the last layer's heads each have the whole width.
+      if (heads > 0 && hop > 0) layer.weights -= (heads - 1) * in * out;
+      if (model.projects()) layer.weights += in * in;
+      if (model.aggregation == LayerSpec::Aggregation::kMax) layer.kept_width += in;
+      if (model.update == LayerSpec::Update::kMlp) {
+        layer.weights += out * out;
+        layer.kept_width += 2 * out;
+      }
+      if (model.normalizes) layer.kept_width += out;
+      if (model.residual && hop == count - 1) {
+        layer.weights += in * out;
+        layer.kept_width += in;
+      }
+      layers.push_back(layer);
     }
   }
 
-  ModelType model;
+  LayerSpec model;
   double heads;  // 0 without attention.
   bool weighted;
   double vertices;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -115,6 +116,13 @@ v1::LayoutKey LayoutKeyOf(const v1::JobConfig& config, const v1::Dataset& datase
   if ((partitioner == "presample" || partitioner == "multilevel") && !FitsWhole(config, dataset)) {
     absl::StrAppend(&method, " within ", LayoutRoom(config, dataset));
   }
+  return key;
+}
+
+v1::LayoutKey StoredKey(v1::LayoutKey key) {
+  if (!key.slices().empty())
+    key.set_parts(std::accumulate(key.slices().begin(), key.slices().end(), 0));
+  key.clear_slices();
   return key;
 }
 

@@ -32,6 +32,8 @@ v1::JobConfig WithEmbedPart(v1::JobConfig config);
 void NameAfter(const std::string& job_id, v1::JobConfig& config);
 
 v1::LayoutKey LayoutKeyOf(const v1::JobConfig& config, const v1::Dataset& dataset);
+// The layout that one with slices is made of, and any other as it is.
+v1::LayoutKey StoredKey(v1::LayoutKey key);
 // One part in stable-id order, which is neither computed nor stored.
 inline bool IsImplied(const v1::LayoutKey& key) { return key.parts() == 1 && key.order().empty(); }
 

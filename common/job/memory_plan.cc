@@ -8,149 +8,13 @@
 #include "absl/strings/str_join.h"
 #include "common/graph/limits.h"
 #include "common/job/byte_size.h"
-#include "common/job/job_config.h"
-#include "common/job/job_shape.h"
-#include "common/job/layout_choice.h"
+#include "common/job/memory_estimate.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
 namespace {
 
-constexpr double kFloat = 4;
-constexpr double kMebibyte = 1 << 20;
-// Messages in flight, and the stacks and heaps of threads.
-constexpr double kOverhead = 8 * kMebibyte;
-// Weights, gradients, Adam's moments, the best weights, a checkpoint being sent, and kernels' sums.
-constexpr double kCopiesOfWeights = 24;
-// One in use, two ahead, and the builder's lists.
-constexpr double kBatchesHeld = 4;
-// A partitioner may give a part this much more than its share of the vertices.
-constexpr double kImbalance = 1.05;
-// Smaller runs of a sweep would spend their time on handing over.
-constexpr double kLeastSweepBytes = 6 * kMebibyte;
-
-struct Bytes {
-  Bytes operator+(Bytes more) const { return {worker + more.worker, sampler + more.sampler}; }
-  Bytes operator*(double times) const { return {worker * times, sampler * times}; }
-  double On(bool shared) const { return shared ? worker + sampler : std::max(worker, sampler); }
-
-  double worker = 0;
-  double sampler = 0;
-};
-
 int64_t Whole(double bytes) { return static_cast<int64_t>(std::clamp(bytes, 0.0, 0x1p62)); }
-
-bool Predicts(const v1::JobConfig& config) {
-  return config.eval().every() > 0 || config.parallel().repartition() > 0;
-}
-
-class Estimate : JobShape {
- public:
-  Estimate(const v1::JobConfig& config, const v1::Dataset& dataset)
-      : JobShape(config, dataset),
-        parts_(PartCount(config)),
-        targets_(std::ceil(batch * parts_ / config.parallel().workers())),
-        rows_(config.parallel().balance() == "edges"
-                  ? vertices
-                  : std::min(vertices, vertices * kImbalance / parts_)),
-        evaluates_(Predicts(config)),
-        permutes_(parts_ > 1 || config.parallel().order() != kNativeOrder) {}
-
-  int64_t most_pieces() const { return Whole(targets_); }
-
-  // The part's features and edges.
-  Bytes Graph() const {
-    return {rows_ * feature_bytes, edges * rows_ / vertices * (weighted ? 8 : 4)};
-  }
-
-  // Sweeps take about a quarter of what the pieces do.
-  double SweepSize(int64_t pieces) const {
-    return evaluates_ ? std::ceil(std::max(kLeastSweepBytes, Training(pieces).worker / 4) /
-                                  Sweep(1).worker)
-                      : 0;
-  }
-
-  // A second copy of the input rows, and for each batch its source numbers, its three places in the
-  // ring and the builder's sorts.
-  double OfGroup(int group) const {
-    double inputs = targets_;
-    for (const Layer& layer : layers) inputs *= 1 + (layer.fanout < 0 ? vertices : layer.fanout);
-    return std::min(inputs, vertices) * layers.back().in_width * kFloat +
-           group * (vertices * 8 + 2 * Training(1).sampler);
-  }
-
-  // All but the graph. A `sweep` of 0 evaluates in one batch.
-  Bytes Rest(int64_t pieces, double sweep, bool shared) const {
-    Bytes working = Training(pieces);
-    if (evaluates_) working = working + (sweep > 0 ? Sweep(sweep) : WholeEvaluation());
-    // The table of vertices is gone before the first batch, and the two load in turn.
-    const Bytes loading = {vertices * 17 + rows_ * 4, shared ? 0 : vertices * 13};
-    if (shared) return Fixed() + (loading.On(true) > working.On(true) ? loading : working);
-    return Fixed() + Bytes{std::max(working.worker, loading.worker),
-                           std::max(working.sampler, loading.sampler)};
-  }
-
- private:
-  Bytes Fixed() const {
-    double weights = 0;
-    for (const Layer& layer : layers) weights += layer.weights;
-    // Each builder's source numbers, then positions and degrees where they are needed.
-    const double vertex_arrays =
-        (evaluates_ ? 2 : 1) + (permutes_ ? 1 : 0) + (WeighsByDegree(model) ? 1 : 0);
-    return {kOverhead + weights * kFloat * kCopiesOfWeights + rows_ * 9,
-            kOverhead + vertices * (vertex_arrays * 4 + 0.25) +
-                rows_ * (16 + (weighted ? 4 : 0) + layers.size() / 8.0) + training * 28};
-  }
-
-  Bytes OfLayer(const Layer& layer, double destinations, double drawn, double sources,
-                bool loads) const {
-    const double lists = kBatchesHeld * (destinations * 16 + drawn * 20 + sources * 12);
-    // Loaded rows, attention's copy of them, and the exchange's three.
-    const double copies =
-        (loads ? 1 : 0) + (loads && heads > 0 ? 1 : 0) + (parts_ > 1 ? 3 / parts_ : 0);
-    const double floats = destinations * (layer.summed_width + 2 * layer.out_width) +
-                          sources * (copies * layer.in_width + 2 * heads) + drawn * 2 * heads;
-    return {floats * kFloat + lists, lists};
-  }
-
-  Bytes Training(int64_t pieces) const {
-    Bytes total;
-    double destinations = std::ceil(targets_ / pieces);
-    for (const Layer& layer : layers) {
-      const double drawn = layer.fanout < 0 ? edges : std::min(edges, destinations * layer.fanout);
-      const double sources = std::min(vertices, destinations + drawn);
-      total = total +
-              OfLayer(layer, destinations, drawn + destinations, sources, &layer == &layers.back());
-      destinations = sources;
-    }
-    return total;
-  }
-
-  Bytes Sweep(double size) const {
-    Bytes total;
-    for (const Layer& layer : layers)
-      total = total + OfLayer(layer, size / 2, size / 2, size, true);
-    return total;
-  }
-
-  Bytes WholeEvaluation() const {
-    Bytes total;
-    for (const Layer& layer : layers) {
-      // One batch, in which no edge is listed by source.
-      const double lists = (edges * 8 + vertices * 20) * rows_ / vertices;
-      const double floats = OfLayer(layer, rows_, 0, vertices, &layer == &layers.back()).worker +
-                            edges * rows_ / vertices * heads * kFloat;
-      total = total + Bytes{floats + lists, lists};
-    }
-    return total;
-  }
-
-  const double parts_;
-  const double targets_;  // Of a replica's batch.
-  const double rows_;
-  const bool evaluates_;
-  const bool permutes_;
-};
 
 absl::Status Refusal(const Estimate& estimate, Budget budget) {
   const int64_t pieces = estimate.most_pieces();
@@ -165,11 +29,23 @@ absl::Status Refusal(const Estimate& estimate, Budget budget) {
                   "model.hidden");
 }
 
+// Gives the graph what `used` leaves.
+v1::MemoryPlan PlanGraph(Bytes graph, Bytes used, Budget budget) {
+  const auto bytes = static_cast<double>(budget.bytes);
+  const Bytes room = budget.shared ? graph * ((bytes - used.On(true)) / graph.On(true))
+                                   : Bytes{bytes - used.worker, bytes - used.sampler};
+  v1::MemoryPlan plan;
+  plan.set_pieces(1);
+  plan.set_feature_bytes(Whole(room.worker));
+  plan.set_topology_bytes(Whole(room.sampler));
+  return plan;
+}
+
 }  // namespace
 
 absl::StatusOr<v1::MemoryPlan> PlanMemory(const v1::JobConfig& config, const v1::Dataset& dataset,
                                           Budget budget) {
-  const Estimate estimate(config, dataset);
+  const Estimate estimate(config, dataset, budget.skew);
   const auto bytes = static_cast<double>(budget.bytes);
   const Bytes graph = estimate.Graph();
   const auto sweep_size = [&](int64_t pieces) {
@@ -191,23 +67,48 @@ absl::StatusOr<v1::MemoryPlan> PlanMemory(const v1::JobConfig& config, const v1:
   const int64_t pieces = *std::ranges::partition_point(
       std::views::iota(int64_t{1}, estimate.most_pieces()),
       [&](int64_t count) { return (rest(count) + promised).On(budget.shared) > bytes; });
-  const Bytes used = rest(pieces);
-  const Bytes room = budget.shared ? graph * ((bytes - used.On(true)) / graph.On(true))
-                                   : Bytes{bytes - used.worker, bytes - used.sampler};
-  v1::MemoryPlan plan;
+  double sweep = sweep_size(pieces);
+  double activations = 0;
+  if (config.has_infer() && sweep > 0) {
+    // Without batches to serve, a sweep takes longer runs, and keeps the rows that it reads most.
+    const double left = bytes - least.On(budget.shared);
+    sweep += std::floor(left / 5 / estimate.Sweep(1).On(/*shared=*/true));
+    activations = std::min(left / 2, estimate.SweptRows());
+  }
+  v1::MemoryPlan plan =
+      PlanGraph(graph, estimate.Rest(pieces, sweep, budget.shared) + Bytes{activations, 0}, budget);
   plan.set_pieces(pieces);
-  plan.set_sweep_size(Whole(sweep_size(pieces)));
-  plan.set_feature_bytes(Whole(room.worker));
-  plan.set_topology_bytes(Whole(room.sampler));
+  plan.set_sweep_size(Whole(sweep));
+  plan.set_activation_bytes(Whole(activations));
   return plan;
 }
 
-v1::MemoryPlan PlanWithoutEstimate(const v1::JobConfig& config, int64_t bytes) {
+absl::StatusOr<v1::MemoryPlan> PlanHaloMemory(const v1::JobConfig& config,
+                                              const v1::Dataset& dataset,
+                                              std::span<const v1::Halo> halos, Budget budget) {
+  // Buffers only grow, so each ring counts at its largest.
+  v1::Halo most = halos.front();
+  for (const v1::Halo& halo : halos) {
+    for (int hop = 0; hop < halo.vertices_size(); ++hop) {
+      most.set_vertices(hop, std::max(most.vertices(hop), halo.vertices(hop)));
+      if (hop < halo.edges_size()) most.set_edges(hop, std::max(most.edges(hop), halo.edges(hop)));
+    }
+  }
+  const Estimate estimate(config, dataset);
+  const Bytes used = estimate.RestAround(most, budget.shared);
+  if (used.On(budget.shared) <= budget.bytes) return PlanGraph(estimate.Graph(), used, budget);
+  return BadInput("the largest halo needs an estimated ",
+                  FormatByteSize(Whole(used.On(budget.shared))), ", and a worker has ",
+                  FormatByteSize(budget.bytes));
+}
+
+v1::MemoryPlan PlanWithoutEstimate(const v1::JobConfig& config, const v1::Dataset& dataset,
+                                   int64_t bytes) {
   v1::MemoryPlan plan;
   plan.set_pieces(1);
   plan.set_feature_bytes(bytes / 4);
   plan.set_topology_bytes(bytes / 4);
-  plan.set_sweep_size(Predicts(config) ? 1 << 16 : 0);
+  plan.set_sweep_size(Estimate(config, dataset).evaluates() ? 1 << 16 : 0);
   return plan;
 }
 

@@ -5,26 +5,40 @@
 // dataset that it can train on.
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "cleave/v1/assignment.pb.h"
+#include "cleave/v1/sampler.pb.h"
 
 namespace cleave {
+
+// The largest share of the graph, and of a batch, over an even one.
+struct Skew {
+  double part = 1;
+  double replica = 1;
+};
 
 struct Budget {
   int64_t bytes;
   // Whether the two are in one process or on one GPU. Otherwise each has the bytes to itself.
   bool shared;
+  Skew skew = {};
 };
 
 // INVALID_ARGUMENT gives the least budget that would do.
 absl::StatusOr<v1::MemoryPlan> PlanMemory(const v1::JobConfig& config, const v1::Dataset& dataset,
                                           Budget budget);
 
+// For inference by these halos, with the graph in one part. INVALID_ARGUMENT if one does not fit.
+absl::StatusOr<v1::MemoryPlan> PlanHaloMemory(const v1::JobConfig& config,
+                                              const v1::Dataset& dataset,
+                                              std::span<const v1::Halo> halos, Budget budget);
+
 // For a job that PlanMemory refuses but that may still fit: it pages the graph and sweeps, and
 // leaves half the bytes to its batches.
-v1::MemoryPlan PlanWithoutEstimate(const v1::JobConfig& config, int64_t bytes);
+v1::MemoryPlan PlanWithoutEstimate(const v1::JobConfig& config, const v1::Dataset& dataset,
+                                   int64_t bytes);
 
 // The largest Assignment.group that takes at most `bytes` beyond what a plan counts. May be 0.
 int GroupWithin(const v1::JobConfig& config, const v1::Dataset& dataset, int64_t bytes);

@@ -15,7 +15,8 @@ constexpr char kMetadata[] = "__metadata__";
 
 absl::StatusOr<NamedTensor> Decode(const std::string& name, const Json& entry,
                                    std::string_view data) {
-  if (entry.at("dtype") != "F32") return BadInput("the model's ", name, " is not float32");
+  if (entry.at("dtype") != "F32")
+    return BadInput("the model's ", name, " is not float32; save model.float()");
   NamedTensor tensor{name, entry.at("shape").get<std::vector<int64_t>>(), {}};
   const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
   double bytes = sizeof(float);
@@ -45,7 +46,11 @@ std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors) {
 }
 
 absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file) {
-  absl::Status unreadable = BadInput("the model is not a safetensors file");
+  absl::Status unreadable = BadInput(
+      "the model is not a safetensors file; PyTorch's own files are never opened, so save it with "
+      "safetensors.torch.save_file(model.state_dict(), PATH)");
+  if (file.size() > kMaxModelBytes)
+    return BadInput("the model is over ", kMaxModelBytes >> 20, " MiB");
   uint64_t header_size = 0;
   if (file.size() < sizeof(header_size)) return unreadable;
   std::memcpy(&header_size, file.data(), sizeof(header_size));
@@ -68,28 +73,6 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file
   } catch (const Json::exception&) {
     return unreadable;
   }
-}
-
-absl::Status CheckModelFits(std::string_view file, const v1::JobConfig& config,
-                            const v1::Dataset& dataset) {
-  if (file.size() > kMaxModelBytes)
-    return BadInput("the model is over ", kMaxModelBytes >> 20, " MiB");
-  CLEAVE_ASSIGN_OR_RETURN(const std::vector<NamedTensor> tensors, DecodeSafetensors(file));
-  const v1::VertexType& vertices = dataset.vertex_types(0);
-  const std::string last_layer = absl::StrCat("convs.", config.model().layers() - 1, ".");
-  for (const auto& [name, shape, values] : tensors) {
-    if (name.starts_with("convs.0.") && name.ends_with(".weight") &&
-        shape.back() != vertices.feature_width()) {
-      return BadInput("the model takes ", shape.back(), " features, but the dataset has ",
-                      vertices.feature_width());
-    }
-    if (name.starts_with(last_layer) && name.ends_with(".bias") &&
-        shape.back() != vertices.classes_size()) {
-      return BadInput("the model has ", shape.back(), " classes, but the dataset has ",
-                      vertices.classes_size());
-    }
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace cleave

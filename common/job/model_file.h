@@ -17,12 +17,18 @@ inline constexpr size_t kMaxModelBytes = 60 << 20;
 
 std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors);
 
-// Takes only float32.
+// Takes only float32, and at most kMaxModelBytes.
 absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file);
 
-// INVALID_ARGUMENT if the file is unreadable, or for other features or classes than the dataset's.
-// Takes a complete job, and a dataset that it can train on.
-absl::Status CheckModelFits(std::string_view file, const v1::JobConfig& config,
+// What the names and shapes of weights tell of their model: one of the four built in.
+absl::StatusOr<v1::ModelConfig> RecognizeModel(const std::vector<NamedTensor>& tensors);
+
+// The width of the last layer's output, or 0 if `tensors` do not say.
+int64_t CountLogits(const std::vector<NamedTensor>& tensors, int layers);
+
+// INVALID_ARGUMENT names a weight that is missing, left over, not finite, or of another shape than
+// the job and the dataset need. Takes a complete job, and a dataset with the model's classes.
+absl::Status CheckModelFits(const std::vector<NamedTensor>& tensors, const v1::JobConfig& config,
                             const v1::Dataset& dataset);
 
 }  // namespace cleave

@@ -1,5 +1,6 @@
 #include "common/rpc/attempt_calls.h"
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
@@ -77,7 +78,7 @@ void CheckComplete(const v1::JobConfig& config) {
 void CheckAssignment(const v1::Assignment& assignment) {
   const v1::JobConfig& config = assignment.config();
   CheckComplete(config);
-  ThrowIfFailed(CheckTrainable(assignment.dataset()));
+  ThrowIfFailed(CheckUsable(config, assignment.dataset()));
   const int workers = config.parallel().workers();
   if (assignment.layout().parts() != PartCount(config) || assignment.samplers_size() != workers ||
       assignment.workers_size() != workers || PiecesOf(assignment) < 1 || assignment.group() < 0 ||
@@ -88,6 +89,15 @@ void CheckAssignment(const v1::Assignment& assignment) {
       assignment.rank() >= workers) {
     throw std::invalid_argument("the assignment's job, layout, peers, step and rank do not agree");
   }
+  const v1::LayoutKey& layout = assignment.layout();
+  const auto is_share = [](double share) { return share >= 0 && share <= 1; };
+  const auto is_count = [](int slices) { return slices > 0 && slices <= kMaxWorkers; };
+  const auto& shares = assignment.replica_shares();
+  if ((!shares.empty() && shares.size() != workers / layout.parts()) ||
+      (!layout.slices().empty() && layout.slices_size() != layout.parts()) ||
+      !std::ranges::all_of(shares, is_share) || !std::ranges::all_of(layout.slices(), is_count)) {
+    throw std::invalid_argument("the assignment's shares do not fit its workers");
+  }
 }
 
 int64_t PiecesOf(const v1::Assignment& assignment) {
@@ -97,6 +107,11 @@ int64_t PiecesOf(const v1::Assignment& assignment) {
 int64_t TrainingBatchesOf(const v1::Assignment& assignment) {
   const int64_t steps = TotalSteps(assignment.config(), assignment.dataset());
   return (steps - assignment.first_step()) * PiecesOf(assignment);
+}
+
+v1::ThreadPlan ThreadsOf(const v1::Assignment& assignment) {
+  return assignment.rank() < assignment.threads_size() ? assignment.threads(assignment.rank())
+                                                       : v1::ThreadPlan();
 }
 
 Pace PaceOf(const v1::Assignment& assignment) {

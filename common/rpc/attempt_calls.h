@@ -53,6 +53,8 @@ void CheckAssignment(const v1::Assignment& assignment);
 int64_t PiecesOf(const v1::Assignment& assignment);
 int64_t TrainingBatchesOf(const v1::Assignment& assignment);
 
+v1::ThreadPlan ThreadsOf(const v1::Assignment& assignment);
+
 Pace PaceOf(const v1::Assignment& assignment);
 
 }  // namespace cleave

@@ -31,6 +31,7 @@ v1::BatchHeader HeaderOf(const Batch& batch) {
 }
 
 void ApplyHeader(const v1::BatchHeader& header, Batch& batch) {
+  while (header.fragments_size() == 1 && batch.fragments.size() > 1) batch.fragments.pop_back();
   int arrays = 0;
   ForEachArray(batch, [&](const auto&) { ++arrays; });
   if (header.fragments_size() != std::ssize(batch.fragments) ||

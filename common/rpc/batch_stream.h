@@ -12,7 +12,7 @@ namespace cleave {
 void WriteBatch(const Batch& batch,
                 const std::function<void(const v1::StreamBatchesResponse&)>& write);
 
-// Fills `batch`, which has as many layers as the one written. `read` throws at the stream's end.
+// Fills `batch`, which has a fragment for each layer. `read` throws at the stream's end.
 void ReadBatch(const std::function<void(v1::StreamBatchesResponse&)>& read, Batch& batch);
 
 }  // namespace cleave

@@ -149,9 +149,7 @@ int Daemon::Fail(const absl::Status& status) const {
 
 v1::Daemon Daemon::Describe(const Registration& registration, v1::Daemon process) const {
   process.set_role(registration.role);
-  process.set_device(registration.device);
-  process.set_gpu_uuid(registration.gpu_uuid);
-  process.set_memory_bytes(registration.memory_bytes);
+  process.MergeFrom(registration.device);
   if (!flags_.name.empty()) {
     process.set_name(flags_.name);
   } else if (flags_.shard > 0) {

@@ -21,9 +21,7 @@ namespace cleave {
 // One role that a process registers with the coordinator.
 struct Registration {
   v1::Role role = v1::ROLE_UNSPECIFIED;
-  std::string device = {};
-  std::string gpu_uuid = {};
-  int64_t memory_bytes = 0;
+  v1::Daemon device = {};  // Only the fields that describe one.
 };
 
 // What the four daemons share: logging, signals, the gRPC server with health and reflection,

@@ -17,9 +17,32 @@ using Stub = v1::GraphStoreService::Stub;
 template <typename Request>
 Request Selecting(const v1::LayoutKey& layout, int part) {
   Request request;
-  *request.mutable_selection()->mutable_layout() = layout;
-  request.mutable_selection()->set_part(part);
+  v1::Selection& selection = *request.mutable_selection();
+  *selection.mutable_layout() = StoredKey(layout);
+  selection.set_part(part);
+  if (layout.slices().empty()) return request;
+  selection.set_part(std::accumulate(layout.slices().begin(), layout.slices().begin() + part, 0));
+  selection.set_more_parts(layout.slices(part) - 1);
   return request;
+}
+
+// Gives each part its slices, one after another.
+void JoinSlices(const v1::LayoutKey& layout, VertexTable& vertices) {
+  std::vector<int32_t> sizes(StoredKey(layout).parts());
+  for (const int32_t slice : vertices.owners) ++sizes[slice];
+  std::vector<int32_t> owners;
+  std::vector<int32_t> first_rows;
+  for (int part = 0; part < layout.parts(); ++part) {
+    for (int32_t slice = 0, row = 0; slice < layout.slices(part); ++slice) {
+      first_rows.push_back(row);
+      row += sizes[owners.size()];
+      owners.push_back(part);
+    }
+  }
+  for (int64_t vertex = 0; vertex < vertices.size(); ++vertex) {
+    vertices.rows[vertex] += first_rows[vertices.owners[vertex]];
+    vertices.owners[vertex] = owners[vertices.owners[vertex]];
+  }
 }
 
 }  // namespace
@@ -64,12 +87,44 @@ VertexTable StoreClient::ReadVertices(const v1::LayoutKey& layout, int64_t count
     return vertices;
   }
   v1::ReadLayoutRequest layout_request;
-  *layout_request.mutable_layout() = layout;
+  *layout_request.mutable_layout() = StoredKey(layout);
   Read(&Stub::ReadLayout, layout_request, [&](const v1::ReadLayoutResponse& response) {
     ThrowIfFailed(AppendBytes(response.chunk().owners(), vertices.owners));
     ThrowIfFailed(AppendBytes(response.chunk().rows(), vertices.rows));
   });
+  if (!layout.slices().empty()) JoinSlices(layout, vertices);
   return vertices;
+}
+
+bool StoreClient::HasLayout(const v1::LayoutKey& layout) {
+  v1::HasLayoutRequest request;
+  *request.mutable_layout() = layout;
+  StoppableCall call(stop_);
+  SetDeadline(*call.context());
+  v1::HasLayoutResponse response;
+  ThrowIfFailed(stub_->HasLayout(call.context(), request, &response), name_);
+  return response.stored();
+}
+
+std::vector<int32_t> StoreClient::ReadOwners(const v1::LayoutKey& stored) {
+  v1::ReadLayoutRequest request;
+  *request.mutable_layout() = stored;
+  std::vector<int32_t> owners;
+  Read(&Stub::ReadLayout, request, [&](const v1::ReadLayoutResponse& response) {
+    ThrowIfFailed(AppendBytes(response.chunk().owners(), owners));
+  });
+  return owners;
+}
+
+std::vector<bool> StoreClient::ReadFinished(const v1::Assignment& assignment) {
+  if (assignment.finished_vertices() == 0) return {};
+  std::vector<bool> finished(assignment.dataset().vertex_types(0).count());
+  v1::ReadFinishedRequest request;
+  request.set_job_id(assignment.attempt().job_id());
+  Read(&Stub::ReadFinished, request, [&](const v1::ReadFinishedResponse& response) {
+    for (const int64_t vertex : ValuesIn<int64_t>(response.vertices())) finished.at(vertex) = true;
+  });
+  return finished;
 }
 
 std::vector<Split> StoreClient::ReadSplits(const v1::DatasetRef& dataset) {
@@ -147,13 +202,15 @@ void StoreClient::WriteLayout(const v1::LayoutKey& layout, std::span<const int32
   ThrowIfFailed(writer->Finish(), name_);
 }
 
-StoreClient::ResultsWriter::ResultsWriter(StoreClient& store, const v1::Assignment& assignment)
+StoreClient::ResultsWriter::ResultsWriter(StoreClient& store, const v1::Assignment& assignment,
+                                          int64_t part_width)
     : name_(store.name_),
       call_(store.stop_),
       writer_(store.stub_->WriteResults(call_.context(), &response_)) {
   *request_.mutable_attempt() = assignment.attempt();
   *request_.mutable_dataset() = assignment.dataset().ref();
   request_.set_rank(assignment.rank());
+  request_.set_part_width(part_width);
 }
 
 void StoreClient::ResultsWriter::AddPredictions(std::span<const int64_t> vertices,

@@ -19,6 +19,10 @@ class StoreClient {
   StoreClient(const v1::Peer& store, std::stop_token stop);
 
   VertexTable ReadVertices(const v1::LayoutKey& layout, int64_t count);
+  bool HasLayout(const v1::LayoutKey& layout);
+  std::vector<int32_t> ReadOwners(const v1::LayoutKey& stored);
+  // By stable id, what an inference job has stored. Empty if nothing.
+  std::vector<bool> ReadFinished(const v1::Assignment& assignment);
   std::vector<Split> ReadSplits(const v1::DatasetRef& dataset);
   void ReadIds(const v1::DatasetRef& dataset,
                const std::function<void(const v1::ValueColumn&)>& take);
@@ -37,7 +41,8 @@ class StoreClient {
   // Streams what one rank has of a job's results. The client must outlive it.
   class ResultsWriter {
    public:
-    ResultsWriter(StoreClient& store, const v1::Assignment& assignment);
+    // With a `part_width`, it is a part of an inference job's, whose rows have that many values.
+    ResultsWriter(StoreClient& store, const v1::Assignment& assignment, int64_t part_width = 0);
 
     // `logits` has a row for each of `vertices`, and both fit one message.
     void AddPredictions(std::span<const int64_t> vertices, std::span<const float> logits);

@@ -66,7 +66,9 @@ groups:
     rules:
       # Long, because loading and evaluating a large graph make no steps either.
       - alert: CleaveWorkerStalled
-        expr: cleave_worker_busy == 1 and rate(cleave_worker_steps_total[5m]) == 0
+        expr: >-
+          cleave_worker_busy == 1 and rate(cleave_worker_steps_total[5m]) == 0
+          unless rate(cleave_worker_inferred_vertices_total[5m]) > 0
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -123,7 +123,7 @@ tests:
             exp_annotations:
               summary: A job has been recovering for five minutes. `cleave jobs` says what it waits for.
 
-  - name: idle and stepping workers are left alone
+  - name: idle, stepping and inferring workers are left alone
     interval: 1m
     input_series:
       - {series: 'cleave_worker_busy{instance="a"}', values: 1x40}
@@ -132,6 +132,9 @@ tests:
       - {series: 'cleave_worker_steps_total{instance="b"}', values: 7x40}
       - {series: 'cleave_worker_busy{instance="c"}', values: 1x40}
       - {series: 'cleave_worker_steps_total{instance="c"}', values: 0+1x40}
+      - {series: 'cleave_worker_busy{instance="d"}', values: 1x40}
+      - {series: 'cleave_worker_steps_total{instance="d"}', values: 7x40}
+      - {series: 'cleave_worker_inferred_vertices_total{instance="d"}', values: 0+9x40}
     alert_rule_test:
       - {alertname: CleaveWorkerStalled, eval_time: 30m}
       - alertname: CleaveWorkerStalled

@@ -7,6 +7,7 @@
 #include "common/job/job_config.h"
 #include "common/job/layout_choice.h"
 #include "common/rpc/store_client.h"
+#include "partition/halos.h"
 #include "partition/methods.h"
 #include "partition/quality.h"
 #include "sampler_service/layouts/layout_rows.h"
@@ -42,7 +43,8 @@ LayoutInput ReadInput(const v1::ComputeLayoutRequest& request, StoreClient& stor
   const SamplerType sampler = SamplerNamed(config.sampler().type());
   const bool draws = parallel.partitioner() == "presample" || request.layout().traffic_steps() > 0;
   const bool ignores_edges = parallel.partitioner() == "hash" && parallel.balance() != "edges" &&
-                             parallel.order() == kNativeOrder && !request.measure() && !draws;
+                             parallel.order() == kNativeOrder && !request.measure() &&
+                             !request.halos() && !draws;
   LayoutInput input(
       ignores_edges ? Adjacency::Edgeless(static_cast<int32_t>(vertices.count()))
                     : ReadInEdges(store, request.dataset(), draws && ReadsWeights(sampler), effort),
@@ -94,6 +96,18 @@ void Measure(const Partitioning& partitioning, int parts, std::span<const int32_
   report.mutable_gaps()->set_mean_log2(gaps.mean_log2);
 }
 
+v1::ComputeLayoutResponse DescribeHalos(const Owners& owners, const v1::JobConfig& config,
+                                        const LayoutInput& input) {
+  v1::ComputeLayoutResponse response;
+  for (const auto& [vertices, edges] : MeasureHalos(input.in_edges(), owners, PartCount(config),
+                                                    config.model().layers(), input.effort())) {
+    v1::Halo& halo = *response.add_halos();
+    halo.mutable_vertices()->Assign(vertices.begin(), vertices.end());
+    halo.mutable_edges()->Assign(edges.begin(), edges.end());
+  }
+  return response;
+}
+
 }  // namespace
 
 void ComputeLayout(const v1::ComputeLayoutRequest& request, int threads,
@@ -118,6 +132,12 @@ void ComputeLayout(const v1::ComputeLayoutRequest& request, int threads,
   LayoutInput input = ReadInput(request, store, {.threads = threads, .stop = stop});
   report.set_load_seconds(stopwatch.seconds());
 
+  const v1::LayoutKey key = LayoutKeyOf(named, request.dataset());
+  if (request.halos() && store.HasLayout(key)) {
+    send(DescribeHalos(store.ReadOwners(key), config, input));
+    return;
+  }
+
   stopwatch.Restart();
   const int parts = PartCount(config);
   const Partitioning partitioning =
@@ -127,14 +147,18 @@ void ComputeLayout(const v1::ComputeLayoutRequest& request, int threads,
       RowsWithinParts(owners, parts, Reorder(config.parallel().order(), input));
   report.set_seconds(stopwatch.seconds());
 
-  store.WriteLayout(LayoutKeyOf(named, request.dataset()), owners, rows);
+  store.WriteLayout(key, owners, rows);
+  if (request.halos()) {
+    send(DescribeHalos(owners, config, input));
+    return;
+  }
   const std::vector<int32_t> positions = Positions(owners, parts, std::move(rows));
   if (request.measure()) Measure(partitioning, parts, positions, input, report);
   if (wanted.traffic_steps() > 0) *report.mutable_traffic() = TrafficOf(owners, wanted, input);
   if (wanted.traffic_steps() > 0 && request.has_current()) {
     if (request.current().parts() != parts)
       throw std::invalid_argument("the layouts' parts differ");
-    const Owners current = store.ReadVertices(request.current(), std::ssize(owners)).owners;
+    const Owners current = store.ReadOwners(request.current());
     *response.mutable_current_traffic() = TrafficOf(current, wanted, input);
   }
   send(response);

@@ -54,6 +54,7 @@ parallel:
   balance: vertices
   order: native
   repartition: 0
+  shares: auto
 )");
 }
 

@@ -24,10 +24,15 @@ MODELS = {
     "gcn": {"type": "gcn"},
     "gat": {"type": "gat", "heads": 4},
 }
+RESIDUAL_MAX = {"aggregation": "max", "normalization": "layer", "residual": True}
+EVERY_MODEL = MODELS | {
+    "gin": {"type": "gin"},
+    "custom": {"type": "custom", "layer": RESIDUAL_MAX},
+}
 
 
 class Results:
-    """A folder that `train` or `download` has written."""
+    """A folder that `train`, `infer` or `download` has written."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -41,11 +46,13 @@ class Results:
         return self.report["metrics"][split]["accuracy"]
 
     def column(self, name, ids):
-        """A column of the predictions in the order of `ids`, which must be exactly its rows."""
-        table = pq.read_table(self.folder / "predictions.parquet").to_pydict()
-        assert sorted(table["id"]) == sorted(ids)
-        by_id = dict(zip(table["id"], table[name], strict=True))
-        return np.array([by_id[vertex] for vertex in ids])
+        """A column of the tables in the order of `ids`, which must be exactly their rows."""
+        file = "embeddings.parquet" if name == "embedding" else "predictions.parquet"
+        table = pq.read_table(self.folder / file)
+        assert sorted(table["id"].to_pylist()) == sorted(ids)
+        row_of = {vertex: row for row, vertex in enumerate(table["id"].to_pylist())}
+        values = table[name].to_numpy()[[row_of[vertex] for vertex in ids]]
+        return np.stack(values).astype(float) if name != "prediction" else np.array(values.tolist())
 
 
 def assert_same_losses(actual, expected):
@@ -62,6 +69,10 @@ def assert_identical(actual, expected):
     assert actual.counters == expected.counters
     for name in ("model.safetensors", "predictions.parquet"):
         assert filecmp.cmp(actual.folder / name, expected.folder / name, shallow=False), name
+
+
+def overrides(**settings):
+    return [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
 
 
 class Client:
@@ -118,6 +129,12 @@ class Client:
 
     def train(self, dataset, **sections):
         return self.train_file(self.job_file(dataset, **sections))
+
+    def infer(self, model, *flags, **settings):
+        """In a setting's name, `__` stands for a dot."""
+        out = Path(tempfile.mkdtemp(prefix="run-", dir=self.folder)) / "results"
+        self.run("infer", "--model", model, "--out", out, *flags, *overrides(**settings))
+        return Results(out)
 
     def submit(self, dataset, **sections):
         return self.run("submit", self.job_file(dataset, **sections)).stdout.strip()

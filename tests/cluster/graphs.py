@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.csv import read_csv
 
 CLASSES = np.array(["ant", "bee", "cat", "dog", "eel"])
 
@@ -78,3 +79,26 @@ def tangled(*, train=320, val=80, test=200, classes=5):
     loops = np.tile(connected[::9], (2, 1))
     edges = np.hstack([edges, edges[:, ::11], loops, loops[:, ::2]])
     return labelled(edges, train=train, val=val, test=test, classes=classes)
+
+
+def mesh(side):
+    """A square grid, whose halos are small."""
+    cells = np.arange(side * side).reshape(side, side)
+    pairs = [(cells[:-1], cells[1:]), (cells[:, :-1], cells[:, 1:])]
+    edges = np.hstack([np.stack([one.ravel(), other.ravel()]) for one, other in pairs])
+    return labelled(np.hstack([edges, edges[::-1]]), train=100, val=100, test=side * side - 200)
+
+
+def read(folder):
+    """An undirected dataset of nodes.parquet and edges.csv."""
+    nodes, edges = pq.read_table(folder / "nodes.parquet"), read_csv(folder / "edges.csv")
+    ids = nodes["id"].to_pylist()
+    position = {vertex: row for row, vertex in enumerate(ids)}
+    ends = np.array([[position[end] for end in edges[name].to_pylist()] for name in ("src", "dst")])
+    return Graph(
+        ids=ids,
+        features=np.stack(nodes["features"].to_numpy()).astype(np.float32),
+        labels=nodes["label"].to_numpy(),
+        splits=nodes["split"].to_numpy(),
+        edges=np.unique(np.hstack([ends, ends[::-1]]), axis=1),
+    )

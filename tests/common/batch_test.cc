@@ -48,7 +48,7 @@ TEST(BatchStreamTest, BatchesOfAnySizeArriveWholeInAReusedBuffer) {
   const TestGraph graph = RandomGraph(30000, 20, 1);
   // Steps of 17,999 targets, of one, and of 17,999 again.
   SamplerTeam team(graph, graph.LaidOut(2, 1), std::vector<Processor>(2),
-                   {.model = ModelType::kGcn, .fanouts = {9, 9}, .batch_size = 17999, .steps = 3});
+                   {.model = kGcn, .fanouts = {9, 9}, .batch_size = 17999, .steps = 3});
   auto peer = std::async(std::launch::async, [&] { team[1].NextTraining(); });
   Batch received(MakeMemory({}), 2);
   for (int step = 0; step < 3; ++step) {

@@ -44,7 +44,8 @@ TEST(CompleteJobConfig, FillsInTheDocumentedDefaults) {
              precision: "fp32"}
       eval {every: 1}
       parallel {workers: 1 mode: "split" partitioner: "presample" min_workers: 1
-                balance: "vertices" order: "native" repartition: 0})");
+                balance: "vertices" order: "native" repartition: 0
+      shares: "auto"})");
   EXPECT_EQ(Complete("").DebugString(), expected.DebugString());
   EXPECT_THAT(Complete("model {layers: 2}").sampler().fanouts(), ElementsAre(10, 10));
   EXPECT_EQ(Complete("model {type: 'gat'}").model().heads(), 1);

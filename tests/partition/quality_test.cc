@@ -4,7 +4,9 @@
 
 #include <cmath>
 #include <map>
+#include <set>
 
+#include "partition/halos.h"
 #include "partition/simple_graph.h"
 #include "partition/vertices/coarsen.h"
 #include "tests/partition/graphs.h"
@@ -102,6 +104,36 @@ TEST(SimplifyAndContract, MatchAPlainReferenceInMemoryAndInFiles) {
     }
     EXPECT_TRUE(WeightsOf(coarse.graph) == between) << trial;
     EXPECT_EQ(coarse.weights[coarse.cluster_of[0]][0], 2 * std::ranges::count(labels, labels[0]));
+  }
+}
+
+TEST(Halos, AreThoseOfAPlainSearch) {
+  std::mt19937 random(1);
+  for (const int parts : {1, 3, 70}) {
+    const EdgeList graph = RandomGraph(150, 200, random);
+    Owners owners(graph.vertices);
+    for (int32_t& owner : owners) owner = static_cast<int32_t>(random() % parts);
+    const std::vector<HaloSizes> halos =
+        MeasureHalos(graph.Input().in_edges(), owners, parts, 3, {});
+    for (int part = 0; part < parts; ++part) {
+      std::set<int32_t> within;
+      for (int32_t vertex = 0; vertex < graph.vertices; ++vertex) {
+        if (owners[vertex] == part) within.insert(vertex);
+      }
+      HaloSizes expected{{std::ssize(within)}, {}};
+      for (int hop = 0; hop < 3; ++hop) {
+        const std::set<int32_t> inner = within;
+        expected.in_edges.push_back(0);
+        for (const auto& [from, to] : graph.edges) {
+          if (!inner.contains(to)) continue;
+          within.insert(from);
+          ++expected.in_edges.back();
+        }
+        expected.vertices.push_back(std::ssize(within));
+      }
+      EXPECT_EQ(halos[part].vertices, expected.vertices);
+      EXPECT_EQ(halos[part].in_edges, expected.in_edges);
+    }
   }
 }
 

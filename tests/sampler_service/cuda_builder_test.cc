@@ -28,15 +28,15 @@ class CudaBuilderTest : public testing::TestWithParam<std::string> {
     SamplerTeam cpu(graph, vertices, std::vector(parts, Processor{.threads = 2}), one_at_a_time,
                     {.sweep_size = sweep_size});
     // Some jobs find most of their edges in host memory.
-    const Room room{options.seed % 5 == 1 ? 200 : Room::kUnlimited};
+    const Room room{options.seed % 4 == 1 ? 200 : Room::kUnlimited};
     SamplerTeam cuda(graph, vertices, std::vector(parts, Processor{.gpu = on_gpu() ? 0 : -1}),
                      options, {.room = room, .sweep_size = sweep_size},
                      on_gpu() ? BuilderFactory() : MakeCudaBuilderOnHost);
     for (int64_t step = 0; step < options.steps * options.pieces; ++step) {
       ASSERT_TRUE(NextBatches(cuda) == NextBatches(cpu)) << "step " << step;
     }
-    for (const BatchKind kind :
-         {BatchKind::kValidation, BatchKind::kPrediction, BatchKind::kSweep}) {
+    for (const BatchKind kind : {BatchKind::kValidation, BatchKind::kPrediction, BatchKind::kSweep,
+                                 BatchKind::kValidationSweep}) {
       EXPECT_TRUE(NextBatches(cuda, kind) == NextBatches(cpu, kind)) << static_cast<int>(kind);
     }
   }
@@ -47,7 +47,7 @@ TEST_P(CudaBuilderTest, MatchesOnRandomJobs) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
     SamplerOptions options{
-        .model = static_cast<ModelType>(seed % 3),
+        .model = std::array{kSage, kGcn, kGat, kGin, kSage}[seed % 5],
         .fanouts = std::vector<int>(1 + random() % 3),
         .seed = seed,
         .batch_size = static_cast<int64_t>(1 + random() % 40),
@@ -66,7 +66,7 @@ TEST_P(CudaBuilderTest, MatchesOnRandomJobs) {
 TEST_P(CudaBuilderTest, MatchesOnBatchesOfManyTasks) {
   ExpectTheCpuBatches(
       RandomGraph(20000, 20, 1), 2,
-      {.model = ModelType::kGcn, .fanouts = {10, 5}, .batch_size = 3000, .steps = 2, .pace = {2}});
+      {.model = kGcn, .fanouts = {10, 5}, .batch_size = 3000, .steps = 2, .pace = {2}});
 }
 
 TEST_P(CudaBuilderTest, MatchesWithoutEdgesAndWithEmptyParts) {

@@ -21,7 +21,7 @@ void ExpectADraw(const TestGraph& graph, const SamplerOptions& options, int fano
     if (ReadsWeights(options.sampler) && fanout != kAllNeighbors) {
       std::erase_if(stored, [&](int64_t source) { return graph.weight_by_source[source] == 0; });
     }
-    if (options.model != ModelType::kSage) {
+    if (options.model != kSage) {
       std::erase(stored, destination);
       ASSERT_EQ(std::erase(drawn, destination), 1) << "vertex " << destination << " has no loop";
     }
@@ -32,7 +32,7 @@ void ExpectADraw(const TestGraph& graph, const SamplerOptions& options, int fano
   }
 }
 
-class SamplerTest : public testing::TestWithParam<std::tuple<ModelType, std::string>> {
+class SamplerTest : public testing::TestWithParam<std::tuple<LayerSpec, std::string>> {
  protected:
   const TestGraph graph_ = RandomGraph(400, 12, 1);
   SamplerOptions options_{.model = std::get<0>(GetParam()),
@@ -55,7 +55,7 @@ TEST_P(SamplerTest, DrawsStoredEdgesForExactlyTheVerticesNeeded) {
         EXPECT_EQ(Destinations(blocks[layer - 1]), BothEnds(blocks[layer]));
       }
       for (const auto& [destination, sources] : blocks[layer]) {
-        edges += std::ssize(sources) - (options_.model == ModelType::kSage ? 0 : 1);
+        edges += std::ssize(sources) - (options_.model == kSage ? 0 : 1);
       }
     }
     size_t rows_loaded = 0;
@@ -169,9 +169,31 @@ TEST_P(SamplerTest, EachSweepCoversTheGraphInRunsOfItsSize) {
   }
 }
 
+TEST_P(SamplerTest, AValidationSweepHasJustTheValidationBatchesEdges) {
+  Sampled sampled(RandomGraph(400, 2, 1), 3, options_, /*threads=*/1, {.sweep_size = 100});
+  const std::vector<Block> expected = sampled.Next(BatchKind::kValidation);
+  EXPECT_LT(expected[1].size(), 400);
+  for (const Block& layer : expected) {
+    Block covered;
+    for (bool more = true; more;) {
+      const std::vector<HostBatch> batches = NextBatches(sampled.team, BatchKind::kValidationSweep);
+      more = batches[0].more;
+      covered.merge(Blocks(sampled.vertices, batches).at(0));
+    }
+    EXPECT_EQ(covered, layer);
+  }
+}
+
+TEST(SumTest, ASampleIsScaledToTheDegree) {
+  TestGraph star(7, Split::kNone);
+  star.in_edges[0] = {1, 2, 3, 4, 5, 6};
+  star.splits[0] = Split::kTrain;
+  Sampled sampled(star, 1, {.model = kGin, .fanouts = {4}, .steps = 1});
+  EXPECT_EQ(NextBatches(sampled.team)[0].fragments[0].weights, std::vector(4, 1.5F));
+}
+
 INSTANTIATE_TEST_SUITE_P(, SamplerTest,
-                         testing::Combine(testing::Values(ModelType::kSage, ModelType::kGcn,
-                                                          ModelType::kGat),
+                         testing::Combine(testing::Values(kSage, kGcn, kGat),
                                           testing::Values("neighbor", "weighted", "labor")));
 
 TEST(EpochTest, EachTargetTrainsOnceInANewOrder) {
@@ -196,7 +218,7 @@ TEST(GcnWeightTest, ASampleIsScaledUpToTheWholeNeighborhood) {
   TestGraph graph(5, Split::kNone);
   graph.splits[0] = Split::kTrain;
   graph.in_edges = {{0, 1, 2, 3, 4}, {0, 0, 0}, {0, 0, 0}, {0, 0, 0}, {0, 0, 0}};
-  Sampled sampled(graph, 1, {.model = ModelType::kGcn, .fanouts = {2}, .steps = 1});
+  Sampled sampled(graph, 1, {.model = kGcn, .fanouts = {2}, .steps = 1});
   const float neighbor = (4.0F / 2) / std::sqrt(4.0F * 5);
   EXPECT_THAT(NextBatches(sampled.team)[0].fragments[0].weights,
               testing::Pointwise(testing::FloatEq(), {0.2F, neighbor, neighbor}));

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
+#include <cmath>
 #include <future>
 #include <limits>
 
@@ -27,7 +28,7 @@ TEST(AttemptPlan, UsesNcclOnlyIfEveryWorkerHasItsOwnGpu) {
   const auto use_nccl = [](const std::vector<std::string>& gpus) {
     AttemptPlan plan;
     for (const std::string& gpu : gpus) plan.workers.emplace_back().set_gpu_uuid(gpu);
-    return plan.SharedAssignment({})->use_nccl();
+    return EachHasItsOwnGpu(plan.workers);
   };
   EXPECT_TRUE(use_nccl({"a", "b", "c"}));
   EXPECT_FALSE(use_nccl({"a", "b", "a"}));
@@ -154,6 +155,37 @@ TEST(AttemptPlan, GroupsBatchesOnlyWhereAGpuHasRoom) {
   plan.config.mutable_sampler()->set_fanouts(0, -1);
   EXPECT_THAT(on_gpus_of(8).memory().feature_bytes(),
               testing::AllOf(testing::Gt(0), testing::Lt(4L << 30)));
+}
+
+TEST(AttemptPlan, TakesHalosOnlyIfTheyAreSmallAndFit) {
+  v1::Dataset dataset;
+  AttemptPlan plan = TwoWorkersOnALargeGraph(dataset);
+  dataset.mutable_vertex_types(0)->add_classes("only");
+  plan.config.Clear();
+  plan.config.mutable_parallel()->set_workers(2);
+  plan.config.mutable_infer()->set_parts(100);
+  plan.config = CompleteJobConfig(plan.config).value();
+  const auto assign = [&](const char* strategy, double growth, const char* memory) {
+    v1::Halo halo;
+    for (int hop = 0; hop <= 3; ++hop) {
+      halo.add_vertices(std::llround(40'000 * std::pow(growth, hop)));
+      if (hop < 3) halo.add_edges(25 * halo.vertices(hop));
+    }
+    plan.config.mutable_infer()->set_strategy(strategy);
+    plan.config.mutable_resources()->set_memory(memory);
+    return plan.SharedAssignment(dataset, std::vector(100, halo));
+  };
+  const v1::Assignment small = assign("auto", 1.05, "500GiB").value();
+  EXPECT_EQ(small.halo_parts().parts(), 100);
+  EXPECT_EQ(small.layout().parts(), 1);
+  EXPECT_THAT(small.decisions(0), testing::StartsWith("halo: "));
+  EXPECT_EQ(assign("auto", 1.4, "500GiB")->layout().parts(), 2);
+  EXPECT_TRUE(assign("halo", 1.4, "500GiB")->has_halo_parts());
+  // Now a layer at a time would be paged.
+  EXPECT_TRUE(assign("auto", 1.4, "4GiB")->has_halo_parts());
+  EXPECT_FALSE(assign("auto", 1.4, "700MiB")->has_halo_parts());
+  ExpectError(assign("halo", 1.4, "700MiB").status(), absl::StatusCode::kInvalidArgument,
+              "the largest halo needs");
 }
 
 TEST(AttemptMonitor, CountsEachSuccessOnce) {

@@ -25,9 +25,14 @@ class FakeCluster final : public Cluster {
     dataset.mutable_ref()->set_version(4);
     dataset.set_created_unix_ms(imports_);
     v1::VertexType& vertices = *dataset.add_vertex_types();
+    vertices.set_count(4000);
     vertices.set_feature_width(1);
     vertices.mutable_splits()->set_train(ref.name() == "unlabelled" ? 0 : 2000);
     return dataset;
+  }
+
+  absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon&, const std::string&) override {
+    return absl::NotFoundError("no results");
   }
 
   absl::StatusOr<Ending> Run(const AttemptPlan& plan, AttemptMonitor& monitor,

@@ -55,7 +55,7 @@ struct CountingObserver : TrainingObserver {
 TEST(AllocationTest, ASteadyStepAllocatesNothingLarge) {
   const TestGraph graph = RandomGraph(20000, 20, 1);
   const std::vector<float> features = RandomValues(graph.size() * 64, 2);
-  for (const ModelType type : {ModelType::kSage, ModelType::kGcn, ModelType::kGat}) {
+  for (const LayerSpec& type : {kSage, kGcn, kGat, kGin}) {
     TrainerOptions options;
     options.model = {type, 2, 64, 64, kTestClasses, 2, 0.5};
     options.steps = 40;

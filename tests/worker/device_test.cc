@@ -1,10 +1,11 @@
-// The products that a device leaves to libtorch: all of a GPU's, and the CPU's with large weights.
+// The contracts of Memory and Device, but for the kernels' values.
 
-#include "worker/device.h"
+#include "worker/devices/device.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <thread>
 
 #include "tests/engine/needs_gpu.h"
 #include "tests/engine/test_graph.h"
@@ -17,8 +18,56 @@ class DeviceTest : public testing::TestWithParam<std::string> {
   void SetUp() override {
     if (GetParam() == "gpu") NeedGpu();
   }
+
+  static Processor processor() { return {GetParam() == "gpu" ? 0 : -1, 2}; }
+
+  static constexpr int64_t kLong = 1 << 22;  // Enough that a GPU is still at it after the call.
 };
 
+TEST_P(DeviceTest, CopiesFollowTheStreamsEarlierWork) {
+  const auto device = MakeDevice(processor());
+  Array<float> values(device->memory());
+  device->Run(Fill{7, Shape(values, 1, kLong)});
+  const std::vector<float> patch = {1, 2};
+  device->memory()->CopyIn(values.data() + kLong - 2, patch.data(), 2 * sizeof(float));
+  EXPECT_EQ(values.ToHost(kLong - 3, 3), (std::vector<float>{7, 1, 2}));
+  device->memory()->CopyOut(nullptr, nullptr, 0);
+}
+
+TEST_P(DeviceTest, AMarkOrdersTwoStreamsAndTheHost) {
+  const auto first = MakeDevice(processor());
+  const auto second = MakeDevice(processor());
+  Array<float> values(first->memory());
+  Array<float> seen(MakeSharedMemory(processor()), std::vector<float>{0});
+  const Matrix all = Shape(values, kLong, 1);
+  for (const float value : {3.0F, 4.0F}) {
+    first->Run(Fill{value, all});
+    second->memory()->HoldUntil(first->memory()->SetMark());
+    second->Run(GatherRows{SourceRows::Of(all), nullptr, kLong - 1, {seen.data(), 1, 1, 1}});
+    first->memory()->WaitFor(second->memory()->SetMark());
+    EXPECT_EQ(*seen.data(), value);
+  }
+}
+
+TEST_P(DeviceTest, ThreadsMayTakeTurns) {
+  const auto device = MakeDevice(processor());
+  Array<float> values(device->memory(), std::vector<float>{2, 0});
+  const Matrix both = Shape(values, 2, 1);
+  const Link square = Multiply{both.Rows(0, 1), both.Rows(0, 1), both.Rows(1, 1), 1, /*add=*/true};
+  std::jthread([&] { device->Run(square); }).join();
+  device->Run(square);
+  EXPECT_EQ(values.ToHost(), (std::vector<float>{2, 8}));
+}
+
+TEST_P(DeviceTest, AFailedAllocationThrowsAndHarmsNothing) {
+  const auto device = MakeDevice(processor());
+  Array<float> values(device->memory());
+  EXPECT_THROW(values.Resize(int64_t{1} << 50), std::runtime_error);
+  device->Run(Fill{5, Shape(values, 1, 1)});
+  EXPECT_EQ(values.ToHost(), std::vector<float>{5});
+}
+
+// Such products are left to libtorch, as all of a GPU's are.
 TEST_P(DeviceTest, ALargeChainRoundsNoMoreThanItsPrecision) {
   constexpr int64_t kRows = 3;
   constexpr int64_t kIn = 700;
@@ -30,7 +79,8 @@ TEST_P(DeviceTest, ALargeChainRoundsNoMoreThanItsPrecision) {
     for (int64_t k = 0; k < kIn; ++k) y[i] += 0.125 * x[i / kOut * kIn + k] * w[i % kOut * kIn + k];
   }
   for (const auto& [name, error] : {std::pair("bf16", 5e-2), {"tf32", 1e-2}, {"fp32", 2e-5}}) {
-    Device device({.gpu = GetParam() == "gpu" ? 0 : -1}, RoundingNamed(name));
+    const std::unique_ptr<Device> owned = MakeDevice(processor(), RoundingNamed(name));
+    Device& device = *owned;
     Array<float> in(device.memory(), x);
     Array<float> weights(device.memory(), w);
     Array<float> out(device.memory());

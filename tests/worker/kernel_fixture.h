@@ -10,7 +10,7 @@
 #include "tests/engine/needs_gpu.h"
 #include "tests/engine/test_graph.h"
 #include "tests/worker/gradient_check.h"
-#include "worker/kernels/kernels.h"
+#include "worker/devices/device.h"
 
 namespace cleave {
 
@@ -65,7 +65,8 @@ class KernelTest : public testing::TestWithParam<std::string> {
   void SetUp() override {
     if (GetParam() == "gpu") NeedGpu();
     if (IsSkipped() || HasFailure()) return;
-    memory_ = MakeMemory({.gpu = GetParam() == "gpu" ? 0 : -1});
+    device_ = MakeDevice({GetParam() == "gpu" ? 0 : -1, 2});
+    memory_ = device_->memory();
     // Highway gives better targets lower bits.
     if (GetParam() == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
     if (GetParam() == "sse2") hwy::DisableTargets(HWY_SSE2 - 1);
@@ -73,10 +74,7 @@ class KernelTest : public testing::TestWithParam<std::string> {
   void TearDown() override { hwy::DisableTargets(0); }
 
   void Run(const Operation& operation) {
-#ifdef CLEAVE_WITH_CUDA
-    if (GetParam() == "gpu") return RunOnGpu(operation, *memory_);
-#endif
-    if (GetParam() != "elements") return RunChain({operation});
+    if (GetParam() != "elements") return device_->Run(operation);
     // Backwards, since no element may rely on another having run.
     std::visit(
         [](const auto& chosen) {
@@ -117,6 +115,7 @@ class KernelTest : public testing::TestWithParam<std::string> {
     return {host.begin(), host.end()};
   }
 
+  std::unique_ptr<Device> device_;
   std::shared_ptr<Memory> memory_;
 
  private:

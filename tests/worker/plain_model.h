@@ -1,10 +1,12 @@
 #pragma once
 
-// The three models as their papers state them: whole graph, double precision, project and then sum.
+// The layers as their papers state them: whole graph, double precision, project and then sum.
 
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <string>
+#include <utility>
 
 #include "tests/engine/test_graph.h"
 #include "tests/worker/gradient_check.h"
@@ -24,21 +26,29 @@ class PlainModel {
     }
   }
 
-  // A training pass has the dropout masks of step 0.
-  Rows Logits(const Weights& weights, Pass pass) const {
+  // A training pass has the dropout masks of step 0. `hidden` gets the last layer's input.
+  Rows Logits(const Weights& weights, Pass pass, Rows* hidden = nullptr) const {
     const double dropout = pass == Pass::kTraining ? options_.dropout : 0;
-    Rows rows = Convolve(weights, 0, features_);
-    for (int layer = 1; layer < options_.layers; ++layer) {
-      const auto masks = KeyedRandom(options_.seed, Purpose::kDropout).With(0).With(layer - 1);
+    Rows rows = features_;
+    for (int layer = 0; layer + 1 < options_.layers; ++layer) {
+      const std::string number = std::to_string(layer);
+      const Rows in = std::exchange(rows, Convolve(weights, layer, rows));
+      if (options_.type.residual)
+        Add(rows, layer > 0 ? in : Project(in, weights.at("convs.0.res.weight")));
+      const auto masks = KeyedRandom(options_.seed, Purpose::kDropout).With(0).With(layer);
       for (int64_t vertex = 0; vertex < graph_.size(); ++vertex) {
+        if (options_.type.normalizes) {
+          Normalize(rows[vertex], weights.at("norms." + number + ".weight"),
+                    weights.at("norms." + number + ".bias"));
+        }
         for (uint32_t i = 0; i < rows[vertex].size(); ++i) {
           const bool kept = masks.With(0).With(vertex).Bits(i) / 0x1p32 >= dropout;
           rows[vertex][i] = kept ? std::max(rows[vertex][i], 0.0) / (1 - dropout) : 0;
         }
       }
-      rows = Convolve(weights, layer, rows);
     }
-    return rows;
+    if (hidden != nullptr) *hidden = rows;
+    return Convolve(weights, options_.layers - 1, rows);
   }
 
   // The mean over every training vertex.
@@ -77,35 +87,77 @@ class PlainModel {
     return sources;
   }
 
-  Rows Convolve(const Weights& weights, int layer, const Rows& in) const {
-    const auto named = [&](const char* name) -> const Values& {
-      return weights.at("convs." + std::to_string(layer) + "." + name);
-    };
-    if (options_.type == ModelType::kSage) {
-      const Rows messages = Project(in, named("lin_l.weight"));
-      Rows out = Project(in, named("lin_r.weight"));
-      for (int64_t to = 0; to < graph_.size(); ++to) {
-        AddScaled(out[to], named("lin_l.bias"), 1);
-        for (const int64_t from : graph_.in_edges[to]) {
-          AddScaled(out[to], messages[from], 1.0 / graph_.in_edges[to].size());
-        }
-      }
-      return out;
+  static void Add(Rows& sums, const Rows& rows, double scale = 1) {
+    for (size_t row = 0; row < sums.size(); ++row) AddScaled(sums[row], rows[row], scale);
+  }
+
+  static Rows Affine(const Rows& rows, const Values& matrix, const Values& bias) {
+    Rows out = Project(rows, matrix);
+    Add(out, Rows(out.size(), bias));
+    return out;
+  }
+
+  static Rows Rectified(Rows rows) {
+    for (Values& row : rows) {
+      for (double& value : row) value = std::max(value, 0.0);
     }
-    const Rows messages = Project(in, named("lin.weight"));
-    Rows out(graph_.size(), named("bias"));
-    for (int64_t to = 0; to < graph_.size(); ++to) {
-      if (options_.type == ModelType::kGat) {
-        Attend(messages, named("att_src"), named("att_dst"), to, out[to]);
-        continue;
-      }
-      for (const int64_t from : SourcesWithOneLoop(to)) {
-        const double degrees =
-            (graph_.DegreeWithoutLoops(from) + 1) * (graph_.DegreeWithoutLoops(to) + 1);
-        AddScaled(out[to], messages[from], 1 / std::sqrt(degrees));
+    return rows;
+  }
+
+  static void Normalize(Values& row, const Values& gain, const Values& shift) {
+    const double mean = std::accumulate(row.begin(), row.end(), 0.0) / row.size();
+    double variance = 0;
+    for (const double value : row) variance += std::pow(value - mean, 2) / row.size();
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = (row[i] - mean) / std::sqrt(variance + 1e-5) * gain[i] + shift[i];
+    }
+  }
+
+  Values Pool(const Rows& messages, int64_t to) const {
+    const LayerSpec& spec = options_.type;
+    const auto sources = spec.weighs_by_degree() ? SourcesWithOneLoop(to) : graph_.in_edges[to];
+    Values out(messages[to].size());
+    if (spec.aggregation == LayerSpec::Aggregation::kMax && !sources.empty())
+      out = messages[sources[0]];
+    for (const int64_t from : sources) {
+      const double degrees =
+          (graph_.DegreeWithoutLoops(from) + 1) * (graph_.DegreeWithoutLoops(to) + 1);
+      if (spec.aggregation == LayerSpec::Aggregation::kMax) {
+        for (size_t i = 0; i < out.size(); ++i) out[i] = std::max(out[i], messages[from][i]);
+      } else if (spec.aggregation == LayerSpec::Aggregation::kMean) {
+        AddScaled(out, messages[from], 1.0 / sources.size());
+      } else {
+        AddScaled(out, messages[from], spec.weighs_by_degree() ? 1 / std::sqrt(degrees) : 1);
       }
     }
     return out;
+  }
+
+  Rows Convolve(const Weights& weights, int layer, const Rows& in) const {
+    const auto named = [&](const std::string& name) -> const Values& {
+      return weights.at("convs." + std::to_string(layer) + "." + name);
+    };
+    const auto linear = [&](const std::string& name, const Rows& rows) {
+      return Affine(rows, named(name + "weight"), named(name + "bias"));
+    };
+    const LayerSpec& spec = options_.type;
+    const Rows messages = spec.projects() ? Rectified(linear(spec.projection_name(), in)) : in;
+    Rows out;
+    if (spec.attends()) {
+      const Rows projected = Project(messages, named("lin.weight"));
+      out.assign(graph_.size(), named("bias"));
+      for (int64_t to = 0; to < graph_.size(); ++to) {
+        Attend(projected, named("att_src"), named("att_dst"), to, out[to]);
+      }
+    } else {
+      for (int64_t to = 0; to < graph_.size(); ++to) out.push_back(Pool(messages, to));
+      if (spec.update == LayerSpec::Update::kLinear)
+        return Affine(out, named("lin.weight"), named("bias"));
+      if (spec.update == LayerSpec::Update::kMlp) Add(out, in, 1 + named("eps")[0]);
+      out = linear(spec.update == LayerSpec::Update::kMlp ? "nn.lins.0." : "lin_l.", out);
+    }
+    if (spec.update == LayerSpec::Update::kConcat) Add(out, Project(in, named("lin_r.weight")));
+    return spec.update == LayerSpec::Update::kMlp ? linear("nn.lins.1.", Rectified(out)) : out;
   }
 
   // Averages the heads if `out` is only as wide as one.
@@ -133,5 +185,27 @@ class PlainModel {
   const ModelOptions options_;
   Rows features_;
 };
+
+inline PlainModel::Weights ByName(const std::vector<NamedTensor>& tensors) {
+  PlainModel::Weights weights;
+  for (const NamedTensor& tensor : tensors) {
+    weights[tensor.name].assign(tensor.values.begin(), tensor.values.end());
+  }
+  return weights;
+}
+
+// Every layer that a job file can define.
+inline std::vector<LayerSpec> AllLayers() {
+  std::vector<LayerSpec> all;
+  for (int choice = 0; choice < 3 * 4 * 3 * 2 * 2; ++choice) {
+    const LayerSpec spec{static_cast<LayerSpec::Message>(choice % 3),
+                         static_cast<LayerSpec::Aggregation>(choice / 3 % 4),
+                         static_cast<LayerSpec::Update>(choice / 12 % 3), choice / 36 % 2 == 1,
+                         choice >= 72};
+    if (!spec.weighs_by_degree() || spec.aggregation == LayerSpec::Aggregation::kSum)
+      all.push_back(spec);
+  }
+  return all;
+}
 
 }  // namespace cleave

@@ -16,7 +16,7 @@ class RowStoreTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     if (processor_.is_gpu()) NeedGpu();
-    if (!IsSkipped() && !HasFailure()) device_.emplace(processor_);
+    if (!IsSkipped() && !HasFailure()) device_ = MakeDevice(processor_);
   }
 
   Room RoomOf(int64_t bytes) const { return {bytes, GetParam() == "file"}; }
@@ -35,7 +35,7 @@ class RowStoreTest : public testing::TestWithParam<std::string> {
   }
 
   const Processor processor_{GetParam() == "gpu" ? 0 : -1, 2};
-  std::optional<Device> device_;
+  std::unique_ptr<Device> device_;
   std::optional<Batch> batch_;
   std::optional<RowLoader> loader_;
 };

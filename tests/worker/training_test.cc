@@ -14,18 +14,62 @@
 namespace cleave {
 namespace {
 
-PlainModel::Weights ByName(const std::vector<NamedTensor>& tensors) {
-  PlainModel::Weights weights;
-  for (const NamedTensor& tensor : tensors) {
-    weights[tensor.name].assign(tensor.values.begin(), tensor.values.end());
-  }
-  return weights;
+// The built-in layers, and one with all the stages that they lack.
+LayerSpec Named(const std::string& name) {
+  if (name != "custom") return LayerNamed(name);
+  return {LayerSpec::Message::kProjected, LayerSpec::Aggregation::kMax, LayerSpec::Update::kConcat,
+          true, true};
 }
 
 void ExpectTheSameLosses(const TrainingResult& result, const TrainingResult& expected) {
   ASSERT_EQ(result.steps.size(), 20);
   for (size_t step = 0; step < 20; ++step) {
     EXPECT_NEAR(result.steps[step].loss / expected.steps[step].loss, 1, step < 2 ? 1e-5 : 1e-2);
+  }
+}
+
+void ExpectPlainGradients(const TestGraph& graph, const std::vector<float>& features,
+                          const ModelOptions& options, const TeamShape& shape) {
+  const SamplerOptions everything{options.type, std::vector(3, kAllNeighbors), 0, graph.size(), 1};
+  PlainModel::Weights weights;
+  PlainModel::Weights gradients;
+  double loss = 0;
+  RunWorkers(graph, features, everything, shape, [&](int rank, const WorkerContext& worker) {
+    Model model(options, worker.device, worker.collectives);
+    Parameters& parameters = model.parameters();
+    // Biases that start at zero would put rows without input on the kink of ReLU.
+    std::vector<float> values = RandomValues(parameters.weights().size(), 5);
+    // Sums over a hub would otherwise outgrow the tolerance.
+    for (float& value : values)
+      value *= options.type.aggregation == LayerSpec::Aggregation::kSum ? 0.3F : 1;
+    parameters.weights().Assign(values);
+    const Batch& batch = worker.batches.NextTraining();
+    RowLoader loader(worker.device);
+    const Matrix logits =
+        model.Forward(batch, loader.Load(worker.features, batch), Pass::kTraining);
+    model.Backward(batch, worker.task.Loss(batch, logits, parameters.Loss()));
+    worker.collectives.Sum(parameters.gradients_and_tallies());
+    const std::vector<float> summed = parameters.gradients_and_tallies().ToHost();
+    worker.collectives.Finish();
+    if (rank > 0) return;
+    weights = ByName(parameters.Export(parameters.weights().ToHost()));
+    gradients = ByName(parameters.Export(summed));
+    loss = summed[summed.size() - Parameters::kTallies];
+  });
+
+  const PlainModel plain(graph, features, options);
+  ExpectNear({loss}, {plain.Loss(weights)});
+  for (const auto& [name, gradient] : gradients) {
+    SCOPED_TRACE(name);
+    if (name.ends_with(".eps")) {
+      EXPECT_EQ(gradient, Values{0});
+      continue;
+    }
+    const auto loss_at = [&, changed = weights](const Values& values) mutable {
+      changed[name] = values;
+      return Values{plain.Loss(changed)};
+    };
+    ExpectGradient(gradient, loss_at, weights[name], {1});
   }
 }
 
@@ -77,14 +121,15 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
 
   std::vector<TrainingResult> TrainOn(const TeamShape& shape,
                                       const std::optional<Checkpoint>& start = {}) {
-    const TrainerOptions options{.model = model_,
-                                 .learning_rate = 0.01,
-                                 .weight_decay = 1e-3,
-                                 .steps = 20,
-                                 .steps_per_epoch = 4,
-                                 .patience = patience_,
-                                 .pipelined = pipelined_,
-                                 .sweeps = shape.sweep_size > 0};
+    const TrainerOptions options{
+        .model = model_,
+        .learning_rate = 0.01,
+        .weight_decay = 1e-3,
+        .steps = 20,
+        .steps_per_epoch = 4,
+        .patience = patience_,
+        .pipelined = pipelined_,
+        .sweep_room = shape.sweep_size > 0 ? std::optional(100) : std::nullopt};
     std::vector<TrainingResult> results(int64_t{shape.parts} * shape.replicas);
     const SamplerOptions sampling{.model = model_.type,
                                   .fanouts = {3, 2, 2},
@@ -93,7 +138,8 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
                                   .steps = options.steps,
                                   .first_step = start ? std::ssize(start->steps) : 0,
                                   .pieces = pieces_,
-                                  .pace = pipelined_ ? Pace{shape.on_gpus ? 3 : 1, 2} : Pace()};
+                                  .pace = pipelined_ ? Pace{shape.on_gpus ? 3 : 1, 2} : Pace(),
+                                  .replica_shares = replica_shares_};
     predictions_.clear();
     std::mutex mutex;
     RunWorkers(graph_, features_, sampling, shape, [&](int rank, const WorkerContext& worker) {
@@ -115,10 +161,11 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
   std::optional<int64_t> patience_;
   bool pipelined_ = false;
   int64_t pieces_ = 1;
+  std::vector<double> replica_shares_;
   std::multimap<int64_t, Values> predictions_;  // Of the latest job.
   const TestGraph graph_ = RandomGraph(36, 4, 2);
   const std::vector<float> features_ = RandomValues(graph_.size() * 5, 3);
-  const ModelOptions model_{.type = ModelTypeNamed(std::get<0>(GetParam())),
+  const ModelOptions model_{.type = Named(std::get<0>(GetParam())),
                             .layers = 3,
                             .features = 5,
                             .hidden = 6,
@@ -130,41 +177,36 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
 };
 
 TEST_P(TrainingTest, TheLossAndEveryGradientAreThePlainModels) {
-  const SamplerOptions everything{model_.type, std::vector(3, kAllNeighbors), 0, graph_.size(), 1};
   for (const TeamShape& shape : Shapes()) {
     SCOPED_TRACE(testing::Message() << shape.replicas << " replicas of " << shape.parts);
-    PlainModel::Weights weights;
-    PlainModel::Weights gradients;
-    double loss = 0;
-    RunWorkers(graph_, features_, everything, shape, [&](int rank, const WorkerContext& worker) {
-      Model model(model_, worker.device, worker.collectives);
-      Parameters& parameters = model.parameters();
-      // Biases that start at zero would put rows without input on the kink of ReLU.
-      parameters.weights().Assign(RandomValues(parameters.weights().size(), 5));
-      const Batch& batch = worker.batches.NextTraining();
-      RowLoader loader(worker.device);
-      const Matrix logits =
-          model.Forward(batch, loader.Load(worker.features, batch), Pass::kTraining);
-      model.Backward(batch, worker.task.Loss(batch, logits, parameters.Loss()));
-      worker.collectives.Sum(parameters.gradients_and_tallies());
-      const std::vector<float> summed = parameters.gradients_and_tallies().ToHost();
-      worker.collectives.Finish();
-      if (rank > 0) return;
-      weights = ByName(parameters.Export(parameters.weights().ToHost()));
-      gradients = ByName(parameters.Export(summed));
-      loss = summed[summed.size() - Parameters::kTallies];
-    });
-
-    ExpectNear({loss}, {plain_.Loss(weights)});
-    for (const auto& [name, gradient] : gradients) {
-      SCOPED_TRACE(name);
-      const auto loss_at = [&, changed = weights](const Values& values) mutable {
-        changed[name] = values;
-        return Values{plain_.Loss(changed)};
-      };
-      ExpectGradient(gradient, loss_at, weights[name], {1});
-    }
+    ExpectPlainGradients(graph_, features_, model_, shape);
   }
+}
+
+TEST(CustomLayerTest, EveryOneHasThePlainModelsGradients) {
+  const TestGraph graph = RandomGraph(9, 3, 2);
+  const std::vector<float> features = RandomValues(graph.size() * 3, 3);
+  for (int index = 0; const LayerSpec& spec : AllLayers()) {
+    SCOPED_TRACE(index++);
+    ExpectPlainGradients(graph, features, {spec, 3, 3, 4, kTestClasses, 2, 0.125, index}, {});
+  }
+}
+
+TEST_P(TrainingTest, UnequalSharesHaveTheEvenOnesLosses) {
+  const TrainingResult expected = TrainOn({})[0];
+  // A replica may have nothing to do.
+  for (const double first : {0.8, 1.0, 0.01}) {
+    replica_shares_ = {first, 1 - first};
+    ExpectTheSameLosses(TrainOn({2, 2, on_gpus()})[0], expected);
+    EXPECT_EQ(predictions_.size(), graph_.size());
+  }
+}
+
+TEST_P(TrainingTest, ACpuTrainsBesideAGpu) {
+  if (!on_gpus()) GTEST_SKIP() << "needs a GPU";
+  const TrainingResult expected = TrainOn({})[0];
+  ExpectTheSameLosses(TrainOn({.parts = 2, .on_gpus = true, .on_cpus = 1})[0], expected);
+  ExpectTheSameLosses(TrainOn({.replicas = 2, .on_gpus = true, .on_cpus = 1})[0], expected);
 }
 
 TEST_P(TrainingTest, AnyTeamHasOneCpuWorkersLosses) {
@@ -256,7 +298,7 @@ TEST_P(TrainingTest, ACheckpointServesAnotherTeam) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, TrainingTest,
-                         testing::Combine(testing::Values("sage", "gcn", "gat"),
+                         testing::Combine(testing::Values("sage", "gcn", "gat", "gin", "custom"),
                                           testing::Values("cpu", "gpu")),
                          [](const auto& instance) {
                            return std::get<0>(instance.param) + "_" + std::get<1>(instance.param);

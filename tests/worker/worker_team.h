@@ -48,6 +48,7 @@ struct TeamShape {
   int threads = 1;
   int64_t cached_rows = std::numeric_limits<int32_t>::max();
   int64_t sweep_size = 0;
+  int on_cpus = 0;  // How many of the first ranks, where the others are on GPUs.
 };
 
 // Calls `work` for each rank at once. `features` are by stable id. Workers that have to share a GPU
@@ -60,7 +61,8 @@ inline void RunWorkers(const TestGraph& graph, const std::vector<float>& feature
   const int64_t width = std::ssize(features) / graph.size();
   const VertexTable vertices = graph.LaidOut(shape.parts, workers);
   const auto processor_of = [&](int rank) {
-    return Processor{shape.on_gpus ? rank % GpuCount() : -1, shape.threads};
+    return Processor{shape.on_gpus && rank >= shape.on_cpus ? rank % GpuCount() : -1,
+                     shape.threads};
   };
   std::deque<SamplerTeam> samplers;
   sampling.replicas = shape.replicas;
@@ -80,15 +82,17 @@ inline void RunWorkers(const TestGraph& graph, const std::vector<float>& feature
     for (const int64_t vertex : VerticesOf(vertices, part)) {
       rows.insert(rows.end(), &features[vertex * width], &features[vertex * width] + width);
     }
-    Device device(processor_of(rank));
+    const std::unique_ptr<Device> own_device = MakeDevice(processor_of(rank));
+    Device& device = *own_device;
     std::vector<int32_t> numbers(vertices.SizeOf(part));
     std::iota(numbers.begin(), numbers.end(), 0);
     RowStore owned(device.processor(), std::ssize(numbers), {width},
                    Room::On(device.processor(), shape.cached_rows * width * 4),
                    vertices.ByRow(vertices.degrees, part));
     owned.Write(numbers, rows.data());
-    Collectives collectives({rank, workers, shape.parts, shape.on_gpus && GpuCount() >= workers},
-                            device, rendezvous, {});
+    Collectives collectives(
+        {rank, workers, shape.parts, shape.on_gpus && shape.on_cpus == 0 && GpuCount() >= workers},
+        device, rendezvous, {});
     const Labels labels(device.processor(), vertices, part);
     NodeClassification task(device, labels);
     work(rank, {device, collectives, samplers[rank / shape.parts][part], task, owned});

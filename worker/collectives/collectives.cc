@@ -12,7 +12,7 @@
 #include "common/graph/stopwatch.h"
 #include "common/graph/waiting.h"
 #include "worker/collectives/backend.h"
-#include "worker/tensor_view.h"
+#include "worker/devices/tensor_view.h"
 
 namespace cleave {
 namespace {
@@ -76,13 +76,13 @@ void ConfigureCollectives() {
   setenv("TORCH_FR_BUFFER_SIZE", "0", /*overwrite=*/0);
 }
 
-// NCCL works in place, on the device's stream. Gloo works on host tensors of its own: it may have
-// to serve a GPU, and a call that was walked away from may still write to them.
+// NCCL works in place, on the device's stream. Gloo works on host tensors of its own: it serves any
+// mix of devices, and a call that was walked away from may still write to them.
 class Collectives::Group {
  public:
-  Group(const BackendOptions& options, const Processor& processor,
+  Group(const BackendOptions& options, const Device& device,
         const std::shared_ptr<Rendezvous>& rendezvous, const std::stop_token& stop)
-      : processor_(processor),
+      : device_(device),
         use_nccl_(options.use_nccl),
         stop_(stop),
         backend_(JoinUnlessStopped(options, rendezvous, stop)) {
@@ -97,22 +97,29 @@ class Collectives::Group {
     if (!use_nccl_ && unfinished_) std::thread([backend = std::move(backend_)] {}).detach();
   }
 
-  const Processor& processor() const { return processor_; }
+  void Sum(Matrix values) {
+    std::vector<at::Tensor> staged = {Send(values)};
+    Complete([&] { return backend_->allreduce(staged); });
+    Receive(staged.front(), values);
+  }
 
-  void Sum(const at::Tensor& values) {
-    std::vector<at::Tensor> staged = {Stage(values, sent_).copy_(values)};
+  void Sum(std::span<int64_t> host) {
+    const at::Tensor values = at::from_blob(host.data(), {std::ssize(host)}, at::kLong);
+    UseTorchStream(device_);
+    std::vector<at::Tensor> staged = {use_nccl_ ? values.to(TorchDevice(device_.processor()))
+                                                : values.clone()};
     Complete([&] { return backend_->allreduce(staged); });
     values.copy_(staged.front());
   }
 
-  void Exchange(const at::Tensor& sent, std::vector<int64_t> send_counts,
-                const at::Tensor& received, std::vector<int64_t> receive_counts) {
-    at::Tensor staged_sent = Stage(sent, sent_).copy_(sent);
+  void Exchange(Matrix sent, std::vector<int64_t> send_counts, Matrix received,
+                std::vector<int64_t> receive_counts) {
+    at::Tensor staged_sent = Send(sent);
     at::Tensor staged_received = Stage(received, received_);
     Complete([&] {
       return backend_->alltoall_base(staged_received, staged_sent, receive_counts, send_counts);
     });
-    received.copy_(staged_received);
+    Receive(staged_received, received);
   }
 
  private:
@@ -126,15 +133,27 @@ class Collectives::Group {
     }
   }
 
-  // A tensor like `tensor` where the backend works: that very one if it can be, and copying a
-  // tensor to itself does nothing.
-  at::Tensor Stage(const at::Tensor& tensor, at::Tensor& buffer) const {
-    if (use_nccl_) return tensor.to(TorchDevice(processor_));
-    const auto bytes = static_cast<int64_t>(tensor.nbytes());
-    if (!buffer.defined() || buffer.numel() < bytes) {
-      buffer = at::empty({bytes + bytes / 8 + 64}, at::kByte);
+  // A tensor of the matrix's shape where the backend works.
+  at::Tensor Stage(Matrix matrix, at::Tensor& buffer) const {
+    if (use_nccl_) {
+      UseTorchStream(device_);
+      return TensorView(matrix, device_.processor());
     }
-    return buffer.narrow(0, 0, bytes).view(tensor.scalar_type()).view(tensor.sizes());
+    const int64_t size = matrix.rows * matrix.columns;
+    if (!buffer.defined() || buffer.numel() < size) {
+      buffer = at::empty({size + size / 8 + 16}, at::kFloat);
+    }
+    return buffer.narrow(0, 0, size).view({matrix.rows, matrix.columns});
+  }
+
+  at::Tensor Send(Matrix matrix) {
+    at::Tensor staged = Stage(matrix, sent_);
+    if (!use_nccl_) device_.memory()->CopyOut(staged.data_ptr(), matrix.data, staged.nbytes());
+    return staged;
+  }
+
+  void Receive(const at::Tensor& staged, Matrix matrix) const {
+    if (!use_nccl_) device_.memory()->CopyIn(matrix.data, staged.data_ptr(), staged.nbytes());
   }
 
   template <typename Start>
@@ -155,7 +174,7 @@ class Collectives::Group {
     }
   }
 
-  const Processor processor_;
+  const Device& device_;
   const bool use_nccl_;
   const std::stop_token stop_;
   c10::intrusive_ptr<c10d::Backend> backend_;
@@ -168,11 +187,11 @@ class Collectives::Group {
 
 Collectives::Collectives(const TeamOptions& team, Device& device,
                          std::shared_ptr<Rendezvous> rendezvous, std::stop_token stop)
-    : team_(team), rendezvous_(std::move(rendezvous)), stop_(std::move(stop)) {
+    : team_(team), device_(device), rendezvous_(std::move(rendezvous)), stop_(std::move(stop)) {
   const auto join = [&](const std::string& name, int rank, int size) {
     return std::make_shared<Group>(
-        BackendOptions{name, rank, size, team.use_nccl, device.processor().gpu, team.host},
-        device.processor(), rendezvous_, stop_);
+        BackendOptions{name, rank, size, team.use_nccl, device.processor().gpu, team.host}, device,
+        rendezvous_, stop_);
   };
   if (team.workers > 1) everyone_ = join("everyone", team.rank, team.workers);
   if (team.parts == team.workers) {
@@ -185,31 +204,36 @@ Collectives::Collectives(const TeamOptions& team, Device& device,
 
 Collectives::~Collectives() = default;
 
+template <typename Call>
+void Collectives::Time(Call call) {
+  // Gloo would wait for the device anyway, and that time is not the other workers'.
+  const bool waits = !team_.use_nccl || team_.times_waits;
+  if (waits) device_.memory()->Synchronize();
+  const Stopwatch waited;
+  call();
+  if (waits) device_.memory()->Synchronize();
+  seconds_ += waited.seconds();
+}
+
 void Collectives::Sum(Array<float>& values) {
   ThrowIfStopped(stop_);
   if (everyone_ == nullptr) return;
-  const Stopwatch waited;
-  everyone_->Sum(
-      TensorView({values.data(), 1, values.size(), values.size()}, everyone_->processor()));
-  seconds_ += waited.seconds();
+  Time([&] { everyone_->Sum(Matrix{values.data(), 1, values.size(), values.size()}); });
 }
 
 void Collectives::Sum(std::span<int64_t> host_values) {
   ThrowIfStopped(stop_);
-  if (everyone_ == nullptr) return;
-  everyone_->Sum(at::from_blob(host_values.data(), {std::ssize(host_values)}, at::kLong));
+  if (everyone_ != nullptr) everyone_->Sum(host_values);
 }
 
 void Collectives::ExchangeRows(Matrix sent, std::span<const int64_t> send_counts, Matrix received,
                                std::span<const int64_t> receive_counts) {
   ThrowIfStopped(stop_);
   if (replica_ == nullptr) return;
-  const Processor& processor = replica_->processor();
-  const Stopwatch waited;
-  replica_->Exchange(TensorView(sent, processor), {send_counts.begin(), send_counts.end()},
-                     TensorView(received, processor),
-                     {receive_counts.begin(), receive_counts.end()});
-  seconds_ += waited.seconds();
+  Time([&] {
+    replica_->Exchange(sent, {send_counts.begin(), send_counts.end()}, received,
+                       {receive_counts.begin(), receive_counts.end()});
+  });
 }
 
 void Collectives::Finish() {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "worker/collectives/rendezvous.h"
-#include "worker/device.h"
+#include "worker/devices/device.h"
 
 namespace cleave {
 
@@ -21,6 +21,7 @@ struct TeamOptions {
   int parts = 1;
   bool use_nccl = false;
   std::string host = "127.0.0.1";  // Where Gloo listens.
+  bool times_waits = false;  // Has NCCL's calls wait for the stream, so that `seconds` counts.
 };
 
 // One worker's end of an attempt's c10d groups. Every worker makes the same calls in the same
@@ -51,7 +52,11 @@ class Collectives {
  private:
   class Group;
 
+  template <typename Call>
+  void Time(Call call);
+
   const TeamOptions team_;
+  const Device& device_;
   const std::shared_ptr<Rendezvous> rendezvous_;
   const std::stop_token stop_;
   std::shared_ptr<Group> everyone_;  // Each is null if it would have one member.

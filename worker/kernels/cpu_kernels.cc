@@ -37,6 +37,15 @@ void RunRows(const GatherRows& gather, int64_t begin, int64_t end) {
   }
 }
 
+void RunRows(const AddOwnRows& add, int64_t begin, int64_t end) {
+  const float scale = add.extra != nullptr ? 1 + *add.extra : 1;
+  for (int64_t row = begin; row < end; ++row) {
+    const float* own = add.from[static_cast<int32_t>(add.first + row)];
+    float* out = add.out[row];
+    for (int64_t column = 0; column < add.columns(); ++column) out[column] += scale * own[column];
+  }
+}
+
 void RunRows(const LoadRows& load, int64_t begin, int64_t end) {
   const int64_t width = load.columns();
   std::vector<uint16_t> buffer(load.precision == Precision::kFp32 ? 0 : width);

@@ -40,14 +40,16 @@ struct Activate {
   int64_t columns() const { return values.columns; }
   CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
     const float value = values[row][column] + bias[column];
-    const uint32_t bits = random.With(vertex_ids[row]).Bits(static_cast<uint32_t>(column));
-    values[row][column] = (value < 0 ? 0 : value) * (bits >= dropout.threshold ? dropout.scale : 0);
+    const bool kept =
+        dropout.threshold == 0 ||
+        random.With(vertex_ids[row]).Bits(static_cast<uint32_t>(column)) >= dropout.threshold;
+    values[row][column] = (value < 0 ? 0 : value) * (kept ? dropout.scale : 0);
   }
 
   const float* bias;
   Dropout dropout;
   KeyedRandom random;
-  const int64_t* vertex_ids;
+  const int64_t* vertex_ids;  // Read only with dropout.
   Matrix values;
 };
 

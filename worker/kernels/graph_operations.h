@@ -31,16 +31,18 @@ struct Edges {
   const int32_t* out_destinations;
 };
 
-// A weight for each edge and head. Without any, a destination takes the mean of its edges.
+// A weight for each edge and head. Without any, a destination takes its edges' mean or sum.
 struct EdgeWeights {
   CLEAVE_HOST_DEVICE float Of(const Edges& edges, int64_t destination, int64_t edge,
                               int64_t head) const {
     if (values != nullptr) return values[edge * heads + head];
+    if (sums) return 1;
     return 1 / static_cast<float>(edges.offsets[destination + 1] - edges.offsets[destination]);
   }
 
   const float* values = nullptr;
   int64_t heads = 1;
+  bool sums = false;
 };
 
 // out[i] is the stored row list[i], as float32. Only the CPU's loop can read from a file.
@@ -98,6 +100,21 @@ struct AddRows {
   Matrix out;
 };
 
+// out[i] += (1 + *extra) * from[first + i]. A null `extra` is 0.
+struct AddOwnRows {
+  int64_t rows() const { return out.rows; }
+  int64_t columns() const { return out.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    out[row][column] +=
+        (extra != nullptr ? 1 + *extra : 1) * from[static_cast<int32_t>(first + row)][column];
+  }
+
+  SourceRows from;
+  int64_t first;
+  const float* extra;
+  Matrix out;
+};
+
 // Gathers and sums: out[v] has, for each head in turn, the weighted sum of v's sources' rows.
 struct Aggregate {
   int64_t rows() const { return out.rows; }
@@ -136,6 +153,55 @@ struct AggregateBackward {
 
   Edges edges;
   EdgeWeights weights;
+  Matrix gradient;
+  Matrix out;
+};
+
+// out[v] has the greatest of v's sources' values in each column, or 0 without sources. A NaN wins,
+// so that it reaches the loss.
+struct AggregateMax {
+  int64_t rows() const { return out.rows; }
+  int64_t columns() const { return out.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t destination, int64_t column) const {
+    const int64_t begin = edges.offsets[destination];
+    float greatest = 0;
+    int32_t winner = 0;
+    for (int64_t edge = begin; edge < edges.offsets[destination + 1]; ++edge) {
+      const float value = from[edges.sources[edge]][column];
+      if (edge > begin && value <= greatest) continue;
+      if (std::isnan(greatest)) break;
+      greatest = value;
+      winner = static_cast<int32_t>(edge - begin);
+    }
+    out[destination][column] = greatest;
+    winners[destination * out.columns + column] = winner;
+  }
+
+  Edges edges;
+  SourceRows from;
+  Matrix out;
+  // For each value of `out`, the place among v's edges of the first that had it. No layout changes
+  // that order.
+  int32_t* winners;
+};
+
+// The gradient of AggregateMax's source rows, given that of its output.
+struct AggregateMaxBackward {
+  int64_t rows() const { return out.rows; }
+  int64_t columns() const { return out.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t source, int64_t column) const {
+    float sum = 0;
+    for (int64_t i = edges.out_offsets[source]; i < edges.out_offsets[source + 1]; ++i) {
+      const int64_t destination = edges.out_destinations[i];
+      const int64_t place = edges.out_edges[i] - edges.offsets[destination];
+      if (winners[destination * out.columns + column] == place)
+        sum += gradient[destination][column];
+    }
+    out[source][column] = sum;
+  }
+
+  Edges edges;
+  const int32_t* winners;
   Matrix gradient;
   Matrix out;
 };

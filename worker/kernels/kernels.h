@@ -6,13 +6,16 @@
 #include "common/graph/memory.h"
 #include "worker/kernels/dense_operations.h"
 #include "worker/kernels/graph_operations.h"
+#include "worker/kernels/norm_operations.h"
 #include "worker/kernels/products.h"
 
 namespace cleave {
 
-using Operation = std::variant<LoadRows, GatherRows, AddRows, Aggregate, AggregateBackward, EdgeDot,
-                               EdgeSoftmax, EdgeSoftmaxBackward, SumEdgeEnds, Fill, Activate,
-                               ActivateBackward, AddBias, CrossEntropy, Grade, AdamUpdate>;
+using Operation =
+    std::variant<LoadRows, GatherRows, AddRows, AddOwnRows, Aggregate, AggregateBackward,
+                 AggregateMax, AggregateMaxBackward, EdgeDot, EdgeSoftmax, EdgeSoftmaxBackward,
+                 SumEdgeEnds, Fill, Activate, ActivateBackward, AddBias, MeasureRows, Normalize,
+                 MeasureRowGradients, NormalizeBackward, CrossEntropy, Grade, AdamUpdate>;
 
 // A chain is a list of these in which, for its row r, a link reads or overwrites only what earlier
 // links wrote or read for their row r, and none reads a sum that the chain adds to. A CPU can then

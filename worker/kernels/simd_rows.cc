@@ -19,6 +19,7 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
+using Places = hn::RebindToSigned<Floats>;
 using Words = hn::RebindToUnsigned<Floats>;
 
 // How many edges before its use a row is asked for.
@@ -136,6 +137,59 @@ void AggregateBackwardRows(const AggregateBackward& operation, int64_t begin, in
   }
 }
 
+void AggregateMaxRows(const AggregateMax& operation, int64_t begin, int64_t end) {
+  const auto [edges, from, out, all_winners] = operation;
+  const Floats d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const int64_t end_edge = edges.offsets[out.rows];
+  for (int64_t destination = begin; destination < end; ++destination) {
+    const int64_t first = edges.offsets[destination];
+    const int64_t last = edges.offsets[destination + 1];
+    float* greatest = out[destination];
+    int32_t* winners = all_winners + destination * out.columns;
+    std::fill_n(greatest, out.columns, first == last ? 0 : -INFINITY);
+    std::fill_n(winners, out.columns, 0);
+    for (int64_t edge = first; edge < last; ++edge) {
+      PrefetchSource(from, edges.sources + edge, end_edge - edge);
+      const float* row = from[edges.sources[edge]];
+      const auto place = hn::Set(Places(), static_cast<int32_t>(edge - first));
+      for (int64_t column = 0; column < out.columns; column += lanes) {
+        const int64_t used = std::min(lanes, out.columns - column);
+        const auto value = hn::LoadN(d, row + column, used);
+        const auto earlier = hn::LoadN(d, greatest + column, used);
+        const auto stays = hn::Or(hn::Le(value, earlier), hn::IsNaN(earlier));
+        hn::StoreN(hn::IfThenElse(stays, earlier, value), d, greatest + column, used);
+        hn::StoreN(hn::IfThenElse(hn::RebindMask(Places(), stays),
+                                  hn::LoadN(Places(), winners + column, used), place),
+                   Places(), winners + column, used);
+      }
+    }
+  }
+}
+
+void AggregateMaxBackwardRows(const AggregateMaxBackward& operation, int64_t begin, int64_t end) {
+  const auto [edges, winners, gradient, out] = operation;
+  const Floats d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  for (int64_t source = begin; source < end; ++source) {
+    std::fill_n(out[source], out.columns, 0);
+    for (int64_t i = edges.out_offsets[source]; i < edges.out_offsets[source + 1]; ++i) {
+      const int64_t destination = edges.out_destinations[i];
+      const auto place =
+          hn::Set(Places(), static_cast<int32_t>(edges.out_edges[i] - edges.offsets[destination]));
+      for (int64_t column = 0; column < out.columns; column += lanes) {
+        const int64_t used = std::min(lanes, out.columns - column);
+        const auto won =
+            hn::Eq(hn::LoadN(Places(), winners + destination * out.columns + column, used), place);
+        const auto share = hn::IfThenElseZero(hn::RebindMask(d, won),
+                                              hn::LoadN(d, gradient[destination] + column, used));
+        float* sum = out[source] + column;
+        hn::StoreN(hn::Add(hn::LoadN(d, sum, used), share), d, sum, used);
+      }
+    }
+  }
+}
+
 HWY_INLINE float Dot(const float* left, const float* right, int64_t width) {
   const Floats d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
@@ -179,16 +233,19 @@ void ActivateRows(const Activate& operation, int64_t begin, int64_t end) {
   const Floats d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   for (int64_t row = begin; row < end; ++row) {
-    const uint64_t key = random.With(vertex_ids[row]).key();
+    const uint64_t key = dropout.threshold == 0 ? 0 : random.With(vertex_ids[row]).key();
     for (int64_t column = 0; column < values.columns; column += lanes) {
       const int64_t used = std::min(lanes, values.columns - column);
       float* at = values[row] + column;
       auto value = hn::Add(hn::LoadN(d, at, used), hn::LoadN(d, bias + column, used));
       value = hn::IfThenZeroElse(hn::Lt(value, hn::Zero(d)), value);
-      const auto bits = RandomBits(key, hn::Iota(Words(), static_cast<uint32_t>(column)));
-      const auto dropped = hn::RebindMask(d, hn::Lt(bits, hn::Set(Words(), dropout.threshold)));
-      hn::StoreN(hn::Mul(value, hn::IfThenZeroElse(dropped, hn::Set(d, dropout.scale))), d, at,
-                 used);
+      auto scale = hn::Set(d, dropout.scale);
+      if (dropout.threshold > 0) {
+        const auto bits = RandomBits(key, hn::Iota(Words(), static_cast<uint32_t>(column)));
+        scale = hn::IfThenZeroElse(
+            hn::RebindMask(d, hn::Lt(bits, hn::Set(Words(), dropout.threshold))), scale);
+      }
+      hn::StoreN(hn::Mul(value, scale), d, at, used);
     }
   }
 }
@@ -217,6 +274,8 @@ namespace cleave {
 
 HWY_EXPORT(AggregateRows);
 HWY_EXPORT(AggregateBackwardRows);
+HWY_EXPORT(AggregateMaxRows);
+HWY_EXPORT(AggregateMaxBackwardRows);
 HWY_EXPORT(EdgeDotRows);
 HWY_EXPORT(ActivateRows);
 HWY_EXPORT(ActivateBackwardRows);
@@ -226,6 +285,12 @@ void RunRows(const Aggregate& operation, int64_t begin, int64_t end) {
 }
 void RunRows(const AggregateBackward& operation, int64_t begin, int64_t end) {
   HWY_DYNAMIC_DISPATCH(AggregateBackwardRows)(operation, begin, end);
+}
+void RunRows(const AggregateMax& operation, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(AggregateMaxRows)(operation, begin, end);
+}
+void RunRows(const AggregateMaxBackward& operation, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(AggregateMaxBackwardRows)(operation, begin, end);
 }
 void RunRows(const EdgeDot& operation, int64_t begin, int64_t end) {
   HWY_DYNAMIC_DISPATCH(EdgeDotRows)(operation, begin, end);

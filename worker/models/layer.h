@@ -1,78 +1,90 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <cstdint>
-#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
-#include "common/graph/batch.h"
-#include "worker/device.h"
-#include "worker/models/parameters.h"
+#include "worker/models/convolution.h"
 
 namespace cleave {
 
-enum class Pass { kTraining, kEvaluation };
+// The dropout of one layer in one step.
+struct Masks {
+  Dropout dropout = Dropout::Of(0);
+  KeyedRandom random = {};
+  const int64_t* vertex_ids = nullptr;  // By destination.
+};
 
-// What follows a layer's product, for some rows of its output and the destination of the first.
-using Epilogue = std::function<Operation(int64_t first, Matrix out)>;
-
-// One graph convolution over one fragment, knowing nothing of other workers. Every layer sums its
-// sources' rows first and multiplies after, since a fragment has far fewer destinations than
-// sources. The bias is left for the model to add, together with the activation.
+// The stages that a LayerSpec chooses, over one fragment, knowing nothing of other workers:
+//
+//   projection, convolution, second map, residual, layer norm, ReLU and dropout
+//
+// The last layer ends before the residual. All that follows the convolution joins its chain.
 class Layer {
  public:
-  virtual ~Layer() = default;
+  // `device` and `parameters` outlive the layer.
+  Layer(const ModelOptions& options, int index, Device& device, Parameters& parameters);
 
   // Writes a row of `out` for each destination. A training pass keeps what Backward needs, which
-  // may include `in`.
-  virtual void Forward(const Fragment& fragment, SourceRows in, Pass pass, Matrix out,
-                       const Epilogue& epilogue) = 0;
+  // may include `in` and `out`.
+  void Forward(const Fragment& fragment, LayerInput in, Pass pass, const Masks& masks, Matrix out);
 
-  // Adds to the weights' gradients and, unless it is null, writes a row of `in_gradient` for each
-  // source. It first runs `chain`, which completes `out_gradient`.
-  virtual void Backward(const Fragment& fragment, Chain chain, Matrix out_gradient,
-                        const Matrix* in_gradient) = 0;
+  // Overwrites `gradient`, that of the output, and adds to the weights' gradients. Unless it is
+  // null, writes a row of `in_gradient` for each source.
+  void Backward(const Fragment& fragment, Matrix gradient, const Matrix* in_gradient);
 
-  Parameters::Block bias() const { return bias_; }
+  // Whether an evaluation should multiply first, so that narrower rows cross the edges.
+  bool narrows() const;
+  // Writes the messages of the first rows of `in`, which are as wide as the layer's output.
+  void Narrow(SourceRows in, Matrix out);
 
- protected:
-  // Calls `body(first, sums)` for runs of destinations, where `sums` is scratch for their summed
-  // rows. Training keeps all the sums; evaluation, which may span the graph, reuses one tile.
-  template <typename Body>
-  static void ForEachTile(const Fragment& fragment, Pass pass, Array<float>& buffer, int64_t width,
-                          Body body) {
-    constexpr int64_t kTileFloats = int64_t{1} << 23;
-    const int64_t rows = fragment.destinations;
-    const int64_t tile_rows =
-        pass == Pass::kTraining ? rows : std::min(rows, kTileFloats / width + 1);
-    const Matrix tile = Shape(buffer, tile_rows, width);
-    for (int64_t first = 0; first < rows; first += tile_rows) {
-      body(first, tile.Rows(0, std::min(tile_rows, rows - first)));
-    }
-  }
+ private:
+  struct Linear {
+    Parameters::Block weights;
+    Parameters::Block bias;
+  };
 
-  static double GlorotBound(int64_t rows, int64_t columns) {
-    return std::sqrt(6.0 / static_cast<double>(rows + columns));
-  }
+  Linear AddLinear(const std::string& prefix, int64_t in_width, int64_t out_width);
+  void AddSkip(const std::string& name);
+  SourceRows Project(SourceRows in, int64_t count);
+  void Complete(SourceRows own, const Masks& masks, int64_t first, Matrix rows, Chain& chain);
+  // Returns the gradient of the convolution's output.
+  Matrix UndoCompletion(Matrix gradient, Chain& chain);
+  Activate Rectify(Parameters::Block bias, Matrix rows);
+  Parameters::Block OutBias() const { return second_ ? second_->bias : convolution_->bias(); }
 
-  Parameters::Block bias_;
+  const LayerSetup setup_;
+  Device& device_;
+  Parameters& parameters_;
+  const bool last_;
+  const std::unique_ptr<Convolution> convolution_;
+  std::optional<Linear> projection_;
+  std::optional<Linear> second_;
+  std::vector<Parameters::Block> skips_;  // Linear maps from a destination's own row to its output.
+  bool adds_input_ = false;
+  std::optional<Linear> norm_;  // The gain and the shift.
+
+  struct Buffers {
+    explicit Buffers(const std::shared_ptr<Memory>& memory)
+        : in(memory),
+          projected(memory),
+          projected_gradient(memory),
+          own(memory),
+          middle(memory),
+          middle_gradient(memory),
+          statistics(memory),
+          standardized(memory) {}
+
+    Array<float> in, projected, projected_gradient, own, middle, middle_gradient, statistics,
+        standardized;
+  };
+
+  // Of the latest forward pass.
+  Buffers buffers_;
+  Matrix in_, projected_, own_, middle_, out_;
+  NormState normalized_ = {};
+  Dropout dropout_ = {};
 };
-
-// `device` and `parameters` outlive the layer.
-struct LayerSetup {
-  Device& device;
-  Parameters& parameters;
-  std::string prefix;  // Of its weights' names, such as "convs.0.".
-  int64_t in_width;
-  int64_t out_width;
-};
-
-std::unique_ptr<Layer> MakeSageLayer(const LayerSetup& setup);
-std::unique_ptr<Layer> MakeGcnLayer(const LayerSetup& setup);
-
-enum class Heads { kConcatenated, kAveraged };
-std::unique_ptr<Layer> MakeGatLayer(const LayerSetup& setup, int64_t heads, Heads combination);
 
 }  // namespace cleave

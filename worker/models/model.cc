@@ -1,16 +1,7 @@
 #include "worker/models/model.h"
 
-#include <string>
-#include <utility>
-
 namespace cleave {
 namespace {
-
-std::unique_ptr<Layer> MakeLayer(const ModelOptions& options, const LayerSetup& setup, bool last) {
-  if (options.type == ModelType::kSage) return MakeSageLayer(setup);
-  if (options.type == ModelType::kGcn) return MakeGcnLayer(setup);
-  return MakeGatLayer(setup, options.heads, last ? Heads::kAveraged : Heads::kConcatenated);
-}
 
 int64_t Bytes(Matrix matrix) { return matrix.rows * matrix.columns * int64_t{sizeof(float)}; }
 
@@ -21,77 +12,79 @@ Model::Model(const ModelOptions& options, Device& device, Collectives& collectiv
       device_(device),
       collectives_(collectives),
       parameters_(device.memory()),
+      narrowed_(device.memory()),
       remote_inputs_(device.memory()),
       shuffled_(device.memory()),
       even_layer_gradient_(device.memory()),
       odd_layer_gradient_(device.memory()) {
   for (int layer = 0; layer < options.layers; ++layer) {
-    const bool last = layer == options.layers - 1;
-    const LayerSetup setup{device, parameters_, "convs." + std::to_string(layer) + ".",
-                           layer == 0 ? options.features : options.hidden,
-                           last ? options.classes : options.hidden};
-    stages_.push_back({MakeLayer(options, setup, last), setup.in_width, setup.out_width,
-                       Array<float>(device.memory())});
+    layers_.emplace_back(options, layer, device, parameters_);
+    outputs_.emplace_back(device.memory());
   }
   parameters_.Initialize(options.seed);
 }
 
 Matrix Model::Forward(const Batch& batch, SourceRows features, Pass pass, int64_t step) {
-  SourceRows in = WithRemoteRows(batch.fragments.front(), features, pass);
+  const auto narrows = [&](int layer) { return pass == Pass::kEvaluation && Narrows(layer); };
+  hidden_ = narrows(0) ? features : WithRemoteRows(batch.Of(0), features, pass);
   for (int layer = 0;; ++layer) {
-    const Fragment& fragment = batch.fragments[layer];
-    if (layer == layers() - 1) return Compute(layer, batch, fragment, in, pass, step, 0);
-    const Fragment& next = batch.fragments[layer + 1];
-    const Matrix out = Compute(layer, batch, fragment, in, pass, step, next.remote_sources);
-    in = SourceRows::Of(out);
-    ReceiveRemoteRows(next, in, pass, out.Rows(next.local_sources, next.remote_sources));
+    const Fragment& fragment = batch.Of(layer);
+    LayerInput in{hidden_, hidden_, narrows(layer)};
+    if (in.narrowed) {
+      const Matrix local = Narrow(layer, hidden_, fragment.local_sources);
+      in.messages = WithRemoteRows(fragment, SourceRows::Of(local), pass);
+    }
+    const bool last = layer == options_.layers - 1;
+    const Fragment* next = last || narrows(layer + 1) ? nullptr : &batch.Of(layer + 1);
+    const Matrix out =
+        OutputOf(layer, pass, next != nullptr ? next->source_count() : fragment.destinations);
+    layers_[layer].Forward(fragment, in, pass, MasksOf(layer, batch, pass, step),
+                           out.Rows(0, fragment.destinations));
+    if (last) return out;
+    hidden_ = SourceRows::Of(out);
+    if (next == nullptr) continue;
+    ReceiveRemoteRows(*next, hidden_, pass, out.Rows(next->local_sources, next->remote_sources));
   }
 }
 
-Matrix Model::EvaluateLayer(int layer, const Batch& batch, SourceRows in) {
+Matrix Model::EvaluateLayer(int layer, const Batch& batch, LayerInput in) {
   const Fragment& fragment = batch.fragments.front();
-  return Compute(layer, batch, fragment, WithRemoteRows(fragment, in, Pass::kEvaluation),
-                 Pass::kEvaluation, 0, 0);
+  in.messages = WithRemoteRows(fragment, in.messages, Pass::kEvaluation);
+  const Matrix out = OutputOf(layer, Pass::kEvaluation, fragment.destinations);
+  layers_[layer].Forward(fragment, in, Pass::kEvaluation,
+                         MasksOf(layer, batch, Pass::kEvaluation, 0), out);
+  return out;
 }
 
-Matrix Model::Compute(int layer, const Batch& batch, const Fragment& fragment, SourceRows in,
-                      Pass pass, int64_t step, int64_t spare_rows) {
+Matrix Model::Narrow(int layer, SourceRows in, int64_t count) {
+  const Matrix messages = Shape(narrowed_, count, options_.OutWidth(layer));
+  layers_[layer].Narrow(in, messages);
+  return messages;
+}
+
+Masks Model::MasksOf(int layer, const Batch& batch, Pass pass, int64_t step) const {
   constexpr int kVertexType = 0;
-  Stage& stage = stages_[layer];
-  const Matrix out = Shape(stage.output, fragment.destinations + spare_rows, stage.out_width);
-  const float* bias = parameters_.Weights(stage.layer->bias()).data;
-  const auto epilogue = [&](int64_t first, Matrix rows) -> Operation {
-    if (layer == layers() - 1) return AddBias{bias, rows};
-    return Activate{
-        bias, Dropout::Of(pass == Pass::kTraining ? options_.dropout : 0),
-        KeyedRandom(options_.seed, Purpose::kDropout).With(step).With(layer).With(kVertexType),
-        batch.vertex_ids.data() + first, rows};
-  };
-  stage.layer->Forward(fragment, in, pass, out.Rows(0, fragment.destinations), epilogue);
-  return out;
+  return {Dropout::Of(pass == Pass::kTraining ? options_.dropout : 0),
+          KeyedRandom(options_.seed, Purpose::kDropout).With(step).With(layer).With(kVertexType),
+          batch.vertex_ids.data()};
+}
+
+Matrix Model::OutputOf(int layer, Pass pass, int64_t rows) {
+  return Shape(outputs_[pass == Pass::kTraining ? layer : layer % 2], rows,
+               options_.OutWidth(layer));
 }
 
 void Model::Backward(const Batch& batch, Matrix logits_gradient) {
   Matrix gradient = logits_gradient;
-  Chain chain;
-  for (int layer = layers() - 1;; --layer) {
+  for (int layer = options_.layers - 1; layer > 0; --layer) {
     const Fragment& fragment = batch.fragments[layer];
-    Stage& stage = stages_[layer];
-    chain.emplace_back(SumRows{gradient, parameters_.Gradient(stage.layer->bias())});
-    if (layer == 0) {
-      stage.layer->Backward(fragment, chain, gradient, nullptr);
-      return;
-    }
     Array<float>& buffer = layer % 2 == 0 ? even_layer_gradient_ : odd_layer_gradient_;
-    const Matrix in_gradient = Shape(buffer, fragment.source_count(), stage.in_width);
-    stage.layer->Backward(fragment, chain, gradient, &in_gradient);
+    const Matrix in_gradient = Shape(buffer, fragment.source_count(), options_.hidden);
+    layers_[layer].Backward(fragment, gradient, &in_gradient);
     ReturnRemoteGradients(fragment, in_gradient);
-
     gradient = in_gradient.Rows(0, fragment.local_sources);
-    const Matrix output{stages_[layer - 1].output.data(), gradient.rows, stage.in_width,
-                        stage.in_width};
-    chain = {ActivateBackward{Dropout::Of(options_.dropout), output, gradient}};
   }
+  layers_.front().Backward(batch.fragments.front(), gradient, nullptr);
 }
 
 SourceRows Model::WithRemoteRows(const Fragment& fragment, SourceRows local, Pass pass) {

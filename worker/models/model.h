@@ -1,28 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <vector>
 
 #include "common/graph/batch.h"
-#include "common/graph/model_type.h"
+#include "common/graph/layer_spec.h"
 #include "worker/collectives/collectives.h"
-#include "worker/device.h"
+#include "worker/devices/device.h"
 #include "worker/models/layer.h"
 #include "worker/models/parameters.h"
 
 namespace cleave {
-
-struct ModelOptions {
-  ModelType type = ModelType::kSage;
-  int layers = 1;
-  int64_t features = 1;
-  int64_t hidden = 1;
-  int64_t classes = 1;
-  int64_t heads = 1;
-  double dropout = 0;
-  int64_t seed = 0;
-};
 
 // One worker's copy of the network. Before each layer the workers of a replica exchange rows by the
 // fragment's shuffle index, so all of them must make the same calls, even with empty batches.
@@ -36,30 +26,27 @@ class Model {
   // input rows, and must last as long. `step` keys a training pass's dropout.
   Matrix Forward(const Batch& batch, SourceRows features, Pass pass, int64_t step = 0);
 
-  // Evaluates one layer on a batch of one fragment, whose input rows have the values `in`.
-  Matrix EvaluateLayer(int layer, const Batch& batch, SourceRows in);
+  // The input of that pass's last layer, whose first rows are the targets'.
+  SourceRows hidden() const { return hidden_; }
+
+  // Evaluates one layer on a batch of one fragment. `in` has the rows of the local sources.
+  Matrix EvaluateLayer(int layer, const Batch& batch, LayerInput in);
+  bool Narrows(int layer) const { return layers_[layer].narrows(); }
+  // The messages of `count` rows for such a layer, valid until the next call or pass.
+  Matrix Narrow(int layer, SourceRows in, int64_t count);
 
   // Adds this worker's share to every weight's gradient, after a training pass on `batch`.
   void Backward(const Batch& batch, Matrix logits_gradient);
 
-  int layers() const { return options_.layers; }
-  int64_t OutWidth(int layer) const { return stages_[layer].out_width; }
+  const ModelOptions& options() const { return options_; }
   Parameters& parameters() { return parameters_; }
   // Sent to other workers by training passes, forward and backward.
   int64_t bytes_exchanged() const { return bytes_exchanged_; }
 
  private:
-  struct Stage {
-    std::unique_ptr<Layer> layer;
-    int64_t in_width;
-    int64_t out_width;
-    // The layer's output, followed by the remote rows that the next layer receives.
-    Array<float> output;
-  };
-
-  // Returns the layer's output, followed by `spare_rows` more.
-  Matrix Compute(int layer, const Batch& batch, const Fragment& fragment, SourceRows in, Pass pass,
-                 int64_t step, int64_t spare_rows);
+  Masks MasksOf(int layer, const Batch& batch, Pass pass, int64_t step) const;
+  // Evaluation keeps only the latest two.
+  Matrix OutputOf(int layer, Pass pass, int64_t rows);
   SourceRows WithRemoteRows(const Fragment& fragment, SourceRows local, Pass pass);
   void ReceiveRemoteRows(const Fragment& fragment, SourceRows in, Pass pass, Matrix remote);
   void ReturnRemoteGradients(const Fragment& fragment, Matrix in_gradient);
@@ -68,7 +55,11 @@ class Model {
   Device& device_;
   Collectives& collectives_;
   Parameters parameters_;
-  std::vector<Stage> stages_;
+  std::deque<Layer> layers_;
+  // Each layer's output, followed by the remote rows that the next layer receives.
+  std::vector<Array<float>> outputs_;
+  SourceRows hidden_ = {};
+  Array<float> narrowed_;
   Array<float> remote_inputs_;
   Array<float> shuffled_;
   Array<float> even_layer_gradient_;

@@ -20,8 +20,9 @@ Parameters::Block Parameters::Add(int64_t rows, int64_t columns) {
   return block;
 }
 
-void Parameters::Name(Block block, std::string name, std::vector<int64_t> shape, double bound) {
-  named_.push_back({block, std::move(name), std::move(shape), bound});
+void Parameters::Name(Block block, std::string name, std::vector<int64_t> shape, double bound,
+                      double centre) {
+  named_.push_back({block, std::move(name), std::move(shape), bound, centre});
 }
 
 void Parameters::Initialize(int64_t seed) {
@@ -35,7 +36,7 @@ void Parameters::Initialize(int64_t seed) {
       for (int64_t column = 0; column < block.columns; ++column) {
         const double unit = std::ldexp(random.Bits(static_cast<uint32_t>(column)), -31) - 1;
         host[block.offset + row * block.stride + column] =
-            static_cast<float>(unit * named_[tensor].bound);
+            static_cast<float>(named_[tensor].centre + unit * named_[tensor].bound);
       }
     }
   }
@@ -58,7 +59,7 @@ std::vector<NamedTensor> Parameters::Export(std::span<const float> flat) const {
 
 void Parameters::Import(std::span<const NamedTensor> tensors) {
   std::vector<float> host(size_);
-  for (const auto& [block, name, shape, bound] : named_) {
+  for (const auto& [block, name, shape, bound, centre] : named_) {
     const auto tensor = std::ranges::find(tensors, name, &NamedTensor::name);
     if (tensor == tensors.end() || tensor->shape != shape) {
       throw std::invalid_argument("the model has no " + name + " of the shape that its job needs");

@@ -34,8 +34,9 @@ class Parameters {
   explicit Parameters(const std::shared_ptr<Memory>& memory);
 
   Block Add(int64_t rows, int64_t columns);
-  // Exports a block, or a part of one, and has it start uniform within plus or minus `bound`.
-  void Name(Block block, std::string name, std::vector<int64_t> shape, double bound);
+  // Exports a block, or a part of one, and has it start uniform within `bound` of `centre`.
+  void Name(Block block, std::string name, std::vector<int64_t> shape, double bound,
+            double centre = 0);
   void Initialize(int64_t seed);
 
   Matrix Weights(Block block) { return View(weights_, block); }
@@ -60,6 +61,7 @@ class Parameters {
     std::string name;
     std::vector<int64_t> shape;
     double bound;
+    double centre;
   };
 
   static Matrix View(Array<float>& flat, Block block) {

@@ -32,6 +32,19 @@ void AttemptObserver::AfterStep(const History& so_far, const StepCost& cost) {
   metrics_.loss.Set(loss);
   watch_.NoteProgress();
   Report(Activity::kTraining, so_far);
+  if (assignment_.reports_effort()) ReportEffort(cost.stages);
+}
+
+void AttemptObserver::ReportEffort(const StageSeconds& stages) {
+  constexpr int kStepsPerReport = 2;
+  // A sampler of one part among several also waits for the others.
+  const double sampling = assignment_.layout().parts() == 1 ? stages.sampling : 0;
+  const double own = stages.loading + stages.forward + stages.backward + stages.update;
+  v1::Effort& effort = *effort_.mutable_effort();
+  effort.set_steps(effort.steps() + 1);
+  effort.set_seconds(effort.seconds() + own + stages.sampling + stages.exchange);
+  effort.set_busy_seconds(effort.busy_seconds() + own + sampling);
+  if (effort.steps() % kStepsPerReport == 0) writer_.Write(effort_);
 }
 
 void AttemptObserver::BeforeEvaluation(Activity activity, const History& so_far) {

@@ -35,6 +35,7 @@ class AttemptObserver final : public TrainingObserver {
   bool leads() const { return assignment_.rank() == 0; }
   // Tells the coordinator of each change of activity, and of steps ten times a second.
   void Report(Activity activity, const History& so_far);
+  void ReportEffort(const StageSeconds& stages);
   v1::TrainResponse Describe(const History& so_far) const;
 
   const v1::Assignment& assignment_;
@@ -43,6 +44,7 @@ class AttemptObserver final : public TrainingObserver {
   AttemptWatch& watch_;
   WorkerMetrics& metrics_;
   std::optional<Activity> activity_;
+  v1::TrainResponse effort_;
   Stopwatch since_report_;
   Stopwatch since_checkpoint_;
   Stopwatch evaluating_;

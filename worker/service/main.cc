@@ -1,18 +1,24 @@
-#include <algorithm>
 #include <optional>
 #include <stdexcept>
 
 #include "common/rpc/daemon.h"
+#include "common/rpc/device_description.h"
 #include "common/rpc/exit.h"
 #include "sampler_service/sampler_service.h"
 #include "worker/collectives/collectives.h"
+#include "worker/devices/rates.h"
 #include "worker/service/worker_service.h"
 
 namespace cleave {
 namespace {
 
-// Sampling is a small share of a step, and a hosted sampler takes its cores from the worker.
-constexpr int kWorkerThreadsPerSamplerThread = 4;
+v1::Daemon DescribeWorker(const Processor& processor) {
+  v1::Daemon device = DescribeDevice(processor);
+  const auto [operations, bytes] = MeasureRates(*MakeDevice(processor));
+  device.mutable_rates()->set_operations_per_second(operations);
+  device.mutable_rates()->set_bytes_per_second(bytes);
+  return device;
+}
 
 void AddGpuGauges(Daemon& daemon, const Processor& processor) {
   auto& bytes = AddGauges(daemon.metrics(), "cleave_worker_gpu_memory_bytes", "Its GPU's memory.");
@@ -34,17 +40,16 @@ int ServeWorker(Daemon& daemon) {
   // Gloo takes an IPv6 address without the brackets that gRPC needs.
   std::erase_if(options.host, [](char c) { return c == '[' || c == ']'; });
   std::vector<grpc::Service*> services;
-  std::vector<Registration> roles = {
-      {v1::ROLE_WORKER, processor.name(), GpuUuid(processor), MemorySize(processor)}};
+  std::vector<Registration> roles = {{v1::ROLE_WORKER, DescribeWorker(processor)}};
 
   std::optional<SamplerService> sampler;
   if (flags.with_sampler) {
-    const int threads = std::max(1, processor.threads / kWorkerThreadsPerSamplerThread);
-    services.push_back(
-        &sampler.emplace(Processor{processor.gpu, threads}, processor.threads, daemon.metrics()));
-    roles.push_back(
-        {v1::ROLE_SAMPLER, processor.name(), GpuUuid(processor), MemorySize(processor)});
-    options.hosted_sampler = [&](const v1::Attempt& attempt) { return sampler->Hosted(attempt); };
+    services.push_back(&sampler.emplace(processor, daemon.metrics()));
+    roles.push_back({v1::ROLE_SAMPLER, SamplerService::Describe(processor)});
+    options.hosted_sampler = [&](const v1::Assignment& assignment, Hosting hosting) {
+      return hosting == Hosting::kStandby ? sampler->Standby(assignment)
+                                          : sampler->Hosted(assignment.attempt());
+    };
   }
   WorkerService worker(options, daemon.metrics());
   if (sampler) sampler->BeforeLoading(std::bind_front(&WorkerService::MakeRoomFor, &worker));

@@ -1,5 +1,6 @@
 #include "worker/service/remote_peers.h"
 
+#include <map>
 #include <utility>
 
 #include "cleave/v1/rendezvous.grpc.pb.h"
@@ -8,6 +9,7 @@
 #include "common/job/job_config.h"
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/batch_stream.h"
+#include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
 
 namespace cleave {
@@ -17,9 +19,8 @@ namespace {
 class BatchReader {
  public:
   BatchReader(v1::SamplerService::Stub& stub, const v1::Assignment& assignment, BatchKind kind,
-              const std::stop_token& stop)
+              const std::stop_token& stop, v1::StreamBatchesRequest request = {})
       : name_(assignment.samplers(assignment.rank()).name()), call_(stop) {
-    v1::StreamBatchesRequest request;
     *request.mutable_attempt() = assignment.attempt();
     request.set_kind(static_cast<v1::BatchKind>(kind));
     reader_ = stub.StreamBatches(call_.context(), request);
@@ -43,8 +44,10 @@ class BatchReader {
 
 class RemoteSampler final : public BatchSource {
  public:
-  RemoteSampler(const v1::Assignment& assignment, const Processor& processor, std::stop_token stop)
+  RemoteSampler(const v1::Assignment& assignment, const Processor& processor, std::stop_token stop,
+                Hosting hosting)
       : assignment_(assignment),
+        hosting_(hosting),
         processor_(processor),
         stop_(std::move(stop)),
         stub_(
@@ -54,9 +57,17 @@ class RemoteSampler final : public BatchSource {
 
   const Batch& NextTraining() override { return training_->Next(stop_); }
 
-  const Batch& NextSweep() override {
-    if (sweeps_ == nullptr) sweeps_ = ReadAhead(BatchKind::kSweep, 1, Prefetcher::kEndless, {});
-    return sweeps_->Next(stop_);
+  const Batch& NextSweep(BatchKind kind) override {
+    std::unique_ptr<Prefetcher>& sweep = sweeps_[kind];
+    if (sweep == nullptr) sweep = ReadAhead(kind, 1, Prefetcher::kEndless, {});
+    return sweep->Next(stop_);
+  }
+
+  void BuildHalo(std::span<const int32_t> vertices, Batch& batch) override {
+    v1::StreamBatchesRequest request;
+    request.set_vertices(AsBytes(vertices));
+    if (hosting_ == Hosting::kStandby) *request.mutable_standby() = assignment_;
+    BatchReader(*stub_, assignment_, BatchKind::kHalo, stop_, std::move(request)).Read(batch);
   }
 
   Batch Evaluation(BatchKind kind) override {
@@ -77,12 +88,13 @@ class RemoteSampler final : public BatchSource {
   }
 
   const v1::Assignment assignment_;
+  const Hosting hosting_;
   const Processor processor_;
   const std::stop_token stop_;
   const std::unique_ptr<v1::SamplerService::Stub> stub_;
   // Last, since their threads use the rest.
   std::unique_ptr<Prefetcher> training_;
-  std::unique_ptr<Prefetcher> sweeps_;
+  std::map<BatchKind, std::unique_ptr<Prefetcher>> sweeps_;
 };
 
 class CoordinatorRendezvous final : public Rendezvous {
@@ -134,8 +146,9 @@ class CoordinatorRendezvous final : public Rendezvous {
 }  // namespace
 
 std::shared_ptr<BatchSource> ConnectToSampler(const v1::Assignment& assignment,
-                                              const Processor& processor, std::stop_token stop) {
-  return std::make_shared<RemoteSampler>(assignment, processor, std::move(stop));
+                                              const Processor& processor, std::stop_token stop,
+                                              Hosting hosting) {
+  return std::make_shared<RemoteSampler>(assignment, processor, std::move(stop), hosting);
 }
 
 std::shared_ptr<Rendezvous> ConnectToRendezvous(const std::string& coordinator,

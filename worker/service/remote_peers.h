@@ -12,9 +12,13 @@
 
 namespace cleave {
 
+// Whether the coordinator has had the sampler load the graph, or the first halo will.
+enum class Hosting { kAttempt, kStandby };
+
 // The batches of the assigned sampler, which is in another process.
 std::shared_ptr<BatchSource> ConnectToSampler(const v1::Assignment& assignment,
-                                              const Processor& processor, std::stop_token stop);
+                                              const Processor& processor, std::stop_token stop,
+                                              Hosting hosting);
 
 std::shared_ptr<Rendezvous> ConnectToRendezvous(const std::string& coordinator,
                                                 const v1::Attempt& attempt, std::stop_token stop);

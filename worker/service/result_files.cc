@@ -3,10 +3,11 @@
 #include <nlohmann/json.hpp>
 
 namespace cleave {
+namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::string EncodeReport(const TrainingResult& result, const v1::Assignment& assignment) {
+Json ReportOf(const TrainingResult& result, const v1::Assignment& assignment) {
   const v1::VertexType& vertices = assignment.dataset().vertex_types(0);
   const StageSeconds& stages = result.stages;
   const Counters& counters = result.counters;
@@ -44,6 +45,31 @@ std::string EncodeReport(const TrainingResult& result, const v1::Assignment& ass
   for (const auto& [loss, seconds] : result.steps) {
     report["steps"].push_back({{"loss", loss}, {"seconds", seconds}});
   }
+  return report;
+}
+
+}  // namespace
+
+std::string EncodeReport(const TrainingResult& result, const v1::Assignment& assignment) {
+  return ReportOf(result, assignment).dump(1) + "\n";
+}
+
+std::string EncodeReport(const std::vector<InferenceRecord>& ranks,
+                         const v1::Assignment& assignment) {
+  Json workers = Json::array();
+  for (int rank = 0; const auto& [vertices, loading, saving, seconds] : ranks) {
+    workers.push_back({{"name", assignment.workers(rank++).name()},
+                       {"vertices", vertices},
+                       {"loading", loading},
+                       {"computing", seconds.computing},
+                       {"saving", saving},
+                       {"loading_parts", seconds.loading_parts},
+                       {"waiting_for_parts", seconds.waiting_for_parts}});
+  }
+  Json report = ReportOf({}, assignment);
+  report["inference"] = {{"strategy", assignment.has_halo_parts() ? "halo" : "layerwise"},
+                         {"resumed_vertices", assignment.finished_vertices()},
+                         {"workers", workers}};
   return report.dump(1) + "\n";
 }
 

@@ -16,6 +16,8 @@ struct WorkerMetrics {
         compute(stages.Add({{"stage", "compute"}})),
         evaluation(stages.Add({{"stage", "evaluation"}})),
         targets(AddCounter(registry, "cleave_worker_targets_total", "Targets trained on here.")),
+        inferred(AddCounter(registry, "cleave_worker_inferred_vertices_total",
+                            "Vertices that inference jobs computed here.")),
         feature_rows(AddCounter(registry, "cleave_worker_feature_rows_total",
                                 "Feature rows read for input layers.")),
         exchanged_bytes(AddCounter(registry, "cleave_worker_exchanged_bytes_total",
@@ -36,6 +38,7 @@ struct WorkerMetrics {
   prometheus::Counter& compute;
   prometheus::Counter& evaluation;
   prometheus::Counter& targets;
+  prometheus::Counter& inferred;
   prometheus::Counter& feature_rows;
   prometheus::Counter& exchanged_bytes;
   prometheus::Counter& checkpoints;

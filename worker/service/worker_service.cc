@@ -6,11 +6,11 @@
 #include "absl/cleanup/cleanup.h"
 #include "common/graph/waiting.h"
 #include "common/job/job_config.h"
-#include "common/job/model_file.h"
 #include "common/rpc/attempt_calls.h"
-#include "common/rpc/store_client.h"
+#include "common/rpc/bytes.h"
 #include "worker/service/attempt_observer.h"
-#include "worker/service/remote_peers.h"
+#include "worker/service/inference_attempt.h"
+#include "worker/service/ready_model.h"
 #include "worker/trainer.h"
 
 namespace cleave {
@@ -19,28 +19,14 @@ namespace {
 // A cancelled attempt stops between layers, and one layer of an evaluation can span the graph.
 constexpr std::chrono::minutes kWindDownLimit{10};
 
-std::vector<NamedTensor> WeightsIn(const std::string& model) {
-  if (model.empty()) return {};
-  absl::StatusOr<std::vector<NamedTensor>> tensors = DecodeSafetensors(model);
-  ThrowIfFailed(tensors.status());
-  return *std::move(tensors);
-}
-
 TrainerOptions OptionsOf(const v1::TrainRequest& request) {
   const v1::Assignment& assignment = request.assignment();
   const v1::JobConfig& config = assignment.config();
   const v1::Dataset& dataset = assignment.dataset();
-  const v1::ModelConfig& model = config.model();
   const v1::TrainConfig& train = config.train();
-  const v1::VertexType& vertices = dataset.vertex_types(0);
-  return {.model = {.type = ModelTypeNamed(model.type()),
-                    .layers = model.layers(),
-                    .features = vertices.feature_width(),
-                    .hidden = model.hidden(),
-                    .classes = vertices.classes_size(),
-                    .heads = model.has_heads() ? model.heads() : 1,
-                    .dropout = model.dropout(),
-                    .seed = train.seed()},
+  std::optional<Stopwatch> halted;
+  if (assignment.halted_seconds() > 0) halted.emplace().Restart(assignment.halted_seconds());
+  return {.model = ModelOptionsOf(config, dataset),
           .learning_rate = train.lr(),
           .weight_decay = train.weight_decay(),
           .steps = TotalSteps(config, dataset),
@@ -49,19 +35,43 @@ TrainerOptions OptionsOf(const v1::TrainRequest& request) {
           .patience = train.has_patience() ? std::optional(train.patience()) : std::nullopt,
           .steps_per_checkpoint = train.checkpoint_every(),
           .pipelined = PaceOf(assignment).held > 1,
-          .sweeps = assignment.memory().sweep_size() > 0,
+          .sweep_room = SweepRoom(assignment),
           .pause_step = assignment.pause_step(),
-          .initial_weights = WeightsIn(request.model())};
+          .initial_weights = WeightsIn(request.model()),
+          .halted = halted};
 }
 
-int64_t FeatureBytes(const v1::Assignment& assignment) {
-  return assignment.has_memory() ? assignment.memory().feature_bytes() : Room::kUnlimited;
+Processor AsPlanned(Processor processor, const v1::Assignment& assignment) {
+  const int planned = ThreadsOf(assignment).computing();
+  if (planned > 0) processor.threads = std::min(processor.threads, planned);
+  return processor;
 }
 
 }  // namespace
 
+// What Compute keeps between calls.
+struct WorkerService::Standby {
+  Standby(const v1::ComputeRequest& request, const Processor& processor,
+          std::shared_ptr<BatchSource> sampler, std::shared_ptr<LoadedPart> loaded)
+      : name(request.assignment().attempt().job_id()),
+        batches(std::move(sampler)),
+        part(std::move(loaded)),
+        device(MakeDevice(processor)),
+        alone({}, *device, nullptr, {}),
+        model(request.assignment(), request.model(), *device, alone, part->features, *batches) {}
+
+  const std::string name;
+  const std::shared_ptr<BatchSource> batches;
+  const std::shared_ptr<LoadedPart> part;
+  const std::unique_ptr<Device> device;
+  Collectives alone;
+  ReadyModel model;
+};
+
 WorkerService::WorkerService(WorkerOptions options, prometheus::Registry& metrics)
     : options_(std::move(options)), metrics_(metrics), parts_(metrics, "worker") {}
+
+WorkerService::~WorkerService() = default;
 
 grpc::Status WorkerService::Train(grpc::ServerContext* context, const v1::TrainRequest* request,
                                   grpc::ServerWriter<v1::TrainResponse>* writer) {
@@ -69,6 +79,7 @@ grpc::Status WorkerService::Train(grpc::ServerContext* context, const v1::TrainR
     CheckAssignment(request->assignment());
     const std::unique_lock lock(device_in_use_, kWindDownLimit);
     if (!lock) throw std::runtime_error("an earlier job has not let go of this worker's device");
+    MakeRoomFor(request->assignment());
     metrics_.busy.Set(1);
     const absl::Cleanup idle = [this] { metrics_.busy.Set(0); };
     AttemptWatch watch(request->assignment(), options_.coordinator, stop);
@@ -81,28 +92,60 @@ grpc::Status WorkerService::Train(grpc::ServerContext* context, const v1::TrainR
   });
 }
 
-void WorkerService::MakeRoomFor(const v1::Assignment& assignment) {
-  parts_.DropUnlessFor(assignment, absl::StrCat(FeatureBytes(assignment)));
+grpc::Status WorkerService::Compute(grpc::ServerContext* context, const v1::ComputeRequest* request,
+                                    v1::ComputeResponse* response) {
+  return ServeCall(*context, [&](const std::stop_token& stop) {
+    const v1::Assignment& assignment = request->assignment();
+    CheckAssignment(assignment);
+    std::unique_lock lock(device_in_use_, std::defer_lock);
+    while (!lock.try_lock_for(std::chrono::milliseconds(20))) {
+      ThrowIfStopped(stop);
+      if (metrics_.busy.Value() > 0) throw Aborted("a job has taken the worker");
+    }
+    const std::scoped_lock standing_by(standby_mutex_);
+    if (standby_ == nullptr || standby_->name != assignment.attempt().job_id()) {
+      response->set_needs_model(request->model().empty());
+      if (response->needs_model()) return;
+      standby_.reset();
+      parts_.DropUnlessFor(assignment, PartVariant(assignment));
+      auto batches = BatchesOf(assignment, {}, Hosting::kStandby);
+      standby_ = std::make_unique<Standby>(*request, options_.processor, std::move(batches),
+                                           PartOf(assignment, stop));
+    }
+    ReadyModel& model = standby_->model;
+    model.inference().Around(request->vertices(), [&](const Computed& computed) {
+      model.ToHost(computed,
+                   [&](std::span<const int64_t> /*vertices*/, std::span<const float> rows) {
+                     response->mutable_rows()->append(AsBytes(rows));
+                   });
+    });
+  });
 }
 
-WorkerService::Part WorkerService::LoadPart(const v1::Assignment& assignment,
-                                            const std::stop_token& stop) {
-  const Stopwatch loading;
-  const v1::LayoutKey& layout = assignment.layout();
-  StoreClient store(assignment.store(), stop);
-  const int own = assignment.rank() % layout.parts();
-  const Processor& processor = options_.processor;
-  const v1::VertexType& type = assignment.dataset().vertex_types(0);
-  const RowFormat format{type.feature_width(), static_cast<Precision>(type.feature_precision())};
-  const VertexTable vertices = store.ReadVertices(layout, type.count());
-  // In-degree stands in for how often a vertex is drawn, which it matches in an undirected graph.
-  Part part{Labels(processor, vertices, own),
-            RowStore(processor, vertices.SizeOf(own), format,
-                     Room::On(processor, FeatureBytes(assignment)),
-                     vertices.ByRow(vertices.degrees, own))};
-  store.ReadFeatures(layout, own, vertices, format.bytes(),
-                     std::bind_front(&RowStore::Write, &part.features));
-  metrics_.loading.Increment(loading.seconds());
+void WorkerService::MakeRoomFor(const v1::Assignment& assignment) {
+  const std::scoped_lock lock(standby_mutex_);
+  standby_.reset();
+  parts_.DropUnlessFor(assignment, PartVariant(assignment));
+}
+
+std::shared_ptr<BatchSource> WorkerService::BatchesOf(const v1::Assignment& assignment,
+                                                      const std::stop_token& stop,
+                                                      Hosting hosting) const {
+  std::shared_ptr<BatchSource> batches;
+  if (options_.hosted_sampler) batches = options_.hosted_sampler(assignment, hosting);
+  return batches != nullptr ? batches
+                            : ConnectToSampler(assignment, options_.processor, stop, hosting);
+}
+
+std::shared_ptr<LoadedPart> WorkerService::PartOf(const v1::Assignment& assignment,
+                                                  const std::stop_token& stop) {
+  auto part = parts_.Get(assignment, PartVariant(assignment), [&] {
+    const Stopwatch loading;
+    LoadedPart loaded = LoadPart(assignment, options_.processor, stop);
+    metrics_.loading.Increment(loading.seconds());
+    return loaded;
+  });
+  ReleaseFreedMemory();
   return part;
 }
 
@@ -111,24 +154,30 @@ void WorkerService::RunAttempt(const v1::TrainRequest& request,
   const v1::Assignment& assignment = request.assignment();
   const std::stop_token stop = watch.token();
   const TrainerOptions trainer = OptionsOf(request);
-  const TeamOptions team{assignment.rank(), assignment.config().parallel().workers(),
-                         assignment.layout().parts(), assignment.use_nccl(), options_.host};
-  std::shared_ptr<BatchSource> batches;
-  if (options_.hosted_sampler) batches = options_.hosted_sampler(assignment.attempt());
-  if (batches == nullptr) batches = ConnectToSampler(assignment, options_.processor, stop);
-
-  const auto part = parts_.Get(assignment, absl::StrCat(FeatureBytes(assignment)),
-                               [&] { return LoadPart(assignment, stop); });
-  ReleaseFreedMemory();
+  const TeamOptions team{assignment.rank(),
+                         assignment.config().parallel().workers(),
+                         assignment.layout().parts(),
+                         assignment.use_nccl(),
+                         options_.host,
+                         assignment.reports_effort()};
+  const Stopwatch loading;
+  const std::shared_ptr<BatchSource> batches = BatchesOf(assignment, stop, Hosting::kAttempt);
+  const std::shared_ptr<LoadedPart> part = PartOf(assignment, stop);
+  const double loading_seconds = loading.seconds();
   std::optional<Checkpoint> start = LoadCheckpoint(assignment, stop);
-  Device device(options_.processor, RoundingNamed(assignment.config().train().precision()));
-  NodeClassification task(device, part->labels);
-  Collectives collectives(
-      team, device, ConnectToRendezvous(options_.coordinator, assignment.attempt(), stop), stop);
-
+  const std::unique_ptr<Device> device =
+      MakeDevice(AsPlanned(options_.processor, assignment),
+                 RoundingNamed(assignment.config().train().precision()));
+  NodeClassification task(*device, part->labels);
+  const auto rendezvous = ConnectToRendezvous(options_.coordinator, assignment.attempt(), stop);
+  Collectives collectives(team, *device, rendezvous, stop);
+  const WorkerContext worker{*device, collectives, *batches, task, part->features};
+  if (assignment.config().has_infer()) {
+    RunInference(request, worker, {writer, watch, *rendezvous, metrics_}, loading_seconds);
+    return;
+  }
   AttemptObserver observer(assignment, trainer, writer, watch, metrics_);
-  observer.Finish(cleave::Train(trainer, {device, collectives, *batches, task, part->features},
-                                observer, std::move(start)));
+  observer.Finish(cleave::Train(trainer, worker, observer, std::move(start)));
 }
 
 }  // namespace cleave

@@ -7,7 +7,7 @@
 #include "common/graph/batch.h"
 #include "common/graph/vertex_table.h"
 #include "worker/collectives/collectives.h"
-#include "worker/device.h"
+#include "worker/devices/device.h"
 
 namespace cleave {
 

@@ -2,14 +2,14 @@
 // folded through W like this, no source row is ever projected: each head sums the input rows under
 // its attention, and only those sums are multiplied by W.
 
-#include "worker/models/layer.h"
+#include "worker/models/convolution.h"
 
 namespace cleave {
 namespace {
 
-class AttentionLayer final : public Layer {
+class Attention final : public Convolution {
  public:
-  AttentionLayer(const LayerSetup& setup, int64_t heads, Heads combination)
+  Attention(const LayerSetup& setup, int64_t heads, Heads combination)
       : device_(setup.device),
         parameters_(setup.parameters),
         in_width_(setup.in_width),
@@ -30,28 +30,30 @@ class AttentionLayer final : public Layer {
     parameters_.Name(bias_, prefix + "bias", {setup.out_width}, 0);
   }
 
-  void Forward(const Fragment& fragment, SourceRows in, Pass pass, Matrix out,
+  void Forward(const Fragment& fragment, const LayerInput& in, Pass pass, Matrix out,
                const Epilogue& epilogue) override {
-    Score(in, fragment.source_count());
+    Score(in.messages, fragment.source_count());
     attention_ = Shape(buffers_.attention, fragment.sources.size(), heads_);
     const Edges edges = Edges::Of(fragment);
     device_.Run(EdgeSoftmax{edges, fragment.destinations, {scores_}, attention_});
 
-    ForEachTile(fragment, pass, buffers_.sums, heads_ * in_width_, [&](int64_t first, Matrix sums) {
-      const Matrix tile = out.Rows(first, sums.rows);
-      Chain chain = {
-          Aggregate{edges.From(first), {attention_.data, heads_}, SourceRows::Of(in_), sums}};
-      for (int64_t head = 0; head < heads_; ++head) {
-        chain.emplace_back(Multiply{HeadSums(sums, head), Transposed(HeadWeights(head)),
-                                    HeadOutput(tile, head), HeadScale(), averaged_ && head > 0});
-      }
-      chain.emplace_back(epilogue(first, tile));
-      device_.RunChain(chain);
-    });
+    ForEachTile(fragment.destinations, pass, buffers_.sums, heads_ * in_width_,
+                [&](int64_t first, Matrix sums) {
+                  const Matrix tile = out.Rows(first, sums.rows);
+                  Chain chain = {Aggregate{
+                      edges.From(first), {attention_.data, heads_}, SourceRows::Of(in_), sums}};
+                  for (int64_t head = 0; head < heads_; ++head) {
+                    chain.emplace_back(Multiply{HeadSums(sums, head), Transposed(HeadWeights(head)),
+                                                HeadOutput(tile, head), HeadScale(),
+                                                averaged_ && head > 0});
+                  }
+                  epilogue(first, tile, chain);
+                  device_.RunChain(chain);
+                });
   }
 
-  void Backward(const Fragment& fragment, Chain chain, Matrix out_gradient,
-                const Matrix* in_gradient) override {
+  Chain Backward(const Fragment& fragment, Chain chain, Matrix out_gradient,
+                 const Matrix* message_gradient) override {
     const int64_t destinations = fragment.destinations;
     const Matrix sums{buffers_.sums.data(), destinations, heads_ * in_width_, heads_ * in_width_};
     const Matrix& sums_gradient = sums;
@@ -74,10 +76,10 @@ class AttentionLayer final : public Layer {
     device_.Run(Fill{0, folded_gradient});
     chain = {SumEdgeEnds{edges, destinations, edge_gradient, scores_gradient},
              SumProducts{scores_gradient, in_, folded_gradient}};
-    if (in_gradient != nullptr) {
+    if (message_gradient != nullptr) {
       chain.emplace_back(
-          AggregateBackward{edges, {attention_.data, heads_}, sums_gradient, *in_gradient});
-      chain.emplace_back(Multiply{scores_gradient, folded_, *in_gradient, 1, /*add=*/true});
+          AggregateBackward{edges, {attention_.data, heads_}, sums_gradient, *message_gradient});
+      chain.emplace_back(Multiply{scores_gradient, folded_, *message_gradient, 1, /*add=*/true});
     }
     device_.RunChain(chain);
     for (int64_t head = 0; head < heads_; ++head) {
@@ -87,6 +89,7 @@ class AttentionLayer final : public Layer {
       device_.Run(Multiply{gradient, Transposed(HeadWeights(head)),
                            BothEnds(parameters_.Gradient(vectors_), head), 1, /*add=*/true});
     }
+    return {};
   }
 
  private:
@@ -111,12 +114,7 @@ class AttentionLayer final : public Layer {
                            BothEnds(folded_, head)});
     }
     Chain chain;
-    in_ = {const_cast<float*>(in.local), count, in_width_, in_width_};
-    // A matrix product cannot read rows through an index.
-    if (in.index != nullptr || in.local_count != count) {
-      in_ = Shape(buffers_.in, count, in_width_);
-      chain.emplace_back(GatherRows{in, nullptr, 0, in_});
-    }
+    in_ = Together(in, 0, count, buffers_.in, chain);
     scores_ = Shape(buffers_.scores, count, 2 * heads_);
     chain.emplace_back(Multiply{in_, Transposed(folded_), scores_});
     device_.RunChain(chain);
@@ -157,8 +155,9 @@ class AttentionLayer final : public Layer {
 
 }  // namespace
 
-std::unique_ptr<Layer> MakeGatLayer(const LayerSetup& setup, int64_t heads, Heads combination) {
-  return std::make_unique<AttentionLayer>(setup, heads, combination);
+std::unique_ptr<Convolution> MakeAttention(const LayerSetup& setup, int64_t heads,
+                                           Heads combination) {
+  return std::make_unique<Attention>(setup, heads, combination);
 }
 
 }  // namespace cleave

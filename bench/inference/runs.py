@@ -1,0 +1,35 @@
+"""What the comparisons of inference share."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from bench.jobs import Report, reference_job
+from bench.programs import ON_CPU, Cleave
+from bench.targets import Target
+
+ROUNDS = 3
+Logits = NDArray[np.float32]
+
+
+def train_briefly(cleave: Cleave, graph: Path | str, *flags: str) -> Path:
+    """The folder of the reference model, after enough steps for its logits to spread."""
+    cleave.train(reference_job(graph, 10), *(flags or ON_CPU))
+    return cleave.results
+
+
+def slowest(report: Report, stage: str) -> float:
+    return float(max(worker[stage] for worker in report["inference"]["workers"]))
+
+
+def latest_logits(cleave: Cleave) -> Logits:
+    column = pq.read_table(cleave.inferred / "predictions.parquet")["logits"].combine_chunks()
+    logits: Logits = column.flatten().to_numpy().reshape(len(column), -1)
+    return logits
+
+
+def agreement(name: str, one: Logits, other: Logits) -> Target:
+    gap = float(np.abs(one - other).max())
+    return Target(f"Widest gap in logits, {name}", [gap], "at most", 1e-4, ".1e")

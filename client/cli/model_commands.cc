@@ -1,0 +1,97 @@
+// `cleave infer` and `cleave predict`.
+
+#include <filesystem>
+
+#include "client/cli/describe.h"
+#include "client/cli/saved_model.h"
+#include "client/files/text.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool NamesJob(const std::string& model) {
+  std::error_code ignored;
+  return model.starts_with("job-") && Printable(model) == model && !fs::exists(model, ignored);
+}
+
+// The inference job that the flags describe. Its dataset is by default the model's own.
+absl::StatusOr<Job> JobOfModel(const Invocation& call) {
+  const Arguments& arguments = call.arguments;
+  Job job;
+  JobFile file;
+  std::optional<v1::DatasetRef> own_version;
+  if (NamesJob(arguments.model)) {
+    if (arguments.server.empty()) {
+      return BadInput("there is no folder ", arguments.model, ", and a job's id needs --server");
+    }
+    CLEAVE_ASSIGN_OR_RETURN(const v1::Job trained, ServerClient(call).GetJob(arguments.model));
+    job.model.set_model_job_id(trained.id());
+    *file.config.mutable_model() = trained.config().model();
+    own_version = trained.config().dataset();
+    file.dataset = own_version->name();
+  } else {
+    CLEAVE_ASSIGN_OR_RETURN(SavedModel saved, SavedModel::Read(arguments.model));
+    job.model.set_model(std::move(saved.weights));
+    *job.model.mutable_classes() = saved.classes;
+    file = {saved.job.dataset, saved.job.base, {}};
+    *file.config.mutable_model() = saved.job.config.model();
+  }
+  if (!arguments.path.empty()) file = {arguments.path, ".", file.config};
+  if (file.dataset.empty()) return BadInput("--dataset is required for weights without a job.yaml");
+  file.config.mutable_infer();
+  CLEAVE_ASSIGN_OR_RETURN(file, OverrideJob(std::move(file), arguments.overrides));
+  job.config = file.config;
+  // Naming a dataset gives it a base.
+  if (own_version && file.base.empty()) {
+    job.dataset = DatasetSource::Pinned(*own_version);
+  } else {
+    CLEAVE_ASSIGN_OR_RETURN(job.dataset, DatasetSource::Find(file.dataset, file.base));
+  }
+  return job;
+}
+
+absl::StatusOr<v1::PredictResponse> Predict(const Invocation& call, Job& job,
+                                            const Services& services) {
+  const Client client(services.address(), call.stop.token());
+  CLEAVE_RETURN_IF_ERROR(job.ResolveDataset(client));
+  CLEAVE_RETURN_IF_ERROR(services.AwaitWorkers());
+  v1::PredictRequest request;
+  request.mutable_ids()->Assign(call.arguments.ids.begin(), call.arguments.ids.end());
+  request.set_model_job_id(job.model.model_job_id());
+  request.set_model(job.model.model());
+  *request.mutable_classes() = job.model.classes();
+  *request.mutable_config() = job.config;
+  return client.Predict(request);
+}
+
+}  // namespace
+
+absl::Status InferCommand(const Invocation& call) {
+  const Arguments& arguments = call.arguments;
+  CLEAVE_ASSIGN_OR_RETURN(Job job, JobOfModel(call));
+  if (arguments.detach) return QueueJob(call, std::move(job));
+  std::error_code absent;
+  if (fs::equivalent(arguments.out, arguments.model, absent) ||
+      fs::equivalent(fs::path(arguments.out) / "model.safetensors", arguments.model, absent)) {
+    return BadInput("results would replace the model's own in ", arguments.out,
+                    "; choose another --out");
+  }
+  return RunJob(call, std::move(job));
+}
+
+absl::Status PredictCommand(const Invocation& call) {
+  for (const std::string& id : call.arguments.ids) {
+    if (!IsText(id)) return BadInput("the id ", Quoted(id), " is not UTF-8 text");
+  }
+  CLEAVE_ASSIGN_OR_RETURN(Job job, JobOfModel(call));
+  CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenServices(call, job.dataset, /*workers=*/1));
+  const absl::StatusOr<v1::PredictResponse> response = Predict(call, job, *services);
+  CLEAVE_RETURN_IF_ERROR(services->Blame(response.status()));
+  call.print(DescribePredictions(*response));
+  return absl::OkStatus();
+}
+
+}  // namespace cleave

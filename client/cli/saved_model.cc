@@ -1,0 +1,84 @@
+#include "client/cli/saved_model.h"
+
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "client/cli/terminal.h"
+#include "common/job/model_file.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kModelFile[] = "model.safetensors";
+
+absl::StatusOr<std::string> ReadWeights(const fs::path& path) {
+  std::error_code error;
+  const uintmax_t size = fs::file_size(path, error);
+  if (error) {
+    return BadInput("cannot read ", path.string(), ": ", error.message(),
+                    "; --model is the folder of a job's results, or a safetensors file");
+  }
+  if (size > kMaxModelBytes)
+    return BadInput(path.string(), " is over ", kMaxModelBytes >> 20, " MiB");
+  std::string weights(size, '\0');
+  if (std::ifstream(path, std::ios::binary).read(weights.data(), std::ssize(weights)))
+    return weights;
+  return BadInput("cannot read ", path.string(), ": ", std::strerror(errno));
+}
+
+absl::StatusOr<v1::Classes> ReadClasses(const fs::path& path) {
+  const auto report =
+      nlohmann::json::parse(std::ifstream(path), nullptr, /*allow_exceptions=*/false);
+  if (!report.contains("classes") || !report["classes"].is_array()) {
+    return BadInput(path.string(), " is not JSON with a list 'classes'");
+  }
+  v1::Classes classes;
+  for (const auto& name : report["classes"]) {
+    classes.add_names(name.is_string() ? name.get<std::string>() : name.dump());
+    if (!name.is_number_integer()) classes.set_text(true);
+  }
+  return classes;
+}
+
+}  // namespace
+
+absl::StatusOr<SavedModel> SavedModel::Read(const fs::path& path) {
+  std::error_code ignored;
+  const fs::path file = fs::is_regular_file(path, ignored) ? path : path / kModelFile;
+  // Other weights beside a job's results are not that job's.
+  const auto has = [&](const char* name) {
+    return file.filename() == kModelFile && fs::exists(file.parent_path() / name, ignored);
+  };
+  SavedModel model;
+  CLEAVE_ASSIGN_OR_RETURN(model.weights, ReadWeights(file));
+  const auto tensors = DecodeSafetensors(model.weights);
+  CLEAVE_RETURN_IF_ERROR(Annotate(tensors.status(), file.string()));
+  if (has("job.yaml")) {
+    CLEAVE_ASSIGN_OR_RETURN(model.job, ReadJobFile(file.parent_path() / "job.yaml", {}));
+  } else {
+    const absl::StatusOr<v1::ModelConfig> recognized = RecognizeModel(*tensors);
+    CLEAVE_RETURN_IF_ERROR(Annotate(recognized.status(), file.string()));
+    *model.job.config.mutable_model() = *recognized;
+  }
+  if (has("report.json")) {
+    CLEAVE_ASSIGN_OR_RETURN(model.classes, ReadClasses(file.parent_path() / "report.json"));
+  }
+  return model;
+}
+
+absl::StatusOr<std::unique_ptr<HelperJob>> SavedModel::Embed(const Client& client,
+                                                             const v1::JobConfig& other) const {
+  v1::JobConfig config;
+  *config.mutable_dataset() = other.dataset();
+  *config.mutable_resources() = other.resources();
+  *config.mutable_model() = job.config.model();
+  config.mutable_train()->set_epochs(0);
+  Say("computing embeddings");
+  return HelperJob::Run(client, config, weights);
+}
+
+}  // namespace cleave

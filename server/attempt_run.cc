@@ -1,0 +1,295 @@
+#include "server/attempt_run.h"
+
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <utility>
+
+#include "cleave/v1/catalog.grpc.pb.h"
+#include "cleave/v1/graph_store.grpc.pb.h"
+#include "cleave/v1/sampler.grpc.pb.h"
+#include "cleave/v1/worker.grpc.pb.h"
+#include "common/graph/waiting.h"
+#include "common/job/layout_choice.h"
+#include "common/job/model_config.h"
+#include "common/job/strategy_choice.h"
+#include "common/rpc/channel.h"
+#include "common/rpc/status.h"
+#include "grpc/health/v1/health.grpc.pb.h"
+#include "server/balancer.h"
+
+namespace cleave {
+namespace {
+
+using Channel = std::shared_ptr<grpc::Channel>;
+
+// The calls of one attempt. Each runs on a thread of its own while Run waits on the monitor, so
+// that any failure interrupts any stage. Destruction cancels those still open.
+class AttemptCalls {
+ public:
+  AttemptCalls(const AttemptPlan& plan, AttemptMonitor& monitor, const ProgressSink& sink)
+      : plan_(plan), monitor_(monitor), sink_(sink) {}
+
+  ~AttemptCalls() {
+    for (Call& call : calls_) call.context.TryCancel();
+  }
+
+  absl::StatusOr<Ending> Run() {
+    // Otherwise the death of a daemon that is waiting for its turn would show only in its lease.
+    StartAll(plan_.workers, &AttemptCalls::WatchHealth);
+    StartAll(plan_.samplers, &AttemptCalls::WatchHealth);
+    CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::GetDataset));
+    if (dataset_.created_unix_ms() != plan_.dataset_created_unix_ms) {
+      return absl::FailedPreconditionError("the job's dataset has been deleted");
+    }
+    if (plan_.config.has_infer()) {
+      dataset_ = WithClasses(dataset_, plan_.classes);
+      if (plan_.config.infer().strategy() != "layerwise") CLEAVE_RETURN_IF_ERROR(MeasureHalos());
+    }
+    const std::vector halos(computed_.halos().begin(), computed_.halos().end());
+    CLEAVE_ASSIGN_OR_RETURN(assignment_, plan_.SharedAssignment(dataset_, halos));
+    CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HoldAttempt));
+    ReportFirstStep();
+    CLEAVE_RETURN_IF_ERROR(ProvideLayout());
+    sink_("loading the graph", nullptr);
+    CLEAVE_RETURN_IF_ERROR(CallAll(plan_.samplers, &AttemptCalls::HostAttempt));
+    sink_("loading features", nullptr);
+    if (plan_.halted) assignment_.set_halted_seconds(plan_.halted->seconds());
+    if (assignment_.reports_effort()) balancer_.emplace(plan_, assignment_);
+    const absl::Status trained = CallAll(plan_.workers, &AttemptCalls::Train);
+    if (suspended_ && balancer_ && balancer_->verdict())
+      return Ending{.speeds = balancer_->verdict()};
+    CLEAVE_RETURN_IF_ERROR(trained);
+    if (paused_) return Repartition();
+    sink_("saving results", nullptr);
+    CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::CommitResults));
+    return Ending();
+  }
+
+ private:
+  struct Call {
+    int rank = 0;
+    Channel channel;
+    grpc::ClientContext context;
+    std::jthread thread;
+  };
+  using Method = grpc::Status (AttemptCalls::*)(Call&);
+
+  absl::Status MeasureHalos() {
+    sink_("measuring halos", nullptr);
+    *layout_request_.mutable_layout()->mutable_config() =
+        InHaloParts(plan_.config, dataset_, plan_.Room());
+    layout_request_.set_halos(true);
+    const absl::Status measured = CallOne(plan_.samplers.front(), &AttemptCalls::ComputeLayout);
+    if (measured.ok()) layout_request_.Clear();
+    return measured;
+  }
+
+  absl::Status ProvideLayout() {
+    if (IsImplied(assignment_.layout())) return absl::OkStatus();
+    CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HasLayout));
+    if (has_layout_) return absl::OkStatus();
+    const v1::ParallelConfig& parallel = assignment_.config().parallel();
+    if (NamesStoredLayout(parallel.partitioner()) || NamesStoredLayout(parallel.order())) {
+      ReplaceStoredLayout(assignment_);
+      return ProvideLayout();
+    }
+    sink_("partitioning", nullptr);
+    *layout_request_.mutable_layout()->mutable_config() = JobOfLayout(assignment_);
+    return CallOne(plan_.samplers.front(), &AttemptCalls::ComputeLayout);
+  }
+
+  absl::StatusOr<Ending> Repartition() {
+    constexpr int64_t kTrafficSteps = 4;
+    sink_("repartitioning", nullptr);
+    v1::MakeLayoutRequest& wanted = *layout_request_.mutable_layout();
+    *wanted.mutable_config() = assignment_.config();
+    wanted.mutable_config()->mutable_parallel()->set_order(plan_.config.parallel().order());
+    *wanted.mutable_config() = WithEmbedPart(wanted.config());
+    *wanted.mutable_embeddings() = plan_.attempt;
+    wanted.set_traffic_steps(kTrafficSteps);
+    *layout_request_.mutable_current() = assignment_.layout();
+    CLEAVE_RETURN_IF_ERROR(CallOne(plan_.samplers.front(), &AttemptCalls::ComputeLayout));
+    return Ending{WeighMove(assignment_.config(), dataset_, assignment_.pause_step(),
+                            computed_.current_traffic(), computed_.layout().report().traffic())};
+  }
+
+  absl::Status CallOne(const v1::Daemon& daemon, Method method) {
+    return CallAll({&daemon, 1}, method);
+  }
+
+  absl::Status CallAll(std::span<const v1::Daemon> daemons, Method method) {
+    StartAll(daemons, method);
+    return monitor_.Await(static_cast<int>(daemons.size()));
+  }
+
+  void StartAll(std::span<const v1::Daemon> daemons, Method method) {
+    int rank = 0;
+    for (const v1::Daemon& daemon : daemons) {
+      Call& call = calls_.emplace_back();
+      call.rank = rank++;
+      call.channel = Connect(daemon.address());
+      call.thread = std::jthread([this, &daemon, &call, method] {
+        monitor_.Report(daemon, FromGrpc((this->*method)(call)));
+      });
+    }
+  }
+
+  // Lasts as long as the daemon does.
+  grpc::Status WatchHealth(Call& call) {
+    const auto stub = grpc::health::v1::Health::NewStub(call.channel);
+    const auto stream = stub->Watch(&call.context, {});
+    for (grpc::health::v1::HealthCheckResponse health; stream->Read(&health);) {
+    }
+    grpc::Status status = stream->Finish();
+    return status.ok() ? grpc::Status(grpc::StatusCode::UNAVAILABLE, "it stopped serving") : status;
+  }
+
+  grpc::Status GetDataset(Call& call) {
+    SetDeadline(call.context);
+    v1::GetDatasetRequest request;
+    *request.mutable_dataset() = plan_.config.dataset();
+    v1::GetDatasetResponse response;
+    grpc::Status status =
+        v1::CatalogService::NewStub(call.channel)->GetDataset(&call.context, request, &response);
+    dataset_ = std::move(*response.mutable_dataset());
+    return status;
+  }
+
+  // Like HostAttempt it stays open, which also shows the store's death at once.
+  grpc::Status HoldAttempt(Call& call) {
+    v1::HoldAttemptRequest request;
+    *request.mutable_attempt() = plan_.attempt;
+    const auto stub = v1::GraphStoreService::NewStub(call.channel);
+    const auto stream = stub->HoldAttempt(&call.context, request);
+    if (v1::HoldAttemptResponse held; stream->Read(&held)) {
+      assignment_.set_first_step(held.checkpoint_step());
+      assignment_.set_finished_vertices(held.finished_vertices());
+      // An attempt on one part may have gone past it.
+      if (assignment_.pause_step() < held.checkpoint_step()) assignment_.clear_pause_step();
+      monitor_.Report(plan_.store, absl::OkStatus());
+    }
+    grpc::Status status = stream->Finish();
+    if (status.ok()) return {grpc::StatusCode::ABORTED, "the store let go of the job"};
+    return status;
+  }
+
+  void ReportFirstStep() {
+    const int64_t first = assignment_.first_step() + assignment_.finished_vertices();
+    progress_ = plan_.progress;
+    progress_.set_step(first);
+    progress_.set_checkpoint_step(first);
+    progress_.set_resumed_step(first);
+    *progress_.mutable_decisions() = assignment_.decisions();
+    sink_("starting", &progress_);
+  }
+
+  // Ranks infer at their own pace, so each one's vertices count.
+  void ReportInferred(const v1::TrainResponse& news, v1::Effort& earlier) {
+    const std::scoped_lock lock(progress_mutex_);
+    progress_.set_step(progress_.step() + news.effort().vertices() - earlier.vertices());
+    progress_.set_checkpoint_step(progress_.checkpoint_step() + news.effort().stored_vertices() -
+                                  earlier.stored_vertices());
+    earlier = news.effort();
+    sink_(news.activity(), &progress_);
+  }
+
+  grpc::Status HasLayout(Call& call) {
+    SetDeadline(call.context);
+    v1::HasLayoutRequest request;
+    *request.mutable_layout() = StoredKey(assignment_.layout());
+    v1::HasLayoutResponse response;
+    grpc::Status status =
+        v1::GraphStoreService::NewStub(call.channel)->HasLayout(&call.context, request, &response);
+    has_layout_ = response.stored();
+    return status;
+  }
+
+  grpc::Status ComputeLayout(Call& call) {
+    *layout_request_.mutable_dataset() = dataset_;
+    *layout_request_.mutable_store() = ToPeer(plan_.store);
+    const auto stub = v1::SamplerService::NewStub(call.channel);
+    const auto stream = stub->ComputeLayout(&call.context, layout_request_);
+    for (v1::ComputeLayoutResponse response; stream->Read(&response);) computed_ = response;
+    return stream->Finish();
+  }
+
+  // Reports success once the sampler is ready. The call then stays open, so any end is a failure.
+  grpc::Status HostAttempt(Call& call) {
+    const auto stub = v1::SamplerService::NewStub(call.channel);
+    const auto stream = stub->HostAttempt(&call.context, Request<v1::HostAttemptRequest>(call));
+    v1::HostAttemptResponse ready;
+    if (stream->Read(&ready)) monitor_.Report(plan_.samplers[call.rank], absl::OkStatus());
+    grpc::Status status = stream->Finish();
+    if (status.ok()) return {grpc::StatusCode::ABORTED, "the sampler stopped serving the job"};
+    return status;
+  }
+
+  grpc::Status Train(Call& call) {
+    const auto stub = v1::WorkerService::NewStub(call.channel);
+    auto request = Request<v1::TrainRequest>(call);
+    if (assignment_.first_step() == 0) request.set_model(plan_.model);
+    const auto stream = stub->Train(&call.context, request);
+    v1::Effort inferred;
+    for (v1::TrainResponse news; stream->Read(&news);) {
+      if (plan_.config.has_infer()) {
+        ReportInferred(news, inferred);
+      } else if (news.has_effort() && balancer_) {
+        balancer_->Note(call.rank, news.effort());
+      } else if (call.rank == 0) {
+        sink_(news.activity(), news.has_progress() ? &news.progress() : nullptr);
+        paused_ = news.paused();
+      }
+    }
+    grpc::Status status = stream->Finish();
+    if (status.error_message().starts_with(kSuspendedAt)) suspended_ = true;
+    return status;
+  }
+
+  grpc::Status CommitResults(Call& call) {
+    v1::CommitResultsRequest request;
+    *request.mutable_attempt() = plan_.attempt;
+    *request.mutable_dataset() = plan_.config.dataset();
+    if (plan_.config.has_infer()) {
+      *request.mutable_classes() = plan_.classes;
+      request.set_embedding_width(EmbeddingWidth(plan_.config, dataset_));
+    }
+    v1::CommitResultsResponse response;
+    return v1::GraphStoreService::NewStub(call.channel)
+        ->CommitResults(&call.context, request, &response);
+  }
+
+  template <typename Message>
+  Message Request(const Call& call) const {
+    Message request;
+    *request.mutable_assignment() = assignment_;
+    request.mutable_assignment()->set_rank(call.rank);
+    return request;
+  }
+
+  const AttemptPlan& plan_;
+  AttemptMonitor& monitor_;
+  const ProgressSink& sink_;
+  v1::Dataset dataset_;
+  v1::Assignment assignment_;
+  bool has_layout_ = false;
+  v1::ComputeLayoutRequest layout_request_;
+  v1::ComputeLayoutResponse computed_;
+  bool paused_ = false;
+  std::atomic<bool> suspended_ = false;
+  std::optional<Balancer> balancer_;
+  std::mutex progress_mutex_;
+  v1::Progress progress_;
+  std::list<Call> calls_;  // Last, so that the threads are joined first.
+};
+
+}  // namespace
+
+absl::StatusOr<Ending> RunOverGrpc(const AttemptPlan& plan, AttemptMonitor& monitor,
+                                   const ProgressSink& sink) {
+  return AttemptCalls(plan, monitor, sink).Run();
+}
+
+}  // namespace cleave

@@ -1,0 +1,103 @@
+#include "server/balancer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "common/job/job_config.h"
+#include "common/job/job_shape.h"
+#include "server/shares.h"
+
+namespace cleave {
+namespace {
+
+constexpr double kFading = 0.9;  // For each report.
+// A gain must exceed the first figure, plus the second over the steps that it rests on.
+constexpr double kLeastGain = 0.025;
+constexpr double kNoise = 0.4;
+constexpr int kDecisionsKept = 16;
+
+// A checkpoint and new groups, and parts to load again unless each worker has the whole graph.
+double MovingSeconds(const v1::Assignment& assignment) {
+  constexpr double kRestartSeconds = 0.5;
+  constexpr double kLoadedBytesPerSecond = 3e8;
+  if (assignment.layout().parts() == 1) return kRestartSeconds;
+  const JobShape job(assignment.config(), assignment.dataset());
+  return kRestartSeconds +
+         (job.vertices * job.feature_bytes + job.edges * sizeof(int64_t)) / kLoadedBytesPerSecond;
+}
+
+}  // namespace
+
+Balancer::Balancer(AttemptPlan plan, const v1::Assignment& assignment)
+    : plan_(std::move(plan)),
+      dataset_(assignment.dataset()),
+      first_step_(assignment.first_step()),
+      work_(Divide(plan_.speeds, assignment.layout().parts()).work),
+      moving_seconds_(MovingSeconds(assignment)),
+      busy_seconds_(work_.size()) {
+  plan_.config = assignment.config();
+  plan_.model.clear();
+}
+
+void Balancer::Note(int rank, const v1::Effort& effort) {
+  const std::scoped_lock lock(mutex_);
+  if (verdict_) return;
+  Round& round = rounds_[effort.steps()];
+  round.by_rank.resize(work_.size());
+  round.by_rank[rank] = effort;
+  if (++round.reported < work_.size()) return;
+  // The first steps fault in their buffers, so they only set the starting point.
+  if (!latest_.empty()) Weigh(round.by_rank);
+  latest_ = std::move(round.by_rank);
+  rounds_.erase(effort.steps());
+}
+
+std::optional<v1::Speeds> Balancer::verdict() const {
+  const std::scoped_lock lock(mutex_);
+  return verdict_;
+}
+
+void Balancer::Weigh(const std::vector<v1::Effort>& efforts) {
+  const double seconds = efforts[0].seconds() - latest_[0].seconds();
+  steps_ = kFading * steps_ + (efforts[0].steps() - latest_[0].steps());
+  seconds_ = kFading * seconds_ + seconds;
+  for (size_t rank = 0; rank < efforts.size(); ++rank) {
+    busy_seconds_[rank] =
+        kFading * busy_seconds_[rank] + efforts[rank].busy_seconds() - latest_[rank].busy_seconds();
+  }
+  if (std::ranges::min(busy_seconds_) <= 0) return;
+
+  AttemptPlan next = plan_;
+  next.measured = Measured();
+  const double now = std::max(seconds_, std::ranges::max(busy_seconds_)) / steps_;
+  const double gain = 1 - ShareOut(next, dataset_) / now;
+  lost_seconds_ = gain > kLeastGain + kNoise / steps_ ? lost_seconds_ + gain * seconds : 0;
+  const int64_t step = first_step_ + efforts[0].steps();
+  const double to_gain = gain * now * (TotalSteps(plan_.config, dataset_) - step);
+  if (std::min(lost_seconds_, to_gain / 2) < moving_seconds_) return;
+
+  std::string decision = absl::StrFormat("by step %d, busy ms a step:", step);
+  for (size_t rank = 0; rank < efforts.size(); ++rank) {
+    absl::StrAppendFormat(&decision, "%s %s %.1f", rank > 0 ? "," : "", plan_.workers[rank].name(),
+                          1000 * busy_seconds_[rank] / steps_);
+  }
+  verdict_ = std::move(next.measured);
+  verdict_->add_decisions(decision);
+  if (verdict_->decisions_size() > kDecisionsKept)
+    verdict_->mutable_decisions()->DeleteSubrange(0, 1);
+  plan_.halt();
+}
+
+v1::Speeds Balancer::Measured() const {
+  v1::Speeds speeds = plan_.measured;
+  for (size_t rank = 0; rank < work_.size(); ++rank) {
+    (*speeds.mutable_steps_per_second())[plan_.workers[rank].pair()] =
+        work_[rank] * steps_ / busy_seconds_[rank];
+  }
+  const double beyond = std::max(0.0, seconds_ - std::ranges::max(busy_seconds_)) / steps_;
+  speeds.set_exchange_seconds(beyond / (1 - 1.0 / work_.size()));
+  return speeds;
+}
+
+}  // namespace cleave

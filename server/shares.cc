@@ -1,0 +1,228 @@
+#include "server/shares.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "absl/strings/str_format.h"
+#include "common/graph/limits.h"
+#include "common/job/job_config.h"
+#include "common/job/layout_choice.h"
+#include "common/job/step_work.h"
+
+namespace cleave {
+namespace {
+
+constexpr int kSlicesPerPart = 16;
+// Only a worker below this share of the fastest one's speed is left out. Otherwise it is the job's
+// size that does not pay, and the user has asked for that many workers.
+constexpr double kSlow = 0.5;
+
+v1::Rates NominalRatesOf(int threads) {
+  v1::Rates rates;
+  rates.set_operations_per_second(5e10 * threads);
+  rates.set_bytes_per_second(5e9 * threads);
+  rates.set_edges_per_second(2e7);
+  return rates;
+}
+
+v1::Rates RatesOf(const AttemptPlan& plan, size_t rank) {
+  v1::Rates rates = NominalRatesOf(std::max(1, plan.workers[rank].threads()));
+  rates.MergeFrom(plan.workers[rank].rates());
+  rates.MergeFrom(plan.samplers[rank].rates());
+  return rates;
+}
+
+bool SharesCores(const AttemptPlan& plan, size_t rank) {
+  const v1::Daemon& worker = plan.workers[rank];
+  return worker.gpu_uuid().empty() && worker.threads() > 0 &&
+         worker.instance() == plan.samplers[rank].instance();
+}
+
+StepWork WholeStep(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  const JobShape job(config, dataset);
+  return ExpectedWork(job, std::max(job.batch, 1.0), CutOverRandom(config));
+}
+
+double ComputingSeconds(const StepWork& work, const v1::Rates& rates) {
+  return work.operations / rates.operations_per_second() +
+         work.summed_bytes / rates.bytes_per_second();
+}
+
+// Sampling and computing overlap, so the slower sets the pace, unless they take the same cores.
+double ModelledSpeed(const AttemptPlan& plan, size_t rank, const StepWork& work) {
+  const v1::Rates rates = RatesOf(plan, rank);
+  const v1::Daemon& sampler = plan.samplers[rank];
+  const int threads = sampler.gpu_uuid().empty() ? std::max(1, sampler.threads()) : 1;
+  const double sampling = work.edges / rates.edges_per_second() / threads;
+  const double computing = ComputingSeconds(work, rates);
+  return 1 / (SharesCores(plan, rank) ? sampling + computing : std::max(sampling, computing));
+}
+
+// A worker that has not been measured is taken to differ from the model as the others do.
+std::vector<double> SpeedsOf(const AttemptPlan& plan, const StepWork& work) {
+  const auto& measured = plan.measured.steps_per_second();
+  std::vector<double> speeds;
+  double actual = 0;
+  double modelled = 0;
+  for (size_t rank = 0; rank < plan.workers.size(); ++rank) {
+    speeds.push_back(ModelledSpeed(plan, rank, work));
+    if (!measured.contains(plan.workers[rank].pair())) continue;
+    actual += measured.at(plan.workers[rank].pair());
+    modelled += speeds.back();
+  }
+  for (size_t rank = 0; actual > 0 && rank < speeds.size(); ++rank) {
+    const auto own = measured.find(plan.workers[rank].pair());
+    speeds[rank] = own != measured.end() ? own->second : speeds[rank] * actual / modelled;
+  }
+  return speeds;
+}
+
+// What was measured with Gloo says nothing of NCCL.
+double ExchangeSeconds(const AttemptPlan& plan, const v1::Dataset& dataset, bool had_gloo) {
+  const bool nccl = EachHasItsOwnGpu(plan.workers);
+  const double workers = plan.workers.size();
+  if (!plan.measured.steps_per_second().empty() && (!nccl || !had_gloo)) {
+    return plan.measured.exchange_seconds() * (1 - 1 / workers);
+  }
+  const JobShape job(plan.config, dataset);
+  double bytes = 0;
+  double exchanges = 1;
+  for (const JobShape::Layer& layer : job.layers) bytes += 2 * layer.weights * sizeof(float);
+  if (PartCount(plan.config) > 1) {
+    bytes += WholeStep(plan.config, dataset).exchanged_bytes / workers;
+    exchanges = 2.0 * job.layers.size();
+  }
+  const NominalRates rates = nccl ? kGpuWithNccl : kCpuWithGloo;
+  return (bytes / rates.exchanged_bytes_per_second + exchanges * rates.seconds_per_exchange) *
+         (1 - 1 / workers);
+}
+
+double StepSeconds(const AttemptPlan& plan, const v1::Dataset& dataset, bool had_gloo) {
+  const Division division = Divide(plan.speeds, PartCount(plan.config));
+  double busiest = 0;
+  for (size_t rank = 0; rank < plan.speeds.size(); ++rank) {
+    busiest = std::max(busiest, division.work[rank] / plan.speeds[rank]);
+  }
+  return busiest + ExchangeSeconds(plan, dataset, had_gloo);
+}
+
+// False if the job cannot do without its slowest worker.
+bool DropSlowest(AttemptPlan& plan, const v1::Dataset& dataset) {
+  const int workers = static_cast<int>(plan.workers.size());
+  const int parts = PartCount(plan.config);
+  const auto slowest = std::ranges::min_element(plan.speeds) - plan.speeds.begin();
+  if (plan.config.has_infer() || workers <= plan.config.parallel().min_workers() ||
+      (parts > 1 && parts < workers) ||
+      plan.speeds[slowest] >= kSlow * std::ranges::max(plan.speeds)) {
+    return false;
+  }
+  plan.speeds.erase(plan.speeds.begin() + slowest);
+  plan.workers.erase(plan.workers.begin() + slowest);
+  plan.samplers.erase(plan.samplers.begin() + slowest);
+  plan.config = OnAtMost(plan.config, workers - 1);
+  // A part that has grown must not need paging that it did not before.
+  return parts == 1 || BytesWithoutBudget(plan.config, dataset) <= plan.Room().bytes;
+}
+
+}  // namespace
+
+Division Divide(std::span<const double> speeds, int parts) {
+  const int replicas = static_cast<int>(speeds.size()) / parts;
+  std::vector<double> part_speeds(parts);
+  for (size_t rank = 0; rank < speeds.size(); ++rank) part_speeds[rank % parts] += speeds[rank];
+  const int count = parts == 1 ? 1 : std::min(kSlicesPerPart * parts, kMaxWorkers);
+  std::vector slices(parts, 1);
+  for (int given = parts; given < count; ++given) {
+    int best = 0;
+    for (int part = 1; part < parts; ++part) {
+      if ((slices[part] + 1) / part_speeds[part] < (slices[best] + 1) / part_speeds[best])
+        best = part;
+    }
+    ++slices[best];
+  }
+  // A replica goes at the pace of its slowest part.
+  std::vector shares(replicas, std::numeric_limits<double>::infinity());
+  for (size_t rank = 0; rank < speeds.size(); ++rank) {
+    shares[rank / parts] = std::min(shares[rank / parts], speeds[rank] / slices[rank % parts]);
+  }
+  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+  for (double& share : shares) share /= total;
+
+  Division division;
+  for (size_t rank = 0; rank < speeds.size(); ++rank) {
+    division.work.push_back(shares[rank / parts] * slices[rank % parts] / count);
+  }
+  division.skew = {1.0 * std::ranges::max(slices) * parts / count,
+                   std::ranges::max(shares) * replicas};
+  if (parts > 1) division.slices = slices;
+  if (replicas > 1) division.replica_shares = shares;
+  return division;
+}
+
+std::string DescribeShares(const AttemptPlan& plan, const Division& division) {
+  std::string text = plan.measured.steps_per_second().empty() ? "shares by estimated speed:"
+                                                              : "shares by measured speed:";
+  for (size_t rank = 0; rank < plan.workers.size(); ++rank) {
+    absl::StrAppendFormat(&text, "%s %s %.1f%%", rank > 0 ? "," : "", plan.workers[rank].name(),
+                          100 * division.work[rank]);
+  }
+  return text;
+}
+
+bool Adapts(const AttemptPlan& plan) {
+  const v1::ParallelConfig& parallel = plan.config.parallel();
+  const bool has_fixed_parts = parallel.repartition() > 0 ||
+                               NamesStoredLayout(parallel.partitioner()) ||
+                               NamesStoredLayout(parallel.order());
+  if (plan.workers.size() < 2 || (has_fixed_parts && PartCount(plan.config) > 1)) return false;
+  if (parallel.shares() != "auto") return parallel.shares() == "adaptive";
+  const v1::Daemon& first = plan.workers.front();
+  return std::ranges::any_of(plan.workers, [&](const v1::Daemon& other) {
+    return other.device_model() != first.device_model() ||
+           (other.gpu_uuid().empty() && other.threads() != first.threads());
+  });
+}
+
+double ShareOut(AttemptPlan& plan, const v1::Dataset& dataset) {
+  plan.speeds = SpeedsOf(plan, WholeStep(plan.config, dataset));
+  const AttemptPlan with_all = plan;
+  const bool had_gloo = !EachHasItsOwnGpu(plan.workers);
+  const double with_all_seconds = StepSeconds(plan, dataset, had_gloo);
+  double best = with_all_seconds;
+  // It may take the last CPU's going, and so NCCL, for a step to gain.
+  for (AttemptPlan fewer = plan; DropSlowest(fewer, dataset);) {
+    if (const double seconds = StepSeconds(fewer, dataset, had_gloo); seconds < best) {
+      best = seconds;
+      plan = fewer;
+    }
+  }
+  for (size_t rank = 0; rank < with_all.workers.size(); ++rank) {
+    const v1::Daemon& worker = with_all.workers[rank];
+    if (std::ranges::count(plan.workers, worker.pair(), &v1::Daemon::pair) > 0) continue;
+    plan.decisions.push_back(absl::StrFormat(
+        "left out %s: it has %.1f%% of the fastest worker's speed, and a step should take %.3g ms "
+        "without the slowest, against %.3g ms",
+        worker.name(), 100 * with_all.speeds[rank] / std::ranges::max(with_all.speeds), 1000 * best,
+        1000 * with_all_seconds));
+  }
+  if (!Adapts(plan)) plan.speeds.clear();
+  return best;
+}
+
+v1::ThreadPlan DivideThreads(const AttemptPlan& plan, size_t rank, const v1::Dataset& dataset) {
+  v1::ThreadPlan division;
+  if (!SharesCores(plan, rank)) return division;
+  const int threads = plan.workers[rank].threads();
+  const v1::Rates rates = plan.speeds.empty() ? NominalRatesOf(threads) : RatesOf(plan, rank);
+  const StepWork work = WholeStep(plan.config, dataset);
+  const double sampling = work.edges / rates.edges_per_second();
+  const double wanted = threads * sampling / (sampling + threads * ComputingSeconds(work, rates));
+  // The two share the thread that neither fills.
+  division.set_sampling(std::clamp(static_cast<int>(std::ceil(wanted)), 1, threads));
+  division.set_computing(threads + 1 - division.sampling());
+  return division;
+}
+
+}  // namespace cleave

@@ -1,0 +1,36 @@
+#pragma once
+
+// How a job's work is divided between unequal workers, and a worker's threads between its two jobs.
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "server/attempt_plan.h"
+
+namespace cleave {
+
+struct Division {
+  std::vector<int> slices;             // By part. Empty for one part.
+  std::vector<double> replica_shares;  // Empty for one replica.
+  std::vector<double> work;            // By rank: its share of a step.
+  Skew skew;
+};
+
+// Has ranks of these speeds end a step as nearly together as whole slices allow.
+Division Divide(std::span<const double> speeds, int parts);
+
+// For people.
+std::string DescribeShares(const AttemptPlan& plan, const Division& division);
+
+// Whether the job's shares should follow its workers' speeds.
+bool Adapts(const AttemptPlan& plan);
+
+// For a plan that adapts: sets its speeds, from what the job has measured or else from a model of
+// its step, and leaves out the workers that would slow it. Returns the seconds of a step then.
+double ShareOut(AttemptPlan& plan, const v1::Dataset& dataset);
+
+// With even shares it goes by nominal rates, so that a job that is run again has the same threads.
+v1::ThreadPlan DivideThreads(const AttemptPlan& plan, size_t rank, const v1::Dataset& dataset);
+
+}  // namespace cleave

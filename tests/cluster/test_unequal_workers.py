@@ -1,0 +1,107 @@
+"""Shares follow the workers' speeds, and the result does not."""
+
+import contextlib
+import re
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import graphs
+import pyg
+from client import Client, assert_same_losses
+from clusters import ServedCluster
+
+# Steps of some tens of milliseconds, so that a worker's speed shows.
+HEAVY = {
+    "model": {"hidden": 256, "layers": 3},
+    "sampler": {"fanouts": [8, 8, 8]},
+    "train": {"epochs": 20, "batch_size": 256, "lr": 1e-3},
+    "eval": {"every": 0},
+}
+
+
+@pytest.fixture(scope="module")
+def heavy_dataset(tmp_path_factory):
+    edges = np.random.default_rng(5).integers(20_000, size=(2, 200_000))
+    return graphs.labelled(edges, train=1536, val=64, test=18_400).write(
+        tmp_path_factory.mktemp("heavy")
+    )
+
+
+@contextlib.contextmanager
+def slowed(daemon, running=0.002, stopped=0.01):
+    done = threading.Event()
+
+    def throttle():
+        while not done.wait(running):
+            daemon.process.send_signal(signal.SIGSTOP)
+            time.sleep(stopped)
+            daemon.process.send_signal(signal.SIGCONT)
+
+    thread = threading.Thread(target=throttle)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def shares_in(results):
+    (decision,) = (text for text in results.report["decisions"] if text.startswith("shares by"))
+    return [float(share) for share in re.findall(r"([\d.]+)%", decision)]
+
+
+@pytest.mark.parametrize("mode", ["data", "split"])
+def test_a_slowed_worker_gets_less_and_the_losses_stay(two_pairs, harmful, heavy_dataset, mode):
+    parallel = {"workers": 2, "min_workers": 2, "mode": mode, "partitioner": "ldg"}
+    even = harmful.train(heavy_dataset, parallel=parallel, **HEAVY)
+    with slowed(two_pairs.daemons["worker-1"]):
+        job = harmful.submit(heavy_dataset, parallel=parallel | {"shares": "adaptive"}, **HEAVY)
+        results = harmful.finish(job)
+
+    assert even.report["decisions"] == []
+    assert results.report["decisions"][0].startswith("by step ")
+    fast, slow = shares_in(results)
+    assert fast > 1.5 * slow
+    assert results.report["recoveries"] == 0 < harmful.status(job)["attempt"] - 1
+    assert_same_losses(results.losses, even.losses)
+    if mode == "split":
+        assert results.counters["sampled_edges"] == even.counters["sampled_edges"]
+
+
+def test_a_worker_that_slows_the_job_is_left_out(two_pairs, harmful, dataset):
+    job = {"train": {"epochs": 200, "lr": 1e-3}, "eval": {"every": 0}}
+    expected = harmful.train(dataset, **job)
+    with slowed(two_pairs.daemons["worker-0"], running=0.001, stopped=0.05):
+        parallel = {"workers": 2, "mode": "data", "shares": "adaptive"}
+        submitted = harmful.submit(dataset, parallel=parallel, **job)
+        results = harmful.finish(submitted)
+    assert any(text.startswith("left out worker-0: ") for text in results.report["decisions"])
+    assert harmful.status(submitted)["active_workers"] == 1
+    assert_same_losses(results.losses, expected.losses)
+
+
+def test_workers_of_different_threads_adapt_by_themselves(tmp_path, graph, dataset):
+    with ServedCluster(tmp_path) as cluster:
+        for name in ("coordinator", "store"):
+            cluster.start(name)
+        for pair, threads in enumerate((2, 1)):
+            cluster.start(f"worker-{pair}", "--with-sampler", "--threads", threads)
+        client = Client(tmp_path, cluster.address)
+        workers = client.json("workers")
+        both = {"workers": 2, "min_workers": 2}
+        adapted = client.train(dataset, parallel=both)
+        even = client.train(dataset, parallel=both | {"shares": "even"})
+        inferred = client.infer(adapted.folder, infer__strategy="layerwise", parallel__workers=2)
+
+    assert [(worker["device"], worker["threads"]) for worker in workers] == [("cpu", 2), ("cpu", 1)]
+    assert all(worker["operations_per_second"] > 0 < worker["memory_bytes"] for worker in workers)
+    for results in (adapted, inferred):
+        assert sum(shares_in(results)) == pytest.approx(100, abs=0.11)
+    assert_same_losses(adapted.losses, even.losses)
+    pyg.assert_reproduces_logits(graph, adapted)
+    pyg.assert_reproduces_logits(graph, inferred)

@@ -1,0 +1,161 @@
+// Each way of running a model on every neighbour, against the plain model.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <atomic>
+
+#include "tests/engine/needs_gpu.h"
+#include "tests/worker/plain_model.h"
+#include "tests/worker/worker_team.h"
+
+namespace cleave {
+namespace {
+
+using Compute = std::function<void(Inference&, const TakeComputed&)>;
+
+void EveryVertex(Inference& inference, const TakeComputed& take) {
+  inference.Layerwise(BatchKind::kPrediction, take);
+}
+
+class InferenceTest : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (on_gpus()) NeedGpu();
+  }
+
+  static bool on_gpus() { return GetParam() == "gpu"; }
+
+  // Checks each row that `compute` hands over, and returns their vertices, sorted.
+  std::vector<int64_t> Check(const ModelOptions& options, const TeamShape& shape,
+                             const Compute& compute) {
+    std::mutex mutex;
+    std::vector<int64_t> seen;
+    const SamplerOptions sampling{
+        .model = options.type, .fanouts = std::vector(options.layers, 1), .finished = finished_};
+    RunWorkers(graph_, features_, sampling, shape, [&](int /*rank*/, const WorkerContext& worker) {
+      Model model(options, worker.device, worker.collectives);
+      Parameters& parameters = model.parameters();
+      std::vector<float> weights = RandomValues(parameters.weights().size(), 5);
+      for (float& weight : weights) weight *= 0.3F;
+      parameters.weights().Assign(weights);
+      PlainModel::Rows hidden;
+      const PlainModel::Rows logits =
+          PlainModel(graph_, features_, options)
+              .Logits(ByName(parameters.Export(weights)), Pass::kEvaluation, &hidden);
+      const auto check = [&](std::span<const int64_t> vertices, std::span<const float> rows) {
+        const std::scoped_lock lock(mutex);
+        for (const int64_t vertex : vertices) {
+          Values expected = logits[vertex];
+          std::ranges::copy((options.layers > 1 ? hidden : logits)[vertex],
+                            std::back_inserter(expected));
+          ExpectNear({rows.begin(), rows.begin() + std::ssize(expected)}, expected);
+          rows = rows.subspan(expected.size());
+          seen.push_back(vertex);
+        }
+      };
+      RowLoader loader(worker.device);
+      Inference inference(worker.device, model, loader, worker.features, worker.batches,
+                          shape.sweep_size > 0 ? std::optional(200) : std::nullopt);
+      compute(inference,
+              [&](const Computed& computed) { inference.ToHost(computed, true, check); });
+      worker.collectives.Finish();
+    });
+    std::ranges::sort(seen);
+    return seen;
+  }
+
+  std::vector<int64_t> Where(const std::function<bool(int64_t)>& wanted) const {
+    std::vector<int64_t> vertices(graph_.size());
+    std::iota(vertices.begin(), vertices.end(), 0);
+    std::erase_if(vertices, std::not_fn(wanted));
+    return vertices;
+  }
+
+  // Workers take runs of seven vertices from one queue.
+  Compute ByHalos() const {
+    return [taken = std::make_shared<std::atomic<int32_t>>(),
+            size = static_cast<int32_t>(graph_.size())](Inference& inference,
+                                                        const TakeComputed& take) {
+      const auto next = [&]() -> std::optional<std::vector<int32_t>> {
+        const int32_t first = taken->fetch_add(7);
+        if (first >= size) return std::nullopt;
+        std::vector<int32_t> part(std::min(7, size - first));
+        std::iota(part.rbegin(), part.rend(), first);
+        return part;
+      };
+      inference.ByHalos(next, take);
+    };
+  }
+
+  // The first layer and the last narrow their rows, and the one between does not.
+  static ModelOptions Shaped(const LayerSpec& spec, int layers) {
+    return {spec, layers, kFeatures, 4, kTestClasses, 2};
+  }
+
+  static constexpr int64_t kFeatures = 7;
+  const TestGraph graph_ = RandomGraph(40, 2, 2);
+  const std::vector<float> features_ = RandomValues(graph_.size() * kFeatures, 3);
+  const std::vector<int64_t> all_ = Where([](int64_t) { return true; });
+  std::vector<bool> finished_;
+};
+
+TEST_P(InferenceTest, EveryLayerHasThePlainValuesEachWay) {
+  for (int index = 0; const LayerSpec& spec : AllLayers()) {
+    SCOPED_TRACE(index);
+    const ModelOptions model = Shaped(spec, 1 + index++ % 4);
+    EXPECT_EQ(Check(model, {1, 1, on_gpus()}, EveryVertex), all_);
+    EXPECT_EQ(Check(model, {1, 1, on_gpus(), 1, /*cached_rows=*/5, /*sweep_size=*/30}, EveryVertex),
+              all_);
+    EXPECT_EQ(Check(model, {1, 1, on_gpus(), 1, /*cached_rows=*/index % 2 * 100L}, ByHalos()),
+              all_);
+  }
+}
+
+TEST_P(InferenceTest, TeamsComputeEachVertexOnce) {
+  for (const LayerSpec& spec : {kSage, kGcn, kGat, kGin}) {
+    const ModelOptions model = Shaped(spec, 3);
+    EXPECT_EQ(Check(model, {3, 1, on_gpus()}, EveryVertex), all_);
+    EXPECT_EQ(Check(model, {2, 2, on_gpus(), 1, 5, /*sweep_size=*/30}, EveryVertex), all_);
+    EXPECT_EQ(Check(model, {1, 3, on_gpus()}, ByHalos()), all_);
+  }
+}
+
+TEST_P(InferenceTest, OnlyUnfinishedVerticesAreHandedOver) {
+  for (int64_t vertex = 0; vertex < graph_.size(); ++vertex) finished_.push_back(vertex % 9 != 4);
+  for (const int64_t sweep_size : {0, 30}) {
+    EXPECT_EQ(Check(Shaped(kSage, 3), {2, 1, on_gpus(), 1, 5, sweep_size}, EveryVertex),
+              Where([](int64_t vertex) { return vertex % 9 == 4; }));
+  }
+}
+
+TEST_P(InferenceTest, ValidationCanBeRepeatedBeforeThePrediction) {
+  const auto twice_then_all = [](Inference& inference, const TakeComputed& take) {
+    inference.Layerwise(BatchKind::kValidation, take);
+    inference.Layerwise(BatchKind::kValidation, take);
+    EveryVertex(inference, take);
+  };
+  for (const int64_t sweep_size : {0, 30}) {
+    const auto seen = Check(Shaped(kGcn, 3), {2, 1, on_gpus(), 1, 5, sweep_size}, twice_then_all);
+    for (const int64_t vertex : all_) {
+      EXPECT_EQ(std::ranges::count(seen, vertex),
+                graph_.splits[vertex] == Split::kValidation ? 3 : 1);
+    }
+  }
+}
+
+TEST_P(InferenceTest, AFewVerticesAtATimeAndNoneThatIsUnknownOrRepeated) {
+  const auto few = [](Inference& inference, const TakeComputed& take) {
+    inference.Around(std::vector{9, 0}, take);
+    EXPECT_THROW(inference.Around(std::vector{40}, take), std::invalid_argument);
+    EXPECT_THROW(inference.Around(std::vector{3, 3}, take), std::invalid_argument);
+    inference.Around(std::vector{21}, take);
+  };
+  EXPECT_THAT(Check(Shaped(kGat, 2), {1, 1, on_gpus()}, few), testing::ElementsAre(0, 9, 21));
+}
+
+INSTANTIATE_TEST_SUITE_P(, InferenceTest, testing::Values("cpu", "gpu"),
+                         [](const auto& instance) { return instance.param; });
+
+}  // namespace
+}  // namespace cleave

@@ -1,0 +1,43 @@
+#include "worker/devices/rates.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "common/graph/stopwatch.h"
+
+namespace cleave {
+
+ComputeRates MeasureRates(Device& device) {
+  constexpr int64_t kWidth = 256;
+  constexpr int64_t kDegree = 8;
+  const Processor& processor = device.processor();
+  // Enough to occupy the device, but little beside any memory budget.
+  const int64_t rows = processor.is_gpu() ? 1 << 16 : std::min(384 * processor.threads, 8192);
+  std::vector<int64_t> offsets(rows + 1);
+  std::vector<int32_t> sources(rows * kDegree);
+  for (int64_t row = 0; row <= rows; ++row) offsets[row] = row * kDegree;
+  const KeyedRandom random(0, Purpose::kNeighbors);
+  for (int64_t edge = 0; edge < std::ssize(sources); ++edge) {
+    sources[edge] = static_cast<int32_t>(random.Below(rows, edge));
+  }
+  Fragment edges(device.memory());
+  edges.offsets.Assign(offsets);
+  edges.sources.Assign(sources);
+  Array<float> buffer(device.memory());
+  const Matrix all = Shape(buffer, 2 * rows, kWidth);
+  const Matrix in = all.Rows(0, rows);
+  const Matrix out = all.Rows(rows, rows);
+  device.Run(Fill{1, in});
+
+  const auto times_per_second = [&](const Link& link) {
+    return TimesPerSecond([&] {
+      device.Run(link);
+      device.memory()->Synchronize();
+    });
+  };
+  return {2 * rows * kWidth * kWidth * times_per_second(Multiply{in, in.Rows(0, kWidth), out}),
+          sizeof(float) * rows * kDegree * kWidth *
+              times_per_second(Aggregate{Edges::Of(edges), {}, SourceRows::Of(in), out})};
+}
+
+}  // namespace cleave

@@ -1,0 +1,145 @@
+#include "worker/inference.h"
+
+#include <algorithm>
+#include <array>
+#include <future>
+#include <utility>
+
+#include "common/graph/stopwatch.h"
+
+namespace cleave {
+
+Inference::Inference(Device& device, Model& model, RowLoader& loader, const RowStore& features,
+                     BatchSource& batches, std::optional<int64_t> sweep_room)
+    : device_(device),
+      model_(model),
+      loader_(loader),
+      features_(features),
+      batches_(batches),
+      sweep_room_(sweep_room),
+      staged_(device.memory()) {}
+
+void Inference::Layerwise(BatchKind targets, const TakeComputed& take) {
+  const Stopwatch stopwatch;
+  const bool validates = targets == BatchKind::kValidation;
+  if (sweep_room_) {
+    Sweep(validates ? BatchKind::kValidationSweep : BatchKind::kSweep, take);
+  } else {
+    if (!validates) kept_.reset();
+    if (!kept_) kept_ = batches_.Evaluation(targets);
+    Resident(*kept_, loader_.Load(features_, *kept_), take);
+  }
+  seconds_.computing += stopwatch.seconds();
+}
+
+void Inference::ByHalos(const NextPart& next, const TakeComputed& take) {
+  const Stopwatch stopwatch;
+  const std::unique_ptr<Device> helper = MakeDevice({device_.processor().gpu, 1});
+  RowLoader loader(*helper);
+  std::array batches = {Batch(helper->memory(), model_.options().layers),
+                        Batch(helper->memory(), model_.options().layers)};
+  const auto load = [&](int slot) -> std::optional<SourceRows> {
+    const std::optional<std::vector<int32_t>> vertices = next();
+    if (!vertices) return std::nullopt;
+    const Stopwatch loading;
+    batches_.BuildHalo(*vertices, batches[slot]);
+    const SourceRows rows = loader.Load(features_, batches[slot], slot);
+    helper->memory()->Synchronize();
+    seconds_.loading_parts += loading.seconds();
+    return rows;
+  };
+  auto coming = std::async(std::launch::async, load, 0);
+  for (int slot = 0;; slot = 1 - slot) {
+    const Stopwatch waiting;
+    const std::optional<SourceRows> rows = coming.get();
+    seconds_.waiting_for_parts += waiting.seconds();
+    if (!rows) break;
+    coming = std::async(std::launch::async, load, 1 - slot);
+    Resident(batches[slot], *rows, take);
+  }
+  seconds_.computing += stopwatch.seconds();
+}
+
+void Inference::Around(std::span<const int32_t> vertices, const TakeComputed& take) {
+  if (!kept_) kept_.emplace(device_.memory(), model_.options().layers);
+  batches_.BuildHalo(vertices, *kept_);
+  Resident(*kept_, loader_.Load(features_, *kept_), take);
+}
+
+void Inference::Resident(const Batch& batch, SourceRows features, const TakeComputed& take) {
+  const Matrix logits = model_.Forward(batch, features, Pass::kEvaluation);
+  Hand(batch, logits, model_.hidden(), take);
+}
+
+void Inference::Sweep(BatchKind kind, const TakeComputed& take) {
+  const int layers = model_.options().layers;
+  Stored below;
+  for (int layer = 0; layer < layers; ++layer) {
+    const RowStore& own = layer == 0 ? features_ : *below.own;
+    Stored above = layer + 1 < layers ? RoomForInputOf(layer + 1) : Stored();
+    for (bool more = true; more;) {
+      const Batch& batch = batches_.NextSweep(kind);
+      more = batch.more;
+      const SourceRows messages = loader_.Load(below.messages ? *below.messages : own, batch);
+      const LayerInput in{
+          below.messages ? loader_.LoadFirst(batch.targets(), own, batch, 1) : messages, messages,
+          below.messages.has_value()};
+      const Matrix out = model_.EvaluateLayer(layer, batch, in);
+      if (above.own) {
+        Store(batch, out, *above.own);
+      } else {
+        Hand(batch, out, in.own, take);
+      }
+      if (above.messages) {
+        Store(batch, model_.Narrow(layer + 1, SourceRows::Of(out), out.rows), *above.messages);
+      }
+      // A part with no vertex in this run has copied nothing, so has not waited for its sends.
+      device_.memory()->Synchronize();
+    }
+    below = std::move(above);
+  }
+}
+
+// The room goes to the rows that edges read, of which two layers' are held at once.
+Inference::Stored Inference::RoomForInputOf(int layer) const {
+  const ModelOptions& model = model_.options();
+  const int64_t room = *sweep_room_ / std::min(2, model.layers - 1);
+  const Processor& processor = device_.processor();
+  if (!model_.Narrows(layer)) return {features_.Like(processor, {model.hidden}, room), {}};
+  return {features_.Like(processor, {model.hidden}, 0),
+          features_.Like(processor, {model.OutWidth(layer)}, room)};
+}
+
+void Inference::Store(const Batch& batch, Matrix rows, RowStore& store) {
+  host_.resize(rows.rows * rows.columns);
+  device_.memory()->CopyOut(host_.data(), rows.data, host_.size() * sizeof(float));
+  store.Write(batch.input_rows.ToHost(0, rows.rows), host_.data());
+}
+
+void Inference::Hand(const Batch& batch, Matrix logits, SourceRows hidden,
+                     const TakeComputed& take) {
+  device_.memory()->Synchronize();
+  const Stopwatch taking;
+  take({batch, logits, model_.options().layers == 1 ? SourceRows::Of(logits) : hidden});
+  seconds_.computing -= taking.seconds();
+}
+
+void Inference::ToHost(const Computed& computed, bool with_embeddings, const TakeRows& take) {
+  constexpr int64_t kBytesAtOnce = int64_t{1} << 20;
+  const auto& [batch, logits, embeddings] = computed;
+  const int64_t width = logits.columns + (with_embeddings ? embeddings.width : 0);
+  const int64_t most = kBytesAtOnce / (width * sizeof(float) + sizeof(int64_t)) + 1;
+  for (int64_t first = 0; first < logits.rows; first += most) {
+    const Matrix rows = Shape(staged_, std::min(most, logits.rows - first), width);
+    Chain chain = {
+        GatherRows{SourceRows::Of(logits), nullptr, first, rows.Columns(0, logits.columns)}};
+    if (with_embeddings) {
+      chain.emplace_back(
+          GatherRows{embeddings, nullptr, first, rows.Columns(logits.columns, embeddings.width)});
+    }
+    device_.RunChain(chain);
+    take(batch.vertex_ids.ToHost(first, rows.rows), staged_.ToHost());
+  }
+}
+
+}  // namespace cleave

@@ -1,0 +1,35 @@
+#pragma once
+
+// What a worker makes of an assignment.
+
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "cleave/v1/assignment.pb.h"
+#include "common/graph/named_tensor.h"
+#include "worker/row_store.h"
+#include "worker/tasks/node_classification.h"
+
+namespace cleave {
+
+struct LoadedPart {
+  Labels labels;
+  RowStore features;
+};
+
+LoadedPart LoadPart(const v1::Assignment& assignment, const Processor& processor,
+                    const std::stop_token& stop);
+
+// All that LoadPart depends on beyond the layout and the part.
+std::string PartVariant(const v1::Assignment& assignment);
+
+// See Inference.
+std::optional<int64_t> SweepRoom(const v1::Assignment& assignment);
+
+// Takes a model.safetensors, or nothing.
+std::vector<NamedTensor> WeightsIn(const std::string& model);
+
+}  // namespace cleave
