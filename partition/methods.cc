@@ -128,6 +128,7 @@ Partitioning Partition(std::string_view method, int parts, std::string_view bala
 Order Reorder(std::string_view method, LayoutInput& input) {
   const int32_t vertices = input.in_edges().size();
   if (method == "native") return Everyone(vertices);
+  if (method == "propagation") return PropagationOrder(input.in_edges(), input.effort());
   if (method == "embedpart") {
     const std::vector<int32_t> clusters =
         ClusterEmbeddings(input.simple(), input.embeddings, input.targets(),

@@ -174,6 +174,10 @@ absl::Status Decide(const AttemptPlan& plan, std::span<const v1::Halo> halos,
   room.skew = ApplyShares(plan, assignment);
   ChooseLayout(plan, assignment);
   CLEAVE_RETURN_IF_ERROR(ChooseMemory(plan, room, assignment));
+  if (config.has_infer() && !assignment.has_halo_parts() && assignment.memory().sweep_size() == 0) {
+    // Its one batch is built before anything is computed, so each can have every thread.
+    assignment.clear_threads();
+  }
   if (!assignment.has_memory()) return absl::OkStatus();
   const std::string measures = DescribePlan(config, dataset, assignment.memory());
   if (!measures.empty()) {

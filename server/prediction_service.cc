@@ -10,6 +10,7 @@
 #include "cleave/v1/graph_store.grpc.pb.h"
 #include "cleave/v1/prediction.grpc.pb.h"
 #include "cleave/v1/worker.grpc.pb.h"
+#include "common/job/layout_choice.h"
 #include "common/job/model_config.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
@@ -108,6 +109,7 @@ class PredictionService final : public v1::PredictionService::Service {
     if (given.has_resources()) *config.mutable_resources() = given.resources();
     if (given.has_model()) *config.mutable_model() = given.model();
     *config.mutable_infer() = given.infer();
+    config.mutable_parallel()->set_order(kNativeOrder);
     if (config.dataset().name().empty()) return BadInput("dataset is required");
     return job;
   }
@@ -149,8 +151,6 @@ class PredictionService final : public v1::PredictionService::Service {
     plan.samplers = {pair.sampler};
     v1::ComputeRequest request;
     CLEAVE_ASSIGN_OR_RETURN(*request.mutable_assignment(), plan.SharedAssignment(prepared.dataset));
-    // Sampling and computing take turns here, so each can have every thread.
-    request.mutable_assignment()->clear_threads();
     request.mutable_vertices()->Assign(vertices.begin(), vertices.end());
     CLEAVE_ASSIGN_OR_RETURN(auto response,
                             Ask(context, pair.worker, &v1::WorkerService::Stub::Compute, request));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <future>
+#include <numeric>
 #include <utility>
 
 #include "common/graph/stopwatch.h"
@@ -17,7 +18,8 @@ Inference::Inference(Device& device, Model& model, RowLoader& loader, const RowS
       features_(features),
       batches_(batches),
       sweep_room_(sweep_room),
-      staged_(device.memory()) {}
+      staged_(device.memory()),
+      places_(device.memory()) {}
 
 void Inference::Layerwise(BatchKind targets, const TakeComputed& take) {
   const Stopwatch stopwatch;
@@ -27,7 +29,10 @@ void Inference::Layerwise(BatchKind targets, const TakeComputed& take) {
   } else {
     if (!validates) kept_.reset();
     if (!kept_) kept_ = batches_.Evaluation(targets);
-    Resident(*kept_, loader_.Load(features_, *kept_), take);
+    SourceRows features = loader_.Load(features_, *kept_);
+    const bool is_whole_graph = std::ssize(kept_->fragments) < model_.options().layers;
+    if (is_whole_graph) features.index = nullptr;
+    Resident(*kept_, features, take);
   }
   seconds_.computing += stopwatch.seconds();
 }
@@ -127,18 +132,27 @@ void Inference::Hand(const Batch& batch, Matrix logits, SourceRows hidden,
 void Inference::ToHost(const Computed& computed, bool with_embeddings, const TakeRows& take) {
   constexpr int64_t kBytesAtOnce = int64_t{1} << 20;
   const auto& [batch, logits, embeddings] = computed;
+  const std::vector<int64_t> ids = batch.vertex_ids.ToHost(0, logits.rows);
+  std::vector<int32_t> places(ids.size());
+  std::iota(places.begin(), places.end(), 0);
+  if (!std::ranges::is_sorted(ids))
+    std::ranges::sort(places, {}, [&](int32_t place) { return ids[place]; });
+  places_.Assign(places);
+
   const int64_t width = logits.columns + (with_embeddings ? embeddings.width : 0);
   const int64_t most = kBytesAtOnce / (width * sizeof(float) + sizeof(int64_t)) + 1;
   for (int64_t first = 0; first < logits.rows; first += most) {
     const Matrix rows = Shape(staged_, std::min(most, logits.rows - first), width);
-    Chain chain = {
-        GatherRows{SourceRows::Of(logits), nullptr, first, rows.Columns(0, logits.columns)}};
+    const int32_t* list = places_.data() + first;
+    Chain chain = {GatherRows{SourceRows::Of(logits), list, 0, rows.Columns(0, logits.columns)}};
     if (with_embeddings) {
       chain.emplace_back(
-          GatherRows{embeddings, nullptr, first, rows.Columns(logits.columns, embeddings.width)});
+          GatherRows{embeddings, list, 0, rows.Columns(logits.columns, embeddings.width)});
     }
     device_.RunChain(chain);
-    take(batch.vertex_ids.ToHost(first, rows.rows), staged_.ToHost());
+    std::vector<int64_t> vertices(rows.rows);
+    for (int64_t row = 0; row < rows.rows; ++row) vertices[row] = ids[places[first + row]];
+    take(vertices, staged_.ToHost());
   }
 }
 

@@ -52,6 +52,7 @@ class Inference {
   void Around(std::span<const int32_t> vertices, const TakeComputed& take);
 
   // Hands over the logits, each row followed by its embedding if that is wanted, a MiB at a time.
+  // They come by ascending stable id, which spares the store a sort.
   void ToHost(const Computed& computed, bool with_embeddings, const TakeRows& take);
 
   const InferenceSeconds& seconds() const { return seconds_; }
@@ -77,6 +78,7 @@ class Inference {
   const std::optional<int64_t> sweep_room_;
   std::optional<Batch> kept_;  // The validation batch, or the latest of Around.
   Array<float> staged_;
+  Array<int32_t> places_;
   std::vector<float> host_;
   InferenceSeconds seconds_;
 };

@@ -25,8 +25,8 @@ def compare(setting: Setting) -> Outcome:
         def on_dgl(way: str) -> float:
             return float(dgl.ask(way, str(weights), str(cleave.folder / way))["seconds"])
 
-        # So that its heap has grown.
-        on_dgl("whole")
+        # Its later passes find their memory in place, which Cleave's, each in a new process, do not.
+        seconds["DGL, in memory, its first pass"] = [on_dgl("whole")]
         for turn in range(ROUNDS):
             progress(f"  round {turn + 1} of {ROUNDS}")
             report, run = cleave.infer(model, *ON_CPU)

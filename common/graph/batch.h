@@ -73,7 +73,8 @@ struct Batch {
   Array<int32_t> input_rows;
   // The stable id of each destination of the input layer.
   Array<int64_t> vertex_ids;
-  // From the input layer to the targets. For the whole graph, one serves every layer.
+  // From the input layer to the targets. For the whole graph, one serves every layer, and input row
+  // i is the part's row i.
   std::vector<Fragment> fragments;
 };
 

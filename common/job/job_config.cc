@@ -128,7 +128,8 @@ absl::Status CompleteInference(v1::JobConfig& config) {
   }
   config.mutable_train()->set_epochs(0);
   v1::ParallelConfig& parallel = *config.mutable_parallel();
-  // The usual default prepares for training's batches.
+  // The usual defaults suit training's batches, which touch a little of the graph at a time.
+  if (!parallel.has_order()) parallel.set_order("propagation");
   if (!parallel.has_partitioner()) parallel.set_partitioner("multilevel");
   if (NeedsEmbeddings(config) || parallel.repartition() > 0 ||
       NamesStoredLayout(parallel.partitioner()) || NamesStoredLayout(parallel.order())) {

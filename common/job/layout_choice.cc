@@ -61,8 +61,9 @@ std::vector<std::string_view> Partitioners() {
 }
 
 std::vector<std::string_view> Orders() {
-  return {kNativeOrder, "random", "degree", "hubsort", "hubcluster", "bfs",   "dfs",     "rcm",
-          "slashburn",  "gorder", "rabbit", "ldg",     "metis",      "minla", kEmbedPart};
+  return {kNativeOrder, "random", "degree",      "hubsort", "hubcluster", "bfs",
+          "dfs",        "rcm",    "slashburn",   "gorder",  "rabbit",     "ldg",
+          "metis",      "minla",  "propagation", kEmbedPart};
 }
 
 std::vector<std::string_view> Balances() { return {"vertices", "train", "edges"}; }

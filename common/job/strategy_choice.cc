@@ -54,6 +54,8 @@ v1::Halo ModestHalo(const JobShape& job, int parts) {
 v1::JobConfig OnWholeGraph(v1::JobConfig config) {
   config.mutable_parallel()->set_mode("data");
   config.mutable_parallel()->clear_replicas();
+  // A halo's rows are numbered as its part needs them.
+  config.mutable_parallel()->set_order(kNativeOrder);
   return config;
 }
 

@@ -45,6 +45,8 @@ Order SlashBurnOrder(const Adjacency& graph, const Effort& effort);
 Order GorderOrder(const Adjacency& graph, const Effort& effort);
 // After Rabbit Order: walks a hierarchy of communities.
 Order RabbitOrder(const Adjacency& graph, const Effort& effort);
+// By the label that a few rounds of label propagation leave. The graph need not be simple.
+Order PropagationOrder(const Adjacency& graph, const Effort& effort);
 // Anneals swaps towards a minimum linear arrangement.
 Order MinLaOrder(const Adjacency& graph, const Effort& effort);
 

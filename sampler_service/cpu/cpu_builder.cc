@@ -96,7 +96,9 @@ class PositionSet {
       return;
     }
     for (const uint32_t position : positions) {
-      std::atomic_ref(words_[position / 64]).fetch_or(Bit(position), std::memory_order_relaxed);
+      const std::atomic_ref word(words_[position / 64]);
+      if ((word.load(std::memory_order_relaxed) & Bit(position)) != 0) continue;
+      word.fetch_or(Bit(position), std::memory_order_relaxed);
     }
   }
 

@@ -34,6 +34,13 @@ def mesh_dataset(mesh, tmp_path_factory):
     return mesh.write(tmp_path_factory.mktemp("mesh"))
 
 
+@pytest.fixture(scope="module")
+def slow_model(cluster, dataset, tmp_path_factory):
+    """Its embeddings take long enough to store that a fault can land between two parts."""
+    client = Client(tmp_path_factory.mktemp("slow"), cluster.address)
+    return client.train(dataset, model={"hidden": 2048})
+
+
 def expected_of(graph, results):
     return pyg.logits_and_embeddings(pyg.load_model(graph, results), graph)
 
@@ -137,10 +144,10 @@ def test_a_small_budget_pages_and_gives_the_same_values(cleave, mesh, tmp_path, 
 @pytest.mark.parametrize("strategy", ["halo", "layerwise"])
 @pytest.mark.parametrize("victim", ["worker-0", "store"])
 def test_a_crash_costs_no_stored_part(
-    two_pairs, harmful, trained, mesh, mesh_dataset, strategy, victim
+    two_pairs, harmful, slow_model, mesh, mesh_dataset, strategy, victim
 ):
-    settings = overrides(infer__strategy=strategy, resources__memory="60MiB", infer__parts=64)
-    flags = ["--model", trained.folder, "--dataset", mesh_dataset, "--detach", *settings]
+    settings = overrides(infer__strategy=strategy, resources__memory="150MiB", infer__parts=64)
+    flags = ["--model", slow_model.folder, "--dataset", mesh_dataset, "--detach", *settings]
     job = harmful.run("infer", *flags).stdout.strip()
     with held_at(two_pairs, harmful, job, lambda s: s["checkpoint_step"] > 0, "a stored part"):
         stored = harmful.status(job)["checkpoint_step"]
@@ -148,26 +155,26 @@ def test_a_crash_costs_no_stored_part(
     two_pairs.heal()
     results = harmful.finish(job)
 
-    pyg.assert_inferred(mesh, results, expected_of(mesh, trained))
+    pyg.assert_inferred(mesh, results, expected_of(mesh, slow_model))
     resumed = results.report["inference"]["resumed_vertices"]
     assert 0 < stored <= resumed < len(mesh.ids)
     assert results.report["inference"]["workers"][0]["vertices"] == len(mesh.ids) - resumed
 
 
-def test_a_cancelled_job_goes_on_where_it_stopped(two_pairs, harmful, trained, mesh, mesh_dataset):
+def test_a_cancelled_job_goes_on_where_it_stopped(two_pairs, harmful, slow_model, mesh, mesh_dataset):
     flags = [
         "--dataset",
         mesh_dataset,
         "--detach",
         *overrides(infer__strategy="halo", infer__parts=64),
     ]
-    job = harmful.run("infer", "--model", trained.folder, *flags).stdout.strip()
+    job = harmful.run("infer", "--model", slow_model.folder, *flags).stdout.strip()
     with held_at(two_pairs, harmful, job, lambda s: s["checkpoint_step"] > 0, "a stored part"):
         harmful.run("cancel", job)
     harmful.run("resume", job)
     results = harmful.finish(job)
     assert results.report["inference"]["resumed_vertices"] > 0
-    pyg.assert_inferred(mesh, results, expected_of(mesh, trained))
+    pyg.assert_inferred(mesh, results, expected_of(mesh, slow_model))
     assert metric(two_pairs, "worker-0", INFERRED) > 0
     harmful.run("delete", "--job", job)
     assert "there is no job" in harmful.run("download", job, status=2).stderr

@@ -230,7 +230,7 @@ using EachOrder = testing::TestWithParam<std::string>;
 INSTANTIATE_TEST_SUITE_P(, EachOrder,
                          testing::Values("native", "random", "degree", "hubsort", "hubcluster",
                                          "bfs", "dfs", "rcm", "slashburn", "gorder", "rabbit",
-                                         "ldg", "metis", "minla", "embedpart"));
+                                         "ldg", "metis", "minla", "propagation", "embedpart"));
 
 TEST_P(EachOrder, IsOnePermutationOnAnyThreads) {
   std::mt19937 random(10);

@@ -119,11 +119,18 @@ void PackPanels(Factor right, float* packed) {
 void MultiplyRows(const Multiply& product, const float* packed, int64_t begin, int64_t end) {
   const Matrix left = product.left;
   const Matrix out = product.out.Rows(begin, end - begin);
+  // A stretch of the panel stays in the first-level cache while every row passes it.
+  constexpr int64_t kMostDepth = 7168 / kPanelColumns;
+  const int64_t stretches = (left.columns + kMostDepth - 1) / kMostDepth;
   for (int64_t first = 0; first < out.columns; first += kPanelColumns) {
-    MultiplyNarrowest<false>({left[begin], left.stride, 1, packed + first * left.columns,
-                              kPanelColumns, left.columns,
-                              out.Columns(first, std::min(kPanelColumns, out.columns - first)),
-                              product.scale, product.add});
+    for (int64_t stretch = 0; stretch < stretches; ++stretch) {
+      const int64_t from = left.columns * stretch / stretches;
+      MultiplyNarrowest<false>({left[begin] + from, left.stride, 1,
+                                packed + first * left.columns + from * kPanelColumns, kPanelColumns,
+                                left.columns * (stretch + 1) / stretches - from,
+                                out.Columns(first, std::min(kPanelColumns, out.columns - first)),
+                                product.scale, product.add || stretch > 0});
+    }
   }
 }
 

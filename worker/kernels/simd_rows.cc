@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "worker/kernels/simd_targets.h"
 
@@ -24,6 +25,7 @@ using Words = hn::RebindToUnsigned<Floats>;
 
 // How many edges before its use a row is asked for.
 constexpr int64_t kPrefetchDistance = 12;
+constexpr int kPrefetchLevel = 2;  // The second-level cache.
 
 // Asks for the row of a later one of `count` sources, and before that for where the row lies.
 HWY_INLINE void PrefetchSource(const SourceRows& from, const int32_t* sources, int64_t count) {
@@ -39,79 +41,107 @@ class WeightedSum {
  public:
   WeightedSum(float* out, int64_t width) : out_(out), width_(width) {}
 
-  HWY_INLINE void Add(const float* row, float weight) {
+  // `later` is a row that will be needed soon. It is asked for while this one is summed, so that
+  // the memory never rests.
+  HWY_INLINE void Add(const float* row, float weight, const float* later) {
     if (count_ == kGroup) Flush();
-    rows_[count_] = row;
-    weights_[count_++] = weight;
+    terms_[count_++] = {row, later, weight};
   }
 
   // Must be called last. Writes zeros if nothing was added.
   void Flush() {
-    const Floats d;
-    const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-    int64_t column = 0;
-    for (; column + 4 * lanes <= width_; column += 4 * lanes) {
-      auto sum0 = hn::Zero(d), sum1 = sum0, sum2 = sum0, sum3 = sum0;
-      for (int i = 0; i < count_; ++i) {
-        const auto weight = hn::Set(d, weights_[i]);
-        const float* row = rows_[i] + column;
-        sum0 = hn::MulAdd(weight, hn::LoadU(d, row), sum0);
-        sum1 = hn::MulAdd(weight, hn::LoadU(d, row + lanes), sum1);
-        sum2 = hn::MulAdd(weight, hn::LoadU(d, row + 2 * lanes), sum2);
-        sum3 = hn::MulAdd(weight, hn::LoadU(d, row + 3 * lanes), sum3);
-      }
-      Store(d, sum0, column);
-      Store(d, sum1, column + lanes);
-      Store(d, sum2, column + 2 * lanes);
-      Store(d, sum3, column + 3 * lanes);
+    if (width_ >= kLanes) {
+      SumRows(Floats());
+    } else if (width_ >= 4) {
+      SumRows(hn::CappedTag<float, 4>());
+    } else {
+      SumRows(hn::CappedTag<float, 1>());
     }
-    // Not a masked load, which would wait for the cache line beyond the row.
-    SumWholeVectors(d, column);
-    SumWholeVectors(hn::CappedTag<float, 4>(), column);
-    SumWholeVectors(hn::CappedTag<float, 1>(), column);
     count_ = 0;
     started_ = true;
   }
 
  private:
   static constexpr int kGroup = 32;
+  static constexpr int64_t kLanes = hn::MaxLanes(Floats());
 
-  template <typename Tag>
-  HWY_INLINE void SumWholeVectors(Tag d, int64_t& column) {
-    for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); column + lanes <= width_;
-         column += lanes) {
-      auto sum = hn::Zero(d);
-      for (int i = 0; i < count_; ++i) {
-        sum = hn::MulAdd(hn::Set(d, weights_[i]), hn::LoadU(d, rows_[i] + column), sum);
-      }
-      Store(d, sum, column);
+  struct Term {
+    const float* row;
+    const float* later;
+    float weight;
+  };
+
+  // Half of the registers hold sums: AVX-512 has 32, and the others 16.
+  template <typename Tag, int kMostVectors = hn::MaxLanes(Tag()) == 16 ? 16 : 8>
+  HWY_INLINE void SumRows(Tag d) {
+    constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(Tag()));
+    int64_t column = 0;
+    for (int64_t left = (width_ + lanes - 1) / lanes; left > 0;) {
+      // The last vector overlaps the one before, so the two must be summed together.
+      const int64_t vectors =
+          left == kMostVectors + 1 ? kMostVectors - 1 : std::min<int64_t>(left, kMostVectors);
+      SumColumns<kMostVectors>(d, vectors, column);
+      column += vectors * lanes;
+      left -= vectors;
     }
   }
 
-  template <typename Tag>
-  HWY_INLINE void Store(Tag d, hn::Vec<Tag> sum, int64_t column) {
-    if (started_) sum = hn::Add(sum, hn::LoadU(d, out_ + column));
-    hn::StoreU(sum, d, out_ + column);
+  template <int kVectors, typename Tag>
+  HWY_INLINE void SumColumns(Tag d, int64_t vectors, int64_t column) {
+    if constexpr (kVectors > 1) {
+      if (vectors < kVectors) return SumColumns<kVectors - 1>(d, vectors, column);
+    }
+    constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(Tag()));
+    // Not a masked load, which would wait for the cache line beyond the row.
+    const int64_t last = std::min((kVectors - 1) * lanes, width_ - lanes - column);
+    const auto start_of = [&](int v) { return column + (v == kVectors - 1 ? last : v * lanes); };
+    hn::Vec<Tag> sums[kVectors];
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) sums[v] = hn::Zero(d);
+    for (const Term& term : std::span(terms_).first(count_)) {
+      const auto weight = hn::Set(d, term.weight);
+#pragma GCC unroll 16
+      for (int v = 0; v < kVectors; ++v) {
+        if (v * lanes % 16 == 0) __builtin_prefetch(term.later + start_of(v), 0, kPrefetchLevel);
+        sums[v] = hn::MulAdd(weight, hn::LoadU(d, term.row + start_of(v)), sums[v]);
+      }
+      __builtin_prefetch(term.later + column + last + lanes - 1, 0, kPrefetchLevel);
+    }
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) {
+      if (started_) sums[v] = hn::Add(sums[v], hn::LoadU(d, out_ + start_of(v)));
+    }
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], d, out_ + start_of(v));
   }
 
   float* out_;
   int64_t width_;
   bool started_ = false;
   int count_ = 0;
-  std::array<const float*, kGroup> rows_;
-  std::array<float, kGroup> weights_;
+  std::array<Term, kGroup> terms_;
 };
 
 void AggregateRows(const Aggregate& operation, int64_t begin, int64_t end) {
   const auto [edges, weights, from, out] = operation;
-  const int64_t end_edge = edges.offsets[out.rows];
+  const int64_t last_edge = edges.offsets[out.rows] - 1;
+  const auto source_after = [&](int64_t edge, int64_t distance) {
+    return edges.sources[std::min(edge + distance, last_edge)];
+  };
   for (int64_t destination = begin; destination < end; ++destination) {
+    const int64_t first = edges.offsets[destination];
+    const int64_t last = edges.offsets[destination + 1];
+    const float even = first < last ? weights.Of(edges, destination, first, 0) : 0;
     for (int64_t head = 0; head < weights.heads; ++head) {
       WeightedSum sum(out[destination] + head * from.width, from.width);
-      for (int64_t edge = edges.offsets[destination]; edge < edges.offsets[destination + 1];
-           ++edge) {
-        if (head == 0) PrefetchSource(from, edges.sources + edge, end_edge - edge);
-        sum.Add(from[edges.sources[edge]], weights.Of(edges, destination, edge, head));
+      for (int64_t edge = first; edge < last; ++edge) {
+        if (from.index != nullptr) {
+          __builtin_prefetch(from.index +
+                             std::min(source_after(edge, 4 * kPrefetchDistance), from.local_count));
+        }
+        sum.Add(from[edges.sources[edge]],
+                weights.values != nullptr ? weights.values[edge * weights.heads + head] : even,
+                from[source_after(edge, kPrefetchDistance)]);
       }
       sum.Flush();
     }
@@ -120,17 +150,17 @@ void AggregateRows(const Aggregate& operation, int64_t begin, int64_t end) {
 
 void AggregateBackwardRows(const AggregateBackward& operation, int64_t begin, int64_t end) {
   const auto [edges, weights, gradient, out] = operation;
-  const int64_t end_edge = edges.out_offsets[out.rows];
+  const int64_t last_edge = edges.out_offsets[out.rows] - 1;
   for (int64_t source = begin; source < end; ++source) {
     WeightedSum sum(out[source], out.columns);
     for (int64_t i = edges.out_offsets[source]; i < edges.out_offsets[source + 1]; ++i) {
-      if (i + kPrefetchDistance < end_edge) {
-        PrefetchRow(gradient[edges.out_destinations[i + kPrefetchDistance]], gradient.columns);
-      }
+      const float* later =
+          gradient[edges.out_destinations[std::min(i + kPrefetchDistance, last_edge)]];
       const int32_t destination = edges.out_destinations[i];
       for (int64_t head = 0; head < weights.heads; ++head) {
         sum.Add(gradient[destination] + head * out.columns,
-                weights.Of(edges, destination, edges.out_edges[i], head));
+                weights.Of(edges, destination, edges.out_edges[i], head),
+                later + head * out.columns);
       }
     }
     sum.Flush();

@@ -37,7 +37,7 @@ class Attention final : public Convolution {
     const Edges edges = Edges::Of(fragment);
     device_.Run(EdgeSoftmax{edges, fragment.destinations, {scores_}, attention_});
 
-    ForEachTile(fragment.destinations, pass, buffers_.sums, heads_ * in_width_,
+    ForEachTile(device_, fragment.destinations, pass, buffers_.sums, heads_ * in_width_,
                 [&](int64_t first, Matrix sums) {
                   const Matrix tile = out.Rows(first, sums.rows);
                   Chain chain = {Aggregate{

@@ -72,12 +72,18 @@ std::unique_ptr<Convolution> MakeAttention(const LayerSetup& setup, int64_t head
                                            Heads combination);
 
 // How many rows of scratch an evaluation, which may span the graph, takes at a time.
-inline int64_t TileRows(int64_t width) { return (int64_t{1} << 23) / width + 1; }
+inline int64_t TileRows(const Device& device, int64_t width) {
+  const Processor& processor = device.processor();
+  const int64_t mebifloats = processor.is_gpu() ? 8 : std::min(processor.threads, 8);
+  return (mebifloats << 20) / width + 1;
+}
 
 // Calls `body(first, scratch)` for runs of `rows`. Training keeps all the scratch, in one run.
 template <typename Body>
-void ForEachTile(int64_t rows, Pass pass, Array<float>& buffer, int64_t width, Body body) {
-  const int64_t tile_rows = pass == Pass::kTraining ? rows : std::min(rows, TileRows(width));
+void ForEachTile(const Device& device, int64_t rows, Pass pass, Array<float>& buffer, int64_t width,
+                 Body body) {
+  const int64_t tile_rows =
+      pass == Pass::kTraining ? rows : std::min(rows, TileRows(device, width));
   const Matrix tile = Shape(buffer, tile_rows, width);
   for (int64_t first = 0; first < rows; first += tile_rows) {
     body(first, tile.Rows(0, std::min(tile_rows, rows - first)));

@@ -64,7 +64,7 @@ bool Layer::narrows() const {
 }
 
 void Layer::Narrow(SourceRows in, Matrix out) {
-  const int64_t tile_rows = TileRows(in.width);
+  const int64_t tile_rows = TileRows(device_, in.width);
   for (int64_t first = 0; first < out.rows; first += tile_rows) {
     Chain chain;
     const Matrix rows =

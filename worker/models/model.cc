@@ -30,14 +30,17 @@ Matrix Model::Forward(const Batch& batch, SourceRows features, Pass pass, int64_
   for (int layer = 0;; ++layer) {
     const Fragment& fragment = batch.Of(layer);
     LayerInput in{hidden_, hidden_, narrows(layer)};
-    if (in.narrowed) {
-      const Matrix local = Narrow(layer, hidden_, fragment.local_sources);
-      in.messages = WithRemoteRows(fragment, SourceRows::Of(local), pass);
-    }
     const bool last = layer == options_.layers - 1;
     const Fragment* next = last || narrows(layer + 1) ? nullptr : &batch.Of(layer + 1);
-    const Matrix out =
-        OutputOf(layer, pass, next != nullptr ? next->source_count() : fragment.destinations);
+    const int64_t rows = next != nullptr ? next->source_count() : fragment.destinations;
+    // Narrowed messages lie behind the output, where a wider layer has left memory in use.
+    const Matrix room = OutputOf(layer, pass, rows + (in.narrowed ? fragment.local_sources : 0));
+    const Matrix out = room.Rows(0, rows);
+    if (in.narrowed) {
+      const Matrix local = room.Rows(rows, fragment.local_sources);
+      layers_[layer].Narrow(hidden_, local);
+      in.messages = WithRemoteRows(fragment, SourceRows::Of(local), pass);
+    }
     layers_[layer].Forward(fragment, in, pass, MasksOf(layer, batch, pass, step),
                            out.Rows(0, fragment.destinations));
     if (last) return out;
@@ -70,8 +73,14 @@ Masks Model::MasksOf(int layer, const Batch& batch, Pass pass, int64_t step) con
 }
 
 Matrix Model::OutputOf(int layer, Pass pass, int64_t rows) {
-  return Shape(outputs_[pass == Pass::kTraining ? layer : layer % 2], rows,
-               options_.OutWidth(layer));
+  const int64_t width = options_.OutWidth(layer);
+  if (pass == Pass::kTraining) return Shape(outputs_[layer], rows, width);
+  const Matrix out = Shape(outputs_[layer % 2], rows, width);
+  // Threads that reach a fresh huge page together each clear one, and all but one throw theirs
+  // away. So each page is first touched by one task.
+  constexpr int64_t kPageFloats = 1 << 19;
+  device_.Run(Fill{0, {out.data, rows * width / kPageFloats, 1 << 14, kPageFloats}});
+  return out;
 }
 
 void Model::Backward(const Batch& batch, Matrix logits_gradient) {

@@ -32,7 +32,7 @@ class Model {
   // Evaluates one layer on a batch of one fragment. `in` has the rows of the local sources.
   Matrix EvaluateLayer(int layer, const Batch& batch, LayerInput in);
   bool Narrows(int layer) const { return layers_[layer].narrows(); }
-  // The messages of `count` rows for such a layer, valid until the next call or pass.
+  // The messages of `count` rows for such a layer, valid until the next call.
   Matrix Narrow(int layer, SourceRows in, int64_t count);
 
   // Adds this worker's share to every weight's gradient, after a training pass on `batch`.

@@ -45,26 +45,26 @@ class Pooling final : public Convolution {
   void Forward(const Fragment& fragment, const LayerInput& in, Pass pass, Matrix out,
                const Epilogue& epilogue) override {
     const Matrix weights = parameters_.Weights(weights_);
-    ForEachTile(
-        fragment.destinations, pass, sums_, weights.columns, [&](int64_t first, Matrix sums) {
-          const Matrix tile = out.Rows(first, sums.rows);
-          const Matrix pooled = in.narrowed ? tile : sums.Columns(0, in_width_);
-          Chain chain = {Pool(fragment, first, in.messages, pooled)};
-          if (spec_.update == Update::kMlp) {
-            chain.emplace_back(
-                AddOwnRows{in.narrowed ? in.messages : in.own, first, Epsilon(), pooled});
-          } else if (spec_.update == Update::kConcat) {
-            chain.emplace_back(GatherRows{in.own, nullptr, first, OwnColumns(sums)});
-          }
-          if (!in.narrowed) {
-            chain.emplace_back(Multiply{sums, Transposed(weights), tile});
-          } else if (spec_.update == Update::kConcat) {
-            chain.emplace_back(
-                Multiply{OwnColumns(sums), Transposed(OwnColumns(weights)), tile, 1, /*add=*/true});
-          }
-          epilogue(first, tile, chain);
-          device_.RunChain(chain);
-        });
+    ForEachTile(device_, fragment.destinations, pass, sums_, weights.columns,
+                [&](int64_t first, Matrix sums) {
+                  const Matrix tile = out.Rows(first, sums.rows);
+                  const Matrix pooled = in.narrowed ? tile : sums.Columns(0, in_width_);
+                  Chain chain = {Pool(fragment, first, in.messages, pooled)};
+                  if (spec_.update == Update::kMlp) {
+                    chain.emplace_back(
+                        AddOwnRows{in.narrowed ? in.messages : in.own, first, Epsilon(), pooled});
+                  } else if (spec_.update == Update::kConcat) {
+                    chain.emplace_back(GatherRows{in.own, nullptr, first, OwnColumns(sums)});
+                  }
+                  if (!in.narrowed) {
+                    chain.emplace_back(Multiply{sums, Transposed(weights), tile});
+                  } else if (spec_.update == Update::kConcat) {
+                    chain.emplace_back(Multiply{OwnColumns(sums), Transposed(OwnColumns(weights)),
+                                                tile, 1, /*add=*/true});
+                  }
+                  epilogue(first, tile, chain);
+                  device_.RunChain(chain);
+                });
   }
 
   Chain Backward(const Fragment& fragment, Chain chain, Matrix out_gradient,
