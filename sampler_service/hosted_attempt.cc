@@ -62,12 +62,6 @@ SamplerOptions OptionsOf(const v1::Assignment& assignment, const std::stop_token
       .finished = StoreClient(assignment.store(), stop).ReadFinished(assignment)};
 }
 
-Processor AsPlanned(Processor processor, const v1::Assignment& assignment) {
-  const int planned = ThreadsOf(assignment).sampling();
-  if (planned > 0) processor.threads = std::min(processor.threads, planned);
-  return processor;
-}
-
 const v1::Peer& SamplerOfPart(const v1::Assignment& assignment, int part) {
   const int parts = assignment.layout().parts();
   return assignment.samplers(assignment.rank() / parts * parts + part);
@@ -84,7 +78,7 @@ HostedAttempt::HostedAttempt(const v1::Assignment& assignment, const Processor& 
                        [&] { return LoadPart(assignment, processor, stop); })),
       exchange_(graph_->parts(), std::bind_front(&HostedAttempt::Send, this)),
       sampler_(*graph_, exchange_, OptionsOf(assignment, stop), processor,
-               BuildersFor(AsPlanned(processor, assignment)), stop) {
+               BuildersFor(processor.WithThreadsUpTo(ThreadsOf(assignment).sampling())), stop) {
   for (int part = 0; part < graph_->parts(); ++part) {
     peers_.push_back(
         v1::SamplerService::NewStub(Connect(SamplerOfPart(assignment, part).address())));

@@ -12,6 +12,10 @@ struct Processor {
 
   bool is_gpu() const { return gpu >= 0; }
   std::string name() const { return is_gpu() ? "cuda:" + std::to_string(gpu) : "cpu"; }
+  // 0 is no limit.
+  Processor WithThreadsUpTo(int most) const {
+    return {gpu, most > 0 && most < threads ? most : threads};
+  }
 };
 
 // 0 in a CPU build, and where there is no driver.

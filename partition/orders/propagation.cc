@@ -16,7 +16,8 @@ Order PropagationOrder(const Adjacency& graph, const Effort& effort) {
   std::iota(labels.begin(), labels.end(), 0);
   const auto commonest = [&](int32_t vertex, Adjacency::Reader& lists, Tally& tally) {
     const std::span neighbors = lists[vertex].neighbors;
-    tally.Count({neighbors.first(std::min(neighbors.size(), kMostNeighbors)), {}}, labels, graph.size());
+    tally.Count({neighbors.first(std::min(neighbors.size(), kMostNeighbors)), {}}, labels,
+                graph.size());
     // Of equals, the label of the vertex with most edges.
     std::pair<int64_t, int32_t> best = {0, 0};
     int32_t chosen = -1;

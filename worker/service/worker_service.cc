@@ -41,12 +41,6 @@ TrainerOptions OptionsOf(const v1::TrainRequest& request) {
           .halted = halted};
 }
 
-Processor AsPlanned(Processor processor, const v1::Assignment& assignment) {
-  const int planned = ThreadsOf(assignment).computing();
-  if (planned > 0) processor.threads = std::min(processor.threads, planned);
-  return processor;
-}
-
 }  // namespace
 
 // What Compute keeps between calls.
@@ -166,7 +160,7 @@ void WorkerService::RunAttempt(const v1::TrainRequest& request,
   const double loading_seconds = loading.seconds();
   std::optional<Checkpoint> start = LoadCheckpoint(assignment, stop);
   const std::unique_ptr<Device> device =
-      MakeDevice(AsPlanned(options_.processor, assignment),
+      MakeDevice(options_.processor.WithThreadsUpTo(ThreadsOf(assignment).computing()),
                  RoundingNamed(assignment.config().train().precision()));
   NodeClassification task(*device, part->labels);
   const auto rendezvous = ConnectToRendezvous(options_.coordinator, assignment.attempt(), stop);
