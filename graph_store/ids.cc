@@ -25,7 +25,7 @@ absl::Status IdReader::AppendId(int64_t vertex, v1::ValueColumn& column) {
 
 absl::StatusOr<int64_t> IdReader::Find(const std::string& id, int64_t count) {
   int64_t number = 0;
-  if (!text_ && !absl::SimpleAtoi(id, &number)) return -1;
+  if (!text_ && (!absl::SimpleAtoi(id, &number) || absl::StrCat(number) != id)) return -1;
   v1::ValueColumn probe;
   for (int64_t low = 0, high = count; low < high;) {
     const int64_t middle = low + (high - low) / 2;

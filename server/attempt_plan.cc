@@ -123,6 +123,8 @@ absl::Status ChooseHalos(const AttemptPlan& plan, std::span<const v1::Halo> halo
 }
 
 Skew ApplyShares(const AttemptPlan& plan, v1::Assignment& assignment) {
+  assignment.set_reports_effort(!plan.config.has_infer() &&
+                                (!plan.speeds.empty() || MayComeToAdapt(plan)));
   // Halos need none, since a faster worker takes more of them.
   if (plan.speeds.empty() || assignment.has_halo_parts()) return {};
   const Division division = Divide(plan.speeds, PartCount(assignment.config()));
@@ -130,7 +132,6 @@ Skew ApplyShares(const AttemptPlan& plan, v1::Assignment& assignment) {
                                                         division.slices.end());
   assignment.mutable_replica_shares()->Assign(division.replica_shares.begin(),
                                               division.replica_shares.end());
-  assignment.set_reports_effort(!plan.config.has_infer());
   assignment.add_decisions(DescribeShares(plan, division));
   return division.skew;
 }
@@ -244,8 +245,14 @@ absl::StatusOr<v1::Assignment> AttemptPlan::SharedAssignment(
     *assignment.add_threads() = DivideThreads(*this, rank, dataset);
   *assignment.mutable_decisions() = measured.decisions();
   assignment.mutable_decisions()->Add(decisions.begin(), decisions.end());
-  CLEAVE_RETURN_IF_ERROR(Decide(*this, halos, assignment));
-  return assignment;
+  const absl::Status decided = Decide(*this, halos, assignment);
+  if (decided.ok()) return assignment;
+  if (speeds.empty()) return decided;
+  // The budget was accepted for even shares.
+  AttemptPlan even = *this;
+  even.speeds.clear();
+  even.decisions.emplace_back("even shares: a larger one does not fit the memory budget");
+  return even.SharedAssignment(dataset, halos);
 }
 
 }  // namespace cleave

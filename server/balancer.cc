@@ -16,6 +16,16 @@ constexpr double kFading = 0.9;  // For each report.
 constexpr double kLeastGain = 0.025;
 constexpr double kNoise = 0.4;
 constexpr int kDecisionsKept = 16;
+// Even shares repeat bit for bit, so they go only once the busiest rank has had this many times
+// the work of the idlest, in so many reports in a row, and has cost so many seconds.
+constexpr double kLopsided = 1.8;
+constexpr int kLopsidedReports = 5;
+constexpr double kLopsidedSeconds = 2;
+
+std::vector<double> WorkOf(const AttemptPlan& plan, int parts) {
+  return Divide(plan.speeds.empty() ? std::vector(plan.workers.size(), 1.0) : plan.speeds, parts)
+      .work;
+}
 
 // A checkpoint and new groups, and parts to load again unless each worker has the whole graph.
 double MovingSeconds(const v1::Assignment& assignment) {
@@ -33,7 +43,7 @@ Balancer::Balancer(AttemptPlan plan, const v1::Assignment& assignment)
     : plan_(std::move(plan)),
       dataset_(assignment.dataset()),
       first_step_(assignment.first_step()),
-      work_(Divide(plan_.speeds, assignment.layout().parts()).work),
+      work_(WorkOf(plan_, assignment.layout().parts())),
       moving_seconds_(MovingSeconds(assignment)),
       busy_seconds_(work_.size()) {
   plan_.config = assignment.config();
@@ -62,9 +72,17 @@ void Balancer::Weigh(const std::vector<v1::Effort>& efforts) {
   const double seconds = efforts[0].seconds() - latest_[0].seconds();
   steps_ = kFading * steps_ + (efforts[0].steps() - latest_[0].steps());
   seconds_ = kFading * seconds_ + seconds;
+  std::vector<double> busy(efforts.size());
   for (size_t rank = 0; rank < efforts.size(); ++rank) {
-    busy_seconds_[rank] =
-        kFading * busy_seconds_[rank] + efforts[rank].busy_seconds() - latest_[rank].busy_seconds();
+    busy[rank] = efforts[rank].busy_seconds() - latest_[rank].busy_seconds();
+    busy_seconds_[rank] = kFading * busy_seconds_[rank] + busy[rank];
+  }
+  const bool is_lopsided = std::ranges::max(busy) > kLopsided * std::ranges::min(busy);
+  lopsided_reports_ = is_lopsided ? lopsided_reports_ + 1 : 0;
+  const bool is_even = plan_.speeds.empty();
+  if (is_even && !is_lopsided) {
+    lost_seconds_ = 0;
+    return;
   }
   if (std::ranges::min(busy_seconds_) <= 0) return;
 
@@ -76,6 +94,7 @@ void Balancer::Weigh(const std::vector<v1::Effort>& efforts) {
   const int64_t step = first_step_ + efforts[0].steps();
   const double to_gain = gain * now * (TotalSteps(plan_.config, dataset_) - step);
   if (std::min(lost_seconds_, to_gain / 2) < moving_seconds_) return;
+  if (is_even && (lopsided_reports_ < kLopsidedReports || lost_seconds_ < kLopsidedSeconds)) return;
 
   std::string decision = absl::StrFormat("by step %d, busy ms a step:", step);
   for (size_t rank = 0; rank < efforts.size(); ++rank) {

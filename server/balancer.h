@@ -15,7 +15,7 @@ namespace cleave {
 // noise can then at most double what is lost. Thread-safe.
 class Balancer {
  public:
-  // `assignment` is that of `plan`, which has speeds.
+  // `assignment` is that of `plan`, which has speeds or may come to adapt.
   Balancer(AttemptPlan plan, const v1::Assignment& assignment);
 
   // Every rank reports after the same steps.
@@ -47,6 +47,7 @@ class Balancer {
   double seconds_ = 0;
   std::vector<double> busy_seconds_;
   double lost_seconds_ = 0;
+  int lopsided_reports_ = 0;  // In a row.
   std::optional<v1::Speeds> verdict_;
 };
 

@@ -18,6 +18,9 @@ constexpr int kSlicesPerPart = 16;
 // Only a worker below this share of the fastest one's speed is left out. Otherwise it is the job's
 // size that does not pay, and the user has asked for that many workers.
 constexpr double kSlow = 0.5;
+// The same before anything is measured. A worker that is left out has no chance to prove the model
+// wrong.
+constexpr double kSlowByModel = 0.1;
 
 v1::Rates NominalRatesOf(int threads) {
   v1::Rates rates;
@@ -113,9 +116,9 @@ bool DropSlowest(AttemptPlan& plan, const v1::Dataset& dataset) {
   const int workers = static_cast<int>(plan.workers.size());
   const int parts = PartCount(plan.config);
   const auto slowest = std::ranges::min_element(plan.speeds) - plan.speeds.begin();
-  if (plan.config.has_infer() || workers <= plan.config.parallel().min_workers() ||
-      (parts > 1 && parts < workers) ||
-      plan.speeds[slowest] >= kSlow * std::ranges::max(plan.speeds)) {
+  const double slow = plan.measured.steps_per_second().empty() ? kSlowByModel : kSlow;
+  if (workers <= plan.config.parallel().min_workers() || (parts > 1 && parts < workers) ||
+      plan.speeds[slowest] >= slow * std::ranges::max(plan.speeds)) {
     return false;
   }
   plan.speeds.erase(plan.speeds.begin() + slowest);
@@ -124,6 +127,15 @@ bool DropSlowest(AttemptPlan& plan, const v1::Dataset& dataset) {
   plan.config = OnAtMost(plan.config, workers - 1);
   // A part that has grown must not need paging that it did not before.
   return parts == 1 || BytesWithoutBudget(plan.config, dataset) <= plan.Room().bytes;
+}
+
+bool CanAdapt(const AttemptPlan& plan) {
+  const v1::ParallelConfig& parallel = plan.config.parallel();
+  const bool has_fixed_parts = parallel.repartition() > 0 ||
+                               NamesStoredLayout(parallel.partitioner()) ||
+                               NamesStoredLayout(parallel.order());
+  return parallel.shares() != "even" && plan.workers.size() > 1 &&
+         !(has_fixed_parts && PartCount(plan.config) > 1);
 }
 
 }  // namespace
@@ -172,17 +184,19 @@ std::string DescribeShares(const AttemptPlan& plan, const Division& division) {
 }
 
 bool Adapts(const AttemptPlan& plan) {
-  const v1::ParallelConfig& parallel = plan.config.parallel();
-  const bool has_fixed_parts = parallel.repartition() > 0 ||
-                               NamesStoredLayout(parallel.partitioner()) ||
-                               NamesStoredLayout(parallel.order());
-  if (plan.workers.size() < 2 || (has_fixed_parts && PartCount(plan.config) > 1)) return false;
-  if (parallel.shares() != "auto") return parallel.shares() == "adaptive";
+  if (!CanAdapt(plan)) return false;
+  if (plan.config.parallel().shares() == "adaptive" || !plan.measured.steps_per_second().empty())
+    return true;
   const v1::Daemon& first = plan.workers.front();
   return std::ranges::any_of(plan.workers, [&](const v1::Daemon& other) {
     return other.device_model() != first.device_model() ||
            (other.gpu_uuid().empty() && other.threads() != first.threads());
   });
+}
+
+// Timing a GPU's steps would keep it from running them in groups.
+bool MayComeToAdapt(const AttemptPlan& plan) {
+  return CanAdapt(plan) && !Adapts(plan) && plan.workers.front().gpu_uuid().empty();
 }
 
 double ShareOut(AttemptPlan& plan, const v1::Dataset& dataset) {
@@ -202,10 +216,10 @@ double ShareOut(AttemptPlan& plan, const v1::Dataset& dataset) {
     const v1::Daemon& worker = with_all.workers[rank];
     if (std::ranges::count(plan.workers, worker.pair(), &v1::Daemon::pair) > 0) continue;
     plan.decisions.push_back(absl::StrFormat(
-        "left out %s: it has %.1f%% of the fastest worker's speed, and a step should take %.3g ms "
-        "without the slowest, against %.3g ms",
-        worker.name(), 100 * with_all.speeds[rank] / std::ranges::max(with_all.speeds), 1000 * best,
-        1000 * with_all_seconds));
+        "left out %s: it has %.1f%% of the fastest worker's speed, and the job should take "
+        "%.0f%% less time without the slowest",
+        worker.name(), 100 * with_all.speeds[rank] / std::ranges::max(with_all.speeds),
+        100 * (1 - best / with_all_seconds)));
   }
   if (!Adapts(plan)) plan.speeds.clear();
   return best;

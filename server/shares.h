@@ -26,6 +26,9 @@ std::string DescribeShares(const AttemptPlan& plan, const Division& division);
 // Whether the job's shares should follow its workers' speeds.
 bool Adapts(const AttemptPlan& plan);
 
+// Whether it has even shares only until one of its workers proves much slower than another.
+bool MayComeToAdapt(const AttemptPlan& plan);
+
 // For a plan that adapts: sets its speeds, from what the job has measured or else from a model of
 // its step, and leaves out the workers that would slow it. Returns the seconds of a step then.
 double ShareOut(AttemptPlan& plan, const v1::Dataset& dataset);

@@ -17,8 +17,9 @@ from bench.targets import Target, judge
 from bench.turns import COOL_DOWN_STEPS, WARM_UP_STEPS
 
 ORDERS = (
-"degree hubsort hubcluster bfs dfs rcm slashburn gorder rabbit ldg metis minla propagation "
-"embedpart")
+    "degree hubsort hubcluster bfs dfs rcm slashburn gorder rabbit ldg metis minla propagation "
+    "embedpart"
+)
 STEPS, ROUNDS = 20, 3
 
 

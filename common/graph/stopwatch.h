@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 
 namespace cleave {
@@ -19,15 +20,20 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
-// How often `work` runs in a second. The trial is short, since a daemon waits for it to register.
+// How often `work` runs in a second. Trials are short, since a daemon waits for them to register,
+// and the best counts, since another process may interrupt one.
 template <typename Work>
 double TimesPerSecond(Work work) {
-  constexpr double kTrialSeconds = 0.01;
-  work();
-  const Stopwatch trial;
-  int times = 0;
-  for (; trial.seconds() < kTrialSeconds; ++times) work();
-  return times / trial.seconds();
+  constexpr int kTrials = 3;
+  constexpr double kTrialSeconds = 0.004;
+  double best = 0;
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const Stopwatch stopwatch;
+    int times = 0;
+    for (; stopwatch.seconds() < kTrialSeconds; ++times) work();
+    best = std::max(best, times / stopwatch.seconds());
+  }
+  return best;
 }
 
 }  // namespace cleave

@@ -20,7 +20,11 @@ absl::StatusOr<NamedTensor> Decode(const std::string& name, const Json& entry,
   NamedTensor tensor{name, entry.at("shape").get<std::vector<int64_t>>(), {}};
   const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
   double bytes = sizeof(float);
-  for (const int64_t size : tensor.shape) bytes *= size;
+  for (const int64_t size : tensor.shape) {
+    // The other sizes of an empty tensor would not be bounded by the file's.
+    if (size <= 0) return BadInput("the model's ", name, " has a dimension of ", size);
+    bytes *= size;
+  }
   if (begin > end || end > data.size() || bytes != end - begin || tensor.shape.empty()) {
     return BadInput("the model's ", name, " is cut short or damaged");
   }

@@ -120,6 +120,15 @@ def test_weights_saved_from_pyg_are_recognised(cleave, graph, dataset, tmp_path,
     assert results.report["classes"] == [0, 1, 2]
 
 
+def test_what_pygs_weights_do_not_show_can_be_said(cleave, graph, dataset, tmp_path):
+    torch.manual_seed(0)
+    model = pyg.ARCHITECTURES["sage"](19, 12, 2, 3, aggr="max")
+    save_file(model.state_dict(), tmp_path / "max.safetensors")
+    layer = ("--set", "model.type=custom", "--set", "model.layer={aggregation: max}")
+    results = cleave.infer(tmp_path / "max.safetensors", "--dataset", dataset, *layer)
+    pyg.assert_inferred(graph, results, pyg.logits_and_embeddings(model.double(), graph))
+
+
 def test_auto_measures_the_halos_and_says_what_it_chose(cleave, trained, mesh, mesh_dataset):
     dense = cleave.infer(trained.folder, parallel__workers=2)
     assert re.fullmatch(
@@ -161,7 +170,9 @@ def test_a_crash_costs_no_stored_part(
     assert results.report["inference"]["workers"][0]["vertices"] == len(mesh.ids) - resumed
 
 
-def test_a_cancelled_job_goes_on_where_it_stopped(two_pairs, harmful, slow_model, mesh, mesh_dataset):
+def test_a_cancelled_job_goes_on_where_it_stopped(
+    two_pairs, harmful, slow_model, mesh, mesh_dataset
+):
     flags = [
         "--dataset",
         mesh_dataset,
@@ -200,6 +211,8 @@ def test_what_does_not_fit_is_refused_with_its_cause(cleave, graph, trained, tmp
     assert "safetensors.torch.save_file" in refusal(model=tmp_path / "model.pt")
     save_file({"encoder.weight": torch.ones(2)}, tmp_path / "other.safetensors")
     assert "'encoder.weight'" in refusal(model=tmp_path / "other.safetensors")
+    save_file({"convs.0.bias": torch.ones(10**12, 0)}, tmp_path / "empty.safetensors")
+    assert "convs.0.bias has a dimension of 0" in refusal(model=tmp_path / "empty.safetensors")
     shutil.copy(trained.model_file, tmp_path / "bare.safetensors")
     assert "--dataset is required" in refusal(model=tmp_path / "bare.safetensors")
     assert not (tmp_path / "results").exists()

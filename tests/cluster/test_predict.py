@@ -44,7 +44,7 @@ def test_a_folder_serves_without_a_server_and_ids_stay_text(serverless, cleave, 
 def test_an_unknown_id_is_named(cleave, graph, dataset):
     job = cleave.submit(dataset)
     cleave.run("watch", job)
-    for unknown in (1, max(graph.ids) + 1, min(graph.ids) - 1, "seven", ""):
+    for unknown in (1, max(graph.ids) + 1, min(graph.ids) - 1, "seven", "", f"0{max(graph.ids)}"):
         said = cleave.run("predict", "--model", job, graph.ids[0], unknown, status=2).stderr
         assert f"has no vertex with the id '{unknown}'" in said
     assert "takes 1 to 1024" in cleave.run("predict", "--model", job, *range(1025), status=2).stderr

@@ -55,12 +55,14 @@ def shares_in(results):
     return [float(share) for share in re.findall(r"([\d.]+)%", decision)]
 
 
-@pytest.mark.parametrize("mode", ["data", "split"])
-def test_a_slowed_worker_gets_less_and_the_losses_stay(two_pairs, harmful, heavy_dataset, mode):
+@pytest.mark.parametrize(("mode", "shares"), [("data", "auto"), ("split", "adaptive")])
+def test_a_slowed_worker_gets_less_and_the_losses_stay(
+    two_pairs, harmful, heavy_dataset, mode, shares
+):
     parallel = {"workers": 2, "min_workers": 2, "mode": mode, "partitioner": "ldg"}
-    even = harmful.train(heavy_dataset, parallel=parallel, **HEAVY)
+    even = harmful.train(heavy_dataset, parallel=parallel | {"shares": "even"}, **HEAVY)
     with slowed(two_pairs.daemons["worker-1"]):
-        job = harmful.submit(heavy_dataset, parallel=parallel | {"shares": "adaptive"}, **HEAVY)
+        job = harmful.submit(heavy_dataset, parallel=parallel | {"shares": shares}, **HEAVY)
         results = harmful.finish(job)
 
     assert even.report["decisions"] == []

@@ -53,8 +53,10 @@ class SharesTest : public testing::Test {
     std::vector<double> work;
   };
 
-  // Runs a job whose workers really have these steps a second, with 10% of noise.
-  Simulated Simulate(const AttemptPlan& start, const std::vector<double>& actual) const {
+  // Runs a job whose workers really have these steps a second, with 10% of noise. The first one
+  // stands still once, for `stall` seconds.
+  Simulated Simulate(const AttemptPlan& start, const std::vector<double>& actual,
+                     double stall = 0) const {
     std::mt19937 random(1);
     std::uniform_real_distribution noise(0.9, 1.1);
     Simulated simulated;
@@ -63,17 +65,20 @@ class SharesTest : public testing::Test {
       AttemptPlan plan = start;
       plan.measured = measured;
       plan.halt = [&] { ++simulated.moves; };
-      ShareOut(plan, dataset_);
+      if (Adapts(plan)) ShareOut(plan, dataset_);
       v1::Assignment assignment = plan.SharedAssignment(dataset_).value();
-      if (plan.speeds.empty()) return {simulated.moves, {1}};
+      simulated.work.assign(plan.workers.size(), 1.0 / plan.workers.size());
+      if (!assignment.reports_effort()) break;
       assignment.set_first_step(step);
-      simulated.work = Divide(plan.speeds, assignment.layout().parts()).work;
+      if (!plan.speeds.empty())
+        simulated.work = Divide(plan.speeds, assignment.layout().parts()).work;
       Balancer balancer(plan, assignment);
       std::vector<v1::Effort> efforts(actual.size());
       for (; !balancer.verdict() && step < TotalSteps(start.config, dataset_); step += 2) {
         std::vector<double> busy(actual.size());
         for (size_t rank = 0; rank < actual.size(); ++rank)
           busy[rank] = 2 * simulated.work[rank] / actual[rank] * noise(random);
+        if (step == 100) busy[0] += stall;
         for (int rank = 0; v1::Effort& effort : efforts) {
           effort.set_steps(effort.steps() + 2);
           effort.set_seconds(effort.seconds() + std::ranges::max(busy) + 0.02);
@@ -108,13 +113,53 @@ TEST(Divide, GivesOutTheWholeStepAndNoLaterEndThanASliceCosts) {
               ElementsAre(DoubleNear(2.0 / 3, 1e-9), DoubleNear(1.0 / 3, 1e-9)));
 }
 
-TEST_F(SharesTest, AutoAdaptsOnlyToWorkersOfDifferentKinds) {
+TEST_F(SharesTest, AutoAdaptsAtOnceToWorkersOfDifferentKinds) {
   AttemptPlan plan = PlanOf({1, 3}, "split", "auto");
   EXPECT_FALSE(Adapts(plan));
   plan.workers[1].set_threads(3);
   EXPECT_TRUE(Adapts(plan));
   EXPECT_TRUE(Adapts(PlanOf({1, 100}, "data", "auto")));
   EXPECT_FALSE(Adapts(PlanOf({1, 100}, "data", "even")));
+}
+
+TEST_F(SharesTest, AutoGivesUpEvenSharesOnlyForALargeAndLastingDifference) {
+  for (const char* mode : {"split", "data"}) {
+    const AttemptPlan plan = PlanOf({1, 1}, mode, "auto");
+    EXPECT_THAT(Simulate(plan, {1.5, 0.5}).work,
+                ElementsAre(DoubleNear(0.75, 0.035), DoubleNear(0.25, 0.035)));
+    EXPECT_EQ(Simulate(plan, {1.5, 1.1}).moves, 0);
+    EXPECT_EQ(Simulate(plan, {1.5, 1.5}, 60).moves, 0);
+    EXPECT_EQ(Simulate(PlanOf({1, 1}, mode, "even"), {1.5, 0.5}).moves, 0);
+  }
+}
+
+TEST_F(SharesTest, SharesStayEvenIfTheBudgetHoldsNoLargerOne) {
+  dataset_.mutable_vertex_types(0)->set_count(50'000'000);
+  AttemptPlan plan = PlanOf({8, 1, 1, 1}, "split");
+  plan.config.mutable_parallel()->set_min_workers(4);
+  for (int mebibytes = 16; mebibytes < 1 << 14; mebibytes += 4) {
+    plan.config.mutable_resources()->set_memory(absl::StrCat(mebibytes, "MiB"));
+    if (plan.SharedAssignment(dataset_).ok()) break;
+  }
+  ShareOut(plan, dataset_);
+  const v1::Assignment assignment = plan.SharedAssignment(dataset_).value();
+  EXPECT_THAT(assignment.decisions(), testing::Contains(HasSubstr("even shares: ")));
+  EXPECT_TRUE(assignment.layout().slices().empty() && !assignment.reports_effort());
+}
+
+TEST_F(SharesTest, TheModelAloneLeavesOutOnlyAFarSlowerWorker) {
+  for (const auto& [speed, kept] : {std::pair{40.0, 2}, std::pair{1.0, 1}}) {
+    AttemptPlan plan = PlanOf({200, speed}, "split");
+    ShareOut(plan, dataset_);
+    EXPECT_EQ(std::ssize(plan.workers), kept);
+  }
+}
+
+TEST_F(SharesTest, InferenceLeavesOutASlowWorkerToo) {
+  AttemptPlan plan = PlanOf({200, 1}, "split", "auto");
+  plan.config.mutable_infer();
+  ShareOut(plan, dataset_);
+  EXPECT_THAT(plan.decisions, ElementsAre(HasSubstr("left out worker-1")));
 }
 
 TEST_F(SharesTest, TheModelSetsTheFirstSharesAndTheirLayout) {
