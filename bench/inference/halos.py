@@ -22,7 +22,7 @@ STRATEGIES = ("halo", "layerwise")
 CASES = {
     "1 worker": [],
     "2 workers": ["--set", "parallel.workers=2"],
-    "1 worker, 400 MiB": ["--set", "resources.memory=400MiB"],
+    "1 worker, 600 MiB": ["--set", "resources.memory=600MiB"],
 }
 
 
