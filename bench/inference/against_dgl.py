@@ -25,7 +25,7 @@ def compare(setting: Setting) -> Outcome:
         def on_dgl(way: str) -> float:
             return float(dgl.ask(way, str(weights), str(cleave.folder / way))["seconds"])
 
-        # Its later passes find their memory in place, which Cleave's, each in a new process, do not.
+        # Its later passes find their memory in place. Cleave's each start a new process.
         seconds["DGL, in memory, its first pass"] = [on_dgl("whole")]
         for turn in range(ROUNDS):
             progress(f"  round {turn + 1} of {ROUNDS}")
