@@ -49,6 +49,8 @@ def run(graph: Path) -> Outcome:
     splits = pq.read_table(graph / "nodes.parquet", columns=["split"])["split"].to_pylist()
     epoch = math.ceil(splits.count("train") / reference_job(graph, 0)["train"]["batch_size"])
     rows, notes, targets, figures = [], [], [], {}
+    # LLVM's OpenMP would free each new thread from its pin.
+    os.environ["KMP_AFFINITY"] = "disabled"
     with (
         fresh_cleave() as cleave,
         cleave.cluster(2, *ON_CPU, *ONE_THREAD) as cluster,
@@ -79,6 +81,7 @@ def run(graph: Path) -> Outcome:
             shares = [100 * own / (fast + slow) for own in (pace(even), *epochs)]
             rows.append([mode, f"{fast:.2f}", f"{slow:.2f}", *(f"{own:.0f}" for own in shares)])
             notes += [f"- {mode}: {decision}" for decision in adaptive["decisions"]]
+            targets += [Target(f"Slow alone over fast: {mode}", [slow / fast], "at most", 0.4)]
             measure = f"Third epoch, % of the summed throughput: {mode}"
             targets += [Target(measure, shares[-1:], "at least", 85, ".0f")]
             targets += same_losses(even["steps"], adaptive["steps"][:BRIEF_STEPS])
