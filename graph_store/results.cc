@@ -190,8 +190,9 @@ absl::Status Results::ReadLogits(const v1::ReadLogitsRequest& request,
 
 absl::Status Results::Delete(const std::string& job_id) {
   const std::scoped_lock lock(mutex_);
-  std::vector<std::string> keys;
   CLEAVE_ASSIGN_OR_RETURN(const auto parts, parts_.Of(Snapshot(database_), job_id));
+  std::vector<std::string> keys;
+  keys.reserve(parts.size());
   for (const Record& part : parts) keys.push_back(part.key);
   if (!absl::IsNotFound(Snapshot(database_).Get(ResultsKey(job_id)).status())) {
     keys.push_back(ResultsKey(job_id));

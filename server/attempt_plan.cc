@@ -245,7 +245,7 @@ absl::StatusOr<v1::Assignment> AttemptPlan::SharedAssignment(
     *assignment.add_threads() = DivideThreads(*this, rank, dataset);
   *assignment.mutable_decisions() = measured.decisions();
   assignment.mutable_decisions()->Add(decisions.begin(), decisions.end());
-  const absl::Status decided = Decide(*this, halos, assignment);
+  absl::Status decided = Decide(*this, halos, assignment);
   if (decided.ok()) return assignment;
   if (speeds.empty()) return decided;
   // The budget was accepted for even shares.

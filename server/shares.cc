@@ -21,6 +21,9 @@ constexpr double kSlow = 0.5;
 // The same before anything is measured. A worker that is left out has no chance to prove the model
 // wrong.
 constexpr double kSlowByModel = 0.1;
+// A throttled worker that is paused while it waits looks fast, and only lengthens the exchange. So
+// a worker must lag by this share of the exchange before it is blamed.
+constexpr double kLeastLag = 0.05;
 
 v1::Rates NominalRatesOf(int threads) {
   v1::Rates rates;
@@ -117,8 +120,11 @@ bool DropSlowest(AttemptPlan& plan, const v1::Dataset& dataset) {
   const int parts = PartCount(plan.config);
   const auto slowest = std::ranges::min_element(plan.speeds) - plan.speeds.begin();
   const double slow = plan.measured.steps_per_second().empty() ? kSlowByModel : kSlow;
+  const double top_speed = std::ranges::max(plan.speeds);
+  const double lag_seconds = 1 / plan.speeds[slowest] - 1 / top_speed;
   if (workers <= plan.config.parallel().min_workers() || (parts > 1 && parts < workers) ||
-      plan.speeds[slowest] >= slow * std::ranges::max(plan.speeds)) {
+      plan.speeds[slowest] >= slow * top_speed ||
+      lag_seconds < kLeastLag * plan.measured.exchange_seconds()) {
     return false;
   }
   plan.speeds.erase(plan.speeds.begin() + slowest);

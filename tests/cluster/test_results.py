@@ -79,6 +79,7 @@ def test_job_yaml_has_every_default_and_runs_again(cleave, graph):
             "balance": "vertices",
             "order": "native",
             "repartition": 0,
+            "shares": "auto",
         },
     }
     second = cleave.train_file(first.folder / "job.yaml")

@@ -155,6 +155,18 @@ TEST_F(SharesTest, TheModelAloneLeavesOutOnlyAFarSlowerWorker) {
   }
 }
 
+TEST_F(SharesTest, NoWorkerIsLeftOutForADifferenceThatIsLostInTheWaiting) {
+  for (const auto& [first_speed, kept] : {std::pair{5000.0, 2}, std::pair{100.0, 1}}) {
+    AttemptPlan plan = PlanOf({1, 1}, "data");
+    (*plan.measured.mutable_steps_per_second())[plan.workers[0].pair()] = first_speed;
+    (*plan.measured.mutable_steps_per_second())[plan.workers[1].pair()] = 2300;
+    plan.measured.set_exchange_seconds(0.05);
+    ShareOut(plan, dataset_);
+    EXPECT_EQ(std::ssize(plan.workers), kept);
+    EXPECT_EQ(plan.workers.back().name(), "worker-1");
+  }
+}
+
 TEST_F(SharesTest, InferenceLeavesOutASlowWorkerToo) {
   AttemptPlan plan = PlanOf({200, 1}, "split", "auto");
   plan.config.mutable_infer();

@@ -50,7 +50,7 @@ class WeightedSum {
 
   // Must be called last. Writes zeros if nothing was added.
   void Flush() {
-    if (width_ >= kLanes) {
+    if (width_ >= kLanes) {  // NOLINT(bugprone-branch-clone): alike only on targets of four lanes.
       SumRows(Floats());
     } else if (width_ >= 4) {
       SumRows(hn::CappedTag<float, 4>());
