@@ -76,7 +76,8 @@ def test_a_slowed_worker_gets_less_and_the_losses_stay(
 
 
 def test_a_worker_that_slows_the_job_is_left_out(two_pairs, harmful, dataset):
-    job = {"train": {"epochs": 200, "lr": 1e-3}, "eval": {"every": 0}}
+    # Wide enough that most pauses fall while the worker computes.
+    job = {"model": {"hidden": 1024}, "train": {"epochs": 200, "lr": 1e-4}, "eval": {"every": 0}}
     expected = harmful.train(dataset, **job)
     with slowed(two_pairs.daemons["worker-0"], running=0.001, stopped=0.05):
         parallel = {"workers": 2, "mode": "data", "shares": "adaptive"}
