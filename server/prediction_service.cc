@@ -63,7 +63,7 @@ class PredictionService final : public v1::PredictionService::Service {
     CLEAVE_ASSIGN_OR_RETURN(const auto prepared, Prepare(context, store, request));
     const auto& [key, run, dataset] = *prepared;
     const int64_t width = run.model.classes.names_size() + EmbeddingWidth(run.config, dataset);
-    if (sizeof(float) * width * request.ids_size() > kMaxMessageBytes / 4 * 3) {
+    if (sizeof(float) * width * request.ids_size() > size_t{kMaxMessageBytes} / 4 * 3) {
       return BadInput("the answer for ", request.ids_size(),
                       " ids would be too large; ask for fewer");
     }
