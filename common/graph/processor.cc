@@ -40,7 +40,8 @@ std::string GpuUuid(const Processor& processor) {
   for (const unsigned char byte : properties.uuid.bytes) {
     uuid += {kDigits[byte / 16], kDigits[byte % 16]};
   }
-  return uuid;
+  const char* host = std::getenv("NCCL_HOSTID");
+  return host == nullptr ? uuid : uuid + "@" + host;
 }
 
 GpuMemory MeasureGpuMemory(const Processor& processor) {

@@ -21,7 +21,7 @@ struct Processor {
 // 0 in a CPU build, and where there is no driver.
 int GpuCount();
 
-// Empty for the CPU.
+// Empty for the CPU. Like NCCL, it takes one GPU under two values of NCCL_HOSTID for two.
 std::string GpuUuid(const Processor& processor);
 
 // The maker's name for the CPU or the GPU.

@@ -9,8 +9,8 @@ from processes import ANY_PORT, Background, grpcurl, wait_until
 class UpCluster(Background):
     """`cleave up`."""
 
-    def __init__(self, folder, workers, *flags):
-        arguments = ["--workers", workers, "--threads", 1, "--device", "cpu", "--listen", ANY_PORT]
+    def __init__(self, folder, workers, *flags, device="cpu"):
+        arguments = ["--workers", workers, "--threads", 1, "--device", device, "--listen", ANY_PORT]
         super().__init__(folder, "up", *arguments, "--data", folder / "data", "--json", *flags)
 
     def wait_until_ready(self):

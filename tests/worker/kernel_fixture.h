@@ -11,6 +11,7 @@
 #include "tests/engine/test_graph.h"
 #include "tests/worker/gradient_check.h"
 #include "worker/devices/device.h"
+#include "worker/kernels/quad_operations.h"
 
 namespace cleave {
 
@@ -59,7 +60,7 @@ struct TestEdges {
 };
 
 // The parameter is how kernels run: on the CPU with its `widest` vectors or with at most `avx2` or
-// `sse2`, as the `elements` that CUDA threads compute but on the host, or on a `gpu`.
+// `sse2`, as the `elements` or quads that CUDA threads compute but on the host, or on a `gpu`.
 class KernelTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
@@ -77,7 +78,15 @@ class KernelTest : public testing::TestWithParam<std::string> {
     if (GetParam() != "elements") return device_->Run(operation);
     // Backwards, since no element may rely on another having run.
     std::visit(
-        [](const auto& chosen) {
+        []<typename Kind>(const Kind& chosen) {
+          if constexpr (HasQuads<Kind>) {
+            if (FitsQuads(chosen)) {
+              for (int64_t i = chosen.rows() * chosen.columns(); (i -= kQuadColumns) >= 0;) {
+                RunQuad(chosen, i / chosen.columns(), i % chosen.columns());
+              }
+              return;
+            }
+          }
           for (int64_t i = chosen.rows() * chosen.columns() - 1; i >= 0; --i) {
             chosen(i / chosen.columns(), i % chosen.columns());
           }

@@ -90,24 +90,28 @@ TEST_P(KernelTest, AggregateAndItsGradients) {
 
 TEST_P(KernelTest, AggregateReadsFeaturesInPlaceAndWritesOnlyItsColumns) {
   const TestEdges edges(memory_, /*destinations=*/1500, /*sources=*/2000);
-  const Matrix features = Random(3000, 19);
-  const Matrix remote = Random(400, 19);
   std::vector<int32_t> index(1600);
   for (int32_t i = 0; i < 1600; ++i) index[i] = i * 7 % 3000;
-  const SourceRows from{features.data, Upload(index), 1600, remote.data, 19};
-  const Matrix wide = Random(1500, 25);
-  const Values beside = Read(wide.Columns(19, 6));
-  Run(Aggregate{edges.view(), {}, from, wide.Columns(0, 19)});
+  // Only the last is aligned for quads.
+  for (const auto& [first, width] : {std::pair(4, 19), {1, 20}, {4, 20}}) {
+    const Matrix features = Random(3000, width);
+    const Matrix remote = Random(400, width);
+    const SourceRows from{features.data, Upload(index), 1600, remote.data, width};
+    const Matrix wide = Random(1500, 28);
+    const Matrix after = wide.Columns(first + width, 28 - first - width);
+    const Values beside = Read(after);
+    Run(Aggregate{edges.view(), {}, from, wide.Columns(first, width)});
 
-  Values rows;
-  for (const int32_t row : index) Append(rows, Read(features.Rows(row, 1)));
-  Append(rows, Read(remote));
-  ExpectNear(Read(wide.Columns(0, 19)), PlainAggregate(edges.lists, rows, {}, 1, 19));
-  EXPECT_EQ(Read(wide.Columns(19, 6)), beside);
+    Values rows;
+    for (const int32_t row : index) Append(rows, Read(features.Rows(row, 1)));
+    Append(rows, Read(remote));
+    ExpectNear(Read(wide.Columns(first, width)), PlainAggregate(edges.lists, rows, {}, 1, width));
+    EXPECT_EQ(Read(after), beside);
 
-  const Matrix gathered = Random(2000, 19);
-  Run(GatherRows{from, nullptr, 0, gathered});
-  EXPECT_EQ(Read(gathered), rows);
+    const Matrix gathered = Random(2000, width);
+    Run(GatherRows{from, nullptr, 0, gathered});
+    EXPECT_EQ(Read(gathered), rows);
+  }
 }
 
 TEST_P(KernelTest, AggregateFollowsOffsetsPastTwoToThe32) {

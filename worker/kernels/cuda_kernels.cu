@@ -1,10 +1,11 @@
-// Runs each operation's own element logic, a thread an element. A warp spans neighbouring columns
+// Runs each operation's own logic, a thread an element or a quad. A warp spans neighbouring columns
 // of a row, so its loads coalesce and its edge lookups are shared.
 
 #include <algorithm>
 
 #include "common/graph/cuda_check.h"
 #include "worker/kernels/kernels.h"
+#include "worker/kernels/quad_operations.h"
 
 namespace cleave {
 namespace {
@@ -27,6 +28,13 @@ __global__ void ForEachElement(Elementwise operation, int64_t elements, int64_t 
   }
 }
 
+template <typename Elementwise>
+__global__ void ForEachQuad(Elementwise operation, int64_t quads, int64_t per_row) {
+  for (int64_t i = ThreadIndex(); i < quads; i += ThreadCount()) {
+    RunQuad(operation, i / per_row, i % per_row * kQuadColumns);
+  }
+}
+
 // A warp an element, since a thread an element would read each row alone.
 __global__ void EdgeDotByWarp(EdgeDot dot, int64_t elements, int64_t heads) {
   const int lane = threadIdx.x % kWarpThreads;
@@ -46,6 +54,14 @@ __global__ void EdgeDotByWarp(EdgeDot dot, int64_t elements, int64_t heads) {
 
 template <typename Elementwise>
 void Launch(const Elementwise& operation, int64_t elements, cudaStream_t stream) {
+  if constexpr (HasQuads<Elementwise>) {
+    if (FitsQuads(operation)) {
+      const int64_t quads = elements / kQuadColumns;
+      ForEachQuad<<<BlocksFor(quads), kBlockThreads, 0, stream>>>(
+          operation, quads, operation.columns() / kQuadColumns);
+      return;
+    }
+  }
   ForEachElement<<<BlocksFor(elements), kBlockThreads, 0, stream>>>(operation, elements,
                                                                     operation.columns());
 }

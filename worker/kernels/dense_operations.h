@@ -38,12 +38,15 @@ struct Dropout {
 struct Activate {
   int64_t rows() const { return values.rows; }
   int64_t columns() const { return values.columns; }
+  CLEAVE_HOST_DEVICE KeyedRandom MaskOf(int64_t row) const {
+    return dropout.threshold == 0 ? random : random.With(vertex_ids[row]);
+  }
+  CLEAVE_HOST_DEVICE float Of(float biased, KeyedRandom mask, int64_t column) const {
+    const bool kept = mask.Bits(static_cast<uint32_t>(column)) >= dropout.threshold;
+    return (biased < 0 ? 0 : biased) * (kept ? dropout.scale : 0);
+  }
   CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
-    const float value = values[row][column] + bias[column];
-    const bool kept =
-        dropout.threshold == 0 ||
-        random.With(vertex_ids[row]).Bits(static_cast<uint32_t>(column)) >= dropout.threshold;
-    values[row][column] = (value < 0 ? 0 : value) * (kept ? dropout.scale : 0);
+    values[row][column] = Of(values[row][column] + bias[column], MaskOf(row), column);
   }
 
   const float* bias;
@@ -57,8 +60,9 @@ struct Activate {
 struct ActivateBackward {
   int64_t rows() const { return gradient.rows; }
   int64_t columns() const { return gradient.columns; }
+  CLEAVE_HOST_DEVICE float Slope(float out) const { return out > 0 ? dropout.scale : 0; }
   CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
-    gradient[row][column] *= output[row][column] > 0 ? dropout.scale : 0;
+    gradient[row][column] *= Slope(output[row][column]);
   }
 
   Dropout dropout;
