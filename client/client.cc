@@ -11,6 +11,7 @@
 #include "cleave/v1/prediction.grpc.pb.h"
 #include "common/graph/stopwatch.h"
 #include "common/graph/waiting.h"
+#include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/security.h"
 #include "common/rpc/status.h"
@@ -173,8 +174,26 @@ absl::StatusOr<v1::Job> Client::SubmitJob(const v1::JobConfig& config,
 }
 
 absl::StatusOr<v1::Job> Client::SubmitJob(const v1::SubmitJobRequest& request) const {
-  CLEAVE_ASSIGN_OR_RETURN(const auto response,
-                          connection_->Call(stop_, &Coordinator::SubmitJob, request));
+  if (request.model().size() <= kMaxModelBytesInMessage) {
+    CLEAVE_ASSIGN_OR_RETURN(const auto response,
+                            connection_->Call(stop_, &Coordinator::SubmitJob, request));
+    return response.job();
+  }
+  auto coordinator = connection_->MakeStub<Coordinator>();
+  StoppableContext context(stop_);
+  v1::SubmitLargeJobResponse response;
+  const auto stream = coordinator.SubmitLargeJob(&context, &response);
+  v1::SubmitLargeJobRequest piece;
+  // If a write fails, the call's status says why.
+  bool open = true;
+  for (size_t sent = 0; open && sent < request.model().size(); sent += kChunkBytes) {
+    piece.set_model(request.model().substr(sent, kChunkBytes));
+    open = stream->Write(piece);
+  }
+  *piece.mutable_job() = request;
+  piece.mutable_job()->clear_model();
+  if (open) stream->WriteLast(piece, {});
+  CLEAVE_RETURN_IF_ERROR(connection_->Explain(stream->Finish()));
   return response.job();
 }
 
@@ -281,6 +300,14 @@ absl::Status Client::DeleteDataset(const std::string& name) const {
   v1::DeleteDatasetRequest request;
   request.set_name(name);
   return connection_->Call(stop_, &Catalog::DeleteDataset, request).status();
+}
+
+absl::Status Client::ListDestinations(const v1::ListDestinationsRequest& request,
+                                      const Sink<v1::ListDestinationsResponse>& sink) const {
+  auto catalog = connection_->MakeStub<Catalog>();
+  StoppableContext context(stop_);
+  const auto stream = catalog.ListDestinations(&context, request);
+  return connection_->Drain(context, *stream, sink);
 }
 
 absl::Status Client::DownloadResults(const std::string& id,

@@ -49,13 +49,16 @@ class Client {
   absl::StatusOr<v1::Job> WatchJob(const std::string& id,
                                    const std::function<void(const v1::Job&)>& on_change) const;
 
-  // An error from `source` or from the server stores nothing.
+  // An error from `source` or from the server stores nothing. The header may ask to append.
   absl::StatusOr<v1::Dataset> ImportDataset(const v1::ImportHeader& header,
                                             const ChunkSource& source) const;
   // The latest version.
   absl::StatusOr<v1::Dataset> GetDataset(const std::string& name) const;
   absl::StatusOr<std::vector<v1::Dataset>> ListDatasets() const;
   absl::Status DeleteDataset(const std::string& name) const;
+  // Stops at the sink's first error.
+  absl::Status ListDestinations(const v1::ListDestinationsRequest& request,
+                                const Sink<v1::ListDestinationsResponse>& sink) const;
 
   // Stops at the sink's first error.
   absl::Status DownloadResults(const std::string& id,

@@ -5,11 +5,12 @@ cleave_library(cleave_graph
 
 if(NOT CLEAVE_ENGINE_ONLY)
   cleave_library(cleave_job
-    SOURCES job/byte_size.cc job/job_config.cc job/layout_choice.cc job/memory_estimate.cc
-            job/memory_plan.cc job/mode_choice.cc job/model_config.cc job/model_file.cc
-            job/model_shapes.cc job/strategy_choice.cc
+    SOURCES job/byte_size.cc job/dataset_view.cc job/job_config.cc job/job_fit.cc job/job_shape.cc
+            job/layout_choice.cc job/link_config.cc job/memory_estimate.cc job/memory_plan.cc
+            job/mode_choice.cc job/model_config.cc job/model_file.cc job/model_shapes.cc
+            job/strategy_choice.cc job/task_config.cc
     PUBLIC cleave_proto absl::statusor
-    PRIVATE nlohmann_json::nlohmann_json)
+    PRIVATE absl::crc32c nlohmann_json::nlohmann_json)
   cleave_library(cleave_rpc
     SOURCES rpc/channel.cc rpc/security.cc
     PUBLIC cleave_proto absl::statusor
@@ -20,6 +21,6 @@ if(NOT CLEAVE_ENGINE_ONLY)
     PRIVATE prometheus-cpp::pull gRPC::grpc++_reflection CLI11::CLI11 absl::log_initialize
             absl::log_globals absl::random_random)
   cleave_library(cleave_attempt
-    SOURCES rpc/attempt_calls.cc rpc/batch_stream.cc rpc/store_client.cc
+    SOURCES rpc/attempt_calls.cc rpc/batch_stream.cc rpc/graph_reader.cc rpc/store_client.cc
     PUBLIC cleave_graph cleave_job cleave_rpc)
 endif()

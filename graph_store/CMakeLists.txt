@@ -8,12 +8,16 @@ cleave_library(cleave_store_sorting HOT
           import/input_graph.cc import/input_vertices.cc import/value_dictionary.cc
           import/vertex_writer.cc scratch/row_order.cc scratch/spool.cc
   PUBLIC cleave_store_database absl::flat_hash_map
-  PRIVATE cleave_job utf8_range::utf8_validity)
+  PRIVATE absl::crc32c cleave_job utf8_range::utf8_validity)
 cleave_library(cleave_store_core
-  SOURCES checkpoints.cc datasets.cc finished_parts.cc graph_reads.cc ids.cc layouts.cc
-          predictions.cc results.cc
+  SOURCES append/changed_edges.cc append/changed_ids.cc append/changed_vertices.cc checkpoints.cc
+          datasets.cc finished_parts.cc graph_reads.cc id_reader.cc ids.cc in_edge_reader.cc
+          layouts.cc predictions.cc results.cc
   PUBLIC cleave_store_sorting
   PRIVATE cleave_job absl::log absl::time)
+# Only these loop over edges.
+set_source_files_properties(append/changed_edges.cc graph_reads.cc in_edge_reader.cc
+  PROPERTIES COMPILE_OPTIONS ${CLEAVE_OPTIMIZE_HOT})
 cleave_library(cleave_store_services
   SOURCES services.cc
   PUBLIC cleave_store_core prometheus-cpp::core

@@ -14,6 +14,8 @@ class ArrayWriter {
  public:
   // For the lesser arrays, of which a dozen may be written at once.
   static constexpr size_t kSmallBlockBytes = kChunkBytes / 4;
+  // For an append's changes, since a read holds a block of every append.
+  static constexpr size_t kLayerBlockBytes = kChunkBytes / 16;
 
   ArrayWriter(Draft& draft, ArrayId id, size_t block_bytes = kSmallBlockBytes)
       : draft_(draft),

@@ -8,20 +8,45 @@ absl::Status Checkpoints::Write(Source<v1::WriteCheckpointRequest> source) {
   if (!more || request.step() < 1) return BadInput("a checkpoint needs a step of at least 1");
   const v1::Attempt attempt = request.attempt();
   const int64_t step = request.step();
+  const bool embeddings = request.embeddings();
   CLEAVE_ASSIGN_OR_RETURN(auto draft, database_.NewDraft());
   while (more) {
     CLEAVE_RETURN_IF_ERROR(draft->Append({Array::kCheckpoint}, request.data()));
     CLEAVE_ASSIGN_OR_RETURN(more, source(request));
   }
   return attempts_.WhileHeld(attempt, [&] {
-    if (durable_) {
-      return database_.Publish(CheckpointKey(attempt.job_id()), KeyNumber(step), {draft.get()},
-                               Database::IfPresent::kReplace);
-    }
+    if (!embeddings) return Replace(attempt, step, std::move(draft));
     const std::scoped_lock lock(mutex_);
-    unpublished_[attempt.job_id()] = {std::move(draft), step};
+    embeddings_[{attempt.job_id(), attempt.number()}][step].push_back(std::move(draft));
     return absl::OkStatus();
   });
+}
+
+absl::Status Checkpoints::Replace(const v1::Attempt& attempt, int64_t step,
+                                  std::unique_ptr<Draft> message) {
+  // One that is saved again at the same step does not come with its embeddings again.
+  const absl::StatusOr<Location> present = Find(Snapshot(database_), attempt.job_id());
+  if (present.ok() && present->step == step && present->objects.size() > 1) return absl::OkStatus();
+  Drafts drafts;
+  drafts.push_back(std::move(message));
+  std::unique_lock lock(mutex_);
+  std::map<int64_t, Drafts>& waiting = embeddings_[{attempt.job_id(), attempt.number()}];
+  std::ranges::move(waiting[step], std::back_inserter(drafts));
+  waiting.erase(waiting.begin(), waiting.upper_bound(step));
+  if (!durable_) {
+    unpublished_[attempt.job_id()] = {std::move(drafts), step};
+    return absl::OkStatus();
+  }
+  lock.unlock();
+  std::vector<Draft*> published(drafts.size());
+  std::ranges::transform(drafts, published.begin(), &std::unique_ptr<Draft>::get);
+  return database_.Publish(CheckpointKey(attempt.job_id()), KeyNumber(step), published,
+                           Database::IfPresent::kReplace);
+}
+
+void Checkpoints::Discard(const v1::Attempt& attempt) {
+  const std::scoped_lock lock(mutex_);
+  embeddings_.erase({attempt.job_id(), attempt.number()});
 }
 
 absl::StatusOr<int64_t> Checkpoints::Step(const std::string& job_id) const {
@@ -31,16 +56,23 @@ absl::StatusOr<int64_t> Checkpoints::Step(const std::string& job_id) const {
   return found->step;
 }
 
-absl::Status Checkpoints::Read(const std::string& job_id,
+absl::Status Checkpoints::Read(const v1::ReadCheckpointRequest& request,
                                Sink<v1::ReadCheckpointResponse> sink) const {
   const Snapshot snapshot(database_);
-  CLEAVE_ASSIGN_OR_RETURN(const Location found, Find(snapshot, job_id));
+  CLEAVE_ASSIGN_OR_RETURN(const Location found, Find(snapshot, request.job_id()));
+  if (request.embeddings() && request.step() != found.step) {
+    return absl::AbortedError("a later attempt has replaced the checkpoint");
+  }
+  const std::span objects(found.objects);
   v1::ReadCheckpointResponse response;
-  return snapshot.Open(found.object, {Array::kCheckpoint})
-      .ForEachBlock([&](std::string_view block) {
-        response.set_data(block);
-        return sink(response);
-      });
+  for (const int64_t object : request.embeddings() ? objects.subspan(1) : objects.first(1)) {
+    CLEAVE_RETURN_IF_ERROR(
+        snapshot.Open(object, {Array::kCheckpoint}).ForEachBlock([&](std::string_view block) {
+          response.set_data(block);
+          return sink(response);
+        }));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Checkpoints::Delete(const std::string& job_id) {
@@ -54,14 +86,16 @@ absl::StatusOr<Checkpoints::Location> Checkpoints::Find(const Snapshot& snapshot
                                                         const std::string& job_id) const {
   const std::scoped_lock lock(mutex_);
   if (const auto kept = unpublished_.find(job_id); kept != unpublished_.end()) {
-    return Location{kept->second.draft->object(), kept->second.step};
+    Location location{{}, kept->second.step};
+    for (const auto& draft : kept->second.drafts) location.objects.push_back(draft->object());
+    return location;
   }
   const absl::StatusOr<Record> record = snapshot.Get(CheckpointKey(job_id));
   if (absl::IsNotFound(record.status())) {
     return absl::NotFoundError("job " + Quoted(job_id) + " has no checkpoint");
   }
   CLEAVE_RETURN_IF_ERROR(record.status());
-  return Location{record->objects.front(), TrailingKeyNumber(record->payload)};
+  return Location{record->objects, TrailingKeyNumber(record->payload)};
 }
 
 }  // namespace cleave::store

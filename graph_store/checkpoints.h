@@ -22,19 +22,24 @@ class Checkpoints {
   absl::Status Write(Source<v1::WriteCheckpointRequest> source);
   // 0 if the job has none.
   absl::StatusOr<int64_t> Step(const std::string& job_id) const;
-  absl::Status Read(const std::string& job_id, Sink<v1::ReadCheckpointResponse> sink) const;
+  absl::Status Read(const v1::ReadCheckpointRequest& request,
+                    Sink<v1::ReadCheckpointResponse> sink) const;
   absl::Status Delete(const std::string& job_id);
+  // Frees the embeddings that the attempt has sent for checkpoints that never followed.
+  void Discard(const v1::Attempt& attempt);
 
  private:
+  using Drafts = std::vector<std::unique_ptr<Draft>>;
   struct Location {
-    int64_t object = 0;
+    std::vector<int64_t> objects;  // The message, and then each rank's embeddings.
     int64_t step = 0;
   };
   struct Unpublished {
-    std::unique_ptr<Draft> draft;
+    Drafts drafts;
     int64_t step = 0;
   };
 
+  absl::Status Replace(const v1::Attempt& attempt, int64_t step, std::unique_ptr<Draft> message);
   absl::StatusOr<Location> Find(const Snapshot& snapshot, const std::string& job_id) const;
 
   Database& database_;
@@ -42,6 +47,8 @@ class Checkpoints {
   const bool durable_;
   mutable std::mutex mutex_;
   std::map<std::string, Unpublished> unpublished_;  // By job.
+  std::map<std::pair<std::string, int64_t>, std::map<int64_t, Drafts>>
+      embeddings_;  // By attempt and step.
 };
 
 }  // namespace cleave::store

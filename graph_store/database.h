@@ -86,6 +86,8 @@ class Snapshot {
   absl::StatusOr<Record> Get(const std::string& key) const;
   // The records whose keys start with `prefix`, in key order.
   absl::StatusOr<std::vector<Record>> Scan(std::string_view prefix) const;
+  // Whether an array has any bytes. It reads none.
+  absl::StatusOr<bool> Has(int64_t object, ArrayId id) const;
   // The reader must not outlive this snapshot.
   ArrayReader Open(int64_t object, ArrayId id) const;
 
@@ -145,6 +147,8 @@ class Database {
   // Tells the other shards of the objects that have been freed. What fails is left for next time.
   absl::Status FreeOnOtherShards();
 
+  // Held to delete a dataset, and to publish a version that builds on another.
+  std::mutex& versions_mutex() { return versions_mutex_; }
   HeldBlocks& held_blocks() { return held_blocks_; }
   // The store's own folder. It must not outlive the database.
   ScratchDisk scratch_disk() const;
@@ -173,6 +177,7 @@ class Database {
   // Starts its keys on other shards, so that a store on the wrong folder cannot touch them.
   std::string identity_;
   std::mutex mutex_;  // Held to change a record or `last_object_`.
+  std::mutex versions_mutex_;
   int64_t last_object_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "graph_store/datasets.h"
 
 #include "absl/time/clock.h"
+#include "graph_store/append/changes.h"
 #include "graph_store/import/graph_writer.h"
 #include "graph_store/import/input_graph.h"
 #include "graph_store/names.h"
@@ -27,7 +28,8 @@ absl::StatusOr<int64_t> LatestVersion(const Snapshot& snapshot, const std::strin
 }
 
 // Reads the messages after the header, up to and including the commit.
-absl::Status ReadChunks(Source<v1::ImportDatasetRequest> source, InputGraph& graph) {
+template <typename Graph>
+absl::Status ReadChunks(Source<v1::ImportDatasetRequest> source, Graph& graph) {
   v1::ImportDatasetRequest request;
   while (!request.has_commit()) {
     CLEAVE_ASSIGN_OR_RETURN(const bool more, source(request));
@@ -55,15 +57,62 @@ absl::Status PublishNextVersion(Database& database, v1::Dataset& dataset, Draft&
   return published;
 }
 
+// Asked only after the writing, so that a client that gave up meanwhile stores nothing.
+absl::Status CheckEnded(Source<v1::ImportDatasetRequest> source) {
+  v1::ImportDatasetRequest request;
+  CLEAVE_ASSIGN_OR_RETURN(const bool more, source(request));
+  return more ? BadInput("an import must end with its commit") : absl::OkStatus();
+}
+
+absl::StatusOr<v1::Dataset> Append(Database& database, const std::string& name,
+                                   Source<v1::ImportDatasetRequest> source) {
+  v1::DatasetRef latest;
+  latest.set_name(name);
+  const Snapshot snapshot(database);
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset earlier, FindDataset(snapshot, latest));
+  Changes changes(snapshot, earlier);
+  CLEAVE_RETURN_IF_ERROR(changes.Load());
+  CLEAVE_RETURN_IF_ERROR(ReadChunks(source, changes));
+  CLEAVE_ASSIGN_OR_RETURN(const auto draft, database.NewDraft(Database::Placement::kEveryShard));
+  CLEAVE_ASSIGN_OR_RETURN(v1::Dataset dataset, changes.Write(*draft));
+  CLEAVE_RETURN_IF_ERROR(CheckEnded(source));
+  dataset.mutable_ref()->set_version(dataset.ref().version() + 1);
+  dataset.set_appends(dataset.appends() + 1);
+  dataset.clear_fingerprint();
+  dataset.set_created_unix_ms(absl::ToUnixMillis(absl::Now()));
+
+  const std::scoped_lock lock(database.versions_mutex());
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset present, FindDataset(Snapshot(database), latest));
+  const absl::Status published =
+      present.object != earlier.object
+          ? absl::AlreadyExistsError("")
+          : database.Publish(DatasetKey(name, dataset.ref().version()), dataset.SerializeAsString(),
+                             {draft.get()}, Database::IfPresent::kKeep);
+  if (absl::IsAlreadyExists(published)) {
+    return absl::AbortedError(
+        "dataset " + Quoted(name) +
+        " got another version meanwhile, and nothing was appended; try again");
+  }
+  CLEAVE_RETURN_IF_ERROR(published);
+  return dataset;
+}
+
 }  // namespace
+
+StoredDataset::Layer StoredDataset::Layer::Of(int64_t object, const v1::Dataset& dataset) {
+  Layer layer{object, {}};
+  for (const v1::VertexType& type : dataset.vertex_types()) layer.counts.push_back(type.count());
+  return layer;
+}
 
 absl::StatusOr<v1::Dataset> ImportDataset(Database& database,
                                           Source<v1::ImportDatasetRequest> source) {
   v1::ImportDatasetRequest request;
-  CLEAVE_ASSIGN_OR_RETURN(bool more, source(request));
+  CLEAVE_ASSIGN_OR_RETURN(const bool more, source(request));
   if (!more || !request.has_header()) return BadInput("an import must start with a header");
   const v1::ImportHeader header = request.header();
   CLEAVE_RETURN_IF_ERROR(CheckName("dataset name", header.name()));
+  if (header.append()) return Append(database, header.name(), source);
   if (!v1::Precision_IsValid(header.feature_precision())) {
     return BadInput("this store knows no precision ", header.feature_precision());
   }
@@ -87,9 +136,7 @@ absl::StatusOr<v1::Dataset> ImportDataset(Database& database,
     CLEAVE_ASSIGN_OR_RETURN(dataset, WriteGraph(graph, header.require_trainable(), *draft));
     return absl::OkStatus();
   }));
-  // Asked only now, so that a client that gave up during the writing stores nothing.
-  CLEAVE_ASSIGN_OR_RETURN(more, source(request));
-  if (more) return BadInput("an import must end with its commit");
+  CLEAVE_RETURN_IF_ERROR(CheckEnded(source));
 
   dataset.mutable_ref()->set_name(header.name());
   dataset.set_fingerprint(header.fingerprint());
@@ -111,7 +158,15 @@ absl::StatusOr<StoredDataset> FindDataset(const Snapshot& snapshot, const v1::Da
                                             ref.version(), "; the latest is ", latest));
   }
   CLEAVE_RETURN_IF_ERROR(record.status());
-  return Parse(*record);
+  CLEAVE_ASSIGN_OR_RETURN(StoredDataset dataset, Parse(*record));
+  const int64_t version = dataset.description.ref().version();
+  for (int64_t earlier = version - dataset.description.appends(); earlier < version; ++earlier) {
+    CLEAVE_ASSIGN_OR_RETURN(const Record below, snapshot.Get(DatasetKey(ref.name(), earlier)));
+    CLEAVE_ASSIGN_OR_RETURN(const StoredDataset layer, Parse(below));
+    dataset.layers.push_back(StoredDataset::Layer::Of(layer.object, layer.description));
+  }
+  dataset.layers.push_back(StoredDataset::Layer::Of(dataset.object, dataset.description));
+  return dataset;
 }
 
 absl::StatusOr<v1::ListDatasetsResponse> ListDatasets(const Database& database) {
@@ -129,6 +184,7 @@ absl::StatusOr<v1::ListDatasetsResponse> ListDatasets(const Database& database) 
 }
 
 absl::Status DeleteDataset(Database& database, const std::string& name) {
+  const std::scoped_lock lock(database.versions_mutex());
   std::vector<std::string> keys;
   {
     // While it lasts, no space could be reclaimed.

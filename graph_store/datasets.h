@@ -9,10 +9,20 @@
 namespace cleave::store {
 
 struct StoredDataset {
+  // What an import or an append has stored.
+  struct Layer {
+    static Layer Of(int64_t object, const v1::Dataset& dataset);
+
+    int64_t object;
+    std::vector<int64_t> counts;  // By vertex type: its stable ids up to then.
+  };
+
   v1::Dataset description;
-  int64_t object = 0;  // Holds its arrays.
+  int64_t object = 0;              // Holds its own arrays.
+  std::vector<Layer> layers = {};  // From the import to that.
 };
 
+// Appends too.
 absl::StatusOr<v1::Dataset> ImportDataset(Database& database,
                                           Source<v1::ImportDatasetRequest> source);
 

@@ -4,7 +4,9 @@
 #include <array>
 
 #include "common/graph/precision.h"
+#include "graph_store/in_edge_reader.h"
 #include "graph_store/layouts.h"
+#include "graph_store/row_reader.h"
 
 namespace cleave::store {
 namespace {
@@ -14,6 +16,93 @@ template <typename T>
 absl::Status ReadValues(ArrayReader& reader, int64_t first, int64_t count, std::string* out) {
   return reader.Read(first * sizeof(T), count * sizeof(T), *out);
 }
+
+// Cuts vertices' edges into messages, in which a count and an edge each take one place.
+class TopologySender {
+ public:
+  TopologySender(EdgeAttributes sent, Sink<v1::ReadTopologyResponse> sink)
+      : sent_(sent),
+        sink_(sink),
+        places_(kChunkBytes / (sizeof(int64_t) + (sent.types ? sizeof(int32_t) : 0) +
+                               (sent.weights ? sizeof(float) : 0) +
+                               (sent.times ? sizeof(int64_t) : 0) + (sent.splits ? 1 : 0))) {}
+
+  bool CanCopy(const Csc& csc) const {
+    return (csc.types || !sent_.types) && (csc.weights || !sent_.weights) &&
+           (csc.times || !sent_.times) && !sent_.splits;
+  }
+
+  absl::Status Copy(Csc& csc, int64_t vertex) {
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t begin, csc.offsets->At<int64_t>(vertex));
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t end, csc.offsets->At<int64_t>(vertex + 1));
+    return AddVertex(end - begin, [&](int64_t first, int64_t count) {
+      first += begin;
+      absl::Status read =
+          ReadValues<int64_t>(*csc.sources, first, count, response_.mutable_sources());
+      if (sent_.types) {
+        read.Update(ReadValues<int32_t>(*csc.types, first, count, response_.mutable_edge_types()));
+      }
+      if (sent_.weights) {
+        read.Update(ReadValues<float>(*csc.weights, first, count, response_.mutable_weights()));
+      }
+      if (sent_.times) {
+        read.Update(ReadValues<int64_t>(*csc.times, first, count, response_.mutable_times()));
+      }
+      return read;
+    });
+  }
+
+  absl::Status Add(std::span<const InEdge> edges) {
+    return AddVertex(std::ssize(edges), [&](int64_t first, int64_t count) {
+      const std::span some = edges.subspan(first, count);
+      Pack<int64_t>(some, &InEdge::source, *response_.mutable_sources());
+      if (sent_.types) Pack<int32_t>(some, &InEdge::type, *response_.mutable_edge_types());
+      if (sent_.weights) Pack<float>(some, &InEdge::weight, *response_.mutable_weights());
+      if (sent_.times) Pack<int64_t>(some, &InEdge::time, *response_.mutable_times());
+      if (sent_.splits) Pack<uint8_t>(some, &InEdge::split, *response_.mutable_splits());
+      return absl::OkStatus();
+    });
+  }
+
+  absl::Status Flush() {
+    if (std::exchange(used_, 0) == 0) return absl::OkStatus();
+    absl::Status sent = sink_(response_);
+    response_.Clear();
+    return sent;
+  }
+
+ private:
+  template <typename T, typename Field>
+  static void Pack(std::span<const InEdge> edges, Field InEdge::* field, std::string& out) {
+    size_t next = out.size();
+    out.resize(next + edges.size() * sizeof(T));
+    for (const InEdge& edge : edges) {
+      const T value = edge.*field;
+      std::memcpy(&out[next], &value, sizeof(T));
+      next += sizeof(T);
+    }
+  }
+
+  // `add(first, count)` puts some of the vertex's edges in the message.
+  template <typename AddEdges>
+  absl::Status AddVertex(int64_t edges, const AddEdges& add) {
+    response_.mutable_edge_counts()->append(AsBytes(std::array{edges}));
+    if (++used_ == places_) CLEAVE_RETURN_IF_ERROR(Flush());
+    for (int64_t first = 0; first < edges;) {
+      const int64_t count = std::min(edges - first, places_ - used_);
+      CLEAVE_RETURN_IF_ERROR(add(first, count));
+      first += count;
+      if ((used_ += count) == places_) CLEAVE_RETURN_IF_ERROR(Flush());
+    }
+    return absl::OkStatus();
+  }
+
+  const EdgeAttributes sent_;
+  const Sink<v1::ReadTopologyResponse> sink_;
+  const int64_t places_;
+  int64_t used_ = 0;
+  v1::ReadTopologyResponse response_;
+};
 
 }  // namespace
 
@@ -42,77 +131,57 @@ absl::Status ReadVertices(const Database& database, const v1::ReadVerticesReques
     }
     CLEAVE_RETURN_IF_ERROR(sink(response));
   }
-  return absl::OkStatus();
+  return snapshot.Open(dataset.object, {Array::kRemoved, type})
+      .ForEachBlock([&](std::string_view block) {
+        v1::ReadVerticesResponse response;
+        response.set_removed(block);
+        return sink(response);
+      });
 }
 
 absl::Status ReadTopology(const Database& database, const v1::ReadTopologyRequest& request,
                           Sink<v1::ReadTopologyResponse> sink) {
-  const v1::Selection& selection = request.selection();
   const Snapshot snapshot(database);
-  CLEAVE_ASSIGN_OR_RETURN(SelectedVertices selected, Select(snapshot, selection));
-  const auto open = [&](Array array) {
-    return snapshot.Open(selected.dataset.object, {array, selection.vertex_type()});
-  };
-  ArrayReader offsets = open(Array::kOffsets);
-  ArrayReader sources = open(Array::kSources);
-  ArrayReader types = open(Array::kEdgeTypes);
-  ArrayReader weights = open(Array::kWeights);
-  const auto& edge_types = selected.dataset.description.edge_types();
-  const bool typed = edge_types.size() > 1;
-  const bool weighted =
-      request.with_weights() && std::ranges::any_of(edge_types, &v1::EdgeType::weighted);
-
-  // A count and an edge each take one of a message's places.
-  const int64_t places = kChunkBytes / (sizeof(int64_t) + (typed ? sizeof(int32_t) : 0) +
-                                        (weighted ? sizeof(float) : 0));
-  int64_t used = 0;
-  v1::ReadTopologyResponse response;
-  const auto fill = [&](int64_t count) {
-    used += count;
-    if (used < places) return absl::OkStatus();
-    absl::Status sent = sink(response);
-    response.Clear();
-    used = 0;
-    return sent;
-  };
-  const auto add_vertex = [&](int64_t vertex) -> absl::Status {
-    CLEAVE_ASSIGN_OR_RETURN(const int64_t begin, offsets.At<int64_t>(vertex));
-    CLEAVE_ASSIGN_OR_RETURN(const int64_t end, offsets.At<int64_t>(vertex + 1));
-    response.mutable_edge_counts()->append(AsBytes(std::array{end - begin}));
-    CLEAVE_RETURN_IF_ERROR(fill(1));
-    for (int64_t edge = begin; edge < end;) {
-      const int64_t count = std::min(end - edge, places - used);
-      CLEAVE_RETURN_IF_ERROR(ReadValues<int64_t>(sources, edge, count, response.mutable_sources()));
-      if (typed) {
-        CLEAVE_RETURN_IF_ERROR(
-            ReadValues<int32_t>(types, edge, count, response.mutable_edge_types()));
-      }
-      if (weighted) {
-        CLEAVE_RETURN_IF_ERROR(ReadValues<float>(weights, edge, count, response.mutable_weights()));
-      }
-      edge += count;
-      CLEAVE_RETURN_IF_ERROR(fill(count));
-    }
-    return absl::OkStatus();
-  };
-  CLEAVE_RETURN_IF_ERROR(selected.ForEach(add_vertex));
-  return used == 0 ? absl::OkStatus() : sink(response);
+  CLEAVE_ASSIGN_OR_RETURN(SelectedVertices selected, Select(snapshot, request.selection()));
+  CLEAVE_ASSIGN_OR_RETURN(
+      InEdgeReader reader,
+      InEdgeReader::Open(snapshot, selected.dataset, selected.vertex_type, request.held_out()));
+  const auto& types = selected.dataset.description.edge_types();
+  TopologySender sender(
+      {.types = types.size() > 1,
+       .weights = request.with_weights() && std::ranges::any_of(types, &v1::EdgeType::weighted),
+       .times = request.with_times() && std::ranges::any_of(types, &v1::EdgeType::timed),
+       .splits = request.held_out()},
+      sink);
+  const bool copies = sender.CanCopy(reader.csc());
+  std::vector<InEdge> edges;
+  CLEAVE_RETURN_IF_ERROR(selected.ForEach([&](int64_t vertex) -> absl::Status {
+    CLEAVE_ASSIGN_OR_RETURN(const bool as_imported, reader.IsAsImported(vertex));
+    if (as_imported && copies) return sender.Copy(reader.csc(), vertex);
+    CLEAVE_RETURN_IF_ERROR(reader.Read(vertex, edges));
+    return sender.Add(edges);
+  }));
+  return sender.Flush();
 }
 
-absl::Status ReadFeatures(const Database& database, const v1::Selection& selection,
+absl::Status ReadFeatures(const Database& database, const v1::ReadFeaturesRequest& request,
                           Sink<v1::ReadFeaturesResponse> sink) {
   const Snapshot snapshot(database);
-  const int32_t type = selection.vertex_type();
-  CLEAVE_ASSIGN_OR_RETURN(SelectedVertices selected, Select(snapshot, selection));
+  const int32_t type = request.selection().vertex_type();
+  CLEAVE_ASSIGN_OR_RETURN(SelectedVertices selected, Select(snapshot, request.selection()));
   const v1::VertexType& stored = selected.dataset.description.vertex_types(type);
   const int64_t row_bytes =
-      stored.feature_width() * BytesOf(static_cast<Precision>(stored.feature_precision()));
-  ArrayReader features = snapshot.Open(selected.dataset.object, {Array::kFeatures, type});
+      request.values()
+          ? stored.value_names_size() * int64_t{sizeof(float)}
+          : stored.feature_width() * BytesOf(static_cast<Precision>(stored.feature_precision()));
+  const ArrayId array{request.values() ? Array::kValues : Array::kFeatures, type};
+  CLEAVE_ASSIGN_OR_RETURN(RowReader reader,
+                          RowReader::Open(snapshot, selected.dataset, array, row_bytes));
 
   v1::ReadFeaturesResponse response;
   std::string* rows = response.mutable_features();
   const auto add_row = [&](int64_t vertex) -> absl::Status {
-    CLEAVE_RETURN_IF_ERROR(features.Read(vertex * row_bytes, row_bytes, *rows));
+    CLEAVE_RETURN_IF_ERROR(reader.Append(vertex, *rows));
     if (rows->size() + row_bytes <= kChunkBytes) return absl::OkStatus();
     absl::Status sent = sink(response);
     rows->clear();

@@ -14,7 +14,7 @@ absl::Status ReadVertices(const Database& database, const v1::ReadVerticesReques
 absl::Status ReadTopology(const Database& database, const v1::ReadTopologyRequest& request,
                           Sink<v1::ReadTopologyResponse> sink);
 
-absl::Status ReadFeatures(const Database& database, const v1::Selection& selection,
+absl::Status ReadFeatures(const Database& database, const v1::ReadFeaturesRequest& request,
                           Sink<v1::ReadFeaturesResponse> sink);
 
 }  // namespace cleave::store

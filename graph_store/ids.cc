@@ -1,52 +1,19 @@
 #include "graph_store/ids.h"
 
-#include <array>
-
-#include "absl/strings/numbers.h"
+#include "absl/container/flat_hash_map.h"
+#include "graph_store/id_reader.h"
+#include "graph_store/in_edge_reader.h"
 #include "graph_store/names.h"
 
 namespace cleave::store {
-
-IdReader::IdReader(const Snapshot& snapshot, const StoredDataset& dataset)
-    : text_(dataset.description.vertex_types(0).text_ids()),
-      ids_(snapshot.Open(dataset.object, {Array::kIds})),
-      offsets_(snapshot.Open(dataset.object, {Array::kIdOffsets})) {}
-
-absl::Status IdReader::AppendId(int64_t vertex, v1::ValueColumn& column) {
-  column.set_kind(text_ ? v1::ValueColumn::KIND_TEXT : v1::ValueColumn::KIND_INTEGER);
-  std::string& data = *column.mutable_data();
-  if (!text_) return ids_.Read(vertex * sizeof(int64_t), sizeof(int64_t), data);
-  CLEAVE_ASSIGN_OR_RETURN(const int64_t begin, offsets_.At<int64_t>(vertex));
-  CLEAVE_ASSIGN_OR_RETURN(const int64_t end, offsets_.At<int64_t>(vertex + 1));
-  CLEAVE_RETURN_IF_ERROR(ids_.Read(begin, end - begin, data));
-  column.mutable_ends()->append(AsBytes(std::array{static_cast<uint32_t>(data.size())}));
-  return absl::OkStatus();
-}
-
-absl::StatusOr<int64_t> IdReader::Find(const std::string& id, int64_t count) {
-  int64_t number = 0;
-  if (!text_ && (!absl::SimpleAtoi(id, &number) || absl::StrCat(number) != id)) return -1;
-  v1::ValueColumn probe;
-  for (int64_t low = 0, high = count; low < high;) {
-    const int64_t middle = low + (high - low) / 2;
-    probe.Clear();
-    CLEAVE_RETURN_IF_ERROR(AppendId(middle, probe));
-    const auto order = text_ ? probe.data() <=> id : ValueAt<int64_t>(probe.data(), 0) <=> number;
-    if (order == 0) return middle;
-    (order < 0 ? low : high) = order < 0 ? middle + 1 : middle;
-  }
-  return -1;
-}
 
 absl::Status FindVertices(const Database& database, const v1::FindVerticesRequest& request,
                           v1::FindVerticesResponse& response) {
   const Snapshot snapshot(database);
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
-  CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset.description, 0));
-  IdReader ids(snapshot, dataset);
+  CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot, dataset, request.vertex_type()));
   for (const std::string& id : request.ids()) {
-    CLEAVE_ASSIGN_OR_RETURN(const int64_t vertex,
-                            ids.Find(id, dataset.description.vertex_types(0).count()));
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t vertex, ids.Find(id));
     if (vertex < 0) {
       return absl::NotFoundError(absl::StrCat("dataset ", Quoted(request.dataset().name()),
                                               " has no vertex with the id ", Quoted(id)));
@@ -56,13 +23,12 @@ absl::Status FindVertices(const Database& database, const v1::FindVerticesReques
   return absl::OkStatus();
 }
 
-absl::Status ReadIds(const Database& database, const v1::DatasetRef& ref,
+absl::Status ReadIds(const Database& database, const v1::ReadIdsRequest& request,
                      Sink<v1::ReadIdsResponse> sink) {
   const Snapshot snapshot(database);
-  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, ref));
-  CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset.description, 0));
-  const int64_t count = dataset.description.vertex_types(0).count();
-  IdReader ids(snapshot, dataset);
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
+  CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot, dataset, request.vertex_type()));
+  const int64_t count = dataset.description.vertex_types(request.vertex_type()).count();
   v1::ReadIdsResponse response;
   v1::ValueColumn& column = *response.mutable_ids();
   for (int64_t vertex = 0; vertex < count; ++vertex) {
@@ -72,6 +38,41 @@ absl::Status ReadIds(const Database& database, const v1::DatasetRef& ref,
     column.Clear();
   }
   return absl::OkStatus();
+}
+
+absl::Status ListDestinations(const Database& database, const v1::ListDestinationsRequest& request,
+                              Sink<v1::ListDestinationsResponse> sink) {
+  const Snapshot snapshot(database);
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
+  if (request.edge_type() < 0 || request.edge_type() >= dataset.description.edge_types_size()) {
+    return BadInput("the dataset has no edge type ", request.edge_type());
+  }
+  const v1::EdgeType& type = dataset.description.edge_types(request.edge_type());
+  CLEAVE_ASSIGN_OR_RETURN(IdReader sources, IdReader::Open(snapshot, dataset, type.from()));
+  CLEAVE_ASSIGN_OR_RETURN(IdReader destinations, IdReader::Open(snapshot, dataset, type.to()));
+  absl::flat_hash_map<int64_t, int32_t> asked;
+  for (int32_t index = 0; index < request.sources_size(); ++index) {
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t vertex, sources.Find(request.sources(index)));
+    asked.try_emplace(vertex, index);
+  }
+
+  v1::ListDestinationsResponse response;
+  size_t bytes = 0;
+  const auto add = [&](const InEdge& edge) -> absl::Status {
+    const auto source = edge.type == request.edge_type() ? asked.find(edge.source) : asked.end();
+    if (source == asked.end()) return absl::OkStatus();
+    v1::ValueColumn id;
+    CLEAVE_RETURN_IF_ERROR(destinations.AppendId(edge.destination, id));
+    response.add_sources(source->second);
+    response.add_destinations(id.ends().empty() ? absl::StrCat(ValueAt<int64_t>(id.data(), 0))
+                                                : id.data());
+    if ((bytes += id.data().size() + sizeof(int64_t)) < kChunkBytes) return absl::OkStatus();
+    bytes = 0;
+    return sink(std::exchange(response, {}));
+  };
+  CLEAVE_RETURN_IF_ERROR(
+      ForEachInEdge(snapshot, dataset, type.to(), [](int64_t) { return true; }, add));
+  return response.sources().empty() ? absl::OkStatus() : sink(response);
 }
 
 }  // namespace cleave::store

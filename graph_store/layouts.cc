@@ -5,6 +5,7 @@
 #include <span>
 
 #include "common/graph/limits.h"
+#include "common/job/dataset_view.h"
 #include "common/job/layout_choice.h"
 #include "graph_store/names.h"
 
@@ -24,29 +25,39 @@ absl::StatusOr<StoredDataset> DatasetOf(const Snapshot& snapshot, const v1::Layo
   return FindDataset(snapshot, key.dataset());
 }
 
-std::string RecordKeyOf(const StoredDataset& dataset, const v1::LayoutKey& key) {
+std::string RecordKeyOf(int64_t dataset_object, const v1::LayoutKey& key) {
   // A stored method holds no control character.
-  return LayoutRecordKey(dataset.object, key.parts(),
+  return LayoutRecordKey(dataset_object, key.parts(),
                          key.order().empty() ? key.method() : key.method() + "\n" + key.order());
 }
 
-// The object that holds the layout's arrays.
-absl::StatusOr<int64_t> FindLayout(const Snapshot& snapshot, const StoredDataset& dataset,
-                                   const v1::LayoutKey& key) {
-  const auto record = snapshot.Get(RecordKeyOf(dataset, key));
-  if (absl::IsNotFound(record.status())) {
-    return absl::NotFoundError(absl::StrCat("dataset ", Quoted(key.dataset().name()), " has no ",
-                                            Quoted(key.method()), " layout of ", key.parts(),
-                                            " parts"));
-  }
-  CLEAVE_RETURN_IF_ERROR(record.status());
-  return record->objects.front();
+// A method that ran in little room ends with how much, and every append changes that.
+std::string WithoutRoom(std::string record_key) {
+  constexpr std::string_view kWithin = " within ";
+  const size_t start = record_key.rfind(kWithin);
+  if (start == std::string::npos) return record_key;
+  return record_key.erase(start, record_key.find('\n', start) - start);
 }
 
-size_t VertexCount(const v1::Dataset& dataset) {
-  size_t count = 0;
-  for (const v1::VertexType& type : dataset.vertex_types()) count += type.count();
-  return count;
+// The object that holds the layout's arrays, and the vertices that they cover.
+absl::StatusOr<StoredDataset::Layer> FindLayout(const Snapshot& snapshot,
+                                                const StoredDataset& dataset,
+                                                const v1::LayoutKey& key, bool inherited = false) {
+  for (const StoredDataset::Layer& version : dataset.layers | std::views::reverse) {
+    const auto record = snapshot.Get(RecordKeyOf(version.object, key));
+    if (record.ok()) return StoredDataset::Layer{record->objects.front(), version.counts};
+    if (!absl::IsNotFound(record.status())) return record.status();
+    if (!inherited) break;
+    if (&version == &dataset.layers.back()) continue;
+    CLEAVE_ASSIGN_OR_RETURN(const auto others, snapshot.Scan(LayoutsPrefix(version.object)));
+    for (const Record& other : others) {
+      if (WithoutRoom(other.key) != WithoutRoom(RecordKeyOf(version.object, key))) continue;
+      return StoredDataset::Layer{other.objects.front(), version.counts};
+    }
+  }
+  return absl::NotFoundError(absl::StrCat("dataset ", Quoted(key.dataset().name()), " has no ",
+                                          Quoted(key.method()), " layout of ", key.parts(),
+                                          " parts"));
 }
 
 // Vertices in each message of ReadLayout.
@@ -109,39 +120,46 @@ absl::Status StoreLayout(Database& database, const StoredDataset& dataset, const
     CLEAVE_RETURN_IF_ERROR(draft->Append({Array::kRows, type}, slice(layout.rows)));
     first += count;
   }
-  const absl::Status published =
-      database.Publish(RecordKeyOf(dataset, key), "", {draft.get()}, Database::IfPresent::kKeep);
+  const absl::Status published = database.Publish(RecordKeyOf(dataset.object, key), "",
+                                                  {draft.get()}, Database::IfPresent::kKeep);
   return absl::IsAlreadyExists(published) ? absl::OkStatus() : published;
 }
 
 }  // namespace
 
-absl::StatusOr<bool> HasLayout(const Database& database, const v1::LayoutKey& key) {
+absl::StatusOr<v1::HasLayoutResponse> HasLayout(const Database& database,
+                                                const v1::LayoutKey& key) {
   const Snapshot snapshot(database);
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, DatasetOf(snapshot, key));
-  absl::Status found = FindLayout(snapshot, dataset, key).status();
-  if (found.ok() || absl::IsNotFound(found)) return found.ok();
-  return found;
+  const absl::Status found = FindLayout(snapshot, dataset, key, /*inherited=*/true).status();
+  if (!found.ok() && !absl::IsNotFound(found)) return found;
+  v1::HasLayoutResponse response;
+  response.set_stored(FindLayout(snapshot, dataset, key).ok());
+  response.set_inherited(found.ok() && dataset.layers.size() > 1);
+  return response;
 }
 
-absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key,
+absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key, bool inherited,
                         Sink<v1::ReadLayoutResponse> sink) {
   const Snapshot snapshot(database);
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, DatasetOf(snapshot, key));
   if (IsImplied(key)) return SendOnePart(VertexCount(dataset.description), sink);
-  CLEAVE_ASSIGN_OR_RETURN(const int64_t object, FindLayout(snapshot, dataset, key));
+  CLEAVE_ASSIGN_OR_RETURN(const auto stored, FindLayout(snapshot, dataset, key, inherited));
   v1::ReadLayoutResponse response;
   v1::LayoutChunk& chunk = *response.mutable_chunk();
   for (int32_t type = 0; type < dataset.description.vertex_types_size(); ++type) {
-    ArrayReader owners = snapshot.Open(object, {Array::kOwners, type});
-    ArrayReader rows = snapshot.Open(object, {Array::kRows, type});
+    ArrayReader owners = snapshot.Open(stored.object, {Array::kOwners, type});
+    ArrayReader rows = snapshot.Open(stored.object, {Array::kRows, type});
     const int64_t vertices = dataset.description.vertex_types(type).count();
     for (int64_t first = 0; first < vertices; first += kLayoutRows) {
-      const int64_t offset = first * sizeof(int32_t);
-      const int64_t bytes = std::min(kLayoutRows, vertices - first) * sizeof(int32_t);
+      const int64_t count = std::min(kLayoutRows, vertices - first);
+      const int64_t known = std::clamp<int64_t>(stored.counts[type] - first, 0, count);
       chunk.Clear();
-      CLEAVE_RETURN_IF_ERROR(owners.Read(offset, bytes, *chunk.mutable_owners()));
-      CLEAVE_RETURN_IF_ERROR(rows.Read(offset, bytes, *chunk.mutable_rows()));
+      for (const auto& [array, out] :
+           {std::pair(&owners, chunk.mutable_owners()), {&rows, chunk.mutable_rows()}}) {
+        CLEAVE_RETURN_IF_ERROR(array->Read(first * sizeof(int32_t), known * sizeof(int32_t), *out));
+        out->resize(count * sizeof(int32_t), '\xff');
+      }
       CLEAVE_RETURN_IF_ERROR(sink(response));
     }
   }
@@ -185,8 +203,8 @@ absl::StatusOr<SelectedVertices> Select(const Snapshot& snapshot, const v1::Sele
   selected.first_part = selection.part();
   selected.last_part = selection.part() + selection.more_parts();
   if (key.parts() == 1) return selected;
-  CLEAVE_ASSIGN_OR_RETURN(const int64_t object, FindLayout(snapshot, selected.dataset, key));
-  selected.owners.emplace(snapshot.Open(object, {Array::kOwners, type}));
+  CLEAVE_ASSIGN_OR_RETURN(const auto stored, FindLayout(snapshot, selected.dataset, key));
+  selected.owners.emplace(snapshot.Open(stored.object, {Array::kOwners, type}));
   return selected;
 }
 

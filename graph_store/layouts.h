@@ -11,10 +11,10 @@
 
 namespace cleave::store {
 
-// False for one part without an order, which can be read but is never stored.
-absl::StatusOr<bool> HasLayout(const Database& database, const v1::LayoutKey& key);
+// One part without an order can be read, but is never stored.
+absl::StatusOr<v1::HasLayoutResponse> HasLayout(const Database& database, const v1::LayoutKey& key);
 
-absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key,
+absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key, bool inherited,
                         Sink<v1::ReadLayoutResponse> sink);
 
 absl::Status WriteLayout(Database& database, Source<v1::WriteLayoutRequest> source);

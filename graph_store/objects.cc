@@ -72,6 +72,17 @@ absl::Status ArrayReader::ForEachBlock(Sink<std::string_view> sink) {
   }
 }
 
+absl::StatusOr<bool> Snapshot::Has(int64_t object, ArrayId id) const {
+  rocksdb::ReadOptions options;
+  options.snapshot = snapshot_;
+  options.allow_unprepared_value = true;
+  const std::unique_ptr<rocksdb::Iterator> entry(db_.NewIterator(options));
+  const std::string prefix = ArrayPrefix(object, id);
+  entry->Seek(prefix);
+  CLEAVE_RETURN_IF_ERROR(FromRocks(entry->status()));
+  return entry->Valid() && entry->key().starts_with(prefix);
+}
+
 ArrayReader Snapshot::Open(int64_t object, ArrayId id) const {
   auto cursor = std::make_unique<ArrayReader::Cursor>();
   cursor->database = &database_;
@@ -100,7 +111,8 @@ absl::Status Draft::Append(ArrayId id, std::string_view bytes, size_t value_byte
   int64_t& size = array_sizes_[prefix];
   const size_t block_bytes = std::max<size_t>(1, kChunkBytes / value_bytes) * value_bytes;
   // Committing results reads the ids, and must not depend on the other shards.
-  const bool stays = id.array == Array::kIds || id.array == Array::kIdOffsets;
+  const bool stays =
+      id.array == Array::kIds || id.array == Array::kIdOffsets || id.array == Array::kRemoved;
   for (size_t start = 0; start < bytes.size(); start += block_bytes) {
     const std::string_view block = bytes.substr(start, block_bytes);
     size += std::ssize(block);

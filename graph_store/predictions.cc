@@ -5,8 +5,10 @@
 #include <queue>
 #include <utility>
 
+#include "common/job/dataset_view.h"
+#include "common/job/task_config.h"
 #include "graph_store/array_writer.h"
-#include "graph_store/ids.h"
+#include "graph_store/id_reader.h"
 #include "graph_store/scratch/row_order.h"
 
 namespace cleave::store {
@@ -16,9 +18,6 @@ namespace {
 constexpr int64_t kSortBytes = 4 << 20;
 // Small, since a download holds a block of each array of every share.
 constexpr size_t kShareBlockBytes = 64 << 10;
-
-// Jobs train on graphs with one vertex type.
-const v1::VertexType& Targets(const v1::Dataset& dataset) { return dataset.vertex_types(0); }
 
 // Calls visit(vertex, share, row) once for each vertex that any share predicts, in ascending order.
 absl::Status MergeShares(const Snapshot& snapshot, const std::vector<int64_t>& shares,
@@ -53,9 +52,9 @@ absl::Status MergeShares(const Snapshot& snapshot, const std::vector<int64_t>& s
 
 PredictionWriter::PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk,
                                    int64_t width)
-    : width_(width > 0 ? width : Targets(dataset).classes_size()),
+    : width_(width > 0 ? width : dataset.vertex_types(0).classes_size()),
       disk_(disk),
-      named_(Targets(dataset).count()),
+      named_(VertexCount(dataset)),
       logits_(disk) {}
 
 absl::Status PredictionWriter::Add(std::string_view vertices, std::string_view logits) {
@@ -99,12 +98,14 @@ absl::Status PredictionWriter::Finish(Draft& draft) {
 
 absl::Status CheckPredictions(const Snapshot& snapshot, const v1::Dataset& dataset,
                               const std::vector<int64_t>& shares) {
+  const VertexRange targets = PredictedVertices(dataset.outputs(), dataset);
   int64_t predicted = 0;
-  CLEAVE_RETURN_IF_ERROR(MergeShares(snapshot, shares, [&](int64_t, size_t, int64_t) {
+  CLEAVE_RETURN_IF_ERROR(MergeShares(snapshot, shares, [&](int64_t vertex, size_t, int64_t) {
     ++predicted;
-    return absl::OkStatus();
+    if (vertex >= targets.begin && vertex < targets.end) return absl::OkStatus();
+    return absl::FailedPreconditionError(absl::StrCat("vertex ", vertex, " is of another type"));
   }));
-  const int64_t count = Targets(dataset).count();
+  const int64_t count = targets.size();
   if (predicted == 0 || predicted == count) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat("the ranks predicted only ", predicted, " of ", count, " vertices"));
@@ -112,32 +113,43 @@ absl::Status CheckPredictions(const Snapshot& snapshot, const v1::Dataset& datas
 
 absl::Status SendPredictions(const Snapshot& snapshot, const StoredDataset& dataset,
                              const std::vector<int64_t>& shares, int64_t embedding_width,
-                             Sink<v1::DownloadResultsResponse> sink) {
+                             Removed removed, Sink<v1::DownloadResultsResponse> sink) {
   std::vector<ArrayReader> logits;
   logits.reserve(shares.size());
   for (const int64_t share : shares) logits.push_back(snapshot.Open(share, {Array::kLogits}));
-  IdReader ids(snapshot, dataset);
-  const int64_t logit_bytes = Targets(dataset.description).classes_size() * sizeof(float);
+  const v1::Dataset& description = dataset.description;
+  const int64_t logit_bytes = description.outputs().names_size() * sizeof(float);
   const int64_t embedding_bytes = embedding_width * sizeof(float);
 
   v1::DownloadResultsResponse response;
   v1::PredictionChunk& chunk = *response.mutable_predictions();
+  const auto flush = [&] {
+    absl::Status sent = chunk.rows() == 0 ? absl::OkStatus() : sink(response);
+    chunk.Clear();
+    return sent;
+  };
+  std::optional<IdReader> ids;
+  int32_t type = -1;
+  VertexRange of_type = {0, 0};
   const auto add_row = [&](int64_t vertex, size_t share, int64_t row) -> absl::Status {
-    CLEAVE_RETURN_IF_ERROR(ids.AppendId(vertex, *chunk.mutable_ids()));
+    while (vertex >= of_type.end) {
+      CLEAVE_RETURN_IF_ERROR(flush());
+      CLEAVE_ASSIGN_OR_RETURN(ids, IdReader::Open(snapshot, dataset, ++type));
+      of_type = {of_type.end, of_type.end + description.vertex_types(type).count()};
+    }
+    if (removed == Removed::kLeftOut && ids->IsRemoved(vertex - of_type.begin))
+      return absl::OkStatus();
+    CLEAVE_RETURN_IF_ERROR(ids->AppendId(vertex - of_type.begin, *chunk.mutable_ids()));
     const int64_t start = row * (logit_bytes + embedding_bytes);
     CLEAVE_RETURN_IF_ERROR(logits[share].Read(start, logit_bytes, *chunk.mutable_logits()));
     CLEAVE_RETURN_IF_ERROR(
         logits[share].Read(start + logit_bytes, embedding_bytes, *chunk.mutable_embeddings()));
+    chunk.set_vertex_type(type);
     chunk.set_rows(chunk.rows() + 1);
-    if (chunk.ByteSizeLong() < kChunkBytes) {
-      return absl::OkStatus();
-    }
-    absl::Status sent = sink(response);
-    chunk.Clear();
-    return sent;
+    return chunk.ByteSizeLong() < kChunkBytes ? absl::OkStatus() : flush();
   };
   CLEAVE_RETURN_IF_ERROR(MergeShares(snapshot, shares, add_row));
-  return chunk.rows() == 0 ? absl::OkStatus() : sink(response);
+  return flush();
 }
 
 }  // namespace cleave::store

@@ -1,8 +1,9 @@
 #include "graph_store/results.h"
 
 #include "common/graph/limits.h"
-#include "common/job/model_config.h"
+#include "common/job/task_config.h"
 #include "graph_store/datasets.h"
+#include "graph_store/id_reader.h"
 #include "graph_store/names.h"
 #include "graph_store/predictions.h"
 
@@ -34,11 +35,9 @@ absl::StatusOr<CommittedResults> FindResults(const Snapshot& snapshot, const std
 
 // What a download needs of the dataset, so that results outlive it.
 absl::Status CopyIds(const Snapshot& snapshot, const StoredDataset& dataset, Draft& copy) {
-  for (const Array array : {Array::kIds, Array::kIdOffsets}) {
-    CLEAVE_RETURN_IF_ERROR(
-        snapshot.Open(dataset.object, {array}).ForEachBlock([&](std::string_view block) {
-          return copy.Append({array}, block);
-        }));
+  for (int32_t type = 0; type < dataset.description.vertex_types_size(); ++type) {
+    CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot, dataset, type));
+    CLEAVE_RETURN_IF_ERROR(ids.CopyTo(copy));
   }
   return copy.Append({Array::kDescription}, dataset.description.SerializeAsString());
 }
@@ -47,8 +46,24 @@ absl::StatusOr<StoredDataset> ReadCopy(const Snapshot& snapshot, int64_t object)
   CLEAVE_ASSIGN_OR_RETURN(const auto bytes,
                           snapshot.Open(object, {Array::kDescription}).ReadAll<char>());
   StoredDataset copy{{}, object};
-  if (copy.description.ParseFromString(AsBytes(bytes)) && !bytes.empty()) return copy;
-  return absl::DataLossError("the results' description of their dataset is damaged");
+  if (bytes.empty() || !copy.description.ParseFromString(AsBytes(bytes))) {
+    return absl::DataLossError("the results' description of their dataset is damaged");
+  }
+  copy.layers = {StoredDataset::Layer::Of(object, copy.description)};
+  return copy;
+}
+
+// A model's classes also take the place of its vertex type's own.
+absl::Status SetOutputs(const v1::CommitResultsRequest& commit, v1::Dataset& dataset) {
+  dataset =
+      commit.has_classes() ? WithOutputs(dataset, commit.classes()) : WithDefaultOutputs(dataset);
+  const v1::Classes& outputs = dataset.outputs();
+  CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset, outputs.vertex_type()));
+  if (outputs.kind() != v1::Classes::KIND_UNSPECIFIED) return absl::OkStatus();
+  v1::VertexType& type = *dataset.mutable_vertex_types(outputs.vertex_type());
+  *type.mutable_classes() = outputs.names();
+  type.set_text_classes(outputs.text());
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -62,13 +77,13 @@ absl::Status Results::Write(Source<v1::WriteResultsRequest> source) {
   CLEAVE_RETURN_IF_ERROR(CheckName("job id", attempt.job_id()));
   if (rank < 0 || rank >= kMaxWorkers) return BadInput("there is no rank ", rank);
   const int64_t part_width = request.part_width();
-  if (part_width < 0 || part_width > kMaxMessageBytes)
-    return BadInput("part_width is ", part_width);
+  const int64_t width = part_width != 0 ? part_width : request.width();
+  if (width < 0 || width > kMaxMessageBytes) return BadInput("a row cannot be ", width, " wide");
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset,
                           FindDataset(Snapshot(database_), request.dataset()));
   CLEAVE_ASSIGN_OR_RETURN(auto draft, database_.NewDraft());
 
-  PredictionWriter predictions(dataset.description, database_.scratch_disk(), part_width);
+  PredictionWriter predictions(dataset.description, database_.scratch_disk(), width);
   while (more) {
     if (rank != 0 && !(request.model().empty() && request.report().empty())) {
       return BadInput("rank ", rank, " sent a model or a report, which only rank 0 may");
@@ -115,7 +130,9 @@ absl::Status Results::CommitShares(const v1::CommitResultsRequest& request) {
     objects.push_back(share.draft->object());
   }
   CLEAVE_RETURN_IF_ERROR(parts_.AppendShares(Snapshot(database_), attempt.job_id(), objects));
-  CLEAVE_RETURN_IF_ERROR(CheckPredictions(Snapshot(database_), dataset.description, objects));
+  v1::Dataset predicted = dataset.description;
+  CLEAVE_RETURN_IF_ERROR(SetOutputs(request, predicted));
+  CLEAVE_RETURN_IF_ERROR(CheckPredictions(Snapshot(database_), predicted, objects));
   CLEAVE_ASSIGN_OR_RETURN(const auto copy, database_.NewDraft());
   CLEAVE_RETURN_IF_ERROR(CopyIds(Snapshot(database_), dataset, *copy));
   drafts.push_back(copy.get());
@@ -139,9 +156,7 @@ absl::Status Results::Download(const std::string& job_id,
   CLEAVE_ASSIGN_OR_RETURN(CommittedResults results, FindResults(snapshot, job_id));
   CLEAVE_RETURN_IF_ERROR(parts_.AppendShares(snapshot, job_id, results.shares));
   CLEAVE_ASSIGN_OR_RETURN(StoredDataset dataset, ReadCopy(snapshot, results.dataset_copy));
-  if (results.commit.has_classes()) {
-    dataset.description = WithClasses(dataset.description, results.commit.classes());
-  }
+  CLEAVE_RETURN_IF_ERROR(SetOutputs(results.commit, dataset.description));
   v1::DownloadResultsResponse response;
   *response.mutable_dataset() = dataset.description;
   CLEAVE_RETURN_IF_ERROR(sink(response));
@@ -152,7 +167,8 @@ absl::Status Results::Download(const std::string& job_id,
           return sink(response);
         }));
   }
-  return SendPredictions(snapshot, dataset, results.shares, results.commit.embedding_width(), sink);
+  return SendPredictions(snapshot, dataset, results.shares, results.commit.embedding_width(),
+                         Removed::kLeftOut, sink);
 }
 
 absl::Status Results::ReadLogits(const v1::ReadLogitsRequest& request,
@@ -160,7 +176,7 @@ absl::Status Results::ReadLogits(const v1::ReadLogitsRequest& request,
   const v1::Attempt& attempt = request.attempt();
   std::unique_lock lock(mutex_);
   const Snapshot snapshot(database_);
-  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
+  CLEAVE_ASSIGN_OR_RETURN(StoredDataset dataset, FindDataset(snapshot, request.dataset()));
   std::vector<int64_t> objects;
   bool same_dataset = true;
   if (const auto shares = shares_.find({attempt.job_id(), attempt.number()});
@@ -175,13 +191,18 @@ absl::Status Results::ReadLogits(const v1::ReadLogitsRequest& request,
     CLEAVE_ASSIGN_OR_RETURN(const CommittedResults results,
                             FindResults(snapshot, attempt.job_id()));
     CLEAVE_ASSIGN_OR_RETURN(const StoredDataset copy, ReadCopy(snapshot, results.dataset_copy));
+    if (results.commit.classes().kind() != v1::Classes::KIND_UNSPECIFIED ||
+        results.commit.embedding_width() > 0) {
+      return BadInput("job ", Quoted(attempt.job_id()), " has other results than classes' logits");
+    }
     objects = results.shares;
     same_dataset = copy.description.SerializeAsString() == dataset.description.SerializeAsString();
   }
   if (!same_dataset) return BadInput("job ", Quoted(attempt.job_id()), " is for another dataset");
+  dataset.description = WithDefaultOutputs(dataset.description);
   CLEAVE_RETURN_IF_ERROR(CheckPredictions(snapshot, dataset.description, objects));
   v1::ReadLogitsResponse response;
-  return SendPredictions(snapshot, dataset, objects, 0,
+  return SendPredictions(snapshot, dataset, objects, 0, Removed::kSent,
                          [&](const v1::DownloadResultsResponse& piece) {
                            response.set_logits(piece.predictions().logits());
                            return sink(response);

@@ -21,6 +21,7 @@ enum class Array : uint8_t {
   kSplits = 4,
   kDegrees = 5,
   kFeatures = 6,
+  kValues = 7,
   kOffsets = 10,
   kSources = 11,
   kEdgeTypes = 12,
@@ -33,6 +34,12 @@ enum class Array : uint8_t {
   kHeldOutWeights = 23,
   kHeldOutTimes = 24,
   kHeldOutEdgeSplits = 25,
+  // An append's version has all the labels, splits and degrees, but only its new ids and changed
+  // rows. In place of the CSCs it has these.
+  kRemoved = 26,
+  kFeatureVertices = 27,
+  kValueVertices = 28,
+  kEdgeChanges = 29,
   // A layout has these for each vertex type.
   kOwners = 30,
   kRows = 31,
@@ -41,7 +48,7 @@ enum class Array : uint8_t {
   kReport = 41,
   kPredicted = 42,
   kLogits = 43,
-  // With copies of kIds and kIdOffsets, what results keep of their dataset.
+  // With copies of kIds, kIdOffsets and kRemoved, what results keep of their dataset.
   kDescription = 44,
   kCheckpoint = 50,
 };

@@ -87,6 +87,11 @@ class CatalogAdapter final : public v1::CatalogService::Service {
     return ToGrpc(dataset.status());
   }
 
+  grpc::Status ListDestinations(ServerContext*, const v1::ListDestinationsRequest* request,
+                                ServerWriter<v1::ListDestinationsResponse>* writer) override {
+    return ToGrpc(store::ListDestinations(database_, *request, SinkOf(writer, metrics_)));
+  }
+
   grpc::Status ListDatasets(ServerContext*, const v1::ListDatasetsRequest*,
                             v1::ListDatasetsResponse* response) override {
     auto listed = store::ListDatasets(database_);
@@ -145,12 +150,12 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
 
   grpc::Status ReadFeatures(ServerContext*, const v1::ReadFeaturesRequest* request,
                             ServerWriter<v1::ReadFeaturesResponse>* writer) override {
-    return ToGrpc(store::ReadFeatures(database_, request->selection(), SinkOf(writer, metrics_)));
+    return ToGrpc(store::ReadFeatures(database_, *request, SinkOf(writer, metrics_)));
   }
 
   grpc::Status ReadIds(ServerContext*, const v1::ReadIdsRequest* request,
                        ServerWriter<v1::ReadIdsResponse>* writer) override {
-    return ToGrpc(store::ReadIds(database_, request->dataset(), SinkOf(writer, metrics_)));
+    return ToGrpc(store::ReadIds(database_, *request, SinkOf(writer, metrics_)));
   }
 
   grpc::Status FindVertices(ServerContext*, const v1::FindVerticesRequest* request,
@@ -170,14 +175,15 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
 
   grpc::Status HasLayout(ServerContext*, const v1::HasLayoutRequest* request,
                          v1::HasLayoutResponse* response) override {
-    const absl::StatusOr<bool> stored = store::HasLayout(database_, request->layout());
-    if (stored.ok()) response->set_stored(*stored);
-    return ToGrpc(stored.status());
+    const auto found = store::HasLayout(database_, request->layout());
+    if (found.ok()) *response = *found;
+    return ToGrpc(found.status());
   }
 
   grpc::Status ReadLayout(ServerContext*, const v1::ReadLayoutRequest* request,
                           ServerWriter<v1::ReadLayoutResponse>* writer) override {
-    return ToGrpc(store::ReadLayout(database_, request->layout(), SinkOf(writer, metrics_)));
+    return ToGrpc(store::ReadLayout(database_, request->layout(), request->inherited(),
+                                    SinkOf(writer, metrics_)));
   }
 
   grpc::Status WriteLayout(ServerContext* context, ServerReader<v1::WriteLayoutRequest>* reader,
@@ -211,6 +217,7 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
     }
     attempts_.Release(attempt);
     results_.Discard(attempt);
+    checkpoints_.Discard(attempt);
     return ToGrpc(step.ok() ? finished.status() : step.status());
   }
 
@@ -222,7 +229,7 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
 
   grpc::Status ReadCheckpoint(ServerContext*, const v1::ReadCheckpointRequest* request,
                               ServerWriter<v1::ReadCheckpointResponse>* writer) override {
-    return ToGrpc(checkpoints_.Read(request->job_id(), SinkOf(writer, metrics_)));
+    return ToGrpc(checkpoints_.Read(*request, SinkOf(writer, metrics_)));
   }
 
   grpc::Status DeleteCheckpoint(ServerContext*, const v1::DeleteCheckpointRequest* request,

@@ -4,7 +4,7 @@ cleave_library(cleave_partition HOT
           orders/gorder.cc orders/minla.cc orders/plain_orders.cc orders/propagation.cc
           orders/rabbit.cc orders/slashburn.cc
           vertices/coarsen.cc vertices/embedpart.cc vertices/metis.cc vertices/multilevel.cc
-          vertices/streaming.cc
+          vertices/placement.cc vertices/streaming.cc
   PUBLIC cleave_scratch
   PRIVATE OpenMP::OpenMP_CXX ${METIS_LIBRARY})
 target_include_directories(cleave_partition SYSTEM PRIVATE ${METIS_INCLUDE_DIR})

@@ -28,12 +28,14 @@ Order Everyone(int32_t vertices) {
 // The last `spare` measures are left at zero.
 Weights WeightsFor(std::string_view balance, const LayoutInput& input, int spare = 0,
                    double imbalance = kImbalance) {
-  const int measures = Named<int>(balance, {{"vertices", 1}, {"edges", 1}, {"train", 2}});
+  const int train = Named<int>(balance, {{"vertices", 0}, {"edges", 0}, {"train", 1}});
   const Adjacency& graph = input.in_edges();
-  Weights weights(graph.size(), measures + spare, 0, imbalance);
+  const int types = std::max(1, static_cast<int>(input.type_starts.size()) - 1);
+  Weights weights(graph.size(), types + train + spare, 0, imbalance);
   const bool by_edges = balance == "edges";
-  for (int32_t vertex = 0; vertex < graph.size(); ++vertex) {
-    const int measure = measures == 2 && input.splits()[vertex] == Split::kTrain ? 1 : 0;
+  for (int32_t vertex = 0, type = 0; vertex < graph.size(); ++vertex) {
+    while (type + 1 < types && vertex >= input.type_starts[type + 1]) ++type;
+    const int measure = train == 1 && input.splits()[vertex] == Split::kTrain ? types : type;
     weights[vertex][measure] = by_edges ? graph.Degree(vertex) : 1;
   }
   return weights;
@@ -123,6 +125,12 @@ Partitioning Partition(std::string_view method, int parts, std::string_view bala
       Unbalanced(method, balance, {input.simple(), weights, parts, input.effort()}, input);
   Rebalance(input.simple(), weights, parts, input.effort(), result.owners);
   return result;
+}
+
+void ExtendPartition(int parts, std::string_view balance, LayoutInput& input, Owners& owners) {
+  const Weights weights = WeightsFor(balance, input);
+  PlaceByNeighbors({input.simple(), weights, parts, input.effort()}, owners);
+  Rebalance(input.simple(), weights, parts, input.effort(), owners);
 }
 
 Order Reorder(std::string_view method, LayoutInput& input) {

@@ -31,8 +31,9 @@ class LayoutInput {
   std::shared_ptr<const Adjacency> SimpleWithWorth(std::span<const int32_t> worth) const;
   Rehearsal rehearsal() { return {*in_edges_, targets(), sampling, effort_}; }
 
-  SamplingSettings sampling;  // For presample and bytegnn.
-  Embeddings embeddings;      // For embedpart.
+  std::vector<int32_t> type_starts;  // As in GraphTypes. Empty is one type.
+  SamplingSettings sampling;         // For presample and bytegnn.
+  Embeddings embeddings;             // For embedpart.
 
  private:
   std::shared_ptr<const Adjacency> in_edges_;
@@ -47,10 +48,15 @@ struct Partitioning {
   std::optional<EdgeParts> edges = {};  // From an edge partitioner. It refers to the input.
 };
 
-// `balance` is "vertices", "edges", or "train" for training vertices and the others apart. No part
-// has more of it than both its capacity and the mean plus the heaviest vertex.
+// `balance` is "vertices", "edges", or "train" for training vertices and the others apart. Each
+// vertex type is shared out by itself. No part has more of it than both its capacity and the mean
+// plus the heaviest vertex.
 Partitioning Partition(std::string_view method, int parts, std::string_view balance,
                        LayoutInput& input);
+
+// Gives the vertices whose owner is -1 to their neighbours' parts, and restores that balance by
+// moving as few others as it can.
+void ExtendPartition(int parts, std::string_view balance, LayoutInput& input, Owners& owners);
 
 Order Reorder(std::string_view method, LayoutInput& input);
 

@@ -8,6 +8,7 @@
 #include "common/graph/batch.h"
 #include "sampler_service/graph_part.h"
 #include "sampler_service/neighbor_draw.h"
+#include "sampler_service/selective_draw.h"
 
 namespace cleave {
 
@@ -35,6 +36,7 @@ class FragmentBuilder {
   virtual void Start(std::span<Draft> drafts) = 0;
   // Draws the frontier's edges, and lists the `remote` sources.
   virtual void Draw(const NeighborDraw& draw, const SamplerType& sampler) = 0;
+  virtual void Draw(const SelectiveDraw& draw, const SamplerType& sampler) = 0;
   // Numbers the sources, with the `requested` rows. The local ones become the frontier.
   virtual void Number() = 0;
   // Lists the edges by source.

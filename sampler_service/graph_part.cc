@@ -17,9 +17,10 @@ std::vector<int32_t> PartStarts(const VertexTable& vertices, int parts) {
   return starts;
 }
 
-// Space for four bytes an edge, in its share of the room.
+// Space for so many bytes an edge, in its share of the room.
 TieredBytes EdgeArray(const Processor& processor, const VertexTable& vertices,
-                      const PartOptions& options) {
+                      const PartOptions& options, bool wanted, int64_t bytes = kValueBytes) {
+  if (!wanted) return {processor, 0, {}, 0};
   int64_t edges = options.self_loops;
   int64_t longest = 0;
   for (int64_t vertex = 0; vertex < vertices.size(); ++vertex) {
@@ -28,8 +29,10 @@ TieredBytes EdgeArray(const Processor& processor, const VertexTable& vertices,
     longest = std::max(longest, vertices.degrees[vertex] + options.self_loops);
   }
   Room room = options.room;
-  if (options.with_weights) room.bytes /= 2;
-  return {processor, edges * kValueBytes, room, longest * kValueBytes};
+  const int64_t values = 1 + (options.with_weights ? 1 : 0) + (options.with_types ? 1 : 0) +
+                         (options.with_times ? 2 : 0);
+  room.bytes = room.bytes / values * (bytes / kValueBytes);
+  return {processor, edges * bytes, room, longest * bytes};
 }
 
 std::vector<int32_t> SweepBounds(const VertexTable& vertices, int64_t most) {
@@ -69,13 +72,12 @@ class EdgeLoader {
       next = Append(chunk, next);
     }
     if (next != chunk.sources.size()) ThrowMismatch();
-    graph_.sources.Write(written_ * kValueBytes, sources_.data(),
-                         std::ssize(sources_) * kValueBytes);
-    graph_.weights.Write(written_ * kValueBytes, weights_.data(),
-                         std::ssize(weights_) * kValueBytes);
-    written_ += std::ssize(sources_);
-    sources_.clear();
-    weights_.clear();
+    const int64_t count = std::ssize(sources_);
+    Flush(sources_, graph_.sources);
+    Flush(weights_, graph_.weights);
+    Flush(types_, graph_.types);
+    Flush(times_, graph_.times);
+    written_ += count;
   }
 
   void Finish() {
@@ -87,6 +89,12 @@ class EdgeLoader {
  private:
   [[noreturn]] static void ThrowMismatch() {
     throw std::runtime_error("the store's edges do not match its vertices");
+  }
+
+  template <typename T>
+  void Flush(std::vector<T>& values, TieredBytes& array) {
+    array.Write(written_ * sizeof(T), values.data(), values.size() * sizeof(T));
+    values.clear();
   }
 
   void BeginVertex(int64_t count) {
@@ -104,22 +112,35 @@ class EdgeLoader {
     const int32_t row = vertices_.rows[vertex_];
     const int64_t dropped = options_.model.replaces_loops() ? vertex_ : -1;
     const size_t earlier = sources_.size();
-    sources_.resize(earlier + end - first);
-    size_t kept = earlier;
-    for (size_t edge = first; edge < end; ++edge) {
-      sources_[kept] = static_cast<int32_t>(chunk.sources[edge]);
-      kept += chunk.sources[edge] != dropped ? 1 : 0;
+    if (options_.with_weights || options_.with_types || options_.with_times ||
+        options_.split != nullptr) {
+      for (size_t edge = first; edge < end; ++edge) {
+        if (chunk.sources[edge] != dropped) Add(TypedEdge::Of(chunk, edge, vertex_), row);
+      }
+    } else {
+      sources_.resize(earlier + end - first);
+      size_t kept = earlier;
+      for (size_t edge = first; edge < end; ++edge) {
+        sources_[kept] = static_cast<int32_t>(chunk.sources[edge]);
+        kept += chunk.sources[edge] != dropped ? 1 : 0;
+      }
+      sources_.resize(kept);
     }
-    sources_.resize(kept);
-    for (size_t edge = first; options_.with_weights && edge < end; ++edge) {
-      if (chunk.sources[edge] == dropped) continue;
-      weights_.push_back(chunk.weights[edge]);
-      drawable_[row] += chunk.weights[edge] > 0 ? 1 : 0;
-    }
-    rows_[row].degree += static_cast<int32_t>(kept - earlier);
+    rows_[row].degree += static_cast<int32_t>(sources_.size() - earlier);
     missing_ -= static_cast<int64_t>(end - first);
     if (written_ + std::ssize(sources_) > capacity_) ThrowMismatch();
     return end;
+  }
+
+  void Add(TypedEdge edge, int32_t row) {
+    if (options_.split != nullptr) edge.split = options_.split->Of(edge);
+    if (edge.IsHeldOut()) return;
+    sources_.push_back(edge.source);
+    if (options_.with_types) types_.push_back(edge.type);
+    if (options_.with_times) times_.push_back(edge.time);
+    if (!options_.with_weights) return;
+    weights_.push_back(edge.weight);
+    drawable_[row] += edge.weight > 0 ? 1 : 0;
   }
 
   const VertexTable& vertices_;
@@ -135,6 +156,8 @@ class EdgeLoader {
   int64_t written_ = 0;
   std::vector<int32_t> sources_;
   std::vector<float> weights_;
+  std::vector<int32_t> types_;
+  std::vector<int64_t> times_;
 };
 
 }  // namespace
@@ -148,9 +171,11 @@ GraphPart::GraphPart(const Processor& processor, const VertexTable& vertices,
       drawable(MakeMemory(processor)),
       positions(MakeMemory(processor)),
       degrees(MakeMemory(processor)),
-      sources(EdgeArray(processor, vertices, options)),
-      weights(options.with_weights ? EdgeArray(processor, vertices, options)
-                                   : TieredBytes(processor, 0, {}, 0)) {
+      strengths(MakeMemory(processor), vertices.strengths),
+      sources(EdgeArray(processor, vertices, options, /*wanted=*/true)),
+      weights(EdgeArray(processor, vertices, options, options.with_weights)),
+      types(EdgeArray(processor, vertices, options, options.with_types)),
+      times(EdgeArray(processor, vertices, options, options.with_times, sizeof(int64_t))) {
   host_positions.resize(vertices.size());
   for (int32_t vertex = 0; vertex < vertices.size(); ++vertex) {
     const int32_t row = vertices.rows[vertex];
@@ -167,6 +192,16 @@ GraphPart::GraphPart(const Processor& processor, const VertexTable& vertices,
   EdgeLoader loader(vertices, options, processor.is_gpu(), *this);
   read([&](const TopologyChunk& chunk) { loader.Take(chunk); });
   loader.Finish();
+}
+
+std::vector<std::vector<int32_t>> GraphPart::GroupByOwner(std::span<const int32_t> sorted) const {
+  std::vector<std::vector<int32_t>> by_part(parts());
+  int owner = 0;
+  for (const int32_t position : sorted) {
+    while (position >= part_starts[owner + 1]) ++owner;
+    by_part[owner].push_back(position - part_starts[owner]);
+  }
+  return by_part;
 }
 
 }  // namespace cleave

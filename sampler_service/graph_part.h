@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "common/graph/edge_split.h"
 #include "common/graph/layer_spec.h"
 #include "common/graph/memory.h"
 #include "common/graph/tiered_bytes.h"
@@ -20,6 +21,11 @@ struct PartOptions {
   Room room = {};          // For the edges.
   // A run of a sweep has one vertex, or at most this many vertices and edges. 0: no sweeps.
   int64_t sweep_size = 0;
+  bool with_types = false;
+  bool with_times = false;
+  // Leaves out the edges that it holds out, which `degrees` must not count. It outlives the
+  // loading.
+  const EdgeSplit* split = nullptr;
 };
 
 // One part's adjacency, on its sampler's device as far as there is room. Immutable once built.
@@ -36,13 +42,19 @@ struct GraphPart {
   int32_t position_count() const { return part_starts.back(); }
   int parts() const { return static_cast<int>(part_starts.size()) - 1; }
 
-  // Takes a stable id, and gives -1 if another part owns it.
-  int32_t RowOf(int32_t vertex) const {
+  // These take a stable id, on the host.
+  int32_t PositionOf(int32_t vertex) const {
     const int32_t* known = host_positions.empty() ? positions.data() : host_positions.data();
-    const int32_t position = known != nullptr ? known[vertex] : vertex;
+    return known != nullptr ? known[vertex] : vertex;
+  }
+  // -1 if another part owns it.
+  int32_t RowOf(int32_t vertex) const {
+    const int32_t position = PositionOf(vertex);
     return position >= first_position() && position < end_position() ? position - first_position()
                                                                      : -1;
   }
+  // Takes ascending positions, and gives each part's rows among them.
+  std::vector<std::vector<int32_t>> GroupByOwner(std::span<const int32_t> sorted) const;
 
   int part;
   std::vector<int32_t> part_starts;
@@ -58,10 +70,13 @@ struct GraphPart {
   Array<int32_t> positions;             // By stable id. Empty if every position is the stable id.
   std::vector<int32_t> host_positions;  // The same, where the device's memory is not the host's.
   Array<int32_t> degrees;               // By stable id; only for a model that weighs by them.
+  Array<float> strengths;               // Likewise, if it also weighs edges.
   // By edge, the stable id of its source as an int32, and its weight as a float. A vertex is drawn
   // for about as often as it has edges, so any edges are as well worth the device's room as others.
   TieredBytes sources;
   TieredBytes weights;
+  TieredBytes types;  // int32 and int64, where the options ask for them.
+  TieredBytes times;
 
   struct Target {
     int32_t vertex;

@@ -1,66 +1,12 @@
 #include "sampler_service/hosted_attempt.h"
 
-#include "common/job/job_config.h"
-#include "common/job/model_config.h"
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
-#include "common/rpc/store_client.h"
+#include "sampler_service/job_sampling.h"
 
 namespace cleave {
 namespace {
-
-GraphPart LoadPart(const v1::Assignment& assignment, const Processor& processor,
-                   const std::stop_token& stop) {
-  StoreClient store(assignment.store(), stop);
-  const v1::LayoutKey& layout = assignment.layout();
-  const v1::JobConfig& config = assignment.config();
-  PartOptions options{.part = assignment.rank() % layout.parts(),
-                      .parts = layout.parts(),
-                      .model = LayerSpecOf(config.model()),
-                      .with_weights = ReadsWeights(SamplerNamed(config.sampler().type())),
-                      .sweep_size = assignment.memory().sweep_size()};
-  for (const v1::EdgeType& edges : assignment.dataset().edge_types()) {
-    options.self_loops += edges.self_loops();
-  }
-  if (assignment.has_memory())
-    options.room = Room::On(processor, assignment.memory().topology_bytes());
-  GraphPart graph(processor,
-                  store.ReadVertices(layout, assignment.dataset().vertex_types(0).count()), options,
-                  [&](const TakeTopology& take) {
-                    store.ReadTopology(layout, options.part, options.with_weights, take);
-                  });
-  ReleaseFreedMemory();
-  return graph;
-}
-
-// All that LoadPart depends on beyond the layout and the part.
-std::string VariantOf(const v1::Assignment& assignment) {
-  const v1::JobConfig& config = assignment.config();
-  const LayerSpec layer = LayerSpecOf(config.model());
-  return absl::StrCat(layer.replaces_loops(), layer.weighs_by_degree(), " ",
-                      ReadsWeights(SamplerNamed(config.sampler().type())), " ",
-                      assignment.memory().SerializeAsString());
-}
-
-SamplerOptions OptionsOf(const v1::Assignment& assignment, const std::stop_token& stop) {
-  const v1::JobConfig& config = assignment.config();
-  const int parts = assignment.layout().parts();
-  return {
-      .model = LayerSpecOf(config.model()),
-      .fanouts = {config.sampler().fanouts().begin(), config.sampler().fanouts().end()},
-      .seed = config.train().seed(),
-      .batch_size = config.train().batch_size(),
-      .steps = TotalSteps(config, assignment.dataset()),
-      .replica = assignment.rank() / parts,
-      .replicas = config.parallel().workers() / parts,
-      .first_step = assignment.first_step(),
-      .sampler = SamplerNamed(config.sampler().type()),
-      .pieces = PiecesOf(assignment),
-      .pace = PaceOf(assignment),
-      .replica_shares = {assignment.replica_shares().begin(), assignment.replica_shares().end()},
-      .finished = StoreClient(assignment.store(), stop).ReadFinished(assignment)};
-}
 
 const v1::Peer& SamplerOfPart(const v1::Assignment& assignment, int part) {
   const int parts = assignment.layout().parts();
@@ -72,12 +18,16 @@ const v1::Peer& SamplerOfPart(const v1::Assignment& assignment, int part) {
 HostedAttempt::HostedAttempt(const v1::Assignment& assignment, const Processor& processor,
                              LastLoaded<const GraphPart>& parts, SamplerMetrics metrics,
                              const std::stop_token& stop)
+    : HostedAttempt(assignment, JobSampling(assignment, stop), processor, parts, metrics, stop) {}
+
+HostedAttempt::HostedAttempt(const v1::Assignment& assignment, JobSampling&& job,
+                             const Processor& processor, LastLoaded<const GraphPart>& parts,
+                             SamplerMetrics metrics, const std::stop_token& stop)
     : assignment_(assignment),
       metrics_(metrics),
-      graph_(parts.Get(assignment, VariantOf(assignment),
-                       [&] { return LoadPart(assignment, processor, stop); })),
+      graph_(parts.Get(assignment, job.Variant(), [&] { return job.LoadPart(processor); })),
       exchange_(graph_->parts(), std::bind_front(&HostedAttempt::Send, this)),
-      sampler_(*graph_, exchange_, OptionsOf(assignment, stop), processor,
+      sampler_(*graph_, exchange_, job.Options(), processor,
                BuildersFor(processor.WithThreadsUpTo(ThreadsOf(assignment).sampling())), stop) {
   for (int part = 0; part < graph_->parts(); ++part) {
     peers_.push_back(

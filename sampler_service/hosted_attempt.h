@@ -14,6 +14,8 @@
 
 namespace cleave {
 
+class JobSampling;
+
 struct SamplerMetrics {
   prometheus::Counter& batches;
   prometheus::Counter& sampled_edges;
@@ -42,6 +44,10 @@ class HostedAttempt final : public BatchSource {
   const v1::Assignment& assignment() const { return assignment_; }
 
  private:
+  HostedAttempt(const v1::Assignment& assignment, JobSampling&& job, const Processor& processor,
+                LastLoaded<const GraphPart>& parts, SamplerMetrics metrics,
+                const std::stop_token& stop);
+
   void Send(const FrontierKey& key, const FrontierExchange::RowsByPart& wanted,
             const std::stop_token& stop);
 

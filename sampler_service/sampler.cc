@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/graph/waiting.h"
+#include "sampler_service/host_lists.h"
 
 namespace cleave {
 namespace {
@@ -29,17 +30,6 @@ std::vector<int32_t> EpochRows(const GraphPart& graph, int64_t seed, int64_t epo
 std::span<const int32_t> Share(std::span<const int32_t> rows, size_t share, size_t shares) {
   const size_t begin = rows.size() * share / shares;
   return rows.subspan(begin, rows.size() * (share + 1) / shares - begin);
-}
-
-FrontierExchange::RowsByPart GroupByOwner(const GraphPart& graph,
-                                          std::span<const int32_t> sorted_positions) {
-  FrontierExchange::RowsByPart rows(graph.parts());
-  int owner = 0;
-  for (const int32_t position : sorted_positions) {
-    while (position >= graph.part_starts[owner + 1]) ++owner;
-    rows[owner].push_back(position - graph.part_starts[owner]);
-  }
-  return rows;
 }
 
 std::vector<int64_t> Sizes(const FrontierExchange::RowsByPart& rows_by_part) {
@@ -66,12 +56,20 @@ Sampler::Sampler(const GraphPart& graph, FrontierExchange& exchange, SamplerOpti
       options_(std::move(options)),
       processor_(processor),
       make_builder_(std::move(make_builder)),
-      stop_(std::move(stop)) {}
+      stop_(std::move(stop)) {
+  for (const std::vector<int32_t>& fanouts : options_.fanouts_by_type) {
+    fanouts_by_type_.emplace_back(MakeMemory(processor), fanouts);
+  }
+}
 
 const Batch& Sampler::NextTraining() {
   if (training_.prefetcher == nullptr) {
     const std::shared_ptr<Memory> memory = MakeMemory(processor_);
     training_.builder = make_builder_(graph_, memory);
+    if (options_.links.training != nullptr) {
+      links_.emplace(graph_, options_.types, options_.links, options_.seed, options_.batch_size,
+                     memory);
+    }
     training_.prefetcher = std::make_unique<Prefetcher>(
         memory, layers(), (options_.steps - options_.first_step) * options_.pieces, options_.pace,
         std::bind_front(&Sampler::BuildTraining, this));
@@ -92,7 +90,7 @@ const Batch& Sampler::NextSweep(BatchKind kind) {
 }
 
 Batch Sampler::Evaluation(BatchKind kind) {
-  const bool validation = kind == BatchKind::kValidation;
+  const bool validation = IsValidation(kind);
   const std::shared_ptr<Memory> memory = MakeMemory(processor_);
   Batch batch(memory, !validation && PredictsAll() ? 1 : layers());
   Draft draft{&batch, EvaluatedRows(validation)};
@@ -123,29 +121,35 @@ std::vector<int32_t> Sampler::EvaluatedRows(bool validation) const {
   std::vector<int32_t> rows;
   if (validation) {
     rows = graph_.validation_rows;
-  } else if (options_.finished.empty()) {
+  } else if (options_.finished.empty() && options_.predicted_type < 0) {
     rows.resize(graph_.rows.size());
     std::iota(rows.begin(), rows.end(), 0);
   } else {
-    for (int32_t vertex = 0; vertex < graph_.position_count(); ++vertex) {
+    const int type = options_.predicted_type;
+    const int32_t end = type < 0 ? graph_.position_count() : options_.types.starts[type + 1];
+    for (int32_t vertex = type < 0 ? 0 : options_.types.starts[type]; vertex < end; ++vertex) {
       const int32_t row = graph_.RowOf(vertex);
-      if (row >= 0 && !options_.finished[vertex]) rows.push_back(row);
+      if (row >= 0 && (options_.finished.empty() || !options_.finished[vertex]))
+        rows.push_back(row);
     }
   }
   const std::span share = ReplicasShare(rows);
   return {share.begin(), share.end()};
 }
 
-std::span<const int32_t> Sampler::ReplicasShare(std::span<const int32_t> rows) const {
+std::pair<size_t, size_t> Sampler::ReplicasShare(size_t count) const {
   const std::vector<double>& shares = options_.replica_shares;
-  if (shares.empty()) return Share(rows, options_.replica, options_.replicas);
   const auto start_of = [&](int replica) -> size_t {
-    if (replica == options_.replicas) return rows.size();
+    if (shares.empty() || replica == options_.replicas) return count * replica / options_.replicas;
     const double before = std::accumulate(shares.begin(), shares.begin() + replica, 0.0);
-    return std::llround(std::min(before, 1.0) * rows.size());
+    return std::llround(std::min(before, 1.0) * count);
   };
-  const size_t begin = start_of(options_.replica);
-  return rows.subspan(begin, start_of(options_.replica + 1) - begin);
+  return {start_of(options_.replica), start_of(options_.replica + 1)};
+}
+
+std::span<const int32_t> Sampler::ReplicasShare(std::span<const int32_t> rows) const {
+  const auto [begin, end] = ReplicasShare(rows.size());
+  return rows.subspan(begin, end - begin);
 }
 
 void Sampler::BuildTraining(int64_t first, std::span<Batch> batches, const std::stop_token& stop) {
@@ -153,12 +157,15 @@ void Sampler::BuildTraining(int64_t first, std::span<Batch> batches, const std::
   first += options_.first_step * pieces;
   std::vector<Draft> drafts;
   for (int64_t index = first; Batch& batch : batches) {
-    drafts.push_back({&batch, TargetRows(index / pieces, index % pieces, batch)});
+    drafts.push_back({&batch, links_ ? LinkRows(index, batch, stop)
+                                     : TargetRows(index / pieces, index % pieces, batch)});
     batch.more = ++index % pieces != 0;
   }
   Build(*training_.builder, BatchKind::kTraining, first, drafts, stop);
-  if (pieces == 1) return;
-  for (Batch& batch : batches) CountEdgesOnce(batch);
+  for (Batch& batch : batches) {
+    if (pieces > 1) CountEdgesOnce(batch);
+    GroupByRelation(batch, /*training=*/true);
+  }
 }
 
 void Sampler::BuildSweep(BatchKind kind, int64_t index, std::span<Batch> batches,
@@ -175,10 +182,10 @@ void Sampler::BuildSweep(BatchKind kind, int64_t index, std::span<Batch> batches
 // A search outward from the targets, in which the parts take each run together.
 void Sampler::MeasureHops(BatchKind kind, Batch& scratch, const std::stop_token& stop) {
   Sweep& sweep = SweepOf(kind);
-  const bool all = kind == BatchKind::kSweep && PredictsAll();
+  const bool all = !IsValidation(kind) && PredictsAll();
   sweep.hops.assign(graph_.rows.size(), all ? 0 : kMaxLayers);
   if (all) return;
-  for (const int32_t row : EvaluatedRows(kind == BatchKind::kValidationSweep)) sweep.hops[row] = 0;
+  for (const int32_t row : EvaluatedRows(IsValidation(kind))) sweep.hops[row] = 0;
   int64_t index = 0;  // Below those of the sweep's own batches.
   for (int hop = 0; hop + 1 < layers(); ++hop) {
     for (size_t run = 0; run + 1 < graph_.sweep_bounds.size(); ++run) {
@@ -217,6 +224,51 @@ std::vector<int32_t> Sampler::TargetRows(int64_t step, int64_t piece, Batch& bat
   return owned;
 }
 
+std::vector<int32_t> Sampler::LinkRows(int64_t step, Batch& batch, const std::stop_token& stop) {
+  batch.global_targets = links_->Choose(step);
+  const auto [begin, end] = ReplicasShare(batch.global_targets);
+  const auto exchange = [&](std::span<const int32_t> remote, Fragment& fragment) {
+    return Exchange({BatchKind::kTraining, step, layers()}, remote, fragment, stop);
+  };
+  return links_->Arrange(begin, end, exchange, batch.links);
+}
+
+std::vector<int32_t> Sampler::Exchange(const FrontierKey& key, std::span<const int32_t> remote,
+                                       Fragment& fragment, const std::stop_token& stop) {
+  const auto wanted = graph_.GroupByOwner(remote);
+  const auto requested = exchange_.Exchange(key, wanted, stop);
+  fragment.receive_counts = Sizes(wanted);
+  fragment.send_counts = Sizes(requested);
+  std::vector<int32_t> all;
+  for (const auto& rows : requested) all.insert(all.end(), rows.begin(), rows.end());
+  return all;
+}
+
+void Sampler::Draw(FragmentBuilder& builder, bool training, int layer) const {
+  const int hop = layers() - 1 - layer;
+  if (fanouts_by_type_.empty()) {
+    builder.Draw(
+        NeighborDraw(graph_, options_.model, training ? options_.fanouts[hop] : kAllNeighbors),
+        options_.sampler);
+    return;
+  }
+  Exclusions exclusions;
+  if (options_.links.training != nullptr) exclusions.before = options_.links.training->before;
+  if (training && links_) exclusions = links_->exclusions();
+  builder.Draw(SelectiveDraw(graph_, options_.model, ReadsWeights(options_.sampler),
+                             training ? fanouts_by_type_[hop].data() : nullptr, exclusions),
+               options_.sampler);
+}
+
+void Sampler::GroupByRelation(Batch& batch, bool training) const {
+  if (!options_.model.relational) return;
+  const std::vector<int64_t> vertices = batch.vertex_ids.ToHost();
+  for (int layer = 0; Fragment& fragment : batch.fragments) {
+    cleave::GroupByRelation(options_.types, vertices, training && NeedsEdgesBySource(layer++),
+                            fragment);
+  }
+}
+
 // Pieces that share a vertex draw the same edges for it, and those are one sample.
 void Sampler::CountEdgesOnce(Batch& piece) {
   drawn_for_.resize(layers() * graph_.rows.size());
@@ -245,29 +297,20 @@ void Sampler::Build(FragmentBuilder& builder, BatchKind kind, int64_t first,
       draft.layer = layer;
       draft.random = NeighborRandom(options_.seed, index++ / options_.pieces, layer);
     }
-    const NeighborDraw draw(graph_, options_.model,
-                            training ? options_.fanouts[layers() - 1 - layer] : kAllNeighbors);
-    builder.Draw(draw, options_.sampler);
+    Draw(builder, training, layer);
     for (int64_t index = first; Draft& draft : drafts) {
-      Fragment& fragment = draft.fragment();
-      const auto wanted = GroupByOwner(graph_, draft.remote);
-      const auto requested = exchange_.Exchange({kind, index++, layer}, wanted, stop);
-      fragment.receive_counts = Sizes(wanted);
-      fragment.send_counts = Sizes(requested);
-      draft.requested.clear();
-      for (const auto& rows : requested) {
-        draft.requested.insert(draft.requested.end(), rows.begin(), rows.end());
-      }
+      draft.requested = Exchange({kind, index++, layer}, draft.remote, draft.fragment(), stop);
     }
     builder.Number();
-    if (training && options_.model.NeedsEdgesBySource(layer)) builder.Transpose();
+    if (training && NeedsEdgesBySource(layer) && !options_.model.relational) builder.Transpose();
     for (Draft& draft : drafts) {
       const Fragment& fragment = draft.fragment();
       draft.batch->sampled_edges +=
-          fragment.sources.size() - int64_t{draw.loops()} * fragment.destinations;
+          fragment.sources.size() - (options_.model.replaces_loops() ? fragment.destinations : 0);
     }
   }
   builder.Finish();
+  if (!training) GroupByRelation(*drafts.front().batch, /*training=*/false);
 }
 
 }  // namespace cleave

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "sampler_service/fragment_builder.h"
 #include "sampler_service/frontier_exchange.h"
 #include "sampler_service/graph_part.h"
+#include "sampler_service/link_batches.h"
 
 namespace cleave {
 
@@ -30,6 +32,13 @@ struct SamplerOptions {
   Pace pace = {};
   std::vector<double> replica_shares = {};  // Of a batch's targets. Empty if they are even.
   std::vector<bool> finished = {};  // By stable id: what prediction leaves out. Empty if nothing.
+  // The rest need a pace of one batch at a time, and links a step in one piece.
+  GraphTypes types = {};
+  // If not empty, draws are selective, and these replace `fanouts`: for each hop, by edge type.
+  std::vector<std::vector<int32_t>> fanouts_by_type = {};
+  int predicted_type = -1;  // Or all.
+  bool learns_inputs = false;
+  LinkOptions links = {};
 };
 
 using BuilderFactory = std::function<std::unique_ptr<FragmentBuilder>(
@@ -72,10 +81,27 @@ class Sampler final : public BatchSource {
   void MeasureHops(BatchKind kind, Batch& scratch, const std::stop_token& stop);
   std::vector<int32_t> RowsOfRun(size_t run, std::span<const uint8_t> hops, int least,
                                  int most) const;
-  bool PredictsAll() const { return options_.replicas == 1 && options_.finished.empty(); }
+  // Links are validated on the embeddings of all vertices.
+  bool IsValidation(BatchKind kind) const {
+    return (kind == BatchKind::kValidation || kind == BatchKind::kValidationSweep) &&
+           options_.links.training == nullptr;
+  }
+  bool PredictsAll() const {
+    return options_.replicas == 1 && options_.finished.empty() && options_.predicted_type < 0;
+  }
   std::vector<int32_t> EvaluatedRows(bool validation) const;
+  std::pair<size_t, size_t> ReplicasShare(size_t count) const;
   std::span<const int32_t> ReplicasShare(std::span<const int32_t> rows) const;
   std::vector<int32_t> TargetRows(int64_t step, int64_t piece, Batch& batch);
+  std::vector<int32_t> LinkRows(int64_t step, Batch& batch, const std::stop_token& stop);
+  // As LinkBatcher::Exchange.
+  std::vector<int32_t> Exchange(const FrontierKey& key, std::span<const int32_t> remote,
+                                Fragment& fragment, const std::stop_token& stop);
+  void Draw(FragmentBuilder& builder, bool training, int layer) const;
+  bool NeedsEdgesBySource(int layer) const {
+    return options_.learns_inputs || options_.model.NeedsEdgesBySource(layer);
+  }
+  void GroupByRelation(Batch& batch, bool training) const;
   void CountEdgesOnce(Batch& piece);
   // `first` numbers the first draft among the job's batches of its kind.
   void Build(FragmentBuilder& builder, BatchKind kind, int64_t first, std::span<Draft> drafts,
@@ -88,7 +114,10 @@ class Sampler final : public BatchSource {
   const BuilderFactory make_builder_;
   const std::stop_token stop_;
 
+  std::vector<Array<int32_t>> fanouts_by_type_;
+
   // Used only by the training feed's thread.
+  std::optional<LinkBatcher> links_;
   int64_t epoch_ = -1;
   std::vector<int32_t> epoch_rows_;
   std::vector<bool> drawn_for_;  // By layer and row: whether an earlier piece of the step was.

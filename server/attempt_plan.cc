@@ -8,9 +8,12 @@
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
 #include "common/job/layout_choice.h"
+#include "common/job/link_config.h"
 #include "common/job/memory_plan.h"
 #include "common/job/mode_choice.h"
+#include "common/job/model_config.h"
 #include "common/job/strategy_choice.h"
+#include "common/job/task_config.h"
 #include "common/rpc/status.h"
 #include "server/shares.h"
 
@@ -152,10 +155,30 @@ absl::Status ChooseMemory(const AttemptPlan& plan, Budget room, v1::Assignment& 
   // Busy time is measured a step at a time. A group takes half of the memory that the plan leaves
   // alone.
   if (fitted.ok() && fitted->pieces() == 1 && AllOnGpus(plan.workers) && AllOnGpus(plan.samplers) &&
-      plan.speeds.empty() && !config.has_infer()) {
+      plan.speeds.empty() && !config.has_infer() && !DrawsSelectively(config)) {
     assignment.set_group(GroupWithin(config, dataset, room.bytes / 8));
   }
   return absl::OkStatus();
+}
+
+// What the dataset, and not the job's file, has settled about its task.
+void DescribeTask(v1::Assignment& assignment) {
+  const v1::JobConfig& config = assignment.config();
+  const v1::Dataset& dataset = assignment.dataset();
+  if (config.has_infer()) return;
+  const EmbeddingOptions learned = EmbeddingOptionsOf(config, dataset);
+  for (const EmbeddingOptions::Type& type : learned.types) {
+    const std::string& name = dataset.vertex_types(type.index).name();
+    assignment.add_decisions(
+        absl::StrCat("learned embeddings, ", learned.width, " wide: the vertices ",
+                     name.empty() ? "" : "of type " + name + " ", "have no features"));
+  }
+  if (!PredictsLinks(config)) return;
+  const EdgeSplit::Rule rule = EdgeSplitOf(config, dataset).rule;
+  if (rule == EdgeSplit::Rule::kStored) return;
+  assignment.add_decisions(absl::StrCat("edges split 80/10/10 ",
+                                        rule == EdgeSplit::Rule::kByTime ? "by time" : "at random",
+                                        ": the files hold out none"));
 }
 
 // Settles what the job left open, or what its memory rules out, and says why.
@@ -164,6 +187,7 @@ absl::Status Decide(const AttemptPlan& plan, std::span<const v1::Halo> halos,
   v1::JobConfig& config = *assignment.mutable_config();
   const v1::Dataset& dataset = assignment.dataset();
   Budget room = plan.Room();
+  DescribeTask(assignment);
   if (!halos.empty()) CLEAVE_RETURN_IF_ERROR(ChooseHalos(plan, halos, assignment));
   if (config.parallel().mode() == "auto") {
     v1::JobConfig fitted = config;

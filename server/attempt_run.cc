@@ -15,6 +15,7 @@
 #include "common/job/layout_choice.h"
 #include "common/job/model_config.h"
 #include "common/job/strategy_choice.h"
+#include "common/job/task_config.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
 #include "grpc/health/v1/health.grpc.pb.h"
@@ -45,7 +46,7 @@ class AttemptCalls {
       return absl::FailedPreconditionError("the job's dataset has been deleted");
     }
     if (plan_.config.has_infer()) {
-      dataset_ = WithClasses(dataset_, plan_.classes);
+      dataset_ = WithOutputs(dataset_, plan_.classes);
       if (plan_.config.infer().strategy() != "layerwise") CLEAVE_RETURN_IF_ERROR(MeasureHalos());
     }
     const std::vector halos(computed_.halos().begin(), computed_.halos().end());
@@ -90,13 +91,14 @@ class AttemptCalls {
   absl::Status ProvideLayout() {
     if (IsImplied(assignment_.layout())) return absl::OkStatus();
     CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HasLayout));
-    if (has_layout_) return absl::OkStatus();
+    if (layout_.stored()) return absl::OkStatus();
     const v1::ParallelConfig& parallel = assignment_.config().parallel();
-    if (NamesStoredLayout(parallel.partitioner()) || NamesStoredLayout(parallel.order())) {
+    if (!layout_.inherited() &&
+        (NamesStoredLayout(parallel.partitioner()) || NamesStoredLayout(parallel.order()))) {
       ReplaceStoredLayout(assignment_);
       return ProvideLayout();
     }
-    sink_("partitioning", nullptr);
+    sink_(layout_.inherited() ? "updating the layout" : "partitioning", nullptr);
     *layout_request_.mutable_layout()->mutable_config() = JobOfLayout(assignment_);
     return CallOne(plan_.samplers.front(), &AttemptCalls::ComputeLayout);
   }
@@ -200,11 +202,8 @@ class AttemptCalls {
     SetDeadline(call.context);
     v1::HasLayoutRequest request;
     *request.mutable_layout() = StoredKey(assignment_.layout());
-    v1::HasLayoutResponse response;
-    grpc::Status status =
-        v1::GraphStoreService::NewStub(call.channel)->HasLayout(&call.context, request, &response);
-    has_layout_ = response.stored();
-    return status;
+    return v1::GraphStoreService::NewStub(call.channel)
+        ->HasLayout(&call.context, request, &layout_);
   }
 
   grpc::Status ComputeLayout(Call& call) {
@@ -252,10 +251,8 @@ class AttemptCalls {
     v1::CommitResultsRequest request;
     *request.mutable_attempt() = plan_.attempt;
     *request.mutable_dataset() = plan_.config.dataset();
-    if (plan_.config.has_infer()) {
-      *request.mutable_classes() = plan_.classes;
-      request.set_embedding_width(EmbeddingWidth(plan_.config, dataset_));
-    }
+    *request.mutable_classes() = OutputsOf(plan_.config, dataset_);
+    request.set_embedding_width(EmbeddingWidth(plan_.config, dataset_));
     v1::CommitResultsResponse response;
     return v1::GraphStoreService::NewStub(call.channel)
         ->CommitResults(&call.context, request, &response);
@@ -274,7 +271,7 @@ class AttemptCalls {
   const ProgressSink& sink_;
   v1::Dataset dataset_;
   v1::Assignment assignment_;
-  bool has_layout_ = false;
+  v1::HasLayoutResponse layout_;
   v1::ComputeLayoutRequest layout_request_;
   v1::ComputeLayoutResponse computed_;
   bool paused_ = false;

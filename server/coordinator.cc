@@ -8,7 +8,9 @@
 #include "absl/log/log.h"
 #include "absl/memory/memory.h"
 #include "common/job/job_config.h"
+#include "common/job/job_fit.h"
 #include "common/job/layout_choice.h"
+#include "common/job/task_config.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -79,16 +81,17 @@ void Coordinator::Drain() {
 absl::StatusOr<ModelRun> Coordinator::Resolve(const v1::SubmitJobRequest& request,
                                               const Abandoned& abandoned) {
   v1::JobConfig config = request.config();
-  if (request.model_job_id().empty())
-    return ModelRun::Of(config, {request.model(), request.classes()});
-  if (!config.has_infer() || !request.model().empty()) {
+  const bool names_job = config.train().has_init_from() && request.model().empty();
+  const std::string id = names_job ? config.train().init_from() : request.model_job_id();
+  if (id.empty() && !names_job) return ModelRun::Of(config, {request.model(), request.classes()});
+  if (!names_job && (!config.has_infer() || !request.model().empty())) {
     return BadInput("model_job_id is only for a job with 'infer', in place of model");
   }
-  CLEAVE_ASSIGN_OR_RETURN(const v1::Job trained, jobs_->Get(request.model_job_id()));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job trained, jobs_->Get(id));
   if (trained.state() != v1::JOB_STATE_SUCCEEDED) {
     return BadInput("job ", trained.id(), " has no model: it is ", StateName(trained.state()));
   }
-  if (!config.has_model()) *config.mutable_model() = trained.config().model();
+  if (config.has_infer()) InheritModel(trained.config(), config);
   CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
   CLEAVE_ASSIGN_OR_RETURN(TrainedModel model, cluster_.ReadModel(store, trained.id()));
   return ModelRun::Of(config, std::move(model));
@@ -114,8 +117,9 @@ absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request,
   *job.mutable_config() = run.config;
   if (wanted.has_infer()) *job.mutable_classes() = run.model.classes;
   job.set_dataset_created_unix_ms(dataset.created_unix_ms());
-  job.mutable_progress()->set_total_steps(wanted.has_infer() ? dataset.vertex_types(0).count()
-                                                             : TotalSteps(wanted, dataset));
+  job.mutable_progress()->set_total_steps(wanted.has_infer()
+                                              ? PredictedVertices(job.classes(), dataset).size()
+                                              : TotalSteps(wanted, dataset));
   // A client that has gone might never learn the job's id.
   if (abandoned()) return absl::CancelledError("the submission was cancelled");
 

@@ -6,7 +6,7 @@
 #include "absl/log/log.h"
 #include "absl/time/clock.h"
 #include "common/job/job_config.h"
-#include "common/job/model_config.h"
+#include "common/job/task_config.h"
 #include "common/rpc/status.h"
 #include "server/coordinator.h"
 #include "server/shares.h"
@@ -159,7 +159,7 @@ void Coordinator::Start(const Action& action) {
 absl::Status Coordinator::ChooseShares(AttemptPlan& plan) {
   CLEAVE_ASSIGN_OR_RETURN(v1::Dataset dataset,
                           cluster_.GetDataset(plan.store, plan.config.dataset()));
-  if (plan.config.has_infer()) dataset = WithClasses(dataset, plan.classes);
+  if (plan.config.has_infer()) dataset = WithOutputs(dataset, plan.classes);
   const std::lock_guard lock(mutex_);
   const size_t offered = plan.workers.size();
   ShareOut(plan, dataset);

@@ -2,7 +2,6 @@
 
 #include "cleave/v1/catalog.grpc.pb.h"
 #include "cleave/v1/graph_store.grpc.pb.h"
-#include "common/job/model_config.h"
 #include "common/job/model_file.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
@@ -50,7 +49,7 @@ absl::StatusOr<TrainedModel> GrpcCluster::ReadModel(const v1::Daemon& store,
     return piece.has_report() || model.weights.size() > kMaxModelBytes;
   };
   while (!has_enough() && stream->Read(&piece)) {
-    if (piece.has_dataset()) model.classes = ClassesOf(piece.dataset());
+    if (piece.has_dataset()) model.classes = piece.dataset().outputs();
     model.weights += piece.model();
   }
   if (has_enough()) context.TryCancel();

@@ -4,18 +4,24 @@
 
 #include "absl/strings/numbers.h"
 #include "common/job/job_config.h"
-#include "common/job/model_config.h"
+#include "common/job/job_fit.h"
 #include "common/job/model_file.h"
+#include "common/job/task_config.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
 namespace {
 
-v1::Classes DefaultClasses(int64_t logits, const v1::Dataset& dataset) {
-  if (logits == dataset.vertex_types(0).classes_size()) return ClassesOf(dataset);
-  v1::Classes classes;
-  for (int64_t index = 0; index < logits; ++index) classes.add_names(absl::StrCat(index));
-  return classes;
+// The dataset's names serve if the model has none and they are as many.
+v1::Classes OutputsOfModel(const v1::Classes& given, int64_t logits, v1::Classes outputs) {
+  if (outputs.kind() == v1::Classes::KIND_EMBEDDINGS) return outputs;
+  if (given.names().empty() && logits == outputs.names_size()) return outputs;
+  *outputs.mutable_names() = given.names();
+  outputs.set_text(given.text());
+  for (int64_t index = 0; given.names().empty() && index < logits; ++index) {
+    outputs.add_names(absl::StrCat(index));
+  }
+  return outputs;
 }
 
 absl::Status CheckClasses(const v1::Classes& classes) {
@@ -48,10 +54,17 @@ absl::StatusOr<v1::Dataset> ModelRun::FitTo(const v1::Dataset& dataset) {
   v1::Dataset seen = dataset;
   if (!model.weights.empty()) {
     CLEAVE_ASSIGN_OR_RETURN(const auto tensors, DecodeSafetensors(model.weights));
-    if (config.has_infer() && model.classes.names().empty()) {
-      model.classes = DefaultClasses(CountLogits(tensors, config.model().layers()), dataset);
+    const v1::Classes outputs = OutputsOf(config, dataset);
+    if (config.has_infer()) {
+      model.classes =
+          OutputsOfModel(model.classes, CountLogits(tensors, config.model().layers()), outputs);
+      seen = WithOutputs(dataset, model.classes);
+    } else if (model.classes.ByteSizeLong() > 0 && model.classes.kind() != outputs.kind()) {
+      return BadInput("the model to start from was trained for another task than ", config.task());
+    } else if (!model.classes.names().empty() &&
+               !std::ranges::equal(model.classes.names(), outputs.names())) {
+      return BadInput("the model to start from was trained for other classes than the dataset has");
     }
-    if (config.has_infer()) seen = WithClasses(dataset, model.classes);
     CLEAVE_RETURN_IF_ERROR(CheckModelFits(tensors, config, seen));
   }
   CLEAVE_RETURN_IF_ERROR(CheckJobFits(config, seen));

@@ -10,8 +10,10 @@
 #include "cleave/v1/graph_store.grpc.pb.h"
 #include "cleave/v1/prediction.grpc.pb.h"
 #include "cleave/v1/worker.grpc.pb.h"
+#include "common/job/dataset_view.h"
 #include "common/job/layout_choice.h"
 #include "common/job/model_config.h"
+#include "common/job/task_config.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
 #include "server/coordinator.h"
@@ -36,8 +38,10 @@ void AddPrediction(const std::string& id, std::span<const float> row, const v1::
   const std::span logits = row.first(classes.names_size());
   v1::Prediction& prediction = *response.add_predictions();
   prediction.set_id(id);
-  prediction.set_prediction(
-      classes.names(static_cast<int>(std::ranges::max_element(logits) - logits.begin())));
+  if (classes.kind() == v1::Classes::KIND_UNSPECIFIED) {
+    prediction.set_prediction(
+        classes.names(static_cast<int>(std::ranges::max_element(logits) - logits.begin())));
+  }
   prediction.mutable_logits()->Assign(logits.begin(), logits.end());
   prediction.mutable_embedding()->Assign(logits.end(), row.end());
 }
@@ -68,12 +72,20 @@ class PredictionService final : public v1::PredictionService::Service {
                       " ids would be too large; ask for fewer");
     }
 
+    if (PredictsLinks(run.config) && dataset.vertex_types_size() > 1) {
+      return BadInput("ids are of one vertex type, and this model embeds several; use inference");
+    }
+    const int type = run.model.classes.vertex_type();
+    const int64_t first = FirstVertex(dataset, type);
     v1::FindVerticesRequest lookup;
+    lookup.set_vertex_type(type);
     *lookup.mutable_dataset() = dataset.ref();
     *lookup.mutable_ids() = request.ids();
     CLEAVE_ASSIGN_OR_RETURN(
         const auto found, Ask(context, store, &v1::GraphStoreService::Stub::FindVertices, lookup));
-    std::vector<int32_t> distinct(found.vertices().begin(), found.vertices().end());
+    std::vector<int32_t> distinct;
+    for (const int64_t vertex : found.vertices())
+      distinct.push_back(static_cast<int32_t>(first + vertex));
     std::ranges::sort(distinct);
     distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());
     CLEAVE_ASSIGN_OR_RETURN(const std::string bytes, Compute(context, store, *prepared, distinct));
@@ -82,12 +94,13 @@ class PredictionService final : public v1::PredictionService::Service {
       return absl::InternalError("the worker sent too few rows");
 
     for (int i = 0; i < request.ids_size(); ++i) {
-      const auto row = std::ranges::lower_bound(distinct, found.vertices(i)) - distinct.begin();
+      const auto row =
+          std::ranges::lower_bound(distinct, first + found.vertices(i)) - distinct.begin();
       AddPrediction(request.ids(i), rows.subspan(row * width, width), run.model.classes, response);
     }
     *response.mutable_classes() = run.model.classes;
     *response.mutable_dataset() = dataset.ref();
-    response.set_text_ids(dataset.vertex_types(0).text_ids());
+    response.set_text_ids(dataset.vertex_types(type).text_ids());
     return absl::OkStatus();
   }
 
@@ -107,7 +120,7 @@ class PredictionService final : public v1::PredictionService::Service {
     }
     if (given.has_dataset()) *config.mutable_dataset() = given.dataset();
     if (given.has_resources()) *config.mutable_resources() = given.resources();
-    if (given.has_model()) *config.mutable_model() = given.model();
+    InheritModel(given, config);
     *config.mutable_infer() = given.infer();
     config.mutable_parallel()->set_order(kNativeOrder);
     if (config.dataset().name().empty()) return BadInput("dataset is required");

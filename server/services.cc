@@ -6,6 +6,7 @@
 #include "cleave/v1/coordinator.grpc.pb.h"
 #include "cleave/v1/membership.grpc.pb.h"
 #include "cleave/v1/rendezvous.grpc.pb.h"
+#include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
 #include "server/coordinator.h"
@@ -32,6 +33,22 @@ class CoordinatorService final : public v1::CoordinatorService::Service {
   grpc::Status SubmitJob(ServerContext* context, const v1::SubmitJobRequest* request,
                          v1::SubmitJobResponse* response) override {
     return Reply(coordinator_.Submit(*request, WhenCancelled(context)), response->mutable_job());
+  }
+
+  grpc::Status SubmitLargeJob(ServerContext* context,
+                              grpc::ServerReader<v1::SubmitLargeJobRequest>* reader,
+                              v1::SubmitLargeJobResponse* response) override {
+    std::string model;
+    v1::SubmitLargeJobRequest piece;
+    while (reader->Read(&piece) && !piece.has_job()) {
+      if (model.size() + piece.model().size() > kMaxModelBytes) {
+        return ToGrpc(BadInput("the model is over ", kMaxModelBytes >> 20, " MiB"));
+      }
+      model += piece.model();
+    }
+    if (!piece.has_job()) return ToGrpc(BadInput("the stream ended without its job"));
+    piece.mutable_job()->set_model(std::move(model));
+    return Reply(coordinator_.Submit(piece.job(), WhenCancelled(context)), response->mutable_job());
   }
 
   grpc::Status GetJob(ServerContext*, const v1::GetJobRequest* request,
@@ -174,11 +191,14 @@ class CatalogRelay final : public v1::CatalogService::Service {
   grpc::Status DownloadResults(ServerContext* context, const v1::DownloadResultsRequest* request,
                                grpc::ServerWriter<v1::DownloadResultsResponse>* writer) override {
     return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
-      const auto reader = store.DownloadResults(call, *request);
-      for (v1::DownloadResultsResponse part; reader->Read(&part);) {
-        if (!writer->Write(part)) call->TryCancel();
-      }
-      return reader->Finish();
+      return Forward(*store.DownloadResults(call, *request), *call, *writer);
+    });
+  }
+
+  grpc::Status ListDestinations(ServerContext* context, const v1::ListDestinationsRequest* request,
+                                grpc::ServerWriter<v1::ListDestinationsResponse>* writer) override {
+    return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
+      return Forward(*store.ListDestinations(call, *request), *call, *writer);
     });
   }
 
@@ -191,6 +211,15 @@ class CatalogRelay final : public v1::CatalogService::Service {
 
  private:
   using Stub = v1::CatalogService::Stub;
+
+  template <typename Response>
+  static grpc::Status Forward(grpc::ClientReader<Response>& reader, grpc::ClientContext& call,
+                              grpc::ServerWriter<Response>& writer) {
+    for (Response part; reader.Read(&part);) {
+      if (!writer.Write(part)) call.TryCancel();
+    }
+    return reader.Finish();
+  }
 
   grpc::Status Relay(const ServerContext* context,
                      const std::function<grpc::Status(Stub&, grpc::ClientContext*)>& forward) {

@@ -16,14 +16,17 @@ target_compile_definitions(cleave_torch PRIVATE
   USE_C10D_GLOO $<$<BOOL:${CLEAVE_CUDA}>:USE_C10D_NCCL>)
 
 cleave_library(cleave_training
-  SOURCES inference.cc models/attention.cc models/layer.cc models/model.cc models/parameters.cc
-          models/pooling.cc row_store.cc tasks/node_classification.cc trainer.cc
+  SOURCES embeddings.cc inference.cc models/attention.cc models/layer.cc models/model.cc
+          models/parameters.cc models/pooling.cc models/relation_attention.cc models/relational.cc
+          models/row_shuffle.cc row_store.cc tasks/classification.cc tasks/link_loss.cc
+          tasks/link_prediction.cc tasks/link_queries.cc tasks/metrics.cc tasks/value_prediction.cc
+          trainer.cc
   PUBLIC cleave_torch)
 
 if(NOT CLEAVE_ENGINE_ONLY)
   cleave_program(cleave-worker
     SOURCES service/attempt_observer.cc service/attempt_watch.cc service/checkpoint_writer.cc
-            service/inference_attempt.cc service/loaded_part.cc service/main.cc
+            service/inference_attempt.cc service/job_task.cc service/loaded_part.cc service/main.cc
             service/remote_peers.cc service/result_files.cc
             service/worker_service.cc
     LINK cleave_training cleave_attempt cleave_daemon cleave_sampler_service

@@ -15,6 +15,7 @@
 namespace cleave {
 
 struct RowFormat {
+  bool operator==(const RowFormat&) const = default;
   int64_t bytes() const { return width * BytesOf(precision); }
 
   int64_t width;

@@ -119,7 +119,7 @@ class Trainer {
     queued.cost.counters.bytes_exchanged = model_.bytes_exchanged() - earlier_bytes;
     Time(queued.cost.stages, &StageSeconds::update, [&] {
       worker_.collectives.Sum(parameters.gradients_and_tallies());
-      optimizer_.Update(step);
+      device.Run(optimizer_.UpdateOf(step));
       device.Run(GatherRows{SourceRows::Of(parameters.Tallies()), nullptr, 0, TalliesOf(step)});
       queued.end = device.memory()->SetMark();
     });
@@ -135,10 +135,15 @@ class Trainer {
       features = loader_.Load(worker_.features, *batch, options_.pipelined ? step % 2 : 0);
     });
     Time(cost.stages, &StageSeconds::forward, [&] {
-      const Matrix logits = model_.Forward(*batch, features, Pass::kTraining, step);
-      gradient = worker_.task.Loss(*batch, logits, model_.parameters().Loss());
+      const Matrix outputs = model_.Forward(*batch, features, Pass::kTraining, step);
+      gradient = worker_.task.Loss(model_, *batch, outputs);
     });
-    Time(cost.stages, &StageSeconds::backward, [&] { model_.Backward(*batch, gradient); });
+    Time(cost.stages, &StageSeconds::backward,
+         [&] { gradient = model_.Backward(*batch, gradient); });
+    if (worker_.embeddings != nullptr) {
+      Time(cost.stages, &StageSeconds::update,
+           [&] { worker_.embeddings->Update(*batch, gradient, optimizer_.UpdateOf(step)); });
+    }
     cost.counters.sampled_edges += batch->sampled_edges;
     cost.counters.feature_rows_loaded += batch->input_rows.size();
     cost.targets += batch->targets();
@@ -173,6 +178,10 @@ class Trainer {
   }
 
   void SaveCheckpoint(bool last) {
+    if (worker_.embeddings != nullptr && std::exchange(saved_step_, steps_done()) != steps_done()) {
+      observer_.KeepEmbeddings(steps_done(), *worker_.embeddings);
+    }
+    // This also waits until every worker has done that.
     SumCounters();
     if (observer_.KeepsCheckpoints()) {
       observer_.Keep({result_, model_.parameters().weights().ToHost(), optimizer_.means().ToHost(),
@@ -196,15 +205,26 @@ class Trainer {
 
   void Validate() {
     observer_.BeforeEvaluation(Activity::kValidating, result_);
-    const std::optional<double> accuracy = Evaluate(BatchKind::kValidation).validation_accuracy;
-    nothing_to_validate_ = !accuracy;
-    if (!accuracy) return;
+    const Metrics metrics = Evaluate(BatchKind::kValidation).validation;
+    nothing_to_validate_ = metrics.empty();
+    if (nothing_to_validate_) return;
+    if (!metrics.contains(options_.metric)) {
+      throw std::invalid_argument("eval.metric " + options_.metric +
+                                  " needs both positives and negatives in the validation split");
+    }
+    const double score = metrics.at(options_.metric);
     const auto best = BestValidation();
-    const bool improved = best == result_.validations.end() || *accuracy > best->accuracy;
-    result_.validations.push_back({steps_done(), *accuracy});
-    if (!improved) return;
+    const bool improved =
+        best == result_.validations.end() ||
+        (metric::IsError(options_.metric) ? score < best->score : score > best->score);
+    result_.validations.push_back({steps_done(), score});
+    if (improved) KeepAsBest();
+  }
+
+  void KeepAsBest() {
     result_.best_step = steps_done();
     best_weights_ = model_.parameters().weights().ToHost();
+    if (worker_.embeddings != nullptr) worker_.embeddings->KeepAsBest();
   }
 
   // The end if there has been none.
@@ -226,7 +246,8 @@ class Trainer {
       inference_.ToHost(computed, /*with_embeddings=*/false,
                         std::bind_front(&TrainingObserver::Predicted, &observer_));
     });
-    const Scores scores = worker_.task.TakeScores(worker_.collectives);
+    Scores scores =
+        worker_.task.TakeScores(model_, targets == BatchKind::kValidation ? options_.metric : "");
     if (!scores.finite) ThrowDiverged("a logit", steps_done());
     observer_.AfterEvaluation();
     return scores;
@@ -234,14 +255,16 @@ class Trainer {
 
   void Conclude() {
     Parameters& parameters = model_.parameters();
-    if (best_weights_.empty()) {
-      result_.best_step = steps_done();
-      best_weights_ = parameters.weights().ToHost();
-    }
+    if (best_weights_.empty()) KeepAsBest();
     if (!std::ranges::all_of(best_weights_, [](float weight) { return std::isfinite(weight); })) {
       ThrowDiverged("a weight", result_.best_step);
     }
     result_.weights = parameters.Export(best_weights_);
+    if (worker_.embeddings != nullptr) {
+      std::ranges::move(worker_.embeddings->Export(worker_.collectives),
+                        std::back_inserter(result_.weights));
+      worker_.embeddings->UseBest();
+    }
     if (options_.epochs_per_validation > 0) {
       parameters.weights().Assign(best_weights_);
       Predict();
@@ -277,6 +300,7 @@ class Trainer {
   std::array<int64_t, 3> unsummed_ = {};  // This worker's counters since they were last summed.
   Stopwatch step_time_;
 
+  int64_t saved_step_ = 0;
   bool nothing_to_validate_ = false;
   std::vector<float> best_weights_;
 };

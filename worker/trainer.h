@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "common/graph/stopwatch.h"
@@ -19,7 +20,8 @@ struct TrainerOptions {
   double weight_decay = 0;
   int64_t steps = 0;
   int64_t steps_per_epoch = 1;
-  int64_t epochs_per_validation = 1;  // 0: no evaluation and no predictions.
+  int64_t epochs_per_validation = 1;       // 0: no evaluation and no predictions.
+  std::string metric = metric::kAccuracy;  // Picks the best validation.
   std::optional<int64_t> patience;
   int64_t steps_per_checkpoint = 0;  // 0: only on request.
   // Queues each step before the previous one has ended, so that a GPU never idles. Batches must
@@ -65,6 +67,8 @@ class TrainingObserver {
 
   // Asked before each step. What any worker requests, all do after that step.
   virtual Request NextRequest() { return Request::kNone; }
+  // On every worker, before any is handed that step's checkpoint.
+  virtual void KeepEmbeddings(int64_t /*step*/, Embeddings& /*embeddings*/) {}
   // Whether this is the worker that is handed checkpoints.
   virtual bool KeepsCheckpoints() const { return false; }
   // The `last` before a suspension must be durable when this returns; the rest need not be.

@@ -39,7 +39,7 @@ struct StepRecord {
 
 struct ValidationRecord {
   int64_t step;  // How many steps came before it.
-  double accuracy;
+  double score;  // In the job's metric.
 };
 
 // What a job has done so far.

@@ -2,8 +2,9 @@
 
 #include "common/graph/batch.h"
 #include "worker/collectives/collectives.h"
+#include "worker/embeddings.h"
 #include "worker/row_store.h"
-#include "worker/tasks/node_classification.h"
+#include "worker/tasks/task.h"
 
 namespace cleave {
 
@@ -12,8 +13,9 @@ struct WorkerContext {
   Device& device;
   Collectives& collectives;
   BatchSource& batches;
-  NodeClassification& task;
+  Task& task;
   const RowStore& features;
+  Embeddings* embeddings = nullptr;  // If inputs are learned. Each step is then in one piece.
 };
 
 }  // namespace cleave

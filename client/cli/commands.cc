@@ -218,8 +218,23 @@ absl::Status ImportCommand(const Invocation& call) {
   Say(absl::StrCat("importing ", call.arguments.path, " into ",
                    services->cluster() != nullptr ? (CleaveHome() / "store").string()
                                                   : "the server at " + services->address()));
-  const auto dataset =
-      ImportFiles(client, files, call.arguments.name, /*require_trainable=*/false, memory_bytes);
+  v1::ImportHeader header;
+  header.set_name(call.arguments.name);
+  header.set_memory_bytes(memory_bytes);
+  const auto dataset = ImportFiles(client, files, header);
+  CLEAVE_RETURN_IF_ERROR(services->Blame(dataset.status()));
+  call.print(DescribeDataset(*dataset));
+  return absl::OkStatus();
+}
+
+absl::Status AppendCommand(const Invocation& call) {
+  CLEAVE_ASSIGN_OR_RETURN(const DatasetFiles files,
+                          DatasetFiles::Open(call.arguments.path, /*of_changes=*/true));
+  CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenCatalog(call));
+  v1::ImportHeader header;
+  header.set_name(call.arguments.name);
+  header.set_append(true);
+  const auto dataset = ImportFiles(Client(services->address(), call.stop.token()), files, header);
   CLEAVE_RETURN_IF_ERROR(services->Blame(dataset.status()));
   call.print(DescribeDataset(*dataset));
   return absl::OkStatus();

@@ -22,6 +22,13 @@ struct StudyArguments {
   int steps = 10;
 };
 
+struct LinkArguments {
+  std::string type;
+  std::string from;
+  size_t top = 10;
+  bool with_known = false;
+};
+
 // What the user typed. Each command reads only its own; an empty string was not given.
 struct Arguments {
   std::string server;
@@ -43,6 +50,7 @@ struct Arguments {
   int parts = 0;
   bool edges = false;
   StudyArguments study;
+  LinkArguments link;
   SecurityFlags security;
   bool insecure = false;
   WorkerOptions workers = {.count = 1};
@@ -68,6 +76,8 @@ absl::Status TrainCommand(const Invocation& call);
 absl::Status SubmitCommand(const Invocation& call);
 absl::Status InferCommand(const Invocation& call);
 absl::Status PredictCommand(const Invocation& call);
+absl::Status ScoreCommand(const Invocation& call);
+absl::Status RecommendCommand(const Invocation& call);
 absl::Status WorkersCommand(const Invocation& call);
 absl::Status JobsCommand(const Invocation& call);
 absl::Status StatusCommand(const Invocation& call);
@@ -76,6 +86,7 @@ absl::Status CancelCommand(const Invocation& call);
 absl::Status ResumeCommand(const Invocation& call);
 absl::Status DownloadCommand(const Invocation& call);
 absl::Status ImportCommand(const Invocation& call);
+absl::Status AppendCommand(const Invocation& call);
 absl::Status DatasetsCommand(const Invocation& call);
 absl::Status DeleteCommand(const Invocation& call);
 absl::Status PartitionCommand(const Invocation& call);

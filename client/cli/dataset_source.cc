@@ -30,14 +30,9 @@ std::string NameForPath(const fs::path& path) {
 }  // namespace
 
 absl::StatusOr<v1::Dataset> ImportFiles(const Client& client, const DatasetFiles& files,
-                                        const std::string& name, bool require_trainable,
-                                        int64_t memory_bytes) {
-  v1::ImportHeader header;
-  header.set_name(name);
+                                        v1::ImportHeader header) {
   header.set_fingerprint(files.fingerprint());
-  header.set_require_trainable(require_trainable);
-  header.set_memory_bytes(memory_bytes);
-  if (memory_bytes > 0) header.set_least_vertices(files.LeastVertices());
+  if (header.memory_bytes() > 0) header.set_least_vertices(files.LeastVertices());
   header.set_feature_precision(static_cast<v1::Precision>(files.precision()));
   int64_t vertices = 0;
   int64_t edges = 0;
@@ -101,9 +96,11 @@ absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client, int6
   if (stored.ok() && stored->fingerprint() == files_->fingerprint()) return stored->ref();
 
   Say("importing " + path_.string());
-  CLEAVE_ASSIGN_OR_RETURN(
-      const v1::Dataset imported,
-      ImportFiles(client, *files_, name_, /*require_trainable=*/to_train, memory_bytes));
+  v1::ImportHeader header;
+  header.set_name(name_);
+  header.set_require_trainable(to_train);
+  header.set_memory_bytes(memory_bytes);
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset imported, ImportFiles(client, *files_, header));
   const std::string summary = DescribeDataset(imported).text;
   for (const std::string_view line : absl::StrSplit(summary, '\n', absl::SkipEmpty())) Say(line);
   return imported.ref();

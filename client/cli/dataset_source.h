@@ -10,11 +10,9 @@
 
 namespace cleave {
 
-// Streams the files to the server as a new version of `name`, showing progress. The store holds
-// at most `memory_bytes` meanwhile, or chooses for itself if that is 0.
+// Streams the files to the server, showing progress. Adds to `header` what the files say.
 absl::StatusOr<v1::Dataset> ImportFiles(const Client& client, const DatasetFiles& files,
-                                        const std::string& name, bool require_trainable,
-                                        int64_t memory_bytes);
+                                        v1::ImportHeader header);
 
 // A job's `dataset`: a path if that exists, and otherwise the name of an imported dataset.
 class DatasetSource {

@@ -3,169 +3,25 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "absl/time/time.h"
+#include "client/cli/json_answer.h"
 #include "client/cli/terminal.h"
-#include "client/files/manifest.h"
 #include "client/files/text.h"
+#include "common/graph/metric_names.h"
 #include "common/job/byte_size.h"
+#include "common/job/task_config.h"
 
 namespace cleave {
 namespace {
-
-using Json = nlohmann::ordered_json;
-using Rows = std::vector<std::vector<std::string>>;
-using Names = google::protobuf::RepeatedPtrField<std::string>;
-
-Answer MakeAnswer(std::string text, const Json& json) {
-  return {std::move(text),
-          json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace)};
-}
-
-std::string LocalTime(int64_t unix_ms) {
-  return absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixMillis(unix_ms),
-                          absl::LocalTimeZone());
-}
 
 std::string Percent(double share) { return absl::StrFormat("%.2f%%", 100 * share); }
 
 std::string Steps(const v1::Job& job) {
   return absl::StrCat(job.progress().step(), "/", job.progress().total_steps());
-}
-
-// Lists enough names for a column that should not be among them to stand out.
-std::string Abridged(const Names& names) {
-  constexpr int kFirst = 8;
-  constexpr int kLast = 3;
-  if (names.size() <= kFirst + kLast + 1) return absl::StrJoin(names, ", ");
-  return absl::StrCat(absl::StrJoin(names.begin(), names.begin() + kFirst, ", "), ", ... ",
-                      absl::StrJoin(names.end() - kLast, names.end(), ", "));
-}
-
-int64_t Total(const v1::SplitCounts& splits) {
-  return splits.train() + splits.val() + splits.test();
-}
-
-std::string SplitText(const v1::SplitCounts& splits) {
-  return absl::StrCat(Grouped(splits.train()), " train, ", Grouped(splits.val()), " val, ",
-                      Grouped(splits.test()), " test");
-}
-
-template <typename Type>
-std::string TotalCount(const google::protobuf::RepeatedPtrField<Type>& types) {
-  int64_t count = 0;
-  for (const Type& type : types) count += type.count();
-  return Grouped(count);
-}
-
-std::string_view PrecisionOf(const v1::VertexType& type) {
-  return PrecisionName(static_cast<Precision>(type.feature_precision()));
-}
-
-void AddRows(const v1::VertexType& type, Rows& rows) {
-  rows.push_back(
-      {"vertices " + type.name(),
-       absl::StrCat(Grouped(type.count()), " with ", type.text_ids() ? "text" : "integer", " ids; ",
-                    Grouped(type.isolated()), " isolated")});
-  rows.push_back({"  features", type.feature_width() == 0
-                                    ? "none"
-                                    : absl::StrCat(Grouped(type.feature_width()), ", from ",
-                                                   Abridged(type.feature_columns()), "; stored as ",
-                                                   PrecisionOf(type))});
-  if (type.classes().empty()) {
-    rows.push_back({"  classes", "none"});
-    return;
-  }
-  rows.push_back(
-      {"  classes", absl::StrCat(Grouped(type.classes_size()), " over ", Grouped(type.labelled()),
-                                 " labelled vertices: ", Abridged(type.classes()))});
-  if (type.classes_size() > 10 && type.classes_size() > type.labelled() / 2) {
-    rows.push_back({"  warning", "few vertices share a label; labels are classes, not quantities"});
-  }
-  rows.push_back({"  splits", SplitText(type.splits()) + (type.split_generated()
-                                                              ? " (generated: the files have none)"
-                                                              : " (from the files)")});
-}
-
-void AddRows(const v1::Dataset& dataset, const v1::EdgeType& type, Rows& rows) {
-  std::string summary = Grouped(type.count());
-  if (dataset.vertex_types_size() > 1) {
-    absl::StrAppend(&summary, " from ", dataset.vertex_types(type.from()).name(), " to ",
-                    dataset.vertex_types(type.to()).name());
-  }
-  absl::StrAppend(
-      &summary, "; ", Grouped(type.duplicates()), " duplicates, ", Grouped(type.self_loops()),
-      " self-loops", type.weighted() ? "; weighted" : "",
-      type.negative_weights() > 0 ? ", " + Grouped(type.negative_weights()) + " negative" : "",
-      type.timed() ? "; timed" : "");
-  rows.push_back({"edges " + type.name(), summary});
-  rows.push_back(
-      {"  direction", type.undirected()
-                          ? "undirected; " + Grouped(type.reverses_added()) + " reverse edges added"
-                          : "directed; messages flow from src to dst"});
-  if (Total(type.splits()) > 0) rows.push_back({"  splits", SplitText(type.splits())});
-}
-
-Json ToJson(const v1::SplitCounts& splits) {
-  return {{"train", splits.train()}, {"val", splits.val()}, {"test", splits.test()}};
-}
-
-Json IdOrLabel(const std::string& value, bool text) {
-  return text ? Json(value) : Json(std::stoll(value));
-}
-
-Json Labels(const Names& names, bool text) {
-  Json labels = Json::array();
-  for (const std::string& name : names) labels.push_back(IdOrLabel(name, text));
-  return labels;
-}
-
-Json ToJson(const v1::VertexType& type) {
-  const Names& columns = type.feature_columns();
-  return {{"name", type.name()},
-          {"count", type.count()},
-          {"text_ids", type.text_ids()},
-          {"feature_width", type.feature_width()},
-          {"feature_precision", PrecisionOf(type)},
-          {"feature_columns", std::vector<std::string>(columns.begin(), columns.end())},
-          {"classes", Labels(type.classes(), type.text_classes())},
-          {"labelled", type.labelled()},
-          {"splits", ToJson(type.splits())},
-          {"split_generated", type.split_generated()},
-          {"isolated", type.isolated()}};
-}
-
-Json ToJson(const v1::Dataset& dataset, const v1::EdgeType& type) {
-  return {{"name", type.name()},
-          {"from", dataset.vertex_types(type.from()).name()},
-          {"to", dataset.vertex_types(type.to()).name()},
-          {"count", type.count()},
-          {"undirected", type.undirected()},
-          {"reverses_added", type.reverses_added()},
-          {"duplicates", type.duplicates()},
-          {"self_loops", type.self_loops()},
-          {"weighted", type.weighted()},
-          {"negative_weights", type.negative_weights()},
-          {"timed", type.timed()},
-          {"splits", ToJson(type.splits())}};
-}
-
-Json ToJson(const v1::Dataset& dataset) {
-  Json vertex_types = Json::array();
-  for (const auto& type : dataset.vertex_types()) vertex_types.push_back(ToJson(type));
-  Json edge_types = Json::array();
-  for (const auto& type : dataset.edge_types()) edge_types.push_back(ToJson(dataset, type));
-  return {{"name", dataset.ref().name()},
-          {"version", dataset.ref().version()},
-          {"created_unix_ms", dataset.created_unix_ms()},
-          {"vertex_types", vertex_types},
-          {"edge_types", edge_types}};
 }
 
 Json ToJson(const v1::Job& job) {
@@ -179,6 +35,9 @@ Json ToJson(const v1::Job& job) {
           {"loss", progress.loss()},
           {"val_accuracy", progress.has_val_accuracy() ? Json(progress.val_accuracy()) : Json()},
           {"test_accuracy", progress.has_test_accuracy() ? Json(progress.test_accuracy()) : Json()},
+          {"metric", MetricOf(job.config())},
+          {"val_score", progress.has_val_score() ? Json(progress.val_score()) : Json()},
+          {"test_score", progress.has_test_score() ? Json(progress.test_score()) : Json()},
           {"error", job.error()},
           {"activity", job.activity()},
           {"dataset", job.config().dataset().name()},
@@ -195,7 +54,34 @@ Json ToJson(const v1::Job& job) {
           {"finished_unix_ms", job.finished_unix_ms()}};
 }
 
+// As predictions.parquet has it. A link model's is its embedding.
+Json PredictionOf(const v1::Prediction& own, const v1::Classes& classes) {
+  const auto& values =
+      classes.kind() == v1::Classes::KIND_EMBEDDINGS ? own.embedding() : own.logits();
+  if (classes.kind() == v1::Classes::KIND_UNSPECIFIED)
+    return IdOrLabel(own.prediction(), classes.text());
+  if (classes.kind() != v1::Classes::KIND_LABELS) {
+    return values.size() == 1 ? Json(values[0]) : Json(std::vector(values.begin(), values.end()));
+  }
+  Json labels = Json::array();
+  for (int i = 0; i < std::min(values.size(), classes.names_size()); ++i) {
+    if (values[i] > 0) labels.push_back(classes.names(i));
+  }
+  return labels;
+}
+
+double GreatestProbability(const v1::Prediction& own) {
+  const float greatest = own.logits().empty() ? 0 : std::ranges::max(own.logits());
+  double total = 0;
+  for (const float logit : own.logits()) total += std::exp(logit - greatest);
+  return 1 / total;
+}
+
 }  // namespace
+
+std::string FormatScore(std::string_view name, double score) {
+  return metric::IsError(name) ? absl::StrFormat("%.4g", score) : Percent(score);
+}
 
 std::string StateName(v1::JobState state) {
   return absl::AsciiStrToLower(absl::StripPrefix(v1::JobState_Name(state), "JOB_STATE_"));
@@ -216,12 +102,11 @@ Answer DescribeJob(const v1::Job& job) {
     rows.push_back({"epoch", absl::StrCat(progress.epoch())});
     rows.push_back({"loss", absl::StrFormat("%.4f", progress.loss())});
   }
-  if (progress.has_val_accuracy()) {
-    rows.push_back({"val accuracy", Percent(progress.val_accuracy())});
-  }
-  if (progress.has_test_accuracy()) {
-    rows.push_back({"test accuracy", Percent(progress.test_accuracy())});
-  }
+  const std::string metric = MetricOf(job.config());
+  if (progress.has_val_score())
+    rows.push_back({"val " + metric, FormatScore(metric, progress.val_score())});
+  if (progress.has_test_score())
+    rows.push_back({"test " + metric, FormatScore(metric, progress.test_score())});
   if (progress.checkpoint_step() > 0 && job.state() != v1::JOB_STATE_SUCCEEDED) {
     rows.push_back(
         {"checkpoint", absl::StrCat(infers ? "vertex " : "step ", progress.checkpoint_step())});
@@ -246,27 +131,6 @@ Answer DescribeJobs(const std::vector<v1::Job>& jobs) {
                     LocalTime(job.submitted_unix_ms()),
                     job.error().empty() ? job.activity() : job.error()});
     json.push_back(ToJson(job));
-  }
-  return MakeAnswer(Table(rows), json);
-}
-
-Answer DescribeDataset(const v1::Dataset& dataset) {
-  Rows rows = {
-      {"dataset", absl::StrCat(dataset.ref().name(), ", version ", dataset.ref().version())}};
-  for (const auto& type : dataset.vertex_types()) AddRows(type, rows);
-  for (const auto& type : dataset.edge_types()) AddRows(dataset, type, rows);
-  if (dataset.edge_types().empty()) rows.push_back({"edges", "none"});
-  return MakeAnswer(Table(rows), ToJson(dataset));
-}
-
-Answer DescribeDatasets(const std::vector<v1::Dataset>& datasets) {
-  Rows rows = {{"NAME", "VERSION", "VERTICES", "EDGES", "IMPORTED"}};
-  Json json = Json::array();
-  for (const v1::Dataset& dataset : datasets) {
-    rows.push_back({dataset.ref().name(), absl::StrCat(dataset.ref().version()),
-                    TotalCount(dataset.vertex_types()), TotalCount(dataset.edge_types()),
-                    LocalTime(dataset.created_unix_ms())});
-    json.push_back(ToJson(dataset));
   }
   return MakeAnswer(Table(rows), json);
 }
@@ -316,15 +180,16 @@ Answer DescribeWorkers(const std::vector<v1::Daemon>& daemons) {
 
 Answer DescribePredictions(const v1::PredictResponse& response) {
   const v1::Classes& classes = response.classes();
-  Rows rows = {{"ID", "PREDICTION", "PROBABILITY"}};
+  const bool classifies = classes.kind() == v1::Classes::KIND_UNSPECIFIED;
+  Rows rows = {{"ID", "PREDICTION"}};
+  if (classifies) rows[0].emplace_back("PROBABILITY");
   Json json = Json::array();
   for (const v1::Prediction& own : response.predictions()) {
-    const float greatest = own.logits().empty() ? 0 : std::ranges::max(own.logits());
-    double total = 0;
-    for (const float logit : own.logits()) total += std::exp(logit - greatest);
-    rows.push_back({own.id(), own.prediction(), Percent(1 / total)});
+    const Json predicted = PredictionOf(own, classes);
+    rows.push_back({own.id(), classifies ? own.prediction() : MakeAnswer("", predicted).json});
+    if (classifies) rows.back().push_back(Percent(GreatestProbability(own)));
     json.push_back({{"id", IdOrLabel(own.id(), response.text_ids())},
-                    {"prediction", IdOrLabel(own.prediction(), classes.text())},
+                    {"prediction", predicted},
                     {"logits", std::vector(own.logits().begin(), own.logits().end())},
                     {"embedding", std::vector(own.embedding().begin(), own.embedding().end())}});
   }
@@ -339,8 +204,11 @@ absl::StatusOr<Answer> DescribeResults(const std::string& id, const std::filesys
   const Json metrics = report.value("metrics", Json::object());
   Rows rows;
   for (const std::string split : {"val", "test"}) {
-    const Json accuracy = metrics.value(split, Json::object()).value("accuracy", Json());
-    if (accuracy.is_number()) rows.push_back({split + " accuracy", Percent(accuracy)});
+    const Json scores = metrics.value(split, Json::object());
+    for (const auto& [name, score] : scores.items()) {
+      if (score.is_number())
+        rows.push_back({absl::StrCat(split, " ", name), FormatScore(name, score)});
+    }
   }
   rows.push_back({"results", folder.string()});
   return MakeAnswer(Table(rows), {{"id", id},

@@ -18,6 +18,9 @@ namespace cleave {
 // "queued", "running" and so on.
 std::string StateName(v1::JobState state);
 
+// A share in percent, and an error as it is.
+std::string FormatScore(std::string_view name, double score);
+
 Answer DescribeJob(const v1::Job& job);
 Answer DescribeJobs(const std::vector<v1::Job>& jobs);
 // Everything that import understood.

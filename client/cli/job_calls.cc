@@ -5,9 +5,11 @@
 #include <cstring>
 
 #include "absl/memory/memory.h"
+#include "client/cli/saved_model.h"
 #include "client/cli/terminal.h"
 #include "client/files/job_file.h"
 #include "common/job/job_config.h"
+#include "common/job/task_config.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
 
@@ -18,7 +20,8 @@ namespace fs = std::filesystem;
 absl::Status Job::ResolveDataset(const Client& client) {
   CLEAVE_ASSIGN_OR_RETURN(
       *config.mutable_dataset(),
-      dataset.Resolve(client, MemoryBudget(config), /*to_train=*/!config.has_infer()));
+      dataset.Resolve(client, MemoryBudget(config),
+                      /*to_train=*/!config.has_infer() && !PredictsLinks(config)));
   return absl::OkStatus();
 }
 
@@ -33,7 +36,15 @@ absl::StatusOr<Job> ReadJob(const Arguments& arguments) {
     return BadInput(arguments.job_file, " has the key 'infer', which is for 'cleave infer --set'");
   }
   CLEAVE_ASSIGN_OR_RETURN(DatasetSource dataset, DatasetSource::Find(file.dataset, file.base));
-  return Job{file.config, std::move(dataset)};
+  Job job{file.config, std::move(dataset)};
+  if (const fs::path start = file.config.train().init_from(); start.is_absolute()) {
+    absl::StatusOr<SavedModel> saved = SavedModel::Read(start);
+    CLEAVE_RETURN_IF_ERROR(Annotate(saved.status(), "train.init_from"));
+    job.model.set_model(std::move(saved->weights));
+    *job.model.mutable_classes() = saved->classes;
+    job.model.mutable_classes()->set_kind(OutputKind(saved->job.config));
+  }
+  return job;
 }
 
 absl::Status CheckWritable(const fs::path& folder) {
@@ -80,8 +91,9 @@ absl::Status Outcome(const v1::Job& job) {
 }
 
 absl::StatusOr<std::unique_ptr<HelperJob>> HelperJob::Run(const Client& client,
-                                                          const v1::JobConfig& config,
+                                                          v1::JobConfig config,
                                                           const std::string& model) {
+  config.mutable_train()->clear_init_from();
   CLEAVE_ASSIGN_OR_RETURN(v1::Job queued, client.Unstoppable().SubmitJob(config, "", model));
   auto helper = absl::WrapUnique(new HelperJob(client, std::move(queued)));
   const absl::Status followed = ThroughOutages(client, [&]() -> absl::Status {

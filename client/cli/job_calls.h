@@ -21,7 +21,7 @@ struct Job {
 
   v1::JobConfig config;
   DatasetSource dataset;
-  v1::SubmitJobRequest model = {};  // Only the fields that name an inference job's model.
+  v1::SubmitJobRequest model = {};  // Only the fields that name a model to run or to start from.
 };
 
 // Runs a job to its end, on a server or on private daemons, and saves its results.
@@ -50,8 +50,7 @@ absl::Status Outcome(const v1::Job& job);
 class HelperJob {
  public:
   // Returns once the job has succeeded.
-  static absl::StatusOr<std::unique_ptr<HelperJob>> Run(const Client& client,
-                                                        const v1::JobConfig& config,
+  static absl::StatusOr<std::unique_ptr<HelperJob>> Run(const Client& client, v1::JobConfig config,
                                                         const std::string& model = "");
   ~HelperJob();
 

@@ -5,17 +5,14 @@
 #include "client/cli/describe.h"
 #include "client/cli/saved_model.h"
 #include "client/files/text.h"
+#include "common/job/task_config.h"
+#include "common/rpc/bytes.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool NamesJob(const std::string& model) {
-  std::error_code ignored;
-  return model.starts_with("job-") && Printable(model) == model && !fs::exists(model, ignored);
-}
 
 // The inference job that the flags describe. Its dataset is by default the model's own.
 absl::StatusOr<Job> JobOfModel(const Invocation& call) {
@@ -29,7 +26,7 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
     }
     CLEAVE_ASSIGN_OR_RETURN(const v1::Job trained, ServerClient(call).GetJob(arguments.model));
     job.model.set_model_job_id(trained.id());
-    *file.config.mutable_model() = trained.config().model();
+    InheritModel(trained.config(), file.config);
     own_version = trained.config().dataset();
     file.dataset = own_version->name();
   } else {
@@ -37,7 +34,7 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
     job.model.set_model(std::move(saved.weights));
     *job.model.mutable_classes() = saved.classes;
     file = {saved.job.dataset, saved.job.base, {}};
-    *file.config.mutable_model() = saved.job.config.model();
+    InheritModel(saved.job.config, file.config);
   }
   if (!arguments.path.empty()) file = {arguments.path, ".", file.config};
   if (file.dataset.empty()) return BadInput("--dataset is required for weights without a job.yaml");
@@ -87,6 +84,10 @@ absl::Status PredictCommand(const Invocation& call) {
     if (!IsText(id)) return BadInput("the id ", Quoted(id), " is not UTF-8 text");
   }
   CLEAVE_ASSIGN_OR_RETURN(Job job, JobOfModel(call));
+  if (job.model.model().size() > kMaxModelBytesInMessage) {
+    return BadInput("predict sends a model of at most ", kMaxModelBytesInMessage >> 20,
+                    " MiB; give the id of its job on a server, or use 'cleave infer'");
+  }
   CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenServices(call, job.dataset, /*workers=*/1));
   const absl::StatusOr<v1::PredictResponse> response = Predict(call, job, *services);
   CLEAVE_RETURN_IF_ERROR(services->Blame(response.status()));

@@ -8,6 +8,7 @@
 #include "absl/time/clock.h"
 #include "client/cli/describe.h"
 #include "client/cli/terminal.h"
+#include "common/job/task_config.h"
 
 namespace cleave {
 namespace {
@@ -24,8 +25,8 @@ std::string Figures(const v1::Job& job) {
   std::string text =
       absl::StrFormat("step %d/%d  epoch %d/%d  loss %.4f", progress.step(), progress.total_steps(),
                       progress.epoch(), job.config().train().epochs(), progress.loss());
-  if (progress.has_val_accuracy()) {
-    absl::StrAppendFormat(&text, "  val %.1f%%", 100 * progress.val_accuracy());
+  if (progress.has_val_score()) {
+    absl::StrAppend(&text, "  val ", FormatScore(MetricOf(job.config()), progress.val_score()));
   }
   return text;
 }

@@ -20,7 +20,7 @@ absl::StatusOr<std::string> ReadWeights(const fs::path& path) {
   const uintmax_t size = fs::file_size(path, error);
   if (error) {
     return BadInput("cannot read ", path.string(), ": ", error.message(),
-                    "; --model is the folder of a job's results, or a safetensors file");
+                    "; a model is the folder of a job's results, or a safetensors file");
   }
   if (size > kMaxModelBytes)
     return BadInput(path.string(), " is over ", kMaxModelBytes >> 20, " MiB");

@@ -8,6 +8,7 @@
 #include "client/cli/terminal.h"
 #include "client/study/study.h"
 #include "common/job/job_config.h"
+#include "common/job/job_fit.h"
 #include "common/job/layout_choice.h"
 #include "common/rpc/status.h"
 

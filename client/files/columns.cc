@@ -63,6 +63,10 @@ class FeatureSurvey {
     CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(table, source));
     std::set<int> taken;
     for (const auto& [role, column] : roles) taken.insert(column);
+    for (const std::string& name : source.value_columns) {
+      CLEAVE_ASSIGN_OR_RETURN(const int column, table.Require(name));
+      taken.insert(column);
+    }
     // A later file may order its columns, and spell them, another way.
     std::map<int, size_t> tally_of;
     for (size_t i = 0; i < tallies_.size(); ++i) {
@@ -137,7 +141,7 @@ absl::StatusOr<std::vector<std::string>> FindFeatureColumns(
     const std::vector<const VertexSource*>& sources) {
   FeatureSurvey survey;
   for (const VertexSource* source : sources) {
-    if (source->feature_columns || !source->feature_file.empty()) continue;
+    if (source->remove || source->feature_columns || !source->feature_file.empty()) continue;
     for (const std::filesystem::path& file : source->files) {
       CLEAVE_ASSIGN_OR_RETURN(const auto table, Table::Open(file, source->columns));
       CLEAVE_ASSIGN_OR_RETURN(const int list, table->Find("features"));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "client/files/columns.h"
+#include "client/files/label_values.h"
 #include "client/files/npy_file.h"
 #include "client/files/row_run.h"
 #include "client/files/table.h"
@@ -65,6 +66,7 @@ absl::Status StartChunk(const Table& table, const TableSource& source, const Rol
   }
   chunk.set_type(source.type);
   chunk.set_rows(run.rows());
+  chunk.set_remove(source.remove);
   if (source.split) chunk.mutable_splits()->assign(run.rows(), static_cast<char>(*source.split));
   if (roles.at("split") == kNoColumn) return absl::OkStatus();
   return run.Splits(roles.at("split"), *chunk.mutable_splits());
@@ -77,6 +79,7 @@ class VertexTypeReader {
 
   absl::Status Read(const std::vector<const VertexSource*>& sources) {
     CLEAVE_ASSIGN_OR_RETURN(const auto found_columns, FindFeatureColumns(sources));
+    CLEAVE_ASSIGN_OR_RETURN(label_values_, LabelValues::Find(sources));
     for (const VertexSource* source : sources) {
       if (source->feature_file.empty()) continue;
       absl::StrAppend(&npy_names_, npy_names_.empty() ? "" : ", ",
@@ -86,6 +89,7 @@ class VertexTypeReader {
       npy_.reset();
       rows_for_npy_ = 0;
       feature_names_ = source->feature_columns.value_or(found_columns);
+      if (source->remove) feature_names_.clear();
       if (!source->feature_file.empty()) {
         CLEAVE_ASSIGN_OR_RETURN(npy_, NpyFile::Open(source->feature_file));
         feature_names_.clear();
@@ -122,6 +126,10 @@ class VertexTypeReader {
                                   (source.feature_columns || feature_names_[0] == "features")));
     std::vector<int> wanted = ColumnsOf(roles);
     wanted.insert(wanted.end(), features.begin(), features.end());
+    CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> values, label_values_.ColumnsOf(*table, source));
+    for (const int column : values) {
+      if (std::ranges::count(wanted, column) == 0) wanted.push_back(column);
+    }
     const size_t npy_row_bytes = npy_ ? npy_->width() * sizeof(float) : 0;
     return ScanRuns(*table, wanted, npy_row_bytes, [&](const RowRun& run) {
       // Past the array's end, rows are only counted, for the message.
@@ -130,7 +138,9 @@ class VertexTypeReader {
       v1::ImportDatasetRequest request;
       v1::VertexChunk& chunk = *request.mutable_vertices();
       CLEAVE_RETURN_IF_ERROR(run.Values(roles.at("id"), /*optional=*/false, *chunk.mutable_ids()));
-      if (const int label = roles.at("label"); label != kNoColumn) {
+      if (!values.empty()) {
+        CLEAVE_RETURN_IF_ERROR(label_values_.Read(*table, values, run, chunk));
+      } else if (const int label = roles.at("label"); label != kNoColumn && !source.remove) {
         CLEAVE_RETURN_IF_ERROR(run.Values(label, /*optional=*/true, *chunk.mutable_labels()));
       }
       CLEAVE_RETURN_IF_ERROR(StartChunk(*table, source, roles, run, chunk));
@@ -161,6 +171,7 @@ class VertexTypeReader {
   const ChunkSink& sink_;
   bool sent_any_ = false;
   int64_t list_width_ = 0;
+  LabelValues label_values_;
   // All of the type's arrays, as every chunk must name the same source.
   std::string npy_names_;
   // Of the manifest entry being read.
@@ -202,10 +213,30 @@ absl::Status ReadEdges(const EdgeSource& source, const fs::path& file, const Chu
   });
 }
 
+// Such a column would be passed over, and its rows added.
+template <typename Source>
+absl::Status CheckNoColumnRemoves(const std::vector<Source>& sources) {
+  for (const Source& source : sources) {
+    for (const fs::path& file : source.files) {
+      CLEAVE_ASSIGN_OR_RETURN(const auto table, Table::Open(file, source.columns));
+      CLEAVE_ASSIGN_OR_RETURN(const int column, table->Find("remove"));
+      if (column == kNoColumn) continue;
+      return BadInput(table->name(),
+                      ": a column 'remove' removes nothing; put those rows in a file of their own, "
+                      "with 'remove: true' in dataset.yaml");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::StatusOr<DatasetFiles> DatasetFiles::Open(const fs::path& path) {
-  CLEAVE_ASSIGN_OR_RETURN(Manifest manifest, ReadManifest(path));
+absl::StatusOr<DatasetFiles> DatasetFiles::Open(const fs::path& path, bool of_changes) {
+  CLEAVE_ASSIGN_OR_RETURN(Manifest manifest, ReadManifest(path, of_changes));
+  if (of_changes) {
+    CLEAVE_RETURN_IF_ERROR(CheckNoColumnRemoves(manifest.nodes));
+    CLEAVE_RETURN_IF_ERROR(CheckNoColumnRemoves(manifest.edges));
+  }
   CLEAVE_ASSIGN_OR_RETURN(std::string fingerprint, Fingerprint(manifest));
   return DatasetFiles(std::move(manifest), std::move(fingerprint));
 }

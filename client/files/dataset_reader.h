@@ -19,7 +19,8 @@ using ChunkSink = std::function<absl::Status(const v1::ImportDatasetRequest&)>;
 class DatasetFiles {
  public:
   // `path` is a folder or a dataset.yaml. Reads only the manifest and the list of files.
-  static absl::StatusOr<DatasetFiles> Open(const std::filesystem::path& path);
+  static absl::StatusOr<DatasetFiles> Open(const std::filesystem::path& path,
+                                           bool of_changes = false);
 
   // Changes when any file or the manifest does.
   const std::string& fingerprint() const { return fingerprint_; }

@@ -34,8 +34,13 @@ bool IsDataset(const FieldDescriptor& field) {
   return field.message_type() == v1::DatasetRef::descriptor();
 }
 
+// A file has these as a map from the type to its list.
+bool IsFanoutsByType(const FieldDescriptor& field) {
+  return field.message_type() == v1::TypeFanouts::descriptor();
+}
+
 bool IsSection(const FieldDescriptor& field) {
-  return field.message_type() != nullptr && !IsDataset(field);
+  return field.message_type() != nullptr && !IsDataset(field) && !IsFanoutsByType(field);
 }
 
 // Refuses a key that `section` lacks but another section has.
@@ -64,7 +69,11 @@ absl::Status PutScalar(Message& section, const FieldDescriptor* field, std::stri
   };
   if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
     if (!value.IsScalar()) return must_be("a word");
-    fields.SetString(&section, field, value.Scalar());
+    if (field->is_repeated()) {
+      fields.AddString(&section, field, value.Scalar());
+    } else {
+      fields.SetString(&section, field, value.Scalar());
+    }
     return absl::OkStatus();
   }
   if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) {
@@ -76,7 +85,11 @@ absl::Status PutScalar(Message& section, const FieldDescriptor* field, std::stri
   if (field->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
     double number = 0;
     if (!absl::SimpleAtod(value.Scalar(), &number)) return must_be("a number, such as 0.01");
-    fields.SetDouble(&section, field, number);
+    if (field->is_repeated()) {
+      fields.AddDouble(&section, field, number);
+    } else {
+      fields.SetDouble(&section, field, number);
+    }
     return absl::OkStatus();
   }
   const std::optional<int64_t> number = ParseWholeNumber(value.Scalar());
@@ -93,12 +106,40 @@ absl::Status PutScalar(Message& section, const FieldDescriptor* field, std::stri
   return absl::OkStatus();
 }
 
+absl::Status PutList(Message& section, const FieldDescriptor* field, const std::string& key,
+                     const YAML::Node& value) {
+  const bool of_names = field->cpp_type() == FieldDescriptor::CPPTYPE_STRING;
+  if (of_names && value.IsScalar()) return PutScalar(section, field, key, value);
+  if (!value.IsSequence()) {
+    return BadInput(key, " is ", Describe(value), "; it must be a list, such as ",
+                    of_names ? "[a, b]" : "[15, 10, 5]");
+  }
+  for (const auto& item : value) CLEAVE_RETURN_IF_ERROR(PutScalar(section, field, key, item));
+  return absl::OkStatus();
+}
+
+absl::Status PutFanoutsByType(v1::SamplerConfig& sampler, const std::string& key,
+                              const YAML::Node& value) {
+  if (!value.IsMap()) {
+    return BadInput(key, " is ", Describe(value),
+                    "; it must map edge types to fanouts, as in {cites: [10, 5]}");
+  }
+  for (const auto& entry : value) {
+    v1::TypeFanouts& own = *sampler.add_by_type();
+    own.set_type(entry.first.Scalar());
+    CLEAVE_RETURN_IF_ERROR(PutList(own, v1::TypeFanouts::descriptor()->FindFieldByName("fanouts"),
+                                   key + "." + own.type(), entry.second));
+  }
+  return absl::OkStatus();
+}
+
 // Gathers a file's keys, and then the overrides, into a job.
 class JobBuilder {
  public:
   explicit JobBuilder(JobFile start) : job_(std::move(start)), infers_(job_.config.has_infer()) {}
 
   absl::Status OverrideAll(const std::vector<std::string>& overrides) {
+    folder_ = ".";
     for (const std::string& assignment : overrides) {
       CLEAVE_RETURN_IF_ERROR(
           Annotate(Override(assignment), absl::StrCat("--set ", Printable(assignment))));
@@ -110,7 +151,7 @@ class JobBuilder {
   absl::Status ReadFile(const std::filesystem::path& path) {
     CLEAVE_ASSIGN_OR_RETURN(const std::string text, ReadYamlText(path));
     CLEAVE_ASSIGN_OR_RETURN(const YAML::Node root, ParseYaml(text));
-    job_.base = path.has_parent_path() ? path.parent_path() : ".";
+    folder_ = job_.base = path.has_parent_path() ? path.parent_path() : ".";
     if (root.IsNull()) return absl::OkStatus();
     if (!root.IsMap()) {
       return BadInput("is ", Describe(root), "; a job is a map of keys, such as 'dataset: PATH'");
@@ -201,17 +242,21 @@ class JobBuilder {
       }
       return SetAll(*section.GetReflection()->MutableMessage(&section, field), key + ".", value);
     }
-    if (!field->is_repeated()) return PutScalar(section, field, key, value);
-    if (!value.IsSequence()) {
-      return BadInput(key, " is ", Describe(value), "; it must be a list, such as [15, 10, 5]");
+    if (IsFanoutsByType(*field))
+      return PutFanoutsByType(*job_.config.mutable_sampler(), key, value);
+    if (key == "train.init_from" && value.IsScalar() && !NamesJob(value.Scalar(), folder_)) {
+      const std::filesystem::path model = std::filesystem::absolute(folder_ / value.Scalar());
+      job_.config.mutable_train()->set_init_from(model.lexically_normal().string());
+      return absl::OkStatus();
     }
-    if (value.size() == 0) empty_lists_.insert(key);
-    for (const auto& item : value) CLEAVE_RETURN_IF_ERROR(PutScalar(section, field, key, item));
-    return absl::OkStatus();
+    if (!field->is_repeated()) return PutScalar(section, field, key, value);
+    if (key == "sampler.fanouts" && value.size() == 0) empty_lists_.insert(key);
+    return PutList(section, field, key, value);
   }
 
   JobFile job_;
   const bool infers_;
+  std::filesystem::path folder_;  // What the paths being read are relative to.
   // Protobuf cannot tell these from absent lists.
   std::set<std::string> empty_lists_;
 };
@@ -230,6 +275,26 @@ std::string ShortestForm(double value) {
   return text;
 }
 
+void EmitList(const Message& section, const FieldDescriptor* field, YAML::Emitter& out) {
+  const google::protobuf::Reflection& values = *section.GetReflection();
+  out << YAML::Flow << (IsFanoutsByType(*field) ? YAML::BeginMap : YAML::BeginSeq);
+  for (int i = 0; i < values.FieldSize(section, field); ++i) {
+    if (IsFanoutsByType(*field)) {
+      const auto& own =
+          static_cast<const v1::TypeFanouts&>(values.GetRepeatedMessage(section, field, i));
+      out << YAML::Key << YAML::DoubleQuoted << own.type() << YAML::Value
+          << std::vector(own.fanouts().begin(), own.fanouts().end());
+    } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
+      out << YAML::DoubleQuoted << values.GetRepeatedString(section, field, i);
+    } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
+      out << ShortestForm(values.GetRepeatedDouble(section, field, i));
+    } else {
+      out << absl::StrCat(values.GetRepeatedInt32(section, field, i));
+    }
+  }
+  out << (IsFanoutsByType(*field) ? YAML::EndMap : YAML::EndSeq);
+}
+
 void EmitKeys(const Message& section, YAML::Emitter& out) {
   const google::protobuf::Reflection& values = *section.GetReflection();
   std::vector<const FieldDescriptor*> present;
@@ -242,11 +307,9 @@ void EmitKeys(const Message& section, YAML::Emitter& out) {
       EmitKeys(values.GetMessage(section, field), out);
       out << YAML::EndMap;
     } else if (field->is_repeated()) {
-      out << YAML::Flow << YAML::BeginSeq;
-      for (int i = 0; i < values.FieldSize(section, field); ++i) {
-        out << absl::StrCat(values.GetRepeatedInt32(section, field, i));
-      }
-      out << YAML::EndSeq;
+      EmitList(section, field, out);
+    } else if (field->name() == "target") {
+      out << YAML::DoubleQuoted << values.GetString(section, field);
     } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
       out << values.GetString(section, field);
     } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) {
@@ -262,6 +325,12 @@ void EmitKeys(const Message& section, YAML::Emitter& out) {
 }
 
 }  // namespace
+
+bool NamesJob(const std::string& model, const std::filesystem::path& base) {
+  std::error_code ignored;
+  return model.starts_with("job-") && Printable(model) == model &&
+         !std::filesystem::exists(base / model, ignored);
+}
 
 absl::StatusOr<JobFile> ReadJobFile(const std::filesystem::path& path,
                                     const std::vector<std::string>& overrides) {

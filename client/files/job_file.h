@@ -14,9 +14,12 @@ struct JobFile {
   std::string dataset;
   // What a relative path is relative to: the file's folder, or the current one after --set.
   std::filesystem::path base;
-  // Complete, with `dataset` unset.
+  // Complete, with `dataset` unset. A path in `train.init_from` is absolute.
   v1::JobConfig config;
 };
+
+// Whether a model is named by a job's id, and not by a path from `base`.
+bool NamesJob(const std::string& model, const std::filesystem::path& base = ".");
 
 // Each override is KEY=VALUE: a dotted key and a YAML value. INVALID_ARGUMENT names the file or
 // the override, and the key.

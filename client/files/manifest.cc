@@ -66,6 +66,11 @@ absl::Status ReadOptionalWord(const YAML::Node& entry, const std::string& key, s
   return absl::OkStatus();
 }
 
+absl::Status ReadOptionalFlag(const YAML::Node& entry, const std::string& key, bool& flag) {
+  if (!entry[key] || YAML::convert<bool>::decode(entry[key], flag)) return absl::OkStatus();
+  return BadInput("'", key, "' is ", Describe(entry[key]), "; it must be true or false");
+}
+
 // One name, or a list of them.
 absl::StatusOr<Names> Words(const YAML::Node& value, std::string_view key) {
   Names words;
@@ -126,12 +131,17 @@ absl::Status ReadTable(const YAML::Node& entry, const fs::path& folder, const Na
                       "; it must be train, val or test. Name a column by 'columns: {split: NAME}'");
     }
   }
+  CLEAVE_RETURN_IF_ERROR(ReadOptionalFlag(entry, "remove", source.remove));
   return entry["columns"] ? ReadColumns(entry["columns"], roles, source) : absl::OkStatus();
 }
 
 absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, VertexSource& source) {
-  CLEAVE_RETURN_IF_ERROR(ReadTable(entry, folder, {"file", "type", "columns", "split", "features"},
-                                   {"id", "label", "split", "features"}, source));
+  CLEAVE_RETURN_IF_ERROR(
+      ReadTable(entry, folder, {"file", "type", "columns", "split", "features", "values", "remove"},
+                {"id", "label", "split", "features"}, source));
+  if (entry["values"]) {
+    CLEAVE_ASSIGN_OR_RETURN(source.value_columns, Words(entry["values"], "values"));
+  }
   const YAML::Node features = entry["features"];
   if (const auto mapped = source.column_names.extract("features")) {
     if (features) return BadInput("'features' and 'columns.features' are both given; keep one");
@@ -148,16 +158,12 @@ absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, VertexSo
 }
 
 absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, EdgeSource& source) {
-  CLEAVE_RETURN_IF_ERROR(ReadTable(entry, folder,
-                                   {"file", "type", "columns", "split", "from", "to", "undirected"},
-                                   {"src", "dst", "type", "weight", "time", "split"}, source));
+  CLEAVE_RETURN_IF_ERROR(ReadTable(
+      entry, folder, {"file", "type", "columns", "split", "from", "to", "undirected", "remove"},
+      {"src", "dst", "type", "weight", "time", "split"}, source));
   CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "from", source.from));
   CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "to", source.to));
-  const YAML::Node undirected = entry["undirected"];
-  if (undirected && !YAML::convert<bool>::decode(undirected, source.undirected)) {
-    return BadInput("'undirected' is ", Describe(undirected), "; it must be true or false");
-  }
-  return absl::OkStatus();
+  return ReadOptionalFlag(entry, "undirected", source.undirected);
 }
 
 template <typename Source>
@@ -229,10 +235,10 @@ absl::Status FindTable(const fs::path& folder, std::string_view stem,
   return absl::OkStatus();
 }
 
-absl::Status FindTables(const fs::path& folder, Manifest& manifest) {
+absl::Status FindTables(const fs::path& folder, bool of_changes, Manifest& manifest) {
   CLEAVE_RETURN_IF_ERROR(FindTable(folder, "nodes", manifest.nodes));
   CLEAVE_RETURN_IF_ERROR(FindTable(folder, "edges", manifest.edges));
-  if (!manifest.edges.empty()) return absl::OkStatus();
+  if (!manifest.edges.empty() || (of_changes && !manifest.nodes.empty())) return absl::OkStatus();
   return BadInput("has no dataset.yaml, and no edges.csv, edges.tsv or edges.parquet");
 }
 
@@ -243,14 +249,15 @@ std::string_view PrecisionName(Precision precision) {
   return precision == Precision::kBf16 ? "bf16" : "fp32";
 }
 
-absl::StatusOr<Manifest> ReadManifest(const fs::path& path) {
+absl::StatusOr<Manifest> ReadManifest(const fs::path& path, bool of_changes) {
   fs::path yaml = path;
   Manifest manifest;
   if (IsFolder(path)) {
     yaml = path / "dataset.yaml";
     if (!IsFile(yaml)) yaml = path / "dataset.yml";
     if (!IsFile(yaml)) {
-      CLEAVE_RETURN_IF_ERROR(Annotate(FindTables(path, manifest), Printable(path.string())));
+      CLEAVE_RETURN_IF_ERROR(
+          Annotate(FindTables(path, of_changes, manifest), Printable(path.string())));
       return manifest;
     }
   } else if (IsFile(path) && path.extension() != ".yaml" && path.extension() != ".yml") {

@@ -22,12 +22,15 @@ struct TableSource {
   std::map<std::string, std::string> column_names;
   // The v1::Split of every row.
   std::optional<int> split;
+  bool remove = false;
 };
 
 struct VertexSource : TableSource {
   // At most one of these is set.
   std::optional<std::vector<std::string>> feature_columns;
   std::filesystem::path feature_file;
+  // The columns of a label that is a row of numbers.
+  std::vector<std::string> value_columns;
 };
 
 struct EdgeSource : TableSource {
@@ -47,6 +50,7 @@ struct Manifest {
 std::string_view PrecisionName(Precision precision);
 
 // `path` is a folder or a dataset.yaml. Patterns are expanded, and every file named exists.
-absl::StatusOr<Manifest> ReadManifest(const std::filesystem::path& path);
+// The changes of an append need no edges.
+absl::StatusOr<Manifest> ReadManifest(const std::filesystem::path& path, bool of_changes = false);
 
 }  // namespace cleave

@@ -7,21 +7,16 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
-#include <span>
 #include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/numbers.h"
-#include "arrow/array.h"
-#include "arrow/array/builder_binary.h"
-#include "arrow/array/builder_primitive.h"
 #include "arrow/io/file.h"
 #include "arrow/memory_pool.h"
-#include "arrow/record_batch.h"
-#include "client/files/arrow_columns.h"
+#include "client/files/result_columns.h"
 #include "client/files/text.h"
+#include "common/job/task_config.h"
 #include "common/rpc/bytes.h"
 #include "parquet/arrow/writer.h"
 #include "parquet/properties.h"
@@ -40,34 +35,6 @@ constexpr const char* kReport = "report.json";
 // A row group is held in memory until it is full.
 constexpr int64_t kRowGroupValues = int64_t{1} << 20;
 
-// For each row, the class with the greatest logit; the first of equals.
-ArrayResult PredictionArray(const v1::VertexType& type, std::span<const float> logits) {
-  arrow::StringBuilder text;
-  arrow::Int64Builder integers;
-  for (; !logits.empty(); logits = logits.subspan(type.classes_size())) {
-    const std::span<const float> row = logits.first(type.classes_size());
-    const std::string& label =
-        type.classes(static_cast<int>(std::ranges::max_element(row) - row.begin()));
-    if (type.text_classes()) {
-      ARROW_RETURN_NOT_OK(text.Append(label));
-    } else if (int64_t integer = 0; absl::SimpleAtoi(label, &integer)) {
-      ARROW_RETURN_NOT_OK(integers.Append(integer));
-    } else {
-      return arrow::Status::Invalid("the server sent ", Quoted(label), " as an integer class");
-    }
-  }
-  return type.text_classes() ? text.Finish() : integers.Finish();
-}
-
-ArrayResult ListArray(std::vector<float> values, int64_t rows, int64_t width) {
-  std::vector<int32_t> offsets(rows + 1);
-  for (int64_t row = 0; row <= rows; ++row) offsets[row] = static_cast<int32_t>(row * width);
-  return std::make_shared<arrow::ListArray>(
-      arrow::list(arrow::float32()), rows, arrow::Buffer::FromVector(std::move(offsets)),
-      std::make_shared<arrow::FloatArray>(rows * width,
-                                          arrow::Buffer::FromVector(std::move(values))));
-}
-
 // Writes into a hidden folder beside the results, and moves the files out of it at the end.
 class StagedWriter : public ResultsWriter {
  public:
@@ -80,7 +47,7 @@ class StagedWriter : public ResultsWriter {
   }
 
   absl::Status Add(const v1::DownloadResultsResponse& piece) override {
-    if (piece.has_dataset()) dataset_ = piece.dataset();
+    if (piece.has_dataset()) dataset_ = WithDefaultOutputs(piece.dataset());
     if (piece.has_model()) Attempt([&] { return Append(kModel, piece.model()); });
     if (piece.has_report()) Attempt([&] { return Append(kReport, piece.report()); });
     if (piece.has_predictions()) Attempt([&] { return AddPredictions(piece.predictions()); });
@@ -124,43 +91,26 @@ class StagedWriter : public ResultsWriter {
   }
 
   arrow::Status AddPredictions(const v1::PredictionChunk& chunk) {
-    if (dataset_.vertex_types().empty() || dataset_.vertex_types(0).classes().empty()) {
-      return arrow::Status::Invalid("the server sent predictions but no classes");
-    }
-    const v1::VertexType& type = dataset_.vertex_types(0);
-    const int classes = type.classes_size();
-    ARROW_ASSIGN_OR_RAISE(const auto ids, IdArray(chunk.ids(), chunk.rows()));
-    ARROW_ASSIGN_OR_RAISE(auto values, Unpack<float>(chunk.logits(), chunk.rows() * classes));
-    ARROW_ASSIGN_OR_RAISE(const auto labels, PredictionArray(type, values));
-    ARROW_ASSIGN_OR_RAISE(const auto logits, ListArray(std::move(values), chunk.rows(), classes));
+    ARROW_ASSIGN_OR_RAISE(const auto columns, ResultColumns::Of(chunk, dataset_));
     ARROW_RETURN_NOT_OK(
-        AddRows(kPredictions, {{"id", ids}, {"prediction", labels}, {"logits", logits}}, classes));
-    if (chunk.embeddings().empty() || chunk.rows() == 0) return arrow::Status::OK();
-    const int64_t width = chunk.embeddings().size() / sizeof(float) / chunk.rows();
-    ARROW_ASSIGN_OR_RAISE(values, Unpack<float>(chunk.embeddings(), chunk.rows() * width));
-    ARROW_ASSIGN_OR_RAISE(const auto embeddings, ListArray(std::move(values), chunk.rows(), width));
-    return AddRows(kEmbeddings, {{"id", ids}, {"embedding", embeddings}}, width);
+        AddRows(kPredictions, columns.predictions, dataset_.outputs().names_size()));
+    return AddRows(kEmbeddings, columns.embeddings, columns.embedding_width);
   }
 
   // `width` is that of the table's list.
-  arrow::Status AddRows(
-      const std::string& name,
-      const std::vector<std::pair<std::string, std::shared_ptr<arrow::Array>>>& columns,
-      int64_t width) {
-    arrow::FieldVector fields;
-    arrow::ArrayVector arrays;
-    for (const auto& [heading, array] : columns) {
-      fields.push_back(arrow::field(heading, array->type()));
-      arrays.push_back(array);
-    }
-    const auto schema = arrow::schema(fields);
+  arrow::Status AddRows(const std::string& name, const NamedArrays& columns, int64_t width) {
+    if (columns.empty()) return arrow::Status::OK();
+    const auto batch = BatchOf(columns);
+    const auto& schema = batch->schema();
     if (!tables_.contains(name)) {
       parquet::WriterProperties::Builder properties;
       // Arrow's own allocator holds on to tens of MiB that it has freed.
       arrow::MemoryPool* const pool = arrow::system_memory_pool();
       properties.memory_pool(pool);
       // Ids and floats do not repeat.
-      properties.disable_dictionary()->enable_dictionary("prediction");
+      properties.disable_dictionary()->enable_dictionary("type");
+      if (dataset_.outputs().kind() != v1::Classes::KIND_VALUES)
+        properties.enable_dictionary("prediction");
       properties.max_row_group_length(std::max<int64_t>(1, kRowGroupValues / width));
       ARROW_ASSIGN_OR_RAISE(const auto file, Staged(name));
       ARROW_ASSIGN_OR_RAISE(
@@ -169,8 +119,7 @@ class StagedWriter : public ResultsWriter {
     if (!schema->Equals(*tables_[name]->schema())) {
       return arrow::Status::Invalid("the server sent both integer and text ids");
     }
-    return tables_[name]->WriteRecordBatch(
-        *arrow::RecordBatch::Make(schema, arrays[0]->length(), arrays));
+    return tables_[name]->WriteRecordBatch(*batch);
   }
 
   arrow::Status Publish() {

@@ -170,13 +170,18 @@ absl::Status RowRun::Times(int column, std::string& times) const {
   return absl::OkStatus();
 }
 
-absl::Status RowRun::Numbers(int column, size_t stride, float* numbers) const {
+absl::Status RowRun::Numbers(int column, size_t stride, float* numbers, bool optional) const {
   const Cells& cells = batch_.columns[column];
   const Column& kind = table_.columns()[column];
   if (kind.type == ColumnType::kList) return table_.BadType(column, "one number in each row");
   const bool decimal_comma = table_.decimal_comma();
   for (size_t row = begin_; row < end_; ++row) {
     float& number = numbers[(row - begin_) * stride];
+    if (optional && (cells.IsNull(row) || (kind.has_text() && LooksAbsent(cells.Text(row))) ||
+                     (kind.type == ColumnType::kReal && std::isnan(cells.reals[row])))) {
+      number = NAN;
+      continue;
+    }
     if (cells.IsNull(row)) return BadCell(row, column, WhyNotFinite("", decimal_comma));
     if (kind.has_text()) {
       const std::optional<float> parsed = ParseFinite(cells.Text(row), decimal_comma);
@@ -193,7 +198,8 @@ absl::Status RowRun::Numbers(int column, size_t stride, float* numbers) const {
   return absl::OkStatus();
 }
 
-absl::Status RowRun::Lists(int column, int64_t& width, std::vector<float>& numbers) const {
+absl::Status RowRun::Lists(int column, int64_t& width, std::vector<float>& numbers,
+                           bool optional) const {
   const Cells& cells = batch_.columns[column];
   const bool text = table_.columns()[column].has_text();
   numbers.clear();
@@ -203,6 +209,10 @@ absl::Status RowRun::Lists(int column, int64_t& width, std::vector<float>& numbe
                                      : AppendItems(cells, row, numbers);
     if (!status.ok()) return BadCell(row, column, status.message());
     const int64_t count = std::ssize(numbers) - before;
+    if (count == 0 && optional) {
+      numbers.resize(before + width, NAN);
+      continue;
+    }
     if (count == 0) return BadCell(row, column, "is empty; it must be a list of numbers");
     if (width == 0) width = count;
     if (count != width) {

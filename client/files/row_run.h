@@ -29,11 +29,12 @@ class RowRun {
   absl::Status Values(int column, bool optional, v1::ValueColumn& values) const;
   absl::Status Splits(int column, std::string& splits) const;
   absl::Status Times(int column, std::string& times) const;
-  // Writes a finite number for each row, `stride` apart.
-  absl::Status Numbers(int column, size_t stride, float* numbers) const;
+  // Writes a finite number for each row, `stride` apart, or NaN for an empty `optional` cell.
+  absl::Status Numbers(int column, size_t stride, float* numbers, bool optional = false) const;
   // Replaces `numbers` with each row's list of `width` finite numbers. A `width` of 0 is first set
-  // from the first row.
-  absl::Status Lists(int column, int64_t& width, std::vector<float>& numbers) const;
+  // from the first list. An empty `optional` cell is that many NaNs.
+  absl::Status Lists(int column, int64_t& width, std::vector<float>& numbers,
+                     bool optional = false) const;
 
  private:
   absl::Status BadCell(size_t row, int column, std::string_view problem) const {

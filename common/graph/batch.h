@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -30,15 +31,18 @@ struct Fragment {
         out_offsets(memory),
         out_edges(memory),
         out_destinations(memory),
-        send_rows(memory) {}
+        send_rows(memory),
+        list_destinations(memory),
+        edge_types(memory) {}
 
   int32_t source_count() const { return local_sources + remote_sources; }
+  int64_t RunSize(int64_t run) const { return run_starts[run + 1] - run_starts[run]; }
 
   int32_t destinations = 0;
   int32_t local_sources = 0;
   int32_t remote_sources = 0;
 
-  // The edges, by destination. Only GCN, and a sum over a sample, have weights.
+  // The edges, by destination. Only GCN, a sum over a sample, and weighted messages have weights.
   Array<int64_t> offsets;
   Array<int32_t> sources;
   Array<float> weights;
@@ -52,12 +56,33 @@ struct Fragment {
   Array<int32_t> send_rows;
   std::vector<int64_t> send_counts;
   std::vector<int64_t> receive_counts;
+
+  // For a relational model, `offsets` has a list for each destination and edge type that has edges.
+  // The lists come in a run for each edge type. A run for each vertex type follows, in which a
+  // destination's list is just itself.
+  std::vector<int64_t> run_starts;
+  Array<int32_t> list_destinations;
+  Array<int32_t> edge_types;  // Only until the sampler has made those lists.
+};
+
+// One worker's target edges, above the last layer. `anchors` and `candidates` number their sources
+// alike, with that layer's destinations as the local ones, and `anchors` has the shuffle index.
+struct LinkTargets {
+  explicit LinkTargets(const std::shared_ptr<Memory>& memory)
+      : anchors(memory), candidates(memory), relations(memory), answers(memory) {}
+
+  Fragment anchors;     // For each edge, its source.
+  Fragment candidates;  // For each edge, its destination and then its negatives.
+  Fragment relations;   // For each edge, its type.
+  // Against all vertices, `candidates` has instead a list of one for each of them. Both it and
+  // `anchors` then come in a run for each vertex type, and this is each destination's place there.
+  Array<int32_t> answers;
 };
 
 // One worker's share of a mini-batch.
 struct Batch {
   Batch(const std::shared_ptr<Memory>& memory, int layers)
-      : input_rows(memory), vertex_ids(memory) {
+      : input_rows(memory), vertex_ids(memory), links(memory) {
     for (int layer = 0; layer < layers; ++layer) fragments.emplace_back(memory);
   }
 
@@ -76,14 +101,21 @@ struct Batch {
   // From the input layer to the targets. For the whole graph, one serves every layer, and input row
   // i is the part's row i.
   std::vector<Fragment> fragments;
+  LinkTargets links;
 };
+
+template <typename AnyBatch>
+auto LinkFragments(AnyBatch& batch) {
+  return std::array{&batch.links.anchors, &batch.links.candidates, &batch.links.relations};
+}
 
 // Calls `visit` on each array of a batch, in the order in which they travel.
 template <typename AnyBatch, typename Visit>
 void ForEachArray(AnyBatch& batch, Visit visit) {
   visit(batch.input_rows);
   visit(batch.vertex_ids);
-  for (auto& fragment : batch.fragments) {
+  visit(batch.links.answers);
+  const auto visit_all = [&](auto& fragment) {
     visit(fragment.offsets);
     visit(fragment.sources);
     visit(fragment.weights);
@@ -91,7 +123,10 @@ void ForEachArray(AnyBatch& batch, Visit visit) {
     visit(fragment.out_edges);
     visit(fragment.out_destinations);
     visit(fragment.send_rows);
-  }
+    visit(fragment.list_destinations);
+  };
+  for (auto& fragment : batch.fragments) visit_all(fragment);
+  for (auto* fragment : LinkFragments(batch)) visit_all(*fragment);
 }
 
 // The numbers and the meanings are those of the protocol's BatchKind.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "common/graph/host_device.h"
@@ -14,6 +15,10 @@ enum class Purpose : uint64_t {
   kDropout = 4,
   kSplit = 5,
   kLayout = 6,
+  kEdgeSplit = 7,
+  kNegatives = 8,
+  kScoredEdges = 9,
+  kInitialEmbeddings = 10,
 };
 
 // Cleave's only source of randomness: a hash of a key and a counter. It has no state and uses only
@@ -73,6 +78,21 @@ class KeyedRandom {
 // An epoch takes the training vertices by ascending With(stable id).key().
 inline KeyedRandom BatchOrderRandom(int64_t seed, int64_t epoch) {
   return KeyedRandom(seed, Purpose::kBatchOrder).With(epoch);
+}
+
+// The value at `place` in a random order of [0, count), without listing the others: a Feistel
+// network over the next power of four, applied until it lands in range.
+inline int64_t Permuted(KeyedRandom random, int64_t count, int64_t place) {
+  constexpr int kRounds = 6;
+  const int half = static_cast<int>(std::bit_width(static_cast<uint64_t>(count)) + 1) / 2;
+  const int64_t mask = (int64_t{1} << half) - 1;
+  do {
+    for (int round = 0; round < kRounds; ++round) {
+      const int64_t low = place & mask;
+      place = low << half | ((place >> half) ^ random.With(round).Below(mask + 1, low));
+    }
+  } while (place >= count);
+  return place;
 }
 
 // What a sampler picks with. Layers count from the input.

@@ -7,6 +7,8 @@ namespace cleave {
 
 // The fanout that takes every neighbour.
 inline constexpr int kAllNeighbors = -1;
+// The count of negatives that sets an edge against every vertex of its destination's type.
+inline constexpr int kAllNegatives = -1;
 
 // Drawing k neighbours takes up to k * k comparisons.
 inline constexpr int kMaxFanout = 1024;
@@ -16,6 +18,8 @@ inline constexpr int kMaxHeads = 64;
 inline constexpr int kMaxWorkers = 1024;
 // Samplers hold stable ids in 32 bits, which halves a graph's size. Edges have no such limit.
 inline constexpr int64_t kMaxVertices = std::numeric_limits<int32_t>::max();
+// Scores against all vertices are computed about this many at a time.
+inline constexpr int64_t kMostLinkScores = int64_t{1} << 24;
 // How far above the mean a partitioner may load a part.
 inline constexpr double kImbalance = 1.05;
 // The most batches that a GPU samples in one go.

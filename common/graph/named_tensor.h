@@ -11,6 +11,7 @@ struct NamedTensor {
   std::string name;
   std::vector<int64_t> shape;
   std::vector<float> values;
+  std::string note = {};  // What its rows stand for, where that depends on the dataset.
 };
 
 }  // namespace cleave

@@ -11,7 +11,8 @@ namespace cleave {
 // The numbers are those of the protocol's Split.
 enum class Split : uint8_t { kNone = 0, kTrain = 1, kValidation = 2, kTest = 3 };
 
-// What is known of every vertex of a graph under a layout, by stable id.
+// What is known of every vertex of a graph under a layout. In the engine, the stable ids of each
+// vertex type follow those of the type before.
 struct VertexTable {
   int64_t size() const { return std::ssize(owners); }
 
@@ -31,7 +32,8 @@ struct VertexTable {
   std::vector<int32_t> rows;    // Within the owner's part.
   std::vector<int32_t> labels;  // -1 where there is none.
   std::vector<Split> splits;
-  std::vector<int32_t> degrees;  // In-edges, without self-loops.
+  std::vector<int32_t> degrees;       // In-edges, without self-loops.
+  std::vector<float> strengths = {};  // Their summed weights, for a model that needs them.
 };
 
 // The next piece of some vertices' in-edges, which come in the order of those vertices' stable ids.
@@ -39,7 +41,11 @@ struct VertexTable {
 struct TopologyChunk {
   std::span<const int64_t> edge_counts;
   std::span<const int64_t> sources;  // Stable ids.
-  std::span<const float> weights;    // If they were asked for.
+  // The rest are empty unless they were asked for and the graph has them.
+  std::span<const float> weights = {};
+  std::span<const int32_t> types = {};
+  std::span<const int64_t> times = {};
+  std::span<const Split> splits = {};
 };
 
 using TakeTopology = std::function<void(const TopologyChunk&)>;

@@ -19,4 +19,9 @@ inline absl::Status CheckRange(std::string_view key, int64_t value, int64_t low,
   return BadInput(key, " is ", value, "; it must be from ", low, " to ", high);
 }
 
+inline absl::Status CheckRate(std::string_view key, double value) {
+  if (value >= 0 && value <= std::numeric_limits<float>::max()) return absl::OkStatus();
+  return BadInput(key, " is ", value, "; it must be a finite float32 and not negative");
+}
+
 }  // namespace cleave

@@ -10,8 +10,9 @@
 #include "common/job/byte_size.h"
 #include "common/job/job_checks.h"
 #include "common/job/layout_choice.h"
-#include "common/job/memory_plan.h"
+#include "common/job/link_config.h"
 #include "common/job/model_config.h"
+#include "common/job/task_config.h"
 #include "common/rpc/status.h"
 #include "common/samplers/samplers.h"
 
@@ -20,9 +21,19 @@ namespace {
 
 constexpr int64_t kMaxEpochs = 1'000'000'000;
 
-absl::Status CheckRate(std::string_view key, double value) {
-  if (value >= 0 && value <= std::numeric_limits<float>::max()) return absl::OkStatus();
-  return BadInput(key, " is ", value, "; it must be a finite float32 and not negative");
+absl::Status CheckFanouts(const std::string& key,
+                          const google::protobuf::RepeatedField<int32_t>& fanouts, int layers) {
+  if (fanouts.size() != layers) {
+    return BadInput(key, " has ", fanouts.size(), " entries but model.layers is ", layers,
+                    "; give one fanout for each layer");
+  }
+  for (const int fanout : fanouts) {
+    if (fanout < kAllNeighbors || fanout > kMaxFanout) {
+      return BadInput(key, " has ", fanout, "; each must be from 0 to ", kMaxFanout,
+                      ", or -1 for every neighbour");
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Complete(v1::SamplerConfig& sampler, int layers) {
@@ -33,17 +44,14 @@ absl::Status Complete(v1::SamplerConfig& sampler, int layers) {
   if (sampler.fanouts().empty()) {
     for (int hop = 0; hop < layers; ++hop) sampler.add_fanouts(layers == 3 ? 15 - 5 * hop : 10);
   }
-  if (sampler.fanouts_size() != layers) {
-    return BadInput("sampler.fanouts has ", sampler.fanouts_size(), " entries but model.layers is ",
-                    layers, "; give one fanout for each layer");
-  }
-  for (const int fanout : sampler.fanouts()) {
-    if (fanout < kAllNeighbors || fanout > kMaxFanout) {
-      return BadInput("sampler.fanouts has ", fanout, "; each must be from 0 to ", kMaxFanout,
-                      ", or -1 for every neighbour");
+  for (const v1::TypeFanouts& own : sampler.by_type()) {
+    const std::string key = "sampler.by_type." + own.type();
+    if (std::ranges::count(sampler.by_type(), own.type(), &v1::TypeFanouts::type) > 1) {
+      return BadInput(key, " is given twice");
     }
+    CLEAVE_RETURN_IF_ERROR(CheckFanouts(key, own.fanouts(), layers));
   }
-  return absl::OkStatus();
+  return CheckFanouts("sampler.fanouts", sampler.fanouts(), layers);
 }
 
 absl::Status Complete(v1::TrainConfig& train) {
@@ -138,36 +146,6 @@ absl::Status CompleteInference(v1::JobConfig& config) {
   return absl::OkStatus();
 }
 
-absl::Status CheckComputable(const v1::Dataset& dataset) {
-  const v1::VertexType& vertices = dataset.vertex_types(0);
-  if (vertices.count() > kMaxVertices) {
-    return BadInput("dataset has ", vertices.count(), " vertices; the models take at most ",
-                    kMaxVertices);
-  }
-  if (vertices.feature_width() == 0) {
-    return BadInput("dataset has no features: add a list column 'features', or numeric columns");
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckOneType(const v1::Dataset& dataset) {
-  if (dataset.vertex_types_size() == 1) return absl::OkStatus();
-  return BadInput("dataset has ", dataset.vertex_types_size(),
-                  " vertex types; the models train on graphs with one");
-}
-
-absl::Status CheckWeights(std::string_view sampler, const v1::Dataset& dataset) {
-  if (std::ranges::none_of(dataset.edge_types(), &v1::EdgeType::weighted)) {
-    return BadInput("sampler.type is '", sampler, "', but the edges have no column 'weight'");
-  }
-  for (const v1::EdgeType& edges : dataset.edge_types()) {
-    if (edges.negative_weights() == 0) continue;
-    return BadInput("sampler.type is '", sampler, "', but ", edges.negative_weights(),
-                    " edges have a negative weight");
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::Status CheckChoice(std::string_view key, std::string_view value,
@@ -177,14 +155,11 @@ absl::Status CheckChoice(std::string_view key, std::string_view value,
 }
 
 absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config) {
-  if (!config.has_task()) config.set_task("node_classification");
-  CLEAVE_RETURN_IF_ERROR(CheckChoice("task", config.task(), {"node_classification"}));
+  CLEAVE_RETURN_IF_ERROR(CompleteTask(config));
   if (config.has_infer()) CLEAVE_RETURN_IF_ERROR(CompleteInference(config));
   CLEAVE_RETURN_IF_ERROR(CompleteModel(*config.mutable_model()));
   CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_sampler(), config.model().layers()));
   CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_train()));
-  if (!config.eval().has_every()) config.mutable_eval()->set_every(1);
-  CLEAVE_RETURN_IF_ERROR(CheckRange("eval.every", config.eval().every(), 0));
   if (config.train().has_patience() && config.eval().every() == 0) {
     return BadInput("train.patience needs validation, but eval.every is 0");
   }
@@ -195,71 +170,6 @@ absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config) {
     config.clear_resources();
   }
   return config;
-}
-
-absl::Status CheckTrainable(const v1::Dataset& dataset) {
-  CLEAVE_RETURN_IF_ERROR(CheckOneType(dataset));
-  const v1::VertexType& vertices = dataset.vertex_types(0);
-  if (vertices.splits().train() == 0 && vertices.labelled() == 0) {
-    return BadInput(
-        "dataset has no training vertices: none has a value in column 'label'; if that "
-        "column has another name, give it in dataset.yaml as columns: {label: NAME}");
-  }
-  if (vertices.splits().train() == 0) {
-    return BadInput(
-        "dataset has no training vertices: no row has both a value in column 'label' "
-        "and 'train' in column 'split'");
-  }
-  return CheckComputable(dataset);
-}
-
-absl::Status CheckUsable(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  if (!config.has_infer()) return CheckTrainable(dataset);
-  CLEAVE_RETURN_IF_ERROR(CheckOneType(dataset));
-  if (dataset.vertex_types(0).count() == 0) return BadInput("dataset has no vertices");
-  return CheckComputable(dataset);
-}
-
-absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  CLEAVE_RETURN_IF_ERROR(CheckUsable(config, dataset));
-  if (config.has_infer() && config.parallel().mode() != "split") {
-    return BadInput("inference has infer.strategy in place of parallel.mode and parallel.replicas");
-  }
-  if (config.train().has_patience() && dataset.vertex_types(0).splits().val() == 0) {
-    return BadInput("train.patience needs validation, but no vertex has 'val' in column 'split'");
-  }
-  if (ReadsWeights(SamplerNamed(config.sampler().type()))) {
-    CLEAVE_RETURN_IF_ERROR(CheckWeights(config.sampler().type(), dataset));
-  }
-  if (MemoryBudget(config) == 0) return absl::OkStatus();
-  // Whether workers host their samplers is known only when an attempt starts.
-  return PlanMemory(config, dataset, {MemoryBudget(config), /*shared=*/false}).status();
-}
-
-absl::Status CheckLayoutRequest(const v1::MakeLayoutRequest& request, const v1::Dataset& dataset) {
-  constexpr int64_t kMaxTrafficSteps = 1000;
-  const v1::JobConfig& config = request.config();
-  const v1::ParallelConfig& parallel = config.parallel();
-  if (dataset.vertex_types_size() != 1) {
-    return BadInput("dataset has ", dataset.vertex_types_size(),
-                    " vertex types; a layout is for one");
-  }
-  CLEAVE_RETURN_IF_ERROR(CheckRange("the dataset's count of vertices",
-                                    dataset.vertex_types(0).count(), 1, kMaxVertices));
-  CLEAVE_RETURN_IF_ERROR(CheckRange("traffic_steps", request.traffic_steps(), 0, kMaxTrafficSteps));
-  CLEAVE_RETURN_IF_ERROR(
-      CheckChoice("parallel.partitioner", parallel.partitioner(), Partitioners()));
-  CLEAVE_RETURN_IF_ERROR(CheckChoice("parallel.order", parallel.order(), Orders()));
-  if (!v1::LayoutExport_IsValid(request.rows())) return BadInput("rows is ", request.rows());
-  if (request.rows() == v1::LAYOUT_EXPORT_EDGE_PARTS) {
-    CLEAVE_RETURN_IF_ERROR(
-        CheckChoice("the partitioner of edges", parallel.partitioner(), EdgePartitioners()));
-  }
-  if (NeedsEmbeddings(config) && request.embeddings().job_id().empty()) {
-    return BadInput("embedpart needs the embeddings of a job");
-  }
-  if (!ReadsWeights(SamplerNamed(config.sampler().type()))) return absl::OkStatus();
-  return CheckWeights(config.sampler().type(), dataset);
 }
 
 int64_t MemoryBudget(const v1::JobConfig& config) {
@@ -298,8 +208,27 @@ v1::JobConfig InParts(v1::JobConfig config, int parts) {
   return config;
 }
 
+bool DrawsSelectively(const v1::JobConfig& config) {
+  const LayerSpec layer = LayerSpecOf(config.model());
+  return TrainsLinks(config) || layer.relational || layer.weighs_edges ||
+         !config.sampler().by_type().empty();
+}
+
+const google::protobuf::RepeatedField<int32_t>& FanoutsOf(const v1::JobConfig& config,
+                                                          const v1::EdgeType& edges) {
+  const auto& by_type = config.sampler().by_type();
+  const auto own = std::ranges::find(by_type, edges.name(), &v1::TypeFanouts::type);
+  return own == by_type.end() ? config.sampler().fanouts() : own->fanouts();
+}
+
+int64_t TrainingTargets(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  if (PredictsLinks(config)) return config.has_infer() ? 0 : CountTrainingEdges(config, dataset);
+  return dataset.vertex_types(TargetType(config, dataset)).splits().train();
+}
+
 int64_t StepsPerEpoch(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  return (dataset.vertex_types(0).splits().train() - 1) / config.train().batch_size() + 1;
+  return std::max(TrainingTargets(config, dataset) - 1, int64_t{0}) / config.train().batch_size() +
+         1;
 }
 
 int64_t TotalSteps(const v1::JobConfig& config, const v1::Dataset& dataset) {

@@ -6,7 +6,6 @@
 
 #include "absl/status/statusor.h"
 #include "cleave/v1/job.pb.h"
-#include "cleave/v1/layout.pb.h"
 
 namespace cleave {
 
@@ -20,18 +19,6 @@ inline constexpr char kSuspendKey[] = "suspend";
 // Fills in every default and checks every key but `dataset`. INVALID_ARGUMENT names the key.
 // Completing a complete job changes nothing.
 absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config);
-
-// INVALID_ARGUMENT says why a node classification job cannot train on `dataset`.
-absl::Status CheckTrainable(const v1::Dataset& dataset);
-
-// That for a training job. Inference needs no labels.
-absl::Status CheckUsable(const v1::JobConfig& config, const v1::Dataset& dataset);
-
-// CheckUsable, and then whether the dataset has what this job needs.
-absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& dataset);
-
-// INVALID_ARGUMENT says why this layout cannot be computed. Its job must be complete.
-absl::Status CheckLayoutRequest(const v1::MakeLayoutRequest& request, const v1::Dataset& dataset);
 
 // The rest take a complete job, and a dataset that it can train on.
 
@@ -47,6 +34,16 @@ v1::JobConfig OnAtMost(v1::JobConfig config, int workers);
 
 // The job whose layout has this many parts.
 v1::JobConfig InParts(v1::JobConfig config, int parts);
+
+// Whether samplers tell a vertex's edges apart. Fanouts are then for each edge type.
+bool DrawsSelectively(const v1::JobConfig& config);
+
+// From the targets outward.
+const google::protobuf::RepeatedField<int32_t>& FanoutsOf(const v1::JobConfig& config,
+                                                          const v1::EdgeType& edges);
+
+// Vertices or edges.
+int64_t TrainingTargets(const v1::JobConfig& config, const v1::Dataset& dataset);
 
 int64_t StepsPerEpoch(const v1::JobConfig& config, const v1::Dataset& dataset);
 

@@ -9,8 +9,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "common/job/byte_size.h"
+#include "common/job/dataset_view.h"
 #include "common/job/job_config.h"
 #include "common/job/job_shape.h"
+#include "common/job/task_config.h"
 
 namespace cleave {
 namespace {
@@ -23,15 +25,13 @@ constexpr int64_t kPagedBytesPerVertex = 96;
 // A byte from the store costs about as much as this many between workers.
 constexpr double kLoadingCost = 4;
 
-int64_t Vertices(const v1::Dataset& dataset) { return dataset.vertex_types(0).count(); }
-
 int64_t EmbeddingBytes(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  const int64_t width = NeedsEmbeddings(config) ? dataset.vertex_types(0).classes_size() : 0;
-  return Vertices(dataset) * width * int64_t{sizeof(float)};
+  const int64_t width = NeedsEmbeddings(config) ? OutputWidth(config, dataset) : 0;
+  return VertexCount(dataset) * width * int64_t{sizeof(float)};
 }
 
 int64_t SpareWhenPaged(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  return MemoryBudget(config) - kOverhead - Vertices(dataset) * kPagedBytesPerVertex -
+  return MemoryBudget(config) - kOverhead - VertexCount(dataset) * kPagedBytesPerVertex -
          EmbeddingBytes(config, dataset);
 }
 
@@ -129,7 +129,7 @@ v1::LayoutKey StoredKey(v1::LayoutKey key) {
 
 int64_t LayoutBytes(const v1::JobConfig& config, const v1::Dataset& dataset) {
   // METIS takes most: the edges as they come and in both directions, and its ever coarser copies.
-  int64_t bytes = kOverhead + Vertices(dataset) * (128 + PartCount(config) / 8) +
+  int64_t bytes = kOverhead + VertexCount(dataset) * (128 + PartCount(config) / 8) +
                   EmbeddingBytes(config, dataset);
   for (const v1::EdgeType& edges : dataset.edge_types()) {
     bytes += edges.count() * (edges.undirected() ? 64 : 128);

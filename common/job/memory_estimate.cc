@@ -5,6 +5,7 @@
 #include "common/graph/limits.h"
 #include "common/job/job_config.h"
 #include "common/job/layout_choice.h"
+#include "common/job/task_config.h"
 
 namespace cleave {
 namespace {
@@ -32,10 +33,36 @@ Estimate::Estimate(const v1::JobConfig& config, const v1::Dataset& dataset, Skew
                 ? vertices
                 : std::min(vertices, vertices * kImbalance * skew.part / parts_)),
       evaluates_(!trains_ || config.eval().every() > 0 || config.parallel().repartition() > 0),
-      permutes_(parts_ > 1 || config.parallel().order() != kNativeOrder) {}
+      permutes_(parts_ > 1 || config.parallel().order() != kNativeOrder),
+      whole_steps_(PredictsLinks(config) || learned_floats > 0),
+      task_(OfTask(config, dataset)) {}
 
 Bytes Estimate::Graph() const {
-  return {rows_ * feature_bytes, edges * rows_ / vertices * (weighted ? 8 : 4)};
+  return {learned_floats > 0 ? 0 : rows_ * feature_bytes, edges * rows_ / vertices * edge_bytes};
+}
+
+// What learned embeddings, links and rows of values add.
+Bytes Estimate::OfTask(const v1::JobConfig& config, const v1::Dataset& dataset) const {
+  const double width = layers.front().out_width;
+  Bytes bytes;
+  if (learned_floats > 0) {
+    // Moments, the best, and their copies on the way to a checkpoint; then the model's file.
+    const double copies = trains_ ? 6 * rows_ / vertices + 3 : 3;
+    bytes.worker = rows_ * (feature_bytes + 16) + learned_floats * copies * kFloat;
+  }
+  if (!trains_ || OutputKind(config) == v1::Classes::KIND_UNSPECIFIED) return bytes;
+  bytes.worker += rows_ * width * 4 * kFloat;
+  if (!PredictsLinks(config)) return bytes;
+  const double links = std::min<double>(training, config.train().batch_size());
+  const int negatives = config.link().negatives();
+  const double scores = negatives == kAllNegatives
+                            ? std::min(links * vertices, kMostLinkScores + vertices)
+                            : links * (1 + negatives) * 24;
+  const double queries = 4 * std::min<double>(edges, config.eval().max_edges());
+  bytes.worker += (scores + 5 * (links + batch) * width) * kFloat + queries * 160 + edges * 8 +
+                  dataset.edge_types_size() * width * kFloat * kCopiesOfWeights;
+  bytes.sampler += links * (2 + std::max(negatives, 0)) * 32 * kBatchesHeld + training * 20;
+  return bytes;
 }
 
 Bytes Estimate::Rest(int64_t pieces, double sweep, bool shared) const {
@@ -89,10 +116,11 @@ Bytes Estimate::Fixed() const {
   const double vertex_arrays =
       (trains_ && evaluates_ ? 3 : 1) + (permutes_ ? 1 : 0) + (model.weighs_by_degree() ? 1 : 0);
   // Labels and cache slots, and for an evaluation the ranking and the slots of two layers.
-  return {kOverhead + weights * kFloat * kCopiesOfWeights + rows_ * (evaluates_ ? 21 : 9),
-          kOverhead + vertices * (vertex_arrays * 4 + 0.25) +
-              rows_ * (16 + (weighted ? 4 : 0) + (evaluates_ ? 2 : 0) + layers.size() / 8.0) +
-              training * 28};
+  return task_ +
+         Bytes{kOverhead + weights * kFloat * kCopiesOfWeights + rows_ * (evaluates_ ? 21 : 9),
+               kOverhead + vertices * (vertex_arrays * 4 + 0.25) +
+                   rows_ * (16 + (weighted ? 4 : 0) + (evaluates_ ? 2 : 0) + layers.size() / 8.0) +
+                   training * 28};
 }
 
 Bytes Estimate::WithFixed(Bytes working, bool shared) const {
@@ -110,9 +138,14 @@ Bytes Estimate::OfLayer(const Layer& layer, double destinations, double drawn, d
   // three.
   const double copies = (loads ? 1 : 0) + (loads && (heads > 0 || model.projects()) ? 1 : 0) +
                         (model.projects() ? 2 : 0) + (parts_ > 1 ? 3 / parts_ : 0);
-  const double floats =
-      destinations * (layer.summed_width + layer.kept_width + 2 * layer.out_width) +
-      sources * (copies * layer.in_width + 2 * heads) + drawn * 2 * heads;
+  // A relational layer sums, and scores, for each edge type apart.
+  const double sums = destinations + std::min(drawn, destinations * relations);
+  double floats = sums * layer.summed_width +
+                  destinations * (layer.kept_width + 2 * layer.out_width) +
+                  sources * (copies * layer.in_width + 2 * heads * std::max(relations, 1.0)) +
+                  drawn * 2 * heads;
+  if (relations > 0) floats += sums * (layer.out_width + 4 * kBatchesHeld) + drawn * 8;
+  if (learned_floats > 0 && loads) floats += sources * layer.in_width;
   return {floats * kFloat + lists, lists};
 }
 

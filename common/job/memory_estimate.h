@@ -24,9 +24,9 @@ class Estimate : JobShape {
   Estimate(const v1::JobConfig& config, const v1::Dataset& dataset, Skew skew = {});
 
   bool evaluates() const { return evaluates_; }
-  int64_t most_pieces() const { return static_cast<int64_t>(targets_); }
+  int64_t most_pieces() const { return whole_steps_ ? 1 : static_cast<int64_t>(targets_); }
 
-  // The part's features and edges.
+  // The part's features and edges, as far as they can be paged.
   Bytes Graph() const;
   // All but the graph. A `sweep` of 0 evaluates in one batch.
   Bytes Rest(int64_t pieces, double sweep, bool shared) const;
@@ -44,6 +44,7 @@ class Estimate : JobShape {
 
  private:
   Bytes Fixed() const;
+  Bytes OfTask(const v1::JobConfig& config, const v1::Dataset& dataset) const;
   Bytes WithFixed(Bytes working, bool shared) const;
   Bytes OfLayer(const Layer& layer, double destinations, double drawn, double sources,
                 bool loads) const;
@@ -57,6 +58,8 @@ class Estimate : JobShape {
   const double rows_;
   const bool evaluates_;
   const bool permutes_;
+  const bool whole_steps_;
+  const Bytes task_;
 };
 
 }  // namespace cleave

@@ -32,8 +32,9 @@ absl::Status Refusal(const Estimate& estimate, Budget budget) {
 // Gives the graph what `used` leaves.
 v1::MemoryPlan PlanGraph(Bytes graph, Bytes used, Budget budget) {
   const auto bytes = static_cast<double>(budget.bytes);
-  const Bytes room = budget.shared ? graph * ((bytes - used.On(true)) / graph.On(true))
-                                   : Bytes{bytes - used.worker, bytes - used.sampler};
+  const Bytes room = budget.shared
+                         ? graph * ((bytes - used.On(true)) / std::max(graph.On(true), 1.0))
+                         : Bytes{bytes - used.worker, bytes - used.sampler};
   v1::MemoryPlan plan;
   plan.set_pieces(1);
   plan.set_feature_bytes(Whole(room.worker));

@@ -4,8 +4,10 @@
 #include <vector>
 
 #include "common/graph/limits.h"
+#include "common/job/dataset_view.h"
 #include "common/job/job_checks.h"
 #include "common/job/job_config.h"
+#include "common/job/task_config.h"
 
 namespace cleave {
 namespace {
@@ -46,13 +48,31 @@ absl::Status CompleteHeads(v1::ModelConfig& model) {
   if (!LayerSpecOf(model).attends()) {
     if (!model.has_heads() || model.heads() == 1) return absl::OkStatus();
     return BadInput("model.heads is ", model.heads(),
-                    ", but only model.type gat, or a layer with attention, has heads");
+                    ", but only model.type gat or rgat, or a layer with attention, has heads");
   }
   if (!model.has_heads()) model.set_heads(1);
   CLEAVE_RETURN_IF_ERROR(CheckRange("model.heads", model.heads(), 1, kMaxHeads));
   if (model.hidden() % model.heads() == 0) return absl::OkStatus();
   return BadInput("model.heads is ", model.heads(), "; it must divide model.hidden, which is ",
                   model.hidden());
+}
+
+absl::Status CheckExtras(const v1::ModelConfig& model) {
+  constexpr int kMaxBases = 1024;
+  const LayerSpec spec = LayerSpecOf(model);
+  if (model.has_bases()) {
+    if (!spec.relational) return BadInput("model.bases is only for model.type rgcn and rgat");
+    CLEAVE_RETURN_IF_ERROR(CheckRange("model.bases", model.bases(), 1, kMaxBases));
+  }
+  if (spec.weighs_edges && (spec.attends() || spec.aggregation == LayerSpec::Aggregation::kMax)) {
+    return BadInput("model.edge_weights is for means and sums, not for attention or a maximum");
+  }
+  return model.has_embedding() ? CheckRange("model.embedding", model.embedding(), 1, kMaxHidden)
+                               : absl::OkStatus();
+}
+
+int64_t LearnedWidth(const v1::ModelConfig& model) {
+  return model.has_embedding() ? model.embedding() : model.hidden();
 }
 
 }  // namespace
@@ -62,8 +82,8 @@ absl::Status CompleteModel(v1::ModelConfig& model) {
   if (!model.has_layers()) model.set_layers(3);
   if (!model.has_hidden()) model.set_hidden(256);
   if (!model.has_dropout()) model.set_dropout(0.5);
-  CLEAVE_RETURN_IF_ERROR(
-      CheckChoice("model.type", model.type(), {"sage", "gcn", "gat", "gin", kCustom}));
+  CLEAVE_RETURN_IF_ERROR(CheckChoice("model.type", model.type(),
+                                     {"sage", "gcn", "gat", "gin", "rgcn", "rgat", kCustom}));
   CLEAVE_RETURN_IF_ERROR(CheckRange("model.layers", model.layers(), 1, kMaxLayers));
   CLEAVE_RETURN_IF_ERROR(CheckRange("model.hidden", model.hidden(), 1, kMaxHidden));
   if (!(model.dropout() >= 0 && model.dropout() < 1)) {
@@ -75,48 +95,79 @@ absl::Status CompleteModel(v1::ModelConfig& model) {
     return BadInput("model.type is '", model.type(),
                     "', but only the type 'custom' has a model.layer");
   }
+  CLEAVE_RETURN_IF_ERROR(CheckExtras(model));
   return CompleteHeads(model);
 }
 
 LayerSpec LayerSpecOf(const v1::ModelConfig& model) {
-  if (model.type() != kCustom) return LayerNamed(model.type());
   const v1::LayerConfig& layer = model.layer();
-  return {Chosen<LayerSpec::Message>(Messages(), layer.message()),
-          Chosen<LayerSpec::Aggregation>(Aggregations(), layer.aggregation()),
-          Chosen<LayerSpec::Update>(Updates(), layer.update()), layer.normalization() == "layer",
-          layer.residual()};
+  LayerSpec spec =
+      model.type() != kCustom
+          ? LayerNamed(model.type())
+          : LayerSpec{Chosen<LayerSpec::Message>(Messages(), layer.message()),
+                      Chosen<LayerSpec::Aggregation>(Aggregations(), layer.aggregation()),
+                      Chosen<LayerSpec::Update>(Updates(), layer.update()),
+                      layer.normalization() == "layer", layer.residual()};
+  spec.weighs_edges = model.edge_weights();
+  return spec;
+}
+
+bool LearnsInputs(const v1::Dataset& dataset) {
+  return !std::ranges::all_of(dataset.vertex_types(), &v1::VertexType::feature_width);
+}
+
+std::vector<int64_t> InputWidths(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  std::vector<int64_t> widths;
+  for (const v1::VertexType& type : dataset.vertex_types()) {
+    widths.push_back(type.feature_width() > 0 ? type.feature_width()
+                                              : LearnedWidth(config.model()));
+  }
+  return widths;
+}
+
+Precision InputPrecision(const v1::Dataset& dataset) {
+  return LearnsInputs(dataset)
+             ? Precision::kFp32
+             : static_cast<Precision>(dataset.vertex_types(0).feature_precision());
+}
+
+EmbeddingOptions EmbeddingOptionsOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  EmbeddingOptions options{.width = LearnedWidth(config.model()), .seed = config.train().seed()};
+  for (int index = 0; index < dataset.vertex_types_size(); ++index) {
+    const v1::VertexType& type = dataset.vertex_types(index);
+    if (type.feature_width() > 0 || type.count() == 0) continue;
+    options.types.push_back({absl::StrCat(EmbeddingOptions::kPrefix, type.name(),
+                                          type.name().empty() ? "" : ".", "weight"),
+                             index, static_cast<int32_t>(FirstVertex(dataset, index)),
+                             static_cast<int32_t>(type.count())});
+  }
+  return options;
 }
 
 ModelOptions ModelOptionsOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
   const v1::ModelConfig& model = config.model();
-  const v1::VertexType& vertices = dataset.vertex_types(0);
+  const std::vector<int64_t> widths = InputWidths(config, dataset);
+  std::vector<int32_t> source_types;
+  for (const v1::EdgeType& edges : dataset.edge_types()) source_types.push_back(edges.from());
   return {.type = LayerSpecOf(model),
           .layers = model.layers(),
-          .features = vertices.feature_width(),
+          .features = std::ranges::max(widths),
           .hidden = model.hidden(),
-          .classes = vertices.classes_size(),
+          .classes = OutputWidth(config, dataset),
           .heads = model.has_heads() ? model.heads() : 1,
           .dropout = model.dropout(),
-          .seed = config.train().seed()};
+          .seed = config.train().seed(),
+          .input_widths = widths,
+          .source_types = source_types,
+          .bases = model.bases(),
+          .learns_inputs = LearnsInputs(dataset),
+          .scores_relations = config.link().decoder() == "distmult"};
 }
 
 int64_t EmbeddingWidth(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  if (PredictsLinks(config)) return config.model().hidden();
   if (config.infer().embeddings() != "hidden") return 0;
-  return config.model().layers() > 1 ? config.model().hidden()
-                                     : dataset.vertex_types(0).classes_size();
-}
-
-v1::Classes ClassesOf(const v1::Dataset& dataset) {
-  v1::Classes classes;
-  *classes.mutable_names() = dataset.vertex_types(0).classes();
-  classes.set_text(dataset.vertex_types(0).text_classes());
-  return classes;
-}
-
-v1::Dataset WithClasses(v1::Dataset dataset, const v1::Classes& classes) {
-  *dataset.mutable_vertex_types(0)->mutable_classes() = classes.names();
-  dataset.mutable_vertex_types(0)->set_text_classes(classes.text());
-  return dataset;
+  return config.model().layers() > 1 ? config.model().hidden() : OutputWidth(config, dataset);
 }
 
 }  // namespace cleave

@@ -4,7 +4,9 @@
 
 #include "absl/status/status.h"
 #include "cleave/v1/job.pb.h"
+#include "common/graph/embedding_options.h"
 #include "common/graph/layer_spec.h"
+#include "common/graph/precision.h"
 
 namespace cleave {
 
@@ -15,11 +17,17 @@ absl::Status CompleteModel(v1::ModelConfig& model);
 
 LayerSpec LayerSpecOf(const v1::ModelConfig& model);
 
-// For inference, `dataset` has the model's classes.
-ModelOptions ModelOptionsOf(const v1::JobConfig& config, const v1::Dataset& dataset);
-int64_t EmbeddingWidth(const v1::JobConfig& config, const v1::Dataset& dataset);
+// Whether any vertex type has no features.
+bool LearnsInputs(const v1::Dataset& dataset);
+// By vertex type: of its features, or else of its learned embeddings.
+std::vector<int64_t> InputWidths(const v1::JobConfig& config, const v1::Dataset& dataset);
+// How workers hold their input rows.
+Precision InputPrecision(const v1::Dataset& dataset);
+EmbeddingOptions EmbeddingOptionsOf(const v1::JobConfig& config, const v1::Dataset& dataset);
 
-v1::Classes ClassesOf(const v1::Dataset& dataset);
-v1::Dataset WithClasses(v1::Dataset dataset, const v1::Classes& classes);
+// For inference, `dataset` has the model's outputs.
+ModelOptions ModelOptionsOf(const v1::JobConfig& config, const v1::Dataset& dataset);
+// Of the embedding in a vertex's results, which follows any named outputs.
+int64_t EmbeddingWidth(const v1::JobConfig& config, const v1::Dataset& dataset);
 
 }  // namespace cleave

@@ -40,6 +40,7 @@ std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors) {
   for (const NamedTensor& tensor : tensors) {
     const size_t begin = data.size();
     data += AsBytes(tensor.values);
+    if (!tensor.note.empty()) header[kMetadata][tensor.name] = tensor.note;
     header[tensor.name] = {
         {"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {begin, data.size()}}};
   }
@@ -49,12 +50,12 @@ std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors) {
   return absl::StrCat(AsBytes(std::array<uint64_t, 1>{text.size()}), text, data);
 }
 
-absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file) {
+absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file,
+                                                           size_t most_bytes) {
   absl::Status unreadable = BadInput(
       "the model is not a safetensors file; PyTorch's own files are never opened, so save it with "
       "safetensors.torch.save_file(model.state_dict(), PATH)");
-  if (file.size() > kMaxModelBytes)
-    return BadInput("the model is over ", kMaxModelBytes >> 20, " MiB");
+  if (file.size() > most_bytes) return BadInput("the model is over ", most_bytes >> 20, " MiB");
   uint64_t header_size = 0;
   if (file.size() < sizeof(header_size)) return unreadable;
   std::memcpy(&header_size, file.data(), sizeof(header_size));
@@ -68,6 +69,9 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file
       if (name == kMetadata) continue;
       CLEAVE_ASSIGN_OR_RETURN(tensors.emplace_back(),
                               Decode(name, entry, file.substr(header_size)));
+      if (header.contains(kMetadata) && header[kMetadata].is_object()) {
+        tensors.back().note = header[kMetadata].value(name, "");
+      }
       // Tensors that overlap could take any amount of memory.
       bytes += AsBytes(tensors.back().values).size();
       if (bytes > file.size()) return unreadable;

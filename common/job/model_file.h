@@ -9,16 +9,18 @@
 #include "absl/status/statusor.h"
 #include "cleave/v1/job.pb.h"
 #include "common/graph/named_tensor.h"
+#include "common/rpc/bytes.h"
 
 namespace cleave {
 
-// Of a model that a job starts from, which travels in one message.
-inline constexpr size_t kMaxModelBytes = 60 << 20;
+// DistMult's vector for each edge type.
+inline constexpr char kDecoderWeights[] = "decoder.weight";
 
 std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors);
 
-// Takes only float32, and at most kMaxModelBytes.
-absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file);
+// Takes only float32.
+absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file,
+                                                           size_t most_bytes = kMaxModelBytes);
 
 // What the names and shapes of weights tell of their model: one of the four built in.
 absl::StatusOr<v1::ModelConfig> RecognizeModel(const std::vector<NamedTensor>& tensors);
@@ -26,8 +28,13 @@ absl::StatusOr<v1::ModelConfig> RecognizeModel(const std::vector<NamedTensor>& t
 // The width of the last layer's output, or 0 if `tensors` do not say.
 int64_t CountLogits(const std::vector<NamedTensor>& tensors, int layers);
 
+// Notes on the weights which vertices, types and feature columns they are for.
+void NoteDataset(std::vector<NamedTensor>& tensors, const v1::JobConfig& config,
+                 const v1::Dataset& dataset);
+
 // INVALID_ARGUMENT names a weight that is missing, left over, not finite, or of another shape than
-// the job and the dataset need. Takes a complete job, and a dataset with the model's classes.
+// the job and the dataset need. Embeddings may lack the vertices of later appends. Takes a complete
+// job, and a dataset with the model's outputs.
 absl::Status CheckModelFits(const std::vector<NamedTensor>& tensors, const v1::JobConfig& config,
                             const v1::Dataset& dataset);
 

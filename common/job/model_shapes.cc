@@ -4,9 +4,13 @@
 #include <cmath>
 #include <utility>
 
+#include "absl/crc/crc32c.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "common/job/dataset_view.h"
 #include "common/job/model_config.h"
 #include "common/job/model_file.h"
+#include "common/job/task_config.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -45,7 +49,18 @@ void AddLayer(const ModelOptions& model, int layer, Shapes& shapes) {
     add(name + "weight", {to, from});
     add(name + "bias", {to});
   };
-  if (spec.attends() || spec.update == Update::kLinear) {
+  if (spec.relational) {
+    const int64_t columns = spec.attends() && last ? model.heads * out : out;
+    const int64_t relations = std::ssize(model.source_types);
+    const int64_t types = std::ssize(model.input_widths);
+    add("weight", {model.bases > 0 ? model.bases : relations, in, columns});
+    add("root", types > 1 ? Shape{types, in, columns} : Shape{in, columns});
+    add("bias", {out});
+    if (model.bases > 0) add("comp", {relations, model.bases});
+    for (const char* name : {"att_src", "att_dst"}) {
+      if (spec.attends()) add(name, {model.heads, columns});
+    }
+  } else if (spec.attends() || spec.update == Update::kLinear) {
     const int64_t rows = spec.attends() && last ? model.heads * out : out;
     add("lin.weight", {rows, in});
     add("bias", {out});
@@ -80,7 +95,82 @@ absl::Status Mismatch(const std::string& name, const Shape& found, const Shape& 
   return BadInput("the model's ", shapes, ", which this job's model section needs");
 }
 
+bool IsByType(const std::string& name) { return name == "convs.0.root" || name == kDecoderWeights; }
+
+std::string Digest(std::string_view text) {
+  return absl::StrCat(absl::Hex(static_cast<uint32_t>(absl::ComputeCrc32c(text))));
+}
+
+std::string DigestOfTypes(const v1::Dataset& dataset) {
+  std::string names;
+  for (const v1::VertexType& type : dataset.vertex_types())
+    absl::StrAppend(&names, type.name(), "\n");
+  for (const v1::EdgeType& type : dataset.edge_types()) {
+    absl::StrAppend(&names, type.from(), " ", type.to(), " ", type.name(), "\n");
+  }
+  return Digest(names);
+}
+
+// Of the names of the feature columns: "ANY_ORDER:IN_ORDER". Empty if no order could be mistaken.
+std::string DigestOfColumns(const v1::Dataset& dataset) {
+  std::vector<std::string> names;
+  for (const v1::VertexType& type : dataset.vertex_types()) {
+    if (type.feature_columns_size() < 2) continue;
+    for (const std::string& name : type.feature_columns()) {
+      names.push_back(absl::AsciiStrToLower(name));
+    }
+  }
+  if (names.empty()) return "";
+  const std::string in_order = Digest(absl::StrJoin(names, "\n"));
+  std::ranges::sort(names);
+  return Digest(absl::StrJoin(names, "\n")) + ":" + in_order;
+}
+
+absl::Status CheckColumnOrder(std::string_view noted, const v1::Dataset& dataset) {
+  const std::string own = DigestOfColumns(dataset);
+  if (own.empty() || own == noted || !noted.starts_with(own.substr(0, own.find(':') + 1))) {
+    return absl::OkStatus();
+  }
+  return BadInput(
+      "the dataset has the model's feature columns in another order; list them as in training in "
+      "dataset.yaml, as features: [NAME, ...]");
+}
+
+// Adds the embeddings' shapes, each with as many rows as it may have.
+absl::Status AddEmbeddings(const std::vector<NamedTensor>& tensors, const v1::JobConfig& config,
+                           const v1::Dataset& dataset, Shapes& shapes) {
+  const EmbeddingOptions options = EmbeddingOptionsOf(config, dataset);
+  for (const EmbeddingOptions::Type& type : options.types) {
+    const auto tensor = std::ranges::find(tensors, type.tensor, &NamedTensor::name);
+    if (tensor == tensors.end()) {
+      return BadInput("the dataset has vertices without features, and the model has no ",
+                      type.tensor);
+    }
+    const bool noted = !tensor->note.empty();
+    if (noted && std::ranges::count(IdDigests(dataset, type.index), tensor->note) == 0) {
+      return BadInput("the model's ", type.tensor,
+                      " is for other vertices; it fits only the dataset "
+                      "that it was trained on, and what 'cleave append' has made of that");
+    }
+    shapes.emplace_back(type.tensor,
+                        Shape{noted ? tensor->shape.front() : type.count, options.width});
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+void NoteDataset(std::vector<NamedTensor>& tensors, const v1::JobConfig& config,
+                 const v1::Dataset& dataset) {
+  const EmbeddingOptions options = EmbeddingOptionsOf(config, dataset);
+  for (NamedTensor& tensor : tensors) {
+    if (IsByType(tensor.name)) tensor.note = DigestOfTypes(dataset);
+    if (&tensor.shape == BiasOf(tensors, 0)) tensor.note = DigestOfColumns(dataset);
+    for (const EmbeddingOptions::Type& type : options.types) {
+      if (type.tensor == tensor.name) tensor.note = IdDigests(dataset, type.index).back();
+    }
+  }
+}
 
 absl::StatusOr<v1::ModelConfig> RecognizeModel(const std::vector<NamedTensor>& tensors) {
   const Shape* first_bias = BiasOf(tensors, 0);
@@ -118,7 +208,15 @@ absl::Status CheckModelFits(const std::vector<NamedTensor>& tensors, const v1::J
   const ModelOptions model = ModelOptionsOf(config, dataset);
   Shapes needed;
   for (int layer = 0; layer < model.layers; ++layer) AddLayer(model, layer, needed);
-  for (const auto& [name, shape, values] : tensors) {
+  if (model.scores_relations) {
+    needed.emplace_back(kDecoderWeights, Shape{std::ssize(model.source_types), model.classes});
+  }
+  CLEAVE_RETURN_IF_ERROR(AddEmbeddings(tensors, config, dataset, needed));
+  for (const auto& [name, shape, values, note] : tensors) {
+    if (IsByType(name) && !note.empty() && note != DigestOfTypes(dataset)) {
+      return BadInput("the model was trained on other vertex or edge types than the dataset has");
+    }
+    if (&shape == BiasOf(tensors, 0)) CLEAVE_RETURN_IF_ERROR(CheckColumnOrder(note, dataset));
     if (std::ranges::count(needed, name, &Shapes::value_type::first) == 0) {
       return BadInput("the model has a weight '", name, "', for which a ", config.model().type(),
                       " model of ", model.layers, " layers has no place");
@@ -135,7 +233,8 @@ absl::Status CheckModelFits(const std::vector<NamedTensor>& tensors, const v1::J
   for (const auto& [name, shape] : needed) {
     const Shape& found = *ShapeOf(tensors, name);
     if (found == shape) continue;
-    if (logits != model.classes && name.starts_with(Prefix(model.layers - 1))) {
+    if (logits != model.classes && !PredictsLinks(config) &&
+        name.starts_with(Prefix(model.layers - 1))) {
       return BadInput("the model has ", logits, " classes, but the ",
                       config.has_infer() ? "list of them" : "dataset", " has ", model.classes);
     }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "common/graph/limits.h"
+#include "common/job/dataset_view.h"
 #include "common/job/job_config.h"
 #include "common/job/job_shape.h"
 #include "common/job/layout_choice.h"
@@ -72,7 +73,7 @@ v1::JobConfig InHaloParts(const v1::JobConfig& config, const v1::Dataset& datase
     for (parts = std::max(16, 4 * config.parallel().workers()); parts < kMaxWorkers && !fits();)
       parts *= 2;
   }
-  const int64_t vertices = dataset.vertex_types(0).count();
+  const int64_t vertices = VertexCount(dataset);
   v1::JobConfig parted = InParts(
       config, static_cast<int>(std::clamp<int64_t>(parts, vertices / kMostPartVertices + 1,
                                                    std::min<int64_t>(vertices, kMaxWorkers))));

@@ -7,6 +7,9 @@
 #include "common/graph/limits.h"
 #include "common/graph/waiting.h"
 #include "common/job/job_config.h"
+#include "common/job/job_fit.h"
+#include "common/job/model_config.h"
+#include "common/job/task_config.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -88,6 +91,12 @@ void CheckAssignment(const v1::Assignment& assignment) {
       assignment.pause_step() > TotalSteps(config, assignment.dataset()) || assignment.rank() < 0 ||
       assignment.rank() >= workers) {
     throw std::invalid_argument("the assignment's job, layout, peers, step and rank do not agree");
+  }
+  const bool learns = LearnsInputs(assignment.dataset()) && !config.has_infer();
+  if ((DrawsSelectively(config) && assignment.group() > 0) ||
+      (learns && PartCount(config) < workers) ||
+      ((learns || TrainsLinks(config)) && PiecesOf(assignment) > 1)) {
+    throw std::invalid_argument("the assignment divides its steps in a way that its job rules out");
   }
   const v1::LayoutKey& layout = assignment.layout();
   const auto is_share = [](double share) { return share >= 0 && share <= 1; };

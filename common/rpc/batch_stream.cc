@@ -12,20 +12,32 @@ size_t ByteSize(const Array<T>& array) {
   return array.size() * sizeof(T);
 }
 
+void Describe(const Fragment& fragment, v1::FragmentShape& shape) {
+  shape.set_destinations(fragment.destinations);
+  shape.set_local_sources(fragment.local_sources);
+  shape.set_remote_sources(fragment.remote_sources);
+  shape.mutable_send_counts()->Assign(fragment.send_counts.begin(), fragment.send_counts.end());
+  shape.mutable_receive_counts()->Assign(fragment.receive_counts.begin(),
+                                         fragment.receive_counts.end());
+  shape.mutable_run_starts()->Assign(fragment.run_starts.begin(), fragment.run_starts.end());
+}
+
+void Apply(const v1::FragmentShape& shape, Fragment& fragment) {
+  fragment.destinations = shape.destinations();
+  fragment.local_sources = shape.local_sources();
+  fragment.remote_sources = shape.remote_sources();
+  fragment.send_counts.assign(shape.send_counts().begin(), shape.send_counts().end());
+  fragment.receive_counts.assign(shape.receive_counts().begin(), shape.receive_counts().end());
+  fragment.run_starts.assign(shape.run_starts().begin(), shape.run_starts().end());
+}
+
 v1::BatchHeader HeaderOf(const Batch& batch) {
   v1::BatchHeader header;
   header.set_global_targets(batch.global_targets);
   header.set_sampled_edges(batch.sampled_edges);
   header.set_more(batch.more);
-  for (const Fragment& fragment : batch.fragments) {
-    v1::FragmentShape& shape = *header.add_fragments();
-    shape.set_destinations(fragment.destinations);
-    shape.set_local_sources(fragment.local_sources);
-    shape.set_remote_sources(fragment.remote_sources);
-    shape.mutable_send_counts()->Assign(fragment.send_counts.begin(), fragment.send_counts.end());
-    shape.mutable_receive_counts()->Assign(fragment.receive_counts.begin(),
-                                           fragment.receive_counts.end());
-  }
+  for (const Fragment& fragment : batch.fragments) Describe(fragment, *header.add_fragments());
+  for (const Fragment* fragment : LinkFragments(batch)) Describe(*fragment, *header.add_links());
   ForEachArray(batch, [&](const auto& array) { header.add_array_bytes(ByteSize(array)); });
   return header;
 }
@@ -35,21 +47,15 @@ void ApplyHeader(const v1::BatchHeader& header, Batch& batch) {
   int arrays = 0;
   ForEachArray(batch, [&](const auto&) { ++arrays; });
   if (header.fragments_size() != std::ssize(batch.fragments) ||
+      header.links_size() != std::ssize(LinkFragments(batch)) ||
       header.array_bytes_size() != arrays) {
     throw std::runtime_error("the sampler's batch does not fit the model's layers");
   }
   batch.global_targets = header.global_targets();
   batch.sampled_edges = header.sampled_edges();
   batch.more = header.more();
-  auto fragment = batch.fragments.begin();
-  for (const v1::FragmentShape& shape : header.fragments()) {
-    fragment->destinations = shape.destinations();
-    fragment->local_sources = shape.local_sources();
-    fragment->remote_sources = shape.remote_sources();
-    fragment->send_counts.assign(shape.send_counts().begin(), shape.send_counts().end());
-    fragment->receive_counts.assign(shape.receive_counts().begin(), shape.receive_counts().end());
-    ++fragment;
-  }
+  for (int i = 0; Fragment& fragment : batch.fragments) Apply(header.fragments(i++), fragment);
+  for (int i = 0; Fragment* fragment : LinkFragments(batch)) Apply(header.links(i++), *fragment);
   auto bytes = header.array_bytes().begin();
   ForEachArray(batch, [&]<typename T>(Array<T>& array) { array.Resize(*bytes++ / sizeof(T)); });
 }

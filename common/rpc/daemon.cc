@@ -85,18 +85,19 @@ std::unique_ptr<grpc::Server> StartHealthServer(const std::string& address, int&
   return builder.BuildAndStart();
 }
 
-std::unique_ptr<grpc::Server> StartServer(const std::string& address,
+std::unique_ptr<grpc::Server> StartServer(const DaemonFlags& flags,
                                           const std::vector<grpc::Service*>& services,
                                           prometheus::Registry& metrics, int& port) {
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(address, ServeCredentials(), &port);
+  builder.AddListeningPort(flags.listen, ServeCredentials(), &port);
   std::vector<decltype(CountCalls(metrics))> interceptors;
   interceptors.push_back(CountCalls(metrics));
   builder.experimental().SetInterceptorCreators(std::move(interceptors));
-  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes +
+                                   (flags.role == "worker" ? int{kMaxModelBytes} : 0));
   // Otherwise a second daemon would silently share the port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveIntervalMs);
@@ -183,7 +184,7 @@ int Daemon::Serve(const std::vector<grpc::Service*>& services,
         absl::StrCat(HostOf(flags_.metrics), ":", exposer->GetListeningPorts().front()));
   }
   int port = 0;
-  const auto server = StartServer(flags_.listen, services, *metrics_, port);
+  const auto server = StartServer(flags_, services, *metrics_, port);
   if (server == nullptr) {
     return Fail(absl::UnavailableError(
         absl::StrCat("cannot listen on ", flags_.listen,

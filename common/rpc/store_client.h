@@ -7,33 +7,38 @@
 #include <string>
 
 #include "cleave/v1/graph_store.grpc.pb.h"
-#include "common/graph/vertex_table.h"
 #include "common/rpc/attempt_calls.h"
 
 namespace cleave {
 
-// How samplers and workers read a graph of one vertex type from the store. Failures throw, as
-// ThrowIfFailed says.
+// How samplers and workers call the store. Failures throw, as ThrowIfFailed says.
 class StoreClient {
  public:
   StoreClient(const v1::Peer& store, std::stop_token stop);
 
-  VertexTable ReadVertices(const v1::LayoutKey& layout, int64_t count);
-  bool HasLayout(const v1::LayoutKey& layout);
+  // Gives `take` each message of a stream.
+  template <typename Request, typename Response, typename Take>
+  void Read(std::unique_ptr<grpc::ClientReader<Response>> (v1::GraphStoreService::Stub::*method)(
+                grpc::ClientContext*, const Request&),
+            const Request& request, const Take& take) {
+    StoppableCall call(stop_);
+    const auto reader = ((*stub_).*method)(call.context(), request);
+    for (Response response; reader->Read(&response);) take(response);
+    ThrowIfFailed(reader->Finish(), name_);
+  }
+
+  v1::HasLayoutResponse HasLayout(const v1::LayoutKey& layout);
+  // Appends to both arrays.
+  void ReadLayout(const v1::LayoutKey& stored, bool inherited, std::vector<int32_t>& owners,
+                  std::vector<int32_t>& rows);
   std::vector<int32_t> ReadOwners(const v1::LayoutKey& stored);
-  // By stable id, what an inference job has stored. Empty if nothing.
+  // By vertex, what an inference job has stored. Empty if nothing.
   std::vector<bool> ReadFinished(const v1::Assignment& assignment);
-  std::vector<Split> ReadSplits(const v1::DatasetRef& dataset);
-  void ReadIds(const v1::DatasetRef& dataset,
+  void ReadIds(const v1::DatasetRef& dataset, int type,
                const std::function<void(const v1::ValueColumn&)>& take);
   // A row for every vertex.
-  std::vector<float> ReadLogits(const v1::Attempt& attempt, const v1::Dataset& dataset);
-  void ReadTopology(const v1::LayoutKey& layout, int part, bool with_weights,
-                    const TakeTopology& take);
-  // Hands over runs of the part's rows, and their features of `row_bytes` each.
-  void ReadFeatures(
-      const v1::LayoutKey& layout, int part, const VertexTable& vertices, int64_t row_bytes,
-      const std::function<void(std::span<const int32_t> rows, const void* features)>& take);
+  std::vector<float> ReadLogits(const v1::Attempt& attempt, const v1::Dataset& dataset,
+                                int64_t width);
 
   void WriteLayout(const v1::LayoutKey& layout, std::span<const int32_t> owners,
                    std::span<const int32_t> rows);
@@ -62,11 +67,15 @@ class StoreClient {
   void WriteCheckpoint(const v1::Attempt& attempt, int64_t step, std::string_view checkpoint);
   std::string ReadCheckpoint(const std::string& job_id);
 
+  // One rank's learned embeddings for a checkpoint, and every rank's. Both come in any pieces.
+  using TakeBytes = std::function<void(std::string_view)>;
+  void WriteEmbeddings(const v1::Attempt& attempt, int64_t step,
+                       const std::function<void(const TakeBytes&)>& produce);
+  void ReadEmbeddings(const std::string& job_id, int64_t step, const TakeBytes& take);
+
  private:
-  template <typename Request, typename Response, typename Take>
-  void Read(std::unique_ptr<grpc::ClientReader<Response>> (v1::GraphStoreService::Stub::*method)(
-                grpc::ClientContext*, const Request&),
-            const Request& request, Take take);
+  void SendCheckpoint(const v1::Attempt& attempt, int64_t step, bool embeddings,
+                      const std::function<void(const TakeBytes&)>& produce);
 
   const std::string name_;
   const std::stop_token stop_;

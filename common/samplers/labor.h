@@ -19,7 +19,7 @@ struct LaborSampler {
     const uint32_t degree = neighbors.degree;
     const int32_t* sources = neighbors.sources;
     PickSmallest(
-        neighbors.degree, count, picks, [=](int64_t edge) { return layer.Bits(sources[edge]); },
+        neighbors, count, picks, [=](int64_t edge) { return layer.Bits(sources[edge]); },
         ~uint32_t{0} / degree * (expected < degree ? expected : degree));
   }
 };

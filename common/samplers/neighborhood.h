@@ -4,15 +4,24 @@
 #include <cstdint>
 
 #include "common/graph/host_device.h"
+#include "common/graph/lower_bound.h"
 
 namespace cleave {
 
 // What a sampler chooses from: one vertex's in-edges, in an order that no layout changes.
 struct Neighborhood {
+  CLEAVE_HOST_DEVICE bool Allows(int64_t edge) const {
+    if (barred_count == 0) return true;
+    const int64_t place = LowerBound(barred, 0, barred_count, sources[edge]);
+    return place == barred_count || barred[place] != sources[edge];
+  }
+
   int32_t vertex;  // A stable id, like the sources.
   int32_t degree;
   const int32_t* sources;
-  const float* weights;  // Only for a sampler that reads them.
+  const float* weights;             // Only for a sampler that reads them.
+  const int32_t* barred = nullptr;  // Ascending sources whose edges must not be picked.
+  int32_t barred_count = 0;
 };
 
 CLEAVE_HOST_DEVICE inline int LowestSetBit(uint64_t bits) {
@@ -23,13 +32,14 @@ CLEAVE_HOST_DEVICE inline int LowestSetBit(uint64_t bits) {
 #endif
 }
 
-// Picks the `count` edges with the smallest 32-bit `key(edge)`, the earlier one in a tie. `bound`
-// is a guess that their keys are at most that. A good guess saves time, and none changes the
-// result.
+// Picks the `count` allowed edges with the smallest 32-bit `key(edge)`, the earlier one in a tie.
+// `bound` is a guess that their keys are at most that. A good guess saves time, and none changes
+// the result.
 template <typename Key>
-CLEAVE_HOST_DEVICE void PickSmallest(int32_t degree, int count, uint64_t* picks, const Key& key,
-                                     uint32_t bound = ~uint32_t{0}) {
+CLEAVE_HOST_DEVICE void PickSmallest(const Neighborhood& neighbors, int count, uint64_t* picks,
+                                     const Key& key, uint32_t bound = ~uint32_t{0}) {
   constexpr int kBlock = 64;
+  const int32_t degree = neighbors.degree;
   uint32_t keys[kBlock];
   for (;; bound = ~uint32_t{0}) {
     for (int i = 0; i < count; ++i) picks[i] = ~uint64_t{0};
@@ -41,6 +51,7 @@ CLEAVE_HOST_DEVICE void PickSmallest(int32_t degree, int count, uint64_t* picks,
       for (int64_t i = 0; i < size; ++i) within |= uint64_t{keys[i] <= bound} << i;
       for (; within != 0; within &= within - 1) {
         const int i = LowestSetBit(within);
+        if (!neighbors.Allows(first + i)) continue;
         uint64_t carried = uint64_t{keys[i]} << 32 | (first + i);
         for (int place = 0; place < count; ++place) {
           const uint64_t held = picks[place];

@@ -6,7 +6,8 @@
 //   kName          its sampler.type
 //   kReadsWeights  whether it needs edge weights; it then never gets to draw an edge of weight 0
 //   Pick(neighbors, layer, count, picks)
-//                  writes the indices of `count` distinct edges, where 0 < count < degree
+//                  writes the indices of `count` distinct edges that `neighbors` allows, which are
+//                  some but not all of those
 //
 // and list it below. Pick must depend on its arguments alone, and round nothing that a CPU and a
 // GPU might round apart. `layer` is keyed by the seed, the step and the layer.

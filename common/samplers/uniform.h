@@ -13,6 +13,10 @@ struct UniformSampler {
   CLEAVE_HOST_DEVICE static void Pick(const Neighborhood& neighbors, KeyedRandom layer, int count,
                                       uint64_t* picks) {
     const KeyedRandom random = layer.With(neighbors.vertex);
+    if (neighbors.barred_count > 0) {
+      PickSmallest(neighbors, count, picks, [=](int64_t edge) { return random.Bits(edge); });
+      return;
+    }
     for (int i = 0; i < count; ++i) {
       const int64_t last = neighbors.degree - count + i;
       const uint64_t candidate = random.Below(last + 1, i);

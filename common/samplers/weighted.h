@@ -31,7 +31,7 @@ struct WeightedSampler {
                                       uint64_t* picks) {
     const KeyedRandom random = layer.With(neighbors.vertex);
     const float* weights = neighbors.weights;
-    PickSmallest(neighbors.degree, count, picks, [=](int64_t edge) {
+    PickSmallest(neighbors, count, picks, [=](int64_t edge) {
       if (weights[edge] <= 0) return ~uint32_t{0};
       // One division rounds alike everywhere, and positive doubles sort as their bits do.
       const double time = static_cast<double>(NegativeLog(random.Bits(edge))) / weights[edge];

@@ -2,6 +2,7 @@
 
 #include <utf8_validity.h>
 
+#include <cmath>
 #include <limits>
 
 #include "common/rpc/bytes.h"
@@ -88,6 +89,30 @@ absl::Status ColumnView::CheckText(const v1::RowOrigin& origin, std::string_view
     return BadCell(origin, 0, name, "malformed chunk: `ends` stops before `data` does");
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<EdgeColumns> EdgeColumns::Check(const v1::EdgeChunk& chunk) {
+  const v1::RowOrigin& origin = chunk.origin();
+  const int64_t rows = chunk.rows();
+  CLEAVE_RETURN_IF_ERROR(CheckRows(origin, rows));
+  CLEAVE_ASSIGN_OR_RETURN(const auto sources,
+                          ColumnView::Check(origin, "src", chunk.sources(), rows));
+  CLEAVE_ASSIGN_OR_RETURN(const auto destinations,
+                          ColumnView::Check(origin, "dst", chunk.destinations(), rows));
+  CLEAVE_ASSIGN_OR_RETURN(const auto types, ColumnView::Check(origin, "type", chunk.types(), rows));
+  CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "weight", chunk.weights(), rows, 4));
+  CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "time", chunk.times(), rows, 8));
+  CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "split", chunk.splits(), rows, 1));
+  return EdgeColumns{sources, destinations, types};
+}
+
+absl::StatusOr<float> WeightAt(const v1::EdgeChunk& chunk, int64_t row) {
+  const auto weight = ValueAt<float>(chunk.weights(), row);
+  if (!std::isfinite(weight)) {
+    return BadCell(chunk.origin(), row, "weight", absl::StrCat(weight, " is not a finite float32"));
+  }
+  // -0 and 0 sort as equals, so keeping both would let the order of rows show.
+  return weight == 0 ? 0.0F : weight;
 }
 
 }  // namespace cleave::store

@@ -81,4 +81,16 @@ class ColumnView {
   std::string_view missing_;
 };
 
+struct EdgeColumns {
+  // Checks the chunk's optional arrays too.
+  static absl::StatusOr<EdgeColumns> Check(const v1::EdgeChunk& chunk);
+
+  ColumnView sources;
+  ColumnView destinations;
+  ColumnView types;
+};
+
+// Of a checked chunk that has weights.
+absl::StatusOr<float> WeightAt(const v1::EdgeChunk& chunk, int64_t row);
+
 }  // namespace cleave::store

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "common/job/job_config.h"
+#include "common/job/job_fit.h"
 #include "graph_store/array_writer.h"
 #include "graph_store/import/adjacency.h"
 #include "graph_store/import/vertex_writer.h"
@@ -66,18 +66,30 @@ absl::Status WriteFeatures(InputGraph& graph, const std::vector<uint32_t>& type_
                            const std::vector<std::vector<uint32_t>>& stable_ids, Draft& draft) {
   for (int32_t type = 0; type < std::ssize(type_order); ++type) {
     InputVertices& input = graph.vertex_types()[type_order[type]];
-    ArrayWriter features = ArrayWriter::OfRows(draft, {Array::kFeatures, type},
-                                               input.feature_width * BytesOf(input.precision));
+    const auto write = [&](Array array, Spool& rows, size_t row_bytes) -> absl::Status {
+      if (row_bytes == 0) return absl::OkStatus();
+      ArrayWriter writer = ArrayWriter::OfRows(draft, {array, type}, row_bytes);
+      CLEAVE_RETURN_IF_ERROR(ReadRowsByKey(
+          std::move(rows), stable_ids[type], graph.disk(), graph.budget().feature_sort_bytes(),
+          [&](std::string_view bytes) { return writer.Append(bytes); }));
+      return writer.Finish();
+    };
     CLEAVE_RETURN_IF_ERROR(
-        ReadRowsByKey(std::move(input.features), stable_ids[type], graph.disk(),
-                      graph.budget().feature_sort_bytes(),
-                      [&](std::string_view bytes) { return features.Append(bytes); }));
-    CLEAVE_RETURN_IF_ERROR(features.Finish());
+        write(Array::kFeatures, input.features, input.feature_width * BytesOf(input.precision)));
+    CLEAVE_RETURN_IF_ERROR(
+        write(Array::kValues, input.values, input.value_names.size() * sizeof(float)));
   }
   return absl::OkStatus();
 }
 
 }  // namespace
+
+absl::Status CheckDescriptionSize(const v1::Dataset& dataset) {
+  if (dataset.ByteSizeLong() <= kMaxDescriptionBytes) return absl::OkStatus();
+  return BadInput("the names of the dataset's classes, types and columns take ",
+                  dataset.ByteSizeLong(), " bytes; the limit is ", kMaxDescriptionBytes,
+                  ". If the labels are quantities, say so in dataset.yaml as values: label");
+}
 
 absl::StatusOr<v1::Dataset> WriteGraph(InputGraph& graph, bool require_trainable, Draft& draft) {
   v1::Dataset dataset;
@@ -94,10 +106,7 @@ absl::StatusOr<v1::Dataset> WriteGraph(InputGraph& graph, bool require_trainable
         Annotate(CheckTrainable(dataset), first.declared ? first.file : "there is no vertex file"));
   }
   UnsortedEdges edges = NumberEdgeTypes(graph, RanksOf(type_order), dataset);
-  if (dataset.ByteSizeLong() > kMaxDescriptionBytes) {
-    return BadInput("the names of the dataset's classes, types and columns take ",
-                    dataset.ByteSizeLong(), " bytes; the limit is ", kMaxDescriptionBytes);
-  }
+  CLEAVE_RETURN_IF_ERROR(CheckDescriptionSize(dataset));
   std::future<absl::Status> features = std::async(
       std::launch::async, [&] { return WriteFeatures(graph, type_order, stable_ids, draft); });
   CLEAVE_RETURN_IF_ERROR(WriteInEdges(std::move(edges), stable_ids, graph.disk(),

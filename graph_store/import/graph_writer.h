@@ -7,6 +7,8 @@
 
 namespace cleave::store {
 
+absl::Status CheckDescriptionSize(const v1::Dataset& dataset);
+
 // Gives `graph` its stable ids, writes its arrays to `draft`, and describes its vertex and edge
 // types. What it writes depends neither on the order in which rows came nor on the budget. Uses
 // `graph` up, and throws as a spool does.

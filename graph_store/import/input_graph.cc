@@ -1,7 +1,6 @@
 #include "graph_store/import/input_graph.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "graph_store/names.h"
@@ -57,6 +56,7 @@ void Count(const v1::EdgeChunk& chunk, int64_t rows, InputEdgeType& type) {
 }  // namespace
 
 absl::Status InputGraph::AddVertices(const v1::VertexChunk& chunk) {
+  if (chunk.remove()) return BadInput(chunk.origin().file(), ": 'remove' is for an append");
   if (edges_began_) {
     return BadInput(chunk.origin().file(), ": vertex chunks must come before edge chunks");
   }
@@ -73,34 +73,27 @@ absl::Status InputGraph::AddVertices(const v1::VertexChunk& chunk) {
 }
 
 absl::Status InputGraph::AddEdges(const v1::EdgeChunk& chunk) {
+  if (chunk.remove()) return BadInput(chunk.origin().file(), ": 'remove' is for an append");
   CLEAVE_RETURN_IF_ERROR(CheckBudget());
   if (!std::exchange(edges_began_, true)) {
     for (InputVertices& vertices : vertex_types_) vertices.ids.IndexDensely();
   }
   const v1::RowOrigin& origin = chunk.origin();
   const int64_t rows = chunk.rows();
-  CLEAVE_RETURN_IF_ERROR(CheckRows(origin, rows));
-  CLEAVE_ASSIGN_OR_RETURN(const auto source_ids,
-                          ColumnView::Check(origin, "src", chunk.sources(), rows));
-  CLEAVE_ASSIGN_OR_RETURN(const auto destination_ids,
-                          ColumnView::Check(origin, "dst", chunk.destinations(), rows));
-  CLEAVE_ASSIGN_OR_RETURN(const auto types, ColumnView::Check(origin, "type", chunk.types(), rows));
-  CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "weight", chunk.weights(), rows, 4));
-  CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "time", chunk.times(), rows, 8));
-  CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "split", chunk.splits(), rows, 1));
+  CLEAVE_ASSIGN_OR_RETURN(const EdgeColumns columns, EdgeColumns::Check(chunk));
 
   const int32_t from = EndpointTypeCode(chunk, chunk.from());
   const int32_t to = EndpointTypeCode(chunk, chunk.to());
   if (vertex_types_.size() > 1) CLEAVE_RETURN_IF_ERROR(unnamed_endpoint_);
-  const Endpoint sources{"src", source_ids, vertex_types_[from]};
-  const Endpoint destinations{"dst", destination_ids, vertex_types_[to]};
+  const Endpoint sources{"src", columns.sources, vertex_types_[from]};
+  const Endpoint destinations{"dst", columns.destinations, vertex_types_[to]};
   CLEAVE_RETURN_IF_ERROR(sources.vertices.CheckRoom(origin, 2 * rows));
   CLEAVE_RETURN_IF_ERROR(destinations.vertices.CheckRoom(origin, 2 * rows));
 
   // Each step stops at the first bad row so far, so that the error is the earliest.
   const int64_t good_sources = sources.Encode(rows, batch_.sources);
   const int64_t good_ends = destinations.Encode(good_sources, batch_.destinations);
-  CLEAVE_RETURN_IF_ERROR(AddAttributes(chunk, types, good_ends, from, to));
+  CLEAVE_RETURN_IF_ERROR(AddAttributes(chunk, columns.types, good_ends, from, to));
   if (good_ends < good_sources) return destinations.Refuse(origin, good_ends);
   if (good_sources < rows) return sources.Refuse(origin, good_sources);
   batch_.AppendTo(edge_batches_);
@@ -128,12 +121,7 @@ absl::Status InputGraph::AddAttributes(const v1::EdgeChunk& chunk, const ColumnV
       Count(chunk, 1, edge_types_[batch_.types[row]]);
     }
     if (!batch_.weights.empty()) {
-      const auto weight = ValueAt<float>(chunk.weights(), row);
-      if (!std::isfinite(weight)) {
-        return BadCell(origin, row, "weight", absl::StrCat(weight, " is not a finite float32"));
-      }
-      // -0 and 0 sort as equals, so keeping both would let the order of rows show.
-      batch_.weights[row] = weight == 0 ? 0.0F : weight;
+      CLEAVE_ASSIGN_OR_RETURN(batch_.weights[row], WeightAt(chunk, row));
     }
     if (!batch_.splits.empty()) {
       CLEAVE_ASSIGN_OR_RETURN(batch_.splits[row], SplitAt(origin, chunk.splits(), row));

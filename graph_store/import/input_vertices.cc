@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "graph_store/import/chunk_columns.h"
 #include "graph_store/import/feature_rounding.h"
+#include "graph_store/import/label_values.h"
 #include "graph_store/names.h"
 
 namespace cleave::store {
@@ -52,6 +53,17 @@ absl::Status CheckFeatureShape(const v1::VertexChunk& chunk, const InputVertices
   return absl::OkStatus();
 }
 
+absl::Status CheckValueNames(const v1::VertexChunk& chunk, const InputVertices& vertices) {
+  if (!chunk.value_names().empty()) CLEAVE_RETURN_IF_ERROR(CheckValueShape(chunk));
+  if (chunk.rows() == 0 || vertices.origins.empty() ||
+      std::ranges::equal(chunk.value_names(), vertices.value_names)) {
+    return absl::OkStatus();
+  }
+  return BadCell(chunk.origin(), 0, "label",
+                 "the labels are other values than in " + RowOf(vertices, 0) +
+                     "; name the same in each entry of dataset.yaml, as values: [NAME, ...]");
+}
+
 }  // namespace
 
 absl::Status InputVertices::Add(const v1::VertexChunk& chunk, std::string& buffer) {
@@ -64,12 +76,14 @@ absl::Status InputVertices::Add(const v1::VertexChunk& chunk, std::string& buffe
                           ColumnView::Check(origin, "label", chunk.labels(), rows));
   CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "split", chunk.splits(), rows, 1));
   CLEAVE_RETURN_IF_ERROR(CheckFeatureShape(chunk, *this));
+  CLEAVE_RETURN_IF_ERROR(CheckValueNames(chunk, *this));
 
   declared = true;
   has_splits |= !chunk.splits().empty();
   if (origins.empty()) {
     file = origin.file();
     feature_width = chunk.feature_width();
+    value_names.assign(chunk.value_names().begin(), chunk.value_names().end());
     feature_columns.assign(chunk.feature_columns().begin(), chunk.feature_columns().end());
   }
   if (rows == 0) return absl::OkStatus();
@@ -87,10 +101,15 @@ absl::Status InputVertices::Add(const v1::VertexChunk& chunk, std::string& buffe
     }
     labels.push_back(new_labels.Has(row) ? static_cast<int32_t>(classes.Add(new_labels.At(row)))
                                          : -1);
+    if (!value_names.empty()) {
+      CLEAVE_ASSIGN_OR_RETURN(const bool present, HasValues(chunk, row, binary_values));
+      if (present) labels.back() = 0;
+    }
     CLEAVE_ASSIGN_OR_RETURN(splits.emplace_back(), SplitAt(origin, chunk.splits(), row));
     if (row == finite_rows) return RefuseFeatures(chunk, row, precision);
   }
   features.Append(buffer);
+  if (!value_names.empty()) values.Append(chunk.values());
   return absl::OkStatus();
 }
 

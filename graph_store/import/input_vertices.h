@@ -26,7 +26,7 @@ struct InputVertices {
   };
 
   InputVertices(std::string name, Precision precision, const ScratchDisk& disk)
-      : name(std::move(name)), precision(precision), features(disk) {}
+      : name(std::move(name)), precision(precision), features(disk), values(disk) {}
 
   // Checks the chunk, and keeps its rows. `buffer` is for its own use. Throws as a spool does.
   absl::Status Add(const v1::VertexChunk& chunk, std::string& buffer);
@@ -45,6 +45,10 @@ struct InputVertices {
   int64_t feature_width = 0;
   std::vector<std::string> feature_columns;
   Spool features;
+  // If the labels are these, a vertex that has them has the label 0.
+  std::vector<std::string> value_names;
+  bool binary_values = true;
+  Spool values;
   std::vector<std::string> files;
   std::vector<Rows> origins;
 };

@@ -5,39 +5,17 @@
 #include <numeric>
 #include <utility>
 
-#include "common/graph/keyed_random.h"
+#include "absl/crc/crc32c.h"
 #include "graph_store/array_writer.h"
 #include "graph_store/import/edge_batch.h"
 
 namespace cleave::store {
 namespace {
 
-// The split belongs to the dataset, so no job's seed changes it.
-constexpr int64_t kSplitSeed = 0;
-
-absl::Status WriteIds(const ValueDictionary& ids, const std::vector<uint32_t>& order, int32_t type,
-                      Draft& draft) {
-  ArrayWriter values(draft, {Array::kIds, type});
-  if (!ids.is_text()) {
-    for (const uint32_t code : order) values.Add(ids.Integer(code));
-    return values.Finish();
-  }
-  ArrayWriter offsets(draft, {Array::kIdOffsets, type});
-  int64_t end = 0;
-  offsets.Add(end);
-  for (const uint32_t code : order) {
-    CLEAVE_RETURN_IF_ERROR(values.Append(ids.Text(code)));
-    end += std::ssize(ids.Text(code));
-    offsets.Add(end);
-  }
-  CLEAVE_RETURN_IF_ERROR(values.Finish());
-  return offsets.Finish();
-}
-
 // Shuffles the labelled vertices and cuts off two tenths, rounded down so that one always trains.
 // No two vertices have the same key, so the keys at the cuts are all that it needs of the shuffle.
 void DrawSplit(int32_t type, const std::vector<uint32_t>& order, InputVertices& input) {
-  const KeyedRandom random = KeyedRandom(kSplitSeed, Purpose::kSplit).With(type);
+  const KeyedRandom random = SplitRandom(type);
   std::vector<uint64_t> keys;
   keys.reserve(order.size());
   for (int64_t vertex = 0; vertex < std::ssize(order); ++vertex) {
@@ -61,7 +39,11 @@ absl::Status WriteLabels(InputVertices& input, const std::vector<uint32_t>& orde
   const std::vector<uint32_t> class_order = input.classes.Sort();
   for (const uint32_t code : class_order) description.add_classes(input.classes.ToString(code));
   description.set_text_classes(input.classes.is_text());
-  description.set_split_generated(!input.has_splits && !class_order.empty());
+  for (const std::string& name : input.value_names) description.add_value_names(name);
+  description.set_binary_values(!input.value_names.empty() && input.binary_values);
+  description.set_split_generated(
+      !input.has_splits &&
+      std::ranges::any_of(input.labels, [](int32_t label) { return label >= 0; }));
   if (description.split_generated()) DrawSplit(type, order, input);
 
   const std::vector<uint32_t> class_ranks = RanksOf(class_order);
@@ -71,7 +53,7 @@ absl::Status WriteLabels(InputVertices& input, const std::vector<uint32_t>& orde
   for (const uint32_t code : order) {
     const int32_t label = input.declared ? input.labels[code] : -1;
     const uint8_t split = input.declared ? input.splits[code] : kNoSplit;
-    labels.Add(label < 0 ? -1 : static_cast<int32_t>(class_ranks[label]));
+    labels.Add(label < 0 || class_ranks.empty() ? label : static_cast<int32_t>(class_ranks[label]));
     splits.Add(split);
     if (label >= 0) ++by_split[split];
   }
@@ -85,6 +67,30 @@ absl::Status WriteLabels(InputVertices& input, const std::vector<uint32_t>& orde
 
 }  // namespace
 
+absl::Status WriteIds(const ValueDictionary& ids, const std::vector<uint32_t>& order, int32_t type,
+                      v1::VertexType& description, Draft& draft) {
+  ArrayWriter values(draft, {Array::kIds, type});
+  ArrayWriter offsets(draft, {Array::kIdOffsets, type});
+  absl::crc32c_t checksum = absl::ComputeCrc32c(
+      description.id_digests().empty() ? "" : *description.id_digests().rbegin());
+  int64_t end = 0;
+  if (ids.is_text()) offsets.Add(end);
+  for (const uint32_t code : order) {
+    if (ids.is_text()) {
+      CLEAVE_RETURN_IF_ERROR(values.Append(ids.Text(code)));
+      checksum = absl::ExtendCrc32c(checksum, ids.Text(code));
+      end += std::ssize(ids.Text(code));
+    }
+    const int64_t number = ids.is_text() ? end : ids.Integer(code);
+    (ids.is_text() ? offsets : values).Add(number);
+    checksum = absl::ExtendCrc32c(checksum, AsBytes(std::array{number}));
+  }
+  description.add_id_digests(
+      absl::StrCat(description.count(), ":", absl::Hex(static_cast<uint32_t>(checksum))));
+  CLEAVE_RETURN_IF_ERROR(values.Finish());
+  return offsets.Finish();
+}
+
 absl::StatusOr<std::vector<uint32_t>> WriteVertices(InputVertices& input, int32_t type,
                                                     v1::VertexType& description, Draft& draft) {
   description.set_name(input.name);
@@ -95,7 +101,7 @@ absl::StatusOr<std::vector<uint32_t>> WriteVertices(InputVertices& input, int32_
   for (const std::string& column : input.feature_columns) description.add_feature_columns(column);
 
   const std::vector<uint32_t> order = input.ids.Sort();
-  CLEAVE_RETURN_IF_ERROR(WriteIds(std::exchange(input.ids, {}), order, type, draft));
+  CLEAVE_RETURN_IF_ERROR(WriteIds(std::exchange(input.ids, {}), order, type, description, draft));
   CLEAVE_RETURN_IF_ERROR(WriteLabels(input, order, type, description, draft));
   input.labels = std::vector<int32_t>();
   input.splits = std::vector<uint8_t>();

@@ -31,6 +31,9 @@ Owners MultilevelPartition(const PartitionProblem& problem);
 // where its neighbours so far, times the part's spare share, are most. Empty means all, in order.
 Owners LdgPartition(const PartitionProblem& problem, std::span<const int32_t> stream = {});
 
+// Gives each vertex whose owner is -1 to the part with most of its neighbours, or the emptiest.
+void PlaceByNeighbors(const PartitionProblem& problem, Owners& owners);
+
 // After Spinner: label propagation with a penalty for load.
 Owners SpinnerPartition(const PartitionProblem& problem);
 

@@ -9,6 +9,7 @@
 
 #include "common/graph/parallel.h"
 #include "sampler_service/fragment_builder.h"
+#include "sampler_service/host_lists.h"
 
 namespace cleave {
 namespace {
@@ -158,15 +159,45 @@ class CpuBuilder final : public FragmentBuilder {
           weights[edge] = draw.Weight(frontier_[i], sources[edge]);
         }
       }
-      const std::span drawn(sources + offsets[begin], sources + offsets[end]);
-      for (int32_t& source : drawn) source = draw.PositionOf(source);
-      seen_.Insert(drawn, /*shared=*/threads_ > 1);
+      NotePositions(draw, {sources + offsets[begin], sources + offsets[end]});
     });
+    ListRemoteSources();
+  }
 
-    draft_->remote.clear();
-    const auto take = [this](int32_t position) { draft_->remote.push_back(position); };
-    seen_.Drain(0, graph_.first_position(), take);
-    seen_.Drain(graph_.end_position(), graph_.position_count(), take);
+  void Draw(const SelectiveDraw& draw, const SamplerType& sampler) override {
+    Fragment& fragment = draft_->fragment();
+    const int64_t rows = std::ssize(frontier_);
+    fragment.destinations = static_cast<int32_t>(rows);
+    int64_t* offsets = fragment.offsets.Resize(rows + 1);
+    offsets[0] = 0;
+    ParallelFor(threads_, rows, kRowsPerTask, [&](int64_t begin, int64_t end) {
+      SelectiveDraw::Pages pages;
+      for (int64_t i = begin; i < end; ++i) {
+        offsets[i + 1] = draw.loops() + draw.DrawnCount(draw.EdgesOf(frontier_[i], pages));
+      }
+    });
+    std::partial_sum(offsets, offsets + rows + 1, offsets);
+    int32_t* sources = fragment.sources.Resize(offsets[rows]);
+    int32_t* types = fragment.edge_types.Resize(draw.keeps_types() ? offsets[rows] : 0);
+    float* weights = fragment.weights.Resize(draw.normalizes() ? offsets[rows] : 0);
+
+    const auto draw_rows = [&]<typename Sampler>(Sampler /*kind*/, int64_t begin, int64_t end) {
+      SelectiveDraw::Pages pages;
+      std::array<uint64_t, kMaxFanout> picks;
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t first = offsets[i];
+        draw.Draw<Sampler>(draw.EdgesOf(frontier_[i], pages),
+                           static_cast<int32_t>(offsets[i + 1] - first) - draw.loops(),
+                           draft_->random, picks.data(),
+                           {sources + first, types == nullptr ? nullptr : types + first,
+                            weights == nullptr ? nullptr : weights + first});
+      }
+    };
+    ParallelFor(threads_, rows, kRowsPerTask, [&](int64_t begin, int64_t end) {
+      std::visit([&](auto kind) { draw_rows(kind, begin, end); }, sampler);
+      NotePositions(draw, {sources + offsets[begin], sources + offsets[end]});
+    });
+    ListRemoteSources();
   }
 
   void Number() override {
@@ -194,24 +225,12 @@ class CpuBuilder final : public FragmentBuilder {
 
   void Transpose() override {
     Fragment& fragment = draft_->fragment();
-    const int64_t* offsets = fragment.offsets.data();
-    const std::span sources(fragment.sources.data(), fragment.sources.size());
+    const int64_t edges = fragment.sources.size();
     const int64_t count = fragment.source_count() + 1;
-    int64_t* out_offsets = fragment.out_offsets.Resize(count);
-    int64_t* out_edges = fragment.out_edges.Resize(std::ssize(sources));
-    int32_t* out_destinations = fragment.out_destinations.Resize(std::ssize(sources));
-
-    // Each entry starts as the end of its source's list, which is filled from the back.
-    std::fill_n(out_offsets, count, 0);
-    for (const int32_t source : sources) ++out_offsets[source];
-    std::partial_sum(out_offsets, out_offsets + count, out_offsets);
-    for (int32_t destination = fragment.destinations - 1; destination >= 0; --destination) {
-      for (int64_t edge = offsets[destination + 1] - 1; edge >= offsets[destination]; --edge) {
-        const int64_t slot = --out_offsets[sources[edge]];
-        out_edges[slot] = edge;
-        out_destinations[slot] = destination;
-      }
-    }
+    TransposeLists(std::span(fragment.offsets.data(), fragment.offsets.size()),
+                   std::span(fragment.sources.data(), edges),
+                   std::span(fragment.out_offsets.Resize(count), count),
+                   fragment.out_edges.Resize(edges), fragment.out_destinations.Resize(edges));
   }
 
   void Finish() override {
@@ -223,6 +242,20 @@ class CpuBuilder final : public FragmentBuilder {
   }
 
  private:
+  // Turns stable ids into positions, and marks them as seen.
+  template <typename AnyDraw>
+  void NotePositions(const AnyDraw& draw, std::span<int32_t> drawn) {
+    for (int32_t& source : drawn) source = draw.PositionOf(source);
+    seen_.Insert(drawn, /*shared=*/threads_ > 1);
+  }
+
+  void ListRemoteSources() {
+    draft_->remote.clear();
+    const auto take = [this](int32_t position) { draft_->remote.push_back(position); };
+    seen_.Drain(0, graph_.first_position(), take);
+    seen_.Drain(graph_.end_position(), graph_.position_count(), take);
+  }
+
   const GraphPart& graph_;
   const int threads_;
   PositionSet seen_;                     // Empty between layers.

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <array>
+#include <stdexcept>
 #include <utility>
 
 #include "sampler_service/cuda/group_layout.h"
@@ -38,6 +39,25 @@ struct PickEdges {
   const int32_t* frontier;
   const int64_t* offsets;
   uint64_t* picks;
+};
+
+template <typename Sampler>
+struct SelectEdges {
+  CLEAVE_HOST_DEVICE void operator()(int64_t i) const {
+    const int64_t first = offsets[i];
+    draw.Draw<Sampler>(draw.EdgesOf(frontier[i]),
+                       static_cast<int32_t>(offsets[i + 1] - first) - draw.loops(), random,
+                       picks + first,
+                       {out.sources + first, out.types == nullptr ? nullptr : out.types + first,
+                        out.weights == nullptr ? nullptr : out.weights + first});
+  }
+
+  SelectiveDraw draw;
+  KeyedRandom random;
+  const int32_t* frontier;
+  const int64_t* offsets;
+  uint64_t* picks;
+  SelectiveDraw::Drawn out;
 };
 
 // nvcc wants the functions around device lambdas public, and a lambda must not use `this`.
@@ -81,6 +101,31 @@ class ThrustBuilder final : public FragmentBuilder {
           keys.OfPosition(edges.BatchAt(edge), draw.PositionOf(source));
     });
     distinct_count_ = SortDistinct(distinct, edges.total());
+    if (graph_.parts() > 1) ListRemoteSources();
+  }
+
+  void Draw(const SelectiveDraw& draw, const SamplerType& type) override {
+    if (batches() != 1) throw std::invalid_argument("a selective draw is for one batch");
+    CountEdges(draw);
+    Fragment& fragment = drafts_.front().fragment();
+    const int64_t count = edges_.total();
+    const SelectiveDraw::Drawn out{fragment.sources.Resize(count),
+                                   fragment.edge_types.Resize(draw.keeps_types() ? count : 0),
+                                   fragment.weights.Resize(draw.normalizes() ? count : 0)};
+    std::visit(
+        [&](auto sampler) {
+          ForEach(rows_.total(),
+                  SelectEdges<decltype(sampler)>{draw, drafts_.front().random, frontier_.data(),
+                                                 offsets_.data(), picks_.Resize(count), out});
+        },
+        type);
+    int64_t* edge_keys = edge_keys_.Resize(count);
+    int64_t* distinct = distinct_.Resize(count);
+    const SourceKeys keys = keys_;
+    ForEach(count, [=] CLEAVE_HOST_DEVICE(int64_t edge) {
+      distinct[edge] = edge_keys[edge] = keys.OfPosition(0, draw.PositionOf(out.sources[edge]));
+    });
+    distinct_count_ = SortDistinct(distinct, count);
     if (graph_.parts() > 1) ListRemoteSources();
   }
 
@@ -184,7 +229,8 @@ class ThrustBuilder final : public FragmentBuilder {
   }
 
   // Gives each edge its place and its destination.
-  void CountEdges(const NeighborDraw& draw) {
+  template <typename AnyDraw>
+  void CountEdges(const AnyDraw& draw) {
     const Cuts rows = rows_;
     const int32_t* frontier = frontier_.data();
     int64_t* offsets = offsets_.Resize(rows.total() + 1);

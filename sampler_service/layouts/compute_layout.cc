@@ -4,9 +4,12 @@
 #include <numeric>
 
 #include "common/graph/stopwatch.h"
+#include "common/job/dataset_view.h"
 #include "common/job/job_config.h"
+#include "common/job/job_fit.h"
 #include "common/job/layout_choice.h"
-#include "common/rpc/store_client.h"
+#include "common/job/task_config.h"
+#include "common/rpc/graph_reader.h"
 #include "partition/halos.h"
 #include "partition/methods.h"
 #include "partition/quality.h"
@@ -15,17 +18,14 @@
 namespace cleave {
 namespace {
 
-Adjacency ReadInEdges(StoreClient& store, const v1::Dataset& dataset, bool with_weights,
+Adjacency ReadInEdges(GraphReader& reader, const v1::Dataset& dataset, bool with_weights,
                       const Effort& effort) {
   int64_t most = 0;
   for (const v1::EdgeType& edges : dataset.edge_types()) most += edges.count();
-  Adjacency graph(dataset.vertex_types(0).count(), most, with_weights, effort);
-  v1::LayoutKey whole;
-  *whole.mutable_dataset() = dataset.ref();
-  whole.set_parts(1);
+  Adjacency graph(VertexCount(dataset), most, with_weights, effort);
   std::vector<int32_t> sources;
   std::vector<int32_t> weights;
-  store.ReadTopology(whole, 0, with_weights, [&](const TopologyChunk& chunk) {
+  reader.ReadWholeTopology({with_weights}, [&](const TopologyChunk& chunk) {
     for (const int64_t count : chunk.edge_counts) graph.AddVertex(count);
     sources.assign(chunk.sources.begin(), chunk.sources.end());
     weights.resize(chunk.weights.size());
@@ -38,23 +38,25 @@ Adjacency ReadInEdges(StoreClient& store, const v1::Dataset& dataset, bool with_
 LayoutInput ReadInput(const v1::ComputeLayoutRequest& request, StoreClient& store, Effort effort) {
   const v1::JobConfig& config = request.layout().config();
   const v1::ParallelConfig& parallel = config.parallel();
-  const v1::VertexType& vertices = request.dataset().vertex_types(0);
-  if (const int64_t room = LayoutRoom(config, request.dataset()); room > 0) effort.room = room;
+  const v1::Dataset& dataset = request.dataset();
+  GraphReader reader(store, dataset);
+  if (const int64_t room = LayoutRoom(config, dataset); room > 0) effort.room = room;
   const SamplerType sampler = SamplerNamed(config.sampler().type());
   const bool draws = parallel.partitioner() == "presample" || request.layout().traffic_steps() > 0;
   const bool ignores_edges = parallel.partitioner() == "hash" && parallel.balance() != "edges" &&
                              parallel.order() == kNativeOrder && !request.measure() &&
                              !request.halos() && !draws;
-  LayoutInput input(
-      ignores_edges ? Adjacency::Edgeless(static_cast<int32_t>(vertices.count()))
-                    : ReadInEdges(store, request.dataset(), draws && ReadsWeights(sampler), effort),
-      store.ReadSplits(config.dataset()), effort);
+  LayoutInput input(ignores_edges
+                        ? Adjacency::Edgeless(static_cast<int32_t>(VertexCount(dataset)))
+                        : ReadInEdges(reader, dataset, draws && ReadsWeights(sampler), effort),
+                    reader.ReadSplits(), effort);
+  input.type_starts = TypesOf(dataset).starts;
   input.sampling = {sampler,
                     {config.sampler().fanouts().begin(), config.sampler().fanouts().end()},
                     config.train().batch_size()};
   if (NeedsEmbeddings(config)) {
-    input.embeddings = {vertices.classes_size(),
-                        store.ReadLogits(request.layout().embeddings(), request.dataset())};
+    const int64_t width = OutputWidth(config, dataset);
+    input.embeddings = {width, store.ReadLogits(request.layout().embeddings(), dataset, width)};
   }
   return input;
 }
@@ -96,6 +98,30 @@ void Measure(const Partitioning& partitioning, int parts, std::span<const int32_
   report.mutable_gaps()->set_mean_log2(gaps.mean_log2);
 }
 
+std::pair<Partitioning, Order> Compute(const v1::JobConfig& config, LayoutInput& input) {
+  const v1::ParallelConfig& parallel = config.parallel();
+  return {Partition(parallel.partitioner(), PartCount(config), parallel.balance(), input),
+          Reorder(parallel.order(), input)};
+}
+
+// From the layout of an earlier version, unless this one has `stored` its own.
+std::pair<Partitioning, Order> Update(StoreClient& store, const v1::LayoutKey& key, bool stored,
+                                      const v1::JobConfig& config, LayoutInput& input) {
+  Owners owners;
+  std::vector<int32_t> rows;
+  store.ReadLayout(key, /*inherited=*/true, owners, rows);
+  // New vertices have the owner -1, and so come last.
+  Order order(owners.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (!key.order().empty()) {
+    std::ranges::stable_sort(order, {}, [&](int32_t vertex) {
+      return std::pair(static_cast<uint32_t>(owners[vertex]), rows[vertex]);
+    });
+  }
+  if (!stored) ExtendPartition(key.parts(), config.parallel().balance(), input, owners);
+  return {Partitioning{std::move(owners)}, std::move(order)};
+}
+
 v1::ComputeLayoutResponse DescribeHalos(const Owners& owners, const v1::JobConfig& config,
                                         const LayoutInput& input) {
   v1::ComputeLayoutResponse response;
@@ -133,18 +159,19 @@ void ComputeLayout(const v1::ComputeLayoutRequest& request, int threads,
   report.set_load_seconds(stopwatch.seconds());
 
   const v1::LayoutKey key = LayoutKeyOf(named, request.dataset());
-  if (request.halos() && store.HasLayout(key)) {
+  const v1::HasLayoutResponse known = store.HasLayout(key);
+  if (request.halos() && known.stored()) {
     send(DescribeHalos(store.ReadOwners(key), config, input));
     return;
   }
 
   stopwatch.Restart();
   const int parts = PartCount(config);
-  const Partitioning partitioning =
-      Partition(config.parallel().partitioner(), parts, config.parallel().balance(), input);
+  const bool updates = known.inherited() && wanted.rows() != v1::LAYOUT_EXPORT_EDGE_PARTS;
+  const auto [partitioning, order] =
+      updates ? Update(store, key, known.stored(), config, input) : Compute(config, input);
   const Owners& owners = partitioning.owners;
-  std::vector<int32_t> rows =
-      RowsWithinParts(owners, parts, Reorder(config.parallel().order(), input));
+  std::vector<int32_t> rows = RowsWithinParts(owners, parts, order);
   report.set_seconds(stopwatch.seconds());
 
   store.WriteLayout(key, owners, rows);
@@ -165,7 +192,7 @@ void ComputeLayout(const v1::ComputeLayoutRequest& request, int threads,
 
   if (wanted.rows() == v1::LAYOUT_EXPORT_UNSPECIFIED) return;
   response.Clear();
-  LayoutRows exported(store, config.dataset(), *response.mutable_layout()->mutable_rows(),
+  LayoutRows exported(store, request.dataset(), *response.mutable_layout()->mutable_rows(),
                       [&] { send(response); });
   if (wanted.rows() == v1::LAYOUT_EXPORT_EDGE_PARTS) {
     exported.SendEdges(input.in_edges(), partitioning.edges.value());

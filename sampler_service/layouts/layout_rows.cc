@@ -3,6 +3,7 @@
 #include <array>
 
 #include "common/rpc/bytes.h"
+#include "common/rpc/graph_reader.h"
 
 namespace cleave {
 namespace {
@@ -13,7 +14,7 @@ size_t CountOf(const v1::ValueColumn& ids) {
   return IsText(ids) ? ids.ends().size() / sizeof(uint32_t) : ids.data().size() / sizeof(int64_t);
 }
 
-// Every id, by stable id.
+// A run of ids.
 class Ids {
  public:
   void Add(const v1::ValueColumn& ids) {
@@ -46,18 +47,34 @@ class Ids {
 }  // namespace
 
 void LayoutRows::SendVertices(std::span<const int32_t> values) {
-  store_.ReadIds(dataset_, [&](const v1::ValueColumn& ids) {
-    if (CountOf(ids) > values.size()) throw std::runtime_error("the store sent too many ids");
-    *rows_.mutable_ids() = ids;
-    rows_.set_values(AsBytes(values.first(CountOf(ids))));
-    values = values.subspan(CountOf(ids));
-    send_();
-  });
+  const GraphTypes types = GraphReader(store_, dataset_).ReadTypes();
+  const bool typed = types.vertex_types() > 1;
+  rows_.set_text_ids(typed &&
+                     std::ranges::any_of(dataset_.vertex_types(), &v1::VertexType::text_ids));
+  int64_t vertex = 0;
+  for (int type = 0; type < types.vertex_types(); ++type) {
+    if (typed) rows_.set_vertex_type(dataset_.vertex_types(type).name());
+    store_.ReadIds(dataset_.ref(), type, [&](const v1::ValueColumn& column) {
+      if (vertex + CountOf(column) > values.size()) {
+        throw std::runtime_error("the store sent too many ids");
+      }
+      Ids ids;
+      ids.Add(column);
+      ids.Clear(*rows_.mutable_ids());
+      rows_.clear_values();
+      for (int32_t i = 0; std::cmp_less(i, CountOf(column)); ++i, ++vertex) {
+        if (types.IsRemoved(vertex)) continue;
+        ids.Append(i, *rows_.mutable_ids());
+        rows_.mutable_values()->append(AsBytes(values.subspan(vertex, 1)));
+      }
+      send_();
+    });
+  }
 }
 
 void LayoutRows::SendEdges(const Adjacency& in_edges, const EdgeParts& edges) {
   Ids ids;
-  store_.ReadIds(dataset_, [&](const v1::ValueColumn& more) { ids.Add(more); });
+  store_.ReadIds(dataset_.ref(), 0, [&](const v1::ValueColumn& more) { ids.Add(more); });
   v1::ValueColumn& destinations = *rows_.mutable_ids();
   v1::ValueColumn& sources = *rows_.mutable_sources();
   const auto clear = [&] {

@@ -15,7 +15,7 @@ namespace cleave {
 class LayoutRows {
  public:
   // The references must outlive it.
-  LayoutRows(StoreClient& store, const v1::DatasetRef& dataset, v1::LayoutRows& rows,
+  LayoutRows(StoreClient& store, const v1::Dataset& dataset, v1::LayoutRows& rows,
              std::function<void()> send)
       : store_(store), dataset_(dataset), rows_(rows), send_(std::move(send)) {}
 
@@ -24,7 +24,7 @@ class LayoutRows {
 
  private:
   StoreClient& store_;
-  const v1::DatasetRef& dataset_;
+  const v1::Dataset& dataset_;
   v1::LayoutRows& rows_;
   const std::function<void()> send_;
 };

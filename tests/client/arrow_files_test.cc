@@ -240,8 +240,7 @@ TEST(Parquet, BadCellsNameTheRowAndColumn) {
   expect("id", Json(arrow::uint64(), "[1, 18446744073709551615]"), "column id: Integer value");
   expect("id", Json(arrow::binary(), "[\"a\", \"\xff\"]"),
          R"(row 2, column id: '\xff' is not UTF)");
-  expect("label", Json(arrow::float64(), "[1, 0.5]"), "row 2, column label: 0.5 is a floating");
-  expect("label", Json(list, "[[1], [2]]"), "it must hold integers or text");
+  expect("label", Json(list, "[[1], [2, 3]]"), "row 2, column label: has 2 values");
   expect("split", Json(arrow::int32(), "[0, 1]"), "column split: has the type int32");
 }
 

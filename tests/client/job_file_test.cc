@@ -46,6 +46,7 @@ train:
   precision: fp32
 eval:
   every: 1
+  metric: accuracy
 parallel:
   workers: 1
   mode: split

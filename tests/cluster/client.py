@@ -45,10 +45,12 @@ class Results:
     def accuracy(self, split):
         return self.report["metrics"][split]["accuracy"]
 
-    def column(self, name, ids):
-        """A column of the tables in the order of `ids`, which must be exactly their rows."""
+    def column(self, name, ids, vertex_type=None):
+        """A column of the tables in the order of `ids`, which must be exactly the type's rows."""
         file = "embeddings.parquet" if name == "embedding" else "predictions.parquet"
-        table = pq.read_table(self.folder / file)
+        table = pq.read_table(
+            self.folder / file, filters=vertex_type and [("type", "=", vertex_type)]
+        )
         assert sorted(table["id"].to_pylist()) == sorted(ids)
         row_of = {vertex: row for row, vertex in enumerate(table["id"].to_pylist())}
         values = table[name].to_numpy()[[row_of[vertex] for vertex in ids]]
@@ -116,8 +118,8 @@ class Client:
     def job_file(self, dataset, **sections):
         """Writes SMALL_JOB, with the keys of `sections` put over it, in a new folder."""
         job = {"dataset": str(dataset)}
-        for name in SMALL_JOB | sections:
-            job[name] = SMALL_JOB.get(name, {}) | sections.get(name, {})
+        for name, keys in (SMALL_JOB | sections).items():
+            job[name] = SMALL_JOB[name] | keys if name in SMALL_JOB else keys
         path = Path(tempfile.mkdtemp(prefix="job-", dir=self.folder)) / "job.yaml"
         path.write_text(yaml.safe_dump(job))
         return path

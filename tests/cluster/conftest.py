@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("client", "clusters", "faults", "processes", "pyg")
+pytest.register_assert_rewrite("client", "clusters", "faults", "processes", "pyg", "typed_pyg")
 
 import graphs  # noqa: E402
+import shops  # noqa: E402
 from client import Client  # noqa: E402
 from clusters import ServedCluster, UpCluster  # noqa: E402
 from faults import LONG_JOB, SAME_TWO  # noqa: E402
@@ -96,6 +97,16 @@ def graph():
 def dataset(graph, tmp_path_factory):
     """The folder of `graph`."""
     return graph.write(tmp_path_factory.mktemp("tangled"))
+
+
+@pytest.fixture(scope="session")
+def shop():
+    return shops.Shop.random()
+
+
+@pytest.fixture(scope="session")
+def shop_dataset(shop, tmp_path_factory):
+    return shop.write(tmp_path_factory.mktemp("shop"))
 
 
 @pytest.fixture(scope="session")

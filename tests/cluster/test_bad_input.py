@@ -113,8 +113,8 @@ def test_a_gpu_that_is_not_there(serverless, dataset):
 def test_labels_that_look_like_quantities_get_a_warning(cleave, dataset):
     nodes = "id,label,x\n" + "".join(f"{vertex},{vertex / 7},1\n" for vertex in range(30))
     folder = write_dataset(cleave.folder / "graph", nodes=nodes)
-    assert "not quantities" in cleave.run("import", folder, "--name", "prices").stdout
-    assert "not quantities" not in cleave.run("import", dataset, "--name", "animals").stdout
+    assert "task: node_regression" in cleave.run("import", folder, "--name", "prices").stdout
+    assert "task: node_regression" not in cleave.run("import", dataset, "--name", "animals").stdout
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from processes import DEADLINE_SECONDS, ROOT
 
 COMMANDS = "train submit jobs status watch cancel resume download import datasets delete up serve"
+COMMANDS += " append score recommend"
 
 
 def test_the_quickstart_learns(serverless):

@@ -14,6 +14,7 @@ from client import EVERY_MODEL, Client, assert_same_losses
 from clusters import ServedCluster, UpCluster
 from faults import LONG_JOB, SAME_TWO, held_after_a_checkpoint, wait_for_fault
 from test_budgets import least_budgets
+from test_examples import EXAMPLES, GOALS
 
 GPU = "cuda:0"
 JOB = {"train": {"epochs": 4, "lr": 0.003}}
@@ -101,6 +102,18 @@ def test_training_gives_the_cpus_result(request, graph, dataset, on_a_cpu, way, 
     pyg.assert_reproduces_logits(graph, results)
 
 
+@pytest.mark.parametrize("name", GOALS)
+@pytest.mark.parametrize(("way", "workers"), [("hosted", 1), ("separate", 2), ("nccl", 2)])
+def test_each_task_gives_the_cpus_result(request, cpu, name, way, workers):
+    short = (EXAMPLES / f"{name}.yaml", "--set", "train.max_steps=12")
+    expected = cpu.train_file(*short)
+    client = request.getfixturevalue(way)
+    results = client.train_file(*short, "--set", f"parallel.workers={workers}")
+    assert_same(results, expected)
+    for metric, value in expected.report["metrics"]["test"].items():
+        assert results.report["metrics"]["test"][metric] == pytest.approx(value, abs=0.02)
+
+
 @pytest.mark.parametrize("way", ["hosted", "nccl"])
 def test_replicas_give_the_cpus_losses(request, dataset, on_a_cpu, way):
     parallel = {"workers": 2, "mode": "data"}
@@ -153,7 +166,9 @@ def test_predict_matches_the_jobs_own_logits(hosted, graph, dataset):
     job = hosted.submit(dataset)
     logits = hosted.finish(job).column("logits", graph.ids)
     answer = hosted.json("predict", "--model", job, *graph.ids[:9])
-    np.testing.assert_allclose([row["logits"] for row in answer["predictions"]], logits[:9], atol=1e-5)
+    np.testing.assert_allclose(
+        [row["logits"] for row in answer["predictions"]], logits[:9], atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("harm", ["kill", "freeze"])

@@ -70,7 +70,7 @@ def test_job_yaml_has_every_default_and_runs_again(cleave, graph):
             "checkpoint_seconds": 60,
             "precision": "fp32",
         },
-        "eval": {"every": 1},
+        "eval": {"every": 1, "metric": "accuracy"},
         "parallel": {
             "workers": 1,
             "mode": "split",

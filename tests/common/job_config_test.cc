@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "common/job/job_fit.h"
+
 namespace cleave {
 namespace {
 
@@ -42,7 +44,7 @@ TEST(CompleteJobConfig, FillsInTheDocumentedDefaults) {
       sampler {type: "neighbor" fanouts: [15, 10, 5]}
       train {epochs: 10 batch_size: 1024 lr: 0.003 weight_decay: 0 seed: 0 checkpoint_seconds: 60
              precision: "fp32"}
-      eval {every: 1}
+      eval {every: 1 metric: "accuracy"}
       parallel {workers: 1 mode: "split" partitioner: "presample" min_workers: 1
                 balance: "vertices" order: "native" repartition: 0
       shares: "auto"})");
@@ -119,11 +121,8 @@ TEST(CompleteJobConfig, NamesTheBadKey) {
 TEST(CheckTrainable, SaysWhatIsMissing) {
   EXPECT_TRUE(CheckTrainable(WithTrainingVertices(1)).ok());
   ExpectBadInput(CheckTrainable(WithTrainingVertices(0)), "no training vertices");
-  ExpectBadInput(CheckTrainable({}), "0 vertex types");
-  ExpectBadInput(CheckTrainable(Parse<v1::Dataset>("vertex_types {} vertex_types {}")),
-                 "2 vertex types");
-  ExpectBadInput(CheckTrainable(Parse<v1::Dataset>("vertex_types {splits {train: 1}}")),
-                 "no features");
+  EXPECT_TRUE(
+      CheckTrainable(Parse<v1::Dataset>("vertex_types {} vertex_types {splits {train: 1}}")).ok());
 }
 
 TEST(OnAtMost, GivesAValidJobAndKeepsTheLayoutWhereItCan) {

@@ -7,7 +7,9 @@
 #include <random>
 
 #include "common/job/byte_size.h"
+#include "common/job/dataset_view.h"
 #include "common/job/job_config.h"
+#include "common/job/job_fit.h"
 #include "common/job/memory_plan.h"
 #include "common/job/mode_choice.h"
 
@@ -96,6 +98,22 @@ TEST(CheckJobFits, RefusesWhatCannotRun) {
   EXPECT_THAT(refusal("sampler {type: 'weighted'}", 100), HasSubstr("no column 'weight'"));
   EXPECT_THAT(refusal("", int64_t{1} << 31), HasSubstr("at most 2147483647"));
   EXPECT_EQ(refusal("resources {memory: '128MiB'}", 1'000'000), "");
+}
+
+TEST(CheckLayoutRequest, RefusesEmbedPartForAnUnknownTarget) {
+  v1::MakeLayoutRequest request;
+  *request.mutable_config() = Job("target: 'typo' parallel {workers: 2 partitioner: 'embedpart'}");
+  request.mutable_embeddings()->set_job_id("any");
+  EXPECT_THAT(CheckLayoutRequest(request, Graph(100)).message(), HasSubstr("target is 'typo'"));
+}
+
+TEST(IdDigests, TellApartImportsThatStoredNone) {
+  v1::Dataset first = Graph(100);
+  v1::Dataset second = first;
+  second.set_created_unix_ms(1);
+  EXPECT_NE(IdDigests(first, 0), IdDigests(second, 0));
+  first.mutable_vertex_types(0)->add_id_digests("100:ab");
+  EXPECT_THAT(IdDigests(first, 0), testing::ElementsAre("100:ab"));
 }
 
 TEST(ChooseMode, WeighsMemoryThenTrafficAgainstRepeatedWork) {

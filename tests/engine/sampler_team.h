@@ -13,24 +13,29 @@ namespace cleave {
 // The samplers of one replica, which pass their frontiers by function call.
 class SamplerTeam {
  public:
+  using ReadPart = std::function<void(int part, const TakeTopology&)>;
+
   // There is a part for each of `processors`. Builders default to the processors' own. Of
   // `loading`, only the room and the sweep size count.
   SamplerTeam(const TestGraph& graph, const VertexTable& vertices,
               const std::vector<Processor>& processors, const SamplerOptions& options,
-              PartOptions loading = {}, const BuilderFactory& make_builder = nullptr) {
+              PartOptions loading = {}, const BuilderFactory& make_builder = nullptr)
+      : SamplerTeam(
+            [&](int part, const TakeTopology& take) { graph.ReadTopology(vertices, part, take); },
+            vertices, processors, options, WithLoops(graph, loading), make_builder) {}
+
+  SamplerTeam(const ReadPart& read, const VertexTable& vertices,
+              const std::vector<Processor>& processors, const SamplerOptions& options,
+              PartOptions loading, const BuilderFactory& make_builder) {
     const int parts = static_cast<int>(processors.size());
     loading.parts = parts;
     loading.model = options.model;
     loading.with_weights = ReadsWeights(options.sampler);
-    for (int64_t vertex = 0; vertex < graph.size(); ++vertex) {
-      loading.self_loops += std::ranges::count(graph.in_edges[vertex], vertex);
-    }
     for (int part = 0; part < parts; ++part) {
       loading.part = part;
       const Processor& processor = processors[part];
-      graphs_.emplace_back(processor, vertices, loading, [&](const TakeTopology& take) {
-        graph.ReadTopology(vertices, part, take);
-      });
+      graphs_.emplace_back(processor, vertices, loading,
+                           [&](const TakeTopology& take) { read(part, take); });
       exchanges_.emplace_back(parts, [=, this](const FrontierKey& key, const auto& wanted, auto&) {
         for (int peer = 0; peer < parts; ++peer) {
           if (peer != part) exchanges_[peer].Receive(key, part, wanted[peer], /*more=*/false);
@@ -48,6 +53,13 @@ class SamplerTeam {
   void Stop() { stop_.request_stop(); }
 
  private:
+  static PartOptions WithLoops(const TestGraph& graph, PartOptions loading) {
+    for (int64_t vertex = 0; vertex < graph.size(); ++vertex) {
+      loading.self_loops += std::ranges::count(graph.in_edges[vertex], vertex);
+    }
+    return loading;
+  }
+
   std::stop_source stop_;
   std::deque<GraphPart> graphs_;
   std::deque<FrontierExchange> exchanges_;

@@ -179,7 +179,7 @@ TEST_F(ImportTest, FeaturesComeAsWholeRowsHoweverWide) {
     ASSERT_OK(Import(input).status());
 
     std::vector<v1::ReadFeaturesResponse> pieces;
-    ASSERT_OK(ReadFeatures(*database, Part(Layout(1)), Into(pieces)));
+    ASSERT_OK(ReadFeatures(*database, FeaturesOf(Part(Layout(1))), Into(pieces)));
     EXPECT_EQ(pieces.size(), width == 100'000 ? 2U : 3U);
     for (const auto& piece : pieces) EXPECT_EQ(piece.features().size() % (4 * width), 0U);
     std::ranges::rotate(features, features.begin() + width);

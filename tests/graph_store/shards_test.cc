@@ -151,7 +151,9 @@ class CheckpointsTest : public StoreTest {
 
   static std::string Read(const Checkpoints& checkpoints) {
     std::vector<v1::ReadCheckpointResponse> pieces;
-    EXPECT_EQ(checkpoints.Read("job", Into(pieces)), absl::OkStatus());
+    v1::ReadCheckpointRequest request;
+    request.set_job_id("job");
+    EXPECT_EQ(checkpoints.Read(request, Into(pieces)), absl::OkStatus());
     return Packed(Joined<char>(pieces, &v1::ReadCheckpointResponse::data));
   }
 

@@ -137,7 +137,7 @@ class LayoutTest : public StoreTest {
   // Its owners, and then its rows.
   std::vector<int32_t> Read(const v1::LayoutKey& key) {
     std::vector<v1::ReadLayoutResponse> pieces;
-    EXPECT_EQ(ReadLayout(*database, key, Into(pieces)), absl::OkStatus());
+    EXPECT_EQ(ReadLayout(*database, key, /*inherited=*/false, Into(pieces)), absl::OkStatus());
     std::string owners;
     std::string rows;
     for (const auto& piece : pieces) {
@@ -150,25 +150,25 @@ class LayoutTest : public StoreTest {
 
 TEST_F(LayoutTest, TheFirstOneStoredStaysWithItsVersion) {
   v1::LayoutKey key = Layout(2);
-  EXPECT_FALSE(HasLayout(*database, key).value());
+  EXPECT_FALSE(HasLayout(*database, key)->stored());
   ASSERT_OK(PutLayout(key, {1, 0, 1}, {1, 0, 0}));
   ASSERT_OK(PutLayout(key, {0, 0, 0}, {0, 1, 2}));
   Reopen();
-  EXPECT_TRUE(HasLayout(*database, key).value());
-  EXPECT_FALSE(HasLayout(*database, Layout(3)).value());
+  EXPECT_TRUE(HasLayout(*database, key)->stored());
+  EXPECT_FALSE(HasLayout(*database, Layout(3))->stored());
 
   ASSERT_OK(Import({{Vertices(Integers({1}))}}).status());
-  EXPECT_FALSE(HasLayout(*database, key).value());
+  EXPECT_FALSE(HasLayout(*database, key)->stored());
   key.mutable_dataset()->set_version(1);
   EXPECT_THAT(Read(key), ElementsAre(1, 0, 1, 1, 0, 0));
   key.set_method("metis");
-  EXPECT_FALSE(HasLayout(*database, key).value());
+  EXPECT_FALSE(HasLayout(*database, key)->stored());
 }
 
 TEST_F(LayoutTest, OnePartIsNeverStored) {
   EXPECT_THAT(Read(Layout(1)), ElementsAre(0, 0, 0, 0, 1, 2));
   ASSERT_OK(PutLayout(Layout(1), {0, 0, 0}, {0, 1, 2}));
-  EXPECT_FALSE(HasLayout(*database, Layout(1)).value());
+  EXPECT_FALSE(HasLayout(*database, Layout(1))->stored());
   EXPECT_THAT(PutLayout(Layout(1), {0, 0, 0}, {1, 0, 2}), IsBadInput("stable-id order"));
 }
 
@@ -179,7 +179,7 @@ TEST_F(LayoutTest, RefusesOneThatIsShortOrInconsistent) {
   EXPECT_THAT(PutLayout(Layout(2), {0, 1, 0}, {0, 0, 0}), IsBadInput("vertex 2 row 0"));
   EXPECT_THAT(PutLayout(Layout(2), {0, 1, 0}, {0, 1, 1}), IsBadInput("vertex 1 row 1"));
   EXPECT_THAT(PutLayout(Layout(0), {}, {}), IsBadInput("not 0"));
-  EXPECT_FALSE(HasLayout(*database, Layout(2)).value());
+  EXPECT_FALSE(HasLayout(*database, Layout(2))->stored());
 }
 
 TEST_F(LayoutTest, RefusesASelectionOfWhatDoesNotExist) {

@@ -109,6 +109,7 @@ struct Input {
     messages[0].mutable_header()->set_require_trainable(require_trainable);
     messages[0].mutable_header()->set_memory_bytes(memory_bytes);
     messages[0].mutable_header()->set_feature_precision(precision);
+    messages[0].mutable_header()->set_append(append);
     for (const auto& chunk : vertices) *messages.emplace_back().mutable_vertices() = chunk;
     for (const auto& chunk : edges) *messages.emplace_back().mutable_edges() = chunk;
     messages.emplace_back().mutable_commit();
@@ -121,6 +122,7 @@ struct Input {
   bool require_trainable = false;
   int64_t memory_bytes = 0;
   v1::Precision precision = v1::PRECISION_UNSPECIFIED;
+  bool append = false;
 };
 
 // A Source of `messages` that then ends, or fails with `end`.
@@ -168,6 +170,12 @@ inline v1::Selection Part(const v1::LayoutKey& layout, int part = 0, int vertex_
   selection.set_part(part);
   selection.set_vertex_type(vertex_type);
   return selection;
+}
+
+inline v1::ReadFeaturesRequest FeaturesOf(const v1::Selection& selection) {
+  v1::ReadFeaturesRequest request;
+  *request.mutable_selection() = selection;
+  return request;
 }
 
 class StoreTest : public testing::Test {
@@ -218,7 +226,7 @@ class StoreTest : public testing::Test {
   template <typename T = float>
   std::vector<T> Features(const v1::Selection& selection = Part(Layout(1))) {
     std::vector<v1::ReadFeaturesResponse> pieces;
-    EXPECT_EQ(ReadFeatures(*database, selection, Into(pieces)), absl::OkStatus());
+    EXPECT_EQ(ReadFeatures(*database, FeaturesOf(selection), Into(pieces)), absl::OkStatus());
     return Joined<T>(pieces, &v1::ReadFeaturesResponse::features);
   }
 
@@ -232,6 +240,7 @@ class StoreTest : public testing::Test {
       all.mutable_labels()->append(piece.labels());
       all.mutable_splits()->append(piece.splits());
       all.mutable_degrees()->append(piece.degrees());
+      all.mutable_removed()->append(piece.removed());
       return absl::OkStatus();
     };
     EXPECT_EQ(ReadVertices(*database, request, append), absl::OkStatus());

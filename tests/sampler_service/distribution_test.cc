@@ -86,8 +86,8 @@ TEST(DistributionTest, PickSmallestSortsWhateverTheGuess) {
     expected.resize(1 + random() % (keys.size() - 1));
     std::vector<uint64_t> picks(expected.size());
     PickSmallest(
-        std::ssize(keys), std::ssize(picks), picks.data(), [&](int64_t edge) { return keys[edge]; },
-        random() % 250);
+        {0, static_cast<int32_t>(keys.size()), nullptr, nullptr}, std::ssize(picks), picks.data(),
+        [&](int64_t edge) { return keys[edge]; }, random() % 250);
     EXPECT_EQ(picks, expected);
   }
 }

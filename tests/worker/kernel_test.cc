@@ -241,9 +241,9 @@ TEST_P(KernelTest, GradeTakesTheFirstOfTheLargestLogits) {
             Upload(std::vector{Split::kTest, Split::kValidation, Split::kNone}),
             Upload(std::vector{1, 2, 0}), marks.Resize(3)});
   using testing::FieldsAre;
-  EXPECT_THAT(marks.ToHost(), testing::ElementsAre(FieldsAre(Split::kValidation, true, true),
-                                                   FieldsAre(Split::kNone, false, true),
-                                                   FieldsAre(Split::kTest, true, false)));
+  EXPECT_THAT(marks.ToHost(), testing::ElementsAre(FieldsAre(Split::kValidation, true, 0, 0, 0),
+                                                   FieldsAre(Split::kNone, true, 0, 1, 3),
+                                                   FieldsAre(Split::kTest, false, 1, 1, INFINITY)));
 }
 
 TEST_P(KernelTest, AdamFollowsThePaper) {

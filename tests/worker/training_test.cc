@@ -47,7 +47,7 @@ void ExpectPlainGradients(const TestGraph& graph, const std::vector<float>& feat
     RowLoader loader(worker.device);
     const Matrix logits =
         model.Forward(batch, loader.Load(worker.features, batch), Pass::kTraining);
-    model.Backward(batch, worker.task.Loss(batch, logits, parameters.Loss()));
+    model.Backward(batch, worker.task.Loss(model, batch, logits));
     worker.collectives.Sum(parameters.gradients_and_tallies());
     const std::vector<float> summed = parameters.gradients_and_tallies().ToHost();
     worker.collectives.Finish();
@@ -231,9 +231,9 @@ TEST_P(TrainingTest, EachVertexIsPredictedOnceWithTheExportedWeights) {
       ASSERT_EQ(predictions_.count(vertex), 1);
       ExpectNear(predictions_.find(vertex)->second, expected[vertex]);
     }
-    ASSERT_TRUE(result.scores.test_accuracy.has_value());
-    if (!accuracy) accuracy = result.scores.test_accuracy;
-    EXPECT_EQ(result.scores.test_accuracy, accuracy);
+    ASSERT_TRUE(result.scores.test.contains("accuracy"));
+    if (!accuracy) accuracy = result.scores.test.at("accuracy");
+    EXPECT_EQ(result.scores.test.at("accuracy"), accuracy);
   }
 }
 

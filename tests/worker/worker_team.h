@@ -11,6 +11,7 @@
 #include <string>
 
 #include "tests/engine/sampler_team.h"
+#include "worker/tasks/classification.h"
 #include "worker/trainer.h"
 
 namespace cleave {
@@ -94,7 +95,7 @@ inline void RunWorkers(const TestGraph& graph, const std::vector<float>& feature
         {rank, workers, shape.parts, shape.on_gpus && shape.on_cpus == 0 && GpuCount() >= workers},
         device, rendezvous, {});
     const Labels labels(device.processor(), vertices, part);
-    NodeClassification task(device, labels);
+    Classification task(device, collectives, labels, std::ranges::max(vertices.labels) + 1);
     work(rank, {device, collectives, samplers[rank / shape.parts][part], task, owned});
   };
   std::vector<std::future<void>> running(workers);

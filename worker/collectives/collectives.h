@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <memory>
+#include <numeric>
 #include <span>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "worker/collectives/rendezvous.h"
 #include "worker/devices/device.h"
@@ -36,6 +39,30 @@ class Collectives {
   // Replaces the values with their sums over every worker.
   void Sum(Array<float>& values);
   void Sum(std::span<int64_t> host_values);
+
+  // Fills in, bit for bit, the values that other workers have. Each is zero on all but one.
+  template <typename T>
+  void Merge(std::vector<T>& values) {
+    if (values.empty()) return;
+    const size_t bytes = values.size() * sizeof(T);
+    std::vector<int64_t> words((bytes - 1) / sizeof(int64_t) + 1);
+    std::memcpy(words.data(), values.data(), bytes);
+    Sum(words);
+    std::memcpy(static_cast<void*>(values.data()), words.data(), bytes);
+  }
+
+  // Every worker's values, by rank.
+  template <typename T>
+  std::vector<T> Gather(const std::vector<T>& own) {
+    std::vector<int64_t> starts(team_.workers + 1);
+    starts[team_.rank + 1] = std::ssize(own);
+    Sum(starts);
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    std::vector<T> all(starts.back());
+    std::copy(own.begin(), own.end(), all.begin() + starts[team_.rank]);
+    Merge(all);
+    return all;
+  }
 
   // An all-to-all within the replica. Both matrices are contiguous, with their rows by part.
   void ExchangeRows(Matrix sent, std::span<const int64_t> send_counts, Matrix received,

@@ -34,24 +34,26 @@ class TorchAlgebra : public Device {
  private:
   void RunAlone(const Operation& operation) { RunKernel(operation); }
   void RunAlone(const Multiply& product) {
-    Product(product.left, product.right, product.out, product.scale, product.add);
+    Product(product.left, product.right, product.out, product.scale, product.add,
+            product.exact ? Rounding::kFp32 : rounding_);
   }
   void RunAlone(const SumProducts& sum) {
-    Product(Transposed(sum.left), sum.right, sum.out, sum.scale, /*add=*/true);
+    Product(Transposed(sum.left), sum.right, sum.out, sum.scale, /*add=*/true, rounding_);
   }
   void RunAlone(const SumRows& sum) {
     TensorView(sum.out, processor())
         .add_(at::sum(TensorView(sum.in, processor()), 0, /*keepdim=*/true));
   }
 
-  void Product(Factor left, Factor right, Matrix out, float scale, bool add) {
+  void Product(Factor left, Factor right, Matrix out, float scale, bool add, Rounding rounding) {
     if (left.matrix.rows == 0) return;
     const auto view = [&](Factor factor) {
       const at::Tensor tensor = TensorView(factor.matrix, processor());
       return factor.transposed ? tensor.t() : tensor;
     };
     const at::Tensor result = TensorView(out, processor());
-    if (rounding_ != Rounding::kBf16) {
+    if (rounding != Rounding::kBf16) {
+      if (processor().is_gpu()) at::globalContext().setAllowTF32CuBLAS(rounding == Rounding::kTf32);
       result.addmm_(view(left), view(right), add ? 1 : 0, scale);
       return;
     }
@@ -109,7 +111,6 @@ class CudaDevice final : public TorchAlgebra {
   void RunChain(std::span<const Link> chain) override {
     // A stream that only loads rows leaves libtorch's settings to the one that computes.
     if (!std::ranges::all_of(chain, [](const Link& link) { return link.index() == 0; })) {
-      at::globalContext().setAllowTF32CuBLAS(rounding_ == Rounding::kTf32);
       UseTorchStream(*this);
     }
     RunEach(chain);

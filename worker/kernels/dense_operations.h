@@ -6,7 +6,6 @@
 #include <cstdint>
 
 #include "common/graph/keyed_random.h"
-#include "common/graph/vertex_table.h"
 #include "worker/kernels/matrix.h"
 
 namespace cleave {
@@ -81,59 +80,17 @@ struct AddBias {
   Matrix values;
 };
 
-// Each target's cross-entropy and its gradient, both times `scale`.
-struct CrossEntropy {
-  int64_t rows() const { return logits.rows; }
-  int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t target, int64_t /*column*/) const {
-    const float* in = logits[target];
-    float* out = gradient[target];
-    const int32_t label = labels[target_rows[target]];
-    float largest = in[0];
-    for (int64_t i = 1; i < logits.columns; ++i) largest = in[i] > largest ? in[i] : largest;
-    float total = 0;
-    for (int64_t i = 0; i < logits.columns; ++i) total += out[i] = expf(in[i] - largest);
-    for (int64_t i = 0; i < logits.columns; ++i) {
-      out[i] = scale * (out[i] / total - (i == label ? 1.0F : 0.0F));
-    }
-    losses[target] = scale * (logf(total) + (largest - in[label]));
+// out = left * right, element by element. It may be either of them.
+struct MultiplyElements {
+  int64_t rows() const { return out.rows; }
+  int64_t columns() const { return out.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    out[row][column] = left[row][column] * right[row][column];
   }
 
-  Matrix logits;
-  const int32_t* labels;  // By the part's row.
-  const int32_t* target_rows;
-  float scale;
-  float* losses;
-  Matrix gradient;
-};
-
-// How each target's prediction, the first of its largest logits, turned out.
-struct Grade {
-  struct Mark {
-    Split split;
-    bool correct;
-    bool finite;
-  };
-
-  int64_t rows() const { return logits.rows; }
-  int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t target, int64_t /*column*/) const {
-    const float* in = logits[target];
-    int64_t predicted = 0;
-    bool finite = true;
-    for (int64_t i = 0; i < logits.columns; ++i) {
-      if (in[i] > in[predicted]) predicted = i;
-      finite = finite && fabsf(in[i]) < INFINITY;
-    }
-    const int32_t row = target_rows[target];
-    marks[target] = {splits[row], predicted == labels[row], finite};
-  }
-
-  Matrix logits;
-  const int32_t* labels;  // By the part's row, like the splits.
-  const Split* splits;
-  const int32_t* target_rows;
-  Mark* marks;
+  Matrix left;
+  Matrix right;
+  Matrix out;
 };
 
 // One step of Adam, with PyTorch's defaults and its L2 form of weight decay.
@@ -144,11 +101,14 @@ struct AdamUpdate {
 
   int64_t rows() const { return count; }
   int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t i, int64_t /*column*/) const {
-    const float gradient = gradients[i] + weight_decay * weights[i];
+  CLEAVE_HOST_DEVICE void Apply(float gradient, int64_t i, float& weight) const {
+    gradient += weight_decay * weight;
     means[i] += static_cast<float>(1 - kMeanDecay) * (gradient - means[i]);
     squares[i] += static_cast<float>(1 - kSquareDecay) * (gradient * gradient - squares[i]);
-    weights[i] -= step_size * (means[i] / (sqrtf(squares[i]) * square_correction + kEpsilon));
+    weight -= step_size * (means[i] / (sqrtf(squares[i]) * square_correction + kEpsilon));
+  }
+  CLEAVE_HOST_DEVICE void operator()(int64_t i, int64_t /*column*/) const {
+    Apply(gradients[i], i, weights[i]);
   }
 
   int64_t count;
@@ -159,6 +119,23 @@ struct AdamUpdate {
   float* means;
   float* squares;
   float* weights;
+};
+
+// That step for a batch's input rows alone. The other rows and their moments stay as they are.
+struct SparseAdamUpdate {
+  int64_t rows() const { return gradient.rows; }
+  int64_t columns() const { return gradient.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t input, int64_t column) const {
+    const int32_t row = input_rows[input];
+    if (slots[row] < 0) return;
+    adam.Apply(gradient[input][column], slots[row] * gradient.columns + column, table[row][column]);
+  }
+
+  AdamUpdate adam;  // With moments by slot, and no gradients or weights.
+  const int32_t* input_rows;
+  const int32_t* slots;  // By row; -1 where it is not learned.
+  Matrix gradient;
+  Matrix table;
 };
 
 }  // namespace cleave

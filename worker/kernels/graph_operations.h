@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "common/graph/batch.h"
+#include "common/graph/lower_bound.h"
 #include "common/graph/precision.h"
 #include "common/graph/tiered_bytes.h"
 #include "worker/kernels/matrix.h"
@@ -237,11 +238,13 @@ struct AttentionScores {
 
   CLEAVE_HOST_DEVICE int64_t heads() const { return values.columns / 2; }
   CLEAVE_HOST_DEVICE float Sum(int32_t source, int64_t destination, int64_t head) const {
+    if (list_destinations != nullptr) destination = list_destinations[destination];
     return values[source][head] + values[destination][heads() + head];
   }
   CLEAVE_HOST_DEVICE static float Slope(float sum) { return sum > 0 ? 1 : kNegativeSlope; }
 
   Matrix values;
+  const int32_t* list_destinations = nullptr;  // If a destination may have several lists of edges.
 };
 
 // attention[edge][head]: the softmax, over a destination's edges, of the leaky ReLU of its scores.
@@ -318,6 +321,39 @@ struct SumEdgeEnds {
 
   Edges edges;
   int64_t destinations;
+  Matrix gradient;
+  Matrix out;
+};
+
+// The same for a relational fragment, whose scores have two columns for each head and edge type.
+// It adds to `out`.
+struct SumRelationEnds {
+  int64_t rows() const { return out.rows > lists ? out.rows : lists; }
+  int64_t columns() const { return gradient.columns; }
+  CLEAVE_HOST_DEVICE int64_t FirstColumnOf(int64_t list) const {
+    const int64_t relations = out.columns / (2 * gradient.columns);
+    return (LowerBound(run_starts, 0, relations, list + 1) - 1) * 2 * gradient.columns;
+  }
+  // Takes `index` both as a source and as a list.
+  CLEAVE_HOST_DEVICE void operator()(int64_t index, int64_t head) const {
+    if (index < out.rows) {
+      for (int64_t i = edges.out_offsets[index]; i < edges.out_offsets[index + 1]; ++i) {
+        const int32_t list = edges.out_destinations[i];
+        if (list >= lists) continue;
+        out[index][FirstColumnOf(list) + head] += gradient[edges.out_edges[i]][head];
+      }
+    }
+    if (index >= lists) return;
+    float& sum = out[list_destinations[index]][FirstColumnOf(index) + gradient.columns + head];
+    for (int64_t edge = edges.offsets[index]; edge < edges.offsets[index + 1]; ++edge) {
+      sum += gradient[edge][head];
+    }
+  }
+
+  Edges edges;
+  int64_t lists;  // Those of the edge types.
+  const int64_t* run_starts;
+  const int32_t* list_destinations;
   Matrix gradient;
   Matrix out;
 };

@@ -8,14 +8,17 @@
 #include "worker/kernels/graph_operations.h"
 #include "worker/kernels/norm_operations.h"
 #include "worker/kernels/products.h"
+#include "worker/kernels/task_operations.h"
 
 namespace cleave {
 
 using Operation =
     std::variant<LoadRows, GatherRows, AddRows, AddOwnRows, Aggregate, AggregateBackward,
                  AggregateMax, AggregateMaxBackward, EdgeDot, EdgeSoftmax, EdgeSoftmaxBackward,
-                 SumEdgeEnds, Fill, Activate, ActivateBackward, AddBias, MeasureRows, Normalize,
-                 MeasureRowGradients, NormalizeBackward, CrossEntropy, Grade, AdamUpdate>;
+                 SumEdgeEnds, SumRelationEnds, Fill, Activate, ActivateBackward, AddBias,
+                 MultiplyElements, MeasureRows, Normalize, MeasureRowGradients, NormalizeBackward,
+                 CrossEntropy, ValueLoss, EdgeLoss, Grade, CountRivals, AdamUpdate,
+                 SparseAdamUpdate>;
 
 // A chain is a list of these in which, for its row r, a link reads or overwrites only what earlier
 // links wrote or read for their row r, and none reads a sum that the chain adds to. A CPU can then

@@ -30,6 +30,7 @@ struct Multiply {
   Matrix out;
   float scale = 1;
   bool add = false;
+  bool exact = false;  // Whatever the job's precision, no factor is rounded.
 };
 
 // out += scale * transpose(left) * right: the sum of the outer products of their rows.

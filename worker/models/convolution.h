@@ -71,6 +71,10 @@ enum class Heads { kConcatenated, kAveraged };
 std::unique_ptr<Convolution> MakeAttention(const LayerSetup& setup, int64_t heads,
                                            Heads combination);
 
+// R-GCN, and with attention RGAT. Only the input layer's rows differ in width by vertex type.
+std::unique_ptr<Convolution> MakeRelational(const LayerSetup& setup, const ModelOptions& model,
+                                            bool is_input, Heads combination);
+
 // How many rows of scratch an evaluation, which may span the graph, takes at a time.
 inline int64_t TileRows(const Device& device, int64_t width) {
   const Processor& processor = device.processor();

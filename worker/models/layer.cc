@@ -7,9 +7,11 @@ namespace {
 
 using Update = LayerSpec::Update;
 
-std::unique_ptr<Convolution> MakeConvolution(const LayerSetup& setup, int64_t heads, bool last) {
-  if (!setup.spec.attends()) return MakePooling(setup);
-  return MakeAttention(setup, heads, last ? Heads::kAveraged : Heads::kConcatenated);
+std::unique_ptr<Convolution> MakeConvolution(const LayerSetup& setup, const ModelOptions& model,
+                                             int index) {
+  const Heads combination = index == model.layers - 1 ? Heads::kAveraged : Heads::kConcatenated;
+  if (setup.spec.relational) return MakeRelational(setup, model, index == 0, combination);
+  return setup.spec.attends() ? MakeAttention(setup, model.heads, combination) : MakePooling(setup);
 }
 
 }  // namespace
@@ -24,7 +26,7 @@ Layer::Layer(const ModelOptions& options, int index, Device& device, Parameters&
       device_(device),
       parameters_(parameters),
       last_(index == options.layers - 1),
-      convolution_(MakeConvolution(setup_, options.heads, last_)),
+      convolution_(MakeConvolution(setup_, options, index)),
       buffers_(device.memory()) {
   const LayerSpec& spec = setup_.spec;
   const int64_t out = setup_.out_width;

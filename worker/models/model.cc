@@ -1,32 +1,31 @@
 #include "worker/models/model.h"
 
 namespace cleave {
-namespace {
-
-int64_t Bytes(Matrix matrix) { return matrix.rows * matrix.columns * int64_t{sizeof(float)}; }
-
-}  // namespace
 
 Model::Model(const ModelOptions& options, Device& device, Collectives& collectives)
     : options_(options),
       device_(device),
-      collectives_(collectives),
+      shuffle_(device, collectives),
       parameters_(device.memory()),
       narrowed_(device.memory()),
       remote_inputs_(device.memory()),
-      shuffled_(device.memory()),
       even_layer_gradient_(device.memory()),
       odd_layer_gradient_(device.memory()) {
   for (int layer = 0; layer < options.layers; ++layer) {
     layers_.emplace_back(options, layer, device, parameters_);
     outputs_.emplace_back(device.memory());
   }
+  if (options.scores_relations) {
+    relations_ = parameters_.Add(std::ssize(options.source_types), options.classes);
+    parameters_.Name(relations_, "decoder.weight", {relations_.rows, relations_.columns},
+                     LinearBound(relations_.columns));
+  }
   parameters_.Initialize(options.seed);
 }
 
 Matrix Model::Forward(const Batch& batch, SourceRows features, Pass pass, int64_t step) {
   const auto narrows = [&](int layer) { return pass == Pass::kEvaluation && Narrows(layer); };
-  hidden_ = narrows(0) ? features : WithRemoteRows(batch.Of(0), features, pass);
+  hidden_ = narrows(0) ? features : WithRemoteRows(batch.Of(0), features, pass, remote_inputs_);
   for (int layer = 0;; ++layer) {
     const Fragment& fragment = batch.Of(layer);
     LayerInput in{hidden_, hidden_, narrows(layer)};
@@ -39,7 +38,7 @@ Matrix Model::Forward(const Batch& batch, SourceRows features, Pass pass, int64_
     if (in.narrowed) {
       const Matrix local = room.Rows(rows, fragment.local_sources);
       layers_[layer].Narrow(hidden_, local);
-      in.messages = WithRemoteRows(fragment, SourceRows::Of(local), pass);
+      in.messages = WithRemoteRows(fragment, SourceRows::Of(local), pass, remote_inputs_);
     }
     layers_[layer].Forward(fragment, in, pass, MasksOf(layer, batch, pass, step),
                            out.Rows(0, fragment.destinations));
@@ -52,7 +51,7 @@ Matrix Model::Forward(const Batch& batch, SourceRows features, Pass pass, int64_
 
 Matrix Model::EvaluateLayer(int layer, const Batch& batch, LayerInput in) {
   const Fragment& fragment = batch.fragments.front();
-  in.messages = WithRemoteRows(fragment, in.messages, Pass::kEvaluation);
+  in.messages = WithRemoteRows(fragment, in.messages, Pass::kEvaluation, remote_inputs_);
   const Matrix out = OutputOf(layer, Pass::kEvaluation, fragment.destinations);
   layers_[layer].Forward(fragment, in, Pass::kEvaluation,
                          MasksOf(layer, batch, Pass::kEvaluation, 0), out);
@@ -83,46 +82,36 @@ Matrix Model::OutputOf(int layer, Pass pass, int64_t rows) {
   return out;
 }
 
-void Model::Backward(const Batch& batch, Matrix logits_gradient) {
+Matrix Model::Backward(const Batch& batch, Matrix logits_gradient) {
   Matrix gradient = logits_gradient;
-  for (int layer = options_.layers - 1; layer > 0; --layer) {
+  for (int layer = options_.layers - 1; layer >= (options_.learns_inputs ? 0 : 1); --layer) {
     const Fragment& fragment = batch.fragments[layer];
     Array<float>& buffer = layer % 2 == 0 ? even_layer_gradient_ : odd_layer_gradient_;
-    const Matrix in_gradient = Shape(buffer, fragment.source_count(), options_.hidden);
+    const Matrix in_gradient = Shape(buffer, fragment.source_count(), options_.InWidth(layer));
     layers_[layer].Backward(fragment, gradient, &in_gradient);
-    ReturnRemoteGradients(fragment, in_gradient);
-    gradient = in_gradient.Rows(0, fragment.local_sources);
+    gradient = ReturnRemoteGradients(fragment, in_gradient);
   }
+  if (options_.learns_inputs) return gradient;
   layers_.front().Backward(batch.fragments.front(), gradient, nullptr);
+  return {};
 }
 
-SourceRows Model::WithRemoteRows(const Fragment& fragment, SourceRows local, Pass pass) {
-  const Matrix remote = Shape(remote_inputs_, fragment.remote_sources, local.width);
+SourceRows Model::WithRemoteRows(const Fragment& fragment, SourceRows local, Pass pass,
+                                 Array<float>& buffer) {
+  const Matrix remote = Shape(buffer, fragment.remote_sources, local.width);
   ReceiveRemoteRows(fragment, local, pass, remote);
   local.remote = remote.data;
   return local;
 }
 
 void Model::ReceiveRemoteRows(const Fragment& fragment, SourceRows in, Pass pass, Matrix remote) {
-  const Matrix sent = Shape(shuffled_, fragment.send_rows.size(), in.width);
-  device_.Run(GatherRows{in, fragment.send_rows.data(), 0, sent});
-  collectives_.ExchangeRows(sent, fragment.send_counts, remote, fragment.receive_counts);
-  if (pass == Pass::kTraining) bytes_exchanged_ += Bytes(sent);
+  const int64_t bytes = shuffle_.Receive(fragment, in, remote);
+  if (pass == Pass::kTraining) bytes_exchanged_ += bytes;
 }
 
-void Model::ReturnRemoteGradients(const Fragment& fragment, Matrix in_gradient) {
-  const Matrix sent = in_gradient.Rows(fragment.local_sources, fragment.remote_sources);
-  const Matrix received = Shape(shuffled_, fragment.send_rows.size(), in_gradient.columns);
-  collectives_.ExchangeRows(sent, fragment.receive_counts, received, fragment.send_counts);
-  bytes_exchanged_ += Bytes(sent);
-  // Two peers may return the same row, so they are added one peer at a time.
-  int64_t first = 0;
-  for (const int64_t count : fragment.send_counts) {
-    if (count == 0) continue;
-    device_.Run(
-        AddRows{received.Rows(first, count), fragment.send_rows.data() + first, in_gradient});
-    first += count;
-  }
+Matrix Model::ReturnRemoteGradients(const Fragment& fragment, Matrix gradient) {
+  bytes_exchanged_ += shuffle_.Return(fragment, gradient);
+  return gradient.Rows(0, fragment.local_sources);
 }
 
 }  // namespace cleave

@@ -7,10 +7,10 @@
 
 #include "common/graph/batch.h"
 #include "common/graph/layer_spec.h"
-#include "worker/collectives/collectives.h"
 #include "worker/devices/device.h"
 #include "worker/models/layer.h"
 #include "worker/models/parameters.h"
+#include "worker/models/row_shuffle.h"
 
 namespace cleave {
 
@@ -35,11 +35,19 @@ class Model {
   // The messages of `count` rows for such a layer, valid until the next call.
   Matrix Narrow(int layer, SourceRows in, int64_t count);
 
-  // Adds this worker's share to every weight's gradient, after a training pass on `batch`.
-  void Backward(const Batch& batch, Matrix logits_gradient);
+  // Adds this worker's share to every weight's gradient, after a training pass on `batch`. If
+  // inputs are learned, returns the whole gradient of the batch's input rows.
+  Matrix Backward(const Batch& batch, Matrix logits_gradient);
+
+  // The exchange before a layer, and its reverse, which returns the local sources' gradient.
+  SourceRows WithRemoteRows(const Fragment& fragment, SourceRows local, Pass pass,
+                            Array<float>& buffer);
+  Matrix ReturnRemoteGradients(const Fragment& fragment, Matrix gradient);
 
   const ModelOptions& options() const { return options_; }
   Parameters& parameters() { return parameters_; }
+  // DistMult's vector for each edge type, or no rows.
+  Parameters::Block relations() const { return relations_; }
   // Sent to other workers by training passes, forward and backward.
   int64_t bytes_exchanged() const { return bytes_exchanged_; }
 
@@ -47,21 +55,19 @@ class Model {
   Masks MasksOf(int layer, const Batch& batch, Pass pass, int64_t step) const;
   // Evaluation keeps only the latest two.
   Matrix OutputOf(int layer, Pass pass, int64_t rows);
-  SourceRows WithRemoteRows(const Fragment& fragment, SourceRows local, Pass pass);
   void ReceiveRemoteRows(const Fragment& fragment, SourceRows in, Pass pass, Matrix remote);
-  void ReturnRemoteGradients(const Fragment& fragment, Matrix in_gradient);
 
   const ModelOptions options_;
   Device& device_;
-  Collectives& collectives_;
+  RowShuffle shuffle_;
   Parameters parameters_;
+  Parameters::Block relations_;
   std::deque<Layer> layers_;
   // Each layer's output, followed by the remote rows that the next layer receives.
   std::vector<Array<float>> outputs_;
   SourceRows hidden_ = {};
   Array<float> narrowed_;
   Array<float> remote_inputs_;
-  Array<float> shuffled_;
   Array<float> even_layer_gradient_;
   Array<float> odd_layer_gradient_;
   int64_t bytes_exchanged_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/job/model_file.h"
+#include "common/rpc/bytes.h"
 #include "worker/service/result_files.h"
 
 namespace cleave {
@@ -68,6 +69,12 @@ Request AttemptObserver::NextRequest() {
                                                                  : Request::kNone;
 }
 
+void AttemptObserver::KeepEmbeddings(int64_t step, Embeddings& embeddings) {
+  store_.WriteEmbeddings(assignment_.attempt(), step, [&](const StoreClient::TakeBytes& send) {
+    embeddings.Save([&](std::span<const float> records) { send(AsBytes(records)); });
+  });
+}
+
 void AttemptObserver::Keep(Checkpoint&& checkpoint, bool last) {
   since_checkpoint_.Restart();
   v1::TrainResponse response = Describe(checkpoint);
@@ -78,9 +85,10 @@ void AttemptObserver::Keep(Checkpoint&& checkpoint, bool last) {
   writer_.Write(response);
 }
 
-void AttemptObserver::Finish(const TrainingResult& result) {
+void AttemptObserver::Finish(TrainingResult result) {
   if (!results_) results_.emplace(store_, assignment_);
   if (leads() && !result.paused) {
+    NoteDataset(result.weights, assignment_.config(), assignment_.dataset());
     results_->Finish(EncodeSafetensors(result.weights), EncodeReport(result, assignment_));
   } else {
     results_->Finish("", "");
@@ -90,8 +98,14 @@ void AttemptObserver::Finish(const TrainingResult& result) {
   response.set_paused(result.paused);
   v1::Progress& progress = *response.mutable_progress();
   const Scores& scores = result.scores;
-  if (scores.validation_accuracy) progress.set_val_accuracy(*scores.validation_accuracy);
-  if (scores.test_accuracy && !result.paused) progress.set_test_accuracy(*scores.test_accuracy);
+  for (const auto& [name, value] : scores.validation) {
+    if (name == metric::kAccuracy) progress.set_val_accuracy(value);
+    if (name == options_.metric) progress.set_val_score(value);
+  }
+  for (const auto& [name, value] : result.paused ? Metrics() : scores.test) {
+    if (name == metric::kAccuracy) progress.set_test_accuracy(value);
+    if (name == options_.metric) progress.set_test_score(value);
+  }
   writer_.Write(response);
 }
 
@@ -116,7 +130,9 @@ v1::TrainResponse AttemptObserver::Describe(const History& so_far) const {
   progress.set_resumed_step(assignment_.first_step());
   *progress.mutable_decisions() = assignment_.decisions();
   if (step > 0) progress.set_loss(so_far.steps.back().loss);
-  if (!so_far.validations.empty()) progress.set_val_accuracy(so_far.validations.back().accuracy);
+  if (so_far.validations.empty()) return response;
+  progress.set_val_score(so_far.validations.back().score);
+  if (options_.metric == metric::kAccuracy) progress.set_val_accuracy(progress.val_score());
   return response;
 }
 

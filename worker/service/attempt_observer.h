@@ -25,11 +25,12 @@ class AttemptObserver final : public TrainingObserver {
   void AfterEvaluation() override;
   void Predicted(std::span<const int64_t> vertices, std::span<const float> logits) override;
   Request NextRequest() override;
+  void KeepEmbeddings(int64_t step, Embeddings& embeddings) override;
   bool KeepsCheckpoints() const override { return leads(); }
   void Keep(Checkpoint&& checkpoint, bool last) override;
 
-  // Stores this rank's share of the results, and reports the final accuracies.
-  void Finish(const TrainingResult& result);
+  // Stores this rank's share of the results, and reports the final scores.
+  void Finish(TrainingResult result);
 
  private:
   bool leads() const { return assignment_.rank() == 0; }

@@ -69,6 +69,22 @@ std::optional<Checkpoint> LoadCheckpoint(const v1::Assignment& assignment,
   return checkpoint;
 }
 
+void RestoreEmbeddings(const v1::Assignment& assignment, const std::stop_token& stop,
+                       Embeddings& embeddings) {
+  embeddings.Restore([&](const Embeddings::TakeRecords& take) {
+    const size_t record_bytes = embeddings.record_floats() * sizeof(float);
+    std::string held;
+    StoreClient(assignment.store(), stop)
+        .ReadEmbeddings(assignment.attempt().job_id(), assignment.first_step(),
+                        [&](std::string_view bytes) {
+                          held += bytes;
+                          const size_t whole = held.size() / record_bytes * record_bytes;
+                          take(ValuesIn<float>(held).first(whole / sizeof(float)));
+                          held.erase(0, whole);
+                        });
+  });
+}
+
 CheckpointWriter::CheckpointWriter(const v1::Assignment& assignment, prometheus::Counter& written,
                                    prometheus::Gauge& writing)
     : assignment_(assignment),

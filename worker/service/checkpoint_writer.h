@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "cleave/v1/assignment.pb.h"
+#include "worker/embeddings.h"
 #include "worker/training_state.h"
 
 namespace cleave {
@@ -18,6 +19,10 @@ namespace cleave {
 // The checkpoint that an attempt starts from, if it has one. Failures throw.
 std::optional<Checkpoint> LoadCheckpoint(const v1::Assignment& assignment,
                                          const std::stop_token& stop);
+
+// Gives this rank its learned embeddings from that checkpoint, whichever ranks had them then.
+void RestoreEmbeddings(const v1::Assignment& assignment, const std::stop_token& stop,
+                       Embeddings& embeddings);
 
 // Sends checkpoints to the store from a thread of its own, so that no step waits for a disk.
 // Destruction abandons a write.

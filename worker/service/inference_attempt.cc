@@ -7,7 +7,6 @@
 
 #include "common/graph/stopwatch.h"
 #include "common/rpc/store_client.h"
-#include "worker/service/ready_model.h"
 #include "worker/service/result_files.h"
 
 namespace cleave {
@@ -17,6 +16,10 @@ namespace {
 // at this share of the graph, or sooner if a halo's vertices end there.
 constexpr int64_t kLargestShare = 16;
 constexpr int64_t kSmallestShare = 64;
+
+VertexRange TargetsOf(const v1::Assignment& assignment) {
+  return PredictedVertices(assignment.dataset().outputs(), assignment.dataset());
+}
 
 // Streams a rank's rows to the store, and tells the coordinator how far it has come.
 class PartWriter {
@@ -43,7 +46,7 @@ class PartWriter {
   // Closes the part if it has a `share`th of the graph.
   void CloseAt(int64_t share) {
     const int64_t held = done() - news_.effort().stored_vertices();
-    if (held * share >= assignment_.dataset().vertex_types(0).count()) Close();
+    if (held * share >= TargetsOf(assignment_).size()) Close();
   }
 
   void Close() {
@@ -71,7 +74,8 @@ NextPart QueueOfParts(const v1::Assignment& assignment, StoreClient& store,
   const std::vector<bool> finished = store.ReadFinished(assignment);
   const std::vector<int32_t> owners = store.ReadOwners(assignment.halo_parts());
   std::vector<std::vector<int32_t>> parts(assignment.halo_parts().parts());
-  for (int32_t vertex = 0; vertex < std::ssize(owners); ++vertex) {
+  const VertexRange targets = TargetsOf(assignment);
+  for (auto vertex = static_cast<int32_t>(targets.begin); vertex < targets.end; ++vertex) {
     if (finished.empty() || !finished[vertex]) parts[owners[vertex]].push_back(vertex);
   }
   return [parts = std::move(parts), &rendezvous]() mutable -> std::optional<std::vector<int32_t>> {
@@ -82,22 +86,11 @@ NextPart QueueOfParts(const v1::Assignment& assignment, StoreClient& store,
   };
 }
 
-std::vector<InferenceRecord> Gather(const InferenceRecord& own, Collectives& collectives) {
-  std::vector<InferenceRecord> records(collectives.team().workers);
-  records[collectives.team().rank] = own;
-  // Each word has one rank's bits and the others' zeros.
-  collectives.Sum(std::span(reinterpret_cast<int64_t*>(records.data()),
-                            records.size() * sizeof(InferenceRecord) / sizeof(int64_t)));
-  return records;
-}
-
 }  // namespace
 
-void RunInference(const v1::TrainRequest& request, const WorkerContext& worker,
+void RunInference(const v1::TrainRequest& request, ReadyModel& model, Collectives& collectives,
                   const AttemptLinks& links, double loading) {
   const v1::Assignment& assignment = request.assignment();
-  ReadyModel model(assignment, request.model(), worker.device, worker.collectives, worker.features,
-                   worker.batches);
   StoreClient store(assignment.store(), links.watch.token());
   NextPart next;
   if (assignment.has_halo_parts()) next = QueueOfParts(assignment, store, links.rendezvous);
@@ -116,9 +109,9 @@ void RunInference(const v1::TrainRequest& request, const WorkerContext& worker,
   parts.Close();
   links.metrics.evaluation.Increment(running.seconds());
   const InferenceSeconds& seconds = model.inference().seconds();
-  const std::vector<InferenceRecord> records = Gather(
-      {parts.done(), loading, running.seconds() - seconds.computing, seconds}, worker.collectives);
-  worker.collectives.Finish();
+  const std::vector<InferenceRecord> records = collectives.Gather<InferenceRecord>(
+      {{parts.done(), loading, running.seconds() - seconds.computing, seconds}});
+  collectives.Finish();
   if (assignment.rank() > 0) return;
   StoreClient::ResultsWriter(store, assignment)
       .Finish(request.model(), EncodeReport(records, assignment));

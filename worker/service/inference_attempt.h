@@ -3,8 +3,8 @@
 #include "cleave/v1/worker.grpc.pb.h"
 #include "worker/collectives/rendezvous.h"
 #include "worker/service/attempt_watch.h"
+#include "worker/service/ready_model.h"
 #include "worker/service/worker_metrics.h"
-#include "worker/worker_context.h"
 
 namespace cleave {
 
@@ -18,7 +18,7 @@ struct AttemptLinks {
 
 // Runs one rank of an inference job, and stores its vertices a part at a time. `loading` is the
 // time that the rank's features took.
-void RunInference(const v1::TrainRequest& request, const WorkerContext& worker,
+void RunInference(const v1::TrainRequest& request, ReadyModel& model, Collectives& collectives,
                   const AttemptLinks& links, double loading);
 
 }  // namespace cleave

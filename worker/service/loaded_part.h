@@ -10,14 +10,16 @@
 
 #include "cleave/v1/assignment.pb.h"
 #include "common/graph/named_tensor.h"
+#include "worker/embeddings.h"
 #include "worker/row_store.h"
-#include "worker/tasks/node_classification.h"
+#include "worker/tasks/labels.h"
 
 namespace cleave {
 
 struct LoadedPart {
   Labels labels;
   RowStore features;
+  LearnedRows learned;  // Each use of the part sets these rows anew.
 };
 
 LoadedPart LoadPart(const v1::Assignment& assignment, const Processor& processor,
@@ -29,7 +31,8 @@ std::string PartVariant(const v1::Assignment& assignment);
 // See Inference.
 std::optional<int64_t> SweepRoom(const v1::Assignment& assignment);
 
-// Takes a model.safetensors, or nothing.
-std::vector<NamedTensor> WeightsIn(const std::string& model);
+// Takes a model.safetensors, or nothing. Gives the part its learned rows, and returns the rest.
+std::vector<NamedTensor> SetEmbeddings(const std::string& model, LearnedRows::Fresh fresh,
+                                       LoadedPart& part);
 
 }  // namespace cleave

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "common/job/model_config.h"
+#include "common/job/task_config.h"
 #include "worker/inference.h"
 #include "worker/service/loaded_part.h"
 
@@ -12,12 +13,14 @@ namespace cleave {
 class ReadyModel {
  public:
   ReadyModel(const v1::Assignment& assignment, const std::string& weights, Device& device,
-             Collectives& collectives, const RowStore& features, BatchSource& batches)
-      : embedding_width_(EmbeddingWidth(assignment.config(), assignment.dataset())),
+             Collectives& collectives, LoadedPart& part, BatchSource& batches)
+      : embedding_width_(PredictsLinks(assignment.config())
+                             ? 0
+                             : EmbeddingWidth(assignment.config(), assignment.dataset())),
         model_(ModelOptionsOf(assignment.config(), assignment.dataset()), device, collectives),
         loader_(device),
-        inference_(device, model_, loader_, features, batches, SweepRoom(assignment)) {
-    model_.parameters().Import(WeightsIn(weights));
+        inference_(device, model_, loader_, part.features, batches, SweepRoom(assignment)) {
+    model_.parameters().Import(SetEmbeddings(weights, LearnedRows::Fresh::kZero, part));
   }
 
   Inference& inference() { return inference_; }
@@ -28,7 +31,7 @@ class ReadyModel {
   }
 
  private:
-  const int64_t embedding_width_;
+  const int64_t embedding_width_;  // Beyond the outputs.
   Model model_;
   RowLoader loader_;
   Inference inference_;

@@ -2,13 +2,30 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/job/link_config.h"
+#include "common/job/task_config.h"
+
 namespace cleave {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
+// In the order of DistMult's vectors.
+Json EdgeTypesOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  const std::vector<bool> predicted = EdgeSplitOf(config, dataset).targets;
+  Json types = Json::array();
+  for (const v1::EdgeType& type : dataset.edge_types()) {
+    types.push_back({{"name", type.name()},
+                     {"from", dataset.vertex_types(type.from()).name()},
+                     {"to", dataset.vertex_types(type.to()).name()},
+                     {"predicted", predicted[types.size()]}});
+  }
+  return types;
+}
+
 Json ReportOf(const TrainingResult& result, const v1::Assignment& assignment) {
-  const v1::VertexType& vertices = assignment.dataset().vertex_types(0);
+  const v1::JobConfig& config = assignment.config();
+  const v1::Classes outputs = OutputsOf(config, assignment.dataset());
   const StageSeconds& stages = result.stages;
   const Counters& counters = result.counters;
   Json report = {
@@ -32,15 +49,14 @@ Json ReportOf(const TrainingResult& result, const v1::Assignment& assignment) {
       {"validations", Json::array()},
       {"steps", Json::array()}};
   const Scores& scores = result.scores;
-  if (scores.validation_accuracy) {
-    report["metrics"]["val"]["accuracy"] = *scores.validation_accuracy;
+  for (const auto& [name, value] : scores.validation) report["metrics"]["val"][name] = value;
+  for (const auto& [name, value] : scores.test) report["metrics"]["test"][name] = value;
+  for (const std::string& name : outputs.names()) {
+    report["classes"].push_back(outputs.text() ? Json(name) : Json(std::stoll(name)));
   }
-  if (scores.test_accuracy) report["metrics"]["test"]["accuracy"] = *scores.test_accuracy;
-  for (const std::string& name : vertices.classes()) {
-    report["classes"].push_back(vertices.text_classes() ? Json(name) : Json(std::stoll(name)));
-  }
-  for (const auto& [step, accuracy] : result.validations) {
-    report["validations"].push_back({{"step", step}, {"accuracy", accuracy}});
+  if (PredictsLinks(config)) report["edge_types"] = EdgeTypesOf(config, assignment.dataset());
+  for (const auto& [step, score] : result.validations) {
+    report["validations"].push_back({{"step", step}, {MetricOf(config), score}});
   }
   for (const auto& [loss, seconds] : result.steps) {
     report["steps"].push_back({{"loss", loss}, {"seconds", seconds}});

@@ -10,6 +10,7 @@
 #include "common/rpc/bytes.h"
 #include "worker/service/attempt_observer.h"
 #include "worker/service/inference_attempt.h"
+#include "worker/service/job_task.h"
 #include "worker/service/ready_model.h"
 #include "worker/trainer.h"
 
@@ -19,8 +20,7 @@ namespace {
 // A cancelled attempt stops between layers, and one layer of an evaluation can span the graph.
 constexpr std::chrono::minutes kWindDownLimit{10};
 
-TrainerOptions OptionsOf(const v1::TrainRequest& request) {
-  const v1::Assignment& assignment = request.assignment();
+TrainerOptions OptionsOf(const v1::Assignment& assignment) {
   const v1::JobConfig& config = assignment.config();
   const v1::Dataset& dataset = assignment.dataset();
   const v1::TrainConfig& train = config.train();
@@ -32,12 +32,12 @@ TrainerOptions OptionsOf(const v1::TrainRequest& request) {
           .steps = TotalSteps(config, dataset),
           .steps_per_epoch = StepsPerEpoch(config, dataset),
           .epochs_per_validation = config.eval().every(),
+          .metric = MetricOf(config),
           .patience = train.has_patience() ? std::optional(train.patience()) : std::nullopt,
           .steps_per_checkpoint = train.checkpoint_every(),
           .pipelined = PaceOf(assignment).held > 1,
           .sweep_room = SweepRoom(assignment),
           .pause_step = assignment.pause_step(),
-          .initial_weights = WeightsIn(request.model()),
           .halted = halted};
 }
 
@@ -52,7 +52,7 @@ struct WorkerService::Standby {
         part(std::move(loaded)),
         device(MakeDevice(processor)),
         alone({}, *device, nullptr, {}),
-        model(request.assignment(), request.model(), *device, alone, part->features, *batches) {}
+        model(request.assignment(), request.model(), *device, alone, *part, *batches) {}
 
   const std::string name;
   const std::shared_ptr<BatchSource> batches;
@@ -147,7 +147,7 @@ void WorkerService::RunAttempt(const v1::TrainRequest& request,
                                grpc::ServerWriter<v1::TrainResponse>& writer, AttemptWatch& watch) {
   const v1::Assignment& assignment = request.assignment();
   const std::stop_token stop = watch.token();
-  const TrainerOptions trainer = OptionsOf(request);
+  TrainerOptions trainer = OptionsOf(assignment);
   const TeamOptions team{assignment.rank(),
                          assignment.config().parallel().workers(),
                          assignment.layout().parts(),
@@ -162,14 +162,21 @@ void WorkerService::RunAttempt(const v1::TrainRequest& request,
   const std::unique_ptr<Device> device =
       MakeDevice(options_.processor.WithThreadsUpTo(ThreadsOf(assignment).computing()),
                  RoundingNamed(assignment.config().train().precision()));
-  NodeClassification task(*device, part->labels);
   const auto rendezvous = ConnectToRendezvous(options_.coordinator, assignment.attempt(), stop);
   Collectives collectives(team, *device, rendezvous, stop);
-  const WorkerContext worker{*device, collectives, *batches, task, part->features};
   if (assignment.config().has_infer()) {
-    RunInference(request, worker, {writer, watch, *rendezvous, metrics_}, loading_seconds);
+    ReadyModel model(assignment, request.model(), *device, collectives, *part, *batches);
+    RunInference(request, model, collectives, {writer, watch, *rendezvous, metrics_},
+                 loading_seconds);
     return;
   }
+  trainer.initial_weights = SetEmbeddings(request.model(), LearnedRows::Fresh::kDrawn, *part);
+  std::optional<Embeddings> embeddings;
+  if (trainer.model.learns_inputs) embeddings.emplace(*device, part->learned, part->features);
+  if (embeddings && start) RestoreEmbeddings(assignment, stop, *embeddings);
+  const std::unique_ptr<Task> task = MakeTask(assignment, *device, collectives, part->labels, stop);
+  const WorkerContext worker{*device, collectives,    *batches,
+                             *task,   part->features, embeddings ? &*embeddings : nullptr};
   AttemptObserver observer(assignment, trainer, writer, watch, metrics_);
   observer.Finish(cleave::Train(trainer, worker, observer, std::move(start)));
 }

@@ -1,0 +1,168 @@
+// The answers about datasets.
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/describe.h"
+#include "client/cli/json_answer.h"
+#include "client/cli/terminal.h"
+#include "client/files/manifest.h"
+
+namespace cleave {
+namespace {
+
+using Names = google::protobuf::RepeatedPtrField<std::string>;
+
+// Lists enough names for a column that should not be among them to stand out.
+std::string Abridged(const Names& names) {
+  constexpr int kFirst = 8;
+  constexpr int kLast = 3;
+  if (names.size() <= kFirst + kLast + 1) return absl::StrJoin(names, ", ");
+  return absl::StrCat(absl::StrJoin(names.begin(), names.begin() + kFirst, ", "), ", ... ",
+                      absl::StrJoin(names.end() - kLast, names.end(), ", "));
+}
+
+int64_t Total(const v1::SplitCounts& splits) {
+  return splits.train() + splits.val() + splits.test();
+}
+
+std::string SplitText(const v1::SplitCounts& splits) {
+  return absl::StrCat(Grouped(splits.train()), " train, ", Grouped(splits.val()), " val, ",
+                      Grouped(splits.test()), " test");
+}
+
+int64_t CountOf(const v1::VertexType& type) { return type.count() - type.removed(); }
+int64_t CountOf(const v1::EdgeType& type) { return type.count(); }
+
+// An append does not count isolated vertices or duplicates.
+Json UnlessAppended(const v1::Dataset& dataset, int64_t count) {
+  return dataset.appends() > 0 ? Json() : Json(count);
+}
+
+template <typename Type>
+std::string TotalCount(const google::protobuf::RepeatedPtrField<Type>& types) {
+  int64_t count = 0;
+  for (const Type& type : types) count += CountOf(type);
+  return Grouped(count);
+}
+
+std::string_view PrecisionOf(const v1::VertexType& type) {
+  return PrecisionName(static_cast<Precision>(type.feature_precision()));
+}
+
+void AddRows(const v1::Dataset& dataset, const v1::VertexType& type, Rows& rows) {
+  rows.push_back({"vertices " + type.name(),
+                  absl::StrCat(Grouped(CountOf(type)), " with ",
+                               type.text_ids() ? "text" : "integer", " ids; ",
+                               dataset.appends() > 0 ? Grouped(type.removed()) + " removed"
+                                                     : Grouped(type.isolated()) + " isolated")});
+  rows.push_back({"  features", type.feature_width() == 0
+                                    ? "none"
+                                    : absl::StrCat(Grouped(type.feature_width()), ", from ",
+                                                   Abridged(type.feature_columns()), "; stored as ",
+                                                   PrecisionOf(type))});
+  const Names& names = type.value_names().empty() ? type.classes() : type.value_names();
+  if (names.empty()) {
+    rows.push_back({"  classes", "none"});
+    return;
+  }
+  rows.push_back({type.value_names().empty() ? "  classes" : "  values",
+                  absl::StrCat(Grouped(names.size()), " over ", Grouped(type.labelled()),
+                               " labelled vertices: ", Abridged(names))});
+  if (type.classes_size() > 10 && type.classes_size() > type.labelled() / 2) {
+    rows.push_back(
+        {"  warning", "few vertices share a label; quantities need task: node_regression"});
+  }
+  rows.push_back({"  splits", SplitText(type.splits()) + (type.split_generated()
+                                                              ? " (generated: the files have none)"
+                                                              : " (from the files)")});
+}
+
+void AddRows(const v1::Dataset& dataset, const v1::EdgeType& type, Rows& rows) {
+  std::string summary = Grouped(type.count());
+  if (dataset.vertex_types_size() > 1) {
+    absl::StrAppend(&summary, " from ", dataset.vertex_types(type.from()).name(), " to ",
+                    dataset.vertex_types(type.to()).name());
+  }
+  absl::StrAppend(
+      &summary, "; ", dataset.appends() > 0 ? "" : Grouped(type.duplicates()) + " duplicates, ",
+      Grouped(type.self_loops()), " self-loops", type.weighted() ? "; weighted" : "",
+      type.negative_weights() > 0 ? ", " + Grouped(type.negative_weights()) + " negative" : "",
+      type.timed() ? "; timed" : "");
+  rows.push_back({"edges " + type.name(), summary});
+  rows.push_back(
+      {"  direction", type.undirected()
+                          ? "undirected; " + Grouped(type.reverses_added()) + " reverse edges added"
+                          : "directed; messages flow from src to dst"});
+  if (Total(type.splits()) > 0) rows.push_back({"  splits", SplitText(type.splits())});
+}
+
+Json ToJson(const v1::SplitCounts& splits) {
+  return {{"train", splits.train()}, {"val", splits.val()}, {"test", splits.test()}};
+}
+
+Json ToJson(const v1::Dataset& dataset, const v1::VertexType& type) {
+  const Names& columns = type.feature_columns();
+  return {{"name", type.name()},
+          {"count", CountOf(type)},
+          {"removed", type.removed()},
+          {"text_ids", type.text_ids()},
+          {"feature_width", type.feature_width()},
+          {"feature_precision", PrecisionOf(type)},
+          {"feature_columns", std::vector<std::string>(columns.begin(), columns.end())},
+          {"classes", Labels(type.classes(), type.text_classes())},
+          {"values", Labels(type.value_names(), /*text=*/true)},
+          {"labelled", type.labelled()},
+          {"splits", ToJson(type.splits())},
+          {"split_generated", type.split_generated()},
+          {"isolated", UnlessAppended(dataset, type.isolated())}};
+}
+
+Json ToJson(const v1::Dataset& dataset, const v1::EdgeType& type) {
+  return {{"name", type.name()},
+          {"from", dataset.vertex_types(type.from()).name()},
+          {"to", dataset.vertex_types(type.to()).name()},
+          {"count", type.count()},
+          {"undirected", type.undirected()},
+          {"reverses_added", type.reverses_added()},
+          {"duplicates", UnlessAppended(dataset, type.duplicates())},
+          {"self_loops", type.self_loops()},
+          {"weighted", type.weighted()},
+          {"negative_weights", type.negative_weights()},
+          {"timed", type.timed()},
+          {"splits", ToJson(type.splits())}};
+}
+
+Json ToJson(const v1::Dataset& dataset) {
+  Json vertex_types = Json::array();
+  for (const auto& type : dataset.vertex_types()) vertex_types.push_back(ToJson(dataset, type));
+  Json edge_types = Json::array();
+  for (const auto& type : dataset.edge_types()) edge_types.push_back(ToJson(dataset, type));
+  return {{"name", dataset.ref().name()}, {"version", dataset.ref().version()},
+          {"appends", dataset.appends()}, {"created_unix_ms", dataset.created_unix_ms()},
+          {"vertex_types", vertex_types}, {"edge_types", edge_types}};
+}
+
+}  // namespace
+
+Answer DescribeDataset(const v1::Dataset& dataset) {
+  Rows rows = {
+      {"dataset", absl::StrCat(dataset.ref().name(), ", version ", dataset.ref().version())}};
+  for (const auto& type : dataset.vertex_types()) AddRows(dataset, type, rows);
+  for (const auto& type : dataset.edge_types()) AddRows(dataset, type, rows);
+  if (dataset.edge_types().empty()) rows.push_back({"edges", "none"});
+  return MakeAnswer(Table(rows), ToJson(dataset));
+}
+
+Answer DescribeDatasets(const std::vector<v1::Dataset>& datasets) {
+  Rows rows = {{"NAME", "VERSION", "VERTICES", "EDGES", "IMPORTED"}};
+  Json json = Json::array();
+  for (const v1::Dataset& dataset : datasets) {
+    rows.push_back({dataset.ref().name(), absl::StrCat(dataset.ref().version()),
+                    TotalCount(dataset.vertex_types()), TotalCount(dataset.edge_types()),
+                    LocalTime(dataset.created_unix_ms())});
+    json.push_back(ToJson(dataset));
+  }
+  return MakeAnswer(Table(rows), json);
+}
+
+}  // namespace cleave

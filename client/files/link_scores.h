@@ -1,0 +1,41 @@
+#pragma once
+
+// Scores pairs of vertices with a saved model. Each call holds its pairs, and streams the
+// embeddings.
+
+#include <filesystem>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "client/files/link_model.h"
+
+namespace cleave {
+
+struct ScoredPair {
+  std::string source;
+  std::string destination;
+  const LinkModel::EdgeType* type;
+  float score = 0;
+};
+
+// Reads the columns `src`, `dst` and, unless `type` is given, any `type`. Keeps their order.
+absl::StatusOr<std::vector<ScoredPair>> ScorePairs(const LinkModel& model,
+                                                   const std::filesystem::path& file,
+                                                   const std::string& type,
+                                                   const std::string& from);
+
+struct Asker {
+  std::string id;
+  std::set<std::string> known = {};  // What not to recommend, besides itself.
+};
+
+// For each asker in turn, the best `count` destinations, the best first.
+absl::StatusOr<std::vector<ScoredPair>> Recommend(const LinkModel& model,
+                                                  const LinkModel::EdgeType& type,
+                                                  const std::vector<Asker>& askers, size_t count);
+
+absl::Status SavePairs(const std::filesystem::path& path, const std::vector<ScoredPair>& pairs,
+                       bool integer_ids);
+
+}  // namespace cleave

@@ -1,0 +1,104 @@
+#include "client/files/result_columns.h"
+
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/numbers.h"
+#include "arrow/array/builder_nested.h"
+#include "arrow/array/builder_primitive.h"
+#include "client/files/text.h"
+
+namespace cleave {
+namespace {
+
+// For each row, the class with the greatest logit; the first of equals.
+ArrayResult ClassArray(const v1::Classes& classes, std::span<const float> logits) {
+  arrow::StringBuilder text;
+  arrow::Int64Builder integers;
+  for (; !logits.empty(); logits = logits.subspan(classes.names_size())) {
+    const std::span<const float> row = logits.first(classes.names_size());
+    const std::string& label =
+        classes.names(static_cast<int>(std::ranges::max_element(row) - row.begin()));
+    if (classes.text()) {
+      ARROW_RETURN_NOT_OK(text.Append(label));
+    } else if (int64_t integer = 0; absl::SimpleAtoi(label, &integer)) {
+      ARROW_RETURN_NOT_OK(integers.Append(integer));
+    } else {
+      return arrow::Status::Invalid("the server sent ", Quoted(label), " as an integer class");
+    }
+  }
+  return classes.text() ? text.Finish() : integers.Finish();
+}
+
+ArrayResult ListArray(std::vector<float> values, int64_t rows, int64_t width) {
+  std::vector<int32_t> offsets(rows + 1);
+  for (int64_t row = 0; row <= rows; ++row) offsets[row] = static_cast<int32_t>(row * width);
+  return std::make_shared<arrow::ListArray>(
+      arrow::list(arrow::float32()), rows, arrow::Buffer::FromVector(std::move(offsets)),
+      std::make_shared<arrow::FloatArray>(rows * width,
+                                          arrow::Buffer::FromVector(std::move(values))));
+}
+
+// For each row, the labels whose logits are positive.
+ArrayResult LabelsArray(const v1::Classes& labels, std::span<const float> logits) {
+  const auto names = std::make_shared<arrow::StringBuilder>();
+  arrow::ListBuilder lists(arrow::system_memory_pool(), names);
+  for (size_t i = 0; i < logits.size(); ++i) {
+    const auto label = static_cast<int>(i % labels.names_size());
+    if (label == 0) ARROW_RETURN_NOT_OK(lists.Append());
+    if (logits[i] > 0) ARROW_RETURN_NOT_OK(names->Append(labels.names(label)));
+  }
+  return lists.Finish();
+}
+
+arrow::Status AddPredictions(const v1::PredictionChunk& chunk, const v1::Classes& outputs,
+                             NamedArrays& columns) {
+  const int64_t width = outputs.names_size();
+  if (width == 0) return arrow::Status::Invalid("the server sent predictions but no classes");
+  ARROW_ASSIGN_OR_RAISE(const auto values, Unpack<float>(chunk.logits(), chunk.rows() * width));
+  ARROW_ASSIGN_OR_RAISE(const auto lists, ListArray(values, chunk.rows(), width));
+  if (outputs.kind() == v1::Classes::KIND_VALUES) {
+    columns.emplace_back("prediction",
+                         width > 1 ? lists : static_cast<const arrow::ListArray&>(*lists).values());
+    return arrow::Status::OK();
+  }
+  ARROW_ASSIGN_OR_RAISE(const auto predicted, outputs.kind() == v1::Classes::KIND_LABELS
+                                                  ? LabelsArray(outputs, values)
+                                                  : ClassArray(outputs, values));
+  columns.insert(columns.end(), {{"prediction", predicted}, {"logits", lists}});
+  return arrow::Status::OK();
+}
+
+}  // namespace
+
+arrow::Result<ResultColumns> ResultColumns::Of(const v1::PredictionChunk& chunk,
+                                               const v1::Dataset& dataset) {
+  const auto& types = dataset.vertex_types();
+  if (chunk.vertex_type() < 0 || chunk.vertex_type() >= types.size()) {
+    return arrow::Status::Invalid("the server sent predictions but no classes");
+  }
+  const bool every_type = dataset.outputs().kind() == v1::Classes::KIND_EMBEDDINGS;
+  const bool as_text = every_type && std::ranges::any_of(types, &v1::VertexType::text_ids);
+  ARROW_ASSIGN_OR_RAISE(const auto ids, IdArray(chunk.ids(), chunk.rows(), as_text));
+  NamedArrays names = {{"id", ids}};
+  if (types.size() > 1) {
+    ARROW_ASSIGN_OR_RAISE(const auto type,
+                          RepeatedText(types[chunk.vertex_type()].name(), chunk.rows()));
+    names.emplace_back("type", type);
+  }
+  ResultColumns columns;
+  if (!every_type) {
+    columns.predictions = names;
+    ARROW_RETURN_NOT_OK(AddPredictions(chunk, dataset.outputs(), columns.predictions));
+  }
+  if (chunk.embeddings().empty() || chunk.rows() == 0) return columns;
+  const int64_t width = columns.embedding_width =
+      chunk.embeddings().size() / sizeof(float) / chunk.rows();
+  ARROW_ASSIGN_OR_RAISE(auto values, Unpack<float>(chunk.embeddings(), chunk.rows() * width));
+  ARROW_ASSIGN_OR_RAISE(const auto embeddings, ListArray(std::move(values), chunk.rows(), width));
+  columns.embeddings = std::move(names);
+  columns.embeddings.emplace_back("embedding", embeddings);
+  return columns;
+}
+
+}  // namespace cleave

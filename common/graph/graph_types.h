@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <ranges>
+#include <vector>
+
+#include "common/graph/keyed_random.h"
+
+namespace cleave {
+
+// The engine numbers the vertices of all types together, each type after the one before.
+struct GraphTypes {
+  struct Relation {
+    int32_t from = 0;
+    int32_t to = 0;
+    int32_t reverse = -1;   // The type that its edges' reverses would have, if there is one.
+    bool mirrored = false;  // Whether they are stored.
+  };
+
+  int vertex_types() const { return static_cast<int>(starts.size()) - 1; }
+  int TypeOf(int64_t vertex) const {
+    return static_cast<int>(std::ranges::upper_bound(starts, vertex) - starts.begin()) - 1;
+  }
+  bool IsRemoved(int64_t vertex) const { return std::ranges::binary_search(removed, vertex); }
+
+  // A vertex's rank among those that have not been removed, and the reverse.
+  int64_t RankOf(int32_t vertex) const {
+    return vertex - (std::ranges::lower_bound(removed, vertex) - removed.begin());
+  }
+  int32_t VertexAt(int64_t rank) const {
+    const auto places = std::views::iota(int64_t{0}, std::ssize(removed));
+    const auto end =
+        std::ranges::partition_point(places, [&](int64_t i) { return removed[i] - i <= rank; });
+    return static_cast<int32_t>(rank + (end - places.begin()));
+  }
+
+  // Uniform among the other vertices of its type. The vertex itself if there are none.
+  int32_t DrawAnother(int32_t vertex, KeyedRandom random, int64_t counter) const {
+    const int type = TypeOf(vertex);
+    const int64_t first = RankOf(starts[type]);
+    const int64_t others = RankOf(starts[type + 1]) - first - 1;
+    if (others == 0) return vertex;
+    const int64_t rank = first + random.Below(others, counter);
+    return VertexAt(rank < RankOf(vertex) ? rank : rank + 1);
+  }
+
+  std::vector<int32_t> starts = {};  // By vertex type, and then the count of all.
+  std::vector<Relation> relations = {};
+  std::vector<int32_t> removed = {};  // Ascending.
+};
+
+}  // namespace cleave

@@ -1,0 +1,68 @@
+#include "common/job/dataset_view.h"
+
+#include "absl/strings/str_cat.h"
+
+namespace cleave {
+namespace {
+
+template <typename Types>
+std::string List(const Types& types) {
+  constexpr int kMost = 12;
+  std::string names;
+  for (int i = 0; i < std::min(types.size(), kMost); ++i) {
+    absl::StrAppend(&names, i > 0 ? ", '" : "'", types[i].name(), "'");
+  }
+  return types.size() > kMost ? names + ", ..." : names;
+}
+
+}  // namespace
+
+int64_t FirstVertex(const v1::Dataset& dataset, int type) {
+  int64_t count = 0;
+  for (int earlier = 0; earlier < type; ++earlier) count += dataset.vertex_types(earlier).count();
+  return count;
+}
+
+int ReverseType(const v1::Dataset& dataset, int type) {
+  constexpr std::string_view kPrefix = "rev_";
+  const auto reverses = [&](const v1::EdgeType& added, const v1::EdgeType& given) {
+    const std::string_view name = added.name();
+    return given.undirected() && added.from() == given.to() && added.to() == given.from() &&
+           (given.name().empty()
+                ? name.empty()
+                : name.starts_with(kPrefix) && name.substr(kPrefix.size()) == given.name());
+  };
+  const v1::EdgeType& own = dataset.edge_types(type);
+  for (int other = 0; other < dataset.edge_types_size(); ++other) {
+    const v1::EdgeType& edges = dataset.edge_types(other);
+    if (reverses(edges, own) || reverses(own, edges)) return other;
+  }
+  return -1;
+}
+
+GraphTypes TypesOf(const v1::Dataset& dataset) {
+  GraphTypes types{{0}};
+  for (const v1::VertexType& type : dataset.vertex_types()) {
+    types.starts.push_back(static_cast<int32_t>(types.starts.back() + type.count()));
+  }
+  for (int type = 0; const v1::EdgeType& edges : dataset.edge_types()) {
+    const int reverse = ReverseType(dataset, type);
+    const int own_reverse = edges.from() == edges.to() ? type : -1;
+    types.relations.push_back(
+        {edges.from(), edges.to(), reverse >= 0 ? reverse : own_reverse, reverse >= 0});
+    ++type;
+  }
+  return types;
+}
+
+std::vector<std::string> IdDigests(const v1::Dataset& dataset, int type) {
+  const v1::VertexType& own = dataset.vertex_types(type);
+  if (own.id_digests().empty()) return {absl::StrCat(own.count(), ":", dataset.created_unix_ms())};
+  return {own.id_digests().begin(), own.id_digests().end()};
+}
+
+std::string ListVertexTypes(const v1::Dataset& dataset) { return List(dataset.vertex_types()); }
+
+std::string ListEdgeTypes(const v1::Dataset& dataset) { return List(dataset.edge_types()); }
+
+}  // namespace cleave

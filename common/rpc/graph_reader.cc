@@ -1,0 +1,231 @@
+#include "common/rpc/graph_reader.h"
+
+#include <limits>
+#include <numeric>
+
+#include "common/graph/precision.h"
+#include "common/job/dataset_view.h"
+#include "common/job/layout_choice.h"
+#include "common/job/link_config.h"
+#include "common/rpc/bytes.h"
+
+namespace cleave {
+namespace {
+
+using Stub = v1::GraphStoreService::Stub;
+
+template <typename Request>
+Request Selecting(const v1::LayoutKey& layout, int part, int type) {
+  Request request;
+  v1::Selection& selection = *request.mutable_selection();
+  *selection.mutable_layout() = StoredKey(layout);
+  selection.set_vertex_type(type);
+  selection.set_part(part);
+  if (layout.slices().empty()) return request;
+  selection.set_part(std::accumulate(layout.slices().begin(), layout.slices().begin() + part, 0));
+  selection.set_more_parts(layout.slices(part) - 1);
+  return request;
+}
+
+// Gives each part its slices, one after another.
+void JoinSlices(const v1::LayoutKey& layout, VertexTable& vertices) {
+  std::vector<int32_t> sizes(StoredKey(layout).parts());
+  for (const int32_t slice : vertices.owners) ++sizes[slice];
+  std::vector<int32_t> owners;
+  std::vector<int32_t> first_rows;
+  for (int part = 0; part < layout.parts(); ++part) {
+    for (int32_t slice = 0, row = 0; slice < layout.slices(part); ++slice) {
+      first_rows.push_back(row);
+      row += sizes[owners.size()];
+      owners.push_back(part);
+    }
+  }
+  for (int64_t vertex = 0; vertex < vertices.size(); ++vertex) {
+    vertices.rows[vertex] += first_rows[vertices.owners[vertex]];
+    vertices.owners[vertex] = owners[vertices.owners[vertex]];
+  }
+}
+
+// Pairs edges with their destinations, across the chunks of a whole graph.
+class EdgeScanner {
+ public:
+  explicit EdgeScanner(const TakeEdge& take) : take_(take) {}
+
+  void Take(const TopologyChunk& chunk) {
+    size_t next = 0;
+    const auto drain = [&] {
+      for (; missing_ > 0 && next < chunk.sources.size(); --missing_) {
+        take_(TypedEdge::Of(chunk, next++, destination_));
+      }
+    };
+    drain();
+    for (const int64_t count : chunk.edge_counts) {
+      ++destination_;
+      missing_ = count;
+      drain();
+    }
+  }
+
+ private:
+  const TakeEdge& take_;
+  int32_t destination_ = -1;
+  int64_t missing_ = 0;
+};
+
+}  // namespace
+
+GraphReader::GraphReader(StoreClient& store, const v1::Dataset& dataset)
+    : store_(store), dataset_(dataset), types_(TypesOf(dataset)) {}
+
+void GraphReader::ForEachVertexChunk(
+    int type, const std::function<void(const v1::ReadVerticesResponse&)>& take) {
+  v1::ReadVerticesRequest request;
+  *request.mutable_dataset() = dataset_.ref();
+  request.set_vertex_type(type);
+  store_.Read(&Stub::ReadVertices, request, take);
+}
+
+VertexTable GraphReader::ReadVertices(const v1::LayoutKey& layout, int target) {
+  VertexTable vertices;
+  for (auto* values : {&vertices.owners, &vertices.rows, &vertices.labels, &vertices.degrees}) {
+    values->reserve(types_.starts.back());
+  }
+  vertices.splits.reserve(types_.starts.back());
+  for (int type = 0; type < types_.vertex_types(); ++type) {
+    ForEachVertexChunk(type, [&](const v1::ReadVerticesResponse& response) {
+      ThrowIfFailed(AppendBytes(response.labels(), vertices.labels));
+      if (type == target) ThrowIfFailed(AppendBytes(response.splits(), vertices.splits));
+      vertices.splits.resize(vertices.labels.size(), Split::kNone);
+      for (const int64_t degree : ValuesIn<int64_t>(response.degrees())) {
+        if (degree >= std::numeric_limits<int32_t>::max()) {
+          throw std::length_error("a vertex has 2^31 in-edges or more");
+        }
+        vertices.degrees.push_back(static_cast<int32_t>(degree));
+      }
+    });
+  }
+  if (IsImplied(layout)) {
+    vertices.owners.resize(vertices.labels.size());
+    vertices.rows.resize(vertices.labels.size());
+    std::iota(vertices.rows.begin(), vertices.rows.end(), 0);
+    return vertices;
+  }
+  store_.ReadLayout(StoredKey(layout), /*inherited=*/false, vertices.owners, vertices.rows);
+  if (!layout.slices().empty()) JoinSlices(layout, vertices);
+  return vertices;
+}
+
+std::vector<Split> GraphReader::ReadSplits() {
+  std::vector<Split> splits;
+  for (int type = 0; type < types_.vertex_types(); ++type) {
+    ForEachVertexChunk(type, [&](const v1::ReadVerticesResponse& response) {
+      ThrowIfFailed(AppendBytes(response.splits(), splits));
+    });
+  }
+  return splits;
+}
+
+GraphTypes GraphReader::ReadTypes() {
+  GraphTypes types = types_;
+  for (int type = 0; type < types.vertex_types(); ++type) {
+    if (dataset_.vertex_types(type).removed() == 0) continue;
+    ForEachVertexChunk(type, [&](const v1::ReadVerticesResponse& response) {
+      for (const int64_t vertex : ValuesIn<int64_t>(response.removed())) {
+        types.removed.push_back(static_cast<int32_t>(types.starts[type] + vertex));
+      }
+    });
+  }
+  return types;
+}
+
+void GraphReader::ReadTopology(const v1::LayoutKey& layout, int part, EdgeColumns columns,
+                               const TakeTopology& take) {
+  std::vector<int64_t> sources;
+  std::vector<int64_t> times;
+  const auto renumber = [&](const v1::ReadTopologyResponse& response) {
+    TopologyChunk chunk{
+        ValuesIn<int64_t>(response.edge_counts()), ValuesIn<int64_t>(response.sources()),
+        ValuesIn<float>(response.weights()),       ValuesIn<int32_t>(response.edge_types()),
+        ValuesIn<int64_t>(response.times()),       ValuesIn<Split>(response.splits())};
+    const auto type_of = [&](size_t edge) { return chunk.types.empty() ? 0 : chunk.types[edge]; };
+    if (types_.vertex_types() > 1) {
+      sources.assign(chunk.sources.begin(), chunk.sources.end());
+      for (size_t edge = 0; edge < sources.size(); ++edge) {
+        sources[edge] += types_.starts[types_.relations[type_of(edge)].from];
+      }
+      chunk.sources = sources;
+    }
+    times.assign(chunk.times.begin(), chunk.times.end());
+    for (size_t edge = 0; edge < times.size(); ++edge) {
+      if (!dataset_.edge_types(type_of(edge)).timed()) times[edge] = kTimeless;
+    }
+    chunk.times = times;
+    take(chunk);
+  };
+  for (int type = 0; type < types_.vertex_types(); ++type) {
+    auto request = Selecting<v1::ReadTopologyRequest>(layout, part, type);
+    request.set_with_weights(columns.weights);
+    request.set_with_times(columns.times);
+    request.set_held_out(columns.held_out);
+    store_.Read(&Stub::ReadTopology, request, renumber);
+  }
+}
+
+void GraphReader::ReadWholeTopology(EdgeColumns columns, const TakeTopology& take) {
+  v1::LayoutKey whole;
+  *whole.mutable_dataset() = dataset_.ref();
+  whole.set_parts(1);
+  ReadTopology(whole, 0, columns, take);
+}
+
+ScanEdges GraphReader::Edges(bool with_weights) {
+  return [this, with_weights](const TakeEdge& take) {
+    for (const bool held_out : {false, true}) {
+      EdgeScanner scanner(take);
+      ReadWholeTopology({with_weights, /*times=*/true, held_out},
+                        std::bind_front(&EdgeScanner::Take, &scanner));
+    }
+  };
+}
+
+EdgeSplit GraphReader::ReadEdgeSplit(const v1::JobConfig& config) {
+  EdgeSplit split = EdgeSplitOf(config, dataset_);
+  split.types = ReadTypes();
+  if (split.rule != EdgeSplit::Rule::kByTime) return split;
+  std::vector<int64_t> times;
+  Edges()([&](const TypedEdge& edge) {
+    if (split.targets[edge.type]) times.push_back(edge.time);
+  });
+  const int64_t tenth = std::ssize(times) / EdgeSplit::kTenths;
+  if (tenth == 0) return split;
+  std::ranges::sort(times);
+  split.first_validation = times[times.size() - 2 * tenth];
+  split.first_test = times[times.size() - tenth];
+  return split;
+}
+
+void GraphReader::ReadRows(const v1::LayoutKey& layout, int part, const VertexTable& vertices,
+                           int type, Rows kind, const TakeRows& take) {
+  const v1::VertexType& stored = dataset_.vertex_types(type);
+  const int64_t row_bytes =
+      kind == Rows::kValues
+          ? stored.value_names_size() * int64_t{sizeof(float)}
+          : stored.feature_width() * BytesOf(static_cast<Precision>(stored.feature_precision()));
+  int64_t vertex = types_.starts[type];
+  int64_t missing = std::count(vertices.owners.begin() + vertex,
+                               vertices.owners.begin() + types_.starts[type + 1], part);
+  auto request = Selecting<v1::ReadFeaturesRequest>(layout, part, type);
+  request.set_values(kind == Rows::kValues);
+  std::vector<int32_t> rows;
+  store_.Read(&Stub::ReadFeatures, request, [&](const v1::ReadFeaturesResponse& response) {
+    const int64_t count = std::min(missing, std::ssize(response.features()) / row_bytes);
+    for (rows.clear(); std::ssize(rows) < count; ++vertex) {
+      if (vertices.owners[vertex] == part) rows.push_back(vertices.rows[vertex]);
+    }
+    take(rows, response.features().data());
+    missing -= count;
+  });
+  if (missing > 0) throw std::runtime_error("the store sent too few rows");
+}
+
+}  // namespace cleave

@@ -1,0 +1,83 @@
+// Writes the examples' shop: users who buy items, mostly of the one category that they like.
+//
+//   cleave-make-shop FOLDER
+
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <string>
+
+#include "common/graph/keyed_random.h"
+
+namespace cleave {
+namespace {
+
+constexpr int kUsers = 400;
+constexpr int kItems = 300;
+constexpr int kBrands = 24;
+constexpr int kPurchases = 6000;
+constexpr int kSoldOut = 7;
+constexpr int kCategoryCount = 4;
+constexpr const char* kCategories[kCategoryCount] = {"books", "games", "garden", "music"};
+
+class Shop {
+ public:
+  explicit Shop(const std::filesystem::path& folder) : folder_(folder) {}
+
+  void Write() {
+    std::ofstream items = Open("items.csv", "id,size,colour,label,price,gift,seasonal");
+    std::ofstream made = Open("made.csv", "src,dst");
+    for (int item = 0; item < kItems; ++item) {
+      const int category = item % kCategoryCount;
+      const int size = Below(10);
+      items << item << ',' << size / 10.0 << ',' << Below(10) / 10.0 << ',' << kCategories[category]
+            << ',' << 1 + category + size / 4.0 << ',' << category % 2 << ',' << (size > 7 ? 1 : 0)
+            << '\n';
+      made << "brand" << Like(item, kBrands) << ',' << item << '\n';
+    }
+    std::ofstream bought = Open("bought.csv", "src,dst,weight,time");
+    for (int time = 0; time < kPurchases; ++time) Buy(Below(kUsers), time, bought);
+    std::ofstream later = Open("changes/bought.csv", "src,dst,weight,time");
+    for (int i = 0; i < kPurchases / 50; ++i) Buy(kUsers - 10 + Below(20), kPurchases + i, later);
+    Open("changes/sold-out.csv", "id") << kSoldOut << '\n';
+    Open("pairs.csv", "src,dst") << "user0,4\nuser0,5\nuser1,5\n";
+  }
+
+ private:
+  std::ofstream Open(const std::string& name, const char* header) const {
+    std::ofstream file(folder_ / name);
+    file.exceptions(std::ios::failbit);
+    file << header << '\n';
+    return file;
+  }
+
+  int Below(int bound) { return static_cast<int>(random_.Below(bound, draws_++)); }
+  // One of `count`, nine times in ten of the same category as `other`.
+  int Like(int other, int count) {
+    if (Below(10) == 0) return Below(count);
+    return Below(count / kCategoryCount) * kCategoryCount + other % kCategoryCount;
+  }
+  void Buy(int user, int time, std::ostream& out) {
+    const int item = Like(user, kItems);
+    if (item == kSoldOut && time >= kPurchases) return;
+    out << "user" << user << ',' << item << ',' << 1 + Below(3) << ',' << time << '\n';
+  }
+
+  const std::filesystem::path folder_;
+  const KeyedRandom random_{0, Purpose::kSplit};
+  int64_t draws_ = 0;
+};
+
+}  // namespace
+}  // namespace cleave
+
+int main(int argc, char** argv) try {
+  if (argc != 2) {
+    std::cerr << "usage: cleave-make-shop FOLDER\n";
+    return 2;
+  }
+  cleave::Shop(argv[1]).Write();
+} catch (const std::exception& error) {
+  std::cerr << "cleave-make-shop: " << error.what() << '\n';
+  return 1;
+}

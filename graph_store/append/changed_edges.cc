@@ -1,0 +1,231 @@
+#include "graph_store/append/changed_edges.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/job/dataset_view.h"
+#include "graph_store/names.h"
+
+namespace cleave::store {
+namespace {
+
+void Count(const EdgeChange& change, v1::EdgeType& type, std::vector<int64_t>& degrees) {
+  const int64_t sign = change.removed ? -1 : 1;
+  const bool loop = change.source == change.destination && type.from() == type.to();
+  v1::SplitCounts& splits = *type.mutable_splits();
+  type.set_count(type.count() + sign);
+  if (loop) type.set_self_loops(type.self_loops() + sign);
+  if (change.weight < 0) type.set_negative_weights(type.negative_weights() + sign);
+  if (change.split == kTrain) splits.set_train(splits.train() + sign);
+  if (change.split == kVal) splits.set_val(splits.val() + sign);
+  if (change.split == kTest) splits.set_test(splits.test() + sign);
+  if (!loop && !change.edge().IsHeldOut()) degrees[change.destination] += sign;
+}
+
+// Of sorted parallel edges, those given and the reverses that they lack, as import chooses them.
+template <typename Keep>
+void KeepNeeded(std::span<const InEdge> parallel, const Keep& keep) {
+  int64_t missing = 2 * std::ranges::count_if(parallel, &InEdge::reverse) - std::ssize(parallel);
+  int64_t unmatched = 0;
+  for (const InEdge* previous = parallel.data(); const InEdge& edge : parallel) {
+    if (edge.weight != previous->weight || edge.split != previous->split) unmatched = 0;
+    previous = &edge;
+    if (edge.reverse && unmatched > 0) {
+      --unmatched;
+    } else if (!edge.reverse || missing-- > 0) {
+      unmatched += edge.reverse ? 0 : 1;
+      keep(edge);
+    }
+  }
+}
+
+}  // namespace
+
+ChangedEdges::ChangedEdges(const Snapshot& snapshot, const StoredDataset& dataset,
+                           std::deque<ChangedVertices>& vertices)
+    : snapshot_(snapshot),
+      dataset_(dataset),
+      vertices_(vertices),
+      added_(dataset.description.vertex_types_size()),
+      removals_(added_.size()) {
+  for (int32_t type = 0; const v1::EdgeType& edges : dataset.description.edge_types()) {
+    types_by_name_.emplace(edges.name(), type);
+    reverses_.push_back(ReverseType(dataset.description, type++));
+    weighted_.push_back(edges.weighted());
+  }
+}
+
+absl::StatusOr<int32_t> ChangedEdges::TypeOf(const v1::EdgeChunk& chunk, const std::string& name,
+                                             int64_t row) const {
+  const v1::Dataset& dataset = dataset_.description;
+  const auto is_named = [&](int32_t type, const std::string& given) {
+    return given.empty() || dataset.vertex_types(type).name() == given;
+  };
+  std::vector<int32_t> found;
+  for (auto [entry, end] = types_by_name_.equal_range(name); entry != end; ++entry) {
+    const v1::EdgeType& edges = dataset.edge_types(entry->second);
+    if (is_named(edges.from(), chunk.from()) && is_named(edges.to(), chunk.to())) {
+      found.push_back(entry->second);
+    }
+  }
+  const auto refuse = [&](std::string_view column, const auto&... problem) {
+    return BadCell(chunk.origin(), row, column, absl::StrCat(problem...));
+  };
+  if (found.size() > 1) return refuse("type", "several edge types fit; give `from` and `to`");
+  if (found.empty() && name.empty()) {
+    return refuse("type", "is missing; the dataset has ", ListEdgeTypes(dataset));
+  }
+  if (found.empty()) {
+    return refuse("type", "the dataset has no edge type ", Quoted(name),
+                  " between those vertex types, and an append adds none; it has ",
+                  ListEdgeTypes(dataset));
+  }
+  const v1::EdgeType& edges = dataset.edge_types(found[0]);
+  if (chunk.undirected() && reverses_[found[0]] < 0) {
+    return refuse("type", "the edges are undirected, but the dataset's are directed");
+  }
+  if (!chunk.times().empty() && !edges.timed())
+    return refuse("time", "the dataset's edges have no times");
+  if (chunk.times().empty() && edges.timed() && !chunk.remove()) {
+    return refuse("time", "it is missing, and the dataset's edges have times");
+  }
+  return found[0];
+}
+
+absl::StatusOr<uint32_t> ChangedEdges::EndOf(const v1::EdgeChunk& chunk, std::string_view column,
+                                             const ColumnView& ids, int64_t row, int32_t type) {
+  ChangedVertices& vertices = vertices_[type];
+  CLEAVE_ASSIGN_OR_RETURN(
+      const int64_t place,
+      vertices.ids().Find(chunk.origin(), column, ids, row, vertices.is_bare() && !chunk.remove()));
+  const bool absent = place == ChangedIds::kAbsent;
+  if (!absent && (chunk.remove() || !vertices.ids().IsRemoved(place))) return place;
+  return BadCell(chunk.origin(), row, column,
+                 absl::StrCat("unknown vertex ", Quoted(ids.At(row).ToString()), ": ",
+                              absent ? "neither the dataset nor a vertex file has this id"
+                                     : "this append removes it"));
+}
+
+absl::Status ChangedEdges::Add(const v1::EdgeChunk& chunk) {
+  const v1::RowOrigin& origin = origins_.emplace_back(chunk.origin());
+  CLEAVE_ASSIGN_OR_RETURN(const EdgeColumns columns, EdgeColumns::Check(chunk));
+  InEdge edge;
+  for (int64_t row = 0; row < chunk.rows(); ++row) {
+    if (columns.types.present()) {
+      if (!columns.types.Has(row)) return BadCell(origin, row, "type", "the type is missing");
+      CLEAVE_ASSIGN_OR_RETURN(edge.type, TypeOf(chunk, columns.types.At(row).ToString(), row));
+    } else if (row == 0) {
+      CLEAVE_ASSIGN_OR_RETURN(edge.type, TypeOf(chunk, chunk.type(), row));
+    }
+    const v1::EdgeType& type = dataset_.description.edge_types(edge.type);
+    CLEAVE_ASSIGN_OR_RETURN(edge.source, EndOf(chunk, "src", columns.sources, row, type.from()));
+    CLEAVE_ASSIGN_OR_RETURN(edge.destination,
+                            EndOf(chunk, "dst", columns.destinations, row, type.to()));
+    CLEAVE_ASSIGN_OR_RETURN(edge.split, SplitAt(origin, chunk.splits(), row));
+    if (!chunk.weights().empty()) {
+      CLEAVE_ASSIGN_OR_RETURN(edge.weight, WeightAt(chunk, row));
+    }
+    if (!chunk.times().empty()) edge.time = ValueAt<int64_t>(chunk.times(), row);
+    Keep(chunk, row, edge);
+    if (reverses_[edge.type] < 0) continue;
+    Keep(chunk, row,
+         {edge.time, edge.source, edge.destination, reverses_[edge.type], edge.weight, edge.split,
+          /*reverse=*/true});
+  }
+  return absl::OkStatus();
+}
+
+void ChangedEdges::Keep(const v1::EdgeChunk& chunk, int64_t row, InEdge edge) {
+  const int32_t to = dataset_.description.edge_types(edge.type).to();
+  if (chunk.remove()) {
+    removals_[to].push_back({edge, !chunk.times().empty(), edge.reverse, origins_.size() - 1, row});
+    return;
+  }
+  added_[to].push_back(edge);
+  if (!chunk.weights().empty()) weighted_[edge.type] = true;
+}
+
+absl::Status ChangedEdges::FindRemoved(int32_t type, std::vector<EdgeChange>& changes) {
+  std::vector<Removal>& removals = removals_[type];
+  // Only a scan of every edge finds those from a removed vertex.
+  const bool scans = std::ranges::any_of(vertices_, [](auto& own) { return own.ids().removes(); });
+  if (removals.empty() && !scans) return absl::OkStatus();
+  std::ranges::stable_sort(removals, {}, &Removal::Ends);
+  std::vector<bool> named(vertices_[type].ids().count());
+  for (const Removal& removal : removals) named[removal.edge.destination] = true;
+  std::vector<const ChangedIds*> sources;
+  for (const v1::EdgeType& edges : dataset_.description.edge_types()) {
+    sources.push_back(&vertices_[edges.from()].ids());
+  }
+  const ChangedIds& destinations = vertices_[type].ids();
+  const auto check = [&](const InEdge& edge) {
+    bool goes =
+        destinations.IsRemoved(edge.destination) || sources[edge.type]->IsRemoved(edge.source);
+    if (named[edge.destination]) {
+      const std::tuple ends(edge.destination, edge.type, edge.source);
+      for (Removal& removal : std::ranges::equal_range(removals, ends, {}, &Removal::Ends)) {
+        if (!removal.timed || removal.edge.time == edge.time) goes = removal.found = true;
+      }
+    }
+    if (goes) changes.push_back(EdgeChange::Of(edge, /*removed=*/true));
+    return absl::OkStatus();
+  };
+  CLEAVE_RETURN_IF_ERROR(ForEachInEdge(
+      snapshot_, dataset_, type, [&](int64_t vertex) { return scans || named[vertex]; }, check));
+  const auto lost = std::ranges::find(removals, false, &Removal::found);
+  if (lost == removals.end()) return absl::OkStatus();
+  return BadInput(RowName(origins_[lost->origin], lost->row),
+                  ": the dataset has no such edge to remove");
+}
+
+void ChangedEdges::ListAdded(int32_t type, v1::Dataset& description,
+                             std::vector<EdgeChange>& changes) {
+  std::vector<InEdge>& added = added_[type];
+  for (InEdge& edge : added) {
+    edge.source = vertices_[description.edge_types(edge.type).from()].ids().StableId(edge.source);
+    edge.destination = vertices_[type].ids().StableId(edge.destination);
+  }
+  std::sort(added.begin(), added.end());
+  for (auto first = added.begin(); first != added.end();) {
+    const auto end = std::find_if(first, added.end(),
+                                  [&](const InEdge& edge) { return !edge.Parallels(*first); });
+    KeepNeeded({first, end}, [&](const InEdge& edge) {
+      v1::EdgeType& edges = *description.mutable_edge_types(edge.type);
+      if (edge.reverse) edges.set_reverses_added(edges.reverses_added() + 1);
+      changes.push_back(EdgeChange::Of(edge, /*removed=*/false));
+    });
+    first = end;
+  }
+}
+
+absl::Status ChangedEdges::Write(v1::Dataset& description, Draft& draft) {
+  for (int32_t type = 0; v1::EdgeType& edges : *description.mutable_edge_types()) {
+    edges.set_weighted(weighted_[type++]);
+    edges.clear_duplicates();
+  }
+  const auto precedes = [](const EdgeChange& one, const EdgeChange& other) {
+    return one.edge() < other.edge();
+  };
+  for (int32_t type = 0; type < description.vertex_types_size(); ++type) {
+    std::vector<EdgeChange> changes;
+    CLEAVE_RETURN_IF_ERROR(FindRemoved(type, changes));
+    std::ranges::sort(changes, precedes);
+    const int64_t removed = std::ssize(changes);
+    ListAdded(type, description, changes);
+    std::ranges::inplace_merge(changes, changes.begin() + removed, precedes);
+
+    CLEAVE_ASSIGN_OR_RETURN(
+        auto degrees, snapshot_.Open(dataset_.object, {Array::kDegrees, type}).ReadAll<int64_t>());
+    degrees.resize(vertices_[type].ids().count());
+    ArrayWriter written(draft, {Array::kEdgeChanges, type}, ArrayWriter::kLayerBlockBytes);
+    for (const EdgeChange& change : changes) {
+      Count(change, *description.mutable_edge_types(change.type), degrees);
+      written.Add(change);
+    }
+    CLEAVE_RETURN_IF_ERROR(written.Finish());
+    CLEAVE_RETURN_IF_ERROR(draft.Append({Array::kDegrees, type}, AsBytes(degrees)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace cleave::store

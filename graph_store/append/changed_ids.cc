@@ -1,0 +1,72 @@
+#include "graph_store/append/changed_ids.h"
+
+#include <numeric>
+
+#include "graph_store/id_reader.h"
+#include "graph_store/import/vertex_writer.h"
+#include "graph_store/names.h"
+
+namespace cleave::store {
+
+absl::Status ChangedIds::Load(const Snapshot& snapshot, const StoredDataset& dataset,
+                              int32_t type) {
+  CLEAVE_ASSIGN_OR_RETURN(IdReader reader, IdReader::Open(snapshot, dataset, type));
+  type_ = type;
+  text_ = dataset.description.vertex_types(type).text_ids();
+  old_count_ = dataset.description.vertex_types(type).count();
+  removed_.resize(old_count_);
+  for (const int64_t vertex : reader.removed()) removed_[vertex] = true;
+  v1::ValueColumn id;
+  for (int32_t vertex = 0; vertex < old_count_; ++vertex) {
+    if (removed_[vertex]) continue;
+    id.Clear();
+    CLEAVE_RETURN_IF_ERROR(reader.AppendId(vertex, id));
+    ids_.Add(text_ ? Value::FromText(id.data(), /*typed=*/true)
+                   : Value{ValueAt<int64_t>(id.data(), 0)});
+    places_.push_back(vertex);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> ChangedIds::Find(const v1::RowOrigin& origin, std::string_view column,
+                                         const ColumnView& ids, int64_t row, bool adds) {
+  if (!ids.Has(row)) return BadCell(origin, row, column, "the id is missing");
+  const Value id = ids.At(row);
+  if (!text_ && !id.integer) {
+    return BadCell(origin, row, column,
+                   Quoted(id.text) + " is text, but the dataset's ids are integers");
+  }
+  if (ids_.size() == ValueDictionary::kMaxSize || count() == ValueDictionary::kMaxSize) {
+    return BadCell(origin, row, column, "the type has as many vertices as it can");
+  }
+  const uint32_t code =
+      text_ ? ids_.Add(Value::FromText(id.ToString(), /*typed=*/true)) : ids_.Add(*id.integer);
+  if (code == places_.size()) places_.push_back(kAbsent);
+  if (places_[code] == kAbsent && adds) {
+    places_[code] = static_cast<int32_t>(count());
+    added_.push_back(code);
+  }
+  return places_[code];
+}
+
+void ChangedIds::Number() {
+  const auto precedes = [this](uint32_t one, uint32_t other) {
+    return text_ ? ids_.Text(one) < ids_.Text(other) : ids_.Integer(one) < ids_.Integer(other);
+  };
+  std::ranges::sort(added_, precedes);
+  ranks_.resize(added_.size());
+  for (uint32_t rank = 0; const uint32_t code : added_) ranks_[places_[code] - old_count_] = rank++;
+}
+
+absl::Status ChangedIds::Write(v1::VertexType& description, Draft& draft) const {
+  std::vector<int64_t> removed;
+  for (int64_t vertex = 0; vertex < old_count_; ++vertex) {
+    if (removed_[vertex]) removed.push_back(vertex);
+  }
+  description.set_count(count());
+  description.set_removed(std::ssize(removed));
+  CLEAVE_RETURN_IF_ERROR(draft.Append({Array::kRemoved, type_}, AsBytes(removed)));
+  return added_.empty() ? absl::OkStatus() : WriteIds(ids_, added_, type_, description, draft);
+}
+
+}  // namespace cleave::store

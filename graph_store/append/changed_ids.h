@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "graph_store/datasets.h"
+#include "graph_store/import/chunk_columns.h"
+
+namespace cleave::store {
+
+// The ids of one vertex type while an append is read. A vertex's place is its stable id; those of
+// new vertices follow in the order in which they came, until Number.
+class ChangedIds {
+ public:
+  static constexpr int64_t kAbsent = -1;
+
+  absl::Status Load(const Snapshot& snapshot, const StoredDataset& dataset, int32_t type);
+
+  int64_t old_count() const { return old_count_; }
+  int64_t count() const { return old_count_ + std::ssize(added_); }
+
+  // The place of the id in a cell, if need be a new one if it `adds`, and otherwise kAbsent.
+  absl::StatusOr<int64_t> Find(const v1::RowOrigin& origin, std::string_view column,
+                               const ColumnView& ids, int64_t row, bool adds);
+
+  void Remove(int64_t place) { removed_[place] = any_removed_ = true; }
+  bool IsRemoved(int64_t place) const { return place < old_count_ && removed_[place]; }
+  // Whether this append removes any.
+  bool removes() const { return any_removed_; }
+
+  // Gives the new vertices their stable ids, in the order of their ids.
+  void Number();
+  int64_t StableId(int64_t place) const {
+    return place < old_count_ ? place : old_count_ + ranks_[place - old_count_];
+  }
+
+  absl::Status Write(v1::VertexType& description, Draft& draft) const;
+
+ private:
+  int32_t type_ = 0;
+  bool text_ = false;
+  int64_t old_count_ = 0;
+  ValueDictionary ids_;
+  std::vector<int32_t> places_;  // By code.
+  std::vector<uint32_t> added_;  // Codes, by place and later by stable id.
+  std::vector<uint32_t> ranks_;
+  std::vector<bool> removed_;
+  bool any_removed_ = false;
+};
+
+}  // namespace cleave::store

@@ -1,0 +1,256 @@
+#include "graph_store/append/changed_vertices.h"
+
+#include <array>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "common/job/task_config.h"
+#include "graph_store/array_writer.h"
+#include "graph_store/import/edge_batch.h"
+#include "graph_store/import/feature_rounding.h"
+#include "graph_store/import/label_values.h"
+#include "graph_store/import/vertex_writer.h"
+#include "graph_store/names.h"
+
+namespace cleave::store {
+namespace {
+
+// For each of the type's features, its column in the chunk. Empty if they are not both by name, and
+// nothing if the names differ.
+std::optional<std::vector<int>> ColumnOrder(const v1::VertexChunk& chunk,
+                                            const v1::VertexType& type) {
+  std::vector<int> order;
+  if (type.feature_columns_size() < 2 || chunk.feature_columns_size() < 2) return order;
+  if (std::ranges::equal(type.feature_columns(), chunk.feature_columns())) return order;
+  std::map<std::string, int> columns;
+  for (const std::string& name : chunk.feature_columns()) {
+    columns.emplace(absl::AsciiStrToLower(name), columns.size());
+  }
+  for (const std::string& name : type.feature_columns()) {
+    const auto found = columns.extract(absl::AsciiStrToLower(name));
+    if (found.empty() || found.mapped() >= chunk.feature_width()) return std::nullopt;
+    order.push_back(found.mapped());
+  }
+  if (std::ssize(order) != chunk.feature_width()) return std::nullopt;
+  return order;
+}
+
+}  // namespace
+
+absl::Status ChangedVertices::Load(const Snapshot& snapshot, const StoredDataset& dataset,
+                                   int32_t type) {
+  type_ = type;
+  before_ = dataset.description.vertex_types(type);
+  binary_values_ = before_.binary_values();
+  for (const std::string& name : before_.classes()) {
+    classes_.Add(Value::FromText(name, before_.text_classes()));
+  }
+  CLEAVE_ASSIGN_OR_RETURN(labels_,
+                          snapshot.Open(dataset.object, {Array::kLabels, type}).ReadAll<int32_t>());
+  CLEAVE_ASSIGN_OR_RETURN(splits_,
+                          snapshot.Open(dataset.object, {Array::kSplits, type}).ReadAll<uint8_t>());
+  claimed_.resize(labels_.size());
+  return ids_.Load(snapshot, dataset, type);
+}
+
+absl::Status ChangedVertices::CheckColumns(const v1::VertexChunk& chunk) const {
+  const v1::RowOrigin& origin = chunk.origin();
+  CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "split", chunk.splits(), chunk.rows(), 1));
+  if (chunk.feature_width() != 0 &&
+      (chunk.feature_width() != before_.feature_width() || !ColumnOrder(chunk, before_))) {
+    return BadCell(
+        origin, 0, "features",
+        absl::StrCat(
+            "the row has ", chunk.feature_width(), " features, from ",
+            Quoted(absl::StrJoin(chunk.feature_columns(), ", ")), ", but the dataset has ",
+            before_.feature_width(), ", from ",
+            Quoted(absl::StrJoin(before_.feature_columns(), ", ")),
+            "; the file needs those, and features: [NAME, ...] in dataset.yaml leaves out others"));
+  }
+  CLEAVE_RETURN_IF_ERROR(CheckArray(origin, "features", chunk.features(), chunk.rows(),
+                                    chunk.feature_width() * int64_t{sizeof(float)}));
+  if (chunk.value_names().empty()) return absl::OkStatus();
+  if (std::ranges::equal(chunk.value_names(), before_.value_names())) return CheckValueShape(chunk);
+  return BadCell(
+      origin, 0, "label",
+      absl::StrCat("the labels are the values ", Quoted(absl::StrJoin(chunk.value_names(), ", ")),
+                   ", but the dataset has ",
+                   before_.value_names().empty()
+                       ? "none"
+                       : Quoted(absl::StrJoin(before_.value_names(), ", "))));
+}
+
+absl::Status ChangedVertices::Claim(const v1::RowOrigin& origin, const ColumnView& ids, int64_t row,
+                                    int64_t place) {
+  claimed_.resize(ids_.count());
+  labels_.resize(ids_.count(), -1);
+  splits_.resize(ids_.count(), kNoSplit);
+  if (claimed_[place]) {
+    return BadCell(origin, row, "id", "repeated id " + Quoted(ids.At(row).ToString()));
+  }
+  claimed_[place] = true;
+  return absl::OkStatus();
+}
+
+absl::Status ChangedVertices::Remove(const v1::VertexChunk& chunk, const ColumnView& ids) {
+  const v1::RowOrigin& origin = chunk.origin();
+  for (int64_t row = 0; row < chunk.rows(); ++row) {
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t place, ids_.Find(origin, "id", ids, row, /*adds=*/false));
+    if (place == ChangedIds::kAbsent) {
+      return BadCell(origin, row, "id",
+                     "there is no vertex " + Quoted(ids.At(row).ToString()) + " to remove");
+    }
+    CLEAVE_RETURN_IF_ERROR(Claim(origin, ids, row, place));
+    ids_.Remove(place);
+    labels_[place] = -1;
+    splits_[place] = kNoSplit;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ChangedVertices::Add(const v1::VertexChunk& chunk) {
+  const v1::RowOrigin& origin = chunk.origin();
+  CLEAVE_RETURN_IF_ERROR(CheckRows(origin, chunk.rows()));
+  CLEAVE_ASSIGN_OR_RETURN(const auto ids,
+                          ColumnView::Check(origin, "id", chunk.ids(), chunk.rows()));
+  if (chunk.remove()) return Remove(chunk, ids);
+  CLEAVE_ASSIGN_OR_RETURN(const auto labels,
+                          ColumnView::Check(origin, "label", chunk.labels(), chunk.rows()));
+  CLEAVE_RETURN_IF_ERROR(CheckColumns(chunk));
+  const auto precision = static_cast<Precision>(before_.feature_precision());
+  std::string rounded;
+  const int64_t finite_rows = RoundFeatures(chunk, precision, rounded);
+  if (const std::vector<int> order = ColumnOrder(chunk, before_).value_or(std::vector<int>());
+      order.empty()) {
+    features_.bytes += rounded;
+  } else {
+    const size_t size = BytesOf(precision);
+    for (int64_t row = 0; row < finite_rows; ++row) {
+      for (const int column : order)
+        features_.bytes.append(rounded, (row * order.size() + column) * size, size);
+    }
+  }
+  has_splits_ = has_splits_ || !chunk.splits().empty();
+  for (int64_t row = 0; row < chunk.rows(); ++row) {
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t place, ids_.Find(origin, "id", ids, row, /*adds=*/true));
+    CLEAVE_RETURN_IF_ERROR(Claim(origin, ids, row, place));
+    if (row == finite_rows) return RefuseFeatures(chunk, row, precision);
+    if (chunk.feature_width() > 0) {
+      features_.places.push_back(place);
+    } else if (place >= ids_.old_count() && before_.feature_width() > 0) {
+      return BadCell(
+          origin, row, "id",
+          "vertex " + Quoted(ids.At(row).ToString()) + " is new, and the file has no features");
+    }
+    CLEAVE_RETURN_IF_ERROR(before_.value_names().empty() ? SetLabel(chunk, labels, row, place)
+                                                         : SetValues(chunk, labels, row, place));
+    if (chunk.splits().empty()) continue;
+    CLEAVE_ASSIGN_OR_RETURN(splits_[place], SplitAt(origin, chunk.splits(), row));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ChangedVertices::SetLabel(const v1::VertexChunk& chunk, const ColumnView& labels,
+                                       int64_t row, int64_t place) {
+  if (labels.present()) labels_[place] = -1;
+  if (!labels.Has(row)) return absl::OkStatus();
+  Value label = labels.At(row);
+  if (!before_.classes().empty() && !before_.text_classes()) {
+    if (!label.integer) {
+      return BadCell(chunk.origin(), row, "label",
+                     Quoted(label.text) + " is text, but the dataset's labels are integers");
+    }
+    label = {label.integer};
+  }
+  labels_[place] = static_cast<int32_t>(classes_.Add(label));
+  return absl::OkStatus();
+}
+
+absl::Status ChangedVertices::SetValues(const v1::VertexChunk& chunk, const ColumnView& labels,
+                                        int64_t row, int64_t place) {
+  std::vector<float> values(before_.value_names_size(), NAN);
+  const size_t bytes = AsBytes(values).size();
+  if (!chunk.value_names().empty()) {
+    CLEAVE_RETURN_IF_ERROR(HasValues(chunk, row, binary_values_).status());
+    chunk.values().copy(reinterpret_cast<char*>(values.data()), bytes, row * bytes);
+  } else if (labels.Has(row)) {
+    // By themselves, one file's labels may look like classes.
+    const std::optional<float> number = NumberNamed(labels.At(row).ToString());
+    if (!number || values.size() > 1) {
+      return BadCell(
+          chunk.origin(), row, "label",
+          "the dataset's labels are values; name them in dataset.yaml, as values: [NAME, ...]");
+    }
+    values[0] = *number;
+    binary_values_ = binary_values_ && (*number == 0 || *number == 1);
+  } else if (!labels.present() && place < ids_.old_count()) {
+    return absl::OkStatus();
+  }
+  labels_[place] = std::isnan(values[0]) ? -1 : 0;
+  values_.places.push_back(place);
+  values_.bytes += AsBytes(values);
+  return absl::OkStatus();
+}
+
+absl::Status ChangedVertices::Write(v1::VertexType& description, Draft& draft) {
+  description.set_binary_values(binary_values_);
+  description.clear_isolated();
+  CLEAVE_RETURN_IF_ERROR(ids_.Write(description, draft));
+  CLEAVE_RETURN_IF_ERROR(WriteLabels(description, draft));
+  CLEAVE_RETURN_IF_ERROR(WriteRows(features_, Array::kFeatures, Array::kFeatureVertices, draft));
+  return WriteRows(values_, Array::kValues, Array::kValueVertices, draft);
+}
+
+absl::Status ChangedVertices::WriteLabels(v1::VertexType& description, Draft& draft) {
+  const std::vector<uint32_t> order = classes_.Sort();
+  const std::vector<uint32_t> ranks = RanksOf(order);
+  description.clear_classes();
+  for (const uint32_t code : order) description.add_classes(classes_.ToString(code));
+  description.set_text_classes(classes_.is_text());
+  if (before_.classes().empty() && !order.empty()) description.set_split_generated(!has_splits_);
+
+  std::vector<int32_t> labels(ids_.count(), -1);
+  std::vector<uint8_t> splits(ids_.count(), kNoSplit);
+  std::array<int64_t, 4> by_split = {};
+  for (int64_t place = 0; place < std::ssize(labels_); ++place) {
+    const int64_t vertex = ids_.StableId(place);
+    splits[vertex] = splits_[place];
+    if (labels_[place] < 0) continue;
+    labels[vertex] = ranks.empty() ? 0 : static_cast<int32_t>(ranks[labels_[place]]);
+    if (description.split_generated() && splits[vertex] == kNoSplit) {
+      const int64_t tenth = SplitRandom(type_).Below(10, vertex);
+      splits[vertex] = tenth == 0 ? kVal : tenth == 1 ? kTest : kTrain;
+    }
+    ++by_split[splits[vertex]];
+  }
+  description.set_labelled(std::reduce(by_split.begin(), by_split.end()));
+  description.mutable_splits()->set_train(by_split[kTrain]);
+  description.mutable_splits()->set_val(by_split[kVal]);
+  description.mutable_splits()->set_test(by_split[kTest]);
+  CLEAVE_RETURN_IF_ERROR(draft.Append({Array::kLabels, type_}, AsBytes(labels)));
+  return draft.Append({Array::kSplits, type_}, AsBytes(splits));
+}
+
+absl::Status ChangedVertices::WriteRows(const Rows& rows, Array array, Array listed,
+                                        Draft& draft) const {
+  if (rows.places.empty()) return absl::OkStatus();
+  std::vector<std::pair<int64_t, size_t>> order;
+  order.reserve(rows.places.size());
+  for (const int64_t place : rows.places) order.emplace_back(ids_.StableId(place), order.size());
+  std::ranges::sort(order);
+  const size_t row_bytes = rows.bytes.size() / order.size();
+  ArrayWriter values(draft, {array, type_}, ArrayWriter::kLayerBlockBytes);
+  ArrayWriter vertices(draft, {listed, type_});
+  for (const auto& [vertex, row] : order) {
+    vertices.Add(vertex);
+    CLEAVE_RETURN_IF_ERROR(
+        values.Append(std::string_view(rows.bytes).substr(row * row_bytes, row_bytes)));
+  }
+  CLEAVE_RETURN_IF_ERROR(values.Finish());
+  return vertices.Finish();
+}
+
+}  // namespace cleave::store

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph_store/append/changed_ids.h"
+
+namespace cleave::store {
+
+// One vertex type while an append is read: all its labels and splits, and its changed rows.
+class ChangedVertices {
+ public:
+  absl::Status Load(const Snapshot& snapshot, const StoredDataset& dataset, int32_t type);
+
+  absl::Status Add(const v1::VertexChunk& chunk);
+
+  ChangedIds& ids() { return ids_; }
+  // Whether an edge may name a new vertex, since there is nothing else to say of one.
+  bool is_bare() const {
+    return before_.feature_width() == 0 && before_.classes().empty() &&
+           before_.value_names().empty();
+  }
+
+  // After the ids have been numbered. Fills in all but the degrees.
+  absl::Status Write(v1::VertexType& description, Draft& draft);
+
+ private:
+  // Rows of one size, for some vertices.
+  struct Rows {
+    std::vector<int64_t> places;
+    std::string bytes;
+  };
+
+  absl::Status CheckColumns(const v1::VertexChunk& chunk) const;
+  absl::Status Remove(const v1::VertexChunk& chunk, const ColumnView& ids);
+  // Refuses a vertex that an earlier row has named.
+  absl::Status Claim(const v1::RowOrigin& origin, const ColumnView& ids, int64_t row,
+                     int64_t place);
+  absl::Status SetLabel(const v1::VertexChunk& chunk, const ColumnView& labels, int64_t row,
+                        int64_t place);
+  absl::Status SetValues(const v1::VertexChunk& chunk, const ColumnView& labels, int64_t row,
+                         int64_t place);
+  absl::Status WriteLabels(v1::VertexType& description, Draft& draft);
+  absl::Status WriteRows(const Rows& rows, Array array, Array listed, Draft& draft) const;
+
+  int32_t type_ = 0;
+  v1::VertexType before_;
+  ChangedIds ids_;
+  ValueDictionary classes_;
+  // By place.
+  std::vector<int32_t> labels_;
+  std::vector<uint8_t> splits_;
+  std::vector<bool> claimed_;
+  Rows features_, values_;
+  bool binary_values_ = false;
+  bool has_splits_ = false;
+};
+
+}  // namespace cleave::store

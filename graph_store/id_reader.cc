@@ -1,0 +1,74 @@
+#include "graph_store/id_reader.h"
+
+#include <array>
+
+#include "absl/strings/numbers.h"
+#include "graph_store/array_writer.h"
+
+namespace cleave::store {
+
+absl::StatusOr<IdReader> IdReader::Open(const Snapshot& snapshot, const StoredDataset& dataset,
+                                        int32_t type) {
+  CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset.description, type));
+  IdReader reader(type, dataset.description.vertex_types(type).text_ids());
+  for (int64_t begin = 0; const auto& [object, counts] : dataset.layers) {
+    if (counts[type] == begin) continue;
+    reader.runs_.push_back({begin, counts[type], snapshot.Open(object, {Array::kIds, type}),
+                            snapshot.Open(object, {Array::kIdOffsets, type})});
+    begin = counts[type];
+  }
+  CLEAVE_ASSIGN_OR_RETURN(
+      reader.removed_, snapshot.Open(dataset.object, {Array::kRemoved, type}).ReadAll<int64_t>());
+  return reader;
+}
+
+absl::Status IdReader::AppendId(int64_t vertex, v1::ValueColumn& column) {
+  Run& run = *std::ranges::upper_bound(runs_, vertex, {}, &Run::end);
+  const int64_t place = vertex - run.begin;
+  column.set_kind(text_ ? v1::ValueColumn::KIND_TEXT : v1::ValueColumn::KIND_INTEGER);
+  std::string& data = *column.mutable_data();
+  if (!text_) return run.ids.Read(place * sizeof(int64_t), sizeof(int64_t), data);
+  CLEAVE_ASSIGN_OR_RETURN(const int64_t begin, run.offsets.At<int64_t>(place));
+  CLEAVE_ASSIGN_OR_RETURN(const int64_t end, run.offsets.At<int64_t>(place + 1));
+  CLEAVE_RETURN_IF_ERROR(run.ids.Read(begin, end - begin, data));
+  column.mutable_ends()->append(AsBytes(std::array{static_cast<uint32_t>(data.size())}));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> IdReader::Find(const std::string& id) {
+  int64_t number = 0;
+  if (!text_ && (!absl::SimpleAtoi(id, &number) || absl::StrCat(number) != id)) return -1;
+  v1::ValueColumn probe;
+  // An id that was removed may have come back in a later run.
+  for (const Run& run : runs_ | std::views::reverse) {
+    for (int64_t low = run.begin, high = run.end; low < high;) {
+      const int64_t middle = low + (high - low) / 2;
+      probe.Clear();
+      CLEAVE_RETURN_IF_ERROR(AppendId(middle, probe));
+      const auto order = text_ ? probe.data() <=> id : ValueAt<int64_t>(probe.data(), 0) <=> number;
+      if (order == 0) return IsRemoved(middle) ? -1 : middle;
+      (order < 0 ? low : high) = order < 0 ? middle + 1 : middle;
+    }
+  }
+  return -1;
+}
+
+absl::Status IdReader::CopyTo(Draft& draft) {
+  ArrayWriter offsets(draft, {Array::kIdOffsets, type_});
+  int64_t bytes = 0;
+  if (text_) offsets.Add(bytes);
+  for (Run& run : runs_) {
+    for (int64_t place = 1; text_ && place <= run.end - run.begin; ++place) {
+      CLEAVE_ASSIGN_OR_RETURN(const int64_t end, run.offsets.At<int64_t>(place));
+      offsets.Add(bytes + end);
+    }
+    CLEAVE_RETURN_IF_ERROR(run.ids.ForEachBlock([&](std::string_view block) {
+      bytes += std::ssize(block);
+      return draft.Append({Array::kIds, type_}, block);
+    }));
+  }
+  CLEAVE_RETURN_IF_ERROR(offsets.Finish());
+  return draft.Append({Array::kRemoved, type_}, AsBytes(removed_));
+}
+
+}  // namespace cleave::store

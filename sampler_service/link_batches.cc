@@ -1,0 +1,198 @@
+#include "sampler_service/link_batches.h"
+
+#include <algorithm>
+#include <numeric>
+#include <stdexcept>
+#include <utility>
+
+#include "sampler_service/host_lists.h"
+
+namespace cleave {
+namespace {
+
+template <typename T>
+void SortDistinct(std::vector<T>& values) {
+  std::ranges::sort(values);
+  values.erase(std::ranges::unique(values).begin(), values.end());
+}
+
+// Turns the lists' stable ids into source numbers, and gives `fragment` their counts and the
+// shuffle index. Returns the local sources' rows.
+std::vector<int32_t> NumberSources(const GraphPart& graph, std::array<HostLists*, 2> lists,
+                                   const LinkBatcher::Exchange& exchange, Fragment& fragment) {
+  std::vector<int32_t> local;
+  std::vector<int32_t> remote;
+  for (const HostLists* own : lists) {
+    for (const int32_t vertex : own->sources) {
+      const int32_t row = graph.RowOf(vertex);
+      (row >= 0 ? local : remote).push_back(row >= 0 ? row : graph.PositionOf(vertex));
+    }
+  }
+  SortDistinct(remote);
+  std::vector<int32_t> requested = exchange(remote, fragment);
+  local.insert(local.end(), requested.begin(), requested.end());
+  SortDistinct(local);
+  fragment.local_sources = static_cast<int32_t>(local.size());
+  fragment.remote_sources = static_cast<int32_t>(remote.size());
+
+  const auto place = [](const std::vector<int32_t>& sorted, int32_t value) {
+    return static_cast<int32_t>(std::ranges::lower_bound(sorted, value) - sorted.begin());
+  };
+  for (int32_t& row : requested) row = place(local, row);
+  fragment.send_rows.Assign(requested);
+  for (HostLists* own : lists) {
+    for (int32_t& vertex : own->sources) {
+      const int32_t row = graph.RowOf(vertex);
+      vertex = row >= 0 ? place(local, row)
+                        : fragment.local_sources + place(remote, graph.PositionOf(vertex));
+    }
+  }
+  return local;
+}
+
+void AddList(int32_t source, HostLists& lists) {
+  lists.sources.push_back(source);
+  lists.EndList();
+}
+
+void Fill(const HostLists& lists, Fragment& fragment) {
+  fragment.destinations = static_cast<int32_t>(lists.offsets.size()) - 1;
+  lists.CopyTo(fragment, /*also_by_source=*/true);
+}
+
+}  // namespace
+
+TrainingEdges::TrainingEdges(const EdgeSplit& split, const ScanEdges& scan, bool temporal)
+    : temporal(temporal) {
+  scan([&](const TypedEdge& edge) {
+    if (!split.targets[edge.type]) return;
+    if (split.Of(edge) == Split::kTrain) {
+      edges.push_back({edge.source, edge.destination, edge.type, edge.time});
+    } else if (temporal) {
+      before = std::min(before, edge.time);
+    }
+  });
+  if (edges.empty()) {
+    throw std::invalid_argument(
+        split.rule == EdgeSplit::Rule::kByTime
+            ? "no edge is older than the latest fifth; set link.temporal: false, or give a split"
+            : "no edge is left to train on");
+  }
+  if (!temporal) return;
+  std::ranges::stable_sort(edges, {}, &Edge::time);
+  if (edges.back().time <= before) return;
+  throw std::invalid_argument(
+      "a training edge is later than a validation or test edge; split them by time, or set "
+      "link.temporal: false");
+}
+
+LinkBatcher::LinkBatcher(const GraphPart& graph, const GraphTypes& types,
+                         const LinkOptions& options, int64_t seed, int64_t batch_size,
+                         const std::shared_ptr<Memory>& memory)
+    : graph_(graph),
+      types_(types),
+      options_(options),
+      seed_(seed),
+      batch_size_(batch_size),
+      barred_keys_(memory),
+      barred_sources_(memory) {}
+
+int64_t LinkBatcher::Choose(int64_t step) {
+  const std::vector<TrainingEdges::Edge>& edges = options_.training->edges;
+  const bool temporal = options_.training->temporal;
+  const int64_t count = std::ssize(edges);
+  const bool even = options_.steps_per_epoch > 0;
+  const int64_t steps = even ? options_.steps_per_epoch : (count - 1) / batch_size_ + 1;
+  const auto start_of = [&](int64_t slice) {
+    const __int128 start = even ? __int128{count} * slice / steps : __int128{batch_size_} * slice;
+    return static_cast<int64_t>(std::min<__int128>(start, count));
+  };
+  const KeyedRandom order = BatchOrderRandom(seed_, step / steps);
+  const int64_t slice = temporal ? Permuted(order, steps, step % steps) : step % steps;
+  step_ = step;
+  batch_.clear();
+  for (int64_t place = start_of(slice); place < start_of(slice + 1); ++place) {
+    batch_.push_back(edges[temporal ? place : Permuted(order, count, place)]);
+  }
+  if (temporal) {
+    // That leaves out the batch itself, and keeps what went between the same ends earlier.
+    exclusions_ = {.before = batch_.empty() ? kTimeless : batch_.front().time};
+  } else {
+    BarBatch();
+  }
+  return std::ssize(batch_);
+}
+
+void LinkBatcher::BarBatch() {
+  std::vector<std::pair<int64_t, int32_t>> barred;
+  for (const auto& [source, destination, type, time] : batch_) {
+    const GraphTypes::Relation& relation = types_.relations[type];
+    barred.emplace_back(Exclusions::KeyOf(destination, type), source);
+    if (relation.reverse < 0) continue;
+    barred.emplace_back(Exclusions::KeyOf(source, relation.reverse), destination);
+    if (relation.from != relation.to) continue;
+    // The files may have the other direction too, which then has a stored reverse of its own.
+    barred.emplace_back(Exclusions::KeyOf(source, type), destination);
+    barred.emplace_back(Exclusions::KeyOf(destination, relation.reverse), source);
+  }
+  SortDistinct(barred);
+  const auto keys = std::views::keys(barred);
+  const auto sources = std::views::values(barred);
+  barred_keys_.Assign(std::vector(keys.begin(), keys.end()));
+  barred_sources_.Assign(std::vector(sources.begin(), sources.end()));
+  exclusions_ = {kEndOfTime, barred_keys_.data(), barred_sources_.data(), std::ssize(barred)};
+}
+
+std::vector<int32_t> LinkBatcher::Arrange(int64_t begin, int64_t end, const Exchange& exchange,
+                                          LinkTargets& links) const {
+  std::vector<std::vector<int64_t>> owned(types_.vertex_types());
+  for (int64_t place = begin; place < end; ++place) {
+    const auto& edge = batch_[place];
+    if (graph_.RowOf(edge.destination) >= 0) owned[types_.relations[edge.type].to].push_back(place);
+  }
+  const bool against_all = options_.negatives == kAllNegatives;
+  const KeyedRandom negatives = KeyedRandom(seed_, Purpose::kNegatives).With(step_);
+  HostLists anchors;
+  HostLists candidates;
+  HostLists relations;
+  std::vector<int32_t> answers;
+  links.anchors.run_starts = links.candidates.run_starts = {0};
+  for (int type = 0; type < types_.vertex_types(); ++type) {
+    const int64_t first = types_.RankOf(types_.starts[type]);
+    for (const int64_t place : owned[type]) {
+      const auto& edge = batch_[place];
+      AddList(edge.source, anchors);
+      AddList(edge.type, relations);
+      if (against_all) {
+        answers.push_back(static_cast<int32_t>(types_.RankOf(edge.destination) - first));
+        continue;
+      }
+      candidates.sources.push_back(edge.destination);
+      for (int i = 0; i < options_.negatives; ++i) {
+        candidates.sources.push_back(
+            types_.DrawAnother(edge.destination, negatives.With(place), i));
+      }
+      candidates.EndList();
+    }
+    if (against_all && !owned[type].empty()) {
+      for (int32_t vertex = types_.starts[type]; vertex < types_.starts[type + 1]; ++vertex) {
+        if (!types_.IsRemoved(vertex)) AddList(vertex, candidates);
+      }
+    }
+    links.anchors.run_starts.push_back(std::ssize(anchors.offsets) - 1);
+    links.candidates.run_starts.push_back(std::ssize(candidates.offsets) - 1);
+  }
+
+  std::vector<int32_t> rows =
+      NumberSources(graph_, {&anchors, &candidates}, exchange, links.anchors);
+  links.candidates.local_sources = links.anchors.local_sources;
+  links.candidates.remote_sources = links.anchors.remote_sources;
+  links.relations.local_sources = static_cast<int32_t>(types_.relations.size());
+  Fill(anchors, links.anchors);
+  Fill(candidates, links.candidates);
+  Fill(relations, links.relations);
+  links.answers.Assign(answers);
+  return rows;
+}
+
+}  // namespace cleave

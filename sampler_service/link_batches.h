@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "common/graph/batch.h"
+#include "common/graph/edge_split.h"
+#include "sampler_service/selective_draw.h"
+
+namespace cleave {
+
+// The edges that a whole job trains on. Every sampler has them all, since each must leave out the
+// global batch's.
+struct TrainingEdges {
+  struct Edge {
+    int32_t source;
+    int32_t destination;
+    int32_t type;
+    int64_t time;
+  };
+
+  // Throws std::invalid_argument if there are none, or if a `temporal` job's split mixes the times.
+  TrainingEdges(const EdgeSplit& split, const ScanEdges& scan, bool temporal);
+
+  bool temporal;
+  std::vector<Edge> edges;      // If temporal, by time.
+  int64_t before = kEndOfTime;  // If temporal, the time of the earliest held-out edge.
+};
+
+struct LinkOptions {
+  std::shared_ptr<const TrainingEdges> training;  // Null unless links are predicted.
+  int negatives = 1;                              // Or kAllNegatives.
+  // If not 0, an epoch is divided evenly into this many steps, whatever the size of a batch.
+  int64_t steps_per_epoch = 0;
+};
+
+// Chooses each step's edges and negatives, and arranges a part's share of them. It works on the
+// host, and one thread at a time uses it.
+class LinkBatcher {
+ public:
+  // Takes the positions of other parts' vertices that this one needs, ascending. Fills in the
+  // fragment's counts, and returns the rows that those parts need.
+  using Exchange = std::function<std::vector<int32_t>(std::span<const int32_t>, Fragment&)>;
+
+  // The references must outlive it.
+  LinkBatcher(const GraphPart& graph, const GraphTypes& types, const LinkOptions& options,
+              int64_t seed, int64_t batch_size, const std::shared_ptr<Memory>& memory);
+
+  // Returns how many edges the step's global batch has.
+  int64_t Choose(int64_t step);
+  // What that step may not draw, valid until the next.
+  const Exclusions& exclusions() const { return exclusions_; }
+  // Takes this part's edges among the batch's [begin, end). Returns the rows to compute for them.
+  std::vector<int32_t> Arrange(int64_t begin, int64_t end, const Exchange& exchange,
+                               LinkTargets& links) const;
+
+ private:
+  void BarBatch();
+
+  const GraphPart& graph_;
+  const GraphTypes& types_;
+  const LinkOptions& options_;
+  const int64_t seed_;
+  const int64_t batch_size_;
+  int64_t step_ = 0;
+  std::vector<TrainingEdges::Edge> batch_;
+  Array<int64_t> barred_keys_;
+  Array<int32_t> barred_sources_;
+  Exclusions exclusions_;
+};
+
+}  // namespace cleave

@@ -1,0 +1,213 @@
+// What a link's batch may and may not see.
+
+#include <gmock/gmock.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+
+#include "tests/sampler_service/link_fixture.h"
+
+namespace cleave {
+namespace {
+
+class ShopTest : public LinkTest {
+ protected:
+  // Users come first. Type 0 goes from them to items, 1 is its reverse, and 2 joins users.
+  void MakeShop(int32_t users, int32_t items, int count) {
+    split_ = {{{0, users, users + items}, {{0, 1, 1, true}, {1, 0, 0, true}, {0, 0, 2, false}}},
+              {true, true, true},
+              EdgeSplit::Rule::kAtRandom};
+    std::mt19937 random(1);
+    for (int i = 0; i < count; ++i) {
+      const auto user = static_cast<int32_t>(random() % users);
+      const auto item = static_cast<int32_t>(users + random() % items);
+      edges_.insert(edges_.end(), {{user, item, 0}, {item, user, 1}});
+      edges_.push_back({user, static_cast<int32_t>(random() % users), 2});
+    }
+  }
+
+  std::multiset<Triple> TrainingTriples() const {
+    std::multiset<Triple> triples;
+    for (const TypedEdge& edge : edges_) {
+      if (split_.Of(edge) == Split::kTrain)
+        triples.emplace(edge.source, edge.destination, edge.type);
+    }
+    return triples;
+  }
+};
+
+TEST_P(ShopTest, ABatchDrawsEveryTrainingEdgeButItsOwnAndTheirReverses) {
+  MakeShop(30, 20, 200);
+  const std::multiset<Triple> training = TrainingTriples();
+  ASSERT_THAT(training.size(), testing::AllOf(testing::Gt(400), testing::Lt(560)));
+  options_.fanouts_by_type = {{-1, -1, -1}, {-1, -1, -1}};
+  options_.batch_size = 64;
+  options_.steps = (std::ssize(training) + 63) / 64;
+  std::multiset<Triple> epoch;
+  for (const SeenStep& step : Sample(3, /*temporal=*/false)) {
+    epoch.insert(step.targets.begin(), step.targets.end());
+    std::multiset<Triple> allowed = training;
+    for (const auto& [source, destination, type] : step.targets) {
+      allowed.erase({source, destination, type});
+      allowed.erase({destination, source, split_.types.relations[type].reverse});
+    }
+    for (const std::multiset<Triple>& drawn : step.drawn) {
+      std::set<int32_t> reached;
+      for (const auto& [source, destination, type] : drawn) reached.insert(destination);
+      std::multiset<Triple> expected = allowed;
+      std::erase_if(expected,
+                    [&](const Triple& edge) { return !reached.contains(std::get<1>(edge)); });
+      EXPECT_THAT(reached.size(), testing::Gt(10));
+      EXPECT_EQ(drawn, expected);
+    }
+  }
+  EXPECT_EQ(epoch, training);
+}
+
+TEST_P(ShopTest, AMirroredTypeHidesBothDirectionsOfATargetUnderBothNames) {
+  constexpr int32_t kUsers = 12;
+  split_ = {{{0, kUsers}, {{0, 0, 1, true}, {0, 0, 0, true}}}, {true, true}};
+  for (int32_t user = 0; user < kUsers; ++user) {
+    for (const int32_t next : {(user + 1) % kUsers, (user + kUsers - 1) % kUsers}) {
+      edges_.insert(edges_.end(), {{user, next, 0}, {next, user, 1}});
+    }
+  }
+  options_.fanouts_by_type = {{-1, -1}};
+  options_.batch_size = 1;
+  options_.steps = 10;
+  for (const SeenStep& step : Sample(2, /*temporal=*/false)) {
+    const auto [first, second, target_type] = *step.targets.begin();
+    EXPECT_THAT(step.drawn[0].size(), testing::Ge(4));
+    for (const auto& [source, destination, type] : step.drawn[0]) {
+      EXPECT_NE(std::minmax(source, destination), std::minmax(first, second));
+    }
+  }
+}
+
+TEST_P(ShopTest, FanoutsAreByTypeAndNoLayoutOrBuilderChangesADraw) {
+  MakeShop(30, 20, 400);
+  options_.fanouts_by_type = {{3, 0, 2}, {1, 4, -1}};
+  options_.batch_size = 40;
+  options_.steps = 5;
+  options_.links.negatives = 3;
+  const std::multiset<Triple> training = TrainingTriples();
+  for (const SamplerType& sampler : AllSamplers()) {
+    options_.sampler = sampler;
+    const std::vector<SeenStep> steps = Sample(3, /*temporal=*/false);
+    EXPECT_EQ(steps, Sample(1, /*temporal=*/false, "cpu"));
+    std::array<std::array<int, 3>, 2> most = {};
+    for (const SeenStep& step : steps) {
+      for (int hop = 0; hop < 2; ++hop) {
+        std::map<std::pair<int32_t, int32_t>, int> counts;
+        for (const auto& [source, destination, type] : step.drawn[1 - hop]) {
+          most[hop][type] = std::max(most[hop][type], ++counts[{destination, type}]);
+          EXPECT_TRUE(training.contains({source, destination, type}));
+          EXPECT_FALSE(step.targets.contains({source, destination, type}));
+          EXPECT_FALSE(
+              step.targets.contains({destination, source, split_.types.relations[type].reverse}));
+        }
+      }
+    }
+    EXPECT_THAT(most, testing::ElementsAre(testing::ElementsAre(3, 0, 2),
+                                           testing::ElementsAre(1, 4, testing::Gt(10))));
+  }
+}
+
+TEST_P(ShopTest, WithThreeUsersAndFiveItemsEveryNegativeIsAnItem) {
+  MakeShop(3, 5, 12);
+  split_.targets = {true, false, false};
+  split_.rule = EdgeSplit::Rule::kStored;
+  options_.fanouts_by_type = {{2, 2, 2}};
+  options_.batch_size = 4;
+  options_.steps = 12;
+  options_.links.negatives = 2;
+  for (const std::vector<int32_t>& removed : {std::vector<int32_t>(), {5}}) {
+    split_.types.removed = removed;
+    std::erase_if(edges_, [&](const TypedEdge& edge) {
+      return split_.types.IsRemoved(edge.source) || split_.types.IsRemoved(edge.destination);
+    });
+    std::set<int32_t> drawn(removed.begin(), removed.end());
+    for (const SeenStep& step : Sample(2, /*temporal=*/false)) {
+      for (const auto& [source, negative, type] : step.negatives) {
+        EXPECT_FALSE(split_.types.IsRemoved(negative));
+        drawn.insert(negative);
+      }
+    }
+    EXPECT_EQ(drawn, (std::set{3, 4, 5, 6, 7}));
+  }
+}
+
+class TimeTest : public LinkTest {
+ protected:
+  void ExpectOnlyThePast(int32_t vertices, int64_t batch_size) {
+    std::vector<int64_t> times(edges_.size());
+    std::ranges::transform(edges_, times.begin(), &TypedEdge::time);
+    std::ranges::sort(times);
+    split_ = {{{0, vertices}, {{0, 0, 0, false}}},
+              {true},
+              EdgeSplit::Rule::kByTime,
+              times[times.size() * 8 / 10],
+              times[times.size() * 9 / 10]};
+    times.erase(std::ranges::lower_bound(times, split_.first_validation), times.end());
+    options_.fanouts_by_type = {{-1}, {5}};
+    options_.batch_size = batch_size;
+    options_.steps = (std::ssize(times) - 1) / batch_size + 1;
+    const std::vector<SeenStep> steps = Sample(2, /*temporal=*/true);
+
+    std::ranges::stable_sort(edges_, {}, &TypedEdge::time);
+    const auto triples = [&](int64_t begin, int64_t end) {
+      std::multiset<Triple> some;
+      for (int64_t i = begin; i < end; ++i)
+        some.emplace(edges_[i].source, edges_[i].destination, 0);
+      return some;
+    };
+    std::vector<int64_t> order;
+    for (int64_t first = 0; first < std::ssize(times); first += batch_size) {
+      const auto step =
+          std::ranges::find(steps, triples(first, std::min(first + batch_size, std::ssize(times))),
+                            &SeenStep::targets);
+      ASSERT_NE(step, steps.end()) << "no batch has the edges from " << first;
+      order.push_back(step - steps.begin());
+      const std::multiset<Triple> past =
+          triples(0, std::ranges::lower_bound(times, times[first]) - times.begin());
+      for (const std::multiset<Triple>& drawn : step->drawn) {
+        EXPECT_TRUE(std::ranges::includes(past, drawn)) << "in the batch from " << first;
+        EXPECT_EQ(drawn.empty(), past.empty());
+      }
+    }
+    EXPECT_FALSE(std::ranges::is_sorted(order));
+  }
+};
+
+TEST_P(TimeTest, BatchesAreConsecutiveAndSeeOnlyOlderEdges) {
+  std::mt19937 random(2);
+  const auto below = [&](int bound) { return static_cast<int32_t>(random() % bound); };
+  for (int i = 0; i < 900; ++i)
+    edges_.push_back({below(40), below(40), 0, Split::kNone, below(150) - 50});
+  ExpectOnlyThePast(40, 50);
+}
+
+TEST_P(TimeTest, SoAreThoseOfCollegeMsg) {
+  if (std::getenv("CLEAVE_TEST_DATA") == nullptr) {
+    GTEST_SKIP() << "set CLEAVE_TEST_DATA to a folder that holds the dataset collegemsg";
+  }
+  // NOLINTNEXTLINE(cert-env33-c): the engine links no reader of gzip.
+  FILE* lines = popen(R"(gzip -dc "$CLEAVE_TEST_DATA/collegemsg/CollegeMsg.txt.gz")", "r");
+  ASSERT_NE(lines, nullptr);
+  for (char line[64]; std::fgets(line, sizeof(line), lines) != nullptr;) {
+    TypedEdge& edge = edges_.emplace_back();
+    std::istringstream(line) >> edge.source >> edge.destination >> edge.time;
+  }
+  pclose(lines);
+  ASSERT_EQ(edges_.size(), 59835);
+  ExpectOnlyThePast(1900, 4096);
+}
+
+const auto kBuilders = testing::Values("cpu", "host", "gpu");
+const auto kNames = [](const auto& instance) { return instance.param; };
+INSTANTIATE_TEST_SUITE_P(, ShopTest, kBuilders, kNames);
+INSTANTIATE_TEST_SUITE_P(, TimeTest, kBuilders, kNames);
+
+}  // namespace
+}  // namespace cleave

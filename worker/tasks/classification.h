@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "worker/tasks/labels.h"
+#include "worker/tasks/metrics.h"
+#include "worker/tasks/task.h"
+
+namespace cleave {
+
+// One class for each vertex, under a softmax.
+class Classification final : public Task {
+ public:
+  // The references must outlive it.
+  Classification(Device& device, Collectives& collectives, const Labels& labels, int64_t classes,
+                 const ClassWeights& weights = {});
+
+  Matrix Loss(Model& model, const Batch& batch, Matrix logits) override;
+  void Count(const Batch& batch, Matrix logits) override;
+  Scores TakeScores(Model& model, std::string_view only) override;
+
+ private:
+  struct Tally {
+    std::vector<Matches> matches;  // By class.
+    std::vector<Rated> margins;    // Only between two classes.
+  };
+
+  Metrics Summarize(Tally tally, bool with_curve);
+
+  Device& device_;
+  Collectives& collectives_;
+  const Labels& labels_;
+  const int64_t classes_;
+  Array<float> weights_, losses_, gradient_;
+  Array<Grade::Mark> marks_;
+  std::array<Tally, kScoredSplits.size()> tallies_;
+  int64_t not_finite_ = 0;
+};
+
+}  // namespace cleave

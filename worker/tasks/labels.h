@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "common/graph/memory.h"
+#include "common/graph/vertex_table.h"
+
+namespace cleave {
+
+// One part's, by row, on its device.
+struct Labels {
+  Labels(const Processor& processor, const VertexTable& vertices, int part)
+      : classes(MakeMemory(processor), vertices.ByRow(vertices.labels, part)),
+        splits(MakeMemory(processor), vertices.ByRow(vertices.splits, part)),
+        values(MakeMemory(processor)) {}
+
+  Array<int32_t> classes;
+  Array<Split> splits;
+  Array<float> values;  // For the tasks that need them, as many in a row as the model has outputs.
+};
+
+struct ClassWeights {
+  std::vector<float> given = {};
+  bool balanced = false;  // By how rare each is among the training vertices.
+};
+
+}  // namespace cleave

@@ -1,0 +1,167 @@
+#include "worker/tasks/link_prediction.h"
+
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+namespace cleave {
+namespace {
+
+constexpr int64_t kQueriesAtOnce = 512;
+constexpr int64_t kCandidatesAtOnce = 2048;
+// Of the sum of a score's terms' sizes. A tile's product rounds otherwise than an answer's own
+// score, which must not decide between vertices of equal embeddings.
+constexpr double kTieWithin = 1e-5;
+
+}  // namespace
+
+LinkPrediction::LinkPrediction(Device& device, Collectives& collectives, int negatives,
+                               LinkQueries queries)
+    : device_(device),
+      collectives_(collectives),
+      loss_(device, negatives),
+      queries_(std::move(queries)),
+      known_(device.memory(), queries_.known),
+      candidates_(device.memory()),
+      candidate_rows_(device.memory()),
+      query_rows_(device.memory()),
+      scores_(device.memory()),
+      bounds_(device.memory()),
+      rivals_(device.memory()) {}
+
+void LinkPrediction::Count(const Batch& batch, Matrix embeddings) {
+  const size_t earlier = embeddings_.size();
+  const size_t added = embeddings.rows * embeddings.columns;
+  embeddings_.resize(earlier + added);
+  device_.memory()->CopyOut(embeddings_.data() + earlier, embeddings.data, added * sizeof(float));
+  for (const int64_t vertex : batch.vertex_ids.ToHost(0, embeddings.rows)) {
+    places_.emplace_back(vertex, places_.size());
+  }
+}
+
+Scores LinkPrediction::TakeScores(Model& model, std::string_view only) {
+  width_ = model.options().classes;
+  int64_t not_finite =
+      std::ranges::count_if(embeddings_, [](float value) { return !std::isfinite(value); });
+  collectives_.Sum({&not_finite, 1});
+  Scores scores;
+  scores.finite = not_finite == 0;
+  if (!scores.finite) return scores;
+
+  std::erase_if(places_, [&](const auto& place) { return queries_.types.IsRemoved(place.first); });
+  std::ranges::sort(places_);
+  const bool ranks = only != metric::kRocAuc;
+  if (ranks) {
+    std::vector<int32_t> vertices;
+    std::vector<float> rows;
+    rows.reserve(embeddings_.size());
+    for (const auto& [vertex, row] : places_) {
+      vertices.push_back(vertex);
+      std::copy_n(&embeddings_[row * width_], width_, std::back_inserter(rows));
+    }
+    candidates_.Assign(vertices);
+    candidate_rows_.Assign(rows);
+  }
+  const Parameters::Block vectors = model.relations();
+  const std::vector<float> relations =
+      model.parameters().weights().ToHost(vectors.offset, vectors.rows * width_);
+  scores.validation = Measure(queries_.queries[0], relations, ranks);
+  if (only.empty()) scores.test = Measure(queries_.queries[1], relations, ranks);
+  embeddings_.clear();
+  places_.clear();
+  return scores;
+}
+
+Metrics LinkPrediction::Measure(Queries queries, std::span<const float> relations, bool ranks) {
+  const auto count = static_cast<double>(queries.size());
+  const auto type_of = [&](const LinkQueries::Query& query) {
+    return queries_.types.TypeOf(query.answer);
+  };
+  Metrics metrics;
+  std::vector<Rated> ratings;
+  while (!queries.empty()) {
+    const int type = type_of(queries.front());
+    const int64_t size = std::min(
+        kQueriesAtOnce, std::ranges::upper_bound(queries, type, {}, type_of) - queries.begin());
+    const Tile tile = Score(queries.first(size), relations, ratings);
+    queries = queries.subspan(size);
+    if (!ranks) continue;
+    for (const double rank : Rank(tile, type)) {
+      metrics[metric::kMrr] += 1 / rank;
+      metrics[metric::kHitsAt1] += rank <= 1 ? 1 : 0;
+      metrics[metric::kHitsAt3] += rank <= 3 ? 1 : 0;
+      metrics[metric::kHitsAt10] += rank <= 10 ? 1 : 0;
+    }
+  }
+  for (auto& [name, sum] : metrics) sum /= count;
+  if (const auto area = RocAuc(std::move(ratings))) metrics[metric::kRocAuc] = *area;
+  return metrics;
+}
+
+LinkPrediction::Tile LinkPrediction::Score(Queries queries, std::span<const float> relations,
+                                           std::vector<Rated>& ratings) {
+  std::vector<float> rows(3 * queries.size() * width_);
+  for (float* next = rows.data(); const LinkQueries::Query& query : queries) {
+    for (const int32_t vertex : {query.anchor, query.answer, query.negative}) {
+      const auto place = std::ranges::lower_bound(places_, std::pair(vertex, 0));
+      if (place != places_.end() && place->first == vertex) {
+        std::copy_n(&embeddings_[place->second * width_], width_, next);
+      }
+      next += width_;
+    }
+  }
+  collectives_.Merge(rows);
+
+  Tile tile;
+  for (const float* own = rows.data(); const LinkQueries::Query& query : queries) {
+    double score = 0;
+    double negative_score = 0;
+    double size = 0;
+    for (int64_t i = 0; i < width_; ++i) {
+      const double value = tile.rows.emplace_back(
+          own[i] * (relations.empty() ? 1 : relations[query.relation * width_ + i]));
+      score += value * own[width_ + i];
+      size += std::abs(value * own[width_ + i]);
+      negative_score += value * own[2 * width_ + i];
+    }
+    tile.bounds.push_back({static_cast<float>(score - kTieWithin * size),
+                           static_cast<float>(score + kTieWithin * size), query.first_known,
+                           query.end_known});
+    own += 3 * width_;
+    if (query.negative < 0) continue;
+    ratings.push_back({static_cast<float>(score), 1});
+    ratings.push_back({static_cast<float>(negative_score), 0});
+  }
+  return tile;
+}
+
+std::vector<double> LinkPrediction::Rank(const Tile& tile, int type) {
+  const int64_t count = std::ssize(tile.bounds);
+  query_rows_.Assign(tile.rows);
+  bounds_.Assign(tile.bounds);
+  rivals_.Assign(std::vector<int64_t>(count));
+  const auto start_of = [&](int own) {
+    return std::ranges::lower_bound(places_, std::pair(queries_.types.starts[own], 0)) -
+           places_.begin();
+  };
+  const Matrix all = Shape(candidate_rows_, std::ssize(places_), width_);
+  const int64_t end = start_of(type + 1);
+  for (int64_t first = start_of(type); first < end; first += kCandidatesAtOnce) {
+    const Matrix candidates = all.Rows(first, std::min(kCandidatesAtOnce, end - first));
+    const Matrix scores = Shape(scores_, count, candidates.rows);
+    // Rounded factors would break ties with the answers' scores, which the host has computed.
+    device_.RunChain(Chain{Multiply{.left = Shape(query_rows_, count, width_),
+                                    .right = Transposed(candidates),
+                                    .out = scores,
+                                    .exact = true},
+                           CountRivals{scores, bounds_.data(), candidates_.data() + first,
+                                       known_.data(), rivals_.data()}});
+  }
+  std::vector<int64_t> rivals = rivals_.ToHost();
+  collectives_.Sum(rivals);
+  std::vector<double> ranks(count);
+  std::ranges::transform(rivals, ranks.begin(), [](int64_t halves) { return 1 + halves / 2.0; });
+  return ranks;
+}
+
+}  // namespace cleave

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "worker/tasks/link_loss.h"
+#include "worker/tasks/link_queries.h"
+#include "worker/tasks/metrics.h"
+
+namespace cleave {
+
+// An evaluation must count every vertex's embedding on exactly one worker. Each worker then ranks
+// the answers among its own vertices, a tile of queries at a time.
+class LinkPrediction final : public Task {
+ public:
+  // The references must outlive it.
+  LinkPrediction(Device& device, Collectives& collectives, int negatives, LinkQueries queries);
+
+  Matrix Loss(Model& model, const Batch& batch, Matrix embeddings) override {
+    return loss_.Add(model, batch, embeddings);
+  }
+  void Count(const Batch& batch, Matrix embeddings) override;
+  Scores TakeScores(Model& model, std::string_view only) override;
+
+ private:
+  using Queries = std::span<const LinkQueries::Query>;
+  // A tile of queries whose answers have one type.
+  struct Tile {
+    std::vector<float> rows;  // Each anchor's embedding, times its relation's vector.
+    std::vector<CountRivals::Query> bounds;
+  };
+
+  Metrics Measure(Queries queries, std::span<const float> relations, bool ranks);
+  // Adds the scores of the answers and of their negatives to `ratings`.
+  Tile Score(Queries queries, std::span<const float> relations, std::vector<Rated>& ratings);
+  std::vector<double> Rank(const Tile& tile, int type);
+
+  Device& device_;
+  Collectives& collectives_;
+  LinkLoss loss_;
+  const LinkQueries queries_;
+  const Array<int32_t> known_;
+
+  // Of the evaluation at hand.
+  int64_t width_ = 0;
+  std::vector<float> embeddings_;
+  std::vector<std::pair<int32_t, int32_t>> places_;  // A vertex, and its row among those.
+  Array<int32_t> candidates_;                        // Ascending, with their embeddings below.
+  Array<float> candidate_rows_, query_rows_, scores_;
+  Array<CountRivals::Query> bounds_;
+  Array<int64_t> rivals_;
+};
+
+}  // namespace cleave

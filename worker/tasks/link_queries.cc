@@ -1,0 +1,93 @@
+#include "worker/tasks/link_queries.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+#include <unordered_map>
+#include <utility>
+
+namespace cleave {
+namespace {
+
+// An edge, seen from one end. Against an edge whose reverse is not stored, it is `backward`.
+struct Question {
+  auto operator<=>(const Question&) const = default;
+  int64_t Key() const { return int64_t{anchor} << 32 | (2 * relation + (backward ? 1 : 0)); }
+
+  int32_t anchor;
+  int32_t relation;
+  bool backward;
+  int32_t answer;
+};
+
+// In an order that an edge and its stored reverse agree on.
+std::array<Question, 2> BothEnds(const TypedEdge& edge, const GraphTypes& types) {
+  const GraphTypes::Relation& relation = types.relations[edge.type];
+  const Question forward{edge.source, edge.type, false, edge.destination};
+  const Question back{edge.destination, relation.mirrored ? relation.reverse : edge.type,
+                      !relation.mirrored, edge.source};
+  return {std::min(forward, back), std::max(forward, back)};
+}
+
+KeyedRandom RandomOf(const Question& question) {
+  return KeyedRandom(0, Purpose::kScoredEdges).With(question.Key()).With(question.answer);
+}
+
+}  // namespace
+
+LinkQueries::LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t most)
+    : types(split.types) {
+  std::array<std::set<std::pair<uint64_t, std::array<Question, 2>>>, 2> chosen;
+  scan([&](TypedEdge edge) {
+    edge.split = split.Of(edge);
+    if (!split.targets[edge.type] || !edge.IsHeldOut()) return;
+    auto& own = chosen[edge.split == Split::kTest ? 1 : 0];
+    const auto ends = BothEnds(edge, types);
+    own.emplace(RandomOf(ends[0]).key(), ends);
+    if (std::ssize(own) > most) own.erase(std::prev(own.end()));
+  });
+
+  std::unordered_map<int64_t, std::vector<int32_t>> answers;
+  for (const auto& own : chosen) {
+    for (const auto& [key, ends] : own) {
+      for (const Question& question : ends) answers.try_emplace(question.Key());
+    }
+  }
+  scan([&](const TypedEdge& edge) {
+    if (!split.targets[edge.type]) return;
+    for (const Question& question : BothEnds(edge, types)) {
+      const auto asked = answers.find(question.Key());
+      if (asked != answers.end()) asked->second.push_back(question.answer);
+    }
+  });
+  std::unordered_map<int64_t, std::pair<int64_t, int64_t>> stretches;
+  for (auto& [key, own] : answers) {
+    std::ranges::sort(own);
+    const int64_t first = std::ssize(known);
+    std::ranges::unique_copy(own, std::back_inserter(known));
+    stretches[key] = {first, std::ssize(known)};
+    own = std::vector<int32_t>();
+  }
+
+  const auto ask = [&](const Question& question) {
+    constexpr int kMostDraws = 64;
+    const auto [first, end] = stretches.at(question.Key());
+    Query query{question.anchor, question.relation, question.answer, -1, first, end};
+    for (int draw = 0; draw < kMostDraws && query.negative < 0; ++draw) {
+      const int32_t other = types.DrawAnother(question.answer, RandomOf(question), draw);
+      if (!std::binary_search(known.begin() + first, known.begin() + end, other)) {
+        query.negative = other;
+      }
+    }
+    return query;
+  };
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    for (const auto& [key, ends] : chosen[i]) {
+      std::ranges::transform(ends, std::back_inserter(queries[i]), ask);
+    }
+    std::ranges::stable_sort(queries[i], {},
+                             [&](const Query& query) { return types.TypeOf(query.answer); });
+  }
+}
+
+}  // namespace cleave

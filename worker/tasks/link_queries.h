@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "common/graph/edge_split.h"
+
+namespace cleave {
+
+// The held-out edges that link prediction is scored on, each asked from both of its ends. An edge
+// that repeats is asked once. They are the same on every worker, and for every seed.
+struct LinkQueries {
+  struct Query {
+    int32_t anchor;
+    int32_t relation;  // Whose vector scores it.
+    int32_t answer;
+    int32_t negative = -1;  // Another vertex of its type that is no known answer, if one was found.
+    // Its stretch of `known`.
+    int64_t first_known = 0;
+    int64_t end_known = 0;
+  };
+
+  // Draws `most` edges from a split that has more.
+  LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t most);
+
+  GraphTypes types;
+  // For validation and for test, by the type of the answer.
+  std::array<std::vector<Query>, 2> queries;
+  // For each anchor and relation that is asked, all its answers in any split, ascending.
+  std::vector<int32_t> known;
+};
+
+}  // namespace cleave
