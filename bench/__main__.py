@@ -6,7 +6,17 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from bench import accuracy, budget, inference, layouts, reference_graph, scale, speed, unequal
+from bench import (
+    accuracy,
+    append,
+    budget,
+    inference,
+    layouts,
+    reference_graph,
+    scale,
+    speed,
+    unequal,
+)
 from bench.chart import bar_chart
 from bench.command_line import conclude, graph_scale, output_file, positive
 from bench.outcome import Outcome, describe_machine
@@ -94,6 +104,7 @@ def parse_arguments() -> argparse.Namespace:
         )
 
     add_graph(add_command("unequal", unequal))
+    add_graph(add_command("append", append))
 
     summary = "Generates graphs ahead of the benchmarks that use them, and prints their folders."
     command = commands.add_parser("graph", help=summary, description=summary)
@@ -133,6 +144,8 @@ def run(arguments: argparse.Namespace) -> Outcome:
         return inference.run(arguments.data, graph, arguments.only)
     if arguments.benchmark == "unequal":
         return unequal.run(graph.resolve())
+    if arguments.benchmark == "append":
+        return append.run(graph.resolve())
     return run_speed(arguments, graph)
 
 

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "sampler_service/sampler.h"
+#include "worker/tasks/classification.h"
 #include "worker/trainer.h"
 
 namespace cleave {
@@ -112,7 +113,7 @@ void Run(const std::filesystem::path& folder, const Processor& processor, Roundi
   Device& device = *owned;
   Collectives collectives({}, device, nullptr, {});
   const Labels labels(processor, vertices, 0);
-  NodeClassification task(device, labels);
+  Classification task(device, collectives, labels, options.model.classes);
   TrainingObserver observer;
   const TrainingResult result =
       Train(options, {device, collectives, batches, task, features}, observer);
