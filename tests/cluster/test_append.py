@@ -136,7 +136,8 @@ def test_a_layout_is_updated_and_keeps_its_balance(cleave, tmp_path, budget):
     _, before = partition("mesh")
     cleave.run("append", "mesh", tmp_path / "new")
     report, after = partition("mesh")
-    fresh, _ = partition(mesh.write(tmp_path / "whole"))
+    cleave.run("import", mesh.write(tmp_path / "whole"), "--name", "whole-mesh")
+    fresh, _ = partition("whole-mesh")
     assert len(after) == len(ids)
     assert np.mean([after[vertex] != part for vertex, part in before.items()]) < 0.02
     assert report["vertex_balance"] <= 1.05
