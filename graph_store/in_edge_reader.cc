@@ -9,10 +9,11 @@ static_assert(sizeof(EdgeChange) == 32);
 
 absl::Status InEdgeReader::Cursor::Advance() {
   // Blocks hold whole changes.
-  CLEAVE_ASSIGN_OR_RETURN(const std::string_view rest,
-                          array.RestOfBlock(read * sizeof(EdgeChange)));
-  next = rest.empty() ? std::nullopt : std::optional(ValueAt<EdgeChange>(rest, 0));
-  ++read;
+  const size_t size = plain ? sizeof(PlainEdgeChange) : sizeof(EdgeChange);
+  CLEAVE_ASSIGN_OR_RETURN(const std::string_view rest, array.RestOfBlock(read++ * size));
+  next.reset();
+  if (rest.empty()) return absl::OkStatus();
+  next = plain ? ValueAt<PlainEdgeChange>(rest, 0).Whole() : ValueAt<EdgeChange>(rest, 0);
   return absl::OkStatus();
 }
 
@@ -31,7 +32,10 @@ absl::StatusOr<InEdgeReader> InEdgeReader::Open(const Snapshot& snapshot,
   }
   csc.vertices = csc.sources ? import.counts[type] : 0;
   for (const StoredDataset::Layer& layer : dataset.layers | std::views::drop(1)) {
-    reader.cursors_.push_back({snapshot.Open(layer.object, {Array::kEdgeChanges, type})});
+    CLEAVE_ASSIGN_OR_RETURN(const bool plain,
+                            snapshot.Has(layer.object, {Array::kPlainEdgeChanges, type}));
+    const Array changes = plain ? Array::kPlainEdgeChanges : Array::kEdgeChanges;
+    reader.cursors_.push_back({snapshot.Open(layer.object, {changes, type}), plain});
     CLEAVE_RETURN_IF_ERROR(reader.cursors_.back().Advance());
   }
   return reader;

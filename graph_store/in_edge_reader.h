@@ -27,6 +27,26 @@ struct EdgeChange {
   std::array<uint8_t, 6> zeros = {};
 };
 
+// The same in a quarter of the room, for an append of the first edge type and no attributes.
+struct PlainEdgeChange {
+  static constexpr uint32_t kRemoved = uint32_t{1} << 31;
+
+  static bool Holds(const InEdge& edge) {
+    return edge.time == 0 && edge.type == 0 && edge.weight == kDefaultWeight &&
+           edge.split == kNoSplit;
+  }
+  static PlainEdgeChange Of(const EdgeChange& change) {
+    return {change.destination, change.source | (change.removed ? kRemoved : 0)};
+  }
+  EdgeChange Whole() const {
+    return EdgeChange::Of({.destination = destination, .source = source & ~kRemoved},
+                          (source & kRemoved) != 0);
+  }
+
+  uint32_t destination;
+  uint32_t source;
+};
+
 // The arrays of an import's CSC. An optional one is absent if the import had no use for it.
 struct Csc {
   int64_t vertices = 0;
@@ -54,6 +74,7 @@ class InEdgeReader {
     absl::Status Advance();
 
     ArrayReader array;
+    bool plain = false;
     int64_t read = 0;
     std::optional<EdgeChange> next = {};
   };

@@ -40,6 +40,7 @@ enum class Array : uint8_t {
   kFeatureVertices = 27,
   kValueVertices = 28,
   kEdgeChanges = 29,
+  kPlainEdgeChanges = 19,
   // A layout has these for each vertex type.
   kOwners = 30,
   kRows = 31,

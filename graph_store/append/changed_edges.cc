@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "common/job/dataset_view.h"
 #include "graph_store/names.h"
@@ -36,6 +37,23 @@ void KeepNeeded(std::span<const InEdge> parallel, const Keep& keep) {
       unmatched += edge.reverse ? 0 : 1;
       keep(edge);
     }
+  }
+}
+
+// Hands over each destination's edges, sorted. Only pointers are dealt out, to spare a copy.
+template <typename Visit>
+void ByDestination(const std::deque<InEdge>& edges, int64_t vertices, const Visit& visit) {
+  std::vector<int64_t> ends(vertices);
+  for (const InEdge& edge : edges) ++ends[edge.destination];
+  std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), int64_t{0});
+  std::vector<const InEdge*> dealt(edges.size());
+  for (const InEdge& edge : edges) dealt[ends[edge.destination]++] = &edge;
+  std::vector<InEdge> own;
+  for (int64_t next = 0; const int64_t end : ends) {
+    if (next == end) continue;
+    for (own.clear(); next < end; ++next) own.push_back(*dealt[next]);
+    std::sort(own.begin(), own.end());
+    visit(std::span<const InEdge>(own));
   }
 }
 
@@ -145,7 +163,7 @@ void ChangedEdges::Keep(const v1::EdgeChunk& chunk, int64_t row, InEdge edge) {
   if (!chunk.weights().empty()) weighted_[edge.type] = true;
 }
 
-absl::Status ChangedEdges::FindRemoved(int32_t type, std::vector<EdgeChange>& changes) {
+absl::Status ChangedEdges::FindRemoved(int32_t type, std::vector<InEdge>& removed) {
   std::vector<Removal>& removals = removals_[type];
   // Only a scan of every edge finds those from a removed vertex.
   const bool scans = std::ranges::any_of(vertices_, [](auto& own) { return own.ids().removes(); });
@@ -167,7 +185,7 @@ absl::Status ChangedEdges::FindRemoved(int32_t type, std::vector<EdgeChange>& ch
         if (!removal.timed || removal.edge.time == edge.time) goes = removal.found = true;
       }
     }
-    if (goes) changes.push_back(EdgeChange::Of(edge, /*removed=*/true));
+    if (goes) removed.push_back(edge);
     return absl::OkStatus();
   };
   CLEAVE_RETURN_IF_ERROR(ForEachInEdge(
@@ -178,24 +196,52 @@ absl::Status ChangedEdges::FindRemoved(int32_t type, std::vector<EdgeChange>& ch
                   ": the dataset has no such edge to remove");
 }
 
-void ChangedEdges::ListAdded(int32_t type, v1::Dataset& description,
-                             std::vector<EdgeChange>& changes) {
-  std::vector<InEdge>& added = added_[type];
-  for (InEdge& edge : added) {
+void ChangedEdges::ForEachAdded(int32_t type, const v1::Dataset& description,
+                                absl::FunctionRef<void(const InEdge&)> take) {
+  for (InEdge& edge : added_[type]) {
     edge.source = vertices_[description.edge_types(edge.type).from()].ids().StableId(edge.source);
     edge.destination = vertices_[type].ids().StableId(edge.destination);
   }
-  std::sort(added.begin(), added.end());
-  for (auto first = added.begin(); first != added.end();) {
-    const auto end = std::find_if(first, added.end(),
-                                  [&](const InEdge& edge) { return !edge.Parallels(*first); });
-    KeepNeeded({first, end}, [&](const InEdge& edge) {
-      v1::EdgeType& edges = *description.mutable_edge_types(edge.type);
-      if (edge.reverse) edges.set_reverses_added(edges.reverses_added() + 1);
-      changes.push_back(EdgeChange::Of(edge, /*removed=*/false));
-    });
-    first = end;
-  }
+  ByDestination(added_[type], vertices_[type].ids().count(), [&](std::span<const InEdge> edges) {
+    for (auto first = edges.begin(); first != edges.end();) {
+      const auto end = std::find_if(first, edges.end(),
+                                    [&](const InEdge& edge) { return !edge.Parallels(*first); });
+      KeepNeeded({first, end}, take);
+      first = end;
+    }
+  });
+}
+
+absl::Status ChangedEdges::WriteInto(int32_t type, v1::Dataset& description, Draft& draft) {
+  std::vector<InEdge> removed;
+  CLEAVE_RETURN_IF_ERROR(FindRemoved(type, removed));
+  std::sort(removed.begin(), removed.end());
+  CLEAVE_ASSIGN_OR_RETURN(
+      auto degrees, snapshot_.Open(dataset_.object, {Array::kDegrees, type}).ReadAll<int64_t>());
+  degrees.resize(vertices_[type].ids().count());
+  const bool plain = std::ranges::all_of(removed, PlainEdgeChange::Holds) &&
+                     std::ranges::all_of(added_[type], PlainEdgeChange::Holds);
+  ArrayWriter written(draft, {plain ? Array::kPlainEdgeChanges : Array::kEdgeChanges, type},
+                      ArrayWriter::kLayerBlockBytes);
+  const auto write = [&](const InEdge& edge, bool goes) {
+    const EdgeChange change = EdgeChange::Of(edge, goes);
+    v1::EdgeType& edges = *description.mutable_edge_types(edge.type);
+    if (edge.reverse) edges.set_reverses_added(edges.reverses_added() + 1);
+    Count(change, edges, degrees);
+    if (plain) {
+      written.Add(PlainEdgeChange::Of(change));
+    } else {
+      written.Add(change);
+    }
+  };
+  auto next = removed.begin();
+  ForEachAdded(type, description, [&](const InEdge& edge) {
+    for (; next != removed.end() && !(edge < *next); ++next) write(*next, /*goes=*/true);
+    write(edge, /*goes=*/false);
+  });
+  for (; next != removed.end(); ++next) write(*next, /*goes=*/true);
+  CLEAVE_RETURN_IF_ERROR(written.Finish());
+  return draft.Append({Array::kDegrees, type}, AsBytes(degrees));
 }
 
 absl::Status ChangedEdges::Write(v1::Dataset& description, Draft& draft) {
@@ -203,27 +249,8 @@ absl::Status ChangedEdges::Write(v1::Dataset& description, Draft& draft) {
     edges.set_weighted(weighted_[type++]);
     edges.clear_duplicates();
   }
-  const auto precedes = [](const EdgeChange& one, const EdgeChange& other) {
-    return one.edge() < other.edge();
-  };
   for (int32_t type = 0; type < description.vertex_types_size(); ++type) {
-    std::vector<EdgeChange> changes;
-    CLEAVE_RETURN_IF_ERROR(FindRemoved(type, changes));
-    std::ranges::sort(changes, precedes);
-    const int64_t removed = std::ssize(changes);
-    ListAdded(type, description, changes);
-    std::ranges::inplace_merge(changes, changes.begin() + removed, precedes);
-
-    CLEAVE_ASSIGN_OR_RETURN(
-        auto degrees, snapshot_.Open(dataset_.object, {Array::kDegrees, type}).ReadAll<int64_t>());
-    degrees.resize(vertices_[type].ids().count());
-    ArrayWriter written(draft, {Array::kEdgeChanges, type}, ArrayWriter::kLayerBlockBytes);
-    for (const EdgeChange& change : changes) {
-      Count(change, *description.mutable_edge_types(change.type), degrees);
-      written.Add(change);
-    }
-    CLEAVE_RETURN_IF_ERROR(written.Finish());
-    CLEAVE_RETURN_IF_ERROR(draft.Append({Array::kDegrees, type}, AsBytes(degrees)));
+    CLEAVE_RETURN_IF_ERROR(WriteInto(type, description, draft));
   }
   return absl::OkStatus();
 }

@@ -40,9 +40,11 @@ class ChangedEdges {
   absl::StatusOr<uint32_t> EndOf(const v1::EdgeChunk& chunk, std::string_view column,
                                  const ColumnView& ids, int64_t row, int32_t type);
   void Keep(const v1::EdgeChunk& chunk, int64_t row, InEdge edge);
-  // Both add to `changes`, for the edges into one vertex type.
-  absl::Status FindRemoved(int32_t type, std::vector<EdgeChange>& changes);
-  void ListAdded(int32_t type, v1::Dataset& description, std::vector<EdgeChange>& changes);
+  // These three are for the edges into one vertex type.
+  absl::Status FindRemoved(int32_t type, std::vector<InEdge>& removed);
+  void ForEachAdded(int32_t type, const v1::Dataset& description,
+                    absl::FunctionRef<void(const InEdge&)> take);
+  absl::Status WriteInto(int32_t type, v1::Dataset& description, Draft& draft);
 
   const Snapshot& snapshot_;
   const StoredDataset& dataset_;
@@ -52,7 +54,7 @@ class ChangedEdges {
   std::vector<bool> weighted_;
   std::vector<v1::RowOrigin> origins_;
   // By the destination's type.
-  std::vector<std::vector<InEdge>> added_;
+  std::vector<std::deque<InEdge>> added_;
   std::vector<std::vector<Removal>> removals_;
 };
 

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "graph_store/id_reader.h"
 #include "graph_store/import/vertex_writer.h"
 #include "graph_store/names.h"
 
@@ -16,13 +15,39 @@ absl::Status ChangedIds::Load(const Snapshot& snapshot, const StoredDataset& dat
   old_count_ = dataset.description.vertex_types(type).count();
   removed_.resize(old_count_);
   for (const int64_t vertex : reader.removed()) removed_[vertex] = true;
+  return text_ ? LoadTexts(reader) : LoadIntegers(reader);
+}
+
+absl::Status ChangedIds::LoadIntegers(IdReader& reader) {
+  v1::ValueColumn column;
+  for (int32_t vertex = 0; vertex < old_count_; ++vertex) {
+    CLEAVE_RETURN_IF_ERROR(reader.AppendId(vertex, column));
+  }
+  const std::span ids = ValuesIn<int64_t>(column.data());
+  if (ids.empty()) return absl::OkStatus();
+  const auto [least, greatest] = std::ranges::minmax(ids);
+  least_ = least;
+  if (const uint64_t span = greatest - least_; span < 4 * ids.size())
+    dense_.assign(span + 1, kAbsent);
+  for (int32_t vertex = 0; vertex < old_count_; ++vertex) {
+    if (removed_[vertex]) continue;
+    if (dense_.empty()) {
+      ids_.Add(ids[vertex]);
+      places_.push_back(vertex);
+    } else {
+      dense_[ids[vertex] - least_] = vertex;
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ChangedIds::LoadTexts(IdReader& reader) {
   v1::ValueColumn id;
   for (int32_t vertex = 0; vertex < old_count_; ++vertex) {
     if (removed_[vertex]) continue;
     id.Clear();
     CLEAVE_RETURN_IF_ERROR(reader.AppendId(vertex, id));
-    ids_.Add(text_ ? Value::FromText(id.data(), /*typed=*/true)
-                   : Value{ValueAt<int64_t>(id.data(), 0)});
+    ids_.Add(Value::FromText(id.data(), /*typed=*/true));
     places_.push_back(vertex);
   }
   return absl::OkStatus();
@@ -35,6 +60,10 @@ absl::StatusOr<int64_t> ChangedIds::Find(const v1::RowOrigin& origin, std::strin
   if (!text_ && !id.integer) {
     return BadCell(origin, row, column,
                    Quoted(id.text) + " is text, but the dataset's ids are integers");
+  }
+  if (const uint64_t offset = id.integer.value_or(0) - least_;
+      offset < dense_.size() && dense_[offset] != kAbsent) {
+    return dense_[offset];
   }
   if (ids_.size() == ValueDictionary::kMaxSize || count() == ValueDictionary::kMaxSize) {
     return BadCell(origin, row, column, "the type has as many vertices as it can");

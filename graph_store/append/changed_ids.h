@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph_store/datasets.h"
+#include "graph_store/id_reader.h"
 #include "graph_store/import/chunk_columns.h"
 
 namespace cleave::store {
@@ -37,10 +38,16 @@ class ChangedIds {
   absl::Status Write(v1::VertexType& description, Draft& draft) const;
 
  private:
+  absl::Status LoadIntegers(IdReader& reader);
+  absl::Status LoadTexts(IdReader& reader);
+
   int32_t type_ = 0;
   bool text_ = false;
   int64_t old_count_ = 0;
-  ValueDictionary ids_;
+  // Integers that lie close together need no hashing: the place of `least_` + i.
+  std::vector<int32_t> dense_;
+  uint64_t least_ = 0;
+  ValueDictionary ids_;          // The others, and every new one.
   std::vector<int32_t> places_;  // By code.
   std::vector<uint32_t> added_;  // Codes, by place and later by stable id.
   std::vector<uint32_t> ranks_;

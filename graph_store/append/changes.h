@@ -52,13 +52,14 @@ class Changes {
   // Returns the earlier version's description, with the new counts.
   absl::StatusOr<v1::Dataset> Write(Draft& draft) {
     v1::Dataset description = dataset_.description;
-    CLEAVE_RETURN_IF_ERROR(edges_.Write(description, draft));
     for (int32_t type = 0; ChangedVertices& vertices : vertices_) {
       const std::vector<std::string> digests = IdDigests(description, type);
       v1::VertexType& own = *description.mutable_vertex_types(type++);
       own.mutable_id_digests()->Assign(digests.begin(), digests.end());
       CLEAVE_RETURN_IF_ERROR(vertices.Write(own, draft));
     }
+    // Last, so that the vertices' blocks are flushed while these are sorted.
+    CLEAVE_RETURN_IF_ERROR(edges_.Write(description, draft));
     CLEAVE_RETURN_IF_ERROR(CheckDescriptionSize(description));
     return description;
   }
