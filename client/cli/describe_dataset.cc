@@ -148,7 +148,15 @@ Answer DescribeDataset(const v1::Dataset& dataset) {
   Rows rows = {
       {"dataset", absl::StrCat(dataset.ref().name(), ", version ", dataset.ref().version())}};
   for (const auto& type : dataset.vertex_types()) AddRows(dataset, type, rows);
-  for (const auto& type : dataset.edge_types()) AddRows(dataset, type, rows);
+  // A knowledge graph has hundreds.
+  constexpr int kMostEdgeTypes = 24;
+  const auto& edge_types = dataset.edge_types();
+  if (edge_types.size() <= kMostEdgeTypes) {
+    for (const auto& type : edge_types) AddRows(dataset, type, rows);
+  } else {
+    rows.push_back({"edges", absl::StrCat(TotalCount(edge_types), " of ", edge_types.size(),
+                                          " types, which 'cleave datasets --json' lists")});
+  }
   if (dataset.edge_types().empty()) rows.push_back({"edges", "none"});
   return MakeAnswer(Table(rows), ToJson(dataset));
 }

@@ -129,3 +129,11 @@ def test_what_cannot_work_is_refused(cleave, shop_dataset, sections, message):
     assert (
         message in cleave.run("submit", cleave.job_file(shop_dataset, **sections), status=2).stderr
     )
+
+
+def test_many_edge_types_are_summed_up(cleave, tmp_path):
+    rows = [f"{number},{number + 1},relation{number}" for number in range(30)]
+    (tmp_path / "edges.csv").write_text("\n".join(["src,dst,type", *rows]))
+    summary = cleave.run("import", tmp_path, "--name", "relations").stdout
+    assert "30 of 30 types" in summary
+    assert "relation7" not in summary
