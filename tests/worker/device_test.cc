@@ -102,6 +102,9 @@ TEST_P(DeviceTest, ALargeChainRoundsNoMoreThanItsPrecision) {
         expected += 0.5 * y[row * kOut + i] * x[row * kIn + i];
       EXPECT_NEAR(gradients[i * kIn + i], expected, tolerance) << name;
     }
+    device.RunChain(Chain{Multiply{Shape(in, kRows, kIn), Transposed(Shape(weights, kOut, kIn)),
+                                   rows, 0.125, /*add=*/false, /*exact=*/true}});
+    for (size_t i = 0; const float value : out.ToHost()) EXPECT_NEAR(value, y[i++], 2e-5) << name;
   }
 }
 
