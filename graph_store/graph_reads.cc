@@ -92,7 +92,8 @@ class TopologySender {
       const int64_t count = std::min(edges - first, places_ - used_);
       CLEAVE_RETURN_IF_ERROR(add(first, count));
       first += count;
-      if ((used_ += count) == places_) CLEAVE_RETURN_IF_ERROR(Flush());
+      used_ += count;
+      if (used_ == places_) CLEAVE_RETURN_IF_ERROR(Flush());
     }
     return absl::OkStatus();
   }

@@ -66,7 +66,8 @@ absl::Status ListDestinations(const Database& database, const v1::ListDestinatio
     response.add_sources(source->second);
     response.add_destinations(id.ends().empty() ? absl::StrCat(ValueAt<int64_t>(id.data(), 0))
                                                 : id.data());
-    if ((bytes += id.data().size() + sizeof(int64_t)) < kChunkBytes) return absl::OkStatus();
+    bytes += id.data().size() + sizeof(int64_t);
+    if (bytes < kChunkBytes) return absl::OkStatus();
     bytes = 0;
     return sink(std::exchange(response, {}));
   };

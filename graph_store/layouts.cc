@@ -131,7 +131,7 @@ absl::StatusOr<v1::HasLayoutResponse> HasLayout(const Database& database,
                                                 const v1::LayoutKey& key) {
   const Snapshot snapshot(database);
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, DatasetOf(snapshot, key));
-  const absl::Status found = FindLayout(snapshot, dataset, key, /*inherited=*/true).status();
+  absl::Status found = FindLayout(snapshot, dataset, key, /*inherited=*/true).status();
   if (!found.ok() && !absl::IsNotFound(found)) return found;
   v1::HasLayoutResponse response;
   response.set_stored(FindLayout(snapshot, dataset, key).ok());

@@ -48,10 +48,9 @@ class Changer {
  public:
   Changer(Model& model, std::mt19937& random, bool first) : model_(model), random_(random) {
     input.append = !first;
-    const std::multiset<Edge> before = model.edges;
-    const Model earlier = model;
+    const Model earlier = model_;
     for (const int type : {kItem, kUser}) ChangeVertices(type, first);
-    for (const Edge& edge : before) {
+    for (const Edge& edge : earlier.edges) {
       if (Below(12) == 0 && std::get<1>(edge) != 2) Remove(edge, earlier);
     }
     // The first has every kind of column.

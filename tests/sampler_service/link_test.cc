@@ -192,7 +192,7 @@ TEST_P(TimeTest, SoAreThoseOfCollegeMsg) {
   if (std::getenv("CLEAVE_TEST_DATA") == nullptr) {
     GTEST_SKIP() << "set CLEAVE_TEST_DATA to a folder that holds the dataset collegemsg";
   }
-  // NOLINTNEXTLINE(cert-env33-c): the engine links no reader of gzip.
+  // NOLINTNEXTLINE(bugprone-command-processor): the engine links no reader of gzip.
   FILE* lines = popen(R"(gzip -dc "$CLEAVE_TEST_DATA/collegemsg/CollegeMsg.txt.gz")", "r");
   ASSERT_NE(lines, nullptr);
   for (char line[64]; std::fgets(line, sizeof(line), lines) != nullptr;) {

@@ -19,7 +19,8 @@ class PlainModel {
   using Weights = std::map<std::string, Values>;
   using Rows = std::vector<Values>;
 
-  PlainModel(const TestGraph& graph, const std::vector<float>& features, ModelOptions options)
+  PlainModel(const TestGraph& graph, const std::vector<float>& features,
+             const ModelOptions& options)
       : graph_(graph), options_(options) {
     for (auto row = features.begin(); row != features.end(); row += options.features) {
       features_.emplace_back(row, row + options.features);
