@@ -16,6 +16,7 @@
 #include "common/job/model_config.h"
 #include "common/job/strategy_choice.h"
 #include "common/job/task_config.h"
+#include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
 #include "grpc/health/v1/health.grpc.pb.h"
@@ -229,7 +230,10 @@ class AttemptCalls {
   grpc::Status Train(Call& call) {
     const auto stub = v1::WorkerService::NewStub(call.channel);
     auto request = Request<v1::TrainRequest>(call);
-    if (assignment_.first_step() == 0) request.set_model(plan_.model);
+    if (assignment_.first_step() == 0) {
+      request.set_large_model(plan_.model.size() > kMaxModelBytesInMessage);
+      if (!request.large_model()) request.set_model(plan_.model);
+    }
     const auto stream = stub->Train(&call.context, request);
     v1::Effort inferred;
     for (v1::TrainResponse news; stream->Read(&news);) {

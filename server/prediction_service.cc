@@ -13,6 +13,7 @@
 #include "common/job/dataset_view.h"
 #include "common/job/layout_choice.h"
 #include "common/job/model_config.h"
+#include "common/job/model_file.h"
 #include "common/job/task_config.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
@@ -143,6 +144,7 @@ class PredictionService final : public v1::PredictionService::Service {
     lock.unlock();
     CLEAVE_ASSIGN_OR_RETURN(ModelRun run,
                             coordinator_.Resolve(job, [&] { return context.IsCancelled(); }));
+    CLEAVE_RETURN_IF_ERROR(CheckSmallEnoughToPredict(run.model.weights));
     CLEAVE_ASSIGN_OR_RETURN(v1::Dataset dataset, run.FitTo(stored.dataset()));
     lock.lock();
     if (prepared_.size() == kModelsKept) prepared_.pop_front();

@@ -51,6 +51,18 @@ class CoordinatorService final : public v1::CoordinatorService::Service {
     return Reply(coordinator_.Submit(piece.job(), WhenCancelled(context)), response->mutable_job());
   }
 
+  grpc::Status ReadModel(ServerContext*, const v1::ReadModelRequest* request,
+                         grpc::ServerWriter<v1::ReadModelResponse>* writer) override {
+    const absl::StatusOr<std::string> model = coordinator_.jobs().Model(request->job_id());
+    if (!model.ok()) return ToGrpc(model.status());
+    v1::ReadModelResponse piece;
+    for (size_t sent = 0; sent < model->size(); sent += kChunkBytes) {
+      piece.set_model(model->substr(sent, kChunkBytes));
+      if (!writer->Write(piece)) return grpc::Status::CANCELLED;
+    }
+    return grpc::Status::OK;
+  }
+
   grpc::Status GetJob(ServerContext*, const v1::GetJobRequest* request,
                       v1::GetJobResponse* response) override {
     return Reply(coordinator_.jobs().Get(request->job_id()), response->mutable_job());

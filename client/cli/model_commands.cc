@@ -5,8 +5,8 @@
 #include "client/cli/describe.h"
 #include "client/cli/saved_model.h"
 #include "client/files/text.h"
+#include "common/job/model_file.h"
 #include "common/job/task_config.h"
-#include "common/rpc/bytes.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -84,10 +84,7 @@ absl::Status PredictCommand(const Invocation& call) {
     if (!IsText(id)) return BadInput("the id ", Quoted(id), " is not UTF-8 text");
   }
   CLEAVE_ASSIGN_OR_RETURN(Job job, JobOfModel(call));
-  if (job.model.model().size() > kMaxModelBytesInMessage) {
-    return BadInput("predict sends a model of at most ", kMaxModelBytesInMessage >> 20,
-                    " MiB; give the id of its job on a server, or use 'cleave infer'");
-  }
+  CLEAVE_RETURN_IF_ERROR(CheckSmallEnoughToPredict(job.model.model()));
   CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenServices(call, job.dataset, /*workers=*/1));
   const absl::StatusOr<v1::PredictResponse> response = Predict(call, job, *services);
   CLEAVE_RETURN_IF_ERROR(services->Blame(response.status()));

@@ -34,6 +34,12 @@ absl::StatusOr<NamedTensor> Decode(const std::string& name, const Json& entry,
 
 }  // namespace
 
+absl::Status CheckSmallEnoughToPredict(std::string_view file) {
+  if (file.size() <= kMaxModelBytesInMessage) return absl::OkStatus();
+  return BadInput("a prediction takes a model of at most ", kMaxModelBytesInMessage >> 20,
+                  " MiB; use 'cleave infer'");
+}
+
 std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors) {
   Json header = {{kMetadata, {{"format", "pt"}}}};
   std::string data;

@@ -22,6 +22,9 @@ std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors);
 absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file,
                                                            size_t most_bytes = kMaxModelBytes);
 
+// A prediction carries its model in one message.
+absl::Status CheckSmallEnoughToPredict(std::string_view file);
+
 // What the names and shapes of weights tell of their model: one of the four built in.
 absl::StatusOr<v1::ModelConfig> RecognizeModel(const std::vector<NamedTensor>& tensors);
 

@@ -19,7 +19,7 @@ static_assert(std::endian::native == std::endian::little);
 // What a stream aims to put in one message. A multiple of every value's size.
 inline constexpr size_t kChunkBytes = size_t{1} << 20;
 inline constexpr int kMaxMessageBytes = 64 << 20;
-// Of a model that a job starts from. Only a worker takes it in one message.
+// Of a model that a job starts from. A large one travels in pieces.
 inline constexpr size_t kMaxModelBytes = size_t{1} << 30;
 inline constexpr size_t kMaxModelBytesInMessage = 60 << 20;
 

@@ -85,19 +85,18 @@ std::unique_ptr<grpc::Server> StartHealthServer(const std::string& address, int&
   return builder.BuildAndStart();
 }
 
-std::unique_ptr<grpc::Server> StartServer(const DaemonFlags& flags,
+std::unique_ptr<grpc::Server> StartServer(const std::string& address,
                                           const std::vector<grpc::Service*>& services,
                                           prometheus::Registry& metrics, int& port) {
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(flags.listen, ServeCredentials(), &port);
+  builder.AddListeningPort(address, ServeCredentials(), &port);
   std::vector<decltype(CountCalls(metrics))> interceptors;
   interceptors.push_back(CountCalls(metrics));
   builder.experimental().SetInterceptorCreators(std::move(interceptors));
-  builder.SetMaxReceiveMessageSize(kMaxMessageBytes +
-                                   (flags.role == "worker" ? int{kMaxModelBytes} : 0));
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   // Otherwise a second daemon would silently share the port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveIntervalMs);
@@ -184,7 +183,7 @@ int Daemon::Serve(const std::vector<grpc::Service*>& services,
         absl::StrCat(HostOf(flags_.metrics), ":", exposer->GetListeningPorts().front()));
   }
   int port = 0;
-  const auto server = StartServer(flags_, services, *metrics_, port);
+  const auto server = StartServer(flags_.listen, services, *metrics_, port);
   if (server == nullptr) {
     return Fail(absl::UnavailableError(
         absl::StrCat("cannot listen on ", flags_.listen,

@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "cleave/v1/coordinator.grpc.pb.h"
 #include "cleave/v1/rendezvous.grpc.pb.h"
 #include "cleave/v1/sampler.grpc.pb.h"
 #include "common/graph/prefetcher.h"
@@ -154,6 +155,19 @@ std::shared_ptr<BatchSource> ConnectToSampler(const v1::Assignment& assignment,
 std::shared_ptr<Rendezvous> ConnectToRendezvous(const std::string& coordinator,
                                                 const v1::Attempt& attempt, std::stop_token stop) {
   return std::make_shared<CoordinatorRendezvous>(coordinator, attempt, std::move(stop));
+}
+
+std::string ReadModel(const std::string& coordinator, const v1::Attempt& attempt,
+                      const std::stop_token& stop) {
+  v1::ReadModelRequest request;
+  request.set_job_id(attempt.job_id());
+  StoppableCall call(stop);
+  const auto stub = v1::CoordinatorService::NewStub(Connect(coordinator));
+  const auto stream = stub->ReadModel(call.context(), request);
+  std::string model;
+  for (v1::ReadModelResponse piece; stream->Read(&piece);) model += piece.model();
+  ThrowIfFailed(stream->Finish(), "the coordinator");
+  return model;
 }
 
 }  // namespace cleave

@@ -1,6 +1,6 @@
 #pragma once
 
-// The engine's two views of other daemons, over gRPC. Both throw Aborted once `stop` is requested.
+// What a worker needs of other daemons, over gRPC. All throw Aborted once `stop` is requested.
 
 #include <memory>
 #include <stop_token>
@@ -22,5 +22,9 @@ std::shared_ptr<BatchSource> ConnectToSampler(const v1::Assignment& assignment,
 
 std::shared_ptr<Rendezvous> ConnectToRendezvous(const std::string& coordinator,
                                                 const v1::Attempt& attempt, std::stop_token stop);
+
+// The model that an attempt's job starts from.
+std::string ReadModel(const std::string& coordinator, const v1::Attempt& attempt,
+                      const std::stop_token& stop);
 
 }  // namespace cleave

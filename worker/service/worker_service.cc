@@ -78,7 +78,11 @@ grpc::Status WorkerService::Train(grpc::ServerContext* context, const v1::TrainR
     const absl::Cleanup idle = [this] { metrics_.busy.Set(0); };
     AttemptWatch watch(request->assignment(), options_.coordinator, stop);
     try {
-      RunAttempt(*request, *writer, watch);
+      v1::TrainRequest whole = *request;
+      if (whole.large_model())
+        whole.set_model(
+            ReadModel(options_.coordinator, whole.assignment().attempt(), watch.token()));
+      RunAttempt(whole, *writer, watch);
     } catch (const Aborted&) {
       watch.CheckPeers();
       throw;
