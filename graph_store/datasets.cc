@@ -159,6 +159,11 @@ absl::StatusOr<StoredDataset> FindDataset(const Snapshot& snapshot, const v1::Da
   }
   CLEAVE_RETURN_IF_ERROR(record.status());
   CLEAVE_ASSIGN_OR_RETURN(StoredDataset dataset, Parse(*record));
+  if (ref.created_unix_ms() != 0 &&
+      ref.created_unix_ms() != dataset.description.created_unix_ms()) {
+    return absl::NotFoundError("dataset " + Quoted(ref.name()) +
+                               " was deleted, and another has taken its name");
+  }
   const int64_t version = dataset.description.ref().version();
   for (int64_t earlier = version - dataset.description.appends(); earlier < version; ++earlier) {
     CLEAVE_ASSIGN_OR_RETURN(const Record below, snapshot.Get(DatasetKey(ref.name(), earlier)));

@@ -105,6 +105,20 @@ class TopologySender {
   v1::ReadTopologyResponse response_;
 };
 
+absl::Status ForEachListed(const v1::ReadFeaturesRequest& request, int64_t count,
+                           Sink<int64_t> sink) {
+  if (request.selection().layout().parts() != 1) {
+    return BadInput("a list of vertices needs a layout of one part");
+  }
+  std::vector<int64_t> vertices;
+  CLEAVE_RETURN_IF_ERROR(AppendBytes(request.vertices(), vertices));
+  if (!std::ranges::is_sorted(vertices) || vertices.front() < 0 || vertices.back() >= count) {
+    return BadInput("the vertices must be ascending stable ids below ", count);
+  }
+  for (const int64_t vertex : vertices) CLEAVE_RETURN_IF_ERROR(sink(vertex));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ReadVertices(const Database& database, const v1::ReadVerticesRequest& request,
@@ -188,7 +202,9 @@ absl::Status ReadFeatures(const Database& database, const v1::ReadFeaturesReques
     rows->clear();
     return sent;
   };
-  CLEAVE_RETURN_IF_ERROR(selected.ForEach(add_row));
+  CLEAVE_RETURN_IF_ERROR(request.vertices().empty()
+                             ? selected.ForEach(add_row)
+                             : ForEachListed(request, stored.count(), add_row));
   return rows->empty() ? absl::OkStatus() : sink(response);
 }
 

@@ -1,7 +1,8 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
-set(services catalog coordinator graph_store layout membership prediction rendezvous sampler shard worker)
+set(services catalog coordinator graph_store layout membership prediction rendezvous sampler sampling
+             shard worker)
 list(TRANSFORM services PREPEND cleave/v1/)
 list(APPEND services grpc/health/v1/health)
 foreach(name cleave/v1/assignment cleave/v1/checkpoint cleave/v1/dataset cleave/v1/job ${services})
@@ -21,8 +22,17 @@ add_custom_command(
           ${protos}
   DEPENDS ${protos})
 
+# The Python client in the source tree, as the tests import it. A wheel's build makes its own.
+set(descriptors ${PROJECT_SOURCE_DIR}/client/python/cleave/api.binpb)
+add_custom_command(
+  OUTPUT ${descriptors}
+  COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --include_imports
+          --descriptor_set_out=${descriptors} ${protos}
+  DEPENDS ${protos})
+add_custom_target(python_descriptors ALL DEPENDS ${descriptors})
+
 add_library(cleave_proto STATIC ${message_sources} ${service_sources})
-target_include_directories(cleave_proto SYSTEM PUBLIC ${generated})
+target_include_directories(cleave_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 target_link_libraries(cleave_proto PUBLIC protobuf::libprotobuf gRPC::grpc++)
 target_compile_definitions(cleave_proto PRIVATE NDEBUG)
 # Bulk data travels as bytes, which the Protobuf library copies, so this code needs no optimising.

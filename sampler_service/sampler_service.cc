@@ -67,6 +67,7 @@ grpc::Status SamplerService::HostAttempt(grpc::ServerContext* context,
   return ServeCall(*context, [&](const std::stop_token& stop) {
     const v1::Assignment& assignment = request->assignment();
     CheckAssignment(assignment);
+    clients_.Release();
     if (make_room_) make_room_(assignment);
     std::unique_lock standing_by(standby_mutex_);
     standby_.reset();
@@ -117,6 +118,19 @@ grpc::Status SamplerService::StreamBatches(grpc::ServerContext* /*context*/,
       WriteBatch(AwaitAhead(std::bind_front(&HostedAttempt::NextTraining, attempt)), write);
     }
   });
+}
+
+grpc::Status SamplerService::DrawSubgraphs(grpc::ServerContext* context,
+                                           const v1::DrawSubgraphsRequest* request,
+                                           grpc::ServerWriter<v1::DrawSubgraphsResponse>* writer) {
+  const auto write = [writer](const v1::DrawSubgraphsResponse& message) {
+    if (!writer->Write(message)) throw Aborted("the client stopped reading");
+  };
+  absl::Status refusal;
+  const grpc::Status status = ServeCall(*context, [&](const std::stop_token& stop) {
+    refusal = clients_.Draw(*request, write, stop);
+  });
+  return status.ok() ? ToGrpc(refusal) : status;
 }
 
 void SamplerService::StreamHalo(

@@ -11,6 +11,7 @@
 
 #include "cleave/v1/membership.pb.h"
 #include "cleave/v1/sampler.grpc.pb.h"
+#include "sampler_service/client_sampling.h"
 #include "sampler_service/hosted_attempt.h"
 
 namespace cleave {
@@ -43,6 +44,8 @@ class SamplerService final : public v1::SamplerService::Service {
                             v1::SendFrontierResponse* response) override;
   grpc::Status StreamBatches(grpc::ServerContext* context, const v1::StreamBatchesRequest* request,
                              grpc::ServerWriter<v1::StreamBatchesResponse>* writer) override;
+  grpc::Status DrawSubgraphs(grpc::ServerContext* context, const v1::DrawSubgraphsRequest* request,
+                             grpc::ServerWriter<v1::DrawSubgraphsResponse>* writer) override;
 
  private:
   void StreamHalo(const v1::StreamBatchesRequest& request,
@@ -54,6 +57,7 @@ class SamplerService final : public v1::SamplerService::Service {
   const SamplerMetrics metrics_;
   std::function<void(const v1::Assignment&)> make_room_;
   LastLoaded<const GraphPart> parts_;
+  ClientSampling clients_;
   std::mutex mutex_;
   // By job and attempt number. One may be winding down while the next loads.
   std::map<std::pair<std::string, int64_t>, std::shared_ptr<HostedAttempt>> hosted_;

@@ -43,6 +43,14 @@ class SelectiveDraw {
     int32_t* types;
     float* weights;
   };
+  // A vertex's edges of one type that are old enough.
+  struct Run {
+    Neighborhood neighbors = {};
+    int32_t type = 0;
+    int32_t allowed = 0;
+    int32_t drawn = 0;
+    int64_t end = 0;
+  };
   struct Pages {
     std::vector<int64_t> sources, weights, types, times;
   };
@@ -109,6 +117,18 @@ class SelectiveDraw {
       out.sources[next++] = edges.vertex;
       if (out.weights != nullptr) out.weights[0] = 1 / DegreeWithLoop(edges.vertex);
     }
+    ForEachPick<Sampler>(edges, layer, picks, [&](const Run& run, int64_t edge) {
+      out.sources[next] = run.neighbors.sources[edge];
+      if (out.types != nullptr) out.types[next] = run.type;
+      if (out.weights != nullptr) out.weights[next] = Weight(run, edge, total);
+      ++next;
+    });
+  }
+
+  // Gives `take` each drawn edge's run, and its place in the run.
+  template <typename Sampler, typename Take>
+  CLEAVE_HOST_DEVICE void ForEachPick(const InEdges& edges, KeyedRandom layer, uint64_t* picks,
+                                      const Take& take) const {
     for (Run run; Advance(edges, run);) {
       const Neighborhood& neighbors = run.neighbors;
       const bool all = run.drawn == run.allowed;
@@ -117,11 +137,7 @@ class SelectiveDraw {
       }
       for (int64_t i = 0; i < (all ? neighbors.degree : run.drawn); ++i) {
         if (all && !neighbors.Allows(i)) continue;
-        const int64_t edge = all ? i : static_cast<int64_t>(picks[i]);
-        out.sources[next] = neighbors.sources[edge];
-        if (out.types != nullptr) out.types[next] = run.type;
-        if (out.weights != nullptr) out.weights[next] = Weight(run, edge, total);
-        ++next;
+        take(run, all ? i : static_cast<int64_t>(picks[i]));
       }
     }
   }
@@ -146,15 +162,6 @@ class SelectiveDraw {
 
     TieredView view;
     bool present;
-  };
-
-  // A vertex's edges of one type that are old enough.
-  struct Run {
-    Neighborhood neighbors = {};
-    int32_t type = 0;
-    int32_t allowed = 0;
-    int32_t drawn = 0;
-    int64_t end = 0;
   };
 
   CLEAVE_HOST_DEVICE bool Advance(const InEdges& edges, Run& run) const {

@@ -7,5 +7,6 @@ cleave_library(cleave_coordinator_core
           utf8_range::utf8_validity)
 
 cleave_program(cleave-coordinator
-  SOURCES attempt_run.cc grpc_cluster.cc layout_relay.cc main.cc prediction_service.cc services.cc
+  SOURCES attempt_run.cc grpc_cluster.cc main.cc prediction_service.cc sampler_relays.cc
+          services.cc store_relays.cc
   LINK cleave_coordinator_core cleave_daemon absl::hash)

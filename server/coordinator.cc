@@ -197,17 +197,22 @@ absl::StatusOr<Coordinator::LayoutPlan> Coordinator::PlanLayout(v1::MakeLayoutRe
       !changes.empty()) {
     return BadInput(config.resources().memory(), " allows only the ", changes.front());
   }
-  std::unique_lock lock(mutex_);
-  if (!WaitUntil(changed_, lock, Clock::now() + kStoreWait, abandoned,
-                 [this] { return IdlestSampler().has_value(); })) {
-    return absl::UnavailableError("no sampler is registered with the coordinator");
-  }
-  LayoutPlan plan{*IdlestSampler(), {}};
+  LayoutPlan plan;
+  CLEAVE_ASSIGN_OR_RETURN(plan.sampler, AwaitSampler(abandoned));
   *plan.request.mutable_layout() = std::move(wanted);
   *plan.request.mutable_dataset() = dataset;
   *plan.request.mutable_store() = ToPeer(store);
   plan.request.set_measure(true);
   return plan;
+}
+
+absl::StatusOr<v1::Daemon> Coordinator::AwaitSampler(const Abandoned& abandoned) {
+  std::unique_lock lock(mutex_);
+  if (!WaitUntil(changed_, lock, Clock::now() + kStoreWait, abandoned,
+                 [this] { return IdlestSampler().has_value(); })) {
+    return absl::UnavailableError("no sampler is registered with the coordinator");
+  }
+  return *IdlestSampler();
 }
 
 absl::StatusOr<Coordinator::Pair> Coordinator::AwaitIdlePair(size_t affinity,

@@ -59,8 +59,11 @@ class Coordinator {
   // RESOURCE_EXHAUSTED if there is none within a few seconds.
   absl::StatusOr<Pair> AwaitIdlePair(size_t affinity, const Abandoned& abandoned);
 
+  // One that no job is using, if there is any. UNAVAILABLE if none registers within a few seconds.
+  absl::StatusOr<v1::Daemon> AwaitSampler(const Abandoned& abandoned);
+
   struct LayoutPlan {
-    v1::Daemon sampler;  // One that no job is using, if there is any.
+    v1::Daemon sampler;
     v1::ComputeLayoutRequest request;
   };
   absl::StatusOr<LayoutPlan> PlanLayout(v1::MakeLayoutRequest wanted, const Abandoned& abandoned);

@@ -22,9 +22,11 @@ int Main(int argc, char** argv) {
   const auto rendezvous = MakeRendezvousService(coordinator);
   const auto catalog = MakeCatalogRelay(coordinator);
   const auto layouts = MakeLayoutRelay(coordinator);
+  const auto graphs = MakeGraphRelay(coordinator);
+  const auto sampling = MakeSamplingRelay(coordinator);
   const auto predictions = MakePredictionService(coordinator);
   return daemon.Serve({jobs.get(), membership.get(), rendezvous.get(), catalog.get(), layouts.get(),
-                       predictions.get()},
+                       graphs.get(), sampling.get(), predictions.get()},
                       {});
 }
 

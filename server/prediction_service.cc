@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <list>
-#include <map>
 #include <mutex>
 
 #include "absl/hash/hash.h"
@@ -16,8 +15,8 @@
 #include "common/job/model_file.h"
 #include "common/job/task_config.h"
 #include "common/rpc/bytes.h"
-#include "common/rpc/channel.h"
 #include "server/coordinator.h"
+#include "server/relay.h"
 #include "server/services.h"
 
 namespace cleave {
@@ -25,7 +24,6 @@ namespace {
 
 constexpr int kMaxIds = 1024;
 constexpr size_t kModelsKept = 4;
-constexpr size_t kChannelsKept = 64;
 
 // A model that has been checked against a dataset.
 struct Prepared {
@@ -186,25 +184,16 @@ class PredictionService final : public v1::PredictionService::Service {
     const auto call = grpc::ClientContext::FromServerContext(context);
     Response response;
     const absl::Status status =
-        FromGrpc((Stub(ChannelTo(daemon)).*method)(call.get(), request, &response));
+        FromGrpc((Stub(channels_.To(daemon)).*method)(call.get(), request, &response));
     if (status.ok()) return response;
     return absl::IsNotFound(status) || absl::IsInvalidArgument(status) ? status
                                                                        : Blame(daemon, status);
   }
 
-  // Connecting would take longer than a small prediction.
-  std::shared_ptr<grpc::Channel> ChannelTo(const v1::Daemon& daemon) {
-    const std::scoped_lock lock(mutex_);
-    if (channels_.size() > kChannelsKept) channels_.clear();
-    std::shared_ptr<grpc::Channel>& channel = channels_[daemon.instance()];
-    if (channel == nullptr) channel = Connect(daemon.address());
-    return channel;
-  }
-
   Coordinator& coordinator_;
   std::mutex mutex_;
   std::list<std::shared_ptr<const Prepared>> prepared_;
-  std::map<std::string, std::shared_ptr<grpc::Channel>> channels_;  // By instance.
+  DaemonChannels channels_;
 };
 
 }  // namespace

@@ -2,23 +2,19 @@
 
 #include <utility>
 
-#include "cleave/v1/catalog.grpc.pb.h"
 #include "cleave/v1/coordinator.grpc.pb.h"
 #include "cleave/v1/membership.grpc.pb.h"
 #include "cleave/v1/rendezvous.grpc.pb.h"
 #include "common/rpc/bytes.h"
-#include "common/rpc/channel.h"
 #include "common/rpc/status.h"
+#include "common/version.h"
 #include "server/coordinator.h"
+#include "server/relay.h"
 
 namespace cleave {
 namespace {
 
 using grpc::ServerContext;
-
-Abandoned WhenCancelled(const ServerContext* context) {
-  return [context] { return context->IsCancelled(); };
-}
 
 grpc::Status Reply(absl::StatusOr<v1::Job> job, v1::Job* reply) {
   if (!job.ok()) return ToGrpc(job.status());
@@ -127,6 +123,13 @@ class MembershipService final : public v1::MembershipService::Service {
     return grpc::Status::OK;
   }
 
+  grpc::Status GetVersion(ServerContext*, const v1::GetVersionRequest*,
+                          v1::GetVersionResponse* response) override {
+    response->set_version(kVersion);
+    response->set_oldest_client(kOldestClient);
+    return grpc::Status::OK;
+  }
+
  private:
   Coordinator& coordinator_;
 };
@@ -160,93 +163,6 @@ class RendezvousService final : public v1::RendezvousService::Service {
   Rendezvous& rendezvous_;
 };
 
-class CatalogRelay final : public v1::CatalogService::Service {
- public:
-  explicit CatalogRelay(Coordinator& coordinator) : coordinator_(coordinator) {}
-
-  grpc::Status ImportDataset(ServerContext* context,
-                             grpc::ServerReader<v1::ImportDatasetRequest>* reader,
-                             v1::ImportDatasetResponse* response) override {
-    const auto whole = coordinator_.AwaitStore(WhenCancelled(context), Coordinator::Shards::kAll);
-    if (!whole.ok()) return ToGrpc(whole.status());
-    return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
-      const auto writer = store.ImportDataset(call, response);
-      // A failed write means that the store has ended the call, and Finish says why.
-      for (v1::ImportDatasetRequest part; reader->Read(&part);) {
-        if (!writer->Write(part)) return writer->Finish();
-      }
-      if (context->IsCancelled()) call->TryCancel();
-      writer->WritesDone();
-      return writer->Finish();
-    });
-  }
-
-  grpc::Status GetDataset(ServerContext* context, const v1::GetDatasetRequest* request,
-                          v1::GetDatasetResponse* response) override {
-    return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
-      return store.GetDataset(call, *request, response);
-    });
-  }
-
-  grpc::Status ListDatasets(ServerContext* context, const v1::ListDatasetsRequest* request,
-                            v1::ListDatasetsResponse* response) override {
-    return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
-      return store.ListDatasets(call, *request, response);
-    });
-  }
-
-  grpc::Status DeleteDataset(ServerContext* context, const v1::DeleteDatasetRequest* request,
-                             v1::DeleteDatasetResponse*) override {
-    return ToGrpc(coordinator_.DeleteDataset(request->name(), WhenCancelled(context)));
-  }
-
-  grpc::Status DownloadResults(ServerContext* context, const v1::DownloadResultsRequest* request,
-                               grpc::ServerWriter<v1::DownloadResultsResponse>* writer) override {
-    return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
-      return Forward(*store.DownloadResults(call, *request), *call, *writer);
-    });
-  }
-
-  grpc::Status ListDestinations(ServerContext* context, const v1::ListDestinationsRequest* request,
-                                grpc::ServerWriter<v1::ListDestinationsResponse>* writer) override {
-    return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
-      return Forward(*store.ListDestinations(call, *request), *call, *writer);
-    });
-  }
-
-  grpc::Status DeleteResults(ServerContext* context, const v1::DeleteResultsRequest* request,
-                             v1::DeleteResultsResponse* response) override {
-    return Relay(context, [&](Stub& store, grpc::ClientContext* call) {
-      return store.DeleteResults(call, *request, response);
-    });
-  }
-
- private:
-  using Stub = v1::CatalogService::Stub;
-
-  template <typename Response>
-  static grpc::Status Forward(grpc::ClientReader<Response>& reader, grpc::ClientContext& call,
-                              grpc::ServerWriter<Response>& writer) {
-    for (Response part; reader.Read(&part);) {
-      if (!writer.Write(part)) call.TryCancel();
-    }
-    return reader.Finish();
-  }
-
-  grpc::Status Relay(const ServerContext* context,
-                     const std::function<grpc::Status(Stub&, grpc::ClientContext*)>& forward) {
-    const absl::StatusOr<v1::Daemon> store = coordinator_.AwaitStore(WhenCancelled(context));
-    if (!store.ok()) return ToGrpc(store.status());
-    Stub stub(Connect(store->address()));
-    const auto call = grpc::ClientContext::FromServerContext(*context);
-    const absl::Status status = FromGrpc(forward(stub, call.get()));
-    // Unnamed, the store's absence would read as the coordinator's.
-    return ToGrpc(absl::IsUnavailable(status) ? Blame(*store, status) : status);
-  }
-
-  Coordinator& coordinator_;
-};
-
 }  // namespace
 
 std::unique_ptr<grpc::Service> MakeCoordinatorService(Coordinator& coordinator) {
@@ -259,10 +175,6 @@ std::unique_ptr<grpc::Service> MakeMembershipService(Coordinator& coordinator) {
 
 std::unique_ptr<grpc::Service> MakeRendezvousService(Coordinator& coordinator) {
   return std::make_unique<RendezvousService>(coordinator.rendezvous());
-}
-
-std::unique_ptr<grpc::Service> MakeCatalogRelay(Coordinator& coordinator) {
-  return std::make_unique<CatalogRelay>(coordinator);
 }
 
 }  // namespace cleave

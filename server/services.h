@@ -16,6 +16,8 @@ std::unique_ptr<grpc::Service> MakeMembershipService(Coordinator& coordinator);
 std::unique_ptr<grpc::Service> MakeRendezvousService(Coordinator& coordinator);
 // Passes CatalogService calls on to the registered store, with their deadlines and cancellation.
 std::unique_ptr<grpc::Service> MakeCatalogRelay(Coordinator& coordinator);
+std::unique_ptr<grpc::Service> MakeGraphRelay(Coordinator& coordinator);
+std::unique_ptr<grpc::Service> MakeSamplingRelay(Coordinator& coordinator);
 std::unique_ptr<grpc::Service> MakeLayoutRelay(Coordinator& coordinator);
 std::unique_ptr<grpc::Service> MakePredictionService(Coordinator& coordinator);
 

@@ -1,0 +1,90 @@
+#include "sampler_service/subgraphs.h"
+
+#include <array>
+#include <stdexcept>
+#include <string>
+
+#include "sampler_service/selective_draw.h"
+
+namespace cleave {
+
+SubgraphBuilder::SubgraphBuilder(const GraphPart& graph, const GraphTypes& types)
+    : graph_(graph), types_(types), numbers_(graph.position_count(), -1) {
+  subgraph_.vertices.resize(types.vertex_types());
+  subgraph_.edges.resize(types.relations.size());
+}
+
+const Subgraph& SubgraphBuilder::Build(const SubgraphOptions& options,
+                                       std::span<const int32_t> seeds, int64_t step) {
+  Clear();
+  for (const int32_t seed : seeds) {
+    if (seed < 0 || seed >= std::ssize(numbers_) || numbers_[seed] >= 0) {
+      throw std::invalid_argument("the seed " + std::to_string(seed) + " is unknown or repeated");
+    }
+    Number(types_.TypeOf(seed), seed);
+  }
+  CountVertices();
+  for (int hop = 0; hop < std::ssize(options.fanouts); ++hop) {
+    std::visit([&](auto sampler) { DrawHop<decltype(sampler)>(options, hop, step); },
+               options.sampler);
+    CountVertices();
+  }
+  return subgraph_;
+}
+
+void SubgraphBuilder::Clear() {
+  for (int type = 0; std::vector<int32_t>& vertices : subgraph_.vertices) {
+    for (const int32_t vertex : vertices) numbers_[types_.starts[type] + vertex] = -1;
+    vertices.clear();
+    ++type;
+  }
+  for (Subgraph::Edges& edges : subgraph_.edges) {
+    edges.sources.clear();
+    edges.destinations.clear();
+    edges.weights.clear();
+  }
+  subgraph_.vertex_counts.clear();
+  subgraph_.edge_counts.clear();
+  counted_.assign(types_.vertex_types(), 0);
+}
+
+int32_t SubgraphBuilder::Number(int type, int32_t vertex) {
+  int32_t& number = numbers_[vertex];
+  if (number >= 0) return number;
+  subgraph_.vertices[type].push_back(vertex - types_.starts[type]);
+  return number = static_cast<int32_t>(subgraph_.vertices[type].size() - 1);
+}
+
+template <typename Sampler>
+void SubgraphBuilder::DrawHop(const SubgraphOptions& options, int hop, int64_t step) {
+  const SelectiveDraw draw(graph_, kSage, Sampler::kReadsWeights, options.fanouts[hop].data(), {});
+  const KeyedRandom random =
+      NeighborRandom(options.seed, step, std::ssize(options.fanouts) - 1 - hop);
+  const size_t first_count = subgraph_.edge_counts.size();
+  subgraph_.edge_counts.resize(first_count + subgraph_.edges.size());
+  std::array<uint64_t, kMaxFanout> picks = {};
+  for (int type = 0; type < types_.vertex_types(); ++type) {
+    for (size_t number = options.blocks ? 0 : older_[type]; number < counted_[type]; ++number) {
+      const auto add = [&](const SelectiveDraw::Run& run, int64_t edge) {
+        const Neighborhood& neighbors = run.neighbors;
+        Subgraph::Edges& edges = subgraph_.edges[run.type];
+        edges.sources.push_back(Number(types_.relations[run.type].from, neighbors.sources[edge]));
+        edges.destinations.push_back(static_cast<int32_t>(number));
+        if (options.with_weights) edges.weights.push_back(neighbors.weights[edge]);
+        ++subgraph_.edge_counts[first_count + run.type];
+      };
+      const int32_t vertex = types_.starts[type] + subgraph_.vertices[type][number];
+      draw.ForEachPick<Sampler>(draw.EdgesOf(vertex), random, picks.data(), add);
+    }
+  }
+}
+
+void SubgraphBuilder::CountVertices() {
+  older_ = counted_;
+  for (int type = 0; type < types_.vertex_types(); ++type) {
+    counted_[type] = subgraph_.vertices[type].size();
+    subgraph_.vertex_counts.push_back(static_cast<int64_t>(counted_[type] - older_[type]));
+  }
+}
+
+}  // namespace cleave

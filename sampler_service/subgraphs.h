@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "common/graph/graph_types.h"
+#include "common/samplers/samplers.h"
+#include "sampler_service/graph_part.h"
+
+namespace cleave {
+
+struct SubgraphOptions {
+  std::vector<std::vector<int32_t>> fanouts;  // For each hop from the seeds outward, by edge type.
+  SamplerType sampler = {};
+  bool blocks = false;  // Whether each hop draws for every vertex so far, or for the newest.
+  bool with_weights = false;
+  int64_t seed = 0;
+};
+
+// Some seeds' neighbourhoods, as other libraries take them: each type's vertices are numbered
+// apart, in the order of their arrival.
+struct Subgraph {
+  struct Edges {
+    std::vector<int32_t> sources;
+    std::vector<int32_t> destinations;
+    std::vector<float> weights;
+  };
+
+  std::vector<std::vector<int32_t>> vertices;  // By type, their stable ids within it.
+  std::vector<Edges> edges;                    // By type.
+  std::vector<int64_t> vertex_counts;          // For the seeds and then each hop, by type.
+  std::vector<int64_t> edge_counts;            // For each hop, by type.
+};
+
+// Draws the edges that a job with the same seed would in the same step. One thread at a time uses
+// a builder, which takes four bytes for each of the graph's vertices.
+class SubgraphBuilder {
+ public:
+  // `graph` is whole, in stable-id order and in the host's memory. Both must outlive the builder.
+  SubgraphBuilder(const GraphPart& graph, const GraphTypes& types);
+
+  // Valid until the next call. Throws std::invalid_argument for an unknown or repeated seed.
+  const Subgraph& Build(const SubgraphOptions& options, std::span<const int32_t> seeds,
+                        int64_t step);
+
+ private:
+  void Clear();
+  int32_t Number(int type, int32_t vertex);
+  template <typename Sampler>
+  void DrawHop(const SubgraphOptions& options, int hop, int64_t step);
+  void CountVertices();
+
+  const GraphPart& graph_;
+  const GraphTypes& types_;
+  std::vector<int32_t> numbers_;  // By vertex; -1 outside the subgraph.
+  // By vertex type: how many there were before the latest hop, and after it.
+  std::vector<size_t> older_;
+  std::vector<size_t> counted_;
+  Subgraph subgraph_;
+};
+
+}  // namespace cleave
