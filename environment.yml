@@ -15,6 +15,7 @@ dependencies:
   - libhwy=1.4.0
   - libparquet=24.0.0
   - libprotobuf=6.33.5
+  - libzip=1.12.1
   - metis=5.2.1
   - mold=2.40.4
   - ninja=1.13.2

@@ -1,10 +1,16 @@
 cleave_library(cleave_client_files
-  SOURCES columns.cc dataset_reader.cc job_file.cc label_values.cc layout_file.cc link_model.cc
-          link_scores.cc manifest.cc npy_file.cc parquet_table.cc result_columns.cc results_writer.cc
-          row_run.cc table.cc table_file.cc text.cc text_table.cc yaml_file.cc
+  SOURCES column_notes.cc columns.cc dataset_reader.cc input.cc job_file.cc label_values.cc
+          layout_file.cc line_reader.cc link_model.cc link_scores.cc manifest.cc npy_file.cc
+          parquet_table.cc paths.cc result_columns.cc results_writer.cc row_run.cc table.cc
+          table_chunks.cc table_file.cc text.cc text_table.cc yaml_file.cc
+          formats/chunk_senders.cc formats/dgl_csv.cc formats/formats.cc formats/graphbolt.cc
+          formats/matrix.cc formats/matrix_market.cc formats/metis.cc formats/numbered_graph.cc
+          formats/ogb.cc formats/snap.cc ../pages/curve.cc ../pages/report_page.cc
   PUBLIC cleave_proto absl::statusor
   PRIVATE cleave_job Arrow::arrow_shared Parquet::parquet_shared yaml-cpp::yaml-cpp absl::strings
+          ${ZIP_LIBRARY} absl::str_format
           absl::flat_hash_map absl::time nlohmann_json::nlohmann_json)
 # Only these loop over cells.
-set_source_files_properties(link_scores.cc npy_file.cc row_run.cc text.cc text_table.cc
+set_source_files_properties(column_notes.cc line_reader.cc link_scores.cc npy_file.cc row_run.cc
+  text.cc text_table.cc formats/matrix.cc
   PROPERTIES COMPILE_OPTIONS ${CLEAVE_OPTIMIZE_HOT})

@@ -40,14 +40,12 @@ absl::StatusOr<Roles> FindRoles(const Table& table, const TableSource& source,
     const bool taken = holder(column) != roles.end();
     roles[role] = taken ? kNoColumn : column;
   }
+  for (const char* mask : kMaskRoles) {
+    if (roles.contains(mask)) roles["split"] = kNoColumn;
+    if (source.split) roles.erase(mask);
+  }
   if (source.split) roles["split"] = kNoColumn;
   return roles;
-}
-
-// The row numbers that pandas and R write unasked.
-bool IsRowIndex(const std::string& name, int column) {
-  return (name.empty() && column == 0) || absl::StartsWithIgnoreCase(name, "Unnamed: 0") ||
-         name.starts_with("__index_level_");
 }
 
 // What a column's cells look like, over every file of a vertex type.
@@ -126,6 +124,11 @@ class FeatureSurvey {
 
 }  // namespace
 
+bool IsRowIndex(const std::string& name, int column) {
+  return (name.empty() && column == 0) || absl::StartsWithIgnoreCase(name, "Unnamed: 0") ||
+         name.starts_with("__index_level_");
+}
+
 absl::StatusOr<Roles> FindRoles(const Table& table, const VertexSource& source) {
   return FindRoles(table, source, {"id"}, {"label", "split"});
 }
@@ -143,7 +146,7 @@ absl::StatusOr<std::vector<std::string>> FindFeatureColumns(
   for (const VertexSource* source : sources) {
     if (source->remove || source->feature_columns || !source->feature_file.empty()) continue;
     for (const std::filesystem::path& file : source->files) {
-      CLEAVE_ASSIGN_OR_RETURN(const auto table, Table::Open(file, source->columns));
+      CLEAVE_ASSIGN_OR_RETURN(const auto table, source->Open(file));
       CLEAVE_ASSIGN_OR_RETURN(const int list, table->Find("features"));
       if (list != kNoColumn) return std::vector<std::string>{"features"};
       CLEAVE_RETURN_IF_ERROR(survey.Add(*table, *source));

@@ -19,6 +19,9 @@ using Roles = std::map<std::string, int>;
 absl::StatusOr<Roles> FindRoles(const Table& table, const VertexSource& source);
 absl::StatusOr<Roles> FindRoles(const Table& table, const EdgeSource& source);
 
+// The row numbers that pandas and R write unasked.
+bool IsRowIndex(const std::string& name, int column);
+
 // The feature columns of one vertex type, for those of its `sources` that do not choose their own:
 // "features", or else every numeric column that has no role.
 //

@@ -1,26 +1,29 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <string>
-#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "cleave/v1/catalog.pb.h"
-#include "client/files/manifest.h"
+#include "client/files/formats/formats.h"
 
 namespace cleave {
 
-using ChunkSink = std::function<absl::Status(const v1::ImportDatasetRequest&)>;
+// What a command's flags say about a dataset's files.
+struct ReadOptions {
+  bool of_changes = false;
+  std::string format = {};
+  bool undirected = false;  // Of all its edges.
+};
 
 // The files of a user's dataset. Whatever is wrong with them is INVALID_ARGUMENT, and names the
 // file and, where there is one, the row and column.
 class DatasetFiles {
  public:
-  // `path` is a folder or a dataset.yaml. Reads only the manifest and the list of files.
+  // `path` is a folder, a dataset.yaml, or a graph in another format. Reads only the manifest, or
+  // that format's, and the list of files.
   static absl::StatusOr<DatasetFiles> Open(const std::filesystem::path& path,
-                                           bool of_changes = false);
+                                           const ReadOptions& options = {});
 
   // Changes when any file or the manifest does.
   const std::string& fingerprint() const { return fingerprint_; }
@@ -30,15 +33,15 @@ class DatasetFiles {
   // The vertices that Parquet and .npy files say they have. A bad file is left for Read to report.
   int64_t LeastVertices() const;
 
-  // Sends every vertex chunk, then every edge chunk: no header and no commit. Stops at the sink's
-  // first error, and returns it unchanged.
-  absl::Status Read(const ChunkSink& sink) const;
+  // Sends every vertex chunk, then every edge chunk: no header and no commit. Stops at the
+  // first error of `send`, and returns it unchanged.
+  absl::Status Read(const ChunkSink& send, const Note& note = [](const std::string&) {}) const;
 
  private:
-  DatasetFiles(Manifest manifest, std::string fingerprint)
-      : manifest_(std::move(manifest)), fingerprint_(std::move(fingerprint)) {}
+  DatasetFiles() = default;
 
   Manifest manifest_;
+  ForeignGraph graph_;
   std::string fingerprint_;
 };
 

@@ -72,7 +72,10 @@ absl::Status PutScalar(Message& section, const FieldDescriptor* field, std::stri
     if (field->is_repeated()) {
       fields.AddString(&section, field, value.Scalar());
     } else {
-      fields.SetString(&section, field, value.Scalar());
+      // The other words are Cleave's own.
+      const bool users = key == "target" || key == "train.init_from" || key == "resources.memory";
+      fields.SetString(&section, field,
+                       users ? value.Scalar() : absl::AsciiStrToLower(value.Scalar()));
     }
     return absl::OkStatus();
   }
@@ -162,7 +165,8 @@ class JobBuilder {
   absl::Status Override(std::string_view assignment) {
     const size_t equals = assignment.find('=');
     if (equals == std::string_view::npos) return BadInput("it must be KEY=VALUE");
-    const std::string key(absl::StripAsciiWhitespace(assignment.substr(0, equals)));
+    const std::string key =
+        absl::AsciiStrToLower(absl::StripAsciiWhitespace(assignment.substr(0, equals)));
     const std::string text(absl::StripAsciiWhitespace(assignment.substr(equals + 1)));
     if (text.empty()) return BadInput("the value is empty; null restores the default");
 
@@ -204,6 +208,7 @@ class JobBuilder {
  private:
   absl::Status SetAll(Message& section, const std::string& prefix, const YAML::Node& map) {
     const Descriptor& keys = *section.GetDescriptor();
+    LowerKeys(map);
     for (const auto& entry : map) {
       CLEAVE_RETURN_IF_ERROR(CheckPlacement(keys, prefix, entry.first.Scalar()));
     }

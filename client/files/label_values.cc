@@ -1,5 +1,6 @@
 #include "client/files/label_values.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "client/files/columns.h"
@@ -13,7 +14,7 @@ absl::StatusOr<LabelValues> LabelValues::Find(const std::vector<const VertexSour
   for (const VertexSource* source : sources) {
     for (const std::filesystem::path& file : source->files) {
       if (source->remove || values.in_label_ || values.list_width_ > 0) break;
-      CLEAVE_ASSIGN_OR_RETURN(const auto table, Table::Open(file, source->columns));
+      CLEAVE_ASSIGN_OR_RETURN(const auto table, source->Open(file));
       CLEAVE_RETURN_IF_ERROR(values.Survey(*table, *source));
     }
   }
@@ -40,7 +41,8 @@ absl::Status LabelValues::Survey(Table& table, const VertexSource& source) {
   if (kind.type != ColumnType::kList && !(kind.has_text() && named)) return absl::OkStatus();
   CLEAVE_RETURN_IF_ERROR(table.Scan({column}, [&](const RowBatch& batch) {
     const bool lists =
-        !kind.has_text() || batch.columns[column].text.find_first_of("[({") != std::string::npos;
+        !kind.has_text() || batch.columns[column].text.find_first_of(
+                                source.bare_lists ? "[({," : "[({") != std::string::npos;
     if (!lists || list_width_ > 0) return absl::OkStatus();
     std::vector<float> unused;
     return RowRun(table, batch, 0, batch.row_numbers.size())
@@ -61,8 +63,9 @@ absl::StatusOr<std::vector<int>> LabelValues::ColumnsOf(const Table& table,
   return columns;
 }
 
-absl::Status LabelValues::Read(const Table& table, const std::vector<int>& columns,
-                               const RowRun& run, v1::VertexChunk& chunk) const {
+absl::Status LabelValues::Read(const Table& table, const VertexSource& source,
+                               const std::vector<int>& columns, const RowRun& run,
+                               v1::VertexChunk& chunk) const {
   std::vector<float> values(run.rows() * columns.size());
   if (int64_t width = list_width_; width > 0) {
     CLEAVE_RETURN_IF_ERROR(run.Lists(columns[0], width, values, /*optional=*/true));
@@ -73,6 +76,9 @@ absl::Status LabelValues::Read(const Table& table, const std::vector<int>& colum
           run.Numbers(columns[i], columns.size(), &values[i], /*optional=*/true));
       chunk.add_value_names(Printable(table.columns()[columns[i]].name));
     }
+  }
+  for (const std::string& stand_in : source.missing) {
+    std::ranges::replace(values, static_cast<float>(ParseNumber(stand_in).value_or(NAN)), NAN);
   }
   chunk.set_values(AsBytes(values));
   return absl::OkStatus();

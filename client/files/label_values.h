@@ -18,8 +18,8 @@ class LabelValues {
 
   // Empty if the file's labels are classes.
   absl::StatusOr<std::vector<int>> ColumnsOf(const Table& table, const VertexSource& source) const;
-  absl::Status Read(const Table& table, const std::vector<int>& columns, const RowRun& run,
-                    v1::VertexChunk& chunk) const;
+  absl::Status Read(const Table& table, const VertexSource& source, const std::vector<int>& columns,
+                    const RowRun& run, v1::VertexChunk& chunk) const;
 
  private:
   absl::Status Survey(Table& table, const VertexSource& source);

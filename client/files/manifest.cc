@@ -1,17 +1,11 @@
 #include "client/files/manifest.h"
 
-#include <glob.h>
-
 #include <algorithm>
-#include <array>
-#include <span>
 #include <string_view>
-#include <system_error>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
+#include "client/files/paths.h"
+#include "client/files/table_formats.h"
 #include "client/files/text.h"
 #include "client/files/yaml_file.h"
 #include "common/rpc/status.h"
@@ -21,44 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
-
-bool IsFile(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
-}
-
-bool IsFolder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
-// The files that match, sorted. Only `pattern` has wildcards, whatever `folder` is called.
-std::vector<fs::path> Glob(const fs::path& folder, const std::string& pattern) {
-  const fs::path literal = absl::StrReplaceAll(
-      folder.string(), {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}});
-  glob_t matches{};
-  std::vector<fs::path> files;
-  if (glob((literal / pattern).c_str(), GLOB_NOSORT, nullptr, &matches) == 0) {
-    for (const char* match : std::span(matches.gl_pathv, matches.gl_pathc)) {
-      if (IsFile(match)) files.emplace_back(match);
-    }
-  }
-  globfree(&matches);
-  std::ranges::sort(files);
-  return files;
-}
-
-// A folder stands for its parts, without markers such as Spark's _SUCCESS.
-std::vector<fs::path> Expand(const fs::path& folder, const std::string& pattern) {
-  const fs::path path = folder / pattern;
-  if (IsFile(path)) return {path};
-  return IsFolder(path) ? Glob(path, "[!_]*") : Glob(folder, pattern);
-}
-
-absl::StatusOr<std::string> Word(const YAML::Node& value, std::string_view key) {
-  if (value.IsScalar() && !value.Scalar().empty()) return value.Scalar();
-  return BadInput("'", key, "' is ", Describe(value), "; it must be a name");
-}
 
 absl::Status ReadOptionalWord(const YAML::Node& entry, const std::string& key, std::string& word) {
   if (!entry[key]) return absl::OkStatus();
@@ -71,22 +27,9 @@ absl::Status ReadOptionalFlag(const YAML::Node& entry, const std::string& key, b
   return BadInput("'", key, "' is ", Describe(entry[key]), "; it must be true or false");
 }
 
-// One name, or a list of them.
-absl::StatusOr<Names> Words(const YAML::Node& value, std::string_view key) {
-  Names words;
-  if (!value.IsSequence()) {
-    CLEAVE_ASSIGN_OR_RETURN(words.emplace_back(), Word(value, key));
-    return words;
-  }
-  for (const auto& item : value) {
-    CLEAVE_ASSIGN_OR_RETURN(words.emplace_back(), Word(item, key));
-  }
-  return words;
-}
-
 absl::Status ReadColumns(const YAML::Node& columns, const Names& roles, TableSource& source) {
   if (columns.IsSequence() && columns.size() > 0) {
-    CLEAVE_ASSIGN_OR_RETURN(source.columns, Words(columns, "columns"));
+    CLEAVE_ASSIGN_OR_RETURN(source.text.columns, Words(columns, "columns"));
     return absl::OkStatus();
   }
   if (!columns.IsMap()) {
@@ -94,6 +37,7 @@ absl::Status ReadColumns(const YAML::Node& columns, const Names& roles, TableSou
                     "; it must name every column of a file with no header, as in [", roles[0], ", ",
                     roles[1], "], or map a header's names, as in {", roles[0], ": NAME}");
   }
+  LowerKeys(columns);
   CLEAVE_RETURN_IF_ERROR(CheckKeys(columns, roles, "columns."));
   for (const auto& entry : columns) {
     const std::string& role = entry.first.Scalar();
@@ -102,12 +46,64 @@ absl::Status ReadColumns(const YAML::Node& columns, const Names& roles, TableSou
   return absl::OkStatus();
 }
 
+absl::Status ReadTextOptions(const YAML::Node& entry, TextOptions& options) {
+  if (const YAML::Node skip = entry["skip"]) {
+    options.skip = ParseWholeNumber(skip.Scalar());
+    if (options.skip.value_or(-1) < 0) {
+      return BadInput("'skip' is ", Describe(skip), "; it must be a count of lines");
+    }
+  }
+  if (const YAML::Node delimiter = entry["delimiter"]) {
+    const std::string& text = delimiter.Scalar();
+    const bool tab = text == "tab" || text == "\t" || text == "\\t";
+    if (!tab && (text.size() != 1 || !absl::StrContains(",;|: ", text[0]))) {
+      return BadInput("'delimiter' is ", Describe(delimiter),
+                      R"(; it must be tab, ",", ";", "|", ":" or " ")");
+    }
+    options.delimiter = tab ? '\t' : text[0];
+  }
+  if (const YAML::Node decimal = entry["decimal"]) {
+    const std::string& text = decimal.Scalar();
+    if (text == "point" || text == ".") options.decimal = DecimalMark::kPoint;
+    if (text == "comma" || text == ",") options.decimal = DecimalMark::kComma;
+    if (!options.decimal) {
+      return BadInput("'decimal' is ", Describe(decimal), "; it must be point or comma");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadTextRoles(const YAML::Node& entry, const Names& known, TableSource& source) {
+  if (!entry["text"]) return absl::OkStatus();
+  CLEAVE_ASSIGN_OR_RETURN(source.text_roles, Words(entry["text"], "text"));
+  for (const std::string& role : source.text_roles) {
+    if (std::ranges::count(known, role) > 0) continue;
+    return BadInput("'text' has ", Quoted(role), "; it takes ", known[0], " and ", known[1]);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddFiles(const fs::path& folder, const std::string& pattern, TableSource& source) {
+  const fs::path path = folder / pattern;
+  const std::vector<fs::path> files = Expand(folder, pattern);
+  if (files.empty()) {
+    return IsFolder(path) ? BadInput(Printable(path.string()), " is empty")
+                          : BadInput("no file matches ", Printable(path.string()));
+  }
+  if (IsFolder(path)) source.folders.push_back(path);
+  source.files.insert(source.files.end(), files.begin(), files.end());
+  return absl::OkStatus();
+}
+
 // Reads the keys that vertex and edge entries share. `roles` are the columns with a meaning.
-absl::Status ReadTable(const YAML::Node& entry, const fs::path& folder, const Names& keys,
-                       const Names& roles, TableSource& source) {
+absl::Status ReadTable(const YAML::Node& entry, const fs::path& folder, Names keys, Names roles,
+                       TableSource& source) {
+  keys.insert(keys.end(), {"skip", "delimiter", "decimal", "text"});
+  roles.insert(roles.end(), kMaskRoles.begin(), kMaskRoles.end());
   if (!entry.IsMap()) {
     return BadInput("is ", Describe(entry), "; it must be a map, such as {file: NAME}");
   }
+  LowerKeys(entry);
   for (const std::string& role : roles) {
     if (entry[role] && std::ranges::find(keys, role) == keys.end()) {
       return BadInput("unknown key '", role, "'; did you mean 'columns: {", role, ": NAME}'?");
@@ -118,10 +114,10 @@ absl::Status ReadTable(const YAML::Node& entry, const fs::path& folder, const Na
   CLEAVE_ASSIGN_OR_RETURN(const Names patterns, Words(entry["file"], "file"));
   if (patterns.empty()) return BadInput("'file' is an empty list");
   for (const std::string& pattern : patterns) {
-    const std::vector<fs::path> files = Expand(folder, pattern);
-    if (files.empty()) return BadInput("no file matches ", Printable((folder / pattern).string()));
-    source.files.insert(source.files.end(), files.begin(), files.end());
+    CLEAVE_RETURN_IF_ERROR(AddFiles(folder, pattern, source));
   }
+  CLEAVE_RETURN_IF_ERROR(ReadTextOptions(entry, source.text));
+  CLEAVE_RETURN_IF_ERROR(ReadTextRoles(entry, {roles[0], roles[1]}, source));
   CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "type", source.type));
   if (const YAML::Node split = entry["split"]) {
     CLEAVE_ASSIGN_OR_RETURN(const std::string name, Word(split, "split"));
@@ -137,10 +133,14 @@ absl::Status ReadTable(const YAML::Node& entry, const fs::path& folder, const Na
 
 absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, VertexSource& source) {
   CLEAVE_RETURN_IF_ERROR(
-      ReadTable(entry, folder, {"file", "type", "columns", "split", "features", "values", "remove"},
+      ReadTable(entry, folder,
+                {"file", "type", "columns", "split", "features", "values", "missing", "remove"},
                 {"id", "label", "split", "features"}, source));
   if (entry["values"]) {
     CLEAVE_ASSIGN_OR_RETURN(source.value_columns, Words(entry["values"], "values"));
+  }
+  if (entry["missing"]) {
+    CLEAVE_ASSIGN_OR_RETURN(source.missing, Words(entry["missing"], "missing"));
   }
   const YAML::Node features = entry["features"];
   if (const auto mapped = source.column_names.extract("features")) {
@@ -163,6 +163,24 @@ absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, EdgeSour
       {"src", "dst", "type", "weight", "time", "split"}, source));
   CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "from", source.from));
   CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "to", source.to));
+  return ReadOptionalFlag(entry, "undirected", source.undirected);
+}
+
+absl::Status ReadGraphEntry(const YAML::Node& entry, const fs::path& folder, GraphSource& source) {
+  if (entry.IsMap()) {
+    LowerKeys(entry);
+    CLEAVE_RETURN_IF_ERROR(
+        CheckKeys(entry, Names{"file", "format", "undirected", "split", "features"}, "graph."));
+  }
+  CLEAVE_ASSIGN_OR_RETURN(const std::string file,
+                          Word(entry.IsMap() ? Field(entry, "file") : entry, "graph.file"));
+  source.path = folder / file;
+  if (!entry.IsMap()) return absl::OkStatus();
+  if (entry["features"]) {
+    CLEAVE_ASSIGN_OR_RETURN(source.features, Words(entry["features"], "features"));
+  }
+  CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "format", source.format));
+  CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "split", source.split));
   return ReadOptionalFlag(entry, "undirected", source.undirected);
 }
 
@@ -194,55 +212,91 @@ absl::Status ReadYaml(const fs::path& path, Manifest& manifest) {
   if (!root.IsMap()) {
     return BadInput("is ", Describe(root), "; it must be a map with the keys 'nodes' and 'edges'");
   }
-  CLEAVE_RETURN_IF_ERROR(CheckKeys(root, Names{"nodes", "edges", "precision"}));
+  LowerKeys(root);
+  CLEAVE_RETURN_IF_ERROR(CheckKeys(root, Names{"nodes", "edges", "graph", "precision"}));
   CLEAVE_ASSIGN_OR_RETURN(manifest.precision, ReadPrecision(root["precision"]));
   CLEAVE_RETURN_IF_ERROR(ReadEntries(root, "nodes", path.parent_path(), manifest.nodes));
   CLEAVE_RETURN_IF_ERROR(ReadEntries(root, "edges", path.parent_path(), manifest.edges));
+  if (root["graph"]) {
+    return ReadGraphEntry(root["graph"], path.parent_path(), manifest.graph.emplace());
+  }
   if (manifest.nodes.empty() && manifest.edges.empty()) {
     return BadInput("names no files under 'nodes' or 'edges'");
   }
   return absl::OkStatus();
 }
 
-// Adds the folder's table called `stem`, if it has one.
 template <typename Source>
-absl::Status FindTable(const fs::path& folder, std::string_view stem,
-                       std::vector<Source>& sources) {
-  static constexpr std::array<std::string_view, 6> kEndings = {".csv",     ".tsv", ".txt",
-                                                               ".parquet", ".pq",  ""};
-  std::vector<fs::path> found;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    const std::string lower = absl::AsciiStrToLower(entry.path().filename().string());
-    std::string_view name = lower;
-    if (!absl::ConsumePrefix(&name, stem) || !name.starts_with('.')) continue;
-    name = absl::StripSuffix(absl::StripSuffix(name, ".gz"), ".gzip");
-    if (std::ranges::find(kEndings, name) != kEndings.end()) found.push_back(entry.path());
+absl::Status FindTable(const fs::path& folder, std::string_view stem, std::vector<Source>& sources,
+                       Names& notes) {
+  CLEAVE_ASSIGN_OR_RETURN(const TableFiles files, FindTableFiles(folder, stem));
+  Source source;
+  absl::Status usable;
+  for (const fs::path& path : files.found)
+    usable.Update(AddFiles(folder, path.filename().string(), source));
+  if (stem == "nodes" && files.in_parts) {
+    // A graph needs no vertex table, so other things may well have such names.
+    if (usable.ok()) {
+      const auto table = source.Open(source.files[0]);
+      usable = table.ok() ? (*table)->Require("id").status() : table.status();
+    }
+    if (!usable.ok()) {
+      notes.push_back(absl::StrCat("not read as vertices: ", usable.message()));
+      return absl::OkStatus();
+    }
   }
-  if (error) return BadInput("cannot be read: ", error.message());
-  std::ranges::sort(found);
-  if (found.size() > 1) {
-    return BadInput("has both ", found[0].filename().string(), " and ",
-                    found[1].filename().string(), "; remove one, or choose in a dataset.yaml");
+  CLEAVE_RETURN_IF_ERROR(usable);
+  if (!files.passed_over.empty()) {
+    notes.push_back(Printable(files.passed_over[0].string()) +
+                    ": not read; 'file: PATTERN' in a dataset.yaml reads several files");
   }
-  if (!found.empty()) {
-    sources.emplace_back().files = Expand(folder, found[0].filename().string());
-    if (sources.back().files.empty()) return BadInput(found[0].filename().string(), " is empty");
-  } else if (const auto others = Glob(folder, absl::StrCat(stem, ".*")); !others.empty()) {
-    return BadInput(Printable(others[0].filename().string()),
-                    " is not named as a Parquet, CSV or TSV file, plain or gzipped");
-  }
+  if (!files.found.empty()) sources.push_back(std::move(source));
   return absl::OkStatus();
 }
 
+void NoteFolders(const TableSource& source, Names& notes) {
+  for (const fs::path& folder : source.folders) {
+    const std::vector<fs::path> others = PlainSubfolders(folder);
+    if (!others.empty())
+      notes.push_back(Printable(others[0].string()) +
+                      ": not read, since it is not named KEY=VALUE");
+  }
+  const fs::path& first = source.files.front();
+  if (absl::StrContains(first.parent_path().filename().string(), '=') &&
+      source.PartitionOf(first).empty()) {
+    notes.push_back(Printable(first.parent_path().string()) +
+                    ": its name is no column; it would be if 'file' named the folder above it");
+  }
+}
+
 absl::Status FindTables(const fs::path& folder, bool of_changes, Manifest& manifest) {
-  CLEAVE_RETURN_IF_ERROR(FindTable(folder, "nodes", manifest.nodes));
-  CLEAVE_RETURN_IF_ERROR(FindTable(folder, "edges", manifest.edges));
+  CLEAVE_RETURN_IF_ERROR(FindTable(folder, "nodes", manifest.nodes, manifest.notes));
+  CLEAVE_RETURN_IF_ERROR(FindTable(folder, "edges", manifest.edges, manifest.notes));
   if (!manifest.edges.empty() || (of_changes && !manifest.nodes.empty())) return absl::OkStatus();
-  return BadInput("has no dataset.yaml, and no edges.csv, edges.tsv or edges.parquet");
+  return BadInput(
+      "has no dataset.yaml, and no edges.csv, edges.tsv or edges.parquet; nor is it a folder of "
+      "OGB's, DGL's or GraphBolt's");
 }
 
 }  // namespace
+
+absl::StatusOr<std::unique_ptr<Table>> TableSource::Open(const fs::path& file,
+                                                         const Names& required) const {
+  TextOptions options = text;
+  for (const std::string& role : required) {
+    options.required.push_back(column_names.contains(role) ? column_names.at(role) : role);
+  }
+  CLEAVE_ASSIGN_OR_RETURN(auto table, Table::Open(file, options));
+  const auto values = PartitionOf(file);
+  return values.empty() ? std::move(table) : WithConstants(std::move(table), values);
+}
+
+std::map<std::string, std::string> TableSource::PartitionOf(const fs::path& file) const {
+  for (const fs::path& folder : folders) {
+    if (auto values = PartitionValues(folder, file); !values.empty()) return values;
+  }
+  return {};
+}
 
 std::string_view PrecisionName(Precision precision) {
   if (precision == Precision::kFp16) return "fp16";
@@ -255,16 +309,17 @@ absl::StatusOr<Manifest> ReadManifest(const fs::path& path, bool of_changes) {
   if (IsFolder(path)) {
     yaml = path / "dataset.yaml";
     if (!IsFile(yaml)) yaml = path / "dataset.yml";
-    if (!IsFile(yaml)) {
-      CLEAVE_RETURN_IF_ERROR(
-          Annotate(FindTables(path, of_changes, manifest), Printable(path.string())));
-      return manifest;
-    }
+    if (!IsFile(yaml)) yaml.clear();
   } else if (IsFile(path) && path.extension() != ".yaml" && path.extension() != ".yml") {
     return BadInput(Printable(path.string()),
-                    ": a dataset is a folder or a dataset.yaml, not one of its files");
+                    ": a dataset is a folder or a dataset.yaml, not one of its files. For a graph "
+                    "in one file, give --format snap, metis or mtx");
   }
-  CLEAVE_RETURN_IF_ERROR(Annotate(ReadYaml(yaml, manifest), Printable(yaml.string())));
+  CLEAVE_RETURN_IF_ERROR(
+      yaml.empty() ? Annotate(FindTables(path, of_changes, manifest), Printable(path.string()))
+                   : Annotate(ReadYaml(yaml, manifest), Printable(yaml.string())));
+  for (const TableSource& source : manifest.nodes) NoteFolders(source, manifest.notes);
+  for (const TableSource& source : manifest.edges) NoteFolders(source, manifest.notes);
   return manifest;
 }
 

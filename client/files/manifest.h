@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -8,16 +9,29 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/files/table.h"
 #include "common/graph/precision.h"
 
 namespace cleave {
 
+// The roles of columns that say whether a row is in a split, in the order of v1::Split from 1.
+inline constexpr std::array<const char*, 3> kMaskRoles = {"train_mask", "val_mask", "test_mask"};
+
 // What a manifest says about the files of one entry under `nodes` or `edges`.
 struct TableSource {
+  // One of its `files`, whose header has the columns for the `required` roles.
+  absl::StatusOr<std::unique_ptr<Table>> Open(const std::filesystem::path& file,
+                                              const std::vector<std::string>& required) const;
+  // The columns that its folders give it.
+  std::map<std::string, std::string> PartitionOf(const std::filesystem::path& file) const;
+
   std::vector<std::filesystem::path> files;
+  // The folders among them, whose subfolders such as "split=train" give their files a column.
+  std::vector<std::filesystem::path> folders;
   std::string type;
-  // The names of a text file's columns, if it has no header line.
-  std::vector<std::string> columns;
+  TextOptions text;
+  // The roles whose cells stay text, however much they look like integers.
+  std::vector<std::string> text_roles;
   // The file's own name for "id", "src" and so on, where the manifest gives one.
   std::map<std::string, std::string> column_names;
   // The v1::Split of every row.
@@ -26,22 +40,44 @@ struct TableSource {
 };
 
 struct VertexSource : TableSource {
+  auto Open(const std::filesystem::path& file) const { return TableSource::Open(file, {"id"}); }
+
   // At most one of these is set.
   std::optional<std::vector<std::string>> feature_columns;
   std::filesystem::path feature_file;
+  bool chose_features = true;  // Whether the user set it, and not a format's convention.
   // The columns of a label that is a row of numbers.
   std::vector<std::string> value_columns;
+  bool bare_lists = false;  // Whether "1,0,1" is a list of those, without brackets.
+  // What stands for no label.
+  std::vector<std::string> missing;
 };
 
 struct EdgeSource : TableSource {
+  auto Open(const std::filesystem::path& file) const {
+    return TableSource::Open(file, {"src", "dst"});
+  }
+
   std::string from;
   std::string to;
   bool undirected = false;
 };
 
+// A graph in another program's format.
+struct GraphSource {
+  std::filesystem::path path = {};
+  std::string format = {};  // Empty if the path has to tell.
+  bool undirected = false;
+  // Which of OGB's splits or GraphBolt's tasks, or "none".
+  std::string split = {};
+  std::optional<std::vector<std::string>> features = {};
+};
+
 struct Manifest {
-  std::string text;  // Empty for a folder without dataset.yaml.
+  std::string text;                // Empty for a folder without dataset.yaml.
+  std::vector<std::string> notes;  // On files that were passed over.
   Precision precision = Precision::kFp32;
+  std::optional<GraphSource> graph;
   std::vector<VertexSource> nodes;
   std::vector<EdgeSource> edges;
 };

@@ -1,37 +1,41 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <fstream>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "client/files/input.h"
 
 namespace cleave {
 
 // A NumPy array of numbers with one or two dimensions, read some rows at a time.
 class NpyFile {
  public:
-  static absl::StatusOr<NpyFile> Open(const std::filesystem::path& path);
+  static absl::StatusOr<NpyFile> Open(const Input& input);
 
   // The file, as messages show it.
   const std::string& name() const { return name_; }
   int64_t rows() const { return rows_; }
   int64_t width() const { return width_; }
+  int64_t rows_read() const { return rows_read_; }
 
-  // Replaces `values` with the next `count` rows, which must exist. Each value must be finite.
+  // Makes its columns the rows. Only before any is read.
+  void Transpose();
+
+  // These replace `values` with the next `count` rows, which must exist. Floats must be finite.
+  absl::Status Read(int64_t count, std::vector<double>& values);
   absl::Status Read(int64_t count, std::vector<float>& values);
 
   // Converts `count` stored values, and writes them `stride` apart.
-  using Converter = void (*)(const char* stored, int64_t count, int64_t stride, float* values);
+  using Converter = void (*)(const char* stored, int64_t count, int64_t stride, double* values);
 
  private:
   absl::Status ReadHeader();
-  bool ReadRun(int64_t first, int64_t count, int64_t stride, float* values);
+  bool ReadBytes(int64_t offset, int64_t count);
+  bool ReadRun(int64_t first, int64_t count, int64_t stride, double* values);
 
   std::string name_;
-  std::ifstream file_;
+  Input::File file_;
   int64_t data_offset_ = 0;
   int64_t rows_ = 0;
   int64_t width_ = 1;
@@ -40,6 +44,7 @@ class NpyFile {
   bool column_major_ = false;
   Converter convert_ = nullptr;
   std::string stored_;
+  std::vector<double> exact_;
 };
 
 }  // namespace cleave

@@ -5,6 +5,7 @@
 
 #include "arrow/array.h"
 #include "arrow/compute/cast.h"
+#include "arrow/io/file.h"
 #include "arrow/memory_pool.h"
 #include "arrow/record_batch.h"
 #include "client/files/table_formats.h"
@@ -204,8 +205,9 @@ class ParquetTable : public Table {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Table>> OpenParquetTable(
-    const std::string& name, const std::shared_ptr<arrow::io::RandomAccessFile>& file) {
+absl::StatusOr<std::unique_ptr<Table>> OpenParquetTable(const Input& input) {
+  const std::string& name = input.name();
+  CLEAVE_ASSIGN_OR_RETURN(const Input::File file, input.Seekable());
   CLEAVE_ASSIGN_OR_RETURN(auto reader, ReadFrom(name, OpenReader(file)));
   CLEAVE_ASSIGN_OR_RETURN(const auto schema, ReadFrom(name, SchemaOf(*reader)));
   return std::make_unique<ParquetTable>(name, std::move(reader), *schema);

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <map>
 #include <string_view>
 #include <system_error>
@@ -16,6 +17,7 @@
 #include "arrow/memory_pool.h"
 #include "client/files/result_columns.h"
 #include "client/files/text.h"
+#include "client/pages/report_page.h"
 #include "common/job/task_config.h"
 #include "common/rpc/bytes.h"
 #include "parquet/arrow/writer.h"
@@ -30,6 +32,7 @@ constexpr const char* kModel = "model.safetensors";
 constexpr const char* kPredictions = "predictions.parquet";
 constexpr const char* kEmbeddings = "embeddings.parquet";
 constexpr const char* kJob = "job.yaml";
+constexpr const char* kPage = "report.html";
 constexpr const char* kReport = "report.json";
 
 // A row group is held in memory until it is full.
@@ -56,6 +59,7 @@ class StagedWriter : public ResultsWriter {
 
   absl::Status Finish(const std::string& job_yaml) override {
     Attempt([&] { return Append(kJob, job_yaml); });
+    Attempt([&] { return AddPage(job_yaml); });
     Attempt([&] { return Publish(); });
     return status_;
   }
@@ -122,16 +126,23 @@ class StagedWriter : public ResultsWriter {
     return tables_[name]->WriteRecordBatch(*batch);
   }
 
-  arrow::Status Publish() {
+  arrow::Status AddPage(const std::string& job_yaml) {
     for (const char* name : {kModel, kReport}) {
       if (!files_.contains(name)) return arrow::Status::Invalid("the server sent no ", name);
     }
+    std::ifstream report(staging_ / kReport);
+    const absl::StatusOr<std::string> page = ReportPage(report, dataset_.ref().name(), job_yaml);
+    // The page is no reason to lose the results.
+    return page.ok() ? Append(kPage, *page) : arrow::Status::OK();
+  }
+
+  arrow::Status Publish() {
     for (const auto& [name, table] : tables_) ARROW_RETURN_NOT_OK(table->Close());
     for (const auto& [name, file] : files_) ARROW_RETURN_NOT_OK(file->Close());
     // The report goes first and comes back last, so it never stands beside another run's files.
     std::error_code error;
     fs::remove(folder_ / kReport, error);
-    for (const char* name : {kPredictions, kEmbeddings, kModel, kJob, kReport}) {
+    for (const char* name : {kPredictions, kEmbeddings, kModel, kJob, kPage, kReport}) {
       if (files_.contains(name)) {
         fs::rename(staging_ / name, folder_ / name, error);
       } else {

@@ -17,30 +17,40 @@ namespace {
 static_assert(v1::SPLIT_TRAIN == 1 && v1::SPLIT_VAL == 2 && v1::SPLIT_TEST == 3,
               "ParseSplit returns these numbers");
 
-std::string WhyNotFinite(std::string_view text, bool decimal_comma) {
+std::string WhyNotFinite(std::string_view text, DecimalMark mark) {
   if (text.empty()) return "is empty; it must be a number";
-  if (ParseNumber(text, decimal_comma)) return Quoted(text) + " is not a finite float32";
+  if (ParseNumber(text, mark)) return Quoted(text) + " is not a finite float32";
   if (!LooksLikeNumber(text)) return Quoted(text) + " is not a number";
+  if (mark != DecimalMark::kComma && ParseNumber(text, DecimalMark::kComma)) {
+    return Quoted(text) + " is not a plain number; if its comma is a decimal mark, say " +
+           "'decimal: comma' in dataset.yaml, and otherwise write no thousands separator";
+  }
   return Quoted(text) +
-         " is not a plain number; write it as in -1234.5, with a decimal point and no thousands "
+         " is not a plain number; write it as in -1234.5, with the file's decimal mark and no "
+         "thousands "
          "separator or unit";
 }
 
-std::optional<float> ParseFinite(std::string_view text, bool decimal_comma) {
-  const std::optional<double> number = ParseNumber(text, decimal_comma);
+std::optional<float> ParseFinite(std::string_view text, DecimalMark mark) {
+  const std::optional<double> number = ParseNumber(text, mark);
   if (!number || !std::isfinite(static_cast<float>(*number))) return std::nullopt;
   return static_cast<float>(*number);
 }
 
 // Appends the items of "[1, 2]", or of "[1. 2.]" as NumPy prints it.
-absl::Status AppendList(std::string_view text, bool decimal_comma, std::vector<float>& numbers) {
+absl::Status AppendList(std::string_view text, DecimalMark mark, std::vector<float>& numbers) {
   text = absl::StripAsciiWhitespace(text);
   if (text.size() >= 2 &&
       ((text.front() == '[' && text.back() == ']') || (text.front() == '(' && text.back() == ')') ||
        (text.front() == '{' && text.back() == '}'))) {
     text = absl::StripAsciiWhitespace(text.substr(1, text.size() - 2));
-  } else if (decimal_comma && absl::StrContains(text, ',')) {
-    return BadInput(Quoted(text), " could be a number or a list; write [1.5] or [1, 5]");
+  } else if (const auto number = ParseFinite(text, mark); number && mark == DecimalMark::kComma) {
+    numbers.push_back(*number);
+    return absl::OkStatus();
+  } else if (mark != DecimalMark::kPoint && absl::StrContains(text, ',')) {
+    return BadInput(Quoted(text),
+                    " could be a number or a list; write [1.5] or [1, 5], or say 'decimal: comma' "
+                    "in dataset.yaml");
   }
   const bool commas = absl::StrContains(text, ',');
   const auto is_separator = [commas](char c) {
@@ -49,12 +59,24 @@ absl::Status AppendList(std::string_view text, bool decimal_comma, std::vector<f
   for (int item = 1; !text.empty(); ++item) {
     const size_t length = std::ranges::find_if(text, is_separator) - text.begin();
     const std::string_view word = absl::StripTrailingAsciiWhitespace(text.substr(0, length));
-    const std::optional<float> number = ParseFinite(word, false);
-    if (!number) return BadInput("item ", item, " ", WhyNotFinite(word, false));
+    const std::optional<float> number = ParseFinite(word, DecimalMark::kPoint);
+    if (!number) return BadInput("item ", item, " ", WhyNotFinite(word, DecimalMark::kPoint));
     numbers.push_back(*number);
     text = absl::StripLeadingAsciiWhitespace(text.substr(std::min(length + 1, text.size())));
   }
   return absl::OkStatus();
+}
+
+bool HasDecimalComma(const Table& table, const RowBatch& batch) {
+  for (size_t column = 0; column < batch.columns.size(); ++column) {
+    const Cells& cells = batch.columns[column];
+    const size_t comma = cells.text.find(',');
+    if (comma == std::string::npos || absl::EqualsIgnoreCase(table.columns()[column].name, "label"))
+      continue;
+    const size_t row = std::ranges::upper_bound(cells.ends, comma) - cells.ends.begin();
+    if (ParseNumber(cells.Text(row), DecimalMark::kComma)) return true;
+  }
+  return false;
 }
 
 absl::Status AppendItems(const Cells& cells, size_t row, std::vector<float>& numbers) {
@@ -134,12 +156,28 @@ absl::Status RowRun::Splits(int column, std::string& splits) const {
   for (size_t row = begin_; row < end_; ++row) {
     if (cells.IsNull(row)) continue;
     if (!table_.columns()[column].has_text()) return table_.BadType(column, "train, val or test");
+    if (LooksAbsent(cells.Text(row))) continue;
     const std::optional<int> split = ParseSplit(cells.Text(row));
     if (!split) {
       return BadCell(row, column,
                      Quoted(cells.Text(row)) + " is not a split; use train, val, test or nothing");
     }
     splits[row - begin_] = static_cast<char>(*split);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RowRun::AddMask(int column, int split, std::string& splits) const {
+  std::vector<float> marks(rows());
+  CLEAVE_RETURN_IF_ERROR(Numbers(column, 1, marks.data()));
+  splits.resize(rows(), v1::SPLIT_UNSPECIFIED);
+  for (size_t row = 0; row < marks.size(); ++row) {
+    if (marks[row] == 0) continue;
+    if (marks[row] != 1) return BadCell(begin_ + row, column, "must be true, false, 1 or 0");
+    if (splits[row] != v1::SPLIT_UNSPECIFIED) {
+      return BadCell(begin_ + row, column, "is true, but the row is in another split already");
+    }
+    splits[row] = static_cast<char>(split);
   }
   return absl::OkStatus();
 }
@@ -174,7 +212,9 @@ absl::Status RowRun::Numbers(int column, size_t stride, float* numbers, bool opt
   const Cells& cells = batch_.columns[column];
   const Column& kind = table_.columns()[column];
   if (kind.type == ColumnType::kList) return table_.BadType(column, "one number in each row");
-  const bool decimal_comma = table_.decimal_comma();
+  const DecimalMark mark = table_.decimal_mark();
+  const bool has_commas = mark == DecimalMark::kEither && absl::StrContains(cells.text, '.') &&
+                          HasDecimalComma(table_, batch_);
   for (size_t row = begin_; row < end_; ++row) {
     float& number = numbers[(row - begin_) * stride];
     if (optional && (cells.IsNull(row) || (kind.has_text() && LooksAbsent(cells.Text(row))) ||
@@ -182,15 +222,22 @@ absl::Status RowRun::Numbers(int column, size_t stride, float* numbers, bool opt
       number = NAN;
       continue;
     }
-    if (cells.IsNull(row)) return BadCell(row, column, WhyNotFinite("", decimal_comma));
+    if (cells.IsNull(row)) return BadCell(row, column, WhyNotFinite("", mark));
     if (kind.has_text()) {
-      const std::optional<float> parsed = ParseFinite(cells.Text(row), decimal_comma);
-      if (!parsed) return BadCell(row, column, WhyNotFinite(cells.Text(row), decimal_comma));
+      const std::optional<float> parsed = ParseFinite(cells.Text(row), mark);
+      if (!parsed) return BadCell(row, column, WhyNotFinite(cells.Text(row), mark));
+      if (has_commas && MightGroupThousands(cells.Text(row), '.')) {
+        return BadCell(
+            row, column,
+            Quoted(cells.Text(row)) +
+                " is in a file with decimal commas, so its point might separate thousands; write "
+                "no such separators, or say 'decimal: point' in dataset.yaml");
+      }
       number = *parsed;
     } else if (kind.type == ColumnType::kReal) {
       number = static_cast<float>(cells.reals[row]);
       if (std::isfinite(number)) continue;
-      return BadCell(row, column, WhyNotFinite(absl::StrCat(cells.reals[row]), decimal_comma));
+      return BadCell(row, column, WhyNotFinite(absl::StrCat(cells.reals[row]), mark));
     } else {
       number = static_cast<float>(cells.integers[row]);
     }
@@ -205,7 +252,7 @@ absl::Status RowRun::Lists(int column, int64_t& width, std::vector<float>& numbe
   numbers.clear();
   for (size_t row = begin_; row < end_; ++row) {
     const int64_t before = std::ssize(numbers);
-    const absl::Status status = text ? AppendList(cells.Text(row), table_.decimal_comma(), numbers)
+    const absl::Status status = text ? AppendList(cells.Text(row), table_.decimal_mark(), numbers)
                                      : AppendItems(cells, row, numbers);
     if (!status.ok()) return BadCell(row, column, status.message());
     const int64_t count = std::ssize(numbers) - before;

@@ -28,6 +28,8 @@ class RowRun {
   // Ids, labels or type names. Only an `optional` column may have empty cells.
   absl::Status Values(int column, bool optional, v1::ValueColumn& values) const;
   absl::Status Splits(int column, std::string& splits) const;
+  // Gives the rows that are true the v1::Split `split`.
+  absl::Status AddMask(int column, int split, std::string& splits) const;
   absl::Status Times(int column, std::string& times) const;
   // Writes a finite number for each row, `stride` apart, or NaN for an empty `optional` cell.
   absl::Status Numbers(int column, size_t stride, float* numbers, bool optional = false) const;

@@ -1,98 +1,77 @@
 #include "client/files/table.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
-#include <cstring>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/strip.h"
-#include "arrow/buffer.h"
-#include "arrow/io/compressed.h"
-#include "arrow/io/file.h"
-#include "arrow/util/compression.h"
 #include "client/files/table_formats.h"
 
 namespace cleave {
 namespace {
 
-constexpr std::string_view kGzipMagic = "\x1f\x8b";
 // "PAR1" alone might begin an id; the next byte opens Parquet's first Thrift structure.
 constexpr std::string_view kParquetMagic = "PAR1\x15";
 
-using File = std::shared_ptr<arrow::io::RandomAccessFile>;
-using Stream = std::shared_ptr<arrow::io::InputStream>;
-
-arrow::Result<bool> StartsWith(arrow::io::InputStream& stream, std::string_view magic) {
-  ARROW_ASSIGN_OR_RAISE(const auto start, stream.Read(std::ssize(magic)));
-  return std::string_view(*start) == magic;
-}
-
-// The file's contents from the start, unzipped.
-arrow::Result<Stream> Contents(const File& file) {
-  ARROW_RETURN_NOT_OK(file->Seek(0));
-  ARROW_ASSIGN_OR_RAISE(const bool zipped, StartsWith(*file, kGzipMagic));
-  ARROW_RETURN_NOT_OK(file->Seek(0));
-  ARROW_ASSIGN_OR_RAISE(const int64_t size, file->GetSize());
-  // A view, so that a stream which closes itself leaves the file open.
-  ARROW_ASSIGN_OR_RAISE(Stream raw, arrow::io::RandomAccessFile::GetStream(file, 0, size));
-  if (!zipped) return raw;
-  static const auto gzip = arrow::util::Codec::Create(arrow::Compression::GZIP);
-  ARROW_RETURN_NOT_OK(gzip.status());
-  return arrow::io::CompressedInputStream::Make(gzip->get(), raw);
-}
-
-arrow::Result<bool> HoldsParquet(const File& file) {
-  ARROW_ASSIGN_OR_RAISE(const Stream contents, Contents(file));
-  return StartsWith(*contents, kParquetMagic);
-}
-
-// Parquet is read out of order, so a gzipped file is unzipped into a temporary one.
-arrow::Result<File> Seekable(const File& file) {
-  ARROW_RETURN_NOT_OK(file->Seek(0));
-  ARROW_ASSIGN_OR_RAISE(const bool zipped, StartsWith(*file, kGzipMagic));
-  if (!zipped) return file;
-  ARROW_ASSIGN_OR_RAISE(const Stream contents, Contents(file));
-  std::error_code unusable;
-  const std::filesystem::path folder = std::filesystem::temp_directory_path(unusable);
-  if (unusable) return arrow::Status::IOError("TMPDIR: ", unusable.message());
-  std::string path = folder / "cleave-unzipped-XXXXXX";
-  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
-  if (descriptor < 0) return arrow::Status::IOError(path, ": ", std::strerror(errno));
-  // Without a name, its space is freed however the process ends.
-  unlink(path.c_str());
-  ARROW_ASSIGN_OR_RAISE(const auto writer, arrow::io::FileOutputStream::Open(descriptor));
-  while (true) {
-    ARROW_ASSIGN_OR_RAISE(const auto block, contents->Read(int64_t{1} << 20));
-    if (block->size() == 0) break;
-    const arrow::Status written = writer->Write(block);
-    if (!written.ok())
-      return written.WithMessage("unzipping it into ", path, ": ", written.message());
+absl::StatusOr<std::unique_ptr<Table>> OpenBelowTitle(const Input& input, TextOptions options) {
+  if (!options.skip && options.columns.empty() && !options.required.empty()) {
+    CLEAVE_ASSIGN_OR_RETURN(options.skip, CountTitleLines(input, options));
   }
-  return arrow::io::ReadableFile::Open(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+  return OpenTextTable(input, options);
 }
+
+class TableWithConstants final : public Table {
+ public:
+  TableWithConstants(std::unique_ptr<Table> table,
+                     const std::map<std::string, std::string>& constants)
+      : Table(table->name()), table_(std::move(table)) {
+    SetTextLayout(/*header_row=*/0, table_->decimal_mark());
+    for (const Column& column : table_->columns()) AddColumn(column);
+    for (const auto& [name, value] : constants) {
+      if (table_->Find(name).value_or(0) != kNoColumn) continue;
+      values_[static_cast<int>(columns().size())] = value;
+      AddColumn({name, ColumnType::kUntyped, "text"});
+    }
+  }
+
+  int64_t StatedRows() const override { return table_->StatedRows(); }
+
+  absl::Status Scan(const std::vector<int>& wanted, const BatchVisitor& visit) override {
+    std::vector<int> stored = wanted;
+    std::erase_if(stored, [this](int column) { return values_.contains(column); });
+    return table_->Scan(stored, [&](RowBatch batch) {
+      batch.columns.resize(columns().size());
+      for (const auto& [column, value] : values_) {
+        Cells& cells = batch.columns[column];
+        while (cells.ends.size() < batch.row_numbers.size()) {
+          cells.ends.push_back(cells.text.append(value).size());
+        }
+      }
+      return visit(batch);
+    });
+  }
+
+ private:
+  std::unique_ptr<Table> table_;
+  std::map<int, std::string> values_;  // By column.
+};
 
 }  // namespace
 
+std::unique_ptr<Table> WithConstants(std::unique_ptr<Table> table,
+                                     const std::map<std::string, std::string>& constants) {
+  return std::make_unique<TableWithConstants>(std::move(table), constants);
+}
+
 absl::StatusOr<std::unique_ptr<Table>> Table::Open(const std::filesystem::path& path,
-                                                   const std::vector<std::string>& column_names) {
-  const std::string name = Printable(path.string());
-  CLEAVE_ASSIGN_OR_RETURN(File file, ReadFrom(name, arrow::io::ReadableFile::Open(path.string())));
-  CLEAVE_ASSIGN_OR_RETURN(const bool parquet, ReadFrom(name, HoldsParquet(file)));
-  if (!parquet && path.extension() != ".parquet") {
-    CLEAVE_ASSIGN_OR_RETURN(Stream contents, ReadFrom(name, Contents(file)));
-    return OpenTextTable(name, std::move(contents), column_names);
-  }
-  if (!column_names.empty()) {
-    return BadInput(name, ": Parquet names its own columns, so 'columns' must be a map, such as ",
-                    "{", Printable(column_names[0]), ": NAME}, and not a list");
-  }
-  CLEAVE_ASSIGN_OR_RETURN(file, ReadFrom(name, Seekable(file)));
-  return OpenParquetTable(name, file);
+                                                   const TextOptions& options) {
+  const Input input(path);
+  CLEAVE_ASSIGN_OR_RETURN(const Input::Stream contents, input.Contents());
+  CLEAVE_ASSIGN_OR_RETURN(const bool parquet,
+                          ReadFrom(input.name(), StartsWith(*contents, kParquetMagic)));
+  if (!parquet && path.extension() != ".parquet") return OpenBelowTitle(input, options);
+  if (options.columns.empty()) return OpenParquetTable(input);
+  return BadInput(input.name(),
+                  ": Parquet names its own columns, so 'columns' must be a map, such as {",
+                  Printable(options.columns[0]), ": NAME}, and not a list");
 }
 
 void Table::AddColumn(Column column) {
@@ -128,7 +107,8 @@ absl::StatusOr<int> Table::Require(std::string_view name, std::string_view advic
   }
   return BadInput(name_, ", row ", header_row_, ": the header has no column ", Quoted(name),
                   ", only ", present, ".", advice,
-                  " If this line is a title, delete it or start it with '# '. If the file has no "
+                  " If this line is a title, pass over it with 'skip: ", header_row_,
+                  "'. If the file has no "
                   "header, list its columns in dataset.yaml: 'columns: [NAME, ...]'.");
 }
 

@@ -7,11 +7,13 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/files/text.h"
 
 namespace cleave {
 
@@ -63,11 +65,19 @@ struct RowBatch {
 
 using BatchVisitor = std::function<absl::Status(const RowBatch&)>;
 
+// What is known of a text file beforehand. The rest is found from its first line.
+struct TextOptions {
+  std::vector<std::string> columns = {};   // Those of a file with no header line.
+  std::vector<std::string> required = {};  // Names that tell the header from a title above it.
+  std::optional<int64_t> skip = {};        // Lines above the header or the first row.
+  std::optional<char> delimiter = {};
+  std::optional<DecimalMark> decimal = {};
+};
+
 class Table {
  public:
-  // `column_names` are those of a text file with no header line.
   static absl::StatusOr<std::unique_ptr<Table>> Open(const std::filesystem::path& path,
-                                                     const std::vector<std::string>& column_names);
+                                                     const TextOptions& options);
 
   virtual ~Table() = default;
 
@@ -80,8 +90,7 @@ class Table {
   // The file, as messages show it.
   const std::string& name() const { return name_; }
   const std::vector<Column>& columns() const { return columns_; }
-  // Whether "0,5" is a half, as in the files of spreadsheets that separate by semicolons.
-  bool decimal_comma() const { return decimal_comma_; }
+  DecimalMark decimal_mark() const { return decimal_mark_; }
 
   // The column called `name`, in any case unless one matches exactly, or kNoColumn.
   absl::StatusOr<int> Find(std::string_view name) const;
@@ -97,9 +106,9 @@ class Table {
 
   void AddColumn(Column column);
   // `header_row` is 0 if the names did not come from a line of the file.
-  void SetTextLayout(int64_t header_row, bool decimal_comma) {
+  void SetTextLayout(int64_t header_row, DecimalMark mark) {
     header_row_ = header_row;
-    decimal_comma_ = decimal_comma;
+    decimal_mark_ = mark;
   }
 
  private:
@@ -107,7 +116,7 @@ class Table {
   std::vector<Column> columns_;
   std::multimap<std::string, int> by_lower_case_name_;
   int64_t header_row_ = 0;
-  bool decimal_comma_ = false;
+  DecimalMark decimal_mark_ = DecimalMark::kPoint;
 };
 
 }  // namespace cleave

@@ -1,31 +1,24 @@
 #pragma once
 
-// The formats that Table::Open chooses between. `name` is the file as messages show it.
+// The formats that Table::Open chooses between.
 
 #include <memory>
-#include <string>
-#include <vector>
 
-#include "arrow/io/interfaces.h"
-#include "arrow/result.h"
+#include "client/files/input.h"
 #include "client/files/table.h"
-#include "client/files/text.h"
-#include "common/rpc/status.h"
 
 namespace cleave {
 
-absl::StatusOr<std::unique_ptr<Table>> OpenParquetTable(
-    const std::string& name, const std::shared_ptr<arrow::io::RandomAccessFile>& file);
+absl::StatusOr<std::unique_ptr<Table>> OpenParquetTable(const Input& input);
 
-absl::StatusOr<std::unique_ptr<Table>> OpenTextTable(const std::string& name,
-                                                     std::shared_ptr<arrow::io::InputStream> stream,
-                                                     const std::vector<std::string>& column_names);
+absl::StatusOr<std::unique_ptr<Table>> OpenTextTable(const Input& input,
+                                                     const TextOptions& options);
 
-// The value of an Arrow call that reads the file `name`.
-template <typename T>
-absl::StatusOr<T> ReadFrom(std::string_view name, arrow::Result<T> result) {
-  if (result.ok()) return std::move(result).ValueUnsafe();
-  return BadInput(name, ": cannot be read: ", Printable(result.status().message()));
-}
+// The lines above the first that has the `required` names; 0 if none near the top has them.
+absl::StatusOr<int64_t> CountTitleLines(const Input& input, const TextOptions& options);
+
+// Adds columns that have one value in every row, unless the table has them.
+std::unique_ptr<Table> WithConstants(std::unique_ptr<Table> table,
+                                     const std::map<std::string, std::string>& constants);
 
 }  // namespace cleave

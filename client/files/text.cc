@@ -35,13 +35,13 @@ size_t EditDistance(std::string_view from, std::string_view to) {
   return costs.back();
 }
 
-bool MightGroupThousands(std::string_view text) {
-  if (text.starts_with('-') || text.starts_with('+')) text.remove_prefix(1);
-  const size_t comma = text.find(',');
-  return comma >= 1 && comma <= 3 && text.size() == comma + 4 && text[0] != '0';
-}
-
 }  // namespace
+
+bool MightGroupThousands(std::string_view text, char mark) {
+  if (text.starts_with('-') || text.starts_with('+')) text.remove_prefix(1);
+  const size_t place = text.find(mark);
+  return place >= 1 && place <= 3 && text.size() == place + 4 && text[0] != '0';
+}
 
 bool IsText(std::string_view text) {
   static std::once_flag tables;
@@ -76,7 +76,8 @@ const std::string& Nearest(std::string_view word, std::span<const std::string> n
       names, {}, [word](const std::string& name) { return EditDistance(word, name); });
 }
 
-std::optional<double> ParseNumber(std::string_view text, bool decimal_comma) {
+std::optional<double> ParseNumber(std::string_view text, DecimalMark mark) {
+  if (mark == DecimalMark::kComma && absl::StrContains(text, '.')) return std::nullopt;
   double value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error == std::errc() && end == text.end()) return value;
@@ -87,8 +88,9 @@ std::optional<double> ParseNumber(std::string_view text, bool decimal_comma) {
   }
   if (absl::EqualsIgnoreCase(text, "true")) return 1;
   if (absl::EqualsIgnoreCase(text, "false")) return 0;
-  if (decimal_comma && !MightGroupThousands(text) &&
-      absl::SimpleAtod(absl::StrReplaceAll(text, {{",", "."}}), &value) &&
+  const bool comma = mark == DecimalMark::kComma ||
+                     (mark == DecimalMark::kEither && !MightGroupThousands(text, ','));
+  if (comma && absl::SimpleAtod(absl::StrReplaceAll(text, {{",", "."}}), &value) &&
       text.find(',') != std::string_view::npos) {
     return value;
   }
@@ -126,8 +128,8 @@ std::optional<int64_t> ExactInteger(double value) {
 std::optional<int64_t> ParseTime(std::string_view text) {
   if (const std::optional<int64_t> number = ParseWholeNumber(text)) return number;
   // A four-digit year tells these from day-first and month-first dates.
-  if (text.size() < 10 || text[4] != '-') return std::nullopt;
-  const std::string iso = absl::StrReplaceAll(text, {{" ", "T"}});
+  if (text.size() < 10 || (text[4] != '-' && text[4] != '/')) return std::nullopt;
+  const std::string iso = absl::StrReplaceAll(text, {{" ", "T"}, {"/", "-"}});
   for (const char* format :
        {"%Y-%m-%d", "%Y-%m-%d%ET%H:%M", "%Y-%m-%d%ET%H:%M:%E*S", "%Y-%m-%d%ET%H:%M:%E*S%Ez"}) {
     if (absl::Time time; absl::ParseTime(format, iso, &time, nullptr)) {

@@ -27,9 +27,15 @@ std::string Quoted(std::string_view text);
 // empty.
 const std::string& Nearest(std::string_view word, std::span<const std::string> names);
 
-// A decimal number, "nan", "inf", "true" or "false". With `decimal_comma`, "0,5" is one too, but
-// "1,234" is not: it might be a thousand.
-std::optional<double> ParseNumber(std::string_view text, bool decimal_comma = false);
+// With kEither, as in the files of spreadsheets that separate by semicolons, "0,5" and "0.5" are
+// numbers, but "1,234" is not: it might be a thousand.
+enum class DecimalMark { kPoint, kComma, kEither };
+
+// A decimal number, "nan", "inf", "true" or "false".
+std::optional<double> ParseNumber(std::string_view text, DecimalMark mark = DecimalMark::kPoint);
+
+// Whether the `mark` in `text` could separate thousands, as in "12,500".
+bool MightGroupThousands(std::string_view text, char mark);
 
 // Whether a person would call `text` a number, as they would "$1,200" and "5%".
 bool LooksLikeNumber(std::string_view text);

@@ -7,81 +7,18 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "arrow/csv/parser.h"
+#include "client/files/line_reader.h"
 #include "client/files/table_formats.h"
 
 namespace cleave {
 namespace {
 
-constexpr size_t kBlockBytes = size_t{1} << 20;
-constexpr size_t kMaxRecordBytes = size_t{16} << 20;
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 // As a delimiter, stands for any run of spaces and tabs.
 constexpr char kBlanks = ' ';
-
-// The lines of a stream of UTF-8, however they end.
-class LineReader {
- public:
-  LineReader(std::string name, std::shared_ptr<arrow::io::InputStream> stream)
-      : name_(std::move(name)), stream_(std::move(stream)) {}
-
-  // False after the last line.
-  absl::StatusOr<bool> Next() {
-    const auto is_break = [](char c) { return c == '\n' || c == '\r'; };
-    // Python's csv module on Windows writes the longest ending, CR CR LF.
-    constexpr std::string_view kLongestEnding = "\r\r\n";
-    std::string_view rest;
-    size_t length = 0;
-    while (true) {
-      rest = std::string_view(buffer_).substr(position_);
-      length = std::find_if(rest.begin() + length, rest.end(), is_break) - rest.begin();
-      if (ended_ || length + kLongestEnding.size() <= rest.size()) break;
-      if (length > kMaxRecordBytes) return BadRow(number_ + 1, "is over 16 MiB, the limit");
-      CLEAVE_RETURN_IF_ERROR(ReadBlock());
-    }
-    if (rest.empty()) return false;
-    ++number_;
-    line_ = rest.substr(0, length);
-    rest.remove_prefix(length);
-    if (!absl::ConsumePrefix(&rest, kLongestEnding) && !absl::ConsumePrefix(&rest, "\r\n")) {
-      rest.remove_prefix(rest.empty() ? 0 : 1);
-    }
-    position_ = buffer_.size() - rest.size();
-    absl::ConsumePrefix(&line_, kByteOrderMark);
-    if (!IsText(line_)) return BadRow(number_, kNotUtf8);
-    return true;
-  }
-
-  // Valid until the next call of Next.
-  std::string_view line() const { return line_; }
-  int64_t number() const { return number_; }
-
-  absl::Status BadRow(int64_t number, std::string_view problem) const {
-    return BadInput(name_, ", row ", number, ": ", problem);
-  }
-
- private:
-  absl::Status ReadBlock() {
-    buffer_.erase(0, std::exchange(position_, 0));
-    const size_t kept = buffer_.size();
-    buffer_.resize(kept + kBlockBytes);
-    CLEAVE_ASSIGN_OR_RETURN(const int64_t read,
-                            ReadFrom(name_, stream_->Read(kBlockBytes, buffer_.data() + kept)));
-    buffer_.resize(kept + read);
-    ended_ = read == 0;
-    return absl::OkStatus();
-  }
-
-  std::string name_;
-  std::shared_ptr<arrow::io::InputStream> stream_;
-  std::string buffer_;
-  size_t position_ = 0;
-  bool ended_ = false;
-  std::string_view line_;
-  int64_t number_ = 0;
-};
 
 // Spreadsheets write an empty row as its delimiters.
 bool IsBlank(std::string_view line) {
@@ -93,6 +30,12 @@ bool IsComment(std::string_view line) {
   if (!line.starts_with('#') && !line.starts_with('%')) return false;
   const size_t after_marks = line.find_first_not_of(line[0]);
   return after_marks == std::string_view::npos || line[after_marks] == ' ';
+}
+
+// Whether a line above the first record is surely none.
+bool IsIdle(std::string_view line) {
+  const bool excel_hint = line.size() == 5 && line.starts_with("sep=");
+  return IsBlank(line) || IsComment(line) || excel_hint;
 }
 
 // The delimiter of a file's first record. `fields` is how many it has, or 0 if that is unknown.
@@ -133,17 +76,32 @@ bool StartsWithHeading(const RowBatch& batch, const std::vector<int>& columns) {
          std::ranges::any_of(columns, has_numbers_below);
 }
 
+// Roughly, without regard for quotes. Empty ones are left out.
+std::vector<std::string> FieldsOf(std::string_view line, char delimiter) {
+  std::vector<std::string> fields;
+  for (const auto field : absl::StrSplit(line, delimiter, absl::SkipWhitespace())) {
+    fields.emplace_back(absl::StripAsciiWhitespace(absl::StrReplaceAll(field, {{"\"", ""}})));
+  }
+  std::erase(fields, "");
+  return fields;
+}
+
 class TextTable : public Table {
  public:
-  TextTable(const std::string& name, std::shared_ptr<arrow::io::InputStream> stream)
-      : Table(name), lines_(name, std::move(stream)) {}
+  explicit TextTable(LineReader lines) : Table(lines.name()), lines_(std::move(lines)) {}
 
-  absl::Status ReadHeader(const std::vector<std::string>& given_names) {
+  absl::Status ReadHeader(const TextOptions& options) {
+    const std::vector<std::string>& given_names = options.columns;
+    for (bool more = true; more && lines_.number() < options.skip.value_or(0);) {
+      CLEAVE_ASSIGN_OR_RETURN(more, lines_.Next());
+    }
     for (const std::string& name : given_names) AddColumn({name, ColumnType::kUntyped, "text"});
     CLEAVE_ASSIGN_OR_RETURN(const bool any, SkipPreamble(given_names.empty()));
     if (!any) return given_names.empty() ? BadInput(name(), ": is empty") : absl::OkStatus();
-    delimiter_ = ChooseDelimiter(lines_.line(), given_names.size());
-    SetTextLayout(given_names.empty() ? lines_.number() : 0, delimiter_ == ';');
+    delimiter_ = options.delimiter.value_or(ChooseDelimiter(lines_.line(), given_names.size()));
+    SetTextLayout(
+        given_names.empty() ? lines_.number() : 0,
+        options.decimal.value_or(delimiter_ == ';' ? DecimalMark::kEither : DecimalMark::kPoint));
     const std::string first_line(lines_.line());
     CLEAVE_RETURN_IF_ERROR(AppendRecord());
 
@@ -179,8 +137,10 @@ class TextTable : public Table {
       if (first && header_line_.empty() && StartsWithHeading(batch_, wanted)) {
         return lines_.BadRow(batch_.row_numbers[0],
                              "looks like a header or a title, but a list under 'columns' says that "
-                             "the file has none; delete the line, or map a header's names with "
-                             "'columns: {id: NAME}' or 'columns: {src: NAME, dst: NAME}'");
+                             "the file has none; pass over it with 'skip: " +
+                                 absl::StrCat(batch_.row_numbers[0]) +
+                                 "', or map a header's names with "
+                                 "'columns: {id: NAME}' or 'columns: {src: NAME, dst: NAME}'");
       }
       CLEAVE_RETURN_IF_ERROR(visit(batch_));
       records_.clear();
@@ -195,8 +155,7 @@ class TextTable : public Table {
       CLEAVE_ASSIGN_OR_RETURN(const bool more, lines_.Next());
       if (!more) return false;
       const std::string_view line = lines_.line();
-      const bool excel_hint = line.size() == 5 && line.starts_with("sep=");
-      if (IsBlank(line) || IsComment(line) || excel_hint) continue;
+      if (IsIdle(line)) continue;
       if (!line.starts_with('#')) return true;
       if (!has_header) return CommentOrRow();
     }
@@ -354,12 +313,43 @@ class TextTable : public Table {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Table>> OpenTextTable(const std::string& name,
-                                                     std::shared_ptr<arrow::io::InputStream> stream,
-                                                     const std::vector<std::string>& column_names) {
-  auto table = std::make_unique<TextTable>(name, std::move(stream));
-  CLEAVE_RETURN_IF_ERROR(table->ReadHeader(column_names));
+absl::StatusOr<std::unique_ptr<Table>> OpenTextTable(const Input& input,
+                                                     const TextOptions& options) {
+  CLEAVE_ASSIGN_OR_RETURN(LineReader lines, LineReader::Open(input));
+  auto table = std::make_unique<TextTable>(std::move(lines));
+  CLEAVE_RETURN_IF_ERROR(table->ReadHeader(options));
   return table;
+}
+
+absl::StatusOr<int64_t> CountTitleLines(const Input& input, const TextOptions& options) {
+  constexpr size_t kMostLines = 32;
+  CLEAVE_ASSIGN_OR_RETURN(LineReader lines, LineReader::Open(input));
+  for (std::vector<std::string> above; above.size() <= kMostLines;) {
+    CLEAVE_ASSIGN_OR_RETURN(const bool more, lines.Next());
+    if (!more) break;
+    const char delimiter = options.delimiter.value_or(ChooseDelimiter(lines.line(), 0));
+    const std::vector<std::string> fields = FieldsOf(lines.line(), delimiter);
+    const auto is_there = [&](const std::string& name) {
+      return std::ranges::any_of(
+          fields, [&](const std::string& field) { return absl::EqualsIgnoreCase(field, name); });
+    };
+    // A sentence may well have the word "id" in it.
+    const bool idle = IsIdle(lines.line()) || lines.line().starts_with('#');
+    if (idle || delimiter == kBlanks || !std::ranges::all_of(options.required, is_there)) {
+      above.emplace_back(idle ? "" : lines.line());
+      continue;
+    }
+    // Sorting a file moves its header among its rows, and those are no title.
+    const bool could_be_rows = std::ranges::any_of(above, [&](const std::string& line) {
+      return FieldsOf(line, delimiter).size() >= fields.size();
+    });
+    if (!could_be_rows) return std::ssize(above);
+    return lines.BadLine(
+        "is the header, and the lines above it could be a title or rows; move it "
+        "to the top, or pass over them with 'skip: ",
+        above.size(), "' in dataset.yaml");
+  }
+  return 0;
 }
 
 }  // namespace cleave

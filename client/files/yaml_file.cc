@@ -7,6 +7,7 @@
 #include <set>
 #include <sstream>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -100,6 +101,34 @@ std::string Describe(const YAML::Node& node) {
   if (node.IsScalar()) return Quoted(node.Scalar());
   if (node.IsSequence()) return "a list";
   return node.IsMap() ? "a map" : "empty";
+}
+
+void LowerKeys(const YAML::Node& map) {
+  if (!map.IsMap()) return;
+  for (auto entry : map) {
+    if (entry.first.IsScalar()) entry.first = absl::AsciiStrToLower(entry.first.Scalar());
+  }
+}
+
+YAML::Node Field(const YAML::Node& map, const std::string& key) {
+  return map.IsMap() && map[key] ? map[key] : YAML::Node();
+}
+
+absl::StatusOr<std::string> Word(const YAML::Node& value, std::string_view key) {
+  if (value.IsScalar() && !value.Scalar().empty()) return value.Scalar();
+  return BadInput("'", key, "' is ", Describe(value), "; it must be a name");
+}
+
+absl::StatusOr<std::vector<std::string>> Words(const YAML::Node& value, std::string_view key) {
+  std::vector<std::string> words;
+  if (!value.IsSequence()) {
+    CLEAVE_ASSIGN_OR_RETURN(words.emplace_back(), Word(value, key));
+    return words;
+  }
+  for (const auto& item : value) {
+    CLEAVE_ASSIGN_OR_RETURN(words.emplace_back(), Word(item, key));
+  }
+  return words;
 }
 
 absl::Status UnknownKey(std::string_view key, std::span<const std::string> known,

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "yaml-cpp/yaml.h"
@@ -20,6 +21,16 @@ absl::StatusOr<YAML::Node> ParseYaml(const std::string& text);
 
 // A value, as a message should show it.
 std::string Describe(const YAML::Node& node);
+
+// Puts a map's own keys in lower case, in the document itself.
+void LowerKeys(const YAML::Node& map);
+
+// Null if `map` is none, or lacks the key.
+YAML::Node Field(const YAML::Node& map, const std::string& key);
+
+// The value of `key` as a name; or as one name or a list of them.
+absl::StatusOr<std::string> Word(const YAML::Node& value, std::string_view key);
+absl::StatusOr<std::vector<std::string>> Words(const YAML::Node& value, std::string_view key);
 
 // Suggests the nearest of `known`. `prefix` goes before each key that is shown.
 absl::Status UnknownKey(std::string_view key, std::span<const std::string> known,

@@ -1,3 +1,4 @@
 cleave_test(client_files_test
-  SOURCES arrow_files_test.cc dataset_reader_test.cc job_file_test.cc
+  SOURCES arrow_files_test.cc dataset_reader_test.cc formats_test.cc job_file_test.cc
+          saved_files_test.cc
   LINK cleave_client_files cleave_job Arrow::arrow_shared Parquet::parquet_shared absl::str_format)

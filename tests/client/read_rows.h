@@ -27,6 +27,7 @@ struct Rows {
   // "id|label|split|feature feature", and "src>dst" with whatever else the edge has.
   Strings vertices;
   Strings edges;
+  Strings notes;
   std::vector<int64_t> vertex_row_numbers;
   std::vector<v1::ImportDatasetRequest> chunks;
 
@@ -92,20 +93,25 @@ inline void Decode(const v1::EdgeChunk& chunk, Rows& rows) {
 inline Rows ReadRows(const std::filesystem::path& path) {
   Rows rows;
   const absl::StatusOr<DatasetFiles> files = DatasetFiles::Open(path);
-  rows.status = !files.ok() ? files.status() : files->Read([&](const auto& request) {
-    EXPECT_TRUE(request.has_edges() || (request.has_vertices() && rows.edges.empty()));
-    rows.chunks.push_back(request);
-    Decode(request.vertices(), rows);
-    Decode(request.edges(), rows);
-    return absl::OkStatus();
-  });
+  rows.status = !files.ok() ? files.status()
+                            : files->Read(
+                                  [&](const auto& request) {
+                                    EXPECT_TRUE(request.has_edges() ||
+                                                (request.has_vertices() && rows.edges.empty()));
+                                    rows.chunks.push_back(request);
+                                    Decode(request.vertices(), rows);
+                                    Decode(request.edges(), rows);
+                                    return absl::OkStatus();
+                                  },
+                                  [&](const std::string& note) { rows.notes.push_back(note); });
   return rows;
 }
 
-inline Rows ReadFiles(const Files& files) {
+// `path` is within their folder.
+inline Rows ReadFiles(const Files& files, const std::string& path = "") {
   const ScratchFolder folder;
   for (const auto& [name, bytes] : files) folder.Write(name, bytes);
-  return ReadRows(folder.path());
+  return ReadRows(path.empty() ? folder.path() : folder.path() / path);
 }
 
 // Reads a vertex file, with any further `keys` in its manifest entry.

@@ -1,0 +1,91 @@
+#include "client/files/formats/chunk_senders.h"
+
+#include <numeric>
+
+#include "common/graph/limits.h"
+#include "common/rpc/bytes.h"
+
+namespace cleave {
+namespace {
+
+constexpr int64_t kChunkRows = kChunkBytes / (2 * sizeof(int64_t));
+
+void SetIntegers(const std::vector<int64_t>& integers, v1::ValueColumn& column) {
+  column.set_kind(v1::ValueColumn::KIND_INTEGER);
+  column.set_data(AsBytes(integers));
+}
+
+}  // namespace
+
+absl::Status CheckVertexCount(const std::string& file, int64_t count, const Sending& sending) {
+  // A vertex without edges or features takes no room in a file, but does in the store.
+  constexpr int64_t kUnbackedVertices = int64_t{1} << 20;
+  if (count < 0 || count > kMaxVertices) {
+    return BadInput(file, ": claims ", count, " vertices; the limit is ", kMaxVertices);
+  }
+  if (count <= kUnbackedVertices + sending.file_bytes) return absl::OkStatus();
+  return BadInput(file, ": claims ", count, " vertices, but the graph's files have only ",
+                  sending.file_bytes, " bytes; the limit is a vertex a byte, and ",
+                  kUnbackedVertices, " more");
+}
+
+v1::VertexChunk& StartVertices(v1::ImportDatasetRequest& request, const std::string& type,
+                               int64_t first_id, int64_t rows) {
+  v1::VertexChunk& chunk = *request.mutable_vertices();
+  chunk.set_type(type);
+  chunk.set_rows(rows);
+  std::vector<int64_t> ids(rows);
+  std::iota(ids.begin(), ids.end(), first_id);
+  SetIntegers(ids, *chunk.mutable_ids());
+  return chunk;
+}
+
+absl::Status SendBareVertices(const std::string& file, const std::string& type, int64_t count,
+                              const Sending& sending) {
+  if (!sending.with_vertices) return absl::OkStatus();
+  CLEAVE_RETURN_IF_ERROR(CheckVertexCount(file, count, sending));
+  for (int64_t sent = 0; sent < count; sent += kChunkRows) {
+    v1::ImportDatasetRequest request;
+    StartVertices(request, type, sent + 1, std::min(kChunkRows, count - sent))
+        .mutable_origin()
+        ->set_file(file);
+    CLEAVE_RETURN_IF_ERROR(sending.sink(request));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status EdgeSender::Add(int64_t row, int64_t source, int64_t destination,
+                             std::optional<float> weight) {
+  const int64_t held = std::ssize(sources_);
+  if (held == kChunkRows || (held > 0 && row != first_row_ + held)) CLEAVE_RETURN_IF_ERROR(Send());
+  if (sources_.empty()) first_row_ = row;
+  sources_.push_back(source);
+  destinations_.push_back(destination);
+  if (weight) weights_.push_back(*weight);
+  return absl::OkStatus();
+}
+
+// A chunk of no rows declares the type.
+absl::Status EdgeSender::Finish() {
+  return sources_.empty() && sent_any_ ? absl::OkStatus() : Send();
+}
+
+absl::Status EdgeSender::Send() {
+  v1::ImportDatasetRequest request;
+  v1::EdgeChunk& chunk = *request.mutable_edges() = common_;
+  chunk.mutable_origin()->set_first_row(first_row_);
+  chunk.set_rows(std::ssize(sources_));
+  SetIntegers(sources_, *chunk.mutable_sources());
+  SetIntegers(destinations_, *chunk.mutable_destinations());
+  chunk.set_weights(AsBytes(weights_));
+  if (split_ != v1::SPLIT_UNSPECIFIED) {
+    chunk.mutable_splits()->assign(sources_.size(), static_cast<char>(split_));
+  }
+  sources_.clear();
+  destinations_.clear();
+  weights_.clear();
+  sent_any_ = true;
+  return sink_(request);
+}
+
+}  // namespace cleave

@@ -1,0 +1,50 @@
+#pragma once
+
+// For formats whose vertices are numbers in a range.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/files/formats/formats.h"
+
+namespace cleave {
+
+// Refuses a header's count of vertices that is far beyond what the graph's files could describe.
+absl::Status CheckVertexCount(const std::string& file, int64_t count, const Sending& sending);
+
+// Begins the chunk of so many vertices, whose ids count up from `first_id`.
+v1::VertexChunk& StartVertices(v1::ImportDatasetRequest& request, const std::string& type,
+                               int64_t first_id, int64_t rows);
+
+// The vertices 1 to `count`, with nothing but their ids.
+absl::Status SendBareVertices(const std::string& file, const std::string& type, int64_t count,
+                              const Sending& sending);
+
+// Gathers edges into chunks.
+class EdgeSender {
+ public:
+  // Every chunk has what `common` has: the file, the types and so on.
+  EdgeSender(v1::EdgeChunk common, const ChunkSink& sink, v1::Split split = v1::SPLIT_UNSPECIFIED)
+      : common_(std::move(common)), sink_(sink), split_(split) {}
+
+  // All edges have a weight, or none. A chunk ends where the rows skip.
+  absl::Status Add(int64_t row, int64_t source, int64_t destination,
+                   std::optional<float> weight = {});
+  absl::Status Finish();
+
+ private:
+  absl::Status Send();
+
+  const v1::EdgeChunk common_;
+  const ChunkSink& sink_;
+  const v1::Split split_;
+  bool sent_any_ = false;
+  int64_t first_row_ = 0;
+  std::vector<int64_t> sources_;
+  std::vector<int64_t> destinations_;
+  std::vector<float> weights_;
+};
+
+}  // namespace cleave

@@ -1,0 +1,122 @@
+#include "client/files/formats/formats.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "client/files/formats/readers.h"
+#include "client/files/paths.h"
+#include "client/files/yaml_file.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Format {
+  std::string_view name;
+  decltype(&OpenOgb) open;
+  bool has_splits = false;
+  bool has_features = false;
+};
+
+constexpr auto kFormats = std::to_array<Format>({{"ogb", OpenOgb, true, true},
+                                                 {"dgl", OpenDglCsv, false, true},
+                                                 {"graphbolt", OpenGraphBolt, true, true},
+                                                 {"snap", OpenSnap},
+                                                 {"mtx", OpenMatrixMarket},
+                                                 {"metis", OpenMetis}});
+constexpr std::string_view kPickle = "pickle";
+
+// Other programs have files of these names too.
+std::string_view FormatOfYaml(const fs::path& yaml) {
+  if (!IsFile(yaml)) return "";
+  const std::string text = ReadYamlText(yaml).value_or("");
+  const absl::StatusOr<YAML::Node> root = ParseYaml(text);
+  // Its reader says what is wrong with a broken one.
+  if (yaml.filename() == "meta.yaml") {
+    const bool broken = !root.ok() && absl::StrContains(text, "edge_data:");
+    return broken || (root.ok() && Field(*root, "edge_data").IsSequence()) ? "dgl" : "";
+  }
+  if (!root.ok()) return absl::StrContains(text, "feature_data:") ? "graphbolt" : "";
+  return Field(Field(*root, "graph"), "nodes").IsSequence() ||
+                 Field(*root, "graph_topology").IsMap()
+             ? "graphbolt"
+             : "";
+}
+
+std::string_view FormatOfFolder(const fs::path& folder) {
+  for (const char* name : {"meta.yaml", "metadata.yaml"}) {
+    if (const std::string_view format = FormatOfYaml(folder / name); !format.empty()) return format;
+  }
+  const absl::StatusOr<TableFiles> edges = FindTableFiles(folder, "edges");
+  if (!edges.ok() || !edges->found.empty()) return "";
+  if (IsOgbRaw(folder / "raw") || IsOgbRaw(folder)) return "ogb";
+  return Expand(folder, "processed/*.pt").empty() ? "" : kPickle;
+}
+
+std::string_view FormatOf(const fs::path& path) {
+  if (IsFolder(path)) return FormatOfFolder(path);
+  if (!IsFile(path)) return "";
+  const std::string lower = absl::AsciiStrToLower(path.filename().string());
+  const fs::path name = absl::StripSuffix(absl::StripSuffix(lower, ".gz"), ".bz2");
+  if (name == "meta.yaml" || name == "metadata.yaml") return FormatOfYaml(path);
+  const auto ends_in = [&](std::initializer_list<std::string_view> endings) {
+    return std::ranges::count(endings, name.extension().string()) > 0;
+  };
+  if (ends_in({".zip"})) return "ogb";
+  if (ends_in({".mtx", ".mm"})) return "mtx";
+  if (ends_in({".graph", ".metis", ".mgraph"})) return "metis";
+  if (ends_in({".pt", ".pth", ".pkl", ".pickle", ".gpickle"})) return kPickle;
+  // One of a folder's tables would import without the other.
+  if (name.stem() == "nodes" || name.stem() == "edges") return "";
+  return ends_in({".txt", ".edges", ".edgelist", ".el"}) ? "snap" : "";
+}
+
+}  // namespace
+
+int64_t ForeignGraph::Bytes() const {
+  int64_t bytes = 0;
+  for (const fs::path& file : files) {
+    std::error_code absent;
+    const uintmax_t size = fs::file_size(file, absent);
+    if (!absent) bytes += static_cast<int64_t>(size);
+  }
+  return bytes;
+}
+
+bool HasForeignFormat(const fs::path& path) {
+  return !IsFile(path / "dataset.yaml") && !IsFile(path / "dataset.yml") && !FormatOf(path).empty();
+}
+
+absl::StatusOr<ForeignGraph> OpenForeignGraph(const GraphSource& source, Manifest& manifest) {
+  const std::string name = Printable(source.path.string());
+  if (!IsFile(source.path) && !IsFolder(source.path)) return BadInput("no file matches ", name);
+  const std::string wanted = source.format.empty() ? std::string(FormatOf(source.path))
+                                                   : absl::AsciiStrToLower(source.format);
+  if (wanted == kPickle) {
+    return BadInput(name, ": ", kPickled,
+                    "If you trust it, load it in Python and pass the Data or HeteroData on: "
+                    "cleave.import_dataset(data, name=NAME)");
+  }
+  const auto* format = std::ranges::find(kFormats, wanted, &Format::name);
+  if (format == kFormats.end()) {
+    const auto append_name = [](std::string* out, const Format& known) { *out += known.name; };
+    return BadInput(name, ": the format ",
+                    wanted.empty() ? "is not evident" : "is " + Quoted(wanted), "; give one of ",
+                    absl::StrJoin(kFormats, ", ", append_name));
+  }
+  if (!source.split.empty() && !format->has_splits) {
+    return BadInput(name, ": 'split' is only for ogb and graphbolt");
+  }
+  if (source.features && !format->has_features) {
+    return BadInput(name, ": ", format->name, " has no features; add a table under 'nodes'");
+  }
+  return format->open(source, manifest);
+}
+
+}  // namespace cleave

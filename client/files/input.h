@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "arrow/io/type_fwd.h"
+#include "arrow/result.h"
+#include "arrow/util/type_fwd.h"
+#include "client/files/text.h"
+#include "common/rpc/status.h"
+
+struct zip;
+
+namespace cleave {
+
+// A user's file, or a member of a zip archive. Either is unzipped if it is gzip or bzip2.
+class Input {
+ public:
+  using Stream = std::shared_ptr<arrow::io::InputStream>;
+  using File = std::shared_ptr<arrow::io::ReadableFile>;
+
+  explicit Input(const std::filesystem::path& path)
+      : name_(Printable(path.string())), path_(path) {}
+
+  // As messages show it.
+  const std::string& name() const { return name_; }
+
+  // From the start.
+  absl::StatusOr<Stream> Contents() const;
+  // The same for reading out of order. What is compressed is first unzipped into TMPDIR.
+  absl::StatusOr<File> Seekable() const;
+  // Its files by their paths, as a zip archive.
+  absl::StatusOr<std::map<std::string, Input>> Members() const;
+
+ private:
+  arrow::Result<Stream> Raw() const;
+  // Null if it is not compressed.
+  arrow::Result<arrow::util::Codec*> FindCodec() const;
+  arrow::Result<Stream> Unzipped() const;
+  arrow::Result<File> Unpacked() const;
+
+  std::string name_;
+  std::filesystem::path path_;
+  // Only for a member.
+  std::shared_ptr<zip> archive_;
+  uint64_t index_ = 0;
+  uint64_t stated_bytes_ = 0;
+};
+
+arrow::Result<bool> StartsWith(arrow::io::InputStream& stream, std::string_view magic);
+
+// The value of an Arrow call that reads the file `name`.
+template <typename T>
+absl::StatusOr<T> ReadFrom(std::string_view name, arrow::Result<T> result) {
+  if (result.ok()) return std::move(result).ValueUnsafe();
+  return BadInput(name, ": cannot be read: ", Printable(result.status().message()));
+}
+
+}  // namespace cleave
