@@ -12,6 +12,7 @@ from bench import (
     budget,
     inference,
     layouts,
+    loaders,
     reference_graph,
     scale,
     speed,
@@ -103,6 +104,10 @@ def parse_arguments() -> argparse.Namespace:
             help="of %(choices)s",
         )
 
+    command = add_command("loaders", loaders)
+    command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds amazon_photo")
+    add_graph(command)
+
     add_graph(add_command("unequal", unequal))
     add_graph(add_command("append", append))
 
@@ -142,6 +147,8 @@ def run(arguments: argparse.Namespace) -> Outcome:
         return layouts.run(arguments.data, graph, arguments.only)
     if arguments.benchmark == "infer":
         return inference.run(arguments.data, graph, arguments.only)
+    if arguments.benchmark == "loaders":
+        return loaders.run(arguments.data.resolve(), graph.resolve())
     if arguments.benchmark == "unequal":
         return unequal.run(graph.resolve())
     if arguments.benchmark == "append":

@@ -1,10 +1,15 @@
-# The cluster tests, and PyG as their reference and as a benchmark peer.
+# The cluster tests, the Python client, and what they are compared with: PyG, OGB and SciPy.
 channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - grpcio=1.73.1
   - grpcurl=1.9.3
+  - hatchling
   - mypy=2.3.0
+  - ogb=1.3.6
+  - pandas
+  - protobuf=6.31.1
   - psutil=7.2.2
   - pyarrow=23.0.0
   - pyg-lib=0.4.0
@@ -14,3 +19,5 @@ dependencies:
   - pytorch_geometric=2.7.0
   - pyyaml=6.0.3
   - safetensors=0.8.0
+  - scipy
+  - tqdm

@@ -1,0 +1,40 @@
+"""The protocol's arrays as Arrow's and NumPy's, and back."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cleave._protocol import Message, message
+
+Array = NDArray[Any]
+_INTEGER, _TEXT = 1, 2
+
+
+def to_arrow(column: Message) -> pa.Array:
+    if column.kind == _INTEGER:
+        return pa.array(np.frombuffer(column.data, "<i8"))
+    offsets = pa.py_buffer(bytes(4) + column.ends)
+    return pa.StringArray.from_buffers(offsets.size // 4 - 1, offsets, pa.py_buffer(column.data))
+
+
+def from_arrow(values: pa.Array) -> Message:
+    """`values` is int64 or string."""
+    missing = (
+        values.is_null().to_numpy(zero_copy_only=False).tobytes() if values.null_count else b""
+    )
+    if pa.types.is_integer(values.type):
+        data = values.fill_null(0).to_numpy().tobytes()
+        return message("ValueColumn", kind=_INTEGER, data=data, missing=missing)
+    texts = [text or b"" for text in values.cast(pa.binary()).to_pylist()]
+    ends = np.cumsum([len(text) for text in texts], dtype="<u4").tobytes()
+    return message("ValueColumn", kind=_TEXT, data=b"".join(texts), ends=ends, missing=missing)
+
+
+def list_array(rows: Array) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(pa.array(rows.reshape(-1)), rows.shape[1])
+
+
+def class_names(names: list[str], text: bool) -> list[int] | list[str]:
+    return list(names) if text else [int(name) for name in names]

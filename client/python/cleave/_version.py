@@ -1,0 +1,11 @@
+__version__ = "0.2.0"
+OLDEST_SERVER = "0.2.0"
+# The one release whose servers cannot be asked for their version.
+FIRST_VERSION = "0.1.0"
+
+
+def is_older(version: str, other: str) -> bool:
+    def numbers(text: str) -> list[int]:
+        return [int(word) if word.isdecimal() else 0 for word in text.split(".")]
+
+    return numbers(version) < numbers(other)

@@ -1,0 +1,310 @@
+"""The client of one server, or of private daemons."""
+
+import atexit
+import contextlib
+import functools
+import itertools
+import os
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cleave import _program
+from cleave._columns import list_array
+from cleave._connection import Connection, Security
+from cleave._from_pyg import has_float_labels, is_pyg, tables_of
+from cleave._protocol import Message, message
+from cleave._settings import flatten, to_config, to_flags
+from cleave._tables import EdgeTable, VertexTable, by_type
+from cleave.dataset import Dataset
+from cleave.errors import CleaveError, InvalidInputError
+from cleave.job import Job
+from cleave.results import Results, prediction_columns
+
+# A job, its results or its id; or the path of saved results, or of a safetensors file.
+Model = Job | Results | str | os.PathLike[str]
+_PRECISIONS = {"fp32": 0, "fp16": 1, "bf16": 2}
+# Private daemons delete these too, should this process be killed.
+_UNNAMED = "unnamed-table-"
+_MANIFESTS = ("dataset", "meta", "metadata")
+
+
+def _as_path(value: Any) -> str | None:
+    """Text is a path if that exists, and otherwise a name."""
+    if isinstance(value, os.PathLike) or (
+        value and isinstance(value, str) and Path(value).exists()
+    ):
+        return str(Path(value).absolute())
+    return None
+
+
+def _job_id(model: Model) -> str:
+    if isinstance(model, Job | Results):
+        return model.id if isinstance(model, Job) else model.job_id
+    return str(model)
+
+
+class Client:
+    """Talks to `server`, by default CLEAVE_SERVER, or else starts the installed `cleave` privately.
+
+    `threads` and `device` are for private workers. It closes when the program ends, at the latest.
+    """
+
+    def __init__(
+        self,
+        server: str | None = None,
+        *,
+        tls_ca: str | os.PathLike[str] = "",
+        tls_server_name: str = "",
+        token: str = "",
+        threads: int = 0,
+        device: str | None = None,
+    ) -> None:
+        address = server or os.environ.get("CLEAVE_SERVER")
+        security = Security.of(tls_ca, tls_server_name, token) if address else Security()
+        cluster = None
+        if not address:
+            cluster = _program.PrivateCluster(
+                [f"--threads={threads}", *([f"--device={device}"] if device else [])]
+            )
+            address = cluster.address
+        self.address = address
+        self._connection = Connection(
+            address, security, cluster.is_running if cluster else lambda: True
+        )
+        self._run = functools.partial(_program.run, address, security)
+        self._unnamed: list[str] = []
+        self._cluster = cluster
+        self._process = os.getpid()
+        atexit.register(self.close)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Deletes the tables imported without a name, and ends private daemons with their jobs."""
+        atexit.unregister(self.close)
+        if os.getpid() != self._process:
+            return
+        while self._unnamed and not self._cluster:
+            # One that a server's job still uses stays.
+            with contextlib.suppress(CleaveError):
+                self._connection.call("CatalogService.DeleteDataset", name=self._unnamed.pop())
+        self._connection.close()
+        if self._cluster:
+            self._cluster.close()
+            self._cluster = None
+
+    @property
+    def is_open(self) -> bool:
+        """False once it is closed, or its private daemons have ended."""
+        return self._connection.is_open()
+
+    def import_dataset(
+        self,
+        source: Any = None,
+        *,
+        name: str | None = None,
+        nodes: Any = None,
+        edges: Any = None,
+        undirected: bool = False,
+        features: Sequence[str] | None = None,
+        values: bool = False,
+        precision: str | None = None,
+        format: str | None = None,
+    ) -> Dataset:
+        """Stores a path, PyG's Data or HeteroData, or tables. A known `name` gets a new version.
+
+        `nodes` and `edges` are each a table of pandas or Arrow, or a dict of them by vertex type
+        and by (from, name, to). `features` chooses their columns, and `values` says that whole
+        labels are quantities. `format` is for a path.
+        """
+        if (source is None) == (nodes is None and edges is None):
+            raise InvalidInputError("give a source, or else nodes and edges")
+        if isinstance(source, str | os.PathLike):
+            if features is not None or values or precision:
+                raise InvalidInputError(
+                    "a path's features, values and precision belong in its dataset.yaml"
+                )
+            given = {"name": name, "format": format}
+            flags = [f"--{flag}={value}" for flag, value in given.items() if value is not None]
+            flags += ["--undirected"] * undirected
+            stored = self._run("importing files", "import", *flags, str(Path(source).absolute()))
+            return self.dataset(stored["name"], stored["version"])
+        if source is not None and not is_pyg(source):
+            raise InvalidInputError(
+                f"a {type(source).__name__} is no path, Data or HeteroData; "
+                "give tables as nodes= and edges="
+            )
+        if (precision or "fp32") not in _PRECISIONS:
+            raise InvalidInputError(f"precision is {precision!r}; it must be fp32, fp16 or bf16")
+        if source is not None:
+            nodes, edges = tables_of(source)
+        chosen = [features] if isinstance(features, str) else features
+        vertices = [
+            VertexTable(
+                kind, table, chosen, values or (source is not None and has_float_labels(table))
+            )
+            for kind, table in by_type(nodes, "").items()
+        ]
+        links = [
+            EdgeTable(kind, table, undirected)
+            for kind, table in by_type(edges, ("", "", "")).items()
+        ]
+        header = {
+            "name": _UNNAMED + uuid.uuid4().hex[:12] if name is None else name,
+            "feature_precision": _PRECISIONS[precision or "fp32"],
+        }
+        stored = self._import(header, [*vertices, *links])
+        if name is None:
+            self._unnamed.append(stored.ref.name)
+        described = {kind.name: kind for kind in stored.vertex_types}
+        for table in vertices:
+            table.warn_of_splits(described[table.type])
+        return Dataset(self._connection, stored, {table.type: table.ids() for table in vertices})
+
+    def dataset(self, name: str, version: int = 0) -> Dataset:
+        """By default the latest version."""
+        found = self._connection.call(
+            "CatalogService.GetDataset", dataset={"name": name, "version": version}
+        )
+        return Dataset(self._connection, found.dataset)
+
+    def datasets(self) -> list[Dataset]:
+        listed = self._connection.call("CatalogService.ListDatasets").datasets
+        return [Dataset(self._connection, stored) for stored in listed]
+
+    def submit(self, source: Any = None, /, **settings: Any) -> Job:
+        """Queues a job. `source` is a job file or a dataset; `settings` are a job file's keys.
+
+        A dataset is a Dataset, a name, or what `import_dataset` takes as its source.
+        """
+        flat = flatten(settings)
+        path = Path(source) if isinstance(source, str | os.PathLike) else Path()
+        is_job = path.suffix in (".yaml", ".yml") and path.stem not in _MANIFESTS
+        if source is not None and not is_job:
+            if "dataset" in flat:
+                raise InvalidInputError("the dataset is given twice")
+            flat["dataset"] = source
+        start = flat.get("train.init_from")
+        if start is not None:
+            flat["train.init_from"] = _as_path(start) or _job_id(start)
+        if is_job or _as_path(start):
+            file = str(path.absolute()) if is_job else os.devnull
+            return self.job(
+                self._run("reading a job's files", "submit", file, *self._flags(flat))["id"]
+            )
+        if flat.get("dataset") is None:
+            raise InvalidInputError("give a dataset or a job file")
+        return self._queue(config=self._config(flat))
+
+    def train(self, source: Any = None, /, *, progress: bool = True, **settings: Any) -> Results:
+        """Runs what `submit` would queue, to its end. An interrupt cancels it."""
+        return self._finish(self.submit(source, **settings), progress)
+
+    def infer(
+        self, model: Model, dataset: Any = None, /, *, progress: bool = True, **settings: Any
+    ) -> Results:
+        """A prediction and an embedding for every vertex, by default of the model's own dataset."""
+        flat = flatten(settings) | ({} if dataset is None else {"dataset": dataset})
+        if path := _as_path(model):
+            queued = self._run(
+                "reading a model", "infer", "--detach", f"--model={path}", *self._flags(flat)
+            )
+            return self._finish(self.job(queued["id"]), progress)
+        config = self._config(flat)
+        if not config.HasField("dataset"):
+            trained = self._connection.call("CoordinatorService.GetJob", job_id=_job_id(model)).job
+            config.dataset.CopyFrom(trained.config.dataset)
+            config.dataset.created_unix_ms = trained.dataset_created_unix_ms
+        config.infer.SetInParent()
+        return self._finish(self._queue(config=config, model_job_id=_job_id(model)), progress)
+
+    def predict(
+        self, model: Model, ids: Iterable[int | str], dataset: Any = None, /, **settings: Any
+    ) -> pa.Table:
+        """The rows that `infer` would give up to 1024 ids, in their order."""
+        if isinstance(ids, str | int | np.integer):
+            raise InvalidInputError(f"ids is {ids!r}; it must be a list")
+        wanted = [str(one) for one in (ids.tolist() if hasattr(ids, "tolist") else ids)]
+        flat = flatten(settings) | ({} if dataset is None else {"dataset": dataset})
+        if path := _as_path(model):
+            answer = self._run(
+                "reading a model", "predict", f"--model={path}", *self._flags(flat), "--", *wanted
+            )
+            return pa.Table.from_pylist(answer["predictions"])
+        response = self._connection.call(
+            "PredictionService.Predict",
+            ids=wanted,
+            model_job_id=_job_id(model),
+            config=self._config(flat),
+            patient=True,
+        )
+        rows = response.predictions
+        columns = {"id": pa.array([row.id if response.text_ids else int(row.id) for row in rows])}
+        columns |= prediction_columns(
+            np.array([row.logits for row in rows], np.float32), response.classes
+        )
+        if rows[0].embedding:
+            columns["embedding"] = list_array(np.array([row.embedding for row in rows], np.float32))
+        return pa.table(columns)
+
+    def job(self, job_id: str) -> Job:
+        return Job(job_id, self._connection, self._run)
+
+    def jobs(self) -> list[Job]:
+        """Oldest first."""
+        return [
+            self.job(job.id) for job in self._connection.call("CoordinatorService.ListJobs").jobs
+        ]
+
+    def _import(self, header: Mapping[str, Any], tables: list[VertexTable | EdgeTable]) -> Message:
+        requests = itertools.chain(
+            [message("ImportDatasetRequest", header=header)],
+            *(table.chunks() for table in tables),
+            [message("ImportDatasetRequest", commit={})],
+        )
+        return self._connection.upload("CatalogService.ImportDataset", requests).dataset
+
+    def _resolve(self, dataset: Any) -> Dataset:
+        if isinstance(dataset, Dataset):
+            return dataset
+        if isinstance(dataset, str) and not _as_path(dataset):
+            return self.dataset(dataset)
+        return self.import_dataset(dataset)
+
+    def _config(self, flat: Mapping[str, Any]) -> Message:
+        # The keys come first, so that a wrong one costs no import.
+        config = to_config({key: value for key, value in flat.items() if key != "dataset"})
+        if flat.get("dataset") is not None:
+            config.dataset.CopyFrom(message("DatasetRef", **self._resolve(flat["dataset"])._ref))
+        return config
+
+    def _flags(self, flat: Mapping[str, Any]) -> list[str]:
+        if flat.get("dataset") is None:
+            return to_flags({key: value for key, value in flat.items() if key != "dataset"})
+        dataset = self._resolve(flat["dataset"])
+        if self.dataset(dataset.name)._ref != dataset._ref:
+            raise InvalidInputError(
+                f"with a job or a model in files, {dataset.name!r} must be its latest version"
+            )
+        return to_flags({**flat, "dataset": dataset.name})
+
+    def _queue(self, **request: Any) -> Job:
+        return self.job(self._connection.call("CoordinatorService.SubmitJob", **request).job.id)
+
+    @staticmethod
+    def _finish(job: Job, progress: bool) -> Results:
+        try:
+            return job.results(progress=progress)
+        except KeyboardInterrupt:
+            with contextlib.suppress(CleaveError):
+                job.cancel()
+            raise

@@ -1,0 +1,305 @@
+"""A stored graph."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cleave._columns import Array, class_names, to_arrow
+from cleave._connection import Connection
+from cleave._protocol import CHUNK_BYTES, SPLITS, Message
+from cleave._settings import flatten, to_config
+from cleave.errors import InvalidInputError, NotFoundError
+
+_OUTAGE_SECONDS = 60
+_FP16, _BF16 = 1, 2
+_PARTS, _POSITIONS = 1, 2
+
+
+@dataclass(frozen=True)
+class VertexType:
+    name: str
+    count: int
+    feature_width: int
+    feature_columns: list[str]
+    classes: list[int] | list[str]
+    value_names: list[str]
+    splits: dict[str, int]
+
+
+@dataclass(frozen=True)
+class _Numbering:
+    """Between stable ids and indices."""
+
+    stable: Array  # By index.
+    indices: Array  # By stable id; -1 for a vertex that was removed.
+
+    @classmethod
+    def of(cls, stable: Array, count: int) -> "_Numbering":
+        indices = np.full(count, -1)
+        indices[stable] = np.arange(len(stable))
+        return cls(stable, indices)
+
+
+def _joined(pieces: list[Message], field: str, dtype: str) -> Array:
+    return np.frombuffer(bytearray().join(getattr(piece, field) for piece in pieces), dtype)
+
+
+class Dataset:
+    """One version of a stored graph.
+
+    Its arrays have a row for each vertex of a type, in the order of `ids`, and a vertex's index is
+    its place there. `vertex_type` may be left out where there is only one.
+    """
+
+    def __init__(
+        self, connection: Connection, stored: Message, orders: Mapping[str, Any] | None = None
+    ) -> None:
+        self.name: str = stored.ref.name
+        self.version: int = stored.ref.version
+        self.vertex_types = [
+            VertexType(
+                kind.name,
+                kind.count - kind.removed,
+                kind.feature_width,
+                list(kind.feature_columns),
+                class_names(kind.classes, kind.text_classes),
+                list(kind.value_names),
+                {split: getattr(kind.splits, split) for split in SPLITS},
+            )
+            for kind in stored.vertex_types
+        ]
+        names = [kind.name for kind in stored.vertex_types]
+        # The count of each (from, name, to), held-out edges included.
+        self.edge_types: dict[tuple[str, str, str], int] = {
+            (names[getattr(kind, "from")], kind.name, names[kind.to]): kind.count
+            for kind in stored.edge_types
+        }
+        self._connection = connection
+        self._stored = stored
+        self._ref = {
+            "name": self.name,
+            "version": self.version,
+            "created_unix_ms": stored.created_unix_ms,
+        }
+        self._orders = dict(orders or {})
+        self._numberings: dict[int, _Numbering] = {}
+
+    def __repr__(self) -> str:
+        vertices = sum(kind.count for kind in self.vertex_types)
+        edges = sum(self.edge_types.values())
+        size = f"{vertices:,} vertices, {edges:,} edges"
+        return f"<Dataset {self.name!r}, version {self.version}: {size}>"
+
+    def in_order(self, ids: Any, vertex_type: str | None = None) -> "Dataset":
+        """The same graph, with a type's vertices in the order of `ids`, which has each once."""
+        kind = self._type(vertex_type)
+        ordered = Dataset(
+            self._connection,
+            self._stored,
+            self._orders
+            | {
+                self.vertex_types[kind].name: pa.array(
+                    ids.cpu().numpy() if hasattr(ids, "cpu") else ids
+                )
+            },
+        )
+        ordered._numbering(kind)
+        return ordered
+
+    def ids(self, vertex_type: str | None = None) -> Array:
+        """In the order of the table or the Data that was imported, and otherwise ascending."""
+        kind = self._type(vertex_type)
+        ids: Array = (
+            self._read_ids(kind)
+            .take(self._numbering(kind).stable)
+            .to_numpy(zero_copy_only=False, writable=True)
+        )
+        return ids
+
+    def features(self, indices: Any = None, vertex_type: str | None = None) -> Array:
+        """float32 rows: of all vertices, or of some."""
+        kind = self._type(vertex_type)
+        return self._read_rows(kind, self._stable(kind, indices), values=False)
+
+    def labels(self, vertex_type: str | None = None) -> Array:
+        """Classes, with -1 for none; or float32 values, with NaN, in rows if they were lists.
+
+        A class is the label itself if all are integers from 0 up, and otherwise its index in
+        `classes`.
+        """
+        kind = self._type(vertex_type)
+        stable, classes = self._numbering(kind).stable, self.vertex_types[kind].classes
+        if self.vertex_types[kind].value_names:
+            rows = self._read_rows(kind, stable, values=True)
+            # The items of a list are named by their places, and a lone column by its heading.
+            is_list = rows.shape[1] > 1 or self.vertex_types[kind].value_names == ["0"]
+            return rows if is_list else rows[:, 0]
+        plain = all(isinstance(name, int) and name >= 0 for name in classes)
+        if not plain and isinstance(classes[0], int):
+            warnings.warn(
+                f"the label {classes[0]} is negative, so labels are indices into the classes; "
+                "import no label as empty, and quantities with values=True",
+                stacklevel=2,
+            )
+        names = np.array([*(classes if plain else range(len(classes))), -1], np.int64)
+        labels: Array = names[_joined(self._read_vertices(kind), "labels", "<i4")[stable]]
+        return labels
+
+    def mask(self, split: str, vertex_type: str | None = None) -> Array:
+        """Whether each vertex has a label and is in "train", "val" or "test"."""
+        if split not in SPLITS:
+            raise InvalidInputError(f"the split is {split!r}; it must be train, val or test")
+        kind = self._type(vertex_type)
+        splits = _joined(self._read_vertices(kind), "splits", "u1")
+        mask: Array = splits[self._numbering(kind).stable] == SPLITS[split]
+        return mask
+
+    def edge_index(self, edge_type: tuple[str, str, str] | None = None) -> Array:
+        """The sources' indices over the destinations', of the edges that carry messages."""
+        types = list(self.edge_types)
+        if edge_type not in types and (edge_type is not None or len(types) != 1):
+            raise NotFoundError(f"the edge type is {edge_type!r}; it must be one of {types}")
+        number = 0 if edge_type is None else types.index(edge_type)
+        source, destination = self._type(types[number][0]), self._type(types[number][2])
+        pieces = self._read("ReadTopology", selection=self._selection(destination))
+        counts = _joined(pieces, "edge_counts", "<i8")
+        sources = _joined(pieces, "sources", "<i8")
+        destinations = np.repeat(np.arange(len(counts)), counts)
+        own = _joined(pieces, "edge_types", "<i4") == number if len(types) > 1 else slice(None)
+        return np.stack(
+            [
+                self._numbering(source).indices[sources[own]],
+                self._numbering(destination).indices[destinations[own]],
+            ]
+        )
+
+    def partition(
+        self, parts: int, method: str = "multilevel", **settings: Any
+    ) -> Array | dict[str, Array]:
+        """Each vertex's part; by type where there are several. `settings` are a job's keys."""
+        chosen = {"parallel.partitioner": method, "parallel.workers": parts}
+        return self._layout(flatten(settings) | chosen, _PARTS)
+
+    def order(self, method: str = "rabbit", **settings: Any) -> Array | dict[str, Array]:
+        """Each vertex's position from 0, as `partition` gives parts. Its argsort lists them."""
+        chosen = {"parallel.partitioner": "hash", "parallel.order": method}
+        return self._layout(flatten(settings) | chosen, _POSITIONS)
+
+    def delete(self) -> None:
+        """Frees every version of this name."""
+        self._connection.call("CatalogService.GetDataset", dataset=self._ref)
+        self._connection.call("CatalogService.DeleteDataset", name=self.name, patient=True)
+
+    def _layout(self, flat: Mapping[str, Any], rows: int) -> Array | dict[str, Array]:
+        config = to_config({**flat, "dataset": self._ref})
+        pieces = [
+            piece.rows
+            for piece in self._connection.stream(
+                "LayoutService.MakeLayout", config=config, rows=rows
+            )
+            if piece.HasField("rows")
+        ]
+        arrays = {}
+        for kind, described in enumerate(self.vertex_types):
+            own = [
+                piece
+                for piece in pieces
+                if len(self.vertex_types) == 1 or piece.vertex_type == described.name
+            ]
+            ids = self._read_ids(kind).take(self._numbering(kind).stable)
+            listed = pa.chunked_array(
+                [to_arrow(piece.ids).cast(ids.type) for piece in own], ids.type
+            )
+            places = pc.index_in(ids, listed).to_numpy()
+            arrays[described.name] = _joined(own, "values", "<i4")[places].astype(np.int64)
+        if rows == _POSITIONS and any(kind.removed for kind in self._stored.vertex_types):
+            taken = np.sort(np.concatenate(list(arrays.values())))
+            arrays = {name: np.searchsorted(taken, own) for name, own in arrays.items()}
+        return arrays if len(arrays) > 1 else arrays[self.vertex_types[0].name]
+
+    def _type(self, name: str | None) -> int:
+        names = [kind.name for kind in self.vertex_types]
+        if name is None and len(names) == 1:
+            return 0
+        if name is None or name not in names:
+            raise NotFoundError(f"the vertex type is {name!r}; it must be one of {names}")
+        return names.index(name)
+
+    def _numbering(self, kind: int) -> _Numbering:
+        if kind not in self._numberings:
+            count = self._stored.vertex_types[kind].count
+            self._numberings[kind] = _Numbering.of(self._find_order(kind), count)
+        return self._numberings[kind]
+
+    def _find_order(self, kind: int) -> Array:
+        stored = self._stored.vertex_types[kind]
+        live = np.arange(stored.count)
+        if stored.removed:
+            live = np.delete(live, _joined(self._read_vertices(kind), "removed", "<i8"))
+        wanted = self._orders.get(stored.name)
+        # Only an append puts stable ids out of the order of the ids.
+        if wanted is None and not self._stored.appends:
+            return live
+        ids = self._read_ids(kind).take(live)
+        if wanted is None:
+            return live[np.asarray(pc.sort_indices(ids), np.int64)]
+        try:
+            places = pc.index_in(wanted.cast(ids.type), ids)
+        except pa.ArrowException as error:
+            raise InvalidInputError(f"the order's ids are not the dataset's: {error}") from None
+        if places.null_count or not len(places) == len(pc.unique(places)) == len(live):
+            raise InvalidInputError(f"an order must have each of the {len(live):,} ids once")
+        return live[np.asarray(places, np.int64)]
+
+    def _stable(self, kind: int, indices: Any) -> Array:
+        stable = self._numbering(kind).stable
+        if indices is None:
+            return stable
+        indices = np.asarray(indices)
+        if indices.size and (
+            indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= len(stable)
+        ):
+            raise InvalidInputError(f"indices must be integers from 0 to {len(stable) - 1}")
+        return stable[np.asarray(indices, np.int64).reshape(-1)]
+
+    def _selection(self, kind: int) -> dict[str, Any]:
+        return {"layout": {"dataset": self._ref, "parts": 1}, "vertex_type": kind}
+
+    def _read(self, method: str, **fields: Any) -> list[Message]:
+        def whole() -> Iterator[list[Message]]:
+            yield list(self._connection.stream(f"GraphStoreService.{method}", **fields))
+
+        return next(self._connection.through_outages(whole, _OUTAGE_SECONDS))
+
+    def _read_vertices(self, kind: int) -> list[Message]:
+        return self._read("ReadVertices", dataset=self._ref, vertex_type=kind)
+
+    def _read_ids(self, kind: int) -> pa.Array:
+        pieces = self._read("ReadIds", dataset=self._ref, vertex_type=kind)
+        arrow = pa.large_string() if self._stored.vertex_types[kind].text_ids else pa.int64()
+        return pa.chunked_array(
+            [to_arrow(piece.ids).cast(arrow) for piece in pieces], arrow
+        ).combine_chunks()
+
+    def _read_rows(self, kind: int, stable: Array, *, values: bool) -> Array:
+        stored = self._stored.vertex_types[kind]
+        width = len(stored.value_names) if values else stored.feature_width
+        precision = 0 if values else stored.feature_precision
+        distinct, places = np.unique(stable, return_inverse=True)
+        rows = np.empty((len(distinct), width), np.float32)
+        run = max(1, 32 * CHUNK_BYTES // (4 * width + 8))
+        for first in range(0, len(distinct) if width else 0, run):
+            wanted = distinct[first : first + run].astype("<i8").tobytes()
+            pieces = self._read(
+                "ReadFeatures", selection=self._selection(kind), values=values, vertices=wanted
+            )
+            read = _joined(pieces, "features", {_FP16: "<f2", _BF16: "<u2"}.get(precision, "<f4"))
+            if precision == _BF16:
+                read = (read.astype("<u4") << 16).view("<f4")
+            rows[first : first + run] = read.reshape(-1, width)
+        return rows if np.array_equal(distinct, stable) else rows.take(places, axis=0)

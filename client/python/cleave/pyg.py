@@ -1,0 +1,282 @@
+"""PyG's remote backend on a Cleave dataset. To change only the loader:
+
+loader = cleave.pyg.NeighborLoader(dataset, [15, 10], input_nodes=mask, batch_size=1024)
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch_geometric.data as pyg_data
+from torch_geometric.loader import NodeLoader
+from torch_geometric.sampler import BaseSampler, HeteroSamplerOutput, SamplerOutput
+from torch_geometric.sampler.neighbor_sampler import edge_sample
+
+from cleave._epochs import Epochs
+from cleave._sampling import Names, Sampling, Seeds, Subgraph
+from cleave._vertex_data import DEFAULT_CACHE_BYTES, VertexData, indices_of, random_seed, shuffler
+from cleave.dataset import Dataset
+from cleave.errors import InvalidInputError
+
+Fanouts = Sequence[int] | Mapping[Any, Sequence[int]]
+_READ_ONLY = "a stored dataset does not change; import or append a new version"
+
+
+class FeatureStore(pyg_data.FeatureStore):
+    """x, y and the masks, read-only. Up to `cache_bytes` of features stay in this process."""
+
+    def __init__(self, dataset: Dataset, *, cache_bytes: int = DEFAULT_CACHE_BYTES) -> None:
+        super().__init__()
+        self._dataset = dataset
+        self._names = Names(dataset)
+        self._data = VertexData.of(dataset, cache_bytes)
+
+    def get_all_tensor_attrs(self) -> list[pyg_data.TensorAttr]:
+        return [
+            pyg_data.TensorAttr(group if self._names.typed else None, name)
+            for kind, group in enumerate(self._names.vertices)
+            for name in self._data.names(kind)
+        ]
+
+    def multi_get_tensor(self, attrs: list[Any], convert_type: bool = False) -> list[Any]:
+        # A loader asks for every attribute under one index, which need be checked only once.
+        attrs = [pyg_data.TensorAttr.cast(attr) for attr in attrs]
+        first: Any = attrs[0] if attrs else None
+        if not isinstance(getattr(first, "index", None), torch.Tensor) or first.index.dim() != 1:
+            return list(super().multi_get_tensor(attrs, convert_type))
+        kind, indices = self._locate(first)
+        return [
+            self._gather(kind, attr.attr_name, indices)
+            if attr.index is first.index and attr.group_name == first.group_name
+            else self.get_tensor(attr, convert_type=convert_type)
+            for attr in attrs
+        ]
+
+    def _get_tensor(self, attr: pyg_data.TensorAttr) -> torch.Tensor:
+        kind, indices = self._locate(attr)
+        rows = self._gather(kind, attr.attr_name, indices.view(-1))
+        return rows[0] if indices.dim() == 0 else rows
+
+    def _locate(self, attr: pyg_data.TensorAttr) -> tuple[int, torch.Tensor]:
+        kind = self._names.vertex_type(attr.group_name)
+        count = self._dataset.vertex_types[kind].count
+        index = slice(None) if attr.index is None else attr.index
+        indices = (
+            np.arange(count)[index]
+            if isinstance(index, slice)
+            else torch.as_tensor(index).cpu().numpy()
+        )
+        if indices.dtype == bool:
+            indices = np.arange(count)[indices]
+        if indices.size and not 0 <= indices.min() <= indices.max() < count:
+            raise InvalidInputError(f"indices must be from 0 to {count - 1}")
+        return kind, torch.from_numpy(np.asarray(indices, np.int64, order="C"))
+
+    def _gather(self, kind: int, name: str, indices: torch.Tensor) -> torch.Tensor:
+        if name not in self._data.names(kind):
+            raise KeyError(f"there is no {name!r}, only {self._data.names(kind)}")
+        return self._data.gather(kind, name, indices)
+
+    def _get_tensor_size(self, attr: pyg_data.TensorAttr) -> tuple[int, ...]:
+        described = self._dataset.vertex_types[self._names.vertex_type(attr.group_name)]
+        if attr.attr_name == "x" and attr.index is None:
+            return described.count, described.feature_width
+        return tuple(self._get_tensor(attr).shape)
+
+    def _put_tensor(self, tensor: Any, attr: pyg_data.TensorAttr) -> bool:
+        raise InvalidInputError(_READ_ONLY)
+
+    def _remove_tensor(self, attr: pyg_data.TensorAttr) -> bool:
+        raise InvalidInputError(_READ_ONLY)
+
+
+class GraphStore(pyg_data.GraphStore):
+    """The edges that carry messages, read-only. Loaders never fetch them; `coo` and the like do."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__()
+        self._dataset = dataset
+        names = Names(dataset)
+        self._types = dict(
+            zip(names.edges if names.typed else [None], dataset.edge_types, strict=False)
+        )
+
+    def get_all_edge_attrs(self) -> list[pyg_data.EdgeAttr]:
+        counts = {kind.name: kind.count for kind in self._dataset.vertex_types}
+        return [
+            pyg_data.EdgeAttr(name, "coo", size=(counts[stored[0]], counts[stored[2]]))
+            for name, stored in self._types.items()
+        ]
+
+    def _get_edge_index(
+        self, edge_attr: pyg_data.EdgeAttr
+    ) -> tuple[torch.Tensor, torch.Tensor] | None:
+        if edge_attr.edge_type not in self._types or edge_attr.layout != pyg_data.EdgeLayout.COO:
+            return None
+        ends = torch.from_numpy(self._dataset.edge_index(self._types[edge_attr.edge_type]))
+        if edge_attr.is_sorted:
+            ends = ends[:, ends[1].argsort(stable=True)]
+        return ends[0], ends[1]
+
+    def _put_edge_index(self, edge_index: Any, edge_attr: pyg_data.EdgeAttr) -> bool:
+        raise InvalidInputError(_READ_ONLY)
+
+    def _remove_edge_index(self, edge_attr: pyg_data.EdgeAttr) -> bool:
+        raise InvalidInputError(_READ_ONLY)
+
+
+class NeighborSampler(BaseSampler):
+    """Cleave's samplers, for PyG's NodeLoader and LinkLoader.
+
+    `num_neighbors` is from the seeds outward, or a dict of such lists by edge type.
+    `sampler_type` is as in a job. `seed` is by default drawn from PyTorch's generator.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        num_neighbors: Fanouts,
+        *,
+        sampler_type: str = "neighbor",
+        seed: int | None = None,
+        with_weights: bool = False,
+    ) -> None:
+        self._names = Names(dataset)
+        self._counts = [kind.count for kind in dataset.vertex_types]
+        by_type = self._names.for_each_edge_type(num_neighbors)
+        if len(set(map(len, by_type))) > 1:
+            raise InvalidInputError("num_neighbors must have as many hops for each edge type")
+        self._sampling = Sampling(
+            dataset,
+            list(zip(*by_type, strict=True)),
+            sampler=sampler_type,
+            seed=random_seed() if seed is None else seed,
+            blocks=False,
+            with_weights=with_weights,
+        )
+
+    def sample_from_nodes(self, index: Any, **_: Any) -> Any:
+        return next(self._sample_each([index]))
+
+    def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> Any:
+        def sample(seeds: Any, _: None) -> Any:
+            by_type = seeds if isinstance(seeds, dict) else {None: seeds}
+            return self._output(next(self._sampling.draw([self._seeds(by_type)])))
+
+        self._check_timeless(index)
+        counts = dict(zip(self._names.vertices, self._counts, strict=True))
+        return edge_sample(
+            index,
+            sample,
+            counts if index.input_type else self._counts[0],
+            False,
+            None,
+            neg_sampling,
+        )
+
+    def _sample_each(self, inputs: Iterable[Any]) -> Iterator[Any]:
+        ahead, behind = itertools.tee(map(self._check_timeless, inputs))
+        subgraphs = self._sampling.draw(self._seeds({one.input_type: one.node}) for one in ahead)
+        for subgraph, one in zip(subgraphs, behind, strict=True):
+            output = self._output(subgraph)
+            output.metadata = (one.input_id, one.time)
+            output.edge_weights = list(map(torch.from_numpy, subgraph.weights))
+            yield output
+
+    @staticmethod
+    def _check_timeless(index: Any) -> Any:
+        if index.time is not None:
+            raise InvalidInputError("this sampler does not sample by time")
+        return index
+
+    def _seeds(self, by_type: Mapping[str | None, torch.Tensor]) -> Seeds:
+        return {
+            self._names.vertex_type(name): seeds.cpu().numpy() for name, seeds in by_type.items()
+        }
+
+    def _output(self, subgraph: Subgraph) -> Any:
+        def named(names: Sequence[Any], values: Iterable[Any]) -> Any:
+            return (
+                dict(zip(names, values, strict=True)) if self._names.typed else next(iter(values))
+            )
+
+        vertices, edges = self._names.vertices, self._names.edges
+        return (HeteroSamplerOutput if self._names.typed else SamplerOutput)(
+            node=named(vertices, map(torch.from_numpy, subgraph.vertices)),
+            row=named(edges, map(torch.from_numpy, subgraph.sources)),
+            col=named(edges, map(torch.from_numpy, subgraph.destinations)),
+            edge=None,
+            num_sampled_nodes=named(vertices, subgraph.vertex_counts.T.tolist()),
+            num_sampled_edges=named(edges, subgraph.edge_counts.T.tolist()),
+        )
+
+
+class NeighborLoader(NodeLoader):
+    """As PyG's NeighborLoader, with a Dataset for its data. The sampler works ahead of the model.
+
+    `input_nodes` is indices, a mask, or "train", "val" or "test"; with types, (TYPE, any of those).
+    `with_weights` adds edge_weight. `num_workers` and its kin are accepted, and not needed.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        num_neighbors: Fanouts,
+        input_nodes: Any = None,
+        *,
+        sampler_type: str = "neighbor",
+        seed: int | None = None,
+        with_weights: bool = False,
+        cache_bytes: int = DEFAULT_CACHE_BYTES,
+        **kwargs: Any,
+    ) -> None:
+        for key in ("num_workers", "persistent_workers", "prefetch_factor"):
+            kwargs.pop(key, None)
+        self._names = Names(dataset)
+        kwargs.setdefault("generator", shuffler(seed))
+        # Applied here, so that it sees the weights.
+        self._transform = kwargs.pop("transform", None)
+        super().__init__(
+            (FeatureStore(dataset, cache_bytes=cache_bytes), GraphStore(dataset)),
+            NeighborSampler(
+                dataset,
+                num_neighbors,
+                sampler_type=sampler_type,
+                seed=seed,
+                with_weights=with_weights,
+            ),
+            self._input_nodes(dataset, input_nodes),
+            filter_per_worker=False,
+            **kwargs,
+        )
+        # The user's own sampler may be told something between epochs.
+        ours = kwargs.get("sampler") is None and kwargs.get("batch_sampler") is None
+        sample, inputs = self.node_sampler._sample_each, self.input_data
+        self._epochs: Epochs[Any] = Epochs(
+            self.batch_sampler,
+            lambda batches: sample(inputs[index] for index in batches),
+            may_run_ahead=ours,
+        )
+
+    def __iter__(self) -> Iterator[Any]:
+        for batch in map(self.filter_fn, self._epochs):
+            yield batch.pin_memory() if self.pin_memory and torch.cuda.is_available() else batch
+
+    def filter_fn(self, out: Any) -> Any:
+        batch = super().filter_fn(out)
+        for kind, weights in zip(self._names.edges, out.edge_weights, strict=False):
+            (batch[kind] if self._names.typed else batch).edge_weight = weights
+        return batch if self._transform is None else self._transform(batch)
+
+    def _input_nodes(self, dataset: Dataset, given: Any) -> Any:
+        names = self._names
+        name, nodes = None, given
+        if isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], str):
+            name, nodes = given
+        elif isinstance(given, str) and given in names.vertices:
+            name, nodes = given, None
+        kind = names.vertex_type(name)
+        seeds = indices_of(dataset, kind, nodes)
+        return (names.vertices[kind], seeds) if names.typed else seeds

@@ -1,0 +1,98 @@
+"""What a job has computed."""
+
+import json
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cleave._columns import Array, class_names, list_array, to_arrow
+from cleave._protocol import Message
+
+_LABELS, _VALUES, _EMBEDDINGS = 1, 2, 3
+
+
+def prediction_columns(logits: Array, outputs: Message) -> dict[str, pa.Array]:
+    if outputs.kind == _EMBEDDINGS:
+        return {}
+    if outputs.kind == _VALUES:
+        return {
+            "prediction": pa.array(logits[:, 0]) if logits.shape[1] == 1 else list_array(logits)
+        }
+    if outputs.kind == _LABELS:
+        offsets = np.concatenate([[0], (logits > 0).sum(axis=1).cumsum()]).astype(np.int32)
+        names = pa.array(list(outputs.names)).take(np.nonzero(logits > 0)[1])
+        predicted = pa.ListArray.from_arrays(offsets, names)
+    else:
+        predicted = pa.array(class_names(outputs.names, outputs.text)).take(logits.argmax(axis=1))
+    return {"prediction": predicted, "logits": list_array(logits)}
+
+
+class Results:
+    """A succeeded job's results, in memory. The tables have the columns of the saved files."""
+
+    def __init__(
+        self, job_id: str, pieces: Iterable[Message], download: Callable[[Path], object]
+    ) -> None:
+        self.job_id = job_id
+        self._download = download
+        self._predictions: list[pa.Table] = []
+        self._embeddings: list[pa.Table] = []
+        model, report = bytearray(), bytearray()
+        for piece in pieces:
+            model += piece.model
+            report += piece.report
+            if piece.HasField("dataset"):
+                dataset = piece.dataset
+            elif piece.predictions.rows:
+                self._add(piece.predictions, dataset)
+        # The bytes of model.safetensors, and the contents of report.json.
+        self.model = bytes(model)
+        self.report: dict[str, Any] = json.loads(report)
+
+    def __repr__(self) -> str:
+        return f"<Results of {self.job_id}: {self.metrics}>"
+
+    @property
+    def metrics(self) -> dict[str, dict[str, float]]:
+        """By split and then by name, as in metrics["test"]["accuracy"]."""
+        return dict(self.report["metrics"])
+
+    @property
+    def steps(self) -> pa.Table:
+        schema = pa.schema({"loss": pa.float64(), "seconds": pa.float64()})
+        return pa.Table.from_pylist(self.report["steps"], schema)
+
+    @property
+    def predictions(self) -> pa.Table | None:
+        return pa.concat_tables(self._predictions) if self._predictions else None
+
+    @property
+    def embeddings(self) -> pa.Table | None:
+        return pa.concat_tables(self._embeddings) if self._embeddings else None
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Writes the files that `cleave download` does, while the client is open."""
+        self._download(Path(folder).absolute())
+        return Path(folder)
+
+    def _add(self, chunk: Message, dataset: Message) -> None:
+        types, outputs = dataset.vertex_types, dataset.outputs
+        # Results stored without their outputs are of the first type's classes.
+        if not dataset.HasField("outputs"):
+            outputs.names.extend(types[0].classes)
+            outputs.text = types[0].text_classes
+        names = {"id": to_arrow(chunk.ids)}
+        if outputs.kind == _EMBEDDINGS and any(kind.text_ids for kind in types):
+            names["id"] = names["id"].cast(pa.string())
+        if len(types) > 1:
+            names["type"] = pa.repeat(types[chunk.vertex_type].name, chunk.rows)
+        logits = np.frombuffer(chunk.logits, "<f4").reshape(chunk.rows, -1)
+        if predicted := prediction_columns(logits, outputs):
+            self._predictions.append(pa.table(names | predicted))
+        if chunk.embeddings:
+            rows = np.frombuffer(chunk.embeddings, "<f4").reshape(chunk.rows, -1)
+            self._embeddings.append(pa.table(names | {"embedding": list_array(rows)}))
