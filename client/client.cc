@@ -1,6 +1,7 @@
 #include "client/client.h"
 
 #include <atomic>
+#include <mutex>
 #include <optional>
 
 #include "absl/strings/match.h"
@@ -15,6 +16,7 @@
 #include "common/rpc/channel.h"
 #include "common/rpc/security.h"
 #include "common/rpc/status.h"
+#include "common/version.h"
 
 namespace cleave {
 namespace {
@@ -57,8 +59,10 @@ class Client::Connection {
  public:
   explicit Connection(const std::string& address) : address_(address), channel_(Connect(address)) {}
 
+  // The first one asks the server whether it works with this client.
   template <typename Stub>
-  Stub MakeStub() const {
+  absl::StatusOr<Stub> MakeStub(const std::stop_token& stop) {
+    CLEAVE_RETURN_IF_ERROR(CheckVersions(stop));
     return Stub(channel_);
   }
 
@@ -67,9 +71,9 @@ class Client::Connection {
                                 grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                              Response*),
                                 const Request& request) {
+    CLEAVE_ASSIGN_OR_RETURN(Stub stub, MakeStub<Stub>(stop));
     StoppableContext context(stop);
     SetDeadline(context);
-    Stub stub = MakeStub<Stub>();
     Response response;
     CLEAVE_RETURN_IF_ERROR(Explain((stub.*method)(&context, request, &response)));
     return response;
@@ -94,8 +98,11 @@ class Client::Connection {
   // Tells a server that is out of reach from one that answers with an error.
   absl::Status Explain(const grpc::Status& status) {
     if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
-      return BadInput("the server at ", address_,
-                      " is not a Cleave coordinator, or is too old for this command");
+      const std::string version = ServerVersion();
+      return BadInput("the server at ", address_, " is ",
+                      version == kFirstVersion ? "not a Cleave coordinator, or is " : "",
+                      "version ", version, ", which lacks a call that this client, version ",
+                      kVersion, ", needs for this command");
     }
     if (status.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
       return absl::UnauthenticatedError(
@@ -132,6 +139,34 @@ class Client::Connection {
   int64_t messages() const { return messages_; }
 
  private:
+  std::string ServerVersion() {
+    const std::scoped_lock lock(mutex_);
+    return server_version_;
+  }
+
+  absl::Status CheckVersions(const std::stop_token& stop) {
+    if (!ServerVersion().empty()) return absl::OkStatus();
+    StoppableContext context(stop);
+    SetDeadline(context);
+    v1::GetVersionResponse server;
+    const grpc::Status status = Membership(channel_).GetVersion(&context, {}, &server);
+    if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
+      server.set_version(kFirstVersion);
+    } else {
+      CLEAVE_RETURN_IF_ERROR(Explain(status));
+    }
+    if (IsOlder(kVersion, server.oldest_client())) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "this client is version ", kVersion, ", and the server at ", address_, " is version ",
+          server.version(), ", which needs a client of ", server.oldest_client(), " or later"));
+    }
+    const std::scoped_lock lock(mutex_);
+    server_version_ = server.version();
+    return absl::OkStatus();
+  }
+
+  std::mutex mutex_;
+  std::string server_version_;  // Empty until it is known to work.
   std::string address_;
   std::shared_ptr<grpc::Channel> channel_;
   std::atomic<bool> answered_ = false;
@@ -179,7 +214,7 @@ absl::StatusOr<v1::Job> Client::SubmitJob(const v1::SubmitJobRequest& request) c
                             connection_->Call(stop_, &Coordinator::SubmitJob, request));
     return response.job();
   }
-  auto coordinator = connection_->MakeStub<Coordinator>();
+  CLEAVE_ASSIGN_OR_RETURN(auto coordinator, connection_->MakeStub<Coordinator>(stop_));
   StoppableContext context(stop_);
   v1::SubmitLargeJobResponse response;
   const auto stream = coordinator.SubmitLargeJob(&context, &response);
@@ -237,7 +272,7 @@ absl::StatusOr<v1::Job> Client::WatchJob(
     const std::string& id, const std::function<void(const v1::Job&)>& on_change) const {
   v1::WatchJobRequest request;
   request.set_job_id(id);
-  auto coordinator = connection_->MakeStub<Coordinator>();
+  CLEAVE_ASSIGN_OR_RETURN(auto coordinator, connection_->MakeStub<Coordinator>(stop_));
   StoppableContext context(stop_);
   const auto stream = coordinator.WatchJob(&context, request);
   v1::Job job;
@@ -253,7 +288,7 @@ absl::StatusOr<v1::Job> Client::WatchJob(
 
 absl::StatusOr<v1::Dataset> Client::ImportDataset(const v1::ImportHeader& header,
                                                   const ChunkSource& source) const {
-  auto catalog = connection_->MakeStub<Catalog>();
+  CLEAVE_ASSIGN_OR_RETURN(auto catalog, connection_->MakeStub<Catalog>(stop_));
   StoppableContext context(stop_);
   v1::ImportDatasetResponse response;
   const auto stream = catalog.ImportDataset(&context, &response);
@@ -304,7 +339,7 @@ absl::Status Client::DeleteDataset(const std::string& name) const {
 
 absl::Status Client::ListDestinations(const v1::ListDestinationsRequest& request,
                                       const Sink<v1::ListDestinationsResponse>& sink) const {
-  auto catalog = connection_->MakeStub<Catalog>();
+  CLEAVE_ASSIGN_OR_RETURN(auto catalog, connection_->MakeStub<Catalog>(stop_));
   StoppableContext context(stop_);
   const auto stream = catalog.ListDestinations(&context, request);
   return connection_->Drain(context, *stream, sink);
@@ -314,7 +349,7 @@ absl::Status Client::DownloadResults(const std::string& id,
                                      const Sink<v1::DownloadResultsResponse>& sink) const {
   v1::DownloadResultsRequest request;
   request.set_job_id(id);
-  auto catalog = connection_->MakeStub<Catalog>();
+  CLEAVE_ASSIGN_OR_RETURN(auto catalog, connection_->MakeStub<Catalog>(stop_));
   StoppableContext context(stop_);
   const auto stream = catalog.DownloadResults(&context, request);
   return connection_->Drain(context, *stream, sink);
@@ -328,7 +363,7 @@ absl::Status Client::DeleteResults(const std::string& id) const {
 
 absl::StatusOr<v1::LayoutReport> Client::MakeLayout(const v1::MakeLayoutRequest& request,
                                                     const Sink<v1::LayoutRows>& sink) const {
-  auto layouts = connection_->MakeStub<v1::LayoutService::Stub>();
+  CLEAVE_ASSIGN_OR_RETURN(auto layouts, connection_->MakeStub<v1::LayoutService::Stub>(stop_));
   StoppableContext context(stop_);
   const auto stream = layouts.MakeLayout(&context, request);
   v1::LayoutReport report;
@@ -341,10 +376,11 @@ absl::StatusOr<v1::LayoutReport> Client::MakeLayout(const v1::MakeLayoutRequest&
 }
 
 absl::StatusOr<v1::PredictResponse> Client::Predict(const v1::PredictRequest& request) const {
+  CLEAVE_ASSIGN_OR_RETURN(auto predictions,
+                          connection_->MakeStub<v1::PredictionService::Stub>(stop_));
   StoppableContext context(stop_);
   v1::PredictResponse response;
-  CLEAVE_RETURN_IF_ERROR(connection_->Explain(
-      connection_->MakeStub<v1::PredictionService::Stub>().Predict(&context, request, &response)));
+  CLEAVE_RETURN_IF_ERROR(connection_->Explain(predictions.Predict(&context, request, &response)));
   return response;
 }
 

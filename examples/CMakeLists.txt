@@ -19,3 +19,10 @@ add_custom_command(
   DEPENDS cleave-make-shop
   VERBATIM)
 add_custom_target(shop_graph ALL DEPENDS ${shop_files})
+
+# Only so that the linter sees it: its own project builds it, against an installed Cleave.
+file(CONFIGURE OUTPUT include/cleave/client.h CONTENT "#include \"client/client.h\"\n")
+add_executable(cpp_example EXCLUDE_FROM_ALL cpp/train.cc)
+target_include_directories(cpp_example PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)
+target_link_libraries(cpp_example PRIVATE cleave_client)
+cleave_configure(cpp_example -O0)

@@ -11,6 +11,7 @@
 #include "client/files/text.h"
 #include "common/graph/limits.h"
 #include "common/job/layout_choice.h"
+#include "common/version.h"
 
 namespace cleave {
 namespace {
@@ -47,7 +48,7 @@ CLI::IsMember OneOf(const std::vector<std::string_view>& names) {
 class CommandLine {
  public:
   CommandLine() : app_("Cleave trains graph neural networks on one worker or many.", "cleave") {
-    app_.set_version_flag("--version", "cleave " CLEAVE_VERSION);
+    app_.set_version_flag("--version", absl::StrCat("cleave ", kVersion));
     app_.require_subcommand(0, 1);
     app_.get_formatter()->enable_footer_formatting(false);
     AddTrainingCommands();
@@ -272,9 +273,12 @@ class CommandLine {
     constexpr char kLocalStore[] = "the store in CLEAVE_HOME";
     CLI::App& import = AddClient("import", ImportCommand, "Store a dataset under a name",
                                  "  cleave import data/cora --name cora\n"
+                                 "  cleave import products.zip --undirected --name products\n"
                                  "  cleave train job.yaml --set dataset=cora",
                                  kLocalStore);
-    import.add_option("PATH", arguments_.path, "A dataset's folder, or its dataset.yaml")
+    import
+        .add_option("PATH", arguments_.path,
+                    "A dataset's folder, its dataset.yaml, or a graph in another format")
         ->required()
         ->type_name("")
         ->check(CheckGiven);
@@ -283,10 +287,18 @@ class CommandLine {
                     "The most that the store may hold meanwhile, such as 512MiB")
         ->type_name("SIZE")
         ->check(CheckGiven);
-    import.add_option("--name", arguments_.name, "Its name; one that exists gets a new version")
-        ->required()
+    import
+        .add_option(
+            "--name", arguments_.name,
+            "Its name; one that exists gets a new version. By default, one made from the path")
         ->option_text("NAME")
         ->check(CheckName);
+    import
+        .add_option("--format", arguments_.format,
+                    "ogb, dgl, graphbolt, snap, mtx or metis, if the path does not tell")
+        ->option_text("F")
+        ->check(CheckGiven);
+    import.add_flag("--undirected", arguments_.undirected, "Add each missing reverse edge");
     CLI::App& append =
         AddClient("append", AppendCommand, "Change a stored dataset, as a new version",
                   "  cleave append shop changes/monday", kLocalStore);
@@ -414,6 +426,9 @@ class CommandLine {
         ->check(CheckGiven);
     up.add_flag("--separate-samplers", arguments_.workers.separate_samplers,
                 "Run each sampler in a process of its own");
+    up.add_flag("--private", arguments_.is_private,
+                "Serve one program: add workers as its jobs need them, and end with standard input")
+        ->excludes("--listen", "--data");
     AddWorkerFlags(up);
     AddSecurityFlags(up, /*serves=*/true);
     up.add_flag("--insecure", arguments_.insecure, "Listen beyond loopback without TLS and a token")

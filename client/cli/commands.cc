@@ -16,7 +16,6 @@
 #include "common/home.h"
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
-#include "common/rpc/channel.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -134,6 +133,18 @@ absl::StatusOr<std::unique_ptr<Services>> OpenCatalog(const Invocation& call) {
   return Services::Open(call.arguments.server, StoreNeed::kDatasets, {}, call.stop);
 }
 
+// As a job on that path would.
+absl::Status ImportUnnamed(const Invocation& call, const Client& client, const ReadOptions& options,
+                           int64_t memory_bytes) {
+  CLEAVE_ASSIGN_OR_RETURN(const auto source,
+                          DatasetSource::Find(call.arguments.path, ".", options));
+  CLEAVE_ASSIGN_OR_RETURN(
+      const v1::Dataset dataset,
+      source.Import(client, memory_bytes, /*to_train=*/false, /*summarize=*/false));
+  call.print(DescribeDataset(dataset));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status RunJob(const Invocation& call, Job job) {
@@ -212,9 +223,15 @@ absl::Status ImportCommand(const Invocation& call) {
   if (!call.arguments.memory.empty()) {
     CLEAVE_ASSIGN_OR_RETURN(memory_bytes, ParseByteSize("--memory", call.arguments.memory));
   }
-  CLEAVE_ASSIGN_OR_RETURN(const DatasetFiles files, DatasetFiles::Open(call.arguments.path));
+  const ReadOptions options = {.format = call.arguments.format,
+                               .undirected = call.arguments.undirected};
+  CLEAVE_ASSIGN_OR_RETURN(const DatasetFiles files,
+                          DatasetFiles::Open(call.arguments.path, options));
   CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenCatalog(call));
   const Client client(services->address(), call.stop.token());
+  if (call.arguments.name.empty()) {
+    return services->Blame(ImportUnnamed(call, client, options, memory_bytes));
+  }
   Say(absl::StrCat("importing ", call.arguments.path, " into ",
                    services->cluster() != nullptr ? (CleaveHome() / "store").string()
                                                   : "the server at " + services->address()));
@@ -229,7 +246,7 @@ absl::Status ImportCommand(const Invocation& call) {
 
 absl::Status AppendCommand(const Invocation& call) {
   CLEAVE_ASSIGN_OR_RETURN(const DatasetFiles files,
-                          DatasetFiles::Open(call.arguments.path, /*of_changes=*/true));
+                          DatasetFiles::Open(call.arguments.path, {.of_changes = true}));
   CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenCatalog(call));
   v1::ImportHeader header;
   header.set_name(call.arguments.name);
@@ -263,31 +280,6 @@ absl::Status DeleteCommand(const Invocation& call) {
   CLEAVE_RETURN_IF_ERROR(services->Blame(client.DeleteDataset(arguments.name)));
   call.print(DescribeDeletion("dataset", arguments.name));
   return absl::OkStatus();
-}
-
-absl::Status UpCommand(const Invocation& call) {
-  const Arguments& arguments = call.arguments;
-  const fs::path home =
-      fs::absolute(arguments.data.empty() ? CleaveHome() : fs::path(arguments.data));
-  CLEAVE_ASSIGN_OR_RETURN(const auto lock, StoreLock::TryAcquire(home));
-  if (!lock) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        (home / "store").string(), " is in use by another process; choose another --data"));
-  }
-  const ClusterOptions options = {
-      .listen = arguments.listen.empty() ? kDefaultCoordinatorAddress : arguments.listen,
-      .coordinator_data = home / "coordinator",
-      .store_data = home / "store",
-      .workers = arguments.workers,
-      .is_private = false,
-      .security = arguments.security,
-      .insecure = arguments.insecure,
-      .on_worker_death = SayWorkerDied};
-  CLEAVE_ASSIGN_OR_RETURN(const auto cluster, LocalCluster::Start(options, call.stop));
-  lock->Announce(cluster->address());
-  CLEAVE_ASSIGN_OR_RETURN(const auto daemons, cluster->AwaitAll());
-  call.print(DescribeCluster(cluster->address(), daemons));
-  return call.stop.WaitFor(absl::InfiniteDuration());
 }
 
 }  // namespace cleave

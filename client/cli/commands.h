@@ -39,6 +39,8 @@ struct Arguments {
   std::string path;
   std::string name;
   std::string memory;
+  std::string format;
+  bool undirected = false;
   std::string listen;
   std::string data;
   std::string request_id;
@@ -53,6 +55,7 @@ struct Arguments {
   LinkArguments link;
   SecurityFlags security;
   bool insecure = false;
+  bool is_private = false;
   WorkerOptions workers = {.count = 1};
 };
 
@@ -92,7 +95,7 @@ absl::Status DeleteCommand(const Invocation& call);
 absl::Status PartitionCommand(const Invocation& call);
 absl::Status ReorderCommand(const Invocation& call);
 absl::Status StudyCommand(const Invocation& call);
-// Runs until it is stopped, and returns the cause.
+// Runs until it is stopped, and returns the cause; or if private, until its input ends.
 absl::Status UpCommand(const Invocation& call);
 
 }  // namespace cleave

@@ -20,7 +20,8 @@ namespace fs = std::filesystem;
 std::string NameForPath(const fs::path& path) {
   constexpr size_t kMaxStemBytes = 60;
   const fs::path folder = fs::is_directory(path) ? path : path.parent_path();
-  std::string stem = folder.filename().string().substr(0, kMaxStemBytes);
+  const bool one_file = !fs::is_directory(path) && !path.extension().string().starts_with(".y");
+  std::string stem = (one_file ? path.stem() : folder.filename()).string().substr(0, kMaxStemBytes);
   std::ranges::replace_if(stem, [](char byte) { return !absl::ascii_isgraph(byte); }, '_');
   const fs::path& identity = path.filename() == "dataset.yaml" ? folder : path;
   return absl::StrFormat("%s-%08x", stem,
@@ -41,12 +42,14 @@ absl::StatusOr<v1::Dataset> ImportFiles(const Client& client, const DatasetFiles
                               " edge rows"));
   };
   auto dataset = client.ImportDataset(header, [&](const auto& send) {
-    absl::Status read = files.Read([&](const v1::ImportDatasetRequest& chunk) {
-      vertices += chunk.vertices().rows();
-      edges += chunk.edges().rows();
-      show("read");
-      return send(chunk);
-    });
+    absl::Status read = files.Read(
+        [&](const v1::ImportDatasetRequest& chunk) {
+          vertices += chunk.vertices().rows();
+          edges += chunk.edges().rows();
+          show("read");
+          return send(chunk);
+        },
+        [](const std::string& note) { Say("note: " + note); });
     show("storing");
     return read;
   });
@@ -54,8 +57,8 @@ absl::StatusOr<v1::Dataset> ImportFiles(const Client& client, const DatasetFiles
   return dataset;
 }
 
-absl::StatusOr<DatasetSource> DatasetSource::Find(const std::string& dataset,
-                                                  const fs::path& base) {
+absl::StatusOr<DatasetSource> DatasetSource::Find(const std::string& dataset, const fs::path& base,
+                                                  const ReadOptions& options) {
   DatasetSource source;
   source.name_ = dataset;
   source.path_ = fs::absolute(base / dataset);
@@ -67,7 +70,7 @@ absl::StatusOr<DatasetSource> DatasetSource::Find(const std::string& dataset,
                      ? found
                      : fs::canonical(source.path_.parent_path()) / source.path_.filename();
   source.name_ = NameForPath(source.path_);
-  CLEAVE_ASSIGN_OR_RETURN(source.files_, DatasetFiles::Open(source.path_));
+  CLEAVE_ASSIGN_OR_RETURN(source.files_, DatasetFiles::Open(source.path_, options));
   return source;
 }
 
@@ -81,29 +84,36 @@ DatasetSource DatasetSource::Pinned(const v1::DatasetRef& version) {
 absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client, int64_t memory_bytes,
                                                       bool to_train) const {
   if (pinned_) return *pinned_;
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset,
+                          Import(client, memory_bytes, to_train, /*summarize=*/true));
+  return dataset.ref();
+}
+
+absl::StatusOr<v1::Dataset> DatasetSource::Import(const Client& client, int64_t memory_bytes,
+                                                  bool to_train, bool summarize) const {
   // Text that needs escaping is no dataset's name, and may not even be sendable.
-  const absl::StatusOr<v1::Dataset> stored =
+  absl::StatusOr<v1::Dataset> stored =
       Printable(name_) == name_ ? client.GetDataset(name_) : absl::NotFoundError("");
   const bool unknown =
       absl::IsNotFound(stored.status()) || absl::IsInvalidArgument(stored.status());
   if (!stored.ok() && !unknown) return stored.status();
   if (!is_path()) {
-    if (stored.ok()) return stored->ref();
+    if (stored.ok()) return stored;
     return absl::NotFoundError(absl::StrCat(
         "dataset '", name_, "' is not found: there is no file or folder ",
         path_.lexically_normal().string(), ", and 'cleave datasets' lists no such name"));
   }
-  if (stored.ok() && stored->fingerprint() == files_->fingerprint()) return stored->ref();
+  if (stored.ok() && stored->fingerprint() == files_->fingerprint()) return stored;
 
   Say("importing " + path_.string());
   v1::ImportHeader header;
   header.set_name(name_);
   header.set_require_trainable(to_train);
   header.set_memory_bytes(memory_bytes);
-  CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset imported, ImportFiles(client, *files_, header));
-  const std::string summary = DescribeDataset(imported).text;
+  CLEAVE_ASSIGN_OR_RETURN(v1::Dataset imported, ImportFiles(client, *files_, header));
+  const std::string summary = summarize ? DescribeDataset(imported).text : "";
   for (const std::string_view line : absl::StrSplit(summary, '\n', absl::SkipEmpty())) Say(line);
-  return imported.ref();
+  return imported;
 }
 
 }  // namespace cleave

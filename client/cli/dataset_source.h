@@ -19,7 +19,8 @@ class DatasetSource {
  public:
   // `base` is what a relative path is relative to. Reads only the manifest.
   static absl::StatusOr<DatasetSource> Find(const std::string& dataset,
-                                            const std::filesystem::path& base);
+                                            const std::filesystem::path& base,
+                                            const ReadOptions& options = {});
   static DatasetSource Pinned(const v1::DatasetRef& version);
 
   bool is_path() const { return files_.has_value(); }
@@ -29,6 +30,9 @@ class DatasetSource {
   // The stored version. Imports a path unless the server has these very files.
   absl::StatusOr<v1::DatasetRef> Resolve(const Client& client, int64_t memory_bytes,
                                          bool to_train = true) const;
+  // The same for one that is not pinned, which says what it understood only if told to `summarize`.
+  absl::StatusOr<v1::Dataset> Import(const Client& client, int64_t memory_bytes, bool to_train,
+                                     bool summarize) const;
 
  private:
   std::string name_;

@@ -120,7 +120,7 @@ Answer DescribeJob(const v1::Job& job) {
   rows.push_back({"submitted", LocalTime(job.submitted_unix_ms())});
   if (job.started_unix_ms() > 0) rows.push_back({"started", LocalTime(job.started_unix_ms())});
   if (job.finished_unix_ms() > 0) rows.push_back({"finished", LocalTime(job.finished_unix_ms())});
-  return MakeAnswer(Table(rows), ToJson(job));
+  return MakeAnswer(Aligned(rows), ToJson(job));
 }
 
 Answer DescribeJobs(const std::vector<v1::Job>& jobs) {
@@ -132,7 +132,7 @@ Answer DescribeJobs(const std::vector<v1::Job>& jobs) {
                     job.error().empty() ? job.activity() : job.error()});
     json.push_back(ToJson(job));
   }
-  return MakeAnswer(Table(rows), json);
+  return MakeAnswer(Aligned(rows), json);
 }
 
 Answer DescribeDeletion(const std::string& kind, const std::string& name) {
@@ -152,7 +152,7 @@ Answer DescribeCluster(const std::string& address, const std::vector<DaemonInfo>
                     {"pid", daemon.pid}});
   }
   return MakeAnswer(
-      absl::StrCat(Table(rows), "Cleave is serving at ", Printable(address), " until Ctrl-C\n"),
+      absl::StrCat(Aligned(rows), "Cleave is serving at ", Printable(address), " until Ctrl-C\n"),
       {{"address", address}, {"daemons", json}});
 }
 
@@ -175,7 +175,7 @@ Answer DescribeWorkers(const std::vector<v1::Daemon>& daemons) {
                     {"operations_per_second", rates.operations_per_second()},
                     {"bytes_per_second", rates.bytes_per_second()}});
   }
-  return MakeAnswer(Table(rows), json);
+  return MakeAnswer(Aligned(rows), json);
 }
 
 Answer DescribePredictions(const v1::PredictResponse& response) {
@@ -193,7 +193,7 @@ Answer DescribePredictions(const v1::PredictResponse& response) {
                     {"logits", std::vector(own.logits().begin(), own.logits().end())},
                     {"embedding", std::vector(own.embedding().begin(), own.embedding().end())}});
   }
-  return MakeAnswer(Table(rows),
+  return MakeAnswer(Aligned(rows),
                     {{"classes", Labels(classes.names(), classes.text())}, {"predictions", json}});
 }
 
@@ -211,10 +211,10 @@ absl::StatusOr<Answer> DescribeResults(const std::string& id, const std::filesys
     }
   }
   rows.push_back({"results", folder.string()});
-  return MakeAnswer(Table(rows), {{"id", id},
-                                  {"out", std::filesystem::absolute(folder).string()},
-                                  {"metrics", metrics},
-                                  {"counters", report.value("counters", Json::object())}});
+  return MakeAnswer(Aligned(rows), {{"id", id},
+                                    {"out", std::filesystem::absolute(folder).string()},
+                                    {"metrics", metrics},
+                                    {"counters", report.value("counters", Json::object())}});
 }
 
 }  // namespace cleave

@@ -1,7 +1,11 @@
 // The answers about datasets.
 
+#include <map>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "client/cli/describe.h"
 #include "client/cli/json_answer.h"
 #include "client/cli/terminal.h"
@@ -19,6 +23,17 @@ std::string Abridged(const Names& names) {
   if (names.size() <= kFirst + kLast + 1) return absl::StrJoin(names, ", ");
   return absl::StrCat(absl::StrJoin(names.begin(), names.begin() + kFirst, ", "), ", ... ",
                       absl::StrJoin(names.end() - kLast, names.end(), ", "));
+}
+
+// Empty unless two differ only in case, or by a full stop.
+std::string WarnOfTwins(const Names& classes) {
+  std::map<std::string, std::string> by_plain_form;
+  for (const std::string& name : classes) {
+    const auto [twin, added] =
+        by_plain_form.emplace(absl::AsciiStrToLower(absl::StripSuffix(name, ".")), name);
+    if (!added) return absl::StrCat("'", twin->second, "' and '", name, "' are two classes");
+  }
+  return "";
 }
 
 int64_t Total(const v1::SplitCounts& splits) {
@@ -71,6 +86,9 @@ void AddRows(const v1::Dataset& dataset, const v1::VertexType& type, Rows& rows)
   if (type.classes_size() > 10 && type.classes_size() > type.labelled() / 2) {
     rows.push_back(
         {"  warning", "few vertices share a label; quantities need task: node_regression"});
+  }
+  if (const std::string twins = WarnOfTwins(type.classes()); !twins.empty()) {
+    rows.push_back({"  warning", twins});
   }
   rows.push_back({"  splits", SplitText(type.splits()) + (type.split_generated()
                                                               ? " (generated: the files have none)"
@@ -158,7 +176,7 @@ Answer DescribeDataset(const v1::Dataset& dataset) {
                                           " types, which 'cleave datasets --json' lists")});
   }
   if (dataset.edge_types().empty()) rows.push_back({"edges", "none"});
-  return MakeAnswer(Table(rows), ToJson(dataset));
+  return MakeAnswer(Aligned(rows), ToJson(dataset));
 }
 
 Answer DescribeDatasets(const std::vector<v1::Dataset>& datasets) {
@@ -170,7 +188,7 @@ Answer DescribeDatasets(const std::vector<v1::Dataset>& datasets) {
                     LocalTime(dataset.created_unix_ms())});
     json.push_back(ToJson(dataset));
   }
-  return MakeAnswer(Table(rows), json);
+  return MakeAnswer(Aligned(rows), json);
 }
 
 }  // namespace cleave

@@ -32,7 +32,7 @@ class Figures {
   void AddSeconds(const char* key, double value, const char* label) {
     Add(key, value, label, absl::StrFormat("%.2f s", value));
   }
-  Answer ToAnswer() const { return {Table(rows_), json_.dump()}; }
+  Answer ToAnswer() const { return {Aligned(rows_), json_.dump()}; }
 
  private:
   Json json_;

@@ -32,7 +32,7 @@ absl::Status Deliver(const Invocation& call, const LinkModel& model,
                     {"type", type->name},
                     {"score", score}});
   }
-  call.print(MakeAnswer(Table(rows), json));
+  call.print(MakeAnswer(Aligned(rows), json));
   return absl::OkStatus();
 }
 

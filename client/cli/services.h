@@ -33,6 +33,11 @@ class Services {
   // Null unless the daemons are private.
   LocalCluster* cluster() const { return cluster_.get(); }
 
+  // Lets other commands reach the local store through these daemons, if they hold it.
+  void Announce() const {
+    if (lock_) lock_->Announce(address_);
+  }
+
   // Until private workers have registered.
   absl::Status AwaitWorkers() const {
     return cluster_ ? cluster_->AwaitAll().status() : absl::OkStatus();

@@ -194,7 +194,7 @@ absl::Status StudyCommand(const Invocation& call) {
   CLEAVE_RETURN_IF_ERROR(CheckWritable(folder));
   CLEAVE_ASSIGN_OR_RETURN(const Study study, StudyRun(call, std::move(job)).Run());
   const std::string json = StudyJson(study);
-  call.print({absl::StrCat(Table(StudyTable(study)), "\n", study.Recommendation(), "\n"), json});
+  call.print({absl::StrCat(Aligned(StudyTable(study)), "\n", study.Recommendation(), "\n"), json});
   CLEAVE_RETURN_IF_ERROR(Save(folder / "study.json", json + "\n"));
   CLEAVE_RETURN_IF_ERROR(Save(folder / "study.html", StudyPage(study)));
   Say("saved study.json and study.html in " + folder.string());

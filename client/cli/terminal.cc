@@ -26,7 +26,7 @@ std::string Grouped(int64_t count) {
   return digits;
 }
 
-std::string Table(std::vector<std::vector<std::string>> rows) {
+std::string Aligned(std::vector<std::vector<std::string>> rows) {
   std::vector<size_t> widths;
   for (auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));

@@ -11,7 +11,7 @@ namespace cleave {
 std::string Grouped(int64_t count);
 
 // Lines of aligned columns, every cell made printable.
-std::string Table(std::vector<std::vector<std::string>> rows);
+std::string Aligned(std::vector<std::vector<std::string>> rows);
 
 // The rest write to standard error, from any thread, and make their text printable.
 

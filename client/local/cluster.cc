@@ -80,6 +80,18 @@ void LocalCluster::EndWorkers() {
   }
 }
 
+absl::Status LocalCluster::ReplaceWorkers(int count) {
+  // Not killed, so that they give up their leases.
+  for (const Member& member : members_) {
+    if (Computes(member.role)) member.process->End(SIGTERM);
+  }
+  std::erase_if(members_, [](const Member& member) { return Computes(member.role); });
+  all_registered_ = false;
+  options_.workers.count = count;
+  CLEAVE_RETURN_IF_ERROR(LaunchWorkers());
+  return AwaitAll().status();
+}
+
 absl::StatusOr<std::vector<DaemonInfo>> LocalCluster::AwaitAll() {
   std::vector<DaemonInfo> daemons;
   for (const Member& member : members_) {
@@ -113,7 +125,7 @@ absl::Status LocalCluster::Launch(const std::string& role, const std::string& na
 absl::Status LocalCluster::LaunchWorkers() {
   const WorkerOptions& workers = options_.workers;
   for (int index = 0; index < workers.count; ++index) {
-    const std::string pair = absl::StrCat(index);
+    const std::string pair = absl::StrCat(pairs_started_++);
     const int threads =
         workers.threads > 0 ? workers.threads : std::max(1, UsableCores() / workers.count);
     std::vector<std::string> flags = {"--pair", pair, "--threads", absl::StrCat(threads)};

@@ -58,6 +58,8 @@ class LocalCluster {
   absl::StatusOr<std::vector<DaemonInfo>> AwaitAll();
   // Kills the workers and samplers, which keep nothing.
   void EndWorkers();
+  // Starts `count` in their place, which share the cores anew, and waits for them. None has a job.
+  absl::Status ReplaceWorkers(int count);
 
   // The coordinator's.
   const std::string& address() const { return address_; }
@@ -80,6 +82,7 @@ class LocalCluster {
   Stop& stop_;
   std::string address_;
   std::atomic<bool> all_registered_ = false;
+  int pairs_started_ = 0;
   std::vector<Member> members_;
 };
 

@@ -4,30 +4,19 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
-#include "client/files/text.h"
+#include "client/pages/html.h"
 #include "client/study/study.h"
 
 namespace cleave {
 namespace {
 
 constexpr char kStyle[] = R"(
-:root { color-scheme: light dark; --bar: #8aa4c2; --best: #1b8a5a; --rule: #8884; }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 76rem; margin: 2rem auto; padding: 0 1rem; }
-h1 { font-size: 1.5rem; overflow-wrap: anywhere; }
-h2 { font-size: 1.15rem; margin-top: 2rem; }
 .advice { border-left: 4px solid var(--best); padding: .1rem 1rem; background: #1b8a5a18; }
 .table { overflow-x: auto; }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
-th, td { padding: .3rem .5rem; border-bottom: 1px solid var(--rule); text-align: right; }
+table { width: 100%; }
 td { white-space: nowrap; }
 tr > :nth-child(-n+4) { text-align: left; }
 tr.best { font-weight: 600; background: #1b8a5a18; }
-.charts { display: grid; gap: 1.5rem 2.5rem; grid-template-columns: repeat(auto-fit, minmax(min(30rem, 100%), 1fr)); }
-figure { margin: 0; }
-figcaption { font-weight: 600; margin-bottom: .3rem; }
-svg { width: 100%; font-size: 12px; fill: currentColor; }
-rect { fill: var(--bar); }
 rect.best { fill: var(--best); }
 dt { font-weight: 600; }
 dd { margin: 0 0 .4rem; }
@@ -44,11 +33,6 @@ constexpr char kGlossary[] = R"(<h2>What the figures mean</h2>
 <dt>Whole job</dt><dd>The layout and every step, without loading or evaluation.</dd>
 </dl>
 )";
-
-std::string Escaped(std::string_view text) {
-  return absl::StrReplaceAll(Printable(text),
-                             {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
-}
 
 const char* ClassOf(const Study& study, const Trial& trial) {
   return &trial == &study.Best() ? R"( class="best")" : "";
@@ -67,7 +51,7 @@ std::string TableOf(const Study& study) {
   return html + "</table></div>\n";
 }
 
-std::string ChartOf(const Study& study, const Column& column) {
+std::string ChartOf(const Study& study, const StudyColumn& column) {
   constexpr int kRowHeight = 20;
   constexpr int kLabelsEnd = 270;
   constexpr int kLongestBar = 220;
@@ -95,18 +79,15 @@ std::string ChartOf(const Study& study, const Column& column) {
 }  // namespace
 
 std::string StudyPage(const Study& study) {
-  const std::string title = "Cleave study: " + Escaped(study.dataset);
   const std::string advice = study.Recommendation();
   const size_t flags = advice.find('\n');
   std::string html = absl::StrCat(
-      "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n",
-      "<meta name=\"viewport\" content=\"width=device-width\">\n<title>", title,
-      "</title>\n<style>", kStyle, "</style>\n<h1>", title, "</h1>\n<div class=\"advice\"><p>",
+      PageStart("Cleave study: " + study.dataset, kStyle), "<div class=\"advice\"><p>",
       Escaped(advice.substr(0, flags)), "</p><p><code>", Escaped(advice.substr(flags + 1)),
       "</code></p></div>\n<h2>Trials</h2>\n<p>Step time is the median of ", study.timed_steps,
       " real steps. An epoch has ", study.steps_per_epoch, ". Lower is better throughout.</p>\n",
       TableOf(study), "<h2>Charts</h2>\n<div class=\"charts\">\n");
-  for (const Column& column : StudyColumns()) {
+  for (const StudyColumn& column : StudyColumns()) {
     if (column.charted) html += ChartOf(study, column);
   }
   return absl::StrCat(html, "</div>\n", kGlossary, "</html>\n");

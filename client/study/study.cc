@@ -49,7 +49,7 @@ Json ToJson(const Study& study, const Trial& trial) {
                {"partitioner", trial.choice.workers > 1 ? Json(trial.choice.partitioner) : Json()},
                {"order", trial.choice.order},
                {"sampler", trial.choice.sampler}};
-  for (const Column& column : StudyColumns()) {
+  for (const StudyColumn& column : StudyColumns()) {
     const Value value = column.value(study, trial);
     json[column.key] = value ? Json(*value) : Json();
   }
@@ -127,8 +127,8 @@ std::string Study::Recommendation() const {
   return text;
 }
 
-const std::vector<Column>& StudyColumns() {
-  static const std::vector<Column> columns = {
+const std::vector<StudyColumn>& StudyColumns() {
+  static const std::vector<StudyColumn> columns = {
       {"layout_seconds", "Time to compute",
        [](const Study&, const Trial& trial) -> Value { return trial.layout_seconds(); }, Time,
        true},
@@ -162,11 +162,11 @@ const std::vector<Column>& StudyColumns() {
 
 std::vector<std::vector<std::string>> StudyTable(const Study& study) {
   std::vector<std::vector<std::string>> rows = {{"Workers", "Partitioner", "Order", "Sampler"}};
-  for (const Column& column : StudyColumns()) rows[0].emplace_back(column.title);
+  for (const StudyColumn& column : StudyColumns()) rows[0].emplace_back(column.title);
   for (const Trial& trial : study.trials) {
     const auto& [workers, sampler, partitioner, order] = trial.choice;
     rows.push_back({absl::StrCat(workers), workers > 1 ? partitioner : "-", order, sampler});
-    for (const Column& column : StudyColumns()) {
+    for (const StudyColumn& column : StudyColumns()) {
       const Value value = column.value(study, trial);
       rows.back().push_back(value ? column.format(*value) : "-");
     }

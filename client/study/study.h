@@ -61,7 +61,7 @@ struct Study {
 };
 
 // One figure of each trial, as the table, the page and the JSON show it.
-struct Column {
+struct StudyColumn {
   const char* key;
   const char* title;
   std::optional<double> (*value)(const Study&, const Trial&);
@@ -69,7 +69,7 @@ struct Column {
   bool charted;
 };
 
-const std::vector<Column>& StudyColumns();
+const std::vector<StudyColumn>& StudyColumns();
 
 // A row of titles, and then a row for each trial.
 std::vector<std::vector<std::string>> StudyTable(const Study& study);

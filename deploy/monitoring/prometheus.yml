@@ -1,4 +1,4 @@
-# Scrapes the daemons listed in targets.json, beside this file. See docs/metrics.md.
+# Scrapes the daemons listed in targets.json, beside this file. See docs/monitoring.md.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s

@@ -1,0 +1,168 @@
+#include "client/pages/report_page.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "client/pages/curve.h"
+#include "client/pages/html.h"
+
+namespace cleave {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Times = std::vector<std::pair<std::string, double>>;
+
+constexpr char kStyle[] = R"(
+tr > :first-child { text-align: left; padding-right: 2rem; }
+figure { max-width: 42rem; }
+polyline { fill: none; stroke: #3b76b8; stroke-width: 1.5; }
+circle { fill: #3b76b8; }
+circle.best { fill: var(--best); }
+.range { stroke: var(--bar); opacity: .4; }
+.grid { stroke: var(--rule); }
+pre { overflow-x: auto; }
+)";
+
+// JSON has null for what is not finite.
+double NumberOf(const Json& value) { return value.is_number() ? value.get<double>() : NAN; }
+
+std::string MetricsTable(const Json& metrics) {
+  if (metrics.empty()) return "";
+  std::string html = "<table><tr><th>Metric";
+  for (const auto& [split, scores] : metrics.items()) {
+    html += split == "val" ? "<th>Validation" : "<th>Test";
+  }
+  for (const auto& [name, score] : metrics.front().items()) {
+    html += "\n<tr><td>" + Escaped(name);
+    for (const Json& scores : metrics) {
+      absl::StrAppendFormat(&html, "<td>%.4f", NumberOf(scores.value(name, Json())));
+    }
+  }
+  return html + "</table>\n";
+}
+
+std::string Bars(const std::string& title, const Times& times) {
+  constexpr int kRowHeight = 22;
+  double total = 0;
+  for (const auto& [name, seconds] : times) total += seconds;
+  std::string html = absl::StrFormat(
+      R"(<figure><figcaption>%s</figcaption><svg viewBox="0 0 560 %d" role="img" aria-label="%s">)",
+      Escaped(title), kRowHeight * times.size(), Escaped(title));
+  for (int top = 0; const auto& [name, seconds] : times) {
+    const double share = total > 0 ? seconds / total : 0;
+    absl::StrAppendFormat(
+        &html,
+        "\n"
+        R"(<text x="134" y="%d" text-anchor="end">%s</text>)"
+        R"(<rect x="140" y="%d" width="%.1f" height="14"/><text x="%.1f" y="%d">%.3f s, %.0f%%</text>)",
+        top + 14, Escaped(name), top + 3, 300 * share, 145 + 300 * share, top + 14, seconds,
+        100 * share);
+    top += kRowHeight;
+  }
+  return html + "</svg></figure>\n";
+}
+
+std::string Section(std::string_view heading, const std::string& figures) {
+  if (figures.empty()) return "";
+  return absl::StrCat("<h2>", heading, "</h2>\n<div class=\"charts\">\n", figures, "</div>\n");
+}
+
+std::vector<CurvePoint> ByStep(const Json& report, const char* key) {
+  std::vector<CurvePoint> points;
+  for (const Json& step : report.at("steps")) {
+    points.push_back({static_cast<double>(points.size() + 1), NumberOf(step.at(key))});
+  }
+  return points;
+}
+
+std::string ValidationCurve(const Json& report) {
+  std::string metric;
+  std::vector<CurvePoint> points;
+  for (const Json& validation : report.at("validations")) {
+    for (const auto& [name, score] : validation.items()) {
+      if (name == "step") continue;
+      metric = name;
+      points.push_back({validation.at("step").get<double>(), NumberOf(score)});
+    }
+  }
+  return CurveFigure("Validation " + metric + "; the large dot's weights were saved", points,
+                     report.at("best_step").get<double>());
+}
+
+std::string TrainingTimes(const Json& report) {
+  const std::vector<CurvePoint> steps = ByStep(report, "seconds");
+  double rest = 0;
+  for (const CurvePoint& step : steps) rest += step.value;
+  Times times;
+  for (const auto& [stage, seconds] : report.at("stages").items()) {
+    times.emplace_back(stage == "sampling" ? "waiting for batches" : stage, seconds.get<double>());
+    rest -= times.back().second;
+  }
+  times.emplace_back("between those", std::max(rest, 0.0));
+  times.emplace_back("final predictions", report.at("prediction_seconds").get<double>());
+  return Bars("The first worker's time, without start-up and validation", times) +
+         CurveFigure("Seconds a step", steps);
+}
+
+std::string InferenceTimes(const Json& inference) {
+  std::string figures;
+  for (const Json& worker : inference.at("workers")) {
+    Times times;
+    for (const char* stage : {"loading", "computing", "saving"}) {
+      times.emplace_back(stage, worker.at(stage).get<double>());
+    }
+    figures += Bars(absl::StrCat(worker.at("name").get<std::string>(), ": ",
+                                 worker.at("vertices").get<int64_t>(), " vertices"),
+                    times);
+  }
+  return figures;
+}
+
+std::string Details(const Json& report, const std::string& job_yaml) {
+  std::string html = "<h2>Work</h2>\n<table>";
+  const auto add_row = [&](const std::string& name, const std::string& value) {
+    absl::StrAppend(&html, "\n<tr><td>", Escaped(absl::StrReplaceAll(name, {{"_", " "}})), "<td>",
+                    Escaped(value));
+  };
+  if (report.contains("inference")) {
+    add_row("strategy", report["inference"].at("strategy").get<std::string>());
+  } else {
+    add_row("steps", absl::StrCat(report.at("steps").size()));
+    for (const auto& [name, count] : report.at("counters").items()) add_row(name, count.dump());
+  }
+  add_row("recoveries", report.at("recoveries").dump());
+  html += "</table>\n";
+  for (const Json& decision : report.at("decisions")) {
+    absl::StrAppend(&html, "<p>", Escaped(decision.get<std::string>()), "</p>\n");
+  }
+  html += "<h2>Job</h2>\n<pre>";
+  for (const std::string_view line : absl::StrSplit(job_yaml, '\n')) html += Escaped(line) + "\n";
+  return html + "</pre>\n";
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReportPage(std::istream& report, const std::string& dataset,
+                                       const std::string& job_yaml) {
+  try {
+    const Json json = Json::parse(report);
+    const bool infers = json.contains("inference");
+    return absl::StrCat(
+        PageStart(absl::StrCat("Cleave ", infers ? "inference" : "training", " on ", dataset),
+                  kStyle),
+        MetricsTable(json.at("metrics")),
+        Section("Curves",
+                CurveFigure("Training loss", ByStep(json, "loss")) + ValidationCurve(json)),
+        Section("Where the time went",
+                infers ? InferenceTimes(json["inference"]) : TrainingTimes(json)),
+        Details(json, job_yaml), "</html>\n");
+  } catch (const Json::exception& error) {
+    return absl::DataLossError(absl::StrCat("the server sent a bad report: ", error.what()));
+  }
+}
+
+}  // namespace cleave
