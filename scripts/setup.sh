@@ -57,7 +57,7 @@ environment() {
 }
 
 # build FLAVOUR DIRECTORY [TARGET...]: configures DIRECTORY if need be and builds the targets.
-# CLEAVE_CMAKE_ARGS adds to the configuration.
+# CLEAVE_CMAKE_ARGS adds to the configuration, and CLEAVE_COMPILER replaces the environment's g++.
 build() (
   local flavour=$1 directory=$2 prefix arguments
   shift 2
@@ -67,7 +67,8 @@ build() (
   unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS NVCC_PREPEND_FLAGS
   read -ra arguments <<<"${CLEAVE_CMAKE_ARGS:-}"
   arguments+=(-DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
-    -DCMAKE_CXX_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++" -DCMAKE_LINKER_TYPE=MOLD)
+    -DCMAKE_CXX_COMPILER="${CLEAVE_COMPILER:-$prefix/bin/x86_64-conda-linux-gnu-g++}"
+    -DCMAKE_LINKER_TYPE=MOLD)
   if [ "$flavour" = cuda ]; then
     arguments+=(-DCLEAVE_CUDA=ON -DCMAKE_CUDA_COMPILER="$prefix/bin/nvcc"
       -DCMAKE_CUDA_HOST_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++"

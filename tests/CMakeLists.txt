@@ -1,7 +1,7 @@
 add_subdirectory(sampler_service)
 add_subdirectory(worker)
 if(NOT CLEAVE_ENGINE_ONLY)
-  foreach(folder client common graph_store partition server)
+  foreach(folder client common fuzz graph_store partition server)
     add_subdirectory(${folder})
   endforeach()
 endif()

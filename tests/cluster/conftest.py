@@ -9,14 +9,16 @@ pytest.register_assert_rewrite("client", "clusters", "faults", "processes", "pyg
 
 import graphs  # noqa: E402
 import shops  # noqa: E402
+from cleave import Client as PythonClient  # noqa: E402
 from client import Client  # noqa: E402
 from clusters import ServedCluster, UpCluster  # noqa: E402
 from faults import LONG_JOB, SAME_TWO  # noqa: E402
-from processes import ANY_PORT  # noqa: E402
+from processes import ANY_PORT, PROGRAM  # noqa: E402
 
 
 def pytest_addoption(parser):
     parser.addoption("--all-faults", action="store_true", help="run the whole fault matrix")
+    parser.addoption("--install", action="store_true", help="build and install the packages too")
     parser.addoption("--fault-seed", type=int, default=0, help="picks the fault matrix's sample")
 
 
@@ -56,6 +58,14 @@ def cleave(cluster, tmp_path):
     yield client
     print(cluster.log()[log_start:])
     client.cancel_unfinished()
+
+
+@pytest.fixture
+def python_client(cleave, monkeypatch):
+    """The Python client of the shared cluster."""
+    monkeypatch.setenv("CLEAVE_BIN", str(PROGRAM))
+    with PythonClient(cleave.server) as client:
+        yield client
 
 
 @pytest.fixture

@@ -21,6 +21,27 @@ class Graph:
     edges: np.ndarray
     weights: np.ndarray | None = None
 
+    def tables(self):
+        ids = pa.array(self.ids)
+        nodes = {
+            "id": ids,
+            "label": self.labels,
+            "split": self.splits,
+            "features": list(self.features),
+        }
+        edges = {"src": ids.take(self.edges[0]), "dst": ids.take(self.edges[1])}
+        weights = {} if self.weights is None else {"weight": self.weights}
+        return {"nodes": pa.table(nodes), "edges": pa.table(edges | weights)}
+
+    def to_pyg(self):
+        import torch
+        from torch_geometric.data import Data
+
+        masks = {f"{name}_mask": self.splits == name for name in ("train", "val", "test")}
+        classes = np.unique(self.labels, return_inverse=True)[1]
+        arrays = {"x": self.features, "y": classes, "edge_index": self.edges} | masks
+        return Data(**{name: torch.from_numpy(array) for name, array in arrays.items()})
+
     def write(self, folder, *, suffix="parquet", shuffle=False):
         """Writes nodes.SUFFIX and edges.SUFFIX, and returns the folder."""
         nodes = {"id": self.ids, "label": self.labels, "split": self.splits}

@@ -6,11 +6,13 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("CLEAVE_BIN", ROOT / "build/cpu/bin/cleave")).absolute()
@@ -120,6 +122,35 @@ def output_of(*command):
     result = run_tool(*command)
     assert result.returncode == 0, f"{command}:\n{result.stderr}"
     return result.stdout
+
+
+def run_python(script, home, *arguments, python=sys.executable, variables=None, **options):
+    """Runs a script that can import the client and these helpers, and returns what it printed."""
+    result = subprocess.run(
+        [python, "-c", script, *map(str, arguments)],
+        env=python_environment(home) | (variables or {}),
+        capture_output=True,
+        text=True,
+        timeout=DEADLINE_SECONDS,
+        **options,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def python_environment(home):
+    path = f"{ROOT / 'client/python'}:{ROOT / 'tests/cluster'}"
+    return environment(home) | {
+        "CLEAVE_BIN": str(PROGRAM),
+        "PYTHONPATH": path,
+        "DGLBACKEND": "pytorch",
+    }
+
+
+def dgl_python():
+    if "CLEAVE_DGL_PYTHON" not in os.environ and not os.environ.get("CI"):
+        pytest.skip("set CLEAVE_DGL_PYTHON to a Python that has DGL, as scripts/test does")
+    return os.environ["CLEAVE_DGL_PYTHON"]
 
 
 def grpcurl(address, *arguments, flags=("-plaintext",), prefix=()):

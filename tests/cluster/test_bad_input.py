@@ -153,3 +153,9 @@ def test_bad_files_without_a_server(serverless):
     assert "edges.csv" in serverless.run("train", serverless.job_file(folder), status=2).stderr
     assert serverless.json("datasets") == []
     assert not (serverless.folder / "results").exists()
+
+
+def test_classes_that_differ_only_in_case_are_pointed_out(serverless, tmp_path):
+    (tmp_path / "nodes.csv").write_text("id,label\n1,cat\n2,Cat\n3,dog\n")
+    (tmp_path / "edges.csv").write_text("src,dst\n1,2\n")
+    assert "'Cat' and 'cat' are two classes" in serverless.run("import", tmp_path).stdout

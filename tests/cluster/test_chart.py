@@ -64,9 +64,9 @@ def admits(policies, source, target, port):
     )
 
 
-def test_the_chart_passes_lint_and_is_for_this_version(control_plane):
+def test_the_chart_passes_lint_and_is_for_this_version(control_plane, serverless):
     control_plane.run("helm", "lint", "--strict", CHART)
-    version = re.search(r"project\(cleave VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
+    version = serverless.run("--version").stdout.split()[1]
     assert f'appVersion: "{version}"' in (CHART / "Chart.yaml").read_text()
 
 

@@ -42,7 +42,7 @@ def alert_rules():
 
 
 def manual():
-    return (ROOT / "docs/metrics.md").read_text()
+    return (ROOT / "docs/monitoring.md").read_text()
 
 
 def documented(section):

@@ -1,0 +1,126 @@
+"""Checks and writers that run in DGL's environment."""
+
+from collections import Counter
+from pathlib import Path
+
+import dgl
+import numpy as np
+import torch
+
+import cleave
+import cleave.dgl
+import graphs
+import shops
+
+
+def pairs(block, kind=None):
+    source, _, destination = kind = block.to_canonical_etype(kind)
+    sources, destinations = block.edges(etype=kind)
+    ends = (
+        block.srcnodes[source].data[dgl.NID][sources],
+        block.dstnodes[destination].data[dgl.NID][destinations],
+    )
+    return Counter(zip(*(end.tolist() for end in ends), strict=True))
+
+
+def check_plain_blocks():
+    graph = graphs.tangled()
+    own = dgl.graph(tuple(torch.from_numpy(graph.edges)), num_nodes=len(graph.ids))
+    stored = cleave.import_dataset(**graph.tables())
+    seeds = torch.arange(320, 400)
+    theirs = dgl.dataloading.DataLoader(
+        own, seeds, dgl.dataloading.NeighborSampler([-1, -1]), batch_size=7
+    )
+    ours = cleave.dgl.DataLoader(stored, "val", [-1, -1], batch_size=7)
+    assert len(ours) == len(theirs)
+    layers = [dgl.nn.SAGEConv(19, 8, "mean"), dgl.nn.SAGEConv(8, 5, "mean")]
+    whole = layers[1](own, layers[0](own, torch.from_numpy(graph.features)))
+    for (inputs, outputs, blocks), expected in zip(ours, theirs, strict=True):
+        assert sorted(inputs.tolist()) == sorted(expected[0].tolist())
+        assert torch.equal(outputs, expected[1])
+        assert list(map(pairs, blocks)) == list(map(pairs, expected[2]))
+        assert np.array_equal(
+            graphs.CLASSES[blocks[-1].dstdata["label"].numpy()], graph.labels[outputs.numpy()]
+        )
+        logits = layers[1](blocks[1], layers[0](blocks[0], blocks[0].srcdata["feat"]))
+        torch.testing.assert_close(logits, whole[outputs])
+
+    for _, _, blocks in cleave.dgl.DataLoader(stored, "train", [2, 5], batch_size=50, shuffle=True):
+        for block, fanout in zip(blocks, (2, 5), strict=True):
+            assert torch.equal(
+                block.in_degrees(), own.in_degrees(block.dstdata[dgl.NID]).clamp(max=fanout)
+            )
+
+    # One batch of all training vertices is a job's first step, and must draw as many edges.
+    job = {
+        "sampler": {"fanouts": [5, 2]},
+        "model": {"layers": 2},
+        "train": {"max_steps": 1, "seed": 3},
+    }
+    drawn = cleave.train(stored, **job).report["counters"]
+    ((inputs, _, blocks),) = cleave.dgl.DataLoader(stored, "train", [2, 5], batch_size=1024, seed=3)
+    assert sum(block.num_edges() for block in blocks) == drawn["sampled_edges"]
+    assert len(inputs) == drawn["feature_rows_loaded"]
+
+
+def check_typed_blocks(folder):
+    shop = shops.Shop.random()
+    stored = cleave.import_dataset(shop.write(Path(folder)))
+    seeds = {name: np.arange(len(shop.ids[name])) for name in ("item", "user")}
+    ((_, outputs, (block,)),) = cleave.dgl.DataLoader(
+        stored, seeds, [-1], batch_size=99, with_weights=True
+    )
+    assert outputs["user"].tolist() == seeds["user"].tolist()
+    for name in ("bought", "follows", "made"):
+        own = shop.edges[name]
+        assert pairs(block, name) == Counter(
+            zip(own["src"].tolist(), own["dst"].tolist(), strict=True)
+        )
+        assert sorted(block.edges[name].data["weight"].tolist()) == sorted(own["weight"].tolist())
+    brands = block.srcnodes["brand"].data
+    assert np.array_equal(brands["feat"], shop.features["brand"][brands[dgl.NID].numpy()])
+
+
+def check_csv_dataset(folder):
+    """Cleave and DGL read the folder alike."""
+    own, stored = dgl.data.CSVDataset(folder, force_reload=True)[0], cleave.import_dataset(folder)
+    typed = own.ntypes != ["_V"]
+    for name in own.ntypes:
+        data, kind = own.nodes[name].data, name if typed else None
+        assert len(stored.ids(kind)) == own.num_nodes(name)
+        if "feat" in data:
+            assert np.array_equal(stored.features(None, kind), data["feat"])
+        if "label" in data:
+            assert np.array_equal(stored.labels(kind), data["label"])
+            assert np.array_equal(stored.mask("val", kind), data["val_mask"])
+    assert len(stored.edge_types) == len(own.canonical_etypes)
+    for kind in own.canonical_etypes:
+        expected = torch.stack(own.edges(etype=kind)).T.tolist()
+        assert sorted(stored.edge_index(kind if typed else None).T.tolist()) == sorted(expected)
+
+
+def check_on_disk_dataset(folder):
+    """Cleave and GraphBolt read the folder alike."""
+    from dgl import graphbolt
+
+    own = graphbolt.OnDiskDataset(folder).load()
+    stored, graph = cleave.import_dataset(folder), own.graph
+    starts = (
+        {"": 0}
+        if graph.node_type_to_id is None
+        else {
+            name: int(graph.node_type_offset[index])
+            for name, index in graph.node_type_to_id.items()
+        }
+    )
+    edges = []
+    for kind in stored.edge_types:
+        edges += (stored.edge_index(kind).T + np.array([starts[kind[0]], starts[kind[2]]])).tolist()
+    destinations = torch.arange(graph.total_num_nodes).repeat_interleave(graph.csc_indptr.diff())
+    assert sorted(edges) == sorted(torch.stack([graph.indices, destinations]).T.tolist())
+    for _, name, feature in own.feature.keys():  # noqa: SIM118
+        assert np.array_equal(stored.features(None, name), own.feature.read("node", name, feature))
+    tested = own.tasks[0].test_set[:]
+    for name, (seeds, labels) in (tested if isinstance(tested, dict) else {None: tested}).items():
+        assert np.array_equal(stored.mask("test", name).nonzero()[0], np.sort(seeds))
+        assert np.array_equal(stored.labels(name)[seeds], labels)
