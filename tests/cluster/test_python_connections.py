@@ -29,7 +29,9 @@ from processes import (
 )
 
 ENDLESS_SCRIPT = """
-import sys, cleave
+import signal, sys, cleave
+# Tests started in a shell's background inherit an ignored SIGINT, which Python leaves ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 cleave.import_dataset(edges={"src": [1], "dst": [2]})
 try:
     cleave.train(sys.argv[1], train={"epochs": 10**8}, eval={"every": 0})
