@@ -99,6 +99,10 @@ void JobTable::Report(const std::string& id, const std::string& activity,
   if (progress == nullptr && entry.job.activity() == activity) return;
   if (!ended) entry.job.set_activity(activity);
   if (progress != nullptr) *entry.job.mutable_progress() = *progress;
+  // Progress is otherwise saved with the next change of state, and there may be none.
+  if (ended && progress != nullptr) {
+    if (const absl::Status saved = store_.Put(*number, entry.job); !saved.ok()) LOG(ERROR) << saved;
+  }
   ++entry.revision;
   changed_.notify_all();
 }

@@ -168,6 +168,21 @@ TEST_F(JobTableTest, ASlowWatcherSkipsUpdatesButGetsTheLast) {
   EXPECT_THAT(seen, ElementsAre("queued 0", "succeeded 9"));
 }
 
+TEST_F(JobTableTest, KeepsTheCheckpointThatFollowsACancel) {
+  const std::string id = table->Add({}).value().id();
+  ASSERT_TRUE(table->Apply(id, JobEvent::kStart).ok());
+  ASSERT_TRUE(table->Apply(id, JobEvent::kCancel).ok());
+  v1::Progress progress;
+  progress.set_step(87);
+  progress.set_checkpoint_step(87);
+  table->Report(id, "training", &progress);
+  Reopen();
+  const v1::Job job = table->Get(id).value();
+  EXPECT_EQ(job.state(), v1::JOB_STATE_CANCELLED);
+  EXPECT_EQ(job.progress().step(), 87);
+  EXPECT_EQ(job.progress().checkpoint_step(), 87);
+}
+
 TEST_F(JobTableTest, AWatchEndsWhenItsCallerGoes) {
   const std::string id = table->Add({}).value().id();
   EXPECT_TRUE(absl::IsCancelled(table->Watch(id, Always, [](const v1::Job&) { return true; })));
