@@ -208,13 +208,16 @@ absl::Status RowRun::Times(int column, std::string& times) const {
   return absl::OkStatus();
 }
 
+bool RowRun::BatchHasDecimalComma() const {
+  if (!has_decimal_comma_) has_decimal_comma_ = HasDecimalComma(table_, batch_);
+  return *has_decimal_comma_;
+}
+
 absl::Status RowRun::Numbers(int column, size_t stride, float* numbers, bool optional) const {
   const Cells& cells = batch_.columns[column];
   const Column& kind = table_.columns()[column];
   if (kind.type == ColumnType::kList) return table_.BadType(column, "one number in each row");
   const DecimalMark mark = table_.decimal_mark();
-  const bool has_commas = mark == DecimalMark::kEither && absl::StrContains(cells.text, '.') &&
-                          HasDecimalComma(table_, batch_);
   for (size_t row = begin_; row < end_; ++row) {
     float& number = numbers[(row - begin_) * stride];
     if (optional && (cells.IsNull(row) || (kind.has_text() && LooksAbsent(cells.Text(row))) ||
@@ -226,7 +229,8 @@ absl::Status RowRun::Numbers(int column, size_t stride, float* numbers, bool opt
     if (kind.has_text()) {
       const std::optional<float> parsed = ParseFinite(cells.Text(row), mark);
       if (!parsed) return BadCell(row, column, WhyNotFinite(cells.Text(row), mark));
-      if (has_commas && MightGroupThousands(cells.Text(row), '.')) {
+      if (mark == DecimalMark::kEither && MightGroupThousands(cells.Text(row), '.') &&
+          BatchHasDecimalComma()) {
         return BadCell(
             row, column,
             Quoted(cells.Text(row)) +

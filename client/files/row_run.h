@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,11 +45,13 @@ class RowRun {
   }
   // Sets `missing` to 1 for each row with no value, and its integer to 0.
   absl::Status Integers(int column, std::vector<int64_t>& integers, std::string& missing) const;
+  bool BatchHasDecimalComma() const;
 
   const Table& table_;
   const RowBatch& batch_;
   size_t begin_;
   size_t end_;
+  mutable std::optional<bool> has_decimal_comma_;  // Finding out reads every column.
 };
 
 // Scans the `wanted` columns of `table` in runs of about one message. A run also ends where the
