@@ -97,7 +97,7 @@ absl::StatusOr<std::vector<ScoredPair>> ScorePairs(const LinkModel& model,
                                                    const std::string& from) {
   EdgeSource source;
   source.type = type;
-  CLEAVE_ASSIGN_OR_RETURN(const auto table, EdgeSource().Open(file));
+  CLEAVE_ASSIGN_OR_RETURN(const auto table, source.Open(file));
   // Here, since no dataset.yaml can rename them.
   for (const char* end : {"src", "dst"}) CLEAVE_RETURN_IF_ERROR(table->Require(end).status());
   CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(*table, source));

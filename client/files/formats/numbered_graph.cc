@@ -74,7 +74,6 @@ class VertexSender {
       : vertices_(vertices), sending_(sending) {}
 
   absl::Status Send() {
-    CLEAVE_RETURN_IF_ERROR(CheckVertexCount(vertices_.origin, vertices_.count, sending_));
     if (vertices_.labels) {
       CLEAVE_ASSIGN_OR_RETURN(labels_,
                               Labels::Read(*vertices_.labels, vertices_.count, "vertices"));
