@@ -21,6 +21,7 @@ from cleave.errors import (
 
 Item = TypeVar("Item")
 _SHORT_CALL_SECONDS = 30
+_OUTAGE_SECONDS = 60
 _Code = grpc.StatusCode
 # A server that shuts down cancels its calls, and a connection that breaks can end one as UNKNOWN.
 _OUTAGES = (_Code.UNAVAILABLE, _Code.DEADLINE_EXCEEDED, _Code.CANCELLED, _Code.UNKNOWN)
@@ -156,7 +157,7 @@ class Connection:
             call.cancel()
 
     def through_outages(
-        self, resume: Callable[[], Iterable[Item]], seconds: float
+        self, resume: Callable[[], Iterable[Item]], seconds: float = _OUTAGE_SECONDS
     ) -> Iterator[Item]:
         """Yields what `resume` does, and calls it again for so long after each outage begins."""
         deadline = None
@@ -171,6 +172,10 @@ class Connection:
                 if time.monotonic() > deadline or not self._may_return():
                     raise
                 time.sleep(0.5)
+
+    def retry(self, attempt: Callable[[], Item], seconds: float = _OUTAGE_SECONDS) -> Item:
+        """The same for one value, which is made anew after an outage."""
+        return next(self.through_outages(lambda: [attempt()], seconds))
 
     def _method(self, name: str, shape: str) -> tuple[Any, Any]:
         if id(self) not in _open:

@@ -19,7 +19,6 @@ from cleave.errors import CleaveError, InvalidInputError
 Seeds = Mapping[int, Array]
 _SEEDS_PER_CALL = 1 << 18
 _BATCHES_PER_CALL = 64
-_OUTAGE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -171,7 +170,7 @@ class Sampling:
                 waiting.popleft()
                 yield subgraph
 
-        return connection.through_outages(resume, _OUTAGE_SECONDS)
+        return connection.through_outages(resume)
 
     def _decode(self, answer: _Answer) -> Subgraph:
         dataset, shape = self._dataset, answer.next_shape()

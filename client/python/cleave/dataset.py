@@ -1,7 +1,7 @@
 """A stored graph."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,6 @@ from cleave._protocol import CHUNK_BYTES, SPLITS, Message
 from cleave._settings import flatten, to_config
 from cleave.errors import InvalidInputError, NotFoundError
 
-_OUTAGE_SECONDS = 60
 _FP16, _BF16 = 1, 2
 _PARTS, _POSITIONS = 1, 2
 
@@ -271,10 +270,9 @@ class Dataset:
         return {"layout": {"dataset": self._ref, "parts": 1}, "vertex_type": kind}
 
     def _read(self, method: str, **fields: Any) -> list[Message]:
-        def whole() -> Iterator[list[Message]]:
-            yield list(self._connection.stream(f"GraphStoreService.{method}", **fields))
-
-        return next(self._connection.through_outages(whole, _OUTAGE_SECONDS))
+        return self._connection.retry(
+            lambda: list(self._connection.stream(f"GraphStoreService.{method}", **fields))
+        )
 
     def _read_vertices(self, kind: int) -> list[Message]:
         return self._read("ReadVertices", dataset=self._ref, vertex_type=kind)

@@ -92,8 +92,8 @@ class Job:
         """Waits as `watch` does, and downloads them."""
         self.watch(progress=progress)
 
-        def whole() -> Iterator[Results]:
-            yield Results(
+        def download() -> Results:
+            return Results(
                 self.id,
                 self._connection.stream("CatalogService.DownloadResults", job_id=self.id),
                 lambda folder: self._run(
@@ -101,7 +101,7 @@ class Job:
                 ),
             )
 
-        return next(self._connection.through_outages(whole, _OUTAGE_SECONDS))
+        return self._connection.retry(download, _OUTAGE_SECONDS)
 
     def cancel(self) -> None:
         self._call("CancelJob")
