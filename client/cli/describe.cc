@@ -1,7 +1,6 @@
 #include "client/cli/describe.h"
 
 #include <algorithm>
-#include <cmath>
 #include <fstream>
 
 #include "absl/strings/ascii.h"
@@ -10,7 +9,9 @@
 #include "absl/strings/strip.h"
 #include "client/cli/json_answer.h"
 #include "client/cli/terminal.h"
+#include "client/files/probabilities.h"
 #include "client/files/text.h"
+#include "client/pages/report_json.h"
 #include "common/graph/metric_names.h"
 #include "common/job/byte_size.h"
 #include "common/job/task_config.h"
@@ -39,6 +40,7 @@ Json ToJson(const v1::Job& job) {
           {"val_score", progress.has_val_score() ? Json(progress.val_score()) : Json()},
           {"test_score", progress.has_test_score() ? Json(progress.test_score()) : Json()},
           {"error", job.error()},
+          {"warnings", std::vector(job.warnings().begin(), job.warnings().end())},
           {"activity", job.activity()},
           {"dataset", job.config().dataset().name()},
           {"dataset_version", job.config().dataset().version()},
@@ -70,11 +72,30 @@ Json PredictionOf(const v1::Prediction& own, const v1::Classes& classes) {
   return labels;
 }
 
-double GreatestProbability(const v1::Prediction& own) {
-  const float greatest = own.logits().empty() ? 0 : std::ranges::max(own.logits());
-  double total = 0;
-  for (const float logit : own.logits()) total += std::exp(logit - greatest);
-  return 1 / total;
+std::string WarningLines(const Json& warnings) {
+  std::string text;
+  for (const Json& warning : warnings) {
+    for (const std::string& line : Wrapped("warning: " + TextOf(warning))) text += line + "\n";
+  }
+  return text;
+}
+
+// Scripts may depend on how each row starts: "test accuracy", then the score.
+Rows ScoreRows(const Json& report) {
+  Rows rows;
+  for (const std::string split : {"val", "test"}) {
+    for (const auto& [name, score] : Member(report, "metrics", split).items()) {
+      if (!score.is_number()) continue;
+      rows.push_back({absl::StrCat(split, " ", name), FormatScore(name, score)});
+      for (const auto& [baseline, scores] : Member(report, "baselines").items()) {
+        const Json& own = Member(scores, split, name);
+        rows.back().push_back(
+            own.is_number() ? absl::StrCat(baseline, " baseline ", FormatScore(name, own)) : "");
+      }
+      if (Member(report, "metric") == name) rows.back().emplace_back("<- eval.metric");
+    }
+  }
+  return rows;
 }
 
 }  // namespace
@@ -120,7 +141,8 @@ Answer DescribeJob(const v1::Job& job) {
   rows.push_back({"submitted", LocalTime(job.submitted_unix_ms())});
   if (job.started_unix_ms() > 0) rows.push_back({"started", LocalTime(job.started_unix_ms())});
   if (job.finished_unix_ms() > 0) rows.push_back({"finished", LocalTime(job.finished_unix_ms())});
-  return MakeAnswer(Aligned(rows), ToJson(job));
+  const Json json = ToJson(job);
+  return MakeAnswer(Aligned(rows) + WarningLines(json["warnings"]), json);
 }
 
 Answer DescribeJobs(const std::vector<v1::Job>& jobs) {
@@ -187,11 +209,14 @@ Answer DescribePredictions(const v1::PredictResponse& response) {
   for (const v1::Prediction& own : response.predictions()) {
     const Json predicted = PredictionOf(own, classes);
     rows.push_back({own.id(), classifies ? own.prediction() : MakeAnswer("", predicted).json});
-    if (classifies) rows.back().push_back(Percent(GreatestProbability(own)));
     json.push_back({{"id", IdOrLabel(own.id(), response.text_ids())},
                     {"prediction", predicted},
                     {"logits", std::vector(own.logits().begin(), own.logits().end())},
                     {"embedding", std::vector(own.embedding().begin(), own.embedding().end())}});
+    if (!HasProbabilities(classes) || own.logits().empty()) continue;
+    const std::vector<float> probabilities = Probabilities(classes, own.logits());
+    json.back()["probabilities"] = probabilities;
+    if (classifies) rows.back().push_back(Percent(std::ranges::max(probabilities)));
   }
   return MakeAnswer(Aligned(rows),
                     {{"classes", Labels(classes.names(), classes.text())}, {"predictions", json}});
@@ -201,20 +226,15 @@ absl::StatusOr<Answer> DescribeResults(const std::string& id, const std::filesys
   const std::filesystem::path file = folder / "report.json";
   const Json report = Json::parse(std::ifstream(file), nullptr, /*allow_exceptions=*/false);
   if (!report.is_object()) return absl::DataLossError(file.string() + " is not a JSON object");
-  const Json metrics = report.value("metrics", Json::object());
-  Rows rows;
-  for (const std::string split : {"val", "test"}) {
-    const Json scores = metrics.value(split, Json::object());
-    for (const auto& [name, score] : scores.items()) {
-      if (score.is_number())
-        rows.push_back({absl::StrCat(split, " ", name), FormatScore(name, score)});
-    }
-  }
-  rows.push_back({"results", folder.string()});
-  return MakeAnswer(Aligned(rows), {{"id", id},
-                                    {"out", std::filesystem::absolute(folder).string()},
-                                    {"metrics", metrics},
-                                    {"counters", report.value("counters", Json::object())}});
+  // The folder has a table of its own, or its length would push the baselines to the right.
+  const std::string text = Aligned(ScoreRows(report)) + WarningLines(Member(report, "warnings")) +
+                           Aligned({{"results", folder.string()}});
+  return MakeAnswer(text, {{"id", id},
+                           {"out", std::filesystem::absolute(folder).string()},
+                           {"metrics", report.value("metrics", Json::object())},
+                           {"baselines", report.value("baselines", Json::object())},
+                           {"warnings", report.value("warnings", Json::array())},
+                           {"counters", report.value("counters", Json::object())}});
 }
 
 }  // namespace cleave

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 
@@ -8,22 +9,30 @@
 
 namespace cleave {
 
-// Shows a job on standard error: as a bar on a terminal, and otherwise in occasional lines.
+// A job's figures and activity in kLineColumns, or on a narrower terminal, for which it leaves out
+// the figures that matter least. Only an activity that is too long by itself does not fit. A bar
+// takes what room the terminal has left. `terminal_columns` is 0 for a log.
+std::string ProgressLine(const v1::Job& job, std::optional<absl::Duration> time_left,
+                         int terminal_columns);
+
+// Shows a job on standard error: in one live line on a terminal, and otherwise in occasional lines.
+// Says each of its warnings and decisions once.
 class ProgressDisplay {
  public:
-  // Erases a bar that has not reached its end.
+  // Erases the live line of a job that has not reached its end.
   ~ProgressDisplay();
 
   void Update(const v1::Job& job);
 
  private:
-  std::string TimeLeft(const v1::Progress& progress, absl::Time now);
+  void SayNews(const v1::Job& job);
+  std::optional<absl::Duration> TimeLeft(const v1::Progress& progress, absl::Time now);
 
   absl::Time last_shown_ = absl::InfinitePast();
   std::string last_fault_;
   std::string last_phase_;
   std::set<std::string> phases_shown_;
-  std::set<std::string> decisions_shown_;
+  std::set<std::string> sentences_said_;
   // The first step seen, from which the pace is measured: loading says nothing about it.
   int64_t first_step_ = 0;
   absl::Time first_step_time_;

@@ -18,6 +18,14 @@ constexpr char kEraseLine[] = "\r\x1b[K";
 
 size_t Characters(std::string_view text) { return std::ranges::count_if(text, StartsCharacter); }
 
+// How many bytes the first `count` characters have.
+size_t BytesOf(std::string_view text, size_t count) {
+  size_t bytes = 0;
+  for (size_t seen = 0; bytes < text.size() && (seen += StartsCharacter(text[bytes])) <= count;)
+    ++bytes;
+  return bytes;
+}
+
 }  // namespace
 
 std::string Grouped(int64_t count) {
@@ -44,6 +52,20 @@ std::string Aligned(std::vector<std::vector<std::string>> rows) {
     table += '\n';
   }
   return table;
+}
+
+std::vector<std::string> Wrapped(std::string_view text) {
+  const std::string printable = Printable(text);
+  std::vector<std::string> lines;
+  for (std::string_view rest = printable; !rest.empty();) {
+    const std::string_view indent = lines.empty() ? "" : "  ";
+    size_t end = BytesOf(rest, kLineColumns - indent.size());
+    const size_t space = rest.rfind(' ', end);
+    if (end < rest.size() && space != std::string_view::npos) end = space;
+    lines.push_back(absl::StrCat(indent, rest.substr(0, end)));
+    rest = absl::StripLeadingAsciiWhitespace(rest.substr(end));
+  }
+  return lines;
 }
 
 void Say(std::string_view message) {

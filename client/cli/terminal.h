@@ -7,11 +7,18 @@
 
 namespace cleave {
 
+// What results and progress are made to fit.
+inline constexpr int kLineColumns = 80;
+
 // "1,234,567".
 std::string Grouped(int64_t count);
 
 // Lines of aligned columns, every cell made printable.
 std::string Aligned(std::vector<std::vector<std::string>> rows);
+
+// `text`, made printable, in lines of at most kLineColumns. All but the first are indented. It is
+// broken at spaces, and within a word only if that is longer than a line.
+std::vector<std::string> Wrapped(std::string_view text);
 
 // The rest write to standard error, from any thread, and make their text printable.
 

@@ -6,6 +6,7 @@ cleave_library(cleave_client_files
           formats/chunk_senders.cc formats/dgl_csv.cc formats/formats.cc formats/graphbolt.cc
           formats/matrix.cc formats/matrix_market.cc formats/metis.cc formats/numbered_graph.cc
           formats/ogb.cc formats/snap.cc ../pages/curve.cc ../pages/report_page.cc
+          ../pages/confusion_matrix.cc ../pages/score_sections.cc probabilities.cc
   PUBLIC cleave_proto absl::statusor
   PRIVATE cleave_job Arrow::arrow_shared Parquet::parquet_shared yaml-cpp::yaml-cpp absl::strings
           ${ZIP_LIBRARY} absl::str_format

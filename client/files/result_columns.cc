@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "arrow/array/builder_nested.h"
 #include "arrow/array/builder_primitive.h"
+#include "client/files/probabilities.h"
 #include "client/files/text.h"
 
 namespace cleave {
@@ -65,7 +66,10 @@ arrow::Status AddPredictions(const v1::PredictionChunk& chunk, const v1::Classes
   ARROW_ASSIGN_OR_RAISE(const auto predicted, outputs.kind() == v1::Classes::KIND_LABELS
                                                   ? LabelsArray(outputs, values)
                                                   : ClassArray(outputs, values));
-  columns.insert(columns.end(), {{"prediction", predicted}, {"logits", lists}});
+  ARROW_ASSIGN_OR_RAISE(const auto probabilities,
+                        ListArray(Probabilities(outputs, values), chunk.rows(), width));
+  columns.insert(columns.end(),
+                 {{"prediction", predicted}, {"logits", lists}, {"probabilities", probabilities}});
   return arrow::Status::OK();
 }
 
@@ -89,6 +93,8 @@ arrow::Result<ResultColumns> ResultColumns::Of(const v1::PredictionChunk& chunk,
   ResultColumns columns;
   if (!every_type) {
     columns.predictions = names;
+    columns.prediction_width =
+        int64_t{dataset.outputs().names_size()} * (HasProbabilities(dataset.outputs()) ? 2 : 1);
     ARROW_RETURN_NOT_OK(AddPredictions(chunk, dataset.outputs(), columns.predictions));
   }
   if (chunk.embeddings().empty() || chunk.rows() == 0) return columns;

@@ -12,6 +12,8 @@ struct ResultColumns {
 
   NamedArrays predictions;
   NamedArrays embeddings;
+  // How many floats a row of each has, over all its columns.
+  int64_t prediction_width = 0;
   int64_t embedding_width = 0;
 };
 

@@ -96,12 +96,11 @@ class StagedWriter : public ResultsWriter {
 
   arrow::Status AddPredictions(const v1::PredictionChunk& chunk) {
     ARROW_ASSIGN_OR_RAISE(const auto columns, ResultColumns::Of(chunk, dataset_));
-    ARROW_RETURN_NOT_OK(
-        AddRows(kPredictions, columns.predictions, dataset_.outputs().names_size()));
+    ARROW_RETURN_NOT_OK(AddRows(kPredictions, columns.predictions, columns.prediction_width));
     return AddRows(kEmbeddings, columns.embeddings, columns.embedding_width);
   }
 
-  // `width` is that of the table's list.
+  // `width` is how many floats a row has.
   arrow::Status AddRows(const std::string& name, const NamedArrays& columns, int64_t width) {
     if (columns.empty()) return arrow::Status::OK();
     const auto batch = BatchOf(columns);

@@ -44,7 +44,7 @@ class Axis {
   int intervals_;
 };
 
-std::string Grid(const Axis& x, const Axis& y) {
+std::string Grid(const Axis& x, const Axis& y, std::string_view x_title) {
   std::string svg;
   for (const double tick : y.Ticks()) {
     absl::StrAppendFormat(
@@ -53,10 +53,10 @@ std::string Grid(const Axis& x, const Axis& y) {
         y.At(tick), y.At(tick) + 4, tick);
   }
   for (const double tick : x.Ticks()) {
-    absl::StrAppendFormat(&svg, R"(<text x="%.1f" y="238" text-anchor="middle">%.0f</text>)",
+    absl::StrAppendFormat(&svg, R"(<text x="%.1f" y="238" text-anchor="middle">%.12g</text>)",
                           x.At(tick), tick);
   }
-  return svg + R"(<text x="296" y="256" text-anchor="middle">step</text>)" + "\n";
+  return absl::StrCat(svg, R"(<text x="296" y="256" text-anchor="middle">)", x_title, "</text>\n");
 }
 
 std::string Line(std::span<const CurvePoint> points, const Axis& x, const Axis& y) {
@@ -78,6 +78,12 @@ std::string Line(std::span<const CurvePoint> points, const Axis& x, const Axis& 
                       "\"/>\n");
 }
 
+std::string Chart(const std::string& title, const std::string& svg) {
+  return Figure(title,
+                absl::StrFormat(R"(<svg viewBox="0 0 560 262" role="img" aria-label="%s">%s</svg>)",
+                                Escaped(title), svg));
+}
+
 }  // namespace
 
 std::string CurveFigure(const std::string& title, std::vector<CurvePoint> points,
@@ -87,7 +93,7 @@ std::string CurveFigure(const std::string& title, std::vector<CurvePoint> points
   const auto [low, high] = std::ranges::minmax(points, {}, &CurvePoint::value);
   const Axis x(0, points.back().step, 1, 56, 536);
   const Axis y(low.value, high.value, 0, 220, 10);
-  std::string svg = Grid(x, y) + Line(points, x, y);
+  std::string svg = Grid(x, y, "step") + Line(points, x, y);
   for (const auto& [step, value] : points) {
     const bool marked = step == marked_step;
     if (!marked && points.size() > kMostDots) continue;
@@ -95,10 +101,30 @@ std::string CurveFigure(const std::string& title, std::vector<CurvePoint> points
         &svg, R"(<circle%s cx="%.1f" cy="%.1f" r="%d"><title>step %.0f: %.4g</title></circle>)",
         marked ? R"( class="best")" : "", x.At(step), y.At(value), marked ? 5 : 2, step, value);
   }
-  return absl::StrFormat(
-      R"(<figure><figcaption>%s</figcaption><svg viewBox="0 0 560 262" role="img" aria-label="%s">%s</svg></figure>)"
-      "\n",
-      Escaped(title), Escaped(title), svg);
+  return Chart(title, svg);
+}
+
+std::string PrecisionRecallFigure(const std::string& title,
+                                  std::span<const PrecisionAtRecall> points,
+                                  std::span<const CurveLevel> levels) {
+  if (points.empty()) return "";
+  const Axis x(0, 1, 0, 56, 536);
+  const Axis y(0, 1, 0, 220, 10);
+  std::string svg = Grid(x, y, "recall");
+  svg +=
+      R"svg(<text transform="translate(16 115) rotate(-90)" text-anchor="middle">precision</text>)svg";
+  for (const auto& [name, value] : levels) {
+    // The label goes on the side of its line that has more room.
+    absl::StrAppendFormat(
+        &svg, R"(<path class="level" d="M56 %.1fH536"/><text x="60" y="%.1f">%s %.4f</text>)",
+        y.At(value), y.At(value) + (value > 0.5 ? 14 : -5), Escaped(name), value);
+  }
+  // As in average precision, each precision holds for the recall gained since the point before.
+  absl::StrAppendFormat(&svg, R"(<path class="precision" d="M56 %.1f)", y.At(points[0].precision));
+  for (const auto& [recall, precision] : points) {
+    absl::StrAppendFormat(&svg, "V%.1fH%.1f", y.At(precision), x.At(recall));
+  }
+  return Chart(title, svg + "\"/>");
 }
 
 }  // namespace cleave

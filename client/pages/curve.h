@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,5 +16,21 @@ struct CurvePoint {
 // of steps. Values that are not finite are left out.
 std::string CurveFigure(const std::string& title, std::vector<CurvePoint> points,
                         std::optional<double> marked_step = {});
+
+struct PrecisionAtRecall {
+  double recall;
+  double precision;
+};
+
+// A labelled horizontal line, such as a baseline's average precision.
+struct CurveLevel {
+  std::string name;
+  double value;
+};
+
+// Both axes run from 0 to 1. Empty if there are no points.
+std::string PrecisionRecallFigure(const std::string& title,
+                                  std::span<const PrecisionAtRecall> points,
+                                  std::span<const CurveLevel> levels);
 
 }  // namespace cleave

@@ -36,4 +36,16 @@ rect { fill: var(--bar); })";
                       Escaped(title), "</h1>\n");
 }
 
+// `caption` is plain text, and `body` is HTML.
+inline std::string Figure(std::string_view caption, std::string_view body) {
+  return absl::StrCat("<figure><figcaption>", Escaped(caption), "</figcaption>", body,
+                      "</figure>\n");
+}
+
+// Figures side by side, or nothing if there are none.
+inline std::string Section(std::string_view heading, std::string_view figures) {
+  if (figures.empty()) return "";
+  return absl::StrCat("<h2>", heading, "</h2>\n<div class=\"charts\">\n", figures, "</div>\n");
+}
+
 }  // namespace cleave

@@ -1,7 +1,6 @@
 #include "client/pages/report_page.h"
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -9,6 +8,9 @@
 #include "absl/strings/str_split.h"
 #include "client/pages/curve.h"
 #include "client/pages/html.h"
+#include "client/pages/report_json.h"
+#include "client/pages/score_sections.h"
+#include "common/graph/metric_names.h"
 
 namespace cleave {
 namespace {
@@ -19,30 +21,38 @@ using Times = std::vector<std::pair<std::string, double>>;
 constexpr char kStyle[] = R"(
 tr > :first-child { text-align: left; padding-right: 2rem; }
 figure { max-width: 42rem; }
-polyline { fill: none; stroke: #3b76b8; stroke-width: 1.5; }
+polyline, .precision { fill: none; stroke: #3b76b8; stroke-width: 1.5; }
 circle { fill: #3b76b8; }
 circle.best { fill: var(--best); }
 .range { stroke: var(--bar); opacity: .4; }
 .grid { stroke: var(--rule); }
+.level { stroke: #c2572b; stroke-width: 1.5; stroke-dasharray: 5 4; }
 pre { overflow-x: auto; }
+li, p, .classes td:first-child { overflow-wrap: anywhere; }
+.warnings { border-left: 4px solid #d08a00; background: #d08a0022; padding: .1rem 1rem; margin-bottom: 1.5rem; }
+.warnings h2 { margin: .7rem 0 0; }
+.metrics { display: block; overflow-x: auto; }
+.chosen { font-weight: 700; }
+.baseline { opacity: .7; font-weight: 400; padding-right: 2rem; }
+.classes { width: 100%; table-layout: fixed; }
+.classes th:first-child { width: 34%; }
+summary { cursor: pointer; padding: .3rem .5rem; }
+.confusion { overflow-x: auto; }
+.confusion.wide { grid-column: 1 / -1; max-width: none; }
+.confusion text { dominant-baseline: central; }
+.confusion rect { fill: #c2572b; }
+.confusion rect.right { fill: #3b76b8; }
+.axis { text-anchor: middle; font-size: 12px; font-style: italic; }
+.count { text-anchor: middle; pointer-events: none; }
+.frame { fill: none; stroke: var(--rule); }
 )";
 
-// JSON has null for what is not finite.
-double NumberOf(const Json& value) { return value.is_number() ? value.get<double>() : NAN; }
-
-std::string MetricsTable(const Json& metrics) {
-  if (metrics.empty()) return "";
-  std::string html = "<table><tr><th>Metric";
-  for (const auto& [split, scores] : metrics.items()) {
-    html += split == "val" ? "<th>Validation" : "<th>Test";
-  }
-  for (const auto& [name, score] : metrics.front().items()) {
-    html += "\n<tr><td>" + Escaped(name);
-    for (const Json& scores : metrics) {
-      absl::StrAppendFormat(&html, "<td>%.4f", NumberOf(scores.value(name, Json())));
-    }
-  }
-  return html + "</table>\n";
+// A list under its heading, or nothing if there are no sentences.
+std::string Sentences(std::string_view style, std::string_view heading, const Json& sentences) {
+  if (sentences.empty()) return "";
+  std::string html = absl::StrCat("<section class=\"", style, "\"><h2>", heading, "</h2><ul>");
+  for (const Json& sentence : sentences) html += "\n<li>" + Escaped(TextOf(sentence));
+  return html + "</ul></section>\n";
 }
 
 std::string Bars(const std::string& title, const Times& times) {
@@ -66,17 +76,18 @@ std::string Bars(const std::string& title, const Times& times) {
   return html + "</svg></figure>\n";
 }
 
-std::string Section(std::string_view heading, const std::string& figures) {
-  if (figures.empty()) return "";
-  return absl::StrCat("<h2>", heading, "</h2>\n<div class=\"charts\">\n", figures, "</div>\n");
-}
-
 std::vector<CurvePoint> ByStep(const Json& report, const char* key) {
   std::vector<CurvePoint> points;
   for (const Json& step : report.at("steps")) {
     points.push_back({static_cast<double>(points.size() + 1), NumberOf(step.at(key))});
   }
   return points;
+}
+
+std::string LossCurve(const Json& report) {
+  const bool scaled = metric::IsError(TextOf(Member(report, "metric")));
+  return CurveFigure(scaled ? "Training loss, on scaled targets" : "Training loss",
+                     ByStep(report, "loss"));
 }
 
 std::string ValidationCurve(const Json& report) {
@@ -136,9 +147,6 @@ std::string Details(const Json& report, const std::string& job_yaml) {
   }
   add_row("recoveries", report.at("recoveries").dump());
   html += "</table>\n";
-  for (const Json& decision : report.at("decisions")) {
-    absl::StrAppend(&html, "<p>", Escaped(decision.get<std::string>()), "</p>\n");
-  }
   html += "<h2>Job</h2>\n<pre>";
   for (const std::string_view line : absl::StrSplit(job_yaml, '\n')) html += Escaped(line) + "\n";
   return html + "</pre>\n";
@@ -154,9 +162,9 @@ absl::StatusOr<std::string> ReportPage(std::istream& report, const std::string& 
     return absl::StrCat(
         PageStart(absl::StrCat("Cleave ", infers ? "inference" : "training", " on ", dataset),
                   kStyle),
-        MetricsTable(json.at("metrics")),
-        Section("Curves",
-                CurveFigure("Training loss", ByStep(json, "loss")) + ValidationCurve(json)),
+        Sentences("warnings", "Warnings", Member(json, "warnings")), MetricsTable(json),
+        Sentences("decisions", "What was chosen", json.at("decisions")),
+        Section("Curves", LossCurve(json) + ValidationCurve(json)), ScoreDetails(json),
         Section("Where the time went",
                 infers ? InferenceTimes(json["inference"]) : TrainingTimes(json)),
         Details(json, job_yaml), "</html>\n");

@@ -284,7 +284,7 @@ class Results : public testing::Test {
     const auto table = reader.ValueOrDie()->ReadTable().ValueOrDie();
     ASSERT_EQ(table->num_columns(), expected.size());
     for (const auto& [name, array] : expected) {
-      EXPECT_TRUE(table->GetColumnByName(name)->Equals(arrow::ChunkedArray(array)))
+      EXPECT_TRUE(table->GetColumnByName(name)->ApproxEquals(arrow::ChunkedArray(array)))
           << table->ToString();
     }
   }
@@ -312,9 +312,12 @@ TEST_F(Results, KeepIntegerIdsAndLabels) {
   EXPECT_EQ(folder_.Read("out/model.safetensors"), "model");
   EXPECT_EQ(folder_.Read("out/report.json"), "{}");
   EXPECT_EQ(folder_.Read("out/job.yaml"), "job");
-  ExpectPredictions({{"id", Json(arrow::int64(), "[3, 5, 9007199254740993]")},
-                     {"prediction", Json(arrow::int64(), "[20, -1, 20]")},
-                     {"logits", Json(arrow::list(arrow::float32()), "[[1,2], [4,4], [-2,-1]]")}});
+  ExpectPredictions(
+      {{"id", Json(arrow::int64(), "[3, 5, 9007199254740993]")},
+       {"prediction", Json(arrow::int64(), "[20, -1, 20]")},
+       {"logits", Json(arrow::list(arrow::float32()), "[[1,2], [4,4], [-2,-1]]")},
+       {"probabilities", Json(arrow::list(arrow::float32()),
+                              "[[0.2689414,0.7310586], [0.5,0.5], [0.2689414,0.7310586]]")}});
 }
 
 TEST_F(Results, KeepTextIdsAndLabels) {
@@ -327,7 +330,9 @@ TEST_F(Results, KeepTextIdsAndLabels) {
   ASSERT_EQ(writer_->Finish("job"), absl::OkStatus());
   ExpectPredictions({{"id", Json(arrow::utf8(), R"(["007", "7"])")},
                      {"prediction", Json(arrow::utf8(), R"(["01", "1"])")},
-                     {"logits", Json(arrow::list(arrow::float32()), "[[1, 0], [0, 1]]")}});
+                     {"logits", Json(arrow::list(arrow::float32()), "[[1, 0], [0, 1]]")},
+                     {"probabilities", Json(arrow::list(arrow::float32()),
+                                            "[[0.7310586,0.2689414], [0.2689414,0.7310586]]")}});
 }
 
 TEST_F(Results, ReplaceAnEarlierRunsAndNothingElse) {

@@ -1,0 +1,32 @@
+#pragma once
+
+// Reading a report.json, whose keys depend on the task and on the version that wrote it.
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <string>
+
+namespace cleave {
+
+// The value at that path of keys; null, which iterates as empty, if there is none.
+template <typename... Keys>
+const nlohmann::ordered_json& Member(const nlohmann::ordered_json& json, const std::string& key,
+                                     const Keys&... more) {
+  static const nlohmann::ordered_json kAbsent;
+  const auto found = json.find(key);
+  if (found == json.end()) return kAbsent;
+  if constexpr (sizeof...(more) > 0) return Member(*found, more...);
+  return *found;
+}
+
+// JSON has null for what is not finite.
+inline double NumberOf(const nlohmann::ordered_json& value) {
+  return value.is_number() ? value.get<double>() : NAN;
+}
+
+// A string without its quotes, and anything else, such as an integer class, as JSON has it.
+inline std::string TextOf(const nlohmann::ordered_json& value) {
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+}  // namespace cleave
