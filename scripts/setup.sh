@@ -63,6 +63,8 @@ build() (
   shift 2
   prefix=$(environment "$flavour") || exit
   export PATH=$prefix/bin:$PATH CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root
+  # Without this, ccache stores nothing that uses a precompiled header.
+  export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
   # Flags from an active conda environment would point into that one.
   unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS NVCC_PREPEND_FLAGS
   read -ra arguments <<<"${CLEAVE_CMAKE_ARGS:-}"

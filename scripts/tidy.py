@@ -48,11 +48,13 @@ def read_units(build: Path) -> list[Unit]:
         if not source.is_relative_to(ROOT) or source.is_relative_to(build):
             continue
         compiler, *flags = shlex.split(entry["command"])
-        for option in ("-o", "-c"):
-            position = flags.index(option)
-            del flags[position : position + 2]
+        # The last is g++'s precompiled header.
+        for option in ("-o", "-c", "-include"):
+            if option in flags:
+                position = flags.index(option)
+                del flags[position : position + 2]
         # Compiler warnings are g++'s to judge.
-        kept = tuple(flag for flag in flags if not flag.startswith("-W"))
+        kept = tuple(flag for flag in flags if not flag.startswith(("-W", "-fpch")))
         units.append(Unit(source, Path(entry["directory"]), compiler, kept))
     return units
 
