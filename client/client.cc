@@ -98,11 +98,9 @@ class Client::Connection {
   // Tells a server that is out of reach from one that answers with an error.
   absl::Status Explain(const grpc::Status& status) {
     if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
-      const std::string version = ServerVersion();
-      return BadInput("the server at ", address_, " is ",
-                      version == kFirstVersion ? "not a Cleave coordinator, or is " : "",
-                      "version ", version, ", which lacks a call that this client, version ",
-                      kVersion, ", needs for this command");
+      return BadInput("the server at ", address_, " is version ", ServerVersion(),
+                      ", which lacks a call that this client, version ", kVersion,
+                      ", needs for this command");
     }
     if (status.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
       return absl::UnauthenticatedError(
@@ -159,6 +157,13 @@ class Client::Connection {
       return absl::FailedPreconditionError(absl::StrCat(
           "this client is version ", kVersion, ", and the server at ", address_, " is version ",
           server.version(), ", which needs a client of ", server.oldest_client(), " or later"));
+    }
+    if (IsOlder(server.version(), kOldestServer)) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("the server at ", address_, " is ",
+                       server.version() == kFirstVersion ? "not a Cleave coordinator, or is " : "",
+                       "version ", server.version(), ", and this client, version ", kVersion,
+                       ", needs a server of ", kOldestServer, " or later"));
     }
     const std::scoped_lock lock(mutex_);
     server_version_ = server.version();

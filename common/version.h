@@ -8,10 +8,12 @@
 
 namespace cleave {
 
-inline constexpr char kVersion[] = "0.2.0";
+inline constexpr char kVersion[] = "0.3.0";
 // The one release whose servers cannot be asked for their version.
 inline constexpr char kFirstVersion[] = "0.1.0";
 inline constexpr char kOldestClient[] = "0.1.0";
+// An older server would pass over categories, text and encoders in silence.
+inline constexpr char kOldestServer[] = "0.3.0";
 
 inline bool IsOlder(const std::string& version, const std::string& other) {
   const auto numbers = [](const std::string& text) {

@@ -1,7 +1,7 @@
 # One image for every daemon and the client. From the repository's root:
 #
-#   docker build -f deploy/Dockerfile -t cleave:0.2.0 .
-#   docker build -f deploy/Dockerfile -t cleave:0.2.0 --build-arg CLEAVE_BUILD=cpu .
+#   docker build -f deploy/Dockerfile -t cleave:0.3.0 .
+#   docker build -f deploy/Dockerfile -t cleave:0.3.0 --build-arg CLEAVE_BUILD=cpu .
 ARG BASE=debian:12-slim
 ARG MICROMAMBA=mambaorg/micromamba:2.3.2
 

@@ -1,4 +1,4 @@
-# The cluster tests, the Python client, and what they are compared with: PyG, OGB and SciPy.
+# The cluster tests, the Python client and its extras, and their references: PyG, OGB and SciPy.
 channels:
   - conda-forge
   - nodefaults
@@ -14,10 +14,12 @@ dependencies:
   - pyarrow=23.0.0
   - pyg-lib=0.4.0
   - pytest=9.1.1
+  - pytest-xdist=3.8.0
   - python=3.11
   - pytorch=2.7.1=cpu_mkl*
   - pytorch_geometric=2.7.0
   - pyyaml=6.0.3
   - safetensors=0.8.0
   - scipy
+  - sentence-transformers=5.3.0
   - tqdm

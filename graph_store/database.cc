@@ -157,6 +157,8 @@ absl::Status Database::CheckFormat() {
   }
   CLEAVE_RETURN_IF_ERROR(FromRocks(found));
   if (format == expected) return absl::OkStatus();
+  // Format 2 only adds to format 1. The new number keeps an older store from misreading that.
+  if (format == "1") return FromRocks(db_->Put(Synced(), kFormatKey, expected));
   return absl::FailedPreconditionError(
       absl::StrCat("it has format ", Quoted(format), ", and this store reads format ", expected));
 }

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "common/columns/encoders.h"
+#include "common/columns/row_encoder.h"
 #include "common/graph/precision.h"
 #include "graph_store/in_edge_reader.h"
 #include "graph_store/layouts.h"
+#include "graph_store/raw_row_reader.h"
 #include "graph_store/row_reader.h"
 
 namespace cleave::store {
@@ -119,6 +122,47 @@ absl::Status ForEachListed(const v1::ReadFeaturesRequest& request, int64_t count
   return absl::OkStatus();
 }
 
+// Fills messages like `response` with the rows that `append(vertex, bytes)` gives.
+absl::Status SendRows(const v1::ReadFeaturesRequest& request, SelectedVertices& selected,
+                      int64_t row_bytes, v1::ReadFeaturesResponse response,
+                      absl::FunctionRef<absl::Status(int64_t, std::string&)> append,
+                      Sink<v1::ReadFeaturesResponse> sink) {
+  std::string* rows = response.mutable_features();
+  const auto add_row = [&](int64_t vertex) -> absl::Status {
+    CLEAVE_RETURN_IF_ERROR(append(vertex, *rows));
+    if (rows->size() + row_bytes <= kChunkBytes) return absl::OkStatus();
+    absl::Status sent = sink(response);
+    rows->clear();
+    return sent;
+  };
+  const int64_t count = selected.dataset.description.vertex_types(selected.vertex_type).count();
+  CLEAVE_RETURN_IF_ERROR(request.vertices().empty() ? selected.ForEach(add_row)
+                                                    : ForEachListed(request, count, add_row));
+  return rows->empty() && !request.has_encoders() ? absl::OkStatus() : sink(response);
+}
+
+absl::Status SendEncodedRows(const Snapshot& snapshot, const v1::ReadFeaturesRequest& request,
+                             SelectedVertices& selected, Sink<v1::ReadFeaturesResponse> sink) {
+  const int32_t type = selected.vertex_type;
+  const v1::Dataset& dataset = selected.dataset.description;
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Encoders matched, MatchEncoders(request.encoders(), dataset));
+  const v1::VertexEncoders& own = matched.vertex_types(type);
+  CLEAVE_ASSIGN_OR_RETURN(RowEncoder encoder,
+                          RowEncoder::For(own, dataset.vertex_types(type), !matched.as_stored()));
+  CLEAVE_ASSIGN_OR_RETURN(RawRowReader reader,
+                          RawRowReader::Open(snapshot, selected.dataset, type));
+  std::vector<float> inputs(EncodedWidth(own));
+  const auto append = [&](int64_t vertex, std::string& rows) -> absl::Status {
+    CLEAVE_RETURN_IF_ERROR(reader.Read(vertex));
+    encoder.Encode(reader.features(), reader.cells(), inputs);
+    rows += AsBytes(inputs);
+    return absl::OkStatus();
+  };
+  v1::ReadFeaturesResponse response;
+  response.set_width(std::ssize(inputs));
+  return SendRows(request, selected, std::ssize(AsBytes(inputs)), response, append, sink);
+}
+
 }  // namespace
 
 absl::Status ReadVertices(const Database& database, const v1::ReadVerticesRequest& request,
@@ -184,6 +228,9 @@ absl::Status ReadFeatures(const Database& database, const v1::ReadFeaturesReques
   const Snapshot snapshot(database);
   const int32_t type = request.selection().vertex_type();
   CLEAVE_ASSIGN_OR_RETURN(SelectedVertices selected, Select(snapshot, request.selection()));
+  if (request.has_encoders() && !request.values()) {
+    return SendEncodedRows(snapshot, request, selected, sink);
+  }
   const v1::VertexType& stored = selected.dataset.description.vertex_types(type);
   const int64_t row_bytes =
       request.values()
@@ -192,20 +239,8 @@ absl::Status ReadFeatures(const Database& database, const v1::ReadFeaturesReques
   const ArrayId array{request.values() ? Array::kValues : Array::kFeatures, type};
   CLEAVE_ASSIGN_OR_RETURN(RowReader reader,
                           RowReader::Open(snapshot, selected.dataset, array, row_bytes));
-
-  v1::ReadFeaturesResponse response;
-  std::string* rows = response.mutable_features();
-  const auto add_row = [&](int64_t vertex) -> absl::Status {
-    CLEAVE_RETURN_IF_ERROR(reader.Append(vertex, *rows));
-    if (rows->size() + row_bytes <= kChunkBytes) return absl::OkStatus();
-    absl::Status sent = sink(response);
-    rows->clear();
-    return sent;
-  };
-  CLEAVE_RETURN_IF_ERROR(request.vertices().empty()
-                             ? selected.ForEach(add_row)
-                             : ForEachListed(request, stored.count(), add_row));
-  return rows->empty() ? absl::OkStatus() : sink(response);
+  return SendRows(request, selected, row_bytes, {}, std::bind_front(&RowReader::Append, &reader),
+                  sink);
 }
 
 }  // namespace cleave::store

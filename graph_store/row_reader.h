@@ -12,7 +12,7 @@ namespace cleave::store {
 // It takes vertices in ascending order, and must not outlive its snapshot.
 class RowReader {
  public:
-  // `array` is kFeatures or kValues.
+  // `array` is kFeatures, kCellPlaces or kValues.
   static absl::StatusOr<RowReader> Open(const Snapshot& snapshot, const StoredDataset& dataset,
                                         ArrayId array, int64_t row_bytes) {
     RowReader reader(row_bytes);
@@ -34,11 +34,16 @@ class RowReader {
   absl::Status Append(int64_t vertex, std::string& out) {
     while (passed_ < changed_.size() && changed_[passed_].vertex <= vertex) ++passed_;
     if (passed_ == 0 || changed_[passed_ - 1].vertex != vertex) {
+      latest_layer_ = 0;
       return layers_.front().Read(vertex * row_bytes_, row_bytes_, out);
     }
     const Place& place = changed_[passed_ - 1];
+    latest_layer_ = place.layer;
     return layers_[place.layer].Read(place.row * row_bytes_, row_bytes_, out);
   }
+
+  // Where the latest row came from: an index into the dataset's layers.
+  size_t latest_layer() const { return latest_layer_; }
 
  private:
   struct Place {
@@ -53,6 +58,7 @@ class RowReader {
   std::vector<ArrayReader> layers_;
   std::vector<Place> changed_;
   size_t passed_ = 0;
+  size_t latest_layer_ = 0;
 };
 
 }  // namespace cleave::store

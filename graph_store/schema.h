@@ -11,7 +11,7 @@
 
 namespace cleave::store {
 
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kFormatVersion = 2;
 
 enum class Array : uint8_t {
   // A dataset version has these for each vertex type.
@@ -22,6 +22,8 @@ enum class Array : uint8_t {
   kDegrees = 5,
   kFeatures = 6,
   kValues = 7,
+  kCells = 8,
+  kCellPlaces = 9,
   kOffsets = 10,
   kSources = 11,
   kEdgeTypes = 12,

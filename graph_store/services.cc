@@ -13,6 +13,7 @@
 #include "graph_store/layouts.h"
 #include "graph_store/names.h"
 #include "graph_store/results.h"
+#include "graph_store/survey/survey.h"
 
 namespace cleave::store {
 namespace {
@@ -156,6 +157,11 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
   grpc::Status ReadIds(ServerContext*, const v1::ReadIdsRequest* request,
                        ServerWriter<v1::ReadIdsResponse>* writer) override {
     return ToGrpc(store::ReadIds(database_, *request, SinkOf(writer, metrics_)));
+  }
+
+  grpc::Status SurveyDataset(ServerContext*, const v1::SurveyDatasetRequest* request,
+                             v1::SurveyDatasetResponse* response) override {
+    return ToGrpc(store::SurveyDataset(database_, *request, *response));
   }
 
   grpc::Status FindVertices(ServerContext*, const v1::FindVerticesRequest* request,

@@ -5,7 +5,8 @@ set(services catalog coordinator graph_store layout membership prediction rendez
              shard worker)
 list(TRANSFORM services PREPEND cleave/v1/)
 list(APPEND services grpc/health/v1/health)
-foreach(name cleave/v1/assignment cleave/v1/checkpoint cleave/v1/dataset cleave/v1/job ${services})
+foreach(name cleave/v1/assignment cleave/v1/checkpoint cleave/v1/columns cleave/v1/dataset
+             cleave/v1/job ${services})
   list(APPEND protos ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto)
   list(APPEND message_sources ${generated}/${name}.pb.cc)
   list(APPEND headers ${generated}/${name}.pb.h)

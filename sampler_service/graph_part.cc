@@ -132,9 +132,8 @@ class EdgeLoader {
     return end;
   }
 
-  void Add(TypedEdge edge, int32_t row) {
-    if (options_.split != nullptr) edge.split = options_.split->Of(edge);
-    if (edge.IsHeldOut()) return;
+  void Add(const TypedEdge& edge, int32_t row) {
+    if (options_.split != nullptr && !options_.split->CarriesMessages(edge)) return;
     sources_.push_back(edge.source);
     if (options_.with_types) types_.push_back(edge.type);
     if (options_.with_times) times_.push_back(edge.time);

@@ -23,8 +23,8 @@ struct PartOptions {
   int64_t sweep_size = 0;
   bool with_types = false;
   bool with_times = false;
-  // Leaves out the edges that it holds out, which `degrees` must not count. It outlives the
-  // loading.
+  // Leaves out the edges that carry no messages under it, which `degrees` must not count. It
+  // outlives the loading.
   const EdgeSplit* split = nullptr;
 };
 

@@ -42,8 +42,8 @@ PartOptions JobSampling::OptionsOfPart() const {
       .with_weights = model.weighs_edges || ReadsWeights(SamplerNamed(config_.sampler().type())),
       .sweep_size = assignment_.memory().sweep_size(),
       .with_types = DrawsSelectively(config_) && dataset_.edge_types_size() > 1,
-      .with_times = split_ && IsTemporal(config_, dataset_),
-      .split = split_ && split_->rule != EdgeSplit::Rule::kStored ? &*split_ : nullptr};
+      .with_times = split_ && split_->temporal(),
+      .split = split_ ? &*split_ : nullptr};
   for (const v1::EdgeType& edges : dataset_.edge_types()) options.self_loops += edges.self_loops();
   return options;
 }
@@ -54,9 +54,9 @@ void JobSampling::Recount(VertexTable& vertices) {
   if (options.split == nullptr && !sums_weights) return;
   std::ranges::fill(vertices.degrees, 0);
   vertices.strengths.resize(sums_weights ? vertices.size() : 0);
-  graph_.Edges(sums_weights)([&](TypedEdge edge) {
-    if (options.split != nullptr) edge.split = options.split->Of(edge);
+  graph_.Edges(sums_weights)([&](const TypedEdge& edge) {
     if (edge.IsHeldOut() || edge.source == edge.destination) return;
+    if (split_ && !split_->CarriesMessages(edge)) return;
     ++vertices.degrees[edge.destination];
     if (sums_weights) vertices.strengths[edge.destination] += edge.weight;
   });
@@ -83,8 +83,8 @@ std::string JobSampling::Variant() const {
   const LayerSpec& layer = options.model;
   return absl::StrCat(layer.replaces_loops(), layer.weighs_by_degree(), layer.weighs_edges,
                       options.with_weights, options.with_types, options.with_times,
-                      options.split != nullptr, " ", TargetType(config_, dataset_), " ",
-                      config_.link().SerializeAsString(), " ",
+                      options.split != nullptr, dataset_.has_encoders(), " ",
+                      TargetType(config_, dataset_), " ", config_.link().SerializeAsString(), " ",
                       assignment_.memory().SerializeAsString());
 }
 
@@ -105,15 +105,17 @@ SamplerOptions JobSampling::Options() {
       .pace = PaceOf(assignment_),
       .replica_shares = {shares.begin(), shares.end()},
       .finished = store_.ReadFinished(assignment_),
-      .types = split_ ? split_->types : TypesOf(dataset_),
+      .types = split_ ? split_->types() : TypesOf(dataset_),
       .fanouts_by_type = FanoutsByType(config_, dataset_),
       .predicted_type = dataset_.vertex_types_size() > 1 ? TargetType(config_, dataset_) : -1,
-      .learns_inputs = LearnsInputs(dataset_)};
+      .learns_inputs = LearnsInputs(config_, dataset_)};
   if (!split_) return options;
-  const bool counted = split_->rule == EdgeSplit::Rule::kStored;
-  options.links = {
-      std::make_shared<TrainingEdges>(*split_, graph_.Edges(), IsTemporal(config_, dataset_)),
-      config_.link().negatives(), counted ? 0 : StepsPerEpoch(config_, dataset_)};
+  const auto training = std::make_shared<TrainingEdges>(*split_, graph_.Edges());
+  const int64_t steps = StepsPerEpoch(config_, dataset_);
+  // Whole batches fill the job's steps only if the dataset's description gave the true count.
+  const bool whole_batches = split_->rule() == EdgeSplit::Rule::kStored &&
+                             (std::ssize(training->edges) - 1) / options.batch_size + 1 == steps;
+  options.links = {training, config_.link().negatives(), whole_batches ? 0 : steps};
   return options;
 }
 

@@ -5,16 +5,11 @@
 #include <stdexcept>
 #include <utility>
 
+#include "common/graph/sort_distinct.h"
 #include "sampler_service/host_lists.h"
 
 namespace cleave {
 namespace {
-
-template <typename T>
-void SortDistinct(std::vector<T>& values) {
-  std::ranges::sort(values);
-  values.erase(std::ranges::unique(values).begin(), values.end());
-}
 
 // Turns the lists' stable ids into source numbers, and gives `fragment` their counts and the
 // shuffle index. Returns the local sources' rows.
@@ -62,20 +57,17 @@ void Fill(const HostLists& lists, Fragment& fragment) {
 
 }  // namespace
 
-TrainingEdges::TrainingEdges(const EdgeSplit& split, const ScanEdges& scan, bool temporal)
-    : temporal(temporal) {
+TrainingEdges::TrainingEdges(const EdgeSplit& split, const ScanEdges& scan)
+    : temporal(split.temporal()), before(split.first_held_out_time()) {
   scan([&](const TypedEdge& edge) {
-    if (!split.targets[edge.type]) return;
-    if (split.Of(edge) == Split::kTrain) {
-      edges.push_back({edge.source, edge.destination, edge.type, edge.time});
-    } else if (temporal) {
-      before = std::min(before, edge.time);
-    }
+    has_timeless_messages = has_timeless_messages || edge.time == kTimeless;
+    if (split.Of(edge) != Split::kTrain) return;
+    edges.push_back({edge.source, edge.destination, edge.type, edge.time});
   });
   if (edges.empty()) {
     throw std::invalid_argument(
-        split.rule == EdgeSplit::Rule::kByTime
-            ? "no edge is older than the latest fifth; set link.temporal: false, or give a split"
+        split.rule() == EdgeSplit::Rule::kByTime
+            ? "every edge has the same time; set link.temporal: false, or give a split"
             : "no edge is left to train on");
   }
   if (!temporal) return;
@@ -94,53 +86,64 @@ LinkBatcher::LinkBatcher(const GraphPart& graph, const GraphTypes& types,
       options_(options),
       seed_(seed),
       batch_size_(batch_size),
-      barred_keys_(memory),
-      barred_sources_(memory) {}
+      barred_destinations_(memory),
+      barred_sources_(memory) {
+  const TrainingEdges& training = *options.training;
+  // If even the last batch has no older edge, as when training has one year, time order would
+  // leave every batch without messages. They are then drawn as if there were no times.
+  in_time_order_ = training.temporal &&
+                   training.edges[StartOf(StepsPerEpoch() - 1)].time > training.edges.front().time;
+  bars_batch_ = !in_time_order_ || training.has_timeless_messages;
+}
+
+int64_t LinkBatcher::StepsPerEpoch() const {
+  if (options_.steps_per_epoch > 0) return options_.steps_per_epoch;
+  return (std::ssize(options_.training->edges) - 1) / batch_size_ + 1;
+}
+
+int64_t LinkBatcher::StartOf(int64_t slice) const {
+  const int64_t count = std::ssize(options_.training->edges);
+  const __int128 start = options_.steps_per_epoch > 0 ? __int128{count} * slice / StepsPerEpoch()
+                                                      : __int128{batch_size_} * slice;
+  return static_cast<int64_t>(std::min<__int128>(start, count));
+}
 
 int64_t LinkBatcher::Choose(int64_t step) {
   const std::vector<TrainingEdges::Edge>& edges = options_.training->edges;
-  const bool temporal = options_.training->temporal;
-  const int64_t count = std::ssize(edges);
-  const bool even = options_.steps_per_epoch > 0;
-  const int64_t steps = even ? options_.steps_per_epoch : (count - 1) / batch_size_ + 1;
-  const auto start_of = [&](int64_t slice) {
-    const __int128 start = even ? __int128{count} * slice / steps : __int128{batch_size_} * slice;
-    return static_cast<int64_t>(std::min<__int128>(start, count));
-  };
+  const int64_t steps = StepsPerEpoch();
   const KeyedRandom order = BatchOrderRandom(seed_, step / steps);
-  const int64_t slice = temporal ? Permuted(order, steps, step % steps) : step % steps;
+  const int64_t slice = in_time_order_ ? Permuted(order, steps, step % steps) : step % steps;
   step_ = step;
   batch_.clear();
-  for (int64_t place = start_of(slice); place < start_of(slice + 1); ++place) {
-    batch_.push_back(edges[temporal ? place : Permuted(order, count, place)]);
+  for (int64_t place = StartOf(slice); place < StartOf(slice + 1); ++place) {
+    batch_.push_back(edges[in_time_order_ ? place : Permuted(order, std::ssize(edges), place)]);
   }
-  if (temporal) {
+  exclusions_ = {};
+  if (bars_batch_) BarBatch();
+  if (in_time_order_) {
     // That leaves out the batch itself, and keeps what went between the same ends earlier.
-    exclusions_ = {.before = batch_.empty() ? kTimeless : batch_.front().time};
-  } else {
-    BarBatch();
+    exclusions_.before = batch_.empty() ? kTimeless : batch_.front().time;
+    exclusions_.bars_only_timeless = true;
+  } else if (options_.training->temporal) {
+    exclusions_.before = edges.front().time + 1;
   }
   return std::ssize(batch_);
 }
 
+// As for a held-out pair, any edge between the two ends could give the answer away.
 void LinkBatcher::BarBatch() {
-  std::vector<std::pair<int64_t, int32_t>> barred;
-  for (const auto& [source, destination, type, time] : batch_) {
-    const GraphTypes::Relation& relation = types_.relations[type];
-    barred.emplace_back(Exclusions::KeyOf(destination, type), source);
-    if (relation.reverse < 0) continue;
-    barred.emplace_back(Exclusions::KeyOf(source, relation.reverse), destination);
-    if (relation.from != relation.to) continue;
-    // The files may have the other direction too, which then has a stored reverse of its own.
-    barred.emplace_back(Exclusions::KeyOf(source, type), destination);
-    barred.emplace_back(Exclusions::KeyOf(destination, relation.reverse), source);
+  std::vector<std::pair<int32_t, int32_t>> barred;
+  for (const TrainingEdges::Edge& edge : batch_) {
+    barred.emplace_back(edge.destination, edge.source);
+    barred.emplace_back(edge.source, edge.destination);
   }
   SortDistinct(barred);
-  const auto keys = std::views::keys(barred);
+  const auto destinations = std::views::keys(barred);
   const auto sources = std::views::values(barred);
-  barred_keys_.Assign(std::vector(keys.begin(), keys.end()));
+  barred_destinations_.Assign(std::vector(destinations.begin(), destinations.end()));
   barred_sources_.Assign(std::vector(sources.begin(), sources.end()));
-  exclusions_ = {kEndOfTime, barred_keys_.data(), barred_sources_.data(), std::ssize(barred)};
+  exclusions_ = {kEndOfTime, barred_destinations_.data(), barred_sources_.data(),
+                 std::ssize(barred)};
 }
 
 std::vector<int32_t> LinkBatcher::Arrange(int64_t begin, int64_t end, const Exchange& exchange,

@@ -22,10 +22,11 @@ struct TrainingEdges {
     int64_t time;
   };
 
-  // Throws std::invalid_argument if there are none, or if a `temporal` job's split mixes the times.
-  TrainingEdges(const EdgeSplit& split, const ScanEdges& scan, bool temporal);
+  // Throws std::invalid_argument if there are none, or if a temporal job's split mixes the times.
+  TrainingEdges(const EdgeSplit& split, const ScanEdges& scan);
 
   bool temporal;
+  bool has_timeless_messages = false;
   std::vector<Edge> edges;      // If temporal, by time.
   int64_t before = kEndOfTime;  // If temporal, the time of the earliest held-out edge.
 };
@@ -58,6 +59,9 @@ class LinkBatcher {
                                LinkTargets& links) const;
 
  private:
+  int64_t StepsPerEpoch() const;
+  // The place among the edges at which one of an epoch's batches starts.
+  int64_t StartOf(int64_t slice) const;
   void BarBatch();
 
   const GraphPart& graph_;
@@ -65,9 +69,11 @@ class LinkBatcher {
   const LinkOptions& options_;
   const int64_t seed_;
   const int64_t batch_size_;
+  bool in_time_order_ = false;
+  bool bars_batch_ = true;
   int64_t step_ = 0;
   std::vector<TrainingEdges::Edge> batch_;
-  Array<int64_t> barred_keys_;
+  Array<int32_t> barred_destinations_;
   Array<int32_t> barred_sources_;
   Exclusions exclusions_;
 };

@@ -13,15 +13,12 @@ namespace cleave {
 
 // The edges that one batch may not draw, on the device.
 struct Exclusions {
-  CLEAVE_HOST_DEVICE static int64_t KeyOf(int64_t destination, int32_t type) {
-    return destination << 32 | type;
-  }
-
   int64_t before = kEndOfTime;  // Only older edges are drawn.
-  // Barred edges, sorted by both.
-  const int64_t* keys = nullptr;
+  // The ends of barred edges, of any type, sorted by both.
+  const int32_t* destinations = nullptr;
   const int32_t* sources = nullptr;
   int64_t count = 0;
+  bool bars_only_timeless = false;  // Where `before` takes care of the edges that have times.
 };
 
 // As NeighborDraw, for jobs that tell a vertex's edges apart: it draws from each edge type's run by
@@ -173,10 +170,11 @@ class SelectiveDraw {
     const bool timed = edges.times != nullptr && exclusions_.before != kEndOfTime;
     const int64_t end =
         timed ? LowerBound(edges.times, begin, run.end, exclusions_.before) : run.end;
-    const int64_t key = Exclusions::KeyOf(edges.vertex, run.type);
-    const int64_t first_barred = LowerBound(exclusions_.keys, 0, exclusions_.count, key);
+    const bool exempt = exclusions_.bars_only_timeless && timed && edges.times[begin] != kTimeless;
+    const int64_t barred = exempt ? 0 : exclusions_.count;
+    const int64_t first_barred = LowerBound(exclusions_.destinations, 0, barred, edges.vertex);
     const int64_t end_barred =
-        LowerBound(exclusions_.keys, first_barred, exclusions_.count, key + 1);
+        LowerBound(exclusions_.destinations, first_barred, barred, edges.vertex + 1);
     run.neighbors = {edges.vertex,
                      static_cast<int32_t>(end - begin),
                      edges.sources + begin,

@@ -5,10 +5,10 @@
 #include <map>
 #include <set>
 
+#include "common/columns/encoders.h"
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
 #include "common/job/layout_choice.h"
-#include "common/job/link_config.h"
 #include "common/job/memory_plan.h"
 #include "common/job/mode_choice.h"
 #include "common/job/model_config.h"
@@ -168,17 +168,12 @@ void DescribeTask(v1::Assignment& assignment) {
   if (config.has_infer()) return;
   const EmbeddingOptions learned = EmbeddingOptionsOf(config, dataset);
   for (const EmbeddingOptions::Type& type : learned.types) {
+    if (FeatureWidth(dataset, type.index) > 0) continue;
     const std::string& name = dataset.vertex_types(type.index).name();
     assignment.add_decisions(
         absl::StrCat("learned embeddings, ", learned.width, " wide: the vertices ",
                      name.empty() ? "" : "of type " + name + " ", "have no features"));
   }
-  if (!PredictsLinks(config)) return;
-  const EdgeSplit::Rule rule = EdgeSplitOf(config, dataset).rule;
-  if (rule == EdgeSplit::Rule::kStored) return;
-  assignment.add_decisions(absl::StrCat("edges split 80/10/10 ",
-                                        rule == EdgeSplit::Rule::kByTime ? "by time" : "at random",
-                                        ": the files hold out none"));
 }
 
 // Settles what the job left open, or what its memory rules out, and says why.
@@ -267,7 +262,9 @@ absl::StatusOr<v1::Assignment> AttemptPlan::SharedAssignment(
   assignment.set_use_nccl(EachHasItsOwnGpu(workers));
   for (size_t rank = 0; rank < workers.size(); ++rank)
     *assignment.add_threads() = DivideThreads(*this, rank, dataset);
-  *assignment.mutable_decisions() = measured.decisions();
+  assignment.mutable_warnings()->Assign(warnings.begin(), warnings.end());
+  assignment.mutable_decisions()->Assign(choices.begin(), choices.end());
+  assignment.mutable_decisions()->MergeFrom(measured.decisions());
   assignment.mutable_decisions()->Add(decisions.begin(), decisions.end());
   absl::Status decided = Decide(*this, halos, assignment);
   if (decided.ok()) return assignment;

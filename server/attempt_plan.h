@@ -23,6 +23,9 @@ struct AttemptPlan {
   v1::Progress progress;  // Before this attempt.
   std::optional<v1::Repartition> repartition;
   std::string model;
+  std::optional<v1::Encoders> encoders;
+  std::vector<std::string> choices;  // These two are the job's own.
+  std::vector<std::string> warnings;
   v1::Classes classes;  // Of an inference job's model.
   int64_t recoveries = 0;
   int64_t dataset_created_unix_ms = 0;

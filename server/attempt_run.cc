@@ -46,6 +46,7 @@ class AttemptCalls {
     if (dataset_.created_unix_ms() != plan_.dataset_created_unix_ms) {
       return absl::FailedPreconditionError("the job's dataset has been deleted");
     }
+    if (plan_.encoders) *dataset_.mutable_encoders() = *plan_.encoders;
     if (plan_.config.has_infer()) {
       dataset_ = WithOutputs(dataset_, plan_.classes);
       if (plan_.config.infer().strategy() != "layerwise") CLEAVE_RETURN_IF_ERROR(MeasureHalos());

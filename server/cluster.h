@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "cleave/v1/graph_store.pb.h"
 #include "server/attempt_monitor.h"
 #include "server/attempt_plan.h"
 
@@ -32,6 +33,9 @@ class Cluster {
 
   virtual absl::StatusOr<v1::Dataset> GetDataset(const v1::Daemon& store,
                                                  const v1::DatasetRef& dataset) = 0;
+
+  virtual absl::StatusOr<v1::SurveyDatasetResponse> SurveyDataset(
+      const v1::Daemon& store, const v1::SurveyDatasetRequest& request) = 0;
 
   // From a job's results.
   virtual absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon& store,

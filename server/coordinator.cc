@@ -19,18 +19,27 @@ namespace {
 constexpr std::chrono::seconds kStoreWait{10};
 constexpr size_t kMaxRequestIdBytes = 200;
 
-// `wanted` is complete, but may leave the dataset's version open.
 absl::StatusOr<v1::Job> IfSameJob(const JobTable& jobs, const v1::Job& earlier,
-                                  v1::JobConfig wanted, const std::string& model) {
-  if (wanted.dataset().version() == 0) {
-    wanted.mutable_dataset()->set_version(earlier.config().dataset().version());
-  }
-  CLEAVE_ASSIGN_OR_RETURN(const std::string earlier_model, jobs.Model(earlier.id()));
-  if (wanted.SerializeAsString() == earlier.config().SerializeAsString() &&
-      model == earlier_model) {
+                                  const ModelRun& run) {
+  CLEAVE_ASSIGN_OR_RETURN(const JobInputs inputs, jobs.Inputs(earlier.id()));
+  if (run.config.SerializeAsString() == earlier.config().SerializeAsString() &&
+      run.model.weights == inputs.model) {
     return earlier;
   }
   return BadInput("the request id has been used for another job, ", earlier.id());
+}
+
+v1::Job JobOf(const ModelRun& run, const v1::Dataset& dataset) {
+  v1::Job job;
+  *job.mutable_config() = run.config;
+  if (run.config.has_infer()) *job.mutable_classes() = run.model.classes;
+  job.set_dataset_created_unix_ms(dataset.created_unix_ms());
+  job.mutable_progress()->set_total_steps(run.config.has_infer()
+                                              ? PredictedVertices(job.classes(), dataset).size()
+                                              : TotalSteps(run.config, dataset));
+  job.mutable_choices()->Assign(run.choices.begin(), run.choices.end());
+  job.mutable_warnings()->Assign(run.warnings.begin(), run.warnings.end());
+  return job;
 }
 
 }  // namespace
@@ -91,7 +100,7 @@ absl::StatusOr<ModelRun> Coordinator::Resolve(const v1::SubmitJobRequest& reques
   if (trained.state() != v1::JOB_STATE_SUCCEEDED) {
     return BadInput("job ", trained.id(), " has no model: it is ", StateName(trained.state()));
   }
-  if (config.has_infer()) InheritModel(trained.config(), config);
+  (config.has_infer() ? InheritModel : InheritShapes)(trained.config(), config);
   CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
   CLEAVE_ASSIGN_OR_RETURN(TrainedModel model, cluster_.ReadModel(store, trained.id()));
   return ModelRun::Of(config, std::move(model));
@@ -100,34 +109,37 @@ absl::StatusOr<ModelRun> Coordinator::Resolve(const v1::SubmitJobRequest& reques
 absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request,
                                             const Abandoned& abandoned) {
   CLEAVE_ASSIGN_OR_RETURN(ModelRun run, Resolve(request, abandoned));
-  const v1::JobConfig wanted = run.config;
-  const std::string& weights = run.model.weights;
   if (request.request_id().size() > kMaxRequestIdBytes) {
     return BadInput("the request id is longer than ", kMaxRequestIdBytes, " bytes");
   }
-  if (const auto earlier = jobs_->FindRequest(request.request_id()))
-    return IfSameJob(*jobs_, *earlier, wanted, weights);
+  // A repeated request means the version that it first got, which its choices depend on.
+  v1::DatasetRef wanted = run.config.dataset();
+  if (const auto earlier = jobs_->FindRequest(request.request_id());
+      earlier && wanted.version() == 0 && wanted.name() == earlier->config().dataset().name()) {
+    wanted.set_version(earlier->config().dataset().version());
+  }
 
   CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
   const std::shared_lock no_deletion(deletion_mutex_);
-  CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, cluster_.GetDataset(store, wanted.dataset()));
-  CLEAVE_RETURN_IF_ERROR(run.FitTo(dataset).status());
-  v1::Job job;
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset stored, cluster_.GetDataset(store, wanted));
+  const auto survey =
+      [&](const v1::SurveyDatasetRequest& question) -> absl::StatusOr<v1::SurveyDatasetResponse> {
+    CLEAVE_RETURN_IF_ERROR(AwaitStore(abandoned, Shards::kAll).status());
+    return cluster_.SurveyDataset(store, question);
+  };
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, run.FitTo(stored, survey));
+  v1::Job job = JobOf(run, dataset);
   job.set_request_id(request.request_id());
-  *job.mutable_config() = run.config;
-  if (wanted.has_infer()) *job.mutable_classes() = run.model.classes;
-  job.set_dataset_created_unix_ms(dataset.created_unix_ms());
-  job.mutable_progress()->set_total_steps(wanted.has_infer()
-                                              ? PredictedVertices(job.classes(), dataset).size()
-                                              : TotalSteps(wanted, dataset));
+  if (request.dry_run()) return job;
   // A client that has gone might never learn the job's id.
   if (abandoned()) return absl::CancelledError("the submission was cancelled");
 
   const std::lock_guard lock(mutex_);
   if (const auto earlier = jobs_->FindRequest(request.request_id()))
-    return IfSameJob(*jobs_, *earlier, wanted, weights);
+    return IfSameJob(*jobs_, *earlier, run);
   CLEAVE_RETURN_IF_ERROR(CheckQueueHasRoom());
-  CLEAVE_ASSIGN_OR_RETURN(job, jobs_->Add(std::move(job), weights));
+  CLEAVE_ASSIGN_OR_RETURN(
+      job, jobs_->Add(std::move(job), {std::move(run.model.weights), dataset.encoders()}));
   Reconcile();
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job scheduled, jobs_->Get(job.id()));
   return scheduled.state() == v1::JOB_STATE_QUEUED ? scheduled : job;

@@ -112,9 +112,9 @@ void Coordinator::Start(const Action& action) {
   const v1::JobConfig config =
       OnAtMost(jobs_->Get(id)->config(), static_cast<int>(action.pairs.size()));
   const int workers = config.parallel().workers();
-  absl::StatusOr<std::string> model = jobs_->Model(id);
+  absl::StatusOr<JobInputs> inputs = jobs_->Inputs(id);
   const absl::StatusOr<v1::Job> job =
-      model.ok() ? jobs_->Apply(id, event, workers) : model.status();
+      inputs.ok() ? jobs_->Apply(id, event, workers) : inputs.status();
   if (!job.ok()) {
     Fail(id, job.status().message());
     return;
@@ -127,7 +127,10 @@ void Coordinator::Start(const Action& action) {
   plan.config = config;
   plan.progress = job->progress();
   if (job->has_repartition()) plan.repartition = job->repartition();
-  plan.model = *std::move(model);
+  plan.model = std::move(inputs->model);
+  plan.encoders = std::move(inputs->encoders);
+  plan.choices.assign(job->choices().begin(), job->choices().end());
+  plan.warnings.assign(job->warnings().begin(), job->warnings().end());
   plan.classes = job->classes();
   plan.measured = job->speeds();
   plan.halt = [this, attempt = plan.attempt] {

@@ -35,6 +35,11 @@ absl::StatusOr<v1::Dataset> GrpcCluster::GetDataset(const v1::Daemon& store,
   return response.dataset();
 }
 
+absl::StatusOr<v1::SurveyDatasetResponse> GrpcCluster::SurveyDataset(
+    const v1::Daemon& store, const v1::SurveyDatasetRequest& request) {
+  return Ask(store, &v1::GraphStoreService::Stub::SurveyDataset, request);
+}
+
 absl::StatusOr<TrainedModel> GrpcCluster::ReadModel(const v1::Daemon& store,
                                                     const std::string& job_id) {
   v1::DownloadResultsRequest request;

@@ -9,6 +9,8 @@ class GrpcCluster final : public Cluster {
  public:
   absl::StatusOr<v1::Dataset> GetDataset(const v1::Daemon& store,
                                          const v1::DatasetRef& dataset) override;
+  absl::StatusOr<v1::SurveyDatasetResponse> SurveyDataset(
+      const v1::Daemon& store, const v1::SurveyDatasetRequest& request) override;
   absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon& store,
                                          const std::string& job_id) override;
   absl::StatusOr<Ending> Run(const AttemptPlan& plan, AttemptMonitor& monitor,

@@ -15,7 +15,7 @@ namespace cleave {
 namespace {
 
 constexpr char kFormatKey[] = "format";
-constexpr char kFormat[] = "1";
+constexpr char kFormat[] = "2";
 constexpr char kJobPrefix[] = "job/";
 
 std::string JobKey(uint64_t number) {
@@ -24,6 +24,10 @@ std::string JobKey(uint64_t number) {
 
 std::string ModelKey(uint64_t number) {
   return absl::StrCat("model/", absl::Dec(number, absl::kZeroPad20));
+}
+
+std::string EncodersKey(uint64_t number) {
+  return absl::StrCat("encoders/", absl::Dec(number, absl::kZeroPad20));
 }
 
 absl::Status FromRocks(const rocksdb::Status& status) {
@@ -49,6 +53,8 @@ absl::Status CheckFormat(rocksdb::DB& db) {
   if (status.IsNotFound()) return absl::FailedPreconditionError("it is not a job database");
   CLEAVE_RETURN_IF_ERROR(FromRocks(status));
   if (format == kFormat) return absl::OkStatus();
+  // Format 2 only adds encoders. The new number keeps an older coordinator from passing them over.
+  if (format == "1") return FromRocks(db.Put(Synced(), kFormatKey, kFormat));
   return absl::FailedPreconditionError(absl::StrCat("it has format '", absl::CHexEscape(format),
                                                     "', and this version reads format ", kFormat));
 }
@@ -75,24 +81,36 @@ absl::StatusOr<std::unique_ptr<JobStore>> JobStore::Open(const std::filesystem::
   return absl::WrapUnique(new JobStore(std::move(db)));
 }
 
-absl::Status JobStore::Put(uint64_t number, const v1::Job& job, std::string_view model) {
+absl::Status JobStore::Put(uint64_t number, const v1::Job& job, const JobInputs& inputs) {
   rocksdb::WriteBatch batch;
   CLEAVE_RETURN_IF_ERROR(FromRocks(batch.Put(JobKey(number), job.SerializeAsString())));
-  if (!model.empty()) CLEAVE_RETURN_IF_ERROR(FromRocks(batch.Put(ModelKey(number), model)));
+  if (!inputs.model.empty())
+    CLEAVE_RETURN_IF_ERROR(FromRocks(batch.Put(ModelKey(number), inputs.model)));
+  if (inputs.encoders) {
+    CLEAVE_RETURN_IF_ERROR(
+        FromRocks(batch.Put(EncodersKey(number), inputs.encoders->SerializeAsString())));
+  }
   return FromRocks(db_->Write(Synced(), &batch));
 }
 
-absl::StatusOr<std::string> JobStore::Model(uint64_t number) const {
-  std::string model;
-  const rocksdb::Status status = db_->Get({}, ModelKey(number), &model);
+absl::StatusOr<JobInputs> JobStore::Inputs(uint64_t number) const {
+  JobInputs inputs;
+  rocksdb::Status status = db_->Get({}, ModelKey(number), &inputs.model);
   if (!status.IsNotFound()) CLEAVE_RETURN_IF_ERROR(FromRocks(status));
-  return model;
+  std::string encoders;
+  status = db_->Get({}, EncodersKey(number), &encoders);
+  if (status.IsNotFound()) return inputs;
+  CLEAVE_RETURN_IF_ERROR(FromRocks(status));
+  if (inputs.encoders.emplace().ParseFromString(encoders)) return inputs;
+  return absl::DataLossError(
+      absl::StrCat("the job database cannot read the encoders of its job number ", number));
 }
 
 absl::Status JobStore::Erase(uint64_t number) {
   rocksdb::WriteBatch batch;
   CLEAVE_RETURN_IF_ERROR(FromRocks(batch.Delete(JobKey(number))));
   CLEAVE_RETURN_IF_ERROR(FromRocks(batch.Delete(ModelKey(number))));
+  CLEAVE_RETURN_IF_ERROR(FromRocks(batch.Delete(EncodersKey(number))));
   return FromRocks(db_->Write(Synced(), &batch));
 }
 

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,6 +23,12 @@ class DB;
 
 namespace cleave {
 
+// What a job runs with that is too large for its record, which every watcher is sent.
+struct JobInputs {
+  std::string model = {};  // A model.safetensors, or empty.
+  std::optional<v1::Encoders> encoders = {};
+};
+
 // Thread-safe. A write is on disk when it returns.
 class JobStore {
  public:
@@ -29,10 +36,9 @@ class JobStore {
   static absl::StatusOr<std::unique_ptr<JobStore>> Open(const std::filesystem::path& folder);
   ~JobStore();
 
-  // Adds or replaces the job of this number, and its model unless that is empty.
-  absl::Status Put(uint64_t number, const v1::Job& job, std::string_view model = {});
-  // Empty if it has none.
-  absl::StatusOr<std::string> Model(uint64_t number) const;
+  // Adds or replaces the job of this number, and those of its inputs that are given.
+  absl::Status Put(uint64_t number, const v1::Job& job, const JobInputs& inputs = {});
+  absl::StatusOr<JobInputs> Inputs(uint64_t number) const;
   absl::Status Erase(uint64_t number);
   // Every job, by number.
   absl::StatusOr<std::map<uint64_t, v1::Job>> Load() const;

@@ -34,14 +34,14 @@ absl::StatusOr<std::unique_ptr<JobTable>> JobTable::Open(JobStore& store) {
   return table;
 }
 
-absl::StatusOr<v1::Job> JobTable::Add(v1::Job job, std::string_view model) {
+absl::StatusOr<v1::Job> JobTable::Add(v1::Job job, const JobInputs& inputs) {
   job.set_id(NewJobId());
   job.set_state(v1::JOB_STATE_QUEUED);
   const std::lock_guard lock(mutex_);
   job.set_submitted_unix_ms(NowUnixMs());
   job.set_turn(NextTurn());
   const uint64_t number = entries_.empty() ? 0 : entries_.rbegin()->first + 1;
-  CLEAVE_RETURN_IF_ERROR(store_.Put(number, job, model));
+  CLEAVE_RETURN_IF_ERROR(store_.Put(number, job, inputs));
   Set(number, job);
   return job;
 }
@@ -126,10 +126,10 @@ absl::StatusOr<v1::Job> JobTable::Get(const std::string& id) const {
   return entries_.at(number).job;
 }
 
-absl::StatusOr<std::string> JobTable::Model(const std::string& id) const {
+absl::StatusOr<JobInputs> JobTable::Inputs(const std::string& id) const {
   const std::lock_guard lock(mutex_);
   CLEAVE_ASSIGN_OR_RETURN(const uint64_t number, Find(id));
-  return store_.Model(number);
+  return store_.Inputs(number);
 }
 
 std::optional<v1::Job> JobTable::FindRequest(const std::string& request_id) const {

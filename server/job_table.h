@@ -29,7 +29,7 @@ class JobTable {
   static absl::StatusOr<std::unique_ptr<JobTable>> Open(JobStore& store);
 
   // Queues a job under a new id.
-  absl::StatusOr<v1::Job> Add(v1::Job job, std::string_view model = {});
+  absl::StatusOr<v1::Job> Add(v1::Job job, const JobInputs& inputs = {});
   // If the change cannot be saved, nothing changes. `workers` goes with the start of an attempt.
   absl::StatusOr<v1::Job> Apply(const std::string& id, JobEvent event, int workers = 0);
   // The same for what an attempt has found out, which leaves the state as it is.
@@ -45,7 +45,7 @@ class JobTable {
 
   absl::StatusOr<v1::Job> Get(const std::string& id) const;
   // What the job was added with.
-  absl::StatusOr<std::string> Model(const std::string& id) const;
+  absl::StatusOr<JobInputs> Inputs(const std::string& id) const;
   std::optional<v1::Job> FindRequest(const std::string& request_id) const;
   // Oldest first.
   std::vector<v1::Job> List() const;

@@ -3,8 +3,11 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "common/columns/encoders.h"
 #include "common/job/job_config.h"
+#include "common/job/job_defaults.h"
 #include "common/job/job_fit.h"
+#include "common/job/link_config.h"
 #include "common/job/model_file.h"
 #include "common/job/task_config.h"
 #include "common/rpc/status.h"
@@ -32,43 +35,94 @@ absl::Status CheckClasses(const v1::Classes& classes) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<v1::SurveyDatasetResponse> SurveyFor(const v1::JobConfig& job,
+                                                    const v1::Dataset& dataset,
+                                                    const Survey& survey) {
+  v1::SurveyDatasetRequest request;
+  *request.mutable_dataset() = dataset.ref();
+  request.mutable_outputs()->set_kind(OutputKind(job));
+  request.mutable_outputs()->set_vertex_type(TargetType(job, dataset));
+  CLEAVE_ASSIGN_OR_RETURN(v1::SurveyDatasetResponse found, survey(request));
+  CLEAVE_RETURN_IF_ERROR(CheckTrainingClasses(job, dataset, found.train_counts()));
+  return found;
+}
+
+std::string WarnOfRevealing(const std::string& column) {
+  return absl::StrCat("The column '", column,
+                      "' by itself all but gives the label away. If it is not known yet when a "
+                      "prediction is needed, "
+                      "the scores are too good: leave it out with 'ignore' in dataset.yaml.");
+}
+
+bool HasDrawnSplit(const v1::JobConfig& job, const v1::Dataset& dataset) {
+  if (PredictsLinks(job)) return SplitRuleOf(job, dataset) == EdgeSplit::Rule::kAtRandom;
+  return dataset.vertex_types(TargetType(job, dataset)).split_generated();
+}
+
+// Settles the job's open keys, and gives the dataset fitted encoders unless it has a model's.
+absl::Status PlanTraining(ModelRun& run, v1::Dataset& dataset, const Survey& survey) {
+  ChooseTask(dataset, run.config, run.choices);
+  CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig plain, CompleteJobConfig(run.config));
+  CLEAVE_RETURN_IF_ERROR(CheckTargets(plain, dataset));
+  CLEAVE_ASSIGN_OR_RETURN(const auto found, SurveyFor(plain, dataset, survey));
+  if (!dataset.has_encoders()) *dataset.mutable_encoders() = found.encoders();
+  std::ranges::transform(found.revealing_columns(), std::back_inserter(run.warnings),
+                         WarnOfRevealing);
+  if (dataset.encoders().as_stored() && HasDrawnSplit(plain, dataset) &&
+      plain.train().epochs() > 0) {
+    run.warnings.emplace_back(
+        "The weights to start from do not say how their split was drawn. If they were trained on "
+        "what is now held out, the scores are too good: give the files a split of your own.");
+  }
+  ChooseDefaults(dataset, {found.train_counts(), found.val_counts()}, run.config, run.choices);
+  CLEAVE_ASSIGN_OR_RETURN(run.config, CompleteJobConfig(run.config));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<ModelRun> ModelRun::Of(v1::JobConfig config, TrainedModel model) {
   if (config.has_infer() && model.weights.empty()) {
     return BadInput("a job with 'infer' needs a trained model; run it with 'cleave infer'");
   }
-  if (config.has_infer() && !config.has_model()) {
+  if (!model.weights.empty() && !config.has_model()) {
     CLEAVE_ASSIGN_OR_RETURN(const auto tensors, DecodeSafetensors(model.weights));
     CLEAVE_ASSIGN_OR_RETURN(*config.mutable_model(), RecognizeModel(tensors));
   }
   CLEAVE_RETURN_IF_ERROR(CheckClasses(model.classes));
-  CLEAVE_ASSIGN_OR_RETURN(config, CompleteJobConfig(std::move(config)));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig complete, CompleteJobConfig(config));
+  if (config.has_infer()) config = complete;
   if (config.dataset().name().empty()) return BadInput("dataset is required");
   return ModelRun{std::move(config), std::move(model)};
 }
 
-absl::StatusOr<v1::Dataset> ModelRun::FitTo(const v1::Dataset& dataset) {
+absl::StatusOr<v1::Dataset> ModelRun::FitTo(v1::Dataset dataset, const Survey& survey) {
   *config.mutable_dataset() = dataset.ref();
-  CLEAVE_RETURN_IF_ERROR(CheckUsable(config, dataset));
-  v1::Dataset seen = dataset;
+  std::vector<NamedTensor> tensors;
   if (!model.weights.empty()) {
-    CLEAVE_ASSIGN_OR_RETURN(const auto tensors, DecodeSafetensors(model.weights));
+    CLEAVE_ASSIGN_OR_RETURN(tensors, DecodeSafetensors(model.weights));
+    CLEAVE_ASSIGN_OR_RETURN(const auto saved, DecodeEncoders(model.weights));
+    CLEAVE_ASSIGN_OR_RETURN(*dataset.mutable_encoders(),
+                            saved ? MatchEncoders(*saved, dataset) : EncodersAsStored(dataset));
+  }
+  if (!config.has_infer()) CLEAVE_RETURN_IF_ERROR(PlanTraining(*this, dataset, survey));
+  CLEAVE_RETURN_IF_ERROR(CheckUsable(config, dataset));
+  if (!model.weights.empty()) {
     const v1::Classes outputs = OutputsOf(config, dataset);
     if (config.has_infer()) {
       model.classes =
           OutputsOfModel(model.classes, CountLogits(tensors, config.model().layers()), outputs);
-      seen = WithOutputs(dataset, model.classes);
+      *dataset.mutable_outputs() = model.classes;
     } else if (model.classes.ByteSizeLong() > 0 && model.classes.kind() != outputs.kind()) {
       return BadInput("the model to start from was trained for another task than ", config.task());
     } else if (!model.classes.names().empty() &&
                !std::ranges::equal(model.classes.names(), outputs.names())) {
       return BadInput("the model to start from was trained for other classes than the dataset has");
     }
-    CLEAVE_RETURN_IF_ERROR(CheckModelFits(tensors, config, seen));
+    CLEAVE_RETURN_IF_ERROR(CheckModelFits(tensors, config, dataset));
   }
-  CLEAVE_RETURN_IF_ERROR(CheckJobFits(config, seen));
-  return seen;
+  CLEAVE_RETURN_IF_ERROR(CheckJobFits(config, dataset));
+  return dataset;
 }
 
 }  // namespace cleave

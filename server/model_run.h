@@ -5,17 +5,24 @@
 
 namespace cleave {
 
-// A complete job, and the model that it runs or starts from, if any.
+// Asks the store about the job's dataset.
+using Survey =
+    std::function<absl::StatusOr<v1::SurveyDatasetResponse>(const v1::SurveyDatasetRequest&)>;
+
+// A job, and the model that it runs or starts from, if any.
 struct ModelRun {
-  // Fills in the job's defaults. For inference without a `model` section, they follow the weights.
+  // Checks the job's keys. With weights and no `model` section, that follows the weights.
   static absl::StatusOr<ModelRun> Of(v1::JobConfig config, TrainedModel model);
 
-  // Pins the dataset's version, settles the classes, and checks that the three fit together.
-  // Returns the dataset with the model's classes.
-  absl::StatusOr<v1::Dataset> FitTo(const v1::Dataset& dataset);
+  // Pins the dataset's version, completes the job, settles the encoders and the classes, and checks
+  // that all fit together. Returns the dataset with those two. Inference needs no `survey`.
+  absl::StatusOr<v1::Dataset> FitTo(v1::Dataset dataset, const Survey& survey = {});
 
   v1::JobConfig config;
   TrainedModel model;
+  // For people, as Job has them.
+  std::vector<std::string> choices = {};
+  std::vector<std::string> warnings = {};
 };
 
 }  // namespace cleave

@@ -29,7 +29,7 @@ constexpr size_t kModelsKept = 4;
 struct Prepared {
   size_t key;
   ModelRun run;
-  v1::Dataset dataset;  // With the model's classes.
+  v1::Dataset dataset;  // With the model's encoders and classes.
 };
 
 void AddPrediction(const std::string& id, std::span<const float> row, const v1::Classes& classes,

@@ -49,11 +49,11 @@ class CoordinatorService final : public v1::CoordinatorService::Service {
 
   grpc::Status ReadModel(ServerContext*, const v1::ReadModelRequest* request,
                          grpc::ServerWriter<v1::ReadModelResponse>* writer) override {
-    const absl::StatusOr<std::string> model = coordinator_.jobs().Model(request->job_id());
-    if (!model.ok()) return ToGrpc(model.status());
+    const absl::StatusOr<JobInputs> inputs = coordinator_.jobs().Inputs(request->job_id());
+    if (!inputs.ok()) return ToGrpc(inputs.status());
     v1::ReadModelResponse piece;
-    for (size_t sent = 0; sent < model->size(); sent += kChunkBytes) {
-      piece.set_model(model->substr(sent, kChunkBytes));
+    for (size_t sent = 0; sent < inputs->model.size(); sent += kChunkBytes) {
+      piece.set_model(inputs->model.substr(sent, kChunkBytes));
       if (!writer->Write(piece)) return grpc::Status::CANCELLED;
     }
     return grpc::Status::OK;

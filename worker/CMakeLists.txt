@@ -26,7 +26,7 @@ cleave_library(cleave_training
 if(NOT CLEAVE_ENGINE_ONLY)
   cleave_program(cleave-worker
     SOURCES service/attempt_observer.cc service/attempt_watch.cc service/checkpoint_writer.cc
-            service/inference_attempt.cc service/job_task.cc service/loaded_part.cc service/main.cc
+            service/findings.cc service/inference_attempt.cc service/job_task.cc service/loaded_part.cc service/main.cc
             service/remote_peers.cc service/result_files.cc
             service/worker_service.cc
     LINK cleave_training cleave_attempt cleave_daemon cleave_sampler_service

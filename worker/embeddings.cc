@@ -61,6 +61,12 @@ void LearnedRows::Initialize(std::span<const NamedTensor> model, Fresh fresh,
 void LearnedRows::Write(std::span<const float> values, RowStore& inputs) const {
   if (rows_.empty()) return;
   const int64_t width = options_.width;
+  if (options_.beside_features) {
+    for (size_t slot = 0; slot < rows_.size(); ++slot) {
+      inputs.WriteStart(rows_[slot], values.subspan(slot * width, width));
+    }
+    return;
+  }
   const int64_t most = RowsAtOnce(inputs.width());
   std::vector<float> padded(most * inputs.width());
   for (int64_t first = 0; first < std::ssize(rows_); first += most) {

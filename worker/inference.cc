@@ -152,7 +152,12 @@ void Inference::ToHost(const Computed& computed, bool with_embeddings, const Tak
     device_.RunChain(chain);
     std::vector<int64_t> vertices(rows.rows);
     for (int64_t row = 0; row < rows.rows; ++row) vertices[row] = ids[places[first + row]];
-    take(vertices, staged_.ToHost());
+    std::vector<float> values = staged_.ToHost();
+    for (int64_t column = 0; const OutputScale& scale : model_.options().output_scales) {
+      for (size_t i = column++; i < values.size(); i += width)
+        values[i] = scale.ToTarget(values[i]);
+    }
+    take(vertices, values);
   }
 }
 

@@ -40,6 +40,11 @@ class RowStore {
   // `host` has the values of `rows`, one after another, in this store's format.
   void Write(std::span<const int32_t> rows, const void* host);
 
+  // Replaces only the first values of one row. The store must be InPlace.
+  void WriteStart(int32_t row, std::span<const float> values) {
+    bytes_.Write(row * format_.bytes(), values.data(), values.size_bytes());
+  }
+
   int64_t rows() const { return rows_; }
   int64_t width() const { return format_.width; }
   // All rows, if they lie on the device as float32, and otherwise null.

@@ -205,7 +205,7 @@ class Trainer {
 
   void Validate() {
     observer_.BeforeEvaluation(Activity::kValidating, result_);
-    const Metrics metrics = Evaluate(BatchKind::kValidation).validation;
+    const Metrics metrics = Evaluate(BatchKind::kValidation).validation.metrics;
     nothing_to_validate_ = metrics.empty();
     if (nothing_to_validate_) return;
     if (!metrics.contains(options_.metric)) {
@@ -283,7 +283,7 @@ class Trainer {
     worker_.device.memory()->Synchronize();
     worker_.collectives.Finish();
     throw Diverged("training diverged: " + what + " is non-finite at step " + std::to_string(step) +
-                   "; lower train.lr, or scale the features down");
+                   "; lower train.lr");
   }
 
   const TrainerOptions& options_;

@@ -49,12 +49,6 @@ absl::Status CheckResultsFolder(const Arguments& arguments) {
   return CheckWritable(arguments.out);
 }
 
-v1::SubmitJobRequest RequestFor(const Job& job) {
-  v1::SubmitJobRequest request = job.model;
-  *request.mutable_config() = job.config;
-  return request;
-}
-
 absl::StatusOr<v1::Job> Submit(const Client& client, Job& job, std::string request_id) {
   absl::BitGen random;
   if (request_id.empty()) {
@@ -62,7 +56,7 @@ absl::StatusOr<v1::Job> Submit(const Client& client, Job& job, std::string reque
                               absl::Hex(absl::Uniform<uint64_t>(random)));
   }
   CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&] { return job.ResolveDataset(client); }));
-  v1::SubmitJobRequest request = RequestFor(job);
+  v1::SubmitJobRequest request = job.Request();
   request.set_request_id(request_id);
   absl::StatusOr<v1::Job> queued;
   CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&] {
@@ -119,7 +113,7 @@ absl::Status RunOnCluster(const Invocation& call, Job job, LocalCluster& cluster
   const Client client(cluster.address(), call.stop.token());
   CLEAVE_RETURN_IF_ERROR(job.ResolveDataset(client));
   CLEAVE_RETURN_IF_ERROR(cluster.AwaitAll().status());
-  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.SubmitJob(RequestFor(job)));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.SubmitJob(job.Request()));
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job ended, Follow(client, queued.id()));
   CLEAVE_RETURN_IF_ERROR(Outcome(ended));
   cluster.EndWorkers();
@@ -245,13 +239,17 @@ absl::Status ImportCommand(const Invocation& call) {
 }
 
 absl::Status AppendCommand(const Invocation& call) {
-  CLEAVE_ASSIGN_OR_RETURN(const DatasetFiles files,
+  CLEAVE_ASSIGN_OR_RETURN(DatasetFiles files,
                           DatasetFiles::Open(call.arguments.path, {.of_changes = true}));
   CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenCatalog(call));
   v1::ImportHeader header;
   header.set_name(call.arguments.name);
   header.set_append(true);
-  const auto dataset = ImportFiles(Client(services->address(), call.stop.token()), files, header);
+  const Client client(services->address(), call.stop.token());
+  const absl::StatusOr<v1::Dataset> stored = client.GetDataset(call.arguments.name);
+  CLEAVE_RETURN_IF_ERROR(services->Blame(stored.status()));
+  files.ConformTo(*stored);
+  const auto dataset = ImportFiles(client, files, header);
   CLEAVE_RETURN_IF_ERROR(services->Blame(dataset.status()));
   call.print(DescribeDataset(*dataset));
   return absl::OkStatus();

@@ -10,6 +10,7 @@
 #include "client/cli/json_answer.h"
 #include "client/cli/terminal.h"
 #include "client/files/manifest.h"
+#include "common/columns/columns.h"
 
 namespace cleave {
 namespace {
@@ -64,17 +65,50 @@ std::string_view PrecisionOf(const v1::VertexType& type) {
   return PrecisionName(static_cast<Precision>(type.feature_precision()));
 }
 
+std::string WhyLeftOut(const v1::Column& column) {
+  if (column.left_out() == v1::Column::LEFT_OUT_EMPTY) return "empty";
+  return column.left_out() == v1::Column::LEFT_OUT_IDENTIFIER ? "identifier" : "";
+}
+
+// A row for the numbers and vectors together, and one for each kind that is worth telling apart.
+void AddColumnRows(const v1::VertexType& type, Rows& rows) {
+  std::map<v1::Column::Kind, Names> by_kind;
+  std::map<std::string, Names> left_out;
+  for (const v1::Column& column : ColumnsOf(type)) {
+    if (const std::string reason = WhyLeftOut(column); !reason.empty()) {
+      left_out[reason].Add(std::string(column.name()));
+    } else {
+      by_kind[column.kind()].Add(absl::StrCat(
+          column.name(), column.width() > 1 ? absl::StrCat("[", column.width(), "]") : ""));
+    }
+  }
+  if (type.feature_width() > 0) {
+    rows.push_back(
+        {"  features",
+         absl::StrCat(Grouped(type.feature_width()), ", from ", Abridged(type.feature_columns()),
+                      "; stored as ", PrecisionOf(type), type.has_gaps() ? ", with gaps" : "")});
+  } else if (by_kind.empty()) {
+    rows.push_back({"  features", "none"});
+  }
+  for (const auto& [kind, names] : by_kind)
+    rows.push_back({"  " + KindName(kind), Abridged(names)});
+  for (const auto& [reason, names] : left_out) {
+    rows.push_back(
+        {"  left out",
+         absl::StrCat(Abridged(names),
+                      reason == "empty"
+                          ? ": no row has a value"
+                          : ": only identifies a row; 'kinds' in dataset.yaml keeps it")});
+  }
+}
+
 void AddRows(const v1::Dataset& dataset, const v1::VertexType& type, Rows& rows) {
   rows.push_back({"vertices " + type.name(),
                   absl::StrCat(Grouped(CountOf(type)), " with ",
                                type.text_ids() ? "text" : "integer", " ids; ",
                                dataset.appends() > 0 ? Grouped(type.removed()) + " removed"
                                                      : Grouped(type.isolated()) + " isolated")});
-  rows.push_back({"  features", type.feature_width() == 0
-                                    ? "none"
-                                    : absl::StrCat(Grouped(type.feature_width()), ", from ",
-                                                   Abridged(type.feature_columns()), "; stored as ",
-                                                   PrecisionOf(type))});
+  AddColumnRows(type, rows);
   const Names& names = type.value_names().empty() ? type.classes() : type.value_names();
   if (names.empty()) {
     rows.push_back({"  classes", "none"});
@@ -84,8 +118,7 @@ void AddRows(const v1::Dataset& dataset, const v1::VertexType& type, Rows& rows)
                   absl::StrCat(Grouped(names.size()), " over ", Grouped(type.labelled()),
                                " labelled vertices: ", Abridged(names))});
   if (type.classes_size() > 10 && type.classes_size() > type.labelled() / 2) {
-    rows.push_back(
-        {"  warning", "few vertices share a label; quantities need task: node_regression"});
+    rows.push_back({"  warning", "few vertices share a label; numbers are taken as quantities"});
   }
   if (const std::string twins = WarnOfTwins(type.classes()); !twins.empty()) {
     rows.push_back({"  warning", twins});
@@ -120,6 +153,14 @@ Json ToJson(const v1::SplitCounts& splits) {
 
 Json ToJson(const v1::Dataset& dataset, const v1::VertexType& type) {
   const Names& columns = type.feature_columns();
+  Json kinds = Json::array();
+  for (const v1::Column& column : ColumnsOf(type)) {
+    const std::string reason = WhyLeftOut(column);
+    kinds.push_back({{"name", column.name()},
+                     {"kind", KindName(column.kind())},
+                     {"width", column.width()},
+                     {"left_out", reason.empty() ? Json() : Json(reason)}});
+  }
   return {{"name", type.name()},
           {"count", CountOf(type)},
           {"removed", type.removed()},
@@ -127,6 +168,7 @@ Json ToJson(const v1::Dataset& dataset, const v1::VertexType& type) {
           {"feature_width", type.feature_width()},
           {"feature_precision", PrecisionOf(type)},
           {"feature_columns", std::vector<std::string>(columns.begin(), columns.end())},
+          {"columns", kinds},
           {"classes", Labels(type.classes(), type.text_classes())},
           {"values", Labels(type.value_names(), /*text=*/true)},
           {"labelled", type.labelled()},

@@ -25,6 +25,13 @@ absl::Status Job::ResolveDataset(const Client& client) {
   return absl::OkStatus();
 }
 
+v1::SubmitJobRequest Job::Request() const {
+  v1::SubmitJobRequest request = model;
+  *request.mutable_config() = config.has_infer() ? config : stated;
+  *request.mutable_config()->mutable_dataset() = config.dataset();
+  return request;
+}
+
 Client ServerClient(const Invocation& call) {
   const std::string& server = call.arguments.server;
   return Client(server.empty() ? kDefaultCoordinatorAddress : server, call.stop.token());
@@ -36,10 +43,11 @@ absl::StatusOr<Job> ReadJob(const Arguments& arguments) {
     return BadInput(arguments.job_file, " has the key 'infer', which is for 'cleave infer --set'");
   }
   CLEAVE_ASSIGN_OR_RETURN(DatasetSource dataset, DatasetSource::Find(file.dataset, file.base));
-  Job job{file.config, std::move(dataset)};
+  Job job{file.config, std::move(dataset), file.stated};
   if (const fs::path start = file.config.train().init_from(); start.is_absolute()) {
     absl::StatusOr<SavedModel> saved = SavedModel::Read(start);
     CLEAVE_RETURN_IF_ERROR(Annotate(saved.status(), "train.init_from"));
+    InheritShapes(saved->job.config, job.stated);
     job.model.set_model(std::move(saved->weights));
     *job.model.mutable_classes() = saved->classes;
     job.model.mutable_classes()->set_kind(OutputKind(saved->job.config));

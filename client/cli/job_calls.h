@@ -19,8 +19,12 @@ struct Job {
   // Stores the dataset if need be, and pins its version.
   absl::Status ResolveDataset(const Client& client);
 
-  v1::JobConfig config;
+  // With the stated keys alone, if it trains.
+  v1::SubmitJobRequest Request() const;
+
+  v1::JobConfig config;  // Complete, as far as that needs no dataset.
   DatasetSource dataset;
+  v1::JobConfig stated = {};
   v1::SubmitJobRequest model = {};  // Only the fields that name a model to run or to start from.
 };
 

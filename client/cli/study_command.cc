@@ -8,7 +8,6 @@
 #include "client/cli/terminal.h"
 #include "client/study/study.h"
 #include "common/job/job_config.h"
-#include "common/job/job_fit.h"
 #include "common/job/layout_choice.h"
 #include "common/rpc/status.h"
 
@@ -131,13 +130,19 @@ class StudyRun {
     v1::JobConfig& config = job_.config;
     CLEAVE_ASSIGN_OR_RETURN(*config.mutable_dataset(),
                             job_.dataset.Resolve(client, MemoryBudget(config)));
+    // The trials must have the model and the batches that training would choose.
+    v1::SubmitJobRequest dry_run = job_.Request();
+    dry_run.set_dry_run(true);
+    CLEAVE_ASSIGN_OR_RETURN(const v1::Job planned, client.SubmitJob(dry_run));
+    study_.job = config = planned.config();
     CLEAVE_RETURN_IF_ERROR(services.AwaitWorkers());
     if (services.cluster() == nullptr) CLEAVE_RETURN_IF_ERROR(CheckWorkers(client, MostWorkers()));
     CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, client.GetDataset(config.dataset().name()));
     for (const Choice& choice : choices_) {
       CLEAVE_ASSIGN_OR_RETURN(v1::JobConfig trial,
                               CompleteJobConfig(TrialJob(config, choice, steps_)));
-      CLEAVE_RETURN_IF_ERROR(CheckJobFits(trial, dataset));
+      *dry_run.mutable_config() = trial;
+      CLEAVE_RETURN_IF_ERROR(client.SubmitJob(dry_run).status());
       const std::vector<std::string> changes = FitLayoutToBudget(trial, dataset);
       if (!changes.empty()) return BadInput("resources.memory allows only the ", changes.front());
     }

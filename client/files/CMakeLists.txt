@@ -1,5 +1,6 @@
 cleave_library(cleave_client_files
-  SOURCES column_notes.cc columns.cc dataset_reader.cc input.cc job_file.cc label_values.cc
+  SOURCES column_kinds.cc column_notes.cc columns.cc dataset_reader.cc feature_reader.cc
+          text_model.cc input.cc job_file.cc label_values.cc
           layout_file.cc line_reader.cc link_model.cc link_scores.cc manifest.cc npy_file.cc
           parquet_table.cc paths.cc result_columns.cc results_writer.cc row_run.cc table.cc
           table_chunks.cc table_file.cc text.cc text_table.cc yaml_file.cc
@@ -7,11 +8,11 @@ cleave_library(cleave_client_files
           formats/matrix.cc formats/matrix_market.cc formats/metis.cc formats/numbered_graph.cc
           formats/ogb.cc formats/snap.cc ../pages/curve.cc ../pages/report_page.cc
           ../pages/confusion_matrix.cc ../pages/score_sections.cc probabilities.cc
-  PUBLIC cleave_proto absl::statusor
+  PUBLIC cleave_columns cleave_proto absl::statusor
   PRIVATE cleave_job Arrow::arrow_shared Parquet::parquet_shared yaml-cpp::yaml-cpp absl::strings
           ${ZIP_LIBRARY} absl::str_format
           absl::flat_hash_map absl::time nlohmann_json::nlohmann_json)
 # Only these loop over cells.
 set_source_files_properties(column_notes.cc line_reader.cc link_scores.cc npy_file.cc row_run.cc
   text.cc text_table.cc formats/matrix.cc
-  PROPERTIES COMPILE_OPTIONS ${CLEAVE_OPTIMIZE_HOT})
+  PROPERTIES COMPILE_OPTIONS ${CLEAVE_OPTIMIZE_HOT} SKIP_PRECOMPILE_HEADERS ON)

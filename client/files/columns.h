@@ -22,12 +22,7 @@ absl::StatusOr<Roles> FindRoles(const Table& table, const EdgeSource& source);
 // The row numbers that pandas and R write unasked.
 bool IsRowIndex(const std::string& name, int column);
 
-// The feature columns of one vertex type, for those of its `sources` that do not choose their own:
-// "features", or else every numeric column that has no role.
-//
-// A text column is numeric if no fewer of its cells look like numbers than like words. So one bad
-// cell gives an error when it is read, and does not cost the user a feature unnoticed.
-absl::StatusOr<std::vector<std::string>> FindFeatureColumns(
-    const std::vector<const VertexSource*>& sources);
+// Those that the manifest says to `ignore`, which the file must have.
+absl::StatusOr<std::vector<int>> IgnoredColumns(const Table& table, const TableSource& source);
 
 }  // namespace cleave

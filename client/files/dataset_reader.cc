@@ -8,11 +8,15 @@
 #include <vector>
 
 #include "client/files/npy_file.h"
+#include "common/columns/columns.h"
 
 namespace cleave {
 namespace {
 
 namespace fs = std::filesystem;
+
+// Raised when the same files come to give another dataset, so that they are imported again.
+constexpr char kReaderVersion[] = "2\n";
 
 // The change time moves with every write, even one that restores the modification time.
 absl::Status AppendIdentity(const fs::path& path, std::string& identity) {
@@ -36,8 +40,8 @@ absl::StatusOr<std::string> Fingerprint(const Manifest& manifest, const ReadOpti
   for (const EdgeSource& source : manifest.edges) {
     files.insert(files.end(), source.files.begin(), source.files.end());
   }
-  std::string identity =
-      manifest.text + graph.layout + options.format + (options.undirected ? "\nundirected" : "");
+  std::string identity = kReaderVersion + manifest.text + graph.layout + options.format +
+                         (options.undirected ? "\nundirected" : "");
   // The names of partitions' folders are data too.
   const auto append_partitions = [&](const TableSource& source) {
     for (const fs::path& file : source.files) {
@@ -88,6 +92,15 @@ absl::StatusOr<DatasetFiles> DatasetFiles::Open(const fs::path& path, const Read
   }
   CLEAVE_ASSIGN_OR_RETURN(files.fingerprint_, Fingerprint(manifest, options, files.graph_));
   return files;
+}
+
+void DatasetFiles::ConformTo(const v1::Dataset& dataset) {
+  for (VertexSource& source : manifest_.nodes) {
+    for (const v1::VertexType& type : dataset.vertex_types()) {
+      const bool only = source.type.empty() && dataset.vertex_types_size() == 1;
+      if (only || type.name() == source.type) source.stored_columns = ColumnsOf(type);
+    }
+  }
 }
 
 int64_t DatasetFiles::LeastVertices() const {

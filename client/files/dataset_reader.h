@@ -25,6 +25,9 @@ class DatasetFiles {
   static absl::StatusOr<DatasetFiles> Open(const std::filesystem::path& path,
                                            const ReadOptions& options = {});
 
+  // Has the changes of an append read with the kinds of the dataset's own columns.
+  void ConformTo(const v1::Dataset& dataset);
+
   // Changes when any file or the manifest does.
   const std::string& fingerprint() const { return fingerprint_; }
   // How the manifest asks for features to be stored. Chunks carry float32 regardless.

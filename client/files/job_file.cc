@@ -197,6 +197,7 @@ class JobBuilder {
     if (job_.dataset.empty()) {
       return BadInput("key 'dataset' is missing; give a dataset's folder or its name");
     }
+    job_.stated = job_.config;
     CLEAVE_ASSIGN_OR_RETURN(job_.config, CompleteJobConfig(job_.config));
     if (!empty_lists_.empty()) {
       return BadInput(*empty_lists_.begin(), " has 0 entries but model.layers is ",

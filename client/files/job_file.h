@@ -16,6 +16,8 @@ struct JobFile {
   std::filesystem::path base;
   // Complete, with `dataset` unset. A path in `train.init_from` is absolute.
   v1::JobConfig config;
+  // Only the keys that were given, so that the coordinator can choose the others.
+  v1::JobConfig stated = {};
 };
 
 // Whether a model is named by a job's id, and not by a path from `base`.

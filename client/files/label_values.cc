@@ -45,8 +45,7 @@ absl::Status LabelValues::Survey(Table& table, const VertexSource& source) {
                                 source.bare_lists ? "[({," : "[({") != std::string::npos;
     if (!lists || list_width_ > 0) return absl::OkStatus();
     std::vector<float> unused;
-    return RowRun(table, batch, 0, batch.row_numbers.size())
-        .Lists(column, list_width_, unused, /*optional=*/true);
+    return RowRun(table, batch, 0, batch.row_numbers.size()).Lists(column, list_width_, unused);
   }));
   in_label_ = !named && list_width_ > 0;
   return absl::OkStatus();
@@ -68,7 +67,7 @@ absl::Status LabelValues::Read(const Table& table, const VertexSource& source,
                                v1::VertexChunk& chunk) const {
   std::vector<float> values(run.rows() * columns.size());
   if (int64_t width = list_width_; width > 0) {
-    CLEAVE_RETURN_IF_ERROR(run.Lists(columns[0], width, values, /*optional=*/true));
+    CLEAVE_RETURN_IF_ERROR(run.Lists(columns[0], width, values));
     for (int64_t i = 0; i < width; ++i) chunk.add_value_names(absl::StrCat(i));
   } else {
     for (size_t i = 0; i < columns.size(); ++i) {

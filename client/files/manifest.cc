@@ -1,6 +1,7 @@
 #include "client/files/manifest.h"
 
 #include <algorithm>
+#include <ranges>
 #include <string_view>
 
 #include "absl/strings/match.h"
@@ -8,6 +9,7 @@
 #include "client/files/table_formats.h"
 #include "client/files/text.h"
 #include "client/files/yaml_file.h"
+#include "common/columns/columns.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -98,7 +100,7 @@ absl::Status AddFiles(const fs::path& folder, const std::string& pattern, TableS
 // Reads the keys that vertex and edge entries share. `roles` are the columns with a meaning.
 absl::Status ReadTable(const YAML::Node& entry, const fs::path& folder, Names keys, Names roles,
                        TableSource& source) {
-  keys.insert(keys.end(), {"skip", "delimiter", "decimal", "text"});
+  keys.insert(keys.end(), {"skip", "delimiter", "decimal", "text", "ignore"});
   roles.insert(roles.end(), kMaskRoles.begin(), kMaskRoles.end());
   if (!entry.IsMap()) {
     return BadInput("is ", Describe(entry), "; it must be a map, such as {file: NAME}");
@@ -119,6 +121,9 @@ absl::Status ReadTable(const YAML::Node& entry, const fs::path& folder, Names ke
   CLEAVE_RETURN_IF_ERROR(ReadTextOptions(entry, source.text));
   CLEAVE_RETURN_IF_ERROR(ReadTextRoles(entry, {roles[0], roles[1]}, source));
   CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "type", source.type));
+  if (entry["ignore"]) {
+    CLEAVE_ASSIGN_OR_RETURN(source.ignored, Words(entry["ignore"], "ignore"));
+  }
   if (const YAML::Node split = entry["split"]) {
     CLEAVE_ASSIGN_OR_RETURN(const std::string name, Word(split, "split"));
     source.split = ParseSplit(name);
@@ -131,18 +136,46 @@ absl::Status ReadTable(const YAML::Node& entry, const fs::path& folder, Names ke
   return entry["columns"] ? ReadColumns(entry["columns"], roles, source) : absl::OkStatus();
 }
 
+absl::Status ReadKinds(const YAML::Node& entry, VertexSource& source) {
+  if (const YAML::Node kinds = entry["kinds"]) {
+    if (!kinds.IsMap()) {
+      return BadInput("'kinds' is ", Describe(kinds),
+                      "; it must be a map, such as {zip: category}");
+    }
+    for (const auto& column : kinds) {
+      CLEAVE_ASSIGN_OR_RETURN(const std::string name, Word(column.first, "a key of kinds"));
+      const auto kind = KindNamed(column.second.IsScalar() ? column.second.Scalar() : "");
+      if (!kind) {
+        return BadInput("the kind of ", Quoted(name), " is ", Describe(column.second),
+                        "; it must be number, category, text, timestamp or vector");
+      }
+      if (!source.kinds.emplace(name, *kind).second)
+        return BadInput("'kinds' has ", Quoted(name), " twice");
+    }
+  }
+  CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "text_model", source.text_model));
+  if (source.text_model.empty() ||
+      std::ranges::count(source.kinds | std::views::values, v1::Column::KIND_TEXT) > 0) {
+    return absl::OkStatus();
+  }
+  return BadInput("'text_model' needs the columns to embed, as in 'kinds: {NAME: text}'");
+}
+
 absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, VertexSource& source) {
-  CLEAVE_RETURN_IF_ERROR(
-      ReadTable(entry, folder,
-                {"file", "type", "columns", "split", "features", "values", "missing", "remove"},
-                {"id", "label", "split", "features"}, source));
+  CLEAVE_RETURN_IF_ERROR(ReadTable(entry, folder,
+                                   {"file", "type", "columns", "split", "features", "values",
+                                    "missing", "remove", "kinds", "text_model"},
+                                   {"id", "label", "split", "features"}, source));
   if (entry["values"]) {
     CLEAVE_ASSIGN_OR_RETURN(source.value_columns, Words(entry["values"], "values"));
   }
   if (entry["missing"]) {
     CLEAVE_ASSIGN_OR_RETURN(source.missing, Words(entry["missing"], "missing"));
   }
+  CLEAVE_RETURN_IF_ERROR(ReadKinds(entry, source));
   const YAML::Node features = entry["features"];
+  if (features && entry["ignore"])
+    return BadInput("'features' and 'ignore' are both given; keep one");
   if (const auto mapped = source.column_names.extract("features")) {
     if (features) return BadInput("'features' and 'columns.features' are both given; keep one");
     source.feature_columns = Names{mapped.mapped()};

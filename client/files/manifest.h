@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "cleave/v1/columns.pb.h"
 #include "client/files/table.h"
 #include "common/graph/precision.h"
 
@@ -34,6 +35,7 @@ struct TableSource {
   std::vector<std::string> text_roles;
   // The file's own name for "id", "src" and so on, where the manifest gives one.
   std::map<std::string, std::string> column_names;
+  std::vector<std::string> ignored;
   // The v1::Split of every row.
   std::optional<int> split;
   bool remove = false;
@@ -46,6 +48,10 @@ struct VertexSource : TableSource {
   std::optional<std::vector<std::string>> feature_columns;
   std::filesystem::path feature_file;
   bool chose_features = true;  // Whether the user set it, and not a format's convention.
+  std::map<std::string, v1::Column::Kind> kinds;
+  std::string text_model;  // For the columns whose kind is given as text.
+  // In an append, the dataset's own, whose kinds then hold.
+  google::protobuf::RepeatedPtrField<v1::Column> stored_columns;
   // The columns of a label that is a row of numbers.
   std::vector<std::string> value_columns;
   bool bare_lists = false;  // Whether "1,0,1" is a list of those, without brackets.

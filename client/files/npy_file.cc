@@ -135,7 +135,7 @@ absl::Status NpyFile::Read(int64_t count, std::vector<double>& values) {
 absl::Status NpyFile::Read(int64_t count, std::vector<float>& values) {
   CLEAVE_RETURN_IF_ERROR(Read(count, exact_));
   values.assign(exact_.begin(), exact_.end());
-  const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
+  const auto bad = std::ranges::find_if(values, [](float value) { return std::isinf(value); });
   if (bad == values.end()) return absl::OkStatus();
   const int64_t index = bad - values.begin();
   return BadInput(name_, ", row ", rows_read_ - count + index / width_ + 1, ", column ",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <optional>
 #include <span>
 
@@ -40,6 +41,7 @@ std::optional<float> ParseFinite(std::string_view text, DecimalMark mark) {
 // Appends the items of "[1, 2]", or of "[1. 2.]" as NumPy prints it.
 absl::Status AppendList(std::string_view text, DecimalMark mark, std::vector<float>& numbers) {
   text = absl::StripAsciiWhitespace(text);
+  if (LooksAbsent(text)) return absl::OkStatus();
   if (text.size() >= 2 &&
       ((text.front() == '[' && text.back() == ']') || (text.front() == '(' && text.back() == ')') ||
        (text.front() == '{' && text.back() == '}'))) {
@@ -59,7 +61,8 @@ absl::Status AppendList(std::string_view text, DecimalMark mark, std::vector<flo
   for (int item = 1; !text.empty(); ++item) {
     const size_t length = std::ranges::find_if(text, is_separator) - text.begin();
     const std::string_view word = absl::StripTrailingAsciiWhitespace(text.substr(0, length));
-    const std::optional<float> number = ParseFinite(word, DecimalMark::kPoint);
+    const std::optional<float> number =
+        !word.empty() && LooksAbsent(word) ? NAN : ParseFinite(word, DecimalMark::kPoint);
     if (!number) return BadInput("item ", item, " ", WhyNotFinite(word, DecimalMark::kPoint));
     numbers.push_back(*number);
     text = absl::StripLeadingAsciiWhitespace(text.substr(std::min(length + 1, text.size())));
@@ -79,13 +82,27 @@ bool HasDecimalComma(const Table& table, const RowBatch& batch) {
   return false;
 }
 
+// A number is written in the fewest digits that read back as it, as a CSV file would have it.
+void AppendAsText(const Column& column, const Cells& cells, size_t row, std::string& text) {
+  if (cells.IsNull(row)) return;
+  if (column.has_text()) {
+    text += cells.Text(row);
+  } else if (column.type != ColumnType::kReal) {
+    absl::StrAppend(&text, cells.integers[row]);
+  } else if (const std::optional<int64_t> whole = ExactInteger(cells.reals[row])) {
+    absl::StrAppend(&text, *whole);
+  } else if (!std::isnan(cells.reals[row])) {
+    text += std::format("{}", cells.reals[row]);
+  }
+}
+
 absl::Status AppendItems(const Cells& cells, size_t row, std::vector<float>& numbers) {
   if (cells.IsNull(row)) return absl::OkStatus();
   const std::span items(cells.items.data() + cells.Start(row), cells.ends[row] - cells.Start(row));
-  const auto bad = std::ranges::find_if(items, [](float item) { return !std::isfinite(item); });
+  const auto bad = std::ranges::find_if(items, [](float item) { return std::isinf(item); });
   if (bad != items.end()) {
-    return BadInput("item ", bad - items.begin() + 1, " is ", std::isnan(*bad) ? "null or " : "",
-                    *bad, "; it must be a finite float32");
+    return BadInput("item ", bad - items.begin() + 1, " is ", *bad,
+                    "; it must be a finite float32");
   }
   numbers.insert(numbers.end(), items.begin(), items.end());
   return absl::OkStatus();
@@ -182,29 +199,62 @@ absl::Status RowRun::AddMask(int column, int split, std::string& splits) const {
   return absl::OkStatus();
 }
 
-absl::Status RowRun::Times(int column, std::string& times) const {
+absl::Status RowRun::Seconds(int column, bool optional, std::vector<int64_t>& seconds,
+                             std::string& missing) const {
   const Column& kind = table_.columns()[column];
-  std::vector<int64_t> integers;
-  if (kind.has_text()) {
-    for (size_t row = begin_; row < end_; ++row) {
-      const std::string_view text = batch_.columns[column].Text(row);
-      if (text.empty()) return BadCell(row, column, "is empty");
-      const std::optional<int64_t> time = ParseTime(text);
-      if (!time) {
-        return BadCell(row, column,
-                       Quoted(text) + " is not an integer or a time such as 2024-01-31T12:00:00");
-      }
-      integers.push_back(*time);
+  if (kind.type == ColumnType::kList) return table_.BadType(column, "integers or timestamps");
+  if (!kind.has_text()) return Integers(column, seconds, missing);
+  for (size_t row = begin_; row < end_; ++row) {
+    const std::string_view text = batch_.columns[column].Text(row);
+    const bool absent = optional ? LooksAbsent(text) : text.empty();
+    const std::optional<int64_t> time = absent ? 0 : ParseTime(text);
+    if (!time) {
+      return BadCell(row, column,
+                     Quoted(text) + " is not an integer or a time such as 2024-01-31T12:00:00");
     }
-  } else {
-    if (kind.type == ColumnType::kList) return table_.BadType(column, "integers or timestamps");
-    std::string missing;
-    CLEAVE_RETURN_IF_ERROR(Integers(column, integers, missing));
-    if (const size_t first = missing.find('\1'); first != std::string::npos) {
-      return BadCell(begin_ + first, column, "is empty");
-    }
+    seconds.push_back(*time);
+    missing.push_back(static_cast<char>(absent));
   }
-  times = AsBytes(integers);
+  return absl::OkStatus();
+}
+
+absl::Status RowRun::Times(int column, std::string& times) const {
+  std::vector<int64_t> seconds;
+  std::string missing;
+  CLEAVE_RETURN_IF_ERROR(Seconds(column, /*optional=*/false, seconds, missing));
+  if (const size_t first = missing.find('\1'); first != std::string::npos) {
+    return BadCell(begin_ + first, column, "is empty");
+  }
+  times = AsBytes(seconds);
+  return absl::OkStatus();
+}
+
+absl::Status RowRun::Timestamps(int column, v1::ValueColumn& cells) const {
+  std::vector<int64_t> seconds;
+  if (column == kNoColumn) {
+    seconds.resize(rows());
+    cells.mutable_missing()->assign(rows(), 1);
+  } else {
+    CLEAVE_RETURN_IF_ERROR(Seconds(column, /*optional=*/true, seconds, *cells.mutable_missing()));
+  }
+  cells.set_kind(v1::ValueColumn::KIND_INTEGER);
+  cells.set_data(AsBytes(seconds));
+  return absl::OkStatus();
+}
+
+absl::Status RowRun::Texts(int column, v1::ValueColumn& cells) const {
+  if (column != kNoColumn && table_.columns()[column].type == ColumnType::kList) {
+    return table_.BadType(column, "text or one number in each row");
+  }
+  std::vector<uint32_t> ends;
+  for (size_t row = begin_; row < end_; ++row) {
+    if (column != kNoColumn) {
+      AppendAsText(table_.columns()[column], batch_.columns[column], row, *cells.mutable_data());
+    }
+    ends.push_back(cells.data().size());
+  }
+  cells.set_kind(v1::ValueColumn::KIND_TEXT);
+  cells.set_ends(AsBytes(ends));
   return absl::OkStatus();
 }
 
@@ -249,10 +299,14 @@ absl::Status RowRun::Numbers(int column, size_t stride, float* numbers, bool opt
   return absl::OkStatus();
 }
 
-absl::Status RowRun::Lists(int column, int64_t& width, std::vector<float>& numbers,
-                           bool optional) const {
+absl::Status RowRun::Lists(int column, int64_t& width, std::vector<float>& numbers) const {
   const Cells& cells = batch_.columns[column];
   const bool text = table_.columns()[column].has_text();
+  if (!text && table_.columns()[column].type != ColumnType::kList) {
+    width = 1;
+    numbers.resize(rows());
+    return Numbers(column, 1, numbers.data(), /*optional=*/true);
+  }
   numbers.clear();
   for (size_t row = begin_; row < end_; ++row) {
     const int64_t before = std::ssize(numbers);
@@ -260,11 +314,10 @@ absl::Status RowRun::Lists(int column, int64_t& width, std::vector<float>& numbe
                                      : AppendItems(cells, row, numbers);
     if (!status.ok()) return BadCell(row, column, status.message());
     const int64_t count = std::ssize(numbers) - before;
-    if (count == 0 && optional) {
+    if (count == 0) {
       numbers.resize(before + width, NAN);
       continue;
     }
-    if (count == 0) return BadCell(row, column, "is empty; it must be a list of numbers");
     if (width == 0) width = count;
     if (count != width) {
       return BadCell(row, column,

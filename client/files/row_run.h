@@ -32,12 +32,14 @@ class RowRun {
   // Gives the rows that are true the v1::Split `split`.
   absl::Status AddMask(int column, int split, std::string& splits) const;
   absl::Status Times(int column, std::string& times) const;
+  // A feature's cells, with gaps. Every row of kNoColumn is one.
+  absl::Status Timestamps(int column, v1::ValueColumn& cells) const;
+  absl::Status Texts(int column, v1::ValueColumn& cells) const;
   // Writes a finite number for each row, `stride` apart, or NaN for an empty `optional` cell.
   absl::Status Numbers(int column, size_t stride, float* numbers, bool optional = false) const;
-  // Replaces `numbers` with each row's list of `width` finite numbers. A `width` of 0 is first set
-  // from the first list. An empty `optional` cell is that many NaNs.
-  absl::Status Lists(int column, int64_t& width, std::vector<float>& numbers,
-                     bool optional = false) const;
+  // Replaces `numbers` with each row's list of `width` numbers, of which an empty cell's are NaN. A
+  // `width` of 0 is first set from the first list; the rows before that are then left out.
+  absl::Status Lists(int column, int64_t& width, std::vector<float>& numbers) const;
 
  private:
   absl::Status BadCell(size_t row, int column, std::string_view problem) const {
@@ -45,6 +47,9 @@ class RowRun {
   }
   // Sets `missing` to 1 for each row with no value, and its integer to 0.
   absl::Status Integers(int column, std::vector<int64_t>& integers, std::string& missing) const;
+  // As Integers, for times. Only an `optional` column has stand-ins for no value, such as NA.
+  absl::Status Seconds(int column, bool optional, std::vector<int64_t>& seconds,
+                       std::string& missing) const;
   bool BatchHasDecimalComma() const;
 
   const Table& table_;

@@ -3,7 +3,9 @@
 #include <optional>
 #include <vector>
 
+#include "client/files/column_kinds.h"
 #include "client/files/columns.h"
+#include "client/files/feature_reader.h"
 #include "client/files/label_values.h"
 #include "client/files/npy_file.h"
 #include "client/files/row_run.h"
@@ -74,7 +76,7 @@ class VertexTypeReader {
   VertexTypeReader(const ChunkSink& sink, const Note& note) : sink_(sink), note_(note) {}
 
   absl::Status Read(const std::vector<const VertexSource*>& sources) {
-    CLEAVE_ASSIGN_OR_RETURN(const auto found_columns, FindFeatureColumns(sources));
+    CLEAVE_ASSIGN_OR_RETURN(feature_columns_, FindFeatureColumns(sources, note_));
     CLEAVE_ASSIGN_OR_RETURN(label_values_, LabelValues::Find(sources));
     for (const VertexSource* source : sources) {
       if (source->feature_file.empty()) continue;
@@ -84,12 +86,9 @@ class VertexTypeReader {
     for (const VertexSource* source : sources) {
       npy_.reset();
       rows_for_npy_ = 0;
-      feature_names_ = source->feature_columns.value_or(found_columns);
-      if (source->remove) feature_names_.clear();
       if (!source->feature_file.empty()) {
         CLEAVE_ASSIGN_OR_RETURN(npy_, NpyFile::Open(Input(source->feature_file)));
         if (npy_->width() == 0) return BadInput(npy_->name(), ": has no columns");
-        feature_names_.clear();
       }
       for (const fs::path& file : source->files) CLEAVE_RETURN_IF_ERROR(ReadFile(*source, file));
       if (npy_ && npy_->rows() != rows_for_npy_) {
@@ -114,24 +113,18 @@ class VertexTypeReader {
   absl::Status ReadFile(const VertexSource& source, const fs::path& file) {
     CLEAVE_ASSIGN_OR_RETURN(const auto table, source.Open(file));
     CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(*table, source));
-    std::vector<int> features;
-    for (const std::string& name : feature_names_) {
-      CLEAVE_ASSIGN_OR_RETURN(features.emplace_back(), table->Require(name));
-    }
-    // A lone text column that was asked for by name may hold lists.
-    const bool lists =
-        features.size() == 1 && (table->columns()[features[0]].type == ColumnType::kList ||
-                                 (table->columns()[features[0]].has_text() &&
-                                  (source.feature_columns || feature_names_[0] == "features")));
+    CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> features,
+                            features_.Begin(*table, feature_columns_[&source]));
     std::vector<int> wanted = ColumnsOf(roles);
     wanted.insert(wanted.end(), features.begin(), features.end());
     CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> values, label_values_.ColumnsOf(*table, source));
     for (const int column : values) {
       if (std::ranges::count(wanted, column) == 0) wanted.push_back(column);
     }
-    if (file == source.files.front()) NoteColumns(*table, source, wanted);
-    const size_t npy_row_bytes =
-        npy_ ? std::min<size_t>(npy_->width(), kMaxMessageBytes) * sizeof(float) : 0;
+    if (file == source.files.front()) CLEAVE_RETURN_IF_ERROR(NoteColumns(*table, source, wanted));
+    const size_t extra_row_bytes =
+        npy_ ? std::min<size_t>(npy_->width(), kMaxMessageBytes) * sizeof(float)
+             : features_.embedded_bytes();
     const auto send = [&](const RowRun& run) {
       // Past the array's end, rows are only counted, for the message.
       rows_for_npy_ += run.rows();
@@ -148,43 +141,39 @@ class VertexTypeReader {
       ids_.Add(chunk.ids(), table->name(), run.first_row());
       labels_.Add(chunk.labels(), table->name(), run.first_row());
       CLEAVE_RETURN_IF_ERROR(StartChunk(*table, source, roles, run, chunk));
-      CLEAVE_RETURN_IF_ERROR(ReadFeatures(run, features, lists));
-      chunk.set_feature_width(std::ssize(values_) / run.rows());
-      chunk.set_features(AsBytes(values_));
-      if (npy_) chunk.add_feature_columns(npy_names_);
-      for (const std::string& name : feature_names_) chunk.add_feature_columns(Printable(name));
+      CLEAVE_RETURN_IF_ERROR(npy_ ? ReadNpyRows(chunk) : features_.Read(run, chunk));
       sent_any_ = true;
       return sink_(request);
     };
-    CLEAVE_RETURN_IF_ERROR(ScanRuns(*table, wanted, npy_row_bytes, send));
+    CLEAVE_RETURN_IF_ERROR(ScanRuns(*table, wanted, extra_row_bytes, send));
     return ids_.CheckLastRow(note_);
   }
 
-  void NoteColumns(const Table& table, const VertexSource& source, const std::vector<int>& used) {
-    if (source.remove || (source.feature_columns && source.chose_features) || npy_) return;
+  absl::Status NoteColumns(const Table& table, const VertexSource& source, std::vector<int> used) {
+    if (source.remove || (source.feature_columns && source.chose_features) || npy_)
+      return absl::OkStatus();
+    CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> ignored, IgnoredColumns(table, source));
+    used.insert(used.end(), ignored.begin(), ignored.end());
     NoteUnused(table, used,
-               "'features: [NAME, ...]' in dataset.yaml chooses the features: columns of numbers, "
-               "or one of lists",
+               source.stored_columns.empty()
+                   ? "'features: [NAME, ...]' in dataset.yaml chooses the features: numbers, text, "
+                     "timestamps, or lists of equally many numbers"
+                   : "An append adds no column to its dataset",
                note_);
     for (const char* mask : kMaskRoles) {
-      if (std::ranges::count(feature_names_, mask) == 0) continue;
+      if (std::ranges::count(feature_columns_[&source], mask, &v1::Column::name) == 0) continue;
       note_(absl::StrCat(table.name(), ": '", mask,
                          "' is a feature. To split by it, say 'columns: {", mask, ": ", mask,
                          "}' in dataset.yaml"));
     }
+    return absl::OkStatus();
   }
 
-  absl::Status ReadFeatures(const RowRun& run, const std::vector<int>& columns, bool lists) {
-    if (npy_) return npy_->Read(run.rows(), values_);
-    if (lists) return run.Lists(columns[0], list_width_, values_);
-    values_.resize(run.rows() * columns.size());
-    for (size_t i = 0; i < columns.size(); ++i) {
-      const absl::Status status = run.Numbers(columns[i], columns.size(), values_.data() + i);
-      if (status.ok()) continue;
-      return BadInput(status.message(),
-                      ". If this column is not a feature, list those that are in dataset.yaml: "
-                      "'features: [NAME, ...]'");
-    }
+  absl::Status ReadNpyRows(v1::VertexChunk& chunk) {
+    CLEAVE_RETURN_IF_ERROR(npy_->Read(chunk.rows(), npy_rows_));
+    chunk.set_feature_width(npy_->width());
+    chunk.set_features(AsBytes(npy_rows_));
+    chunk.add_feature_columns(npy_names_);
     return absl::OkStatus();
   }
 
@@ -193,16 +182,15 @@ class VertexTypeReader {
   IntegerWatch ids_{"id"};
   IntegerWatch labels_{"label"};
   bool sent_any_ = false;
-  int64_t list_width_ = 0;
+  std::map<const VertexSource*, std::vector<v1::Column>> feature_columns_;
+  FeatureReader features_;
   LabelValues label_values_;
   // All of the type's arrays, as every chunk must name the same source.
   std::string npy_names_;
   // Of the manifest entry being read.
-  std::vector<std::string> feature_names_;
   std::optional<NpyFile> npy_;
   int64_t rows_for_npy_ = 0;
-  // The features of the run being read.
-  std::vector<float> values_;
+  std::vector<float> npy_rows_;  // Of the run being read.
 };
 
 absl::Status ReadEdgeColumns(const EdgeSource& source, const Roles& roles, const RowRun& run,
@@ -226,7 +214,9 @@ absl::Status ReadEdges(const EdgeSource& source, const fs::path& file, const Chu
   CLEAVE_ASSIGN_OR_RETURN(const auto table, source.Open(file));
   CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(*table, source));
   if (file == source.files.front() && source.text.columns.empty()) {
-    NoteUnused(*table, ColumnsOf(roles),
+    CLEAVE_ASSIGN_OR_RETURN(std::vector<int> settled, IgnoredColumns(*table, source));
+    std::ranges::copy(ColumnsOf(roles), std::back_inserter(settled));
+    NoteUnused(*table, settled,
                "Edges have no features; 'columns: {weight: NAME}' in dataset.yaml makes a column "
                "their weight, and likewise their type, time or split",
                note);

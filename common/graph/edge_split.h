@@ -4,6 +4,9 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <set>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "common/graph/graph_types.h"
@@ -39,38 +42,80 @@ using TakeEdge = std::function<void(const TypedEdge&)>;
 // Hands over every edge of a graph, in an order that no layout changes.
 using ScanEdges = std::function<void(const TakeEdge&)>;
 
-// Which edges link prediction trains on, and which it holds out.
-struct EdgeSplit {
+// Which edges link prediction trains on, which it holds out, and which it must leave out because
+// they would give a held-out one away.
+//
+// Say u -> v is held out. Any other edge between u and v may be the same fact again: a repeat, its
+// reverse, or a type of the user's that mirrors it. So none carries a message, whatever its type or
+// direction. Nor is one trained on if its type is the same, or mirrors that type. Another relation
+// of a knowledge graph between u and v is another fact, and is still trained on. In a temporal job,
+// an edge from before the first held-out one is a real, earlier event, and is exempt from all this.
+class EdgeSplit {
+ public:
   enum class Rule : uint8_t { kStored, kByTime, kAtRandom };
+
   // A tenth each is held out for validation and for test.
   static constexpr int64_t kTenths = 10;
 
-  Split Of(const TypedEdge& edge) const {
-    if (edge.IsHeldOut()) return edge.split;
-    if (!targets[edge.type]) return Split::kNone;
-    if (rule == Rule::kStored) return Split::kTrain;
-    if (rule == Rule::kByTime) {
-      if (edge.time < first_validation) return Split::kTrain;
-      return edge.time < first_test ? Split::kValidation : Split::kTest;
-    }
-    // All edges between two vertices fall together, and stay there as the graph grows.
-    const auto name = [this](int32_t vertex, int64_t type) {
-      return type << 32 | (vertex - types.starts[type]);
-    };
-    const int64_t one = name(edge.source, types.relations[edge.type].from);
-    const int64_t other = name(edge.destination, types.relations[edge.type].to);
-    const int64_t tenth = KeyedRandom(0, Purpose::kEdgeSplit)
-                              .With(std::min(one, other))
-                              .Below(kTenths, std::max(one, other));
-    if (tenth > 1) return Split::kTrain;
-    return tenth == 0 ? Split::kValidation : Split::kTest;
-  }
+  // `targets` is by edge type, and has a target's stored reverse too.
+  EdgeSplit(GraphTypes types, std::vector<bool> targets, Rule rule = Rule::kStored,
+            bool temporal = false)
+      : types_(std::move(types)), targets_(std::move(targets)), rule_(rule), temporal_(temporal) {}
 
-  GraphTypes types = {};
-  std::vector<bool> targets = {};  // By edge type. A target's stored reverse is one too.
-  Rule rule = Rule::kStored;
-  int64_t first_validation = kEndOfTime;
-  int64_t first_test = kEndOfTime;
+  // Call it once, before the rest. `id_hashes` has the HashText of each vertex's id if the rule
+  // draws, so that a pair stays in its split however the graph grows. Without them, stable ids key
+  // the draw.
+  void Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes = {});
+
+  // kNone for an edge that is neither held out nor trained on.
+  Split Of(const TypedEdge& edge) const;
+  bool CarriesMessages(const TypedEdge& edge) const;
+
+  const GraphTypes& types() const { return types_; }
+  bool IsTarget(int32_t type) const { return targets_[type]; }
+  Rule rule() const { return rule_; }
+  bool temporal() const { return temporal_; }
+  // Of the earliest held-out edge if the job is temporal, and otherwise kEndOfTime.
+  int64_t first_held_out_time() const { return first_held_out_time_; }
+
+ private:
+  struct HeldOut {
+    auto operator<=>(const HeldOut&) const = default;
+
+    uint64_t pair;  // The same from both ends.
+    int32_t type;
+  };
+
+  // What the rule says of the edge by itself.
+  Split Assigned(const TypedEdge& edge) const;
+  int64_t Draw(const TypedEdge& edge, int64_t choices) const;
+  // The held-out edges that it might give away.
+  std::span<const HeldOut> Twins(const TypedEdge& edge) const;
+  void CutByTime(const ScanEdges& scan);
+  void FindMirrors(const ScanEdges& scan);
+
+  GraphTypes types_;
+  std::vector<bool> targets_;
+  Rule rule_;
+  bool temporal_;
+  std::vector<uint64_t> id_hashes_;
+  // If they are equal, the edges from then on are drawn between validation and test.
+  int64_t first_validation_ = kEndOfTime;
+  int64_t first_test_ = kEndOfTime;
+  int64_t first_held_out_time_ = kEndOfTime;
+  std::vector<HeldOut> held_out_;                  // Sorted.
+  std::set<std::pair<int32_t, int32_t>> mirrors_;  // Pairs of edge types, in both orders.
+};
+
+// Of stored edges, so an undirected one counts twice.
+struct EdgeSplitCounts {
+  EdgeSplitCounts(const EdgeSplit& split, const ScanEdges& scan);
+
+  int64_t train = 0;
+  int64_t validation = 0;
+  int64_t test = 0;
+  int64_t left_out = 0;   // They join a held-out pair, and so carry no messages.
+  int64_t untrained = 0;  // Those of them that would have been trained on, and are not.
 };
 
 }  // namespace cleave

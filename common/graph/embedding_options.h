@@ -6,7 +6,7 @@
 
 namespace cleave {
 
-// The inputs that are learned, for the vertex types without features.
+// The inputs that are learned, for the vertex types without features or for all.
 struct EmbeddingOptions {
   // The start of their tensors' names.
   static constexpr char kPrefix[] = "embeddings.";
@@ -21,6 +21,7 @@ struct EmbeddingOptions {
   std::vector<Type> types = {};
   int64_t width = 0;
   int64_t seed = 0;
+  bool beside_features = false;  // Whether a row may go on with features, which must be kept.
 };
 
 }  // namespace cleave

@@ -58,6 +58,15 @@ inline LayerSpec LayerNamed(const std::string& name) {
   throw std::invalid_argument("model.type '" + name + "' is unknown");
 }
 
+// A regression target is learned as (target - mean) / deviation.
+struct OutputScale {
+  double ToTarget(double output) const { return output * deviation + mean; }
+  double ToOutput(double target) const { return (target - mean) / deviation; }
+
+  double mean = 0;
+  double deviation = 1;
+};
+
 struct ModelOptions {
   int64_t InWidth(int layer) const { return layer == 0 ? features : hidden; }
   int64_t OutWidth(int layer) const { return layer == layers - 1 ? classes : hidden; }
@@ -74,7 +83,8 @@ struct ModelOptions {
   std::vector<int32_t> source_types = {};  // By edge type.
   int64_t bases = 0;
   bool learns_inputs = false;
-  bool scores_relations = false;  // Has DistMult's vector for each edge type.
+  bool scores_relations = false;                // Has DistMult's vector for each edge type.
+  std::vector<OutputScale> output_scales = {};  // For each output, or empty.
 };
 
 }  // namespace cleave

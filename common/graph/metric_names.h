@@ -10,12 +10,18 @@ inline constexpr char kAccuracy[] = "accuracy";
 inline constexpr char kMacroF1[] = "macro_f1";
 inline constexpr char kMicroF1[] = "micro_f1";
 inline constexpr char kRocAuc[] = "roc_auc";
+inline constexpr char kAveragePrecision[] = "average_precision";
 inline constexpr char kRmse[] = "rmse";
 inline constexpr char kMae[] = "mae";
 inline constexpr char kMrr[] = "mrr";
 inline constexpr char kHitsAt1[] = "hits_at_1";
 inline constexpr char kHitsAt3[] = "hits_at_3";
 inline constexpr char kHitsAt10[] = "hits_at_10";
+
+// Those that judge how positives rank among negatives, and so need both.
+inline bool IsOfRanking(std::string_view name) {
+  return name == kRocAuc || name == kAveragePrecision;
+}
 
 // The others are shares, of which more is better.
 inline bool IsError(std::string_view name) { return name == kRmse || name == kMae; }

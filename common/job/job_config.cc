@@ -154,9 +154,17 @@ absl::Status CheckChoice(std::string_view key, std::string_view value,
   return BadInput(key, " is '", value, "'; it must be one of: ", absl::StrJoin(choices, ", "));
 }
 
+int StatedHops(const v1::SamplerConfig& sampler) {
+  return sampler.fanouts().empty() && !sampler.by_type().empty() ? sampler.by_type(0).fanouts_size()
+                                                                 : sampler.fanouts_size();
+}
+
 absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config) {
   CLEAVE_RETURN_IF_ERROR(CompleteTask(config));
   if (config.has_infer()) CLEAVE_RETURN_IF_ERROR(CompleteInference(config));
+  if (const int hops = StatedHops(config.sampler()); hops > 0 && !config.model().has_layers()) {
+    config.mutable_model()->set_layers(hops);
+  }
   CLEAVE_RETURN_IF_ERROR(CompleteModel(*config.mutable_model()));
   CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_sampler(), config.model().layers()));
   CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_train()));
@@ -227,8 +235,12 @@ int64_t TrainingTargets(const v1::JobConfig& config, const v1::Dataset& dataset)
 }
 
 int64_t StepsPerEpoch(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  return std::max(TrainingTargets(config, dataset) - 1, int64_t{0}) / config.train().batch_size() +
-         1;
+  const int64_t targets = std::max(TrainingTargets(config, dataset), int64_t{1});
+  const int64_t steps = (targets - 1) / config.train().batch_size() + 1;
+  // A timed batch sees only older edges, so a lone one would see none.
+  constexpr int64_t kLoneBatchParts = 8;
+  const bool lone = steps == 1 && TrainsLinks(config) && IsTemporal(config, dataset);
+  return lone ? std::min(targets, kLoneBatchParts) : steps;
 }
 
 int64_t TotalSteps(const v1::JobConfig& config, const v1::Dataset& dataset) {

@@ -16,8 +16,12 @@ absl::Status CheckChoice(std::string_view key, std::string_view value,
 // The rendezvous key with which the coordinator asks an attempt to checkpoint and end.
 inline constexpr char kSuspendKey[] = "suspend";
 
-// Fills in every default and checks every key but `dataset`. INVALID_ARGUMENT names the key.
-// Completing a complete job changes nothing.
+// How many layers the job's fanouts are for; 0 if it gives none.
+int StatedHops(const v1::SamplerConfig& sampler);
+
+// Fills in every absent key without regard for any dataset, and checks every key but `dataset`.
+// INVALID_ARGUMENT names the key. Completing a complete job changes nothing. A job that trains
+// first gets the choices of job_defaults.h.
 absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config);
 
 // The rest take a complete job, and a dataset that it can train on.

@@ -114,8 +114,9 @@ absl::Status CheckVertexTraining(const v1::JobConfig& config, const v1::Dataset&
                     " entries, but the dataset has ", classes, " classes");
   }
   if (OutputKind(config) == v1::Classes::KIND_UNSPECIFIED && classes != 2 &&
-      MetricOf(config) == metric::kRocAuc) {
-    return BadInput("eval.metric roc_auc is for two classes, and the dataset has ", classes);
+      metric::IsOfRanking(MetricOf(config))) {
+    return BadInput("eval.metric ", MetricOf(config), " is for two classes, and the dataset has ",
+                    classes);
   }
   return absl::OkStatus();
 }
@@ -138,14 +139,30 @@ absl::Status CheckTrainable(const v1::Dataset& dataset) {
   return NoTrainingVertices(std::ranges::any_of(types, &v1::VertexType::labelled));
 }
 
-absl::Status CheckUsable(const v1::JobConfig& config, const v1::Dataset& dataset) {
+absl::Status CheckTargets(const v1::JobConfig& config, const v1::Dataset& dataset) {
   if (VertexCount(dataset) == 0) return BadInput("dataset has no vertices");
   if (VertexCount(dataset) > kMaxVertices) {
     return BadInput("dataset has ", VertexCount(dataset), " vertices; the models take at most ",
                     kMaxVertices);
   }
   if (TrainsLinks(config)) CLEAVE_RETURN_IF_ERROR(CheckLinks(config, dataset));
-  if (!PredictsLinks(config)) CLEAVE_RETURN_IF_ERROR(CheckTarget(config, dataset));
+  return PredictsLinks(config) ? absl::OkStatus() : CheckTarget(config, dataset);
+}
+
+absl::Status CheckTrainingClasses(const v1::JobConfig& config, const v1::Dataset& dataset,
+                                  std::span<const int64_t> counts) {
+  const auto occurs = [](int64_t count) { return count > 0; };
+  if (OutputKind(config) != v1::Classes::KIND_UNSPECIFIED ||
+      std::ranges::count_if(counts, occurs) != 1) {
+    return absl::OkStatus();
+  }
+  const auto only = static_cast<int>(std::ranges::find_if(counts, occurs) - counts.begin());
+  return BadInput("every training vertex has the label '", OutputsOf(config, dataset).names(only),
+                  "', and nothing can be learned from one class; label some vertices of another");
+}
+
+absl::Status CheckUsable(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  CLEAVE_RETURN_IF_ERROR(CheckTargets(config, dataset));
   return CheckModel(config, dataset);
 }
 
@@ -155,9 +172,10 @@ absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& datase
   if (config.has_infer() && parallel.mode() != "split") {
     return BadInput("inference has infer.strategy in place of parallel.mode and parallel.replicas");
   }
-  if (LearnsInputs(dataset) && PartCount(config) < parallel.workers()) {
-    return BadInput(
-        "vertices without features get learned embeddings, which need parallel.mode split");
+  if (LearnsInputs(config, dataset) && PartCount(config) < parallel.workers()) {
+    return BadInput(config.model().embed_ids() ? "model.embed_ids gives vertices"
+                                               : "vertices without features get",
+                    " learned embeddings, which need parallel.mode split");
   }
   if (!config.has_infer() && !PredictsLinks(config)) {
     CLEAVE_RETURN_IF_ERROR(CheckVertexTraining(config, dataset));

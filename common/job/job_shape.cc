@@ -56,7 +56,7 @@ JobShape::JobShape(const v1::JobConfig& config, const v1::Dataset& dataset)
       training(TrainingTargets(config, dataset)),
       batch(std::min<double>(training, config.train().batch_size())) {
   const ModelOptions options = ModelOptionsOf(config, dataset);
-  feature_bytes = options.features * BytesOf(InputPrecision(dataset));
+  feature_bytes = options.features * BytesOf(InputPrecision(config, dataset));
   for (const v1::EdgeType& own : dataset.edge_types()) edges += own.count();
   const EmbeddingOptions embeddings = EmbeddingOptionsOf(config, dataset);
   for (const auto& type : embeddings.types) learned_floats += 1.0 * type.count * embeddings.width;

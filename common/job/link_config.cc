@@ -11,25 +11,9 @@ namespace {
 
 int64_t HeldOut(const v1::EdgeType& edges) { return edges.splits().val() + edges.splits().test(); }
 
-std::vector<bool> TargetsOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  const auto& names = config.link().edge_types();
-  const bool any_split = std::ranges::any_of(dataset.edge_types(), HeldOut);
-  std::vector<bool> targets(dataset.edge_types_size());
-  for (int type = 0; type < dataset.edge_types_size(); ++type) {
-    const v1::EdgeType& edges = dataset.edge_types(type);
-    const bool has_split = HeldOut(edges) + edges.splits().train() > 0;
-    if (names.empty() ? any_split && !has_split : std::ranges::count(names, edges.name()) == 0) {
-      continue;
-    }
-    targets[type] = true;
-    if (const int reverse = ReverseType(dataset, type); reverse >= 0) targets[reverse] = true;
-  }
-  return targets;
-}
-
 struct TargetTotals {
   TargetTotals(const v1::JobConfig& config, const v1::Dataset& dataset) {
-    const std::vector<bool> targets = TargetsOf(config, dataset);
+    const std::vector<bool> targets = PredictedEdgeTypes(config, dataset);
     for (int type = 0; const v1::EdgeType& edges : dataset.edge_types()) {
       if (!targets[type++]) continue;
       count += edges.count();
@@ -44,6 +28,22 @@ struct TargetTotals {
 };
 
 }  // namespace
+
+std::vector<bool> PredictedEdgeTypes(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  const auto& names = config.link().edge_types();
+  const bool any_split = std::ranges::any_of(dataset.edge_types(), HeldOut);
+  std::vector<bool> targets(dataset.edge_types_size());
+  for (int type = 0; type < dataset.edge_types_size(); ++type) {
+    const v1::EdgeType& edges = dataset.edge_types(type);
+    const bool has_split = HeldOut(edges) + edges.splits().train() > 0;
+    if (names.empty() ? any_split && !has_split : std::ranges::count(names, edges.name()) == 0) {
+      continue;
+    }
+    targets[type] = true;
+    if (const int reverse = ReverseType(dataset, type); reverse >= 0) targets[reverse] = true;
+  }
+  return targets;
+}
 
 absl::Status CheckLinks(const v1::JobConfig& config, const v1::Dataset& dataset) {
   for (const std::string& name : config.link().edge_types()) {
@@ -63,13 +63,9 @@ absl::Status CheckLinks(const v1::JobConfig& config, const v1::Dataset& dataset)
       "another model.type, or set link.temporal: false");
 }
 
-EdgeSplit EdgeSplitOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  EdgeSplit split{TypesOf(dataset), TargetsOf(config, dataset)};
-  if (TargetTotals(config, dataset).held_out == 0) {
-    split.rule =
-        IsTemporal(config, dataset) ? EdgeSplit::Rule::kByTime : EdgeSplit::Rule::kAtRandom;
-  }
-  return split;
+EdgeSplit::Rule SplitRuleOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  if (TargetTotals(config, dataset).held_out > 0) return EdgeSplit::Rule::kStored;
+  return IsTemporal(config, dataset) ? EdgeSplit::Rule::kByTime : EdgeSplit::Rule::kAtRandom;
 }
 
 bool IsTemporal(const v1::JobConfig& config, const v1::Dataset& dataset) {

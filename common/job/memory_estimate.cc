@@ -61,6 +61,9 @@ Bytes Estimate::OfTask(const v1::JobConfig& config, const v1::Dataset& dataset) 
   const double queries = 4 * std::min<double>(edges, config.eval().max_edges());
   bytes.worker += (scores + 5 * (links + batch) * width) * kFloat + queries * 160 + edges * 8 +
                   dataset.edge_types_size() * width * kFloat * kCopiesOfWeights;
+  // Each side's EdgeSplit has the hashes of the ids, and the held-out pairs while they are sorted.
+  const double split = vertices * 8 + (edges - training) * 32;
+  bytes = bytes + Bytes{split, split};
   bytes.sampler += links * (2 + std::max(negatives, 0)) * 32 * kBatchesHeld + training * 20;
   return bytes;
 }

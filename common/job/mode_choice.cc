@@ -13,7 +13,7 @@ namespace cleave {
 ModeChoice ChooseMode(v1::JobConfig config, const v1::Dataset& dataset, Hardware hardware) {
   const double workers = config.parallel().workers();
   if (workers == 1) return {"split", "one worker has nothing to exchange or to repeat"};
-  if (LearnsInputs(dataset)) return {"split", "learned embeddings have one owner each"};
+  if (LearnsInputs(config, dataset)) return {"split", "learned embeddings have one owner each"};
   config.mutable_parallel()->set_mode("data");
   const int64_t whole = BytesWithoutBudget(config, dataset);
   if (whole > hardware.memory_bytes) {

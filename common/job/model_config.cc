@@ -1,8 +1,10 @@
 #include "common/job/model_config.h"
 
 #include <algorithm>
+#include <ranges>
 #include <vector>
 
+#include "common/columns/encoders.h"
 #include "common/graph/limits.h"
 #include "common/job/dataset_view.h"
 #include "common/job/job_checks.h"
@@ -112,30 +114,39 @@ LayerSpec LayerSpecOf(const v1::ModelConfig& model) {
   return spec;
 }
 
-bool LearnsInputs(const v1::Dataset& dataset) {
-  return !std::ranges::all_of(dataset.vertex_types(), &v1::VertexType::feature_width);
+int64_t LearnedWidth(const v1::JobConfig& config, const v1::Dataset& dataset, int type) {
+  const bool learns = config.model().embed_ids() || FeatureWidth(dataset, type) == 0;
+  return learns ? LearnedWidth(config.model()) : 0;
+}
+
+bool LearnsInputs(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  return std::ranges::any_of(std::views::iota(0, dataset.vertex_types_size()),
+                             [&](int type) { return LearnedWidth(config, dataset, type) > 0; });
 }
 
 std::vector<int64_t> InputWidths(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  std::vector<int64_t> widths;
-  for (const v1::VertexType& type : dataset.vertex_types()) {
-    widths.push_back(type.feature_width() > 0 ? type.feature_width()
-                                              : LearnedWidth(config.model()));
+  std::vector<int64_t> widths(dataset.vertex_types_size());
+  for (int type = 0; type < dataset.vertex_types_size(); ++type) {
+    widths[type] = LearnedWidth(config, dataset, type) + FeatureWidth(dataset, type);
   }
   return widths;
 }
 
-Precision InputPrecision(const v1::Dataset& dataset) {
-  return LearnsInputs(dataset)
-             ? Precision::kFp32
-             : static_cast<Precision>(dataset.vertex_types(0).feature_precision());
+Precision InputPrecision(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  if (LearnsInputs(config, dataset)) return Precision::kFp32;
+  for (int type = 0; type < dataset.vertex_types_size(); ++type) {
+    if (FeaturePrecision(dataset, type) == Precision::kFp32) return Precision::kFp32;
+  }
+  return FeaturePrecision(dataset, 0);
 }
 
 EmbeddingOptions EmbeddingOptionsOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  EmbeddingOptions options{.width = LearnedWidth(config.model()), .seed = config.train().seed()};
+  EmbeddingOptions options{.width = LearnedWidth(config.model()),
+                           .seed = config.train().seed(),
+                           .beside_features = config.model().embed_ids()};
   for (int index = 0; index < dataset.vertex_types_size(); ++index) {
     const v1::VertexType& type = dataset.vertex_types(index);
-    if (type.feature_width() > 0 || type.count() == 0) continue;
+    if (LearnedWidth(config, dataset, index) == 0 || type.count() == 0) continue;
     options.types.push_back({absl::StrCat(EmbeddingOptions::kPrefix, type.name(),
                                           type.name().empty() ? "" : ".", "weight"),
                              index, static_cast<int32_t>(FirstVertex(dataset, index)),
@@ -149,6 +160,11 @@ ModelOptions ModelOptionsOf(const v1::JobConfig& config, const v1::Dataset& data
   const std::vector<int64_t> widths = InputWidths(config, dataset);
   std::vector<int32_t> source_types;
   for (const v1::EdgeType& edges : dataset.edge_types()) source_types.push_back(edges.from());
+  std::vector<OutputScale> output_scales;
+  for (const v1::NumberScale& scale : dataset.encoders().targets()) {
+    output_scales.push_back(scale.deviation() == 0 ? OutputScale()
+                                                   : OutputScale{scale.mean(), scale.deviation()});
+  }
   return {.type = LayerSpecOf(model),
           .layers = model.layers(),
           .features = std::ranges::max(widths),
@@ -160,8 +176,9 @@ ModelOptions ModelOptionsOf(const v1::JobConfig& config, const v1::Dataset& data
           .input_widths = widths,
           .source_types = source_types,
           .bases = model.bases(),
-          .learns_inputs = LearnsInputs(dataset),
-          .scores_relations = config.link().decoder() == "distmult"};
+          .learns_inputs = LearnsInputs(config, dataset),
+          .scores_relations = config.link().decoder() == "distmult",
+          .output_scales = output_scales};
 }
 
 int64_t EmbeddingWidth(const v1::JobConfig& config, const v1::Dataset& dataset) {

@@ -17,12 +17,14 @@ absl::Status CompleteModel(v1::ModelConfig& model);
 
 LayerSpec LayerSpecOf(const v1::ModelConfig& model);
 
-// Whether any vertex type has no features.
-bool LearnsInputs(const v1::Dataset& dataset);
-// By vertex type: of its features, or else of its learned embeddings.
+// Of the embedding that starts each input row of a vertex type; 0 if it learns none.
+int64_t LearnedWidth(const v1::JobConfig& config, const v1::Dataset& dataset, int type);
+// Whether any type does.
+bool LearnsInputs(const v1::JobConfig& config, const v1::Dataset& dataset);
+// By vertex type: of that embedding and the encoded features together.
 std::vector<int64_t> InputWidths(const v1::JobConfig& config, const v1::Dataset& dataset);
 // How workers hold their input rows.
-Precision InputPrecision(const v1::Dataset& dataset);
+Precision InputPrecision(const v1::JobConfig& config, const v1::Dataset& dataset);
 EmbeddingOptions EmbeddingOptionsOf(const v1::JobConfig& config, const v1::Dataset& dataset);
 
 // For inference, `dataset` has the model's outputs.

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/rpc/bytes.h"
+#include "google/protobuf/json/json.h"
 
 namespace cleave {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr char kMetadata[] = "__metadata__";
+constexpr char kEncoders[] = "cleave.encoders";
 
 absl::StatusOr<NamedTensor> Decode(const std::string& name, const Json& entry,
                                    std::string_view data) {
@@ -40,8 +42,30 @@ absl::Status CheckSmallEnoughToPredict(std::string_view file) {
                   " MiB; use 'cleave infer'");
 }
 
-std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors) {
+absl::StatusOr<std::optional<v1::Encoders>> DecodeEncoders(std::string_view file) {
+  uint64_t header_size = 0;
+  std::memcpy(&header_size, file.data(), sizeof(header_size));
+  const Json header = Json::parse(file.substr(sizeof(header_size), header_size));
+  const Json metadata = header.value(kMetadata, Json());
+  if (!metadata.contains(kEncoders)) return std::nullopt;
+  v1::Encoders encoders;
+  if (metadata[kEncoders].is_string() &&
+      google::protobuf::json::JsonStringToMessage(metadata[kEncoders].get<std::string>(), &encoders)
+          .ok()) {
+    return encoders;
+  }
+  return BadInput("the model's encoders are damaged, or from a later version of Cleave");
+}
+
+std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors,
+                              const v1::Encoders* encoders) {
   Json header = {{kMetadata, {{"format", "pt"}}}};
+  if (std::string json; encoders != nullptr) {
+    const absl::Status printed = google::protobuf::json::MessageToJsonString(
+        *encoders, &json, {.preserve_proto_field_names = true});
+    if (!printed.ok()) throw std::runtime_error(std::string(printed.message()));
+    header[kMetadata][kEncoders] = json;
+  }
   std::string data;
   for (const NamedTensor& tensor : tensors) {
     const size_t begin = data.size();

@@ -2,6 +2,7 @@
 
 // model.safetensors.
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,11 +17,16 @@ namespace cleave {
 // DistMult's vector for each edge type.
 inline constexpr char kDecoderWeights[] = "decoder.weight";
 
-std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors);
+// The encoders go in the file's metadata, so that the weights stay those that PyG expects.
+std::string EncodeSafetensors(const std::vector<NamedTensor>& tensors,
+                              const v1::Encoders* encoders = nullptr);
 
 // Takes only float32.
 absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file,
                                                            size_t most_bytes = kMaxModelBytes);
+
+// Those of a file that DecodeSafetensors takes, if it has any.
+absl::StatusOr<std::optional<v1::Encoders>> DecodeEncoders(std::string_view file);
 
 // A prediction carries its model in one message.
 absl::Status CheckSmallEnoughToPredict(std::string_view file);
@@ -31,7 +37,7 @@ absl::StatusOr<v1::ModelConfig> RecognizeModel(const std::vector<NamedTensor>& t
 // The width of the last layer's output, or 0 if `tensors` do not say.
 int64_t CountLogits(const std::vector<NamedTensor>& tensors, int layers);
 
-// Notes on the weights which vertices, types and feature columns they are for.
+// Notes on the weights which vertices and types they are for.
 void NoteDataset(std::vector<NamedTensor>& tensors, const v1::JobConfig& config,
                  const v1::Dataset& dataset);
 

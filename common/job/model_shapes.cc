@@ -111,29 +111,25 @@ std::string DigestOfTypes(const v1::Dataset& dataset) {
   return Digest(names);
 }
 
-// Of the names of the feature columns: "ANY_ORDER:IN_ORDER". Empty if no order could be mistaken.
-std::string DigestOfColumns(const v1::Dataset& dataset) {
+// A model of format 1 has no encoders. On its first bias it notes the digests of its columns'
+// names, "ANY_ORDER:IN_ORDER", if it had several.
+absl::Status CheckNotedColumns(std::string_view noted, const v1::Dataset& dataset) {
   std::vector<std::string> names;
-  for (const v1::VertexType& type : dataset.vertex_types()) {
-    if (type.feature_columns_size() < 2) continue;
-    for (const std::string& name : type.feature_columns()) {
-      names.push_back(absl::AsciiStrToLower(name));
+  for (const v1::VertexEncoders& type : dataset.encoders().vertex_types()) {
+    if (type.columns_size() < 2) continue;
+    for (const v1::ColumnEncoder& encoder : type.columns()) {
+      names.push_back(absl::AsciiStrToLower(encoder.column().name()));
     }
   }
-  if (names.empty()) return "";
-  const std::string in_order = Digest(absl::StrJoin(names, "\n"));
-  std::ranges::sort(names);
-  return Digest(absl::StrJoin(names, "\n")) + ":" + in_order;
-}
-
-absl::Status CheckColumnOrder(std::string_view noted, const v1::Dataset& dataset) {
-  const std::string own = DigestOfColumns(dataset);
-  if (own.empty() || own == noted || !noted.starts_with(own.substr(0, own.find(':') + 1))) {
+  if (noted.empty() || names.empty() || noted.ends_with(":" + Digest(absl::StrJoin(names, "\n")))) {
     return absl::OkStatus();
   }
-  return BadInput(
-      "the dataset has the model's feature columns in another order; list them as in training in "
-      "dataset.yaml, as features: [NAME, ...]");
+  std::ranges::sort(names);
+  const bool reordered = noted.starts_with(Digest(absl::StrJoin(names, "\n")) + ":");
+  return BadInput("the dataset has ",
+                  reordered ? "the model's feature columns in another order"
+                            : "other feature columns than the model",
+                  "; list them as in training in dataset.yaml, as features: [NAME, ...]");
 }
 
 // Adds the embeddings' shapes, each with as many rows as it may have.
@@ -165,7 +161,6 @@ void NoteDataset(std::vector<NamedTensor>& tensors, const v1::JobConfig& config,
   const EmbeddingOptions options = EmbeddingOptionsOf(config, dataset);
   for (NamedTensor& tensor : tensors) {
     if (IsByType(tensor.name)) tensor.note = DigestOfTypes(dataset);
-    if (&tensor.shape == BiasOf(tensors, 0)) tensor.note = DigestOfColumns(dataset);
     for (const EmbeddingOptions::Type& type : options.types) {
       if (type.tensor == tensor.name) tensor.note = IdDigests(dataset, type.index).back();
     }
@@ -206,6 +201,10 @@ int64_t CountLogits(const std::vector<NamedTensor>& tensors, int layers) {
 absl::Status CheckModelFits(const std::vector<NamedTensor>& tensors, const v1::JobConfig& config,
                             const v1::Dataset& dataset) {
   const ModelOptions model = ModelOptionsOf(config, dataset);
+  if (!model.output_scales.empty() && std::ssize(model.output_scales) != model.classes) {
+    return BadInput("the model scales ", model.output_scales.size(), " targets, but has ",
+                    model.classes, " outputs");
+  }
   Shapes needed;
   for (int layer = 0; layer < model.layers; ++layer) AddLayer(model, layer, needed);
   if (model.scores_relations) {
@@ -216,7 +215,7 @@ absl::Status CheckModelFits(const std::vector<NamedTensor>& tensors, const v1::J
     if (IsByType(name) && !note.empty() && note != DigestOfTypes(dataset)) {
       return BadInput("the model was trained on other vertex or edge types than the dataset has");
     }
-    if (&shape == BiasOf(tensors, 0)) CLEAVE_RETURN_IF_ERROR(CheckColumnOrder(note, dataset));
+    if (&shape == BiasOf(tensors, 0)) CLEAVE_RETURN_IF_ERROR(CheckNotedColumns(note, dataset));
     if (std::ranges::count(needed, name, &Shapes::value_type::first) == 0) {
       return BadInput("the model has a weight '", name, "', for which a ", config.model().type(),
                       " model of ", model.layers, " layers has no place");

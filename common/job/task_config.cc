@@ -27,16 +27,16 @@ Names MetricsOf(const v1::JobConfig& config) {
   using namespace metric;  // NOLINT(google-build-using-namespace)
   switch (OutputKind(config)) {
     case v1::Classes::KIND_LABELS:
-      return {kMacroF1, kMicroF1, kRocAuc};
+      return {kMacroF1, kMicroF1, kRocAuc, kAveragePrecision};
     case v1::Classes::KIND_VALUES:
       return {kRmse, kMae};
     case v1::Classes::KIND_EMBEDDINGS:
       if (config.link().negatives() == kAllNegatives) {
-        return {kMrr, kHitsAt1, kHitsAt3, kHitsAt10, kRocAuc};
+        return {kMrr, kHitsAt1, kHitsAt3, kHitsAt10, kRocAuc, kAveragePrecision};
       }
-      return {kRocAuc, kMrr, kHitsAt1, kHitsAt3, kHitsAt10};
+      return {kRocAuc, kAveragePrecision, kMrr, kHitsAt1, kHitsAt3, kHitsAt10};
     default:
-      return {kAccuracy, kMacroF1, kRocAuc};
+      return {kAccuracy, kMacroF1, kRocAuc, kAveragePrecision};
   }
 }
 
@@ -101,6 +101,18 @@ void InheritModel(const v1::JobConfig& trained, v1::JobConfig& config) {
   if (!config.has_task() && trained.has_task()) config.set_task(trained.task());
   if (!config.has_target() && trained.has_target()) config.set_target(trained.target());
   if (!config.has_link() && trained.has_link()) *config.mutable_link() = trained.link();
+}
+
+void InheritShapes(const v1::JobConfig& earlier, v1::JobConfig& config) {
+  if (earlier.has_task() && !config.has_task() && !PredictsLinks(earlier))
+    config.set_task(earlier.task());
+  if (earlier.link().has_decoder() && PredictsLinks(config) && !config.link().has_decoder()) {
+    config.mutable_link()->set_decoder(earlier.link().decoder());
+  }
+  const v1::ModelConfig stated = config.model();
+  if (stated.has_layer() || (stated.has_type() && stated.type() != earlier.model().type())) return;
+  *config.mutable_model() = earlier.model();
+  config.mutable_model()->MergeFrom(stated);
 }
 
 v1::Classes::Kind OutputKind(const v1::JobConfig& config) {

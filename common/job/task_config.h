@@ -19,6 +19,10 @@ absl::Status CompleteTask(v1::JobConfig& config);
 // them.
 void InheritModel(const v1::JobConfig& trained, v1::JobConfig& config);
 
+// Gives a job that starts from an earlier one's weights the keys that decide their shapes, unless
+// it has them.
+void InheritShapes(const v1::JobConfig& earlier, v1::JobConfig& config);
+
 // The rest take a complete job.
 
 v1::Classes::Kind OutputKind(const v1::JobConfig& config);

@@ -92,7 +92,7 @@ void CheckAssignment(const v1::Assignment& assignment) {
       assignment.rank() >= workers) {
     throw std::invalid_argument("the assignment's job, layout, peers, step and rank do not agree");
   }
-  const bool learns = LearnsInputs(assignment.dataset()) && !config.has_infer();
+  const bool learns = LearnsInputs(config, assignment.dataset()) && !config.has_infer();
   if ((DrawsSelectively(config) && assignment.group() > 0) ||
       (learns && PartCount(config) < workers) ||
       ((learns || TrainsLinks(config)) && PiecesOf(assignment) > 1)) {

@@ -3,7 +3,9 @@
 #include <limits>
 #include <numeric>
 
+#include "common/columns/encoders.h"
 #include "common/graph/precision.h"
+#include "common/graph/text_hash.h"
 #include "common/job/dataset_view.h"
 #include "common/job/layout_choice.h"
 #include "common/job/link_config.h"
@@ -188,19 +190,31 @@ ScanEdges GraphReader::Edges(bool with_weights) {
   };
 }
 
+std::vector<uint64_t> GraphReader::ReadIdHashes() {
+  std::vector<uint64_t> hashes;
+  hashes.reserve(types_.starts.back());
+  for (int type = 0; type < types_.vertex_types(); ++type) {
+    store_.ReadIds(dataset_.ref(), type, [&](const v1::ValueColumn& ids) {
+      if (ids.kind() == v1::ValueColumn::KIND_INTEGER) {
+        std::ranges::transform(ValuesIn<int64_t>(ids.data()), std::back_inserter(hashes), HashId);
+      }
+      for (uint32_t start = 0; const uint32_t end : ValuesIn<uint32_t>(ids.ends())) {
+        hashes.push_back(HashText(std::string_view(ids.data()).substr(start, end - start)));
+        start = end;
+      }
+    });
+  }
+  if (std::ssize(hashes) != types_.starts.back())
+    throw std::runtime_error("the store sent too few ids");
+  return hashes;
+}
+
 EdgeSplit GraphReader::ReadEdgeSplit(const v1::JobConfig& config) {
-  EdgeSplit split = EdgeSplitOf(config, dataset_);
-  split.types = ReadTypes();
-  if (split.rule != EdgeSplit::Rule::kByTime) return split;
-  std::vector<int64_t> times;
-  Edges()([&](const TypedEdge& edge) {
-    if (split.targets[edge.type]) times.push_back(edge.time);
-  });
-  const int64_t tenth = std::ssize(times) / EdgeSplit::kTenths;
-  if (tenth == 0) return split;
-  std::ranges::sort(times);
-  split.first_validation = times[times.size() - 2 * tenth];
-  split.first_test = times[times.size() - tenth];
+  EdgeSplit split(ReadTypes(), PredictedEdgeTypes(config, dataset_), SplitRuleOf(config, dataset_),
+                  IsTemporal(config, dataset_));
+  // A job without encoders was stored in format 1, and must resume on the split that it began on.
+  const bool by_ids = split.rule() != EdgeSplit::Rule::kStored && dataset_.has_encoders();
+  split.Settle(Edges(), by_ids ? ReadIdHashes() : std::vector<uint64_t>());
   return split;
 }
 
@@ -210,12 +224,15 @@ void GraphReader::ReadRows(const v1::LayoutKey& layout, int part, const VertexTa
   const int64_t row_bytes =
       kind == Rows::kValues
           ? stored.value_names_size() * int64_t{sizeof(float)}
-          : stored.feature_width() * BytesOf(static_cast<Precision>(stored.feature_precision()));
+          : FeatureWidth(dataset_, type) * BytesOf(FeaturePrecision(dataset_, type));
   int64_t vertex = types_.starts[type];
   int64_t missing = std::count(vertices.owners.begin() + vertex,
                                vertices.owners.begin() + types_.starts[type + 1], part);
   auto request = Selecting<v1::ReadFeaturesRequest>(layout, part, type);
   request.set_values(kind == Rows::kValues);
+  if (kind == Rows::kFeatures && NeedsEncoding(dataset_, type)) {
+    *request.mutable_encoders() = dataset_.encoders();
+  }
   std::vector<int32_t> rows;
   store_.Read(&Stub::ReadFeatures, request, [&](const v1::ReadFeaturesResponse& response) {
     const int64_t count = std::min(missing, std::ssize(response.features()) / row_bytes);

@@ -39,12 +39,14 @@ class GraphReader {
   // For a job that trains links.
   EdgeSplit ReadEdgeSplit(const v1::JobConfig& config);
 
-  // Hands over runs of the part's rows of one type, with their features or their labels' values.
+  // Hands over runs of the part's rows of one type, with their labels' values or their features,
+  // which the dataset's encoders have turned into inputs.
   enum class Rows { kFeatures, kValues };
   void ReadRows(const v1::LayoutKey& layout, int part, const VertexTable& vertices, int type,
                 Rows kind, const TakeRows& take);
 
  private:
+  std::vector<uint64_t> ReadIdHashes();
   void ForEachVertexChunk(int type,
                           const std::function<void(const v1::ReadVerticesResponse&)>& take);
 

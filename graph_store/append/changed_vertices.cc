@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "common/job/task_config.h"
+#include "graph_store/append/changed_features.h"
 #include "graph_store/array_writer.h"
 #include "graph_store/import/edge_batch.h"
 #include "graph_store/import/feature_rounding.h"
@@ -16,29 +17,6 @@
 #include "graph_store/names.h"
 
 namespace cleave::store {
-namespace {
-
-// For each of the type's features, its column in the chunk. Empty if they are not both by name, and
-// nothing if the names differ.
-std::optional<std::vector<int>> ColumnOrder(const v1::VertexChunk& chunk,
-                                            const v1::VertexType& type) {
-  std::vector<int> order;
-  if (type.feature_columns_size() < 2 || chunk.feature_columns_size() < 2) return order;
-  if (std::ranges::equal(type.feature_columns(), chunk.feature_columns())) return order;
-  std::map<std::string, int> columns;
-  for (const std::string& name : chunk.feature_columns()) {
-    columns.emplace(absl::AsciiStrToLower(name), columns.size());
-  }
-  for (const std::string& name : type.feature_columns()) {
-    const auto found = columns.extract(absl::AsciiStrToLower(name));
-    if (found.empty() || found.mapped() >= chunk.feature_width()) return std::nullopt;
-    order.push_back(found.mapped());
-  }
-  if (std::ssize(order) != chunk.feature_width()) return std::nullopt;
-  return order;
-}
-
-}  // namespace
 
 absl::Status ChangedVertices::Load(const Snapshot& snapshot, const StoredDataset& dataset,
                                    int32_t type) {
@@ -59,19 +37,6 @@ absl::Status ChangedVertices::Load(const Snapshot& snapshot, const StoredDataset
 absl::Status ChangedVertices::CheckColumns(const v1::VertexChunk& chunk) const {
   const v1::RowOrigin& origin = chunk.origin();
   CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "split", chunk.splits(), chunk.rows(), 1));
-  if (chunk.feature_width() != 0 &&
-      (chunk.feature_width() != before_.feature_width() || !ColumnOrder(chunk, before_))) {
-    return BadCell(
-        origin, 0, "features",
-        absl::StrCat(
-            "the row has ", chunk.feature_width(), " features, from ",
-            Quoted(absl::StrJoin(chunk.feature_columns(), ", ")), ", but the dataset has ",
-            before_.feature_width(), ", from ",
-            Quoted(absl::StrJoin(before_.feature_columns(), ", ")),
-            "; the file needs those, and features: [NAME, ...] in dataset.yaml leaves out others"));
-  }
-  CLEAVE_RETURN_IF_ERROR(CheckArray(origin, "features", chunk.features(), chunk.rows(),
-                                    chunk.feature_width() * int64_t{sizeof(float)}));
   if (chunk.value_names().empty()) return absl::OkStatus();
   if (std::ranges::equal(chunk.value_names(), before_.value_names())) return CheckValueShape(chunk);
   return BadCell(
@@ -120,33 +85,35 @@ absl::Status ChangedVertices::Add(const v1::VertexChunk& chunk) {
   CLEAVE_ASSIGN_OR_RETURN(const auto labels,
                           ColumnView::Check(origin, "label", chunk.labels(), chunk.rows()));
   CLEAVE_RETURN_IF_ERROR(CheckColumns(chunk));
+  CLEAVE_ASSIGN_OR_RETURN(const ChunkFeatures given, ChunkFeatures::Check(chunk));
+  std::optional<ColumnMatch> match;
+  if (!given.columns().empty()) {
+    CLEAVE_ASSIGN_OR_RETURN(match, ColumnMatch::Of(chunk, given, before_));
+    NoteRange(chunk, before_);
+    if (match->lacks_numbers()) before_.set_has_gaps(true);
+  }
   const auto precision = static_cast<Precision>(before_.feature_precision());
   std::string rounded;
   const int64_t finite_rows = RoundFeatures(chunk, precision, rounded);
-  if (const std::vector<int> order = ColumnOrder(chunk, before_).value_or(std::vector<int>());
-      order.empty()) {
-    features_.bytes += rounded;
-  } else {
-    const size_t size = BytesOf(precision);
-    for (int64_t row = 0; row < finite_rows; ++row) {
-      for (const int column : order)
-        features_.bytes.append(rounded, (row * order.size() + column) * size, size);
-    }
-  }
   has_splits_ = has_splits_ || !chunk.splits().empty();
   for (int64_t row = 0; row < chunk.rows(); ++row) {
     CLEAVE_ASSIGN_OR_RETURN(const int64_t place, ids_.Find(origin, "id", ids, row, /*adds=*/true));
     CLEAVE_RETURN_IF_ERROR(Claim(origin, ids, row, place));
     if (row == finite_rows) return RefuseFeatures(chunk, row, precision);
-    if (chunk.feature_width() > 0) {
+    if (match) {
       features_.places.push_back(place);
-    } else if (place >= ids_.old_count() && before_.feature_width() > 0) {
+      match->AppendFeatures(rounded, row, features_.bytes);
+      match->NoteValues(chunk, given, row, before_);
+      if (std::string cells = match->Cells(given, row); !cells.empty())
+        cells_.push_back(std::move(cells));
+    } else if (place >= ids_.old_count() && has_features()) {
       return BadCell(
           origin, row, "id",
           "vertex " + Quoted(ids.At(row).ToString()) + " is new, and the file has no features");
     }
     CLEAVE_RETURN_IF_ERROR(before_.value_names().empty() ? SetLabel(chunk, labels, row, place)
                                                          : SetValues(chunk, labels, row, place));
+    draws_.emplace_back(place, DrawSplit(ids.At(row).ToString()));
     if (chunk.splits().empty()) continue;
     CLEAVE_ASSIGN_OR_RETURN(splits_[place], SplitAt(origin, chunk.splits(), row));
   }
@@ -197,10 +164,14 @@ absl::Status ChangedVertices::SetValues(const v1::VertexChunk& chunk, const Colu
 
 absl::Status ChangedVertices::Write(v1::VertexType& description, Draft& draft) {
   description.set_binary_values(binary_values_);
+  *description.mutable_columns() = before_.columns();
+  description.set_has_gaps(before_.has_gaps());
+  description.set_largest_feature(before_.largest_feature());
   description.clear_isolated();
   CLEAVE_RETURN_IF_ERROR(ids_.Write(description, draft));
   CLEAVE_RETURN_IF_ERROR(WriteLabels(description, draft));
   CLEAVE_RETURN_IF_ERROR(WriteRows(features_, Array::kFeatures, Array::kFeatureVertices, draft));
+  CLEAVE_RETURN_IF_ERROR(WriteCells(draft));
   return WriteRows(values_, Array::kValues, Array::kValueVertices, draft);
 }
 
@@ -211,6 +182,13 @@ absl::Status ChangedVertices::WriteLabels(v1::VertexType& description, Draft& dr
   for (const uint32_t code : order) description.add_classes(classes_.ToString(code));
   description.set_text_classes(classes_.is_text());
   if (before_.classes().empty() && !order.empty()) description.set_split_generated(!has_splits_);
+  const bool few =
+      std::ranges::count_if(labels_, [](int32_t label) { return label >= 0; }) < kFewestToSplit;
+  for (const auto& [place, drawn] : draws_) {
+    if (!description.split_generated() || labels_[place] < 0 || splits_[place] != kNoSplit)
+      continue;
+    splits_[place] = few ? kTrain : drawn;
+  }
 
   std::vector<int32_t> labels(ids_.count(), -1);
   std::vector<uint8_t> splits(ids_.count(), kNoSplit);
@@ -220,10 +198,6 @@ absl::Status ChangedVertices::WriteLabels(v1::VertexType& description, Draft& dr
     splits[vertex] = splits_[place];
     if (labels_[place] < 0) continue;
     labels[vertex] = ranks.empty() ? 0 : static_cast<int32_t>(ranks[labels_[place]]);
-    if (description.split_generated() && splits[vertex] == kNoSplit) {
-      const int64_t tenth = SplitRandom(type_).Below(10, vertex);
-      splits[vertex] = tenth == 0 ? kVal : tenth == 1 ? kTest : kTrain;
-    }
     ++by_split[splits[vertex]];
   }
   description.set_labelled(std::reduce(by_split.begin(), by_split.end()));
@@ -232,6 +206,21 @@ absl::Status ChangedVertices::WriteLabels(v1::VertexType& description, Draft& dr
   description.mutable_splits()->set_test(by_split[kTest]);
   CLEAVE_RETURN_IF_ERROR(draft.Append({Array::kLabels, type_}, AsBytes(labels)));
   return draft.Append({Array::kSplits, type_}, AsBytes(splits));
+}
+
+absl::Status ChangedVertices::WriteCells(Draft& draft) const {
+  std::vector<size_t> order(cells_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [this](size_t row) { return ids_.StableId(features_.places[row]); });
+  ArrayWriter cells(draft, {Array::kCells, type_}, ArrayWriter::kLayerBlockBytes);
+  ArrayWriter places(draft, {Array::kCellPlaces, type_}, ArrayWriter::kLayerBlockBytes);
+  for (int64_t written = 0; const size_t row : order) {
+    places.Add(CellsPlace{written, std::ssize(cells_[row])});
+    written += std::ssize(cells_[row]);
+    CLEAVE_RETURN_IF_ERROR(cells.Append(cells_[row]));
+  }
+  CLEAVE_RETURN_IF_ERROR(cells.Finish());
+  return places.Finish();
 }
 
 absl::Status ChangedVertices::WriteRows(const Rows& rows, Array array, Array listed,

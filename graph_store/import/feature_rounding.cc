@@ -3,28 +3,29 @@
 #include <cmath>
 #include <cstring>
 
+#include "common/columns/columns.h"
 #include "graph_store/import/chunk_columns.h"
 
 namespace cleave::store {
 namespace {
 
 template <typename Stored>
-bool StaysFinite(float value) {
-  return std::isfinite(static_cast<float>(static_cast<Stored>(value)));
+bool Overflows(float value) {
+  return std::isinf(static_cast<float>(static_cast<Stored>(value)));
 }
 
-// The index of the first value that does not stay finite, or `count`.
+// The index of the first value that is then infinite, or `count`.
 template <typename Stored>
 [[gnu::always_inline]] inline int64_t RoundTo(std::string_view values, int64_t count, char* out) {
   int overflowed = 0;
   for (int64_t i = 0; i < count; ++i) {
     const auto rounded = static_cast<Stored>(ValueAt<float>(values, i));
     std::memcpy(out + i * sizeof(Stored), &rounded, sizeof(Stored));
-    overflowed |= std::isfinite(static_cast<float>(rounded)) ? 0 : 1;
+    overflowed |= std::isinf(static_cast<float>(rounded)) ? 1 : 0;
   }
   if (overflowed == 0) return count;
   int64_t first = 0;
-  while (StaysFinite<Stored>(ValueAt<float>(values, first))) ++first;
+  while (!Overflows<Stored>(ValueAt<float>(values, first))) ++first;
   return first;
 }
 
@@ -50,12 +51,16 @@ absl::Status RefuseFeatures(const v1::VertexChunk& chunk, int64_t row, Precision
   const int64_t width = chunk.feature_width();
   const auto values = std::string_view(chunk.features()).substr(row * width * sizeof(float));
   std::string rounded(width * BytesOf(precision), '\0');
-  const int64_t index = Round(precision, values, width, rounded.data());
+  int64_t index = Round(precision, values, width, rounded.data());
   const auto value = ValueAt<float>(values, index);
-  const auto& names = chunk.feature_columns();
-  const bool own_column = names.size() == width;
-  const std::string column =
-      names.empty() ? ColumnName(chunk.origin(), "features") : names[own_column ? index : 0];
+  const Columns columns = ColumnsOf(chunk);
+  auto holder = columns.begin();
+  while (index >= holder->width()) index -= holder++->width();
+  const bool own_column = holder->kind() == v1::Column::KIND_NUMBER;
+  // A matrix is known by its file's name.
+  const std::string column = chunk.feature_columns_size() == 1
+                                 ? chunk.feature_columns(0)
+                                 : ColumnName(chunk.origin(), holder->name());
   std::string_view problem = " is not a finite float32";
   if (std::isfinite(value)) {
     problem = precision == Precision::kFp16

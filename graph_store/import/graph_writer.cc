@@ -7,8 +7,10 @@
 #include <utility>
 
 #include "common/job/job_fit.h"
+#include "common/rpc/bytes.h"
 #include "graph_store/array_writer.h"
 #include "graph_store/import/adjacency.h"
+#include "graph_store/import/feature_columns.h"
 #include "graph_store/import/vertex_writer.h"
 #include "graph_store/scratch/row_order.h"
 
@@ -53,6 +55,7 @@ UnsortedEdges NumberEdgeTypes(InputGraph& graph, const std::vector<uint32_t>& ty
     type.set_from(numbers.from);
     type.set_to(numbers.to);
     type.set_undirected(input.reverse_type >= 0);
+    type.set_symmetric(input.reverse_type < 0 && input.from == input.to && input.asymmetry == 0);
     const int32_t reverse = input.undirected_rows > 0 ? numbers.reverse_type : numbers.type;
     for (v1::EdgeType* bearer : {&type, dataset.mutable_edge_types(reverse)}) {
       if (input.weighted) bearer->set_weighted(true);
@@ -60,6 +63,32 @@ UnsortedEdges NumberEdgeTypes(InputGraph& graph, const std::vector<uint32_t>& ty
     }
   }
   return edges;
+}
+
+// Rows of cells differ in size, so only their places are sorted, and each row is then fetched.
+absl::Status WriteCells(InputGraph& graph, InputVertices& input, int32_t type,
+                        const std::vector<uint32_t>& stable_ids, Draft& draft) {
+  if (input.cell_places.size() == 0) return absl::OkStatus();
+  ArrayWriter cells(draft, {Array::kCells, type});
+  ArrayWriter places(draft, {Array::kCellPlaces, type});
+  std::string pending;
+  std::string row;
+  int64_t written = 0;
+  const auto copy = [&](std::string_view bytes) {
+    pending += bytes;
+    for (const auto [offset, size] : ValuesIn<CellsPlace>(pending)) {
+      row.resize(size);
+      input.cells.Read(offset, row.data(), size);
+      CLEAVE_RETURN_IF_ERROR(cells.Append(row));
+      places.Add(CellsPlace{std::exchange(written, written + size), size});
+    }
+    pending.erase(0, pending.size() - pending.size() % sizeof(CellsPlace));
+    return places.status();
+  };
+  CLEAVE_RETURN_IF_ERROR(ReadRowsByKey(std::move(input.cell_places), stable_ids, graph.disk(),
+                                       graph.budget().feature_sort_bytes(), copy));
+  CLEAVE_RETURN_IF_ERROR(cells.Finish());
+  return places.Finish();
 }
 
 absl::Status WriteFeatures(InputGraph& graph, const std::vector<uint32_t>& type_order,
@@ -74,8 +103,9 @@ absl::Status WriteFeatures(InputGraph& graph, const std::vector<uint32_t>& type_
           [&](std::string_view bytes) { return writer.Append(bytes); }));
       return writer.Finish();
     };
-    CLEAVE_RETURN_IF_ERROR(
-        write(Array::kFeatures, input.features, input.feature_width * BytesOf(input.precision)));
+    CLEAVE_RETURN_IF_ERROR(write(Array::kFeatures, input.features,
+                                 input.described.feature_width() * BytesOf(input.precision)));
+    CLEAVE_RETURN_IF_ERROR(WriteCells(graph, input, type, stable_ids[type], draft));
     CLEAVE_RETURN_IF_ERROR(
         write(Array::kValues, input.values, input.value_names.size() * sizeof(float)));
   }

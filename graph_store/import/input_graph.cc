@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/graph/keyed_random.h"
 #include "graph_store/names.h"
 
 namespace cleave::store {
@@ -43,6 +44,19 @@ struct Endpoint {
   ColumnView ids;
   InputVertices& vertices;
 };
+
+void MeasureAsymmetry(const EdgeBatch& batch, std::deque<InputEdgeType>& types) {
+  InputEdgeType* const only =
+      batch.types.empty() && !batch.sources.empty() ? &types[batch.header.type] : nullptr;
+  for (size_t row = 0; row < batch.sources.size(); ++row) {
+    const uint64_t source = batch.sources[row];
+    const uint64_t destination = batch.destinations[row];
+    const uint64_t pair = std::min(source, destination) << 32 | std::max(source, destination);
+    const int64_t sign = (source < destination ? 1 : 0) - (source > destination ? 1 : 0);
+    (only != nullptr ? *only : types[batch.types[row]]).asymmetry +=
+        sign * KeyedRandom().With(pair).key();
+  }
+}
 
 void Count(const v1::EdgeChunk& chunk, int64_t rows, InputEdgeType& type) {
   if (rows == 0) return;
@@ -96,6 +110,7 @@ absl::Status InputGraph::AddEdges(const v1::EdgeChunk& chunk) {
   CLEAVE_RETURN_IF_ERROR(AddAttributes(chunk, columns.types, good_ends, from, to));
   if (good_ends < good_sources) return destinations.Refuse(origin, good_ends);
   if (good_sources < rows) return sources.Refuse(origin, good_sources);
+  if (from == to && !chunk.undirected()) MeasureAsymmetry(batch_, edge_types_);
   batch_.AppendTo(edge_batches_);
   return absl::OkStatus();
 }

@@ -31,6 +31,8 @@ struct InputEdgeType {
   bool weighted = false;
   bool timed = false;
   bool has_splits = false;
+  // Each directed edge adds a hash of its ends, which its reverse takes away again.
+  uint64_t asymmetry = 0;
 };
 
 // Checks an import's chunks. Keeps ids, labels and splits in memory, and features and edges in

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "common/rpc/bytes.h"
 #include "graph_store/import/chunk_columns.h"
+#include "graph_store/import/feature_columns.h"
 #include "graph_store/import/feature_rounding.h"
 #include "graph_store/import/label_values.h"
 #include "graph_store/names.h"
@@ -20,37 +22,69 @@ std::string RowOf(const InputVertices& vertices, uint32_t code) {
   return RowName(origin, code - rows.first_code);
 }
 
-// Checks the chunk's features against itself and the type's earlier rows.
-absl::Status CheckFeatureShape(const v1::VertexChunk& chunk, const InputVertices& vertices) {
-  const v1::RowOrigin& origin = chunk.origin();
-  const int64_t width = chunk.feature_width();
-  if (width < 0 || width > kMaxFeatureWidth) {
-    return BadCell(origin, 0, "features",
-                   absl::StrCat("a row has ", width, " features; the limit is ", kMaxFeatureWidth));
-  }
-  CLEAVE_RETURN_IF_ERROR(
-      CheckArray(origin, "features", chunk.features(), chunk.rows(), width * sizeof(float)));
-  if (chunk.feature_columns_size() > 1 && chunk.feature_columns_size() != width) {
-    return BadCell(origin, 0, "features",
-                   absl::StrCat("malformed chunk: ", chunk.feature_columns_size(), " names for ",
-                                width, " features"));
-  }
+// Checks the chunk's columns against those of the type's earlier rows.
+absl::Status CheckSameColumns(const v1::VertexChunk& chunk, const Columns& columns,
+                              const InputVertices& vertices) {
   // A file without rows may not know the width of its lists.
   if (chunk.rows() == 0 || vertices.origins.empty()) return absl::OkStatus();
+  const v1::VertexType& earlier = vertices.described;
   const std::string first = RowOf(vertices, 0);
-  if (width != vertices.feature_width) {
-    return BadCell(origin, 0, "features",
-                   absl::StrCat("the row has ", width, " features, but ", first, " has ",
-                                vertices.feature_width));
+  if (chunk.feature_width() != earlier.feature_width()) {
+    return BadCell(chunk.origin(), 0, "features",
+                   absl::StrCat("the row has ", chunk.feature_width(), " features, but ", first,
+                                " has ", earlier.feature_width()));
   }
-  if (!std::ranges::equal(chunk.feature_columns(), vertices.feature_columns)) {
-    return BadCell(
-        origin, 0, "features",
-        absl::StrCat("the features come from ",
-                     Quoted(absl::StrJoin(chunk.feature_columns(), ", ")), ", but in ", first,
-                     " from ", Quoted(absl::StrJoin(vertices.feature_columns, ", "))));
+  const auto identity = [](const v1::Column& column) {
+    return std::tuple<std::string_view, int, int64_t, std::string_view>(
+        column.name(), column.kind(), column.width(), column.text_model());
+  };
+  if (std::ranges::equal(columns, earlier.columns(), {}, identity, identity)) {
+    return absl::OkStatus();
   }
-  return absl::OkStatus();
+  return BadCell(chunk.origin(), 0, "features",
+                 absl::StrCat("the features come from ", ListColumns(columns), ", but in ", first,
+                              " from ", ListColumns(earlier.columns()),
+                              "; every file of a type needs the same columns, of the same kinds"));
+}
+
+void Describe(const v1::VertexChunk& chunk, const Columns& columns, InputVertices& vertices) {
+  v1::VertexType& described = vertices.described;
+  described.set_feature_width(chunk.feature_width());
+  *described.mutable_columns() = columns;
+  *described.mutable_feature_columns() = chunk.feature_columns();
+  vertices.tallies.clear();
+  for (const v1::Column& column : columns) {
+    vertices.tallies.emplace_back(column);
+    if (chunk.feature_columns().empty() && IsNumeric(column)) {
+      described.add_feature_columns(column.name());
+    }
+  }
+}
+
+// Keeps the chunk's cells, and shows each column's values to its tally.
+void AddColumns(const v1::VertexChunk& chunk, const ChunkFeatures& given, InputVertices& vertices) {
+  NoteRange(chunk, vertices.described);
+  const std::span numbers = ValuesIn<float>(chunk.features());
+  const ColumnIndex index(given.columns());
+  for (auto tally = vertices.tallies.begin(); const auto& [column, offset] : index.places()) {
+    for (int64_t row = 0; row < chunk.rows() && tally->is_open(); ++row) {
+      if (IsNumeric(*column)) {
+        tally->Add(numbers[row * chunk.feature_width() + offset]);
+      } else {
+        tally->Add(given.Cell(row, offset));
+      }
+    }
+    ++tally;
+  }
+  std::string packed;
+  for (int64_t row = 0; row < chunk.rows() && given.cell_count() > 0; ++row) {
+    packed.clear();
+    for (int64_t cell = 0; cell < given.cell_count(); ++cell) {
+      AppendCell(given.Cell(row, cell), packed);
+    }
+    vertices.cell_places.Add(CellsPlace{vertices.cells.size(), std::ssize(packed)});
+    vertices.cells.Append(packed);
+  }
 }
 
 absl::Status CheckValueNames(const v1::VertexChunk& chunk, const InputVertices& vertices) {
@@ -75,16 +109,16 @@ absl::Status InputVertices::Add(const v1::VertexChunk& chunk, std::string& buffe
   CLEAVE_ASSIGN_OR_RETURN(const auto new_labels,
                           ColumnView::Check(origin, "label", chunk.labels(), rows));
   CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "split", chunk.splits(), rows, 1));
-  CLEAVE_RETURN_IF_ERROR(CheckFeatureShape(chunk, *this));
+  CLEAVE_ASSIGN_OR_RETURN(const ChunkFeatures given, ChunkFeatures::Check(chunk));
+  CLEAVE_RETURN_IF_ERROR(CheckSameColumns(chunk, given.columns(), *this));
   CLEAVE_RETURN_IF_ERROR(CheckValueNames(chunk, *this));
 
   declared = true;
   has_splits |= !chunk.splits().empty();
   if (origins.empty()) {
     file = origin.file();
-    feature_width = chunk.feature_width();
+    Describe(chunk, given.columns(), *this);
     value_names.assign(chunk.value_names().begin(), chunk.value_names().end());
-    feature_columns.assign(chunk.feature_columns().begin(), chunk.feature_columns().end());
   }
   if (rows == 0) return absl::OkStatus();
 
@@ -109,6 +143,7 @@ absl::Status InputVertices::Add(const v1::VertexChunk& chunk, std::string& buffe
     if (row == finite_rows) return RefuseFeatures(chunk, row, precision);
   }
   features.Append(buffer);
+  AddColumns(chunk, given, *this);
   if (!value_names.empty()) values.Append(chunk.values());
   return absl::OkStatus();
 }

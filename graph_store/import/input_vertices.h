@@ -7,13 +7,11 @@
 #include "absl/status/status.h"
 #include "cleave/v1/catalog.pb.h"
 #include "common/graph/precision.h"
+#include "graph_store/import/column_tally.h"
 #include "graph_store/import/value_dictionary.h"
 #include "graph_store/scratch/spool.h"
 
 namespace cleave::store {
-
-// A row of this many features still fits a message.
-inline constexpr int64_t kMaxFeatureWidth = int64_t{1} << 23;
 
 // The vertices of one type as they came. A vertex's code in `ids` indexes its label, split and
 // features, of which there are none if only edges named the vertices.
@@ -26,7 +24,12 @@ struct InputVertices {
   };
 
   InputVertices(std::string name, Precision precision, const ScratchDisk& disk)
-      : name(std::move(name)), precision(precision), features(disk), values(disk) {}
+      : name(std::move(name)),
+        precision(precision),
+        features(disk),
+        cells(disk),
+        cell_places(disk),
+        values(disk) {}
 
   // Checks the chunk, and keeps its rows. `buffer` is for its own use. Throws as a spool does.
   absl::Status Add(const v1::VertexChunk& chunk, std::string& buffer);
@@ -42,9 +45,11 @@ struct InputVertices {
   std::vector<int32_t> labels;  // Codes in `classes`, or -1.
   std::vector<uint8_t> splits;
   bool has_splits = false;
-  int64_t feature_width = 0;
-  std::vector<std::string> feature_columns;
+  v1::VertexType described;          // Only its fields about features are set.
+  std::vector<ColumnTally> tallies;  // By column.
   Spool features;
+  Spool cells;
+  Spool cell_places;  // A CellsPlace in `cells` for each vertex.
   // If the labels are these, a vertex that has them has the label 0.
   std::vector<std::string> value_names;
   bool binary_values = true;

@@ -6,31 +6,22 @@
 #include <utility>
 
 #include "absl/crc/crc32c.h"
+#include "common/graph/text_hash.h"
 #include "graph_store/array_writer.h"
 #include "graph_store/import/edge_batch.h"
 
 namespace cleave::store {
 namespace {
 
-// Shuffles the labelled vertices and cuts off two tenths, rounded down so that one always trains.
-// No two vertices have the same key, so the keys at the cuts are all that it needs of the shuffle.
-void DrawSplit(int32_t type, const std::vector<uint32_t>& order, InputVertices& input) {
-  const KeyedRandom random = SplitRandom(type);
-  std::vector<uint64_t> keys;
-  keys.reserve(order.size());
-  for (int64_t vertex = 0; vertex < std::ssize(order); ++vertex) {
-    if (input.labels[order[vertex]] >= 0) keys.push_back(random.With(vertex).key());
-  }
-  const auto key_at = [&](size_t place) {
-    std::ranges::nth_element(keys, keys.begin() + place);
-    return keys[place];
-  };
-  const uint64_t first_test = key_at(keys.size() / 10);
-  const uint64_t first_train = key_at(keys.size() / 10 * 2);
-  for (int64_t vertex = 0; vertex < std::ssize(order); ++vertex) {
-    if (input.labels[order[vertex]] < 0) continue;
-    const uint64_t key = random.With(vertex).key();
-    input.splits[order[vertex]] = key < first_test ? kVal : key < first_train ? kTest : kTrain;
+// Only where the files have labels and no split.
+void DrawSplits(InputVertices& input, v1::VertexType& description) {
+  const int64_t labelled =
+      std::ranges::count_if(input.labels, [](int32_t label) { return label >= 0; });
+  description.set_split_generated(!input.has_splits && labelled > 0);
+  if (!description.split_generated()) return;
+  for (uint32_t code = 0; code < input.labels.size(); ++code) {
+    if (input.labels[code] < 0) continue;
+    input.splits[code] = labelled < kFewestToSplit ? kTrain : DrawSplit(input.ids.ToString(code));
   }
 }
 
@@ -41,11 +32,6 @@ absl::Status WriteLabels(InputVertices& input, const std::vector<uint32_t>& orde
   description.set_text_classes(input.classes.is_text());
   for (const std::string& name : input.value_names) description.add_value_names(name);
   description.set_binary_values(!input.value_names.empty() && input.binary_values);
-  description.set_split_generated(
-      !input.has_splits &&
-      std::ranges::any_of(input.labels, [](int32_t label) { return label >= 0; }));
-  if (description.split_generated()) DrawSplit(type, order, input);
-
   const std::vector<uint32_t> class_ranks = RanksOf(class_order);
   ArrayWriter labels(draft, {Array::kLabels, type});
   ArrayWriter splits(draft, {Array::kSplits, type});
@@ -66,6 +52,12 @@ absl::Status WriteLabels(InputVertices& input, const std::vector<uint32_t>& orde
 }
 
 }  // namespace
+
+uint8_t DrawSplit(std::string_view id) {
+  const int64_t tenth =
+      KeyedRandom(0, Purpose::kSplit).Below(10, static_cast<int64_t>(HashText(id)));
+  return tenth == 0 ? kVal : tenth == 1 ? kTest : kTrain;
+}
 
 absl::Status WriteIds(const ValueDictionary& ids, const std::vector<uint32_t>& order, int32_t type,
                       v1::VertexType& description, Draft& draft) {
@@ -93,12 +85,14 @@ absl::Status WriteIds(const ValueDictionary& ids, const std::vector<uint32_t>& o
 
 absl::StatusOr<std::vector<uint32_t>> WriteVertices(InputVertices& input, int32_t type,
                                                     v1::VertexType& description, Draft& draft) {
+  description = input.described;
+  for (int i = 0; const ColumnTally& tally : input.tallies)
+    tally.Settle(*description.mutable_columns(i++));
   description.set_name(input.name);
   description.set_count(input.ids.size());
   description.set_text_ids(input.ids.is_text());
-  description.set_feature_width(input.feature_width);
   description.set_feature_precision(static_cast<v1::Precision>(input.precision));
-  for (const std::string& column : input.feature_columns) description.add_feature_columns(column);
+  DrawSplits(input, description);
 
   const std::vector<uint32_t> order = input.ids.Sort();
   CLEAVE_RETURN_IF_ERROR(WriteIds(std::exchange(input.ids, {}), order, type, description, draft));

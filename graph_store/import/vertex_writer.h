@@ -5,14 +5,17 @@
 
 #include "absl/status/statusor.h"
 #include "cleave/v1/dataset.pb.h"
-#include "common/graph/keyed_random.h"
 #include "graph_store/database.h"
 #include "graph_store/import/input_vertices.h"
 
 namespace cleave::store {
 
-// The split belongs to the dataset, so no job's seed changes it.
-inline KeyedRandom SplitRandom(int32_t type) { return KeyedRandom(0, Purpose::kSplit).With(type); }
+// With fewer labelled vertices than this, a drawn split holds out none.
+inline constexpr int64_t kFewestToSplit = 10;
+
+// The v1::Split that is drawn for a vertex: a tenth each for validation and for test. It depends on
+// nothing but the user's id, so no seed, append or later import moves a vertex out of training.
+uint8_t DrawSplit(std::string_view id);
 
 // Writes the ids with these codes, and adds a digest to `description`, which must count them.
 absl::Status WriteIds(const ValueDictionary& ids, const std::vector<uint32_t>& order, int32_t type,

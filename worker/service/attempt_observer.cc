@@ -85,11 +85,15 @@ void AttemptObserver::Keep(Checkpoint&& checkpoint, bool last) {
   writer_.Write(response);
 }
 
-void AttemptObserver::Finish(TrainingResult result) {
+void AttemptObserver::Finish(TrainingResult result,
+                             const std::optional<EdgeSplitCounts>& edge_splits) {
   if (!results_) results_.emplace(store_, assignment_);
   if (leads() && !result.paused) {
-    NoteDataset(result.weights, assignment_.config(), assignment_.dataset());
-    results_->Finish(EncodeSafetensors(result.weights), EncodeReport(result, assignment_));
+    const v1::Dataset& dataset = assignment_.dataset();
+    NoteDataset(result.weights, assignment_.config(), dataset);
+    results_->Finish(
+        EncodeSafetensors(result.weights, dataset.has_encoders() ? &dataset.encoders() : nullptr),
+        EncodeReport(result, assignment_, edge_splits));
   } else {
     results_->Finish("", "");
   }
@@ -98,11 +102,11 @@ void AttemptObserver::Finish(TrainingResult result) {
   response.set_paused(result.paused);
   v1::Progress& progress = *response.mutable_progress();
   const Scores& scores = result.scores;
-  for (const auto& [name, value] : scores.validation) {
+  for (const auto& [name, value] : scores.validation.metrics) {
     if (name == metric::kAccuracy) progress.set_val_accuracy(value);
     if (name == options_.metric) progress.set_val_score(value);
   }
-  for (const auto& [name, value] : result.paused ? Metrics() : scores.test) {
+  for (const auto& [name, value] : result.paused ? Metrics() : scores.test.metrics) {
     if (name == metric::kAccuracy) progress.set_test_accuracy(value);
     if (name == options_.metric) progress.set_test_score(value);
   }

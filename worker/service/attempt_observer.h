@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "cleave/v1/worker.grpc.pb.h"
+#include "common/graph/edge_split.h"
 #include "common/graph/stopwatch.h"
 #include "common/rpc/store_client.h"
 #include "worker/service/attempt_watch.h"
@@ -30,7 +31,7 @@ class AttemptObserver final : public TrainingObserver {
   void Keep(Checkpoint&& checkpoint, bool last) override;
 
   // Stores this rank's share of the results, and reports the final scores.
-  void Finish(TrainingResult result);
+  void Finish(TrainingResult result, const std::optional<EdgeSplitCounts>& edge_splits);
 
  private:
   bool leads() const { return assignment_.rank() == 0; }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/columns/encoders.h"
 #include "common/job/model_config.h"
 #include "common/job/model_file.h"
 #include "common/job/task_config.h"
@@ -13,7 +14,8 @@ namespace cleave {
 namespace {
 
 int64_t FeatureBytes(const v1::Assignment& assignment) {
-  const bool pages = assignment.has_memory() && !LearnsInputs(assignment.dataset());
+  const bool pages =
+      assignment.has_memory() && !LearnsInputs(assignment.config(), assignment.dataset());
   return pages ? assignment.memory().feature_bytes() : Room::kUnlimited;
 }
 
@@ -26,16 +28,17 @@ bool NeedsValues(const v1::JobConfig& config) {
          OutputKind(config) != v1::Classes::KIND_UNSPECIFIED;
 }
 
-// Pads rows with zeros, and widens them to float32 if that is what `to` has.
+// Puts rows behind `skipped` values, pads them with zeros, and widens them to float32 if that is
+// what `to` has.
 void WriteReshaped(std::span<const int32_t> rows, const void* values, RowFormat from, RowFormat to,
-                   RowStore& store) {
+                   int64_t skipped, RowStore& store) {
   const size_t most = (1 << 20) / to.bytes() + 1;
   std::vector<std::byte> reshaped(most * to.bytes());
   for (size_t first = 0; first < rows.size(); first += most) {
     const std::span some = rows.subspan(first, std::min(most, rows.size() - first));
     for (size_t i = 0; i < some.size(); ++i) {
       const std::byte* in = static_cast<const std::byte*>(values) + (first + i) * from.bytes();
-      std::byte* out = &reshaped[i * to.bytes()];
+      std::byte* out = &reshaped[i * to.bytes() + skipped * BytesOf(to.precision)];
       if (from.precision == to.precision) {
         std::memcpy(out, in, from.bytes());
         continue;
@@ -83,7 +86,8 @@ LoadedPart LoadPart(const v1::Assignment& assignment, const Processor& processor
   StoreClient store(assignment.store(), stop);
   GraphReader graph(store, dataset);
   const int own = assignment.rank() % layout.parts();
-  const RowFormat format{std::ranges::max(InputWidths(config, dataset)), InputPrecision(dataset)};
+  const RowFormat format{std::ranges::max(InputWidths(config, dataset)),
+                         InputPrecision(config, dataset)};
   const VertexTable vertices = graph.ReadVertices(layout, TargetType(config, dataset));
   // In-degree stands in for how often a vertex is drawn, which it matches in an undirected graph.
   std::vector<int32_t> heat = vertices.ByRow(vertices.degrees, own);
@@ -93,16 +97,15 @@ LoadedPart LoadPart(const v1::Assignment& assignment, const Processor& processor
                   LearnedRows(EmbeddingOptionsOf(config, dataset), vertices, own)};
   part.features.Rank(RanksRows(assignment) ? std::move(heat) : std::vector<int32_t>());
   for (int type = 0; type < dataset.vertex_types_size(); ++type) {
-    const v1::VertexType& stored = dataset.vertex_types(type);
-    const RowFormat from{stored.feature_width(),
-                         static_cast<Precision>(stored.feature_precision())};
+    const RowFormat from{FeatureWidth(dataset, type), FeaturePrecision(dataset, type)};
     if (from.width == 0) continue;
     graph.ReadRows(layout, own, vertices, type, GraphReader::Rows::kFeatures,
                    [&](std::span<const int32_t> rows, const void* values) {
                      if (from == format) {
                        part.features.Write(rows, values);
                      } else {
-                       WriteReshaped(rows, values, from, format, part.features);
+                       WriteReshaped(rows, values, from, format,
+                                     LearnedWidth(config, dataset, type), part.features);
                      }
                    });
   }
@@ -113,10 +116,18 @@ LoadedPart LoadPart(const v1::Assignment& assignment, const Processor& processor
 std::string PartVariant(const v1::Assignment& assignment) {
   const v1::JobConfig& config = assignment.config();
   const EmbeddingOptions learned = EmbeddingOptionsOf(config, assignment.dataset());
-  return absl::StrCat(
-      FeatureBytes(assignment), " ", RanksRows(assignment), NeedsValues(config), " ",
-      TargetType(config, assignment.dataset()),
-      learned.types.empty() ? "" : absl::StrCat(" ", learned.width, " ", learned.seed));
+  // Models whose encoders change nothing share a part.
+  std::string encoding;
+  for (int type = 0; type < assignment.dataset().vertex_types_size(); ++type) {
+    if (NeedsEncoding(assignment.dataset(), type))
+      encoding = assignment.dataset().encoders().SerializeAsString();
+  }
+  return absl::StrCat(FeatureBytes(assignment), " ", RanksRows(assignment), NeedsValues(config),
+                      " ", TargetType(config, assignment.dataset()),
+                      learned.types.empty() ? ""
+                                            : absl::StrCat(" ", learned.width, " ", learned.seed,
+                                                           learned.beside_features),
+                      " ", encoding);
 }
 
 std::optional<int64_t> SweepRoom(const v1::Assignment& assignment) {

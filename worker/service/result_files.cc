@@ -4,6 +4,7 @@
 
 #include "common/job/link_config.h"
 #include "common/job/task_config.h"
+#include "worker/service/findings.h"
 
 namespace cleave {
 namespace {
@@ -12,7 +13,7 @@ using Json = nlohmann::ordered_json;
 
 // In the order of DistMult's vectors.
 Json EdgeTypesOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  const std::vector<bool> predicted = EdgeSplitOf(config, dataset).targets;
+  const std::vector<bool> predicted = PredictedEdgeTypes(config, dataset);
   Json types = Json::array();
   for (const v1::EdgeType& type : dataset.edge_types()) {
     types.push_back({{"name", type.name()},
@@ -23,6 +24,30 @@ Json EdgeTypesOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
   return types;
 }
 
+void AddScores(const char* split, const SplitScores& scores, const std::string& baseline,
+               Json& report) {
+  if (scores.metrics.empty()) return;
+  report["metrics"][split] = scores.metrics;
+  report["baselines"][baseline][split] = scores.baseline;
+  const Json classes = report["classes"];
+  for (size_t i = 0; const Matches& own : scores.by_class) {
+    report["by_class"][split].push_back({{"class", classes[i++]},
+                                         {"precision", own.Precision()},
+                                         {"recall", own.Recall()},
+                                         {"f1", own.F1()},
+                                         {"support", own.actual}});
+  }
+  for (auto row = scores.confusion.begin(); row != scores.confusion.end(); row += classes.size()) {
+    report["confusion_matrix"][split].push_back(std::vector(row, row + classes.size()));
+  }
+  if (!scores.ranking) return;
+  Json& curve = report["precision_recall_curve"][split];
+  for (const auto& [recall, precision] : scores.ranking->curve) {
+    curve["precision"].push_back(precision);
+    curve["recall"].push_back(recall);
+  }
+}
+
 Json ReportOf(const TrainingResult& result, const v1::Assignment& assignment) {
   const v1::JobConfig& config = assignment.config();
   const v1::Classes outputs = OutputsOf(config, assignment.dataset());
@@ -30,6 +55,8 @@ Json ReportOf(const TrainingResult& result, const v1::Assignment& assignment) {
   const Counters& counters = result.counters;
   Json report = {
       {"metrics", Json::object()},
+      {"baselines", Json::object()},
+      {"warnings", WarningsOf(result, assignment)},
       {"classes", Json::array()},
       {"counters",
        {{"sampled_edges", counters.sampled_edges},
@@ -48,12 +75,15 @@ Json ReportOf(const TrainingResult& result, const v1::Assignment& assignment) {
       {"best_step", result.best_step},
       {"validations", Json::array()},
       {"steps", Json::array()}};
-  const Scores& scores = result.scores;
-  for (const auto& [name, value] : scores.validation) report["metrics"]["val"][name] = value;
-  for (const auto& [name, value] : scores.test) report["metrics"]["test"][name] = value;
   for (const std::string& name : outputs.names()) {
     report["classes"].push_back(outputs.text() ? Json(name) : Json(std::stoll(name)));
   }
+  const Scores& scores = result.scores;
+  if (!config.has_infer()) report["metric"] = MetricOf(config);
+  if (scores.positive_class >= 0)
+    report["positive_class"] = Json(report["classes"][scores.positive_class]);
+  AddScores("val", scores.validation, scores.baseline, report);
+  AddScores("test", scores.test, scores.baseline, report);
   if (PredictsLinks(config)) report["edge_types"] = EdgeTypesOf(config, assignment.dataset());
   for (const auto& [step, score] : result.validations) {
     report["validations"].push_back({{"step", step}, {MetricOf(config), score}});
@@ -66,8 +96,16 @@ Json ReportOf(const TrainingResult& result, const v1::Assignment& assignment) {
 
 }  // namespace
 
-std::string EncodeReport(const TrainingResult& result, const v1::Assignment& assignment) {
-  return ReportOf(result, assignment).dump(1) + "\n";
+std::string EncodeReport(const TrainingResult& result, const v1::Assignment& assignment,
+                         const std::optional<EdgeSplitCounts>& edge_splits) {
+  Json report = ReportOf(result, assignment);
+  if (edge_splits) {
+    report["edge_splits"] = {{"train", edge_splits->train},
+                             {"val", edge_splits->validation},
+                             {"test", edge_splits->test},
+                             {"left_out", edge_splits->left_out}};
+  }
+  return report.dump(1) + "\n";
 }
 
 std::string EncodeReport(const std::vector<InferenceRecord>& ranks,

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "cleave/v1/assignment.pb.h"
+#include "common/graph/edge_split.h"
 #include "worker/trainer.h"
 
 namespace cleave {
@@ -16,7 +18,8 @@ struct InferenceRecord {
 };
 
 // The bytes of report.json.
-std::string EncodeReport(const TrainingResult& result, const v1::Assignment& assignment);
+std::string EncodeReport(const TrainingResult& result, const v1::Assignment& assignment,
+                         const std::optional<EdgeSplitCounts>& edge_splits);
 std::string EncodeReport(const std::vector<InferenceRecord>& ranks,
                          const v1::Assignment& assignment);
 

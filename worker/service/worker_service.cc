@@ -9,6 +9,7 @@
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/bytes.h"
 #include "worker/service/attempt_observer.h"
+#include "worker/service/findings.h"
 #include "worker/service/inference_attempt.h"
 #include "worker/service/job_task.h"
 #include "worker/service/ready_model.h"
@@ -178,11 +179,13 @@ void WorkerService::RunAttempt(const v1::TrainRequest& request,
   std::optional<Embeddings> embeddings;
   if (trainer.model.learns_inputs) embeddings.emplace(*device, part->learned, part->features);
   if (embeddings && start) RestoreEmbeddings(assignment, stop, *embeddings);
-  const std::unique_ptr<Task> task = MakeTask(assignment, *device, collectives, part->labels, stop);
+  const auto [task, edge_splits] = MakeTask(assignment, *device, collectives, part->labels, stop);
   const WorkerContext worker{*device, collectives,    *batches,
                              *task,   part->features, embeddings ? &*embeddings : nullptr};
-  AttemptObserver observer(assignment, trainer, writer, watch, metrics_);
-  observer.Finish(cleave::Train(trainer, worker, observer, std::move(start)));
+  const v1::Assignment described =
+      edge_splits ? WithEdgeSplits(assignment, *edge_splits) : assignment;
+  AttemptObserver observer(described, trainer, writer, watch, metrics_);
+  observer.Finish(cleave::Train(trainer, worker, observer, std::move(start)), edge_splits);
 }
 
 }  // namespace cleave

@@ -23,16 +23,23 @@ class Classification final : public Task {
 
  private:
   struct Tally {
+    explicit Tally(int64_t classes = 0);
+
     std::vector<Matches> matches;  // By class.
-    std::vector<Rated> margins;    // Only between two classes.
+    std::vector<int64_t> confusion;
+    std::vector<Rated> margins;  // Only between two classes.
   };
 
-  Metrics Summarize(Tally tally, bool with_curve);
+  SplitScores Summarize(Tally tally, std::string_view only);
+  // What always predicting the commonest training class would score.
+  Metrics MajorityBaseline(const SplitScores& scores) const;
 
   Device& device_;
   Collectives& collectives_;
   const Labels& labels_;
   const int64_t classes_;
+  const std::vector<int64_t> training_counts_;  // By class.
+  const int positive_class_;
   Array<float> weights_, losses_, gradient_;
   Array<Grade::Mark> marks_;
   std::array<Tally, kScoredSplits.size()> tallies_;

@@ -16,11 +16,12 @@ constexpr double kTieWithin = 1e-5;
 }  // namespace
 
 LinkPrediction::LinkPrediction(Device& device, Collectives& collectives, int negatives,
-                               LinkQueries queries)
+                               LinkQueries queries, std::array<Metrics, 2> popularity)
     : device_(device),
       collectives_(collectives),
       loss_(device, negatives),
       queries_(std::move(queries)),
+      popularity_(std::move(popularity)),
       known_(device.memory(), queries_.known),
       candidates_(device.memory()),
       candidate_rows_(device.memory()),
@@ -50,7 +51,7 @@ Scores LinkPrediction::TakeScores(Model& model, std::string_view only) {
 
   std::erase_if(places_, [&](const auto& place) { return queries_.types.IsRemoved(place.first); });
   std::ranges::sort(places_);
-  const bool ranks = only != metric::kRocAuc;
+  const bool ranks = !metric::IsOfRanking(only);
   if (ranks) {
     std::vector<int32_t> vertices;
     std::vector<float> rows;
@@ -67,17 +68,21 @@ Scores LinkPrediction::TakeScores(Model& model, std::string_view only) {
       model.parameters().weights().ToHost(vectors.offset, vectors.rows * width_);
   scores.validation = Measure(queries_.queries[0], relations, ranks);
   if (only.empty()) scores.test = Measure(queries_.queries[1], relations, ranks);
+  scores.baseline = "popularity";
+  scores.validation.baseline = popularity_[0];
+  scores.test.baseline = popularity_[1];
   embeddings_.clear();
   places_.clear();
   return scores;
 }
 
-Metrics LinkPrediction::Measure(Queries queries, std::span<const float> relations, bool ranks) {
-  const auto count = static_cast<double>(queries.size());
+SplitScores LinkPrediction::Measure(Queries queries, std::span<const float> relations, bool ranks) {
+  SplitScores scores;
+  scores.targets = std::ssize(queries);
   const auto type_of = [&](const LinkQueries::Query& query) {
     return queries_.types.TypeOf(query.answer);
   };
-  Metrics metrics;
+  RankTally tally;
   std::vector<Rated> ratings;
   while (!queries.empty()) {
     const int type = type_of(queries.front());
@@ -86,16 +91,12 @@ Metrics LinkPrediction::Measure(Queries queries, std::span<const float> relation
     const Tile tile = Score(queries.first(size), relations, ratings);
     queries = queries.subspan(size);
     if (!ranks) continue;
-    for (const double rank : Rank(tile, type)) {
-      metrics[metric::kMrr] += 1 / rank;
-      metrics[metric::kHitsAt1] += rank <= 1 ? 1 : 0;
-      metrics[metric::kHitsAt3] += rank <= 3 ? 1 : 0;
-      metrics[metric::kHitsAt10] += rank <= 10 ? 1 : 0;
-    }
+    for (const double rank : Rank(tile, type)) tally.Add(rank);
   }
-  for (auto& [name, sum] : metrics) sum /= count;
-  if (const auto area = RocAuc(std::move(ratings))) metrics[metric::kRocAuc] = *area;
-  return metrics;
+  tally.AddTo(scores.metrics);
+  scores.ranking = Ranking::Of(std::move(ratings));
+  if (scores.ranking) scores.ranking->AddTo(scores.metrics);
+  return scores;
 }
 
 LinkPrediction::Tile LinkPrediction::Score(Queries queries, std::span<const float> relations,

@@ -14,8 +14,9 @@ namespace cleave {
 // the answers among its own vertices, a tile of queries at a time.
 class LinkPrediction final : public Task {
  public:
-  // The references must outlive it.
-  LinkPrediction(Device& device, Collectives& collectives, int negatives, LinkQueries queries);
+  // The references must outlive it. `popularity` is the queries', for the scores' baseline.
+  LinkPrediction(Device& device, Collectives& collectives, int negatives, LinkQueries queries,
+                 std::array<Metrics, 2> popularity = {});
 
   Matrix Loss(Model& model, const Batch& batch, Matrix embeddings) override {
     return loss_.Add(model, batch, embeddings);
@@ -31,7 +32,7 @@ class LinkPrediction final : public Task {
     std::vector<CountRivals::Query> bounds;
   };
 
-  Metrics Measure(Queries queries, std::span<const float> relations, bool ranks);
+  SplitScores Measure(Queries queries, std::span<const float> relations, bool ranks);
   // Adds the scores of the answers and of their negatives to `ratings`.
   Tile Score(Queries queries, std::span<const float> relations, std::vector<Rated>& ratings);
   std::vector<double> Rank(const Tile& tile, int type);
@@ -40,6 +41,7 @@ class LinkPrediction final : public Task {
   Collectives& collectives_;
   LinkLoss loss_;
   const LinkQueries queries_;
+  const std::array<Metrics, 2> popularity_;
   const Array<int32_t> known_;
 
   // Of the evaluation at hand.

@@ -33,14 +33,45 @@ KeyedRandom RandomOf(const Question& question) {
   return KeyedRandom(0, Purpose::kScoredEdges).With(question.Key()).With(question.answer);
 }
 
+// How often each vertex is the answer to one relation, asked in one direction.
+class AnswerCounts {
+ public:
+  void Add(int32_t answer) { ++counts_[answer]; }
+
+  // Call it once, after the last Add.
+  void Sort() {
+    for (const auto& [vertex, count] : counts_) ascending_.push_back(count);
+    std::ranges::sort(ascending_);
+  }
+
+  int64_t Of(int32_t vertex) const {
+    const auto found = counts_.find(vertex);
+    return found == counts_.end() ? 0 : found->second;
+  }
+
+  // Among all `candidates` but the `known` answers, of which it is one. A tie counts half.
+  double RankOf(int32_t answer, std::span<const int32_t> known, int64_t candidates) const {
+    const int64_t own = Of(answer);
+    const auto equal = std::ranges::equal_range(ascending_, own);
+    const int64_t tied = own == 0 ? candidates - std::ssize(ascending_) : std::ssize(equal);
+    double rank = 1 + static_cast<double>(ascending_.end() - equal.end()) + tied / 2.0;
+    for (const int32_t other : known) rank -= Of(other) > own ? 1 : Of(other) == own ? 0.5 : 0;
+    return rank;
+  }
+
+ private:
+  std::unordered_map<int32_t, int64_t> counts_;
+  std::vector<int64_t> ascending_;
+};
+
 }  // namespace
 
 LinkQueries::LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t most)
-    : types(split.types) {
+    : types(split.types()) {
   std::array<std::set<std::pair<uint64_t, std::array<Question, 2>>>, 2> chosen;
   scan([&](TypedEdge edge) {
     edge.split = split.Of(edge);
-    if (!split.targets[edge.type] || !edge.IsHeldOut()) return;
+    if (!split.IsTarget(edge.type) || !edge.IsHeldOut()) return;
     auto& own = chosen[edge.split == Split::kTest ? 1 : 0];
     const auto ends = BothEnds(edge, types);
     own.emplace(RandomOf(ends[0]).key(), ends);
@@ -54,7 +85,7 @@ LinkQueries::LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t 
     }
   }
   scan([&](const TypedEdge& edge) {
-    if (!split.targets[edge.type]) return;
+    if (!split.IsTarget(edge.type)) return;
     for (const Question& question : BothEnds(edge, types)) {
       const auto asked = answers.find(question.Key());
       if (asked != answers.end()) asked->second.push_back(question.answer);
@@ -72,7 +103,8 @@ LinkQueries::LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t 
   const auto ask = [&](const Question& question) {
     constexpr int kMostDraws = 64;
     const auto [first, end] = stretches.at(question.Key());
-    Query query{question.anchor, question.relation, question.answer, -1, first, end};
+    Query query{question.anchor,  question.relation, question.answer, -1, first, end,
+                question.backward};
     for (int draw = 0; draw < kMostDraws && query.negative < 0; ++draw) {
       const int32_t other = types.DrawAnother(question.answer, RandomOf(question), draw);
       if (!std::binary_search(known.begin() + first, known.begin() + end, other)) {
@@ -88,6 +120,37 @@ LinkQueries::LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t 
     std::ranges::stable_sort(queries[i], {},
                              [&](const Query& query) { return types.TypeOf(query.answer); });
   }
+}
+
+std::array<Metrics, 2> LinkQueries::Popularity(const EdgeSplit& split,
+                                               const ScanEdges& scan) const {
+  std::vector<std::array<AnswerCounts, 2>> by_relation(types.relations.size());
+  scan([&](const TypedEdge& edge) {
+    if (split.Of(edge) != Split::kTrain) return;
+    for (const Question& question : BothEnds(edge, types)) {
+      by_relation[question.relation][question.backward ? 1 : 0].Add(question.answer);
+    }
+  });
+  for (auto& directions : by_relation) std::ranges::for_each(directions, &AnswerCounts::Sort);
+  std::array<Metrics, 2> metrics;
+  for (size_t i = 0; i < queries.size(); ++i) {
+    RankTally ranks;
+    std::vector<Rated> ratings;
+    for (const Query& query : queries[i]) {
+      const AnswerCounts& counts = by_relation[query.relation][query.backward ? 1 : 0];
+      const int type = types.TypeOf(query.answer);
+      ranks.Add(counts.RankOf(
+          query.answer,
+          std::span(known).subspan(query.first_known, query.end_known - query.first_known),
+          types.RankOf(types.starts[type + 1]) - types.RankOf(types.starts[type])));
+      if (query.negative < 0) continue;
+      ratings.push_back({static_cast<float>(counts.Of(query.answer)), 1});
+      ratings.push_back({static_cast<float>(counts.Of(query.negative)), 0});
+    }
+    ranks.AddTo(metrics[i]);
+    if (const auto ranking = Ranking::Of(std::move(ratings))) ranking->AddTo(metrics[i]);
+  }
+  return metrics;
 }
 
 }  // namespace cleave

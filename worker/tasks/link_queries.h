@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/graph/edge_split.h"
+#include "worker/tasks/metrics.h"
 
 namespace cleave {
 
@@ -19,10 +20,15 @@ struct LinkQueries {
     // Its stretch of `known`.
     int64_t first_known = 0;
     int64_t end_known = 0;
+    bool backward = false;  // Whether it runs against an edge whose reverse is not stored.
   };
 
   // Draws `most` edges from a split that has more.
   LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t most);
+
+  // What ranking candidates by how often they answer the same question in training would score,
+  // for validation and for test.
+  std::array<Metrics, 2> Popularity(const EdgeSplit& split, const ScanEdges& scan) const;
 
   GraphTypes types;
   // For validation and for test, by the type of the answer.

@@ -1,10 +1,16 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace cleave {
+
+// By name. One that a split does not define, such as any of an empty one, is absent.
+using Metrics = std::map<std::string, double, std::less<>>;
 
 // A score, and whether it should have been high. It has no padding, so that workers can merge it.
 struct Rated {
@@ -12,8 +18,38 @@ struct Rated {
   int32_t positive;
 };
 
-// The chance that a positive scores above a negative, with a tie as half. Nothing without both.
-std::optional<double> RocAuc(std::vector<Rated> ratings);
+struct PrecisionAtRecall {
+  double recall;
+  double precision;
+};
+
+// How well scores put positives above negatives.
+struct Ranking {
+  // Nothing without both.
+  static std::optional<Ranking> Of(std::vector<Rated> ratings);
+  // What equal scores for all would give.
+  static Ranking ByChance(int64_t positives, int64_t negatives);
+
+  void AddTo(Metrics& metrics) const;
+
+  int64_t positives = 0;
+  int64_t negatives = 0;
+  double roc_auc = 0;  // The chance that a positive scores above a negative; a tie is half.
+  double average_precision = 0;  // As in scikit-learn: the mean precision at each positive's score.
+  std::vector<PrecisionAtRecall> curve = {};  // At most a point for each percent of recall.
+};
+
+// The metrics of ranks among candidates, where 1 is best.
+class RankTally {
+ public:
+  void Add(double rank);
+  void AddTo(Metrics& metrics) const;
+
+ private:
+  int64_t count_ = 0;
+  double reciprocals_ = 0;
+  std::array<int64_t, 3> hits_ = {};
+};
 
 // How often one class or label was predicted, true, and both.
 struct Matches {
@@ -29,6 +65,8 @@ struct Matches {
     actual += more.actual;
     both += more.both;
   }
+  double Precision() const { return predicted > 0 ? 1.0 * both / predicted : 0; }
+  double Recall() const { return actual > 0 ? 1.0 * both / actual : 0; }
   bool occurs() const { return predicted + actual > 0; }
   double F1() const { return occurs() ? 2.0 * both / (predicted + actual) : 0; }
 

@@ -7,20 +7,30 @@
 
 #include "common/graph/metric_names.h"
 #include "worker/models/model.h"
+#include "worker/tasks/metrics.h"
 
 namespace cleave {
 
-// By name. One that a split does not define, such as any of an empty one, is absent.
-using Metrics = std::map<std::string, double, std::less<>>;
-
 inline constexpr std::array kScoredSplits = {Split::kValidation, Split::kTest};
+
+// How a model did on one split. Only the last evaluation has more than its `metrics`.
+struct SplitScores {
+  Metrics metrics;
+  Metrics baseline = {};
+  int64_t targets = 0;  // Scored vertices or questions.
+  std::vector<Matches> by_class = {};
+  std::vector<int64_t> confusion = {};  // True classes by predicted ones, unless there are many.
+  std::optional<Ranking> ranking = {};  // For two classes, and for links.
+};
 
 // An evaluation's outcome over all workers.
 struct Scores {
-  Metrics& Of(Split split) { return split == Split::kTest ? test : validation; }
+  SplitScores& Of(Split split) { return split == Split::kTest ? test : validation; }
 
-  Metrics validation;
-  Metrics test;
+  SplitScores validation;
+  SplitScores test;
+  std::string baseline;     // What a model that has learned nothing is called.
+  int positive_class = -1;  // Of two.
   bool finite = true;
 };
 

@@ -16,8 +16,10 @@ class ValuePrediction final : public Task {
   enum class Kind { kQuantities, kLabels };
 
   // The references must outlive it. The weights are those of each label's positives.
+  // With `scales`, the loss is of scaled quantities, and the metrics are in their own units.
   ValuePrediction(Device& device, Collectives& collectives, const Labels& labels, int64_t width,
-                  Kind kind, const ClassWeights& weights = {});
+                  Kind kind, const ClassWeights& weights = {},
+                  std::vector<OutputScale> scales = {});
 
   Matrix Loss(Model& model, const Batch& batch, Matrix outputs) override;
   void Count(const Batch& batch, Matrix outputs) override;
@@ -30,9 +32,13 @@ class ValuePrediction final : public Task {
     std::vector<float> values;
   };
 
-  std::vector<float> BalancedWeights();
-  Metrics MeasureErrors(const Tally& tally);
-  Metrics MeasureLabels(const Tally& tally, bool with_curves);
+  std::vector<double> TrainingMeans();
+  std::vector<float> BalancedWeights() const;
+  SplitScores Measure(const Tally& tally, std::string_view only);
+  SplitScores MeasureErrors(const Tally& tally);
+  SplitScores MeasureLabels(const Tally& tally, bool with_curves);
+  // What a model would score that always gives the training split's means.
+  Metrics Baseline(Tally tally);
 
   Device& device_;
   Collectives& collectives_;
@@ -41,7 +47,9 @@ class ValuePrediction final : public Task {
   const Kind kind_;
   const std::vector<Split> splits_;  // These two are the labels' on the host.
   const std::vector<float> values_;
-  Array<float> weights_, losses_, gradient_;
+  const std::vector<OutputScale> scales_;
+  const std::vector<double> means_;
+  Array<float> scaled_values_, weights_, losses_, gradient_;
   std::array<Tally, kScoredSplits.size()> tallies_;
   int64_t not_finite_ = 0;
 };

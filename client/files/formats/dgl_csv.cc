@@ -43,6 +43,24 @@ absl::Status CheckOneGraph(Table& table, int column) {
   });
 }
 
+// Whether there are labels of 1, and otherwise only of -1, which is then a class like any other.
+absl::StatusOr<bool> LabelsAreSigns(const VertexSource& vertices) {
+  CLEAVE_ASSIGN_OR_RETURN(const auto table, vertices.Open(vertices.files[0]));
+  CLEAVE_ASSIGN_OR_RETURN(const int column, table->Find("label"));
+  if (column == kNoColumn) return false;
+  bool ones = false;
+  bool others = false;
+  CLEAVE_RETURN_IF_ERROR(table->Scan({column}, [&](const RowBatch& batch) {
+    for (size_t row = 0; row < batch.columns[column].ends.size(); ++row) {
+      const std::string_view label = batch.columns[column].Text(row);
+      ones = ones || label == "1";
+      others = others || !(label.empty() || label == "1" || label == "-1");
+    }
+    return absl::OkStatus();
+  }));
+  return ones && !others;
+}
+
 // What DGL's parser would make of a table's columns, by its first rows.
 struct Kinds {
   static absl::StatusOr<Kinds> Of(Table& table) {
@@ -126,7 +144,8 @@ class Meta {
     if (kinds.label_has_values) {
       vertices.value_columns = {"label"};
     } else {
-      vertices.missing = {"-1"};
+      CLEAVE_ASSIGN_OR_RETURN(const bool signs, LabelsAreSigns(vertices));
+      if (!signs) vertices.missing = {"-1"};
     }
     CLEAVE_ASSIGN_OR_RETURN(const bool has_feat, Has(*table, "feat"));
     const std::vector<std::string> usual = {has_feat || kinds.lists.empty() ? "feat"

@@ -56,6 +56,13 @@ struct Labels {
            });
   }
 
+  // Whether there are labels of -1 and of 1, and no others. Those are two classes.
+  bool AreSigns() const {
+    return std::ranges::count(values, 1) > 0 && std::ranges::all_of(values, [](double label) {
+             return std::isnan(label) || std::abs(label) == 1;
+           });
+  }
+
   int64_t width = 0;
   std::vector<double> values;  // NaN where a vertex has none.
 };
@@ -80,6 +87,7 @@ class VertexSender {
     }
     for (const auto& subset : vertices_.subsets) CLEAVE_RETURN_IF_ERROR(ReadSubset(subset));
     are_classes_ = labels_.AreClasses();
+    least_class_ = labels_.AreSigns() ? -1 : 0;
     for (const auto& feature : vertices_.features) {
       CLEAVE_ASSIGN_OR_RETURN(features_.emplace_back(), Matrix::Open(feature.rows));
       width_ += features_.back()->width();
@@ -173,7 +181,7 @@ class VertexSender {
     v1::ValueColumn& column = *chunk.mutable_labels();
     std::vector<int64_t> classes;
     for (const double label : labels) {
-      const bool present = label >= 0;
+      const bool present = label >= least_class_;
       classes.push_back(present ? static_cast<int64_t>(label) : 0);
       column.mutable_missing()->push_back(present ? 0 : 1);
     }
@@ -184,6 +192,7 @@ class VertexSender {
   const Vertices& vertices_;
   const Sending& sending_;
   Labels labels_;
+  int least_class_ = 0;
   bool are_classes_ = false;
   std::string splits_;
   std::vector<std::unique_ptr<Matrix>> features_;

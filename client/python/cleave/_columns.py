@@ -27,9 +27,16 @@ def from_arrow(values: pa.Array) -> Message:
     if pa.types.is_integer(values.type):
         data = values.fill_null(0).to_numpy().tobytes()
         return message("ValueColumn", kind=_INTEGER, data=data, missing=missing)
-    texts = [text or b"" for text in values.cast(pa.binary()).to_pylist()]
-    ends = np.cumsum([len(text) for text in texts], dtype="<u4").tobytes()
-    return message("ValueColumn", kind=_TEXT, data=b"".join(texts), ends=ends, missing=missing)
+    texts = values.fill_null("")
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, "<i4", len(texts) + 1, 4 * texts.offset)
+    return message(
+        "ValueColumn",
+        kind=_TEXT,
+        data=bytes(memoryview(data or b"")[bounds[0] : bounds[-1]]),
+        ends=(bounds[1:] - bounds[0]).tobytes(),
+        missing=missing,
+    )
 
 
 def list_array(rows: Array) -> pa.Array:

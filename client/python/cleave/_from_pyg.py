@@ -1,13 +1,14 @@
 """PyG's Data and HeteroData as tables. PyTorch is not imported."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from cleave._columns import Array, list_array
-from cleave._tables import MASKS, EdgeType
+from cleave._protocol import MASKS
+from cleave._tables import EdgeType
+from cleave._warnings import warn
 from cleave.errors import InvalidInputError
 
 _EDGE_COLUMNS = {"edge_weight": "weight", "edge_type": "type", "edge_time": "time"}
@@ -37,20 +38,43 @@ def _column(store: Any, key: str, rows: int) -> pa.Array:
     return pa.array(array) if array.ndim == 1 else list_array(array)
 
 
-def _vertices(store: Any) -> pa.Table:
+def _are_signs(labels: Array) -> bool:
+    """Whether they are -1 and 1, the two classes of a margin loss."""
+    return labels.dtype.kind in "if" and set(np.unique(labels[labels == labels])) == {-1, 1}
+
+
+def _classes(labels: Array) -> pa.Array:
+    """One negative value among the integers, as -1 or -100, marks the vertices without a class."""
+    negative = np.unique(labels[labels < 0])
+    # Several are a scale, such as -2 to 2.
+    if len(negative) != 1:
+        return pa.array(labels)
+    if set(np.unique(labels)) == {-1, 0, 1}:
+        warn("y is -1, 0 or 1, and -1 is taken for no label; if it is a class, import y + 1")
+    return pa.array(labels, mask=labels < 0)
+
+
+def _labels(store: Any, count: int, values: bool) -> pa.Array:
+    labels = _array(store, "y", count)
+    if labels.ndim == 1 and not values and _are_signs(labels):
+        gaps = labels != labels
+        return pa.array(np.where(gaps, 0, labels).astype(np.int64), mask=gaps)
+    if labels.ndim == 1 and not values and labels.dtype.kind == "i":
+        return _classes(labels)
+    if labels.ndim == 1 and labels.dtype.kind == "f" and len(store["y"].shape) == 2:
+        return list_array(labels[:, None])
+    return _column(store, "y", count)
+
+
+def _vertices(store: Any, values: bool) -> pa.Table:
     count = store.num_nodes or 0
     columns = {"id": pa.array(np.arange(count))}
     if "x" in store:
-        columns["features"] = _column(store, "x", count)
+        rows = _column(store, "x", count)
+        is_flat = not pa.types.is_fixed_size_list(rows.type)
+        columns["features"] = pa.FixedSizeListArray.from_arrays(rows, 1) if is_flat else rows
     if "y" in store:
-        labels = _array(store, "y", count)
-        if labels.ndim == 1 and labels.dtype.kind == "i":
-            # A negative class is the usual mark of a vertex without one.
-            columns["label"] = pa.array(labels, mask=labels < 0)
-        elif labels.ndim == 1 and labels.dtype.kind == "f" and len(store["y"].shape) == 2:
-            columns["label"] = list_array(labels[:, None])
-        else:
-            columns["label"] = _column(store, "y", count)
+        columns["label"] = _labels(store, count, values)
     for key in filter(store.__contains__, MASKS):
         if _array(store, key, count).ndim != 1:
             raise InvalidInputError(f"{key} holds several splits; choose one, as in {key}[:, 0]")
@@ -77,13 +101,15 @@ def has_float_labels(table: pa.Table) -> bool:
     return "label" in table.column_names and bool(pa.types.is_floating(table["label"].type))
 
 
-def tables_of(data: Any) -> tuple[dict[str, pa.Table], dict[EdgeType, pa.Table]]:
-    """A vertex's id is its index."""
+def tables_of(data: Any, values: bool) -> tuple[dict[str, pa.Table], dict[EdgeType, pa.Table]]:
+    """A vertex's id is its index. With `values`, y holds quantities, whatever its type."""
     if unused := sorted(set(data.keys()) - _KNOWN):
-        warnings.warn(f"attributes not used: {unused}", stacklevel=4)
+        warn(f"attributes not used: {unused}")
     if not hasattr(data, "node_items"):
-        return {"": _vertices(data.node_stores[0])}, {("", "", ""): _edges(data.edge_stores[0])}
+        return {"": _vertices(data.node_stores[0], values)}, {
+            ("", "", ""): _edges(data.edge_stores[0])
+        }
     return (
-        {kind: _vertices(store) for kind, store in data.node_items()},
+        {kind: _vertices(store, values) for kind, store in data.node_items()},
         {tuple(kind): _edges(store) for kind, store in data.edge_items()},
     )

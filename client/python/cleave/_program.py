@@ -57,7 +57,8 @@ def run(server: str, security: Security, purpose: str, command: str, *arguments:
         ended = subprocess.run(
             [find_program(purpose), command, "--json", f"--server={server}", *arguments],
             cwd=empty,
-            env=os.environ | security.variables(),
+            # A manifest's text_model runs in a Python that has this package.
+            env={"CLEAVE_PYTHON": sys.executable} | os.environ | security.variables(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

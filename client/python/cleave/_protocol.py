@@ -9,6 +9,12 @@ Message = Any
 CHUNK_BYTES = 1 << 20
 MAX_MESSAGE_BYTES = 64 << 20
 SPLITS = {"train": 1, "val": 2, "test": 3}
+MASKS = {f"{split}_mask": number for split, number in SPLITS.items()} | {
+    "valid_mask": SPLITS["val"]
+}
+# The values of Column.Kind and Column.LeftOut.
+KINDS = {"number": 1, "category": 2, "text": 3, "timestamp": 4, "vector": 5}
+LEFT_OUT = {1: "identifier", 2: "empty"}
 
 
 def _load() -> Any:

@@ -1,7 +1,6 @@
 """One table in memory, and its columns as the protocol takes them."""
 
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cleave._columns import Array
+from cleave._dates import parse_dates
 from cleave._protocol import CHUNK_BYTES, SPLITS
+from cleave._warnings import warn
 from cleave.errors import InvalidInputError
 
 _SPLITS = SPLITS | {
@@ -26,6 +27,9 @@ _SPLITS = SPLITS | {
     "testing": 3,
 }
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+# In text that holds numbers, vectors or timestamps.
+_GAPS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"])
+_FIRST_LOOK_ROWS = 100
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -37,12 +41,60 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def _to_table(table: Any) -> pa.Table:
-    if hasattr(table, "reset_index"):
-        named = [name for name in table.index.names if name is not None and name not in table]
-        table = table.reset_index(named) if named else table
-        return pa.Table.from_pandas(table.rename(columns=str), preserve_index=False)
-    return table if isinstance(table, pa.Table) else pa.table(table)
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def is_time(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+
+def _floats_as_text(floats: pa.Array) -> pa.Array:
+    """pandas turns integers with gaps into floats, and 7.0 must stay the category 7."""
+    numbers = floats.to_numpy(zero_copy_only=False)
+    whole = (np.abs(numbers) < 2**53) & (numbers == np.trunc(numbers))
+    integers = pa.array(np.where(whole, numbers, 0).astype(np.int64))
+    others = pa.array(numbers, mask=np.isnan(numbers))
+    return pc.if_else(whole, integers.cast(pa.string()), others.cast(pa.string()))
+
+
+def _from_series(series: Any) -> pa.Array:
+    # Such as the intervals of pandas.cut, which have no plain type in Arrow.
+    if series.dtype.name == "category" and series.cat.categories.dtype.name.startswith(
+        ("interval", "period")
+    ):
+        series = series.cat.rename_categories(str)
+    return pa.array(series, from_pandas=True)
+
+
+def _without_views(table: pa.Table) -> pa.Table:
+    """Polars gives string views, which few of Arrow's functions take."""
+    view = pa.string_view()
+    for place, kind in enumerate(table.schema.types):
+        if pa.types.is_dictionary(kind) and kind.value_type == view:
+            plain = pa.dictionary(kind.index_type, pa.large_string())
+        elif kind == view:
+            plain = pa.large_string()
+        else:
+            continue
+        table = table.set_column(place, table.column_names[place], table[place].cast(plain))
+    return table
+
+
+def _to_table(table: Any, unconverted: dict[str, str]) -> pa.Table:
+    """A DataFrame's column that Arrow refuses is left empty, with the reason in `unconverted`."""
+    if not hasattr(table, "reset_index"):
+        return _without_views(table if isinstance(table, pa.Table) else pa.table(table))
+    named = [name for name in table.index.names if name is not None and name not in table]
+    names, columns = [], []
+    for name, series in (table.reset_index(named) if named else table).items():
+        names.append(str(name))
+        try:
+            columns.append(_from_series(series))
+        except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+            unconverted[str(name)] = str(error)
+            columns.append(pa.nulls(len(series)))
+    return pa.table(columns, names)
 
 
 class Table:
@@ -50,37 +102,75 @@ class Table:
 
     def __init__(self, table: Any, title: str) -> None:
         self.title = title
+        self.unconverted: dict[str, str] = {}
         try:
-            self.arrow = _to_table(table)
+            self.arrow = _to_table(table, self.unconverted)
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise InvalidInputError(f"{title}: is not a table that Arrow takes: {error}") from None
         self.unused: list[str] = list(self.arrow.column_names)
         if len(set(self.unused)) < len(self.unused):
             raise InvalidInputError(f"{title}: has several columns of one name")
 
-    def claim(self, name: str, *, required: bool = False) -> str | None:
-        """The column of that name, in any case unless one matches exactly."""
-        matches = [own for own in self.unused if own == name] or [
-            own for own in self.unused if own.strip().lower() == name.lower()
-        ]
+    def find(self, name: str) -> str | None:
+        """The unused column of that name, in any case unless one matches exactly."""
+        if name in self.unused:
+            return name
+        matches = [own for own in self.unused if own.strip().lower() == name.lower()]
         if len(matches) > 1:
             raise InvalidInputError(f"{self.title}: has several columns called {name!r}")
-        if matches:
-            self.unused.remove(matches[0])
-            return matches[0]
-        if required:
+        return matches[0] if matches else None
+
+    def take(self, name: str) -> str:
+        """Marks what `find` must find as used."""
+        if (own := self.find(name)) is None:
             raise InvalidInputError(
                 f"{self.title}: has no column {name!r}, only {self.unused[:12]}"
             )
-        return None
+        if own in self.unconverted:
+            raise self.bad(own, f"is not a column that Arrow takes ({self.unconverted[own]})")
+        self.unused.remove(own)
+        return own
+
+    def claim(self, name: str) -> str | None:
+        """As `take`, for a column that may be absent."""
+        return self.take(name) if self.find(name) else None
+
+    def ignore(self, names: Sequence[str]) -> None:
+        """Those columns will have no role, and be no features."""
+        self.unused = [own for own in self.unused if own not in names]
 
     def kind(self, name: str) -> pa.DataType:
         kind = self.arrow[name].type
         return kind.value_type if pa.types.is_dictionary(kind) else kind
 
-    def runs(self) -> Iterator[tuple[int, "Table"]]:
+    def is_categorical(self, name: str) -> bool:
+        return bool(pa.types.is_dictionary(self.arrow[name].type))
+
+    def is_empty(self, name: str) -> bool:
+        """Whether it has rows, and a value in none of them."""
+        column = self.arrow[name]
+        if len(column) in (0, column.null_count):
+            return len(column) > 0
+        if is_list(column.type):
+            return not pc.max(pc.list_value_length(column)).as_py()
+        return bool(pc.all(pc.is_null(column, nan_is_null=True)).as_py())
+
+    def holds_only(self, name: str, matches: Callable[[pa.Array], pa.Array]) -> bool:
+        """Whether its text has a value, and `matches` is true of each but the gaps."""
+        found = False
+        column = self.arrow[name]
+        # Most other text shows itself in the first few rows.
+        for chunk in [*column.slice(0, _FIRST_LOOK_ROWS).chunks, *column.chunks]:
+            texts = pc.unique(self._without_gaps(name, chunk)).drop_null()
+            if not pc.all(matches(texts), min_count=0).as_py():
+                return False
+            found |= len(texts) > 0
+        return found
+
+    def runs(self, added_row_bytes: int = 0) -> Iterator[tuple[int, "Table"]]:
         """Each run's first row, from 0 as its users count. There is one even without rows."""
         row_bytes = self.arrow.nbytes // max(1, len(self.arrow)) + 8 * self.arrow.num_columns
+        row_bytes += added_row_bytes + sum(map(self._decoded_bytes, self.arrow.column_names))
         size = max(1, CHUNK_BYTES // max(8, row_bytes))
         for first in range(0, max(1, len(self.arrow)), size):
             yield first, Table(self.arrow.slice(first, size), self.title)
@@ -96,9 +186,43 @@ class Table:
             column = pc.if_else(pc.is_nan(column), None, column)
         return self._cast(name, column, pa.int64())
 
-    def numbers(self, name: str, width: int) -> Array:
-        """float32 rows, with NaN where there is no value."""
-        column = self.arrow[name].combine_chunks()
+    def texts(self, name: str) -> pa.Array:
+        """Categories or text, which is empty for a gap."""
+        column = self._plain(name)
+        if self.is_empty(name):
+            return pa.repeat("", len(column))
+        if pa.types.is_boolean(column.type):
+            column = column.cast(pa.int8())
+        elif is_time(column.type):
+            column = self.seconds(name)
+        elif is_number(column.type) and not pa.types.is_integer(column.type):
+            column = _floats_as_text(column.cast(pa.float64(), safe=False))
+        return self._cast(name, column, pa.string()).fill_null("")
+
+    def seconds(self, name: str) -> pa.Array:
+        """int64 seconds since 1970, which are null for a gap."""
+        column = self._plain(name)
+        if self.is_empty(name):
+            return pa.nulls(len(column), pa.int64())
+        if is_text(column.type):
+            texts = self._without_gaps(name, column)
+            whole = pc.match_substring_regex(texts, r"^-?\d{1,18}$")
+            given = pc.if_else(whole, texts, None).cast(pa.int64())
+            seconds = pc.coalesce(parse_dates(texts), given)
+            if wrong := texts.filter(seconds.is_null()).drop_null()[:1].to_pylist():
+                raise self.bad(name, f"{wrong[0]!r} is no year-first date, and no whole seconds")
+            return seconds
+        if not is_time(column.type):
+            return self._cast(name, self.values(name), pa.int64())
+        if pa.types.is_date(column.type):
+            column = column.cast(pa.timestamp("ms"))
+        ticks = column.cast(pa.int64()).fill_null(0).to_numpy()
+        gaps = column.is_null().to_numpy(zero_copy_only=False)
+        return pa.array(ticks // _TICKS_PER_SECOND[column.type.unit], mask=gaps)
+
+    def numbers(self, name: str, width: int, *, lists: bool = False) -> Array:
+        """float32 rows, with NaN where there is no value. With `lists`, text may hold those."""
+        column = self._lists(name) if lists else self._plain(name)
         if not is_list(column.type):
             return self._floats(name, column).reshape(-1, 1)
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
@@ -120,6 +244,14 @@ class Table:
                 name, f"has the type {self.kind(name)}; it must hold numbers or lists of them"
             )
         return int(pc.max(pc.list_value_length(self.arrow[name])).as_py() or 1)
+
+    def widths(self, name: str) -> list[int]:
+        """The distinct lengths of a vector column's values, ascending. Gaps have none."""
+        column = self.arrow[name]
+        if not is_list(column.type) and not is_list((column := self._lists(name)).type):
+            return [1]
+        lengths = pc.unique(pc.list_value_length(column)).to_pylist()
+        return sorted(filter(None, lengths)) or [1]
 
     def splits(self, name: str) -> bytes:
         words = pc.utf8_lower(
@@ -162,7 +294,7 @@ class Table:
         return any(abs(extreme or 0) > 1 << 24 for extreme in extremes)
 
     def warn(self, text: str) -> None:
-        warnings.warn(f"{self.title}: {text}", stacklevel=4)
+        warn(f"{self.title}: {text}")
 
     def warn_of_unused(self) -> None:
         if self.unused:
@@ -171,7 +303,34 @@ class Table:
     def bad(self, name: str, problem: str) -> InvalidInputError:
         return InvalidInputError(f"{self.title}, column {name}: {problem}")
 
+    def _plain(self, name: str) -> pa.Array:
+        """In one piece, and without a dictionary."""
+        kind = self.kind(name)
+        return self._cast(name, self.arrow[name], pa.large_string() if is_text(kind) else kind)
+
+    def _decoded_bytes(self, name: str) -> int:
+        """At most what a row gains when its dictionary's text is written out."""
+        if not self.is_categorical(name) or not is_text(self.kind(name)):
+            return 0
+        dictionaries = (chunk.dictionary for chunk in self.arrow[name].chunks)
+        return max((pc.max(pc.binary_length(one)).as_py() or 0 for one in dictionaries), default=0)
+
+    def _without_gaps(self, name: str, texts: pa.Array) -> pa.Array:
+        """Trimmed, and null where a word stands for no value."""
+        texts = pc.utf8_trim_whitespace(self._cast(name, texts, pa.large_string()))
+        return pc.if_else(pc.is_in(pc.utf8_lower(texts), _GAPS), None, texts)
+
+    def _lists(self, name: str) -> pa.Array:
+        """Splits text such as "[1, 2]" or "1 2" into lists. Other columns stay as they are."""
+        column = self._plain(name)
+        if not is_text(column.type):
+            return column
+        texts = self._without_gaps(name, pc.utf8_trim(column, "[](){} \t\r\n"))
+        return pc.split_pattern_regex(texts, r"\s*[,;]\s*|\s+")
+
     def _floats(self, name: str, column: pa.Array) -> Array:
+        if is_text(column.type):
+            column = self._without_gaps(name, column)
         floats: Array = self._cast(name, column, pa.float32(), safe=False).to_numpy(
             zero_copy_only=False
         )

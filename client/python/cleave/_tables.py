@@ -1,27 +1,33 @@
 """Tables in memory as the chunks of an import, by the rules for Parquet files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from cleave._columns import from_arrow
-from cleave._protocol import SPLITS, Message, message
-from cleave._table import Table, is_list, is_number
+from cleave._embed import TextModel
+from cleave._features import Choices, FeatureColumns
+from cleave._protocol import LEFT_OUT, MASKS, SPLITS, Message, message
+from cleave._table import Table, is_list
 from cleave.errors import InvalidInputError
 
 EdgeType = tuple[str, str, str]
-MASKS = {f"{split}_mask": number for split, number in SPLITS.items()} | {
-    "valid_mask": SPLITS["val"]
+_WHY_LEFT_OUT = {
+    "identifier": "it only identifies a row; to use it, give its kind in kinds=",
+    "empty": "no row has a value",
 }
 
 
 class VertexTable:
-    def __init__(self, kind: str, table: Any, features: Sequence[str] | None, values: bool) -> None:
+    """With `values`, whole labels are quantities rather than classes."""
+
+    def __init__(self, kind: str, table: Table, choices: Choices, values: bool) -> None:
         self.type = kind
-        self._table = table = Table(table, f"nodes[{kind!r}]" if kind else "nodes")
-        self._id = table.claim("id", required=True)
+        self._table = table
+        table.ignore(choices.ignore)
+        self._id = table.take("id")
         self._label, self._split = table.claim("label"), table.claim("split")
         self._masks = (
             {}
@@ -29,27 +35,18 @@ class VertexTable:
             else {own: split for name, split in MASKS.items() if (own := table.claim(name))}
         )
         self._values = values
-        chosen = features is not None
-        if features is None:
-            lists = [name for name in table.unused if name.strip().lower() == "features"]
-            features = lists or [
-                name
-                for name in table.unused
-                if is_number(table.kind(name))
-                and not name.startswith(("Unnamed: 0", "__index_level_"))
-                and name not in ("index", *MASKS)
-            ]
-        self._features = [table.claim(str(name), required=True) for name in features]
-        if not chosen:
-            table.warn_of_unused()
-        for name in filter(table.rounds, self._features):
-            table.warn(f"{name} has integers over 2^24, which are rounded to float32")
+        self.features = FeatureColumns(table, choices)
 
-    def warn_of_splits(self, stored: Message) -> None:
+    def warn_of_outcome(self, stored: Message) -> None:
         """`stored` is what became of this type."""
         table = self._table
+        for column in stored.columns:
+            if column.left_out:
+                why = _WHY_LEFT_OUT.get(LEFT_OUT.get(column.left_out, ""), "it is of no use")
+                table.warn(f"{column.name!r} is left out, as {why}")
         if stored.split_generated:
-            table.warn("has no split, so a seeded one of 80/10/10 was drawn")
+            counts = ", ".join(f"{getattr(stored.splits, split):,} {split}" for split in SPLITS)
+            table.warn(f"has no split, so one was drawn from its ids: {counts}")
         elif self._split or self._masks:
             given = np.count_nonzero(np.frombuffer(self._splits(table), np.uint8))
             if lost := given - sum(getattr(stored.splits, split) for split in SPLITS):
@@ -64,11 +61,8 @@ class VertexTable:
         return self._table.values(self._id)
 
     def chunks(self) -> Iterator[Message]:
-        widths = {name: self._table.width(name) for name in self._features}
-        names = list(widths) if max(widths.values(), default=1) == 1 else [", ".join(widths)]
         value_names = self._value_names()
-        for first, run in self._table.runs():
-            rows = [run.numbers(name, width) for name, width in widths.items()]
+        for first, run in self._table.runs(self.features.embedded_bytes()):
             chunk = message(
                 "VertexChunk",
                 origin={"file": run.title, "first_row": first},
@@ -76,12 +70,10 @@ class VertexTable:
                 rows=len(run.arrow),
                 ids=from_arrow(run.values(self._id)),
                 splits=self._splits(run),
-                feature_width=sum(widths.values()),
-                features=np.hstack(rows).tobytes() if rows else b"",
-                feature_columns=names,
                 value_names=value_names,
+                **self.features.chunk_fields(run),
             )
-            if value_names:
+            if self._label and value_names:
                 chunk.values = run.numbers(self._label, len(value_names)).tobytes()
             elif self._label:
                 chunk.labels.CopyFrom(from_arrow(run.values(self._label)))
@@ -100,11 +92,22 @@ class VertexTable:
         return [self._label] if (np.abs(labels - np.trunc(labels)) > 0).any() else []
 
 
+def embed_text(tables: list[VertexTable], model_name: str) -> None:
+    """Has that pretrained model turn the columns that are stated to be text into vectors."""
+    if not any(table.features.has_text() for table in tables):
+        raise InvalidInputError(
+            "text_model has no column to embed; name one, as in kinds={'title': 'text'}"
+        )
+    model = TextModel(model_name)
+    for table in tables:
+        table.features.embed_text(model)
+
+
 class EdgeTable:
     def __init__(self, kind: EdgeType, table: Any, undirected: bool) -> None:
         self._common = {"from": kind[0], "type": kind[1], "to": kind[2], "undirected": undirected}
         self._table = table = Table(table, f"edges[{kind!r}]" if any(kind) else "edges")
-        self._ends = table.claim("src", required=True), table.claim("dst", required=True)
+        self._ends = table.take("src"), table.take("dst")
         self._type = None if kind[1] else table.claim("type")
         self._weight, self._time, self._split = map(table.claim, ("weight", "time", "split"))
         table.warn_of_unused()

@@ -1,5 +1,5 @@
-__version__ = "0.2.0"
-OLDEST_SERVER = "0.2.0"
+__version__ = "0.3.0"
+OLDEST_SERVER = "0.3.0"
 # The one release whose servers cannot be asked for their version.
 FIRST_VERSION = "0.1.0"
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from cleave._protocol import SPLITS
+from cleave._warnings import warn
 from cleave.dataset import Dataset
 from cleave.errors import InvalidInputError
 
@@ -36,6 +37,20 @@ def indices_of(dataset: Dataset, kind: int, given: Any) -> torch.Tensor:
             f"the mask has {len(seeds)} entries, for {described.count} vertices"
         )
     return seeds
+
+
+def _check_raw_columns(dataset: Dataset) -> None:
+    """Without encoders, x is the stored numbers and vectors, which may not be fit for a model."""
+    advice = "give the loader dataset.encoded(results), which applies a job's encoders"
+    for stored, described in zip(dataset._stored.vertex_types, dataset.vertex_types, strict=True):
+        whose = f"the features of {described.name!r}" if described.name else "the features"
+        if stored.has_gaps:
+            raise InvalidInputError(
+                f"{whose} have gaps, which would reach the model as NaN; {advice}, "
+                "or fill the gaps before the import"
+            )
+        if absent := [one.name for one in described.columns if not one.width and not one.left_out]:
+            warn(f"{whose} are only numbers and vectors, without {absent}; for those, {advice}")
 
 
 class _FeatureCache:
@@ -89,6 +104,8 @@ class VertexData:
         return cls._shared.setdefault((dataset, cache_bytes), cls(dataset, cache_bytes))
 
     def __init__(self, dataset: Dataset, cache_bytes: int) -> None:
+        if dataset._encoders is None:
+            _check_raw_columns(dataset)
         self._dataset = dataset
         whole = sum(4 * kind.count * kind.feature_width for kind in dataset.vertex_types)
         self._share = min(1.0, max(0, cache_bytes) / max(1, whole))

@@ -6,7 +6,7 @@ import functools
 import itertools
 import os
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,12 @@ import pyarrow as pa
 from cleave import _program
 from cleave._columns import list_array
 from cleave._connection import Connection, Security
+from cleave._features import Kinds, Names, choices_by_type
 from cleave._from_pyg import has_float_labels, is_pyg, tables_of
 from cleave._protocol import Message, message
 from cleave._settings import flatten, to_config, to_flags
-from cleave._tables import EdgeTable, VertexTable, by_type
+from cleave._table import Table
+from cleave._tables import EdgeTable, VertexTable, by_type, embed_text
 from cleave.dataset import Dataset
 from cleave.errors import CleaveError, InvalidInputError
 from cleave.job import Job
@@ -115,7 +117,10 @@ class Client:
         nodes: Any = None,
         edges: Any = None,
         undirected: bool = False,
-        features: Sequence[str] | None = None,
+        features: Names | None = None,
+        kinds: Kinds | None = None,
+        ignore: Names | None = None,
+        text_model: str | None = None,
         values: bool = False,
         precision: str | None = None,
         format: str | None = None,
@@ -123,15 +128,21 @@ class Client:
         """Stores a path, PyG's Data or HeteroData, or tables. A known `name` gets a new version.
 
         `nodes` and `edges` are each a table of pandas or Arrow, or a dict of them by vertex type
-        and by (from, name, to). `features` chooses their columns, and `values` says that whole
-        labels are quantities. `format` is for a path.
+        and by (from, name, to). Every vertex column without a role is a feature, unless `features`
+        chooses some or `ignore` drops some. `kinds` says which is a "number", "category", "text",
+        "timestamp" or "vector", in place of what would be inferred. Those three may be dicts by
+        vertex type. `text_model` names a pretrained sentence model for the columns stated as text.
+        `values` says that whole labels are quantities. `format` is for a path.
         """
         if (source is None) == (nodes is None and edges is None):
             raise InvalidInputError("give a source, or else nodes and edges")
         if isinstance(source, str | os.PathLike):
-            if features is not None or values or precision:
+            if values or any(
+                given is not None for given in (features, kinds, ignore, text_model, precision)
+            ):
                 raise InvalidInputError(
-                    "a path's features, values and precision belong in its dataset.yaml"
+                    "a path's features, kinds, ignore, text_model, values and precision belong in "
+                    "its dataset.yaml"
                 )
             given = {"name": name, "format": format}
             flags = [f"--{flag}={value}" for flag, value in given.items() if value is not None]
@@ -146,29 +157,28 @@ class Client:
         if (precision or "fp32") not in _PRECISIONS:
             raise InvalidInputError(f"precision is {precision!r}; it must be fp32, fp16 or bf16")
         if source is not None:
-            nodes, edges = tables_of(source)
-        chosen = [features] if isinstance(features, str) else features
+            nodes, edges = tables_of(source, values)
+        tables = {
+            kind: Table(table, f"nodes[{kind!r}]" if kind else "nodes")
+            for kind, table in by_type(nodes, "").items()
+        }
+        choices = choices_by_type(tables, features, kinds, ignore)
         vertices = [
             VertexTable(
-                kind, table, chosen, values or (source is not None and has_float_labels(table))
+                kind,
+                table,
+                choices[kind],
+                values or (source is not None and has_float_labels(table.arrow)),
             )
-            for kind, table in by_type(nodes, "").items()
+            for kind, table in tables.items()
         ]
         links = [
             EdgeTable(kind, table, undirected)
             for kind, table in by_type(edges, ("", "", "")).items()
         ]
-        header = {
-            "name": _UNNAMED + uuid.uuid4().hex[:12] if name is None else name,
-            "feature_precision": _PRECISIONS[precision or "fp32"],
-        }
-        stored = self._import(header, [*vertices, *links])
-        if name is None:
-            self._unnamed.append(stored.ref.name)
-        described = {kind.name: kind for kind in stored.vertex_types}
-        for table in vertices:
-            table.warn_of_splits(described[table.type])
-        return Dataset(self._connection, stored, {table.type: table.ids() for table in vertices})
+        if text_model is not None:
+            embed_text(vertices, text_model)
+        return self._import(name, _PRECISIONS[precision or "fp32"], vertices, links)
 
     def dataset(self, name: str, version: int = 0) -> Dataset:
         """By default the latest version."""
@@ -265,13 +275,26 @@ class Client:
             self.job(job.id) for job in self._connection.call("CoordinatorService.ListJobs").jobs
         ]
 
-    def _import(self, header: Mapping[str, Any], tables: list[VertexTable | EdgeTable]) -> Message:
+    def _import(
+        self, name: str | None, precision: int, vertices: list[VertexTable], links: list[EdgeTable]
+    ) -> Dataset:
+        header = {
+            "name": _UNNAMED + uuid.uuid4().hex[:12] if name is None else name,
+            "feature_precision": precision,
+        }
         requests = itertools.chain(
             [message("ImportDatasetRequest", header=header)],
-            *(table.chunks() for table in tables),
+            *(table.chunks() for table in vertices),
+            *(table.chunks() for table in links),
             [message("ImportDatasetRequest", commit={})],
         )
-        return self._connection.upload("CatalogService.ImportDataset", requests).dataset
+        stored = self._connection.upload("CatalogService.ImportDataset", requests).dataset
+        if name is None:
+            self._unnamed.append(stored.ref.name)
+        described = {kind.name: kind for kind in stored.vertex_types}
+        for table in vertices:
+            table.warn_of_outcome(described[table.type])
+        return Dataset(self._connection, stored, {table.type: table.ids() for table in vertices})
 
     def _resolve(self, dataset: Any) -> Dataset:
         if isinstance(dataset, Dataset):

@@ -1,8 +1,8 @@
 """A stored graph."""
 
-import warnings
+import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 
 from cleave._columns import Array, class_names, to_arrow
 from cleave._connection import Connection
-from cleave._protocol import CHUNK_BYTES, SPLITS, Message
+from cleave._encoders import encoders_of
+from cleave._protocol import CHUNK_BYTES, KINDS, LEFT_OUT, SPLITS, Message
 from cleave._settings import flatten, to_config
+from cleave._warnings import warn
 from cleave.errors import InvalidInputError, NotFoundError
 
 _FP16, _BF16 = 1, 2
@@ -20,7 +22,44 @@ _PARTS, _POSITIONS = 1, 2
 
 
 @dataclass(frozen=True)
+class Column:
+    """A feature column, whose `kind` is number, category, text, timestamp or vector.
+
+    `width` is its share of a stored row of features, in which only numbers and vectors lie.
+    `left_out` is "identifier" or "empty" if training makes no use of it. `text_model` names the
+    pretrained model that made a vector from text.
+    """
+
+    name: str
+    kind: str
+    width: int
+    left_out: str | None = None
+    text_model: str | None = None
+
+
+def _columns(stored: Message) -> list[Column]:
+    kinds = {number: name for name, number in KINDS.items()}
+    if stored.columns or not stored.feature_width:
+        return [
+            Column(
+                column.name,
+                kinds.get(column.kind, "unknown"),
+                column.width,
+                LEFT_OUT.get(column.left_out),
+                column.text_model or None,
+            )
+            for column in stored.columns
+        ]
+    # A dataset of format 1 has only names.
+    if len(stored.feature_columns) == stored.feature_width:
+        return [Column(name, "number", 1) for name in stored.feature_columns]
+    return [Column(", ".join(stored.feature_columns), "vector", stored.feature_width)]
+
+
+@dataclass(frozen=True)
 class VertexType:
+    """`feature_width` is that of the rows of `Dataset.features`."""
+
     name: str
     count: int
     feature_width: int
@@ -28,6 +67,7 @@ class VertexType:
     classes: list[int] | list[str]
     value_names: list[str]
     splits: dict[str, int]
+    columns: list[Column]
 
 
 @dataclass(frozen=True)
@@ -69,6 +109,7 @@ class Dataset:
                 class_names(kind.classes, kind.text_classes),
                 list(kind.value_names),
                 {split: getattr(kind.splits, split) for split in SPLITS},
+                _columns(kind),
             )
             for kind in stored.vertex_types
         ]
@@ -87,6 +128,7 @@ class Dataset:
         }
         self._orders = dict(orders or {})
         self._numberings: dict[int, _Numbering] = {}
+        self._encoders: Message | None = None
 
     def __repr__(self) -> str:
         vertices = sum(kind.count for kind in self.vertex_types)
@@ -97,18 +139,27 @@ class Dataset:
     def in_order(self, ids: Any, vertex_type: str | None = None) -> "Dataset":
         """The same graph, with a type's vertices in the order of `ids`, which has each once."""
         kind = self._type(vertex_type)
-        ordered = Dataset(
-            self._connection,
-            self._stored,
-            self._orders
-            | {
-                self.vertex_types[kind].name: pa.array(
-                    ids.cpu().numpy() if hasattr(ids, "cpu") else ids
-                )
-            },
-        )
+        order = pa.array(ids.cpu().numpy() if hasattr(ids, "cpu") else ids)
+        ordered = copy.copy(self)
+        ordered._orders = self._orders | {self.vertex_types[kind].name: order}
+        ordered._numberings = {}
         ordered._numbering(kind)
         return ordered
+
+    def encoded(self, model: Any) -> "Dataset":
+        """The same graph, whose `features` and loaders give a model's inputs.
+
+        `model` is Results, or the path of saved results or of a safetensors file. The store applies
+        its encoders by column name, and refuses a column that is missing or of another kind. A
+        model without encoders takes the features as they are stored.
+        """
+        view = copy.copy(self)
+        view._encoders = encoders_of(getattr(model, "model", model))
+        view.vertex_types = [
+            replace(described, feature_width=view._ask_width(kind))
+            for kind, described in enumerate(self.vertex_types)
+        ]
+        return view
 
     def ids(self, vertex_type: str | None = None) -> Array:
         """In the order of the table or the Data that was imported, and otherwise ascending."""
@@ -121,7 +172,10 @@ class Dataset:
         return ids
 
     def features(self, indices: Any = None, vertex_type: str | None = None) -> Array:
-        """float32 rows: of all vertices, or of some."""
+        """float32 rows: of all vertices, or of some.
+
+        They are the numbers and vectors as stored, with NaN for a gap, unless this is `encoded`.
+        """
         kind = self._type(vertex_type)
         return self._read_rows(kind, self._stable(kind, indices), values=False)
 
@@ -139,11 +193,11 @@ class Dataset:
             is_list = rows.shape[1] > 1 or self.vertex_types[kind].value_names == ["0"]
             return rows if is_list else rows[:, 0]
         plain = all(isinstance(name, int) and name >= 0 for name in classes)
-        if not plain and isinstance(classes[0], int):
-            warnings.warn(
+        # -1 and 1 are plainly two classes, but in other company -1 may have meant no label.
+        if not plain and isinstance(classes[0], int) and classes != [-1, 1]:
+            warn(
                 f"the label {classes[0]} is negative, so labels are indices into the classes; "
-                "import no label as empty, and quantities with values=True",
-                stacklevel=2,
+                "import no label as empty, and quantities with values=True"
             )
         names = np.array([*(classes if plain else range(len(classes))), -1], np.int64)
         labels: Array = names[_joined(self._read_vertices(kind), "labels", "<i4")[stable]]
@@ -284,17 +338,33 @@ class Dataset:
             [to_arrow(piece.ids).cast(arrow) for piece in pieces], arrow
         ).combine_chunks()
 
+    def _ask_width(self, kind: int) -> int:
+        stored = self._stored.vertex_types[kind]
+        if self._encoders is None:
+            return int(stored.feature_width)
+        # An empty list would ask for every vertex.
+        first = np.zeros(min(1, stored.count), "<i8").tobytes()
+        pieces = self._read(
+            "ReadFeatures", selection=self._selection(kind), vertices=first, encoders=self._encoders
+        )
+        return int(pieces[0].width)
+
     def _read_rows(self, kind: int, stable: Array, *, values: bool) -> Array:
         stored = self._stored.vertex_types[kind]
-        width = len(stored.value_names) if values else stored.feature_width
-        precision = 0 if values else stored.feature_precision
+        encoders = None if values else self._encoders
+        width = len(stored.value_names) if values else self.vertex_types[kind].feature_width
+        precision = 0 if values or encoders is not None else stored.feature_precision
         distinct, places = np.unique(stable, return_inverse=True)
         rows = np.empty((len(distinct), width), np.float32)
         run = max(1, 32 * CHUNK_BYTES // (4 * width + 8))
         for first in range(0, len(distinct) if width else 0, run):
             wanted = distinct[first : first + run].astype("<i8").tobytes()
             pieces = self._read(
-                "ReadFeatures", selection=self._selection(kind), values=values, vertices=wanted
+                "ReadFeatures",
+                selection=self._selection(kind),
+                values=values,
+                vertices=wanted,
+                encoders=encoders,
             )
             read = _joined(pieces, "features", {_FP16: "<f2", _BF16: "<u2"}.get(precision, "<f4"))
             if precision == _BF16:

@@ -1,5 +1,6 @@
 """A submitted job."""
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from tqdm.auto import tqdm
 
 from cleave._connection import Connection
 from cleave._protocol import Message
+from cleave._warnings import warn
 from cleave.errors import JobFailedError
 from cleave.results import Results
 
@@ -17,7 +19,10 @@ _OUTAGE_SECONDS = 600
 
 @dataclass(frozen=True)
 class Status:
-    """`state` is queued, running, succeeded, failed or cancelled. Inference counts vertices."""
+    """`state` is queued, running, succeeded, failed or cancelled. Inference counts vertices.
+
+    `choices` has sentences on what the server chose for the keys that the job left out.
+    """
 
     state: str
     activity: str
@@ -30,6 +35,7 @@ class Status:
     test_score: float | None
     recoveries: int
     error: str
+    choices: tuple[str, ...]
 
 
 def _status(job: Message) -> Status:
@@ -41,6 +47,7 @@ def _status(job: Message) -> Status:
     return Status(
         _STATES[job.state], job.activity, progress.step, progress.total_steps, progress.epoch,
         progress.loss, job.config.eval.metric, val, test, job.recoveries, job.error,
+        tuple(job.choices),
     )  # fmt: skip
 
 
@@ -79,7 +86,9 @@ class Job:
     def watch(self, *, progress: bool = True) -> Status:
         """Waits for its end under a progress bar. Raises JobFailedError unless it succeeds."""
         with tqdm(desc=self.id, unit="step", disable=not progress) as bar:
-            for status in self.updates():
+            for count, status in enumerate(self.updates()):
+                if progress and count == 0 and status.choices:
+                    tqdm.write("\n".join(status.choices), file=sys.stderr)
                 if progress:
                     _show(bar, status)
         if status.state == "cancelled":
@@ -89,7 +98,7 @@ class Job:
         return status
 
     def results(self, *, progress: bool = False) -> Results:
-        """Waits as `watch` does, and downloads them."""
+        """Waits as `watch` does, and downloads them. The report's warnings become Python's."""
         self.watch(progress=progress)
 
         def download() -> Results:
@@ -101,7 +110,10 @@ class Job:
                 ),
             )
 
-        return self._connection.retry(download, _OUTAGE_SECONDS)
+        results = self._connection.retry(download, _OUTAGE_SECONDS)
+        for sentence in results.warnings:
+            warn(f"job {self.id}: {sentence}")
+        return results
 
     def cancel(self) -> None:
         self._call("CancelJob")

@@ -10,9 +10,24 @@ import numpy as np
 import pyarrow as pa
 
 from cleave._columns import Array, class_names, list_array, to_arrow
+from cleave._encoders import decode_targets, encoders_of
 from cleave._protocol import Message
+from cleave.dataset import Dataset
+from cleave.errors import InvalidInputError
 
 _LABELS, _VALUES, _EMBEDDINGS = 1, 2, 3
+
+
+def _probabilities(logits: Array, outputs: Message) -> Array:
+    """A sigmoid for each of several labels, and otherwise a softmax over the classes."""
+    wide = logits.astype(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if outputs.kind == _LABELS:
+            return np.asarray(1 / (1 + np.exp(-wide)), np.float32)
+        # Rounded where the program rounds, so that the saved file has the same values.
+        greatest = wide.max(axis=1, keepdims=True)
+        powers = np.where(wide == greatest, 1, np.exp(wide - greatest)).astype(np.float32)
+        return np.asarray(powers / powers.sum(axis=1, keepdims=True, dtype=np.float64), np.float32)
 
 
 def prediction_columns(logits: Array, outputs: Message) -> dict[str, pa.Array]:
@@ -28,7 +43,11 @@ def prediction_columns(logits: Array, outputs: Message) -> dict[str, pa.Array]:
         predicted = pa.ListArray.from_arrays(offsets, names)
     else:
         predicted = pa.array(class_names(outputs.names, outputs.text)).take(logits.argmax(axis=1))
-    return {"prediction": predicted, "logits": list_array(logits)}
+    return {
+        "prediction": predicted,
+        "logits": list_array(logits),
+        "probabilities": list_array(_probabilities(logits, outputs)),
+    }
 
 
 class Results:
@@ -62,6 +81,16 @@ class Results:
         return dict(self.report["metrics"])
 
     @property
+    def baselines(self) -> dict[str, dict[str, dict[str, float]]]:
+        """Trivial predictors' metrics, as in baselines["majority"]["test"]["accuracy"]."""
+        return dict(self.report.get("baselines", {}))
+
+    @property
+    def warnings(self) -> list[str]:
+        """Sentences on what looks wrong with the data or the model."""
+        return list(self.report.get("warnings", []))
+
+    @property
     def steps(self) -> pa.Table:
         schema = pa.schema({"loss": pa.float64(), "seconds": pa.float64()})
         return pa.Table.from_pylist(self.report["steps"], schema)
@@ -73,6 +102,16 @@ class Results:
     @property
     def embeddings(self) -> pa.Table | None:
         return pa.concat_tables(self._embeddings) if self._embeddings else None
+
+    def encode(self, dataset: Dataset, vertex_type: str | None = None) -> Array:
+        """This model's float32 inputs for a dataset's vertices, in the dataset's order."""
+        if not isinstance(dataset, Dataset):
+            raise InvalidInputError("this takes a Dataset, which cleave.import_dataset makes")
+        return dataset.encoded(self.model).features(None, vertex_type)
+
+    def decode(self, outputs: Any) -> Array:
+        """What this regression model's weights compute elsewhere, in its targets' own units."""
+        return decode_targets(encoders_of(self.model), outputs)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes the files that `cleave download` does, while the client is open."""

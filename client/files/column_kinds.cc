@@ -1,0 +1,301 @@
+#include "client/files/column_kinds.h"
+
+#include <algorithm>
+#include <deque>
+#include <ranges>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "client/files/columns.h"
+#include "client/files/row_run.h"
+#include "common/columns/columns.h"
+#include "common/rpc/status.h"
+
+namespace cleave {
+namespace {
+
+using Kind = v1::Column::Kind;
+
+bool HasOnly(std::string_view text, std::string_view characters) {
+  return text.find_first_not_of(characters) == std::string_view::npos;
+}
+
+// As "[0.5, 1]" does. A list that is `bare` needs no brackets.
+bool LooksLikeList(std::string_view text, bool bare) {
+  return (bare || text.starts_with('[') || text.starts_with('(') || text.starts_with('{')) &&
+         HasOnly(text, "[](){}0123456789+-.,;eE \t\r\nnaN");
+}
+
+// As "31/01/2024" does, which some would write "01/31/2024".
+bool LooksLikeLocalDate(std::string_view text) {
+  const std::string_view date = text.substr(0, text.find(' '));
+  const auto marks = [date](char mark) { return std::ranges::count(date, mark); };
+  return date.size() >= 6 && date.size() <= 10 && HasOnly(date, "0123456789/.-") &&
+         (marks('/') == 2 || marks('.') == 2 || marks('-') == 2);
+}
+
+// What a column's cells look like, over every file of a vertex type.
+struct Tally {
+  void Count(std::string_view text, bool typed) {
+    const bool digit_first = !text.empty() && absl::ascii_isdigit(text[0]);
+    if (!digit_first && LooksAbsent(text)) return;
+    if (!typed && LooksLikeNumber(text) && (!may_be_bare_list || ParseNumber(text, mark))) {
+      ++numbers;
+    } else if (digit_first && !ParseNumber(text) && ParseTime(text)) {
+      ++dates;
+    } else if (LooksLikeList(text, may_be_bare_list)) {
+      ++lists;
+    } else {
+      ++words;
+      local_dates += digit_first && LooksLikeLocalDate(text) ? 1 : 0;
+      has_typed_words = has_typed_words || typed;
+    }
+  }
+
+  // Unspecified if it can be no feature.
+  Kind Inferred() const {
+    if (unreadable) return v1::Column::KIND_UNSPECIFIED;
+    if (lists > 0 && (may_be_bare_list ? lists + numbers >= words : numbers + words == 0)) {
+      return v1::Column::KIND_VECTOR;
+    }
+    if (numbers > 0 && numbers >= words + dates + lists) return v1::Column::KIND_NUMBER;
+    if (dates > 0 && dates >= words + numbers && !has_typed_words)
+      return v1::Column::KIND_TIMESTAMP;
+    return v1::Column::KIND_CATEGORY;
+  }
+
+  std::string name;
+  bool is_open = false;  // Whether a source has it that does not list its features.
+  bool may_be_bare_list = false;
+  DecimalMark mark = DecimalMark::kPoint;
+  int64_t numbers = 0;
+  int64_t dates = 0;
+  int64_t lists = 0;
+  int64_t words = 0;
+  int64_t local_dates = 0;  // Among the words.
+  bool has_typed_words = false;
+  bool has_typed_lists = false;
+  bool unreadable = false;
+};
+
+std::optional<Kind> StatedKind(const VertexSource& source, const std::string& name) {
+  for (const auto& [column, kind] : source.kinds) {
+    if (absl::EqualsIgnoreCase(column, name)) return kind;
+  }
+  return std::nullopt;
+}
+
+class FeatureSurvey {
+ public:
+  explicit FeatureSurvey(const std::vector<const VertexSource*>& sources) : sources_(sources) {}
+
+  absl::Status Add(Table& table, const VertexSource& source) {
+    CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> candidates, Candidates(table, source));
+    // A later file may order its columns, and spell them, another way.
+    std::map<int, Tally*> tally_of;
+    for (Tally& tally : tallies_) {
+      CLEAVE_ASSIGN_OR_RETURN(const int column, table.Find(tally.name));
+      tally_of.emplace(column, &tally);
+    }
+    std::vector<int> scanned;
+    for (const int column : candidates) {
+      const auto& [name, type, type_name] = table.columns()[column];
+      if (table.columns()[column].has_text()) scanned.push_back(column);
+      if (name.empty()) continue;
+      if (!tally_of.contains(column)) tally_of[column] = &tallies_.emplace_back(Tally{name});
+      Tally& tally = *tally_of[column];
+      tally.is_open = tally.is_open || !source.feature_columns;
+      tally.may_be_bare_list =
+          source.bare_lists || (source.feature_columns && candidates.size() == 1);
+      tally.mark = table.decimal_mark();
+      tally.numbers += type == ColumnType::kInteger || type == ColumnType::kReal ? 1 : 0;
+      tally.dates += type == ColumnType::kTime ? 1 : 0;
+      tally.lists += type == ColumnType::kList ? 1 : 0;
+      tally.has_typed_lists = tally.has_typed_lists || type == ColumnType::kList;
+      tally.unreadable = tally.unreadable || type == ColumnType::kOther;
+    }
+    if (scanned.empty()) return absl::OkStatus();
+    return table.Scan(scanned, [&](const RowBatch& batch) {
+      for (const int column : scanned) {
+        const Cells& cells = batch.columns[column];
+        const auto tally = tally_of.find(column);
+        if (tally != tally_of.end()) {
+          const bool typed = table.columns()[column].type == ColumnType::kText;
+          for (size_t row = 0; row < cells.ends.size(); ++row)
+            tally->second->Count(cells.Text(row), typed);
+        } else if (!cells.text.empty()) {
+          const size_t row = std::ranges::upper_bound(cells.ends, 0U) - cells.ends.begin();
+          return table.BadCell(batch.row_numbers[row], column,
+                               "has a value, but the header gives the column no name");
+        }
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  absl::StatusOr<std::vector<v1::Column>> ColumnsOf(const VertexSource& source) const {
+    std::vector<const Tally*> chosen;
+    for (const std::string& name : source.feature_columns.value_or(std::vector<std::string>())) {
+      chosen.push_back(&TallyNamed(name));
+    }
+    for (const Tally& tally : tallies_) {
+      if (!source.feature_columns && tally.is_open) chosen.push_back(&tally);
+    }
+    const ColumnIndex stored(source.stored_columns);
+    std::vector<v1::Column> columns;
+    for (const Tally* tally : chosen) {
+      CLEAVE_ASSIGN_OR_RETURN(v1::Column column, Describe(*tally, source, stored));
+      if (column.kind() != v1::Column::KIND_UNSPECIFIED) columns.push_back(std::move(column));
+    }
+    return columns;
+  }
+
+  void NoteLocalDates(const Note& note) const {
+    for (const Tally& tally : tallies_) {
+      if (tally.local_dates * 2 <= tally.words + tally.numbers + tally.dates) continue;
+      note(absl::StrCat(
+          "column ", Quoted(tally.name),
+          " is not read as timestamps, since its dates could have the day or the month "
+          "first; write them as in 2024-01-31"));
+    }
+  }
+
+ private:
+  // The columns that the manifest lists, or else those that have no role and are not ignored.
+  static absl::StatusOr<std::vector<int>> Candidates(const Table& table,
+                                                     const VertexSource& source) {
+    std::vector<int> columns;
+    for (const auto& [name, kind] : source.kinds)
+      CLEAVE_RETURN_IF_ERROR(table.Require(name).status());
+    if (source.feature_columns) {
+      for (const std::string& name : *source.feature_columns) {
+        CLEAVE_ASSIGN_OR_RETURN(columns.emplace_back(), table.Require(name));
+      }
+      return columns;
+    }
+    CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(table, source));
+    CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> ignored, IgnoredColumns(table, source));
+    std::set<int> taken(ignored.begin(), ignored.end());
+    for (const auto& [role, column] : roles) taken.insert(column);
+    for (const std::string& name : source.value_columns) {
+      CLEAVE_ASSIGN_OR_RETURN(const int column, table.Require(name));
+      taken.insert(column);
+    }
+    for (int column = 0; column < std::ssize(table.columns()); ++column) {
+      const std::string& name = table.columns()[column].name;
+      if (taken.contains(column) || IsRowIndex(name, column)) continue;
+      if (absl::EqualsIgnoreCase(name, "label") || absl::EqualsIgnoreCase(name, "split")) continue;
+      columns.push_back(column);
+    }
+    return columns;
+  }
+
+  // One of them has that name, in some case.
+  const Tally& TallyNamed(const std::string& name) const {
+    const auto exact = std::ranges::find(tallies_, name, &Tally::name);
+    if (exact != tallies_.end()) return *exact;
+    return *std::ranges::find_if(
+        tallies_, [&](const Tally& tally) { return absl::EqualsIgnoreCase(tally.name, name); });
+  }
+
+  // Its kind is unspecified if it is to be left unused.
+  absl::StatusOr<v1::Column> Describe(const Tally& tally, const VertexSource& source,
+                                      const ColumnIndex& stored) const {
+    v1::Column column;
+    column.set_name(tally.name);
+    const bool is_matrix = absl::EqualsIgnoreCase(tally.name, kUnnamedVector);
+    const std::optional<Kind> stated = StatedKind(source, tally.name);
+    column.set_kind(stated.value_or(is_matrix ? v1::Column::KIND_VECTOR : tally.Inferred()));
+    // A column that is only listed is wanted, but may yet prove to be text.
+    column.set_stated(stated || (source.feature_columns && IsNumeric(column)));
+    if (source.feature_columns && column.kind() == v1::Column::KIND_UNSPECIFIED) {
+      column.set_kind(v1::Column::KIND_CATEGORY);  // Reading it says what is wrong with its type.
+    }
+    if (stated == v1::Column::KIND_TEXT) column.set_text_model(source.text_model);
+    if (const ColumnIndex::Place* place = stored.Find(column.name())) {
+      column.set_kind(place->column->kind());
+      column.set_text_model(place->column->text_model());
+    } else if (!stored.places().empty() && !is_matrix &&
+               (column.kind() != v1::Column::KIND_NUMBER ||
+                stored.Find(kUnnamedVector) != nullptr) &&
+               !source.feature_columns && !StandsForMatrix(column, stored)) {
+      // The store refuses a new number, which may be a renamed one. Others are only noted.
+      column.clear_kind();
+    }
+    if (!column.text_model().empty()) {
+      column.set_kind(v1::Column::KIND_VECTOR);
+    } else if (column.kind() == v1::Column::KIND_NUMBER) {
+      column.set_width(1);
+    } else if (column.kind() == v1::Column::KIND_VECTOR) {
+      const bool wanted = is_matrix || column.stated() || !stored.places().empty();
+      CLEAVE_RETURN_IF_ERROR(MeasureVector(tally, wanted, column));
+    }
+    return column;
+  }
+
+  // Whether an append's columns may be the numbers of a matrix, since it has none of that name.
+  bool StandsForMatrix(const v1::Column& column, const ColumnIndex& stored) const {
+    return IsNumeric(column) && stored.places().size() == 1 &&
+           stored.Find(kUnnamedVector) != nullptr &&
+           std::ranges::none_of(tallies_, [](const Tally& tally) {
+             return absl::EqualsIgnoreCase(tally.name, kUnnamedVector);
+           });
+  }
+
+  // The first list gives the width. Unless the column is `wanted` as a vector, every list must have
+  // it: lists of any length are no vectors, but text.
+  absl::Status MeasureVector(const Tally& tally, bool wanted, v1::Column& column) const {
+    int64_t width = 0;
+    bool ragged = false;
+    std::vector<float> unused;
+    for (const VertexSource* source : sources_) {
+      for (const std::filesystem::path& file : source->files) {
+        if (source->remove || ragged || (wanted && width > 0)) break;
+        CLEAVE_ASSIGN_OR_RETURN(const auto table, source->Open(file));
+        CLEAVE_ASSIGN_OR_RETURN(const int place, table->Find(tally.name));
+        if (place == kNoColumn) continue;
+        const absl::Status scanned = table->Scan({place}, [&](const RowBatch& batch) {
+          const absl::Status read =
+              RowRun(*table, batch, 0, batch.row_numbers.size()).Lists(place, width, unused);
+          ragged = !read.ok() && !wanted;
+          return ragged || (read.ok() && wanted && width > 0) ? absl::CancelledError() : read;
+        });
+        if (!absl::IsCancelled(scanned)) CLEAVE_RETURN_IF_ERROR(scanned);
+      }
+    }
+    column.set_width(ragged ? 0 : width);
+    if (column.width() > 0) return absl::OkStatus();
+    column.set_stated(false);
+    column.set_kind(tally.has_typed_lists ? v1::Column::KIND_UNSPECIFIED
+                                          : v1::Column::KIND_CATEGORY);
+    return absl::OkStatus();
+  }
+
+  const std::vector<const VertexSource*>& sources_;
+  std::deque<Tally> tallies_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::map<const VertexSource*, std::vector<v1::Column>>> FindFeatureColumns(
+    const std::vector<const VertexSource*>& sources, const Note& note) {
+  const auto has_own = [](const VertexSource* source) {
+    return !source->remove && source->feature_file.empty();
+  };
+  FeatureSurvey survey(sources);
+  for (const VertexSource* source : sources | std::views::filter(has_own)) {
+    for (const std::filesystem::path& file : source->files) {
+      CLEAVE_ASSIGN_OR_RETURN(const auto table, source->Open(file));
+      CLEAVE_RETURN_IF_ERROR(survey.Add(*table, *source));
+    }
+  }
+  survey.NoteLocalDates(note);
+  std::map<const VertexSource*, std::vector<v1::Column>> columns;
+  for (const VertexSource* source : sources | std::views::filter(has_own)) {
+    CLEAVE_ASSIGN_OR_RETURN(columns[source], survey.ColumnsOf(*source));
+  }
+  return columns;
+}
+
+}  // namespace cleave

@@ -1,0 +1,239 @@
+"""Which columns of a vertex table are features, and of what kind, by the rules for Parquet."""
+
+import difflib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cleave._columns import Array, from_arrow
+from cleave._dates import parse_dates
+from cleave._embed import TextModel
+from cleave._protocol import KINDS, MASKS, Message, message
+from cleave._table import Table, is_list, is_number, is_text, is_time
+from cleave.errors import InvalidInputError
+
+Names = Sequence[str] | Mapping[str, Sequence[str]]
+Kinds = Mapping[str, str] | Mapping[str, Mapping[str, str]]
+_ITEM = r"(?i:[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan)"
+_LIST = rf"^[\[({{]\s*({_ITEM}((\s*[,;]\s*|\s+){_ITEM})*)?\s*[\])}}]$"
+_LOCAL_DATE = r"^\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?$"
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user has said of one table's columns. Without `features`, all are."""
+
+    features: list[str] | None = None
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    ignore: Sequence[str] = ()
+
+
+def _listed(names: Any, argument: str) -> list[str]:
+    if isinstance(names, str):
+        return [names]
+    if isinstance(names, Mapping) or not hasattr(names, "__iter__"):
+        raise InvalidInputError(f"{argument} is {names!r}; it must be a list of columns")
+    return [str(name) for name in names]
+
+
+def _checked_kinds(kinds: Any) -> dict[str, str]:
+    if not isinstance(kinds, Mapping):
+        raise InvalidInputError(f"kinds is {kinds!r}; it must be a dict from column to kind")
+    for name, kind in kinds.items():
+        if not isinstance(kind, str) or kind not in KINDS:
+            raise InvalidInputError(
+                f"the kind of {name!r} is {kind!r}; it must be one of {', '.join(KINDS)}"
+            )
+    return {str(name): kind for name, kind in kinds.items()}
+
+
+def _refuse_unknown(argument: str, name: Any, known: Collection[str], what: str) -> None:
+    if name not in known:
+        nearest = difflib.get_close_matches(str(name), known, n=1, cutoff=0)
+        advice = f"; did you mean {nearest[0]!r}?" if nearest else ""
+        raise InvalidInputError(f"{argument} names {name!r}, which is no {what}{advice}")
+
+
+def _check_columns(argument: str, names: Collection[str], tables: Collection[Table]) -> None:
+    for name in names:
+        if not any(table.find(name) for table in tables):
+            known = [own for table in tables for own in table.unused]
+            _refuse_unknown(argument, name, known, "column")
+
+
+def _for_each_type(
+    argument: str, given: Any, is_by_type: bool, tables: Mapping[str, Table]
+) -> dict[str, Any]:
+    def checked(value: Any, among: Collection[Table]) -> Collection[str]:
+        names = _checked_kinds(value) if argument == "kinds" else _listed(value, argument)
+        _check_columns(argument, names, among)
+        return names
+
+    if not is_by_type:
+        return {} if given is None else dict.fromkeys(tables, checked(given, tables.values()))
+    for vertex_type in given:
+        _refuse_unknown(argument, vertex_type, tables, "vertex type")
+    return {kind: checked(value, [tables[kind]]) for kind, value in given.items()}
+
+
+def choices_by_type(
+    tables: Mapping[str, Table], features: Names | None, kinds: Kinds | None, ignore: Names | None
+) -> dict[str, Choices]:
+    """Each argument is a dict by vertex type, or is for all types.
+
+    In that case, a name in `kinds` or `ignore` need be a column of only one of them.
+    """
+    nested = isinstance(kinds, Mapping) and any(isinstance(own, Mapping) for own in kinds.values())
+    chosen = _for_each_type("features", features, isinstance(features, Mapping), tables)
+    stated = _for_each_type("kinds", kinds, nested, tables)
+    ignored = _for_each_type("ignore", ignore, isinstance(ignore, Mapping), tables)
+    return {
+        kind: Choices(
+            chosen.get(kind),
+            {own: of for name, of in stated.get(kind, {}).items() if (own := table.find(name))},
+            [own for name in ignored.get(kind, ()) if (own := table.find(name))],
+        )
+        for kind, table in tables.items()
+    }
+
+
+def _is_bookkeeping(name: str) -> bool:
+    """The row numbers that pandas writes unasked, and masks beside a split."""
+    return name.startswith(("Unnamed: 0", "__index_level_")) or name in ("index", *MASKS)
+
+
+def _is_matrix(name: str) -> bool:
+    """A column called "features" is meant as a vector, so a fault in it is an error."""
+    return name.strip().lower() == "features"
+
+
+def _kind_of_text(table: Table, name: str) -> str:
+    """The store may yet find that a category is text, or only identifies a row."""
+    if table.holds_only(name, lambda texts: parse_dates(texts).is_valid()):
+        return "timestamp"
+    if table.holds_only(name, lambda texts: pc.match_substring_regex(texts, _LIST)):
+        return "vector" if len(table.widths(name)) == 1 else "category"
+    if table.holds_only(name, lambda texts: pc.match_substring_regex(texts, _LOCAL_DATE)):
+        table.warn(
+            f"{name!r} is not read as timestamps, since its dates could have the day or the month "
+            "first; convert it, as with pandas.to_datetime"
+        )
+    return "category"
+
+
+def _inferred_kind(table: Table, name: str) -> str:
+    kind = table.kind(name)
+    if is_list(kind) or _is_matrix(name):
+        return "vector"
+    if is_number(kind):
+        return "category" if table.is_categorical(name) else "number"
+    if is_text(kind):
+        return _kind_of_text(table, name)
+    return "timestamp" if is_time(kind) else "category"
+
+
+def _problem(table: Table, name: str, stated: str | None) -> str | None:
+    """Why a column can be no feature, or none of the stated kind."""
+    kind = table.kind(name)
+    if name in table.unconverted:
+        return f"is not a column that Arrow takes ({table.unconverted[name]})"
+    if pa.types.is_null(kind) or table.is_empty(name) or is_number(kind) or is_text(kind):
+        return None
+    if not is_time(kind) and not (is_list(kind) and is_number(kind.value_type)):
+        return f"has the type {kind}, which is no kind of feature"
+    if stated in (("number", "vector") if is_time(kind) else KINDS.keys() - {"vector"}):
+        return f"has the type {kind}, so it can be no {stated}"
+    widths = table.widths(name) if is_list(kind) else []
+    return f"has lists of {widths[-1]} and of {widths[0]} values" if len(widths) > 1 else None
+
+
+def _describe(table: Table, name: str, stated: str | None, listed: bool) -> Message:
+    # Without a value it has no kind or width to find. The store lets it stand for any.
+    if table.is_empty(name) and stated in (None, "vector"):
+        return message("Column", name=name, kind=KINDS["category"])
+    kind = stated or _inferred_kind(table, name)
+    width = table.widths(name)[-1] if kind == "vector" else int(kind == "number")
+    if width and table.rounds(name):
+        table.warn(f"{name} has integers over 2^24, which are rounded to float32")
+    # Text that is only listed is wanted, but the store must still tell it from a category.
+    is_settled = is_number(table.kind(name)) if kind == "category" else listed
+    return message(
+        "Column", name=name, kind=KINDS[kind], width=width, stated=bool(stated) or is_settled
+    )
+
+
+class FeatureColumns:
+    """Takes the columns of `table` that no role has claimed."""
+
+    def __init__(self, table: Table, choices: Choices) -> None:
+        self._table = table
+        self._model: TextModel | None = None
+        self.columns: list[Message] = []
+        names = self._names(choices)
+        for name in choices.kinds:
+            if name not in names and name not in choices.ignore:
+                why = "has a role" if name not in table.unused else "is not among the features"
+                raise table.bad(name, f"{why}, so it can have no kind")
+        listed = choices.features is not None
+        for name in names:
+            stated = choices.kinds.get(name)
+            if (problem := _problem(table, name, stated)) is None:
+                self.columns.append(_describe(table, name, stated, listed))
+            elif stated or listed or _is_matrix(name):
+                raise table.bad(name, problem)
+            else:
+                table.warn(f"{name!r} is left out, as it {problem}")
+        if not listed:
+            table.warn_of_unused()
+
+    def has_text(self) -> bool:
+        return any(column.kind == KINDS["text"] for column in self.columns)
+
+    def embed_text(self, model: TextModel) -> None:
+        """Turns the columns that are stated to be text into vectors."""
+        self._model = model
+        for column in self.columns:
+            if column.kind == KINDS["text"]:
+                column.kind, column.width = KINDS["vector"], model.width
+                column.text_model = model.name
+
+    def embedded_bytes(self) -> int:
+        """What a row gains on its way to the store."""
+        return sum(4 * column.width for column in self.columns if column.text_model)
+
+    def chunk_fields(self, run: Table) -> dict[str, Any]:
+        """For a VertexChunk of those rows."""
+        rows = [self._numbers(run, column) for column in self.columns if column.width]
+        return {
+            "columns": self.columns,
+            "feature_width": sum(column.width for column in self.columns),
+            "features": np.hstack(rows).tobytes() if rows else b"",
+            "cells": [self._cells(run, column) for column in self.columns if not column.width],
+        }
+
+    def _names(self, choices: Choices) -> list[str]:
+        table = self._table
+        if choices.features is not None:
+            if choices.ignore:
+                raise InvalidInputError(f"{table.title}: has both features and ignore; keep one")
+            return [table.take(name) for name in choices.features]
+        names = [
+            name for name in table.unused if name in choices.kinds or not _is_bookkeeping(name)
+        ]
+        taken = set(names)
+        table.unused = [name for name in table.unused if name not in taken]
+        return names
+
+    def _numbers(self, run: Table, column: Message) -> Array:
+        if column.text_model and self._model:
+            return self._model.embed(run.texts(column.name).to_pylist())
+        return run.numbers(column.name, column.width, lists=column.kind == KINDS["vector"])
+
+    @staticmethod
+    def _cells(run: Table, column: Message) -> Message:
+        is_timestamp = column.kind == KINDS["timestamp"]
+        return from_arrow(run.seconds(column.name) if is_timestamp else run.texts(column.name))

@@ -1,0 +1,137 @@
+#include "common/graph/edge_split.h"
+
+#include <algorithm>
+#include <map>
+
+#include "common/graph/sort_distinct.h"
+
+namespace cleave {
+namespace {
+
+// A type mirrors another if it joins this share of that one's held-out pairs.
+constexpr double kMirroredShare = 0.9;
+
+uint64_t PairOf(const TypedEdge& edge) {
+  const auto [low, high] = std::minmax(edge.source, edge.destination);
+  return static_cast<uint64_t>(low) << 32 | static_cast<uint32_t>(high);
+}
+
+bool IsHeldOut(Split split) { return split == Split::kValidation || split == Split::kTest; }
+
+}  // namespace
+
+void EdgeSplit::Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes) {
+  id_hashes_ = std::move(id_hashes);
+  if (rule_ == Rule::kByTime) CutByTime(scan);
+  scan([&](const TypedEdge& edge) {
+    if (!targets_[edge.type] || !IsHeldOut(Assigned(edge))) return;
+    held_out_.push_back({PairOf(edge), edge.type});
+    if (temporal_) first_held_out_time_ = std::min(first_held_out_time_, edge.time);
+  });
+  SortDistinct(held_out_);
+  held_out_.shrink_to_fit();
+  // A random draw keeps each pair's edges together already.
+  if (rule_ != Rule::kAtRandom && std::ranges::count(targets_, true) > 1) FindMirrors(scan);
+}
+
+// Edges of one time stay together, so the shares may be far from 80/10/10. With few distinct times,
+// such as years, the cuts move until each split has one.
+void EdgeSplit::CutByTime(const ScanEdges& scan) {
+  std::vector<int64_t> times;
+  scan([&](const TypedEdge& edge) {
+    if (targets_[edge.type]) times.push_back(edge.time);
+  });
+  const int64_t tenth = std::ssize(times) / kTenths;
+  if (tenth == 0) return;
+  std::ranges::sort(times);
+  first_validation_ = times[times.size() - 2 * tenth];
+  first_test_ = times[times.size() - tenth];
+  SortDistinct(times);
+  if (times.size() < 3) {
+    first_validation_ = first_test_ = times.back();
+    return;
+  }
+  first_test_ = std::max(first_test_, times[2]);
+  const int64_t last_before_test = *--std::ranges::lower_bound(times, first_test_);
+  first_validation_ = std::clamp(first_validation_, times[1], last_before_test);
+}
+
+void EdgeSplit::FindMirrors(const ScanEdges& scan) {
+  // A held-out edge, and another type that joins its ends.
+  std::vector<std::pair<const HeldOut*, int32_t>> overlaps;
+  scan([&](const TypedEdge& edge) {
+    if (!targets_[edge.type]) return;
+    for (const HeldOut& twin : Twins(edge)) {
+      if (twin.type != edge.type) overlaps.emplace_back(&twin, edge.type);
+    }
+  });
+  SortDistinct(overlaps);
+  std::vector<int64_t> totals(targets_.size());
+  for (const HeldOut& edge : held_out_) ++totals[edge.type];
+  std::map<std::pair<int32_t, int32_t>, int64_t> shared;
+  for (const auto& [twin, type] : overlaps) ++shared[{twin->type, type}];
+  for (const auto& [pair, count] : shared) {
+    if (count < kMirroredShare * totals[pair.first]) continue;
+    mirrors_.insert({pair, {pair.second, pair.first}});
+  }
+}
+
+int64_t EdgeSplit::Draw(const TypedEdge& edge, int64_t choices) const {
+  const auto key = [this](int32_t vertex, int64_t type) -> int64_t {
+    if (!id_hashes_.empty()) return static_cast<int64_t>(id_hashes_[vertex]);
+    return type << 32 | (vertex - types_.starts[type]);
+  };
+  const int64_t one = key(edge.source, types_.relations[edge.type].from);
+  const int64_t other = key(edge.destination, types_.relations[edge.type].to);
+  return KeyedRandom(0, Purpose::kEdgeSplit)
+      .With(std::min(one, other))
+      .Below(choices, std::max(one, other));
+}
+
+Split EdgeSplit::Assigned(const TypedEdge& edge) const {
+  if (edge.IsHeldOut()) return edge.split;
+  if (!targets_[edge.type]) return Split::kNone;
+  if (rule_ == Rule::kStored) return Split::kTrain;
+  if (rule_ == Rule::kAtRandom) {
+    const int64_t tenth = Draw(edge, kTenths);
+    return tenth > 1 ? Split::kTrain : tenth == 0 ? Split::kValidation : Split::kTest;
+  }
+  if (edge.time < first_validation_) return Split::kTrain;
+  const bool validates =
+      first_validation_ == first_test_ ? Draw(edge, 2) == 0 : edge.time < first_test_;
+  return validates ? Split::kValidation : Split::kTest;
+}
+
+std::span<const EdgeSplit::HeldOut> EdgeSplit::Twins(const TypedEdge& edge) const {
+  const bool earlier = temporal_ && edge.time != kTimeless && edge.time < first_held_out_time_;
+  if (earlier || (rule_ == Rule::kAtRandom && targets_[edge.type])) return {};
+  return std::ranges::equal_range(held_out_, PairOf(edge), {}, &HeldOut::pair);
+}
+
+Split EdgeSplit::Of(const TypedEdge& edge) const {
+  const Split split = Assigned(edge);
+  if (split != Split::kTrain) return split;
+  const auto gives_away = [&](const HeldOut& twin) {
+    return twin.type == edge.type || twin.type == types_.relations[edge.type].reverse ||
+           mirrors_.contains({twin.type, edge.type});
+  };
+  return std::ranges::any_of(Twins(edge), gives_away) ? Split::kNone : split;
+}
+
+bool EdgeSplit::CarriesMessages(const TypedEdge& edge) const {
+  return !IsHeldOut(Assigned(edge)) && Twins(edge).empty();
+}
+
+EdgeSplitCounts::EdgeSplitCounts(const EdgeSplit& split, const ScanEdges& scan) {
+  scan([&](const TypedEdge& edge) {
+    const Split own = split.Of(edge);
+    if (!IsHeldOut(own) && !split.CarriesMessages(edge)) ++left_out;
+    if (!split.IsTarget(edge.type)) return;
+    ++(own == Split::kTrain        ? train
+       : own == Split::kValidation ? validation
+       : own == Split::kTest       ? test
+                                   : untrained);
+  });
+}
+
+}  // namespace cleave

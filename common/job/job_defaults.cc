@@ -1,0 +1,209 @@
+#include "common/job/job_defaults.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "common/columns/encoders.h"
+#include "common/graph/limits.h"
+#include "common/graph/metric_names.h"
+#include "common/job/dataset_view.h"
+#include "common/job/job_config.h"
+#include "common/job/link_config.h"
+#include "common/job/model_config.h"
+#include "common/job/task_config.h"
+#include "google/protobuf/text_format.h"
+
+namespace cleave {
+namespace {
+
+// With fewer, a deep model only learns the training labels by heart.
+constexpr int64_t kManyLabels = 1000;
+
+int64_t DivideUp(int64_t count, int64_t size) { return (count + size - 1) / size; }
+
+// The sizes that the rules go by.
+struct Problem {
+  Problem(const v1::JobConfig& job, const v1::Dataset& dataset)
+      : links(PredictsLinks(job)),
+        vertices(VertexCount(dataset)),
+        training(TrainingTargets(job, dataset)) {
+    const std::vector<bool> predicted = PredictedEdgeTypes(job, dataset);
+    double all_relations = 0;
+    for (int type = 0; type < dataset.edge_types_size(); ++type) {
+      const int reverse = ReverseType(dataset, type);
+      const double share = reverse >= 0 && reverse != type ? 0.5 : 1;
+      all_relations += share;
+      if (!links || !predicted[type]) continue;
+      relations += share;
+      candidates =
+          std::max(candidates, dataset.vertex_types(dataset.edge_types(type).to()).count());
+    }
+    typed = !dataset.edge_types().empty() && (dataset.vertex_types_size() > 1 || all_relations > 1);
+    temporal = links && IsTemporal(job, dataset);
+    validates = !job.eval().has_every() || job.eval().every() > 0;
+    if (!links)
+      validates = validates && dataset.vertex_types(TargetType(job, dataset)).splits().val() > 0;
+  }
+
+  bool links;
+  int64_t vertices;
+  int64_t training;
+  bool typed = false;
+  bool temporal = false;
+  bool validates = false;
+  double relations = 0;    // Predicted edge types, each with its stored reverse.
+  int64_t candidates = 0;  // The most destinations that a predicted edge could have.
+};
+
+void ChooseModel(const Problem& problem, v1::JobConfig& config) {
+  v1::ModelConfig& model = *config.mutable_model();
+  const bool open =
+      !model.has_type() && !model.has_layer() && !model.has_layers() && !model.has_hidden();
+  const bool deep = !problem.links && problem.training >= kManyLabels;
+  if (!model.has_type() && !model.has_layer()) {
+    if (problem.typed) {
+      model.set_type("rgcn");
+    } else if (open && deep) {
+      model.mutable_layer()->set_residual(true);
+      model.mutable_layer()->set_normalization("layer");
+    } else if (open && problem.links && !problem.temporal) {
+      model.set_type("gcn");
+    }
+  }
+  if (const int hops = StatedHops(config.sampler()); !model.has_layers()) {
+    model.set_layers(hops > 0                   ? hops
+                     : model.layer().residual() ? 4
+                     : problem.relations > 1    ? 1
+                                                : 2);
+  }
+  if (const int heads = std::max(model.heads(), 1); !model.has_hidden())
+    model.set_hidden(DivideUp(64, heads) * heads);
+  if (!model.has_dropout()) model.set_dropout(problem.links ? 0 : deep ? 0.2 : 0.5);
+}
+
+void ChooseLinkLoss(const Problem& problem, v1::LinkConfig& link) {
+  if (!link.has_decoder()) link.set_decoder(problem.relations > 1 ? "distmult" : "dot");
+  if (!link.has_negatives()) link.set_negatives(problem.candidates <= 5000 ? kAllNegatives : 1);
+}
+
+void ChooseOptimizer(const Problem& problem, v1::TrainConfig& train) {
+  if (!train.has_batch_size()) train.set_batch_size(1024);
+  if (train.has_lr()) return;
+  train.set_lr(0.01);
+  if (!train.has_weight_decay() && !problem.links && problem.training < kManyLabels)
+    train.set_weight_decay(5e-4);
+}
+
+void ChooseLength(const Problem& problem, int64_t steps_per_epoch, v1::JobConfig& config) {
+  if (config.train().has_epochs()) return;
+  v1::TrainConfig& train = *config.mutable_train();
+  train.set_epochs(DivideUp(300, steps_per_epoch));
+  if (!problem.validates || train.has_patience()) return;
+  if (!config.eval().has_every()) config.mutable_eval()->set_every(DivideUp(4, steps_per_epoch));
+  train.set_patience(std::max<int64_t>(3, DivideUp(100, steps_per_epoch * config.eval().every())));
+}
+
+// Empty where the task's usual one will do. Accuracy hides how a model does on a rare class, and
+// F1 stays at zero until it predicts a rare label, which would end training early.
+std::string MetricFor(const v1::JobConfig& job, const LabelCounts& counts, int64_t training) {
+  const auto occurs = [](int64_t count) { return count > 0; };
+  if (OutputKind(job) == v1::Classes::KIND_LABELS) {
+    constexpr int64_t kRareLabelOneIn = 10;
+    const bool rare = std::ranges::any_of(
+        counts.train, [&](int64_t count) { return count * kRareLabelOneIn < training; });
+    return rare ? metric::kRocAuc : "";
+  }
+  // A class is rare with under this share of an even part.
+  constexpr double kRareOfTwo = 0.8;
+  constexpr double kRareOfMany = 0.3;
+  const int64_t classes = std::ranges::count_if(counts.train, occurs);
+  const double least =
+      (classes == 2 ? kRareOfTwo : kRareOfMany) * training / std::max<int64_t>(classes, 1);
+  if (std::ranges::none_of(counts.train, [&](int64_t count) { return count > 0 && count < least; }))
+    return "";
+  const bool ranks =
+      counts.validation.size() == 2 && std::ranges::all_of(counts.validation, occurs);
+  return ranks ? metric::kRocAuc : metric::kMacroF1;
+}
+
+// Appends "KEY VALUE" for each key under `chosen` that `stated` lacks.
+void ListChosen(const google::protobuf::Message& stated, const google::protobuf::Message& chosen,
+                std::vector<std::string>& keys) {
+  const google::protobuf::Reflection& values = *chosen.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  values.ListFields(chosen, &fields);
+  for (const google::protobuf::FieldDescriptor* field : fields) {
+    if (field->is_repeated() ? values.FieldSize(stated, field) > 0 : values.HasField(stated, field))
+      continue;
+    if (field->message_type() != nullptr) {
+      ListChosen(values.GetMessage(stated, field), values.GetMessage(chosen, field), keys);
+      continue;
+    }
+    std::vector<std::string> items(field->is_repeated() ? values.FieldSize(chosen, field) : 1);
+    for (int i = 0; i < std::ssize(items); ++i) {
+      google::protobuf::TextFormat::PrintFieldValueToString(
+          chosen, field, field->is_repeated() ? i : -1, &items[i]);
+      std::erase(items[i], '"');
+    }
+    keys.push_back(absl::StrCat(field->name(), " ", absl::StrJoin(items, "/")));
+  }
+}
+
+void Explain(const v1::JobConfig& stated, const v1::JobConfig& chosen,
+             std::vector<std::string>& choices) {
+  const auto explain = [&](const char* section, const auto& before, const auto& after) {
+    std::vector<std::string> keys;
+    ListChosen(before, after, keys);
+    if (!keys.empty())
+      choices.push_back(absl::StrCat("chose for ", section, ": ", absl::StrJoin(keys, ", ")));
+  };
+  explain("model", stated.model(), chosen.model());
+  explain("sampler", stated.sampler(), chosen.sampler());
+  explain("link", stated.link(), chosen.link());
+  explain("train", stated.train(), chosen.train());
+  explain("eval", stated.eval(), chosen.eval());
+}
+
+}  // namespace
+
+void ChooseTask(const v1::Dataset& dataset, v1::JobConfig& config,
+                std::vector<std::string>& choices) {
+  const int target = TargetType(config, dataset);
+  if (config.has_task() || config.eval().has_metric() || target < 0) return;
+  const v1::VertexType& type = dataset.vertex_types(target);
+  // Whole numbers are classes, unless hardly any two vertices share one.
+  constexpr int kMostSureClasses = 10;
+  const auto is_fraction = [](const std::string& name) {
+    return std::fmod(*NumberNamed(name), 1) != 0;
+  };
+  const bool quantities =
+      type.classes_size() > kMostSureClasses &&
+      std::ranges::all_of(type.classes(),
+                          [](const std::string& name) { return NumberNamed(name).has_value(); }) &&
+      (type.classes_size() > type.labelled() / 2 ||
+       std::ranges::any_of(type.classes(), is_fraction));
+  if (type.value_names().empty() && !quantities) return;
+  config.set_task(type.binary_values() ? "multilabel_classification" : "node_regression");
+  choices.push_back(absl::StrCat("chose the task ", config.task(), ": the labels are ",
+                                 type.binary_values() ? "rows of 0 and 1" : "quantities"));
+}
+
+void ChooseDefaults(const v1::Dataset& dataset, const LabelCounts& counts, v1::JobConfig& config,
+                    std::vector<std::string>& choices) {
+  const v1::JobConfig stated = config;
+  const Problem problem(config, dataset);
+  ChooseModel(problem, config);
+  if (problem.links) ChooseLinkLoss(problem, *config.mutable_link());
+  ChooseOptimizer(problem, *config.mutable_train());
+  ChooseLength(problem, StepsPerEpoch(config, dataset), config);
+  if (const std::string metric = MetricFor(config, counts, problem.training);
+      !config.eval().has_metric() && !metric.empty()) {
+    config.mutable_eval()->set_metric(metric);
+  }
+  Explain(stated, config, choices);
+}
+
+}  // namespace cleave

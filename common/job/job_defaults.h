@@ -1,0 +1,32 @@
+#pragma once
+
+// What Cleave chooses for the keys that a training job leaves out. docs/defaults.md gives users the
+// rules. They read only counts and widths, so a job's choices do not depend on its workers.
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cleave/v1/job.pb.h"
+
+namespace cleave {
+
+// Each of these sets only absent keys, and adds a line for people to `choices` if it sets any.
+
+// By the labels.
+void ChooseTask(const v1::Dataset& dataset, v1::JobConfig& config,
+                std::vector<std::string>& choices);
+
+// The vertices of each class, or with each label. Empty for other tasks.
+struct LabelCounts {
+  std::span<const int64_t> train;
+  std::span<const int64_t> validation;
+};
+
+// The model, its training and its validation. `dataset` has the job's encoders, and the job must
+// pass CompleteJobConfig and then CheckTargets.
+void ChooseDefaults(const v1::Dataset& dataset, const LabelCounts& counts, v1::JobConfig& config,
+                    std::vector<std::string>& choices);
+
+}  // namespace cleave

@@ -1,0 +1,84 @@
+#include "graph_store/survey/row_sample.h"
+
+#include <algorithm>
+
+#include "common/columns/encoders.h"
+#include "common/columns/row_encoder.h"
+#include "graph_store/raw_row_reader.h"
+
+namespace cleave::store {
+namespace {
+
+constexpr int64_t kMostRows = 1 << 16;
+constexpr int64_t kMostFeatures = 1 << 21;
+constexpr int64_t kMostCellBytes = 4 << 20;
+// The start of a long text has its common words.
+constexpr size_t kLongestCell = 4 << 10;
+
+// Each run costs a block from the disk. Prepared features hold no surprises, so a few will do.
+int64_t RunsFor(const v1::VertexType& type, int64_t cell_count) {
+  const bool prepared =
+      cell_count == 0 && !type.has_gaps() && type.largest_feature() <= kLargestUnscaled;
+  return prepared ? 16 : 512;
+}
+
+}  // namespace
+
+absl::StatusOr<RowSample> RowSample::Read(const Snapshot& snapshot, const StoredDataset& dataset,
+                                          int32_t type,
+                                          const std::function<bool(int64_t)>& is_usable) {
+  const v1::VertexType& stored = dataset.description.vertex_types(type);
+  RowSample sample;
+  sample.width_ = stored.feature_width();
+  sample.cells_.resize(ColumnIndex(stored.columns()).cell_count());
+  if (sample.width_ == 0 && sample.cells_.empty()) return sample;
+  CLEAVE_ASSIGN_OR_RETURN(RawRowReader reader, RawRowReader::Open(snapshot, dataset, type));
+
+  const int64_t most = std::clamp<int64_t>(kMostFeatures / (sample.width_ + 1), 1, kMostRows);
+  const int64_t runs = std::min(most, RunsFor(stored, std::ssize(sample.cells_)));
+  int64_t usable = 0;
+  for (int64_t vertex = 0; vertex < stored.count(); ++vertex) usable += is_usable(vertex) ? 1 : 0;
+  sample.features_.reserve(std::min(most, usable) * sample.width_);
+  int64_t cell_bytes = 0;
+  for (int64_t vertex = 0, passed = 0; vertex < stored.count(); ++vertex) {
+    if (!is_usable(vertex)) continue;
+    // By the end of each run, the sample may have that share of its limits.
+    const int64_t run = passed++ * runs / usable + 1;
+    const bool full = usable > most && std::ssize(sample.vertices_) >= most * run / runs;
+    if (full || cell_bytes >= kMostCellBytes * run / runs) continue;
+    CLEAVE_RETURN_IF_ERROR(reader.Read(vertex));
+    sample.vertices_.push_back(vertex);
+    std::ranges::copy(reader.features(), std::back_inserter(sample.features_));
+    for (auto texts = sample.cells_.begin(); const std::string_view cell : reader.cells()) {
+      const std::string_view kept = cell.substr(0, kLongestCell);
+      texts->ends.push_back(texts->bytes.append(kept).size());
+      cell_bytes += std::ssize(kept) + int64_t{sizeof(uint32_t)};
+      ++texts;
+    }
+  }
+  return sample;
+}
+
+std::vector<double> RowSample::Numbers(int64_t offset) const {
+  std::vector<double> numbers(vertices_.size());
+  for (size_t row = 0; row < numbers.size(); ++row) numbers[row] = features_[row * width_ + offset];
+  return numbers;
+}
+
+std::vector<double> RowSample::Timestamps(int64_t offset) const {
+  std::vector<double> seconds(vertices_.size());
+  std::ranges::transform(Cells(offset), seconds.begin(), SecondsIn);
+  return seconds;
+}
+
+std::vector<std::string_view> RowSample::Cells(int64_t offset) const {
+  const Texts& texts = cells_[offset];
+  std::vector<std::string_view> cells;
+  for (uint32_t start = 0; const uint32_t end : texts.ends) {
+    cells.push_back(std::string_view(texts.bytes).substr(start, end - start));
+    start = end;
+  }
+  return cells;
+}
+
+}  // namespace cleave::store

@@ -1,0 +1,112 @@
+#include "worker/service/findings.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "common/graph/metric_names.h"
+#include "common/job/job_config.h"
+#include "common/job/link_config.h"
+#include "common/job/task_config.h"
+
+namespace cleave {
+namespace {
+
+// The score that a model must pass, since luck alone often takes it past the baseline's.
+double ScoreToBeat(const std::string& metric, const SplitScores& scores) {
+  double baseline = scores.baseline.at(metric);
+  auto trials = static_cast<double>(scores.targets);
+  if (metric::IsError(metric)) return baseline * (1 - std::min(0.05, 1 / std::sqrt(trials)));
+  if (metric == metric::kMacroF1 && !scores.confusion.empty()) {
+    // Guessing at random does better than the majority by this measure.
+    baseline = std::max(baseline, 1.0 / std::ranges::count_if(scores.by_class, &Matches::occurs));
+  }
+  if (metric == metric::kRocAuc && scores.ranking) {
+    // Mann and Whitney's variance, as that of so many tosses of a coin.
+    trials = 3 / (1.0 / scores.ranking->positives + 1.0 / scores.ranking->negatives);
+  }
+  constexpr double kStandardErrors = 2;
+  return baseline + kStandardErrors * std::sqrt(baseline * (1 - baseline) / trials);
+}
+
+void WarnOfBaseline(const Scores& all, const std::string& metric,
+                    std::vector<std::string>& warnings) {
+  const bool tested = all.test.metrics.contains(metric);
+  const SplitScores& scores = tested ? all.test : all.validation;
+  if (!scores.metrics.contains(metric) || !scores.baseline.contains(metric)) return;
+  const double sign = metric::IsError(metric) ? -1 : 1;
+  const double score = scores.metrics.at(metric);
+  const double baseline = scores.baseline.at(metric);
+  if (sign * score > sign * ScoreToBeat(metric, scores)) return;
+  warnings.push_back(absl::StrFormat(
+      "The model does not beat the %s baseline%s: its %s %s is %.4g, against %.4g.", all.baseline,
+      sign * score > sign * baseline ? " by more than luck would" : "",
+      tested ? "test" : "validation", metric, score, baseline));
+}
+
+void WarnOfUnpredicted(const Scores& all, const v1::Assignment& assignment,
+                       std::vector<std::string>& warnings) {
+  constexpr int64_t kFewestMissed = 5;
+  constexpr size_t kMostShown = 5;
+  const v1::Classes classes = OutputsOf(assignment.config(), assignment.dataset());
+  const SplitScores& scores = all.test.by_class.empty() ? all.validation : all.test;
+  std::vector<std::string> names;
+  for (int i = 0; i < std::ssize(scores.by_class) && names.size() <= kMostShown; ++i) {
+    if (scores.by_class[i].predicted > 0 || scores.by_class[i].actual < kFewestMissed) continue;
+    names.push_back(names.size() < kMostShown ? "'" + classes.names(i) + "'" : "...");
+  }
+  if (names.empty()) return;
+  warnings.push_back(absl::StrCat(
+      "The model never predicts ", absl::StrJoin(names, ", "),
+      ". Rank by the column 'probabilities' instead",
+      assignment.config().train().balanced() ? "." : ", or set train.balanced: true."));
+}
+
+// A job with patience is meant to end when validation stops improving.
+void WarnOfCap(const TrainingResult& result, const v1::Assignment& assignment,
+               std::vector<std::string>& warnings) {
+  const v1::TrainConfig& train = assignment.config().train();
+  const int64_t steps = std::ssize(result.steps);
+  if (!train.has_patience() || train.has_max_steps() || result.validations.size() < 2 ||
+      result.best_step < steps || steps < TotalSteps(assignment.config(), assignment.dataset())) {
+    return;
+  }
+  warnings.push_back(
+      absl::StrCat("Validation was still improving when training reached its cap of ",
+                   train.epochs(), " epochs. Raise train.epochs to go on."));
+}
+
+}  // namespace
+
+v1::Assignment WithEdgeSplits(v1::Assignment assignment, const EdgeSplitCounts& counts) {
+  const EdgeSplit::Rule rule = SplitRuleOf(assignment.config(), assignment.dataset());
+  if (rule != EdgeSplit::Rule::kStored) {
+    const double percent =
+        static_cast<double>(counts.train + counts.validation + counts.test) / 100;
+    assignment.add_decisions(
+        absl::StrFormat("edges split %.0f/%.0f/%.0f %s: the files hold out none",
+                        counts.train / percent, counts.validation / percent, counts.test / percent,
+                        rule == EdgeSplit::Rule::kByTime ? "by time" : "at random"));
+  }
+  if (counts.left_out > 0) {
+    assignment.add_warnings(absl::StrCat(
+        counts.left_out,
+        " edges join a pair that is held out, and could give it away, so they carry no messages.",
+        counts.untrained > 0
+            ? absl::StrCat(" Of those, ", counts.untrained, " are not trained on either.")
+            : ""));
+  }
+  return assignment;
+}
+
+std::vector<std::string> WarningsOf(const TrainingResult& result,
+                                    const v1::Assignment& assignment) {
+  std::vector<std::string> warnings(assignment.warnings().begin(), assignment.warnings().end());
+  WarnOfBaseline(result.scores, MetricOf(assignment.config()), warnings);
+  WarnOfUnpredicted(result.scores, assignment, warnings);
+  WarnOfCap(result, assignment, warnings);
+  return warnings;
+}
+
+}  // namespace cleave
