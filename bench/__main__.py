@@ -10,6 +10,8 @@ from bench import (
     accuracy,
     append,
     budget,
+    defaults,
+    encoders,
     inference,
     layouts,
     loaders,
@@ -60,6 +62,23 @@ def parse_arguments() -> argparse.Namespace:
     command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
     command.add_argument("--seeds", type=positive, default=5, help="runs to average (default 5)")
     command.add_argument("--only", choices=accuracy.DATASETS, help="one dataset instead of all")
+
+    command = add_command("defaults", defaults)
+    command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
+    command.add_argument("--seeds", type=positive, default=3, help="runs to average (default 3)")
+    command.add_argument(
+        "--only",
+        nargs="+",
+        choices=defaults.DATASETS,
+        default=defaults.DATASETS,
+        metavar="NAME",
+        help="of %(choices)s",
+    )
+
+    command = add_command("encoders", encoders)
+    command.add_argument(
+        "--rows", type=positive, default=100_000, help="of the smaller table (default %(default)s)"
+    )
 
     command = add_command("speed", speed)
     add_graph(command)
@@ -138,6 +157,10 @@ def run_speed(arguments: argparse.Namespace, graph: Path) -> Outcome:
 def run(arguments: argparse.Namespace) -> Outcome:
     if arguments.benchmark == "accuracy":
         return accuracy.run(arguments.data, arguments.seeds, arguments.only)
+    if arguments.benchmark == "defaults":
+        return defaults.run(arguments.data.resolve(), arguments.seeds, arguments.only)
+    if arguments.benchmark == "encoders":
+        return encoders.run(arguments.rows)
     if arguments.benchmark == "scale":
         return scale.run(arguments.scale, arguments.rounds, arguments.steps)
     if arguments.benchmark == "budget":

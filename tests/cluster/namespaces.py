@@ -9,9 +9,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
-
-from processes import output_of, run_tool
+from processes import lacking, output_of, run_tool
 
 # Reserved for documentation, and in any case unreachable from outside the namespaces.
 SUBNET = "192.0.2"
@@ -21,12 +19,12 @@ def require(*command):
     """Runs a step that a kernel or a sandbox may forbid."""
     result = run_tool(*command)
     if result.returncode != 0:
-        pytest.skip(f"cannot set up namespaces here: {result.stderr.strip()}")
+        lacking(f"cannot set up namespaces here: {result.stderr.strip()}")
 
 
 def program(name):
     path = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
-    return path or pytest.skip(f"namespaces need {name}, from util-linux or iproute2")
+    return path or lacking(f"namespaces need {name}, from util-linux or iproute2")
 
 
 class Namespace(contextlib.ExitStack):

@@ -147,9 +147,14 @@ def python_environment(home):
     }
 
 
+def lacking(reason):
+    """Skips a test for want of a tool, or fails it in CI, which must have them all."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
 def dgl_python():
-    if "CLEAVE_DGL_PYTHON" not in os.environ and not os.environ.get("CI"):
-        pytest.skip("set CLEAVE_DGL_PYTHON to a Python that has DGL, as scripts/test does")
+    if "CLEAVE_DGL_PYTHON" not in os.environ:
+        lacking("set CLEAVE_DGL_PYTHON to a Python that has DGL, as scripts/test does")
     return os.environ["CLEAVE_DGL_PYTHON"]
 
 

@@ -3,26 +3,21 @@
 import contextlib
 import http.client
 import json
-import os
 import re
 import shutil
 import subprocess
 import urllib.parse
 
-import pytest
 import yaml
 
-from processes import ANY_PORT, DEADLINE_SECONDS, ROOT, wait_until
+from processes import ANY_PORT, DEADLINE_SECONDS, ROOT, lacking, wait_until
 
 MONITORING = ROOT / "deploy/monitoring"
 
 
 def tool(name):
     """The path of a program of Debian's prometheus package."""
-    if path := shutil.which(name):
-        return path
-    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    return give_up(f"{name} is not on the PATH: apt-get install prometheus")
+    return shutil.which(name) or lacking(f"{name} is not on the PATH: apt-get install prometheus")
 
 
 def promtool(*arguments, stdin=""):

@@ -39,6 +39,7 @@ def test_tables_and_paths_train_as_the_command_does(
         results = python_client.train(source, **SMALL_JOB)
         assert losses(results) == expected.losses
         assert results.metrics == expected.report["metrics"]
+        assert results.baselines == expected.report["baselines"] != {}
         assert results.model == expected.model_file.read_bytes()
         assert (
             results.predictions.to_pylist()
@@ -91,6 +92,8 @@ def test_infer_and_predict_take_a_job_or_a_folder(python_client, graph, tmp_path
         for table in (inferred.predictions, predicted):
             expected = [logits[vertex] for vertex in table["id"].to_pylist()]
             np.testing.assert_allclose(table["logits"].to_pylist(), expected, atol=1e-4)
+            softmax = torch.tensor(expected).softmax(1)
+            np.testing.assert_allclose(table["probabilities"].to_pylist(), softmax, atol=1e-4)
     for start in (trained, tmp_path / "model"):
         job = SMALL_JOB | {"train": {"epochs": 0, "init_from": start}}
         assert python_client.train(dataset, **job).model == trained.model
@@ -135,10 +138,11 @@ def test_a_wrong_key_is_named(python_client, dataset, settings, message):
         ({"nodes": {"id": [1, 2]}, "edges": EDGES}, "edges, row 1, column dst: unknown vertex '3'"),
         ({"nodes": {"id": [1, 1]}}, "repeated id"),
         ({"nodes": {"id": [1.5]}}, "nodes, column id"),
-        ({"nodes": {"id": [1, 2], "x": [1.0, None]}}, "row 1"),
+        ({"nodes": {"id": [1, 2], "x": [1.0, np.inf]}}, "row 1"),
         ({"nodes": {"id": [1, 2], "features": [[1.0], [1.0, 2.0]]}}, "has lists of 2 and of 1"),
         ({"nodes": {"id": [1], "split": ["holdout"]}}, "'holdout' is not a split"),
-        ({"nodes": pd.DataFrame({"id": [1, "a"]})}, "is not a table that Arrow takes"),
+        ({"nodes": pd.DataFrame({"id": [1, "a"]})}, "column id: is not a column that Arrow takes"),
+        ({"nodes": {"id": [1, "a"]}}, "is not a table that Arrow takes"),
         ({"edges": {"likes": pa.table(EDGES)}}, "edges by \\(from, name, to\\)"),
         ({"source": pd.DataFrame(EDGES)}, "give tables as nodes= and edges="),
         ({"source": "/nonexistent/graph"}, "/nonexistent/graph"),
@@ -156,9 +160,37 @@ def test_bad_data_is_refused_and_stores_nothing(python_client, given, message):
 )
 def test_pygs_labels_come_back_as_they_were(python_client, y):
     data = Data(y=torch.tensor(y), edge_index=torch.tensor([[0], [1]]), num_nodes=3)
-    with pytest.warns(UserWarning, match="a seeded one"):
+    with pytest.warns(UserWarning, match="drawn from its ids: . train, 0 val, 0 test"):
         labels = torch.from_numpy(python_client.import_dataset(data).labels())
     torch.testing.assert_close(labels, data.y)
+
+
+@pytest.mark.filterwarnings("error", "ignore:.*has no split")
+@pytest.mark.parametrize(
+    ("y", "classes", "labels"),
+    [
+        ([1, -1, 1], [-1, 1], [1, 0, 1]),
+        ([[1], [-1], [1]], [-1, 1], [1, 0, 1]),
+        ([1.0, -1.0, np.nan], [-1, 1], [1, 0, -1]),
+        ([1, -100, 0], [0, 1], [1, -1, 0]),
+    ],
+)
+def test_pygs_signs_are_two_classes(python_client, y, classes, labels):
+    data = Data(y=torch.tensor(y), edge_index=torch.tensor([[0], [1]]), num_nodes=3)
+    dataset = python_client.import_dataset(data)
+    assert (dataset.vertex_types[0].classes, dataset.labels().tolist()) == (classes, labels)
+
+
+@pytest.mark.filterwarnings("ignore:.*has no split")
+def test_pygs_other_negative_labels_are_not_lost_in_silence(python_client):
+    def imported(y, **options):
+        data = Data(y=torch.tensor(y), edge_index=torch.tensor([[0], [1]]), num_nodes=3)
+        return python_client.import_dataset(data, **options)
+
+    assert imported([-2, -1, 2]).vertex_types[0].classes == [-2, -1, 2]
+    assert imported([-1, 1, 1], values=True).labels().tolist() == [-1.0, 1.0, 1.0]
+    with pytest.warns(UserWarning, match="-1 is taken for no label"):
+        assert imported([-1, 0, 1]).vertex_types[0].classes == [0, 1]
 
 
 def test_masks_are_splits_and_doubts_are_warnings(python_client):
@@ -172,7 +204,7 @@ def test_masks_are_splits_and_doubts_are_warnings(python_client):
         )
         assert dataset.labels().tolist() == [0, 1, -1]
     for text, warning in zip(
-        ("['index']", "over 2^24", "1 vertices have a split", "-1 is negative"), caught, strict=True
+        ("over 2^24", "['index']", "1 vertices have a split", "-1 is negative"), caught, strict=True
     ):
         assert text in str(warning.message)
     assert dataset.vertex_types[0].feature_columns == ["big"]
@@ -184,10 +216,11 @@ def test_masks_are_splits_and_doubts_are_warnings(python_client):
 
 
 def test_a_column_that_is_not_used_is_named(python_client):
-    nodes = {"id": [1, 2, 3], "age": [4, 5, 6], "title": ["a", "b", "c"], "label": [0.0, None, 7.0]}
+    nodes = {"id": [1, 2, 3], "age": [4, 5, 6], "label": [0.0, None, 7.0]}
     nodes["split"] = ["train", "NA", "test"]
-    with pytest.warns(UserWarning, match="not used: \\['title'\\]"):
-        dataset = python_client.import_dataset(nodes=nodes, edges=EDGES)
+    with pytest.warns(UserWarning, match="edges: not used: \\['title'\\]") as caught:
+        dataset = python_client.import_dataset(nodes=nodes, edges=EDGES | {"title": ["a", "b"]})
+    assert caught[0].filename == __file__
     assert dataset.features().tolist() == [[4], [5], [6]]
     assert dataset.labels().tolist() == [0, -1, 7]
 

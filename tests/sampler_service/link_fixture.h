@@ -32,20 +32,30 @@ class LinkTest : public testing::TestWithParam<std::string> {
     if (GetParam() == "gpu") NeedGpu();
   }
 
+  ScanEdges Scan() const {
+    return [this](const TakeEdge& take) { std::ranges::for_each(edges_, take); };
+  }
+
+  EdgeSplit SettledSplit(bool temporal) const {
+    EdgeSplit split(types_, targets_, rule_, temporal);
+    split.Settle(Scan());
+    return split;
+  }
+
   std::vector<SeenStep> Sample(int parts, bool temporal, const std::string& builder = GetParam()) {
     std::ranges::sort(edges_, {}, [](const TypedEdge& edge) {
       return std::tuple(edge.destination, edge.type, edge.time, edge.source);
     });
-    VertexTable vertices = TestGraph(split_.types.starts.back(), Split::kNone).LaidOut(parts, 5);
+    VertexTable vertices = TestGraph(types_.starts.back(), Split::kNone).LaidOut(parts, 5);
     for (const TypedEdge& edge : edges_) ++vertices.degrees[edge.destination];
+    const EdgeSplit split = SettledSplit(temporal);
     SamplerOptions options = options_;
-    options.types = split_.types;
+    options.types = types_;
     options.fanouts.resize(options.fanouts_by_type.size());
-    options.links.training = std::make_shared<TrainingEdges>(
-        split_, [&](const TakeEdge& take) { std::ranges::for_each(edges_, take); }, temporal);
+    options.links.training = std::make_shared<TrainingEdges>(split, Scan());
     SamplerTeam team([&](int part, const TakeTopology& take) { Read(vertices, part, take); },
                      vertices, std::vector(parts, Processor{builder == "gpu" ? 0 : -1}), options,
-                     {.with_types = true, .with_times = temporal, .split = &split_},
+                     {.with_types = true, .with_times = temporal, .split = &split},
                      builder == "host" ? BuilderFactory(MakeCudaBuilderOnHost) : nullptr);
     std::vector<SeenStep> steps;
     while (std::ssize(steps) < options.steps) {
@@ -62,7 +72,9 @@ class LinkTest : public testing::TestWithParam<std::string> {
   }
 
   std::vector<TypedEdge> edges_;
-  EdgeSplit split_;
+  GraphTypes types_;
+  std::vector<bool> targets_;
+  EdgeSplit::Rule rule_ = EdgeSplit::Rule::kStored;
   SamplerOptions options_{.model = kRgcn, .fanouts = {}};
 
  private:
@@ -113,7 +125,7 @@ class LinkTest : public testing::TestWithParam<std::string> {
     const std::vector<int64_t> offsets = fragment.offsets.ToHost();
     const std::vector<int32_t> sources = fragment.sources.ToHost();
     const std::vector<int32_t> destinations = fragment.list_destinations.ToHost();
-    for (int32_t type = 0; type < std::ssize(split_.types.relations); ++type) {
+    for (int32_t type = 0; type < std::ssize(types_.relations); ++type) {
       for (int64_t list = fragment.run_starts[type]; list < fragment.run_starts[type + 1]; ++list) {
         for (int64_t edge = offsets[list]; edge < offsets[list + 1]; ++edge) {
           drawn.emplace(names[sources[edge]], names[destinations[list]], type);

@@ -15,9 +15,9 @@ class ShopTest : public LinkTest {
  protected:
   // Users come first. Type 0 goes from them to items, 1 is its reverse, and 2 joins users.
   void MakeShop(int32_t users, int32_t items, int count) {
-    split_ = {{{0, users, users + items}, {{0, 1, 1, true}, {1, 0, 0, true}, {0, 0, 2, false}}},
-              {true, true, true},
-              EdgeSplit::Rule::kAtRandom};
+    types_ = {{0, users, users + items}, {{0, 1, 1, true}, {1, 0, 0, true}, {0, 0, 2, false}}};
+    targets_ = {true, true, true};
+    rule_ = EdgeSplit::Rule::kAtRandom;
     std::mt19937 random(1);
     for (int i = 0; i < count; ++i) {
       const auto user = static_cast<int32_t>(random() % users);
@@ -28,9 +28,10 @@ class ShopTest : public LinkTest {
   }
 
   std::multiset<Triple> TrainingTriples() const {
+    const EdgeSplit split = SettledSplit(/*temporal=*/false);
     std::multiset<Triple> triples;
     for (const TypedEdge& edge : edges_) {
-      if (split_.Of(edge) == Split::kTrain)
+      if (split.Of(edge) == Split::kTrain)
         triples.emplace(edge.source, edge.destination, edge.type);
     }
     return triples;
@@ -50,7 +51,7 @@ TEST_P(ShopTest, ABatchDrawsEveryTrainingEdgeButItsOwnAndTheirReverses) {
     std::multiset<Triple> allowed = training;
     for (const auto& [source, destination, type] : step.targets) {
       allowed.erase({source, destination, type});
-      allowed.erase({destination, source, split_.types.relations[type].reverse});
+      allowed.erase({destination, source, types_.relations[type].reverse});
     }
     for (const std::multiset<Triple>& drawn : step.drawn) {
       std::set<int32_t> reached;
@@ -67,7 +68,8 @@ TEST_P(ShopTest, ABatchDrawsEveryTrainingEdgeButItsOwnAndTheirReverses) {
 
 TEST_P(ShopTest, AMirroredTypeHidesBothDirectionsOfATargetUnderBothNames) {
   constexpr int32_t kUsers = 12;
-  split_ = {{{0, kUsers}, {{0, 0, 1, true}, {0, 0, 0, true}}}, {true, true}};
+  types_ = {{0, kUsers}, {{0, 0, 1, true}, {0, 0, 0, true}}};
+  targets_ = {true, true};
   for (int32_t user = 0; user < kUsers; ++user) {
     for (const int32_t next : {(user + 1) % kUsers, (user + kUsers - 1) % kUsers}) {
       edges_.insert(edges_.end(), {{user, next, 0}, {next, user, 1}});
@@ -105,7 +107,7 @@ TEST_P(ShopTest, FanoutsAreByTypeAndNoLayoutOrBuilderChangesADraw) {
           EXPECT_TRUE(training.contains({source, destination, type}));
           EXPECT_FALSE(step.targets.contains({source, destination, type}));
           EXPECT_FALSE(
-              step.targets.contains({destination, source, split_.types.relations[type].reverse}));
+              step.targets.contains({destination, source, types_.relations[type].reverse}));
         }
       }
     }
@@ -116,21 +118,21 @@ TEST_P(ShopTest, FanoutsAreByTypeAndNoLayoutOrBuilderChangesADraw) {
 
 TEST_P(ShopTest, WithThreeUsersAndFiveItemsEveryNegativeIsAnItem) {
   MakeShop(3, 5, 12);
-  split_.targets = {true, false, false};
-  split_.rule = EdgeSplit::Rule::kStored;
+  targets_ = {true, false, false};
+  rule_ = EdgeSplit::Rule::kStored;
   options_.fanouts_by_type = {{2, 2, 2}};
   options_.batch_size = 4;
   options_.steps = 12;
   options_.links.negatives = 2;
   for (const std::vector<int32_t>& removed : {std::vector<int32_t>(), {5}}) {
-    split_.types.removed = removed;
+    types_.removed = removed;
     std::erase_if(edges_, [&](const TypedEdge& edge) {
-      return split_.types.IsRemoved(edge.source) || split_.types.IsRemoved(edge.destination);
+      return types_.IsRemoved(edge.source) || types_.IsRemoved(edge.destination);
     });
     std::set<int32_t> drawn(removed.begin(), removed.end());
     for (const SeenStep& step : Sample(2, /*temporal=*/false)) {
       for (const auto& [source, negative, type] : step.negatives) {
-        EXPECT_FALSE(split_.types.IsRemoved(negative));
+        EXPECT_FALSE(types_.IsRemoved(negative));
         drawn.insert(negative);
       }
     }
@@ -144,12 +146,11 @@ class TimeTest : public LinkTest {
     std::vector<int64_t> times(edges_.size());
     std::ranges::transform(edges_, times.begin(), &TypedEdge::time);
     std::ranges::sort(times);
-    split_ = {{{0, vertices}, {{0, 0, 0, false}}},
-              {true},
-              EdgeSplit::Rule::kByTime,
-              times[times.size() * 8 / 10],
-              times[times.size() * 9 / 10]};
-    times.erase(std::ranges::lower_bound(times, split_.first_validation), times.end());
+    types_ = {{0, vertices}, {{0, 0, 0, false}}};
+    targets_ = {true};
+    rule_ = EdgeSplit::Rule::kByTime;
+    const int64_t first_held_out = times[times.size() - 2 * (times.size() / 10)];
+    times.erase(std::ranges::lower_bound(times, first_held_out), times.end());
     options_.fanouts_by_type = {{-1}, {5}};
     options_.batch_size = batch_size;
     options_.steps = (std::ssize(times) - 1) / batch_size + 1;

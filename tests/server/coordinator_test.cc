@@ -31,6 +31,11 @@ class FakeCluster final : public Cluster {
     return dataset;
   }
 
+  absl::StatusOr<v1::SurveyDatasetResponse> SurveyDataset(
+      const v1::Daemon&, const v1::SurveyDatasetRequest&) override {
+    return v1::SurveyDatasetResponse();
+  }
+
   absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon&, const std::string&) override {
     return absl::NotFoundError("no results");
   }

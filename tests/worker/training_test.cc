@@ -231,9 +231,9 @@ TEST_P(TrainingTest, EachVertexIsPredictedOnceWithTheExportedWeights) {
       ASSERT_EQ(predictions_.count(vertex), 1);
       ExpectNear(predictions_.find(vertex)->second, expected[vertex]);
     }
-    ASSERT_TRUE(result.scores.test.contains("accuracy"));
-    if (!accuracy) accuracy = result.scores.test.at("accuracy");
-    EXPECT_EQ(result.scores.test.at("accuracy"), accuracy);
+    ASSERT_TRUE(result.scores.test.metrics.contains("accuracy"));
+    if (!accuracy) accuracy = result.scores.test.metrics.at("accuracy");
+    EXPECT_EQ(result.scores.test.metrics.at("accuracy"), accuracy);
   }
 }
 
