@@ -81,11 +81,11 @@ GraphPart JobSampling::LoadPart(const Processor& processor) {
 std::string JobSampling::Variant() const {
   const PartOptions options = OptionsOfPart();
   const LayerSpec& layer = options.model;
-  return absl::StrCat(layer.replaces_loops(), layer.weighs_by_degree(), layer.weighs_edges,
-                      options.with_weights, options.with_types, options.with_times,
-                      options.split != nullptr, dataset_.has_encoders(), " ",
-                      TargetType(config_, dataset_), " ", config_.link().SerializeAsString(), " ",
-                      assignment_.memory().SerializeAsString());
+  return absl::StrCat(
+      layer.replaces_loops(), layer.weighs_by_degree(), layer.weighs_edges, options.with_weights,
+      options.with_types, options.with_times, options.split != nullptr, dataset_.has_encoders(),
+      " ", dataset_.encoders().trained_before(), " ", TargetType(config_, dataset_), " ",
+      config_.link().SerializeAsString(), " ", assignment_.memory().SerializeAsString());
 }
 
 SamplerOptions JobSampling::Options() {

@@ -54,9 +54,22 @@ std::string WarnOfRevealing(const std::string& column) {
                       "the scores are too good: leave it out with 'ignore' in dataset.yaml.");
 }
 
-bool HasDrawnSplit(const v1::JobConfig& job, const v1::Dataset& dataset) {
-  if (PredictsLinks(job)) return SplitRuleOf(job, dataset) == EdgeSplit::Rule::kAtRandom;
-  return dataset.vertex_types(TargetType(job, dataset)).split_generated();
+// Weights carry the mark of a split that is not keyed on ids, to be warned of once it has moved.
+void CheckSplitOfWeights(const v1::JobConfig& job, v1::Dataset& dataset,
+                         std::vector<std::string>& warnings) {
+  v1::Encoders& encoders = *dataset.mutable_encoders();
+  bool moved = encoders.as_stored();
+  if (PredictsLinks(job)) {
+    moved = moved && SplitRuleOf(job, dataset) == EdgeSplit::Rule::kAtRandom;
+  } else {
+    const v1::VertexType& type = dataset.vertex_types(TargetType(job, dataset));
+    moved = (moved || encoders.split_by_place()) && type.split_by_ids();
+    if (type.split_generated() && !type.split_by_ids()) encoders.set_split_by_place(true);
+  }
+  if (!moved) return;
+  warnings.emplace_back(
+      "The weights to start from may have had another split. If they were trained on what is now "
+      "held out, the scores are too good: give the files a split of your own.");
 }
 
 // Settles the job's open keys, and gives the dataset fitted encoders unless it has a model's.
@@ -68,13 +81,9 @@ absl::Status PlanTraining(ModelRun& run, v1::Dataset& dataset, const Survey& sur
   if (!dataset.has_encoders()) *dataset.mutable_encoders() = found.encoders();
   std::ranges::transform(found.revealing_columns(), std::back_inserter(run.warnings),
                          WarnOfRevealing);
-  if (dataset.encoders().as_stored() && HasDrawnSplit(plain, dataset) &&
-      plain.train().epochs() > 0) {
-    run.warnings.emplace_back(
-        "The weights to start from do not say how their split was drawn. If they were trained on "
-        "what is now held out, the scores are too good: give the files a split of your own.");
-  }
-  ChooseDefaults(dataset, {found.train_counts(), found.val_counts()}, run.config, run.choices);
+  CheckSplitOfWeights(plain, dataset, run.warnings);
+  CLEAVE_RETURN_IF_ERROR(
+      ChooseDefaults(dataset, {found.train_counts(), found.val_counts()}, run.config, run.choices));
   CLEAVE_ASSIGN_OR_RETURN(run.config, CompleteJobConfig(run.config));
   return absl::OkStatus();
 }

@@ -213,10 +213,14 @@ class FeatureSurvey {
       column.set_kind(v1::Column::KIND_CATEGORY);  // Reading it says what is wrong with its type.
     }
     if (stated == v1::Column::KIND_TEXT) column.set_text_model(source.text_model);
-    if (const ColumnIndex::Place* place = stored.Find(column.name())) {
-      column.set_kind(place->column->kind());
+    const ColumnIndex::Place* place = stored.Find(column.name());
+    if (place != nullptr) {
+      // The kind of an empty column was a guess. If it was wrong, the store says so.
+      const bool guessed = place->column->left_out() == v1::Column::LEFT_OUT_EMPTY &&
+                           tally.numbers + tally.dates + tally.lists > 0;
+      if (!guessed) column.set_kind(place->column->kind());
       column.set_text_model(place->column->text_model());
-    } else if (!stored.places().empty() && !is_matrix &&
+    } else if (source.appends && !is_matrix &&
                (column.kind() != v1::Column::KIND_NUMBER ||
                 stored.Find(kUnnamedVector) != nullptr) &&
                !source.feature_columns && !StandsForMatrix(column, stored)) {
@@ -228,8 +232,9 @@ class FeatureSurvey {
     } else if (column.kind() == v1::Column::KIND_NUMBER) {
       column.set_width(1);
     } else if (column.kind() == v1::Column::KIND_VECTOR) {
-      const bool wanted = is_matrix || column.stated() || !stored.places().empty();
+      const bool wanted = is_matrix || column.stated() || source.appends;
       CLEAVE_RETURN_IF_ERROR(MeasureVector(tally, wanted, column));
+      if (column.width() == 0 && place != nullptr) column = *place->column;  // All gaps.
     }
     return column;
   }

@@ -96,6 +96,7 @@ absl::StatusOr<DatasetFiles> DatasetFiles::Open(const fs::path& path, const Read
 
 void DatasetFiles::ConformTo(const v1::Dataset& dataset) {
   for (VertexSource& source : manifest_.nodes) {
+    source.appends = true;
     for (const v1::VertexType& type : dataset.vertex_types()) {
       const bool only = source.type.empty() && dataset.vertex_types_size() == 1;
       if (only || type.name() == source.type) source.stored_columns = ColumnsOf(type);

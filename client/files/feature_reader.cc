@@ -18,8 +18,12 @@ absl::Status WithAdvice(const absl::Status& status, const v1::Column& column) {
 }  // namespace
 
 absl::StatusOr<std::vector<int>> FeatureReader::Begin(const Table& table,
-                                                      std::vector<v1::Column> columns) {
+                                                      std::vector<v1::Column> columns,
+                                                      bool appends) {
   columns_ = std::move(columns);
+  std::erase_if(columns_, [&](const v1::Column& column) {
+    return appends && table.Find(column.name()).value_or(0) == kNoColumn;
+  });
   places_.clear();
   width_ = 0;
   embedded_bytes_ = 0;

@@ -14,9 +14,11 @@ namespace cleave {
 // Fills chunks with a vertex file's feature columns.
 class FeatureReader {
  public:
-  // Begins a file, and returns the columns to scan. It must have every number and vector; another
-  // column that it lacks is all gaps.
-  absl::StatusOr<std::vector<int>> Begin(const Table& table, std::vector<v1::Column> columns);
+  // Begins a file, and returns the columns to scan. In an import it must have every number and
+  // vector, and another column that it lacks is all gaps. A file that `appends` gives only those
+  // that it has, since gaps would replace stored values.
+  absl::StatusOr<std::vector<int>> Begin(const Table& table, std::vector<v1::Column> columns,
+                                         bool appends);
 
   // What a row gains in a chunk beyond its size in the file.
   size_t embedded_bytes() const { return embedded_bytes_; }

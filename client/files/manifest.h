@@ -50,6 +50,7 @@ struct VertexSource : TableSource {
   bool chose_features = true;  // Whether the user set it, and not a format's convention.
   std::map<std::string, v1::Column::Kind> kinds;
   std::string text_model;  // For the columns whose kind is given as text.
+  bool appends = false;
   // In an append, the dataset's own, whose kinds then hold.
   google::protobuf::RepeatedPtrField<v1::Column> stored_columns;
   // The columns of a label that is a row of numbers.

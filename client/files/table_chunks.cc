@@ -114,7 +114,7 @@ class VertexTypeReader {
     CLEAVE_ASSIGN_OR_RETURN(const auto table, source.Open(file));
     CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(*table, source));
     CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> features,
-                            features_.Begin(*table, feature_columns_[&source]));
+                            features_.Begin(*table, feature_columns_[&source], source.appends));
     std::vector<int> wanted = ColumnsOf(roles);
     wanted.insert(wanted.end(), features.begin(), features.end());
     CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> values, label_values_.ColumnsOf(*table, source));
@@ -155,7 +155,7 @@ class VertexTypeReader {
     CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> ignored, IgnoredColumns(table, source));
     used.insert(used.end(), ignored.begin(), ignored.end());
     NoteUnused(table, used,
-               source.stored_columns.empty()
+               !source.appends
                    ? "'features: [NAME, ...]' in dataset.yaml chooses the features: numbers, text, "
                      "timestamps, or lists of equally many numbers"
                    : "An append adds no column to its dataset",

@@ -217,15 +217,16 @@ absl::StatusOr<v1::Encoders> EncodersAsStored(const v1::Dataset& dataset) {
     if (type.has_gaps()) {
       return BadInput("the features", OfType(type.name()),
                       " have gaps, and the model has no encoders to fill them; fill them in the "
-                      "files, or train it anew");
+                      "files, ignore their columns, or train it anew");
     }
     v1::VertexEncoders& own = *encoders.add_vertex_types();
     own.set_vertex_type(type.name());
     const Columns columns = ColumnsOf(type);
     int best = 2;
     for (const v1::Column& column : columns) best = std::min(best, preference(column));
+    const bool listed = std::ranges::all_of(columns, &v1::Column::stated);
     for (const v1::Column& column : columns) {
-      if (IsNumeric(column) && preference(column) == best) {
+      if (IsNumeric(column) && (listed || preference(column) == best)) {
         *own.add_columns()->mutable_column() = column;
       }
     }

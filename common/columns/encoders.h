@@ -36,8 +36,9 @@ absl::StatusOr<std::vector<int64_t>> LocateColumns(const v1::VertexEncoders& enc
 // a column that does not fit, or edges that run another way than in training.
 absl::StatusOr<v1::Encoders> MatchEncoders(const v1::Encoders& trained, const v1::Dataset& dataset);
 
-// For weights that came without encoders: a vector called `features`, or else every number, or
-// else every vector, as they are stored. INVALID_ARGUMENT if there are gaps.
+// For weights that came without encoders: the numbers and vectors that the user has listed, or else
+// a vector called `features`, or else every number, or else every vector, as they are stored.
+// INVALID_ARGUMENT if there are gaps.
 absl::StatusOr<v1::Encoders> EncodersAsStored(const v1::Dataset& dataset);
 
 // Fills in `edge_types`.

@@ -51,6 +51,7 @@ char32_t LowerCase(char32_t code) {
 
 void HashWords(std::string_view text, std::vector<uint64_t>& words) {
   words.clear();
+  if (IsGap(text)) text = "";
   std::u32string word;
   const auto end_word = [&] {
     if (word.empty()) return;

@@ -8,7 +8,7 @@
 namespace cleave {
 namespace {
 
-// A type mirrors another if it joins this share of that one's held-out pairs.
+// A type mirrors another if it joins this share of that one's pairs, or of its held-out ones.
 constexpr double kMirroredShare = 0.9;
 
 uint64_t PairOf(const TypedEdge& edge) {
@@ -22,16 +22,23 @@ bool IsHeldOut(Split split) { return split == Split::kValidation || split == Spl
 
 void EdgeSplit::Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes) {
   id_hashes_ = std::move(id_hashes);
-  if (rule_ == Rule::kByTime) CutByTime(scan);
+  if (rule() == Rule::kByTime) CutByTime(scan);
   scan([&](const TypedEdge& edge) {
     if (!targets_[edge.type] || !IsHeldOut(Assigned(edge))) return;
     held_out_.push_back({PairOf(edge), edge.type});
-    if (temporal_) first_held_out_time_ = std::min(first_held_out_time_, edge.time);
+    if (temporal()) first_held_out_time_ = std::min(first_held_out_time_, edge.time);
   });
   SortDistinct(held_out_);
   held_out_.shrink_to_fit();
   // A random draw keeps each pair's edges together already.
-  if (rule_ != Rule::kAtRandom && std::ranges::count(targets_, true) > 1) FindMirrors(scan);
+  if (rule() == Rule::kAtRandom || !options_.scores_by_type) return;
+  std::vector<TypedPair> all;
+  scan([&](const TypedEdge& edge) {
+    if (targets_[edge.type]) all.push_back({PairOf(edge), edge.type});
+  });
+  SortDistinct(all);
+  FindMirrors(held_out_, all);
+  FindMirrors(all, all);
 }
 
 // Edges of one time stay together, so the shares may be far from 80/10/10. With few distinct times,
@@ -46,6 +53,13 @@ void EdgeSplit::CutByTime(const ScanEdges& scan) {
   std::ranges::sort(times);
   first_validation_ = times[times.size() - 2 * tenth];
   first_test_ = times[times.size() - tenth];
+  // An append of older edges, or a removal, moves the tenths back into what was trained on.
+  const auto unseen = std::ranges::lower_bound(times, options_.trained_before);
+  if (unseen != times.end() && first_validation_ < *unseen) {
+    first_validation_ = *unseen;
+    first_test_ = unseen[(times.end() - unseen) / 2];
+    return;
+  }
   SortDistinct(times);
   if (times.size() < 3) {
     first_validation_ = first_test_ = times.back();
@@ -53,23 +67,23 @@ void EdgeSplit::CutByTime(const ScanEdges& scan) {
   }
   first_test_ = std::max(first_test_, times[2]);
   const int64_t last_before_test = *--std::ranges::lower_bound(times, first_test_);
+  if (last_before_test < options_.trained_before && options_.trained_before <= first_validation_)
+    return;
   first_validation_ = std::clamp(first_validation_, times[1], last_before_test);
 }
 
-void EdgeSplit::FindMirrors(const ScanEdges& scan) {
-  // A held-out edge, and another type that joins its ends.
-  std::vector<std::pair<const HeldOut*, int32_t>> overlaps;
-  scan([&](const TypedEdge& edge) {
-    if (!targets_[edge.type]) return;
-    for (const HeldOut& twin : Twins(edge)) {
-      if (twin.type != edge.type) overlaps.emplace_back(&twin, edge.type);
-    }
-  });
-  SortDistinct(overlaps);
+void EdgeSplit::FindMirrors(const std::vector<TypedPair>& pairs,
+                            const std::vector<TypedPair>& all) {
   std::vector<int64_t> totals(targets_.size());
-  for (const HeldOut& edge : held_out_) ++totals[edge.type];
   std::map<std::pair<int32_t, int32_t>, int64_t> shared;
-  for (const auto& [twin, type] : overlaps) ++shared[{twin->type, type}];
+  auto first = all.begin();
+  for (const auto& [pair, type] : pairs) {
+    ++totals[type];
+    while (first->pair < pair) ++first;
+    for (auto twin = first; twin != all.end() && twin->pair == pair; ++twin) {
+      if (twin->type != type) ++shared[{type, twin->type}];
+    }
+  }
   for (const auto& [pair, count] : shared) {
     if (count < kMirroredShare * totals[pair.first]) continue;
     mirrors_.insert({pair, {pair.second, pair.first}});
@@ -91,8 +105,8 @@ int64_t EdgeSplit::Draw(const TypedEdge& edge, int64_t choices) const {
 Split EdgeSplit::Assigned(const TypedEdge& edge) const {
   if (edge.IsHeldOut()) return edge.split;
   if (!targets_[edge.type]) return Split::kNone;
-  if (rule_ == Rule::kStored) return Split::kTrain;
-  if (rule_ == Rule::kAtRandom) {
+  if (rule() == Rule::kStored) return Split::kTrain;
+  if (rule() == Rule::kAtRandom) {
     const int64_t tenth = Draw(edge, kTenths);
     return tenth > 1 ? Split::kTrain : tenth == 0 ? Split::kValidation : Split::kTest;
   }
@@ -102,17 +116,18 @@ Split EdgeSplit::Assigned(const TypedEdge& edge) const {
   return validates ? Split::kValidation : Split::kTest;
 }
 
-std::span<const EdgeSplit::HeldOut> EdgeSplit::Twins(const TypedEdge& edge) const {
-  const bool earlier = temporal_ && edge.time != kTimeless && edge.time < first_held_out_time_;
-  if (earlier || (rule_ == Rule::kAtRandom && targets_[edge.type])) return {};
-  return std::ranges::equal_range(held_out_, PairOf(edge), {}, &HeldOut::pair);
+std::span<const EdgeSplit::TypedPair> EdgeSplit::Twins(const TypedEdge& edge) const {
+  const bool earlier = temporal() && edge.time != kTimeless && edge.time < first_held_out_time_;
+  if (earlier || (rule() == Rule::kAtRandom && targets_[edge.type])) return {};
+  return std::ranges::equal_range(held_out_, PairOf(edge), {}, &TypedPair::pair);
 }
 
 Split EdgeSplit::Of(const TypedEdge& edge) const {
   const Split split = Assigned(edge);
   if (split != Split::kTrain) return split;
-  const auto gives_away = [&](const HeldOut& twin) {
-    return twin.type == edge.type || twin.type == types_.relations[edge.type].reverse ||
+  const auto gives_away = [&](const TypedPair& twin) {
+    return !options_.scores_by_type || twin.type == edge.type ||
+           twin.type == types_.relations[edge.type].reverse ||
            mirrors_.contains({twin.type, edge.type});
   };
   return std::ranges::any_of(Twins(edge), gives_away) ? Split::kNone : split;
@@ -122,7 +137,8 @@ bool EdgeSplit::CarriesMessages(const TypedEdge& edge) const {
   return !IsHeldOut(Assigned(edge)) && Twins(edge).empty();
 }
 
-EdgeSplitCounts::EdgeSplitCounts(const EdgeSplit& split, const ScanEdges& scan) {
+EdgeSplitCounts::EdgeSplitCounts(const EdgeSplit& split, const ScanEdges& scan)
+    : first_held_out_time(split.first_held_out_time()) {
   scan([&](const TypedEdge& edge) {
     const Split own = split.Of(edge);
     if (!IsHeldOut(own) && !split.CarriesMessages(edge)) ++left_out;

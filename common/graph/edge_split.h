@@ -47,9 +47,10 @@ using ScanEdges = std::function<void(const TakeEdge&)>;
 //
 // Say u -> v is held out. Any other edge between u and v may be the same fact again: a repeat, its
 // reverse, or a type of the user's that mirrors it. So none carries a message, whatever its type or
-// direction. Nor is one trained on if its type is the same, or mirrors that type. Another relation
-// of a knowledge graph between u and v is another fact, and is still trained on. In a temporal job,
-// an edge from before the first held-out one is a real, earlier event, and is exempt from all this.
+// direction. Nor is one trained on, with one exception. Where each type has scores of its own, a
+// type that does not mirror the held-out one is another fact, as relations of a knowledge graph
+// are. In a temporal job, an edge from before the first held-out one is a real, earlier event, and
+// is exempt from all this.
 class EdgeSplit {
  public:
   enum class Rule : uint8_t { kStored, kByTime, kAtRandom };
@@ -57,10 +58,17 @@ class EdgeSplit {
   // A tenth each is held out for validation and for test.
   static constexpr int64_t kTenths = 10;
 
+  struct Options {
+    Rule rule = Rule::kStored;
+    bool temporal = false;
+    bool scores_by_type = false;  // As DistMult does.
+    // The job starts from weights that know the edges before this time, so kByTime cuts after them.
+    int64_t trained_before = kTimeless;
+  };
+
   // `targets` is by edge type, and has a target's stored reverse too.
-  EdgeSplit(GraphTypes types, std::vector<bool> targets, Rule rule = Rule::kStored,
-            bool temporal = false)
-      : types_(std::move(types)), targets_(std::move(targets)), rule_(rule), temporal_(temporal) {}
+  EdgeSplit(GraphTypes types, std::vector<bool> targets, const Options& options)
+      : types_(std::move(types)), targets_(std::move(targets)), options_(options) {}
 
   // Call it once, before the rest. `id_hashes` has the HashText of each vertex's id if the rule
   // draws, so that a pair stays in its split however the graph grows. Without them, stable ids key
@@ -73,14 +81,14 @@ class EdgeSplit {
 
   const GraphTypes& types() const { return types_; }
   bool IsTarget(int32_t type) const { return targets_[type]; }
-  Rule rule() const { return rule_; }
-  bool temporal() const { return temporal_; }
+  Rule rule() const { return options_.rule; }
+  bool temporal() const { return options_.temporal; }
   // Of the earliest held-out edge if the job is temporal, and otherwise kEndOfTime.
   int64_t first_held_out_time() const { return first_held_out_time_; }
 
  private:
-  struct HeldOut {
-    auto operator<=>(const HeldOut&) const = default;
+  struct TypedPair {
+    auto operator<=>(const TypedPair&) const = default;
 
     uint64_t pair;  // The same from both ends.
     int32_t type;
@@ -90,20 +98,20 @@ class EdgeSplit {
   Split Assigned(const TypedEdge& edge) const;
   int64_t Draw(const TypedEdge& edge, int64_t choices) const;
   // The held-out edges that it might give away.
-  std::span<const HeldOut> Twins(const TypedEdge& edge) const;
+  std::span<const TypedPair> Twins(const TypedEdge& edge) const;
   void CutByTime(const ScanEdges& scan);
-  void FindMirrors(const ScanEdges& scan);
+  // Notes as mirrors the types that join nearly all of some type's `pairs`, which are sorted.
+  void FindMirrors(const std::vector<TypedPair>& pairs, const std::vector<TypedPair>& all);
 
   GraphTypes types_;
   std::vector<bool> targets_;
-  Rule rule_;
-  bool temporal_;
+  Options options_;
   std::vector<uint64_t> id_hashes_;
   // If they are equal, the edges from then on are drawn between validation and test.
   int64_t first_validation_ = kEndOfTime;
   int64_t first_test_ = kEndOfTime;
   int64_t first_held_out_time_ = kEndOfTime;
-  std::vector<HeldOut> held_out_;                  // Sorted.
+  std::vector<TypedPair> held_out_;                // Sorted.
   std::set<std::pair<int32_t, int32_t>> mirrors_;  // Pairs of edge types, in both orders.
 };
 
@@ -116,6 +124,7 @@ struct EdgeSplitCounts {
   int64_t test = 0;
   int64_t left_out = 0;   // They join a held-out pair, and so carry no messages.
   int64_t untrained = 0;  // Those of them that would have been trained on, and are not.
+  int64_t first_held_out_time;
 };
 
 }  // namespace cleave

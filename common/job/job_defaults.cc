@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <set>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -13,22 +13,25 @@
 #include "common/job/job_config.h"
 #include "common/job/link_config.h"
 #include "common/job/model_config.h"
+#include "common/job/step_work.h"
 #include "common/job/task_config.h"
+#include "common/rpc/status.h"
 #include "google/protobuf/text_format.h"
 
 namespace cleave {
 namespace {
 
-// With fewer, a deep model only learns the training labels by heart.
-constexpr int64_t kManyLabels = 1000;
+// Up to here a batch's neighbours cover much of the graph anyway, so depth and large batches are
+// cheap.
+constexpr int64_t kMostSmallVertices = 50'000;
 
 int64_t DivideUp(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
-// The sizes that the rules go by.
+// What the rules go by.
 struct Problem {
   Problem(const v1::JobConfig& job, const v1::Dataset& dataset)
       : links(PredictsLinks(job)),
-        vertices(VertexCount(dataset)),
+        small(VertexCount(dataset) <= kMostSmallVertices),
         training(TrainingTargets(job, dataset)) {
     const std::vector<bool> predicted = PredictedEdgeTypes(job, dataset);
     double all_relations = 0;
@@ -42,68 +45,111 @@ struct Problem {
           std::max(candidates, dataset.vertex_types(dataset.edge_types(type).to()).count());
     }
     typed = !dataset.edge_types().empty() && (dataset.vertex_types_size() > 1 || all_relations > 1);
-    temporal = links && IsTemporal(job, dataset);
+    for (int type = 0; type < dataset.vertex_types_size(); ++type)
+      inputs = std::max<int64_t>(inputs, FeatureWidth(dataset, type));
     validates = !job.eval().has_every() || job.eval().every() > 0;
-    if (!links)
-      validates = validates && dataset.vertex_types(TargetType(job, dataset)).splits().val() > 0;
+    if (links) return;
+    outputs = OutputWidth(job, dataset);
+    validates = validates && dataset.vertex_types(TargetType(job, dataset)).splits().val() > 0;
+    constexpr int64_t kManyLabels = 1000;
+    few_labels = training < std::max(kManyLabels, inputs);
   }
 
   bool links;
-  int64_t vertices;
-  int64_t training;
+  bool small;
+  int64_t training;  // Labelled vertices, or edges.
   bool typed = false;
-  bool temporal = false;
   bool validates = false;
-  double relations = 0;    // Predicted edge types, each with its stored reverse.
-  int64_t candidates = 0;  // The most destinations that a predicted edge could have.
+  bool few_labels = false;  // A deep or unregularised model would only learn them by heart.
+  int64_t inputs = 0;       // The widest vertex type's features, once encoded.
+  int64_t outputs = 0;      // Classes or values.
+  double relations = 0;     // Predicted edge types, each with its stored reverse.
+  int64_t candidates = 0;   // The most destinations that a predicted edge could have.
 };
+
+int LayersFor(const Problem& problem, const v1::ModelConfig& model) {
+  if (problem.links) return problem.relations > 1 ? 1 : 2;
+  if (problem.few_labels || problem.typed) return 2;
+  if (!problem.small) return 3;
+  return model.layer().residual() ? 8 : 2;
+}
+
+int HiddenFor(const Problem& problem, int layers) {
+  constexpr int kNarrow = 32;
+  if (layers > 4 && problem.inputs <= 2 * kNarrow && problem.outputs <= kNarrow / 4) return kNarrow;
+  return problem.small || problem.links || problem.few_labels ? 64 : 128;
+}
 
 void ChooseModel(const Problem& problem, v1::JobConfig& config) {
   v1::ModelConfig& model = *config.mutable_model();
-  const bool open =
-      !model.has_type() && !model.has_layer() && !model.has_layers() && !model.has_hidden();
-  const bool deep = !problem.links && problem.training >= kManyLabels;
+  const int hops = StatedHops(config.sampler());
+  // Whoever sizes a model means GraphSAGE, unless they name another.
+  const bool unsized = !model.has_layers() && !model.has_hidden() && hops == 0;
   if (!model.has_type() && !model.has_layer()) {
     if (problem.typed) {
       model.set_type("rgcn");
-    } else if (open && deep) {
+    } else if (unsized && !problem.links && !problem.few_labels) {
       model.mutable_layer()->set_residual(true);
       model.mutable_layer()->set_normalization("layer");
-    } else if (open && problem.links && !problem.temporal) {
-      model.set_type("gcn");
+    } else {
+      model.set_type("sage");
     }
   }
-  if (const int hops = StatedHops(config.sampler()); !model.has_layers()) {
-    model.set_layers(hops > 0                   ? hops
-                     : model.layer().residual() ? 4
-                     : problem.relations > 1    ? 1
-                                                : 2);
-  }
+  if (!model.has_layers()) model.set_layers(hops > 0 ? hops : LayersFor(problem, model));
   if (const int heads = std::max(model.heads(), 1); !model.has_hidden())
-    model.set_hidden(DivideUp(64, heads) * heads);
-  if (!model.has_dropout()) model.set_dropout(problem.links ? 0 : deep ? 0.2 : 0.5);
+    model.set_hidden(DivideUp(HiddenFor(problem, model.layers()), heads) * heads);
+  if (!model.has_dropout()) model.set_dropout(problem.links ? 0 : problem.few_labels ? 0.7 : 0.2);
 }
 
 void ChooseLinkLoss(const Problem& problem, v1::LinkConfig& link) {
+  constexpr int64_t kMostSoftmaxCandidates = 20'000;
   if (!link.has_decoder()) link.set_decoder(problem.relations > 1 ? "distmult" : "dot");
-  if (!link.has_negatives()) link.set_negatives(problem.candidates <= 5000 ? kAllNegatives : 1);
+  if (link.has_negatives()) return;
+  const bool softmax = problem.small && problem.candidates <= kMostSoftmaxCandidates;
+  link.set_negatives(softmax ? kAllNegatives : 4);
 }
 
 void ChooseOptimizer(const Problem& problem, v1::TrainConfig& train) {
-  if (!train.has_batch_size()) train.set_batch_size(1024);
+  if (!train.has_batch_size()) train.set_batch_size(problem.small && !problem.links ? 8192 : 1024);
   if (train.has_lr()) return;
-  train.set_lr(0.01);
-  if (!train.has_weight_decay() && !problem.links && problem.training < kManyLabels)
-    train.set_weight_decay(5e-4);
+  train.set_lr(problem.small || problem.links || problem.few_labels ? 0.01 : 0.003);
+  if (!train.has_weight_decay() && problem.few_labels) train.set_weight_decay(5e-4);
 }
 
-void ChooseLength(const Problem& problem, int64_t steps_per_epoch, v1::JobConfig& config) {
-  if (config.train().has_epochs()) return;
+// The floating-point operations of a step, with sampling counted as their equivalent in time.
+double StepCost(const Problem& problem, const v1::JobConfig& job, const v1::Dataset& dataset) {
+  constexpr double kOperationsPerSampledEdge = 3000;
+  const JobShape shape(job, dataset);
+  const StepWork work = ExpectedWork(shape, shape.batch, 0);
+  double cost = work.operations + kOperationsPerSampledEdge * work.edges;
+  if (job.link().negatives() == kAllNegatives) {
+    // Each score takes a multiplication and an addition, once forward and twice backward.
+    const double edges = std::min<double>(problem.training, job.train().batch_size());
+    cost += 6.0 * job.model().hidden() * edges * problem.candidates;
+  }
+  return cost;
+}
+
+// `job` is `config` with every other key settled.
+void ChooseLength(const Problem& problem, const v1::JobConfig& job, const v1::Dataset& dataset,
+                  v1::JobConfig& config) {
+  constexpr double kBudget = 3e12;  // Operations, which two cores do in under a minute.
+  constexpr double kLeastSteps = 200;
+  constexpr double kMostSteps = 1000;
+  constexpr int64_t kStepsBetweenValidations = 5;
+  constexpr int64_t kPatientSteps = 150;
+  constexpr int64_t kLeastPatience = 3;
+
+  const int64_t steps_per_epoch = StepsPerEpoch(job, dataset);
+  const auto steps = static_cast<int64_t>(
+      std::clamp(kBudget / StepCost(problem, job, dataset), kLeastSteps, kMostSteps));
   v1::TrainConfig& train = *config.mutable_train();
-  train.set_epochs(DivideUp(300, steps_per_epoch));
+  train.set_epochs(std::max<int64_t>(problem.small ? 3 : 30, DivideUp(steps, steps_per_epoch)));
   if (!problem.validates || train.has_patience()) return;
-  if (!config.eval().has_every()) config.mutable_eval()->set_every(DivideUp(4, steps_per_epoch));
-  train.set_patience(std::max<int64_t>(3, DivideUp(100, steps_per_epoch * config.eval().every())));
+  if (!config.eval().has_every())
+    config.mutable_eval()->set_every(DivideUp(kStepsBetweenValidations, steps_per_epoch));
+  train.set_patience(std::max(
+      kLeastPatience, DivideUp(DivideUp(kPatientSteps, steps_per_epoch), config.eval().every())));
 }
 
 // Empty where the task's usual one will do. Accuracy hides how a model does on a rare class, and
@@ -167,10 +213,30 @@ void Explain(const v1::JobConfig& stated, const v1::JobConfig& chosen,
   explain("eval", stated.eval(), chosen.eval());
 }
 
+// One type without times among those to predict would have them all split at random, and so let
+// the model see the future.
+void ChooseTimedTypes(const v1::Dataset& dataset, v1::JobConfig& config,
+                      std::vector<std::string>& choices) {
+  if (!config.link().edge_types().empty() || IsTemporal(config, dataset) ||
+      config.link().has_temporal() || SplitRuleOf(config, dataset) == EdgeSplit::Rule::kStored) {
+    return;
+  }
+  std::set<std::string> names;
+  for (int type = 0; const v1::EdgeType& edges : dataset.edge_types()) {
+    const bool added = ReverseType(dataset, type++) >= 0 && edges.name().starts_with("rev_");
+    if (edges.timed() && !added) names.insert(edges.name());
+  }
+  if (names.empty()) return;
+  config.mutable_link()->mutable_edge_types()->Assign(names.begin(), names.end());
+  choices.push_back(
+      absl::StrCat("chose to predict the edges that have times: ", absl::StrJoin(names, ", ")));
+}
+
 }  // namespace
 
 void ChooseTask(const v1::Dataset& dataset, v1::JobConfig& config,
                 std::vector<std::string>& choices) {
+  if (PredictsLinks(config)) return ChooseTimedTypes(dataset, config, choices);
   const int target = TargetType(config, dataset);
   if (config.has_task() || config.eval().has_metric() || target < 0) return;
   const v1::VertexType& type = dataset.vertex_types(target);
@@ -191,19 +257,23 @@ void ChooseTask(const v1::Dataset& dataset, v1::JobConfig& config,
                                  type.binary_values() ? "rows of 0 and 1" : "quantities"));
 }
 
-void ChooseDefaults(const v1::Dataset& dataset, const LabelCounts& counts, v1::JobConfig& config,
-                    std::vector<std::string>& choices) {
+absl::Status ChooseDefaults(const v1::Dataset& dataset, const LabelCounts& counts,
+                            v1::JobConfig& config, std::vector<std::string>& choices) {
   const v1::JobConfig stated = config;
   const Problem problem(config, dataset);
   ChooseModel(problem, config);
   if (problem.links) ChooseLinkLoss(problem, *config.mutable_link());
   ChooseOptimizer(problem, *config.mutable_train());
-  ChooseLength(problem, StepsPerEpoch(config, dataset), config);
+  if (!config.train().has_epochs()) {
+    CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig job, CompleteJobConfig(config));
+    ChooseLength(problem, job, dataset, config);
+  }
   if (const std::string metric = MetricFor(config, counts, problem.training);
       !config.eval().has_metric() && !metric.empty()) {
     config.mutable_eval()->set_metric(metric);
   }
   Explain(stated, config, choices);
+  return absl::OkStatus();
 }
 
 }  // namespace cleave

@@ -8,13 +8,14 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "cleave/v1/job.pb.h"
 
 namespace cleave {
 
 // Each of these sets only absent keys, and adds a line for people to `choices` if it sets any.
 
-// By the labels.
+// What to predict: the task by the labels, or the edge types by their times.
 void ChooseTask(const v1::Dataset& dataset, v1::JobConfig& config,
                 std::vector<std::string>& choices);
 
@@ -26,7 +27,7 @@ struct LabelCounts {
 
 // The model, its training and its validation. `dataset` has the job's encoders, and the job must
 // pass CompleteJobConfig and then CheckTargets.
-void ChooseDefaults(const v1::Dataset& dataset, const LabelCounts& counts, v1::JobConfig& config,
-                    std::vector<std::string>& choices);
+absl::Status ChooseDefaults(const v1::Dataset& dataset, const LabelCounts& counts,
+                            v1::JobConfig& config, std::vector<std::string>& choices);
 
 }  // namespace cleave

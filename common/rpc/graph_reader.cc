@@ -210,8 +210,13 @@ std::vector<uint64_t> GraphReader::ReadIdHashes() {
 }
 
 EdgeSplit GraphReader::ReadEdgeSplit(const v1::JobConfig& config) {
-  EdgeSplit split(ReadTypes(), PredictedEdgeTypes(config, dataset_), SplitRuleOf(config, dataset_),
-                  IsTemporal(config, dataset_));
+  const v1::Encoders& encoders = dataset_.encoders();
+  EdgeSplit split(
+      ReadTypes(), PredictedEdgeTypes(config, dataset_),
+      {.rule = SplitRuleOf(config, dataset_),
+       .temporal = IsTemporal(config, dataset_),
+       .scores_by_type = config.link().decoder() == "distmult",
+       .trained_before = encoders.has_trained_before() ? encoders.trained_before() : kTimeless});
   // A job without encoders was stored in format 1, and must resume on the split that it began on.
   const bool by_ids = split.rule() != EdgeSplit::Rule::kStored && dataset_.has_encoders();
   split.Settle(Edges(), by_ids ? ReadIdHashes() : std::vector<uint64_t>());

@@ -181,7 +181,10 @@ absl::Status ChangedVertices::WriteLabels(v1::VertexType& description, Draft& dr
   description.clear_classes();
   for (const uint32_t code : order) description.add_classes(classes_.ToString(code));
   description.set_text_classes(classes_.is_text());
-  if (before_.classes().empty() && !order.empty()) description.set_split_generated(!has_splits_);
+  if (before_.classes().empty() && !order.empty()) {
+    description.set_split_generated(!has_splits_);
+    description.set_split_by_ids(!has_splits_);
+  }
   const bool few =
       std::ranges::count_if(labels_, [](int32_t label) { return label >= 0; }) < kFewestToSplit;
   for (const auto& [place, drawn] : draws_) {

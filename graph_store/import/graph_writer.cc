@@ -55,7 +55,8 @@ UnsortedEdges NumberEdgeTypes(InputGraph& graph, const std::vector<uint32_t>& ty
     type.set_from(numbers.from);
     type.set_to(numbers.to);
     type.set_undirected(input.reverse_type >= 0);
-    type.set_symmetric(input.reverse_type < 0 && input.from == input.to && input.asymmetry == 0);
+    type.set_symmetric(input.reverse_type < 0 && input.from == input.to &&
+                       (input.asymmetry == 0 || input.asymmetry_of_messages == 0));
     const int32_t reverse = input.undirected_rows > 0 ? numbers.reverse_type : numbers.type;
     for (v1::EdgeType* bearer : {&type, dataset.mutable_edge_types(reverse)}) {
       if (input.weighted) bearer->set_weighted(true);

@@ -53,8 +53,10 @@ void MeasureAsymmetry(const EdgeBatch& batch, std::deque<InputEdgeType>& types) 
     const uint64_t destination = batch.destinations[row];
     const uint64_t pair = std::min(source, destination) << 32 | std::max(source, destination);
     const int64_t sign = (source < destination ? 1 : 0) - (source > destination ? 1 : 0);
-    (only != nullptr ? *only : types[batch.types[row]]).asymmetry +=
-        sign * KeyedRandom().With(pair).key();
+    const uint64_t term = sign * KeyedRandom().With(pair).key();
+    InputEdgeType& type = only != nullptr ? *only : types[batch.types[row]];
+    type.asymmetry += term;
+    if (batch.splits.empty() || batch.splits[row] < kVal) type.asymmetry_of_messages += term;
   }
 }
 

@@ -31,8 +31,10 @@ struct InputEdgeType {
   bool weighted = false;
   bool timed = false;
   bool has_splits = false;
-  // Each directed edge adds a hash of its ends, which its reverse takes away again.
+  // Each directed edge adds a hash of its ends, which its reverse takes away again. Files
+  // may list held-out edges one way only, so the second sum leaves those out.
   uint64_t asymmetry = 0;
+  uint64_t asymmetry_of_messages = 0;
 };
 
 // Checks an import's chunks. Keeps ids, labels and splits in memory, and features and edges in

@@ -19,6 +19,7 @@ void DrawSplits(InputVertices& input, v1::VertexType& description) {
       std::ranges::count_if(input.labels, [](int32_t label) { return label >= 0; });
   description.set_split_generated(!input.has_splits && labelled > 0);
   if (!description.split_generated()) return;
+  description.set_split_by_ids(true);
   for (uint32_t code = 0; code < input.labels.size(); ++code) {
     if (input.labels[code] < 0) continue;
     input.splits[code] = labelled < kFewestToSplit ? kTrain : DrawSplit(input.ids.ToString(code));

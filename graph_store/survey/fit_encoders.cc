@@ -124,13 +124,17 @@ std::vector<Frequency> Repeated(std::vector<uint64_t> hashes) {
   return repeated;
 }
 
-void FitCategories(const std::vector<std::string_view>& cells, int64_t most,
+void FitCategories(const RowSample& sample, int64_t offset, int64_t most,
                    v1::ColumnEncoder& encoder) {
+  const std::vector<std::string_view> cells = sample.Cells(offset);
   std::vector<uint64_t> hashes(cells.size());
   std::ranges::transform(cells, hashes.begin(), HashCategory);
   std::vector<Frequency> repeated = Repeated(std::move(hashes));
-  if (std::ssize(repeated) > most) {
-    repeated.resize(most / 2);
+  int64_t single = std::ssize(cells);
+  for (const Frequency& category : repeated) single -= category.count;
+  // What comes once in a sample may be common enough in the whole table.
+  if (std::ssize(repeated) > most || (!sample.is_whole() && single > most)) {
+    repeated.resize(std::min(std::ssize(repeated), most / 2));
     encoder.set_buckets(static_cast<int32_t>(most / 2));
   }
   for (const Frequency& category : repeated) encoder.add_vocabulary(category.hash);
@@ -172,8 +176,7 @@ v1::VertexEncoders FitEncoders(const v1::VertexType& type, const RowSample& samp
     } else if (column->kind() == v1::Column::KIND_TIMESTAMP) {
       *encoder.add_numbers() = FitNumbers(sample.Timestamps(offset), /*may_pass_unchanged=*/false);
     } else if (column->kind() == v1::Column::KIND_CATEGORY) {
-      FitCategories(sample.Cells(offset), std::clamp(share, kFewestCategories, kMostCategories),
-                    encoder);
+      FitCategories(sample, offset, std::clamp(share, kFewestCategories, kMostCategories), encoder);
     } else {
       FitText(sample.Cells(offset), std::clamp(share, kFewestWords, kMostWords), encoder);
     }

@@ -64,7 +64,7 @@ std::vector<double> KeysOf(const RowSample& sample, const v1::Column& column, in
   std::vector<double> keys;
   for (const std::string_view cell : sample.Cells(offset)) {
     // Free text seldom repeats, but may give the label by being there.
-    const bool by_presence = column.kind() == v1::Column::KIND_TEXT && !cell.empty();
+    const bool by_presence = column.kind() == v1::Column::KIND_TEXT && !IsGap(cell);
     keys.push_back(by_presence ? 0 : static_cast<double>(HashCategory(cell)));
   }
   return keys;

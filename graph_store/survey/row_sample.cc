@@ -14,6 +14,8 @@ constexpr int64_t kMostFeatures = 1 << 21;
 constexpr int64_t kMostCellBytes = 4 << 20;
 // The start of a long text has its common words.
 constexpr size_t kLongestCell = 4 << 10;
+// Formats spell one value in several ways, such as "1.0" or "NA", which must count alike.
+constexpr std::ptrdiff_t kLeastCellBytes = 16;
 
 // Each run costs a block from the disk. Prepared features hold no surprises, so a few will do.
 int64_t RunsFor(const v1::VertexType& type, int64_t cell_count) {
@@ -52,10 +54,11 @@ absl::StatusOr<RowSample> RowSample::Read(const Snapshot& snapshot, const Stored
     for (auto texts = sample.cells_.begin(); const std::string_view cell : reader.cells()) {
       const std::string_view kept = cell.substr(0, kLongestCell);
       texts->ends.push_back(texts->bytes.append(kept).size());
-      cell_bytes += std::ssize(kept) + int64_t{sizeof(uint32_t)};
+      cell_bytes += std::max(std::ssize(kept), kLeastCellBytes);
       ++texts;
     }
   }
+  sample.is_whole_ = std::ssize(sample.vertices_) == usable;
   return sample;
 }
 

@@ -23,6 +23,8 @@ class RowSample {
 
   // Their stable ids, ascending.
   const std::vector<int64_t>& vertices() const { return vertices_; }
+  // Whether that is every usable vertex.
+  bool is_whole() const { return is_whole_; }
   // These have a value for each of those, and take an offset from ColumnIndex.
   std::vector<double> Numbers(int64_t offset) const;
   std::vector<double> Timestamps(int64_t offset) const;
@@ -36,6 +38,7 @@ class RowSample {
   };
 
   std::vector<int64_t> vertices_;
+  bool is_whole_ = true;
   int64_t width_ = 0;
   std::vector<float> features_;
   std::vector<Texts> cells_;

@@ -414,3 +414,19 @@ def test_random_links_after_an_append(cleave, tmp_path, random, rule):
     cleave.run("append", name, write_dataset(tmp_path / "changes", [vertex], entries))
     later = cleave.train(name, **link_job(workers=2, epochs=3, init_from=str(first.folder)))
     assert_links_at_chance(later, PAIRS // 10)
+
+
+def test_random_links_after_older_ones_are_appended(cleave, tmp_path, random):
+    """The latest fifth of all the edges then has many that the first model was trained on."""
+    nodes = vertices(random, ENDS)
+    edges = random_edges(random, nodes["id"], 3 * PAIRS) | {"time": np.arange(3 * PAIRS)}
+    older, recent = rows(edges, slice(2 * PAIRS)), rows(edges, slice(2 * PAIRS, None))
+    name = "chance-links-backfilled"
+    start = write_dataset(tmp_path / "start", [{"file": nodes}], [{"file": recent}])
+    cleave.run("import", start, "--name", name)
+    first = cleave.train(name, **link_job())
+    cleave.run("append", name, write_dataset(tmp_path / "changes", edges=[{"file": older}]))
+    later = cleave.train(name, **link_job(epochs=1, lr=1e-4, init_from=str(first.folder)))
+    for split in HELD_OUT:
+        assert later.report["edge_splits"][split] == first.report["edge_splits"][split]
+    assert_links_at_chance(later, PAIRS // 10)

@@ -120,6 +120,7 @@ def test_a_manifest_that_does_not_fit_the_columns_is_refused(cleave, tmp_path, e
 
 def test_one_result_across_formats_row_order_workers_and_budgets(cleave, tmp_path):
     table, edges = customers(), random_edges()
+    table.loc[::7, "bio"] = None
     parquet = write(tmp_path / "parquet", table, edges=edges)
     shuffled = write(tmp_path / "csv", table.sample(frac=1, random_state=0), csv=True, edges=edges)
     expected = cleave.train(parquet, **JOB)
@@ -293,6 +294,27 @@ def test_an_append_gives_what_importing_the_whole_does(cleave, tmp_path):
 
     renamed = write(tmp_path / "renamed", changes.rename(columns={"city": "town"}), edges=loops)
     assert "'city' is missing" in cleave.json("append", name, renamed, status=2)["error"]
+
+
+def test_an_append_changes_only_the_columns_that_each_file_has(cleave, tmp_path):
+    table, name = customers()[["id", "label", "split", "city", "taste"]], f"some-{tmp_path.name}"
+    stale = table.assign(label=np.where(table["id"] < 50, 1 - table["label"], table["label"]))
+    cleave.run("import", write(tmp_path / "first", stale), "--name", name)
+    changes = tmp_path / "changes"
+    changes.mkdir()
+    table.head(50)[["id", "label"]].to_csv(changes / "labels.csv", index=False)
+    table.tail(2).assign(taste=None).to_csv(changes / "rows.csv", index=False)
+    (changes / "dataset.yaml").write_text("nodes: [{file: labels.csv}, {file: rows.csv}]")
+    cleave.run("append", name, changes)
+    whole = write(tmp_path / "whole", table.assign(taste=[*table["taste"][:-2], None, None]))
+    assert_identical(cleave.train(name, **JOB), cleave.train(whole, **JOB))
+
+
+def test_numbers_in_a_column_that_was_empty_are_not_taken_for_categories(cleave, tmp_path):
+    table, name = customers(40)[["id", "score", "fax"]], f"empty-{tmp_path.name}"
+    cleave.run("import", write(tmp_path / "first", table, csv=True), "--name", name)
+    later = write(tmp_path / "later", table.assign(fax=table["score"]), csv=True)
+    assert "'fax' is of another kind" in cleave.json("append", name, later, status=2)["error"]
 
 
 def test_regression_targets_come_back_in_their_own_units(cleave, tmp_path):

@@ -177,6 +177,18 @@ def test_three_years_give_a_year_to_each_split(cleave, tmp_path, random):
     assert results.counters["sampled_edges"] > 0
 
 
+def test_a_type_without_times_does_not_undo_the_split_by_time(cleave, tmp_path, random):
+    ids = np.arange(300)
+    edges = [
+        {"type": "paid", "file": random_edges(random, ids, 900) | {"time": np.arange(900)}},
+        {"type": "knows", "file": random_edges(random, ids, 300)},
+    ]
+    folder = write_dataset(tmp_path / "graph", edges=edges)
+    results = train(cleave, folder, train={"epochs": 1}, **LINKS)
+    assert results.job["link"]["edge_types"] == ["paid"]
+    assert said_shares(results, "by time") == [80, 10, 10]
+
+
 def test_links_stand_beside_popularity(cleave, tmp_path, random):
     """A few vertices get most of the edges, and nothing else can be predicted."""
     weights = 1 / np.arange(1, 301)

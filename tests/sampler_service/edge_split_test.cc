@@ -36,9 +36,10 @@ std::vector<TypedEdge> RandomEdges(int seed, bool with_splits) {
   return edges;
 }
 
-EdgeSplit Settled(const std::vector<TypedEdge>& edges, Rule rule,
+EdgeSplit Settled(const std::vector<TypedEdge>& edges, EdgeSplit::Options options,
                   std::vector<uint64_t> id_hashes = {}) {
-  EdgeSplit split(Types(), {true, true, true}, rule, rule == Rule::kByTime);
+  options.temporal = options.rule == Rule::kByTime;
+  EdgeSplit split(Types(), {true, true, true}, options);
   split.Settle([&](const TakeEdge& take) { std::ranges::for_each(edges, take); },
                std::move(id_hashes));
   return split;
@@ -52,9 +53,10 @@ bool JoinSamePair(const TypedEdge& one, const TypedEdge& other) {
 
 TEST(EdgeSplitTest, NothingThatJoinsAHeldOutPairIsSeenUnlessItCameEarlier) {
   for (const Rule rule : {Rule::kStored, Rule::kAtRandom, Rule::kByTime}) {
-    for (int seed = 0; seed < 3; ++seed) {
+    for (int seed = 0; seed < 4; ++seed) {
+      const bool by_type = seed % 2 == 0;
       const std::vector<TypedEdge> edges = RandomEdges(seed, rule == Rule::kStored);
-      const EdgeSplit split = Settled(edges, rule);
+      const EdgeSplit split = Settled(edges, {.rule = rule, .scores_by_type = by_type});
       std::vector<TypedEdge> held_out;
       std::ranges::copy_if(edges, std::back_inserter(held_out),
                            [&](const TypedEdge& edge) { return IsHeldOut(split.Of(edge)); });
@@ -66,7 +68,7 @@ TEST(EdgeSplitTest, NothingThatJoinsAHeldOutPairIsSeenUnlessItCameEarlier) {
         for (const TypedEdge& hidden : held_out) {
           if (!JoinSamePair(edge, hidden)) continue;
           joins = true;
-          same_fact = same_fact || (edge.type == 2) == (hidden.type == 2);
+          same_fact = same_fact || !by_type || (edge.type == 2) == (hidden.type == 2);
         }
         const bool earlier = rule == Rule::kByTime && edge.time < first_time;
         EXPECT_EQ(split.CarriesMessages(edge), earlier || !joins);
@@ -76,18 +78,44 @@ TEST(EdgeSplitTest, NothingThatJoinsAHeldOutPairIsSeenUnlessItCameEarlier) {
   }
 }
 
+TEST(EdgeSplitTest, ATypeThatCopiesPartOfAnotherMirrorsIt) {
+  std::vector<TypedEdge> edges;
+  for (int32_t vertex = 1; vertex < kVertices; ++vertex) {
+    edges.push_back({0, vertex, 0, vertex < 10 ? Split::kTest : Split::kTrain});
+    if (vertex % 3 == 0) edges.push_back({vertex, 0, 1});
+  }
+  const EdgeSplit split = Settled(edges, {.scores_by_type = true});
+  EXPECT_EQ(split.Of({3, 0, 1}), Split::kNone);
+  EXPECT_EQ(split.Of({12, 0, 1}), Split::kTrain);
+}
+
+TEST(EdgeSplitTest, NoEdgeThatTheWeightsKnowIsHeldOut) {
+  for (const int64_t times_in_one : {1, 7, 30}) {
+    std::vector<TypedEdge> edges = RandomEdges(0, /*with_splits=*/false);
+    for (TypedEdge& edge : edges) edge.time /= times_in_one;
+    for (int64_t known = 0; known <= 99 / times_in_one; ++known) {
+      const EdgeSplit split = Settled(edges, {.rule = Rule::kByTime, .trained_before = known});
+      EXPECT_GE(split.first_held_out_time(), known);
+      for (const Split held_out : {Split::kValidation, Split::kTest}) {
+        EXPECT_TRUE(std::ranges::any_of(
+            edges, [&](const TypedEdge& edge) { return split.Of(edge) == held_out; }));
+      }
+    }
+  }
+}
+
 TEST(EdgeSplitTest, ADrawFollowsIdsAndNotTheNumbersOfVertices) {
   const std::vector<TypedEdge> edges = RandomEdges(0, /*with_splits=*/false);
   std::vector<uint64_t> ids(kVertices);
   std::iota(ids.begin(), ids.end(), 1000);
-  const EdgeSplit split = Settled(edges, Rule::kAtRandom, ids);
+  const EdgeSplit split = Settled(edges, {Rule::kAtRandom}, ids);
   std::vector<TypedEdge> renumbered = edges;
   for (TypedEdge& edge : renumbered) {
     edge.source = kVertices - 1 - edge.source;
     edge.destination = kVertices - 1 - edge.destination;
   }
   std::ranges::reverse(ids);
-  const EdgeSplit other = Settled(renumbered, Rule::kAtRandom, ids);
+  const EdgeSplit other = Settled(renumbered, {Rule::kAtRandom}, ids);
   for (size_t i = 0; i < edges.size(); ++i) EXPECT_EQ(split.Of(edges[i]), other.Of(renumbered[i]));
 }
 
@@ -98,7 +126,7 @@ TEST(EdgeSplitTest, EachSplitGetsATimeHoweverUnevenTheTimesAre) {
     for (int year = 0; year < 3; ++year) {
       edges.insert(edges.end(), counts[year], {year, year + 1, 0, Split::kNone, 2020 + year});
     }
-    const EdgeSplit split = Settled(edges, Rule::kByTime);
+    const EdgeSplit split = Settled(edges, {Rule::kByTime});
     std::map<int64_t, Split> by_year;
     for (const TypedEdge& edge : edges) by_year[edge.time] = split.Of(edge);
     EXPECT_EQ(by_year,

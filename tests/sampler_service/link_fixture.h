@@ -37,7 +37,8 @@ class LinkTest : public testing::TestWithParam<std::string> {
   }
 
   EdgeSplit SettledSplit(bool temporal) const {
-    EdgeSplit split(types_, targets_, rule_, temporal);
+    EdgeSplit split(types_, targets_,
+                    {.rule = rule_, .temporal = temporal, .scores_by_type = true});
     split.Settle(Scan());
     return split;
   }

@@ -89,6 +89,16 @@ v1::Assignment WithEdgeSplits(v1::Assignment assignment, const EdgeSplitCounts& 
                         counts.train / percent, counts.validation / percent, counts.test / percent,
                         rule == EdgeSplit::Rule::kByTime ? "by time" : "at random"));
   }
+  if (counts.first_held_out_time != kEndOfTime && assignment.dataset().has_encoders()) {
+    v1::Encoders& encoders = *assignment.mutable_dataset()->mutable_encoders();
+    if (encoders.has_trained_before() && counts.first_held_out_time < encoders.trained_before()) {
+      assignment.add_warnings(
+          "The weights to start from were trained on later edges than the first that is held out. "
+          "If those were this graph's, the scores are too good.");
+    } else {
+      encoders.set_trained_before(counts.first_held_out_time);
+    }
+  }
   if (counts.left_out > 0) {
     assignment.add_warnings(absl::StrCat(
         counts.left_out,
