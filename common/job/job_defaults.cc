@@ -1,6 +1,7 @@
 #include "common/job/job_defaults.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <set>
 
@@ -45,8 +46,10 @@ struct Problem {
           std::max(candidates, dataset.vertex_types(dataset.edge_types(type).to()).count());
     }
     typed = !dataset.edge_types().empty() && (dataset.vertex_types_size() > 1 || all_relations > 1);
-    for (int type = 0; type < dataset.vertex_types_size(); ++type)
+    for (int type = 0; type < dataset.vertex_types_size(); ++type) {
       inputs = std::max<int64_t>(inputs, FeatureWidth(dataset, type));
+      featureless = featureless || FeatureWidth(dataset, type) == 0;
+    }
     validates = !job.eval().has_every() || job.eval().every() > 0;
     if (links) return;
     outputs = OutputWidth(job, dataset);
@@ -59,6 +62,7 @@ struct Problem {
   bool small;
   int64_t training;  // Labelled vertices, or edges.
   bool typed = false;
+  bool featureless = false;  // Whether some vertex type is, and so learns embeddings.
   bool validates = false;
   bool few_labels = false;  // A deep or unregularised model would only learn them by heart.
   int64_t inputs = 0;       // The widest vertex type's features, once encoded.
@@ -80,12 +84,32 @@ int HiddenFor(const Problem& problem, int layers) {
   return problem.small || problem.links || problem.few_labels ? 64 : 128;
 }
 
+double DropoutFor(const Problem& problem) {
+  constexpr int64_t kFewLabelsForAnOutput = 50;
+  if (problem.links) return 0;
+  if (!problem.few_labels) return 0.2;
+  return problem.training < kFewLabelsForAnOutput * problem.outputs ? 0.7 : 0.5;
+}
+
+// A link model must tell vertices apart, which a few inputs may not. Beside richer ones, embeddings
+// only learn the training edges by heart.
+bool NeedsIdEmbeddings(const Problem& problem, const v1::JobConfig& config) {
+  constexpr int64_t kFewInputs = 16;
+  const v1::ParallelConfig& parallel = config.parallel();
+  const bool one_replica =
+      parallel.has_replicas() ? parallel.replicas() == 1 : parallel.mode() != "data";
+  return problem.links && problem.small && problem.inputs > 0 && problem.inputs <= kFewInputs &&
+         one_replica;
+}
+
 void ChooseModel(const Problem& problem, v1::JobConfig& config) {
   v1::ModelConfig& model = *config.mutable_model();
   const int hops = StatedHops(config.sampler());
   // Whoever sizes a model means GraphSAGE, unless they name another.
   const bool unsized = !model.has_layers() && !model.has_hidden() && hops == 0;
   if (!model.has_type() && !model.has_layer()) {
+    if (unsized && !model.has_embed_ids() && NeedsIdEmbeddings(problem, config))
+      model.set_embed_ids(true);
     if (problem.typed) {
       model.set_type("rgcn");
     } else if (unsized && !problem.links && !problem.few_labels) {
@@ -98,7 +122,7 @@ void ChooseModel(const Problem& problem, v1::JobConfig& config) {
   if (!model.has_layers()) model.set_layers(hops > 0 ? hops : LayersFor(problem, model));
   if (const int heads = std::max(model.heads(), 1); !model.has_hidden())
     model.set_hidden(DivideUp(HiddenFor(problem, model.layers()), heads) * heads);
-  if (!model.has_dropout()) model.set_dropout(problem.links ? 0 : problem.few_labels ? 0.7 : 0.2);
+  if (!model.has_dropout()) model.set_dropout(DropoutFor(problem));
 }
 
 void ChooseLinkLoss(const Problem& problem, v1::LinkConfig& link) {
@@ -109,11 +133,25 @@ void ChooseLinkLoss(const Problem& problem, v1::LinkConfig& link) {
   link.set_negatives(softmax ? kAllNegatives : 4);
 }
 
-void ChooseOptimizer(const Problem& problem, v1::TrainConfig& train) {
-  if (!train.has_batch_size()) train.set_batch_size(problem.small && !problem.links ? 8192 : 1024);
+int64_t BatchFor(const Problem& problem) {
+  constexpr int64_t kUsual = 1024;
+  if (!problem.small) return kUsual;
+  if (!problem.links) return 8 * kUsual;
+  // Each step computes most vertices whatever its batch, so an epoch should not have many.
+  constexpr int64_t kStepsPerEpoch = 64;
+  return std::clamp<int64_t>(std::bit_ceil<uint64_t>(problem.training / kStepsPerEpoch), kUsual,
+                             4 * kUsual);
+}
+
+void ChooseOptimizer(const Problem& problem, v1::JobConfig& config) {
+  v1::TrainConfig& train = *config.mutable_train();
+  if (!train.has_batch_size()) train.set_batch_size(BatchFor(problem));
   if (train.has_lr()) return;
   train.set_lr(problem.small || problem.links || problem.few_labels ? 0.01 : 0.003);
-  if (!train.has_weight_decay() && problem.few_labels) train.set_weight_decay(5e-4);
+  if (train.has_weight_decay()) return;
+  if (problem.few_labels) train.set_weight_decay(5e-4);
+  const bool embeds = problem.featureless || config.model().embed_ids();
+  if (problem.links && embeds && problem.relations <= 1) train.set_weight_decay(1e-4);
 }
 
 // The floating-point operations of a step, with sampling counted as their equivalent in time.
@@ -263,7 +301,7 @@ absl::Status ChooseDefaults(const v1::Dataset& dataset, const LabelCounts& count
   const Problem problem(config, dataset);
   ChooseModel(problem, config);
   if (problem.links) ChooseLinkLoss(problem, *config.mutable_link());
-  ChooseOptimizer(problem, *config.mutable_train());
+  ChooseOptimizer(problem, config);
   if (!config.train().has_epochs()) {
     CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig job, CompleteJobConfig(config));
     ChooseLength(problem, job, dataset, config);

@@ -193,7 +193,7 @@ TEST(Parquet, EveryEncodingOfAColumnReadsAlike) {
   }
 }
 
-TEST(Parquet, OtherNumericColumnsAreFeatures) {
+TEST(Parquet, OtherColumnsAreFeatures) {
   const auto point =
       arrow::struct_({arrow::field("a", arrow::int8()), arrow::field("b", arrow::int8())});
   const Rows rows =
@@ -208,8 +208,18 @@ TEST(Parquet, OtherNumericColumnsAreFeatures) {
                                  {"__index_level_0__", Json(arrow::int64(), "[8]")},
                              }));
   ASSERT_EQ(rows.vertices, Strings{"9007199254740993|||0.5 1 1.25"}) << rows.status;
-  EXPECT_EQ(rows.FeatureColumns(), (Strings{"x", "flag", "price"}));
+  EXPECT_EQ(rows.FeatureColumns(), (Strings{"x", "zip", "flag", "price"}));
   EXPECT_EQ(rows.chunks[0].vertices().ids().kind(), v1::ValueColumn::KIND_INTEGER);
+}
+
+TEST(Parquet, NullsAndNansAreGaps) {
+  const auto list = arrow::list(arrow::float64());
+  for (const Array& array :
+       {Json(list, "[[1], null]"), Json(list, "[[1], [null]]"), Json(arrow::int32(), "[1, null]"),
+        Json(arrow::float32(), "[1, NaN]")}) {
+    const Columns columns = {{"id", Json(arrow::int64(), "[1, 2]")}, {"x", array}};
+    EXPECT_EQ(ReadNodes("n.parquet", Parquet(columns)).vertices, (Strings{"1|||1", "2|||nan"}));
+  }
 }
 
 TEST(Parquet, TimestampsBecomeSeconds) {
@@ -229,12 +239,9 @@ TEST(Parquet, BadCellsNameTheRowAndColumn) {
   };
   const auto list = arrow::list(arrow::float64());
   expect("features", Json(list, "[[1, 2], [3]]"), "n.parquet, row 2, column features: has 1 value");
-  expect("features", Json(list, "[[1], null]"), "row 2, column features: is empty");
-  expect("features", Json(list, "[[1], [null]]"), "row 2, column features: item 1 is null");
   expect("features", Json(list, "[[1], [1e39]]"), "row 2, column features: item 1 is inf");
   expect("features", Json(arrow::list(arrow::utf8()), "[[], []]"), "column features: has the type");
-  expect("x", Json(arrow::int32(), "[1, null]"), "row 2, column x: is empty");
-  expect("x", Json(arrow::float32(), "[1, NaN]"), "row 2, column x: 'nan' is not a finite");
+  expect("x", Json(arrow::float32(), "[1, Inf]"), "row 2, column x: 'inf' is not a finite");
   expect("id", Json(arrow::int64(), "[1, null]"), "row 2, column id: is empty");
   expect("id", Json(arrow::float64(), "[1, 1e16]"), "row 2, column id: 1e+16 is a floating-point");
   expect("id", Json(arrow::uint64(), "[1, 18446744073709551615]"), "column id: Integer value");

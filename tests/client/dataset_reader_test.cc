@@ -53,9 +53,6 @@ TEST(TextFiles, BadVerticesNameTheRowAndColumn) {
   for (const auto& [text, message] : Cases{
            {"id,x\n1,1\n\n2,oops\n", "n.csv, row 4, column x: 'oops' is not a number"},
            {"id,x\n1,oops\n2,1\n", "row 2, column x: 'oops' is not a number"},
-           {"id,x\n1,\n2,\n3,1\n", "row 2, column x: is empty"},
-           {"id,x\n1,1\n2,NA\n3,NA\n", "row 3, column x: 'NA' is not a number"},
-           {"id,x\n1,1\n2,nan\n", "row 3, column x: 'nan' is not a finite float32"},
            {"id,x\n1,1e39\n", "row 2, column x: '1e39' is not a finite float32"},
            {"id,x\n1,\"1,200\"\n", "row 2, column x: '1,200' is not a plain number"},
            {"id;x\n1;1,200\n", "row 2, column x: '1,200' is not a plain number"},
@@ -64,7 +61,6 @@ TEST(TextFiles, BadVerticesNameTheRowAndColumn) {
            {"id,features\n1,\"[1,2]\"\n2,[1]\n", "row 3, column features: has 1 value but earlier"},
            {"id,features\n1,\"[1,inf]\"\n", "row 2, column features: item 2 'inf' is not a finite"},
            {"id,features\n1,\"[1,,2]\"\n", "row 2, column features: item 2 is empty"},
-           {"id,features\n1,[]\n", "row 2, column features: is empty"},
            {"id;features\n1;0,5\n", "row 2, column features: '0,5' could be a number or a list"},
            {"id,features\n1,[1,2]\n", "row 2: the row has 3 fields but the header has 2"},
            {"id,x,y\n1,2,3\n\n4,5\n", "row 4, column y: is missing; the row has 2 fields"},
@@ -90,8 +86,15 @@ TEST(TextFiles, AColumnIsJudgedByAllOfItsCells) {
   std::string text = "id,title,late\n0,1984,\n";
   for (int row = 1; row < 40'000; ++row)
     absl::StrAppend(&text, row, ",", std::string(40, 't'), ",\n");
-  EXPECT_EQ(ReadNodes("n.csv", text).FeatureColumns(), Strings{});
-  ExpectBadInput(ReadNodes("n.csv", text + "last,t,5\n").status, "row 2, column late: is empty");
+  EXPECT_EQ(ReadNodes("n.csv", text).chunks.at(0).vertices().feature_width(), 0);
+  EXPECT_EQ(ReadNodes("n.csv", text + "last,t,5\n").vertices.at(0), "0|||nan");
+}
+
+TEST(TextFiles, EmptyCellsAndTheirSpellingsAreGaps) {
+  EXPECT_EQ(ReadNodes("n.csv", "id,x\n1,\n2,NA\n3,nan\n4,1\n").vertices,
+            (Strings{"1|||nan", "2|||nan", "3|||nan", "4|||1"}));
+  EXPECT_EQ(ReadNodes("n.csv", "id,features\n1,[]\n2,[3 4]\n").vertices,
+            (Strings{"1|||nan nan", "2|||3 4"}));
 }
 
 TEST(TextFiles, EdgeListsNeedNoHeader) {
@@ -263,7 +266,7 @@ TEST(Npy, RowsFollowTheVertexFile) {
        }) {
     const Rows rows = ReadWithNpy(npy);
     EXPECT_EQ(rows.vertices, (Strings{"b|||1 2", "a|||3 4"})) << rows.status;
-    EXPECT_EQ(rows.FeatureColumns(), Strings{"x.npy"});
+    EXPECT_EQ(rows.chunks.at(0).vertices().feature_columns(0), "x.npy");
   }
   EXPECT_EQ(ReadWithNpy(Npy<int8_t>("|i1", "2,", {-1, 2})).vertices, (Strings{"b|||-1", "a|||2"}));
 }

@@ -63,7 +63,7 @@ TEST(ProgressLine, FitsAndNamesTheMetricWhateverTheFigures) {
 TEST(ProgressLine, PromisesNoEndToAJobThatMayStopEarly) {
   v1::Job job = RunningJob("accuracy", 50, 100);
   EXPECT_THAT(ProgressLine(job, absl::Seconds(3), 120),
-              AllOf(StartsWith("[###"), HasSubstr("epoch 5/10"), HasSubstr("3s left")));
+              AllOf(StartsWith("[###"), HasSubstr("step 50/100"), HasSubstr("3s left")));
   job.mutable_config()->mutable_train()->set_patience(5);
   EXPECT_EQ(ProgressLine(job, absl::Seconds(3), 120),
             "step 50/100  epoch 5  loss 0.2500  val accuracy 100.00%  training");

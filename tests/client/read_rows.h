@@ -15,6 +15,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/files/dataset_reader.h"
+#include "common/columns/columns.h"
 #include "tests/client/scratch_folder.h"
 
 namespace cleave {
@@ -32,8 +33,10 @@ struct Rows {
   std::vector<v1::ImportDatasetRequest> chunks;
 
   Strings FeatureColumns() const {
-    const auto& names = chunks.at(0).vertices().feature_columns();
-    return {names.begin(), names.end()};
+    Strings names;
+    for (const v1::Column& column : ColumnsOf(chunks.at(0).vertices()))
+      names.push_back(column.name());
+    return names;
   }
 };
 

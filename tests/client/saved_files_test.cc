@@ -79,8 +79,8 @@ TEST(SavedFiles, AWordAmongIntegersIsPointedOut) {
 }
 
 TEST(SavedFiles, NoColumnIsDroppedOrTakenInSilence) {
-  EXPECT_THAT(Nodes("id,x,title,emb\n1,2,abc,\"[1, 2]\"\n").notes,
-              ElementsAre(HasSubstr("not used: 'title', 'emb'")));
+  EXPECT_THAT(Nodes("id,x,title,emb\n1,2,abc,\"[1, 2]\"\n").FeatureColumns(),
+              ElementsAre("x", "title", "emb"));
   EXPECT_THAT(Nodes("id,x,title\n1,2,abc\n", "features: [x]").notes, IsEmpty());
   EXPECT_THAT(ReadEdges("e.csv", "src,dst,rating\n1,2,5\n").notes,
               ElementsAre(HasSubstr("not used: 'rating'")));

@@ -189,6 +189,15 @@ def test_a_type_without_times_does_not_undo_the_split_by_time(cleave, tmp_path, 
     assert said_shares(results, "by time") == [80, 10, 10]
 
 
+def test_links_learn_embeddings_beside_features_that_say_little(cleave, tmp_path, random, people):
+    nodes, edges = people
+    table = {"id": nodes["id"], "plan": random.choice(["free", "paid"], len(nodes["id"]))}
+    results = train(cleave, write_csv(tmp_path / "graph", edges, table, undirected=True), **LINKS)
+    assert results.job["model"]["embed_ids"]
+    # Knowing each vertex's community would give 0.77.
+    assert results.report["metrics"]["test"]["roc_auc"] > 0.65
+
+
 def test_links_stand_beside_popularity(cleave, tmp_path, random):
     """A few vertices get most of the edges, and nothing else can be predicted."""
     weights = 1 / np.arange(1, 301)

@@ -93,7 +93,7 @@ TEST(CompleteJobConfig, NamesTheBadKey) {
       {"model {type: 'gat' heads: 3}", "divide model.hidden"},
       {"model {type: 'gat' heads: 128}", "model.heads"},
       {"sampler {type: 'walk'}", "sampler.type"},
-      {"sampler {fanouts: [5, 5]}", "sampler.fanouts has 2 entries"},
+      {"model {layers: 3} sampler {fanouts: [5, 5]}", "sampler.fanouts has 2 entries"},
       {"sampler {fanouts: [5, -2, 5]}", "sampler.fanouts has -2"},
       {"sampler {fanouts: [5, 5, 1025]}", "sampler.fanouts has 1025"},
       {"train {epochs: -1}", "train.epochs"},

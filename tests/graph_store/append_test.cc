@@ -293,6 +293,7 @@ TEST_F(AppendTest, BadChangesAreNamedAndStoreNothing) {
   EXPECT_THAT(Append(Vertices(Integers({1, 1}))), IsBadInput("repeated id '1'"));
   EXPECT_THAT(Append(Vertices(Texts({"x"}))), IsBadInput("the dataset's ids are integers"));
   vertices.set_feature_width(2);
+  vertices.set_features(Packed<float>({0, 0, 0, 0}));
   EXPECT_THAT(Append(vertices), IsBadInput("the row has 2 features"));
   vertices.set_type("brand");
   EXPECT_THAT(Append(vertices), IsBadInput("no vertex type 'brand'"));

@@ -134,9 +134,10 @@ TEST_F(ImportTest, DrawsASplitThatAlwaysHasATrainingVertex) {
     *input.vertices[0].mutable_labels() = Integers(std::vector<int64_t>(count, 4));
     const v1::VertexType type = Import(input).value().vertex_types(0);
     EXPECT_TRUE(type.split_generated());
-    EXPECT_EQ(type.splits().train(), count == 1000 ? 800 : count);
-    EXPECT_EQ(type.splits().val(), count / 10);
-    EXPECT_EQ(type.splits().test(), count / 10);
+    EXPECT_EQ(type.splits().train() + type.splits().val() + type.splits().test(), count);
+    // Three standard deviations of the draw.
+    EXPECT_NEAR(type.splits().val(), count / 10, count == 1000 ? 30 : 0);
+    EXPECT_NEAR(type.splits().test(), count / 10, count == 1000 ? 30 : 0);
   }
   const std::string first_half = VertexArrays().splits().substr(0, 500);
   EXPECT_NEAR(std::ranges::count(first_half, v1::SPLIT_VAL), 50, 20);
@@ -243,11 +244,11 @@ TEST_F(ImportTest, BadIdsAreNamedByFileRowAndColumn) {
 TEST_F(ImportTest, BadFeaturesAreNamedByFileRowAndColumn) {
   v1::VertexChunk chunk = Vertices(Integers({1, 2}));
   chunk.set_feature_width(2);
-  chunk.set_features(Packed<float>({0, 0, 0, NAN}));
-  ExpectRefused({{chunk}}, "nodes.csv, row 3, column features: nan at index 1 is not a finite");
+  chunk.set_features(Packed<float>({0, 0, 0, INFINITY}));
+  ExpectRefused({{chunk}}, "nodes.csv, row 3, column features: inf at index 1 is not a finite");
   chunk.add_feature_columns("age");
   chunk.add_feature_columns("height");
-  ExpectRefused({{chunk}}, "nodes.csv, row 3, column height: nan is not a finite float32");
+  ExpectRefused({{chunk}}, "nodes.csv, row 3, column height: inf is not a finite float32");
 
   chunk.set_features(Packed<float>({0, 0, 0, 0}));
   v1::VertexChunk other = Numbered(Integers({3}));
@@ -257,7 +258,7 @@ TEST_F(ImportTest, BadFeaturesAreNamedByFileRowAndColumn) {
                 "has 2");
   other = chunk;
   other.mutable_feature_columns()->SwapElements(0, 1);
-  ExpectRefused({{chunk, other}}, "come from 'height, age', but in nodes.csv, row 2 from 'age, h");
+  ExpectRefused({{chunk, other}}, "from 'height', 'age', but in nodes.csv, row 2 from 'age', 'h");
 }
 
 TEST_F(ImportTest, BadEdgesAreNamed) {

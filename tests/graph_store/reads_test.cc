@@ -92,7 +92,7 @@ TEST_F(ReadsTest, AFeatureThatOverflowsItsPrecisionIsNamed) {
                          "fp16"));
   EXPECT_THAT(Import(WithFeatures({0}, {3.4e38F}, kBf16.precision)).status(),
               IsBadInput("is too large for bf16"));
-  EXPECT_THAT(Import(WithFeatures({0}, {std::nanf("")}, kBf16.precision)).status(),
+  EXPECT_THAT(Import(WithFeatures({0}, {INFINITY}, kBf16.precision)).status(),
               IsBadInput("is not a finite float32"));
   EXPECT_THAT(Import(WithFeatures({0}, {1}, static_cast<v1::Precision>(3))).status(),
               IsBadInput("no precision 3"));

@@ -120,9 +120,9 @@ TEST_F(DatabaseTest, RefusesAFolderThatIsInUseOrNotItsOwn) {
   const auto refused = [](const char* why) { return Fails(StatusCode::kFailedPrecondition, why); };
   EXPECT_THAT(Database::Open(folder).status(), refused("is in use by another store"));
   EXPECT_THAT(Database::Open(folder + "/CURRENT").status(), IsBadInput("cannot create"));
-  SetFormat("2");
+  SetFormat("3");
   EXPECT_THAT(Database::Open(folder).status(),
-              refused("format '2', and this store reads format 1"));
+              refused("format '3', and this store reads format 2"));
   SetFormat(nullptr);
   EXPECT_THAT(Database::Open(folder).status(), refused("not a graph store"));
 }

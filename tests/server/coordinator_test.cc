@@ -170,8 +170,9 @@ TEST_F(CoordinatorTest, SubmitCompletesTheJobAndPinsItsDataset) {
   EXPECT_EQ(job.state(), v1::JOB_STATE_QUEUED);
   EXPECT_EQ(job.activity(), "waiting for 1 worker: 0 free of 0 registered");
   EXPECT_EQ(job.config().dataset().version(), 4);
-  EXPECT_EQ(job.config().model().type(), "sage");
-  EXPECT_EQ(job.progress().total_steps(), 20);
+  EXPECT_EQ(job.config().sampler().fanouts_size(), job.config().model().layers());
+  EXPECT_EQ(job.progress().total_steps(), job.config().train().epochs());
+  EXPECT_FALSE(job.choices().empty());
 }
 
 TEST_F(CoordinatorTest, ARefusedJobIsNotKept) {

@@ -73,9 +73,9 @@ TEST(JobStore, RefusesOtherFormatsAndASecondOwner) {
     ASSERT_TRUE(store->Put(0, JobIn(v1::JOB_STATE_QUEUED)).ok());
     ExpectError(JobStore::Open(folder.path()).status(), StatusCode::kInternal, folder.path());
   }
-  tamper([](rocksdb::DB& db) { return db.Put({}, "format", "2"); });
+  tamper([](rocksdb::DB& db) { return db.Put({}, "format", "3"); });
   ExpectError(JobStore::Open(folder.path()).status(), StatusCode::kFailedPrecondition,
-              "format '2'");
+              "format '3'");
   tamper([](rocksdb::DB& db) { return db.Delete({}, "format"); });
   ExpectError(JobStore::Open(folder.path()).status(), StatusCode::kFailedPrecondition,
               "not a job database");
