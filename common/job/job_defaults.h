@@ -1,7 +1,7 @@
 #pragma once
 
 // What Cleave chooses for the keys that a training job leaves out. docs/defaults.md gives users the
-// rules. They read only counts and widths, so a job's choices do not depend on its workers.
+// rules. They read only counts and widths, so the number of workers changes no choice.
 
 #include <cstdint>
 #include <span>
