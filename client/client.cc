@@ -159,11 +159,10 @@ class Client::Connection {
           server.version(), ", which needs a client of ", server.oldest_client(), " or later"));
     }
     if (IsOlder(server.version(), kOldestServer)) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("the server at ", address_, " is ",
-                       server.version() == kFirstVersion ? "not a Cleave coordinator, or is " : "",
-                       "version ", server.version(), ", and this client, version ", kVersion,
-                       ", needs a server of ", kOldestServer, " or later"));
+      return BadInput("the server at ", address_, " is ",
+                      server.version() == kFirstVersion ? "not a Cleave coordinator, or is " : "",
+                      "version ", server.version(), ", and this client, version ", kVersion,
+                      ", needs a server of ", kOldestServer, " or later");
     }
     const std::scoped_lock lock(mutex_);
     server_version_ = server.version();

@@ -29,7 +29,10 @@ JobSampling::JobSampling(const v1::Assignment& assignment, const std::stop_token
       dataset_(assignment.dataset()),
       store_(assignment.store(), stop),
       graph_(store_, dataset_) {
-  if (TrainsLinks(config_)) split_ = graph_.ReadEdgeSplit(config_);
+  // Inference may use what a job drew for testing, but not give away what the files hold out.
+  const bool given =
+      PredictsLinks(config_) && SplitRuleOf(config_, dataset_) == EdgeSplit::Rule::kStored;
+  if (TrainsLinks(config_) || given) split_ = graph_.ReadEdgeSplit(config_);
 }
 
 PartOptions JobSampling::OptionsOfPart() const {
@@ -109,7 +112,7 @@ SamplerOptions JobSampling::Options() {
       .fanouts_by_type = FanoutsByType(config_, dataset_),
       .predicted_type = dataset_.vertex_types_size() > 1 ? TargetType(config_, dataset_) : -1,
       .learns_inputs = LearnsInputs(config_, dataset_)};
-  if (!split_) return options;
+  if (!TrainsLinks(config_)) return options;
   const auto training = std::make_shared<TrainingEdges>(*split_, graph_.Edges());
   const int64_t steps = StepsPerEpoch(config_, dataset_);
   // Whole batches fill the job's steps only if the dataset's description gave the true count.

@@ -23,7 +23,11 @@ bool HasOnly(std::string_view text, std::string_view characters) {
 
 // As "[0.5, 1]" does. A list that is `bare` needs no brackets.
 bool LooksLikeList(std::string_view text, bool bare) {
-  return (bare || text.starts_with('[') || text.starts_with('(') || text.starts_with('{')) &&
+  // An interval such as "(0, 5]" is a category.
+  const auto within = [text](char open, char close) {
+    return text.starts_with(open) && text.ends_with(close);
+  };
+  return (bare || within('[', ']') || within('(', ')') || within('{', '}')) &&
          HasOnly(text, "[](){}0123456789+-.,;eE \t\r\nnaN");
 }
 

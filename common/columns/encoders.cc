@@ -200,8 +200,13 @@ absl::StatusOr<v1::Encoders> MatchEncoders(const v1::Encoders& trained,
     *matched.add_vertex_types() = *own;
     matched.mutable_vertex_types()->rbegin()->set_vertex_type(type.name());
   }
+  // Directed rows may happen to come in pairs, so files that list both ways suit either model.
+  v1::Dataset open = dataset;
+  for (v1::EdgeType& edges : *open.mutable_edge_types()) {
+    if (edges.symmetric()) edges.clear_symmetric();
+  }
   v1::Encoders present;
-  NoteDirections(dataset, present);
+  NoteDirections(open, present);
   CLEAVE_RETURN_IF_ERROR(CheckDirections(trained, present, !one_each));
   return matched;
 }

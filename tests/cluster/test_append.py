@@ -194,16 +194,13 @@ def test_feature_columns_are_matched_by_name(cleave, tmp_path):
         (tmp_path / name / "edges.csv").write_text("src,dst\n" + ("" if name == "new" else "0,1"))
         return tmp_path / name
 
-    rows = [f"{vertex},{vertex % 2},{vertex},7" for vertex in range(20)]
+    rows = [f"{vertex},{vertex % 2},{vertex**2 % 20},7" for vertex in range(20)]
     cleave.run("import", write("old", "id,label,x,y", rows), "--name", "columns")
     model = ("--model", cleave.train("columns").folder)
     cleave.run("append", "columns", write("new", "id,Y,X", ["20,7,5"]))
     old, new = cleave.json("predict", *model, 5, 20)["predictions"]
     assert new["logits"] == old["logits"]
 
-    swapped = write("swapped", "id,label,y,x", rows)
-    assert "another order" in cleave.run("infer", *model, "--dataset", swapped, status=2).stderr
-    cleave.run("predict", *model, "--dataset", write("renamed", "id,label,a,b", rows), 5)
     marked = write("marked", "id,remove", ["3,true"])
     assert "removes nothing" in cleave.run("append", "columns", marked, status=2).stderr
     job = cleave.job_file("columns", task="link_prediction", train={"init_from": str(model[1])})

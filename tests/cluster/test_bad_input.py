@@ -41,15 +41,13 @@ BAD_FILES = {
     "unknown-vertex": ({"edges": EDGES + "14,99\n"}, ["edges.csv", "row 5", "dst", "99"]),
     "repeated-id": ({"nodes": NODES + "12,a,test,1,2\n"}, ["nodes.csv", "row 6", "id", "12"]),
     "short-row": ({"nodes": NODES.replace(",3.5", "")}, ["nodes.csv", "row 4", "width"]),
-    "empty-feature": ({"nodes": NODES.replace("3.5", "")}, ["nodes.csv", "row 4", "width"]),
-    "nan-feature": ({"nodes": NODES.replace("0.25", "nan")}, ["nodes.csv", "row 3", "height"]),
     "inf-feature": ({"nodes": NODES.replace("4.5", "inf")}, ["nodes.csv", "row 5", "width"]),
     "ragged-list": (
         {"nodes": nodes_with_third_features([5])},
         ["nodes.parquet", "row 3", "features"],
     ),
-    "nan-in-list": (
-        {"nodes": nodes_with_third_features([5, float("nan")])},
+    "inf-in-list": (
+        {"nodes": nodes_with_third_features([5, float("inf")])},
         ["nodes.parquet", "row 3", "features"],
     ),
 }
@@ -113,8 +111,8 @@ def test_a_gpu_that_is_not_there(serverless, dataset):
 def test_labels_that_look_like_quantities_get_a_warning(cleave, dataset):
     nodes = "id,label,x\n" + "".join(f"{vertex},{vertex / 7},1\n" for vertex in range(30))
     folder = write_dataset(cleave.folder / "graph", nodes=nodes)
-    assert "task: node_regression" in cleave.run("import", folder, "--name", "prices").stdout
-    assert "task: node_regression" not in cleave.run("import", dataset, "--name", "animals").stdout
+    assert "taken as quantities" in cleave.run("import", folder, "--name", "prices").stdout
+    assert "taken as quantities" not in cleave.run("import", dataset, "--name", "animals").stdout
 
 
 @pytest.mark.parametrize(

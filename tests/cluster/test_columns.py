@@ -279,6 +279,7 @@ def test_edges_that_the_files_give_both_ways_count_as_undirected(cleave, tmp_pat
 def test_an_append_gives_what_importing_the_whole_does(cleave, tmp_path):
     table, name = customers(), f"columns-{tmp_path.name}"
     stale = table.head(ROWS - 5).copy()
+    stale["row"] = stale["row"].rank()
     stale.loc[:9, ["city", "bio", "age"]] = ["Atlantis", "old news", 1.0]
     cleave.run("import", write(tmp_path / "first", stale), "--name", name)
     changes = pd.concat([table.tail(5), table.head(10)]).drop(columns=["email", "row"])

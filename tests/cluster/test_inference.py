@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 import graphs
 import pyg
@@ -196,9 +196,7 @@ def test_what_does_not_fit_is_refused_with_its_cause(cleave, graph, trained, tmp
         return cleave.run("infer", "--model", model, *flags, status=2).stderr
 
     narrow = dataclasses.replace(graph, features=graph.features[:, :7]).write(tmp_path / "narrow")
-    said = refusal("--dataset", narrow)
-    assert "takes 19 features, but the dataset has 7" in said
-    assert "[24, 19], not [24, 7]" in said
+    assert "19 features, and the dataset has it as a vector of 7" in refusal("--dataset", narrow)
     assert "[24, 19], not [8, 19]" in refusal("--set", "model.hidden=8")
     assert "has no place" in refusal("--set", "model.type=gcn")
     assert "one of: auto, halo, layerwise" in refusal("--set", "infer.strategy=halos")
@@ -215,4 +213,8 @@ def test_what_does_not_fit_is_refused_with_its_cause(cleave, graph, trained, tmp
     assert "convs.0.bias has a dimension of 0" in refusal(model=tmp_path / "empty.safetensors")
     shutil.copy(trained.model_file, tmp_path / "bare.safetensors")
     assert "--dataset is required" in refusal(model=tmp_path / "bare.safetensors")
+    save_file(load_file(trained.model_file), tmp_path / "unencoded.safetensors")
+    said = refusal("--dataset", narrow, model=tmp_path / "unencoded.safetensors")
+    assert "takes 19 features, but the dataset has 7" in said
+    assert "[24, 19], not [24, 7]" in said
     assert not (tmp_path / "results").exists()

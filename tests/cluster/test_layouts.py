@@ -154,7 +154,7 @@ def test_a_model_must_be_whole_and_for_these_features(cleave, graph, dataset, mo
     flags = ["--method", "embedpart", "--parts", 2, "--model"]
     narrow = type(graph)(**vars(graph) | {"features": graph.features[:, :5]})
     refusal = cleave.run("partition", narrow.write(cleave.folder / "n"), *flags, model, status=2)
-    assert "takes 19 features, but the dataset has 5" in refusal.stderr
+    assert "19 features, and the dataset has it as a vector of 5" in refusal.stderr
 
     weights = shutil.copytree(model, cleave.folder / "cut") / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-9])

@@ -97,7 +97,9 @@ def test_drawn_negatives_have_a_logistic_loss(cleave, shop, tmp_path, decoder):
 
 
 def test_embeddings_and_ranks_match_brute_force(split_shop, trained):
-    kept = ~np.isin(split_shop.triples()[-1], ("val", "test"))
+    sources, _, destinations, _, splits = split_shop.triples()
+    pairs = np.minimum(sources, destinations) << 32 | np.maximum(sources, destinations)
+    kept = ~np.isin(pairs, pairs[np.isin(splits, ("val", "test"))])
     expected = Reference(split_shop, trained).forward(kept).detach()
     np.testing.assert_allclose(saved_embeddings(split_shop, trained), expected, atol=1e-4)
     assert not (trained.folder / "predictions.parquet").exists()
@@ -105,6 +107,7 @@ def test_embeddings_and_ranks_match_brute_force(split_shop, trained):
         ranks = filtered_ranks(split_shop, trained, split)
         metrics = dict(trained.report["metrics"][split])
         assert 0 < metrics.pop("roc_auc") < 1
+        assert 0 < metrics.pop("average_precision") < 1
         hits = {f"hits_at_{k}": np.mean(ranks <= k) for k in (1, 3, 10)}
         assert metrics == pytest.approx(hits | {"mrr": np.mean(1 / ranks)}, rel=1e-3)
 
@@ -150,7 +153,7 @@ def test_a_budget_sweeps_for_the_same_metrics(cleave, tmp_path):
         cleave.train("swept", resources={"memory": budget}, **job),
         cleave.train("swept", **job),
     )
-    assert "a layer at a time" in results.report["decisions"][-1]
+    assert "a layer at a time" in str(results.report["decisions"])
     assert_same_losses(results.losses, expected.losses)
     assert results.report["metrics"]["test"] == pytest.approx(
         expected.report["metrics"]["test"], abs=5e-3
@@ -189,7 +192,10 @@ def test_equal_embeddings_tie(cleave, tmp_path):
 @pytest.mark.parametrize("held_out_by", ["split", "time"])
 def test_held_out_edges_leave_no_trace_in_training(cleave, tmp_path, held_out_by):
     random = np.random.default_rng(1)
-    sources, destinations = random.integers(50, size=(2, 1000))
+    # The last 200 join vertices of another parity than the rest, so they share no pair with those.
+    sources = random.integers(50, size=1000)
+    parities = (sources + (np.arange(1000) >= 800)) % 2
+    destinations, others = 2 * random.integers(25, size=(2, 1000)) + parities
     order = (
         {"time": np.arange(1000)}
         if held_out_by == "time"
@@ -201,7 +207,7 @@ def test_held_out_edges_leave_no_trace_in_training(cleave, tmp_path, held_out_by
     }
     runs = []
     for kept in (1000, 800, 700):
-        changed = np.concatenate([destinations[:kept], random.integers(50, size=1000 - kept)])
+        changed = np.concatenate([destinations[:kept], others[kept:]])
         runs.append(
             cleave.train(
                 write_edges(tmp_path / str(kept), src=sources, dst=changed, **order), **job

@@ -80,6 +80,9 @@ def prometheus(busy, tmp_path_factory):
         server.start()
         scraped = "count_over_time(cleave_daemon_info[1m]) >= 4"
         wait_until(lambda: len(server.values(scraped)) == len(busy.daemons), "a few scrapes")
+        # A sampler runs far ahead of its worker, and then rests until gRPC's buffers have room.
+        drawing = "rate(cleave_sampler_batches_total[1m]) > 0"
+        wait_until(lambda: server.values(drawing), "a sampler to draw a batch")
         yield server
 
 

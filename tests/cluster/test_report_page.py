@@ -49,7 +49,8 @@ def test_the_curves_and_times_are_the_reports(cleave, dataset):
 def test_the_scores_are_the_reports_and_users_text_stays_text(cleave, graph):
     rare = "<img src=x> & co"
     labels = np.where(np.random.default_rng(0).random(len(graph.ids)) < 0.1, rare, "usual")
-    results = cleave.train(dataclasses.replace(graph, labels=labels).write(cleave.folder / "graph"))
+    folder = dataclasses.replace(graph, labels=labels).write(cleave.folder / "graph")
+    results = cleave.train(folder, eval={"every": 2})
     page, report = Page(results), results.report
     assert "img" not in [tag for tag, _ in page.tags]
     texts = [text.strip() for text in page.texts if text.strip()]

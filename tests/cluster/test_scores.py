@@ -89,7 +89,7 @@ def check_curve(curve, truth, scores):
 def test_several_classes(cleave, graph, workers):
     # One class is clearly the commonest, and one too rare to be predicted.
     labels = np.where(graph.labels == "dog", "cat", graph.labels)
-    labels[::70] = "fox"
+    labels[::25] = "fox"
     results = train(cleave, graph, labels, workers)
     check_classes(results, graph, labels)
     assert not {"positive_class", "precision_recall_curve"} & set(results.report)

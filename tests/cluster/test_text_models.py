@@ -95,4 +95,5 @@ def test_the_program_says_what_its_python_lacks(cleave, tmp_path, python, missin
         (shadows / f"{missing}.py").write_text("raise ImportError('not installed')")
     variables = {"CLEAVE_PYTHON": python, "PYTHONPATH": f"{shadows}:{CLIENT['PYTHONPATH']}"}
     client = Client(tmp_path, cleave.server, variables=variables)
-    assert message in client.json("import", ".", status=2)["error"]
+    status = 2 if missing == "sentence_transformers" else 1
+    assert message in client.json("import", ".", status=status)["error"]

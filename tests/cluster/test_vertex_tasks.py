@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import average_precision_score
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, mse_loss
 
 import pyg
@@ -80,6 +81,7 @@ def test_several_labels(cleave, graph, tmp_path, weights):
             "micro_f1": f1(scores > 0, truth),
             "macro_f1": np.mean([f1(scores[:, i] > 0, truth[:, i]) for i in range(3)]),
             "roc_auc": np.mean([roc_auc(scores[:, i], truth[:, i]) for i in range(3)]),
+            "average_precision": average_precision_score(truth, scores),
         }
     )
     rows = cleave.json("predict", "--model", results.folder, *graph.ids[:20])["predictions"]
@@ -107,6 +109,7 @@ def test_class_weights_and_a_rare_class(cleave, graph, tmp_path, weights):
             "accuracy": np.mean((margins > 0) == truth),
             "macro_f1": (f1(margins > 0, truth) + f1(margins <= 0, ~truth)) / 2,
             "roc_auc": roc_auc(margins, truth),
+            "average_precision": average_precision_score(truth, margins),
         }
     )
     assert "roc_auc" in results.report["validations"][0]
@@ -135,10 +138,8 @@ def test_named_values_are_no_features_and_may_be_empty(cleave, tmp_path):
         ["Price"],
         2,
     )
-    assert (
-        "set task: node_regression"
-        in cleave.run("submit", cleave.job_file("priced"), status=2).stderr
-    )
+    job = cleave.job_file("priced", task="node_classification")
+    assert "set task: node_regression" in cleave.run("submit", job, status=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,9 @@ from cleave.errors import InvalidInputError
 Names = Sequence[str] | Mapping[str, Sequence[str]]
 Kinds = Mapping[str, str] | Mapping[str, Mapping[str, str]]
 _ITEM = r"(?i:[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan)"
-_LIST = rf"^[\[({{]\s*({_ITEM}((\s*[,;]\s*|\s+){_ITEM})*)?\s*[\])}}]$"
+_ITEMS = rf"\s*({_ITEM}((\s*[,;]\s*|\s+){_ITEM})*)?\s*"
+# The brackets must match, since an interval such as "(0, 5]" is a category.
+_LIST = rf"^(\[{_ITEMS}\]|\({_ITEMS}\)|\{{{_ITEMS}\}})$"
 _LOCAL_DATE = r"^\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?$"
 
 
