@@ -38,7 +38,7 @@ def write_table(folder: Path, rows: int) -> None:
         "label": random.integers(0, 2, rows),
         "amount": pa.array(random.lognormal(5, 2, rows), mask=random.random(rows) < 0.1),
         "shop": [f"s{shop}" for shop in random.integers(0, rows // ROWS_PER_CATEGORY, rows)],
-        "seen": random.integers(1.6e9, 1.7e9, rows).astype("datetime64[s]"),
+        "seen": random.integers(16 * 10**8, 17 * 10**8, rows).astype("datetime64[s]"),
         "note": [" ".join(f"w{word}" for word in row) for row in words.tolist()],
     }
     edges = {"src": random.integers(0, rows, 4 * rows), "dst": random.integers(0, rows, 4 * rows)}

@@ -30,8 +30,9 @@ JobSampling::JobSampling(const v1::Assignment& assignment, const std::stop_token
       store_(assignment.store(), stop),
       graph_(store_, dataset_) {
   // Inference may use what a job drew for testing, but not give away what the files hold out.
-  const bool given =
-      PredictsLinks(config_) && SplitRuleOf(config_, dataset_) == EdgeSplit::Rule::kStored;
+  // Weights from before that rule were trained without it.
+  const bool given = !dataset_.encoders().edge_split().empty() && PredictsLinks(config_) &&
+                     SplitRuleOf(config_, dataset_) == EdgeSplit::Rule::kStored;
   if (TrainsLinks(config_) || given) split_ = graph_.ReadEdgeSplit(config_);
 }
 

@@ -54,13 +54,17 @@ std::string WarnOfRevealing(const std::string& column) {
                       "the scores are too good: leave it out with 'ignore' in dataset.yaml.");
 }
 
-// Weights carry the mark of a split that is not keyed on ids, to be warned of once it has moved.
+// Weights say how their split was made, so that a job that holds out other rows can warn of it.
 void CheckSplitOfWeights(const v1::JobConfig& job, v1::Dataset& dataset,
                          std::vector<std::string>& warnings) {
   v1::Encoders& encoders = *dataset.mutable_encoders();
   bool moved = encoders.as_stored();
   if (PredictsLinks(job)) {
-    moved = moved && SplitRuleOf(job, dataset) == EdgeSplit::Rule::kAtRandom;
+    const EdgeSplit::Rule rule = SplitRuleOf(job, dataset);
+    const bool given = rule == EdgeSplit::Rule::kStored;
+    const char* name = given ? "given" : rule == EdgeSplit::Rule::kByTime ? "time" : "random";
+    moved = encoders.edge_split().empty() ? moved && !given : encoders.edge_split() != name;
+    encoders.set_edge_split(name);
   } else {
     const v1::VertexType& type = dataset.vertex_types(TargetType(job, dataset));
     moved = (moved || encoders.split_by_place()) && type.split_by_ids();
@@ -82,8 +86,10 @@ absl::Status PlanTraining(ModelRun& run, v1::Dataset& dataset, const Survey& sur
   std::ranges::transform(found.revealing_columns(), std::back_inserter(run.warnings),
                          WarnOfRevealing);
   CheckSplitOfWeights(plain, dataset, run.warnings);
-  CLEAVE_RETURN_IF_ERROR(
-      ChooseDefaults(dataset, {found.train_counts(), found.val_counts()}, run.config, run.choices));
+  CLEAVE_RETURN_IF_ERROR(ChooseDefaults(
+      dataset,
+      {found.train_counts(), found.val_counts(), found.labelled_edges(), found.same_class_edges()},
+      run.config, run.choices));
   CLEAVE_ASSIGN_OR_RETURN(run.config, CompleteJobConfig(run.config));
   return absl::OkStatus();
 }

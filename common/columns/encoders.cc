@@ -229,7 +229,8 @@ absl::StatusOr<v1::Encoders> EncodersAsStored(const v1::Dataset& dataset) {
     const Columns columns = ColumnsOf(type);
     int best = 2;
     for (const v1::Column& column : columns) best = std::min(best, preference(column));
-    const bool listed = std::ranges::all_of(columns, &v1::Column::stated);
+    const bool listed = std::ranges::all_of(
+        columns, [](const v1::Column& column) { return column.stated() || !IsNumeric(column); });
     for (const v1::Column& column : columns) {
       if (IsNumeric(column) && (listed || preference(column) == best)) {
         *own.add_columns()->mutable_column() = column;

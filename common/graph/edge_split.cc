@@ -31,7 +31,9 @@ void EdgeSplit::Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes) {
   SortDistinct(held_out_);
   held_out_.shrink_to_fit();
   // A random draw keeps each pair's edges together already.
-  if (rule() == Rule::kAtRandom || !options_.scores_by_type) return;
+  if (rule() == Rule::kAtRandom || !options_.scores_by_type ||
+      std::ranges::count(targets_, true) < 2)
+    return;
   std::vector<TypedPair> all;
   scan([&](const TypedEdge& edge) {
     if (targets_[edge.type]) all.push_back({PairOf(edge), edge.type});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "absl/strings/str_format.h"
@@ -12,6 +13,7 @@
 #include "common/graph/metric_names.h"
 #include "common/job/dataset_view.h"
 #include "common/job/job_config.h"
+#include "common/job/job_fit.h"
 #include "common/job/link_config.h"
 #include "common/job/model_config.h"
 #include "common/job/step_work.h"
@@ -28,9 +30,24 @@ constexpr int64_t kMostSmallVertices = 50'000;
 
 int64_t DivideUp(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
+// Whether edges join vertices of one class far more often than chance would.
+bool IsHomophilous(const LabelCounts& counts) {
+  constexpr int64_t kFewestEdges = 20;
+  if (counts.edges < kFewestEdges) return false;
+  double total = 0;
+  double squares = 0;
+  for (size_t label = 0; label < counts.train.size(); ++label) {
+    const auto count = static_cast<double>(counts.train[label] + counts.validation[label]);
+    total += count;
+    squares += count * count;
+  }
+  const double by_chance = squares / (total * total);
+  return counts.same_class_edges >= std::midpoint(by_chance, 1.0) * counts.edges;
+}
+
 // What the rules go by.
 struct Problem {
-  Problem(const v1::JobConfig& job, const v1::Dataset& dataset)
+  Problem(const v1::JobConfig& job, const v1::Dataset& dataset, const LabelCounts& counts)
       : links(PredictsLinks(job)),
         small(VertexCount(dataset) <= kMostSmallVertices),
         training(TrainingTargets(job, dataset)) {
@@ -56,6 +73,9 @@ struct Problem {
     validates = validates && dataset.vertex_types(TargetType(job, dataset)).splits().val() > 0;
     constexpr int64_t kManyLabels = 1000;
     few_labels = training < std::max(kManyLabels, inputs);
+    constexpr int64_t kLabelsForAnOutput = 50;
+    very_few_labels = few_labels && training < kLabelsForAnOutput * outputs;
+    homophilous = IsHomophilous(counts);
   }
 
   bool links;
@@ -65,10 +85,12 @@ struct Problem {
   bool featureless = false;  // Whether some vertex type is, and so learns embeddings.
   bool validates = false;
   bool few_labels = false;  // A deep or unregularised model would only learn them by heart.
-  int64_t inputs = 0;       // The widest vertex type's features, once encoded.
-  int64_t outputs = 0;      // Classes or values.
-  double relations = 0;     // Predicted edge types, each with its stored reverse.
-  int64_t candidates = 0;   // The most destinations that a predicted edge could have.
+  bool very_few_labels = false;
+  bool homophilous = false;
+  int64_t inputs = 0;      // The widest vertex type's features, once encoded.
+  int64_t outputs = 0;     // Classes or values.
+  double relations = 0;    // Predicted edge types, each with its stored reverse.
+  int64_t candidates = 0;  // The most destinations that a predicted edge could have.
 };
 
 int LayersFor(const Problem& problem, const v1::ModelConfig& model) {
@@ -80,15 +102,16 @@ int LayersFor(const Problem& problem, const v1::ModelConfig& model) {
 
 int HiddenFor(const Problem& problem, int layers) {
   constexpr int kNarrow = 32;
-  if (layers > 4 && problem.inputs <= 2 * kNarrow && problem.outputs <= kNarrow / 4) return kNarrow;
+  if (problem.small && layers > 4 && problem.inputs <= 2 * kNarrow &&
+      problem.outputs <= kNarrow / 4)
+    return kNarrow;
   return problem.small || problem.links || problem.few_labels ? 64 : 128;
 }
 
 double DropoutFor(const Problem& problem) {
-  constexpr int64_t kFewLabelsForAnOutput = 50;
   if (problem.links) return 0;
   if (!problem.few_labels) return 0.2;
-  return problem.training < kFewLabelsForAnOutput * problem.outputs ? 0.7 : 0.5;
+  return problem.very_few_labels ? 0.7 : 0.5;
 }
 
 // A link model must tell vertices apart, which a few inputs may not. Beside richer ones, embeddings
@@ -115,6 +138,9 @@ void ChooseModel(const Problem& problem, v1::JobConfig& config) {
     } else if (unsized && !problem.links && !problem.few_labels) {
       model.mutable_layer()->set_residual(true);
       model.mutable_layer()->set_normalization("layer");
+    } else if (unsized && problem.very_few_labels && problem.homophilous) {
+      // It has half of GraphSAGE's weights, since it treats a vertex as one more neighbour.
+      model.set_type("gcn");
     } else {
       model.set_type("sage");
     }
@@ -188,6 +214,17 @@ void ChooseLength(const Problem& problem, const v1::JobConfig& job, const v1::Da
     config.mutable_eval()->set_every(DivideUp(kStepsBetweenValidations, steps_per_epoch));
   train.set_patience(std::max(
       kLeastPatience, DivideUp(DivideUp(kPatientSteps, steps_per_epoch), config.eval().every())));
+}
+
+// Returns `config` with every other key settled too.
+absl::StatusOr<v1::JobConfig> ChooseTraining(const Problem& problem, const v1::Dataset& dataset,
+                                             v1::JobConfig& config) {
+  ChooseModel(problem, config);
+  if (problem.links) ChooseLinkLoss(problem, *config.mutable_link());
+  ChooseOptimizer(problem, config);
+  CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig job, CompleteJobConfig(config));
+  if (!config.train().has_epochs()) ChooseLength(problem, job, dataset, config);
+  return CompleteJobConfig(config);
 }
 
 // Empty where the task's usual one will do. Accuracy hides how a model does on a rare class, and
@@ -298,13 +335,13 @@ void ChooseTask(const v1::Dataset& dataset, v1::JobConfig& config,
 absl::Status ChooseDefaults(const v1::Dataset& dataset, const LabelCounts& counts,
                             v1::JobConfig& config, std::vector<std::string>& choices) {
   const v1::JobConfig stated = config;
-  const Problem problem(config, dataset);
-  ChooseModel(problem, config);
-  if (problem.links) ChooseLinkLoss(problem, *config.mutable_link());
-  ChooseOptimizer(problem, config);
-  if (!config.train().has_epochs()) {
-    CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig job, CompleteJobConfig(config));
-    ChooseLength(problem, job, dataset, config);
+  Problem problem(config, dataset, counts);
+  CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig job, ChooseTraining(problem, dataset, config));
+  if (problem.small && MemoryBudget(job) > 0 && !CheckJobFits(job, dataset).ok()) {
+    // A small graph's steps take in most of it. A large one's can be cut to fit a budget.
+    problem.small = false;
+    config = stated;
+    CLEAVE_RETURN_IF_ERROR(ChooseTraining(problem, dataset, config).status());
   }
   if (const std::string metric = MetricFor(config, counts, problem.training);
       !config.eval().has_metric() && !metric.empty()) {

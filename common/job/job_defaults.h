@@ -1,7 +1,7 @@
 #pragma once
 
 // What Cleave chooses for the keys that a training job leaves out. docs/defaults.md gives users the
-// rules. They read only counts and widths, so the number of workers changes no choice.
+// rules. They read only counts, so the number of workers changes no choice.
 
 #include <cstdint>
 #include <span>
@@ -23,6 +23,9 @@ void ChooseTask(const v1::Dataset& dataset, v1::JobConfig& config,
 struct LabelCounts {
   std::span<const int64_t> train;
   std::span<const int64_t> validation;
+  // Edges between two of those vertices, and how many of them join vertices of one class.
+  int64_t edges = 0;
+  int64_t same_class_edges = 0;
 };
 
 // The model, its training and its validation. `dataset` has the job's encoders, and the job must

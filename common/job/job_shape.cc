@@ -62,8 +62,8 @@ JobShape::JobShape(const v1::JobConfig& config, const v1::Dataset& dataset)
   for (const auto& type : embeddings.types) learned_floats += 1.0 * type.count * embeddings.width;
   edge_bytes = weighted ? 8 : 4;
   if (DrawsSelectively(config) && dataset.edge_types_size() > 1) edge_bytes += 4;
+  if (PredictsLinks(config) && IsTemporal(config, dataset)) edge_bytes += 8;
   if (TrainsLinks(config)) {
-    if (IsTemporal(config, dataset)) edge_bytes += 8;
     const int negatives = config.link().negatives();
     batch = std::min(vertices, negatives == kAllNegatives ? vertices : batch * (2 + negatives));
   }

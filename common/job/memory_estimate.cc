@@ -50,6 +50,9 @@ Bytes Estimate::OfTask(const v1::JobConfig& config, const v1::Dataset& dataset) 
     const double copies = trains_ ? 6 * rows_ / vertices + 3 : 3;
     bytes.worker = rows_ * (feature_bytes + 16) + learned_floats * copies * kFloat;
   }
+  // An EdgeSplit has the hashes of the ids, and the held-out pairs while they are sorted.
+  const double split = PredictsLinks(config) ? vertices * 8 + (edges - training) * 32 : 0;
+  bytes.sampler += split;
   if (!trains_ || OutputKind(config) == v1::Classes::KIND_UNSPECIFIED) return bytes;
   bytes.worker += rows_ * width * 4 * kFloat;
   if (!PredictsLinks(config)) return bytes;
@@ -61,9 +64,9 @@ Bytes Estimate::OfTask(const v1::JobConfig& config, const v1::Dataset& dataset) 
   const double queries = 4 * std::min<double>(edges, config.eval().max_edges());
   bytes.worker += (scores + 5 * (links + batch) * width) * kFloat + queries * 160 + edges * 8 +
                   dataset.edge_types_size() * width * kFloat * kCopiesOfWeights;
-  // Each side's EdgeSplit has the hashes of the ids, and the held-out pairs while they are sorted.
-  const double split = vertices * 8 + (edges - training) * 32;
-  bytes = bytes + Bytes{split, split};
+  // The worker has an EdgeSplit too. To find mirrors, each sorts every pair for a while.
+  const double mirrors = config.link().decoder() == "distmult" ? edges * 32 : 0;
+  bytes = bytes + Bytes{split + mirrors, mirrors};
   bytes.sampler += links * (2 + std::max(negatives, 0)) * 32 * kBatchesHeld + training * 20;
   return bytes;
 }

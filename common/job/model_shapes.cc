@@ -146,7 +146,10 @@ absl::Status AddEmbeddings(const std::vector<NamedTensor>& tensors, const v1::Jo
     if (noted && std::ranges::count(IdDigests(dataset, type.index), tensor->note) == 0) {
       return BadInput("the model's ", type.tensor,
                       " is for other vertices; it fits only the dataset "
-                      "that it was trained on, and what 'cleave append' has made of that");
+                      "that it was trained on, and what 'cleave append' has made of that",
+                      options.beside_features
+                          ? ". A model trained with model.embed_ids: false needs only the columns"
+                          : "");
     }
     shapes.emplace_back(type.tensor,
                         Shape{noted ? tensor->shape.front() : type.count, options.width});

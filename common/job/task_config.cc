@@ -109,6 +109,10 @@ void InheritShapes(const v1::JobConfig& earlier, v1::JobConfig& config) {
   if (earlier.link().has_decoder() && PredictsLinks(config) && !config.link().has_decoder()) {
     config.mutable_link()->set_decoder(earlier.link().decoder());
   }
+  // Another kind of split would hold out what the earlier job trained on.
+  if (earlier.link().has_temporal() && PredictsLinks(config) && !config.link().has_temporal()) {
+    config.mutable_link()->set_temporal(earlier.link().temporal());
+  }
   const v1::ModelConfig stated = config.model();
   if (stated.has_layer() || (stated.has_type() && stated.type() != earlier.model().type())) return;
   *config.mutable_model() = earlier.model();

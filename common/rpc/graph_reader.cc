@@ -9,6 +9,7 @@
 #include "common/job/dataset_view.h"
 #include "common/job/layout_choice.h"
 #include "common/job/link_config.h"
+#include "common/job/task_config.h"
 #include "common/rpc/bytes.h"
 
 namespace cleave {
@@ -215,7 +216,7 @@ EdgeSplit GraphReader::ReadEdgeSplit(const v1::JobConfig& config) {
       ReadTypes(), PredictedEdgeTypes(config, dataset_),
       {.rule = SplitRuleOf(config, dataset_),
        .temporal = IsTemporal(config, dataset_),
-       .scores_by_type = config.link().decoder() == "distmult",
+       .scores_by_type = TrainsLinks(config) && config.link().decoder() == "distmult",
        .trained_before = encoders.has_trained_before() ? encoders.trained_before() : kTimeless});
   // A job without encoders was stored in format 1, and must resume on the split that it began on.
   const bool by_ids = split.rule() != EdgeSplit::Rule::kStored && dataset_.has_encoders();

@@ -1,10 +1,12 @@
 #include "graph_store/survey/survey.h"
 
 #include <algorithm>
+#include <set>
 
 #include "common/columns/encoders.h"
 #include "common/job/task_config.h"
 #include "graph_store/import/edge_batch.h"
+#include "graph_store/in_edge_reader.h"
 #include "graph_store/row_reader.h"
 #include "graph_store/survey/fit_encoders.h"
 #include "graph_store/survey/revealing_columns.h"
@@ -13,7 +15,7 @@ namespace cleave::store {
 namespace {
 
 // The search for revealing columns sorts this many rows for each column and each of these labels.
-constexpr size_t kMostRowsSearched = 4096;
+constexpr int64_t kMostRowsSearched = 4096;
 constexpr int64_t kMostLabelsSearched = 4;
 
 // The labels of the vertex type that a job predicts.
@@ -66,6 +68,35 @@ class TargetLabels {
       for (size_t i = 0; trains && i < moments.size(); ++i) moments[i].Add(values[i]);
     }
     for (const Moments& own : moments) *response.mutable_encoders()->add_targets() = FitTarget(own);
+    return absl::OkStatus();
+  }
+
+  // Reads the in-edges of an even share of the vertices whose class training may know. Only a job
+  // with few labels has a use for that.
+  absl::Status MeasureHomophily(v1::SurveyDatasetResponse& response) const {
+    if (kind_ != v1::Classes::KIND_UNSPECIFIED || dataset_.description.vertex_types_size() > 1 ||
+        type_.splits().train() > kMostRowsSearched) {
+      return absl::OkStatus();
+    }
+    const auto is_known = [&](int64_t vertex) {
+      return labels_[vertex] >= 0 && (splits_[vertex] == kTrain || splits_[vertex] == kVal);
+    };
+    CLEAVE_ASSIGN_OR_RETURN(InEdgeReader reader,
+                            InEdgeReader::Open(snapshot_, dataset_, index_, /*held_out=*/false));
+    const int64_t stride = (type_.splits().train() + type_.splits().val()) / kMostRowsSearched + 1;
+    std::vector<InEdge> edges;
+    for (int64_t vertex = 0, passed = 0; vertex < std::ssize(labels_); ++vertex) {
+      if (!is_known(vertex) || passed++ % stride != 0) continue;
+      CLEAVE_RETURN_IF_ERROR(reader.Read(vertex, edges));
+      std::set<int64_t> neighbours;
+      for (const InEdge& edge : edges) {
+        if (edge.source != vertex && is_known(edge.source)) neighbours.insert(edge.source);
+      }
+      response.set_labelled_edges(response.labelled_edges() + std::ssize(neighbours));
+      const auto is_alike = [&](int64_t other) { return labels_[other] == labels_[vertex]; };
+      response.set_same_class_edges(response.same_class_edges() +
+                                    std::ranges::count_if(neighbours, is_alike));
+    }
     return absl::OkStatus();
   }
 
@@ -132,6 +163,7 @@ absl::Status SurveyDataset(const Database& database, const v1::SurveyDatasetRequ
     CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset.description, outputs.vertex_type()));
     CLEAVE_RETURN_IF_ERROR(labels.emplace(snapshot, dataset, outputs).Load());
     CLEAVE_RETURN_IF_ERROR(labels->Summarize(response));
+    CLEAVE_RETURN_IF_ERROR(labels->MeasureHomophily(response));
   }
   v1::Encoders& encoders = *response.mutable_encoders();
   if (std::ranges::none_of(encoders.targets(), &v1::NumberScale::deviation))

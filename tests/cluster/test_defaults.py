@@ -189,6 +189,17 @@ def test_a_type_without_times_does_not_undo_the_split_by_time(cleave, tmp_path, 
     assert said_shares(results, "by time") == [80, 10, 10]
 
 
+def test_starting_from_a_model_keeps_its_kind_of_split_or_warns(cleave, tmp_path, random):
+    edges = random_edges(random, np.arange(300), 900) | {"time": np.arange(900)}
+    folder = write_csv(tmp_path / "graph", edges)
+    first = train(cleave, folder, link={"temporal": False}, train={"epochs": 1}, **LINKS)
+    job = LINKS | {"train": {"epochs": 1, "init_from": str(first.folder)}}
+    same = train(cleave, folder, **job)
+    assert same.report["edge_splits"] == first.report["edge_splits"]
+    assert not warnings_with(same, "another split")
+    assert warnings_with(train(cleave, folder, link={"temporal": True}, **job), "another split")
+
+
 def test_links_learn_embeddings_beside_features_that_say_little(cleave, tmp_path, random, people):
     nodes, edges = people
     table = {"id": nodes["id"], "plan": random.choice(["free", "paid"], len(nodes["id"]))}
@@ -351,6 +362,27 @@ def test_the_smallest_typed_graph_trains(cleave, tmp_path):
     results = train(cleave, folder)
     assert results.job["model"]["type"] in ("rgcn", "rgat")
     assert results.column("prediction", users["id"], "user").tolist() == users["label"]
+
+
+@pytest.mark.parametrize(("shift", "layer"), [(0, "gcn"), (1, "sage")])
+def test_with_very_few_labels_gcn_needs_neighbours_of_one_class(
+    cleave, tmp_path, random, shift, layer
+):
+    nodes, edges = communities(random)
+    nodes["split"] = np.repeat(["train", *HELD_OUT], [30, 70, 200])
+    edges["dst"] = (edges["dst"] + shift) % 300
+    results = train(cleave, write_csv(tmp_path / "graph", edges, nodes, undirected=True))
+    assert results.job["model"]["type"] == layer
+    assert results.accuracy("test") > 0.8
+
+
+def test_a_deep_model_gives_way_to_a_memory_budget(cleave, tmp_path, random):
+    nodes = vertices(random, 20_000, width=300) | {"label": random.integers(2, size=20_000)}
+    edges = {"file": random_edges(random, nodes["id"], 200_000), "undirected": True}
+    folder = write_dataset(tmp_path / "graph", [{"file": nodes}], [edges])
+    job = {"train": {"max_steps": 1}, "eval": {"every": 0}}
+    assert train(cleave, folder, **job).job["model"]["layers"] == 8
+    assert train(cleave, folder, resources={"memory": "64MiB"}, **job).job["model"]["layers"] == 3
 
 
 def test_no_settings_give_a_good_model_beside_its_baseline(people, by_default):

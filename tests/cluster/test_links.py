@@ -145,6 +145,7 @@ def test_a_budget_sweeps_for_the_same_metrics(cleave, tmp_path):
     )
     job = RGCN | {"train": {"max_steps": 3}, "eval": {"max_edges": 300}, "parallel": {"workers": 2}}
     job["model"] = {"type": "rgcn", "hidden": 256, "embedding": 8}
+    job["link"] = {"negatives": 1}
     refused = cleave.run(
         "submit", cleave.job_file("swept", resources={"memory": "1MiB"}, **job), status=2
     )

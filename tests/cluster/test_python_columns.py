@@ -204,7 +204,7 @@ def test_the_types_of_pandas_and_arrow_have_their_kinds(python_client):
         {
             "id": [1, 2, 3],
             "code": pd.Categorical([7, None, 9]),
-            "band": pd.cut([1, 5, 9], 2),
+            "band": pd.cut([1, 2, 3], [0, 5]),
             "count": pd.array([1, None, 3], "Int64"),
             "half": np.array([0.5, 1, 2], np.float16),
             "printed": ["[1, 2]", "", "[3. nan]"],
