@@ -101,7 +101,7 @@ int LayersFor(const Problem& problem, const v1::ModelConfig& model) {
 }
 
 int HiddenFor(const Problem& problem, int layers) {
-  constexpr int kNarrow = 32;
+  constexpr int64_t kNarrow = 32;
   if (problem.small && layers > 4 && problem.inputs <= 2 * kNarrow &&
       problem.outputs <= kNarrow / 4)
     return kNarrow;

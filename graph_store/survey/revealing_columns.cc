@@ -44,6 +44,7 @@ double DifferencesByChance(const SampledLabels& labels) {
 bool Reveals(const std::vector<double>& keys, const SampledLabels& labels, double by_chance) {
   // Ties are shuffled, since ids are often in the order of the labels.
   std::vector<std::tuple<double, uint64_t, double>> sorted;
+  sorted.reserve(labels.rows.size());
   for (size_t i = 0; const size_t row : labels.rows) {
     sorted.emplace_back(std::isnan(keys[row]) ? -INFINITY : keys[row],
                         KeyedRandom().With(static_cast<int64_t>(row)).key(), labels.values[i++]);

@@ -136,8 +136,8 @@ TEST_F(ImportTest, DrawsASplitThatAlwaysHasATrainingVertex) {
     EXPECT_TRUE(type.split_generated());
     EXPECT_EQ(type.splits().train() + type.splits().val() + type.splits().test(), count);
     // Three standard deviations of the draw.
-    EXPECT_NEAR(type.splits().val(), count / 10, count == 1000 ? 30 : 0);
-    EXPECT_NEAR(type.splits().test(), count / 10, count == 1000 ? 30 : 0);
+    EXPECT_NEAR(type.splits().val(), count == 1000 ? 100 : 0, count == 1000 ? 30 : 0);
+    EXPECT_NEAR(type.splits().test(), count == 1000 ? 100 : 0, count == 1000 ? 30 : 0);
   }
   const std::string first_half = VertexArrays().splits().substr(0, 500);
   EXPECT_NEAR(std::ranges::count(first_half, v1::SPLIT_VAL), 50, 20);
