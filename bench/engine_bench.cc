@@ -45,7 +45,7 @@ class FloorCounter final : public BatchSource {
     }
     return batch;
   }
-  const Batch& NextSweep(BatchKind kind) override { return batches_.NextSweep(kind); }
+  const Batch& NextChunk(BatchKind kind) override { return batches_.NextChunk(kind); }
   void BuildHalo(std::span<const int32_t> vertices, Batch& batch) override {
     batches_.BuildHalo(vertices, batch);
   }
@@ -92,7 +92,7 @@ void Run(const std::filesystem::path& folder, const Processor& processor, Roundi
   RowStore features(processor, vertices.size(), {std::ssize(values) / vertices.size()}, {});
   features.Write(vertices.rows, values.data());
 
-  const Pace pace = processor.is_gpu() ? Pace{kMaxGroup, 2} : Pace();
+  const PrefetchDepth pace = processor.is_gpu() ? PrefetchDepth{kMaxGroup, 2} : PrefetchDepth();
   TrainerOptions options;
   options.model = {.layers = 3,
                    .features = features.width(),

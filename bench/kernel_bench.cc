@@ -48,7 +48,7 @@ class Layer {
 
  private:
   Matrix Random(int64_t count, int64_t columns) {
-    const Matrix matrix = Shape(arrays_.emplace_back(MakeMemory({})), count, columns);
+    const Matrix matrix = Shape(arrays_.emplace_back(MakeStream({})), count, columns);
     for (float& value : std::span(matrix.data, count * columns))
       value = random_() % 2000 / 1e3F - 1;
     return matrix;
@@ -56,7 +56,7 @@ class Layer {
 
   std::minstd_rand random_{std::random_device()()};
   std::deque<Array<float>> arrays_;
-  Array<float> scratch_{MakeMemory({})};
+  Array<float> scratch_{MakeStream({})};
   std::vector<int64_t> offsets_;
   std::vector<int32_t> sources_;
 

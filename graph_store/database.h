@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "common/rpc/bytes.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "graph_store/packed_values.h"
 #include "graph_store/schema.h"
 #include "graph_store/scratch/spool.h"

@@ -6,7 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "cleave/v1/assignment.pb.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "graph_store/names.h"
 
 namespace cleave::store {

@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave::store {
 namespace {

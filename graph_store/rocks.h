@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave::store {
 

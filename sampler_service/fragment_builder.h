@@ -48,12 +48,12 @@ class FragmentBuilder {
 // `graph` must outlive a builder. This one takes a single batch at a time.
 std::unique_ptr<FragmentBuilder> MakeCpuBuilder(const GraphPart& graph, int threads);
 
-// Works on the stream of `memory`. Defined only in a CUDA build.
+// Works on the stream of `stream`. Defined only in a CUDA build.
 std::unique_ptr<FragmentBuilder> MakeCudaBuilder(const GraphPart& graph,
-                                                 const std::shared_ptr<Memory>& memory);
+                                                 const std::shared_ptr<Stream>& stream);
 
 // The CUDA builder's source on Thrust's host back end. Defined only in tests.
 std::unique_ptr<FragmentBuilder> MakeCudaBuilderOnHost(const GraphPart& graph,
-                                                       const std::shared_ptr<Memory>& memory);
+                                                       const std::shared_ptr<Stream>& stream);
 
 }  // namespace cleave

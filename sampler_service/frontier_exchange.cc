@@ -28,7 +28,7 @@ FrontierExchange::RowsByPart FrontierExchange::Exchange(const FrontierKey& key,
   const auto wait = [&] {
     Await(changed_, lock, stop, "the other samplers", [&] { return round.complete == parts_ - 1; });
   };
-  if (key.kind == BatchKind::kTraining || IsSweep(key.kind)) {
+  if (key.kind == BatchKind::kTraining || IsChunked(key.kind)) {
     AwaitAhead(wait);
   } else {
     wait();

@@ -28,7 +28,7 @@ TieredBytes EdgeArray(const Processor& processor, const VertexTable& vertices,
     edges += vertices.degrees[vertex];
     longest = std::max(longest, vertices.degrees[vertex] + options.self_loops);
   }
-  Room room = options.room;
+  DeviceBudget room = options.room;
   const int64_t values = 1 + (options.with_weights ? 1 : 0) + (options.with_types ? 1 : 0) +
                          (options.with_times ? 2 : 0);
   room.bytes = room.bytes / values * (bytes / kValueBytes);
@@ -166,11 +166,11 @@ GraphPart::GraphPart(const Processor& processor, const VertexTable& vertices,
                      const std::function<void(const TakeTopology&)>& read)
     : part(options.part),
       part_starts(PartStarts(vertices, options.parts)),
-      rows(MakeMemory(processor)),
-      drawable(MakeMemory(processor)),
-      positions(MakeMemory(processor)),
-      degrees(MakeMemory(processor)),
-      strengths(MakeMemory(processor), vertices.strengths),
+      rows(MakeStream(processor)),
+      drawable(MakeStream(processor)),
+      positions(MakeStream(processor)),
+      degrees(MakeStream(processor)),
+      weighted_degrees(MakeStream(processor), vertices.weighted_degrees),
       sources(EdgeArray(processor, vertices, options, /*wanted=*/true)),
       weights(EdgeArray(processor, vertices, options, options.with_weights)),
       types(EdgeArray(processor, vertices, options, options.with_types)),
@@ -186,7 +186,7 @@ GraphPart::GraphPart(const Processor& processor, const VertexTable& vertices,
   if (!std::ranges::is_sorted(host_positions)) positions.Assign(host_positions);
   if (!processor.is_gpu() || positions.size() == 0) host_positions = std::vector<int32_t>();
   if (options.model.weighs_by_degree()) degrees.Assign(vertices.degrees);
-  if (options.sweep_size > 0) sweep_bounds = SweepBounds(vertices, options.sweep_size);
+  if (options.chunk_size > 0) sweep_bounds = SweepBounds(vertices, options.chunk_size);
 
   EdgeLoader loader(vertices, options, processor.is_gpu(), *this);
   read([&](const TopologyChunk& chunk) { loader.Take(chunk); });

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "common/graph/edge_split.h"
-#include "common/graph/layer_spec.h"
-#include "common/graph/memory.h"
-#include "common/graph/tiered_bytes.h"
+#include "common/model/model_options.h"
+#include "common/device/array.h"
+#include "common/device/tiered_bytes.h"
 #include "common/graph/vertex_table.h"
 
 namespace cleave {
@@ -18,9 +18,9 @@ struct PartOptions {
   LayerSpec model = kSage;
   bool with_weights = false;
   int64_t self_loops = 0;  // In the whole graph.
-  Room room = {};          // For the edges.
+  DeviceBudget room = {};          // For the edges.
   // A run of a sweep has one vertex, or at most this many vertices and edges. 0: no sweeps.
-  int64_t sweep_size = 0;
+  int64_t chunk_size = 0;
   bool with_types = false;
   bool with_times = false;
   // Leaves out the edges that carry no messages under it, which `degrees` must not count. It
@@ -70,7 +70,7 @@ struct GraphPart {
   Array<int32_t> positions;             // By stable id. Empty if every position is the stable id.
   std::vector<int32_t> host_positions;  // The same, where the device's memory is not the host's.
   Array<int32_t> degrees;               // By stable id; only for a model that weighs by them.
-  Array<float> strengths;               // Likewise, if it also weighs edges.
+  Array<float> weighted_degrees;               // Likewise, if it also weighs edges.
   // By edge, the stable id of its source as an int32, and its weight as a float. A vertex is drawn
   // for about as often as it has edges, so any edges are as well worth the device's room as others.
   TieredBytes sources;

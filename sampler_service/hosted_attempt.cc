@@ -42,7 +42,7 @@ const Batch& HostedAttempt::NextTraining() {
   return batch;
 }
 
-const Batch& HostedAttempt::NextSweep(BatchKind kind) { return sampler_.NextSweep(kind); }
+const Batch& HostedAttempt::NextChunk(BatchKind kind) { return sampler_.NextChunk(kind); }
 
 Batch HostedAttempt::Evaluation(BatchKind kind) { return sampler_.Evaluation(kind); }
 

@@ -31,7 +31,7 @@ class HostedAttempt final : public BatchSource {
                 const std::stop_token& stop);
 
   const Batch& NextTraining() override;
-  const Batch& NextSweep(BatchKind kind) override;
+  const Batch& NextChunk(BatchKind kind) override;
   Batch Evaluation(BatchKind kind) override;
   void BuildHalo(std::span<const int32_t> vertices, Batch& batch) override;
 

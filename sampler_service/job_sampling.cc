@@ -43,7 +43,7 @@ PartOptions JobSampling::OptionsOfPart() const {
       .parts = parts,
       .model = model,
       .with_weights = model.weighs_edges || ReadsWeights(SamplerNamed(config_.sampler().type())),
-      .sweep_size = assignment_.memory().sweep_size(),
+      .chunk_size = assignment_.memory().chunk_size(),
       .with_types = DrawsSelectively(config_) && dataset_.edge_types_size() > 1,
       .with_times = split_ && split_->temporal(),
       .split = split_ ? &*split_ : nullptr};
@@ -56,12 +56,12 @@ void JobSampling::Recount(VertexTable& vertices) {
   const bool sums_weights = options.model.weighs_edges && options.model.weighs_by_degree();
   if (options.split == nullptr && !sums_weights) return;
   std::ranges::fill(vertices.degrees, 0);
-  vertices.strengths.resize(sums_weights ? vertices.size() : 0);
+  vertices.weighted_degrees.resize(sums_weights ? vertices.size() : 0);
   graph_.Edges(sums_weights)([&](const TypedEdge& edge) {
     if (edge.IsHeldOut() || edge.source == edge.destination) return;
     if (split_ && !split_->CarriesMessages(edge)) return;
     ++vertices.degrees[edge.destination];
-    if (sums_weights) vertices.strengths[edge.destination] += edge.weight;
+    if (sums_weights) vertices.weighted_degrees[edge.destination] += edge.weight;
   });
 }
 
@@ -69,7 +69,7 @@ GraphPart JobSampling::LoadPart(const Processor& processor) {
   const v1::LayoutKey& layout = assignment_.layout();
   PartOptions options = OptionsOfPart();
   if (assignment_.has_memory()) {
-    options.room = Room::On(processor, assignment_.memory().topology_bytes());
+    options.room = DeviceBudget::On(processor, assignment_.memory().topology_bytes());
   }
   VertexTable vertices = graph_.ReadVertices(layout, TargetType(config_, dataset_));
   Recount(vertices);
@@ -104,8 +104,8 @@ SamplerOptions JobSampling::Options() {
       .replicas = config_.parallel().workers() / parts,
       .first_step = assignment_.first_step(),
       .sampler = SamplerNamed(config_.sampler().type()),
-      .pieces = PiecesOf(assignment_),
-      .pace = PaceOf(assignment_),
+      .pieces = MicroBatchesOf(assignment_),
+      .pace = PrefetchDepthOf(assignment_),
       .replica_shares = {shares.begin(), shares.end()},
       .finished = store_.ReadFinished(assignment_),
       .types = split_ ? split_->types() : TypesOf(dataset_),

@@ -80,14 +80,14 @@ TrainingEdges::TrainingEdges(const EdgeSplit& split, const ScanEdges& scan)
 
 LinkBatcher::LinkBatcher(const GraphPart& graph, const GraphTypes& types,
                          const LinkOptions& options, int64_t seed, int64_t batch_size,
-                         const std::shared_ptr<Memory>& memory)
+                         const std::shared_ptr<Stream>& stream)
     : graph_(graph),
       types_(types),
       options_(options),
       seed_(seed),
       batch_size_(batch_size),
-      barred_destinations_(memory),
-      barred_sources_(memory) {
+      barred_destinations_(stream),
+      barred_sources_(stream) {
   const TrainingEdges& training = *options.training;
   // If even the last batch has no older edge, as when training has one year, time order would
   // leave every batch without messages. They are then drawn as if there were no times.

@@ -48,7 +48,7 @@ class LinkBatcher {
 
   // The references must outlive it.
   LinkBatcher(const GraphPart& graph, const GraphTypes& types, const LinkOptions& options,
-              int64_t seed, int64_t batch_size, const std::shared_ptr<Memory>& memory);
+              int64_t seed, int64_t batch_size, const std::shared_ptr<Stream>& stream);
 
   // Returns how many edges the step's global batch has.
   int64_t Choose(int64_t step);

@@ -1,6 +1,6 @@
 #include <stdexcept>
 
-#include "common/graph/openmp_registration.h"
+#include "common/device/openmp_registration.h"
 #include "common/rpc/daemon.h"
 #include "common/rpc/exit.h"
 #include "sampler_service/sampler_service.h"

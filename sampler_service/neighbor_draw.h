@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "common/graph/host_device.h"
+#include "common/device/host_device.h"
 #include "common/graph/limits.h"
 #include "common/samplers/samplers.h"
 #include "sampler_service/graph_part.h"

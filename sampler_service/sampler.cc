@@ -44,7 +44,7 @@ BuilderFactory BuildersFor(const Processor& processor) {
 #ifdef CLEAVE_WITH_CUDA
   if (processor.is_gpu()) return MakeCudaBuilder;
 #endif
-  return [threads = processor.threads](const GraphPart& graph, const std::shared_ptr<Memory>&) {
+  return [threads = processor.threads](const GraphPart& graph, const std::shared_ptr<Stream>&) {
     return MakeCpuBuilder(graph, threads);
   };
 }
@@ -58,43 +58,43 @@ Sampler::Sampler(const GraphPart& graph, FrontierExchange& exchange, SamplerOpti
       make_builder_(std::move(make_builder)),
       stop_(std::move(stop)) {
   for (const std::vector<int32_t>& fanouts : options_.fanouts_by_type) {
-    fanouts_by_type_.emplace_back(MakeMemory(processor), fanouts);
+    fanouts_by_type_.emplace_back(MakeStream(processor), fanouts);
   }
 }
 
 const Batch& Sampler::NextTraining() {
   if (training_.prefetcher == nullptr) {
-    const std::shared_ptr<Memory> memory = MakeMemory(processor_);
-    training_.builder = make_builder_(graph_, memory);
+    const std::shared_ptr<Stream> stream = MakeStream(processor_);
+    training_.builder = make_builder_(graph_, stream);
     if (options_.links.training != nullptr) {
       links_.emplace(graph_, options_.types, options_.links, options_.seed, options_.batch_size,
-                     memory);
+                     stream);
     }
     training_.prefetcher = std::make_unique<Prefetcher>(
-        memory, layers(), (options_.steps - options_.first_step) * options_.pieces, options_.pace,
+        stream, layers(), (options_.steps - options_.first_step) * options_.pieces, options_.pace,
         std::bind_front(&Sampler::BuildTraining, this));
   }
   return training_.prefetcher->Next(stop_);
 }
 
-const Batch& Sampler::NextSweep(BatchKind kind) {
+const Batch& Sampler::NextChunk(BatchKind kind) {
   if (graph_.sweep_bounds.empty()) throw std::invalid_argument("this job has no sweeps");
   Feed& feed = SweepOf(kind).feed;
   if (feed.prefetcher == nullptr) {
-    const std::shared_ptr<Memory> memory = MakeMemory(processor_);
-    feed.builder = make_builder_(graph_, memory);
+    const std::shared_ptr<Stream> stream = MakeStream(processor_);
+    feed.builder = make_builder_(graph_, stream);
     feed.prefetcher = std::make_unique<Prefetcher>(
-        memory, 1, Prefetcher::kEndless, Pace(), std::bind_front(&Sampler::BuildSweep, this, kind));
+        stream, 1, Prefetcher::kEndless, PrefetchDepth(), std::bind_front(&Sampler::BuildSweep, this, kind));
   }
   return feed.prefetcher->Next(stop_);
 }
 
 Batch Sampler::Evaluation(BatchKind kind) {
   const bool validation = IsValidation(kind);
-  const std::shared_ptr<Memory> memory = MakeMemory(processor_);
-  Batch batch(memory, !validation && PredictsAll() ? 1 : layers());
+  const std::shared_ptr<Stream> stream = MakeStream(processor_);
+  Batch batch(stream, !validation && PredictsAll() ? 1 : layers());
   Draft draft{&batch, EvaluatedRows(validation)};
-  Build(*make_builder_(graph_, memory), kind, 0, {&draft, 1}, stop_);
+  Build(*make_builder_(graph_, stream), kind, 0, {&draft, 1}, stop_);
   return batch;
 }
 
@@ -112,7 +112,7 @@ void Sampler::BuildHalo(std::span<const int32_t> vertices, Batch& batch) {
   const std::scoped_lock lock(halo_mutex_);
   // A builder that has failed halfway is not used again.
   std::unique_ptr<FragmentBuilder> builder = std::move(halo_builder_);
-  if (builder == nullptr) builder = make_builder_(graph_, MakeMemory(processor_));
+  if (builder == nullptr) builder = make_builder_(graph_, MakeStream(processor_));
   Build(*builder, BatchKind::kHalo, 0, {&draft, 1}, stop_);
   halo_builder_ = std::move(builder);
 }

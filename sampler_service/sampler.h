@@ -29,7 +29,7 @@ struct SamplerOptions {
   int64_t first_step = 0;  // Of the `steps`, those before it have been done.
   SamplerType sampler = {};
   int64_t pieces = 1;  // Of each step's batch.
-  Pace pace = {};
+  PrefetchDepth pace = {};
   std::vector<double> replica_shares = {};  // Of a batch's targets. Empty if they are even.
   std::vector<bool> finished = {};  // By stable id: what prediction leaves out. Empty if nothing.
   // The rest need a pace of one batch at a time, and links a step in one piece.
@@ -42,7 +42,7 @@ struct SamplerOptions {
 };
 
 using BuilderFactory = std::function<std::unique_ptr<FragmentBuilder>(
-    const GraphPart& graph, const std::shared_ptr<Memory>& memory)>;
+    const GraphPart& graph, const std::shared_ptr<Stream>& stream)>;
 
 // The builders that run on `processor`.
 BuilderFactory BuildersFor(const Processor& processor);
@@ -57,7 +57,7 @@ class Sampler final : public BatchSource {
           const Processor& processor, BuilderFactory make_builder, std::stop_token stop);
 
   const Batch& NextTraining() override;
-  const Batch& NextSweep(BatchKind kind) override;
+  const Batch& NextChunk(BatchKind kind) override;
   Batch Evaluation(BatchKind kind) override;
   // Thread-safe.
   void BuildHalo(std::span<const int32_t> vertices, Batch& batch) override;
@@ -75,7 +75,7 @@ class Sampler final : public BatchSource {
   };
 
   void BuildTraining(int64_t first, std::span<Batch> batches, const std::stop_token& stop);
-  Sweep& SweepOf(BatchKind kind) { return kind == BatchKind::kSweep ? sweep_ : validation_sweep_; }
+  Sweep& SweepOf(BatchKind kind) { return kind == BatchKind::kPredictionChunks ? sweep_ : validation_sweep_; }
   void BuildSweep(BatchKind kind, int64_t index, std::span<Batch> batches,
                   const std::stop_token& stop);
   void MeasureHops(BatchKind kind, Batch& scratch, const std::stop_token& stop);
@@ -83,7 +83,7 @@ class Sampler final : public BatchSource {
                                  int most) const;
   // Links are validated on the embeddings of all vertices.
   bool IsValidation(BatchKind kind) const {
-    return (kind == BatchKind::kValidation || kind == BatchKind::kValidationSweep) &&
+    return (kind == BatchKind::kValidation || kind == BatchKind::kValidationChunks) &&
            options_.links.training == nullptr;
   }
   bool PredictsAll() const {

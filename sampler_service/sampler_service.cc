@@ -107,8 +107,8 @@ grpc::Status SamplerService::StreamBatches(grpc::ServerContext* /*context*/,
     }
     const std::shared_ptr<HostedAttempt> attempt = Find(request->attempt());
     attempt->Claim(request->kind());
-    while (IsSweep(kind)) {
-      WriteBatch(AwaitAhead(std::bind_front(&HostedAttempt::NextSweep, attempt, kind)), write);
+    while (IsChunked(kind)) {
+      WriteBatch(AwaitAhead(std::bind_front(&HostedAttempt::NextChunk, attempt, kind)), write);
     }
     if (kind != BatchKind::kTraining) {
       WriteBatch(attempt->Evaluation(kind), write);
@@ -138,7 +138,7 @@ void SamplerService::StreamHalo(
     const std::function<void(const v1::StreamBatchesResponse&)>& write) {
   const std::shared_ptr<HostedAttempt> attempt =
       request.has_standby() ? Standby(request.standby()) : Find(request.attempt());
-  Batch batch(MakeMemory(processor_), attempt->assignment().config().model().layers());
+  Batch batch(MakeStream(processor_), attempt->assignment().config().model().layers());
   attempt->BuildHalo(ValuesIn<int32_t>(request.vertices()), batch);
   WriteBatch(batch, write);
 }

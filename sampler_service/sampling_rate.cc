@@ -24,9 +24,9 @@ double MeasureEdgesPerSecond(const Processor& processor) {
       sources[edge] = random.Below(size, edge);
     take({std::vector<int64_t>(size, kDegree), sources, {}});
   });
-  const std::shared_ptr<Memory> memory = MakeMemory(processor);
-  const auto builder = BuildersFor({processor.gpu, 1})(graph, memory);
-  Batch batch(memory, 1);
+  const std::shared_ptr<Stream> stream = MakeStream(processor);
+  const auto builder = BuildersFor({processor.gpu, 1})(graph, stream);
+  Batch batch(stream, 1);
   Draft draft{&batch, vertices.rows};
   return int64_t{size} * kFanout * TimesPerSecond([&] {
            builder->Start({&draft, 1});

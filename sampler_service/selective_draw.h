@@ -58,7 +58,7 @@ class SelectiveDraw {
       : rows_(graph.rows.data()),
         positions_(graph.positions.data()),
         degrees_(graph.degrees.data()),
-        strengths_(graph.strengths.data()),
+        strengths_(graph.weighted_degrees.data()),
         sources_(graph.sources),
         weights_(graph.weights),
         types_(graph.types),

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "server/membership.h"
 
 namespace cleave {

@@ -12,7 +12,7 @@
 #include "common/job/model_config.h"
 #include "common/job/strategy_choice.h"
 #include "common/job/task_config.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "server/shares.h"
 #include "server/worker_memory.h"
 
@@ -136,7 +136,7 @@ absl::Status ChooseMemory(const AttemptPlan& plan, Budget room, v1::Assignment& 
   *assignment.mutable_memory() = fitted.value_or(PlanWithoutEstimate(config, dataset, room.bytes));
   // Busy time is measured a step at a time. A group takes half of the memory that the plan leaves
   // alone.
-  if (fitted.ok() && fitted->pieces() == 1 && AllOnGpus(plan.workers) && AllOnGpus(plan.samplers) &&
+  if (fitted.ok() && fitted->micro_batches() == 1 && AllOnGpus(plan.workers) && AllOnGpus(plan.samplers) &&
       plan.speeds.empty() && !config.has_infer() && !DrawsSelectively(config)) {
     assignment.set_group(GroupWithin(config, dataset, room.bytes / 8));
   }
@@ -176,7 +176,7 @@ absl::Status Decide(const AttemptPlan& plan, std::span<const v1::Halo> halos,
   room.skew = ApplyShares(plan, assignment);
   ChooseLayout(plan, assignment);
   CLEAVE_RETURN_IF_ERROR(ChooseMemory(plan, room, assignment));
-  if (config.has_infer() && !assignment.has_halo_parts() && assignment.memory().sweep_size() == 0) {
+  if (config.has_infer() && !assignment.has_halo_parts() && assignment.memory().chunk_size() == 0) {
     // Its one batch is built before anything is computed, so each can have every thread.
     assignment.clear_threads();
   }

@@ -13,7 +13,7 @@
 #include "common/job/job_fit.h"
 #include "common/job/layout_choice.h"
 #include "common/job/task_config.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

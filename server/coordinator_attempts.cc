@@ -8,7 +8,7 @@
 #include "absl/time/clock.h"
 #include "common/job/job_config.h"
 #include "common/job/task_config.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "server/coordinator.h"
 #include "server/shares.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/path_copy.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "server/coordinator.h"
 
 namespace cleave {

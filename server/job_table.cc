@@ -12,7 +12,7 @@
 #include "common/job/job_config.h"
 #include "common/job/queue_limits.h"
 #include "common/rpc/paging.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/strip.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "server/natural_order.h"
 
 namespace cleave {

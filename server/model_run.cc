@@ -10,7 +10,7 @@
 #include "common/job/link_config.h"
 #include "common/job/model_file.h"
 #include "common/job/task_config.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

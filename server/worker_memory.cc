@@ -7,7 +7,7 @@
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
 #include "common/job/layout_choice.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -16,8 +16,8 @@ class Adam {
       : parameters_(parameters),
         learning_rate_(learning_rate),
         weight_decay_(weight_decay),
-        means_(device.memory(), std::vector<float>(parameters.weights().size())),
-        squares_(device.memory(), std::vector<float>(parameters.weights().size())) {}
+        means_(device.stream(), std::vector<float>(parameters.weights().size())),
+        squares_(device.stream(), std::vector<float>(parameters.weights().size())) {}
 
   // For step number `step`, from 0.
   AdamUpdate UpdateOf(int64_t step) {

@@ -84,11 +84,11 @@ Embeddings::Embeddings(Device& device, const LearnedRows& learned, RowStore& inp
       inputs_(inputs),
       width_(learned.options().width),
       table_{const_cast<float*>(inputs.InPlace()), inputs.rows(), inputs.width(), inputs.width()},
-      rows_(device.memory(), learned.rows()),
-      slots_(device.memory()),
-      means_(device.memory()),
-      squares_(device.memory()),
-      staged_(device.memory()) {
+      rows_(device.stream(), learned.rows()),
+      slots_(device.stream()),
+      means_(device.stream()),
+      squares_(device.stream()),
+      staged_(device.stream()) {
   std::vector<int32_t> slots(inputs.rows(), -1);
   for (int32_t slot = 0; const int32_t row : learned.rows()) slots[row] = slot++;
   slots_.Assign(slots);
@@ -108,7 +108,7 @@ std::vector<float> Embeddings::Read() {
   for (int64_t first = 0; first < rows_.size(); first += RowsAtOnce(width_)) {
     const Matrix rows = Shape(staged_, std::min(RowsAtOnce(width_), rows_.size() - first), width_);
     device_.Run(GatherRows{SourceRows::Of(table_), rows_.data() + first, 0, rows});
-    device_.memory()->CopyOut(&values[first * width_], rows.data, staged_.size() * sizeof(float));
+    device_.stream()->CopyOut(&values[first * width_], rows.data, staged_.size() * sizeof(float));
   }
   return values;
 }

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "common/graph/embedding_options.h"
-#include "common/graph/named_tensor.h"
+#include "common/model/embedding_options.h"
+#include "common/model/named_tensor.h"
 #include "worker/collectives/collectives.h"
 #include "worker/row_store.h"
 

@@ -11,21 +11,21 @@
 namespace cleave {
 
 Inference::Inference(Device& device, Model& model, RowLoader& loader, const RowStore& features,
-                     BatchSource& batches, std::optional<int64_t> sweep_room)
+                     BatchSource& batches, std::optional<int64_t> activation_budget)
     : device_(device),
       model_(model),
       loader_(loader),
       features_(features),
       batches_(batches),
-      sweep_room_(sweep_room),
-      staged_(device.memory()),
-      places_(device.memory()) {}
+      activation_budget_(activation_budget),
+      staged_(device.stream()),
+      places_(device.stream()) {}
 
 void Inference::Layerwise(BatchKind targets, const TakeComputed& take) {
   const Stopwatch stopwatch;
   const bool validates = targets == BatchKind::kValidation;
-  if (sweep_room_) {
-    Sweep(validates ? BatchKind::kValidationSweep : BatchKind::kSweep, take);
+  if (activation_budget_) {
+    Sweep(validates ? BatchKind::kValidationChunks : BatchKind::kPredictionChunks, take);
   } else {
     if (!validates) kept_.reset();
     if (!kept_) kept_ = batches_.Evaluation(targets);
@@ -41,15 +41,15 @@ void Inference::ByHalos(const NextPart& next, const TakeComputed& take) {
   const Stopwatch stopwatch;
   const std::unique_ptr<Device> helper = MakeDevice({device_.processor().gpu, 1});
   RowLoader loader(*helper);
-  std::array batches = {Batch(helper->memory(), model_.options().layers),
-                        Batch(helper->memory(), model_.options().layers)};
+  std::array batches = {Batch(helper->stream(), model_.options().layers),
+                        Batch(helper->stream(), model_.options().layers)};
   const auto load = [&](int slot) -> std::optional<SourceRows> {
     const std::optional<std::vector<int32_t>> vertices = next();
     if (!vertices) return std::nullopt;
     const Stopwatch loading;
     batches_.BuildHalo(*vertices, batches[slot]);
     const SourceRows rows = loader.Load(features_, batches[slot], slot);
-    helper->memory()->Synchronize();
+    helper->stream()->Synchronize();
     seconds_.loading_parts += loading.seconds();
     return rows;
   };
@@ -67,7 +67,7 @@ void Inference::ByHalos(const NextPart& next, const TakeComputed& take) {
 
 void Inference::Around(std::span<const int32_t> vertices, const TakeComputed& take,
                        const std::function<bool(const Batch&)>& fits) {
-  if (!kept_) kept_.emplace(device_.memory(), model_.options().layers);
+  if (!kept_) kept_.emplace(device_.stream(), model_.options().layers);
   batches_.BuildHalo(vertices, *kept_);
   if (!fits || fits(*kept_) || vertices.size() == 1) {
     Resident(*kept_, loader_.Load(features_, *kept_), take);
@@ -89,7 +89,7 @@ void Inference::Sweep(BatchKind kind, const TakeComputed& take) {
     const RowStore& own = layer == 0 ? features_ : *below.own;
     Stored above = layer + 1 < layers ? RoomForInputOf(layer + 1) : Stored();
     for (bool more = true; more;) {
-      const Batch& batch = batches_.NextSweep(kind);
+      const Batch& batch = batches_.NextChunk(kind);
       more = batch.more;
       const SourceRows messages = loader_.Load(below.messages ? *below.messages : own, batch);
       const LayerInput in{
@@ -105,7 +105,7 @@ void Inference::Sweep(BatchKind kind, const TakeComputed& take) {
         Store(batch, model_.Narrow(layer + 1, SourceRows::Of(out), out.rows), *above.messages);
       }
       // A part with no vertex in this run has copied nothing, so has not waited for its sends.
-      device_.memory()->Synchronize();
+      device_.stream()->Synchronize();
     }
     below = std::move(above);
   }
@@ -114,7 +114,7 @@ void Inference::Sweep(BatchKind kind, const TakeComputed& take) {
 // The room goes to the rows that edges read, of which two layers' are held at once.
 Inference::Stored Inference::RoomForInputOf(int layer) const {
   const ModelOptions& model = model_.options();
-  const int64_t room = *sweep_room_ / std::min(2, model.layers - 1);
+  const int64_t room = *activation_budget_ / std::min(2, model.layers - 1);
   const Processor& processor = device_.processor();
   if (!model_.Narrows(layer)) return {features_.Like(processor, {model.hidden}, room), {}};
   return {features_.Like(processor, {model.hidden}, 0),
@@ -123,13 +123,13 @@ Inference::Stored Inference::RoomForInputOf(int layer) const {
 
 void Inference::Store(const Batch& batch, Matrix rows, RowStore& store) {
   host_.resize(rows.rows * rows.columns);
-  device_.memory()->CopyOut(host_.data(), rows.data, host_.size() * sizeof(float));
+  device_.stream()->CopyOut(host_.data(), rows.data, host_.size() * sizeof(float));
   store.Write(batch.input_rows.ToHost(0, rows.rows), host_.data());
 }
 
 void Inference::Hand(const Batch& batch, Matrix logits, SourceRows hidden,
                      const TakeComputed& take) {
-  device_.memory()->Synchronize();
+  device_.stream()->Synchronize();
   const Stopwatch taking;
   take({batch, logits, model_.options().layers == 1 ? SourceRows::Of(logits) : hidden});
   seconds_.computing -= taking.seconds();

@@ -37,10 +37,10 @@ struct InferenceSeconds {
 // replica makes the same calls, with its device idle.
 class Inference {
  public:
-  // The references must outlive it. With `sweep_room`, the layers' outputs have that many bytes on
+  // The references must outlive it. With `activation_budget`, the layers' outputs have that many bytes on
   // the device, and the rest overflow.
   Inference(Device& device, Model& model, RowLoader& loader, const RowStore& features,
-            BatchSource& batches, std::optional<int64_t> sweep_room);
+            BatchSource& batches, std::optional<int64_t> activation_budget);
 
   // A layer at a time, with workers exchanging the rows at their rims. Takes kValidation, as often
   // as wanted, or kPrediction, once.
@@ -77,7 +77,7 @@ class Inference {
   RowLoader& loader_;
   const RowStore& features_;
   BatchSource& batches_;
-  const std::optional<int64_t> sweep_room_;
+  const std::optional<int64_t> activation_budget_;
   std::optional<Batch> kept_;  // The validation batch, or the latest of Around.
   Array<float> staged_;
   Array<int32_t> places_;

@@ -27,14 +27,14 @@ std::vector<int32_t> HotRowsFirst(std::span<const int32_t> heat, int64_t cached)
 
 }  // namespace
 
-RowStore::RowStore(const Processor& processor, int64_t rows, RowFormat format, Room room,
+RowStore::RowStore(const Processor& processor, int64_t rows, RowFormat format, DeviceBudget room,
                    std::span<const int32_t> heat)
     : rows_(rows),
       format_(format),
       cached_(std::min(rows, room.bytes / format.bytes())),
       bytes_(processor, rows * format.bytes(), {cached_ * format.bytes(), room.overflows_to_file},
              0),
-      slots_(MakeMemory(processor)) {
+      slots_(MakeStream(processor)) {
   if (cached_ == 0 || cached_ == rows || heat.empty()) return;
   std::vector<int32_t> slots = HotRowsFirst(heat, cached_);
   slots_.Assign(slots);
@@ -77,7 +77,7 @@ LoadRows RowStore::Load(const int32_t* rows, Matrix out) const {
 RowLoader::RowLoader(Device& device)
     : device_(device),
       copier_(MakeDevice(device.processor())),
-      buffers_{Array<float>(copier_->memory()), Array<float>(copier_->memory())} {}
+      buffers_{Array<float>(copier_->stream()), Array<float>(copier_->stream())} {}
 
 SourceRows RowLoader::LoadFirst(int64_t count, const RowStore& store, const Batch& batch,
                                 int64_t buffer) {
@@ -87,7 +87,7 @@ SourceRows RowLoader::LoadFirst(int64_t count, const RowStore& store, const Batc
   }
   const Matrix loaded = Shape(buffers_[buffer], count, store.width());
   copier_->Run(store.Load(rows, loaded));
-  device_.memory()->HoldUntil(copier_->memory()->SetMark());
+  device_.stream()->WaitEvent(copier_->stream()->RecordEvent());
   return SourceRows::Of(loaded);
 }
 

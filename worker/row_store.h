@@ -9,7 +9,7 @@
 
 #include "common/graph/batch.h"
 #include "common/graph/precision.h"
-#include "common/graph/tiered_bytes.h"
+#include "common/device/tiered_bytes.h"
 #include "worker/devices/device.h"
 
 namespace cleave {
@@ -27,12 +27,12 @@ struct RowFormat {
 class RowStore {
  public:
   // `heat` ranks the rows by how often they will be read. Without it, the first are cached.
-  RowStore(const Processor& processor, int64_t rows, RowFormat format, Room room,
+  RowStore(const Processor& processor, int64_t rows, RowFormat format, DeviceBudget room,
            std::span<const int32_t> heat = {});
 
   // Another value for each of these rows, of which the same are the hottest.
   RowStore Like(const Processor& processor, RowFormat format, int64_t room_bytes) const {
-    return {processor, rows_, format, Room::On(processor, room_bytes), heat_};
+    return {processor, rows_, format, DeviceBudget::On(processor, room_bytes), heat_};
   }
   // Keeps `heat` for that.
   void Rank(std::vector<int32_t> heat) { heat_ = std::move(heat); }

@@ -36,8 +36,8 @@ class Trainer {
         optimizer_(worker.device, model_.parameters(), options.learning_rate, options.weight_decay),
         loader_(worker.device),
         inference_(worker.device, model_, loader_, worker.features, worker.batches,
-                   options.sweep_room),
-        tallies_(MakeSharedMemory(worker.device.processor())) {
+                   options.activation_budget),
+        tallies_(MakePinnedAllocator(worker.device.processor())) {
     tallies_.Resize(std::ssize(queued_) * Parameters::kTallies);
     if (!options.initial_weights.empty()) model_.parameters().Import(options.initial_weights);
   }
@@ -97,7 +97,7 @@ class Trainer {
   // A step that the device has been given.
   struct QueuedStep {
     StepCost cost;
-    Memory::Mark end;
+    Stream::Event end;
   };
 
   int64_t steps_done() const { return std::ssize(result_.steps); }
@@ -125,13 +125,13 @@ class Trainer {
     device.Run(Fill{0, parameters.GradientsAndLoss()});
     device.Run(Fill{VoteFor(observer_.NextRequest()), parameters.Votes()});
     // The next piece takes this one's buffers.
-    while (AddPiece(step, queued.cost)) device.memory()->Synchronize();
+    while (AddPiece(step, queued.cost)) device.stream()->Synchronize();
     queued.cost.counters.bytes_exchanged = model_.bytes_exchanged() - earlier_bytes;
     Time(queued.cost.stages, &StageSeconds::update, [&] {
       worker_.collectives.Sum(parameters.gradients_and_tallies());
       device.Run(optimizer_.UpdateOf(step));
       device.Run(GatherRows{SourceRows::Of(parameters.Tallies()), nullptr, 0, TalliesOf(step)});
-      queued.end = device.memory()->SetMark();
+      queued.end = device.stream()->RecordEvent();
     });
   }
 
@@ -165,7 +165,7 @@ class Trainer {
     for (int64_t step = steps_done(); step < steps; ++step) {
       QueuedStep& queued = queued_[step % 2];
       Time(queued.cost.stages, &StageSeconds::update,
-           [&] { worker_.device.memory()->WaitFor(queued.end); });
+           [&] { worker_.device.stream()->SynchronizeEvent(queued.end); });
       const float loss = TalliesOf(step).data[0];
       votes_ = std::max(votes_, TalliesOf(step).data[1]);
       if (!std::isfinite(loss)) ThrowDiverged("the loss", step + 1);
@@ -301,7 +301,7 @@ class Trainer {
   }
 
   [[noreturn]] void ThrowDiverged(const std::string& what, int64_t step) {
-    worker_.device.memory()->Synchronize();
+    worker_.device.stream()->Synchronize();
     worker_.collectives.Finish();
     throw Diverged("training diverged: " + what + " is non-finite at step " + std::to_string(step) +
                    "; lower train.lr");

@@ -29,7 +29,7 @@ struct TrainerOptions {
   // Queues each step before the previous one has ended, so that a GPU never idles. Batches must
   // then be held for two calls, and be whole steps. Requests take effect a step later.
   bool pipelined = false;
-  std::optional<int64_t> sweep_room = {};  // See Inference.
+  std::optional<int64_t> activation_budget = {};  // See Inference.
   // If not 0, and below `steps`: ends after this many with a checkpoint, and predicts from there.
   int64_t pause_step = 0;
   std::vector<NamedTensor> initial_weights = {};  // If empty, they are drawn.

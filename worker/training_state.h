@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "common/graph/named_tensor.h"
+#include "common/model/named_tensor.h"
 
 namespace cleave {
 

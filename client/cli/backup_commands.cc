@@ -15,7 +15,7 @@
 #include "client/files/file_digest.h"
 #include "client/files/staging_folder.h"
 #include "common/job/byte_size.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "common/version.h"
 
 namespace cleave {

@@ -11,6 +11,7 @@
 #include "client/files/text.h"
 #include "common/graph/limits.h"
 #include "common/job/layout_choice.h"
+#include "common/device/device_flag.h"
 #include "common/version.h"
 
 namespace cleave {
@@ -32,13 +33,6 @@ std::string CheckAddress(const std::string& address) {
                      address.find('/') == std::string::npos &&
                      absl::SimpleAtoi(address.substr(colon + 1), &port) && port <= 65535;
   return valid ? "" : "'" + address + "' is not HOST:PORT";
-}
-
-std::string CheckDevice(const std::string& device) {
-  unsigned index = 0;
-  const bool valid = device == "auto" || device == "cpu" || device == "cuda" ||
-                     (device.starts_with("cuda:") && absl::SimpleAtoi(device.substr(5), &index));
-  return valid ? "" : "'" + device + "' is not auto, cpu, cuda or cuda:N";
 }
 
 CLI::IsMember OneOf(const std::vector<std::string_view>& names) {

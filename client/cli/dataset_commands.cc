@@ -12,7 +12,7 @@
 #include "client/files/text.h"
 #include "common/home.h"
 #include "common/job/byte_size.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -11,7 +11,7 @@
 #include "client/files/file_system.h"
 #include "client/files/text.h"
 #include "common/path_copy.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -8,7 +8,7 @@
 #include "common/job/job_config.h"
 #include "common/job/task_config.h"
 #include "common/rpc/channel.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 

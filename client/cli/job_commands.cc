@@ -3,7 +3,7 @@
 #include "client/cli/describe.h"
 #include "client/cli/job_runs.h"
 #include "client/files/text.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 

@@ -14,7 +14,7 @@
 #include "common/home.h"
 #include "common/job/queue_limits.h"
 #include "common/path_copy.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "common/version.h"
 
 namespace cleave {

@@ -8,7 +8,7 @@
 #include "client/files/job_file.h"
 #include "client/files/link_scores.h"
 #include "client/files/text.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -9,7 +9,7 @@
 #include "client/files/text.h"
 #include "common/job/model_file.h"
 #include "common/job/task_config.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -6,7 +6,7 @@
 #include "client/files/file_digest.h"
 #include "client/files/file_system.h"
 #include "common/job/model_file.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

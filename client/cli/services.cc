@@ -2,7 +2,7 @@
 
 #include "client/cli/terminal.h"
 #include "common/home.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 

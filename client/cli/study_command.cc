@@ -10,7 +10,7 @@
 #include "client/study/study.h"
 #include "common/job/job_config.h"
 #include "common/job/layout_choice.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -14,7 +14,7 @@
 #include "client/client.h"
 #include "common/home.h"
 #include "common/rpc/channel.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

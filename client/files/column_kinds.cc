@@ -10,7 +10,7 @@
 #include "client/files/columns.h"
 #include "client/files/row_run.h"
 #include "common/columns/columns.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

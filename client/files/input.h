@@ -11,7 +11,7 @@
 #include "arrow/result.h"
 #include "arrow/util/type_fwd.h"
 #include "client/files/text.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 struct zip;
 

@@ -15,7 +15,7 @@
 #include "client/files/text.h"
 #include "client/files/yaml_file.h"
 #include "common/job/job_config.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -7,7 +7,7 @@
 #include "client/files/table.h"
 #include "client/files/text.h"
 #include "common/job/model_file.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

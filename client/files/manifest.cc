@@ -14,7 +14,7 @@
 #include "client/files/text.h"
 #include "client/files/yaml_file.h"
 #include "common/columns/columns.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -12,7 +12,7 @@
 #include "arrow/io/file.h"
 #include "arrow/util/float16.h"
 #include "client/files/text.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -19,7 +19,7 @@
 #include "client/files/file_system.h"
 #include "client/files/old_results.h"
 #include "client/files/text.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -14,7 +14,7 @@
 #include "arrow/util/uri.h"
 #include "client/files/refusals.h"
 #include "client/files/text.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "client/files/paths.h"
 #include "client/files/text.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

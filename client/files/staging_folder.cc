@@ -12,7 +12,7 @@
 #include <fstream>
 
 #include "absl/memory/memory.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

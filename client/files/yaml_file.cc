@@ -19,7 +19,7 @@
 #include "arrow/io/interfaces.h"
 #include "client/files/file_system.h"
 #include "client/files/text.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "yaml-cpp/eventhandler.h"
 
 namespace cleave {

@@ -7,8 +7,8 @@
 #include "absl/time/clock.h"
 #include "client/client.h"
 #include "client/proxy.h"
-#include "common/graph/cgroup.h"
-#include "common/rpc/status.h"
+#include "common/device/cgroup.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "common/columns/columns.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

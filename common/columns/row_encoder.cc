@@ -9,7 +9,7 @@
 #include "common/columns/encoders.h"
 #include "common/columns/words.h"
 #include "common/graph/keyed_random.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

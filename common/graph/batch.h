@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "common/graph/memory.h"
+#include "common/device/array.h"
 
 namespace cleave {
 
@@ -24,16 +24,16 @@ namespace cleave {
 //   send_rows      [2]     send_counts    [0, 1]  c goes to part 1
 //                          receive_counts [0, 1]  x comes from part 1
 struct Fragment {
-  explicit Fragment(const std::shared_ptr<Memory>& memory)
-      : offsets(memory),
-        sources(memory),
-        weights(memory),
-        out_offsets(memory),
-        out_edges(memory),
-        out_destinations(memory),
-        send_rows(memory),
-        list_destinations(memory),
-        edge_types(memory) {}
+  explicit Fragment(const std::shared_ptr<Stream>& stream)
+      : offsets(stream),
+        sources(stream),
+        weights(stream),
+        out_offsets(stream),
+        out_edges(stream),
+        out_destinations(stream),
+        send_rows(stream),
+        list_destinations(stream),
+        edge_types(stream) {}
 
   int32_t source_count() const { return local_sources + remote_sources; }
   int64_t RunSize(int64_t run) const { return run_starts[run + 1] - run_starts[run]; }
@@ -68,8 +68,8 @@ struct Fragment {
 // One worker's target edges, above the last layer. `anchors` and `candidates` number their sources
 // alike, with that layer's destinations as the local ones, and `anchors` has the shuffle index.
 struct LinkTargets {
-  explicit LinkTargets(const std::shared_ptr<Memory>& memory)
-      : anchors(memory), candidates(memory), relations(memory), answers(memory) {}
+  explicit LinkTargets(const std::shared_ptr<Stream>& stream)
+      : anchors(stream), candidates(stream), relations(stream), answers(stream) {}
 
   Fragment anchors;     // For each edge, its source.
   Fragment candidates;  // For each edge, its destination and then its negatives.
@@ -81,9 +81,9 @@ struct LinkTargets {
 
 // One worker's share of a mini-batch.
 struct Batch {
-  Batch(const std::shared_ptr<Memory>& memory, int layers)
-      : input_rows(memory), vertex_ids(memory), links(memory) {
-    for (int layer = 0; layer < layers; ++layer) fragments.emplace_back(memory);
+  Batch(const std::shared_ptr<Stream>& stream, int layers)
+      : input_rows(stream), vertex_ids(stream), links(stream) {
+    for (int layer = 0; layer < layers; ++layer) fragments.emplace_back(stream);
   }
 
   int32_t targets() const { return fragments.back().destinations; }
@@ -134,17 +134,17 @@ enum class BatchKind {
   kTraining = 1,
   kValidation = 2,
   kPrediction = 3,
-  kSweep = 4,
-  kValidationSweep = 5,
+  kPredictionChunks = 4,
+  kValidationChunks = 5,
   kHalo = 6,
 };
 
-inline bool IsSweep(BatchKind kind) {
-  return kind == BatchKind::kSweep || kind == BatchKind::kValidationSweep;
+inline bool IsChunked(BatchKind kind) {
+  return kind == BatchKind::kPredictionChunks || kind == BatchKind::kValidationChunks;
 }
 
 // How batches flow from a sampler to its worker.
-struct Pace {
+struct PrefetchDepth {
   // How many are sampled in one go. All samplers of a replica must agree, or they deadlock.
   int group = 1;
   // How many of the latest stay valid, for a worker that queues a step before the last is done.
@@ -160,7 +160,7 @@ class BatchSource {
   // The next piece of a step's batch, valid for as many calls as the pace holds.
   virtual const Batch& NextTraining() = 0;
   // The next run of a sweep, valid until the next call.
-  virtual const Batch& NextSweep(BatchKind kind) = 0;
+  virtual const Batch& NextChunk(BatchKind kind) = 0;
   // A batch with every neighbour. Each kind may be asked for once.
   virtual Batch Evaluation(BatchKind kind) = 0;
   // Fills `batch` with distinct vertices, by stable id, and the halo that the layers need for them.

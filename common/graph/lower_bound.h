@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "common/graph/host_device.h"
+#include "common/device/host_device.h"
 
 namespace cleave {
 

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "common/graph/host_device.h"
+#include "common/device/host_device.h"
 
 namespace cleave {
 

@@ -7,12 +7,12 @@
 
 namespace cleave {
 
-Prefetcher::Prefetcher(const std::shared_ptr<Memory>& memory, int layers, int64_t count, Pace pace,
+Prefetcher::Prefetcher(const std::shared_ptr<Stream>& stream, int layers, int64_t count, PrefetchDepth pace,
                        Fill fill)
     : count_(count), pace_(pace), fill_(std::move(fill)) {
   // Two groups can be ahead of those that the held batches lie in.
   const int groups = 2 + (pace.held + pace.group - 1) / pace.group;
-  for (int slot = 0; slot < groups * pace.group; ++slot) ring_.emplace_back(memory, layers);
+  for (int slot = 0; slot < groups * pace.group; ++slot) ring_.emplace_back(stream, layers);
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
 }
 

@@ -24,7 +24,7 @@ class Prefetcher {
 
   static constexpr int64_t kEndless = std::numeric_limits<int64_t>::max();
 
-  Prefetcher(const std::shared_ptr<Memory>& memory, int layers, int64_t count, Pace pace,
+  Prefetcher(const std::shared_ptr<Stream>& stream, int layers, int64_t count, PrefetchDepth pace,
              Fill fill);
 
   // Valid for as many calls as the pace holds. Throws what filling it threw.
@@ -34,7 +34,7 @@ class Prefetcher {
   void Run(const std::stop_token& stop);
 
   const int64_t count_;
-  const Pace pace_;
+  const PrefetchDepth pace_;
   Fill fill_;
   std::vector<Batch> ring_;
 

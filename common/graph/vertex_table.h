@@ -33,7 +33,7 @@ struct VertexTable {
   std::vector<int32_t> labels;  // -1 where there is none.
   std::vector<Split> splits;
   std::vector<int32_t> degrees;       // In-edges, without self-loops.
-  std::vector<float> strengths = {};  // Their summed weights, for a model that needs them.
+  std::vector<float> weighted_degrees = {};  // Their summed weights, for a model that needs them.
 };
 
 // The next piece of some vertices' in-edges, which come in the order of those vertices' stable ids.

@@ -6,7 +6,7 @@
 #include <limits>
 #include <string_view>
 
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 

@@ -14,7 +14,7 @@
 #include "common/job/link_config.h"
 #include "common/job/model_config.h"
 #include "common/job/task_config.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "common/samplers/samplers.h"
 
 namespace cleave {

@@ -19,7 +19,7 @@
 #include "common/job/model_config.h"
 #include "common/job/step_work.h"
 #include "common/job/task_config.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "google/protobuf/text_format.h"
 
 namespace cleave {

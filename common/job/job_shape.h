@@ -7,7 +7,7 @@
 
 #include "cleave/v1/dataset.pb.h"
 #include "cleave/v1/job.pb.h"
-#include "common/graph/layer_spec.h"
+#include "common/model/model_options.h"
 #include "common/graph/precision.h"
 #include "common/job/model_config.h"
 #include "common/samplers/samplers.h"

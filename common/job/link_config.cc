@@ -5,7 +5,7 @@
 #include "common/job/dataset_view.h"
 #include "common/job/edge_types.h"
 #include "common/job/model_config.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

@@ -10,7 +10,7 @@
 #include "common/job/byte_size.h"
 #include "common/job/memory_estimate.h"
 #include "common/job/task_config.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {
@@ -32,7 +32,7 @@ v1::MemoryPlan PlanGraph(Bytes graph, Bytes used, Budget budget) {
                          ? graph * ((bytes - used.On(true)) / std::max(graph.On(true), 1.0))
                          : Bytes{bytes - used.worker, bytes - used.sampler};
   v1::MemoryPlan plan;
-  plan.set_pieces(1);
+  plan.set_micro_batches(1);
   plan.set_feature_bytes(Whole(room.worker));
   plan.set_topology_bytes(Whole(room.sampler));
   return plan;
@@ -45,7 +45,7 @@ absl::StatusOr<v1::MemoryPlan> PlanMemory(const v1::JobConfig& config, const v1:
   const Estimate estimate(config, dataset, budget.skew);
   const auto bytes = static_cast<double>(budget.bytes);
   const Bytes graph = estimate.Graph();
-  const auto sweep_size = [&](int64_t pieces) {
+  const auto chunk_size = [&](int64_t pieces) {
     const bool needless =
         (estimate.Rest(pieces, 0, budget.shared) + graph).On(budget.shared) <= bytes ||
         estimate.Rest(pieces, 0, budget.shared).On(budget.shared) <=
@@ -53,7 +53,7 @@ absl::StatusOr<v1::MemoryPlan> PlanMemory(const v1::JobConfig& config, const v1:
     return needless ? 0 : estimate.SweepSize(pieces);
   };
   const auto rest = [&](int64_t pieces) {
-    return estimate.Rest(pieces, sweep_size(pieces), budget.shared);
+    return estimate.Rest(pieces, chunk_size(pieces), budget.shared);
   };
   const Bytes least = rest(estimate.most_pieces());
   if (least.On(budget.shared) > bytes) return Refusal(config, dataset, budget);
@@ -64,7 +64,7 @@ absl::StatusOr<v1::MemoryPlan> PlanMemory(const v1::JobConfig& config, const v1:
   const int64_t pieces = *std::ranges::partition_point(
       std::views::iota(int64_t{1}, estimate.most_pieces()),
       [&](int64_t count) { return (rest(count) + promised).On(budget.shared) > bytes; });
-  double sweep = sweep_size(pieces);
+  double sweep = chunk_size(pieces);
   double activations = 0;
   if (config.has_infer() && sweep > 0) {
     // Without batches to serve, a sweep takes longer runs, and keeps the rows that it reads most.
@@ -74,8 +74,8 @@ absl::StatusOr<v1::MemoryPlan> PlanMemory(const v1::JobConfig& config, const v1:
   }
   v1::MemoryPlan plan =
       PlanGraph(graph, estimate.Rest(pieces, sweep, budget.shared) + Bytes{activations, 0}, budget);
-  plan.set_pieces(pieces);
-  plan.set_sweep_size(Whole(sweep));
+  plan.set_micro_batches(pieces);
+  plan.set_chunk_size(Whole(sweep));
   plan.set_activation_bytes(Whole(activations));
   return plan;
 }
@@ -142,10 +142,10 @@ absl::StatusOr<v1::MemoryPlan> PlanHaloMemory(const v1::JobConfig& config,
 v1::MemoryPlan PlanWithoutEstimate(const v1::JobConfig& config, const v1::Dataset& dataset,
                                    int64_t bytes) {
   v1::MemoryPlan plan;
-  plan.set_pieces(1);
+  plan.set_micro_batches(1);
   plan.set_feature_bytes(bytes / 4);
   plan.set_topology_bytes(bytes / 4);
-  plan.set_sweep_size(Estimate(config, dataset).evaluates() ? 1 << 16 : 0);
+  plan.set_chunk_size(Estimate(config, dataset).evaluates() ? 1 << 16 : 0);
   return plan;
 }
 
@@ -172,9 +172,9 @@ std::string DescribePlan(const v1::JobConfig& config, const v1::Dataset& dataset
   };
   note_paging(plan.feature_bytes(), graph.worker, "features");
   note_paging(plan.topology_bytes(), graph.sampler, "edges");
-  if (plan.pieces() > 1)
-    measures.push_back(absl::StrCat("each batch is computed in ", plan.pieces(), " pieces"));
-  if (plan.sweep_size() > 0) measures.emplace_back("evaluation goes a layer at a time");
+  if (plan.micro_batches() > 1)
+    measures.push_back(absl::StrCat("each batch is computed in ", plan.micro_batches(), " pieces"));
+  if (plan.chunk_size() > 0) measures.emplace_back("evaluation goes a layer at a time");
   return absl::StrJoin(measures, "; ");
 }
 

@@ -4,8 +4,8 @@
 
 #include "absl/status/status.h"
 #include "cleave/v1/job.pb.h"
-#include "common/graph/embedding_options.h"
-#include "common/graph/layer_spec.h"
+#include "common/model/embedding_options.h"
+#include "common/model/model_options.h"
 #include "common/graph/precision.h"
 
 namespace cleave {

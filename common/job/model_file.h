@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "cleave/v1/job.pb.h"
-#include "common/graph/named_tensor.h"
+#include "common/model/named_tensor.h"
 #include "common/rpc/bytes.h"
 
 namespace cleave {

@@ -11,7 +11,7 @@
 #include "common/job/model_config.h"
 #include "common/job/model_file.h"
 #include "common/job/task_config.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

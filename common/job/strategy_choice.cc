@@ -8,7 +8,7 @@
 #include "common/job/job_config.h"
 #include "common/job/job_shape.h"
 #include "common/job/layout_choice.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {
@@ -98,7 +98,7 @@ absl::StatusOr<StrategyChoice> ChooseStrategy(const v1::JobConfig& config,
     return StrategyChoice{{}, absl::StrCat("layerwise: ", measured, "; ", plan.status().message())};
 
   const absl::StatusOr<v1::MemoryPlan> layerwise = PlanMemory(config, dataset, budget);
-  const bool pages = !layerwise.ok() || layerwise->sweep_size() > 0;
+  const bool pages = !layerwise.ok() || layerwise->chunk_size() > 0;
   const bool exchanges = config.parallel().workers() > 1;
   if (work > (pages ? kPaging : exchanges ? kExchanging : kAlone)) {
     return StrategyChoice{{}, "layerwise: " + measured};

@@ -84,8 +84,8 @@ void CheckAssignment(const v1::Assignment& assignment) {
   ThrowIfFailed(CheckUsable(config, assignment.dataset()));
   const int workers = config.parallel().workers();
   if (assignment.layout().parts() != PartCount(config) || assignment.samplers_size() != workers ||
-      assignment.workers_size() != workers || PiecesOf(assignment) < 1 || assignment.group() < 0 ||
-      assignment.group() > (PiecesOf(assignment) > 1 ? 0 : kMaxGroup) ||
+      assignment.workers_size() != workers || MicroBatchesOf(assignment) < 1 || assignment.group() < 0 ||
+      assignment.group() > (MicroBatchesOf(assignment) > 1 ? 0 : kMaxGroup) ||
       assignment.first_step() < 0 ||
       assignment.first_step() > TotalSteps(config, assignment.dataset()) ||
       assignment.pause_step() > TotalSteps(config, assignment.dataset()) || assignment.rank() < 0 ||
@@ -95,7 +95,7 @@ void CheckAssignment(const v1::Assignment& assignment) {
   const bool learns = LearnsInputs(config, assignment.dataset()) && !config.has_infer();
   if ((DrawsSelectively(config) && assignment.group() > 0) ||
       (learns && PartCount(config) < workers) ||
-      ((learns || TrainsLinks(config)) && PiecesOf(assignment) > 1)) {
+      ((learns || TrainsLinks(config)) && MicroBatchesOf(assignment) > 1)) {
     throw std::invalid_argument("the assignment divides its steps in a way that its job rules out");
   }
   const v1::LayoutKey& layout = assignment.layout();
@@ -109,13 +109,13 @@ void CheckAssignment(const v1::Assignment& assignment) {
   }
 }
 
-int64_t PiecesOf(const v1::Assignment& assignment) {
-  return assignment.has_memory() ? assignment.memory().pieces() : 1;
+int64_t MicroBatchesOf(const v1::Assignment& assignment) {
+  return assignment.has_memory() ? assignment.memory().micro_batches() : 1;
 }
 
 int64_t TrainingBatchesOf(const v1::Assignment& assignment) {
   const int64_t steps = TotalSteps(assignment.config(), assignment.dataset());
-  return (steps - assignment.first_step()) * PiecesOf(assignment);
+  return (steps - assignment.first_step()) * MicroBatchesOf(assignment);
 }
 
 v1::ThreadPlan ThreadsOf(const v1::Assignment& assignment) {
@@ -123,8 +123,8 @@ v1::ThreadPlan ThreadsOf(const v1::Assignment& assignment) {
                                                        : v1::ThreadPlan();
 }
 
-Pace PaceOf(const v1::Assignment& assignment) {
-  return assignment.group() == 0 ? Pace() : Pace{.group = assignment.group(), .held = 2};
+PrefetchDepth PrefetchDepthOf(const v1::Assignment& assignment) {
+  return assignment.group() == 0 ? PrefetchDepth() : PrefetchDepth{.group = assignment.group(), .held = 2};
 }
 
 }  // namespace cleave

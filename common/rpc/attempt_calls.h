@@ -50,11 +50,11 @@ void CheckAssignment(const v1::Assignment& assignment);
 // The rest take an assignment that has been checked.
 
 // How many pieces each step's batch comes in, and how many such pieces the attempt has.
-int64_t PiecesOf(const v1::Assignment& assignment);
+int64_t MicroBatchesOf(const v1::Assignment& assignment);
 int64_t TrainingBatchesOf(const v1::Assignment& assignment);
 
 v1::ThreadPlan ThreadsOf(const v1::Assignment& assignment);
 
-Pace PaceOf(const v1::Assignment& assignment);
+PrefetchDepth PrefetchDepthOf(const v1::Assignment& assignment);
 
 }  // namespace cleave

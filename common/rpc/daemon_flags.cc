@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "absl/strings/numbers.h"
+#include "common/device/device_flag.h"
 #include "common/rpc/channel.h"
 
 namespace cleave {
@@ -31,13 +32,6 @@ std::string CheckAddress(const std::string& address) {
                      absl::SimpleAtoi(address.substr(colon + 1), &port) && port >= 0 &&
                      port <= 65535;
   return valid ? "" : "'" + address + "' is not HOST:PORT";
-}
-
-std::string CheckDevice(const std::string& device) {
-  unsigned index = 0;
-  const bool valid = device == "auto" || device == "cpu" || device == "cuda" ||
-                     (device.starts_with("cuda:") && absl::SimpleAtoi(device.substr(5), &index));
-  return valid ? "" : "'" + device + "' is not auto, cpu, cuda or cuda:N";
 }
 
 void AddComputeFlags(Program program, CLI::App& app, DaemonFlags& flags) {

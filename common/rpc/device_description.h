@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cleave/v1/membership.pb.h"
-#include "common/graph/processor.h"
+#include "common/device/processor.h"
 
 namespace cleave {
 
@@ -9,9 +9,9 @@ namespace cleave {
 inline v1::Daemon DescribeDevice(const Processor& processor) {
   v1::Daemon device;
   device.set_device(processor.name());
-  device.set_gpu_uuid(GpuUuid(processor));
-  device.set_memory_bytes(MemorySize(processor));
-  device.set_device_model(ModelName(processor));
+  device.set_gpu_uuid(processor.kind->Uuid(processor.index));
+  device.set_memory_bytes(processor.kind->MeasureMemory(processor.index).total);
+  device.set_device_model(processor.kind->ModelName(processor.index));
   device.set_threads(processor.threads);
   return device;
 }

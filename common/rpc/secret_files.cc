@@ -11,7 +11,7 @@
 
 #include "absl/log/log.h"
 #include "absl/strings/strip.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

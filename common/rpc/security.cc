@@ -17,7 +17,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "common/rpc/secret_files.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

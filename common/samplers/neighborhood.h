@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "common/graph/host_device.h"
+#include "common/device/host_device.h"
 #include "common/graph/lower_bound.h"
 
 namespace cleave {

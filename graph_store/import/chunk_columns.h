@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "cleave/v1/catalog.pb.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "graph_store/import/value_dictionary.h"
 #include "graph_store/packed_values.h"
 

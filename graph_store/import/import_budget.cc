@@ -1,7 +1,7 @@
 #include "graph_store/import/import_budget.h"
 
 #include "common/job/byte_size.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "graph_store/scratch/spool.h"
 
 namespace cleave::store {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave::store {
 namespace {

@@ -63,10 +63,10 @@ struct SelectEdges {
 // nvcc wants the functions around device lambdas public, and a lambda must not use `this`.
 class ThrustBuilder final : public FragmentBuilder {
  public:
-  ThrustBuilder(const GraphPart& graph, std::shared_ptr<Memory> memory)
+  ThrustBuilder(const GraphPart& graph, std::shared_ptr<Stream> stream)
       : graph_(graph),
         keys_{graph.first_position(), graph.rows.size(), graph.position_count()},
-        memory_(std::move(memory)) {}
+        stream_(std::move(stream)) {}
 
   void Start(std::span<Draft> drafts) override {
     drafts_ = drafts;
@@ -225,7 +225,7 @@ class ThrustBuilder final : public FragmentBuilder {
         vertex_ids.arrays[batch][number] = rows[frontier[i]].vertex;
       }
     });
-    memory_->Synchronize();
+    stream_->Synchronize();
   }
 
   // Gives each edge its place and its destination.
@@ -297,7 +297,7 @@ class ThrustBuilder final : public FragmentBuilder {
 
  private:
   int batches() const { return static_cast<int>(drafts_.size()); }
-  decltype(ThrustPolicy(std::declval<Memory&>())) policy() { return ThrustPolicy(*memory_); }
+  decltype(ThrustPolicy(std::declval<Stream&>())) policy() { return ThrustPolicy(*stream_); }
 
   template <typename Body>
   void ForEach(int64_t count, const Body& body) {
@@ -364,17 +364,17 @@ class ThrustBuilder final : public FragmentBuilder {
 
   const GraphPart& graph_;
   const SourceKeys keys_;
-  const std::shared_ptr<Memory> memory_;
+  const std::shared_ptr<Stream> stream_;
   std::span<Draft> drafts_;
   Cuts rows_;          // Of the frontier.
   Cuts destinations_;  // Of the frontier before it.
   Cuts edges_;
   int64_t distinct_count_ = 0;
-  Array<int32_t> source_numbers_{memory_};  // By key; current only for this layer's sources.
-  Array<int32_t> frontier_{memory_}, next_frontier_{memory_}, requested_{memory_};
-  Array<int64_t> offsets_{memory_}, edge_keys_{memory_}, edge_destinations_{memory_};
-  Array<int64_t> distinct_{memory_}, merged_{memory_}, found_{memory_};
-  Array<uint64_t> picks_{memory_};
+  Array<int32_t> source_numbers_{stream_};  // By key; current only for this layer's sources.
+  Array<int32_t> frontier_{stream_}, next_frontier_{stream_}, requested_{stream_};
+  Array<int64_t> offsets_{stream_}, edge_keys_{stream_}, edge_destinations_{stream_};
+  Array<int64_t> distinct_{stream_}, merged_{stream_}, found_{stream_};
+  Array<uint64_t> picks_{stream_};
 };
 
 }  // namespace
@@ -384,8 +384,8 @@ std::unique_ptr<FragmentBuilder> MakeCudaBuilder(
 #else
 std::unique_ptr<FragmentBuilder> MakeCudaBuilderOnHost(
 #endif
-    const GraphPart& graph, const std::shared_ptr<Memory>& memory) {
-  return std::make_unique<ThrustBuilder>(graph, memory);
+    const GraphPart& graph, const std::shared_ptr<Stream>& stream) {
+  return std::make_unique<ThrustBuilder>(graph, stream);
 }
 
 }  // namespace cleave

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "common/graph/host_device.h"
+#include "common/device/host_device.h"
 #include "common/graph/limits.h"
 
 namespace cleave {

@@ -4,10 +4,10 @@
 
 #include <thrust/execution_policy.h>
 
-#include "common/graph/memory.h"
+#include "common/device/array.h"
 
 #ifdef __CUDACC__
-#include "common/graph/cuda_check.h"
+#include "common/device/cuda_check.h"
 #endif
 
 namespace cleave {
@@ -28,14 +28,14 @@ struct StreamAllocator {
   cudaStream_t stream;
 };
 
-inline auto ThrustPolicy(Memory& memory) {
-  const auto stream = static_cast<cudaStream_t>(memory.UseStream());
+inline auto ThrustPolicy(Stream& stream) {
+  const auto stream = static_cast<cudaStream_t>(stream.Activate());
   return thrust::cuda::par_nosync(StreamAllocator{stream}).on(stream);
 }
 
 #else
 
-inline auto ThrustPolicy(Memory& /*memory*/) { return thrust::host; }
+inline auto ThrustPolicy(Stream& /*stream*/) { return thrust::host; }
 
 #endif
 

@@ -14,9 +14,9 @@ namespace cleave {
 namespace {
 
 TEST(PrefetcherTest, NeverRefillsABatchThatIsHeld) {
-  for (const Pace pace : {Pace{1, 1}, Pace{1, 2}, Pace{3, 1}, Pace{8, 2}}) {
+  for (const PrefetchDepth pace : {PrefetchDepth{1, 1}, PrefetchDepth{1, 2}, PrefetchDepth{3, 1}, PrefetchDepth{8, 2}}) {
     std::atomic<int64_t> oldest_held = 0;
-    Prefetcher prefetcher(MakeMemory({}), 1, 500, pace,
+    Prefetcher prefetcher(MakeStream({}), 1, 500, pace,
                           [&](int64_t number, std::span<Batch> batches, const auto&) {
                             for (Batch& batch : batches) {
                               EXPECT_LE(batch.global_targets, oldest_held.load());
@@ -34,7 +34,7 @@ TEST(PrefetcherTest, NeverRefillsABatchThatIsHeld) {
 }
 
 TEST(PrefetcherTest, AFailureComesAfterTheBatchesBeforeIt) {
-  Prefetcher prefetcher(MakeMemory({}), 1, 10, {},
+  Prefetcher prefetcher(MakeStream({}), 1, 10, {},
                         [](int64_t step, std::span<Batch> batches, const auto&) {
                           if (step == 2) throw std::length_error("too large");
                           batches[0].global_targets = step;
@@ -50,7 +50,7 @@ TEST(BatchStreamTest, BatchesOfAnySizeArriveWholeInAReusedBuffer) {
   SamplerTeam team(graph, graph.LaidOut(2, 1), std::vector<Processor>(2),
                    {.model = kGcn, .fanouts = {9, 9}, .batch_size = 17999, .steps = 3});
   auto peer = std::async(std::launch::async, [&] { team[1].NextTraining(); });
-  Batch received(MakeMemory({}), 2);
+  Batch received(MakeStream({}), 2);
   for (int step = 0; step < 3; ++step) {
     const Batch& sent = team[0].NextTraining();
     std::deque<v1::StreamBatchesResponse> wire;

@@ -76,7 +76,7 @@ TEST(MemoryPlan, ARefusalNamesTheLeastBudgetThatIsTaken) {
     for (const int64_t bytes : {least, 2 * least, 30 * least}) {
       const absl::StatusOr<v1::MemoryPlan> plan = PlanMemory(job, graph, {bytes, true});
       ASSERT_TRUE(plan.ok()) << refusal;
-      EXPECT_THAT(plan->pieces(), testing::AllOf(testing::Ge(1), testing::Le(1024)));
+      EXPECT_THAT(plan->micro_batches(), testing::AllOf(testing::Ge(1), testing::Le(1024)));
       EXPECT_LT(plan->feature_bytes() + plan->topology_bytes(), bytes);
       EXPECT_TRUE(PlanMemory(job, graph, {bytes, false}).ok());
     }

@@ -69,7 +69,7 @@ inline std::vector<HostBatch> NextBatches(SamplerTeam& team,
   for (int part = 0; part < team.parts(); ++part) {
     pending[part] = std::async(std::launch::async, [&sampler = team[part], kind] {
       if (kind == BatchKind::kTraining) return HostBatch(sampler.NextTraining());
-      if (IsSweep(kind)) return HostBatch(sampler.NextSweep(kind));
+      if (IsChunked(kind)) return HostBatch(sampler.NextChunk(kind));
       return HostBatch(sampler.Evaluation(kind));
     });
   }

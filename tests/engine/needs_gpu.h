@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "common/graph/processor.h"
+#include "common/device/processor.h"
 
 namespace cleave {
 

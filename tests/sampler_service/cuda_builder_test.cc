@@ -22,21 +22,21 @@ class CudaBuilderTest : public testing::TestWithParam<std::string> {
 
   void ExpectTheCpuBatches(const TestGraph& graph, int parts, const SamplerOptions& options) {
     const VertexTable vertices = graph.LaidOut(parts, options.seed);
-    const auto sweep_size = graph.size();
+    const auto chunk_size = graph.size();
     SamplerOptions one_at_a_time = options;
     one_at_a_time.pace = {};
     SamplerTeam cpu(graph, vertices, std::vector(parts, Processor{.threads = 2}), one_at_a_time,
-                    {.sweep_size = sweep_size});
+                    {.chunk_size = chunk_size});
     // Some jobs find most of their edges in host memory.
-    const Room room{options.seed % 4 == 1 ? 200 : Room::kUnlimited};
+    const DeviceBudget room{options.seed % 4 == 1 ? 200 : DeviceBudget::kUnlimited};
     SamplerTeam cuda(graph, vertices, std::vector(parts, Processor{.gpu = on_gpu() ? 0 : -1}),
-                     options, {.room = room, .sweep_size = sweep_size},
+                     options, {.room = room, .chunk_size = chunk_size},
                      on_gpu() ? BuilderFactory() : MakeCudaBuilderOnHost);
     for (int64_t step = 0; step < options.steps * options.pieces; ++step) {
       ASSERT_TRUE(NextBatches(cuda) == NextBatches(cpu)) << "step " << step;
     }
-    for (const BatchKind kind : {BatchKind::kValidation, BatchKind::kPrediction, BatchKind::kSweep,
-                                 BatchKind::kValidationSweep}) {
+    for (const BatchKind kind : {BatchKind::kValidation, BatchKind::kPrediction, BatchKind::kPredictionChunks,
+                                 BatchKind::kValidationChunks}) {
       EXPECT_TRUE(NextBatches(cuda, kind) == NextBatches(cpu, kind)) << static_cast<int>(kind);
     }
   }

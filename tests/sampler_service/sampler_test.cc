@@ -153,11 +153,11 @@ TEST_P(SamplerTest, PiecesTogetherDrawAndCountWhatOneBatchDoes) {
 }
 
 TEST_P(SamplerTest, EachSweepCoversTheGraphInRunsOfItsSize) {
-  Sampled sampled(graph_, 3, options_, /*threads=*/1, {.sweep_size = 100});
+  Sampled sampled(graph_, 3, options_, /*threads=*/1, {.chunk_size = 100});
   for (int sweep = 0; sweep < 2; ++sweep) {
     Block covered;
     for (bool more = true; more;) {
-      const std::vector<HostBatch> batches = NextBatches(sampled.team, BatchKind::kSweep);
+      const std::vector<HostBatch> batches = NextBatches(sampled.team, BatchKind::kPredictionChunks);
       more = batches[0].more;
       Block run = Blocks(sampled.vertices, batches).at(0);
       EXPECT_TRUE(run.size() == 1 || BothEnds(run).size() <= 100);
@@ -170,13 +170,13 @@ TEST_P(SamplerTest, EachSweepCoversTheGraphInRunsOfItsSize) {
 }
 
 TEST_P(SamplerTest, AValidationSweepHasJustTheValidationBatchesEdges) {
-  Sampled sampled(RandomGraph(400, 2, 1), 3, options_, /*threads=*/1, {.sweep_size = 100});
+  Sampled sampled(RandomGraph(400, 2, 1), 3, options_, /*threads=*/1, {.chunk_size = 100});
   const std::vector<Block> expected = sampled.Next(BatchKind::kValidation);
   EXPECT_LT(expected[1].size(), 400);
   for (const Block& layer : expected) {
     Block covered;
     for (bool more = true; more;) {
-      const std::vector<HostBatch> batches = NextBatches(sampled.team, BatchKind::kValidationSweep);
+      const std::vector<HostBatch> batches = NextBatches(sampled.team, BatchKind::kValidationChunks);
       more = batches[0].more;
       covered.merge(Blocks(sampled.vertices, batches).at(0));
     }

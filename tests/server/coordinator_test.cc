@@ -5,7 +5,7 @@
 #include <set>
 
 #include "common/job/job_config.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 #include "tests/server/fixtures.h"
 
 namespace cleave {

@@ -26,32 +26,32 @@ class DeviceTest : public testing::TestWithParam<std::string> {
 
 TEST_P(DeviceTest, CopiesFollowTheStreamsEarlierWork) {
   const auto device = MakeDevice(processor());
-  Array<float> values(device->memory());
+  Array<float> values(device->stream());
   device->Run(Fill{7, Shape(values, 1, kLong)});
   const std::vector<float> patch = {1, 2};
-  device->memory()->CopyIn(values.data() + kLong - 2, patch.data(), 2 * sizeof(float));
+  device->stream()->CopyIn(values.data() + kLong - 2, patch.data(), 2 * sizeof(float));
   EXPECT_EQ(values.ToHost(kLong - 3, 3), (std::vector<float>{7, 1, 2}));
-  device->memory()->CopyOut(nullptr, nullptr, 0);
+  device->stream()->CopyOut(nullptr, nullptr, 0);
 }
 
 TEST_P(DeviceTest, AMarkOrdersTwoStreamsAndTheHost) {
   const auto first = MakeDevice(processor());
   const auto second = MakeDevice(processor());
-  Array<float> values(first->memory());
-  Array<float> seen(MakeSharedMemory(processor()), std::vector<float>{0});
+  Array<float> values(first->stream());
+  Array<float> seen(MakePinnedAllocator(processor()), std::vector<float>{0});
   const Matrix all = Shape(values, kLong, 1);
   for (const float value : {3.0F, 4.0F}) {
     first->Run(Fill{value, all});
-    second->memory()->HoldUntil(first->memory()->SetMark());
+    second->stream()->WaitEvent(first->stream()->RecordEvent());
     second->Run(GatherRows{SourceRows::Of(all), nullptr, kLong - 1, {seen.data(), 1, 1, 1}});
-    first->memory()->WaitFor(second->memory()->SetMark());
+    first->stream()->SynchronizeEvent(second->stream()->RecordEvent());
     EXPECT_EQ(*seen.data(), value);
   }
 }
 
 TEST_P(DeviceTest, ThreadsMayTakeTurns) {
   const auto device = MakeDevice(processor());
-  Array<float> values(device->memory(), std::vector<float>{2, 0});
+  Array<float> values(device->stream(), std::vector<float>{2, 0});
   const Matrix both = Shape(values, 2, 1);
   const Link square = Multiply{both.Rows(0, 1), both.Rows(0, 1), both.Rows(1, 1), 1, /*add=*/true};
   std::jthread([&] { device->Run(square); }).join();
@@ -61,7 +61,7 @@ TEST_P(DeviceTest, ThreadsMayTakeTurns) {
 
 TEST_P(DeviceTest, AFailedAllocationThrowsAndHarmsNothing) {
   const auto device = MakeDevice(processor());
-  Array<float> values(device->memory());
+  Array<float> values(device->stream());
   EXPECT_THROW(values.Resize(int64_t{1} << 50), std::runtime_error);
   device->Run(Fill{5, Shape(values, 1, 1)});
   EXPECT_EQ(values.ToHost(), std::vector<float>{5});
@@ -81,11 +81,11 @@ TEST_P(DeviceTest, ALargeChainRoundsNoMoreThanItsPrecision) {
   for (const auto& [name, error] : {std::pair("bf16", 5e-2), {"tf32", 1e-2}, {"fp32", 2e-5}}) {
     const std::unique_ptr<Device> owned = MakeDevice(processor(), RoundingNamed(name));
     Device& device = *owned;
-    Array<float> in(device.memory(), x);
-    Array<float> weights(device.memory(), w);
-    Array<float> out(device.memory());
-    Array<float> gradient(device.memory(), w);
-    Array<float> total(device.memory(), std::vector<float>(kOut, 1));
+    Array<float> in(device.stream(), x);
+    Array<float> weights(device.stream(), w);
+    Array<float> out(device.stream());
+    Array<float> gradient(device.stream(), w);
+    Array<float> total(device.stream(), std::vector<float>(kOut, 1));
     const Matrix rows = Shape(out, kRows, kOut);
     device.RunChain(
         Chain{Fill{NAN, rows},

@@ -56,7 +56,7 @@ class InferenceTest : public testing::TestWithParam<std::string> {
       };
       RowLoader loader(worker.device);
       Inference inference(worker.device, model, loader, worker.features, worker.batches,
-                          shape.sweep_size > 0 ? std::optional(200) : std::nullopt);
+                          shape.chunk_size > 0 ? std::optional(200) : std::nullopt);
       compute(inference,
               [&](const Computed& computed) { inference.ToHost(computed, true, check); });
       worker.collectives.Finish();
@@ -105,7 +105,7 @@ TEST_P(InferenceTest, EveryLayerHasThePlainValuesEachWay) {
     SCOPED_TRACE(index);
     const ModelOptions model = Shaped(spec, 1 + index++ % 4);
     EXPECT_EQ(Check(model, {1, 1, on_gpus()}, EveryVertex), all_);
-    EXPECT_EQ(Check(model, {1, 1, on_gpus(), 1, /*cached_rows=*/5, /*sweep_size=*/30}, EveryVertex),
+    EXPECT_EQ(Check(model, {1, 1, on_gpus(), 1, /*cached_rows=*/5, /*chunk_size=*/30}, EveryVertex),
               all_);
     EXPECT_EQ(Check(model, {1, 1, on_gpus(), 1, /*cached_rows=*/index % 2 * 100L}, ByHalos()),
               all_);
@@ -116,15 +116,15 @@ TEST_P(InferenceTest, TeamsComputeEachVertexOnce) {
   for (const LayerSpec& spec : {kSage, kGcn, kGat, kGin}) {
     const ModelOptions model = Shaped(spec, 3);
     EXPECT_EQ(Check(model, {3, 1, on_gpus()}, EveryVertex), all_);
-    EXPECT_EQ(Check(model, {2, 2, on_gpus(), 1, 5, /*sweep_size=*/30}, EveryVertex), all_);
+    EXPECT_EQ(Check(model, {2, 2, on_gpus(), 1, 5, /*chunk_size=*/30}, EveryVertex), all_);
     EXPECT_EQ(Check(model, {1, 3, on_gpus()}, ByHalos()), all_);
   }
 }
 
 TEST_P(InferenceTest, OnlyUnfinishedVerticesAreHandedOver) {
   for (int64_t vertex = 0; vertex < graph_.size(); ++vertex) finished_.push_back(vertex % 9 != 4);
-  for (const int64_t sweep_size : {0, 30}) {
-    EXPECT_EQ(Check(Shaped(kSage, 3), {2, 1, on_gpus(), 1, 5, sweep_size}, EveryVertex),
+  for (const int64_t chunk_size : {0, 30}) {
+    EXPECT_EQ(Check(Shaped(kSage, 3), {2, 1, on_gpus(), 1, 5, chunk_size}, EveryVertex),
               Where([](int64_t vertex) { return vertex % 9 == 4; }));
   }
 }
@@ -135,8 +135,8 @@ TEST_P(InferenceTest, ValidationCanBeRepeatedBeforeThePrediction) {
     inference.Layerwise(BatchKind::kValidation, take);
     EveryVertex(inference, take);
   };
-  for (const int64_t sweep_size : {0, 30}) {
-    const auto seen = Check(Shaped(kGcn, 3), {2, 1, on_gpus(), 1, 5, sweep_size}, twice_then_all);
+  for (const int64_t chunk_size : {0, 30}) {
+    const auto seen = Check(Shaped(kGcn, 3), {2, 1, on_gpus(), 1, 5, chunk_size}, twice_then_all);
     for (const int64_t vertex : all_) {
       EXPECT_EQ(std::ranges::count(seen, vertex),
                 graph_.splits[vertex] == Split::kValidation ? 3 : 1);

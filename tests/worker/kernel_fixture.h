@@ -21,8 +21,8 @@ inline void Append(Values& values, const Values& more) {
 
 // Random edges, as lists and as a fragment. Destination 0 has one for each source; the last, none.
 struct TestEdges {
-  TestEdges(const std::shared_ptr<Memory>& memory, int64_t destinations, int64_t sources)
-      : lists(RandomGraph(sources, 6, 1).in_edges), fragment(memory) {
+  TestEdges(const std::shared_ptr<Stream>& stream, int64_t destinations, int64_t sources)
+      : lists(RandomGraph(sources, 6, 1).in_edges), fragment(stream) {
     lists.resize(destinations);
     lists.back().clear();
     std::vector<int64_t> offsets = {0};
@@ -67,7 +67,7 @@ class KernelTest : public testing::TestWithParam<std::string> {
     if (GetParam() == "gpu") NeedGpu();
     if (IsSkipped() || HasFailure()) return;
     device_ = MakeDevice({GetParam() == "gpu" ? 0 : -1, 2});
-    memory_ = device_->memory();
+    stream_ = device_->stream();
     // Highway gives better targets lower bits.
     if (GetParam() == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
     if (GetParam() == "sse2") hwy::DisableTargets(HWY_SSE2 - 1);
@@ -95,14 +95,14 @@ class KernelTest : public testing::TestWithParam<std::string> {
   }
 
   void RunChain(const std::vector<Link>& chain, int threads = 2) {
-    Array<float> scratch(memory_);
+    Array<float> scratch(stream_);
     RunOnCpu(chain, threads, scratch);
   }
 
   // What these three return lasts until the test ends.
   template <typename T>
   T* Upload(const std::vector<T>& host) {
-    const auto array = std::make_shared<Array<T>>(memory_, host);
+    const auto array = std::make_shared<Array<T>>(stream_, host);
     arrays_.push_back(array);
     return array->data();
   }
@@ -118,14 +118,14 @@ class KernelTest : public testing::TestWithParam<std::string> {
   Values Read(Matrix matrix) {
     std::vector<float> host(matrix.rows * matrix.columns);
     for (int64_t row = 0; row < matrix.rows; ++row) {
-      memory_->CopyOut(host.data() + row * matrix.columns, matrix[row],
+      stream_->CopyOut(host.data() + row * matrix.columns, matrix[row],
                        matrix.columns * sizeof(float));
     }
     return {host.begin(), host.end()};
   }
 
   std::unique_ptr<Device> device_;
-  std::shared_ptr<Memory> memory_;
+  std::shared_ptr<Stream> stream_;
 
  private:
   std::vector<std::shared_ptr<void>> arrays_;

@@ -54,7 +54,7 @@ Values PlainAttention(const Lists& sources, const Values& scores, int64_t heads)
 }
 
 TEST_P(KernelTest, AggregateAndItsGradients) {
-  const TestEdges edges(memory_, /*destinations=*/9, /*sources=*/40);
+  const TestEdges edges(stream_, /*destinations=*/9, /*sources=*/40);
   for (const int64_t width : kWidths) {
     for (const int64_t weights_per_edge : {0, 1, 3}) {
       SCOPED_TRACE(testing::Message() << width << " wide, " << weights_per_edge << " weights");
@@ -89,7 +89,7 @@ TEST_P(KernelTest, AggregateAndItsGradients) {
 }
 
 TEST_P(KernelTest, AggregateReadsFeaturesInPlaceAndWritesOnlyItsColumns) {
-  const TestEdges edges(memory_, /*destinations=*/1500, /*sources=*/2000);
+  const TestEdges edges(stream_, /*destinations=*/1500, /*sources=*/2000);
   std::vector<int32_t> index(1600);
   for (int32_t i = 0; i < 1600; ++i) index[i] = i * 7 % 3000;
   // Only the last is aligned for quads.
@@ -142,7 +142,7 @@ TEST_P(KernelTest, GatherAndAddRowsFollowAList) {
 }
 
 TEST_P(KernelTest, EdgeSoftmaxAndItsGradient) {
-  const TestEdges edges(memory_, /*destinations=*/12, /*sources=*/40);
+  const TestEdges edges(stream_, /*destinations=*/12, /*sources=*/40);
   // At 100, an exponential overflows a float unless the largest score is taken off first.
   for (const float range : {1.0F, 100.0F}) {
     constexpr int64_t kHeads = 3;
@@ -236,7 +236,7 @@ TEST_P(KernelTest, CrossEntropyAndItsGradient) {
 
 TEST_P(KernelTest, GradeTakesTheFirstOfTheLargestLogits) {
   const Matrix logits = Make(3, 2, {1, 1, 0, 3, -std::numeric_limits<float>::infinity(), 0});
-  Array<Grade::Mark> marks(memory_);
+  Array<Grade::Event> marks(stream_);
   Run(Grade{logits, Upload(std::vector{1, 0, 0}),
             Upload(std::vector{Split::kTest, Split::kValidation, Split::kNone}),
             Upload(std::vector{1, 2, 0}), marks.Resize(3)});

@@ -10,7 +10,7 @@ namespace cleave {
 namespace {
 
 TEST_P(KernelTest, TheMaximumAndItsGradient) {
-  const TestEdges edges(memory_, /*destinations=*/9, /*sources=*/40);
+  const TestEdges edges(stream_, /*destinations=*/9, /*sources=*/40);
   for (const int64_t width : {1, 5, 16, 37}) {
     const auto plain = [&](const Values& rows) {
       Values out;
@@ -39,7 +39,7 @@ TEST_P(KernelTest, TheFirstOfEqualsWinsAndANanBeatsAll) {
   const Edges star{Upload<int64_t>({0, 3}), Upload<int32_t>({0, 1, 2}), nullptr, nullptr, nullptr};
   const Matrix rows = Make(3, 3, {1, NAN, 1, 2, 5, NAN, 2, 6, 9});
   const Matrix out = Random(1, 3);
-  Array<int32_t> winners(memory_);
+  Array<int32_t> winners(stream_);
   Run(AggregateMax{star, SourceRows::Of(rows), out, winners.Resize(3)});
   EXPECT_EQ(winners.ToHost(), (std::vector{1, 0, 1}));
   const Values greatest = Read(out);

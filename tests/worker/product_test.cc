@@ -64,7 +64,7 @@ TEST_P(ProductTest, MatchPlainLoopsAtRandomShapes) {
 }
 
 TEST_P(ProductTest, AChainGivesTheBitsOfItsLinksOneByOne) {
-  const TestEdges edges(memory_, /*destinations=*/2000, /*sources=*/2500);
+  const TestEdges edges(stream_, /*destinations=*/2000, /*sources=*/2500);
   const Matrix in = Random(2500, 21);
   const Matrix weights = Random(21, 9);
   const Matrix extra = Random(700, 9);

@@ -11,7 +11,7 @@
 namespace cleave {
 namespace {
 
-// The parameter is where rows overflow to: a `file`, `memory`, or the pinned memory of a `gpu`.
+// The parameter is where rows overflow to: a `file`, `stream`, or the pinned memory of a `gpu`.
 class RowStoreTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
@@ -19,16 +19,16 @@ class RowStoreTest : public testing::TestWithParam<std::string> {
     if (!IsSkipped() && !HasFailure()) device_ = MakeDevice(processor_);
   }
 
-  Room RoomOf(int64_t bytes) const { return {bytes, GetParam() == "file"}; }
+  DeviceBudget RoomOf(int64_t bytes) const { return {bytes, GetParam() == "file"}; }
 
   // As the input rows of a batch. The result lasts until the next call.
   SourceRows Load(const RowStore& store, const std::vector<int32_t>& rows) {
-    batch_.emplace(device_->memory(), 1).input_rows.Assign(rows);
+    batch_.emplace(device_->stream(), 1).input_rows.Assign(rows);
     return loader_.emplace(*device_).Load(store, *batch_);
   }
 
   std::vector<float> Read(const RowStore& store, const std::vector<int32_t>& rows) {
-    Array<float> out(device_->memory());
+    Array<float> out(device_->stream());
     device_->Run(
         GatherRows{Load(store, rows), nullptr, 0, Shape(out, std::ssize(rows), store.width())});
     return out.ToHost();
@@ -63,7 +63,7 @@ TEST_P(RowStoreTest, CachesTheHottestRows) {
   RowStore store(processor_, 5, {1}, RoomOf(2 * sizeof(float)), std::vector{3, 1, 9, 2, 4});
   store.Write(std::vector{0, 1, 2, 3, 4}, std::vector<float>{10, 11, 12, 13, 14}.data());
   std::vector<float> cached(2);
-  device_->memory()->CopyOut(cached.data(), store.Load(nullptr, {}).stored.near, 2 * sizeof(float));
+  device_->stream()->CopyOut(cached.data(), store.Load(nullptr, {}).stored.near, 2 * sizeof(float));
   EXPECT_THAT(cached, testing::UnorderedElementsAre(12, 14));
 }
 
@@ -94,11 +94,11 @@ TEST_P(RowStoreTest, AStarOfTenThousandFp16OnesSumsToTenThousand) {
   std::iota(leaves.begin(), leaves.end(), 0);
   RowStore store(processor_, kLeaves, {3, Precision::kFp16}, RoomOf(3 * kLeaves));
   store.Write(leaves, std::vector<uint16_t>(3 * kLeaves, 0x3c00).data());
-  Fragment star(device_->memory());
+  Fragment star(device_->stream());
   star.offsets.Assign(std::vector<int64_t>{0, kLeaves});
   star.sources.Assign(leaves);
   star.weights.Assign(std::vector<float>(kLeaves, 1));
-  Array<float> sum(device_->memory());
+  Array<float> sum(device_->stream());
   device_->Run(
       Aggregate{Edges::Of(star), {star.weights.data()}, Load(store, leaves), Shape(sum, 1, 3)});
   EXPECT_THAT(sum.ToHost(), testing::Each(10000));

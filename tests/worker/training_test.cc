@@ -129,7 +129,7 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
         .steps_per_epoch = 4,
         .patience = patience_,
         .pipelined = pipelined_,
-        .sweep_room = shape.sweep_size > 0 ? std::optional(100) : std::nullopt};
+        .activation_budget = shape.chunk_size > 0 ? std::optional(100) : std::nullopt};
     std::vector<TrainingResult> results(int64_t{shape.parts} * shape.replicas);
     const SamplerOptions sampling{.model = model_.type,
                                   .fanouts = {3, 2, 2},
@@ -138,7 +138,7 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
                                   .steps = options.steps,
                                   .first_step = start ? std::ssize(start->steps) : 0,
                                   .pieces = pieces_,
-                                  .pace = pipelined_ ? Pace{shape.on_gpus ? 3 : 1, 2} : Pace(),
+                                  .pace = pipelined_ ? PrefetchDepth{shape.on_gpus ? 3 : 1, 2} : PrefetchDepth(),
                                   .replica_shares = replica_shares_};
     predictions_.clear();
     std::mutex mutex;
@@ -222,9 +222,9 @@ TEST_P(TrainingTest, AnyTeamHasOneCpuWorkersLosses) {
 
 TEST_P(TrainingTest, EachVertexIsPredictedOnceWithTheExportedWeights) {
   std::optional<double> accuracy;
-  for (const int64_t sweep_size : {0, 1, 25}) {
-    SCOPED_TRACE(sweep_size);
-    const TrainingResult result = TrainOn({2, 2, on_gpus(), 1, /*cached_rows=*/5, sweep_size})[0];
+  for (const int64_t chunk_size : {0, 1, 25}) {
+    SCOPED_TRACE(chunk_size);
+    const TrainingResult result = TrainOn({2, 2, on_gpus(), 1, /*cached_rows=*/5, chunk_size})[0];
     const PlainModel::Rows expected = plain_.Logits(ByName(result.weights), Pass::kEvaluation);
     EXPECT_EQ(predictions_.size(), graph_.size());
     for (int64_t vertex = 0; vertex < graph_.size(); ++vertex) {

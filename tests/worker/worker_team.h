@@ -48,7 +48,7 @@ struct TeamShape {
   bool on_gpus = false;
   int threads = 1;
   int64_t cached_rows = std::numeric_limits<int32_t>::max();
-  int64_t sweep_size = 0;
+  int64_t chunk_size = 0;
   int on_cpus = 0;  // How many of the first ranks, where the others are on GPUs.
 };
 
@@ -73,7 +73,7 @@ inline void RunWorkers(const TestGraph& graph, const std::vector<float>& feature
       processors[part] = processor_of(sampling.replica * shape.parts + part);
     }
     samplers.emplace_back(graph, vertices, processors, sampling,
-                          PartOptions{.sweep_size = shape.sweep_size});
+                          PartOptions{.chunk_size = shape.chunk_size});
   }
 
   const auto rendezvous = std::make_shared<LocalRendezvous>();
@@ -88,7 +88,7 @@ inline void RunWorkers(const TestGraph& graph, const std::vector<float>& feature
     std::vector<int32_t> numbers(vertices.SizeOf(part));
     std::iota(numbers.begin(), numbers.end(), 0);
     RowStore owned(device.processor(), std::ssize(numbers), {width},
-                   Room::On(device.processor(), shape.cached_rows * width * 4),
+                   DeviceBudget::On(device.processor(), shape.cached_rows * width * 4),
                    vertices.ByRow(vertices.degrees, part));
     owned.Write(numbers, rows.data());
     Collectives collectives(

@@ -148,12 +148,12 @@ class Collectives::Group {
 
   at::Tensor Send(Matrix matrix) {
     at::Tensor staged = Stage(matrix, sent_);
-    if (!use_nccl_) device_.memory()->CopyOut(staged.data_ptr(), matrix.data, staged.nbytes());
+    if (!use_nccl_) device_.stream()->CopyOut(staged.data_ptr(), matrix.data, staged.nbytes());
     return staged;
   }
 
   void Receive(const at::Tensor& staged, Matrix matrix) const {
-    if (!use_nccl_) device_.memory()->CopyIn(matrix.data, staged.data_ptr(), staged.nbytes());
+    if (!use_nccl_) device_.stream()->CopyIn(matrix.data, staged.data_ptr(), staged.nbytes());
   }
 
   template <typename Start>
@@ -185,7 +185,7 @@ class Collectives::Group {
   at::Tensor received_;
 };
 
-Collectives::Collectives(const TeamOptions& team, Device& device,
+Collectives::Collectives(const ProcessGroupOptions& team, Device& device,
                          std::shared_ptr<Rendezvous> rendezvous, std::stop_token stop)
     : team_(team), device_(device), rendezvous_(std::move(rendezvous)), stop_(std::move(stop)) {
   const auto join = [&](const std::string& name, int rank, int size) {
@@ -208,10 +208,10 @@ template <typename Call>
 void Collectives::Time(Call call) {
   // Gloo would wait for the device anyway, and that time is not the other workers'.
   const bool waits = !team_.use_nccl || team_.times_waits;
-  if (waits) device_.memory()->Synchronize();
+  if (waits) device_.stream()->Synchronize();
   const Stopwatch waited;
   call();
-  if (waits) device_.memory()->Synchronize();
+  if (waits) device_.stream()->Synchronize();
   seconds_ += waited.seconds();
 }
 

@@ -18,7 +18,7 @@ namespace cleave {
 void ConfigureCollectives();
 
 // Rank r belongs to replica r / parts, and owns part r % parts.
-struct TeamOptions {
+struct ProcessGroupOptions {
   int rank = 0;
   int workers = 1;
   int parts = 1;
@@ -32,7 +32,7 @@ struct TeamOptions {
 class Collectives {
  public:
   // Waits for the other workers. `device` must outlive it.
-  Collectives(const TeamOptions& team, Device& device, std::shared_ptr<Rendezvous> rendezvous,
+  Collectives(const ProcessGroupOptions& team, Device& device, std::shared_ptr<Rendezvous> rendezvous,
               std::stop_token stop);
   ~Collectives();
 
@@ -72,7 +72,7 @@ class Collectives {
   // what a slower peer has yet to read.
   void Finish();
 
-  const TeamOptions& team() const { return team_; }
+  const ProcessGroupOptions& team() const { return team_; }
   // Spent in collectives so far. NCCL only queues them, so its time shows in the stream instead.
   double seconds() const { return seconds_; }
 
@@ -82,7 +82,7 @@ class Collectives {
   template <typename Call>
   void Time(Call call);
 
-  const TeamOptions team_;
+  const ProcessGroupOptions team_;
   const Device& device_;
   const std::shared_ptr<Rendezvous> rendezvous_;
   const std::stop_token stop_;

@@ -66,7 +66,7 @@ class TorchAlgebra : public Device {
 class CpuDevice final : public TorchAlgebra {
  public:
   explicit CpuDevice(const Processor& processor)
-      : TorchAlgebra(processor, Rounding::kFp32), scratch_(memory()) {}
+      : TorchAlgebra(processor, Rounding::kFp32), scratch_(stream()) {}
 
   void RunChain(std::span<const Link> chain) override {
     if (std::ranges::none_of(chain, HasLargeWeights)) {
@@ -117,7 +117,7 @@ class CudaDevice final : public TorchAlgebra {
   }
 
  private:
-  void RunKernel(const Operation& operation) override { RunOnGpu(operation, *memory()); }
+  void RunKernel(const Operation& operation) override { RunOnGpu(operation, *stream()); }
 };
 #endif
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/graph/memory.h"
+#include "common/device/array.h"
 #include "worker/kernels/kernels.h"
 
 namespace cleave {
@@ -33,15 +33,15 @@ class Device {
   void Run(const Link& link) { RunChain({&link, 1}); }
 
   const Processor& processor() const { return processor_; }
-  const std::shared_ptr<Memory>& memory() const { return memory_; }
+  const std::shared_ptr<Stream>& stream() const { return stream_; }
 
  protected:
   explicit Device(const Processor& processor)
-      : processor_(processor), memory_(MakeMemory(processor)) {}
+      : processor_(processor), stream_(MakeStream(processor)) {}
 
  private:
   const Processor processor_;
-  const std::shared_ptr<Memory> memory_;
+  const std::shared_ptr<Stream> stream_;
 };
 
 // Each has a stream of its own.

@@ -20,10 +20,10 @@ ComputeRates MeasureRates(Device& device) {
   for (int64_t edge = 0; edge < std::ssize(sources); ++edge) {
     sources[edge] = static_cast<int32_t>(random.Below(rows, edge));
   }
-  Fragment edges(device.memory());
+  Fragment edges(device.stream());
   edges.offsets.Assign(offsets);
   edges.sources.Assign(sources);
-  Array<float> buffer(device.memory());
+  Array<float> buffer(device.stream());
   const Matrix all = Shape(buffer, 2 * rows, kWidth);
   const Matrix in = all.Rows(0, rows);
   const Matrix out = all.Rows(rows, rows);
@@ -32,7 +32,7 @@ ComputeRates MeasureRates(Device& device) {
   const auto times_per_second = [&](const Link& link) {
     return TimesPerSecond([&] {
       device.Run(link);
-      device.memory()->Synchronize();
+      device.stream()->Synchronize();
     });
   };
   return {2 * rows * kWidth * kWidth * times_per_second(Multiply{in, in.Rows(0, kWidth), out}),

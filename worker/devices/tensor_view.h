@@ -22,7 +22,7 @@ inline void UseTorchStream([[maybe_unused]] const Device& device) {
 #ifdef CLEAVE_WITH_CUDA
   if (!device.processor().is_gpu()) return;
   c10::cuda::setCurrentCUDAStream(
-      c10::cuda::getStreamFromExternal(static_cast<cudaStream_t>(device.memory()->UseStream()),
+      c10::cuda::getStreamFromExternal(static_cast<cudaStream_t>(device.stream()->Activate()),
                                        TorchDevice(device.processor()).index()));
 #endif
 }

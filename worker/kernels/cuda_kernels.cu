@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "common/graph/cuda_check.h"
+#include "common/device/cuda_check.h"
 #include "worker/kernels/kernels.h"
 #include "worker/kernels/quad_operations.h"
 
@@ -73,8 +73,8 @@ void Launch(const EdgeDot& dot, int64_t elements, cudaStream_t stream) {
 
 }  // namespace
 
-void RunOnGpu(const Operation& operation, Memory& memory) {
-  const auto stream = static_cast<cudaStream_t>(memory.UseStream());
+void RunOnGpu(const Operation& operation, Stream& stream) {
+  const auto stream = static_cast<cudaStream_t>(stream.Activate());
   std::visit(
       [stream](const auto& chosen) {
         const int64_t elements = chosen.rows() * chosen.columns();

@@ -10,7 +10,7 @@
 #include "common/graph/batch.h"
 #include "common/graph/lower_bound.h"
 #include "common/graph/precision.h"
-#include "common/graph/tiered_bytes.h"
+#include "common/device/tiered_bytes.h"
 #include "worker/kernels/matrix.h"
 
 namespace cleave {

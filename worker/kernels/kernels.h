@@ -3,7 +3,7 @@
 #include <span>
 #include <variant>
 
-#include "common/graph/memory.h"
+#include "common/device/array.h"
 #include "worker/kernels/dense_operations.h"
 #include "worker/kernels/graph_operations.h"
 #include "worker/kernels/norm_operations.h"
@@ -28,7 +28,7 @@ using Link = std::variant<Operation, Multiply, SumProducts, SumRows>;
 // Threads and SIMD. The same chain on as many threads gives the same bits.
 void RunOnCpu(std::span<const Link> chain, int threads, Array<float>& scratch);
 
-// Queues it on the stream of `memory`. Defined only in a CUDA build.
-void RunOnGpu(const Operation& operation, Memory& memory);
+// Queues it on the stream of `stream`. Defined only in a CUDA build.
+void RunOnGpu(const Operation& operation, Stream& stream);
 
 }  // namespace cleave

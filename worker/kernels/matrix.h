@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "common/graph/host_device.h"
-#include "common/graph/memory.h"
+#include "common/device/host_device.h"
+#include "common/device/array.h"
 
 namespace cleave {
 

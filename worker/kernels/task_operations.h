@@ -104,7 +104,7 @@ struct EdgeLoss {
 
 // How each target's prediction, the first of its largest logits, turned out.
 struct Grade {
-  struct Mark {
+  struct Event {
     Split split;
     bool finite;
     int32_t label;
@@ -130,7 +130,7 @@ struct Grade {
   const int32_t* labels;  // By the part's row, like the splits.
   const Split* splits;
   const int32_t* target_rows;
-  Mark* marks;
+  Event* marks;
 };
 
 // Adds to each query's count 2 for every candidate that beats its answer, and 1 for every tie.

@@ -18,7 +18,7 @@ class Attention final : public Convolution {
         head_width_(averaged_ ? setup.out_width : setup.out_width / heads),
         weights_(parameters_.Add(heads * head_width_, in_width_)),
         vectors_(parameters_.Add(2 * heads, head_width_)),
-        buffers_(device_.memory()) {
+        buffers_(device_.stream()) {
     bias_ = parameters_.Add(1, setup.out_width);
     const std::string& prefix = setup.prefix;
     parameters_.Name(weights_, prefix + "lin.weight", {weights_.rows, in_width_},
@@ -94,14 +94,14 @@ class Attention final : public Convolution {
 
  private:
   struct Buffers {
-    explicit Buffers(const std::shared_ptr<Memory>& memory)
-        : in(memory),
-          folded(memory),
-          folded_gradient(memory),
-          scores(memory),
-          attention(memory),
-          sums(memory),
-          edge_gradient(memory) {}
+    explicit Buffers(const std::shared_ptr<Stream>& stream)
+        : in(stream),
+          folded(stream),
+          folded_gradient(stream),
+          scores(stream),
+          attention(stream),
+          sums(stream),
+          edge_gradient(stream) {}
 
     Array<float> in, folded, folded_gradient, scores, attention, sums, edge_gradient;
   };

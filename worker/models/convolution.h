@@ -8,7 +8,7 @@
 #include <string>
 
 #include "common/graph/batch.h"
-#include "common/graph/layer_spec.h"
+#include "common/model/model_options.h"
 #include "worker/devices/device.h"
 #include "worker/models/parameters.h"
 

@@ -27,7 +27,7 @@ Layer::Layer(const ModelOptions& options, int index, Device& device, Parameters&
       parameters_(parameters),
       last_(index == options.layers - 1),
       convolution_(MakeConvolution(setup_, options, index)),
-      buffers_(device.memory()) {
+      buffers_(device.stream()) {
   const LayerSpec& spec = setup_.spec;
   const int64_t out = setup_.out_width;
   if (spec.projects()) {

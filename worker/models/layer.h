@@ -66,15 +66,15 @@ class Layer {
   std::optional<Linear> norm_;  // The gain and the shift.
 
   struct Buffers {
-    explicit Buffers(const std::shared_ptr<Memory>& memory)
-        : in(memory),
-          projected(memory),
-          projected_gradient(memory),
-          own(memory),
-          middle(memory),
-          middle_gradient(memory),
-          statistics(memory),
-          standardized(memory) {}
+    explicit Buffers(const std::shared_ptr<Stream>& stream)
+        : in(stream),
+          projected(stream),
+          projected_gradient(stream),
+          own(stream),
+          middle(stream),
+          middle_gradient(stream),
+          statistics(stream),
+          standardized(stream) {}
 
     Array<float> in, projected, projected_gradient, own, middle, middle_gradient, statistics,
         standardized;

@@ -6,14 +6,14 @@ Model::Model(const ModelOptions& options, Device& device, Collectives& collectiv
     : options_(options),
       device_(device),
       shuffle_(device, collectives),
-      parameters_(device.memory()),
-      narrowed_(device.memory()),
-      remote_inputs_(device.memory()),
-      even_layer_gradient_(device.memory()),
-      odd_layer_gradient_(device.memory()) {
+      parameters_(device.stream()),
+      narrowed_(device.stream()),
+      remote_inputs_(device.stream()),
+      even_layer_gradient_(device.stream()),
+      odd_layer_gradient_(device.stream()) {
   for (int layer = 0; layer < options.layers; ++layer) {
     layers_.emplace_back(options, layer, device, parameters_);
-    outputs_.emplace_back(device.memory());
+    outputs_.emplace_back(device.stream());
   }
   if (options.scores_relations) {
     relations_ = parameters_.Add(std::ssize(options.source_types), options.classes);

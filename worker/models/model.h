@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/graph/batch.h"
-#include "common/graph/layer_spec.h"
+#include "common/model/model_options.h"
 #include "worker/devices/device.h"
 #include "worker/models/layer.h"
 #include "worker/models/parameters.h"

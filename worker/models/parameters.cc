@@ -9,8 +9,8 @@
 
 namespace cleave {
 
-Parameters::Parameters(const std::shared_ptr<Memory>& memory)
-    : weights_(memory), gradients_(memory) {}
+Parameters::Parameters(const std::shared_ptr<Stream>& stream)
+    : weights_(stream), gradients_(stream) {}
 
 Parameters::Block Parameters::Add(int64_t rows, int64_t columns) {
   // cuBLAS picks faster kernels for aligned matrices. The padding stays zero.

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "common/graph/memory.h"
-#include "common/graph/named_tensor.h"
+#include "common/device/array.h"
+#include "common/model/named_tensor.h"
 #include "worker/kernels/matrix.h"
 
 namespace cleave {
@@ -31,7 +31,7 @@ class Parameters {
     int64_t stride = 0;
   };
 
-  explicit Parameters(const std::shared_ptr<Memory>& memory);
+  explicit Parameters(const std::shared_ptr<Stream>& stream);
 
   Block Add(int64_t rows, int64_t columns);
   // Exports a block, or a part of one, and has it start uniform within `bound` of `centre`.

@@ -18,8 +18,8 @@ class Pooling final : public Convolution {
         in_width_(setup.in_width),
         weights_(parameters_.Add(setup.out_width,
                                  spec_.update == Update::kConcat ? 2 * in_width_ : in_width_)),
-        sums_(device_.memory()),
-        winners_(device_.memory()) {
+        sums_(device_.stream()),
+        winners_(device_.stream()) {
     const int64_t in = in_width_;
     const int64_t out = setup.out_width;
     const std::string& prefix = setup.prefix;

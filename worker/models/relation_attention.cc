@@ -10,13 +10,13 @@ RelationAttention::RelationAttention(const LayerSetup& setup, const ModelOptions
       relations_(std::ssize(model.source_types)),
       heads_(model.heads),
       vectors_(parameters_.Add(2 * heads_, weights.columns())),
-      in_buffer_(device_.memory()),
-      folded_buffer_(device_.memory()),
-      folded_gradient_(device_.memory()),
-      scores_buffer_(device_.memory()),
-      attention_buffer_(device_.memory()),
-      edge_gradient_(device_.memory()),
-      run_starts_(device_.memory()) {
+      in_buffer_(device_.stream()),
+      folded_buffer_(device_.stream()),
+      folded_gradient_(device_.stream()),
+      scores_buffer_(device_.stream()),
+      attention_buffer_(device_.stream()),
+      edge_gradient_(device_.stream()),
+      run_starts_(device_.stream()) {
   const double bound = GlorotBound(heads_, vectors_.columns);
   for (int64_t first = 0; const char* name : {"att_src", "att_dst"}) {
     parameters_.Name(vectors_.Rows(first, heads_), setup.prefix + name, {heads_, vectors_.columns},

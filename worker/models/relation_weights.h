@@ -16,8 +16,8 @@ class RelationWeights {
         relations_(std::ssize(model.source_types)),
         rows_(setup.in_width),
         columns_(columns),
-        mixed_(device_.memory()),
-        mixed_gradient_(device_.memory()) {
+        mixed_(device_.stream()),
+        mixed_gradient_(device_.stream()) {
     const int64_t count = model.bases > 0 ? model.bases : relations_;
     const int64_t types = std::ssize(model.input_widths);
     const double bound = GlorotBound(rows_, columns);

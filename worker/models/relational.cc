@@ -18,8 +18,8 @@ class Relational final : public Convolution {
         averaged_(combination == Heads::kAveraged),
         head_width_(averaged_ ? setup.out_width : setup.out_width / heads_),
         weights_(setup, model, heads_ * head_width_),
-        sums_(device_.memory()),
-        products_(device_.memory()) {
+        sums_(device_.stream()),
+        products_(device_.stream()) {
     if (setup.spec.attends()) attention_.emplace(setup, model, weights_);
     bias_ = setup.parameters.Add(1, setup.out_width);
     setup.parameters.Name(bias_, setup.prefix + "bias", {setup.out_width}, 0);

@@ -14,7 +14,7 @@ class RowShuffle {
  public:
   // The references must outlive it.
   RowShuffle(Device& device, Collectives& collectives)
-      : device_(device), collectives_(collectives), staged_(device.memory()) {}
+      : device_(device), collectives_(collectives), staged_(device.stream()) {}
 
   // Sends the local rows that peers need, and fills `remote` with theirs. Returns the bytes sent.
   int64_t Receive(const Fragment& fragment, SourceRows local, Matrix remote);

@@ -16,7 +16,7 @@ namespace {
 int64_t FeatureBytes(const v1::Assignment& assignment) {
   const bool pages =
       assignment.has_memory() && !LearnsInputs(assignment.config(), assignment.dataset());
-  return pages ? assignment.memory().feature_bytes() : Room::kUnlimited;
+  return pages ? assignment.memory().feature_bytes() : DeviceBudget::kUnlimited;
 }
 
 bool RanksRows(const v1::Assignment& assignment) {
@@ -93,7 +93,7 @@ LoadedPart LoadPart(const v1::Assignment& assignment, const Processor& processor
   std::vector<int32_t> heat = vertices.ByRow(vertices.degrees, own);
   LoadedPart part{Labels(processor, vertices, own),
                   RowStore(processor, std::ssize(heat), format,
-                           Room::On(processor, FeatureBytes(assignment)), heat),
+                           DeviceBudget::On(processor, FeatureBytes(assignment)), heat),
                   LearnedRows(EmbeddingOptionsOf(config, dataset), vertices, own)};
   part.features.Rank(RanksRows(assignment) ? std::move(heat) : std::vector<int32_t>());
   for (int type = 0; type < dataset.vertex_types_size(); ++type) {
@@ -131,7 +131,7 @@ std::string PartVariant(const v1::Assignment& assignment) {
 }
 
 std::optional<int64_t> SweepRoom(const v1::Assignment& assignment) {
-  if (assignment.memory().sweep_size() == 0) return std::nullopt;
+  if (assignment.memory().chunk_size() == 0) return std::nullopt;
   return assignment.memory().activation_bytes();
 }
 

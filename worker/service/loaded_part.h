@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "cleave/v1/assignment.pb.h"
-#include "common/graph/named_tensor.h"
+#include "common/model/named_tensor.h"
 #include "worker/embeddings.h"
 #include "worker/row_store.h"
 #include "worker/tasks/labels.h"

@@ -1,7 +1,7 @@
 #include <optional>
 #include <stdexcept>
 
-#include "common/graph/openmp_registration.h"
+#include "common/device/openmp_registration.h"
 #include "common/rpc/daemon.h"
 #include "common/rpc/device_description.h"
 #include "common/rpc/exit.h"

@@ -54,11 +54,11 @@ class RemoteSampler final : public BatchSource {
         stub_(
             v1::SamplerService::NewStub(Connect(assignment.samplers(assignment.rank()).address()))),
         training_(ReadAhead(BatchKind::kTraining, assignment.config().model().layers(),
-                            TrainingBatchesOf(assignment), {.held = PaceOf(assignment).held})) {}
+                            TrainingBatchesOf(assignment), {.held = PrefetchDepthOf(assignment).held})) {}
 
   const Batch& NextTraining() override { return training_->Next(stop_); }
 
-  const Batch& NextSweep(BatchKind kind) override {
+  const Batch& NextChunk(BatchKind kind) override {
     std::unique_ptr<Prefetcher>& sweep = sweeps_[kind];
     if (sweep == nullptr) sweep = ReadAhead(kind, 1, Prefetcher::kEndless, {});
     return sweep->Next(stop_);
@@ -72,15 +72,15 @@ class RemoteSampler final : public BatchSource {
   }
 
   Batch Evaluation(BatchKind kind) override {
-    Batch batch(MakeMemory(processor_), assignment_.config().model().layers());
+    Batch batch(MakeStream(processor_), assignment_.config().model().layers());
     BatchReader(*stub_, assignment_, kind, stop_).Read(batch);
     return batch;
   }
 
  private:
-  std::unique_ptr<Prefetcher> ReadAhead(BatchKind kind, int layers, int64_t count, Pace pace) {
+  std::unique_ptr<Prefetcher> ReadAhead(BatchKind kind, int layers, int64_t count, PrefetchDepth pace) {
     return std::make_unique<Prefetcher>(
-        MakeMemory(processor_), layers, count, pace,
+        MakeStream(processor_), layers, count, pace,
         [this, kind, reader = std::shared_ptr<BatchReader>()](
             int64_t first, std::span<Batch> batches, const std::stop_token& stop) mutable {
           if (first == 0) reader = std::make_shared<BatchReader>(*stub_, assignment_, kind, stop);

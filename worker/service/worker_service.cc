@@ -39,8 +39,8 @@ TrainerOptions OptionsOf(const v1::Assignment& assignment) {
           .patience = train.has_patience() ? std::optional(train.patience()) : std::nullopt,
           .steps_per_checkpoint = train.checkpoint_every(),
           .checkpoint_at_end = train.checkpoint_seconds() > 0 || train.checkpoint_every() > 0,
-          .pipelined = PaceOf(assignment).held > 1,
-          .sweep_room = SweepRoom(assignment),
+          .pipelined = PrefetchDepthOf(assignment).held > 1,
+          .activation_budget = SweepRoom(assignment),
           .pause_step = assignment.pause_step(),
           .halted = halted};
 }
@@ -176,7 +176,7 @@ void WorkerService::RunAttempt(const v1::TrainRequest& request,
   const v1::Assignment& assignment = request.assignment();
   const std::stop_token stop = watch.token();
   TrainerOptions trainer = OptionsOf(assignment);
-  const TeamOptions team{assignment.rank(),
+  const ProcessGroupOptions team{assignment.rank(),
                          assignment.config().parallel().workers(),
                          assignment.layout().parts(),
                          assignment.use_nccl(),

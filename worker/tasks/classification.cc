@@ -57,11 +57,11 @@ Classification::Classification(Device& device, Collectives& collectives, const L
       classes_(classes),
       training_counts_(CountTrainingClasses(labels, classes, collectives)),
       positive_class_(PositiveClass(training_counts_)),
-      weights_(device.memory(),
+      weights_(device.stream(),
                weights.balanced ? BalancedWeights(training_counts_) : weights.given),
-      losses_(device.memory()),
-      gradient_(device.memory()),
-      marks_(device.memory()) {
+      losses_(device.stream()),
+      gradient_(device.stream()),
+      marks_(device.stream()) {
   tallies_.fill(Tally(classes));
 }
 

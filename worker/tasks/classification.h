@@ -41,7 +41,7 @@ class Classification final : public Task {
   const std::vector<int64_t> training_counts_;  // By class.
   const int positive_class_;
   Array<float> weights_, losses_, gradient_;
-  Array<Grade::Mark> marks_;
+  Array<Grade::Event> marks_;
   std::array<Tally, kScoredSplits.size()> tallies_;
   int64_t not_finite_ = 0;
 };

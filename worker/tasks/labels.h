@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "common/graph/memory.h"
+#include "common/device/array.h"
 #include "common/graph/vertex_table.h"
 
 namespace cleave {
@@ -11,9 +11,9 @@ namespace cleave {
 // One part's, by row, on its device.
 struct Labels {
   Labels(const Processor& processor, const VertexTable& vertices, int part)
-      : classes(MakeMemory(processor), vertices.ByRow(vertices.labels, part)),
-        splits(MakeMemory(processor), vertices.ByRow(vertices.splits, part)),
-        values(MakeMemory(processor)) {}
+      : classes(MakeStream(processor), vertices.ByRow(vertices.labels, part)),
+        splits(MakeStream(processor), vertices.ByRow(vertices.splits, part)),
+        values(MakeStream(processor)) {}
 
   Array<int32_t> classes;
   Array<Split> splits;

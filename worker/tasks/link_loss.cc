@@ -7,17 +7,17 @@ namespace cleave {
 LinkLoss::LinkLoss(Device& device, int negatives)
     : device_(device),
       negatives_(negatives),
-      remote_(device.memory()),
-      anchors_(device.memory()),
-      relations_(device.memory()),
-      queries_(device.memory()),
-      queries_gradient_(device.memory()),
-      candidates_(device.memory()),
-      candidates_gradient_(device.memory()),
-      scores_(device.memory()),
-      losses_(device.memory()),
-      spread_(device.memory()),
-      gradient_(device.memory()) {}
+      remote_(device.stream()),
+      anchors_(device.stream()),
+      relations_(device.stream()),
+      queries_(device.stream()),
+      queries_gradient_(device.stream()),
+      candidates_(device.stream()),
+      candidates_gradient_(device.stream()),
+      scores_(device.stream()),
+      losses_(device.stream()),
+      spread_(device.stream()),
+      gradient_(device.stream()) {}
 
 Matrix LinkLoss::Add(Model& model, const Batch& batch, Matrix embeddings) {
   const LinkTargets& links = batch.links;

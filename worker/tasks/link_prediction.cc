@@ -24,19 +24,19 @@ LinkPrediction::LinkPrediction(Device& device, Collectives& collectives, int neg
       queries_(std::move(queries)),
       reports_ranks_(reports_ranks),
       popularity_(std::move(popularity)),
-      known_(device.memory(), queries_.known),
-      candidates_(device.memory()),
-      candidate_rows_(device.memory()),
-      query_rows_(device.memory()),
-      scores_(device.memory()),
-      bounds_(device.memory()),
-      rivals_(device.memory()) {}
+      known_(device.stream(), queries_.known),
+      candidates_(device.stream()),
+      candidate_rows_(device.stream()),
+      query_rows_(device.stream()),
+      scores_(device.stream()),
+      bounds_(device.stream()),
+      rivals_(device.stream()) {}
 
 void LinkPrediction::Count(const Batch& batch, Matrix embeddings) {
   const size_t earlier = embeddings_.size();
   const size_t added = embeddings.rows * embeddings.columns;
   embeddings_.resize(earlier + added);
-  device_.memory()->CopyOut(embeddings_.data() + earlier, embeddings.data, added * sizeof(float));
+  device_.stream()->CopyOut(embeddings_.data() + earlier, embeddings.data, added * sizeof(float));
   for (const int64_t vertex : batch.vertex_ids.ToHost(0, embeddings.rows)) {
     places_.emplace_back(vertex, places_.size());
   }

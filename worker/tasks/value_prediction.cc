@@ -19,10 +19,10 @@ ValuePrediction::ValuePrediction(Device& device, Collectives& collectives, const
       values_(labels.values.ToHost()),
       scales_(std::move(scales)),
       means_(TrainingMeans()),
-      scaled_values_(device.memory()),
-      weights_(device.memory(), weights.balanced ? BalancedWeights() : weights.given),
-      losses_(device.memory()),
-      gradient_(device.memory()) {
+      scaled_values_(device.stream()),
+      weights_(device.stream(), weights.balanced ? BalancedWeights() : weights.given),
+      losses_(device.stream()),
+      gradient_(device.stream()) {
   if (scales_.empty()) return;
   std::vector<float> scaled(values_.size());
   for (size_t i = 0; i < scaled.size(); ++i) {
@@ -69,7 +69,7 @@ Matrix ValuePrediction::Loss(Model& model, const Batch& batch, Matrix outputs) {
 
 void ValuePrediction::Count(const Batch& batch, Matrix outputs) {
   std::vector<float> host(outputs.rows * width_);
-  device_.memory()->CopyOut(host.data(), outputs.data, host.size() * sizeof(float));
+  device_.stream()->CopyOut(host.data(), outputs.data, host.size() * sizeof(float));
   for (size_t i = 0; !scales_.empty() && i < host.size(); ++i) {
     host[i] = static_cast<float>(scales_[i % width_].ToTarget(host[i]));
   }

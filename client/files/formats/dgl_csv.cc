@@ -7,7 +7,7 @@
 #include "client/files/formats/readers.h"
 #include "client/files/paths.h"
 #include "client/files/yaml_file.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

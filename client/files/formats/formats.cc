@@ -11,7 +11,7 @@
 #include "client/files/paths.h"
 #include "client/files/refusals.h"
 #include "client/files/yaml_file.h"
-#include "common/rpc/status.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {

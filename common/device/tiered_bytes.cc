@@ -1,20 +1,20 @@
-#include "common/graph/tiered_bytes.h"
+#include "common/device/tiered_bytes.h"
 
 #include <algorithm>
 #include <cstring>
 
 namespace cleave {
 
-TieredBytes::TieredBytes(const Processor& processor, int64_t bytes, Room room, int64_t longest_item)
+TieredBytes::TieredBytes(const Processor& processor, int64_t bytes, DeviceBudget budget, int64_t longest_item)
     : size_(bytes),
-      near_(MakeMemory(processor)),
-      far_(MakeSharedMemory(processor)),
+      near_(MakeStream(processor)),
+      far_(MakePinnedAllocator(processor)),
       far_begin_(bytes) {
-  near_.Resize(std::min(bytes, room.bytes));
+  near_.Resize(std::min(bytes, budget.bytes));
   if (near_.size() == bytes) return;
   constexpr int64_t kAlignment = 16;
   far_begin_ = std::max(near_.size() - longest_item, int64_t{0}) / kAlignment * kAlignment;
-  if (room.overflows_to_file) {
+  if (budget.overflows_to_file) {
     file_ = std::make_unique<ScratchFile>(std::filesystem::temp_directory_path());
   } else {
     far_.Resize(bytes - far_begin_);
@@ -23,7 +23,7 @@ TieredBytes::TieredBytes(const Processor& processor, int64_t bytes, Room room, i
 
 void TieredBytes::Write(int64_t offset, const void* host, int64_t bytes) {
   if (offset < near_.size()) {
-    near_.memory().CopyIn(near_.data() + offset, host, std::min(bytes, near_.size() - offset));
+    near_.allocator().CopyIn(near_.data() + offset, host, std::min(bytes, near_.size() - offset));
   }
   const int64_t skipped = std::max(far_begin_ - offset, int64_t{0});
   if (skipped >= bytes) return;

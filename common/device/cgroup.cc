@@ -1,4 +1,4 @@
-#include "common/graph/cgroup.h"
+#include "common/device/cgroup.h"
 
 #include <sched.h>
 

@@ -5,18 +5,20 @@
 #include <limits>
 #include <memory>
 
-#include "common/graph/host_device.h"
-#include "common/graph/memory.h"
+#include "common/device/host_device.h"
+#include "common/device/array.h"
 #include "common/graph/scratch_file.h"
 
 namespace cleave {
 
 // How much of something a device may hold, and where the rest goes.
-struct Room {
+struct DeviceBudget {
   static constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
 
   // A GPU cannot read a file, so its overflow stays in pinned memory.
-  static Room On(const Processor& processor, int64_t bytes) { return {bytes, !processor.is_gpu()}; }
+  static DeviceBudget On(const Processor& processor, int64_t bytes) {
+    return {bytes, processor.capabilities().is_host};
+  }
 
   int64_t bytes = kUnlimited;
   bool overflows_to_file = false;
@@ -52,7 +54,7 @@ struct TieredView {
 class TieredBytes {
  public:
   // The tiers overlap by `longest_item`, so that any range of up to that size lies whole in one.
-  TieredBytes(const Processor& processor, int64_t bytes, Room room, int64_t longest_item);
+  TieredBytes(const Processor& processor, int64_t bytes, DeviceBudget budget, int64_t longest_item);
 
   int64_t size() const { return size_; }
   void Write(int64_t offset, const void* host, int64_t bytes);

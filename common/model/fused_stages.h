@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "common/model/layer_type.h"
+
+namespace cleave {
+
+// The built-in layers are one family, with a choice for each stage of message passing. A job's
+// model.layer makes the same choices, and the protocol's LayerConfig describes them.
+struct FusedStages {
+  enum class Message : uint8_t { kSource, kProjected, kDegree };
+  enum class Aggregation : uint8_t { kMean, kSum, kMax, kAttention };
+  enum class Update : uint8_t { kConcat, kLinear, kMlp };
+
+  auto operator<=>(const FusedStages&) const = default;
+
+  bool projects() const { return message == Message::kProjected; }
+  bool attends() const { return aggregation == Aggregation::kAttention; }
+
+  Message message = Message::kSource;
+  Aggregation aggregation = Aggregation::kMean;
+  Update update = Update::kConcat;
+  bool normalizes = false;  // With layer norm.
+  bool residual = false;
+  bool relational = false;  // Each edge type has weights of its own, and each vertex type a root's.
+};
+
+// `name` is its model.type.
+std::shared_ptr<const LayerType> MakeFusedLayerType(std::string name, const FusedStages& stages);
+
+}  // namespace cleave
