@@ -1,12 +1,15 @@
 #pragma once
 
+// The collective operations of one worker, on c10d (the C++ side of torch.distributed).
+
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <memory>
-#include <numeric>
 #include <span>
 #include <stop_token>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "worker/collectives/rendezvous.h"
@@ -14,80 +17,79 @@
 
 namespace cleave {
 
-// Sets the variables that libtorch reads. Call it before any thread starts.
+class ProcessGroup;
+
+// Sets the environment variables that libtorch reads. Call it before any thread starts.
 void ConfigureCollectives();
 
-// Rank r belongs to replica r / parts, and owns part r % parts.
+// A worker's place among the workers of an attempt. The graph is partitioned into `parts`, and a
+// replica is a set of workers that holds each part once: rank r belongs to replica r / parts, and
+// owns part r % parts. The defaults describe a worker on its own.
 struct ProcessGroupOptions {
   int rank = 0;
   int workers = 1;
   int parts = 1;
-  bool use_nccl = false;
+  bool use_nccl = false;           // Otherwise Gloo, which serves any mix of devices.
   std::string host = "127.0.0.1";  // Where Gloo listens.
-  bool times_waits = false;  // Has NCCL's calls wait for the stream, so that `seconds` counts.
+  // Has each NCCL call wait for the stream, so that Collectives::seconds() includes it.
+  bool times_waits = false;
 };
 
-// One worker's end of an attempt's c10d groups. Every worker makes the same calls in the same
-// order, from its device's thread. A call throws Aborted if a peer is gone or `stop` is requested.
+// Every worker makes the same calls in the same order, from the thread that drives its device. A
+// call throws Aborted if a peer is gone or `stop` is requested.
 class Collectives {
  public:
-  // Waits for the other workers. `device` must outlive it.
-  Collectives(const ProcessGroupOptions& team, Device& device, std::shared_ptr<Rendezvous> rendezvous,
-              std::stop_token stop);
+  // Blocks until the other workers have joined. `device` must outlive it. `rendezvous` may be null
+  // if there is one worker.
+  Collectives(const ProcessGroupOptions& options, Device& device,
+              std::shared_ptr<Rendezvous> rendezvous, std::stop_token stop);
   ~Collectives();
 
   // Replaces the values with their sums over every worker.
-  void Sum(Array<float>& values);
-  void Sum(std::span<int64_t> host_values);
+  void AllReduce(Array<float>& values);
+  void AllReduce(std::span<int64_t> host_values);
 
-  // Fills in, bit for bit, the values that other workers have. Each is zero on all but one.
+  // Every worker's values, concatenated in the order of their ranks. Their counts may differ.
   template <typename T>
-  void Merge(std::vector<T>& values) {
-    if (values.empty()) return;
-    const size_t bytes = values.size() * sizeof(T);
-    std::vector<int64_t> words((bytes - 1) / sizeof(int64_t) + 1);
-    std::memcpy(words.data(), values.data(), bytes);
-    Sum(words);
-    std::memcpy(static_cast<void*>(values.data()), words.data(), bytes);
-  }
-
-  // Every worker's values, by rank.
-  template <typename T>
-  std::vector<T> Gather(const std::vector<T>& own) {
-    std::vector<int64_t> starts(team_.workers + 1);
-    starts[team_.rank + 1] = std::ssize(own);
-    Sum(starts);
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    std::vector<T> all(starts.back());
-    std::copy(own.begin(), own.end(), all.begin() + starts[team_.rank]);
-    Merge(all);
+  std::vector<T> AllGather(const std::vector<T>& own) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    const std::vector<std::byte> bytes = AllGatherBytes(std::as_bytes(std::span(own)));
+    std::vector<T> all(bytes.size() / sizeof(T));
+    std::ranges::copy(bytes, std::as_writable_bytes(std::span(all)).begin());
     return all;
   }
 
-  // An all-to-all within the replica. Both matrices are contiguous, with their rows by part.
-  void ExchangeRows(Matrix sent, std::span<const int64_t> send_counts, Matrix received,
-                    std::span<const int64_t> receive_counts);
+  // Assembles, on every worker's host, a table of `rows` by `width` whose rows are spread over the
+  // workers. `own_values` has a row for each of `own_rows`. A row that no worker has is zero.
+  std::vector<float> AllGatherRows(int64_t rows, int64_t width, std::span<const int32_t> own_rows,
+                                   std::span<const float> own_values);
 
-  // Waits until no worker needs the groups: closing one resets its connections, and would lose
-  // what a slower peer has yet to read.
+  // Exchanges rows within the replica. Both matrices are contiguous and have their rows grouped by
+  // part. The counts say how many rows go to, and come from, each part.
+  void AllToAll(Matrix sent, std::span<const int64_t> send_counts, Matrix received,
+                std::span<const int64_t> receive_counts);
+
+  // A barrier to pass before destruction. Closing a process group resets its connections, which
+  // would lose what a slower peer has yet to read.
   void Finish();
 
-  const ProcessGroupOptions& team() const { return team_; }
-  // Spent in collectives so far. NCCL only queues them, so its time shows in the stream instead.
+  const ProcessGroupOptions& options() const { return options_; }
+  // Spent so far in collectives on device memory. NCCL only queues them, so unless `times_waits` is
+  // set their time shows wherever the stream is next waited for.
   double seconds() const { return seconds_; }
 
  private:
-  class Group;
-
+  std::vector<std::byte> AllGatherBytes(std::span<const std::byte> own);
   template <typename Call>
   void Time(Call call);
 
-  const ProcessGroupOptions team_;
+  const ProcessGroupOptions options_;
   const Device& device_;
   const std::shared_ptr<Rendezvous> rendezvous_;
   const std::stop_token stop_;
-  std::shared_ptr<Group> everyone_;  // Each is null if it would have one member.
-  std::shared_ptr<Group> replica_;
+  // Each is null if it would have one member. They are one group if there is one replica.
+  std::shared_ptr<ProcessGroup> world_;
+  std::shared_ptr<ProcessGroup> replica_;
   double seconds_ = 0;
 };
 

@@ -3,11 +3,13 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <stop_token>
 #include <string>
 
 namespace cleave {
 
-// The keys through which an attempt's workers find each other. Thread-safe. Failures throw.
+// A key-value store through which an attempt's workers find each other, like c10d's TCPStore. Its
+// keys last as long as the attempt. Thread-safe. Failures throw.
 class Rendezvous {
  public:
   virtual ~Rendezvous() = default;
@@ -19,5 +21,9 @@ class Rendezvous {
   // Returns the new value. An unset key counts as 0.
   virtual int64_t Add(const std::string& key, int64_t amount) = 0;
 };
+
+// Blocks until a key is set. Throws Aborted once `stop` is requested, and std::runtime_error at
+// kPeerDeadline.
+std::string AwaitKey(Rendezvous& rendezvous, const std::string& key, const std::stop_token& stop);
 
 }  // namespace cleave
