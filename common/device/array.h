@@ -17,7 +17,8 @@ namespace cleave {
 template <typename T>
 class Array {
  public:
-  explicit Array(const std::shared_ptr<Allocator>& allocator) : data_(nullptr, Release{allocator}) {}
+  explicit Array(const std::shared_ptr<Allocator>& allocator)
+      : data_(nullptr, Release{allocator}) {}
   Array(const std::shared_ptr<Allocator>& allocator, std::span<const T> host) : Array(allocator) {
     Assign(host);
   }

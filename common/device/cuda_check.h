@@ -7,6 +7,7 @@
 
 namespace cleave {
 
+// Throws std::runtime_error unless a CUDA call succeeded.
 inline void CheckCuda(cudaError_t error) {
   if (error == cudaSuccess) return;
   // Otherwise a failed allocation would be reported again by the next job's first launch.

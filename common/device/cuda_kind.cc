@@ -126,7 +126,7 @@ class Cuda final : public DeviceKind {
   }
 
   std::string ModelName(int index) const override { return PropertiesOf(index).name; }
-  // Like NCCL, this takes one GPU under two values of NCCL_HOSTID for two.
+  // NCCL counts one GPU as two if its processes differ in NCCL_HOSTID, so this does too.
   std::string Uuid(int index) const override {
     constexpr char kDigits[] = "0123456789abcdef";
     const cudaDeviceProp properties = PropertiesOf(index);

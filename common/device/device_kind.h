@@ -56,9 +56,11 @@ class DeviceKind {
 
 const DeviceKind& CpuKind();
 
-// The kinds that this build has, in the order in which --device auto tries them. The CPU is last.
+// The kinds that both samplers and workers of this build have, in the order in which --device auto
+// tries them. The CPU is last. Workers may have more: worker/devices/device.h says how to add one.
 std::span<const DeviceKind* const> DeviceKinds();
-// Null if this build has none of that name.
-const DeviceKind* FindDeviceKind(std::string_view name);
+// Null if none of `kinds` has that name.
+const DeviceKind* FindDeviceKind(std::string_view name,
+                                 std::span<const DeviceKind* const> kinds = DeviceKinds());
 
 }  // namespace cleave

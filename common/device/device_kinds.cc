@@ -1,4 +1,4 @@
-// The list of this build's kinds of device.
+// The list of the kinds of device that samplers and workers share.
 
 #include <array>
 
@@ -17,8 +17,8 @@ std::span<const DeviceKind* const> DeviceKinds() {
   return kinds;
 }
 
-const DeviceKind* FindDeviceKind(std::string_view name) {
-  for (const DeviceKind* kind : DeviceKinds()) {
+const DeviceKind* FindDeviceKind(std::string_view name, std::span<const DeviceKind* const> kinds) {
+  for (const DeviceKind* kind : kinds) {
     if (kind->name() == name) return kind;
   }
   return nullptr;

@@ -18,8 +18,8 @@ std::string DriverNote(const DeviceKind& kind) {
   return error.empty() ? "" : " (" + error + ")";
 }
 
-const DeviceKind& FirstKindPresent() {
-  for (const DeviceKind* kind : DeviceKinds()) {
+const DeviceKind& FirstKindPresent(std::span<const DeviceKind* const> kinds) {
+  for (const DeviceKind* kind : kinds) {
     if (kind->Count() > 0) return *kind;
     std::cerr << "found no GPU" + DriverNote(*kind) + "; using the CPU\n";
   }
@@ -33,10 +33,12 @@ std::string Processor::name() const {
   return kind == &CpuKind() ? kind_name : kind_name + ":" + std::to_string(index);
 }
 
-Processor ChooseProcessor(const std::string& device, const std::string& pair, int threads) {
+Processor ChooseProcessor(const std::string& device, const std::string& pair, int threads,
+                          std::span<const DeviceKind* const> kinds) {
   const std::optional<DeviceFlag> flag = ParseDeviceFlag(device);
   if (!flag) throw std::invalid_argument("--device: " + CheckDevice(device));
-  const DeviceKind* kind = flag->kind == "auto" ? &FirstKindPresent() : FindDeviceKind(flag->kind);
+  const DeviceKind* kind =
+      flag->kind == "auto" ? &FirstKindPresent(kinds) : FindDeviceKind(flag->kind, kinds);
   const unsigned count = kind == nullptr ? 0 : kind->Count();
   if (flag->index.value_or(0) >= count) {
     throw std::invalid_argument(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "common/device/device_kind.h"
@@ -34,8 +35,10 @@ inline std::shared_ptr<Allocator> MakePinnedAllocator(const Processor& processor
 }
 
 // Interprets a daemon's --device, --pair and --threads. Without an index, pair N takes device N, in
-// rotation. Throws std::invalid_argument if there is no such device.
-Processor ChooseProcessor(const std::string& device, const std::string& pair, int threads);
+// rotation. "auto" takes the first of `kinds` that is present. Throws std::invalid_argument if
+// there is no such device.
+Processor ChooseProcessor(const std::string& device, const std::string& pair, int threads,
+                          std::span<const DeviceKind* const> kinds = DeviceKinds());
 
 // Call before any thread starts. By default OpenMP's threads spin for 200 ms after each loop, on
 // cores that the sampler and the network need.

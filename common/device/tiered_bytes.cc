@@ -5,7 +5,8 @@
 
 namespace cleave {
 
-TieredBytes::TieredBytes(const Processor& processor, int64_t bytes, DeviceBudget budget, int64_t longest_item)
+TieredBytes::TieredBytes(const Processor& processor, int64_t bytes, DeviceBudget budget,
+                         int64_t longest_item)
     : size_(bytes),
       near_(MakeStream(processor)),
       far_(MakePinnedAllocator(processor)),

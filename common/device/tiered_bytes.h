@@ -5,8 +5,8 @@
 #include <limits>
 #include <memory>
 
-#include "common/device/host_device.h"
 #include "common/device/array.h"
+#include "common/device/host_device.h"
 #include "common/graph/scratch_file.h"
 
 namespace cleave {
@@ -15,7 +15,7 @@ namespace cleave {
 struct DeviceBudget {
   static constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
 
-  // A GPU cannot read a file, so its overflow stays in pinned memory.
+  // Only the host's kernels can read a file, so another device's overflow stays in pinned memory.
   static DeviceBudget On(const Processor& processor, int64_t bytes) {
     return {bytes, processor.capabilities().is_host};
   }
@@ -24,9 +24,10 @@ struct DeviceBudget {
   bool overflows_to_file = false;
 };
 
-// How kernels read a TieredBytes. Each call takes one item, as its constructor means that.
+// How kernels read a TieredBytes, which must outlive it. Each call takes one item: a range no
+// longer than the `longest_item` that the TieredBytes was made with.
 struct TieredView {
-  // Only where there is no file.
+  // The item's address. Use it only if there is no file.
   CLEAVE_HOST_DEVICE const std::byte* At(int64_t offset, int64_t bytes) const {
     return offset + bytes <= near_end ? near + offset : far + (offset - far_begin);
   }
@@ -42,11 +43,11 @@ struct TieredView {
     return static_cast<const std::byte*>(buffer);
   }
 
-  const std::byte* near;
+  const std::byte* near;  // On the device: the bytes before `near_end`.
   int64_t near_end;
-  const std::byte* far;
+  const std::byte* far;  // In pinned memory: the bytes from `far_begin`, unless `file` has them.
   int64_t far_begin;
-  const ScratchFile* file;
+  const ScratchFile* file;  // Null unless the overflow is in a file.
 };
 
 // A run of bytes whose beginning lies on a device, and whose rest lies in pinned memory or in a

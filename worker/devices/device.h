@@ -1,36 +1,40 @@
 #pragma once
 
+// Where a worker's operations run.
+//
+// To add a kind of device, write one file here with its WorkerDeviceKind, its Stream and its Device
+// (tests/worker/device_test.cc has a small example). Then list it in worker/devices/device.cc, give
+// --device its name in common/device/device_flag.h, and link its SDK in worker/CMakeLists.txt.
+
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "common/device/array.h"
-#include "worker/kernels/kernels.h"
+#include "common/device/processor.h"
+#include "worker/kernels/operations.h"
 
 namespace cleave {
 
-// What a GPU rounds the factors of matrix products to. Sums stay float32.
+// What a GPU rounds the inputs of matrix multiplications to. Sums stay float32.
 enum class Rounding { kFp32, kTf32, kBf16 };
 
-// Takes a value of train.precision.
+// Takes a value of train.precision, and throws std::invalid_argument for any other.
 Rounding RoundingNamed(const std::string& name);
 
-using Chain = std::vector<Link>;
-
-// One stream of work on a processor. With Memory, it is all that a kind of device supplies: models,
-// training, inference and Gloo's collectives use nothing else. One thread at a time may use it.
-// Failures throw.
+// Runs operations on one stream of a processor. Models, training, inference and Gloo's collectives
+// use nothing else, so they work on every kind of device. One thread at a time may use it. Failures
+// throw.
 class Device {
  public:
   virtual ~Device() = default;
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
 
-  // Queues the links in order, on the stream of `memory()`. Their arguments lie in any Memory of
-  // the processor. It may fuse them as kernels.h allows, or just run each element's own logic.
-  virtual void RunChain(std::span<const Link> chain) = 0;
-  void Run(const Link& link) { RunChain({&link, 1}); }
+  // Queues the operations in order on stream(). Their arguments may come from any allocator of the
+  // processor. A device may fuse them as operations.h allows, or simply run one after another.
+  virtual void RunFused(std::span<const Operation> operations) = 0;
+  void Run(const Operation& operation) { RunFused({&operation, 1}); }
 
   const Processor& processor() const { return processor_; }
   const std::shared_ptr<Stream>& stream() const { return stream_; }
@@ -44,7 +48,19 @@ class Device {
   const std::shared_ptr<Stream> stream_;
 };
 
-// Each has a stream of its own.
+// A kind of device that only workers use, and which therefore makes its own Devices. Its batches
+// are sampled on the CPU and copied over. The CPU and CUDA are not of this type: samplers use them
+// too, so their kinds are in common/device, which cannot refer to Device.
+class WorkerDeviceKind : public DeviceKind {
+ public:
+  virtual std::unique_ptr<Device> MakeDevice(const Processor& processor,
+                                             Rounding rounding) const = 0;
+};
+
+// Every kind that a worker of this build can use, in the order in which --device auto tries them.
+std::vector<const DeviceKind*> WorkerDeviceKinds();
+
+// Each Device has a stream of its own. Throws std::logic_error if the kind has no Device.
 std::unique_ptr<Device> MakeDevice(const Processor& processor, Rounding rounding = Rounding::kFp32);
 
 }  // namespace cleave

@@ -6,13 +6,24 @@
 #include "common/graph/stopwatch.h"
 
 namespace cleave {
+namespace {
+
+// Enough to occupy the device, but little beside any memory budget.
+int64_t TrialRows(const Processor& processor) {
+  constexpr int kParallelRows = 1 << 16;
+  constexpr int kRowsPerThread = 384;
+  constexpr int kMostThreadedRows = 8192;
+  return processor.capabilities().massively_parallel
+             ? kParallelRows
+             : std::min(kRowsPerThread * processor.threads, kMostThreadedRows);
+}
+
+}  // namespace
 
 ComputeRates MeasureRates(Device& device) {
   constexpr int64_t kWidth = 256;
   constexpr int64_t kDegree = 8;
-  const Processor& processor = device.processor();
-  // Enough to occupy the device, but little beside any memory budget.
-  const int64_t rows = processor.is_gpu() ? 1 << 16 : std::min(384 * processor.threads, 8192);
+  const int64_t rows = TrialRows(device.processor());
   std::vector<int64_t> offsets(rows + 1);
   std::vector<int32_t> sources(rows * kDegree);
   for (int64_t row = 0; row <= rows; ++row) offsets[row] = row * kDegree;
@@ -29,13 +40,13 @@ ComputeRates MeasureRates(Device& device) {
   const Matrix out = all.Rows(rows, rows);
   device.Run(Fill{1, in});
 
-  const auto times_per_second = [&](const Link& link) {
+  const auto times_per_second = [&](const Operation& operation) {
     return TimesPerSecond([&] {
-      device.Run(link);
+      device.Run(operation);
       device.stream()->Synchronize();
     });
   };
-  return {2 * rows * kWidth * kWidth * times_per_second(Multiply{in, in.Rows(0, kWidth), out}),
+  return {2 * rows * kWidth * kWidth * times_per_second(MatMul{in, in.Rows(0, kWidth), out}),
           sizeof(float) * rows * kDegree * kWidth *
               times_per_second(Aggregate{Edges::Of(edges), {}, SourceRows::Of(in), out})};
 }
