@@ -4,12 +4,14 @@
 #include <nlohmann/json.hpp>
 
 #include "cleave/v1/catalog.grpc.pb.h"
-#include "cleave/v1/checkpoint.pb.h"
 #include "cleave/v1/graph_store.grpc.pb.h"
-#include "common/job/model_config.h"
-#include "common/job/model_file.h"
-#include "common/job/task_config.h"
+#include "common/checkpoint/checkpoint_format.h"
+#include "common/job/job_plan.h"
+#include "common/job/model_files/safetensors.h"
+#include "common/job/model_files/weights.h"
+#include "common/job/outputs.h"
 #include "common/rpc/channel.h"
+#include "common/rpc/status.h"
 #include "server/job_state.h"
 
 namespace cleave {
@@ -21,6 +23,7 @@ struct Step {
   double seconds;
 };
 
+// Reads from the store on behalf of a client's call, and is cancelled with that call.
 class CheckpointReader {
  public:
   CheckpointReader(const v1::Job& job, const v1::Daemon& store, const grpc::ServerContext& caller)
@@ -28,10 +31,10 @@ class CheckpointReader {
 
   absl::StatusOr<v1::Checkpoint> ReadMessage() const {
     std::string bytes;
-    const absl::Status read = Read({}, [&](const std::string& piece) { bytes += piece; });
+    const absl::Status read = Read({}, [&](const std::string& chunk) { bytes += chunk; });
     if (!absl::IsNotFound(read)) CLEAVE_RETURN_IF_ERROR(read);
-    v1::Checkpoint checkpoint;
-    if (checkpoint.ParseFromString(bytes) && !checkpoint.best_model().empty()) return checkpoint;
+    absl::StatusOr<v1::Checkpoint> checkpoint = ParseCheckpoint(bytes);
+    if (checkpoint.ok() && !checkpoint->best_model().empty()) return checkpoint;
     return absl::NotFoundError(
         absl::StrCat("job ", job_.id(), " has no results: its state is ", StateName(job_.state()),
                      read.ok() ? ", and its checkpoint serves only to resume it"
@@ -50,8 +53,9 @@ class CheckpointReader {
   }
 
   // Adds each learned type's embeddings at the best validation. checkpoint.proto has their records.
-  absl::Status AddEmbeddings(const EmbeddingOptions& options, int64_t step,
+  absl::Status AddEmbeddings(const JobPlan& plan, int64_t step,
                              std::vector<NamedTensor>& tensors) const {
+    const EmbeddingOptions& options = plan.inputs.embeddings;
     const int64_t width = options.width;
     const size_t first_tensor = tensors.size();
     for (const EmbeddingOptions::Type& type : options.types) {
@@ -60,10 +64,11 @@ class CheckpointReader {
     v1::ReadCheckpointRequest request;
     request.set_embeddings(true);
     request.set_step(step);
-    const size_t record_floats = 1 + 4 * width;
-    std::string held;
-    return Read(request, [&](const std::string& piece) {
-      std::span records = ValuesIn<float>(held += piece);
+    const size_t record_floats =
+        EmbeddingRecordFloats(width, std::ssize(StateNames(plan.training.optimizer)));
+    std::string held;  // A record may span messages.
+    return Read(request, [&](const std::string& chunk) {
+      std::span records = ValuesIn<float>(held += chunk);
       const size_t floats = records.size();
       for (; records.size() >= record_floats; records = records.subspan(record_floats)) {
         const auto vertex = std::bit_cast<int32_t>(records.front());
@@ -84,7 +89,7 @@ class CheckpointReader {
     request.set_job_id(job_.id());
     const auto call = grpc::ClientContext::FromServerContext(caller_);
     const auto stream = v1::GraphStoreService::Stub(channel_).ReadCheckpoint(call.get(), request);
-    for (v1::ReadCheckpointResponse piece; stream->Read(&piece);) take(piece.data());
+    for (v1::ReadCheckpointResponse chunk; stream->Read(&chunk);) take(chunk.data());
     return FromGrpc(stream->Finish());
   }
 
@@ -93,6 +98,7 @@ class CheckpointReader {
   const grpc::ServerContext& caller_;
 };
 
+// Adds the steps, which a checkpoint's report lacks, and a warning that the job did not finish.
 absl::StatusOr<std::string> CompleteReport(const v1::Job& job, const v1::Checkpoint& checkpoint) {
   auto report = nlohmann::ordered_json::parse(checkpoint.report(), nullptr, false);
   if (!report.is_object()) return absl::DataLossError("the checkpoint's report is damaged");
@@ -107,6 +113,22 @@ absl::StatusOr<std::string> CompleteReport(const v1::Job& job, const v1::Checkpo
   return report.dump(1) + "\n";
 }
 
+absl::Status SendDownload(v1::Dataset dataset, std::string_view model, std::string_view report,
+                          grpc::ServerWriter<v1::DownloadResultsResponse>& writer) {
+  v1::DownloadResultsResponse chunk;
+  *chunk.mutable_dataset() = std::move(dataset);
+  bool open = writer.Write(chunk);
+  for (size_t index = 0; open && index < ChunkCount(model); ++index) {
+    chunk.set_model(ChunkOf(model, index));
+    open = writer.Write(chunk);
+  }
+  for (size_t index = 0; open && index < ChunkCount(report); ++index) {
+    chunk.set_report(ChunkOf(report, index));
+    open = writer.Write(chunk);
+  }
+  return open ? absl::OkStatus() : absl::CancelledError("the receiver went away");
+}
+
 }  // namespace
 
 absl::Status SendBestModel(const v1::Job& job, const v1::Daemon& store,
@@ -119,27 +141,16 @@ absl::Status SendBestModel(const v1::Job& job, const v1::Daemon& store,
   CLEAVE_ASSIGN_OR_RETURN(auto tensors, DecodeSafetensors(saved, saved.size()));
   CLEAVE_ASSIGN_OR_RETURN(const auto encoders, DecodeEncoders(saved));
   if (encoders) *dataset.mutable_encoders() = *encoders;
-  if (const EmbeddingOptions learned = EmbeddingOptionsOf(job.config(), dataset);
-      !learned.types.empty()) {
+  const JobPlan plan = CompileJob(job.config(), dataset);
+  if (!plan.inputs.embeddings.types.empty()) {
     CLEAVE_RETURN_IF_ERROR(
-        reader.AddEmbeddings(learned, std::ssize(ValuesIn<Step>(checkpoint.steps())), tensors));
+        reader.AddEmbeddings(plan, std::ssize(ValuesIn<Step>(checkpoint.steps())), tensors));
   }
-  NoteDataset(tensors, job.config(), dataset);
+  NoteDataset(tensors, plan, dataset);
   const std::string model = EncodeSafetensors(tensors, encoders ? &*encoders : nullptr);
   CLEAVE_ASSIGN_OR_RETURN(const std::string report, CompleteReport(job, checkpoint));
-
-  v1::DownloadResultsResponse piece;
-  *piece.mutable_dataset() = WithOutputs(dataset, OutputsOf(job.config(), dataset));
-  bool open = writer.Write(piece);
-  for (size_t index = 0; open && index < ChunkCount(model); ++index) {
-    piece.set_model(ChunkOf(model, index));
-    open = writer.Write(piece);
-  }
-  for (size_t index = 0; open && index < ChunkCount(report); ++index) {
-    piece.set_report(ChunkOf(report, index));
-    open = writer.Write(piece);
-  }
-  return open ? absl::OkStatus() : absl::CancelledError("the receiver went away");
+  return SendDownload(WithOutputs(dataset, OutputsOf(plan.task, plan.target_type, dataset)), model,
+                      report, writer);
 }
 
 }  // namespace cleave
