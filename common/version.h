@@ -1,5 +1,7 @@
 #pragma once
 
+// The version of this release, and those of the clients and servers that it works with.
+
 #include <string>
 #include <vector>
 
@@ -9,12 +11,12 @@
 namespace cleave {
 
 inline constexpr char kVersion[] = "0.3.0";
-// The one release whose servers cannot be asked for their version.
-inline constexpr char kFirstVersion[] = "0.1.0";
-inline constexpr char kOldestClient[] = "0.1.0";
-// An older server would pass over categories, text and encoders in silence.
+// A server reports this, and a client that is older refuses to use that server.
+inline constexpr char kOldestClient[] = "0.2.0";
+// A client refuses an older server, which would silently ignore categories, text and encoders.
 inline constexpr char kOldestServer[] = "0.3.0";
 
+// Compares dotted versions number by number. A part that is not a number counts as 0.
 inline bool IsOlder(const std::string& version, const std::string& other) {
   const auto numbers = [](const std::string& text) {
     const std::vector<std::string> words = absl::StrSplit(text, '.');

@@ -6,11 +6,12 @@
 
 namespace cleave {
 
-// Of HOST:PORT. An IPv6 address keeps its brackets.
+// The HOST of HOST:PORT. An IPv6 address keeps its brackets.
 inline std::string HostOf(const std::string& address) {
   return address.substr(0, address.rfind(':'));
 }
 
+// Whether only this machine can reach the host. No name but "localhost" is resolved.
 inline bool IsLoopback(const std::string& host) {
   in_addr address = {};
   return host == "localhost" || host == "[::1]" ||

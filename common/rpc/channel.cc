@@ -8,6 +8,13 @@
 #include "common/rpc/security.h"
 
 namespace cleave {
+namespace {
+
+constexpr int kFirstReconnectMs = 100;
+constexpr int kLongestReconnectMs = 1'000;
+constexpr int kDnsCacheMs = 1'000;
+
+}  // namespace
 
 std::shared_ptr<grpc::Channel> Connect(const std::string& address) { return Connect(address, {}); }
 
@@ -21,8 +28,8 @@ std::shared_ptr<grpc::Channel> Connect(const std::string& address, const DialOpt
   arguments.SetInt("grpc.http2.ping_timeout_ms", options.ping_timeout_ms);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // Daemons start in any order, so a refused connection is soon tried again.
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1'000);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kFirstReconnectMs);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kLongestReconnectMs);
   // A shared connection would carry one job's failure, and its back-off, into the next job.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // Left to itself, gRPC would send daemons' calls to a proxy that cannot reach their addresses.
@@ -30,10 +37,10 @@ std::shared_ptr<grpc::Channel> Connect(const std::string& address, const DialOpt
   if (!options.proxy.empty()) arguments.SetString(GRPC_ARG_HTTP_PROXY, options.proxy);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // A pod that restarts keeps its name and changes its address.
-  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1'000);
+  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, kDnsCacheMs);
   // As on the server, a fixed window bounds what waits for a slow reader.
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 * kChunkBytes);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindowBytes);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kChunkBytes);
   const auto credentials = DialCredentials(arguments);
   return grpc::CreateCustomChannel(address, credentials, arguments);

@@ -1,5 +1,7 @@
 #pragma once
 
+// The channels through which clients and daemons call each other.
+
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 
@@ -19,7 +21,8 @@ inline constexpr int kKeepaliveTimeoutMs = 15'000;
 // The deadline of a call that only looks something up or writes one record.
 inline constexpr std::chrono::seconds kShortCallDeadline{20};
 
-// Connects lazily: an unreachable address shows as UNAVAILABLE from the first call.
+// Connects lazily: an unreachable address shows as UNAVAILABLE from the first call. Each channel
+// has a connection of its own, with the process's TLS and token (security.h), and retries no call.
 std::shared_ptr<grpc::Channel> Connect(const std::string& address);
 
 inline void SetDeadline(grpc::ClientContext& context,

@@ -26,14 +26,16 @@
 #include "common/rpc/dial.h"
 #include "common/rpc/lease.h"
 #include "common/rpc/metrics.h"
+#include "common/status.h"
 #include "grpc/health/v1/health.pb.h"
 
 namespace cleave {
 namespace {
 
+// How long a daemon that is told to stop waits for its jobs to checkpoint.
 constexpr std::chrono::seconds kDrainLimit{20};
-// From the signal. A call that is deep in a computation cannot be interrupted, and nothing
-// acknowledged is lost by not waiting for it.
+// The process exits this long after the signal, whatever it is doing. A call that is deep in a
+// computation cannot be interrupted, and nothing acknowledged is lost by not waiting for it.
 constexpr unsigned kShutdownLimitSeconds = 24;
 
 sigset_t StopSignals() {
@@ -53,6 +55,7 @@ absl::Status Secure(const DaemonFlags& flags) {
                   "--token-file, or --insecure to let anyone who can reach it use the cluster");
 }
 
+// Runs the OnScrape callbacks before each scrape.
 class RefreshedRegistry final : public prometheus::Collectable {
  public:
   RefreshedRegistry(const prometheus::Registry& registry,
@@ -111,10 +114,24 @@ std::unique_ptr<grpc::Server> StartServer(const DaemonFlags& flags,
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   // Left to itself, gRPC widens a stream's window until a slow reader holds 100 MiB and more.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, int{4 * kChunkBytes});
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindowBytes);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, int{kChunkBytes});
   for (grpc::Service* service : services) builder.RegisterService(service);
   return builder.BuildAndStart();
+}
+
+// Tells a restarted daemon from its predecessor at the same address.
+std::string NewInstanceId() {
+  absl::BitGen random;
+  return absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random)));
+}
+
+void AnnounceListening(const std::string& role, const v1::Daemon& process,
+                       const std::string& health) {
+  LOG(INFO) << role << " is listening on " << process.address();
+  std::cout << R"({"address": ")" << process.address() << R"(", "metrics": ")"
+            << process.metrics_address() << R"(", "health": ")" << health << "\"}\n"
+            << std::flush;
 }
 
 }  // namespace
@@ -172,6 +189,24 @@ v1::Daemon Daemon::Describe(const Registration& registration, v1::Daemon process
   return process;
 }
 
+void Daemon::StayRegistered(const std::vector<Registration>& registrations,
+                            const v1::Daemon& process) {
+  std::list<Lease> leases;
+  for (const Registration& registration : registrations) {
+    leases.emplace_back(flags_.coordinator, Describe(registration, process));
+  }
+  const sigset_t signals = StopSignals();
+  int received = 0;
+  sigwait(&signals, &received);
+
+  std::signal(SIGALRM, [](int) { _exit(0); });
+  alarm(kShutdownLimitSeconds);
+  const auto deadline = std::chrono::steady_clock::now() + kDrainLimit;
+  for (Lease& lease : leases) lease.Drain();
+  for (Lease& lease : leases) lease.AwaitDrained(deadline);
+  if (drain_) drain_();
+}
+
 int Daemon::Serve(const std::vector<grpc::Service*>& services,
                   const std::vector<Registration>& registrations) {
   v1::Daemon process;
@@ -203,30 +238,11 @@ int Daemon::Serve(const std::vector<grpc::Service*>& services,
     health = absl::StrCat(HostOf(flags_.health), ":", health_port);
   }
 
-  absl::BitGen random;
-  process.set_instance(absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random))));
+  process.set_instance(NewInstanceId());
   process.set_address(absl::StrCat(AdvertisedHost(), ":", port));
   process.set_pid(getpid());
-  LOG(INFO) << flags_.role << " is listening on " << process.address();
-  std::cout << R"({"address": ")" << process.address() << R"(", "metrics": ")"
-            << process.metrics_address() << R"(", "health": ")" << health << "\"}\n"
-            << std::flush;
-
-  std::list<Lease> leases;
-  for (const Registration& registration : registrations) {
-    leases.emplace_back(flags_.coordinator, Describe(registration, process));
-  }
-  const sigset_t signals = StopSignals();
-  int received = 0;
-  sigwait(&signals, &received);
-
-  std::signal(SIGALRM, [](int) { _exit(0); });
-  alarm(kShutdownLimitSeconds);
-  const auto deadline = std::chrono::steady_clock::now() + kDrainLimit;
-  for (Lease& lease : leases) lease.Drain();
-  for (Lease& lease : leases) lease.AwaitDrained(deadline);
-  if (drain_) drain_();
-  leases.clear();
+  AnnounceListening(flags_.role, process, health);
+  StayRegistered(registrations, process);
   if (health_server != nullptr) health_server->Shutdown(std::chrono::system_clock::now());
   server->Shutdown(std::chrono::system_clock::now());
   return 0;

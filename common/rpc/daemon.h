@@ -21,7 +21,7 @@ namespace cleave {
 // One role that a process registers with the coordinator.
 struct Registration {
   v1::Role role = v1::ROLE_UNSPECIFIED;
-  v1::Daemon device = {};  // Only the fields that describe one.
+  v1::Daemon device = {};  // Only the fields that describe its device, if it has one.
 };
 
 // What the four daemons share: logging, signals, the gRPC server with health and reflection,
@@ -33,6 +33,7 @@ class Daemon {
 
   const DaemonFlags& flags() const { return flags_; }
   prometheus::Registry& metrics() { return *metrics_; }
+  // The value of --data, or else a folder for the role in $CLEAVE_HOME.
   std::filesystem::path DataDirectory() const;
   // The host at which other daemons reach this one.
   std::string AdvertisedHost() const;
@@ -53,6 +54,8 @@ class Daemon {
 
  private:
   v1::Daemon Describe(const Registration& registration, v1::Daemon process) const;
+  // Holds a lease for each registration until a signal, and then until its jobs have moved away.
+  void StayRegistered(const std::vector<Registration>& registrations, const v1::Daemon& process);
 
   DaemonFlags flags_;
   std::shared_ptr<prometheus::Registry> metrics_;

@@ -12,12 +12,16 @@ namespace cleave {
 namespace {
 
 constexpr int kMaxShards = 64;
+constexpr int kMaxPort = 65535;
+constexpr int kMaxThreadsFlag = 4096;
+constexpr int kMaxQueueLimit = 1'000'000;
 
 struct Description {
   const char* role;
   const char* summary;
 };
 
+// In the order of Program.
 constexpr std::array<Description, 4> kDescriptions = {{
     {"coordinator", "Queues jobs and hands their partitions to workers."},
     {"store", "Keeps datasets, layouts, checkpoints and results."},
@@ -30,8 +34,26 @@ std::string CheckAddress(const std::string& address) {
   int port = -1;
   const bool valid = colon != std::string::npos && colon > 0 &&
                      absl::SimpleAtoi(address.substr(colon + 1), &port) && port >= 0 &&
-                     port <= 65535;
+                     port <= kMaxPort;
   return valid ? "" : "'" + address + "' is not HOST:PORT";
+}
+
+void AddAddressFlags(Program program, CLI::App& app, DaemonFlags& flags) {
+  app.add_option("--listen", flags.listen, "Where to serve gRPC; port 0 takes a free one")
+      ->check(CheckAddress);
+  app.add_option("--metrics", flags.metrics, "Where to serve Prometheus metrics, or 'off'")
+      ->check([](const std::string& value) { return value == "off" ? "" : CheckAddress(value); });
+  app.add_option("--health", flags.health,
+                 "Where to serve only gRPC health, without TLS, for probes")
+      ->check(CheckAddress);
+  if (program != Program::kCoordinator) {
+    flags.coordinator = kDefaultCoordinatorAddress;
+    app.add_option("--coordinator", flags.coordinator, "The coordinator to register with")
+        ->check(CheckAddress);
+    app.add_option("--advertise", flags.advertise,
+                   "The host that other daemons dial, if not that of --listen");
+    app.add_option("--name", flags.name, "What to call this daemon in errors");
+  }
 }
 
 void AddComputeFlags(Program program, CLI::App& app, DaemonFlags& flags) {
@@ -39,7 +61,7 @@ void AddComputeFlags(Program program, CLI::App& app, DaemonFlags& flags) {
       ->envname("CLEAVE_DEVICE")
       ->check(CheckDevice);
   app.add_option("--threads", flags.threads, "CPU threads; 0 takes one for each core")
-      ->check(CLI::Range(0, 4096));
+      ->check(CLI::Range(0, kMaxThreadsFlag));
   app.add_option("--pair", flags.pair, "A worker and a sampler of the same pair belong together");
   if (program == Program::kWorker) {
     app.add_flag("--with-sampler", flags.with_sampler, "Host this worker's sampler too");
@@ -53,7 +75,7 @@ void AddComputeFlags(Program program, CLI::App& app, DaemonFlags& flags) {
 
 void AddQueueFlags(CLI::App& app, QueueLimits& limits) {
   const auto add = [&](const char* name, int& value, const char* help) {
-    app.add_option(name, value, help)->check(CLI::Range(0, 1'000'000));
+    app.add_option(name, value, help)->check(CLI::Range(0, kMaxQueueLimit));
   };
   add("--replacement-wait", limits.replacement_wait_seconds,
       "Seconds that a job waits for a lost worker before it goes on with fewer");
@@ -90,21 +112,7 @@ DaemonFlags ParseDaemonFlags(Program program, int argc, char** argv) {
 
   CLI::App app(description.summary, "cleave serve " + flags.role);
   app.option_defaults()->always_capture_default();
-  app.add_option("--listen", flags.listen, "Where to serve gRPC; port 0 takes a free one")
-      ->check(CheckAddress);
-  app.add_option("--metrics", flags.metrics, "Where to serve Prometheus metrics, or 'off'")
-      ->check([](const std::string& value) { return value == "off" ? "" : CheckAddress(value); });
-  app.add_option("--health", flags.health,
-                 "Where to serve only gRPC health, without TLS, for probes")
-      ->check(CheckAddress);
-  if (program != Program::kCoordinator) {
-    flags.coordinator = kDefaultCoordinatorAddress;
-    app.add_option("--coordinator", flags.coordinator, "The coordinator to register with")
-        ->check(CheckAddress);
-    app.add_option("--advertise", flags.advertise,
-                   "The host that other daemons dial, if not that of --listen");
-    app.add_option("--name", flags.name, "What to call this daemon in errors");
-  }
+  AddAddressFlags(program, app, flags);
   if (program == Program::kCoordinator || program == Program::kStore) {
     app.add_option("--data", flags.data,
                    "The folder of its database; by default $CLEAVE_HOME/" + flags.role);

@@ -11,16 +11,16 @@ enum class Program { kCoordinator, kStore, kSampler, kWorker };
 
 // The flags of `cleave serve`. A program accepts only those that apply to it.
 struct DaemonFlags {
-  std::string role;
+  std::string role;  // "coordinator", "store", "sampler" or "worker".
   std::string name;  // Empty: made from the role and the pair or address.
   std::string listen;
   std::string advertise;  // The host that others dial. Empty: that of `listen`.
   std::string coordinator;
   std::string metrics = "127.0.0.1:0";  // Or "off".
   std::string health;                   // Empty: no port of its own.
-  std::string data;
+  std::string data;                     // Empty: a folder in $CLEAVE_HOME.
   std::string device = "auto";
-  std::string pair;
+  std::string pair;  // A worker and its sampler have the same.
   bool with_sampler = false;
   int threads = 0;  // 0: one for each core.
   bool quiet = false;

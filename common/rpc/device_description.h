@@ -5,7 +5,7 @@
 
 namespace cleave {
 
-// What a worker or a sampler tells the coordinator of its device, but for its rates.
+// What a worker or a sampler tells the coordinator about its device. The caller adds the rates.
 inline v1::Daemon DescribeDevice(const Processor& processor) {
   v1::Daemon device;
   device.set_device(processor.name());

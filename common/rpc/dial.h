@@ -10,8 +10,7 @@ namespace cleave {
 
 // A ping queues behind the data that its sender has in flight, which is up to 5 MiB, and gRPC ends
 // the connection when the answer is late even if that data is moving. So whoever may send much over
-// a slow link waits this long. The receiver need not: gRPC sends no
-// ping while data arrives.
+// a slow link waits this long. The receiver need not, since gRPC sends no ping while data arrives.
 inline constexpr int kSlowLinkPingTimeoutMs = 600'000;
 
 struct DialOptions {
@@ -19,6 +18,7 @@ struct DialOptions {
   std::string proxy = {};  // The URL of an HTTP proxy, which gRPC uses unless no_proxy objects.
 };
 
+// Otherwise as channel.h's.
 std::shared_ptr<grpc::Channel> Connect(const std::string& address, const DialOptions& options);
 
 }  // namespace cleave

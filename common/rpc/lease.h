@@ -9,8 +9,9 @@
 
 namespace cleave {
 
-// Keeps a daemon registered with the coordinator, from a thread of its own, until destroyed.
-// It waits for a coordinator that is not up yet, and registers again with one that restarts.
+// Keeps a daemon registered with the coordinator until destroyed, by a heartbeat from a thread of
+// its own. It waits for a coordinator that is not up yet, and registers again with one that
+// restarts. Thread-safe.
 class Lease {
  public:
   Lease(const std::string& coordinator, const v1::Daemon& daemon);

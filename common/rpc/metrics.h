@@ -8,7 +8,8 @@
 
 namespace cleave {
 
-// Metrics live as long as their registry. A family has one for each set of labels.
+// Shorthands for registering Prometheus metrics, which are thread-safe and live as long as their
+// registry. The plural forms return a family, which has a metric for each set of labels.
 
 inline prometheus::Family<prometheus::Counter>& AddCounters(prometheus::Registry& registry,
                                                             const std::string& name,

@@ -4,11 +4,12 @@
 
 namespace cleave {
 
-// Says when a page of a listing has enough. The first entry always fits, whatever its size.
-class PageRoom {
+// Says when a page of a listing has enough entries, or enough bytes for one message. Call Take for
+// each entry that is added, until IsFull. The first entry always fits, whatever its size.
+class PageBudget {
  public:
   // 0 sets no limit on the entries.
-  explicit PageRoom(int most_entries) : entries_left_(most_entries > 0 ? most_entries : -1) {}
+  explicit PageBudget(int most_entries) : entries_left_(most_entries > 0 ? most_entries : -1) {}
 
   void Take(size_t bytes) {
     bytes_ += bytes;

@@ -17,6 +17,7 @@ namespace cleave {
 namespace {
 
 constexpr size_t kMaxFileBytes = size_t{1} << 20;
+constexpr char kUtf8ByteOrderMark[] = "\xef\xbb\xbf";
 
 absl::Status Load(SecretFile& file) {
   std::ifstream input(file.path, std::ios::binary);
@@ -28,7 +29,7 @@ absl::Status Load(SecretFile& file) {
     return BadInput(file.flag, " ", file.path, " is larger than 1 MiB");
   if (!input.eof())
     return BadInput("cannot read ", file.flag, " ", file.path, ": ", std::strerror(errno));
-  file.text = absl::StripPrefix(text, "\xef\xbb\xbf");
+  file.text = absl::StripPrefix(text, kUtf8ByteOrderMark);
   return absl::OkStatus();
 }
 

@@ -10,6 +10,7 @@
 
 namespace cleave {
 
+// A certificate, a key or a token, and where it came from.
 struct SecretFile {
   bool operator==(const SecretFile&) const = default;
 
@@ -33,7 +34,8 @@ class SecretFiles {
   // renewal, it is what they last held that passed, and the log says why.
   Files Read();
 
-  // Whether the last Read returned what is on disk. Never so for a pipe, which is read only once.
+  // Whether the last Read returned what is on disk. Always false for a pipe, which is read only
+  // once.
   bool IsCurrent();
 
  private:
@@ -46,7 +48,8 @@ class SecretFiles {
   absl::Status problem_;
 };
 
-// Checks, for the file of --tls-ca, and for those of --tls-cert and --tls-key in that order.
+// Checks for Open. The first takes the file of --tls-ca, and the second those of --tls-cert and
+// --tls-key, in that order.
 absl::Status CheckAuthority(const SecretFiles::Files& files);
 absl::Status CheckIdentity(const SecretFiles::Files& files);
 

@@ -43,7 +43,8 @@ class Authority {
     const SecretFile latest = file_->Read()[0];
     // The watcher would pass on whatever the file holds, sound or not.
     if (!file_->IsCurrent()) return grpc::SslCredentials({latest.text, "", ""});
-    // One that started earlier may be a second behind, and fail a new channel's first call.
+    // A watcher that started before a change may be a second behind, which would fail a new
+    // channel's first call.
     if (std::exchange(watched_, latest.text) != latest.text) {
       watcher_ = std::make_shared<rpc::FileWatcherCertificateProvider>(latest.path,
                                                                        kAuthorityRefreshSeconds);
@@ -61,7 +62,7 @@ class Authority {
   std::shared_ptr<rpc::FileWatcherCertificateProvider> watcher_;
 };
 
-// What was not given is null.
+// The process's setting. A member is null or empty if its flags were not given.
 struct Security {
   std::shared_ptr<SecretFiles> identity;
   std::unique_ptr<Authority> authority;
@@ -74,8 +75,8 @@ Security& Current() {
   return *security;
 }
 
-// One on each line. The first is sent and all are accepted, so that machines need not all change
-// their token at the same moment.
+// A file has one token on each line. The first is sent and all are accepted, so that machines need
+// not all change their token at the same moment.
 std::vector<std::string> TokensIn(const std::string& text) {
   std::vector<std::string> tokens = absl::StrSplit(text, '\n', absl::SkipWhitespace());
   for (std::string& token : tokens) absl::StripAsciiWhitespace(&token);

@@ -16,7 +16,7 @@ class ServerCredentials;
 
 namespace cleave {
 
-// An empty string was not given.
+// An empty string stands for a flag that was not given.
 struct SecurityFlags {
   std::string certificate_file;
   std::string key_file;
@@ -25,6 +25,7 @@ struct SecurityFlags {
   std::string token_file;
 };
 
+// One of those flags, with the environment variable that can stand in for it.
 struct SecurityFlag {
   std::string SecurityFlags::* field;
   const char* name;
@@ -54,7 +55,8 @@ void PassOnSecurity(const SecurityFlags& flags);
 bool ServesWithTlsAndToken();
 bool DialsWithTls();
 
-// Also adds the arguments that they need.
+// The credentials for a new channel and for a new listening port, which are insecure if UseSecurity
+// was given no TLS. The first also adds to `arguments` what its credentials need.
 std::shared_ptr<grpc::ChannelCredentials> DialCredentials(grpc::ChannelArguments& arguments);
 std::shared_ptr<grpc::ServerCredentials> ServeCredentials();
 

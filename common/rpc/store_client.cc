@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "common/job/dataset_view.h"
-#include "common/job/task_config.h"
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
@@ -99,7 +98,7 @@ void StoreClient::WriteLayout(const v1::LayoutKey& layout, std::span<const int32
 }
 
 StoreClient::ResultsWriter::ResultsWriter(StoreClient& store, const v1::Assignment& assignment,
-                                          int64_t part_width)
+                                          const JobPlan& job, int64_t part_width)
     : name_(store.name_),
       call_(store.stop_),
       writer_(store.stub_->WriteResults(call_.context(), &response_)) {
@@ -107,14 +106,15 @@ StoreClient::ResultsWriter::ResultsWriter(StoreClient& store, const v1::Assignme
   *request_.mutable_dataset() = assignment.dataset().ref();
   request_.set_rank(assignment.rank());
   request_.set_part_width(part_width);
-  request_.set_width(OutputWidth(assignment.config(), assignment.dataset()));
+  request_.set_width(job.model.classes);
 }
 
 void StoreClient::ResultsWriter::AddPredictions(std::span<const int64_t> vertices,
                                                 std::span<const float> logits) {
   request_.mutable_vertices()->append(AsBytes(vertices));
   request_.mutable_logits()->append(AsBytes(logits));
-  if (request_.vertices().size() + request_.logits().size() >= kChunkBytes / 4) Send();
+  constexpr size_t kSendAtBytes = kChunkBytes / 4;
+  if (request_.vertices().size() + request_.logits().size() >= kSendAtBytes) Send();
 }
 
 void StoreClient::ResultsWriter::Finish(std::string_view model, std::string_view report) {

@@ -7,11 +7,14 @@
 #include <string>
 
 #include "cleave/v1/graph_store.grpc.pb.h"
+#include "common/job/job_plan.h"
 #include "common/rpc/attempt_calls.h"
 
 namespace cleave {
 
-// How samplers and workers call the store. Failures throw, as ThrowIfFailed says.
+// How samplers and workers call the graph store; graph_store.proto describes each call. Calls
+// block, and are cancelled once `stop` is requested. Failures throw, as ThrowIfFailed says.
+// Thread-safe.
 class StoreClient {
  public:
   StoreClient(const v1::Peer& store, std::stop_token stop);
@@ -28,15 +31,16 @@ class StoreClient {
   }
 
   v1::HasLayoutResponse HasLayout(const v1::LayoutKey& layout);
-  // Appends to both arrays.
+  // Appends each vertex's part to `owners`, and its row within that part to `rows`.
   void ReadLayout(const v1::LayoutKey& stored, bool inherited, std::vector<int32_t>& owners,
                   std::vector<int32_t>& rows);
   std::vector<int32_t> ReadOwners(const v1::LayoutKey& stored);
-  // By vertex, what an inference job has stored. Empty if nothing.
+  // For each vertex, whether an earlier attempt of an inference job has stored its row. Empty if
+  // none has been stored.
   std::vector<bool> ReadFinished(const v1::Assignment& assignment);
   void ReadIds(const v1::DatasetRef& dataset, int type,
                const std::function<void(const v1::ValueColumn&)>& take);
-  // A row for every vertex.
+  // An attempt's predictions, with a row of `width` for every vertex.
   std::vector<float> ReadLogits(const v1::Attempt& attempt, const v1::Dataset& dataset,
                                 int64_t width);
 
@@ -46,11 +50,14 @@ class StoreClient {
   // Streams what one rank has of a job's results. The client must outlive it.
   class ResultsWriter {
    public:
-    // With a `part_width`, it is a part of an inference job's, whose rows have that many values.
-    ResultsWriter(StoreClient& store, const v1::Assignment& assignment, int64_t part_width = 0);
+    // An inference job stores its results in several parts, each through a writer of its own whose
+    // `part_width` is the length of a row. For any other results it is 0.
+    ResultsWriter(StoreClient& store, const v1::Assignment& assignment, const JobPlan& job,
+                  int64_t part_width = 0);
 
     // `logits` has a row for each of `vertices`, and both fit one message.
     void AddPredictions(std::span<const int64_t> vertices, std::span<const float> logits);
+    // Nothing is stored until this returns. Both files are empty except on rank 0.
     void Finish(std::string_view model, std::string_view report);
 
    private:
@@ -67,7 +74,8 @@ class StoreClient {
   void WriteCheckpoint(const v1::Attempt& attempt, int64_t step, std::string_view checkpoint);
   std::string ReadCheckpoint(const std::string& job_id);
 
-  // One rank's learned embeddings for a checkpoint, and every rank's. Both come in any pieces.
+  // A rank writes its own learned embeddings for a checkpoint, and reads those of every rank. The
+  // bytes may be cut anywhere, even within a record.
   using TakeBytes = std::function<void(std::string_view)>;
   void WriteEmbeddings(const v1::Attempt& attempt, int64_t step,
                        const std::function<void(const TakeBytes&)>& produce);
