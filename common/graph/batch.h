@@ -1,5 +1,10 @@
 #pragma once
 
+// What a sampler hands to its worker. A mini-batch is split among the graph's parts: each worker
+// computes the vertices that its part owns, and between layers the workers exchange ("shuffle") the
+// rows that the others' edges need. A Fragment is one worker's share of one layer, like a DGL block
+// or one of PyG's bipartite adjacencies. Arrays lie in the device's memory, vectors on the host.
+
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -7,8 +12,17 @@
 #include <vector>
 
 #include "common/device/array.h"
+#include "common/device/host_device.h"
 
 namespace cleave {
+
+// Names an edge by its destination's stable id and its place among that vertex's in-edges, as the
+// store's ReadTopology sends them. No worker count, layout, device or job setting changes it.
+CLEAVE_HOST_DEVICE constexpr int64_t EdgeId(int32_t destination, int32_t place) {
+  return int64_t{destination} << 32 | place;
+}
+// The id of what the dataset does not store: an added self-loop, or a relational model's root.
+inline constexpr int64_t kNoEdgeId = -1;
 
 // The part of one layer of a mini-batch whose destinations one partition owns.
 //
@@ -16,7 +30,7 @@ namespace cleave {
 // peer needs, then the vertices of other parts, by part. The local sources are the destinations of
 // the layer below.
 //
-// Say part 0 owns a, b and c, and part 1 owns x. Here a draws b and x; in part 1, x draws c.
+// Say part 0 owns a, b and c, and part 1 owns x. Here a samples b and x; in part 1, x samples c.
 //
 //   sources        0: a   1: b   2: c   3: x      destinations 1, local 3, remote 1
 //   offsets        [0, 2]
@@ -28,12 +42,12 @@ struct Fragment {
       : offsets(stream),
         sources(stream),
         weights(stream),
+        edge_ids(stream),
         out_offsets(stream),
         out_edges(stream),
         out_destinations(stream),
         send_rows(stream),
-        list_destinations(stream),
-        edge_types(stream) {}
+        list_destinations(stream) {}
 
   int32_t source_count() const { return local_sources + remote_sources; }
   int64_t RunSize(int64_t run) const { return run_starts[run + 1] - run_starts[run]; }
@@ -42,12 +56,17 @@ struct Fragment {
   int32_t local_sources = 0;
   int32_t remote_sources = 0;
 
-  // The edges, by destination. Only GCN, a sum over a sample, and weighted messages have weights.
+  // The edges in CSC form: destination i has the sources from offsets[i] up to offsets[i + 1].
   Array<int64_t> offsets;
   Array<int32_t> sources;
+  // What each edge's message is multiplied by. Empty unless the model is GCN, sums over a sample,
+  // or uses the dataset's weights.
   Array<float> weights;
+  // Each edge's EdgeId. Empty unless SamplerNeeds::edge_ids.
+  Array<int64_t> edge_ids;
 
-  // The same edges by source, so that the backward pass needs no atomics. Empty if it needs none.
+  // The same edges by source (CSR), so that the backward pass needs no atomics. `out_edges` indexes
+  // the arrays above. All three are empty if no gradient flows to this layer's sources.
   Array<int64_t> out_offsets;
   Array<int64_t> out_edges;
   Array<int32_t> out_destinations;
@@ -57,16 +76,18 @@ struct Fragment {
   std::vector<int64_t> send_counts;
   std::vector<int64_t> receive_counts;
 
-  // For a relational model, `offsets` has a list for each destination and edge type that has edges.
-  // The lists come in a run for each edge type. A run for each vertex type follows, in which a
-  // destination's list is just itself.
-  std::vector<int64_t> run_starts;
+  // Empty unless the model is relational. `offsets` then delimits lists in place of destinations:
+  // one for each pair of a destination and an edge type that has edges, and `out_destinations`
+  // names lists too. The lists of one edge type are consecutive, and make a run. After those comes
+  // a run for each vertex type, with a root list for each destination, which holds just itself.
+  std::vector<int64_t> run_starts;  // Each run's first list, and then the count of lists.
   Array<int32_t> list_destinations;
-  Array<int32_t> edge_types;  // Only until the sampler has made those lists.
 };
 
-// One worker's target edges, above the last layer. `anchors` and `candidates` number their sources
-// alike, with that layer's destinations as the local ones, and `anchors` has the shuffle index.
+// The edges that one worker scores in a step of link prediction, as three fragments above the last
+// layer. `anchors` and `candidates` share one numbering of sources, in which that layer's
+// destinations are the local ones, and `anchors` has the shuffle index for both. Empty in any other
+// job.
 struct LinkTargets {
   explicit LinkTargets(const std::shared_ptr<Stream>& stream)
       : anchors(stream), candidates(stream), relations(stream), answers(stream) {}
@@ -74,8 +95,9 @@ struct LinkTargets {
   Fragment anchors;     // For each edge, its source.
   Fragment candidates;  // For each edge, its destination and then its negatives.
   Fragment relations;   // For each edge, its type.
-  // Against all vertices, `candidates` has instead a list of one for each of them. Both it and
-  // `anchors` then come in a run for each vertex type, and this is each destination's place there.
+  // When every vertex is a negative, `candidates` has instead a list of one for each vertex. Both
+  // it and `anchors` then come in a run for each vertex type, and `answers` has the place of each
+  // edge's true destination within its run. Otherwise `answers` is empty.
   Array<int32_t> answers;
 };
 
@@ -90,9 +112,10 @@ struct Batch {
   const Fragment& Of(int layer) const { return fragments[fragments.size() == 1 ? 0 : layer]; }
 
   int64_t global_targets = 0;  // Of a training step, over all workers.
-  // Without added self-loops, and without what an earlier piece of the step has drawn.
+  // Without added self-loops, and without those that an earlier micro-batch of the step sampled.
   int64_t sampled_edges = 0;
-  bool more = false;  // Whether further pieces of this step, or runs of this layer, follow.
+  // Whether further micro-batches of this step, or further chunks of this layer, follow.
+  bool more = false;
   // The part's row of each local source of the input layer. Each layer's destinations, and so the
   // targets, are a prefix of these.
   Array<int32_t> input_rows;
@@ -119,6 +142,7 @@ void ForEachArray(AnyBatch& batch, Visit visit) {
     visit(fragment.offsets);
     visit(fragment.sources);
     visit(fragment.weights);
+    visit(fragment.edge_ids);
     visit(fragment.out_offsets);
     visit(fragment.out_edges);
     visit(fragment.out_destinations);
@@ -129,13 +153,16 @@ void ForEachArray(AnyBatch& batch, Visit visit) {
   for (auto* fragment : LinkFragments(batch)) visit_all(*fragment);
 }
 
-// The numbers and the meanings are those of the protocol's BatchKind.
+// What a batch is for. Only training samples; the others take every neighbour. The numbers are
+// those of the protocol's BatchKind.
 enum class BatchKind {
   kTraining = 1,
   kValidation = 2,
   kPrediction = 3,
+  // Layer-wise inference: each batch is one layer's fragment for a chunk of the vertices.
   kPredictionChunks = 4,
   kValidationChunks = 5,
+  // Given vertices, and all those within as many hops as there are layers.
   kHalo = 6,
 };
 
@@ -143,11 +170,13 @@ inline bool IsChunked(BatchKind kind) {
   return kind == BatchKind::kPredictionChunks || kind == BatchKind::kValidationChunks;
 }
 
-// How batches flow from a sampler to its worker.
+// How far a sampler works ahead of its worker.
 struct PrefetchDepth {
-  // How many are sampled in one go. All samplers of a replica must agree, or they deadlock.
+  // How many batches are sampled in one set of kernel launches, up to kMaxGroup. All samplers of a
+  // replica must agree, or they deadlock.
   int group = 1;
-  // How many of the latest stay valid, for a worker that queues a step before the last is done.
+  // How many of the latest batches stay valid. A worker needs two if it queues a step before the
+  // last is done.
   int held = 1;
 };
 
@@ -157,9 +186,10 @@ class BatchSource {
  public:
   virtual ~BatchSource() = default;
 
-  // The next piece of a step's batch, valid for as many calls as the pace holds.
+  // The next micro-batch, or a step's whole batch. It stays valid for PrefetchDepth::held calls.
   virtual const Batch& NextTraining() = 0;
-  // The next run of a sweep, valid until the next call.
+  // The next chunk of layer-wise inference, valid until the next call. The first layer's chunks
+  // come first, and come again after the last layer's.
   virtual const Batch& NextChunk(BatchKind kind) = 0;
   // A batch with every neighbour. Each kind may be asked for once.
   virtual Batch Evaluation(BatchKind kind) = 0;

@@ -50,6 +50,40 @@ class MirrorTest {
   std::map<std::pair<int32_t, int32_t>, bool> remembered_;
 };
 
+// The times at which the validation and the test split begin.
+struct TimeCuts {
+  int64_t validation;
+  int64_t test;
+};
+
+// Edges of one time stay together, so with few distinct times, such as years, the cuts at the last
+// two tenths can leave a split empty. This moves them until each split has a time of its own.
+TimeCuts GiveEachSplitATime(TimeCuts cuts, std::span<const int64_t> distinct,
+                            int64_t trained_before) {
+  constexpr size_t kSplits = 3;
+  if (distinct.size() < kSplits) return {distinct.back(), distinct.back()};
+  const int64_t test = std::max(cuts.test, distinct[2]);
+  const int64_t last_before_test = *--std::ranges::lower_bound(distinct, test);
+  // Validation shares the test's time sooner than take one that the starting weights trained on.
+  const bool would_leak = last_before_test < trained_before && trained_before <= cuts.validation;
+  return {would_leak ? cuts.validation : std::clamp(cuts.validation, distinct[1], last_before_test),
+          test};
+}
+
+// `times` ascend, and there are at least ten.
+TimeCuts ChooseTimeCuts(std::vector<int64_t> times, int64_t trained_before) {
+  const size_t tenth = times.size() / EdgeSplit::kTenths;
+  const TimeCuts tenths = {times[times.size() - 2 * tenth], times[times.size() - tenth]};
+  // An append of older edges, or a removal, can move the tenths back into what the starting weights
+  // were trained on. Validation and test then take half each of the edges that those have not seen.
+  const std::span unseen(std::ranges::lower_bound(times, trained_before), times.end());
+  if (!unseen.empty() && tenths.validation < unseen.front()) {
+    return {unseen.front(), unseen[unseen.size() / 2]};
+  }
+  SortDistinct(times);
+  return GiveEachSplitATime(tenths, times, trained_before);
+}
+
 }  // namespace
 
 void EdgeSplit::Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes) {
@@ -62,7 +96,7 @@ void EdgeSplit::Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes) {
   });
   SortDistinct(held_out_);
   held_out_.shrink_to_fit();
-  // A random draw keeps each pair's edges together already.
+  // A random split keeps each pair's edges together already.
   if (rule() == Rule::kAtRandom || !options_.scores_by_type ||
       std::ranges::count(targets_, true) < 2)
     return;
@@ -75,35 +109,16 @@ void EdgeSplit::Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes) {
   FindMirrors(all, all);
 }
 
-// Edges of one time stay together, so the shares may be far from 80/10/10. With few distinct times,
-// such as years, the cuts move until each split has one.
 void EdgeSplit::CutByTime(const ScanEdges& scan) {
   std::vector<int64_t> times;
   scan([&](const TypedEdge& edge) {
     if (targets_[edge.type]) times.push_back(edge.time);
   });
-  const int64_t tenth = std::ssize(times) / kTenths;
-  if (tenth == 0) return;
+  if (std::ssize(times) < kTenths) return;  // Too few to hold any out.
   std::ranges::sort(times);
-  first_validation_ = times[times.size() - 2 * tenth];
-  first_test_ = times[times.size() - tenth];
-  // An append of older edges, or a removal, moves the tenths back into what was trained on.
-  const auto unseen = std::ranges::lower_bound(times, options_.trained_before);
-  if (unseen != times.end() && first_validation_ < *unseen) {
-    first_validation_ = *unseen;
-    first_test_ = unseen[(times.end() - unseen) / 2];
-    return;
-  }
-  SortDistinct(times);
-  if (times.size() < 3) {
-    first_validation_ = first_test_ = times.back();
-    return;
-  }
-  first_test_ = std::max(first_test_, times[2]);
-  const int64_t last_before_test = *--std::ranges::lower_bound(times, first_test_);
-  if (last_before_test < options_.trained_before && options_.trained_before <= first_validation_)
-    return;
-  first_validation_ = std::clamp(first_validation_, times[1], last_before_test);
+  const TimeCuts cuts = ChooseTimeCuts(std::move(times), options_.trained_before);
+  first_validation_ = cuts.validation;
+  first_test_ = cuts.test;
 }
 
 // Thousands of types may join one pair, so this does not compare each with each.
@@ -125,7 +140,7 @@ void EdgeSplit::FindMirrors(const std::vector<TypedPair>& pairs,
   }
 }
 
-int64_t EdgeSplit::Draw(const TypedEdge& edge, int64_t choices) const {
+int64_t EdgeSplit::RandomChoice(const TypedEdge& edge, int64_t choices) const {
   const auto key = [this](int32_t vertex, int64_t type) -> int64_t {
     if (!id_hashes_.empty()) return static_cast<int64_t>(id_hashes_[vertex]);
     return type << 32 | (vertex - types_.starts[type]);
@@ -142,12 +157,12 @@ Split EdgeSplit::Assigned(const TypedEdge& edge) const {
   if (!targets_[edge.type]) return Split::kNone;
   if (rule() == Rule::kStored) return Split::kTrain;
   if (rule() == Rule::kAtRandom) {
-    const int64_t tenth = Draw(edge, kTenths);
+    const int64_t tenth = RandomChoice(edge, kTenths);
     return tenth > 1 ? Split::kTrain : tenth == 0 ? Split::kValidation : Split::kTest;
   }
   if (edge.time < first_validation_) return Split::kTrain;
   const bool validates =
-      first_validation_ == first_test_ ? Draw(edge, 2) == 0 : edge.time < first_test_;
+      first_validation_ == first_test_ ? RandomChoice(edge, 2) == 0 : edge.time < first_test_;
   return validates ? Split::kValidation : Split::kTest;
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
+// How link prediction divides a graph's edges into training, validation and test.
+
 #include <algorithm>
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <set>
 #include <span>
 #include <utility>
@@ -14,20 +15,18 @@
 
 namespace cleave {
 
-// The time of edges whose type has none, so that they are older than any other.
-inline constexpr int64_t kTimeless = std::numeric_limits<int64_t>::min();
-inline constexpr int64_t kEndOfTime = std::numeric_limits<int64_t>::max();
-
+// One edge, with the columns that decide its split. A column that was not read has its kAbsent.
 struct TypedEdge {
   static TypedEdge Of(const TopologyChunk& chunk, size_t index, int32_t destination) {
     return {static_cast<int32_t>(chunk.sources[index]),
             destination,
-            chunk.types.empty() ? 0 : chunk.types[index],
-            chunk.splits.empty() ? Split::kNone : chunk.splits[index],
-            chunk.times.empty() ? kTimeless : chunk.times[index],
-            chunk.weights.empty() ? 1 : chunk.weights[index]};
+            chunk.columns.At<edge_column::Type>(index),
+            chunk.columns.At<edge_column::StoredSplit>(index),
+            chunk.columns.At<edge_column::Time>(index),
+            chunk.columns.At<edge_column::Weight>(index)};
   }
 
+  // Whether the user's files put it in the validation or the test split.
   bool IsHeldOut() const { return split == Split::kValidation || split == Split::kTest; }
 
   int32_t source;
@@ -51,8 +50,11 @@ using ScanEdges = std::function<void(const TakeEdge&)>;
 // type that does not mirror the held-out one is another fact, as relations of a knowledge graph
 // are. In a temporal job, an edge from before the first held-out one is a real, earlier event, and
 // is exempt from all this.
+//
+// Once settled it is immutable, and any number of threads may ask it.
 class EdgeSplit {
  public:
+  // Where the splits come from: the user's files, the latest times, or a hash of the two ends.
   enum class Rule : uint8_t { kStored, kByTime, kAtRandom };
 
   // A tenth each is held out for validation and for test.
@@ -61,18 +63,18 @@ class EdgeSplit {
   struct Options {
     Rule rule = Rule::kStored;
     bool temporal = false;
-    bool scores_by_type = false;  // As DistMult does.
+    bool scores_by_type = false;  // Whether each edge type has its own scores, as in DistMult.
     // The job starts from weights that know the edges before this time, so kByTime cuts after them.
     int64_t trained_before = kTimeless;
   };
 
-  // `targets` is by edge type, and has a target's stored reverse too.
+  // `targets` says, by edge type, which are predicted. A target's stored reverse must be one too.
   EdgeSplit(GraphTypes types, std::vector<bool> targets, const Options& options)
       : types_(std::move(types)), targets_(std::move(targets)), options_(options) {}
 
-  // Call it once, before the rest. `id_hashes` has the HashText of each vertex's id if the rule
-  // draws, so that a pair stays in its split however the graph grows. Without them, stable ids key
-  // the draw.
+  // Scans the graph to place the cuts. Call it once, before the rest. Where the rule chooses at
+  // random, it hashes `id_hashes`, the HashText of each vertex's id, so that a pair stays in its
+  // split however the graph grows. Without them it hashes stable ids.
   void Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes = {});
 
   // kNone for an edge that is neither held out nor trained on.
@@ -96,7 +98,8 @@ class EdgeSplit {
 
   // What the rule says of the edge by itself.
   Split Assigned(const TypedEdge& edge) const;
-  int64_t Draw(const TypedEdge& edge, int64_t choices) const;
+  // A number below `choices` that depends only on the pair of vertices that the edge joins.
+  int64_t RandomChoice(const TypedEdge& edge, int64_t choices) const;
   // The held-out edges that it might give away.
   std::span<const TypedPair> Twins(const TypedEdge& edge) const;
   void CutByTime(const ScanEdges& scan);
@@ -108,7 +111,7 @@ class EdgeSplit {
   std::vector<bool> targets_;
   Options options_;
   std::vector<uint64_t> id_hashes_;
-  // If they are equal, the edges from then on are drawn between validation and test.
+  // If they are equal, the edges from then on are divided at random between the two splits.
   int64_t first_validation_ = kEndOfTime;
   int64_t first_test_ = kEndOfTime;
   int64_t first_held_out_time_ = kEndOfTime;
@@ -116,7 +119,7 @@ class EdgeSplit {
   std::set<std::pair<int32_t, int32_t>> mirrors_;  // Pairs of edge types, in both orders.
 };
 
-// Of stored edges, so an undirected one counts twice.
+// The splits' sizes, for a report. They count stored edges, so an undirected one counts twice.
 struct EdgeSplitCounts {
   EdgeSplitCounts(const EdgeSplit& split, const ScanEdges& scan);
 

@@ -9,13 +9,14 @@
 
 namespace cleave {
 
-// The engine numbers the vertices of all types together, each type after the one before.
+// A graph's vertex types and edge types (relations). Stable ids number the vertices of all types
+// together, each type after the one before. A removed vertex keeps its id, and has no edges.
 struct GraphTypes {
   struct Relation {
-    int32_t from = 0;
+    int32_t from = 0;  // The vertex types of its sources and of its destinations.
     int32_t to = 0;
     int32_t reverse = -1;   // The type that its edges' reverses would have, if there is one.
-    bool mirrored = false;  // Whether they are stored.
+    bool mirrored = false;  // Whether those reverses are stored.
   };
 
   int vertex_types() const { return static_cast<int>(starts.size()) - 1; }
@@ -35,8 +36,8 @@ struct GraphTypes {
     return static_cast<int32_t>(rank + (end - places.begin()));
   }
 
-  // Uniform among the other vertices of its type. The vertex itself if there are none.
-  int32_t DrawAnother(int32_t vertex, KeyedRandom random, int64_t counter) const {
+  // A negative: uniform among the other vertices of its type. The vertex itself if there are none.
+  int32_t SampleAnother(int32_t vertex, KeyedRandom random, int64_t counter) const {
     const int type = TypeOf(vertex);
     const int64_t first = RankOf(starts[type]);
     const int64_t others = RankOf(starts[type + 1]) - first - 1;
@@ -45,7 +46,7 @@ struct GraphTypes {
     return VertexAt(rank < RankOf(vertex) ? rank : rank + 1);
   }
 
-  std::vector<int32_t> starts = {};  // By vertex type, and then the count of all.
+  std::vector<int32_t> starts = {};  // Each vertex type's first id, and then the count of all.
   std::vector<Relation> relations = {};
   std::vector<int32_t> removed = {};  // Ascending.
 };

@@ -22,7 +22,7 @@ enum class Purpose : uint64_t {
 };
 
 // Cleave's only source of randomness: a hash of a key and a counter. It has no state and uses only
-// integers, so a draw is the same on any worker, thread or device, in any order.
+// integers, so a value is the same on any worker, thread or device, in any order.
 //
 //   KeyedRandom(seed, Purpose::kDropout).With(step).With(layer).With(stable_id).Bits(column)
 class KeyedRandom {
@@ -95,7 +95,7 @@ inline int64_t Permuted(KeyedRandom random, int64_t count, int64_t place) {
   return place;
 }
 
-// What a sampler picks with. Layers count from the input.
+// The generator with which a layer's neighbours are sampled. Layers count from the input.
 inline KeyedRandom NeighborRandom(int64_t seed, int64_t step, int64_t layer) {
   constexpr int kVertexType = 0;
   return KeyedRandom(seed, Purpose::kNeighbors).With(step).With(layer).With(kVertexType);

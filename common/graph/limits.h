@@ -1,5 +1,7 @@
 #pragma once
 
+// Bounds and special values that the client, the coordinator and the engine must agree on.
+
 #include <cstdint>
 #include <limits>
 
@@ -10,7 +12,7 @@ inline constexpr int kAllNeighbors = -1;
 // The count of negatives that sets an edge against every vertex of its destination's type.
 inline constexpr int kAllNegatives = -1;
 
-// Drawing k neighbours takes up to k * k comparisons.
+// Sampling k neighbours takes up to k * k comparisons.
 inline constexpr int kMaxFanout = 1024;
 inline constexpr int kMaxLayers = 16;
 inline constexpr int kMaxHidden = 16384;
@@ -20,9 +22,9 @@ inline constexpr int kMaxWorkers = 1024;
 inline constexpr int64_t kMaxVertices = std::numeric_limits<int32_t>::max();
 // Scores against all vertices are computed about this many at a time.
 inline constexpr int64_t kMostLinkScores = int64_t{1} << 24;
-// How far above the mean a partitioner may load a part.
+// The most that a partitioner may load a part, as a multiple of the mean.
 inline constexpr double kImbalance = 1.05;
-// The most batches that a GPU samples in one go.
+// The most batches that a GPU samples in one set of kernel launches.
 inline constexpr int kMaxGroup = 8;
 
 }  // namespace cleave

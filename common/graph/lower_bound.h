@@ -6,7 +6,8 @@
 
 namespace cleave {
 
-// The first place in [begin, end) of ascending values that holds at least `value`.
+// std::lower_bound for any device: the first place in [begin, end) of ascending values that holds
+// at least `value`, or else `end`.
 template <typename T>
 CLEAVE_HOST_DEVICE int64_t LowerBound(const T* values, int64_t begin, int64_t end, T value) {
   while (begin < end) {

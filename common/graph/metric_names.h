@@ -18,12 +18,12 @@ inline constexpr char kHitsAt1[] = "hits_at_1";
 inline constexpr char kHitsAt3[] = "hits_at_3";
 inline constexpr char kHitsAt10[] = "hits_at_10";
 
-// Those that judge how positives rank among negatives, and so need both.
+// Whether a metric judges how positives rank among negatives, and so is undefined without both.
 inline bool IsOfRanking(std::string_view name) {
   return name == kRocAuc || name == kAveragePrecision;
 }
 
-// The others are shares, of which more is better.
+// Whether less is better. All other metrics are fractions, of which more is better.
 inline bool IsError(std::string_view name) { return name == kRmse || name == kMae; }
 
 }  // namespace cleave::metric

@@ -6,9 +6,9 @@
 
 namespace cleave {
 
-// Calls `body(begin, end)` for each run of `grain` indices below `count`, and then throws what one
-// of them threw. Runs go to whichever thread is free, since degrees are uneven and a core may be
-// busy elsewhere.
+// Calls `body(begin, end)` on up to `threads` threads, for each block of `grain` indices below
+// `count`. If any call throws, this rethrows one of the exceptions once all have ended. Blocks go
+// to whichever thread is free, since degrees are uneven and a core may be busy elsewhere.
 template <typename Body>
 void ParallelFor(int threads, int64_t count, int64_t grain, const Body& body) {
   std::exception_ptr failure;

@@ -16,7 +16,8 @@ CLEAVE_HOST_DEVICE constexpr int64_t BytesOf(Precision precision) {
   return precision == Precision::kFp32 ? 4 : 2;
 }
 
-// A finite fp16's bits, moved to a float's places, are its value over 2^112.
+// Moving a finite fp16's sign, exponent and mantissa to a float's places gives its value divided by
+// 2^112, which is the difference between the two formats' exponent biases.
 CLEAVE_HOST_DEVICE inline float WidenFp16(uint16_t bits) {
   return std::bit_cast<float>((bits & 0x8000U) << 16 | (bits & 0x7fffU) << 13) * 0x1p112F;
 }

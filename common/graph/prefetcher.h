@@ -14,7 +14,7 @@
 namespace cleave {
 
 // Fills successive batches on its own thread, a few ahead of their use, in a ring of reused
-// buffers.
+// buffers, as a DataLoader does. One thread at a time calls Next. Destroying it stops the thread.
 class Prefetcher {
  public:
   // Fills a group of batches, the first of which has the number `first`, from 0. Must return or
@@ -24,17 +24,19 @@ class Prefetcher {
 
   static constexpr int64_t kEndless = std::numeric_limits<int64_t>::max();
 
-  Prefetcher(const std::shared_ptr<Stream>& stream, int layers, int64_t count, PrefetchDepth pace,
-             Fill fill);
+  // Starts filling at once. Each batch has `layers` fragments, in the memory of `stream`.
+  Prefetcher(const std::shared_ptr<Stream>& stream, int layers, int64_t count,
+             PrefetchDepth prefetch, Fill fill);
 
-  // Valid for as many calls as the pace holds. Throws what filling it threw.
+  // The batch stays valid for `prefetch.held` calls. Throws what filling it threw, and
+  // std::out_of_range after `count` batches.
   const Batch& Next(const std::stop_token& stop);
 
  private:
   void Run(const std::stop_token& stop);
 
   const int64_t count_;
-  const PrefetchDepth pace_;
+  const PrefetchDepth prefetch_;
   Fill fill_;
   std::vector<Batch> ring_;
 

@@ -5,6 +5,7 @@
 
 namespace cleave {
 
+// Sorts the values and removes repeats.
 template <typename T>
 void SortDistinct(std::vector<T>& values) {
   std::ranges::sort(values);

@@ -5,6 +5,7 @@
 
 namespace cleave {
 
+// Measures wall-clock time from its construction or its latest Restart.
 class Stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }

@@ -1,21 +1,26 @@
 #pragma once
 
+// A graph as the store hands it over: a table of all vertices, and one part's in-edges in chunks.
+//
+// A vertex's stable id is its number in the dataset, which no layout changes; the ids of each
+// vertex type follow those of the type before. A layout gives each vertex an owner, which is one of
+// the graph's parts, and a row within that part.
+
 #include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <span>
 #include <vector>
 
+#include "common/graph/edge_columns.h"
+
 namespace cleave {
 
-// The numbers are those of the protocol's Split.
-enum class Split : uint8_t { kNone = 0, kTrain = 1, kValidation = 2, kTest = 3 };
-
-// What is known of every vertex of a graph under a layout. In the engine, the stable ids of each
-// vertex type follow those of the type before.
+// What is known of every vertex of a graph under one layout. Each array is indexed by stable id.
 struct VertexTable {
   int64_t size() const { return std::ssize(owners); }
 
+  // How many vertices a part owns. It scans them all.
   int64_t SizeOf(int part) const { return std::ranges::count(owners, part); }
 
   // A part's entries of one of the arrays below, by row.
@@ -32,20 +37,20 @@ struct VertexTable {
   std::vector<int32_t> rows;    // Within the owner's part.
   std::vector<int32_t> labels;  // -1 where there is none.
   std::vector<Split> splits;
-  std::vector<int32_t> degrees;       // In-edges, without self-loops.
-  std::vector<float> weighted_degrees = {};  // Their summed weights, for a model that needs them.
+  std::vector<int32_t> degrees;  // In-edges, without self-loops.
+  // The summed weights of those edges. Empty unless the model normalizes by them.
+  std::vector<float> weighted_degrees = {};
 };
 
-// The next piece of some vertices' in-edges, which come in the order of those vertices' stable ids.
-// A vertex's edges may span pieces, but never come before its count.
+// The next part of a stream of in-edges in CSC order, whose destinations ascend by stable id. A
+// vertex's edges may span chunks, but never come before its count. The spans are valid only during
+// the call that hands the chunk over.
 struct TopologyChunk {
-  std::span<const int64_t> edge_counts;
-  std::span<const int64_t> sources;  // Stable ids.
-  // The rest are empty unless they were asked for and the graph has them.
-  std::span<const float> weights = {};
-  std::span<const int32_t> types = {};
-  std::span<const int64_t> times = {};
-  std::span<const Split> splits = {};
+  std::span<const int64_t> edge_counts;  // Of the destinations that begin in this chunk.
+  std::span<const int64_t> sources;      // Stable ids.
+  // A value for each of `sources`. A column is absent if the dataset lacks it, and may be absent if
+  // nobody asked for it.
+  EdgeColumnValues columns = {};
 };
 
 using TakeTopology = std::function<void(const TopologyChunk&)>;

@@ -1,5 +1,8 @@
 #pragma once
 
+// Waits that cannot hang: each ends when its attempt (one try at running a job) is stopped, or at a
+// deadline. The exceptions tell the coordinator whether this daemon is the first cause.
+
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -23,10 +26,9 @@ class TimedOut : public std::runtime_error {
 };
 
 // The attempt ended on request, after a checkpoint.
-inline constexpr char kSuspendedAt[] = "suspended at step ";
 class Suspended : public std::runtime_error {
  public:
-  explicit Suspended(int64_t step) : runtime_error(kSuspendedAt + std::to_string(step)) {}
+  explicit Suspended(int64_t step) : runtime_error("suspended at step " + std::to_string(step)) {}
 };
 
 // Leases find a dead or frozen peer within seconds and stop the attempt. This only ends a wait for

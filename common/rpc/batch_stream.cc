@@ -77,8 +77,8 @@ void WriteBatch(const Batch& batch,
       const size_t used = data.size();
       const size_t count = std::min(ByteSize(array) - done, kChunkBytes - used);
       data.resize(used + count);
-      array.stream().CopyOut(&data[used], reinterpret_cast<const char*>(array.data()) + done,
-                             count);
+      array.allocator().CopyOut(&data[used], reinterpret_cast<const char*>(array.data()) + done,
+                                count);
       done += count;
     }
   });
@@ -97,7 +97,7 @@ void ReadBatch(const std::function<void(v1::StreamBatchesResponse&)>& read, Batc
         unread = message.data();
       }
       const size_t count = std::min(ByteSize(array) - done, unread.size());
-      array.stream().CopyIn(reinterpret_cast<char*>(array.data()) + done, unread.data(), count);
+      array.allocator().CopyIn(reinterpret_cast<char*>(array.data()) + done, unread.data(), count);
       unread.remove_prefix(count);
       done += count;
     }

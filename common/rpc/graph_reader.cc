@@ -7,9 +7,8 @@
 #include "common/graph/precision.h"
 #include "common/graph/text_hash.h"
 #include "common/job/dataset_view.h"
-#include "common/job/layout_choice.h"
-#include "common/job/link_config.h"
-#include "common/job/task_config.h"
+#include "common/job/layout_names.h"
+#include "common/rpc/attempt_calls.h"
 #include "common/rpc/bytes.h"
 
 namespace cleave {
@@ -30,7 +29,8 @@ Request Selecting(const v1::LayoutKey& layout, int part, int type) {
   return request;
 }
 
-// Gives each part its slices, one after another.
+// A layout for unequal workers is stored with many equal parts, called slices. This gives each real
+// part its slices, one after another.
 void JoinSlices(const v1::LayoutKey& layout, VertexTable& vertices) {
   std::vector<int32_t> sizes(StoredKey(layout).parts());
   for (const int32_t slice : vertices.owners) ++sizes[slice];
@@ -47,6 +47,22 @@ void JoinSlices(const v1::LayoutKey& layout, VertexTable& vertices) {
     vertices.rows[vertex] += first_rows[vertices.owners[vertex]];
     vertices.owners[vertex] = owners[vertices.owners[vertex]];
   }
+}
+
+v1::LayoutKey OnePartLayout(const v1::Dataset& dataset) {
+  v1::LayoutKey whole;
+  *whole.mutable_dataset() = dataset.ref();
+  whole.set_parts(1);
+  return whole;
+}
+
+// A view of the message, with every column that it has.
+TopologyChunk ChunkIn(const v1::ReadTopologyResponse& response) {
+  TopologyChunk chunk{ValuesIn<int64_t>(response.edge_counts()),
+                      ValuesIn<int64_t>(response.sources())};
+  ForEachEdgeColumn(
+      [&]<typename Column>(Column) { chunk.columns.SetBytes<Column>(Column::In(response)); });
+  return chunk;
 }
 
 // Pairs edges with their destinations, across the chunks of a whole graph.
@@ -141,16 +157,14 @@ GraphTypes GraphReader::ReadTypes() {
   return types;
 }
 
-void GraphReader::ReadTopology(const v1::LayoutKey& layout, int part, EdgeColumns columns,
-                               const TakeTopology& take) {
+void GraphReader::StreamEdges(const v1::LayoutKey& layout, int part, EdgeColumnSet columns,
+                              bool held_out, const TakeTopology& take) {
   std::vector<int64_t> sources;
   std::vector<int64_t> times;
-  const auto renumber = [&](const v1::ReadTopologyResponse& response) {
-    TopologyChunk chunk{
-        ValuesIn<int64_t>(response.edge_counts()), ValuesIn<int64_t>(response.sources()),
-        ValuesIn<float>(response.weights()),       ValuesIn<int32_t>(response.edge_types()),
-        ValuesIn<int64_t>(response.times()),       ValuesIn<Split>(response.splits())};
-    const auto type_of = [&](size_t edge) { return chunk.types.empty() ? 0 : chunk.types[edge]; };
+  // The store numbers each vertex type from 0, and sends a time even for a type that has none.
+  const auto translate = [&](const v1::ReadTopologyResponse& response) {
+    TopologyChunk chunk = ChunkIn(response);
+    const auto type_of = [&](size_t edge) { return chunk.columns.At<edge_column::Type>(edge); };
     if (types_.vertex_types() > 1) {
       sources.assign(chunk.sources.begin(), chunk.sources.end());
       for (size_t edge = 0; edge < sources.size(); ++edge) {
@@ -158,35 +172,41 @@ void GraphReader::ReadTopology(const v1::LayoutKey& layout, int part, EdgeColumn
       }
       chunk.sources = sources;
     }
-    times.assign(chunk.times.begin(), chunk.times.end());
+    const std::span stored_times = chunk.columns.Get<edge_column::Time>();
+    times.assign(stored_times.begin(), stored_times.end());
     for (size_t edge = 0; edge < times.size(); ++edge) {
       if (!dataset_.edge_types(type_of(edge)).timed()) times[edge] = kTimeless;
     }
-    chunk.times = times;
+    chunk.columns.Set<edge_column::Time>(times);
     take(chunk);
   };
   for (int type = 0; type < types_.vertex_types(); ++type) {
     auto request = Selecting<v1::ReadTopologyRequest>(layout, part, type);
-    request.set_with_weights(columns.weights);
-    request.set_with_times(columns.times);
-    request.set_held_out(columns.held_out);
-    store_.Read(&Stub::ReadTopology, request, renumber);
+    ForEachEdgeColumn([&]<typename Column>(Column) {
+      if (columns.Has<Column>()) Column::Request(request);
+    });
+    request.set_held_out(held_out);
+    store_.Read(&Stub::ReadTopology, request, translate);
   }
 }
 
-void GraphReader::ReadWholeTopology(EdgeColumns columns, const TakeTopology& take) {
-  v1::LayoutKey whole;
-  *whole.mutable_dataset() = dataset_.ref();
-  whole.set_parts(1);
-  ReadTopology(whole, 0, columns, take);
+void GraphReader::ReadTopology(const v1::LayoutKey& layout, int part, EdgeColumnSet columns,
+                               const TakeTopology& take) {
+  StreamEdges(layout, part, columns, /*held_out=*/false, take);
+}
+
+void GraphReader::ReadWholeTopology(EdgeColumnSet columns, const TakeTopology& take) {
+  ReadTopology(OnePartLayout(dataset_), 0, columns, take);
 }
 
 ScanEdges GraphReader::Edges(bool with_weights) {
-  return [this, with_weights](const TakeEdge& take) {
+  const EdgeColumnSet columns =
+      EdgeColumnSet().With<edge_column::Time>().With<edge_column::Weight>(with_weights);
+  return [this, columns](const TakeEdge& take) {
     for (const bool held_out : {false, true}) {
       EdgeScanner scanner(take);
-      ReadWholeTopology({with_weights, /*times=*/true, held_out},
-                        std::bind_front(&EdgeScanner::Take, &scanner));
+      StreamEdges(OnePartLayout(dataset_), 0, columns, held_out,
+                  std::bind_front(&EdgeScanner::Take, &scanner));
     }
   };
 }
@@ -210,13 +230,14 @@ std::vector<uint64_t> GraphReader::ReadIdHashes() {
   return hashes;
 }
 
-EdgeSplit GraphReader::ReadEdgeSplit(const v1::JobConfig& config) {
+EdgeSplit GraphReader::ReadEdgeSplit(const JobPlan& job) {
   const v1::Encoders& encoders = dataset_.encoders();
+  const LinkPlan& links = job.links.value();
   EdgeSplit split(
-      ReadTypes(), PredictedEdgeTypes(config, dataset_),
-      {.rule = SplitRuleOf(config, dataset_),
-       .temporal = IsTemporal(config, dataset_),
-       .scores_by_type = TrainsLinks(config) && config.link().decoder() == "distmult",
+      ReadTypes(), links.predicted_types,
+      {.rule = links.split_rule,
+       .temporal = links.temporal,
+       .scores_by_type = job.trains() && links.decoder == LinkDecoder::kDistMult,
        .trained_before = encoders.has_trained_before() ? encoders.trained_before() : kTimeless});
   // A job without encoders was stored in format 1, and must resume on the split that it began on.
   const bool by_ids = split.rule() != EdgeSplit::Rule::kStored && dataset_.has_encoders();

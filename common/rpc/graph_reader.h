@@ -5,18 +5,14 @@
 #include <vector>
 
 #include "common/graph/edge_split.h"
+#include "common/job/job_plan.h"
 #include "common/rpc/store_client.h"
 
 namespace cleave {
 
-struct EdgeColumns {
-  bool weights = false;
-  bool times = false;
-  bool held_out = false;  // Asks for the stored validation and test edges instead.
-};
-
-// Reads a dataset version as one graph, in which each type's vertices follow those of the type
-// before. Failures throw.
+// Reads a dataset version from the graph store as one graph, in which each type's vertices follow
+// those of the type before. Every call streams from the store anew, and nothing is cached. One
+// thread at a time uses a reader. Failures throw.
 class GraphReader {
  public:
   using TakeRows = std::function<void(std::span<const int32_t> rows, const void* values)>;
@@ -24,28 +20,36 @@ class GraphReader {
   // The references must outlive it.
   GraphReader(StoreClient& store, const v1::Dataset& dataset);
 
-  // Only the vertices of the type `target` have a split, and none if that is -1.
+  // Every vertex, with its owner and row under `layout`. Only those of the vertex type `target` are
+  // given a split, and none if that is -1.
   VertexTable ReadVertices(const v1::LayoutKey& layout, int target);
-  // Those of every type.
+  // The stored split of every vertex, whatever its type.
   std::vector<Split> ReadSplits();
-  // With the removed vertices.
+  // The dataset's types, with the list of removed vertices filled in.
   GraphTypes ReadTypes();
 
-  void ReadTopology(const v1::LayoutKey& layout, int part, EdgeColumns columns,
+  // Streams the in-edges of one part's vertices, without the held-out ones, and with those of
+  // `columns` that the dataset has.
+  void ReadTopology(const v1::LayoutKey& layout, int part, EdgeColumnSet columns,
                     const TakeTopology& take);
-  void ReadWholeTopology(EdgeColumns columns, const TakeTopology& take);
+  // The same for all vertices.
+  void ReadWholeTopology(EdgeColumnSet columns, const TakeTopology& take);
   // Every edge, held out or not. The reader must outlive what this returns.
   ScanEdges Edges(bool with_weights = false);
-  // For a job that trains links.
-  EdgeSplit ReadEdgeSplit(const v1::JobConfig& config);
+  // The settled split of a job that predicts links. It scans all edges a few times.
+  EdgeSplit ReadEdgeSplit(const JobPlan& job);
 
-  // Hands over runs of the part's rows of one type, with their labels' values or their features,
-  // which the dataset's encoders have turned into inputs.
+  // Streams a matrix row for each of the part's vertices of one type: its features, which the
+  // dataset's encoders have turned into inputs, or its label's values. `take` gets the vertices'
+  // rows within the part, and their packed values.
   enum class Rows { kFeatures, kValues };
   void ReadRows(const v1::LayoutKey& layout, int part, const VertexTable& vertices, int type,
                 Rows kind, const TakeRows& take);
 
  private:
+  // With `held_out`, it streams the stored validation and test edges in place of the others.
+  void StreamEdges(const v1::LayoutKey& layout, int part, EdgeColumnSet columns, bool held_out,
+                   const TakeTopology& take);
   std::vector<uint64_t> ReadIdHashes();
   void ForEachVertexChunk(int type,
                           const std::function<void(const v1::ReadVerticesResponse&)>& take);

@@ -8,20 +8,21 @@
 
 namespace cleave {
 
-// What a sampler chooses from: one vertex's in-edges, in an order that no layout changes.
+// What a sampler chooses from: one vertex's in-edges, in an order that no layout changes. It views
+// the graph's memory. An edge is named by its index here.
 struct Neighborhood {
   CLEAVE_HOST_DEVICE bool Allows(int64_t edge) const {
-    if (barred_count == 0) return true;
-    const int64_t place = LowerBound(barred, 0, barred_count, sources[edge]);
-    return place == barred_count || barred[place] != sources[edge];
+    if (excluded_count == 0) return true;
+    const int64_t place = LowerBound(excluded, 0, excluded_count, sources[edge]);
+    return place == excluded_count || excluded[place] != sources[edge];
   }
 
   int32_t vertex;  // A stable id, like the sources.
   int32_t degree;
   const int32_t* sources;
-  const float* weights;             // Only for a sampler that reads them.
-  const int32_t* barred = nullptr;  // Ascending sources whose edges must not be picked.
-  int32_t barred_count = 0;
+  const float* weights;               // May be null unless the sampler has kReadsWeights.
+  const int32_t* excluded = nullptr;  // Ascending sources whose edges must not be picked.
+  int32_t excluded_count = 0;
 };
 
 CLEAVE_HOST_DEVICE inline int LowestSetBit(uint64_t bits) {

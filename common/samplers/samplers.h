@@ -4,13 +4,13 @@
 // EuroSys 2021). The CPU and CUDA builders do the rest. To add one, write a struct with
 //
 //   kName          its sampler.type
-//   kReadsWeights  whether it needs edge weights; it then never gets to draw an edge of weight 0
+//   kReadsWeights  whether it needs edge weights; it then never gets to pick an edge of weight 0
 //   Pick(neighbors, layer, count, picks)
-//                  writes the indices of `count` distinct edges that `neighbors` allows, which are
-//                  some but not all of those
+//                  writes the indices of `count` distinct edges that `neighbors` allows, where
+//                  `count` is at least one and fewer than it allows
 //
-// and list it below. Pick must depend on its arguments alone, and round nothing that a CPU and a
-// GPU might round apart. `layer` is keyed by the seed, the step and the layer.
+// and list it below. Pick must depend on its arguments alone, and avoid arithmetic that a CPU and
+// a GPU might round differently. `layer` is keyed by the seed, the step and the layer.
 
 #include <stdexcept>
 #include <string>

@@ -5,7 +5,7 @@
 
 namespace cleave {
 
-// Floyd's algorithm: every subset is equally likely, in `count` draws whatever the degree.
+// Floyd's algorithm: every subset is equally likely, in `count` steps whatever the degree.
 struct UniformSampler {
   static constexpr const char* kName = "neighbor";
   static constexpr bool kReadsWeights = false;
@@ -13,7 +13,7 @@ struct UniformSampler {
   CLEAVE_HOST_DEVICE static void Pick(const Neighborhood& neighbors, KeyedRandom layer, int count,
                                       uint64_t* picks) {
     const KeyedRandom random = layer.With(neighbors.vertex);
-    if (neighbors.barred_count > 0) {
+    if (neighbors.excluded_count > 0) {
       PickSmallest(neighbors, count, picks, [=](int64_t edge) { return random.Bits(edge); });
       return;
     }

@@ -8,7 +8,7 @@
 namespace cleave {
 
 // Keeps the edges with the smallest -ln(u) / weight, for uniform u (Efraimidis and Spirakis, 2006).
-// That equals drawing one edge after another, each in proportion to its weight among those left.
+// That equals sampling one edge after another, each in proportion to its weight among those left.
 struct WeightedSampler {
   static constexpr const char* kName = "weighted";
   static constexpr bool kReadsWeights = true;
