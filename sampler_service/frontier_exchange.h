@@ -23,7 +23,8 @@ struct FrontierKey {
   auto operator<=>(const FrontierKey&) const = default;
 };
 
-// How the samplers of one replica tell each other which rows they need. Thread-safe.
+// An all-to-all among the samplers of one replica, by which each tells the others which of their
+// rows it has sampled as sources. Rounds with different keys may overlap. Thread-safe.
 class FrontierExchange {
  public:
   using RowsByPart = std::vector<std::vector<int32_t>>;
@@ -33,10 +34,12 @@ class FrontierExchange {
 
   FrontierExchange(int parts, Send send);
 
-  // Takes what a peer wants from this part, or a piece of it if there is `more`. Never waits.
+  // Takes what a peer wants from this part, or the next portion of it if there is `more`. Never
+  // waits.
   void Receive(const FrontierKey& key, int from_part, std::span<const int32_t> rows, bool more);
 
   // Sends what this part wants from each other part, and returns what each wants from it.
+  // Blocks until all have been heard from, and throws Aborted once `stop` is requested.
   RowsByPart Exchange(const FrontierKey& key, const RowsByPart& wanted,
                       const std::stop_token& stop);
 

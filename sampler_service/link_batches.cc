@@ -50,9 +50,9 @@ void AddList(int32_t source, HostLists& lists) {
   lists.EndList();
 }
 
-void Fill(const HostLists& lists, Fragment& fragment) {
+void FillFragment(const HostLists& lists, Fragment& fragment) {
   fragment.destinations = static_cast<int32_t>(lists.offsets.size()) - 1;
-  lists.CopyTo(fragment, /*also_by_source=*/true);
+  lists.CopyTo(fragment);
 }
 
 }  // namespace
@@ -86,14 +86,14 @@ LinkBatcher::LinkBatcher(const GraphPart& graph, const GraphTypes& types,
       options_(options),
       seed_(seed),
       batch_size_(batch_size),
-      barred_destinations_(stream),
-      barred_sources_(stream) {
+      excluded_destinations_(stream),
+      excluded_sources_(stream) {
   const TrainingEdges& training = *options.training;
   // If even the last batch has no older edge, as when training has one year, time order would
-  // leave every batch without messages. They are then drawn as if there were no times.
+  // leave every batch without messages. They are then chosen as if there were no times.
   in_time_order_ = training.temporal &&
                    training.edges[StartOf(StepsPerEpoch() - 1)].time > training.edges.front().time;
-  bars_batch_ = !in_time_order_ || training.has_timeless_messages;
+  excludes_batch_ = !in_time_order_ || training.has_timeless_messages;
 }
 
 int64_t LinkBatcher::StepsPerEpoch() const {
@@ -119,11 +119,11 @@ int64_t LinkBatcher::Choose(int64_t step) {
     batch_.push_back(edges[in_time_order_ ? place : Permuted(order, std::ssize(edges), place)]);
   }
   exclusions_ = {};
-  if (bars_batch_) BarBatch();
+  if (excludes_batch_) ExcludeBatch();
   if (in_time_order_) {
     // That leaves out the batch itself, and keeps what went between the same ends earlier.
     exclusions_.before = batch_.empty() ? kTimeless : batch_.front().time;
-    exclusions_.bars_only_timeless = true;
+    exclusions_.pairs_only_timeless = true;
   } else if (options_.training->temporal) {
     exclusions_.before = edges.front().time + 1;
   }
@@ -131,19 +131,44 @@ int64_t LinkBatcher::Choose(int64_t step) {
 }
 
 // As for a held-out pair, any edge between the two ends could give the answer away.
-void LinkBatcher::BarBatch() {
-  std::vector<std::pair<int32_t, int32_t>> barred;
+void LinkBatcher::ExcludeBatch() {
+  std::vector<std::pair<int32_t, int32_t>> excluded;
   for (const TrainingEdges::Edge& edge : batch_) {
-    barred.emplace_back(edge.destination, edge.source);
-    barred.emplace_back(edge.source, edge.destination);
+    excluded.emplace_back(edge.destination, edge.source);
+    excluded.emplace_back(edge.source, edge.destination);
   }
-  SortDistinct(barred);
-  const auto destinations = std::views::keys(barred);
-  const auto sources = std::views::values(barred);
-  barred_destinations_.Assign(std::vector(destinations.begin(), destinations.end()));
-  barred_sources_.Assign(std::vector(sources.begin(), sources.end()));
-  exclusions_ = {kEndOfTime, barred_destinations_.data(), barred_sources_.data(),
-                 std::ssize(barred)};
+  SortDistinct(excluded);
+  const auto destinations = std::views::keys(excluded);
+  const auto sources = std::views::values(excluded);
+  excluded_destinations_.Assign(std::vector(destinations.begin(), destinations.end()));
+  excluded_sources_.Assign(std::vector(sources.begin(), sources.end()));
+  exclusions_ = {kEndOfTime, excluded_destinations_.data(), excluded_sources_.data(),
+                 std::ssize(excluded)};
+}
+
+// LinkTargets on the host, with stable ids as the sources of the first two.
+struct LinkBatcher::Lists {
+  HostLists anchors;
+  HostLists candidates;
+  HostLists relations;
+  std::vector<int32_t> answers;
+};
+
+void LinkBatcher::AddTarget(int64_t place, Lists& lists) const {
+  const TrainingEdges::Edge& edge = batch_[place];
+  AddList(edge.source, lists.anchors);
+  AddList(edge.type, lists.relations);
+  if (options_.negatives == kAllNegatives) {
+    const int64_t first = types_.RankOf(types_.starts[types_.relations[edge.type].to]);
+    lists.answers.push_back(static_cast<int32_t>(types_.RankOf(edge.destination) - first));
+    return;
+  }
+  const KeyedRandom random = KeyedRandom(seed_, Purpose::kNegatives).With(step_).With(place);
+  lists.candidates.sources.push_back(edge.destination);
+  for (int i = 0; i < options_.negatives; ++i) {
+    lists.candidates.sources.push_back(types_.SampleAnother(edge.destination, random, i));
+  }
+  lists.candidates.EndList();
 }
 
 std::vector<int32_t> LinkBatcher::Arrange(int64_t begin, int64_t end, const Exchange& exchange,
@@ -153,31 +178,12 @@ std::vector<int32_t> LinkBatcher::Arrange(int64_t begin, int64_t end, const Exch
     const auto& edge = batch_[place];
     if (graph_.RowOf(edge.destination) >= 0) owned[types_.relations[edge.type].to].push_back(place);
   }
-  const bool against_all = options_.negatives == kAllNegatives;
-  const KeyedRandom negatives = KeyedRandom(seed_, Purpose::kNegatives).With(step_);
-  HostLists anchors;
-  HostLists candidates;
-  HostLists relations;
-  std::vector<int32_t> answers;
+  Lists lists;
+  auto& [anchors, candidates, relations, answers] = lists;
   links.anchors.run_starts = links.candidates.run_starts = {0};
   for (int type = 0; type < types_.vertex_types(); ++type) {
-    const int64_t first = types_.RankOf(types_.starts[type]);
-    for (const int64_t place : owned[type]) {
-      const auto& edge = batch_[place];
-      AddList(edge.source, anchors);
-      AddList(edge.type, relations);
-      if (against_all) {
-        answers.push_back(static_cast<int32_t>(types_.RankOf(edge.destination) - first));
-        continue;
-      }
-      candidates.sources.push_back(edge.destination);
-      for (int i = 0; i < options_.negatives; ++i) {
-        candidates.sources.push_back(
-            types_.DrawAnother(edge.destination, negatives.With(place), i));
-      }
-      candidates.EndList();
-    }
-    if (against_all && !owned[type].empty()) {
+    for (const int64_t place : owned[type]) AddTarget(place, lists);
+    if (options_.negatives == kAllNegatives && !owned[type].empty()) {
       for (int32_t vertex = types_.starts[type]; vertex < types_.starts[type + 1]; ++vertex) {
         if (!types_.IsRemoved(vertex)) AddList(vertex, candidates);
       }
@@ -191,9 +197,9 @@ std::vector<int32_t> LinkBatcher::Arrange(int64_t begin, int64_t end, const Exch
   links.candidates.local_sources = links.anchors.local_sources;
   links.candidates.remote_sources = links.anchors.remote_sources;
   links.relations.local_sources = static_cast<int32_t>(types_.relations.size());
-  Fill(anchors, links.anchors);
-  Fill(candidates, links.candidates);
-  Fill(relations, links.relations);
+  FillFragment(anchors, links.anchors);
+  FillFragment(candidates, links.candidates);
+  FillFragment(relations, links.relations);
   links.answers.Assign(answers);
   return rows;
 }

@@ -8,12 +8,12 @@
 
 #include "common/graph/batch.h"
 #include "common/graph/edge_split.h"
-#include "sampler_service/selective_draw.h"
+#include "sampler_service/selective_sampling.h"
 
 namespace cleave {
 
-// The edges that a whole job trains on. Every sampler has them all, since each must leave out the
-// global batch's.
+// The edges that a whole job trains on. Every sampler has them all, since each must exclude the
+// whole batch's edges from its messages, and not only its own share.
 struct TrainingEdges {
   struct Edge {
     int32_t source;
@@ -26,9 +26,9 @@ struct TrainingEdges {
   TrainingEdges(const EdgeSplit& split, const ScanEdges& scan);
 
   bool temporal;
-  bool has_timeless_messages = false;
-  std::vector<Edge> edges;      // If temporal, by time.
-  int64_t before = kEndOfTime;  // If temporal, the time of the earliest held-out edge.
+  bool has_timeless_messages = false;  // Whether any edge of the graph lacks a time.
+  std::vector<Edge> edges;             // If temporal, by time.
+  int64_t before = kEndOfTime;         // If temporal, the time of the earliest held-out edge.
 };
 
 struct LinkOptions {
@@ -38,8 +38,9 @@ struct LinkOptions {
   int64_t steps_per_epoch = 0;
 };
 
-// Chooses each step's edges and negatives, and arranges a part's share of them. It works on the
-// host, and one thread at a time uses it.
+// Chooses each step's target edges and their negatives, as PyG's LinkNeighborLoader does, and
+// arranges a part's share of them: the edges whose destinations it owns. It works on the host, and
+// one thread at a time uses it.
 class LinkBatcher {
  public:
   // Takes the positions of other parts' vertices that this one needs, ascending. Fills in the
@@ -50,31 +51,36 @@ class LinkBatcher {
   LinkBatcher(const GraphPart& graph, const GraphTypes& types, const LinkOptions& options,
               int64_t seed, int64_t batch_size, const std::shared_ptr<Stream>& stream);
 
-  // Returns how many edges the step's global batch has.
+  // Chooses a step's edges, and returns how many the whole batch has.
   int64_t Choose(int64_t step);
-  // What that step may not draw, valid until the next.
+  // What that step must not sample. Valid until the next Choose.
   const Exclusions& exclusions() const { return exclusions_; }
   // Takes this part's edges among the batch's [begin, end). Returns the rows to compute for them.
   std::vector<int32_t> Arrange(int64_t begin, int64_t end, const Exchange& exchange,
                                LinkTargets& links) const;
 
  private:
+  struct Lists;
+
   int64_t StepsPerEpoch() const;
   // The place among the edges at which one of an epoch's batches starts.
   int64_t StartOf(int64_t slice) const;
-  void BarBatch();
+  void ExcludeBatch();
+  void AddTarget(int64_t place, Lists& lists) const;
 
   const GraphPart& graph_;
   const GraphTypes& types_;
   const LinkOptions& options_;
   const int64_t seed_;
   const int64_t batch_size_;
+  // Whether each batch is a slice of time, and sees only older edges.
   bool in_time_order_ = false;
-  bool bars_batch_ = true;
+  // Whether the batch's pairs must be excluded one by one, because times do not cover them.
+  bool excludes_batch_ = true;
   int64_t step_ = 0;
   std::vector<TrainingEdges::Edge> batch_;
-  Array<int32_t> barred_destinations_;
-  Array<int32_t> barred_sources_;
+  Array<int32_t> excluded_destinations_;
+  Array<int32_t> excluded_sources_;
   Exclusions exclusions_;
 };
 

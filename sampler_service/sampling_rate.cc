@@ -3,14 +3,17 @@
 #include <numeric>
 
 #include "common/graph/stopwatch.h"
-#include "sampler_service/sampler.h"
+#include "sampler_service/builders.h"
 
 namespace cleave {
 
 double MeasureEdgesPerSecond(const Processor& processor) {
   constexpr int32_t kDegree = 16;
   constexpr int kFanout = 10;
-  const int32_t size = processor.is_gpu() ? 1 << 16 : 1 << 11;
+  // Enough vertices to keep the device busy.
+  constexpr int32_t kManyVertices = 1 << 16;
+  constexpr int32_t kFewVertices = 1 << 11;
+  const int32_t size = processor.capabilities().massively_parallel ? kManyVertices : kFewVertices;
   VertexTable vertices{std::vector<int32_t>(size),
                        std::vector<int32_t>(size),
                        {},
@@ -22,16 +25,16 @@ double MeasureEdgesPerSecond(const Processor& processor) {
     std::vector<int64_t> sources(int64_t{size} * kDegree);
     for (int64_t edge = 0; edge < std::ssize(sources); ++edge)
       sources[edge] = random.Below(size, edge);
-    take({std::vector<int64_t>(size, kDegree), sources, {}});
+    take({std::vector<int64_t>(size, kDegree), sources});
   });
   const std::shared_ptr<Stream> stream = MakeStream(processor);
-  const auto builder = BuildersFor({processor.gpu, 1})(graph, stream);
+  const auto builder = BuildersFor(processor.WithThreads(1))(graph, stream);
   Batch batch(stream, 1);
   Draft draft{&batch, vertices.rows};
   return int64_t{size} * kFanout * TimesPerSecond([&] {
            builder->Start({&draft, 1});
-           builder->Draw(NeighborDraw(graph, kSage, kFanout), {});
-           builder->Number();
+           builder->Sample(NeighborSampling(graph, SamplerNeeds(), kFanout), {});
+           builder->NumberSources();
            builder->Transpose();
            builder->Finish();
          });

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "sampler_service/selective_draw.h"
+#include "sampler_service/selective_sampling.h"
 
 namespace cleave {
 
@@ -25,7 +25,7 @@ const Subgraph& SubgraphBuilder::Build(const SubgraphOptions& options,
   }
   CountVertices();
   for (int hop = 0; hop < std::ssize(options.fanouts); ++hop) {
-    std::visit([&](auto sampler) { DrawHop<decltype(sampler)>(options, hop, step); },
+    std::visit([&](auto sampler) { SampleHop<decltype(sampler)>(options, hop, step); },
                options.sampler);
     CountVertices();
   }
@@ -56,8 +56,9 @@ int32_t SubgraphBuilder::Number(int type, int32_t vertex) {
 }
 
 template <typename Sampler>
-void SubgraphBuilder::DrawHop(const SubgraphOptions& options, int hop, int64_t step) {
-  const SelectiveDraw draw(graph_, kSage, Sampler::kReadsWeights, options.fanouts[hop].data(), {});
+void SubgraphBuilder::SampleHop(const SubgraphOptions& options, int hop, int64_t step) {
+  const SelectiveSampling sampling(graph_, SamplerNeeds(), Sampler::kReadsWeights,
+                                   options.fanouts[hop].data(), {});
   const KeyedRandom random =
       NeighborRandom(options.seed, step, std::ssize(options.fanouts) - 1 - hop);
   const size_t first_count = subgraph_.edge_counts.size();
@@ -65,7 +66,7 @@ void SubgraphBuilder::DrawHop(const SubgraphOptions& options, int hop, int64_t s
   std::array<uint64_t, kMaxFanout> picks = {};
   for (int type = 0; type < types_.vertex_types(); ++type) {
     for (size_t number = options.blocks ? 0 : older_[type]; number < counted_[type]; ++number) {
-      const auto add = [&](const SelectiveDraw::Run& run, int64_t edge) {
+      const auto add = [&](const SelectiveSampling::Run& run, int64_t edge) {
         const Neighborhood& neighbors = run.neighbors;
         Subgraph::Edges& edges = subgraph_.edges[run.type];
         edges.sources.push_back(Number(types_.relations[run.type].from, neighbors.sources[edge]));
@@ -74,7 +75,7 @@ void SubgraphBuilder::DrawHop(const SubgraphOptions& options, int hop, int64_t s
         ++subgraph_.edge_counts[first_count + run.type];
       };
       const int32_t vertex = types_.starts[type] + subgraph_.vertices[type][number];
-      draw.ForEachPick<Sampler>(draw.EdgesOf(vertex), random, picks.data(), add);
+      sampling.ForEachPick<Sampler>(sampling.in_edges().At(vertex), random, picks.data(), add);
     }
   }
 }

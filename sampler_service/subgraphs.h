@@ -1,5 +1,7 @@
 #pragma once
 
+// Sampling for clients that train their own models, as PyG's NeighborLoader and DGL's blocks do.
+
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -13,7 +15,8 @@ namespace cleave {
 struct SubgraphOptions {
   std::vector<std::vector<int32_t>> fanouts;  // For each hop from the seeds outward, by edge type.
   SamplerType sampler = {};
-  bool blocks = false;  // Whether each hop draws for every vertex so far, or for the newest.
+  // Whether each hop samples for every vertex so far, as in DGL, or for the newest, as in PyG.
+  bool blocks = false;
   bool with_weights = false;
   int64_t seed = 0;
 };
@@ -24,7 +27,7 @@ struct Subgraph {
   struct Edges {
     std::vector<int32_t> sources;
     std::vector<int32_t> destinations;
-    std::vector<float> weights;
+    std::vector<float> weights;  // Empty unless they were asked for.
   };
 
   std::vector<std::vector<int32_t>> vertices;  // By type, their stable ids within it.
@@ -33,7 +36,7 @@ struct Subgraph {
   std::vector<int64_t> edge_counts;            // For each hop, by type.
 };
 
-// Draws the edges that a job with the same seed would in the same step. One thread at a time uses
+// Samples the edges that a job with the same seed would in the same step. One thread at a time uses
 // a builder, which takes four bytes for each of the graph's vertices.
 class SubgraphBuilder {
  public:
@@ -48,7 +51,7 @@ class SubgraphBuilder {
   void Clear();
   int32_t Number(int type, int32_t vertex);
   template <typename Sampler>
-  void DrawHop(const SubgraphOptions& options, int hop, int64_t step);
+  void SampleHop(const SubgraphOptions& options, int hop, int64_t step);
   void CountVertices();
 
   const GraphPart& graph_;

@@ -1,13 +1,13 @@
-// Builds fragments on CPU threads. A bitmap over all positions removes duplicates and sorts at
-// once.
+// Builds fragments on CPU threads.
 
 #include <algorithm>
 #include <array>
-#include <atomic>
-#include <bit>
 #include <numeric>
+#include <stdexcept>
 
 #include "common/graph/parallel.h"
+#include "sampler_service/cpu/position_set.h"
+#include "sampler_service/cpu/relation_lists.h"
 #include "sampler_service/fragment_builder.h"
 #include "sampler_service/host_lists.h"
 
@@ -16,9 +16,11 @@ namespace {
 
 constexpr int64_t kRowsPerTask = 256;
 constexpr int64_t kEdgesPerTask = 16384;
-// How many rows before its use a row's edges are asked for.
+// How many rows before its use a row's edges are prefetched.
 constexpr int64_t kPrefetchDistance = 4;
-constexpr int kEdgesPerLine = 16;
+constexpr int kEdgesPerLine = 16;  // Of a cache line.
+// How many of a row's lines are prefetched for a sampler that looks at every neighbour.
+constexpr int kScannedLines = 12;
 
 // Compiled for each width of vector, for the samplers that look at every neighbour.
 #ifndef __clang__  // Which refuses it beside clones.
@@ -30,100 +32,110 @@ __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"))) vo
   std::visit([&](auto sampler) { sampler.Pick(neighbors, random, count, picks); }, type);
 }
 
-// Writes the stable id of each source of some destinations, whose edges begin at `offsets`.
-void DrawSources(const NeighborDraw& draw, const SamplerType& sampler, KeyedRandom random,
-                 std::span<const int32_t> rows, const int64_t* offsets, int32_t* sources) {
-  thread_local std::vector<uint64_t> picks(kMaxFanout);
-  thread_local std::vector<int32_t> paged_sources;
-  thread_local std::vector<float> paged_weights;
-  // Picks are looked up in a pass of their own, once they have arrived in the cache.
-  struct Lookup {
-    const int32_t* from;
-    int32_t* to;
-  };
-  std::array<Lookup, size_t{2} * kMaxFanout> lookups;
-  size_t waiting = 0;
-  const auto look_up = [&] {
-    for (const auto [from, to] : std::span(lookups).first(waiting)) *to = *from;
-    waiting = 0;
-  };
-
-  // The other samplers look at every neighbour.
-  const int prefetched_edges =
-      std::holds_alternative<UniformSampler>(sampler) ? kEdgesPerLine : 12 * kEdgesPerLine;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (i + kPrefetchDistance < rows.size() && !draw.IsPaged(rows[i + kPrefetchDistance])) {
-      const Neighborhood later = draw.NeighborsOf(rows[i + kPrefetchDistance]);
-      for (int edge = 0; edge < std::min(later.degree, prefetched_edges); edge += kEdgesPerLine) {
-        __builtin_prefetch(later.sources + edge);
-      }
-    }
-    const auto [first_edge, degree, vertex] = draw.Of(rows[i]);
-    int32_t* drawn = std::fill_n(sources + offsets[i], draw.loops(), vertex);
-    const int32_t count = draw.DrawnCount(rows[i]);
-    if (count == 0) continue;
-    const bool paged = draw.IsPaged(rows[i]);
-    if (paged && std::ssize(paged_sources) < degree) {
-      paged_sources.resize(degree);
-      paged_weights.resize(degree);
-    }
-    const Neighborhood neighbors =
-        paged ? draw.PageIn(rows[i], paged_sources.data(), paged_weights.data())
-              : draw.NeighborsOf(rows[i]);
-    if (count == degree) {
-      std::copy_n(neighbors.sources, count, drawn);
-      continue;
-    }
-    Pick(sampler, neighbors, random, count, picks.data());
-    for (const uint64_t pick : std::span(picks).first(count)) {
-      __builtin_prefetch(neighbors.sources + pick, 0, 2);
-      lookups[waiting++] = {neighbors.sources + pick, drawn++};
-    }
-    if (paged || waiting >= kMaxFanout) look_up();
-  }
-  look_up();
-}
-
-class PositionSet {
+// Copies picked sources in a pass of their own, once they have had time to arrive in the cache.
+class DeferredCopies {
  public:
-  explicit PositionSet(int64_t positions) : words_(positions / 64 + 1) {}
-
-  void Insert(int64_t position) { words_[position / 64] |= Bit(position); }
-
-  // If `shared`, it is safe beside other such calls.
-  void Insert(std::span<const int32_t> positions, bool shared) {
-    if (!shared) {
-      for (const uint32_t position : positions) Insert(position);
-      return;
-    }
-    for (const uint32_t position : positions) {
-      const std::atomic_ref word(words_[position / 64]);
-      if ((word.load(std::memory_order_relaxed) & Bit(position)) != 0) continue;
-      word.fetch_or(Bit(position), std::memory_order_relaxed);
-    }
+  void Add(const int32_t* from, int32_t* to) {
+    __builtin_prefetch(from, /*rw=*/0, /*locality=*/2);
+    copies_[waiting_++] = {from, to};
   }
-
-  void Erase(int64_t position) { words_[position / 64] &= ~Bit(position); }
-
-  // Removes the members in [begin, end) and passes them to `take`, ascending.
-  template <typename Take>
-  void Drain(int64_t begin, int64_t end, Take take) {
-    for (int64_t word = begin / 64; word * 64 < end; ++word) {
-      for (uint64_t bits = words_[word]; bits != 0; bits &= bits - 1) {
-        const int64_t position = word * 64 + std::countr_zero(bits);
-        if (position < begin || position >= end) continue;
-        Erase(position);
-        take(static_cast<int32_t>(position));
-      }
-    }
+  // Whether another row's picks might not fit.
+  bool IsFull() const { return waiting_ >= kMaxFanout; }
+  void Flush() {
+    for (const auto [from, to] : std::span(copies_).first(waiting_)) *to = *from;
+    waiting_ = 0;
   }
 
  private:
-  static uint64_t Bit(int64_t position) { return uint64_t{1} << (position % 64); }
+  struct Copy {
+    const int32_t* from;
+    int32_t* to;
+  };
 
-  std::vector<uint64_t> words_;
+  std::array<Copy, size_t{2} * kMaxFanout> copies_;
+  int waiting_ = 0;
 };
 
+void PrefetchSources(const NeighborSampling& sampling, int32_t row, int most_edges) {
+  if (sampling.IsPaged(row)) return;
+  const Neighborhood neighbors = sampling.NeighborsOf(row);
+  for (int edge = 0; edge < std::min(neighbors.degree, most_edges); edge += kEdgesPerLine) {
+    __builtin_prefetch(neighbors.sources + edge);
+  }
+}
+
+// Valid until the thread's next call.
+Neighborhood PageInNeighbors(const NeighborSampling& sampling, int32_t row) {
+  thread_local std::vector<int32_t> sources;
+  thread_local std::vector<float> weights;
+  const int32_t degree = sampling.Of(row).degree;
+  if (std::ssize(sources) < degree) {
+    sources.resize(degree);
+    weights.resize(degree);
+  }
+  return sampling.PageIn(row, sources.data(), weights.data());
+}
+
+// Writes the ids of a row's edges. `picks` is read only if the sample leaves some out.
+void WriteEdgeIds(const NeighborSampling& sampling, int32_t row, const uint64_t* picks,
+                  int64_t* ids) {
+  thread_local EdgeArrayReader::Page page;
+  const auto [first_edge, degree, vertex] = sampling.Of(row);
+  const int32_t count = sampling.SampleSize(row);
+  const int32_t* places = sampling.ReadPlaces(row, page);
+  ids = std::fill_n(ids, sampling.loops(), kNoEdgeId);
+  for (int32_t i = 0; i < count; ++i)
+    ids[i] = EdgeId(vertex, places[count == degree ? i : picks[i]]);
+}
+
+// Samples for some destinations, whose edges begin at `offsets`. It writes each source's stable id,
+// and the edges' ids if they are wanted.
+void SampleSources(const NeighborSampling& sampling, const SamplerType& sampler, KeyedRandom random,
+                   std::span<const int32_t> rows, const int64_t* offsets, SampledEdges out) {
+  thread_local std::vector<uint64_t> picks(kMaxFanout);
+  DeferredCopies copies;
+  const int prefetched_edges =
+      kEdgesPerLine * (std::holds_alternative<UniformSampler>(sampler) ? 1 : kScannedLines);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (i + kPrefetchDistance < rows.size()) {
+      PrefetchSources(sampling, rows[i + kPrefetchDistance], prefetched_edges);
+    }
+    const int32_t row = rows[i];
+    int32_t* next =
+        std::fill_n(out.sources + offsets[i], sampling.loops(), sampling.Of(row).vertex);
+    if (const int32_t count = sampling.SampleSize(row); count > 0) {
+      const bool paged = sampling.IsPaged(row);
+      const Neighborhood neighbors =
+          paged ? PageInNeighbors(sampling, row) : sampling.NeighborsOf(row);
+      if (count == neighbors.degree) {
+        std::copy_n(neighbors.sources, count, next);
+      } else {
+        Pick(sampler, neighbors, random, count, picks.data());
+        for (const uint64_t pick : std::span(picks).first(count)) {
+          copies.Add(neighbors.sources + pick, next++);
+        }
+        if (paged || copies.IsFull()) copies.Flush();
+      }
+    }
+    if (out.ids != nullptr) WriteEdgeIds(sampling, row, picks.data(), out.ids + offsets[i]);
+  }
+  copies.Flush();
+}
+
+// The same for a SelectiveSampling, which writes all of `out`.
+template <typename Sampler>
+void SampleSelectively(const SelectiveSampling& sampling, KeyedRandom random,
+                       std::span<const int32_t> rows, const int64_t* offsets, SampledEdges out) {
+  InEdgeReader::Pages pages;
+  std::array<uint64_t, kMaxFanout> picks;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const int32_t count = static_cast<int32_t>(offsets[i + 1] - offsets[i]) - sampling.loops();
+    sampling.Sample<Sampler>(sampling.in_edges().Read(rows[i], pages), count, random, picks.data(),
+                             out.From(offsets[i]));
+  }
+}
+
+// A fragment's `sources` hold stable ids at first, then positions, and in the end source numbers.
 class CpuBuilder final : public FragmentBuilder {
  public:
   CpuBuilder(const GraphPart& graph, int threads)
@@ -138,69 +150,64 @@ class CpuBuilder final : public FragmentBuilder {
     frontier_ = draft_->target_rows;
   }
 
-  void Draw(const NeighborDraw& draw, const SamplerType& sampler) override {
+  void Sample(const NeighborSampling& sampling, const SamplerType& sampler) override {
     Fragment& fragment = draft_->fragment();
     const int64_t rows = std::ssize(frontier_);
     fragment.destinations = static_cast<int32_t>(rows);
     int64_t* offsets = fragment.offsets.Resize(rows + 1);
     offsets[0] = 0;
     for (int64_t i = 0; i < rows; ++i) {
-      offsets[i + 1] = offsets[i] + draw.loops() + draw.DrawnCount(frontier_[i]);
+      offsets[i + 1] = offsets[i] + sampling.loops() + sampling.SampleSize(frontier_[i]);
     }
-    // Stable ids at first, then positions, and in the end source numbers.
-    int32_t* sources = fragment.sources.Resize(offsets[rows]);
-    float* weights = fragment.weights.Resize(draw.normalizes() ? offsets[rows] : 0);
+    const SampledEdges out =
+        SampledEdges::Resize(fragment, offsets[rows], sampling.has_weights(), sampling.has_ids());
 
     ParallelFor(threads_, rows, kRowsPerTask, [&](int64_t begin, int64_t end) {
-      DrawSources(draw, sampler, draft_->random, std::span(frontier_).subspan(begin, end - begin),
-                  offsets + begin, sources);
-      for (int64_t i = begin; draw.normalizes() && i < end; ++i) {
+      SampleSources(sampling, sampler, draft_->random, FrontierRows(begin, end), offsets + begin,
+                    out);
+      for (int64_t i = begin; sampling.has_weights() && i < end; ++i) {
         for (int64_t edge = offsets[i]; edge < offsets[i + 1]; ++edge) {
-          weights[edge] = draw.Weight(frontier_[i], sources[edge]);
+          out.weights[edge] = sampling.Weight(frontier_[i], out.sources[edge]);
         }
       }
-      NotePositions(draw, {sources + offsets[begin], sources + offsets[end]});
+      NotePositions(sampling, {out.sources + offsets[begin], out.sources + offsets[end]});
     });
     ListRemoteSources();
   }
 
-  void Draw(const SelectiveDraw& draw, const SamplerType& sampler) override {
+  void Sample(const SelectiveSampling& sampling, const SamplerType& sampler) override {
     Fragment& fragment = draft_->fragment();
     const int64_t rows = std::ssize(frontier_);
     fragment.destinations = static_cast<int32_t>(rows);
     int64_t* offsets = fragment.offsets.Resize(rows + 1);
     offsets[0] = 0;
     ParallelFor(threads_, rows, kRowsPerTask, [&](int64_t begin, int64_t end) {
-      SelectiveDraw::Pages pages;
+      InEdgeReader::Pages pages;
       for (int64_t i = begin; i < end; ++i) {
-        offsets[i + 1] = draw.loops() + draw.DrawnCount(draw.EdgesOf(frontier_[i], pages));
+        offsets[i + 1] =
+            sampling.loops() + sampling.SampleSize(sampling.in_edges().Read(frontier_[i], pages));
       }
     });
     std::partial_sum(offsets, offsets + rows + 1, offsets);
-    int32_t* sources = fragment.sources.Resize(offsets[rows]);
-    int32_t* types = fragment.edge_types.Resize(draw.keeps_types() ? offsets[rows] : 0);
-    float* weights = fragment.weights.Resize(draw.normalizes() ? offsets[rows] : 0);
+    SampledEdges out =
+        SampledEdges::Resize(fragment, offsets[rows], sampling.has_weights(), sampling.has_ids());
+    if (sampling.has_types()) {
+      edge_types_.resize(offsets[rows]);
+      out.types = edge_types_.data();
+    }
 
-    const auto draw_rows = [&]<typename Sampler>(Sampler /*kind*/, int64_t begin, int64_t end) {
-      SelectiveDraw::Pages pages;
-      std::array<uint64_t, kMaxFanout> picks;
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t first = offsets[i];
-        draw.Draw<Sampler>(draw.EdgesOf(frontier_[i], pages),
-                           static_cast<int32_t>(offsets[i + 1] - first) - draw.loops(),
-                           draft_->random, picks.data(),
-                           {sources + first, types == nullptr ? nullptr : types + first,
-                            weights == nullptr ? nullptr : weights + first});
-      }
-    };
     ParallelFor(threads_, rows, kRowsPerTask, [&](int64_t begin, int64_t end) {
-      std::visit([&](auto kind) { draw_rows(kind, begin, end); }, sampler);
-      NotePositions(draw, {sources + offsets[begin], sources + offsets[end]});
+      const auto sample = [&]<typename Sampler>(Sampler /*kind*/) {
+        SampleSelectively<Sampler>(sampling, draft_->random, FrontierRows(begin, end),
+                                   offsets + begin, out);
+      };
+      std::visit(sample, sampler);
+      NotePositions(sampling, {out.sources + offsets[begin], out.sources + offsets[end]});
     });
     ListRemoteSources();
   }
 
-  void Number() override {
+  void NumberSources() override {
     Fragment& fragment = draft_->fragment();
     const int32_t first = graph_.first_position();
     for (const int32_t row : draft_->requested) seen_.Insert(first + row);
@@ -223,6 +230,10 @@ class CpuBuilder final : public FragmentBuilder {
                            [&](int32_t row) { return source_numbers_[first + row]; });
   }
 
+  void GroupByRelation(const RelationOptions& options) override {
+    GroupByRelationOnCpu(options, graph_, frontier_, edge_types_, draft_->fragment());
+  }
+
   void Transpose() override {
     Fragment& fragment = draft_->fragment();
     const int64_t edges = fragment.sources.size();
@@ -242,11 +253,15 @@ class CpuBuilder final : public FragmentBuilder {
   }
 
  private:
+  std::span<const int32_t> FrontierRows(int64_t begin, int64_t end) const {
+    return std::span(frontier_).subspan(begin, end - begin);
+  }
+
   // Turns stable ids into positions, and marks them as seen.
-  template <typename AnyDraw>
-  void NotePositions(const AnyDraw& draw, std::span<int32_t> drawn) {
-    for (int32_t& source : drawn) source = draw.PositionOf(source);
-    seen_.Insert(drawn, /*shared=*/threads_ > 1);
+  template <typename Sampling>
+  void NotePositions(const Sampling& sampling, std::span<int32_t> sampled) {
+    for (int32_t& source : sampled) source = sampling.PositionOf(source);
+    seen_.Insert(sampled, /*shared=*/threads_ > 1);
   }
 
   void ListRemoteSources() {
@@ -261,6 +276,7 @@ class CpuBuilder final : public FragmentBuilder {
   PositionSet seen_;                     // Empty between layers.
   std::vector<int32_t> source_numbers_;  // By position; current only for this layer's sources.
   std::vector<int32_t> frontier_;
+  std::vector<int32_t> edge_types_;  // Of this layer's edges, for a relational model.
   Draft* draft_ = nullptr;
 };
 

@@ -24,40 +24,51 @@ namespace {
 
 using Index = thrust::counting_iterator<int64_t>;
 
+// For each row of the frontier, has the sampler pick among its edges, unless it takes none or all.
 template <typename Sampler>
 struct PickEdges {
   CLEAVE_HOST_DEVICE void operator()(int64_t i) const {
-    const int count = draw.DrawnCount(frontier[i]);
-    const Neighborhood neighbors = draw.NeighborsOf(frontier[i]);
+    const int count = sampling.SampleSize(frontier[i]);
+    const Neighborhood neighbors = sampling.NeighborsOf(frontier[i]);
     if (count == 0 || count == neighbors.degree) return;
-    Sampler::Pick(neighbors, randoms[rows.BatchAt(i)], count, picks + offsets[i] + draw.loops());
+    Sampler::Pick(neighbors, randoms[rows.BatchAt(i)], count,
+                  picks + offsets[i] + sampling.loops());
   }
 
-  NeighborDraw draw;
-  Cuts rows;
+  NeighborSampling sampling;
+  Segments rows;
   std::array<KeyedRandom, kMaxGroup> randoms;
   const int32_t* frontier;
   const int64_t* offsets;
   uint64_t* picks;
 };
 
+// For each row of the frontier, writes its edges under a SelectiveSampling.
 template <typename Sampler>
 struct SelectEdges {
   CLEAVE_HOST_DEVICE void operator()(int64_t i) const {
     const int64_t first = offsets[i];
-    draw.Draw<Sampler>(draw.EdgesOf(frontier[i]),
-                       static_cast<int32_t>(offsets[i + 1] - first) - draw.loops(), random,
-                       picks + first,
-                       {out.sources + first, out.types == nullptr ? nullptr : out.types + first,
-                        out.weights == nullptr ? nullptr : out.weights + first});
+    sampling.Sample<Sampler>(sampling.in_edges().At(frontier[i]),
+                             static_cast<int32_t>(offsets[i + 1] - first) - sampling.loops(),
+                             random, picks + first, out.From(first));
   }
 
-  SelectiveDraw draw;
+  SelectiveSampling sampling;
   KeyedRandom random;
   const int32_t* frontier;
   const int64_t* offsets;
   uint64_t* picks;
-  SelectiveDraw::Drawn out;
+  SampledEdges out;
+};
+
+// The destination of an entry of a RelationGrouping.
+struct EntryDestinations {
+  CLEAVE_HOST_DEVICE int32_t operator()(int64_t entry) const {
+    return static_cast<int32_t>(entry < edges ? edge_destinations[entry] : entry - edges);
+  }
+
+  int64_t edges;
+  const int64_t* edge_destinations;
 };
 
 // nvcc wants the functions around device lambdas public, and a lambda must not use `this`.
@@ -76,9 +87,9 @@ class ThrustBuilder final : public FragmentBuilder {
     thrust::fill_n(policy(), source_numbers_.Resize(key_count), key_count, 0);
   }
 
-  void Draw(const NeighborDraw& draw, const SamplerType& sampler) override {
-    CountEdges(draw);
-    if (!draw.takes_all()) Pick(draw, sampler);
+  void Sample(const NeighborSampling& sampling, const SamplerType& sampler) override {
+    CountEdges(sampling);
+    if (!sampling.takes_all()) Pick(sampling, sampler);
 
     const int32_t* frontier = frontier_.data();
     const int64_t* offsets = offsets_.data();
@@ -86,36 +97,40 @@ class ThrustBuilder final : public FragmentBuilder {
     const uint64_t* picks = picks_.data();
     int64_t* edge_keys = edge_keys_.Resize(edges_.total());
     int64_t* distinct = distinct_.Resize(edges_.total());
-    const bool normalizes = draw.normalizes();
-    const auto weights = SpreadOver(normalizes ? edges_ : Cuts{batches()}, &Fragment::weights);
+    const bool has_weights = sampling.has_weights();
+    const auto weights = ResizeEach(has_weights ? edges_ : Segments{batches()}, &Fragment::weights);
+    const bool has_ids = sampling.has_ids();
+    const auto ids = ResizeEach(has_ids ? edges_ : Segments{batches()}, &Fragment::edge_ids);
     const SourceKeys keys = keys_;
-    const Cuts edges = edges_;
+    const Segments edges = edges_;
     ForEach(edges.total(), [=] CLEAVE_HOST_DEVICE(int64_t edge) {
       const int32_t row = frontier[destinations[edge]];
-      const Neighborhood neighbors = draw.NeighborsOf(row);
-      int64_t index = edge - offsets[destinations[edge]] - draw.loops();
-      if (index >= 0 && draw.DrawnCount(row) < neighbors.degree) index = picks[edge];
+      const Neighborhood neighbors = sampling.NeighborsOf(row);
+      // Among the row's neighbours, or -1 for its added self-loop.
+      int64_t index = edge - offsets[destinations[edge]] - sampling.loops();
+      if (index >= 0 && sampling.SampleSize(row) < neighbors.degree) index = picks[edge];
       const int32_t source = index < 0 ? neighbors.vertex : neighbors.sources[index];
-      if (normalizes) weights[edge] = draw.Weight(row, source);
+      if (has_weights) weights[edge] = sampling.Weight(row, source);
+      if (has_ids) ids[edge] = index < 0 ? int64_t{kNoEdgeId} : sampling.IdOf(row, index);
       distinct[edge] = edge_keys[edge] =
-          keys.OfPosition(edges.BatchAt(edge), draw.PositionOf(source));
+          keys.OfPosition(edges.BatchAt(edge), sampling.PositionOf(source));
     });
     distinct_count_ = SortDistinct(distinct, edges.total());
     if (graph_.parts() > 1) ListRemoteSources();
   }
 
-  void Draw(const SelectiveDraw& draw, const SamplerType& type) override {
+  void Sample(const SelectiveSampling& sampling, const SamplerType& type) override {
     if (batches() != 1) throw std::invalid_argument("a selective draw is for one batch");
-    CountEdges(draw);
+    CountEdges(sampling);
     Fragment& fragment = drafts_.front().fragment();
     const int64_t count = edges_.total();
-    const SelectiveDraw::Drawn out{fragment.sources.Resize(count),
-                                   fragment.edge_types.Resize(draw.keeps_types() ? count : 0),
-                                   fragment.weights.Resize(draw.normalizes() ? count : 0)};
+    SampledEdges out =
+        SampledEdges::Resize(fragment, count, sampling.has_weights(), sampling.has_ids());
+    out.types = edge_types_.Resize(sampling.has_types() ? count : 0);
     std::visit(
         [&](auto sampler) {
           ForEach(rows_.total(),
-                  SelectEdges<decltype(sampler)>{draw, drafts_.front().random, frontier_.data(),
+                  SelectEdges<decltype(sampler)>{sampling, drafts_.front().random, frontier_.data(),
                                                  offsets_.data(), picks_.Resize(count), out});
         },
         type);
@@ -123,15 +138,15 @@ class ThrustBuilder final : public FragmentBuilder {
     int64_t* distinct = distinct_.Resize(count);
     const SourceKeys keys = keys_;
     ForEach(count, [=] CLEAVE_HOST_DEVICE(int64_t edge) {
-      distinct[edge] = edge_keys[edge] = keys.OfPosition(0, draw.PositionOf(out.sources[edge]));
+      distinct[edge] = edge_keys[edge] = keys.OfPosition(0, sampling.PositionOf(out.sources[edge]));
     });
     distinct_count_ = SortDistinct(distinct, count);
     if (graph_.parts() > 1) ListRemoteSources();
   }
 
-  void Number() override {
+  void NumberSources() override {
     const SourceKeys keys = keys_;
-    const Cuts rows = rows_;
+    const Segments rows = rows_;
     const int32_t* frontier = frontier_.data();
     int32_t* numbers = source_numbers_.data();
     ForEach(rows.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
@@ -139,9 +154,9 @@ class ThrustBuilder final : public FragmentBuilder {
       numbers[keys.OfRow(batch, frontier[i])] = static_cast<int32_t>(i - rows.starts[batch]);
     });
 
-    const Cuts requests = Join(&Draft::requested, requested_);
+    const Segments requests = Join(&Draft::requested, requested_);
     const int32_t* requested = requested_.data();
-    const Cuts added = FindNewSources(requests);
+    const Segments added = FindNewSources(requests);
     const int64_t* added_keys = distinct_.data();
     ForEach(added.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
       const int batch = added.BatchAt(i);
@@ -149,15 +164,24 @@ class ThrustBuilder final : public FragmentBuilder {
     });
 
     const int64_t* edge_keys = edge_keys_.data();
-    const auto sources = SpreadOver(edges_, &Fragment::sources);
+    const auto sources = ResizeEach(edges_, &Fragment::sources);
     ForEach(edges_.total(),
             [=] CLEAVE_HOST_DEVICE(int64_t edge) { sources[edge] = numbers[edge_keys[edge]]; });
-    const auto send_rows = SpreadOver(requests, &Fragment::send_rows);
+    const auto send_rows = ResizeEach(requests, &Fragment::send_rows);
     ForEach(requests.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
       send_rows[i] = numbers[keys.OfRow(requests.BatchAt(i), requested[i])];
     });
+    AdvanceFrontier(added);
+  }
 
-    const Cuts locals = CutsOf(batches(), [&](int batch) {
+  // Counts each fragment's sources, and makes the local ones the frontier. `added` delimits the new
+  // sources' keys in `distinct_`.
+  void AdvanceFrontier(const Segments& added) {
+    const SourceKeys keys = keys_;
+    const Segments rows = rows_;
+    const int32_t* frontier = frontier_.data();
+    const int64_t* added_keys = distinct_.data();
+    const Segments locals = SegmentsOf(batches(), [&](int batch) {
       Fragment& fragment = drafts_[batch].fragment();
       fragment.remote_sources = static_cast<int32_t>(drafts_[batch].remote.size());
       return fragment.local_sources = static_cast<int32_t>(
@@ -176,12 +200,71 @@ class ThrustBuilder final : public FragmentBuilder {
     destinations_ = std::exchange(rows_, locals);
   }
 
+  void GroupByRelation(const RelationOptions& options) override {
+    Fragment& fragment = drafts_.front().fragment();
+    const int64_t entries = edges_.total() + fragment.destinations;
+    const bool has_weights = fragment.weights.size() > 0;
+    const SampledEdges sampled{CopyOf(fragment.sources, ungrouped_sources_),
+                               CopyOf(fragment.weights, ungrouped_weights_),
+                               CopyOf(fragment.edge_ids, ungrouped_ids_), edge_types_.data()};
+    const SampledEdges grouped =
+        SampledEdges::Resize(fragment, entries, has_weights, options.with_edge_ids);
+    const RelationGrouping grouping{options,         graph_.rows.data(), frontier_.data(),
+                                    offsets_.data(), edges_.total(),     sampled,
+                                    grouped};
+
+    int64_t* runs = distinct_.Resize(entries);
+    int64_t* order = merged_.Resize(entries);
+    ForEach(entries, [=] CLEAVE_HOST_DEVICE(int64_t entry) {
+      runs[entry] = grouping.RunOf(entry);
+      order[entry] = entry;
+    });
+    thrust::stable_sort_by_key(policy(), runs, runs + entries, order);
+    WriteLists(grouping, runs, order, entries, fragment);
+
+    // To Transpose, the entries are now the edges and the lists their destinations.
+    edges_.starts[1] = entries;
+    const int64_t* offsets = fragment.offsets.data();
+    thrust::upper_bound(policy(), offsets + 1, offsets + fragment.offsets.size(), Index(0),
+                        Index(entries), edge_destinations_.Resize(entries));
+  }
+
+  // Takes the entries in their sorted `order`, with the run of each.
+  void WriteLists(const RelationGrouping& grouping, const int64_t* runs, const int64_t* order,
+                  int64_t entries, Fragment& fragment) {
+    const EntryDestinations destination_of{grouping.edges, edge_destinations_.data()};
+    int64_t* lists_before = edge_keys_.Resize(entries + 1);
+    ForEach(entries + 1, [=] CLEAVE_HOST_DEVICE(int64_t place) {
+      const bool starts =
+          place < entries && grouping.StartsList(order[place], destination_of(order[place]));
+      lists_before[place] = starts ? 1 : 0;
+    });
+    thrust::exclusive_scan(policy(), lists_before, lists_before + entries + 1, lists_before,
+                           int64_t{0});
+    int64_t* found = found_.Resize(grouping.options.runs() + 1);
+    ForEach(found_.size(), [=] CLEAVE_HOST_DEVICE(int64_t run) {
+      found[run] = lists_before[LowerBound(runs, 0, entries, run)];
+    });
+    fragment.run_starts = found_.ToHost();
+
+    const int64_t lists = fragment.run_starts.back();
+    int64_t* offsets = fragment.offsets.Resize(lists + 1);
+    int32_t* list_destinations = fragment.list_destinations.Resize(lists);
+    ForEach(entries + 1, [=] CLEAVE_HOST_DEVICE(int64_t place) {
+      const int64_t list = lists_before[place];
+      if (place == entries || lists_before[place + 1] > list) offsets[list] = place;
+      if (place == entries) return;
+      if (lists_before[place + 1] > list) list_destinations[list] = destination_of(order[place]);
+      grouping.Write(order[place], place);
+    });
+  }
+
   void Transpose() override {
-    const Cuts lists =
-        CutsOf(batches(), [&](int batch) { return drafts_[batch].fragment().source_count() + 1; });
-    const Cuts edges = edges_;
-    const Cuts rows = destinations_;
-    const auto sources = SpreadOver(edges, &Fragment::sources);
+    const Segments lists = SegmentsOf(
+        batches(), [&](int batch) { return drafts_[batch].fragment().source_count() + 1; });
+    const Segments edges = edges_;
+    const Segments rows = destinations_;
+    const auto sources = ResizeEach(edges, &Fragment::sources);
     int64_t* sorted = distinct_.Resize(edges.total());
     int64_t* order = merged_.Resize(edges.total());
     ForEach(edges.total(), [=] CLEAVE_HOST_DEVICE(int64_t edge) {
@@ -191,8 +274,8 @@ class ThrustBuilder final : public FragmentBuilder {
     thrust::stable_sort_by_key(policy(), sorted, sorted + edges.total(), order);
 
     const int64_t* destinations = edge_destinations_.data();
-    const auto out_edges = SpreadOver(edges, &Fragment::out_edges);
-    const auto out_destinations = SpreadOver(edges, &Fragment::out_destinations);
+    const auto out_edges = ResizeEach(edges, &Fragment::out_edges);
+    const auto out_destinations = ResizeEach(edges, &Fragment::out_destinations);
     ForEach(edges.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
       const int batch = edges.BatchAt(i);
       out_edges[i] = order[i] - edges.starts[batch];
@@ -201,15 +284,15 @@ class ThrustBuilder final : public FragmentBuilder {
     int64_t* starts = offsets_.Resize(lists.total());
     thrust::lower_bound(policy(), sorted, sorted + edges.total(), Index(0), Index(lists.total()),
                         starts);
-    const auto out_offsets = SpreadOver(lists, &Fragment::out_offsets);
+    const auto out_offsets = ResizeEach(lists, &Fragment::out_offsets);
     ForEach(lists.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
       out_offsets[i] = starts[i] - edges.starts[lists.BatchAt(i)];
     });
   }
 
   void Finish() override {
-    Spread<int32_t> input_rows{rows_};
-    Spread<int64_t> vertex_ids{destinations_};
+    SegmentedArray<int32_t> input_rows{rows_};
+    SegmentedArray<int64_t> vertex_ids{destinations_};
     for (int batch = 0; batch < batches(); ++batch) {
       Batch& whole = *drafts_[batch].batch;
       input_rows.arrays[batch] = whole.input_rows.Resize(rows_.SizeOf(batch));
@@ -219,9 +302,9 @@ class ThrustBuilder final : public FragmentBuilder {
     const GraphPart::Row* rows = graph_.rows.data();
     ForEach(rows_.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
       input_rows[i] = frontier[i];
-      const int batch = input_rows.cuts.BatchAt(i);
-      const int64_t number = i - input_rows.cuts.starts[batch];
-      if (number < vertex_ids.cuts.SizeOf(batch)) {
+      const int batch = input_rows.segments.BatchAt(i);
+      const int64_t number = i - input_rows.segments.starts[batch];
+      if (number < vertex_ids.segments.SizeOf(batch)) {
         vertex_ids.arrays[batch][number] = rows[frontier[i]].vertex;
       }
     });
@@ -229,25 +312,25 @@ class ThrustBuilder final : public FragmentBuilder {
   }
 
   // Gives each edge its place and its destination.
-  template <typename AnyDraw>
-  void CountEdges(const AnyDraw& draw) {
-    const Cuts rows = rows_;
+  template <typename Sampling>
+  void CountEdges(const Sampling& sampling) {
+    const Segments rows = rows_;
     const int32_t* frontier = frontier_.data();
     int64_t* offsets = offsets_.Resize(rows.total() + 1);
     ForEach(rows.total() + 1, [=] CLEAVE_HOST_DEVICE(int64_t i) {
-      offsets[i] = i < rows.total() ? draw.loops() + draw.DrawnCount(frontier[i]) : 0;
+      offsets[i] = i < rows.total() ? sampling.loops() + sampling.SampleSize(frontier[i]) : 0;
     });
     thrust::exclusive_scan(policy(), offsets, offsets + rows.total() + 1, offsets, int64_t{0});
     int64_t* found = found_.Resize(batches() + 1);
     ForEach(batches() + 1,
             [=] CLEAVE_HOST_DEVICE(int64_t i) { found[i] = offsets[rows.starts[i]]; });
-    const Cuts edges = edges_ = FoundCuts();
+    const Segments edges = edges_ = FoundSegments();
 
-    const Cuts lists = CutsOf(batches(), [&](int batch) {
+    const Segments lists = SegmentsOf(batches(), [&](int batch) {
       drafts_[batch].fragment().destinations = static_cast<int32_t>(rows.SizeOf(batch));
       return rows.SizeOf(batch) + 1;
     });
-    const auto own_offsets = SpreadOver(lists, &Fragment::offsets);
+    const auto own_offsets = ResizeEach(lists, &Fragment::offsets);
     ForEach(lists.total(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
       const int batch = lists.BatchAt(i);
       own_offsets[i] = offsets[i - batch] - edges.starts[batch];
@@ -257,19 +340,19 @@ class ThrustBuilder final : public FragmentBuilder {
   }
 
   // Leaves in `distinct_` the keys of the sources and requests that are not destinations.
-  Cuts FindNewSources(const Cuts& requests) {
+  Segments FindNewSources(const Segments& requests) {
     const SourceKeys keys = keys_;
-    const Cuts rows = rows_;
+    const Segments rows = rows_;
     const int32_t* requested = requested_.data();
     const int64_t* distinct = distinct_.data();
-    const int64_t drawn = distinct_count_;
-    int64_t count = drawn + requests.total();
+    const int64_t sampled = distinct_count_;
+    int64_t count = sampled + requests.total();
     int64_t* merged = merged_.Resize(count);
     ForEach(count, [=] CLEAVE_HOST_DEVICE(int64_t i) {
-      merged[i] =
-          i < drawn ? distinct[i] : keys.OfRow(requests.BatchAt(i - drawn), requested[i - drawn]);
+      merged[i] = i < sampled ? distinct[i]
+                              : keys.OfRow(requests.BatchAt(i - sampled), requested[i - sampled]);
     });
-    if (count > drawn) count = SortDistinct(merged, count);
+    if (count > sampled) count = SortDistinct(merged, count);
 
     const int32_t* numbers = source_numbers_.data();
     const int32_t* frontier = frontier_.data();
@@ -285,14 +368,14 @@ class ThrustBuilder final : public FragmentBuilder {
   }
 
   // Where, among some sorted keys, each batch's keys from `row` on begin.
-  Cuts FindKeys(const int64_t* sorted, int64_t count, int64_t row) {
+  Segments FindKeys(const int64_t* sorted, int64_t count, int64_t row) {
     const SourceKeys keys = keys_;
     int64_t* found = found_.Resize(batches() + 1);
     ForEach(batches() + 1, [=] CLEAVE_HOST_DEVICE(int64_t batch) {
       const int64_t key = keys.OfRow(static_cast<int>(batch), row);
       found[batch] = thrust::lower_bound(thrust::seq, sorted, sorted + count, key) - sorted;
     });
-    return FoundCuts();
+    return FoundSegments();
   }
 
  private:
@@ -304,21 +387,21 @@ class ThrustBuilder final : public FragmentBuilder {
     thrust::for_each_n(policy(), Index(0), count, body);
   }
 
-  void Pick(const NeighborDraw& draw, const SamplerType& type) {
+  void Pick(const NeighborSampling& sampling, const SamplerType& type) {
     std::array<KeyedRandom, kMaxGroup> randoms;
     std::ranges::transform(drafts_, randoms.begin(), &Draft::random);
     std::visit(
         [&](auto sampler) {
           ForEach(rows_.total(),
-                  PickEdges<decltype(sampler)>{draw, rows_, randoms, frontier_.data(),
+                  PickEdges<decltype(sampler)>{sampling, rows_, randoms, frontier_.data(),
                                                offsets_.data(), picks_.Resize(edges_.total())});
         },
         type);
   }
 
   void ListRemoteSources() {
-    const Cuts all = FindKeys(distinct_.data(), distinct_count_, 0);
-    const Cuts remote = FindKeys(distinct_.data(), distinct_count_, keys_.rows);
+    const Segments all = FindKeys(distinct_.data(), distinct_count_, 0);
+    const Segments remote = FindKeys(distinct_.data(), distinct_count_, keys_.rows);
     for (int batch = 0; batch < batches(); ++batch) {
       const int64_t first = remote.starts[batch];
       drafts_[batch].remote.clear();
@@ -328,32 +411,39 @@ class ThrustBuilder final : public FragmentBuilder {
     }
   }
 
-  Cuts FoundCuts() {
-    Cuts cuts{batches()};
-    std::ranges::copy(found_.ToHost(), cuts.starts);
-    return cuts;
+  Segments FoundSegments() {
+    Segments segments{batches()};
+    std::ranges::copy(found_.ToHost(), segments.starts);
+    return segments;
   }
 
   // Copies one vector of each draft to the device, end to end.
-  Cuts Join(std::vector<int32_t> Draft::* field, Array<int32_t>& joined) {
+  Segments Join(std::vector<int32_t> Draft::* field, Array<int32_t>& joined) {
     std::vector<int32_t> host;
-    const Cuts cuts = CutsOf(batches(), [&](int batch) {
+    const Segments segments = SegmentsOf(batches(), [&](int batch) {
       const std::vector<int32_t>& own = drafts_[batch].*field;
       host.insert(host.end(), own.begin(), own.end());
       return std::ssize(own);
     });
     joined.Assign(host);
-    return cuts;
+    return segments;
   }
 
   // Sizes one array of each fragment. One that has its size already keeps its values.
   template <typename T>
-  Spread<T> SpreadOver(const Cuts& cuts, Array<T> Fragment::* field) {
-    Spread<T> spread{cuts};
+  SegmentedArray<T> ResizeEach(const Segments& segments, Array<T> Fragment::* field) {
+    SegmentedArray<T> each{segments};
     for (int batch = 0; batch < batches(); ++batch) {
-      spread.arrays[batch] = (drafts_[batch].fragment().*field).Resize(cuts.SizeOf(batch));
+      each.arrays[batch] = (drafts_[batch].fragment().*field).Resize(segments.SizeOf(batch));
     }
-    return spread;
+    return each;
+  }
+
+  // Null if `values` is empty.
+  template <typename T>
+  T* CopyOf(const Array<T>& values, Array<T>& copy) {
+    thrust::copy_n(policy(), values.data(), values.size(), copy.Resize(values.size()));
+    return copy.data();
   }
 
   // Returns how many keys remain.
@@ -366,15 +456,20 @@ class ThrustBuilder final : public FragmentBuilder {
   const SourceKeys keys_;
   const std::shared_ptr<Stream> stream_;
   std::span<Draft> drafts_;
-  Cuts rows_;          // Of the frontier.
-  Cuts destinations_;  // Of the frontier before it.
-  Cuts edges_;
+  Segments rows_;          // Of the frontier.
+  Segments destinations_;  // Of the frontier before it.
+  Segments edges_;
   int64_t distinct_count_ = 0;
   Array<int32_t> source_numbers_{stream_};  // By key; current only for this layer's sources.
   Array<int32_t> frontier_{stream_}, next_frontier_{stream_}, requested_{stream_};
   Array<int64_t> offsets_{stream_}, edge_keys_{stream_}, edge_destinations_{stream_};
+  // Scratch space, which each step uses in its own way. `found_` carries results to the host.
   Array<int64_t> distinct_{stream_}, merged_{stream_}, found_{stream_};
   Array<uint64_t> picks_{stream_};
+  // For a relational model, this layer's edges before they are grouped.
+  Array<int32_t> edge_types_{stream_}, ungrouped_sources_{stream_};
+  Array<float> ungrouped_weights_{stream_};
+  Array<int64_t> ungrouped_ids_{stream_};
 };
 
 }  // namespace

@@ -10,8 +10,8 @@
 
 namespace cleave {
 
-// Where each batch's stretch of such an array begins. Small enough to be a kernel's argument.
-struct Cuts {
+// Where each batch's segment of such an array begins. Small enough to be a kernel's argument.
+struct Segments {
   CLEAVE_HOST_DEVICE int64_t SizeOf(int batch) const { return starts[batch + 1] - starts[batch]; }
   CLEAVE_HOST_DEVICE int64_t total() const { return starts[batches]; }
   CLEAVE_HOST_DEVICE int BatchAt(int64_t index) const {
@@ -25,23 +25,23 @@ struct Cuts {
 };
 
 template <typename SizeOf>
-Cuts CutsOf(int batches, SizeOf size_of) {
-  Cuts cuts{batches};
+Segments SegmentsOf(int batches, SizeOf size_of) {
+  Segments segments{batches};
   for (int batch = 0; batch < batches; ++batch) {
-    cuts.starts[batch + 1] = cuts.starts[batch] + size_of(batch);
+    segments.starts[batch + 1] = segments.starts[batch] + size_of(batch);
   }
-  return cuts;
+  return segments;
 }
 
 // The batches' own arrays, indexed as if they lay end to end.
 template <typename T>
-struct Spread {
+struct SegmentedArray {
   CLEAVE_HOST_DEVICE T& operator[](int64_t index) const {
-    const int batch = cuts.BatchAt(index);
-    return arrays[batch][index - cuts.starts[batch]];
+    const int batch = segments.BatchAt(index);
+    return arrays[batch][index - segments.starts[batch]];
   }
 
-  Cuts cuts;
+  Segments segments;
   T* arrays[kMaxGroup] = {};
 };
 

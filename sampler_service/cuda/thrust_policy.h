@@ -1,10 +1,10 @@
 #pragma once
 
-// Where Thrust runs: on a Memory's stream under nvcc, and on the calling thread otherwise.
+// Where Thrust runs: on a Stream under nvcc, and on the calling thread otherwise.
 
 #include <thrust/execution_policy.h>
 
-#include "common/device/array.h"
+#include "common/device/stream.h"
 
 #ifdef __CUDACC__
 #include "common/device/cuda_check.h"
@@ -29,8 +29,8 @@ struct StreamAllocator {
 };
 
 inline auto ThrustPolicy(Stream& stream) {
-  const auto stream = static_cast<cudaStream_t>(stream.Activate());
-  return thrust::cuda::par_nosync(StreamAllocator{stream}).on(stream);
+  const auto handle = static_cast<cudaStream_t>(stream.Activate());
+  return thrust::cuda::par_nosync(StreamAllocator{handle}).on(handle);
 }
 
 #else

@@ -14,9 +14,10 @@ namespace cleave {
 namespace {
 
 TEST(PrefetcherTest, NeverRefillsABatchThatIsHeld) {
-  for (const PrefetchDepth pace : {PrefetchDepth{1, 1}, PrefetchDepth{1, 2}, PrefetchDepth{3, 1}, PrefetchDepth{8, 2}}) {
+  for (const PrefetchDepth prefetch :
+       {PrefetchDepth{1, 1}, PrefetchDepth{1, 2}, PrefetchDepth{3, 1}, PrefetchDepth{8, 2}}) {
     std::atomic<int64_t> oldest_held = 0;
-    Prefetcher prefetcher(MakeStream({}), 1, 500, pace,
+    Prefetcher prefetcher(MakeStream({}), 1, 500, prefetch,
                           [&](int64_t number, std::span<Batch> batches, const auto&) {
                             for (Batch& batch : batches) {
                               EXPECT_LE(batch.global_targets, oldest_held.load());
@@ -24,7 +25,7 @@ TEST(PrefetcherTest, NeverRefillsABatchThatIsHeld) {
                             }
                           });
     for (int64_t number = 0; number < 500; ++number) {
-      oldest_held = std::max<int64_t>(0, number + 1 - pace.held);
+      oldest_held = std::max<int64_t>(0, number + 1 - prefetch.held);
       const Batch& batch = prefetcher.Next({});
       std::this_thread::yield();
       ASSERT_EQ(batch.global_targets, number + 1);
@@ -46,13 +47,15 @@ TEST(PrefetcherTest, AFailureComesAfterTheBatchesBeforeIt) {
 
 TEST(BatchStreamTest, BatchesOfAnySizeArriveWholeInAReusedBuffer) {
   const TestGraph graph = RandomGraph(30000, 20, 1);
+  SamplerNeeds needs = kGcnNeeds;
+  needs.edge_ids = true;
   // Steps of 17,999 targets, of one, and of 17,999 again.
-  SamplerTeam team(graph, graph.LaidOut(2, 1), std::vector<Processor>(2),
-                   {.model = kGcn, .fanouts = {9, 9}, .batch_size = 17999, .steps = 3});
-  auto peer = std::async(std::launch::async, [&] { team[1].NextTraining(); });
+  SamplerGroup group(graph, graph.LaidOut(2, 1), std::vector<Processor>(2),
+                     {.needs = needs, .fanouts = {9, 9}, .batch_size = 17999, .steps = 3});
+  auto peer = std::async(std::launch::async, [&] { group[1].NextTraining(); });
   Batch received(MakeStream({}), 2);
   for (int step = 0; step < 3; ++step) {
-    const Batch& sent = team[0].NextTraining();
+    const Batch& sent = group[0].NextTraining();
     std::deque<v1::StreamBatchesResponse> wire;
     WriteBatch(sent, [&](const auto& message) {
       EXPECT_LE(message.data().size(), kChunkBytes);
@@ -66,6 +69,7 @@ TEST(BatchStreamTest, BatchesOfAnySizeArriveWholeInAReusedBuffer) {
         },
         received);
     EXPECT_TRUE(wire.empty());
+    EXPECT_EQ(received.fragments[0].edge_ids.size(), received.fragments[0].sources.size());
     EXPECT_TRUE(HostBatch(received) == HostBatch(sent));
   }
   peer.get();

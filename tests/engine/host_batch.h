@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/graph/batch.h"
-#include "tests/engine/sampler_team.h"
+#include "tests/engine/sampler_group.h"
 
 namespace cleave {
 
@@ -19,12 +19,15 @@ struct HostFragment {
         offsets(fragment.offsets.ToHost()),
         sources(fragment.sources.ToHost()),
         weights(fragment.weights.ToHost()),
+        edge_ids(fragment.edge_ids.ToHost()),
         out_offsets(fragment.out_offsets.ToHost()),
         out_edges(fragment.out_edges.ToHost()),
         out_destinations(fragment.out_destinations.ToHost()),
         send_rows(fragment.send_rows.ToHost()),
         send_counts(fragment.send_counts),
-        receive_counts(fragment.receive_counts) {}
+        receive_counts(fragment.receive_counts),
+        run_starts(fragment.run_starts),
+        list_destinations(fragment.list_destinations.ToHost()) {}
 
   // Weights are positive and finite, so equal ones have equal bits.
   bool operator==(const HostFragment&) const = default;
@@ -35,12 +38,15 @@ struct HostFragment {
   std::vector<int64_t> offsets;
   std::vector<int32_t> sources;
   std::vector<float> weights;
+  std::vector<int64_t> edge_ids;
   std::vector<int64_t> out_offsets;
   std::vector<int64_t> out_edges;
   std::vector<int32_t> out_destinations;
   std::vector<int32_t> send_rows;
   std::vector<int64_t> send_counts;
   std::vector<int64_t> receive_counts;
+  std::vector<int64_t> run_starts;
+  std::vector<int32_t> list_destinations;
 };
 
 struct HostBatch {
@@ -63,11 +69,11 @@ struct HostBatch {
 };
 
 // Each part's next batch of a kind.
-inline std::vector<HostBatch> NextBatches(SamplerTeam& team,
+inline std::vector<HostBatch> NextBatches(SamplerGroup& group,
                                           BatchKind kind = BatchKind::kTraining) {
-  std::vector<std::future<HostBatch>> pending(team.parts());
-  for (int part = 0; part < team.parts(); ++part) {
-    pending[part] = std::async(std::launch::async, [&sampler = team[part], kind] {
+  std::vector<std::future<HostBatch>> pending(group.parts());
+  for (int part = 0; part < group.parts(); ++part) {
+    pending[part] = std::async(std::launch::async, [&sampler = group[part], kind] {
       if (kind == BatchKind::kTraining) return HostBatch(sampler.NextTraining());
       if (IsChunked(kind)) return HostBatch(sampler.NextChunk(kind));
       return HostBatch(sampler.Evaluation(kind));

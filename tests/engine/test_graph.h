@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <numeric>
 #include <random>
-#include <utility>
 #include <vector>
 
 #include "common/graph/vertex_table.h"
@@ -41,20 +40,28 @@ struct TestGraph {
 
   // In chunks so small that many a vertex's edges span them.
   void ReadTopology(const VertexTable& table, int part, const TakeTopology& take) const {
+    constexpr size_t kChunkEdges = 23;
     std::vector<int64_t> counts;
     std::vector<int64_t> sources;
     std::vector<float> weights;
+    const auto flush = [&] {
+      TopologyChunk chunk{counts, sources};
+      chunk.columns.Set<edge_column::Weight>(weights);
+      take(chunk);
+      counts.clear();
+      sources.clear();
+      weights.clear();
+    };
     for (int64_t vertex = 0; vertex < size(); ++vertex) {
       if (table.owners[vertex] != part) continue;
       counts.push_back(std::ssize(in_edges[vertex]));
       for (const int64_t source : in_edges[vertex]) {
         sources.push_back(source);
         weights.push_back(weight_by_source[source]);
-        if (sources.size() < 23) continue;
-        take({std::exchange(counts, {}), std::exchange(sources, {}), std::exchange(weights, {})});
+        if (sources.size() == kChunkEdges) flush();
       }
     }
-    take({counts, sources, weights});
+    flush();
   }
 
   std::vector<std::vector<int64_t>> in_edges;

@@ -12,7 +12,7 @@
 namespace cleave {
 
 using Ids = std::vector<int64_t>;
-// Each destination's sources, by stable id, in the order drawn.
+// Each destination's sources, by stable id, in the order sampled.
 using Block = std::map<int64_t, Ids>;
 
 // Names each part's sources of a layer as its worker would come to hold them: its own rows, then
@@ -63,15 +63,15 @@ struct Sampled {
   Sampled(const TestGraph& graph, int parts, const SamplerOptions& options, int threads = 1,
           const PartOptions& loading = {})
       : vertices(graph.LaidOut(parts, parts + threads)),
-        team(graph, vertices, std::vector(parts, Processor{.threads = threads}), options, loading) {
-  }
+        group(graph, vertices, std::vector(parts, Processor{.threads = threads}), options,
+              loading) {}
 
   std::vector<Block> Next(BatchKind kind = BatchKind::kTraining) {
-    return Blocks(vertices, NextBatches(team, kind));
+    return Blocks(vertices, NextBatches(group, kind));
   }
 
   VertexTable vertices;
-  SamplerTeam team;
+  SamplerGroup group;
 };
 
 inline std::set<int64_t> Destinations(const Block& block) {

@@ -24,19 +24,19 @@ class CudaBuilderTest : public testing::TestWithParam<std::string> {
     const VertexTable vertices = graph.LaidOut(parts, options.seed);
     const auto chunk_size = graph.size();
     SamplerOptions one_at_a_time = options;
-    one_at_a_time.pace = {};
-    SamplerTeam cpu(graph, vertices, std::vector(parts, Processor{.threads = 2}), one_at_a_time,
-                    {.chunk_size = chunk_size});
+    one_at_a_time.prefetch = {};
+    SamplerGroup cpu(graph, vertices, std::vector(parts, Processor{.threads = 2}), one_at_a_time,
+                     {.chunk_size = chunk_size});
     // Some jobs find most of their edges in host memory.
-    const DeviceBudget room{options.seed % 4 == 1 ? 200 : DeviceBudget::kUnlimited};
-    SamplerTeam cuda(graph, vertices, std::vector(parts, Processor{.gpu = on_gpu() ? 0 : -1}),
-                     options, {.room = room, .chunk_size = chunk_size},
-                     on_gpu() ? BuilderFactory() : MakeCudaBuilderOnHost);
-    for (int64_t step = 0; step < options.steps * options.pieces; ++step) {
+    const DeviceBudget budget{options.seed % 4 == 1 ? 200 : DeviceBudget::kUnlimited};
+    SamplerGroup cuda(graph, vertices, std::vector(parts, CpuOrGpu(on_gpu(), /*threads=*/1)),
+                      options, {.budget = budget, .chunk_size = chunk_size},
+                      on_gpu() ? BuilderFactory() : MakeCudaBuilderOnHost);
+    for (int64_t step = 0; step < options.steps * options.micro_batches; ++step) {
       ASSERT_TRUE(NextBatches(cuda) == NextBatches(cpu)) << "step " << step;
     }
-    for (const BatchKind kind : {BatchKind::kValidation, BatchKind::kPrediction, BatchKind::kPredictionChunks,
-                                 BatchKind::kValidationChunks}) {
+    for (const BatchKind kind : {BatchKind::kValidation, BatchKind::kPrediction,
+                                 BatchKind::kPredictionChunks, BatchKind::kValidationChunks}) {
       EXPECT_TRUE(NextBatches(cuda, kind) == NextBatches(cpu, kind)) << static_cast<int>(kind);
     }
   }
@@ -47,14 +47,16 @@ TEST_P(CudaBuilderTest, MatchesOnRandomJobs) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
     SamplerOptions options{
-        .model = std::array{kSage, kGcn, kGat, kGin, kSage}[seed % 5],
+        .needs = std::array{kSageNeeds, kGcnNeeds, kGatNeeds, kGinNeeds, kSageNeeds}[seed % 5],
         .fanouts = std::vector<int>(1 + random() % 3),
         .seed = seed,
         .batch_size = static_cast<int64_t>(1 + random() % 40),
         .steps = 11,
         .sampler = AllSamplers()[seed / 3 % 3],
-        .pieces = seed % 7 == 0 ? 2 : 1,
-        .pace = {static_cast<int>(1 + random() % kMaxGroup), static_cast<int>(1 + random() % 2)}};
+        .micro_batches = seed % 7 == 0 ? 2 : 1,
+        .prefetch = {static_cast<int>(1 + random() % kMaxGroup),
+                     static_cast<int>(1 + random() % 2)}};
+    options.needs.edge_ids = seed % 2 == 1;
     for (int& fanout : options.fanouts) {
       fanout = random() % 5 == 0 ? kAllNeighbors : static_cast<int>(1 + random() % 6);
     }
@@ -66,11 +68,12 @@ TEST_P(CudaBuilderTest, MatchesOnRandomJobs) {
 TEST_P(CudaBuilderTest, MatchesOnBatchesOfManyTasks) {
   ExpectTheCpuBatches(
       RandomGraph(20000, 20, 1), 2,
-      {.model = kGcn, .fanouts = {10, 5}, .batch_size = 3000, .steps = 2, .pace = {2}});
+      {.needs = kGcnNeeds, .fanouts = {10, 5}, .batch_size = 3000, .steps = 2, .prefetch = {2}});
 }
 
 TEST_P(CudaBuilderTest, MatchesWithoutEdgesAndWithEmptyParts) {
-  ExpectTheCpuBatches(TestGraph(2, Split::kTrain), 4, {.fanouts = {3, 3}, .steps = 3, .pace = {2}});
+  ExpectTheCpuBatches(TestGraph(2, Split::kTrain), 4,
+                      {.fanouts = {3, 3}, .steps = 3, .prefetch = {2}});
 }
 
 INSTANTIATE_TEST_SUITE_P(, CudaBuilderTest, testing::Values("host", "gpu"),

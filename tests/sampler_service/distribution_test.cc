@@ -1,4 +1,4 @@
-// What each sampler draws, against the probabilities that it promises.
+// What each sampler picks, against the probabilities that it promises.
 
 #include <gtest/gtest.h>
 
@@ -20,7 +20,7 @@ TestGraph FourSources(int64_t targets, const std::vector<float>& weights) {
   return graph;
 }
 
-// Draws 2 of the 4, for each target in each step.
+// Samples 2 of the 4, for each target in each step.
 double ChiSquareOfPairs(const SamplerType& sampler, int64_t targets, int64_t steps,
                         const std::vector<float>& weights = {1, 1, 1, 1}) {
   Sampled sampled(FourSources(targets, weights), 1,
@@ -51,7 +51,7 @@ TEST(DistributionTest, DegreeFourAtFanoutTwoGivesSixEqualPairs) {
   }
 }
 
-TEST(DistributionTest, WeightedDrawsOneAfterAnotherInProportionAtAnyScale) {
+TEST(DistributionTest, WeightedSamplesOneAfterAnotherInProportionAtAnyScale) {
   for (const float unit : {1.0F, 1e-40F, 1e37F}) {
     EXPECT_LT(ChiSquareOfPairs(WeightedSampler(), 30000, 1, {unit, 2 * unit, 4 * unit, 9 * unit}),
               kOneInAThousand)
@@ -59,7 +59,7 @@ TEST(DistributionTest, WeightedDrawsOneAfterAnotherInProportionAtAnyScale) {
   }
 }
 
-TEST(DistributionTest, LaborGivesEqualNeighborhoodsEqualDraws) {
+TEST(DistributionTest, LaborGivesEqualNeighborhoodsEqualSamples) {
   Sampled sampled(FourSources(50, {}), 2,
                   {.fanouts = {2}, .batch_size = 50, .steps = 1, .sampler = LaborSampler()});
   EXPECT_EQ(BothEnds(sampled.Next().back()).size(), 50 + 2);

@@ -104,7 +104,7 @@ TEST(EdgeSplitTest, NoEdgeThatTheWeightsKnowIsHeldOut) {
   }
 }
 
-TEST(EdgeSplitTest, ADrawFollowsIdsAndNotTheNumbersOfVertices) {
+TEST(EdgeSplitTest, ARandomSplitFollowsIdsAndNotTheNumbersOfVertices) {
   const std::vector<TypedEdge> edges = RandomEdges(0, /*with_splits=*/false);
   std::vector<uint64_t> ids(kVertices);
   std::iota(ids.begin(), ids.end(), 1000);

@@ -9,7 +9,7 @@
 #include <tuple>
 
 #include "tests/engine/needs_gpu.h"
-#include "tests/engine/sampler_team.h"
+#include "tests/engine/sampler_group.h"
 
 namespace cleave {
 
@@ -22,7 +22,7 @@ struct SeenStep {
 
   std::multiset<Triple> targets;
   std::multiset<Triple> negatives;
-  std::vector<std::multiset<Triple>> drawn;  // By layer.
+  std::vector<std::multiset<Triple>> sampled;  // By layer.
 };
 
 // The parameter is the builder: that of the `cpu`, CUDA's on the `host`, or on a `gpu`.
@@ -54,16 +54,18 @@ class LinkTest : public testing::TestWithParam<std::string> {
     options.types = types_;
     options.fanouts.resize(options.fanouts_by_type.size());
     options.links.training = std::make_shared<TrainingEdges>(split, Scan());
-    SamplerTeam team([&](int part, const TakeTopology& take) { Read(vertices, part, take); },
-                     vertices, std::vector(parts, Processor{builder == "gpu" ? 0 : -1}), options,
-                     {.with_types = true, .with_times = temporal, .split = &split},
-                     builder == "host" ? BuilderFactory(MakeCudaBuilderOnHost) : nullptr);
+    const EdgeColumnSet columns =
+        EdgeColumnSet().With<edge_column::Type>().With<edge_column::Time>(temporal);
+    SamplerGroup group([&](int part, const TakeTopology& take) { Read(vertices, part, take); },
+                       vertices, std::vector(parts, CpuOrGpu(builder == "gpu", /*threads=*/1)),
+                       options, {.columns = columns, .split = &split},
+                       builder == "host" ? BuilderFactory(MakeCudaBuilderOnHost) : nullptr);
     std::vector<SeenStep> steps;
     while (std::ssize(steps) < options.steps) {
       std::vector<std::future<const Batch*>> coming(parts);
       for (int part = 0; part < parts; ++part) {
         coming[part] =
-            std::async(std::launch::async, [&, part] { return &team[part].NextTraining(); });
+            std::async(std::launch::async, [&, part] { return &group[part].NextTraining(); });
       }
       std::vector<const Batch*> batches(parts);
       std::ranges::transform(coming, batches.begin(), &std::future<const Batch*>::get);
@@ -76,7 +78,7 @@ class LinkTest : public testing::TestWithParam<std::string> {
   GraphTypes types_;
   std::vector<bool> targets_;
   EdgeSplit::Rule rule_ = EdgeSplit::Rule::kStored;
-  SamplerOptions options_{.model = kRgcn, .fanouts = {}};
+  SamplerOptions options_{.needs = kRgcnNeeds, .fanouts = {}};
 
  private:
   void Read(const VertexTable& vertices, int part, const TakeTopology& take) const {
@@ -86,12 +88,13 @@ class LinkTest : public testing::TestWithParam<std::string> {
       if (owned) take({std::array{int64_t{vertices.degrees[vertex]}}, {}});
       for (; next != edges_.end() && next->destination == vertex; ++next) {
         if (!owned) continue;
-        take({{},
-              std::array{int64_t{next->source}},
-              {&next->weight, 1},
-              {&next->type, 1},
-              {&next->time, 1},
-              {&next->split, 1}});
+        const int64_t source = next->source;
+        TopologyChunk chunk{{}, {&source, 1}};
+        chunk.columns.Set<edge_column::Weight>({&next->weight, 1});
+        chunk.columns.Set<edge_column::Type>({&next->type, 1});
+        chunk.columns.Set<edge_column::Time>({&next->time, 1});
+        chunk.columns.Set<edge_column::StoredSplit>({&next->split, 1});
+        take(chunk);
       }
     }
   }
@@ -122,14 +125,14 @@ class LinkTest : public testing::TestWithParam<std::string> {
   }
 
   void SeeLayer(const Fragment& fragment, const std::vector<int32_t>& names,
-                std::multiset<Triple>& drawn) const {
+                std::multiset<Triple>& sampled) const {
     const std::vector<int64_t> offsets = fragment.offsets.ToHost();
     const std::vector<int32_t> sources = fragment.sources.ToHost();
     const std::vector<int32_t> destinations = fragment.list_destinations.ToHost();
     for (int32_t type = 0; type < std::ssize(types_.relations); ++type) {
       for (int64_t list = fragment.run_starts[type]; list < fragment.run_starts[type + 1]; ++list) {
         for (int64_t edge = offsets[list]; edge < offsets[list + 1]; ++edge) {
-          drawn.emplace(names[sources[edge]], names[destinations[list]], type);
+          sampled.emplace(names[sources[edge]], names[destinations[list]], type);
         }
       }
     }
@@ -137,13 +140,14 @@ class LinkTest : public testing::TestWithParam<std::string> {
 
   SeenStep See(const std::vector<const Batch*>& batches, const VertexTable& vertices) const {
     SeenStep step;
-    step.drawn.resize(options_.fanouts_by_type.size());
+    step.sampled.resize(options_.fanouts_by_type.size());
     for (int part = 0; const Batch* batch : batches) {
-      for (size_t layer = 0; layer < step.drawn.size(); ++layer) {
+      for (size_t layer = 0; layer < step.sampled.size(); ++layer) {
         const auto of_layer = [&](const Batch& own) -> const Fragment& {
           return own.fragments[layer];
         };
-        SeeLayer(of_layer(*batch), SourcesOf(batches, vertices, part, of_layer), step.drawn[layer]);
+        SeeLayer(of_layer(*batch), SourcesOf(batches, vertices, part, of_layer),
+                 step.sampled[layer]);
       }
       const std::vector<int32_t> names =
           SourcesOf(batches, vertices, part++,

@@ -38,7 +38,7 @@ class ShopTest : public LinkTest {
   }
 };
 
-TEST_P(ShopTest, ABatchDrawsEveryTrainingEdgeButItsOwnAndTheirReverses) {
+TEST_P(ShopTest, ABatchSamplesEveryTrainingEdgeButItsOwnAndTheirReverses) {
   MakeShop(30, 20, 200);
   const std::multiset<Triple> training = TrainingTriples();
   ASSERT_THAT(training.size(), testing::AllOf(testing::Gt(400), testing::Lt(560)));
@@ -53,14 +53,14 @@ TEST_P(ShopTest, ABatchDrawsEveryTrainingEdgeButItsOwnAndTheirReverses) {
       allowed.erase({source, destination, type});
       allowed.erase({destination, source, types_.relations[type].reverse});
     }
-    for (const std::multiset<Triple>& drawn : step.drawn) {
+    for (const std::multiset<Triple>& sampled : step.sampled) {
       std::set<int32_t> reached;
-      for (const auto& [source, destination, type] : drawn) reached.insert(destination);
+      for (const auto& [source, destination, type] : sampled) reached.insert(destination);
       std::multiset<Triple> expected = allowed;
       std::erase_if(expected,
                     [&](const Triple& edge) { return !reached.contains(std::get<1>(edge)); });
       EXPECT_THAT(reached.size(), testing::Gt(10));
-      EXPECT_EQ(drawn, expected);
+      EXPECT_EQ(sampled, expected);
     }
   }
   EXPECT_EQ(epoch, training);
@@ -80,14 +80,14 @@ TEST_P(ShopTest, AMirroredTypeHidesBothDirectionsOfATargetUnderBothNames) {
   options_.steps = 10;
   for (const SeenStep& step : Sample(2, /*temporal=*/false)) {
     const auto [first, second, target_type] = *step.targets.begin();
-    EXPECT_THAT(step.drawn[0].size(), testing::Ge(4));
-    for (const auto& [source, destination, type] : step.drawn[0]) {
+    EXPECT_THAT(step.sampled[0].size(), testing::Ge(4));
+    for (const auto& [source, destination, type] : step.sampled[0]) {
       EXPECT_NE(std::minmax(source, destination), std::minmax(first, second));
     }
   }
 }
 
-TEST_P(ShopTest, FanoutsAreByTypeAndNoLayoutOrBuilderChangesADraw) {
+TEST_P(ShopTest, FanoutsAreByTypeAndNoLayoutOrBuilderChangesASample) {
   MakeShop(30, 20, 400);
   options_.fanouts_by_type = {{3, 0, 2}, {1, 4, -1}};
   options_.batch_size = 40;
@@ -102,7 +102,7 @@ TEST_P(ShopTest, FanoutsAreByTypeAndNoLayoutOrBuilderChangesADraw) {
     for (const SeenStep& step : steps) {
       for (int hop = 0; hop < 2; ++hop) {
         std::map<std::pair<int32_t, int32_t>, int> counts;
-        for (const auto& [source, destination, type] : step.drawn[1 - hop]) {
+        for (const auto& [source, destination, type] : step.sampled[1 - hop]) {
           most[hop][type] = std::max(most[hop][type], ++counts[{destination, type}]);
           EXPECT_TRUE(training.contains({source, destination, type}));
           EXPECT_FALSE(step.targets.contains({source, destination, type}));
@@ -129,14 +129,14 @@ TEST_P(ShopTest, WithThreeUsersAndFiveItemsEveryNegativeIsAnItem) {
     std::erase_if(edges_, [&](const TypedEdge& edge) {
       return types_.IsRemoved(edge.source) || types_.IsRemoved(edge.destination);
     });
-    std::set<int32_t> drawn(removed.begin(), removed.end());
+    std::set<int32_t> sampled(removed.begin(), removed.end());
     for (const SeenStep& step : Sample(2, /*temporal=*/false)) {
       for (const auto& [source, negative, type] : step.negatives) {
         EXPECT_FALSE(types_.IsRemoved(negative));
-        drawn.insert(negative);
+        sampled.insert(negative);
       }
     }
-    EXPECT_EQ(drawn, (std::set{3, 4, 5, 6, 7}));
+    EXPECT_EQ(sampled, (std::set{3, 4, 5, 6, 7}));
   }
 }
 
@@ -172,9 +172,9 @@ class TimeTest : public LinkTest {
       order.push_back(step - steps.begin());
       const std::multiset<Triple> past =
           triples(0, std::ranges::lower_bound(times, times[first]) - times.begin());
-      for (const std::multiset<Triple>& drawn : step->drawn) {
-        EXPECT_TRUE(std::ranges::includes(past, drawn)) << "in the batch from " << first;
-        EXPECT_EQ(drawn.empty(), past.empty());
+      for (const std::multiset<Triple>& sampled : step->sampled) {
+        EXPECT_TRUE(std::ranges::includes(past, sampled)) << "in the batch from " << first;
+        EXPECT_EQ(sampled.empty(), past.empty());
       }
     }
     EXPECT_FALSE(std::ranges::is_sorted(order));

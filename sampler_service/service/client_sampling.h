@@ -10,14 +10,16 @@
 
 namespace cleave {
 
-// Draws subgraphs for clients' own models, on the CPU. Thread-safe.
+// Samples subgraphs on the CPU for clients that train their own models. It keeps the whole topology
+// of the dataset that was last asked for. Thread-safe.
 class ClientSampling {
  public:
   using Write = std::function<void(const v1::DrawSubgraphsResponse&)>;
 
-  // Returns what is wrong with the request. Other failures throw.
-  absl::Status Draw(const v1::DrawSubgraphsRequest& request, const Write& write,
-                    const std::stop_token& stop);
+  // Streams the subgraphs through `write`. Returns what is wrong with the request. Other failures
+  // throw.
+  absl::Status Sample(const v1::DrawSubgraphsRequest& request, const Write& write,
+                      const std::stop_token& stop);
 
   // Frees the graph that was kept for the next call, once those that use it have ended.
   void Release();

@@ -1,4 +1,4 @@
-#include "sampler_service/client_sampling.h"
+#include "sampler_service/service/client_sampling.h"
 
 #include <algorithm>
 
@@ -8,6 +8,7 @@
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/graph_reader.h"
+#include "common/rpc/status.h"
 #include "sampler_service/subgraphs.h"
 
 namespace cleave {
@@ -48,14 +49,13 @@ GraphPart LoadWhole(const v1::Dataset& dataset, StoreClient store) {
   v1::LayoutKey whole;
   *whole.mutable_dataset() = dataset.ref();
   whole.set_parts(1);
-  PartOptions options = {.with_weights = IsWeighted(dataset),
-                         .with_types = dataset.edge_types_size() > 1};
+  PartOptions options = {.columns = EdgeColumnSet()
+                                        .With<edge_column::Weight>(IsWeighted(dataset))
+                                        .With<edge_column::Type>(dataset.edge_types_size() > 1)};
   for (const v1::EdgeType& edges : dataset.edge_types()) options.self_loops += edges.self_loops();
   GraphReader reader(store, dataset);
   return {Processor(), reader.ReadVertices(whole, /*target=*/-1), options,
-          [&](const TakeTopology& take) {
-            reader.ReadWholeTopology({.weights = options.with_weights}, take);
-          }};
+          [&](const TakeTopology& take) { reader.ReadWholeTopology(options.columns, take); }};
 }
 
 // Packs subgraphs into full messages, since each message costs as much as a small subgraph.
@@ -64,7 +64,7 @@ class SubgraphSender {
   explicit SubgraphSender(const ClientSampling::Write& write) : write_(write) {}
 
   void Add(const Subgraph& subgraph) {
-    v1::SubgraphShape& shape = *piece_.add_shapes();
+    v1::SubgraphShape& shape = *message_.add_shapes();
     shape.mutable_vertex_counts()->Assign(subgraph.vertex_counts.begin(),
                                           subgraph.vertex_counts.end());
     shape.mutable_edge_counts()->Assign(subgraph.edge_counts.begin(), subgraph.edge_counts.end());
@@ -78,24 +78,24 @@ class SubgraphSender {
   }
 
   void Flush() {
-    if (!piece_.shapes().empty() || !piece_.data().empty()) write_(response_);
-    piece_.Clear();
+    if (!message_.shapes().empty() || !message_.data().empty()) write_(response_);
+    message_.Clear();
     shape_bytes_ = 0;
   }
 
  private:
   void Append(std::string_view bytes) {
     while (!bytes.empty()) {
-      const std::string_view some = bytes.substr(0, kChunkBytes - piece_.data().size());
-      piece_.mutable_data()->append(some);
+      const std::string_view some = bytes.substr(0, kChunkBytes - message_.data().size());
+      message_.mutable_data()->append(some);
       bytes.remove_prefix(some.size());
-      if (piece_.data().size() == kChunkBytes) Flush();
+      if (message_.data().size() == kChunkBytes) Flush();
     }
   }
 
   const ClientSampling::Write& write_;
   v1::DrawSubgraphsResponse response_;
-  v1::SampleResponse& piece_ = *response_.mutable_piece();
+  v1::SampleResponse& message_ = *response_.mutable_piece();
   size_t shape_bytes_ = 0;
 };
 
@@ -113,7 +113,7 @@ class ClientSampling::Graph {
            ref.created_unix_ms() == dataset_.created_unix_ms();
   }
 
-  absl::Status Draw(const v1::SampleRequest& request, const Write& write) {
+  absl::Status Sample(const v1::SampleRequest& request, const Write& write) {
     CLEAVE_ASSIGN_OR_RETURN(const SubgraphOptions options, OptionsOf(request, dataset_));
     std::unique_lock lock(mutex_);
     std::unique_ptr<SubgraphBuilder> builder = std::move(idle_);
@@ -139,10 +139,10 @@ class ClientSampling::Graph {
   std::unique_ptr<SubgraphBuilder> idle_;
 };
 
-absl::Status ClientSampling::Draw(const v1::DrawSubgraphsRequest& request, const Write& write,
-                                  const std::stop_token& stop) {
+absl::Status ClientSampling::Sample(const v1::DrawSubgraphsRequest& request, const Write& write,
+                                    const std::stop_token& stop) {
   CLEAVE_ASSIGN_OR_RETURN(const std::shared_ptr<Graph> graph, Find(request, stop));
-  return graph->Draw(request.sample(), write);
+  return graph->Sample(request.sample(), write);
 }
 
 void ClientSampling::Release() {

@@ -1,4 +1,4 @@
-#include "sampler_service/layouts/compute_layout.h"
+#include "sampler_service/service/layouts/compute_layout.h"
 
 #include <bit>
 #include <numeric>
@@ -6,14 +6,14 @@
 #include "common/graph/stopwatch.h"
 #include "common/job/dataset_view.h"
 #include "common/job/job_config.h"
-#include "common/job/job_fit.h"
-#include "common/job/layout_choice.h"
-#include "common/job/task_config.h"
+#include "common/job/planning/layout_choice.h"
+#include "common/job/validation/dataset_fit.h"
+#include "common/rpc/attempt_calls.h"
 #include "common/rpc/graph_reader.h"
 #include "partition/halos.h"
 #include "partition/methods.h"
 #include "partition/quality.h"
-#include "sampler_service/layouts/layout_rows.h"
+#include "sampler_service/service/layouts/layout_rows.h"
 
 namespace cleave {
 namespace {
@@ -25,11 +25,13 @@ Adjacency ReadInEdges(GraphReader& reader, const v1::Dataset& dataset, bool with
   Adjacency graph(VertexCount(dataset), most, with_weights, effort);
   std::vector<int32_t> sources;
   std::vector<int32_t> weights;
-  reader.ReadWholeTopology({with_weights}, [&](const TopologyChunk& chunk) {
+  const EdgeColumnSet columns = EdgeColumnSet().With<edge_column::Weight>(with_weights);
+  reader.ReadWholeTopology(columns, [&](const TopologyChunk& chunk) {
     for (const int64_t count : chunk.edge_counts) graph.AddVertex(count);
     sources.assign(chunk.sources.begin(), chunk.sources.end());
-    weights.resize(chunk.weights.size());
-    std::ranges::transform(chunk.weights, weights.begin(), std::bit_cast<int32_t, float>);
+    const std::span stored = chunk.columns.Get<edge_column::Weight>();
+    weights.resize(stored.size());
+    std::ranges::transform(stored, weights.begin(), std::bit_cast<int32_t, float>);
     graph.AddEntries({sources, weights});
   });
   return graph;
@@ -40,22 +42,25 @@ LayoutInput ReadInput(const v1::ComputeLayoutRequest& request, StoreClient& stor
   const v1::ParallelConfig& parallel = config.parallel();
   const v1::Dataset& dataset = request.dataset();
   GraphReader reader(store, dataset);
-  if (const int64_t room = LayoutRoom(config, dataset); room > 0) effort.room = room;
+  if (const int64_t budget = LayoutPagingBudget(config, dataset); budget > 0) {
+    effort.memory_bytes = budget;
+  }
   const SamplerType sampler = SamplerNamed(config.sampler().type());
-  const bool draws = parallel.partitioner() == "presample" || request.layout().traffic_steps() > 0;
+  const bool samples =
+      parallel.partitioner() == "presample" || request.layout().traffic_steps() > 0;
   const bool ignores_edges = parallel.partitioner() == "hash" && parallel.balance() != "edges" &&
                              parallel.order() == kNativeOrder && !request.measure() &&
-                             !request.halos() && !draws;
+                             !request.halos() && !samples;
   LayoutInput input(ignores_edges
                         ? Adjacency::Edgeless(static_cast<int32_t>(VertexCount(dataset)))
-                        : ReadInEdges(reader, dataset, draws && ReadsWeights(sampler), effort),
+                        : ReadInEdges(reader, dataset, samples && ReadsWeights(sampler), effort),
                     reader.ReadSplits(), effort);
   input.type_starts = TypesOf(dataset).starts;
   input.sampling = {sampler,
                     {config.sampler().fanouts().begin(), config.sampler().fanouts().end()},
                     config.train().batch_size()};
   if (NeedsEmbeddings(config)) {
-    const int64_t width = OutputWidth(config, dataset);
+    const int64_t width = EmbedPartWidth(config, dataset);
     input.embeddings = {width, store.ReadLogits(request.layout().embeddings(), dataset, width)};
   }
   return input;
@@ -63,7 +68,7 @@ LayoutInput ReadInput(const v1::ComputeLayoutRequest& request, StoreClient& stor
 
 v1::Traffic TrafficOf(const Owners& owners, const v1::MakeLayoutRequest& wanted,
                       LayoutInput& input) {
-  const Traffic traffic = MeasureTraffic(input.rehearsal(), owners, PartCount(wanted.config()),
+  const Traffic traffic = MeasureTraffic(input.presampling(), owners, PartCount(wanted.config()),
                                          wanted.config().train().seed(), wanted.traffic_steps());
   v1::Traffic message;
   message.set_crossing(traffic.crossing);
@@ -134,6 +139,34 @@ v1::ComputeLayoutResponse DescribeHalos(const Owners& owners, const v1::JobConfi
   return response;
 }
 
+// That of the new layout, and of the job's current one if the request names it.
+void AddTraffic(const v1::ComputeLayoutRequest& request, const Owners& owners, StoreClient& store,
+                LayoutInput& input, v1::ComputeLayoutResponse& response) {
+  const v1::MakeLayoutRequest& wanted = request.layout();
+  *response.mutable_layout()->mutable_report()->mutable_traffic() =
+      TrafficOf(owners, wanted, input);
+  if (!request.has_current()) return;
+  if (request.current().parts() != PartCount(wanted.config())) {
+    throw std::invalid_argument("the layouts' parts differ");
+  }
+  *response.mutable_current_traffic() =
+      TrafficOf(store.ReadOwners(request.current()), wanted, input);
+}
+
+void ExportLayout(const v1::ComputeLayoutRequest& request, const Partitioning& partitioning,
+                  const std::vector<int32_t>& positions, StoreClient& store, LayoutInput& input,
+                  const std::function<void(const v1::ComputeLayoutResponse&)>& send) {
+  const auto rows = request.layout().rows();
+  v1::ComputeLayoutResponse response;
+  LayoutRows exported(store, request.dataset(), *response.mutable_layout()->mutable_rows(),
+                      [&] { send(response); });
+  if (rows == v1::LAYOUT_EXPORT_EDGE_PARTS) {
+    exported.SendEdges(input.in_edges(), partitioning.edges.value());
+  } else {
+    exported.SendVertices(rows == v1::LAYOUT_EXPORT_PARTS ? partitioning.owners : positions);
+  }
+}
+
 }  // namespace
 
 void ComputeLayout(const v1::ComputeLayoutRequest& request, int threads,
@@ -143,11 +176,10 @@ void ComputeLayout(const v1::ComputeLayoutRequest& request, int threads,
   const v1::JobConfig& config = wanted.config();
   CheckComplete(config);
   ThrowIfFailed(CheckLayoutRequest(wanted, request.dataset()));
-  v1::JobConfig named = config;
-  if (!FitLayoutToBudget(named, request.dataset()).empty()) {
+  if (!FitLayoutToBudget(config, request.dataset()).decisions.empty()) {
     throw std::invalid_argument("the layout's methods do not fit resources.memory");
   }
-  NameAfter(wanted.embeddings().job_id(), named);
+  const v1::JobConfig named = WithLayoutOfJob(config, wanted.embeddings().job_id());
   v1::ComputeLayoutResponse response;
   v1::LayoutReport& report = *response.mutable_layout()->mutable_report();
   report.set_partitioner(named.parallel().partitioner());
@@ -181,23 +213,10 @@ void ComputeLayout(const v1::ComputeLayoutRequest& request, int threads,
   }
   const std::vector<int32_t> positions = Positions(owners, parts, std::move(rows));
   if (request.measure()) Measure(partitioning, parts, positions, input, report);
-  if (wanted.traffic_steps() > 0) *report.mutable_traffic() = TrafficOf(owners, wanted, input);
-  if (wanted.traffic_steps() > 0 && request.has_current()) {
-    if (request.current().parts() != parts)
-      throw std::invalid_argument("the layouts' parts differ");
-    const Owners current = store.ReadOwners(request.current());
-    *response.mutable_current_traffic() = TrafficOf(current, wanted, input);
-  }
+  if (wanted.traffic_steps() > 0) AddTraffic(request, owners, store, input, response);
   send(response);
-
-  if (wanted.rows() == v1::LAYOUT_EXPORT_UNSPECIFIED) return;
-  response.Clear();
-  LayoutRows exported(store, request.dataset(), *response.mutable_layout()->mutable_rows(),
-                      [&] { send(response); });
-  if (wanted.rows() == v1::LAYOUT_EXPORT_EDGE_PARTS) {
-    exported.SendEdges(input.in_edges(), partitioning.edges.value());
-  } else {
-    exported.SendVertices(wanted.rows() == v1::LAYOUT_EXPORT_PARTS ? owners : positions);
+  if (wanted.rows() != v1::LAYOUT_EXPORT_UNSPECIFIED) {
+    ExportLayout(request, partitioning, positions, store, input, send);
   }
 }
 

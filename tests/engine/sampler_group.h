@@ -10,27 +10,36 @@
 
 namespace cleave {
 
+// What the built-in layers need, written out so that the sampler's tests need no model.
+inline constexpr SamplerNeeds kSageNeeds = {};
+inline constexpr SamplerNeeds kGcnNeeds = {
+    .degree_normalized = true, .replaces_self_loops = true, .rescales_sample = true};
+inline constexpr SamplerNeeds kGatNeeds = {.replaces_self_loops = true,
+                                           .input_edges_by_source = true};
+inline constexpr SamplerNeeds kGinNeeds = {.rescales_sample = true};
+inline constexpr SamplerNeeds kRgcnNeeds = {.relational = true};
+
 // The samplers of one replica, which pass their frontiers by function call.
-class SamplerTeam {
+class SamplerGroup {
  public:
   using ReadPart = std::function<void(int part, const TakeTopology&)>;
 
-  // There is a part for each of `processors`. Builders default to the processors' own. Of
-  // `loading`, only the room and the sweep size count.
-  SamplerTeam(const TestGraph& graph, const VertexTable& vertices,
-              const std::vector<Processor>& processors, const SamplerOptions& options,
-              PartOptions loading = {}, const BuilderFactory& make_builder = nullptr)
-      : SamplerTeam(
+  // There is a part for each of `processors`. Builders default to the processors' own. The part,
+  // the needs and what the sampler reads are added to `loading`.
+  SamplerGroup(const TestGraph& graph, const VertexTable& vertices,
+               const std::vector<Processor>& processors, const SamplerOptions& options,
+               PartOptions loading = {}, const BuilderFactory& make_builder = nullptr)
+      : SamplerGroup(
             [&](int part, const TakeTopology& take) { graph.ReadTopology(vertices, part, take); },
             vertices, processors, options, WithLoops(graph, loading), make_builder) {}
 
-  SamplerTeam(const ReadPart& read, const VertexTable& vertices,
-              const std::vector<Processor>& processors, const SamplerOptions& options,
-              PartOptions loading, const BuilderFactory& make_builder) {
+  SamplerGroup(const ReadPart& read, const VertexTable& vertices,
+               const std::vector<Processor>& processors, const SamplerOptions& options,
+               PartOptions loading, const BuilderFactory& make_builder) {
     const int parts = static_cast<int>(processors.size());
     loading.parts = parts;
-    loading.model = options.model;
-    loading.with_weights = ReadsWeights(options.sampler);
+    loading.needs = options.needs;
+    loading.columns = loading.columns.With<edge_column::Weight>(ReadsWeights(options.sampler));
     for (int part = 0; part < parts; ++part) {
       loading.part = part;
       const Processor& processor = processors[part];

@@ -1,9 +1,8 @@
-#include "sampler_service/hosted_attempt.h"
+#include "sampler_service/service/hosted_attempt.h"
 
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
-#include "sampler_service/job_sampling.h"
 
 namespace cleave {
 namespace {
@@ -15,19 +14,23 @@ const v1::Peer& SamplerOfPart(const v1::Assignment& assignment, int part) {
 
 }  // namespace
 
-HostedAttempt::HostedAttempt(const v1::Assignment& assignment, const Processor& processor,
-                             LastLoaded<const GraphPart>& parts, SamplerMetrics metrics,
-                             const std::stop_token& stop)
-    : HostedAttempt(assignment, JobSampling(assignment, stop), processor, parts, metrics, stop) {}
-
-HostedAttempt::HostedAttempt(const v1::Assignment& assignment, JobSampling&& job,
-                             const Processor& processor, LastLoaded<const GraphPart>& parts,
+HostedAttempt::HostedAttempt(const v1::Assignment& assignment, const JobPlan& job,
+                             const Processor& processor, GraphPartCache& parts,
                              SamplerMetrics metrics, const std::stop_token& stop)
+    : HostedAttempt(assignment, job, JobSampling(assignment, job, stop), processor, parts, metrics,
+                    stop) {}
+
+HostedAttempt::HostedAttempt(const v1::Assignment& assignment, const JobPlan& job,
+                             JobSampling&& sampling, const Processor& processor,
+                             GraphPartCache& parts, SamplerMetrics metrics,
+                             const std::stop_token& stop)
     : assignment_(assignment),
+      job_(job),
       metrics_(metrics),
-      graph_(parts.Get(assignment, job.Variant(), [&] { return job.LoadPart(processor); })),
+      graph_(
+          parts.Get(assignment, sampling.Variant(), [&] { return sampling.LoadPart(processor); })),
       exchange_(graph_->parts(), std::bind_front(&HostedAttempt::Send, this)),
-      sampler_(*graph_, exchange_, job.Options(), processor,
+      sampler_(*graph_, exchange_, sampling.Options(), processor,
                BuildersFor(processor.WithThreadsUpTo(ThreadsOf(assignment).sampling())), stop) {
   for (int part = 0; part < graph_->parts(); ++part) {
     peers_.push_back(

@@ -11,13 +11,16 @@
 
 #include "cleave/v1/membership.pb.h"
 #include "cleave/v1/sampler.grpc.pb.h"
-#include "sampler_service/client_sampling.h"
-#include "sampler_service/hosted_attempt.h"
+#include "sampler_service/service/client_sampling.h"
+#include "sampler_service/service/hosted_attempt.h"
 
 namespace cleave {
 
+// The sampler daemon's gRPC service, which sampler.proto describes. It runs as a program of its
+// own, or inside a worker's process. Thread-safe.
 class SamplerService final : public v1::SamplerService::Service {
  public:
+  // It samples on SamplingProcessorFor(processor), which is the CPU if the device has no builder.
   // A job's plan may leave some of the processor's threads to a worker in this process.
   SamplerService(const Processor& processor, prometheus::Registry& metrics);
 
@@ -31,9 +34,10 @@ class SamplerService final : public v1::SamplerService::Service {
   // The same for halos outside any job. Loads the graph, unless the last call or job has.
   std::shared_ptr<HostedAttempt> Standby(const v1::Assignment& assignment);
 
-  // Has `make_room` run before each attempt's part is loaded. Call it before serving.
-  void BeforeLoading(std::function<void(const v1::Assignment&)> make_room) {
-    make_room_ = std::move(make_room);
+  // Has `free_memory` run before each attempt's part is loaded, so that a worker in this process
+  // can drop what it has cached. Call it before serving.
+  void BeforeLoading(std::function<void(const v1::Assignment&)> free_memory) {
+    free_memory_ = std::move(free_memory);
   }
 
   grpc::Status ComputeLayout(grpc::ServerContext* context, const v1::ComputeLayoutRequest* request,
@@ -55,8 +59,8 @@ class SamplerService final : public v1::SamplerService::Service {
 
   const Processor processor_;
   const SamplerMetrics metrics_;
-  std::function<void(const v1::Assignment&)> make_room_;
-  LastLoaded<const GraphPart> parts_;
+  std::function<void(const v1::Assignment&)> free_memory_;
+  GraphPartCache parts_;
   ClientSampling clients_;
   std::mutex mutex_;
   // By job and attempt number. One may be winding down while the next loads.

@@ -1,4 +1,4 @@
-#include "sampler_service/layouts/layout_rows.h"
+#include "sampler_service/service/layouts/layout_rows.h"
 
 #include <array>
 
@@ -14,7 +14,7 @@ size_t CountOf(const v1::ValueColumn& ids) {
   return IsText(ids) ? ids.ends().size() / sizeof(uint32_t) : ids.data().size() / sizeof(int64_t);
 }
 
-// A run of ids.
+// The user's ids of some consecutive vertices, integers or text.
 class Ids {
  public:
   void Add(const v1::ValueColumn& ids) {

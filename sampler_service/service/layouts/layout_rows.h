@@ -11,7 +11,8 @@
 
 namespace cleave {
 
-// Puts a layout under the user's ids. It fills `rows` and calls `send`, at least once.
+// Exports a layout under the user's own ids, which it reads from the store. Each method fills
+// `rows` and calls `send` once for each message, and at least once. Failures throw.
 class LayoutRows {
  public:
   // The references must outlive it.
@@ -19,7 +20,9 @@ class LayoutRows {
              std::function<void()> send)
       : store_(store), dataset_(dataset), rows_(rows), send_(std::move(send)) {}
 
+  // `values` is by stable id: each vertex's part or its position. Removed vertices are left out.
   void SendVertices(std::span<const int32_t> values);
+  // Each edge's part, for a graph of one vertex type.
   void SendEdges(const Adjacency& in_edges, const EdgeParts& edges);
 
  private:

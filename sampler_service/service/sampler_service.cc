@@ -1,4 +1,4 @@
-#include "sampler_service/sampler_service.h"
+#include "sampler_service/service/sampler_service.h"
 
 #include <condition_variable>
 
@@ -8,12 +8,13 @@
 #include "common/rpc/bytes.h"
 #include "common/rpc/device_description.h"
 #include "common/rpc/metrics.h"
-#include "sampler_service/layouts/compute_layout.h"
+#include "common/rpc/status.h"
+#include "sampler_service/service/layouts/compute_layout.h"
 
 namespace cleave {
 
 SamplerService::SamplerService(const Processor& processor, prometheus::Registry& metrics)
-    : processor_(processor),
+    : processor_(SamplingProcessorFor(processor)),
       metrics_{AddCounter(metrics, "cleave_sampler_batches_total",
                           "Training batches handed to the worker."),
                AddCounter(metrics, "cleave_sampler_sampled_edges_total",
@@ -21,8 +22,9 @@ SamplerService::SamplerService(const Processor& processor, prometheus::Registry&
       parts_(metrics, "sampler") {}
 
 v1::Daemon SamplerService::Describe(const Processor& processor) {
-  v1::Daemon device = DescribeDevice(processor);
-  device.mutable_rates()->set_edges_per_second(MeasureEdgesPerSecond(processor));
+  const Processor sampling = SamplingProcessorFor(processor);
+  v1::Daemon device = DescribeDevice(sampling);
+  device.mutable_rates()->set_edges_per_second(MeasureEdgesPerSecond(sampling));
   return device;
 }
 
@@ -30,9 +32,9 @@ std::shared_ptr<HostedAttempt> SamplerService::Standby(const v1::Assignment& ass
   const std::scoped_lock lock(standby_mutex_);
   if (standby_ == nullptr ||
       standby_->assignment().attempt().job_id() != assignment.attempt().job_id()) {
-    CheckAssignment(assignment);
+    const JobPlan job = CompileAssignment(assignment);
     standby_.reset();
-    standby_ = std::make_shared<HostedAttempt>(assignment, processor_, parts_, metrics_,
+    standby_ = std::make_shared<HostedAttempt>(assignment, job, processor_, parts_, metrics_,
                                                std::stop_token());
   }
   return standby_;
@@ -66,15 +68,15 @@ grpc::Status SamplerService::HostAttempt(grpc::ServerContext* context,
                                          grpc::ServerWriter<v1::HostAttemptResponse>* writer) {
   return ServeCall(*context, [&](const std::stop_token& stop) {
     const v1::Assignment& assignment = request->assignment();
-    CheckAssignment(assignment);
+    const JobPlan job = CompileAssignment(assignment);
     clients_.Release();
-    if (make_room_) make_room_(assignment);
+    if (free_memory_) free_memory_(assignment);
     std::unique_lock standing_by(standby_mutex_);
     standby_.reset();
     standing_by.unlock();
     const std::pair key(assignment.attempt().job_id(), assignment.attempt().number());
     const auto attempt =
-        std::make_shared<HostedAttempt>(assignment, processor_, parts_, metrics_, stop);
+        std::make_shared<HostedAttempt>(assignment, job, processor_, parts_, metrics_, stop);
     std::unique_lock lock(mutex_);
     if (!hosted_.emplace(key, attempt).second) {
       throw std::invalid_argument("the sampler hosts this attempt already");
@@ -114,7 +116,8 @@ grpc::Status SamplerService::StreamBatches(grpc::ServerContext* /*context*/,
       WriteBatch(attempt->Evaluation(kind), write);
       return;
     }
-    for (int64_t left = TrainingBatchesOf(attempt->assignment()); left > 0; --left) {
+    for (int64_t left = TrainingBatchesOf(attempt->assignment(), attempt->job()); left > 0;
+         --left) {
       WriteBatch(AwaitAhead(std::bind_front(&HostedAttempt::NextTraining, attempt)), write);
     }
   });
@@ -128,7 +131,7 @@ grpc::Status SamplerService::DrawSubgraphs(grpc::ServerContext* context,
   };
   absl::Status refusal;
   const grpc::Status status = ServeCall(*context, [&](const std::stop_token& stop) {
-    refusal = clients_.Draw(*request, write, stop);
+    refusal = clients_.Sample(*request, write, stop);
   });
   return status.ok() ? ToGrpc(refusal) : status;
 }
@@ -138,7 +141,7 @@ void SamplerService::StreamHalo(
     const std::function<void(const v1::StreamBatchesResponse&)>& write) {
   const std::shared_ptr<HostedAttempt> attempt =
       request.has_standby() ? Standby(request.standby()) : Find(request.attempt());
-  Batch batch(MakeStream(processor_), attempt->assignment().config().model().layers());
+  Batch batch(MakeStream(processor_), attempt->job().model.layers);
   attempt->BuildHalo(ValuesIn<int32_t>(request.vertices()), batch);
   WriteBatch(batch, write);
 }

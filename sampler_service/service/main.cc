@@ -3,7 +3,7 @@
 #include "common/device/openmp_registration.h"
 #include "common/rpc/daemon.h"
 #include "common/rpc/exit.h"
-#include "sampler_service/sampler_service.h"
+#include "sampler_service/service/sampler_service.h"
 
 namespace cleave {
 namespace {

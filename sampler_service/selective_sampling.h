@@ -1,0 +1,195 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "common/graph/edge_columns.h"
+#include "common/graph/limits.h"
+#include "common/samplers/samplers.h"
+#include "sampler_service/graph_part.h"
+#include "sampler_service/in_edges.h"
+#include "sampler_service/sampled_edges.h"
+
+namespace cleave {
+
+// The edges that a batch must not use, because they would give away a link that it predicts. The
+// default excludes none.
+struct Exclusions {
+  int64_t before = kEndOfTime;  // Edges of this time or later are excluded.
+  // So are all edges between `count` pairs of stable ids, which are on the device and sorted by
+  // destination and then source.
+  const int32_t* destinations = nullptr;
+  const int32_t* sources = nullptr;
+  int64_t count = 0;
+  // The pairs apply only to edge types without times, since `before` takes care of the others.
+  bool pairs_only_timeless = false;
+};
+
+// As NeighborSampling, for jobs that tell a vertex's edges apart by their columns. Each edge type
+// has its own fanout, some edges are excluded, and messages may use the edges' weights. Its logic
+// is for a whole destination.
+class SelectiveSampling {
+ public:
+  // A destination's consecutive edges of one type.
+  struct Run {
+    Neighborhood neighbors = {};  // Those that are old enough.
+    int32_t type = 0;
+    int32_t allowed = 0;  // How many of the neighbours are not excluded.
+    int32_t sampled = 0;
+    int64_t begin = 0;  // Among the destination's InEdges.
+    int64_t end = 0;
+  };
+
+  // `fanouts` is by edge type, on the device, or null for every neighbour. `skips_weightless` is
+  // for a sampler that never picks an edge of weight 0.
+  SelectiveSampling(const GraphPart& graph, const SamplerNeeds& needs, bool skips_weightless,
+                    const int32_t* fanouts, Exclusions exclusions)
+      : in_edges_(graph),
+        positions_(graph.positions.data()),
+        degrees_(graph.degrees.data()),
+        weighted_degrees_(graph.weighted_degrees.data()),
+        fanouts_(fanouts),
+        exclusions_(exclusions),
+        needs_(needs),
+        loops_(needs.replaces_self_loops ? 1 : 0),
+        skips_weightless_(skips_weightless) {}
+
+  // Which of the arrays of SampledEdges it fills.
+  bool has_weights() const { return needs_.edge_weights || needs_.rescales_sample; }
+  bool has_ids() const { return needs_.edge_ids; }
+  bool has_types() const { return needs_.relational; }
+
+  CLEAVE_HOST_DEVICE const InEdgeReader& in_edges() const { return in_edges_; }
+  // How many of a destination's edges, the first ones, are added self-loops.
+  CLEAVE_HOST_DEVICE int loops() const { return loops_; }
+  CLEAVE_HOST_DEVICE int32_t PositionOf(int32_t vertex) const {
+    return positions_ != nullptr ? positions_[vertex] : vertex;
+  }
+
+  // Without the added self-loop. The first is only for where nothing overflows to a file.
+  CLEAVE_HOST_DEVICE int32_t SampleSize(int32_t row) const { return SampleSize(in_edges_.At(row)); }
+  CLEAVE_HOST_DEVICE int32_t SampleSize(const InEdges& edges) const {
+    int32_t count = 0;
+    for (Run run; NextRun(edges, run);) count += run.sampled;
+    return count;
+  }
+
+  // Writes one destination's edges. `total` is its SampleSize. `picks` has room for that many, or
+  // for the largest fanout.
+  template <typename Sampler>
+  CLEAVE_HOST_DEVICE void Sample(const InEdges& edges, int32_t total, KeyedRandom layer,
+                                 uint64_t* picks, SampledEdges out) const {
+    int64_t next = 0;
+    if (loops_ > 0) {
+      out.sources[next++] = edges.vertex;
+      if (out.weights != nullptr) out.weights[0] = 1 / DegreeWithLoop(edges.vertex);
+      if (out.ids != nullptr) out.ids[0] = kNoEdgeId;
+    }
+    ForEachPick<Sampler>(edges, layer, picks, [&](const Run& run, int64_t edge) {
+      out.sources[next] = run.neighbors.sources[edge];
+      if (out.types != nullptr) out.types[next] = run.type;
+      if (out.weights != nullptr) out.weights[next] = Weight(run, edge, total);
+      if (out.ids != nullptr) {
+        out.ids[next] = EdgeId(edges.vertex, edges.Get<edge_column::Place>()[run.begin + edge]);
+      }
+      ++next;
+    });
+  }
+
+  // Gives `take` each sampled edge's run, and its index in the run.
+  template <typename Sampler, typename Take>
+  CLEAVE_HOST_DEVICE void ForEachPick(const InEdges& edges, KeyedRandom layer, uint64_t* picks,
+                                      const Take& take) const {
+    for (Run run; NextRun(edges, run);) {
+      const Neighborhood& neighbors = run.neighbors;
+      const bool all = run.sampled == run.allowed;
+      if (!all && run.sampled > 0) {
+        // Type 0 keeps the layer's generator, and so picks what NeighborSampling would. The others
+        // extend it by a negative number, which no vertex has as its id.
+        Sampler::Pick(neighbors, run.type == 0 ? layer : layer.With(-run.type), run.sampled, picks);
+      }
+      for (int64_t i = 0; i < (all ? neighbors.degree : run.sampled); ++i) {
+        if (all && !neighbors.Allows(i)) continue;
+        take(run, all ? i : static_cast<int64_t>(picks[i]));
+      }
+    }
+  }
+
+ private:
+  // Moves `run`, which starts as a default one, to the next edge type. False after the last.
+  CLEAVE_HOST_DEVICE bool NextRun(const InEdges& edges, Run& run) const {
+    const int64_t begin = run.begin = run.end;
+    if (begin == edges.degree) return false;
+    const int32_t* types = edges.Get<edge_column::Type>();
+    const int64_t* times = edges.Get<edge_column::Time>();
+    const float* weights = edges.Get<edge_column::Weight>();
+    run.type = types != nullptr ? types[begin] : 0;
+    run.end =
+        types != nullptr ? LowerBound(types, begin, edges.degree, run.type + 1) : edges.degree;
+    const bool timed = times != nullptr && exclusions_.before != kEndOfTime;
+    const int64_t end = timed ? LowerBound(times, begin, run.end, exclusions_.before) : run.end;
+    const bool exempt = exclusions_.pairs_only_timeless && timed && times[begin] != kTimeless;
+    const int64_t pairs = exempt ? 0 : exclusions_.count;
+    const int64_t first_excluded = LowerBound(exclusions_.destinations, 0, pairs, edges.vertex);
+    const int64_t end_excluded =
+        LowerBound(exclusions_.destinations, first_excluded, pairs, edges.vertex + 1);
+    run.neighbors = {edges.vertex,
+                     static_cast<int32_t>(end - begin),
+                     edges.sources + begin,
+                     weights == nullptr ? nullptr : weights + begin,
+                     exclusions_.sources + first_excluded,
+                     static_cast<int32_t>(end_excluded - first_excluded)};
+    Count(run);
+    return true;
+  }
+
+  // Sets `allowed` and `sampled`.
+  CLEAVE_HOST_DEVICE void Count(Run& run) const {
+    const Neighborhood& neighbors = run.neighbors;
+    int32_t choices = run.allowed = neighbors.degree;
+    if (neighbors.excluded_count > 0 || skips_weightless_) {
+      for (int32_t edge = 0; edge < neighbors.degree; ++edge) {
+        const bool allowed = neighbors.Allows(edge);
+        if (!allowed) --run.allowed;
+        if (!allowed || (skips_weightless_ && neighbors.weights[edge] <= 0)) --choices;
+      }
+    }
+    const int32_t fanout = fanouts_ == nullptr ? kAllNeighbors : fanouts_[run.type];
+    run.sampled = choices < fanout ? choices : fanout;
+    if (fanout == kAllNeighbors) run.sampled = run.allowed;
+  }
+
+  CLEAVE_HOST_DEVICE float DegreeWithLoop(int32_t vertex) const {
+    return 1 + (weighted_degrees_ != nullptr ? weighted_degrees_[vertex]
+                                             : static_cast<float>(degrees_[vertex]));
+  }
+
+  // The edge's own weight, times GCN's normalization, a sum's scale or a mean's divisor. A sum is
+  // scaled by the allowed edges only, so that the count of later ones cannot leak into it.
+  CLEAVE_HOST_DEVICE float Weight(const Run& run, int64_t edge, int32_t total) const {
+    const Neighborhood& neighbors = run.neighbors;
+    const float weight = needs_.edge_weights ? neighbors.weights[edge] : 1;
+    if (degrees_ != nullptr) {
+      const float share =
+          static_cast<float>(degrees_[neighbors.vertex]) / static_cast<float>(total);
+      return weight * share /
+             sqrtf(DegreeWithLoop(neighbors.sources[edge]) * DegreeWithLoop(neighbors.vertex));
+    }
+    if (needs_.rescales_sample) {
+      return weight * (static_cast<float>(run.allowed) / static_cast<float>(run.sampled));
+    }
+    return weight / static_cast<float>(needs_.relational ? run.sampled : total);
+  }
+
+  InEdgeReader in_edges_;
+  const int32_t* positions_;
+  const int32_t* degrees_;
+  const float* weighted_degrees_;
+  const int32_t* fanouts_;
+  Exclusions exclusions_;
+  SamplerNeeds needs_;
+  int loops_;
+  bool skips_weightless_;
+};
+
+}  // namespace cleave
