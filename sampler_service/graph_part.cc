@@ -17,14 +17,6 @@ std::vector<int32_t> PartStarts(const VertexTable& vertices, int parts) {
   return starts;
 }
 
-int64_t BytesPerEdge(EdgeColumnSet columns) {
-  int64_t bytes = kSourceBytes;
-  ForEachEdgeColumn([&]<typename Column>(Column) {
-    if (columns.Has<Column>()) bytes += sizeof(typename Column::Value);
-  });
-  return bytes;
-}
-
 // Space for a value for each of the part's edges. The arrays share the budget in proportion to
 // their sizes, so that the device holds the same edges of each.
 TieredBytes AllocateEdgeArray(const Processor& processor, const VertexTable& vertices,
@@ -37,7 +29,7 @@ TieredBytes AllocateEdgeArray(const Processor& processor, const VertexTable& ver
     longest = std::max(longest, vertices.degrees[vertex] + options.self_loops);
   }
   DeviceBudget share = options.budget;
-  share.bytes = share.bytes / BytesPerEdge(options.HeldColumns()) * value_bytes;
+  share.bytes = share.bytes / (kSourceBytes + options.HeldColumns().BytesPerEdge()) * value_bytes;
   return {processor, edges * value_bytes, share, longest * value_bytes};
 }
 

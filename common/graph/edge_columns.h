@@ -126,6 +126,15 @@ class EdgeColumnSet {
   }
   bool empty() const { return members_.none(); }
 
+  // What one edge's values take, without its source.
+  int64_t BytesPerEdge() const {
+    int64_t bytes = 0;
+    ForEachEdgeColumn([&]<typename Column>(Column) {
+      if (Has<Column>()) bytes += sizeof(typename Column::Value);
+    });
+    return bytes;
+  }
+
  private:
   std::bitset<kEdgeColumnCount> members_;
 };

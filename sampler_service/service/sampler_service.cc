@@ -70,7 +70,7 @@ grpc::Status SamplerService::HostAttempt(grpc::ServerContext* context,
     const v1::Assignment& assignment = request->assignment();
     const JobPlan job = CompileAssignment(assignment);
     clients_.Release();
-    if (free_memory_) free_memory_(assignment);
+    if (free_memory_) free_memory_(assignment, job);
     std::unique_lock standing_by(standby_mutex_);
     standby_.reset();
     standing_by.unlock();

@@ -20,6 +20,8 @@ namespace cleave {
 // own, or inside a worker's process. Thread-safe.
 class SamplerService final : public v1::SamplerService::Service {
  public:
+  using FreeMemory = std::function<void(const v1::Assignment&, const JobPlan&)>;
+
   // It samples on SamplingProcessorFor(processor), which is the CPU if the device has no builder.
   // A job's plan may leave some of the processor's threads to a worker in this process.
   SamplerService(const Processor& processor, prometheus::Registry& metrics);
@@ -36,9 +38,7 @@ class SamplerService final : public v1::SamplerService::Service {
 
   // Has `free_memory` run before each attempt's part is loaded, so that a worker in this process
   // can drop what it has cached. Call it before serving.
-  void BeforeLoading(std::function<void(const v1::Assignment&)> free_memory) {
-    free_memory_ = std::move(free_memory);
-  }
+  void BeforeLoading(FreeMemory free_memory) { free_memory_ = std::move(free_memory); }
 
   grpc::Status ComputeLayout(grpc::ServerContext* context, const v1::ComputeLayoutRequest* request,
                              grpc::ServerWriter<v1::ComputeLayoutResponse>* writer) override;
@@ -59,7 +59,7 @@ class SamplerService final : public v1::SamplerService::Service {
 
   const Processor processor_;
   const SamplerMetrics metrics_;
-  std::function<void(const v1::Assignment&)> free_memory_;
+  FreeMemory free_memory_;
   GraphPartCache parts_;
   ClientSampling clients_;
   std::mutex mutex_;
