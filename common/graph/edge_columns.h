@@ -12,7 +12,7 @@
 //   In(response)      its bytes in a v1::ReadTopologyResponse
 //
 // and name it in AllEdgeColumns. A sampler holds it for the jobs whose PartOptions::columns have it
-// (see job_sampling.cc). The last two are templates so that this header needs no protobuf.
+// (see job_plan.cc). The last two are templates so that this header needs no protobuf.
 
 #include <array>
 #include <bitset>

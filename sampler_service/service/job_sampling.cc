@@ -31,10 +31,8 @@ JobSampling::JobSampling(const v1::Assignment& assignment, const JobPlan& job,
 
 PartOptions JobSampling::OptionsOfPart() const {
   const int parts = assignment_.layout().parts();
-  const EdgeColumnSet columns = EdgeColumnSet()
-                                    .With<edge_column::Weight>(job_.sampling.reads_weights)
-                                    .With<edge_column::Type>(job_.sampling.reads_types)
-                                    .With<edge_column::Time>(split_ && split_->temporal());
+  const EdgeColumnSet columns =
+      job_.sampling.edge_columns.With<edge_column::Time>(split_ && split_->temporal());
   PartOptions options{.part = assignment_.rank() % parts,
                       .parts = parts,
                       .needs = job_.model.Needs(),
