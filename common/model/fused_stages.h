@@ -19,6 +19,14 @@ struct FusedStages {
 
   bool projects() const { return message == Message::kProjected; }
   bool attends() const { return aggregation == Aggregation::kAttention; }
+  bool takes_maximum() const { return aggregation == Aggregation::kMax; }
+
+  // How PyG's names begin for the linear map after a mean, sum or maximum, with kConcat or kMlp.
+  const char* linear_name() const { return update == Update::kConcat ? "lin_l." : "nn.lins.0."; }
+  // The same for the projection: as in SAGEConv, unless the convolution has a weight of that name.
+  const char* projection_name() const {
+    return update == Update::kConcat && !attends() ? "lin." : "project.";
+  }
 
   Message message = Message::kSource;
   Aggregation aggregation = Aggregation::kMean;
@@ -30,5 +38,7 @@ struct FusedStages {
 
 // `name` is its model.type.
 std::shared_ptr<const LayerType> MakeFusedLayerType(std::string name, const FusedStages& stages);
+// Null unless MakeFusedLayerType made `type`. It lasts as long as `type` does.
+const FusedStages* FusedStagesOf(const LayerType& type);
 
 }  // namespace cleave

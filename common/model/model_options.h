@@ -22,8 +22,9 @@ struct OutputScale {
 
 // A whole model: a stack of layers of one type, with the widths that its job and dataset give it.
 struct ModelOptions {
+  bool IsLast(int layer) const { return layer == layers - 1; }
   int64_t InWidth(int layer) const { return layer == 0 ? features : hidden; }
-  int64_t OutWidth(int layer) const { return layer == layers - 1 ? classes : hidden; }
+  int64_t OutWidth(int layer) const { return IsLast(layer) ? classes : hidden; }
 
   SamplerNeeds Needs() const {
     SamplerNeeds needs = type->needs();
@@ -48,7 +49,8 @@ struct ModelOptions {
   std::vector<OutputScale> output_scales = {};  // For each output, or empty.
 };
 
-// Every dense parameter: each layer's in turn, and then the decoder's. Learned embeddings are apart.
+// Every dense parameter: each layer's in turn, and then the decoder's. Learned embeddings are
+// apart.
 ParameterLayout LayoutOf(const ModelOptions& model);
 
 }  // namespace cleave

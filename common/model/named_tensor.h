@@ -11,7 +11,7 @@ struct NamedTensor {
   std::string name;
   std::vector<int64_t> shape;
   std::vector<float> values;
-  std::string note = {};  // What its rows stand for, where that depends on the dataset.
+  std::string note = {};  // A digest of the ids or types that its rows stand for, or empty.
 };
 
 }  // namespace cleave

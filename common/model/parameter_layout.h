@@ -54,4 +54,13 @@ class ParameterLayout {
   std::vector<ParameterSpec> parameters_;
 };
 
+// PyG's two ranges of initial weights, for ParameterSpec::bound: its `glorot`, and
+// torch.nn.Linear's.
+double GlorotBound(int64_t rows, int64_t columns);
+double LinearBound(int64_t in_width);
+
+// How the names of a layer's parameters begin, as in PyG's BasicGNN: "convs.0." and "norms.0.".
+inline std::string ConvPrefix(int layer) { return "convs." + std::to_string(layer) + "."; }
+inline std::string NormPrefix(int layer) { return "norms." + std::to_string(layer) + "."; }
+
 }  // namespace cleave
