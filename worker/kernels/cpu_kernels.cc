@@ -1,22 +1,26 @@
+#include "worker/kernels/cpu_kernels.h"
+
 #include <algorithm>
 #include <cstring>
 #include <vector>
 
 #include "common/graph/parallel.h"
-#include "worker/kernels/kernels.h"
-#include "worker/kernels/simd_products.h"
+#include "worker/kernels/simd_matmul.h"
 #include "worker/kernels/simd_rows.h"
 
 namespace cleave {
 namespace {
 
+// The most that a tile of elementwise operations has.
 constexpr int64_t kElementsPerTile = 16384;
+constexpr int64_t kMostTileRows = 512;
 // With a layer's weights, a tile of this many rows stays in a core's second-level cache.
-constexpr int64_t kProductTileRows = 96;
-// Enough for the other threads to make up for one that has to share its core.
+constexpr int64_t kMatMulTileRows = 96;
+// Operations that sum over rows are split into tasks, each with partial sums of its own. This many
+// tasks let the other threads make up for one that has to share its core.
 constexpr int64_t kSumsPerThread = 16;
-constexpr int64_t kMostSumFloats = int64_t{1} << 21;
-constexpr int64_t kTilesPerSum = 4;
+constexpr int64_t kMostSumFloats = int64_t{1} << 21;  // Of all tasks together.
+constexpr int64_t kTilesPerSum = 4;                   // At least.
 
 int64_t CeilDivide(int64_t count, int64_t by) { return (count + by - 1) / by; }
 
@@ -31,14 +35,17 @@ void RunRows(const Elementwise& shared, int64_t begin, int64_t end) {
 }
 
 void RunRows(const GatherRows& gather, int64_t begin, int64_t end) {
+  constexpr int64_t kRowsAhead = 8;
   for (int64_t row = begin; row < end; ++row) {
-    if (row + 8 < gather.rows()) PrefetchRow(gather.Input(row + 8), gather.columns());
+    if (row + kRowsAhead < gather.rows()) {
+      PrefetchRow(gather.Input(row + kRowsAhead), gather.columns());
+    }
     std::copy_n(gather.Input(row), gather.columns(), gather.out[row]);
   }
 }
 
 void RunRows(const AddOwnRows& add, int64_t begin, int64_t end) {
-  const float scale = add.extra != nullptr ? 1 + *add.extra : 1;
+  const float scale = add.epsilon != nullptr ? 1 + *add.epsilon : 1;
   for (int64_t row = begin; row < end; ++row) {
     const float* own = add.from[static_cast<int32_t>(add.first + row)];
     float* out = add.out[row];
@@ -66,51 +73,52 @@ void RunRows(const LoadRows& load, int64_t begin, int64_t end) {
   }
 }
 
-void RunRows(const Operation& operation, int64_t begin, int64_t end) {
+void RunRows(const ElementwiseOperation& operation, int64_t begin, int64_t end) {
   std::visit([&](const auto& chosen) { RunRows(chosen, begin, end); }, operation);
 }
 
 template <typename Rowwise>
-int64_t RowsOf(const Rowwise& link) {
-  return link.rows();
+int64_t RowsOf(const Rowwise& operation) {
+  return operation.rows();
 }
 
 template <typename... Kinds>
-int64_t RowsOf(const std::variant<Kinds...>& link) {
-  return std::visit([](const auto& chosen) { return RowsOf(chosen); }, link);
+int64_t RowsOf(const std::variant<Kinds...>& operation) {
+  return std::visit([](const auto& chosen) { return RowsOf(chosen); }, operation);
 }
 
-int64_t TileRows(const Link& link) {
-  const auto* operation = std::get_if<Operation>(&link);
-  if (operation == nullptr) return kProductTileRows;
-  const int64_t columns = std::visit([](const auto& own) { return own.columns(); }, *operation);
-  return std::clamp(kElementsPerTile / columns, int64_t{1}, int64_t{512});
+int64_t TileRowsOf(const Operation& operation) {
+  const auto* elementwise = std::get_if<ElementwiseOperation>(&operation);
+  if (elementwise == nullptr) return kMatMulTileRows;
+  const int64_t columns = std::visit([](const auto& own) { return own.columns(); }, *elementwise);
+  return std::clamp(kElementsPerTile / columns, int64_t{1}, kMostTileRows);
 }
 
-// The matrix that a link sums all its rows into, if there is one.
-Matrix* SumOf(Link& link) {
-  if (auto* products = std::get_if<SumProducts>(&link)) return &products->out;
-  if (auto* rows = std::get_if<SumRows>(&link)) return &rows->out;
+// The matrix that an operation sums all its rows into, if there is one.
+Matrix* SumOf(Operation& operation) {
+  if (auto* outer = std::get_if<SumOuterProducts>(&operation)) return &outer->out;
+  if (auto* rows = std::get_if<SumRows>(&operation)) return &rows->out;
   return nullptr;
 }
 
 // Whole cache lines, so that threads share none.
-int64_t Padded(int64_t floats) { return CeilDivide(floats, 16) * 16; }
+int64_t Padded(int64_t floats) { return CeilDivide(floats, kFloatsPerLine) * kFloatsPerLine; }
 
-// One run of a chain. Each task has a fixed run of tiles and sums of its own, so no result depends
-// on which thread took it.
-class ChainRun {
+// One execution of FusedOperations. Each task has a fixed range of tiles and partial sums of its
+// own, so no result depends on which thread took it.
+class FusedRun {
  public:
-  ChainRun(std::span<const Link> chain, int threads)
-      : chain_(chain.begin(), chain.end()), threads_(threads) {
-    for (Link& link : chain_) {
-      rows_ = std::max(rows_, RowsOf(link));
-      tile_ = std::min(tile_, TileRows(link));
-      if (const Matrix* sum = SumOf(link)) sum_floats_ += Padded(sum->rows * sum->columns);
-      if (const auto* product = std::get_if<Multiply>(&link))
-        packed_floats_ += PackedSize(product->right);
+  FusedRun(std::span<const Operation> operations, int threads)
+      : operations_(operations.begin(), operations.end()), threads_(threads) {
+    for (Operation& operation : operations_) {
+      rows_ = std::max(rows_, RowsOf(operation));
+      tile_ = std::min(tile_, TileRowsOf(operation));
+      if (const Matrix* sum = SumOf(operation)) sum_floats_ += Padded(sum->rows * sum->columns);
+      if (const auto* matmul = std::get_if<MatMul>(&operation)) {
+        packed_floats_ += PackedSize(matmul->right);
+      }
     }
-    if (packed_floats_ + sum_floats_ > 0) tile_ = kProductTileRows;
+    if (packed_floats_ + sum_floats_ > 0) tile_ = kMatMulTileRows;
     task_rows_ = tile_;
     if (sum_floats_ == 0) return;
     const int64_t tasks = threads == 1 ? 1
@@ -122,18 +130,24 @@ class ChainRun {
   void Run(Array<float>& scratch) {
     const int64_t tasks = CeilDivide(rows_, task_rows_);
     float* next = scratch.Resize(packed_floats_ + tasks * sum_floats_);
-    for (const Link& link : chain_) {
+    for (const Operation& operation : operations_) {
       packed_.push_back(next);
-      if (const auto* product = std::get_if<Multiply>(&link)) {
-        if (rows_ > 0) Pack(product->right, next);
-        next += PackedSize(product->right);
+      if (const auto* matmul = std::get_if<MatMul>(&operation)) {
+        if (rows_ > 0) Pack(matmul->right, next);
+        next += PackedSize(matmul->right);
       }
     }
     sums_ = next;
     ParallelFor(threads_, rows_, task_rows_,
                 [this](int64_t begin, int64_t end) { RunTask(begin, end); });
-    for (Link& link : chain_) {
-      const Matrix* sum = SumOf(link);
+    AddPartialSums(tasks);
+  }
+
+ private:
+  void AddPartialSums(int64_t tasks) {
+    float* next = sums_;
+    for (Operation& operation : operations_) {
+      const Matrix* sum = SumOf(operation);
       if (sum == nullptr) continue;
       ParallelFor(threads_, sum->rows, CeilDivide(kElementsPerTile, sum->columns),
                   [&](int64_t begin, int64_t end) {
@@ -147,17 +161,16 @@ class ChainRun {
     }
   }
 
- private:
   void RunTask(int64_t begin, int64_t end) {
     if (sum_floats_ == 0) {
-      RunTile(chain_, begin, end);
+      RunTile(operations_, begin, end);
       return;
     }
     float* next = sums_ + begin / task_rows_ * sum_floats_;
     std::fill_n(next, sum_floats_, 0);
-    std::vector<Link> own = chain_;
-    for (Link& link : own) {
-      if (Matrix* sum = SumOf(link)) {
+    std::vector<Operation> own = operations_;
+    for (Operation& operation : own) {
+      if (Matrix* sum = SumOf(operation)) {
         *sum = {next, sum->rows, sum->columns, sum->columns};
         next += Padded(sum->rows * sum->columns);
       }
@@ -165,37 +178,37 @@ class ChainRun {
     for (; begin < end; begin += tile_) RunTile(own, begin, std::min(end, begin + tile_));
   }
 
-  void RunTile(const std::vector<Link>& chain, int64_t begin, int64_t tile_end) const {
-    for (size_t i = 0; i < chain.size(); ++i) {
-      const int64_t end = std::min(tile_end, RowsOf(chain[i]));
+  void RunTile(const std::vector<Operation>& operations, int64_t begin, int64_t tile_end) const {
+    for (size_t i = 0; i < operations.size(); ++i) {
+      const int64_t end = std::min(tile_end, RowsOf(operations[i]));
       if (begin >= end) continue;
       std::visit(
-          [&]<typename Kind>(const Kind& link) {
-            if constexpr (std::is_same_v<Kind, Multiply>) {
-              RunRows(link, packed_[i], begin, end);
+          [&]<typename Kind>(const Kind& operation) {
+            if constexpr (std::is_same_v<Kind, MatMul>) {
+              RunRows(operation, packed_[i], begin, end);
             } else {
-              RunRows(link, begin, end);
+              RunRows(operation, begin, end);
             }
           },
-          chain[i]);
+          operations[i]);
     }
   }
 
-  std::vector<Link> chain_;
+  std::vector<Operation> operations_;
   const int threads_;
   int64_t rows_ = 0;
   int64_t tile_ = kElementsPerTile;
   int64_t task_rows_;
   int64_t packed_floats_ = 0;
   int64_t sum_floats_ = 0;      // Of one task.
-  std::vector<float*> packed_;  // By link.
+  std::vector<float*> packed_;  // By operation.
   float* sums_ = nullptr;
 };
 
 }  // namespace
 
-void RunOnCpu(std::span<const Link> chain, int threads, Array<float>& scratch) {
-  ChainRun(chain, threads).Run(scratch);
+void RunOnCpu(std::span<const Operation> operations, int threads, Array<float>& scratch) {
+  FusedRun(operations, threads).Run(scratch);
 }
 
 }  // namespace cleave

@@ -1,17 +1,18 @@
-// Runs each operation's own logic, a thread an element or a quad. A warp spans neighbouring columns
-// of a row, so its loads coalesce and its edge lookups are shared.
+// Runs each operation's own logic, with a thread for each element or float4. A warp spans
+// neighbouring columns of a row, so its loads coalesce and its edge lookups are shared.
 
 #include <algorithm>
 
 #include "common/device/cuda_check.h"
-#include "worker/kernels/kernels.h"
-#include "worker/kernels/quad_operations.h"
+#include "worker/kernels/cuda_kernels.h"
+#include "worker/kernels/float4_operations.h"
 
 namespace cleave {
 namespace {
 
 constexpr int kBlockThreads = 256;
 constexpr int kWarpThreads = 32;
+constexpr unsigned kAllLanes = 0xffffffffU;
 constexpr int64_t kMaxBlocks = 1 << 20;
 
 unsigned BlocksFor(int64_t threads) {
@@ -29,13 +30,13 @@ __global__ void ForEachElement(Elementwise operation, int64_t elements, int64_t 
 }
 
 template <typename Elementwise>
-__global__ void ForEachQuad(Elementwise operation, int64_t quads, int64_t per_row) {
-  for (int64_t i = ThreadIndex(); i < quads; i += ThreadCount()) {
-    RunQuad(operation, i / per_row, i % per_row * kQuadColumns);
+__global__ void ForEachFloat4(Elementwise operation, int64_t vectors, int64_t per_row) {
+  for (int64_t i = ThreadIndex(); i < vectors; i += ThreadCount()) {
+    RunFloat4(operation, i / per_row, i % per_row * kFloat4Columns);
   }
 }
 
-// A warp an element, since a thread an element would read each row alone.
+// A whole warp computes each dot product, since one thread's loads of a row would not coalesce.
 __global__ void EdgeDotByWarp(EdgeDot dot, int64_t elements, int64_t heads) {
   const int lane = threadIdx.x % kWarpThreads;
   for (int64_t i = ThreadIndex() / kWarpThreads; i < elements; i += ThreadCount() / kWarpThreads) {
@@ -45,7 +46,7 @@ __global__ void EdgeDotByWarp(EdgeDot dot, int64_t elements, int64_t heads) {
     for (int64_t edge = offsets[destination]; edge < offsets[destination + 1]; ++edge) {
       float sum = dot.PartialDot(destination, edge, head, lane, kWarpThreads);
       for (int distance = kWarpThreads / 2; distance > 0; distance /= 2) {
-        sum += __shfl_down_sync(0xffffffffU, sum, distance);
+        sum += __shfl_down_sync(kAllLanes, sum, distance);
       }
       if (lane == 0) dot.out[edge][head] = sum;
     }
@@ -54,11 +55,11 @@ __global__ void EdgeDotByWarp(EdgeDot dot, int64_t elements, int64_t heads) {
 
 template <typename Elementwise>
 void Launch(const Elementwise& operation, int64_t elements, cudaStream_t stream) {
-  if constexpr (HasQuads<Elementwise>) {
-    if (FitsQuads(operation)) {
-      const int64_t quads = elements / kQuadColumns;
-      ForEachQuad<<<BlocksFor(quads), kBlockThreads, 0, stream>>>(
-          operation, quads, operation.columns() / kQuadColumns);
+  if constexpr (HasFloat4<Elementwise>) {
+    if (FitsFloat4(operation)) {
+      const int64_t vectors = elements / kFloat4Columns;
+      ForEachFloat4<<<BlocksFor(vectors), kBlockThreads, 0, stream>>>(
+          operation, vectors, operation.columns() / kFloat4Columns);
       return;
     }
   }
@@ -73,12 +74,12 @@ void Launch(const EdgeDot& dot, int64_t elements, cudaStream_t stream) {
 
 }  // namespace
 
-void RunOnGpu(const Operation& operation, Stream& stream) {
-  const auto stream = static_cast<cudaStream_t>(stream.Activate());
+void RunOnCuda(const ElementwiseOperation& operation, Stream& stream) {
+  const auto cuda_stream = static_cast<cudaStream_t>(stream.Activate());
   std::visit(
-      [stream](const auto& chosen) {
+      [cuda_stream](const auto& chosen) {
         const int64_t elements = chosen.rows() * chosen.columns();
-        if (elements > 0) Launch(chosen, elements, stream);
+        if (elements > 0) Launch(chosen, elements, cuda_stream);
       },
       operation);
   CheckCuda(cudaGetLastError());

@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernels that need no graph, in the form that graph_operations.h describes.
+// Activations and other operations on single values, in the form that operations.h describes.
 
 #include <cmath>
 #include <cstdint>
@@ -10,6 +10,7 @@
 
 namespace cleave {
 
+// Sets every element to `value`.
 struct Fill {
   int64_t rows() const { return out.rows; }
   int64_t columns() const { return out.columns; }
@@ -32,8 +33,8 @@ struct Dropout {
   float scale;
 };
 
-// Bias, ReLU and dropout, in place. A row's mask depends on its vertex, not on its place. A NaN
-// stays one, so that it reaches the loss.
+// Bias, ReLU and dropout, in place. A row's mask is keyed by its vertex's id, so it is the same on
+// whichever worker has the row. A NaN stays a NaN, so that divergence shows in the loss.
 struct Activate {
   int64_t rows() const { return values.rows; }
   int64_t columns() const { return values.columns; }
@@ -55,7 +56,8 @@ struct Activate {
   Matrix values;
 };
 
-// Turns the gradient of Activate's output into that of its input. The output is its own mask.
+// Turns the gradient of Activate's output into that of its input. No mask is saved: an output is
+// positive exactly where both ReLU and dropout let it through.
 struct ActivateBackward {
   int64_t rows() const { return gradient.rows; }
   int64_t columns() const { return gradient.columns; }
@@ -69,6 +71,7 @@ struct ActivateBackward {
   Matrix gradient;
 };
 
+// Adds `bias` to every row, in place.
 struct AddBias {
   int64_t rows() const { return values.rows; }
   int64_t columns() const { return values.columns; }
@@ -80,7 +83,7 @@ struct AddBias {
   Matrix values;
 };
 
-// out = left * right, element by element. It may be either of them.
+// out = left * right, element by element. `out` may be either of them.
 struct MultiplyElements {
   int64_t rows() const { return out.rows; }
   int64_t columns() const { return out.columns; }
@@ -91,51 +94,6 @@ struct MultiplyElements {
   Matrix left;
   Matrix right;
   Matrix out;
-};
-
-// One step of Adam, with PyTorch's defaults and its L2 form of weight decay.
-struct AdamUpdate {
-  static constexpr double kMeanDecay = 0.9;
-  static constexpr double kSquareDecay = 0.999;
-  static constexpr float kEpsilon = 1e-8F;
-
-  int64_t rows() const { return count; }
-  int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void Apply(float gradient, int64_t i, float& weight) const {
-    gradient += weight_decay * weight;
-    means[i] += static_cast<float>(1 - kMeanDecay) * (gradient - means[i]);
-    squares[i] += static_cast<float>(1 - kSquareDecay) * (gradient * gradient - squares[i]);
-    weight -= step_size * (means[i] / (sqrtf(squares[i]) * square_correction + kEpsilon));
-  }
-  CLEAVE_HOST_DEVICE void operator()(int64_t i, int64_t /*column*/) const {
-    Apply(gradients[i], i, weights[i]);
-  }
-
-  int64_t count;
-  float step_size;          // The learning rate over 1 - kMeanDecay^step.
-  float square_correction;  // 1 / sqrt(1 - kSquareDecay^step).
-  float weight_decay;
-  const float* gradients;
-  float* means;
-  float* squares;
-  float* weights;
-};
-
-// That step for a batch's input rows alone. The other rows and their moments stay as they are.
-struct SparseAdamUpdate {
-  int64_t rows() const { return gradient.rows; }
-  int64_t columns() const { return gradient.columns; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t input, int64_t column) const {
-    const int32_t row = input_rows[input];
-    if (slots[row] < 0) return;
-    adam.Apply(gradient[input][column], slots[row] * gradient.columns + column, table[row][column]);
-  }
-
-  AdamUpdate adam;  // With moments by slot, and no gradients or weights.
-  const int32_t* input_rows;
-  const int32_t* slots;  // By row; -1 where it is not learned.
-  Matrix gradient;
-  Matrix table;
 };
 
 }  // namespace cleave

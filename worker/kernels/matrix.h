@@ -2,12 +2,13 @@
 
 #include <cstdint>
 
-#include "common/device/host_device.h"
 #include "common/device/array.h"
+#include "common/device/host_device.h"
 
 namespace cleave {
 
-// A view of float32 rows on a device. It owns nothing.
+// A view of row-major float32 values in a device's memory, like a 2-D tensor that owns nothing.
+// `stride` counts floats from one row to the next. An empty view may have null `data`.
 struct Matrix {
   CLEAVE_HOST_DEVICE float* operator[](int64_t row) const { return data + row * stride; }
 
@@ -24,14 +25,17 @@ struct Matrix {
   int64_t stride = 0;
 };
 
-// Gives a reused buffer a shape, with undefined values.
+// Resizes a reused buffer and views it as a contiguous matrix. If that makes it grow, its values
+// are lost and earlier views of it dangle.
 inline Matrix Shape(Array<float>& buffer, int64_t rows, int64_t columns) {
   return {buffer.Resize(rows * columns), rows, columns, columns};
 }
 
-// The input row of each source of a fragment. The input layer's local rows are read where they lie
-// among the part's features, and are never copied.
+// A view of the input row of each source of a fragment: PyG's `x`, without gathering it. The local
+// sources' rows are read where they lie, which for the input layer is among the part's features.
+// The rows that other workers sent follow them in the numbering, and lie in `remote`.
 struct SourceRows {
+  // `all` must be contiguous.
   static SourceRows Of(Matrix all) {
     return {all.data, nullptr, static_cast<int32_t>(all.rows), nullptr, all.columns};
   }

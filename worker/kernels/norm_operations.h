@@ -1,6 +1,6 @@
 #pragma once
 
-// Layer norm, in the form that graph_operations.h describes. Each direction has one kernel for the
+// Layer norm, in the form that operations.h describes. Each direction has one kernel for the
 // sums over a row, and one for its elements.
 
 #include <cmath>
@@ -25,8 +25,8 @@ CLEAVE_HOST_DEVICE float MeanOf(int64_t count, Term term) {
   return total / static_cast<float>(count);
 }
 
-// What the kernels share.
-struct NormState {
+// What the four operations share. The forward pass writes the matrices for the backward pass.
+struct LayerNormState {
   // The columns of `statistics`.
   enum { kMean, kInverseDeviation, kMeanGradient, kMeanProduct, kStatistics };
 
@@ -35,7 +35,8 @@ struct NormState {
   Matrix standardized;
 };
 
-struct MeasureRows {
+// Measures each row's mean and standard deviation.
+struct LayerNormStatistics {
   static constexpr float kEpsilon = 1e-5F;
 
   int64_t rows() const { return values.rows; }
@@ -45,63 +46,64 @@ struct MeasureRows {
     const float mean = MeanOf(values.columns, [=](int64_t i) { return in[i]; });
     const float variance =
         MeanOf(values.columns, [=](int64_t i) { return (in[i] - mean) * (in[i] - mean); });
-    norm.statistics[row][NormState::kMean] = mean;
-    norm.statistics[row][NormState::kInverseDeviation] = 1 / sqrtf(variance + kEpsilon);
+    norm.statistics[row][LayerNormState::kMean] = mean;
+    norm.statistics[row][LayerNormState::kInverseDeviation] = 1 / sqrtf(variance + kEpsilon);
   }
 
-  NormState norm;
+  LayerNormState norm;
   Matrix values;
 };
 
-// In place, after MeasureRows. The shift is left to Activate's bias.
-struct Normalize {
+// In place, after LayerNormStatistics. The shift is left to Activate's bias.
+struct LayerNorm {
   int64_t rows() const { return values.rows; }
   int64_t columns() const { return values.columns; }
   CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
     const float* own = norm.statistics[row];
     const float standard =
-        (values[row][column] - own[NormState::kMean]) * own[NormState::kInverseDeviation];
+        (values[row][column] - own[LayerNormState::kMean]) * own[LayerNormState::kInverseDeviation];
     norm.standardized[row][column] = standard;
     values[row][column] = standard * norm.gain[column];
   }
 
-  NormState norm;
+  LayerNormState norm;
   Matrix values;
 };
 
-struct MeasureRowGradients {
+// Measures the two means over each row that LayerNormBackward subtracts.
+struct LayerNormGradientStatistics {
   int64_t rows() const { return gradient.rows; }
   int64_t columns() const { return 1; }
   CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const {
     const float* in = gradient[row];
     const float* gain = norm.gain;
     const float* standard = norm.standardized[row];
-    norm.statistics[row][NormState::kMeanGradient] =
+    norm.statistics[row][LayerNormState::kMeanGradient] =
         MeanOf(gradient.columns, [=](int64_t i) { return in[i] * gain[i]; });
-    norm.statistics[row][NormState::kMeanProduct] =
+    norm.statistics[row][LayerNormState::kMeanProduct] =
         MeanOf(gradient.columns, [=](int64_t i) { return in[i] * gain[i] * standard[i]; });
   }
 
-  NormState norm;
+  LayerNormState norm;
   Matrix gradient;
 };
 
-// After MeasureRowGradients, turns the gradient of Normalize's output into that of its input, and
-// `standardized` into each row's share of the gain's gradient.
-struct NormalizeBackward {
+// After LayerNormGradientStatistics, turns the gradient of Normalize's output into that of its
+// input, and `standardized` into each row's share of the gain's gradient.
+struct LayerNormBackward {
   int64_t rows() const { return gradient.rows; }
   int64_t columns() const { return gradient.columns; }
   CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
     const float* own = norm.statistics[row];
     const float upstream = gradient[row][column];
     const float standard = norm.standardized[row][column];
-    gradient[row][column] = own[NormState::kInverseDeviation] *
-                            (upstream * norm.gain[column] - own[NormState::kMeanGradient] -
-                             standard * own[NormState::kMeanProduct]);
+    gradient[row][column] = own[LayerNormState::kInverseDeviation] *
+                            (upstream * norm.gain[column] - own[LayerNormState::kMeanGradient] -
+                             standard * own[LayerNormState::kMeanProduct]);
     norm.standardized[row][column] = upstream * standard;
   }
 
-  NormState norm;
+  LayerNormState norm;
   Matrix gradient;
 };
 

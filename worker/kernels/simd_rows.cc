@@ -23,11 +23,10 @@ using Floats = hn::ScalableTag<float>;
 using Places = hn::RebindToSigned<Floats>;
 using Words = hn::RebindToUnsigned<Floats>;
 
-// How many edges before its use a row is asked for.
+// How many edges before its use a row is prefetched.
 constexpr int64_t kPrefetchDistance = 12;
-constexpr int kPrefetchLevel = 2;  // The second-level cache.
 
-// Asks for the row of a later one of `count` sources, and before that for where the row lies.
+// Prefetches the row of a later one of `count` sources, and the index entry of one twice as far on.
 HWY_INLINE void PrefetchSource(const SourceRows& from, const int32_t* sources, int64_t count) {
   if (from.index != nullptr && 2 * kPrefetchDistance < count) {
     __builtin_prefetch(from.index + std::min(sources[2 * kPrefetchDistance], from.local_count));
@@ -41,8 +40,8 @@ class WeightedSum {
  public:
   WeightedSum(float* out, int64_t width) : out_(out), width_(width) {}
 
-  // `later` is a row that will be needed soon. It is asked for while this one is summed, so that
-  // the memory never rests.
+  // `later` is a row that will be needed soon. It is prefetched while this one is summed, so that
+  // the memory bus is never idle.
   HWY_INLINE void Add(const float* row, float weight, const float* later) {
     if (count_ == kGroup) Flush();
     terms_[count_++] = {row, later, weight};
@@ -102,7 +101,8 @@ class WeightedSum {
       const auto weight = hn::Set(d, term.weight);
 #pragma GCC unroll 16
       for (int v = 0; v < kVectors; ++v) {
-        if (v * lanes % 16 == 0) __builtin_prefetch(term.later + start_of(v), 0, kPrefetchLevel);
+        if (v * lanes % kFloatsPerLine == 0)
+          __builtin_prefetch(term.later + start_of(v), 0, kPrefetchLevel);
         sums[v] = hn::MulAdd(weight, hn::LoadU(d, term.row + start_of(v)), sums[v]);
       }
       __builtin_prefetch(term.later + column + last + lanes - 1, 0, kPrefetchLevel);
@@ -168,7 +168,7 @@ void AggregateBackwardRows(const AggregateBackward& operation, int64_t begin, in
 }
 
 void AggregateMaxRows(const AggregateMax& operation, int64_t begin, int64_t end) {
-  const auto [edges, from, out, all_winners] = operation;
+  const auto [edges, from, out, all_argmax] = operation;
   const Floats d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const int64_t end_edge = edges.offsets[out.rows];
@@ -176,9 +176,9 @@ void AggregateMaxRows(const AggregateMax& operation, int64_t begin, int64_t end)
     const int64_t first = edges.offsets[destination];
     const int64_t last = edges.offsets[destination + 1];
     float* greatest = out[destination];
-    int32_t* winners = all_winners + destination * out.columns;
+    int32_t* argmax = all_argmax + destination * out.columns;
     std::fill_n(greatest, out.columns, first == last ? 0 : -INFINITY);
-    std::fill_n(winners, out.columns, 0);
+    std::fill_n(argmax, out.columns, 0);
     for (int64_t edge = first; edge < last; ++edge) {
       PrefetchSource(from, edges.sources + edge, end_edge - edge);
       const float* row = from[edges.sources[edge]];
@@ -190,15 +190,15 @@ void AggregateMaxRows(const AggregateMax& operation, int64_t begin, int64_t end)
         const auto stays = hn::Or(hn::Le(value, earlier), hn::IsNaN(earlier));
         hn::StoreN(hn::IfThenElse(stays, earlier, value), d, greatest + column, used);
         hn::StoreN(hn::IfThenElse(hn::RebindMask(Places(), stays),
-                                  hn::LoadN(Places(), winners + column, used), place),
-                   Places(), winners + column, used);
+                                  hn::LoadN(Places(), argmax + column, used), place),
+                   Places(), argmax + column, used);
       }
     }
   }
 }
 
 void AggregateMaxBackwardRows(const AggregateMaxBackward& operation, int64_t begin, int64_t end) {
-  const auto [edges, winners, gradient, out] = operation;
+  const auto [edges, argmax, gradient, out] = operation;
   const Floats d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   for (int64_t source = begin; source < end; ++source) {
@@ -210,7 +210,7 @@ void AggregateMaxBackwardRows(const AggregateMaxBackward& operation, int64_t beg
       for (int64_t column = 0; column < out.columns; column += lanes) {
         const int64_t used = std::min(lanes, out.columns - column);
         const auto won =
-            hn::Eq(hn::LoadN(Places(), winners + destination * out.columns + column, used), place);
+            hn::Eq(hn::LoadN(Places(), argmax + destination * out.columns + column, used), place);
         const auto share = hn::IfThenElseZero(hn::RebindMask(d, won),
                                               hn::LoadN(d, gradient[destination] + column, used));
         float* sum = out[source] + column;

@@ -1,17 +1,16 @@
 #pragma once
 
-// The kernels of losses and metrics, in the form that graph_operations.h describes.
+// Losses, in the form that operations.h describes. Each computes a loss for every row together with
+// its gradient, so none has a backward operation.
 
 #include <cmath>
 #include <cstdint>
 
-#include "common/graph/lower_bound.h"
-#include "common/graph/vertex_table.h"
 #include "worker/kernels/matrix.h"
 
 namespace cleave {
 
-// Each target's cross-entropy and its gradient, both times `scale`. The gradient may be the logits.
+// Each target's cross-entropy and its gradient, both times `scale`. `gradient` may be `logits`.
 struct CrossEntropy {
   int64_t rows() const { return logits.rows; }
   int64_t columns() const { return 1; }
@@ -37,9 +36,10 @@ struct CrossEntropy {
   float scale;
   float* losses;
   Matrix gradient;
-  const float* class_weights = nullptr;
+  const float* class_weights = nullptr;  // Null if all classes count alike.
 };
 
+// One term of a loss, and its derivative by the model's output.
 struct LossAndSlope {
   // -log(sigmoid(logit)) for a positive, and -log(1 - sigmoid(logit)) otherwise.
   CLEAVE_HOST_DEVICE static LossAndSlope Logistic(float logit, bool positive) {
@@ -100,75 +100,6 @@ struct EdgeLoss {
   Matrix scores;
   float scale;
   float* losses;
-};
-
-// How each target's prediction, the first of its largest logits, turned out.
-struct Grade {
-  struct Event {
-    Split split;
-    bool finite;
-    int32_t label;
-    int32_t predicted;
-    float margin;  // Of the last class over the first.
-  };
-
-  int64_t rows() const { return logits.rows; }
-  int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t target, int64_t /*column*/) const {
-    const float* in = logits[target];
-    int32_t predicted = 0;
-    bool finite = true;
-    for (int32_t i = 0; i < logits.columns; ++i) {
-      if (in[i] > in[predicted]) predicted = i;
-      finite = finite && fabsf(in[i]) < INFINITY;
-    }
-    const int32_t row = target_rows[target];
-    marks[target] = {splits[row], finite, labels[row], predicted, in[logits.columns - 1] - in[0]};
-  }
-
-  Matrix logits;
-  const int32_t* labels;  // By the part's row, like the splits.
-  const Split* splits;
-  const int32_t* target_rows;
-  Event* marks;
-};
-
-// Adds to each query's count 2 for every candidate that beats its answer, and 1 for every tie.
-struct CountRivals {
-  struct Query {
-    // A score from the one to the other ties.
-    float low;
-    float high;
-    // Its stretch of `known`, whose ascending vertices do not count.
-    int64_t first_known;
-    int64_t end_known;
-
-    CLEAVE_HOST_DEVICE int Of(float score) const {
-      return (score >= low ? 1 : 0) + (score > high ? 1 : 0);
-    }
-  };
-
-  int64_t rows() const { return scores.rows; }
-  int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t index, int64_t /*column*/) const {
-    const Query query = queries[index];
-    const float* in = scores[index];
-    int32_t count = 0;
-    for (int64_t i = 0; i < scores.columns; ++i) count += query.Of(in[i]);
-    for (int64_t i = LowerBound(known, query.first_known, query.end_known, candidates[0]);
-         i < query.end_known; ++i) {
-      const int64_t place = LowerBound(candidates, 0, scores.columns, known[i]);
-      if (place == scores.columns) break;
-      if (candidates[place] == known[i]) count -= query.Of(in[place]);
-    }
-    counts[index] += count;
-  }
-
-  Matrix scores;  // Queries by candidates.
-  const Query* queries;
-  const int32_t* candidates;  // Ascending.
-  const int32_t* known;
-  int64_t* counts;
 };
 
 }  // namespace cleave

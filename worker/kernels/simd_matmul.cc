@@ -1,13 +1,13 @@
 // Highway compiles this file once for each instruction set, and picks among them at run time.
 
-#include "worker/kernels/simd_products.h"
+#include "worker/kernels/simd_matmul.h"
 
 #include <algorithm>
 
 #include "worker/kernels/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "worker/kernels/simd_products.cc"
+#define HWY_TARGET_INCLUDE "worker/kernels/simd_matmul.cc"
 #include <hwy/foreach_target.h>
 // After foreach_target.h.
 #include <hwy/highway.h>
@@ -25,7 +25,7 @@ constexpr int kBlockRows = 6;
 constexpr int kBlockVectors = kLanes == 16 ? 4 : 2;
 constexpr int64_t kPanelColumns = kBlockVectors * kLanes;
 
-// A product with at most kPanelColumns columns. Left's element (i, k) is
+// A GEMM with at most kPanelColumns columns. Left's element (i, k) is
 // left[i * left_row_step + k * left_depth_step].
 struct Panel {
   const float* left;
@@ -39,7 +39,7 @@ struct Panel {
   bool add;
 };
 
-// With kRagged, a row of the right factor may end within its last vector.
+// With kRagged, a row of the right operand may end within its last vector.
 template <int kVectors, bool kRagged>
 HWY_NOINLINE void MultiplyPanel(const Panel& shared) {
   const Panel panel = shared;
@@ -101,7 +101,7 @@ void MultiplyNarrowest(const Panel& panel) {
 }
 
 // Panel after panel, each padded with zeros to its full width.
-void PackPanels(Factor right, float* packed) {
+void PackPanels(MatMulOperand right, float* packed) {
   const Matrix from = right.matrix;
   const int64_t depth = right.transposed ? from.columns : from.rows;
   const int64_t columns = right.transposed ? from.rows : from.columns;
@@ -116,25 +116,26 @@ void PackPanels(Factor right, float* packed) {
   }
 }
 
-void MultiplyRows(const Multiply& product, const float* packed, int64_t begin, int64_t end) {
-  const Matrix left = product.left;
-  const Matrix out = product.out.Rows(begin, end - begin);
-  // A stretch of the panel stays in the first-level cache while every row passes it.
-  constexpr int64_t kMostDepth = 7168 / kPanelColumns;
-  const int64_t stretches = (left.columns + kMostDepth - 1) / kMostDepth;
+void MatMulRows(const MatMul& matmul, const float* packed, int64_t begin, int64_t end) {
+  const Matrix left = matmul.left;
+  const Matrix out = matmul.out.Rows(begin, end - begin);
+  // A slice of the panel stays in the first-level cache while every row passes it.
+  constexpr int64_t kFirstLevelFloats = 7168;  // 28 KiB of 32.
+  constexpr int64_t kMostDepth = kFirstLevelFloats / kPanelColumns;
+  const int64_t slices = (left.columns + kMostDepth - 1) / kMostDepth;
   for (int64_t first = 0; first < out.columns; first += kPanelColumns) {
-    for (int64_t stretch = 0; stretch < stretches; ++stretch) {
-      const int64_t from = left.columns * stretch / stretches;
+    for (int64_t slice = 0; slice < slices; ++slice) {
+      const int64_t from = left.columns * slice / slices;
       MultiplyNarrowest<false>({left[begin] + from, left.stride, 1,
                                 packed + first * left.columns + from * kPanelColumns, kPanelColumns,
-                                left.columns * (stretch + 1) / stretches - from,
+                                left.columns * (slice + 1) / slices - from,
                                 out.Columns(first, std::min(kPanelColumns, out.columns - first)),
-                                product.scale, product.add || stretch > 0});
+                                matmul.scale, matmul.add || slice > 0});
     }
   }
 }
 
-void SumProductRows(const SumProducts& sum, int64_t begin, int64_t end) {
+void SumOuterProductRows(const SumOuterProducts& sum, int64_t begin, int64_t end) {
   for (int64_t first = 0; first < sum.out.columns; first += kPanelColumns) {
     const int64_t count = std::min(kPanelColumns, sum.out.columns - first);
     const Panel panel{sum.left[begin],
@@ -175,24 +176,24 @@ HWY_AFTER_NAMESPACE();
 namespace cleave {
 
 HWY_EXPORT(PackPanels);
-HWY_EXPORT(MultiplyRows);
-HWY_EXPORT(SumProductRows);
+HWY_EXPORT(MatMulRows);
+HWY_EXPORT(SumOuterProductRows);
 HWY_EXPORT(SumPlainRows);
 
-int64_t PackedSize(Factor right) {
+int64_t PackedSize(MatMulOperand right) {
   constexpr int64_t kWidestPanel = 64;
   const auto [data, rows, columns, stride] = right.matrix;
   const int64_t panels = ((right.transposed ? rows : columns) + kWidestPanel - 1) / kWidestPanel;
   return panels * kWidestPanel * (right.transposed ? columns : rows);
 }
 
-void Pack(Factor right, float* packed) { HWY_DYNAMIC_DISPATCH(PackPanels)(right, packed); }
+void Pack(MatMulOperand right, float* packed) { HWY_DYNAMIC_DISPATCH(PackPanels)(right, packed); }
 
-void RunRows(const Multiply& product, const float* packed_right, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(MultiplyRows)(product, packed_right, begin, end);
+void RunRows(const MatMul& matmul, const float* packed_right, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(MatMulRows)(matmul, packed_right, begin, end);
 }
-void RunRows(const SumProducts& sum, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(SumProductRows)(sum, begin, end);
+void RunRows(const SumOuterProducts& sum, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(SumOuterProductRows)(sum, begin, end);
 }
 void RunRows(const SumRows& sum, int64_t begin, int64_t end) {
   HWY_DYNAMIC_DISPATCH(SumPlainRows)(sum, begin, end);

@@ -1,0 +1,85 @@
+#pragma once
+
+// Gathering and scattering whole rows, in the form that operations.h describes.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "common/device/tiered_bytes.h"
+#include "common/graph/precision.h"
+#include "worker/kernels/matrix.h"
+
+namespace cleave {
+
+// out[i] is the stored row list[i], as float32. Only the CPU's loop can read from a file.
+struct LoadRows {
+  int64_t rows() const { return out.rows; }
+  int64_t columns() const { return out.columns; }
+  CLEAVE_HOST_DEVICE int64_t row_bytes() const { return out.columns * BytesOf(precision); }
+  CLEAVE_HOST_DEVICE int64_t Offset(int64_t row) const {
+    return (slots != nullptr ? slots[list[row]] : list[row]) * row_bytes();
+  }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    const std::byte* values = stored.At(Offset(row), row_bytes());
+    if (precision == Precision::kFp32) {
+      out[row][column] = reinterpret_cast<const float*>(values)[column];
+      return;
+    }
+    const uint16_t bits = reinterpret_cast<const uint16_t*>(values)[column];
+    out[row][column] = precision == Precision::kFp16 ? WidenFp16(bits) : WidenBf16(bits);
+  }
+
+  TieredView stored;
+  Precision precision;
+  const int32_t* slots;  // Where each row is stored. Null if in its own place.
+  const int32_t* list;
+  Matrix out;
+};
+
+// out[i] = from[list[i]], or from[first + i] without a list.
+struct GatherRows {
+  int64_t rows() const { return out.rows; }
+  int64_t columns() const { return out.columns; }
+  CLEAVE_HOST_DEVICE const float* Input(int64_t row) const {
+    return from[list != nullptr ? list[row] : static_cast<int32_t>(first + row)];
+  }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    out[row][column] = Input(row)[column];
+  }
+
+  SourceRows from;
+  const int32_t* list;
+  int64_t first;
+  Matrix out;
+};
+
+// out[list[i]] += from[i], or out[i] without a list. A list has no repeats.
+struct AddRows {
+  int64_t rows() const { return from.rows; }
+  int64_t columns() const { return from.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    out[list != nullptr ? list[row] : row][column] += from[row][column];
+  }
+
+  Matrix from;
+  const int32_t* list;
+  Matrix out;
+};
+
+// out[i] += (1 + *epsilon) * from[first + i], which adds each destination's own row as GIN or a
+// residual connection does. A null `epsilon` stands for 0.
+struct AddOwnRows {
+  int64_t rows() const { return out.rows; }
+  int64_t columns() const { return out.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    out[row][column] +=
+        (epsilon != nullptr ? 1 + *epsilon : 1) * from[static_cast<int32_t>(first + row)][column];
+  }
+
+  SourceRows from;
+  int64_t first;
+  const float* epsilon;
+  Matrix out;
+};
+
+}  // namespace cleave

@@ -1,0 +1,21 @@
+#pragma once
+
+// The CPU's GEMM, for a tile of rows times a small matrix of weights, both of which are in cache.
+// That is a GNN's usual shape, on which a BLAS spends much of its time copying the operands.
+
+#include <cstdint>
+
+#include "worker/kernels/matmul.h"
+
+namespace cleave {
+
+// Copies a MatMul's right operand into the order in which it is read. That takes PackedSize floats.
+int64_t PackedSize(MatMulOperand right);
+void Pack(MatMulOperand right, float* packed);
+
+// Each does the work of rows [begin, end), with the widest vectors that this CPU has.
+void RunRows(const MatMul& matmul, const float* packed_right, int64_t begin, int64_t end);
+void RunRows(const SumOuterProducts& sum, int64_t begin, int64_t end);
+void RunRows(const SumRows& sum, int64_t begin, int64_t end);
+
+}  // namespace cleave
