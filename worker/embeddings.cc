@@ -2,21 +2,25 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <stdexcept>
 #include <utility>
+
+#include "worker/models/parameters.h"
 
 namespace cleave {
 namespace {
 
-// Whatever passes through the host goes in pieces of about a MiB.
-int64_t RowsAtOnce(int64_t width) { return (int64_t{1} << 18) / width + 1; }
+// Whatever passes through the host goes in chunks of about a MiB.
+int64_t RowsAtOnce(int64_t width) {
+  constexpr int64_t kFloatsAtOnce = int64_t{1} << 18;
+  return kFloatsAtOnce / width + 1;
+}
 
-void Draw(KeyedRandom random, std::span<float> row) {
+void RandomizeEmbedding(KeyedRandom random, std::span<float> row) {
   // Small, so that a few steps outweigh it. PyTorch's variance of 1 costs 13 points of MRR on UMLS.
   constexpr double kBound = 0.02;
-  for (uint32_t column = 0; float& value : row) {
-    value = static_cast<float>((std::ldexp(random.Bits(column++), -31) - 1) * kBound);
+  for (int64_t column = 0; float& value : row) {
+    value = static_cast<float>(SignedUniform(random, column++) * kBound);
   }
 }
 
@@ -37,7 +41,7 @@ int64_t LearnedRows::SlotFrom(int32_t vertex) const {
   return std::ranges::lower_bound(vertices_, vertex) - vertices_.begin();
 }
 
-void LearnedRows::Initialize(std::span<const NamedTensor> model, Fresh fresh,
+void LearnedRows::Initialize(std::span<const NamedTensor> model, Missing missing,
                              RowStore& inputs) const {
   const int64_t width = options_.width;
   std::vector<float> values(vertices_.size() * width);
@@ -50,8 +54,8 @@ void LearnedRows::Initialize(std::span<const NamedTensor> model, Fresh fresh,
       const std::span row = std::span(values).subspan(slot * width, width);
       if (stable_id < known) {
         std::copy_n(&tensor->values[stable_id * width], width, row.begin());
-      } else if (fresh == Fresh::kDrawn) {
-        Draw(random.With(stable_id), row);
+      } else if (missing == Missing::kRandom) {
+        RandomizeEmbedding(random.With(stable_id), row);
       }
     }
   }
@@ -78,7 +82,8 @@ void LearnedRows::Write(std::span<const float> values, RowStore& inputs) const {
   }
 }
 
-Embeddings::Embeddings(Device& device, const LearnedRows& learned, RowStore& inputs)
+Embeddings::Embeddings(Device& device, const LearnedRows& learned, RowStore& inputs,
+                       const OptimizerOptions& optimizer)
     : device_(device),
       learned_(learned),
       inputs_(inputs),
@@ -86,21 +91,17 @@ Embeddings::Embeddings(Device& device, const LearnedRows& learned, RowStore& inp
       table_{const_cast<float*>(inputs.InPlace()), inputs.rows(), inputs.width(), inputs.width()},
       rows_(device.stream(), learned.rows()),
       slots_(device.stream()),
-      means_(device.stream()),
-      squares_(device.stream()),
-      staged_(device.stream()) {
+      staged_(device.stream()),
+      optimizer_(MakeOptimizer(optimizer, rows_.size() * width_, device)),
+      states_(static_cast<int>(optimizer_->state_names().size())) {
   std::vector<int32_t> slots(inputs.rows(), -1);
   for (int32_t slot = 0; const int32_t row : learned.rows()) slots[row] = slot++;
   slots_.Assign(slots);
-  device.Run(Fill{0, Shape(means_, rows_.size(), width_)});
-  device.Run(Fill{0, Shape(squares_, rows_.size(), width_)});
 }
 
-void Embeddings::Update(const Batch& batch, Matrix gradient, AdamUpdate step) {
-  step.means = means_.data();
-  step.squares = squares_.data();
-  device_.Run(SparseAdamUpdate{step, batch.input_rows.data(), slots_.data(),
-                               gradient.Columns(0, width_), table_});
+void Embeddings::Update(const Batch& batch, Matrix gradient, int64_t step) {
+  optimizer_->SparseStep(
+      step, {gradient.Columns(0, width_), batch.input_rows.data(), slots_.data()}, table_);
 }
 
 std::vector<float> Embeddings::Read() {
@@ -117,45 +118,46 @@ void Embeddings::Save(const TakeRecords& take) {
   const std::vector<float> values = Read();
   const std::vector<float>& best = best_.empty() ? values : best_;
   const int64_t most = RowsAtOnce(record_floats());
+  std::vector<std::vector<float>> states(states_);
   std::vector<float> records;
+  const auto append = [&](const float* row) { records.insert(records.end(), row, row + width_); };
   for (int64_t first = 0; first < rows_.size(); first += most) {
     const int64_t count = std::min(most, rows_.size() - first);
-    const std::vector<float> means = means_.ToHost(first * width_, count * width_);
-    const std::vector<float> squares = squares_.ToHost(first * width_, count * width_);
+    for (int state = 0; state < states_; ++state) {
+      states[state] = optimizer_->ReadState(state, first * width_, count * width_);
+    }
     records.clear();
     for (int64_t i = 0; i < count; ++i) {
       records.push_back(std::bit_cast<float>(learned_.vertices()[first + i]));
-      for (const float* row : {&values[(first + i) * width_], &means[i * width_],
-                               &squares[i * width_], &best[(first + i) * width_]}) {
-        records.insert(records.end(), row, row + width_);
-      }
+      append(&values[(first + i) * width_]);
+      for (const std::vector<float>& state : states) append(&state[i * width_]);
+      append(&best[(first + i) * width_]);
     }
     take(records);
   }
 }
 
 void Embeddings::Restore(const std::function<void(const TakeRecords&)>& read) {
-  std::vector<float> values(means_.size());
-  std::vector<float> means(means_.size());
-  std::vector<float> squares(means_.size());
-  best_.resize(means_.size());
+  // One for each row of a record: the embeddings, the optimiser's states, and the best embeddings.
+  std::vector<std::vector<float>> tables(2 + states_);
+  for (std::vector<float>& table : tables) table.resize(rows_.size() * width_);
   int64_t found = 0;
   read([&](std::span<const float> records) {
     for (; !records.empty(); records = records.subspan(record_floats())) {
       const auto vertex = std::bit_cast<int32_t>(records.front());
       const int64_t slot = learned_.SlotFrom(vertex);
       if (slot == rows_.size() || learned_.vertices()[slot] != vertex) continue;
-      for (const float* next = &records[1]; auto* all : {&values, &means, &squares, &best_}) {
-        std::copy_n(next, width_, &(*all)[slot * width_]);
+      for (const float* next = &records[1]; std::vector<float>& table : tables) {
+        std::copy_n(next, width_, &table[slot * width_]);
         next += width_;
       }
       ++found;
     }
   });
   if (found != rows_.size()) throw std::runtime_error("the checkpoint lacks some embeddings");
-  learned_.Write(values, inputs_);
-  means_.Assign(means);
-  squares_.Assign(squares);
+  learned_.Write(tables.front(), inputs_);
+  for (int state = 0; state < states_; ++state) optimizer_->WriteState(state, tables[1 + state]);
+  best_ = std::move(tables.back());
 }
 
 std::vector<NamedTensor> Embeddings::Export(Collectives& collectives) const {
@@ -165,19 +167,24 @@ std::vector<NamedTensor> Embeddings::Export(Collectives& collectives) const {
     NamedTensor tensor{name, {count, width_}, {}};
     for (int32_t begin = first, end = first; begin < first + count; begin = end) {
       end = begin + std::min(most, first + count - begin);
-      std::vector<float> rows((end - begin) * width_);
-      for (int64_t slot = learned_.SlotFrom(begin); slot < learned_.SlotFrom(end); ++slot) {
-        std::copy_n(&best_[slot * width_], width_,
-                    &rows[(learned_.vertices()[slot] - begin) * width_]);
-      }
-      collectives.Merge(rows);
-      if (collectives.team().rank == 0) {
+      const std::vector<float> rows = GatherBest(begin, end, collectives);
+      if (collectives.options().rank == 0) {
         tensor.values.insert(tensor.values.end(), rows.begin(), rows.end());
       }
     }
     if (!tensor.values.empty()) tensors.push_back(std::move(tensor));
   }
   return tensors;
+}
+
+std::vector<float> Embeddings::GatherBest(int32_t begin, int32_t end,
+                                          Collectives& collectives) const {
+  const int64_t first = learned_.SlotFrom(begin);
+  std::vector<int32_t> own_rows(learned_.SlotFrom(end) - first);
+  for (int64_t slot = first; int32_t& row : own_rows) row = learned_.vertices()[slot++] - begin;
+  return collectives.AllGatherRows(
+      end - begin, width_, own_rows,
+      std::span(best_).subspan(first * width_, own_rows.size() * width_));
 }
 
 }  // namespace cleave

@@ -9,6 +9,16 @@
 #include "common/graph/stopwatch.h"
 
 namespace cleave {
+namespace {
+
+// Turns the first columns of each row from regression outputs into their targets' units.
+void UnscaleOutputs(std::span<const OutputScale> scales, int64_t width, std::span<float> rows) {
+  for (int64_t column = 0; const OutputScale& scale : scales) {
+    for (size_t i = column++; i < rows.size(); i += width) rows[i] = scale.ToTarget(rows[i]);
+  }
+}
+
+}  // namespace
 
 Inference::Inference(Device& device, Model& model, RowLoader& loader, const RowStore& features,
                      BatchSource& batches, std::optional<int64_t> activation_budget)
@@ -19,27 +29,28 @@ Inference::Inference(Device& device, Model& model, RowLoader& loader, const RowS
       batches_(batches),
       activation_budget_(activation_budget),
       staged_(device.stream()),
-      places_(device.stream()) {}
+      order_(device.stream()) {}
 
-void Inference::Layerwise(BatchKind targets, const TakeComputed& take) {
+void Inference::Layerwise(BatchKind targets, const TakeOutputs& take) {
   const Stopwatch stopwatch;
   const bool validates = targets == BatchKind::kValidation;
   if (activation_budget_) {
-    Sweep(validates ? BatchKind::kValidationChunks : BatchKind::kPredictionChunks, take);
+    LayerwiseInChunks(validates ? BatchKind::kValidationChunks : BatchKind::kPredictionChunks,
+                      take);
   } else {
     if (!validates) kept_.reset();
     if (!kept_) kept_ = batches_.Evaluation(targets);
     SourceRows features = loader_.Load(features_, *kept_);
     const bool is_whole_graph = std::ssize(kept_->fragments) < model_.options().layers;
     if (is_whole_graph) features.index = nullptr;
-    Resident(*kept_, features, take);
+    ComputeBatch(*kept_, features, take);
   }
   seconds_.computing += stopwatch.seconds();
 }
 
-void Inference::ByHalos(const NextPart& next, const TakeComputed& take) {
+void Inference::ByHalos(const NextPart& next, const TakeOutputs& take) {
   const Stopwatch stopwatch;
-  const std::unique_ptr<Device> helper = MakeDevice({device_.processor().gpu, 1});
+  const std::unique_ptr<Device> helper = MakeDevice(device_.processor().WithThreads(1));
   RowLoader loader(*helper);
   std::array batches = {Batch(helper->stream(), model_.options().layers),
                         Batch(helper->stream(), model_.options().layers)};
@@ -60,34 +71,34 @@ void Inference::ByHalos(const NextPart& next, const TakeComputed& take) {
     seconds_.waiting_for_parts += waiting.seconds();
     if (!rows) break;
     coming = std::async(std::launch::async, load, 1 - slot);
-    Resident(batches[slot], *rows, take);
+    ComputeBatch(batches[slot], *rows, take);
   }
   seconds_.computing += stopwatch.seconds();
 }
 
-void Inference::Around(std::span<const int32_t> vertices, const TakeComputed& take,
-                       const std::function<bool(const Batch&)>& fits) {
+void Inference::ComputeWithHalo(std::span<const int32_t> vertices, const TakeOutputs& take,
+                                const std::function<bool(const Batch&)>& fits) {
   if (!kept_) kept_.emplace(device_.stream(), model_.options().layers);
   batches_.BuildHalo(vertices, *kept_);
   if (!fits || fits(*kept_) || vertices.size() == 1) {
-    Resident(*kept_, loader_.Load(features_, *kept_), take);
+    ComputeBatch(*kept_, loader_.Load(features_, *kept_), take);
     return;
   }
-  Around(vertices.first(vertices.size() / 2), take, fits);
-  Around(vertices.subspan(vertices.size() / 2), take, fits);
+  ComputeWithHalo(vertices.first(vertices.size() / 2), take, fits);
+  ComputeWithHalo(vertices.subspan(vertices.size() / 2), take, fits);
 }
 
-void Inference::Resident(const Batch& batch, SourceRows features, const TakeComputed& take) {
+void Inference::ComputeBatch(const Batch& batch, SourceRows features, const TakeOutputs& take) {
   const Matrix logits = model_.Forward(batch, features, Pass::kEvaluation);
-  Hand(batch, logits, model_.hidden(), take);
+  HandOver(batch, logits, model_.hidden(), take);
 }
 
-void Inference::Sweep(BatchKind kind, const TakeComputed& take) {
+void Inference::LayerwiseInChunks(BatchKind kind, const TakeOutputs& take) {
   const int layers = model_.options().layers;
-  Stored below;
+  StoredInput below;
   for (int layer = 0; layer < layers; ++layer) {
     const RowStore& own = layer == 0 ? features_ : *below.own;
-    Stored above = layer + 1 < layers ? RoomForInputOf(layer + 1) : Stored();
+    StoredInput above = layer + 1 < layers ? MakeInputOf(layer + 1) : StoredInput();
     for (bool more = true; more;) {
       const Batch& batch = batches_.NextChunk(kind);
       more = batch.more;
@@ -99,26 +110,28 @@ void Inference::Sweep(BatchKind kind, const TakeComputed& take) {
       if (above.own) {
         Store(batch, out, *above.own);
       } else {
-        Hand(batch, out, in.own, take);
+        HandOver(batch, out, in.own, take);
       }
       if (above.messages) {
-        Store(batch, model_.Narrow(layer + 1, SourceRows::Of(out), out.rows), *above.messages);
+        Store(batch, model_.TransformMessages(layer + 1, SourceRows::Of(out), out.rows),
+              *above.messages);
       }
-      // A part with no vertex in this run has copied nothing, so has not waited for its sends.
+      // A part with no vertex in this chunk has copied nothing, so has not waited for its sends.
       device_.stream()->Synchronize();
     }
     below = std::move(above);
   }
 }
 
-// The room goes to the rows that edges read, of which two layers' are held at once.
-Inference::Stored Inference::RoomForInputOf(int layer) const {
+// The budget goes to the rows that edges read. Those of two layers are held at once.
+Inference::StoredInput Inference::MakeInputOf(int layer) const {
   const ModelOptions& model = model_.options();
-  const int64_t room = *activation_budget_ / std::min(2, model.layers - 1);
+  const int64_t budget = *activation_budget_ / std::min(2, model.layers - 1);
   const Processor& processor = device_.processor();
-  if (!model_.Narrows(layer)) return {features_.Like(processor, {model.hidden}, room), {}};
-  return {features_.Like(processor, {model.hidden}, 0),
-          features_.Like(processor, {model.OutWidth(layer)}, room)};
+  if (!model_.TransformsFirst(layer))
+    return {features_.ForSameRows(processor, {model.hidden}, budget), {}};
+  return {features_.ForSameRows(processor, {model.hidden}, 0),
+          features_.ForSameRows(processor, {model.OutWidth(layer)}, budget)};
 }
 
 void Inference::Store(const Batch& batch, Matrix rows, RowStore& store) {
@@ -127,42 +140,41 @@ void Inference::Store(const Batch& batch, Matrix rows, RowStore& store) {
   store.Write(batch.input_rows.ToHost(0, rows.rows), host_.data());
 }
 
-void Inference::Hand(const Batch& batch, Matrix logits, SourceRows hidden,
-                     const TakeComputed& take) {
+void Inference::HandOver(const Batch& batch, Matrix logits, SourceRows hidden,
+                         const TakeOutputs& take) {
   device_.stream()->Synchronize();
   const Stopwatch taking;
   take({batch, logits, model_.options().layers == 1 ? SourceRows::Of(logits) : hidden});
   seconds_.computing -= taking.seconds();
 }
 
-void Inference::ToHost(const Computed& computed, bool with_embeddings, const TakeRows& take) {
+void Inference::ToHost(const TargetOutputs& outputs, bool with_embeddings, const TakeRows& take) {
   constexpr int64_t kBytesAtOnce = int64_t{1} << 20;
-  const auto& [batch, logits, embeddings] = computed;
+  const auto& [batch, logits, embeddings] = outputs;
   const std::vector<int64_t> ids = batch.vertex_ids.ToHost(0, logits.rows);
-  std::vector<int32_t> places(ids.size());
-  std::iota(places.begin(), places.end(), 0);
-  if (!std::ranges::is_sorted(ids))
-    std::ranges::sort(places, {}, [&](int32_t place) { return ids[place]; });
-  places_.Assign(places);
+  std::vector<int32_t> order(ids.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (!std::ranges::is_sorted(ids)) {
+    std::ranges::sort(order, {}, [&](int32_t row) { return ids[row]; });
+  }
+  order_.Assign(order);
 
   const int64_t width = logits.columns + (with_embeddings ? embeddings.width : 0);
   const int64_t most = kBytesAtOnce / (width * sizeof(float) + sizeof(int64_t)) + 1;
   for (int64_t first = 0; first < logits.rows; first += most) {
     const Matrix rows = Shape(staged_, std::min(most, logits.rows - first), width);
-    const int32_t* list = places_.data() + first;
-    Chain chain = {GatherRows{SourceRows::Of(logits), list, 0, rows.Columns(0, logits.columns)}};
+    const int32_t* list = order_.data() + first;
+    FusedOperations gathers = {
+        GatherRows{SourceRows::Of(logits), list, 0, rows.Columns(0, logits.columns)}};
     if (with_embeddings) {
-      chain.emplace_back(
+      gathers.emplace_back(
           GatherRows{embeddings, list, 0, rows.Columns(logits.columns, embeddings.width)});
     }
-    device_.RunChain(chain);
+    device_.RunFused(gathers);
     std::vector<int64_t> vertices(rows.rows);
-    for (int64_t row = 0; row < rows.rows; ++row) vertices[row] = ids[places[first + row]];
+    for (int64_t row = 0; row < rows.rows; ++row) vertices[row] = ids[order[first + row]];
     std::vector<float> values = staged_.ToHost();
-    for (int64_t column = 0; const OutputScale& scale : model_.options().output_scales) {
-      for (size_t i = column++; i < values.size(); i += width)
-        values[i] = scale.ToTarget(values[i]);
-    }
+    UnscaleOutputs(model_.options().output_scales, width, values);
     take(vertices, values);
   }
 }

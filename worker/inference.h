@@ -11,16 +11,17 @@
 
 namespace cleave {
 
-// Some targets' values, on the device. The targets are the batch's first vertices.
-struct Computed {
+// What the model computed for some targets, which are the batch's first vertices. It lies on the
+// device, and is valid only during the call that hands it over.
+struct TargetOutputs {
   const Batch& batch;
   Matrix logits;
   SourceRows embeddings;  // The last layer's input, or the logits if it is the only layer.
 };
 
-using TakeComputed = std::function<void(const Computed&)>;
+using TakeOutputs = std::function<void(const TargetOutputs&)>;
 
-// Takes some vertices, by stable id, and a row of values for each.
+// Takes some vertices, by stable id, and a row of values for each on the host.
 using TakeRows =
     std::function<void(std::span<const int64_t> vertices, std::span<const float> rows)>;
 
@@ -28,49 +29,53 @@ using TakeRows =
 using NextPart = std::function<std::optional<std::vector<int32_t>>()>;
 
 struct InferenceSeconds {
-  double computing = 0;      // All but the time in `take`, with exchanges and waits for batches.
+  double computing = 0;  // Includes exchanges and waits for batches, but not the time in `take`.
   double loading_parts = 0;  // Of halos, on the thread that does so.
   double waiting_for_parts = 0;
 };
 
-// Runs a model with every neighbour, and computes only what its targets need. Every worker of a
-// replica makes the same calls, with its device idle.
+// Runs a model with every neighbour and no sampling, and computes only what its targets need. There
+// are two strategies: layer-wise, or by halos. The halo of some vertices is their k-hop subgraph,
+// for a model of k layers. Every worker of a replica makes the same calls, with its device idle.
 class Inference {
  public:
-  // The references must outlive it. With `activation_budget`, the layers' outputs have that many bytes on
-  // the device, and the rest overflow.
+  // The references must outlive it. With `activation_budget`, layer-wise inference goes through
+  // each layer in chunks, and keeps only that many bytes of the layers' outputs on the device.
+  // Without it, all targets are one batch.
   Inference(Device& device, Model& model, RowLoader& loader, const RowStore& features,
             BatchSource& batches, std::optional<int64_t> activation_budget);
 
-  // A layer at a time, with workers exchanging the rows at their rims. Takes kValidation, as often
-  // as wanted, or kPrediction, once.
-  void Layerwise(BatchKind targets, const TakeComputed& take);
+  // Computes each layer for all vertices before the next, with workers exchanging the rows of their
+  // boundary vertices. `targets` is kValidation, as often as wanted, or kPrediction, once.
+  void Layerwise(BatchKind targets, const TakeOutputs& take);
 
-  // A part with its halo at a time, exchanging nothing, while another thread loads the next.
-  void ByHalos(const NextPart& next, const TakeComputed& take);
-  // One such part, whose buffers stay for the next call. While `fits` refuses a part's halo, the
-  // part is halved.
-  void Around(std::span<const int32_t> vertices, const TakeComputed& take,
-              const std::function<bool(const Batch&)>& fits = nullptr);
+  // Computes all layers for one part and its halo at a time, exchanging nothing. Meanwhile another
+  // thread calls `next` and loads that part.
+  void ByHalos(const NextPart& next, const TakeOutputs& take);
+  // The same for one part, whose buffers stay for the next call. While `fits` refuses a part's
+  // halo, the part is halved. Throws std::invalid_argument if a vertex is unknown or repeated.
+  void ComputeWithHalo(std::span<const int32_t> vertices, const TakeOutputs& take,
+                       const std::function<bool(const Batch&)>& fits = nullptr);
 
   // Hands over the logits, each row followed by its embedding if that is wanted, a MiB at a time.
   // They come by ascending stable id, which spares the store a sort.
-  void ToHost(const Computed& computed, bool with_embeddings, const TakeRows& take);
+  void ToHost(const TargetOutputs& outputs, bool with_embeddings, const TakeRows& take);
 
   const InferenceSeconds& seconds() const { return seconds_; }
 
  private:
-  // A layer's input for the whole part. With `messages`, only destinations read `own`.
-  struct Stored {
+  // A layer's input for the whole part. `messages` is there if that layer transforms first, and
+  // then only destinations read `own`.
+  struct StoredInput {
     std::optional<RowStore> own;
     std::optional<RowStore> messages;
   };
 
-  void Resident(const Batch& batch, SourceRows features, const TakeComputed& take);
-  void Sweep(BatchKind kind, const TakeComputed& take);
-  Stored RoomForInputOf(int layer) const;
+  void ComputeBatch(const Batch& batch, SourceRows features, const TakeOutputs& take);
+  void LayerwiseInChunks(BatchKind kind, const TakeOutputs& take);
+  StoredInput MakeInputOf(int layer) const;
   void Store(const Batch& batch, Matrix rows, RowStore& store);
-  void Hand(const Batch& batch, Matrix logits, SourceRows hidden, const TakeComputed& take);
+  void HandOver(const Batch& batch, Matrix logits, SourceRows hidden, const TakeOutputs& take);
 
   Device& device_;
   Model& model_;
@@ -80,7 +85,7 @@ class Inference {
   const std::optional<int64_t> activation_budget_;
   std::optional<Batch> kept_;  // The validation batch, or the latest of Around.
   Array<float> staged_;
-  Array<int32_t> places_;
+  Array<int32_t> order_;  // The targets' rows, by ascending stable id.
   std::vector<float> host_;
   InferenceSeconds seconds_;
 };

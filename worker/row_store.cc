@@ -9,17 +9,18 @@
 namespace cleave {
 namespace {
 
-// Gives the `cached` hottest rows the first slots. Both kinds keep their order, so that rows which
-// arrive together are written together.
-std::vector<int32_t> HotRowsFirst(std::span<const int32_t> heat, int64_t cached) {
-  std::vector<int32_t> slots(heat.begin(), heat.end());
+// Gives the `cached` hottest rows the first slots. Hot and cold rows each keep their order, so that
+// a range of rows can be written with few copies.
+std::vector<int32_t> HotRowsFirst(std::span<const int32_t> hotness, int64_t cached) {
+  std::vector<int32_t> slots(hotness.begin(), hotness.end());
   std::ranges::nth_element(slots, slots.begin() + cached, std::greater());
   const int32_t threshold = slots[cached];
-  int64_t ties = cached - std::ranges::count_if(heat, [&](int32_t own) { return own > threshold; });
+  int64_t ties =
+      cached - std::ranges::count_if(hotness, [&](int32_t own) { return own > threshold; });
   int32_t next_hot = 0;
   auto next_cold = static_cast<int32_t>(cached);
-  for (size_t row = 0; row < heat.size(); ++row) {
-    const bool hot = heat[row] > threshold || (heat[row] == threshold && ties-- > 0);
+  for (size_t row = 0; row < hotness.size(); ++row) {
+    const bool hot = hotness[row] > threshold || (hotness[row] == threshold && ties-- > 0);
     slots[row] = hot ? next_hot++ : next_cold++;
   }
   return slots;
@@ -27,18 +28,18 @@ std::vector<int32_t> HotRowsFirst(std::span<const int32_t> heat, int64_t cached)
 
 }  // namespace
 
-RowStore::RowStore(const Processor& processor, int64_t rows, RowFormat format, DeviceBudget room,
-                   std::span<const int32_t> heat)
+RowStore::RowStore(const Processor& processor, int64_t rows, RowFormat format, DeviceBudget budget,
+                   std::span<const int32_t> hotness)
     : rows_(rows),
       format_(format),
-      cached_(std::min(rows, room.bytes / format.bytes())),
-      bytes_(processor, rows * format.bytes(), {cached_ * format.bytes(), room.overflows_to_file},
+      cached_(std::min(rows, budget.bytes / format.bytes())),
+      bytes_(processor, rows * format.bytes(), {cached_ * format.bytes(), budget.overflows_to_file},
              0),
       slots_(MakeStream(processor)) {
-  if (cached_ == 0 || cached_ == rows || heat.empty()) return;
-  std::vector<int32_t> slots = HotRowsFirst(heat, cached_);
+  if (cached_ == 0 || cached_ == rows || hotness.empty()) return;
+  std::vector<int32_t> slots = HotRowsFirst(hotness, cached_);
   slots_.Assign(slots);
-  if (processor.is_gpu()) host_slots_ = std::move(slots);
+  if (!processor.capabilities().is_host) host_slots_ = std::move(slots);
 }
 
 void RowStore::Write(std::span<const int32_t> rows, const void* host) {

@@ -7,13 +7,14 @@
 #include <utility>
 #include <vector>
 
+#include "common/device/tiered_bytes.h"
 #include "common/graph/batch.h"
 #include "common/graph/precision.h"
-#include "common/device/tiered_bytes.h"
 #include "worker/devices/device.h"
 
 namespace cleave {
 
+// How one row is stored. Kernels always compute in float32.
 struct RowFormat {
   bool operator==(const RowFormat&) const = default;
   int64_t bytes() const { return width * BytesOf(precision); }
@@ -22,20 +23,22 @@ struct RowFormat {
   Precision precision = Precision::kFp32;
 };
 
-// A row of features or activations for each vertex of a part. The hottest that fit its room are
-// cached on the device, and the rest overflow.
+// A feature store: a row of features or activations for each vertex of a part. As many as its
+// budget holds are cached on the device, and the rest overflow to pinned memory or a scratch file.
+// Rows are undefined until written. Any number of threads may read it between writes.
 class RowStore {
  public:
-  // `heat` ranks the rows by how often they will be read. Without it, the first are cached.
-  RowStore(const Processor& processor, int64_t rows, RowFormat format, DeviceBudget room,
-           std::span<const int32_t> heat = {});
+  // `hotness` has a number for each row, higher for those that will be read more often, and the
+  // hottest are cached. If it is empty, the first rows are.
+  RowStore(const Processor& processor, int64_t rows, RowFormat format, DeviceBudget budget,
+           std::span<const int32_t> hotness = {});
 
-  // Another value for each of these rows, of which the same are the hottest.
-  RowStore Like(const Processor& processor, RowFormat format, int64_t room_bytes) const {
-    return {processor, rows_, format, DeviceBudget::On(processor, room_bytes), heat_};
+  // A new store for other values of the same vertices, such as a layer's output. It caches by the
+  // hotness that was given to KeepHotness, which the constructor does not keep, to save memory.
+  RowStore ForSameRows(const Processor& processor, RowFormat format, int64_t budget_bytes) const {
+    return {processor, rows_, format, DeviceBudget::On(processor, budget_bytes), hotness_};
   }
-  // Keeps `heat` for that.
-  void Rank(std::vector<int32_t> heat) { heat_ = std::move(heat); }
+  void KeepHotness(std::vector<int32_t> hotness) { hotness_ = std::move(hotness); }
 
   // `host` has the values of `rows`, one after another, in this store's format.
   void Write(std::span<const int32_t> rows, const void* host);
@@ -47,32 +50,37 @@ class RowStore {
 
   int64_t rows() const { return rows_; }
   int64_t width() const { return format_.width; }
-  // All rows, if they lie on the device as float32, and otherwise null.
+  // All rows, in order, if they lie on the device as float32, and otherwise null.
   const float* InPlace() const;
+  // The operation that gathers `rows`, a list on the device, into `out` as float32.
   LoadRows Load(const int32_t* rows, Matrix out) const;
 
  private:
   int64_t rows_;
   RowFormat format_;
-  int64_t cached_;
+  int64_t cached_;  // How many rows.
   TieredBytes bytes_;
-  Array<int32_t> slots_;  // By row. Empty if each lies in its own place.
-  // The same on the host, where the device's memory is not that.
+  Array<int32_t> slots_;  // Where each row is stored. Empty if they are in order.
+  // A copy of that for Write, if the host cannot read the device's memory.
   std::vector<int32_t> host_slots_;
-  std::vector<int32_t> heat_;
+  std::vector<int32_t> hotness_;
 };
 
-// Readies each batch's input rows for the model. On a GPU it copies them on a stream of its own, so
-// they cross while the previous batch is computed.
+// Makes a batch's input rows readable by the model. Rows that are InPlace are not copied. Others
+// are gathered on a stream of its own, so that they cross to a GPU while it computes the previous
+// batch. Work that is queued on the device afterwards waits for them. For use by the device's
+// thread.
 class RowLoader {
  public:
   // `device` must outlive the loader.
   explicit RowLoader(Device& device);
 
-  // The result lies in one of two buffers, with whose earlier rows the device must have finished.
+  // The result is valid while `store` and `batch` are, until the next call with the same `buffer`,
+  // which is 0 or 1. The device must have finished with the rows that were in that buffer.
   SourceRows Load(const RowStore& store, const Batch& batch, int64_t buffer = 0) {
     return LoadFirst(batch.input_rows.size(), store, batch, buffer);
   }
+  // The same for only the first `count` input rows.
   SourceRows LoadFirst(int64_t count, const RowStore& store, const Batch& batch, int64_t buffer);
 
  private:

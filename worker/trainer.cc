@@ -4,13 +4,15 @@
 #include <array>
 #include <cmath>
 #include <functional>
+#include <iterator>
+#include <memory>
 #include <string>
 #include <utility>
 
 #include "common/graph/limits.h"
 #include "common/graph/stopwatch.h"
 #include "common/graph/waiting.h"
-#include "worker/adam.h"
+#include "worker/optimizer.h"
 
 namespace cleave {
 namespace {
@@ -18,71 +20,55 @@ namespace {
 // Requests travel as a sum, in which one to suspend outweighs every worker's for a checkpoint.
 constexpr float kSuspendVote = kMaxWorkers + 1;
 
-// A checkpoint holds at most 2 GiB, and with its model takes 20 bytes a weight.
-constexpr int64_t kMostWeightsForExtras = 100'000'000;
-
 float VoteFor(Request request) {
   if (request == Request::kSuspend) return kSuspendVote;
   return request == Request::kCheckpoint ? 1 : 0;
 }
 
+// The methods are in the order in which a job reaches them. `step` counts from 0, so step n begins
+// when n `steps` are done.
 class Trainer {
  public:
   Trainer(const TrainerOptions& options, const WorkerContext& worker, TrainingObserver& observer)
       : options_(options),
         worker_(worker),
         observer_(observer),
+        last_step_(options.pause_step > 0 ? options.pause_step : options.steps),
         model_(options.model, worker.device, worker.collectives),
-        optimizer_(worker.device, model_.parameters(), options.learning_rate, options.weight_decay),
+        parameters_(model_.parameters()),
+        optimizer_(MakeOptimizer(options.optimizer, weight_count(), worker.device)),
         loader_(worker.device),
         inference_(worker.device, model_, loader_, worker.features, worker.batches,
                    options.activation_budget),
         tallies_(MakePinnedAllocator(worker.device.processor())) {
-    tallies_.Resize(std::ssize(queued_) * Parameters::kTallies);
-    if (!options.initial_weights.empty()) model_.parameters().Import(options.initial_weights);
+    tallies_.Resize(kStepsInFlight * Parameters::kTallies);
+    if (!options.initial_weights.empty()) parameters_.Import(options.initial_weights);
   }
 
   void Restore(Checkpoint checkpoint) {
-    Array<float>& weights = model_.parameters().weights();
-    for (const auto* values : {&checkpoint.weights, &checkpoint.means, &checkpoint.squares}) {
-      if (std::ssize(*values) != weights.size())
-        throw std::runtime_error("the checkpoint does not fit the model");
+    const auto required = [&](const std::string& name) -> const std::vector<float>& {
+      const std::vector<float>& values = checkpoint.tensors[name];
+      if (std::ssize(values) == weight_count()) return values;
+      throw std::runtime_error("the checkpoint does not fit the model");
+    };
+    parameters_.weights().Assign(required(Checkpoint::kWeights));
+    for (int state = 0; const std::string_view name : optimizer_->state_names()) {
+      optimizer_->WriteState(state++, required(Checkpoint::OptimizerTensor(name)));
     }
-    weights.Assign(checkpoint.weights);
-    optimizer_.means().Assign(checkpoint.means);
-    optimizer_.squares().Assign(checkpoint.squares);
-    best_weights_ = std::move(checkpoint.best_weights);
+    best_weights_ = std::move(checkpoint.tensors[Checkpoint::kBestWeights]);
     static_cast<History&>(result_) = std::move(checkpoint);
   }
 
   TrainingResult Run() && {
-    const int64_t last = options_.pause_step > 0 ? options_.pause_step : options_.steps;
     step_time_ = options_.halted.value_or(Stopwatch());
-    const bool validated = !result_.validations.empty() && result_.validations.back().step == last;
-    if (steps_done() == options_.steps && last > 0 && ValidationIsDue(last) && !validated)
-      Validate();
-    for (int64_t step = steps_done() + 1; step <= last && !OutOfPatience(); ++step) {
-      Queue(step - 1);
-      const int64_t every = options_.steps_per_checkpoint;
-      const bool checkpoint = every > 0 && step % every == 0;
-      const bool validation = ValidationIsDue(step);
-      SettleUpTo(step - 1);
-      if (!options_.pipelined || checkpoint || validation || votes_ > 0 || step == last) {
-        SettleUpTo(step);
-      }
-      if (step == options_.steps && options_.epochs_per_validation > 0) CheckpointAtEnd();
-      if (validation) {
-        Validate();
-        if (OutOfPatience()) {
-          if (step < options_.steps) CheckpointAtEnd();
-          break;
-        }
-        step_time_.Restart();
-      }
-      if (votes_ >= kSuspendVote) Suspend();
-      if (std::exchange(votes_, 0) > 0 || checkpoint) SaveCheckpoint(/*last=*/false);
+    if (ResumedBeforeLastValidation()) Validate();
+    for (int64_t step = steps_done(); step < last_step_ && !OutOfPatience(); ++step) {
+      QueueStep(step);
+      AwaitSteps(step);
+      if (!CanQueueAhead(step + 1)) AwaitSteps(step + 1);
+      BetweenSteps(step + 1);
     }
-    result_.paused = last < options_.steps && !OutOfPatience();
+    result_.paused = last_step_ < options_.steps && !OutOfPatience();
     if (result_.paused) {
       SaveCheckpoint(/*last=*/true);
       Predict();
@@ -94,15 +80,70 @@ class Trainer {
   }
 
  private:
-  // A step that the device has been given.
+  // With pipelining, the device has one step while the next is queued.
+  static constexpr int64_t kStepsInFlight = 2;
+
   struct QueuedStep {
     StepCost cost;
-    Stream::Event end;
+    Event end;
   };
 
   int64_t steps_done() const { return std::ssize(result_.steps); }
-  Matrix TalliesOf(int64_t step) {
-    return {tallies_.data() + step % 2 * Parameters::kTallies, 1, Parameters::kTallies, 0};
+  int64_t weight_count() const { return parameters_.weights().size(); }
+
+  // The checkpoint at the end of a job is taken before its last validation.
+  bool ResumedBeforeLastValidation() const {
+    const bool validated =
+        !result_.validations.empty() && result_.validations.back().step == last_step_;
+    return steps_done() == options_.steps && last_step_ > 0 && ValidationIsDue(last_step_) &&
+           !validated;
+  }
+
+  // Gives the device a whole step: zero the gradients, forward and backward for each micro-batch,
+  // all-reduce, and update.
+  void QueueStep(int64_t step) {
+    Device& device = worker_.device;
+    QueuedStep& queued = queued_[step % kStepsInFlight];
+    queued.cost = {};
+    const int64_t earlier_bytes = model_.bytes_exchanged();
+    device.Run(Fill{0, parameters_.GradientsAndLoss()});
+    device.Run(Fill{VoteFor(observer_.NextRequest()), parameters_.Votes()});
+    // The next micro-batch takes this one's buffers.
+    while (QueueMicroBatch(step, queued.cost)) device.stream()->Synchronize();
+    queued.cost.counters.bytes_exchanged = model_.bytes_exchanged() - earlier_bytes;
+    Time(queued.cost.stages, &StageSeconds::update, [&] {
+      Array<float>& gradients = parameters_.gradients_and_tallies();
+      worker_.collectives.AllReduce(gradients);
+      optimizer_->Step(step, gradients.data(), parameters_.weights().data());
+      device.Run(GatherRows{SourceRows::Of(parameters_.Tallies()), nullptr, 0, TalliesOf(step)});
+      queued.end = device.stream()->RecordEvent();
+    });
+  }
+
+  // Adds a micro-batch's share to the gradients and the loss, and returns whether more follow.
+  bool QueueMicroBatch(int64_t step, StepCost& cost) {
+    const Batch* batch = nullptr;
+    SourceRows features = {};
+    Matrix gradient;
+    Time(cost.stages, &StageSeconds::sampling, [&] { batch = &worker_.batches.NextTraining(); });
+    Time(cost.stages, &StageSeconds::loading, [&] {
+      const int64_t buffer = options_.pipelined ? step % kStepsInFlight : 0;
+      features = loader_.Load(worker_.features, *batch, buffer);
+    });
+    Time(cost.stages, &StageSeconds::forward, [&] {
+      const Matrix outputs = model_.Forward(*batch, features, Pass::kTraining, step);
+      gradient = worker_.task.Loss(model_, *batch, outputs);
+    });
+    Time(cost.stages, &StageSeconds::backward,
+         [&] { gradient = model_.Backward(*batch, gradient); });
+    if (worker_.embeddings != nullptr) {
+      Time(cost.stages, &StageSeconds::update,
+           [&] { worker_.embeddings->Update(*batch, gradient, step); });
+    }
+    cost.counters.sampled_edges += batch->sampled_edges;
+    cost.counters.feature_rows_loaded += batch->input_rows.size();
+    cost.targets += batch->targets();
+    return batch->more;
   }
 
   // Adds the time that `work` takes to a stage, less what it spends in collectives.
@@ -116,105 +157,37 @@ class Trainer {
     stages.exchange += exchange;
   }
 
-  void Queue(int64_t step) {
-    Device& device = worker_.device;
-    Parameters& parameters = model_.parameters();
-    QueuedStep& queued = queued_[step % 2];
-    queued.cost = {};
-    const int64_t earlier_bytes = model_.bytes_exchanged();
-    device.Run(Fill{0, parameters.GradientsAndLoss()});
-    device.Run(Fill{VoteFor(observer_.NextRequest()), parameters.Votes()});
-    // The next piece takes this one's buffers.
-    while (AddPiece(step, queued.cost)) device.stream()->Synchronize();
-    queued.cost.counters.bytes_exchanged = model_.bytes_exchanged() - earlier_bytes;
-    Time(queued.cost.stages, &StageSeconds::update, [&] {
-      worker_.collectives.Sum(parameters.gradients_and_tallies());
-      device.Run(optimizer_.UpdateOf(step));
-      device.Run(GatherRows{SourceRows::Of(parameters.Tallies()), nullptr, 0, TalliesOf(step)});
-      queued.end = device.stream()->RecordEvent();
-    });
+  Matrix TalliesOf(int64_t step) {
+    constexpr int64_t kTallies = Parameters::kTallies;
+    return {tallies_.data() + step % kStepsInFlight * kTallies, 1, kTallies, 0};
   }
 
-  // Adds a piece's share to the gradients and the loss, and returns whether more follow.
-  bool AddPiece(int64_t step, StepCost& cost) {
-    const Batch* batch = nullptr;
-    SourceRows features = {};
-    Matrix gradient;
-    Time(cost.stages, &StageSeconds::sampling, [&] { batch = &worker_.batches.NextTraining(); });
-    Time(cost.stages, &StageSeconds::loading, [&] {
-      features = loader_.Load(worker_.features, *batch, options_.pipelined ? step % 2 : 0);
-    });
-    Time(cost.stages, &StageSeconds::forward, [&] {
-      const Matrix outputs = model_.Forward(*batch, features, Pass::kTraining, step);
-      gradient = worker_.task.Loss(model_, *batch, outputs);
-    });
-    Time(cost.stages, &StageSeconds::backward,
-         [&] { gradient = model_.Backward(*batch, gradient); });
-    if (worker_.embeddings != nullptr) {
-      Time(cost.stages, &StageSeconds::update,
-           [&] { worker_.embeddings->Update(*batch, gradient, optimizer_.UpdateOf(step)); });
-    }
-    cost.counters.sampled_edges += batch->sampled_edges;
-    cost.counters.feature_rows_loaded += batch->input_rows.size();
-    cost.targets += batch->targets();
-    return batch->more;
-  }
-
-  // Waits until `steps` are done, and records them.
-  void SettleUpTo(int64_t steps) {
+  // Waits until the device has finished that many steps, and records those that are new.
+  void AwaitSteps(int64_t steps) {
     for (int64_t step = steps_done(); step < steps; ++step) {
-      QueuedStep& queued = queued_[step % 2];
+      QueuedStep& queued = queued_[step % kStepsInFlight];
       Time(queued.cost.stages, &StageSeconds::update,
            [&] { worker_.device.stream()->SynchronizeEvent(queued.end); });
-      const float loss = TalliesOf(step).data[0];
-      votes_ = std::max(votes_, TalliesOf(step).data[1]);
+      const float loss = TalliesOf(step).data[Parameters::kLoss];
+      votes_ = std::max(votes_, TalliesOf(step).data[Parameters::kVotes]);
       if (!std::isfinite(loss)) ThrowDiverged("the loss", step + 1);
       result_.steps.push_back({loss, step_time_.seconds()});
       step_time_.Restart();
       result_.stages += queued.cost.stages;
-      unsummed_[0] += queued.cost.counters.sampled_edges;
-      unsummed_[1] += queued.cost.counters.feature_rows_loaded;
-      unsummed_[2] += queued.cost.counters.bytes_exchanged;
+      unreduced_ += queued.cost.counters;
       observer_.AfterStep(result_, queued.cost);
     }
   }
 
-  void SumCounters() {
-    worker_.collectives.Sum(unsummed_);
-    result_.counters.sampled_edges += unsummed_[0];
-    result_.counters.feature_rows_loaded += unsummed_[1];
-    result_.counters.bytes_exchanged += unsummed_[2];
-    unsummed_ = {};
+  // Whether the next step may be queued while the device is still on the last of `steps`. It may
+  // not if anything in between needs the weights.
+  bool CanQueueAhead(int64_t steps) const {
+    return options_.pipelined && !CheckpointIsDue(steps) && !ValidationIsDue(steps) &&
+           votes_ == 0 && steps != last_step_;
   }
 
-  void SaveCheckpoint(bool last) {
-    if (worker_.embeddings != nullptr && std::exchange(saved_step_, steps_done()) != steps_done()) {
-      observer_.KeepEmbeddings(steps_done(), *worker_.embeddings);
-    }
-    // This also waits until every worker has done that.
-    SumCounters();
-    if (observer_.KeepsCheckpoints()) {
-      Checkpoint checkpoint{result_, model_.parameters().weights().ToHost(),
-                            optimizer_.means().ToHost(), optimizer_.squares().ToHost(),
-                            best_weights_};
-      if (HasRoomToSpare()) {
-        checkpoint.best_model =
-            model_.parameters().Export(best_weights_.empty() ? checkpoint.weights : best_weights_);
-      }
-      observer_.Keep(std::move(checkpoint), last);
-    }
-  }
-
-  bool HasRoomToSpare() { return model_.parameters().weights().size() <= kMostWeightsForExtras; }
-
-  void CheckpointAtEnd() {
-    if (options_.checkpoint_at_end && HasRoomToSpare()) SaveCheckpoint(/*last=*/true);
-  }
-
-  [[noreturn]] void Suspend() {
-    SaveCheckpoint(/*last=*/true);
-    worker_.collectives.Finish();
-    throw Suspended(steps_done());
+  bool CheckpointIsDue(int64_t steps) const {
+    return options_.steps_per_checkpoint > 0 && steps % options_.steps_per_checkpoint == 0;
   }
 
   bool ValidationIsDue(int64_t steps) const {
@@ -222,6 +195,21 @@ class Trainer {
     return steps == options_.steps ||
            (steps % options_.steps_per_epoch == 0 &&
             steps / options_.steps_per_epoch % options_.epochs_per_validation == 0);
+  }
+
+  // Validates, checkpoints or suspends, as is due after that many steps.
+  void BetweenSteps(int64_t steps) {
+    if (steps == options_.steps && options_.epochs_per_validation > 0) CheckpointAtEnd();
+    if (ValidationIsDue(steps)) {
+      Validate();
+      if (OutOfPatience()) {
+        if (steps < options_.steps) CheckpointAtEnd();
+        return;
+      }
+      step_time_.Restart();
+    }
+    if (votes_ >= kSuspendVote) Suspend();
+    if (std::exchange(votes_, 0) > 0 || CheckpointIsDue(steps)) SaveCheckpoint(/*last=*/false);
   }
 
   void Validate() {
@@ -242,29 +230,11 @@ class Trainer {
     if (improved) KeepAsBest();
   }
 
-  void KeepAsBest() {
-    result_.best_step = steps_done();
-    best_weights_ = model_.parameters().weights().ToHost();
-    if (worker_.embeddings != nullptr) worker_.embeddings->KeepAsBest();
-  }
-
-  // The end if there has been none.
-  std::vector<ValidationRecord>::const_iterator BestValidation() const {
-    return std::ranges::lower_bound(result_.validations, result_.best_step, {},
-                                    &ValidationRecord::step);
-  }
-
-  bool OutOfPatience() const {
-    if (result_.validations.empty()) return false;
-    const int64_t since_best = result_.validations.end() - BestValidation() - 1;
-    return options_.patience && since_best >= std::max(*options_.patience, int64_t{1});
-  }
-
   Scores Evaluate(BatchKind targets) {
-    inference_.Layerwise(targets, [&](const Computed& computed) {
-      worker_.task.Count(computed.batch, computed.logits);
+    inference_.Layerwise(targets, [&](const TargetOutputs& outputs) {
+      worker_.task.Accumulate(outputs.batch, outputs.logits);
       if (targets == BatchKind::kValidation) return;
-      inference_.ToHost(computed, /*with_embeddings=*/false,
+      inference_.ToHost(outputs, /*with_embeddings=*/false,
                         std::bind_front(&TrainingObserver::Predicted, &observer_));
     });
     Scores scores =
@@ -274,23 +244,91 @@ class Trainer {
     return scores;
   }
 
+  // The end if there has been none.
+  std::vector<ValidationRecord>::const_iterator BestValidation() const {
+    return std::ranges::lower_bound(result_.validations, result_.best_step, {},
+                                    &ValidationRecord::step);
+  }
+
+  void KeepAsBest() {
+    result_.best_step = steps_done();
+    best_weights_ = parameters_.weights().ToHost();
+    if (worker_.embeddings != nullptr) worker_.embeddings->KeepAsBest();
+  }
+
+  bool OutOfPatience() const {
+    if (result_.validations.empty()) return false;
+    const int64_t since_best = result_.validations.end() - BestValidation() - 1;
+    return options_.patience && since_best >= std::max(*options_.patience, int64_t{1});
+  }
+
+  void CheckpointAtEnd() {
+    if (options_.checkpoint_at_end && CheckpointFitsWithModel()) SaveCheckpoint(/*last=*/true);
+  }
+
+  [[noreturn]] void Suspend() {
+    SaveCheckpoint(/*last=*/true);
+    worker_.collectives.Finish();
+    throw Suspended(steps_done());
+  }
+
+  void SaveCheckpoint(bool last) {
+    if (worker_.embeddings != nullptr && std::exchange(saved_step_, steps_done()) != steps_done()) {
+      observer_.SaveEmbeddings(steps_done(), *worker_.embeddings);
+    }
+    // This also waits until every worker has saved its embeddings.
+    AllReduceCounters();
+    if (observer_.SavesCheckpoints()) observer_.SaveCheckpoint(MakeCheckpoint(), last);
+  }
+
+  Checkpoint MakeCheckpoint() {
+    Checkpoint checkpoint{result_};
+    StateTensors& tensors = checkpoint.tensors;
+    tensors[Checkpoint::kWeights] = parameters_.weights().ToHost();
+    for (int state = 0; const std::string_view name : optimizer_->state_names()) {
+      tensors[Checkpoint::OptimizerTensor(name)] =
+          optimizer_->ReadState(state++, 0, weight_count());
+    }
+    if (!best_weights_.empty()) tensors[Checkpoint::kBestWeights] = best_weights_;
+    if (CheckpointFitsWithModel()) {
+      checkpoint.best_model =
+          parameters_.Export(best_weights_.empty() ? tensors[Checkpoint::kWeights] : best_weights_);
+    }
+    return checkpoint;
+  }
+
+  bool CheckpointFitsWithModel() const {
+    // A protobuf message holds under 2 GiB, of which this leaves some for the history.
+    constexpr int64_t kMostTensorBytes = 2'000'000'000;
+    constexpr int64_t kCopiesOfWeights = 3;  // The latest, the best, and the model's file.
+    const int64_t tensors = kCopiesOfWeights + std::ssize(optimizer_->state_names());
+    return tensors * weight_count() * int64_t{sizeof(float)} <= kMostTensorBytes;
+  }
+
+  void AllReduceCounters() {
+    const auto [edges, rows, bytes] = std::exchange(unreduced_, {});
+    std::array totals = {edges, rows, bytes};
+    worker_.collectives.AllReduce(totals);
+    result_.counters += {totals[0], totals[1], totals[2]};
+  }
+
+  // Exports the best weights, and predicts with them.
   void Conclude() {
-    Parameters& parameters = model_.parameters();
     if (best_weights_.empty()) KeepAsBest();
     if (!std::ranges::all_of(best_weights_, [](float weight) { return std::isfinite(weight); })) {
       ThrowDiverged("a weight", result_.best_step);
     }
-    result_.weights = parameters.Export(best_weights_);
+    result_.weights = parameters_.Export(best_weights_);
     if (worker_.embeddings != nullptr) {
       std::ranges::move(worker_.embeddings->Export(worker_.collectives),
                         std::back_inserter(result_.weights));
       worker_.embeddings->UseBest();
     }
     if (options_.epochs_per_validation > 0) {
-      parameters.weights().Assign(best_weights_);
+      parameters_.weights().Assign(best_weights_);
       Predict();
     }
-    SumCounters();
+    AllReduceCounters();
   }
 
   void Predict() {
@@ -310,20 +348,23 @@ class Trainer {
   const TrainerOptions& options_;
   const WorkerContext& worker_;
   TrainingObserver& observer_;
+  const int64_t last_step_;  // How many steps are done at the job's end, or at its pause.
   Model model_;
-  Adam optimizer_;
+  Parameters& parameters_;
+  const std::unique_ptr<Optimizer> optimizer_;
   RowLoader loader_;
   Inference inference_;
-  std::array<QueuedStep, 2> queued_;
+
+  std::array<QueuedStep, kStepsInFlight> queued_;
   Array<float> tallies_;  // Of those steps, where the host can read them without a copy.
-  float votes_ = 0;       // The largest of a step since the last checkpoint.
-  TrainingResult result_;
-  std::array<int64_t, 3> unsummed_ = {};  // This worker's counters since they were last summed.
+  float votes_ = 0;       // The largest sum of any step since the last checkpoint.
+  Counters unreduced_;    // This worker's, since they were last summed over all workers.
   Stopwatch step_time_;
 
-  int64_t saved_step_ = 0;
+  TrainingResult result_;
+  std::vector<float> best_weights_;  // Empty before the first validation.
+  int64_t saved_step_ = 0;           // When the embeddings were last saved.
   bool nothing_to_validate_ = false;
-  std::vector<float> best_weights_;
 };
 
 }  // namespace

@@ -8,14 +8,15 @@
 
 namespace cleave {
 
-// What one worker trains with.
+// What one worker trains with. It owns none of them, and all must outlive the call of Train.
 struct WorkerContext {
   Device& device;
   Collectives& collectives;
   BatchSource& batches;
   Task& task;
-  const RowStore& features;
-  Embeddings* embeddings = nullptr;  // If inputs are learned. Each step is then in one piece.
+  const RowStore& features;  // The input row of each vertex of its part.
+  // Null unless inputs are learned. A step then cannot be split into micro-batches.
+  Embeddings* embeddings = nullptr;
 };
 
 }  // namespace cleave

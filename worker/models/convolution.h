@@ -1,116 +1,113 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <cstdint>
-#include <functional>
-#include <memory>
-#include <string>
+// The middle of a fused layer, and what its kinds share.
 
-#include "common/graph/batch.h"
-#include "common/model/model_options.h"
-#include "worker/devices/device.h"
-#include "worker/models/parameters.h"
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+
+#include "common/model/fused_stages.h"
+#include "worker/models/layer.h"
+#include "worker/models/operation_recorder.h"
 
 namespace cleave {
 
-enum class Pass { kTraining, kEvaluation };
-
-struct LayerInput {
-  SourceRows own;       // Has at least the destinations' rows.
-  SourceRows messages;  // Has every source's: the same rows, or those of Narrow.
-  bool narrowed = false;
-};
-
-// `device` and `parameters` outlive the layer.
-struct LayerSetup {
-  Device& device;
-  Parameters& parameters;
-  LayerSpec spec;
-  std::string prefix;  // Of its weights' names, such as "convs.0.".
-  int64_t in_width;
-  int64_t out_width;
-};
-
-// Adds to a chain what follows a product, for some rows of output and the destination of the first.
-using Epilogue = std::function<void(int64_t first, Matrix out, Chain& chain)>;
-
-// The middle of a layer: it aggregates messages over one fragment, and multiplies the result. That
-// order is the cheaper in training, where a fragment has far fewer destinations than sources. The
-// bias is left for the layer to add.
+// Aggregates messages over one fragment, and multiplies the result by weights. That order is the
+// cheaper in training, where a fragment has far fewer destinations than sources. The bias is left
+// for the layer to add.
+//
+// It adds its operations to the layer's recorder, and flushes wherever they cannot be fused with
+// what came before. What it leaves pending is fused with the layer's next stages.
 class Convolution {
  public:
   virtual ~Convolution() = default;
 
-  // Writes a row of `out` for each destination. A training pass keeps what Backward needs, which
-  // may include `in`.
-  virtual void Forward(const Fragment& fragment, const LayerInput& in, Pass pass, Matrix out,
-                       const Epilogue& epilogue) = 0;
+  // Starts a forward pass that gives `out` a row for each destination, with the work that spans the
+  // fragment. Returns how many rows make a tile. Nothing is pending before or after.
+  virtual int64_t BeginForward(const Fragment& fragment, const LayerInput& in, Pass pass,
+                               Matrix out) = 0;
+  // Records, without flushing, what is left to do for the tile of `out` from row `first` on.
+  virtual void ForwardTile(const Fragment& fragment, const LayerInput& in, int64_t first,
+                           Matrix tile) = 0;
 
-  // Runs `chain`, which completes `out_gradient`, and adds to the weights' gradients. Returns the
-  // links that are left to write a row of `message_gradient` for each source, unless that is null.
-  virtual Chain Backward(const Fragment& fragment, Chain chain, Matrix out_gradient,
-                         const Matrix* message_gradient) = 0;
-  // After that, has `chain` add the gradient of the destinations' own rows.
-  virtual void AddOwnGradient(Matrix /*destinations*/, Chain& /*chain*/) {}
+  // Adds to the weights' gradients, and writes a row of `message_gradient` for each source unless
+  // that is null. Pending operations may still be writing `out_gradient` when it is called, and
+  // `message_gradient` when it returns.
+  virtual void Backward(const Fragment& fragment, Matrix out_gradient,
+                        const Matrix* message_gradient) = 0;
+  // After Backward, records the gradient of the destinations' own rows, if it read those.
+  virtual void AddOwnGradient(Matrix /*destinations*/) {}
 
+  virtual ParameterBlock bias() const = 0;
   // The matrix that messages may be multiplied by before they are aggregated instead of after. It
   // has no rows if there is none.
-  virtual Matrix MessageWeights() { return {}; }
-
-  Parameters::Block bias() const { return bias_; }
-
- protected:
-  Parameters::Block bias_;
+  virtual ParameterBlock message_weights() const { return {}; }
 };
 
-// A mean, a sum or a maximum.
-std::unique_ptr<Convolution> MakePooling(const LayerSetup& setup);
+// In each of these, `recorder` must outlive the result.
 
-enum class Heads { kConcatenated, kAveraged };
-std::unique_ptr<Convolution> MakeAttention(const LayerSetup& setup, int64_t heads,
-                                           Heads combination);
+// A mean, a sum or a maximum: GraphSAGE, GCN and GIN.
+std::unique_ptr<Convolution> MakeAggregation(const LayerSetup& setup, const FusedStages& stages,
+                                             OperationRecorder& recorder);
+// GAT.
+std::unique_ptr<Convolution> MakeAttention(const LayerSetup& setup, OperationRecorder& recorder);
+// R-GCN, and with attention RGAT.
+std::unique_ptr<Convolution> MakeRelational(const LayerSetup& setup, const FusedStages& stages,
+                                            OperationRecorder& recorder);
 
-// R-GCN, and with attention RGAT. Only the input layer's rows differ in width by vertex type.
-std::unique_ptr<Convolution> MakeRelational(const LayerSetup& setup, const ModelOptions& model,
-                                            bool is_input, Heads combination);
+// How attention heads make up a layer's output. As in PyG's GAT, the last layer averages them and
+// the others concatenate them.
+struct AttentionHeads {
+  // `columns` is the width of all the heads together.
+  AttentionHeads(const LayerSetup& setup, int64_t heads, int64_t columns)
+      : count(heads), width(columns / heads), averaged(setup.is_last()) {}
+
+  // The columns of `out` that a head writes.
+  Matrix OutputOf(int64_t head, Matrix out) const {
+    return averaged ? out : out.Columns(head * width, width);
+  }
+  // Whether a head adds to those, which an earlier head has written.
+  bool Adds(int64_t head) const { return averaged && head > 0; }
+  float scale() const { return averaged ? 1 / static_cast<float>(count) : 1; }
+
+  int64_t count;
+  int64_t width;
+  bool averaged;
+};
+
+// The rows of att_src and then those of att_dst, which are allocated as one matrix.
+inline ParameterBlock AttentionVectors(const LayerSetup& setup) {
+  const ParameterBlock sources = setup.BlockOf("att_src");
+  return sources.Rows(0, sources.rows + setup.BlockOf("att_dst").rows);
+}
 
 // How many rows of scratch an evaluation, which may span the graph, takes at a time.
-inline int64_t TileRows(const Device& device, int64_t width) {
+inline int64_t ScratchRows(const Device& device, int64_t width) {
+  constexpr int64_t kFloatsPerThread = int64_t{1} << 20;
+  constexpr int kMostThreads = 8;
   const Processor& processor = device.processor();
-  const int64_t mebifloats = processor.is_gpu() ? 8 : std::min(processor.threads, 8);
-  return (mebifloats << 20) / width + 1;
+  const int threads = processor.capabilities().massively_parallel
+                          ? kMostThreads
+                          : std::min(processor.threads, kMostThreads);
+  return threads * kFloatsPerThread / width + 1;
 }
 
-// Calls `body(first, scratch)` for runs of `rows`. Training keeps all the scratch, in one run.
-template <typename Body>
-void ForEachTile(const Device& device, int64_t rows, Pass pass, Array<float>& buffer, int64_t width,
-                 Body body) {
-  const int64_t tile_rows =
-      pass == Pass::kTraining ? rows : std::min(rows, TileRows(device, width));
-  const Matrix tile = Shape(buffer, tile_rows, width);
-  for (int64_t first = 0; first < rows; first += tile_rows) {
-    body(first, tile.Rows(0, std::min(tile_rows, rows - first)));
-  }
+// The backward pass needs all of the scratch, so a training pass is a single tile.
+inline int64_t RowsPerTile(const Device& device, Pass pass, int64_t rows, int64_t width) {
+  return pass == Pass::kTraining ? rows : std::min(rows, ScratchRows(device, width));
 }
 
-// A matrix product cannot read rows through an index. Returns `count` of them from `first` on,
-// which `chain` gathers into `buffer` unless they lie together.
-inline Matrix Together(SourceRows in, int64_t first, int64_t count, Array<float>& buffer,
-                       Chain& chain) {
+// Returns `count` rows from `first` on as a matrix, since a GEMM cannot read rows through an index.
+// Unless they are contiguous already, it records a gather into `buffer`.
+inline Matrix Contiguous(SourceRows in, int64_t first, int64_t count, Array<float>& buffer,
+                         OperationRecorder& recorder) {
   if (in.index == nullptr && first + count <= in.local_count) {
-    return Matrix{const_cast<float*>(in.local), in.local_count, in.width, in.width}.Rows(first,
-                                                                                         count);
+    const Matrix local{const_cast<float*>(in.local), in.local_count, in.width, in.width};
+    return local.Rows(first, count);
   }
   const Matrix gathered = Shape(buffer, count, in.width);
-  chain.emplace_back(GatherRows{in, nullptr, first, gathered});
+  recorder.Add(GatherRows{in, nullptr, first, gathered});
   return gathered;
 }
-
-// PyG's two ranges of initial weights.
-inline double GlorotBound(int64_t rows, int64_t columns) {
-  return std::sqrt(6.0 / static_cast<double>(rows + columns));
-}
-inline double LinearBound(int64_t in_width) { return 1 / std::sqrt(static_cast<double>(in_width)); }
 
 }  // namespace cleave

@@ -1,90 +1,87 @@
 #pragma once
 
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
+// One message-passing layer, as the model sees it. The model moves rows between workers, so a layer
+// computes on one fragment and knows nothing of other workers.
+//
+// To add a type of layer, describe it with a LayerType in common/model/layer_types.cc, write a
+// Layer that computes it, and name that in layers.cc.
 
-#include "worker/models/convolution.h"
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "common/graph/batch.h"
+#include "common/graph/keyed_random.h"
+#include "common/model/model_options.h"
+#include "worker/devices/device.h"
+#include "worker/models/parameters.h"
 
 namespace cleave {
 
-// The dropout of one layer in one step.
-struct Masks {
+// As model.train() and model.eval(): only a training pass has dropout and can be run backward.
+enum class Pass { kTraining, kEvaluation };
+
+struct LayerInput {
+  SourceRows own;       // Has at least the destinations' rows.
+  SourceRows messages;  // Has every source's. In training they are the same rows as `own`.
+  // Whether `messages` are instead the output of the layer's TransformMessages.
+  bool transformed = false;
+};
+
+// The dropout of one layer in one step, as the operation Activate takes it.
+struct DropoutMasks {
   Dropout dropout = Dropout::Of(0);
   KeyedRandom random = {};
   const int64_t* vertex_ids = nullptr;  // By destination.
 };
 
-// The stages that a LayerSpec chooses, over one fragment, knowing nothing of other workers:
-//
-//   projection, convolution, second map, residual, layer norm, ReLU and dropout
-//
-// The last layer ends before the residual. All that follows the convolution joins its chain.
+// What a layer is made from. The references outlive the layer, and the weights already have their
+// initial values and their final addresses.
+struct LayerSetup {
+  int64_t in_width() const { return model.InWidth(index); }
+  int64_t out_width() const { return model.OutWidth(index); }
+  bool is_last() const { return model.IsLast(index); }
+  // Where this layer's "convs.INDEX.`name`" lies. Throws std::logic_error if it was not declared.
+  ParameterBlock BlockOf(const std::string& name) const {
+    return parameters.BlockOf(ConvPrefix(index) + name);
+  }
+
+  const ModelOptions& model;
+  int index;  // From the input.
+  Device& device;
+  Parameters& parameters;
+};
+
+// All matrices lie on the device. A call queues its work on the device's stream, and need not wait
+// for it. A fragment may have no destinations, or no sources. One thread at a time may use a layer.
 class Layer {
  public:
-  // `device` and `parameters` outlive the layer.
-  Layer(const ModelOptions& options, int index, Device& device, Parameters& parameters);
+  virtual ~Layer() = default;
 
-  // Writes a row of `out` for each destination. A training pass keeps what Backward needs, which
-  // may include `in` and `out`.
-  void Forward(const Fragment& fragment, LayerInput in, Pass pass, const Masks& masks, Matrix out);
+  // Writes a row of `out` for each destination. Every layer but the last ends with its activation
+  // and dropout. After a training pass, `in` and `out` stay unchanged until Backward.
+  virtual void Forward(const Fragment& fragment, const LayerInput& in, Pass pass,
+                       const DropoutMasks& masks, Matrix out) = 0;
 
-  // Overwrites `gradient`, that of the output, and adds to the weights' gradients. Unless it is
-  // null, writes a row of `in_gradient` for each source.
-  void Backward(const Fragment& fragment, Matrix gradient, const Matrix* in_gradient);
+  // Follows a training pass on the same fragment. Takes the gradient of `out`, which it may
+  // overwrite, and adds to the gradients of its parameters. Writes a row of `in_gradient` for each
+  // source, unless that is null because the inputs are fixed features.
+  virtual void Backward(const Fragment& fragment, Matrix out_gradient,
+                        const Matrix* in_gradient) = 0;
 
-  // Whether an evaluation should multiply first, so that narrower rows cross the edges.
-  bool narrows() const;
-  // Writes the messages of the first rows of `in`, which are as wide as the layer's output.
-  void Narrow(SourceRows in, Matrix out);
-
- private:
-  struct Linear {
-    Parameters::Block weights;
-    Parameters::Block bias;
-  };
-
-  Linear AddLinear(const std::string& prefix, int64_t in_width, int64_t out_width);
-  void AddSkip(const std::string& name);
-  SourceRows Project(SourceRows in, int64_t count);
-  void Complete(SourceRows own, const Masks& masks, int64_t first, Matrix rows, Chain& chain);
-  // Returns the gradient of the convolution's output.
-  Matrix UndoCompletion(Matrix gradient, Chain& chain);
-  Activate Rectify(Parameters::Block bias, Matrix rows);
-  Parameters::Block OutBias() const { return second_ ? second_->bias : convolution_->bias(); }
-
-  const LayerSetup setup_;
-  Device& device_;
-  Parameters& parameters_;
-  const bool last_;
-  const std::unique_ptr<Convolution> convolution_;
-  std::optional<Linear> projection_;
-  std::optional<Linear> second_;
-  std::vector<Parameters::Block> skips_;  // Linear maps from a destination's own row to its output.
-  bool adds_input_ = false;
-  std::optional<Linear> norm_;  // The gain and the shift.
-
-  struct Buffers {
-    explicit Buffers(const std::shared_ptr<Stream>& stream)
-        : in(stream),
-          projected(stream),
-          projected_gradient(stream),
-          own(stream),
-          middle(stream),
-          middle_gradient(stream),
-          statistics(stream),
-          standardized(stream) {}
-
-    Array<float> in, projected, projected_gradient, own, middle, middle_gradient, statistics,
-        standardized;
-  };
-
-  // Of the latest forward pass.
-  Buffers buffers_;
-  Matrix in_, projected_, own_, middle_, out_;
-  NormState normalized_ = {};
-  Dropout dropout_ = {};
+  // Whether an evaluation should apply the layer's weights before aggregating, and not after. Over
+  // a whole graph that pays when the output is narrower than the input, since fewer floats then
+  // cross the edges and the network.
+  virtual bool transforms_first() const { return false; }
+  // Called only if so. Writes the message of each of the first `out.rows` rows of `in`, which is as
+  // wide as the layer's output.
+  virtual void TransformMessages(SourceRows /*in*/, Matrix /*out*/) {}
 };
+
+using LayerFactory = std::function<std::unique_ptr<Layer>(const LayerSetup&)>;
+
+// The factory for every type that a job can name. Throws std::invalid_argument for any other.
+std::unique_ptr<Layer> MakeLayer(const LayerSetup& setup);
 
 }  // namespace cleave

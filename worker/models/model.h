@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <vector>
 
@@ -14,46 +13,62 @@
 
 namespace cleave {
 
-// One worker's copy of the network. Before each layer the workers of a replica exchange rows by the
-// fragment's shuffle index, so all of them must make the same calls, even with empty batches.
-// Gradients are written by hand, into buffers that every step reuses.
+// One worker's copy of the network: its parameters, its layers, and the exchange of rows between
+// them. Before each layer the workers of a replica exchange rows by the fragment's shuffle index,
+// so all of them must make the same calls, even with empty batches. There is no autograd: each
+// Layer has its own backward pass, and activations lie in buffers that every step reuses.
+//
+// Calls queue work on the device, and need not wait for it. One thread at a time may use a model.
 class Model {
  public:
-  // `device` and `collectives` outlive the model.
-  Model(const ModelOptions& options, Device& device, Collectives& collectives);
+  // `device` and `collectives` must outlive the model. It starts with its seed's random weights.
+  Model(ModelOptions options, Device& device, Collectives& collectives,
+        const LayerFactory& make_layer = MakeLayer);
+  // Its layers refer to it.
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
 
-  // Returns the targets' logits, valid until the next pass. `features` are those of the batch's
+  // Returns the targets' outputs, valid until the next pass. `features` are those of the batch's
   // input rows, and must last as long. `step` keys a training pass's dropout.
   Matrix Forward(const Batch& batch, SourceRows features, Pass pass, int64_t step = 0);
-
   // The input of that pass's last layer, whose first rows are the targets'.
   SourceRows hidden() const { return hidden_; }
 
-  // Evaluates one layer on a batch of one fragment. `in` has the rows of the local sources.
-  Matrix EvaluateLayer(int layer, const Batch& batch, LayerInput in);
-  bool Narrows(int layer) const { return layers_[layer].narrows(); }
-  // The messages of `count` rows for such a layer, valid until the next call.
-  Matrix Narrow(int layer, SourceRows in, int64_t count);
-
   // Adds this worker's share to every weight's gradient, after a training pass on `batch`. If
-  // inputs are learned, returns the whole gradient of the batch's input rows.
-  Matrix Backward(const Batch& batch, Matrix logits_gradient);
+  // inputs are learned, returns the whole gradient of the batch's input rows, and otherwise no
+  // rows.
+  Matrix Backward(const Batch& batch, Matrix outputs_gradient);
 
-  // The exchange before a layer, and its reverse, which returns the local sources' gradient.
+  // For layer-wise inference: evaluates one layer on a batch of one fragment. `in` has the rows of
+  // the local sources. The result is valid until the next call.
+  Matrix EvaluateLayer(int layer, const Batch& batch, LayerInput in);
+  // See Layer. The messages of `count` rows are valid until the next call.
+  bool TransformsFirst(int layer) const { return layers_[layer]->transforms_first(); }
+  Matrix TransformMessages(int layer, SourceRows in, int64_t count);
+
+  // The exchange before a layer, for a task that reads other workers' outputs. It returns `local`
+  // with the remote sources' rows, which it receives into `buffer`.
   SourceRows WithRemoteRows(const Fragment& fragment, SourceRows local, Pass pass,
                             Array<float>& buffer);
+  // Its reverse. Takes the gradient of all sources, and returns the local sources' rows of it, to
+  // which it has added the other workers' shares.
   Matrix ReturnRemoteGradients(const Fragment& fragment, Matrix gradient);
 
   const ModelOptions& options() const { return options_; }
   Parameters& parameters() { return parameters_; }
   // DistMult's vector for each edge type, or no rows.
-  Parameters::Block relations() const { return relations_; }
-  // Sent to other workers by training passes, forward and backward.
+  ParameterBlock relations() const { return relations_; }
+  // Sent to other workers by training passes so far, forward and backward.
   int64_t bytes_exchanged() const { return bytes_exchanged_; }
 
  private:
-  Masks MasksOf(int layer, const Batch& batch, Pass pass, int64_t step) const;
-  // Evaluation keeps only the latest two.
+  // Computes a layer from `hidden_`, and returns `rows` rows of which the first are its output.
+  Matrix ForwardLayer(int layer, const Batch& batch, Pass pass, int64_t step, int64_t rows);
+  bool TransformsFirstIn(Pass pass, int layer) const {
+    return pass == Pass::kEvaluation && TransformsFirst(layer);
+  }
+  DropoutMasks MasksOf(int layer, const Batch& batch, Pass pass, int64_t step) const;
+  // Training keeps every layer's output, and evaluation only the latest two.
   Matrix OutputOf(int layer, Pass pass, int64_t rows);
   void ReceiveRemoteRows(const Fragment& fragment, SourceRows in, Pass pass, Matrix remote);
 
@@ -61,15 +76,15 @@ class Model {
   Device& device_;
   RowShuffle shuffle_;
   Parameters parameters_;
-  Parameters::Block relations_;
-  std::deque<Layer> layers_;
+  ParameterBlock relations_;
+  std::vector<std::unique_ptr<Layer>> layers_;
   // Each layer's output, followed by the remote rows that the next layer receives.
   std::vector<Array<float>> outputs_;
   SourceRows hidden_ = {};
-  Array<float> narrowed_;
-  Array<float> remote_inputs_;
-  Array<float> even_layer_gradient_;
-  Array<float> odd_layer_gradient_;
+  Array<float> messages_{device_.stream()};
+  Array<float> remote_inputs_{device_.stream()};
+  Array<float> even_layer_gradient_{device_.stream()};
+  Array<float> odd_layer_gradient_{device_.stream()};
   int64_t bytes_exchanged_ = 0;
 };
 

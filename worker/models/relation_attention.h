@@ -2,20 +2,23 @@
 
 #include <cstdint>
 
+#include "worker/models/convolution.h"
 #include "worker/models/relation_weights.h"
 
 namespace cleave {
 
-// RGAT's attention, which is a softmax over a destination's edges of one type. As in GAT, the
-// vectors are folded through each type's matrix, so that one product scores every row for all
-// types.
+// RGAT's attention, which is a softmax over a destination's edges of one type. As attention.cc
+// derives for GAT, the attention vectors are folded through each type's matrix, so that one GEMM
+// scores every row for all types. A run is an edge type, as in Fragment.
+//
+// The recorder must have no operations pending before a call, and has none after.
 class RelationAttention {
  public:
-  // `weights` must outlive it.
-  RelationAttention(const LayerSetup& setup, const ModelOptions& model, RelationWeights& weights);
+  // `weights` and `recorder` must outlive it.
+  RelationAttention(const LayerSetup& setup, RelationWeights& weights, OperationRecorder& recorder);
 
-  // Returns the weight of each edge and head, which is 1 for a root's. Both it and `in` must last
-  // until Backward.
+  // Returns the weight of each edge and head, which is 1 for a destination's connection to itself.
+  // `in` must last until Backward.
   EdgeWeights Forward(const Fragment& fragment, SourceRows in);
 
   // Takes the gradient of the lists' sums. Adds to the weights' gradients, and to that of the
@@ -33,15 +36,21 @@ class RelationAttention {
   Device& device_;
   Parameters& parameters_;
   RelationWeights& weights_;
+  OperationRecorder& recorder_;
   const int64_t relations_;
   const int64_t heads_;
-  const Parameters::Block vectors_;  // For each head as a source, and then as a destination.
+  const ParameterBlock vectors_;  // For each head as a source, and then as a destination.
 
   // Of the latest forward pass.
-  Array<float> in_buffer_, folded_buffer_, folded_gradient_, scores_buffer_, attention_buffer_,
-      edge_gradient_;
-  Array<int64_t> run_starts_;
   Matrix in_, folded_, scores_, attention_;
+
+  Array<float> in_buffer_{device_.stream()};
+  Array<float> folded_buffer_{device_.stream()};
+  Array<float> folded_gradient_{device_.stream()};
+  Array<float> scores_buffer_{device_.stream()};
+  Array<float> attention_buffer_{device_.stream()};
+  Array<float> edge_gradient_{device_.stream()};
+  Array<int64_t> run_starts_{device_.stream()};
 };
 
 }  // namespace cleave

@@ -2,76 +2,76 @@
 
 #include <cstdint>
 
-#include "worker/models/convolution.h"
+#include "worker/models/layer.h"
 
 namespace cleave {
 
-// A relational layer's matrices, inputs by outputs: one for each edge type, and then a root's for
-// each vertex type. With bases, the edge types' are mixtures of those.
+// A relational layer's matrices, inputs by outputs, one for each run of a relational Fragment:
+// first the edge types', and then a root matrix for each vertex type. With R-GCN's basis
+// decomposition, the edge types' matrices are linear combinations of the bases, which are computed
+// for each pass.
+//
+// It runs its operations at once, so the layer's recorder must have none pending.
 class RelationWeights {
  public:
-  RelationWeights(const LayerSetup& setup, const ModelOptions& model, int64_t columns)
+  explicit RelationWeights(const LayerSetup& setup)
       : device_(setup.device),
         parameters_(setup.parameters),
-        relations_(std::ssize(model.source_types)),
-        rows_(setup.in_width),
-        columns_(columns),
-        mixed_(device_.stream()),
-        mixed_gradient_(device_.stream()) {
-    const int64_t count = model.bases > 0 ? model.bases : relations_;
-    const int64_t types = std::ssize(model.input_widths);
-    const double bound = GlorotBound(rows_, columns);
-    own_ = parameters_.Add(count, rows_ * columns);
-    roots_ = parameters_.Add(types, rows_ * columns);
-    parameters_.Name(own_, setup.prefix + "weight", {count, rows_, columns}, bound);
-    std::vector<int64_t> root_shape = {rows_, columns};
-    if (types > 1) root_shape.insert(root_shape.begin(), types);
-    parameters_.Name(roots_, setup.prefix + "root", root_shape, bound);
-    if (model.bases == 0) return;
-    mixture_ = parameters_.Add(relations_, count);
-    parameters_.Name(mixture_, setup.prefix + "comp", {relations_, count},
-                     GlorotBound(relations_, count));
-  }
+        relations_(std::ssize(setup.model.source_types)),
+        weights_(setup.BlockOf("weight")),
+        roots_(setup.BlockOf("root")),
+        coefficients_(setup.model.bases > 0 ? setup.BlockOf("comp") : ParameterBlock()),
+        rows_(setup.in_width()),
+        columns_(roots_.columns / rows_) {}
 
   int64_t columns() const { return columns_; }
 
-  // Before a pass.
-  void Mix() {
-    if (mixture_.rows == 0) return;
-    device_.Run(Multiply{parameters_.Weights(mixture_), parameters_.Weights(own_), All(mixed_)});
+  // Call it before each forward pass.
+  void CombineBases() {
+    if (!has_bases()) return;
+    device_.Run(
+        MatMul{parameters_.Weights(coefficients_), parameters_.Weights(weights_), All(combined_)});
   }
   Matrix Of(int64_t run) {
-    if (run >= relations_) return Unfold(parameters_.Weights(roots_), run - relations_);
-    return Unfold(mixture_.rows > 0 ? All(mixed_) : parameters_.Weights(own_), run);
+    if (run >= relations_) return Unflatten(parameters_.Weights(roots_), run - relations_);
+    return Unflatten(has_bases() ? All(combined_) : parameters_.Weights(weights_), run);
   }
 
-  // Gradients are added between these two.
+  // A backward pass adds to GradientOf between BeginGradient and EndGradient.
   void BeginGradient() {
-    if (mixture_.rows > 0) device_.Run(Fill{0, All(mixed_gradient_)});
+    if (has_bases()) device_.Run(Fill{0, All(combined_gradient_)});
   }
   Matrix GradientOf(int64_t run) {
-    if (run >= relations_) return Unfold(parameters_.Gradient(roots_), run - relations_);
-    return Unfold(mixture_.rows > 0 ? All(mixed_gradient_) : parameters_.Gradient(own_), run);
+    if (run >= relations_) return Unflatten(parameters_.Gradient(roots_), run - relations_);
+    return Unflatten(has_bases() ? All(combined_gradient_) : parameters_.Gradient(weights_), run);
   }
   void EndGradient() {
-    if (mixture_.rows == 0) return;
-    const Matrix gradient = All(mixed_gradient_);
-    device_.Run(Multiply{gradient, Transposed(parameters_.Weights(own_)),
-                         parameters_.Gradient(mixture_), 1, /*add=*/true});
-    device_.Run(SumProducts{parameters_.Weights(mixture_), gradient, parameters_.Gradient(own_)});
+    if (!has_bases()) return;
+    const Matrix gradient = All(combined_gradient_);
+    device_.Run(MatMul{gradient, Transposed(parameters_.Weights(weights_)),
+                       parameters_.Gradient(coefficients_), 1, /*add=*/true});
+    device_.Run(SumOuterProducts{parameters_.Weights(coefficients_), gradient,
+                                 parameters_.Gradient(weights_)});
   }
 
  private:
+  bool has_bases() const { return coefficients_.rows > 0; }
+  // A flattened matrix in each row, as in `weights_` and `roots_`.
   Matrix All(Array<float>& buffer) const { return Shape(buffer, relations_, rows_ * columns_); }
-  Matrix Unfold(Matrix all, int64_t index) const { return {all[index], rows_, columns_, columns_}; }
+  Matrix Unflatten(Matrix all, int64_t index) const {
+    return {all[index], rows_, columns_, columns_};
+  }
 
   Device& device_;
   Parameters& parameters_;
   const int64_t relations_;
+  const ParameterBlock weights_;  // The edge types' matrices, or the bases.
+  const ParameterBlock roots_;
+  const ParameterBlock coefficients_;  // Edge types by bases.
   const int64_t rows_;
   const int64_t columns_;
-  Parameters::Block own_, roots_, mixture_;
-  Array<float> mixed_, mixed_gradient_;
+  Array<float> combined_{device_.stream()};
+  Array<float> combined_gradient_{device_.stream()};
 };
 
 }  // namespace cleave

@@ -1,99 +1,102 @@
-// R-GCN and RGAT. Each run of a fragment's lists is aggregated, multiplied by its own matrix, and
+// R-GCN and RGAT. A relational Fragment has a list of edges for each destination and edge type, and
+// a run of such lists for each type. Each run is aggregated, multiplied by its own matrix, and
 // added to its destinations. So the work grows with the edge types that a vertex has, not with all
 // that the graph has.
 
+#include <algorithm>
 #include <optional>
+#include <vector>
 
+#include "worker/models/convolution.h"
 #include "worker/models/relation_attention.h"
+#include "worker/models/relation_weights.h"
 
 namespace cleave {
 namespace {
 
+// For each run, how wide its sources' rows are without their padding. Only the input layer's rows
+// differ by vertex type.
+std::vector<int64_t> SourceWidthsByRun(const LayerSetup& setup) {
+  const ModelOptions& model = setup.model;
+  std::vector<int64_t> widths;
+  for (const int32_t type : model.source_types) widths.push_back(model.input_widths[type]);
+  widths.insert(widths.end(), model.input_widths.begin(), model.input_widths.end());
+  if (setup.index > 0) std::ranges::fill(widths, setup.in_width());
+  return widths;
+}
+
 class Relational final : public Convolution {
  public:
-  Relational(const LayerSetup& setup, const ModelOptions& model, bool is_input, Heads combination)
+  Relational(const LayerSetup& setup, const FusedStages& stages, OperationRecorder& recorder)
       : device_(setup.device),
-        in_width_(setup.in_width),
-        heads_(setup.spec.attends() ? model.heads : 1),
-        averaged_(combination == Heads::kAveraged),
-        head_width_(averaged_ ? setup.out_width : setup.out_width / heads_),
-        weights_(setup, model, heads_ * head_width_),
-        sums_(device_.stream()),
-        products_(device_.stream()) {
-    if (setup.spec.attends()) attention_.emplace(setup, model, weights_);
-    bias_ = setup.parameters.Add(1, setup.out_width);
-    setup.parameters.Name(bias_, setup.prefix + "bias", {setup.out_width}, 0);
-    for (const int32_t type : model.source_types) widths_.push_back(model.input_widths[type]);
-    widths_.insert(widths_.end(), model.input_widths.begin(), model.input_widths.end());
-    if (!is_input) std::ranges::fill(widths_, in_width_);
+        recorder_(recorder),
+        in_width_(setup.in_width()),
+        widths_(SourceWidthsByRun(setup)),
+        bias_(setup.BlockOf("bias")),
+        weights_(setup),
+        heads_(setup, stages.attends() ? setup.model.heads : 1, weights_.columns()) {
+    if (stages.attends()) attention_.emplace(setup, weights_, recorder);
   }
 
-  void Forward(const Fragment& fragment, const LayerInput& in, Pass pass, Matrix out,
-               const Epilogue& epilogue) override {
-    weights_.Mix();
+  // Any run may add to any destination, so no tile of the output is complete before all are.
+  int64_t BeginForward(const Fragment& fragment, const LayerInput& in, Pass pass,
+                       Matrix out) override {
+    weights_.CombineBases();
     edge_weights_ = attention_ ? attention_->Forward(fragment, in.messages)
                                : EdgeWeights{fragment.weights.data()};
-    const bool keeps = pass == Pass::kTraining;
+    const bool saves_sums = pass == Pass::kTraining;
     const int64_t lists = fragment.list_destinations.size();
-    const int64_t tile_rows =
-        std::min(lists, TileRows(device_, std::max(heads_ * in_width_, out.columns)));
-    const Matrix all_sums = Shape(sums_, keeps ? lists : tile_rows, heads_ * in_width_);
-    const Matrix all_products = Shape(products_, tile_rows, out.columns);
-    device_.Run(Fill{0, out});
-    ForEachPiece(fragment, tile_rows, [&](int64_t run, int64_t first, int64_t count) {
-      const Matrix sums = all_sums.Rows(keeps ? first : 0, count);
-      const Matrix products = all_products.Rows(0, count);
-      Chain chain = {Aggregate{Edges::Of(fragment).From(first), edge_weights_, in.messages, sums}};
-      for (int64_t head = 0; head < heads_; ++head) {
-        chain.emplace_back(
-            Multiply{HeadSums(sums, run, head), HeadWeights(weights_.Of(run), run, head),
-                     HeadOutput(products, head), HeadScale(), averaged_ && head > 0});
+    const int64_t width = heads_.count * in_width_;
+    const int64_t tile_rows = std::min(lists, ScratchRows(device_, std::max(width, out.columns)));
+    sums_ = Shape(sums_buffer_, saves_sums ? lists : tile_rows, width);
+    list_outputs_ = Shape(list_outputs_buffer_, tile_rows, out.columns);
+    recorder_.RunAlone(Fill{0, out});
+    ForEachTile(fragment, [&](int64_t run, int64_t first, int64_t count) {
+      const Matrix sums = sums_.Rows(saves_sums ? first : 0, count);
+      const Matrix outputs = list_outputs_.Rows(0, count);
+      recorder_.Add(Aggregate{Edges::Of(fragment).From(first), edge_weights_, in.messages, sums});
+      for (int64_t head = 0; head < heads_.count; ++head) {
+        recorder_.Add(MatMul{HeadSums(sums, run, head), HeadWeights(weights_.Of(run), run, head),
+                             heads_.OutputOf(head, outputs), heads_.scale(), heads_.Adds(head)});
       }
-      chain.emplace_back(AddRows{products, fragment.list_destinations.data() + first, out});
-      device_.RunChain(chain);
+      recorder_.Add(AddRows{outputs, fragment.list_destinations.data() + first, out});
+      recorder_.Flush();
     });
-    if (out.rows == 0) return;
-    Chain chain;
-    epilogue(0, out, chain);
-    device_.RunChain(chain);
+    return out.rows;
   }
 
-  Chain Backward(const Fragment& fragment, Chain chain, Matrix out_gradient,
-                 const Matrix* message_gradient) override {
-    device_.RunChain(chain);
+  void ForwardTile(const Fragment& /*fragment*/, const LayerInput& /*in*/, int64_t /*first*/,
+                   Matrix /*tile*/) override {}
+
+  void Backward(const Fragment& fragment, Matrix out_gradient,
+                const Matrix* message_gradient) override {
+    // From here on a row is a list's, not a destination's.
+    recorder_.Flush();
     weights_.BeginGradient();
-    const Matrix all_sums = Shape(sums_, fragment.list_destinations.size(), heads_ * in_width_);
-    const int64_t tile_rows = products_.size() / out_gradient.columns;
-    const Matrix all_products = Shape(products_, tile_rows, out_gradient.columns);
-    ForEachPiece(fragment, tile_rows, [&](int64_t run, int64_t first, int64_t count) {
-      const Matrix gradient = all_products.Rows(0, count);
-      chain = {GatherRows{SourceRows::Of(out_gradient), fragment.list_destinations.data() + first,
-                          0, gradient}};
-      for (int64_t head = 0; head < heads_; ++head) {
-        const Matrix sums = HeadSums(all_sums.Rows(first, count), run, head);
-        const Matrix own = HeadOutput(gradient, head);
-        chain.emplace_back(
-            SumProducts{sums, own, HeadWeights(weights_.GradientOf(run), run, head), HeadScale()});
-        if (message_gradient == nullptr && !attention_) continue;
-        // The sums give way to their gradient. That of their padding is as zero as they are.
-        chain.emplace_back(
-            Multiply{own, Transposed(HeadWeights(weights_.Of(run), run, head)), sums, HeadScale()});
-      }
-      device_.RunChain(chain);
+    const bool needs_sums_gradient = message_gradient != nullptr || attention_;
+    ForEachTile(fragment, [&](int64_t run, int64_t first, int64_t count) {
+      const Matrix gradient = list_outputs_.Rows(0, count);
+      recorder_.Add(GatherRows{SourceRows::Of(out_gradient),
+                               fragment.list_destinations.data() + first, 0, gradient});
+      MatMulBackward(run, gradient, sums_.Rows(first, count), needs_sums_gradient);
+      recorder_.Flush();
     });
+    const Matrix& sums_gradient = sums_;
     if (message_gradient != nullptr) {
-      device_.Run(
-          AggregateBackward{Edges::Of(fragment), edge_weights_, all_sums, *message_gradient});
+      recorder_.RunAlone(
+          AggregateBackward{Edges::Of(fragment), edge_weights_, sums_gradient, *message_gradient});
     }
-    if (attention_) attention_->Backward(fragment, all_sums, message_gradient);
+    if (attention_) attention_->Backward(fragment, sums_gradient, message_gradient);
     weights_.EndGradient();
-    return {};
   }
+
+  ParameterBlock bias() const override { return bias_; }
 
  private:
-  // Calls `body(run, first, count)` for stretches of at most `most` lists of one run.
+  // Calls `body(run, first, count)` for as many lists of one run as `list_outputs_` holds.
   template <typename Body>
-  void ForEachPiece(const Fragment& fragment, int64_t most, Body body) const {
+  void ForEachTile(const Fragment& fragment, Body body) const {
+    const int64_t most = list_outputs_.rows;
     for (int64_t run = 0; run < std::ssize(widths_); ++run) {
       const int64_t end = fragment.run_starts[run + 1];
       for (int64_t first = fragment.run_starts[run]; first < end; first += most) {
@@ -102,37 +105,50 @@ class Relational final : public Convolution {
     }
   }
 
+  // Adds to the gradient of a run's matrix, and may overwrite `sums` with their gradient. Their
+  // padding is zero, which is its gradient too.
+  void MatMulBackward(int64_t run, Matrix gradient, Matrix sums, bool needs_sums_gradient) {
+    for (int64_t head = 0; head < heads_.count; ++head) {
+      const Matrix head_sums = HeadSums(sums, run, head);
+      const Matrix head_gradient = heads_.OutputOf(head, gradient);
+      recorder_.Add(SumOuterProducts{head_sums, head_gradient,
+                                     HeadWeights(weights_.GradientOf(run), run, head),
+                                     heads_.scale()});
+      if (!needs_sums_gradient) continue;
+      recorder_.Add(MatMul{head_gradient, Transposed(HeadWeights(weights_.Of(run), run, head)),
+                           head_sums, heads_.scale()});
+    }
+  }
+
   Matrix HeadSums(Matrix sums, int64_t run, int64_t head) const {
     return sums.Columns(head * in_width_, widths_[run]);
   }
   Matrix HeadWeights(Matrix weights, int64_t run, int64_t head) const {
-    return weights.Rows(0, widths_[run]).Columns(head * head_width_, head_width_);
+    return weights.Rows(0, widths_[run]).Columns(head * heads_.width, heads_.width);
   }
-  Matrix HeadOutput(Matrix out, int64_t head) const {
-    return averaged_ ? out : out.Columns(head * head_width_, head_width_);
-  }
-  float HeadScale() const { return averaged_ ? 1 / static_cast<float>(heads_) : 1; }
 
   Device& device_;
+  OperationRecorder& recorder_;
   const int64_t in_width_;
-  const int64_t heads_;
-  const bool averaged_;
-  const int64_t head_width_;
-  std::vector<int64_t> widths_;  // By run: of its sources' rows, without their padding.
+  const std::vector<int64_t> widths_;
+  const ParameterBlock bias_;
   RelationWeights weights_;
+  const AttentionHeads heads_;  // R-GCN counts as one head.
   std::optional<RelationAttention> attention_;
 
   // Of the latest forward pass.
   EdgeWeights edge_weights_;
-  Array<float> sums_;
-  Array<float> products_;
+  Matrix sums_;          // Each list's aggregated row. Backward overwrites it with its gradient.
+  Matrix list_outputs_;  // Scratch for one tile.
+  Array<float> sums_buffer_{device_.stream()};
+  Array<float> list_outputs_buffer_{device_.stream()};
 };
 
 }  // namespace
 
-std::unique_ptr<Convolution> MakeRelational(const LayerSetup& setup, const ModelOptions& model,
-                                            bool is_input, Heads combination) {
-  return std::make_unique<Relational>(setup, model, is_input, combination);
+std::unique_ptr<Convolution> MakeRelational(const LayerSetup& setup, const FusedStages& stages,
+                                            OperationRecorder& recorder) {
+  return std::make_unique<Relational>(setup, stages, recorder);
 }
 
 }  // namespace cleave

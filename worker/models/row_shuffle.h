@@ -8,8 +8,9 @@
 
 namespace cleave {
 
-// Moves rows between the workers of a replica by a fragment's shuffle index. All of them must make
-// the same calls, even with empty fragments.
+// The all-to-all of split parallelism. A fragment's edges may come from vertices that other workers
+// of the replica own, and its shuffle index says which rows to send to each. All of those workers
+// must make the same calls, even with empty fragments.
 class RowShuffle {
  public:
   // The references must outlive it.
@@ -18,8 +19,8 @@ class RowShuffle {
 
   // Sends the local rows that peers need, and fills `remote` with theirs. Returns the bytes sent.
   int64_t Receive(const Fragment& fragment, SourceRows local, Matrix remote);
-  // Sends back the gradient of the remote rows, and adds what peers return to the local ones'.
-  // Returns the bytes sent.
+  // The backward pass of Receive. `gradient` has a row for each source. Sends the remote sources'
+  // rows to their owners, and adds what peers return to the local ones. Returns the bytes sent.
   int64_t Return(const Fragment& fragment, Matrix gradient);
 
  private:

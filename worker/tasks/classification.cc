@@ -16,7 +16,7 @@ std::vector<int64_t> CountTrainingClasses(const Labels& labels, int64_t classes,
   for (size_t row = 0; const int32_t label : labels.classes.ToHost()) {
     if (splits[row++] == Split::kTrain) ++counts[label];
   }
-  collectives.Sum(counts);
+  collectives.AllReduce(counts);
   return counts;
 }
 
@@ -36,7 +36,7 @@ int PositiveClass(const std::vector<int64_t>& counts) {
   return counts[0] * 2 < counts[1] ? 0 : 1;
 }
 
-Metrics MetricsOf(const std::vector<Matches>& by_class) {
+Metrics ClassificationMetrics(const std::vector<Matches>& by_class) {
   Matches total;
   double summed_f1 = 0;
   for (const Matches& own : by_class) {
@@ -61,7 +61,7 @@ Classification::Classification(Device& device, Collectives& collectives, const L
                weights.balanced ? BalancedWeights(training_counts_) : weights.given),
       losses_(device.stream()),
       gradient_(device.stream()),
-      marks_(device.stream()) {
+      outcomes_(device.stream()) {
   tallies_.fill(Tally(classes));
 }
 
@@ -71,19 +71,20 @@ Classification::Tally::Tally(int64_t classes)
 Matrix Classification::Loss(Model& model, const Batch& batch, Matrix logits) {
   const Matrix losses = Shape(losses_, logits.rows, 1);
   const Matrix gradient = Shape(gradient_, logits.rows, logits.columns);
-  device_.RunChain(Chain{CrossEntropy{logits, labels_.classes.data(), batch.input_rows.data(),
-                                      LossScale(batch), losses.data, gradient, weights_.data()},
-                         SumRows{losses, model.parameters().Loss()}});
+  device_.RunFused(
+      FusedOperations{CrossEntropy{logits, labels_.classes.data(), batch.input_rows.data(),
+                                   LossScale(batch), losses.data, gradient, weights_.data()},
+                      SumRows{losses, model.parameters().Loss()}});
   return gradient;
 }
 
-void Classification::Count(const Batch& batch, Matrix logits) {
+void Classification::Accumulate(const Batch& batch, Matrix logits) {
   constexpr int64_t kRowsAtOnce = 1 << 14;
   for (int64_t first = 0; first < logits.rows; first += kRowsAtOnce) {
     const Matrix rows = logits.Rows(first, std::min(kRowsAtOnce, logits.rows - first));
-    device_.Run(Grade{rows, labels_.classes.data(), labels_.splits.data(),
-                      batch.input_rows.data() + first, marks_.Resize(rows.rows)});
-    for (const auto [split, finite, label, predicted, margin] : marks_.ToHost()) {
+    device_.Run(GradePredictions{rows, labels_.classes.data(), labels_.splits.data(),
+                                 batch.input_rows.data() + first, outcomes_.Resize(rows.rows)});
+    for (const auto [split, finite, label, predicted, margin] : outcomes_.ToHost()) {
       if (!finite) ++not_finite_;
       if (!finite || (split != Split::kValidation && split != Split::kTest)) continue;
       Tally& tally = tallies_[split == Split::kTest ? 1 : 0];
@@ -101,7 +102,7 @@ Scores Classification::TakeScores(Model& /*model*/, std::string_view only) {
   Scores scores;
   scores.baseline = "majority";
   scores.positive_class = positive_class_;
-  collectives_.Sum({&not_finite_, 1});
+  collectives_.AllReduce({&not_finite_, 1});
   scores.finite = std::exchange(not_finite_, 0) == 0;
   for (size_t i = 0; const Split split : kScoredSplits) {
     Tally tally = std::exchange(tallies_[i++], Tally(classes_));
@@ -111,17 +112,17 @@ Scores Classification::TakeScores(Model& /*model*/, std::string_view only) {
 }
 
 SplitScores Classification::Summarize(Tally tally, std::string_view only) {
-  SumMatches(collectives_, tally.matches);
+  AllReduceMatches(collectives_, tally.matches);
   SplitScores scores;
   for (const Matches& own : tally.matches) scores.targets += own.actual;
   if (scores.targets == 0) return scores;
-  scores.metrics = MetricsOf(tally.matches);
+  scores.metrics = ClassificationMetrics(tally.matches);
   if (classes_ == 2 && (only.empty() || metric::IsOfRanking(only))) {
-    scores.ranking = Ranking::Of(collectives_.Gather(tally.margins));
+    scores.ranking = Ranking::Of(collectives_.AllGather(tally.margins));
     if (scores.ranking) scores.ranking->AddTo(scores.metrics);
   }
   if (!only.empty()) return scores;
-  if (!tally.confusion.empty()) collectives_.Sum(tally.confusion);
+  if (!tally.confusion.empty()) collectives_.AllReduce(tally.confusion);
   scores.confusion = std::move(tally.confusion);
   scores.by_class = std::move(tally.matches);
   scores.baseline = MajorityBaseline(scores);
@@ -135,7 +136,7 @@ Metrics Classification::MajorityBaseline(const SplitScores& scores) const {
       by_class[std::ranges::max_element(training_counts_) - training_counts_.begin()];
   majority.predicted = scores.targets;
   majority.both = majority.actual;
-  Metrics metrics = MetricsOf(by_class);
+  Metrics metrics = ClassificationMetrics(by_class);
   if (const auto& ranking = scores.ranking) {
     Ranking::ByChance(ranking->positives, ranking->negatives).AddTo(metrics);
   }

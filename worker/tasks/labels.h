@@ -8,7 +8,7 @@
 
 namespace cleave {
 
-// One part's, by row, on its device.
+// The label and split of each vertex of one part, by row, on its device.
 struct Labels {
   Labels(const Processor& processor, const VertexTable& vertices, int part)
       : classes(MakeStream(processor), vertices.ByRow(vertices.labels, part)),
@@ -17,12 +17,15 @@ struct Labels {
 
   Array<int32_t> classes;
   Array<Split> splits;
-  Array<float> values;  // For the tasks that need them, as many in a row as the model has outputs.
+  // Regression and multi-label targets, as many for each row as the model has outputs. Whoever
+  // loads the part fills it, if the task needs them.
+  Array<float> values;
 };
 
+// The weight of each class in the loss. By default all count alike.
 struct ClassWeights {
   std::vector<float> given = {};
-  bool balanced = false;  // By how rare each is among the training vertices.
+  bool balanced = false;  // Instead of `given`: by how rare each is among the training vertices.
 };
 
 }  // namespace cleave

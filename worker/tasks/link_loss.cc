@@ -4,21 +4,6 @@
 
 namespace cleave {
 
-LinkLoss::LinkLoss(Device& device, int negatives)
-    : device_(device),
-      negatives_(negatives),
-      remote_(device.stream()),
-      anchors_(device.stream()),
-      relations_(device.stream()),
-      queries_(device.stream()),
-      queries_gradient_(device.stream()),
-      candidates_(device.stream()),
-      candidates_gradient_(device.stream()),
-      scores_(device.stream()),
-      losses_(device.stream()),
-      spread_(device.stream()),
-      gradient_(device.stream()) {}
-
 Matrix LinkLoss::Add(Model& model, const Batch& batch, Matrix embeddings) {
   const LinkTargets& links = batch.links;
   Parameters& parameters = model.parameters();
@@ -38,34 +23,35 @@ Matrix LinkLoss::Add(Model& model, const Batch& batch, Matrix embeddings) {
                     Shape(gradient_, links.anchors.source_count(), width)};
   device_.Run(GatherRows{rows, links.anchors.sources.data(), 0, anchors});
   if (typed) {
-    device_.RunChain(Chain{GatherRows{SourceRows::Of(parameters.Weights(model.relations())),
-                                      links.relations.sources.data(), 0, relations},
-                           MultiplyElements{anchors, relations, terms.queries}});
+    device_.RunFused(
+        FusedOperations{GatherRows{SourceRows::Of(parameters.Weights(model.relations())),
+                                   links.relations.sources.data(), 0, relations},
+                        MultiplyElements{anchors, relations, terms.queries}});
   }
   if (negatives_ == kAllNegatives) {
     AgainstAll(terms);
   } else {
-    AgainstDrawn(terms);
+    AgainstSampled(terms);
   }
   device_.Run(SumRows{terms.losses, parameters.Loss()});
   if (typed) {
-    device_.RunChain(
-        Chain{MultiplyElements{terms.queries_gradient, anchors, anchors},
-              MultiplyElements{terms.queries_gradient, relations, terms.queries_gradient}});
+    device_.RunFused(FusedOperations{
+        MultiplyElements{terms.queries_gradient, anchors, anchors},
+        MultiplyElements{terms.queries_gradient, relations, terms.queries_gradient}});
     AddToSources(links.relations, anchors, parameters.Gradient(model.relations()));
   }
   AddToSources(links.anchors, terms.queries_gradient, terms.rows_gradient);
   return model.ReturnRemoteGradients(links.anchors, terms.rows_gradient);
 }
 
-void LinkLoss::AgainstDrawn(const Terms& terms) {
+void LinkLoss::AgainstSampled(const Terms& terms) {
   const Edges edges = Edges::Of(terms.links.candidates);
   const Matrix scores = Shape(scores_, terms.queries.rows, 1 + negatives_);
   const EdgeWeights slopes{scores.data};
-  device_.RunChain(
-      Chain{EdgeDot{edges, terms.rows, terms.queries, {scores.data, scores_.size(), 1, 1}},
-            EdgeLoss{scores, terms.scale, terms.losses.data},
-            Aggregate{edges, slopes, terms.rows, terms.queries_gradient}});
+  device_.RunFused(FusedOperations{
+      EdgeDot{edges, terms.rows, terms.queries, {scores.data, scores_.size(), 1, 1}},
+      EdgeLoss{scores, terms.scale, terms.losses.data},
+      Aggregate{edges, slopes, terms.rows, terms.queries_gradient}});
   device_.Run(AggregateBackward{edges, slopes, terms.queries, terms.rows_gradient});
 }
 
@@ -83,13 +69,13 @@ void LinkLoss::AgainstAll(const Terms& terms) {
     for (int64_t first = anchors.run_starts[type]; first < end; first += most) {
       const Matrix queries = terms.queries.Rows(first, std::min(most, end - first));
       const Matrix scores = Shape(scores_, queries.rows, candidates.rows);
-      device_.RunChain(
-          Chain{Multiply{queries, Transposed(candidates), scores},
-                CrossEntropy{scores, terms.links.answers.data() + first, nullptr, terms.scale,
-                             terms.losses[first], scores},
-                Multiply{scores, candidates, terms.queries_gradient.Rows(first, queries.rows)},
-                SumProducts{scores, queries,
-                            all_gradient.Rows(lists.run_starts[type], candidates.rows)}});
+      device_.RunFused(FusedOperations{
+          MatMul{queries, Transposed(candidates), scores},
+          CrossEntropy{scores, terms.links.answers.data() + first, nullptr, terms.scale,
+                       terms.losses[first], scores},
+          MatMul{scores, candidates, terms.queries_gradient.Rows(first, queries.rows)},
+          SumOuterProducts{scores, queries,
+                           all_gradient.Rows(lists.run_starts[type], candidates.rows)}});
     }
   }
   device_.Run(
@@ -97,9 +83,10 @@ void LinkLoss::AgainstAll(const Terms& terms) {
 }
 
 void LinkLoss::AddToSources(const Fragment& lists, Matrix rows, Matrix out) {
-  const Matrix spread = Shape(spread_, out.rows, out.columns);
-  device_.RunChain(Chain{AggregateBackward{Edges::Of(lists), {.sums = true}, rows, spread},
-                         AddRows{spread, nullptr, out}});
+  const Matrix scattered = Shape(scattered_, out.rows, out.columns);
+  device_.RunFused(
+      FusedOperations{AggregateBackward{Edges::Of(lists), {.sums = true}, rows, scattered},
+                      AddRows{scattered, nullptr, out}});
 }
 
 }  // namespace cleave

@@ -4,12 +4,14 @@
 
 namespace cleave {
 
-// The loss of a batch's target edges. An edge's score is the sum of the products of its two ends'
-// embeddings, and with DistMult of its type's vector too.
+// The loss of a batch's target edges. An edge's score is the dot product of its two ends'
+// embeddings. With DistMult, the source's is first multiplied elementwise by its edge type's
+// vector. Against sampled negatives the loss is binary cross-entropy, and against all vertices a
+// softmax. LinkTargets explains the anchors and candidates.
 class LinkLoss {
  public:
-  // `device` must outlive it. `negatives` may be kAllNegatives.
-  LinkLoss(Device& device, int negatives);
+  // `device` must outlive it. `negatives` counts those of each edge, or is kAllNegatives.
+  LinkLoss(Device& device, int negatives) : device_(device), negatives_(negatives) {}
 
   // As Task::Loss.
   Matrix Add(Model& model, const Batch& batch, Matrix embeddings);
@@ -26,15 +28,24 @@ class LinkLoss {
     Matrix rows_gradient;
   };
 
-  void AgainstDrawn(const Terms& terms);
+  void AgainstSampled(const Terms& terms);
   void AgainstAll(const Terms& terms);
-  // Adds each list's row to those of its sources.
+  // A scatter-add: adds each list's row of `rows` to its sources' rows of `out`.
   void AddToSources(const Fragment& lists, Matrix rows, Matrix out);
 
   Device& device_;
   const int negatives_;
-  Array<float> remote_, anchors_, relations_, queries_, queries_gradient_, candidates_,
-      candidates_gradient_, scores_, losses_, spread_, gradient_;
+  Array<float> remote_{device_.stream()};
+  Array<float> anchors_{device_.stream()};
+  Array<float> relations_{device_.stream()};
+  Array<float> queries_{device_.stream()};
+  Array<float> queries_gradient_{device_.stream()};
+  Array<float> candidates_{device_.stream()};
+  Array<float> candidates_gradient_{device_.stream()};
+  Array<float> scores_{device_.stream()};
+  Array<float> losses_{device_.stream()};
+  Array<float> scattered_{device_.stream()};
+  Array<float> gradient_{device_.stream()};
 };
 
 }  // namespace cleave

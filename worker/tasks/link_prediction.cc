@@ -9,8 +9,10 @@ namespace {
 
 constexpr int64_t kQueriesAtOnce = 512;
 constexpr int64_t kCandidatesAtOnce = 2048;
-// Of the sum of a score's terms' sizes. A tile's product rounds otherwise than an answer's own
-// score, which must not decide between vertices of equal embeddings.
+constexpr int64_t kVerticesPerQuery = 3;  // Its anchor, answer and negative.
+// Two scores tie if they differ by at most this share of the sum of their terms' magnitudes. The
+// candidates' GEMM rounds differently from the answer's own score, and that must not decide between
+// vertices with equal embeddings.
 constexpr double kTieWithin = 1e-5;
 
 }  // namespace
@@ -30,9 +32,9 @@ LinkPrediction::LinkPrediction(Device& device, Collectives& collectives, int neg
       query_rows_(device.stream()),
       scores_(device.stream()),
       bounds_(device.stream()),
-      rivals_(device.stream()) {}
+      higher_counts_(device.stream()) {}
 
-void LinkPrediction::Count(const Batch& batch, Matrix embeddings) {
+void LinkPrediction::Accumulate(const Batch& batch, Matrix embeddings) {
   const size_t earlier = embeddings_.size();
   const size_t added = embeddings.rows * embeddings.columns;
   embeddings_.resize(earlier + added);
@@ -46,7 +48,7 @@ Scores LinkPrediction::TakeScores(Model& model, std::string_view only) {
   width_ = model.options().classes;
   int64_t not_finite =
       std::ranges::count_if(embeddings_, [](float value) { return !std::isfinite(value); });
-  collectives_.Sum({&not_finite, 1});
+  collectives_.AllReduce({&not_finite, 1});
   Scores scores;
   scores.finite = not_finite == 0;
   if (!scores.finite) return scores;
@@ -54,18 +56,8 @@ Scores LinkPrediction::TakeScores(Model& model, std::string_view only) {
   std::erase_if(places_, [&](const auto& place) { return queries_.types.IsRemoved(place.first); });
   std::ranges::sort(places_);
   const bool ranks = only.empty() ? reports_ranks_ : !metric::IsOfRanking(only);
-  if (ranks) {
-    std::vector<int32_t> vertices;
-    std::vector<float> rows;
-    rows.reserve(embeddings_.size());
-    for (const auto& [vertex, row] : places_) {
-      vertices.push_back(vertex);
-      std::copy_n(&embeddings_[row * width_], width_, std::back_inserter(rows));
-    }
-    candidates_.Assign(vertices);
-    candidate_rows_.Assign(rows);
-  }
-  const Parameters::Block vectors = model.relations();
+  if (ranks) UploadCandidates();
+  const ParameterBlock vectors = model.relations();
   const std::vector<float> relations =
       model.parameters().weights().ToHost(vectors.offset, vectors.rows * width_);
   scores.validation = Measure(queries_.queries[0], relations, ranks);
@@ -78,6 +70,18 @@ Scores LinkPrediction::TakeScores(Model& model, std::string_view only) {
   return scores;
 }
 
+void LinkPrediction::UploadCandidates() {
+  std::vector<int32_t> vertices;
+  std::vector<float> rows;
+  rows.reserve(embeddings_.size());
+  for (const auto& [vertex, row] : places_) {
+    vertices.push_back(vertex);
+    std::copy_n(&embeddings_[row * width_], width_, std::back_inserter(rows));
+  }
+  candidates_.Assign(vertices);
+  candidate_rows_.Assign(rows);
+}
+
 SplitScores LinkPrediction::Measure(Queries queries, std::span<const float> relations, bool ranks) {
   SplitScores scores;
   scores.targets = std::ssize(queries);
@@ -85,36 +89,43 @@ SplitScores LinkPrediction::Measure(Queries queries, std::span<const float> rela
     return queries_.types.TypeOf(query.answer);
   };
   RankTally tally;
-  std::vector<Rated> ratings;
+  std::vector<LabeledScore> labeled_scores;
   while (!queries.empty()) {
     const int type = type_of(queries.front());
     const int64_t size = std::min(
         kQueriesAtOnce, std::ranges::upper_bound(queries, type, {}, type_of) - queries.begin());
-    const Tile tile = Score(queries.first(size), relations, ratings);
+    const Tile tile = Score(queries.first(size), relations, labeled_scores);
     queries = queries.subspan(size);
     if (!ranks) continue;
     for (const double rank : Rank(tile, type)) tally.Add(rank);
   }
   tally.AddTo(scores.metrics);
-  scores.ranking = Ranking::Of(std::move(ratings));
+  scores.ranking = Ranking::Of(std::move(labeled_scores));
   if (scores.ranking) scores.ranking->AddTo(scores.metrics);
   return scores;
 }
 
-LinkPrediction::Tile LinkPrediction::Score(Queries queries, std::span<const float> relations,
-                                           std::vector<Rated>& ratings) {
-  std::vector<float> rows(3 * queries.size() * width_);
-  for (float* next = rows.data(); const LinkQueries::Query& query : queries) {
+std::vector<float> LinkPrediction::GatherEmbeddings(Queries queries) {
+  std::vector<int32_t> own_rows;
+  std::vector<float> own_values;
+  int32_t row = 0;
+  for (const LinkQueries::Query& query : queries) {
     for (const int32_t vertex : {query.anchor, query.answer, query.negative}) {
       const auto place = std::ranges::lower_bound(places_, std::pair(vertex, 0));
       if (place != places_.end() && place->first == vertex) {
-        std::copy_n(&embeddings_[place->second * width_], width_, next);
+        own_rows.push_back(row);
+        const float* values = &embeddings_[place->second * width_];
+        own_values.insert(own_values.end(), values, values + width_);
       }
-      next += width_;
+      ++row;
     }
   }
-  collectives_.Merge(rows);
+  return collectives_.AllGatherRows(row, width_, own_rows, own_values);
+}
 
+LinkPrediction::Tile LinkPrediction::Score(Queries queries, std::span<const float> relations,
+                                           std::vector<LabeledScore>& labeled_scores) {
+  const std::vector<float> rows = GatherEmbeddings(queries);
   Tile tile;
   for (const float* own = rows.data(); const LinkQueries::Query& query : queries) {
     double score = 0;
@@ -130,10 +141,10 @@ LinkPrediction::Tile LinkPrediction::Score(Queries queries, std::span<const floa
     tile.bounds.push_back({static_cast<float>(score - kTieWithin * size),
                            static_cast<float>(score + kTieWithin * size), query.first_known,
                            query.end_known});
-    own += 3 * width_;
+    own += kVerticesPerQuery * width_;
     if (query.negative < 0) continue;
-    ratings.push_back({static_cast<float>(score), 1});
-    ratings.push_back({static_cast<float>(negative_score), 0});
+    labeled_scores.push_back({static_cast<float>(score), 1});
+    labeled_scores.push_back({static_cast<float>(negative_score), 0});
   }
   return tile;
 }
@@ -142,7 +153,7 @@ std::vector<double> LinkPrediction::Rank(const Tile& tile, int type) {
   const int64_t count = std::ssize(tile.bounds);
   query_rows_.Assign(tile.rows);
   bounds_.Assign(tile.bounds);
-  rivals_.Assign(std::vector<int64_t>(count));
+  higher_counts_.Assign(std::vector<int64_t>(count));
   const auto start_of = [&](int own) {
     return std::ranges::lower_bound(places_, std::pair(queries_.types.starts[own], 0)) -
            places_.begin();
@@ -152,18 +163,20 @@ std::vector<double> LinkPrediction::Rank(const Tile& tile, int type) {
   for (int64_t first = start_of(type); first < end; first += kCandidatesAtOnce) {
     const Matrix candidates = all.Rows(first, std::min(kCandidatesAtOnce, end - first));
     const Matrix scores = Shape(scores_, count, candidates.rows);
-    // Rounded factors would break ties with the answers' scores, which the host has computed.
-    device_.RunChain(Chain{Multiply{.left = Shape(query_rows_, count, width_),
-                                    .right = Transposed(candidates),
-                                    .out = scores,
-                                    .exact = true},
-                           CountRivals{scores, bounds_.data(), candidates_.data() + first,
-                                       known_.data(), rivals_.data()}});
+    // Rounded operands would break ties with the answers' scores, which the host has computed.
+    device_.RunFused(
+        FusedOperations{MatMul{.left = Shape(query_rows_, count, width_),
+                               .right = Transposed(candidates),
+                               .out = scores,
+                               .exact = true},
+                        CountHigherScores{scores, bounds_.data(), candidates_.data() + first,
+                                          known_.data(), higher_counts_.data()}});
   }
-  std::vector<int64_t> rivals = rivals_.ToHost();
-  collectives_.Sum(rivals);
+  std::vector<int64_t> higher_counts = higher_counts_.ToHost();
+  collectives_.AllReduce(higher_counts);
   std::vector<double> ranks(count);
-  std::ranges::transform(rivals, ranks.begin(), [](int64_t halves) { return 1 + halves / 2.0; });
+  std::ranges::transform(higher_counts, ranks.begin(),
+                         [](int64_t halves) { return 1 + halves / 2.0; });
   return ranks;
 }
 

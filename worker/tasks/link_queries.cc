@@ -64,57 +64,74 @@ class AnswerCounts {
   std::vector<int64_t> ascending_;
 };
 
-}  // namespace
+// A split's edges that are scored, by their random keys.
+using ScoredEdges = std::set<std::pair<uint64_t, std::array<Question, 2>>>;
+// By Question::Key, where its answers begin and end in LinkQueries::known.
+using KnownRanges = std::unordered_map<int64_t, std::pair<int64_t, int64_t>>;
 
-LinkQueries::LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t most)
-    : types(split.types()) {
-  std::array<std::set<std::pair<uint64_t, std::array<Question, 2>>>, 2> chosen;
+// For validation and for test, the `most` edges with the lowest keys.
+std::array<ScoredEdges, 2> SampleScoredEdges(const EdgeSplit& split, const ScanEdges& scan,
+                                             int64_t most) {
+  std::array<ScoredEdges, 2> scored;
   scan([&](TypedEdge edge) {
     edge.split = split.Of(edge);
     if (!split.IsTarget(edge.type) || !edge.IsHeldOut()) return;
-    auto& own = chosen[edge.split == Split::kTest ? 1 : 0];
-    const auto ends = BothEnds(edge, types);
+    ScoredEdges& own = scored[edge.split == Split::kTest ? 1 : 0];
+    const auto ends = BothEnds(edge, split.types());
     own.emplace(RandomOf(ends[0]).key(), ends);
     if (std::ssize(own) > most) own.erase(std::prev(own.end()));
   });
+  return scored;
+}
 
+// Appends to `known` all the true answers of each question that is asked.
+KnownRanges CollectKnownAnswers(const std::array<ScoredEdges, 2>& scored, const EdgeSplit& split,
+                                const ScanEdges& scan, std::vector<int32_t>& known) {
   std::unordered_map<int64_t, std::vector<int32_t>> answers;
-  for (const auto& own : chosen) {
+  for (const ScoredEdges& own : scored) {
     for (const auto& [key, ends] : own) {
       for (const Question& question : ends) answers.try_emplace(question.Key());
     }
   }
   scan([&](const TypedEdge& edge) {
     if (!split.IsTarget(edge.type)) return;
-    for (const Question& question : BothEnds(edge, types)) {
+    for (const Question& question : BothEnds(edge, split.types())) {
       const auto asked = answers.find(question.Key());
       if (asked != answers.end()) asked->second.push_back(question.answer);
     }
   });
-  std::unordered_map<int64_t, std::pair<int64_t, int64_t>> stretches;
+  KnownRanges ranges;
   for (auto& [key, own] : answers) {
     std::ranges::sort(own);
     const int64_t first = std::ssize(known);
     std::ranges::unique_copy(own, std::back_inserter(known));
-    stretches[key] = {first, std::ssize(known)};
+    ranges[key] = {first, std::ssize(known)};
     own = std::vector<int32_t>();
   }
+  return ranges;
+}
 
+}  // namespace
+
+LinkQueries::LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t most)
+    : types(split.types()) {
+  const std::array<ScoredEdges, 2> scored = SampleScoredEdges(split, scan, most);
+  const KnownRanges ranges = CollectKnownAnswers(scored, split, scan, known);
   const auto ask = [&](const Question& question) {
-    constexpr int kMostDraws = 64;
-    const auto [first, end] = stretches.at(question.Key());
+    constexpr int kMostAttempts = 64;  // To sample a negative.
+    const auto [first, end] = ranges.at(question.Key());
     Query query{question.anchor,  question.relation, question.answer, -1, first, end,
                 question.backward};
-    for (int draw = 0; draw < kMostDraws && query.negative < 0; ++draw) {
-      const int32_t other = types.DrawAnother(question.answer, RandomOf(question), draw);
+    for (int attempt = 0; attempt < kMostAttempts && query.negative < 0; ++attempt) {
+      const int32_t other = types.SampleAnother(question.answer, RandomOf(question), attempt);
       if (!std::binary_search(known.begin() + first, known.begin() + end, other)) {
         query.negative = other;
       }
     }
     return query;
   };
-  for (size_t i = 0; i < chosen.size(); ++i) {
-    for (const auto& [key, ends] : chosen[i]) {
+  for (size_t i = 0; i < scored.size(); ++i) {
+    for (const auto& [key, ends] : scored[i]) {
       std::ranges::transform(ends, std::back_inserter(queries[i]), ask);
     }
     std::ranges::stable_sort(queries[i], {},
@@ -148,7 +165,7 @@ std::array<Metrics, 2> LinkQueries::Popularity(const EdgeSplit& split, const Sca
   std::array<Metrics, 2> metrics;
   for (size_t i = 0; i < queries.size(); ++i) {
     RankTally tally;
-    std::vector<Rated> ratings;
+    std::vector<LabeledScore> labeled_scores;
     for (const Query& query : queries[i]) {
       const AnswerCounts& counts = by_relation[query.relation][query.backward ? 1 : 0];
       if (ranks) {
@@ -157,11 +174,11 @@ std::array<Metrics, 2> LinkQueries::Popularity(const EdgeSplit& split, const Sca
         tally.Add(counts.RankOf(query.answer, answers, CandidatesOf(query)));
       }
       if (query.negative < 0) continue;
-      ratings.push_back({static_cast<float>(counts.Of(query.answer)), 1});
-      ratings.push_back({static_cast<float>(counts.Of(query.negative)), 0});
+      labeled_scores.push_back({static_cast<float>(counts.Of(query.answer)), 1});
+      labeled_scores.push_back({static_cast<float>(counts.Of(query.negative)), 0});
     }
     tally.AddTo(metrics[i]);
-    if (const auto ranking = Ranking::Of(std::move(ratings))) ranking->AddTo(metrics[i]);
+    if (const auto ranking = Ranking::Of(std::move(labeled_scores))) ranking->AddTo(metrics[i]);
   }
   return metrics;
 }

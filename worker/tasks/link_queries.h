@@ -9,24 +9,26 @@
 
 namespace cleave {
 
-// The held-out edges that link prediction is scored on, each asked from both of its ends. An edge
-// that repeats is asked once. They are the same on every worker, and for every seed.
+// The held-out edges that link prediction is scored on. As in knowledge graph completion, each
+// gives two queries, (head, relation, ?) and (?, relation, tail). The given end is the anchor, and
+// the other is the answer. An edge that repeats is asked once. They are the same on every worker,
+// and for every seed.
 struct LinkQueries {
   struct Query {
     int32_t anchor;
     int32_t relation;  // Whose vector scores it.
     int32_t answer;
     int32_t negative = -1;  // Another vertex of its type that is no known answer, if one was found.
-    // Its stretch of `known`.
+    // Its range of `known`: the true answers that a filtered rank leaves out.
     int64_t first_known = 0;
     int64_t end_known = 0;
     bool backward = false;  // Whether it runs against an edge whose reverse is not stored.
   };
 
-  // Draws `most` edges from a split that has more.
+  // Samples `most` edges from a split that has more. It scans the edges twice.
   LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t most);
 
-  // The scores that it takes to rank every answer among all the vertices of its type.
+  // How many scores it takes to rank every answer among all the vertices of its type.
   int64_t ScoresToRank() const;
 
   // What ranking candidates by how often they answer the same question in training would score,

@@ -1,5 +1,8 @@
 #pragma once
 
+// Metrics, computed on the host. They are plain values, and only AllReduceMatches involves other
+// workers.
+
 #include <array>
 #include <cstdint>
 #include <map>
@@ -12,8 +15,9 @@ namespace cleave {
 // By name. One that a split does not define, such as any of an empty one, is absent.
 using Metrics = std::map<std::string, double, std::less<>>;
 
-// A score, and whether it should have been high. It has no padding, so that workers can merge it.
-struct Rated {
+// A score, and whether it should have been high. It has no padding, since workers exchange its
+// bytes.
+struct LabeledScore {
   float score;
   int32_t positive;
 };
@@ -25,8 +29,8 @@ struct PrecisionAtRecall {
 
 // How well scores put positives above negatives.
 struct Ranking {
-  // Nothing without both.
-  static std::optional<Ranking> Of(std::vector<Rated> ratings);
+  // Absent unless there are both positives and negatives.
+  static std::optional<Ranking> Of(std::vector<LabeledScore> labeled_scores);
   // What equal scores for all would give.
   static Ranking ByChance(int64_t positives, int64_t negatives);
 
@@ -39,7 +43,7 @@ struct Ranking {
   std::vector<PrecisionAtRecall> curve = {};  // At most a point for each percent of recall.
 };
 
-// The metrics of ranks among candidates, where 1 is best.
+// MRR and hits@k, from each answer's rank among its candidates. The best rank is 1.
 class RankTally {
  public:
   void Add(double rank);
@@ -78,6 +82,6 @@ struct Matches {
 class Collectives;
 
 // Replaces each with its sum over every worker.
-void SumMatches(Collectives& collectives, std::vector<Matches>& matches);
+void AllReduceMatches(Collectives& collectives, std::vector<Matches>& matches);
 
 }  // namespace cleave

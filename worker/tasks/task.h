@@ -1,9 +1,15 @@
 #pragma once
 
+// What a model is trained for: a loss, and the metrics that judge it. To add a task, write a Task
+// in this folder, list it as common/job/tasks.h says, and make it in worker/service/job_task.cc.
+
+#include <algorithm>
 #include <array>
-#include <map>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/graph/metric_names.h"
 #include "worker/models/model.h"
@@ -16,8 +22,8 @@ inline constexpr std::array kScoredSplits = {Split::kValidation, Split::kTest};
 // How a model did on one split. Only the last evaluation has more than its `metrics`.
 struct SplitScores {
   Metrics metrics;
-  Metrics baseline = {};
-  int64_t targets = 0;  // Scored vertices or questions.
+  Metrics baseline = {};  // Those of the predictor that Scores::baseline names.
+  int64_t targets = 0;    // Scored vertices or link queries.
   std::vector<Matches> by_class = {};
   std::vector<int64_t> confusion = {};  // True classes by predicted ones, unless there are many.
   std::optional<Ranking> ranking = {};  // For two classes, and for links.
@@ -29,26 +35,30 @@ struct Scores {
 
   SplitScores validation;
   SplitScores test;
-  std::string baseline;     // What a model that has learned nothing is called.
-  int positive_class = -1;  // Of two.
-  bool finite = true;
+  std::string baseline;     // The name of a predictor that learns nothing, such as "majority".
+  int positive_class = -1;  // -1 unless there are exactly two classes.
+  bool finite = true;       // Whether every output was. If not, ignore the rest.
 };
 
-// A loss and its metrics. Every worker makes the same calls.
+// Every worker makes the same calls, from its device's thread, so any of them may use collectives.
+// `outputs` has the model's row for each of the batch's targets, on the device. There may be none.
 class Task {
  public:
   virtual ~Task() = default;
 
-  // Adds this worker's share to the step's mean loss, and returns the gradient of `outputs`.
+  // Adds this worker's share of the step's mean loss to Parameters::Loss(), and returns the
+  // gradient of `outputs`. The caller may overwrite that, and it is valid until the next call.
   virtual Matrix Loss(Model& model, const Batch& batch, Matrix outputs) = 0;
 
-  // Counts a batch's outputs towards the next scores.
-  virtual void Count(const Batch& batch, Matrix outputs) = 0;
+  // An evaluation accumulates its batches, and then takes the scores, which starts the next one
+  // afresh. These are like torchmetrics' update and compute.
+  virtual void Accumulate(const Batch& batch, Matrix outputs) = 0;
   // Unless `only` is empty, it may leave out all but that metric of the validation split.
   virtual Scores TakeScores(Model& model, std::string_view only) = 0;
 };
 
-// What a target's loss is multiplied by.
+// What a target's loss is multiplied by, so that the sum over all workers and micro-batches is the
+// mean over the step's targets.
 inline float LossScale(const Batch& batch) {
   return 1 / static_cast<float>(std::max(batch.global_targets, int64_t{1}));
 }

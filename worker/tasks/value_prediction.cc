@@ -38,7 +38,7 @@ std::vector<double> ValuePrediction::TrainingMeans() {
     ++sums.back();
     for (int64_t i = 0; i < width_; ++i) sums[i] += values_[row * width_ + i];
   }
-  const std::vector<double> by_worker = collectives_.Gather(sums);
+  const std::vector<double> by_worker = collectives_.AllGather(sums);
   std::ranges::fill(sums, 0);
   for (size_t i = 0; i < by_worker.size(); ++i) sums[i % sums.size()] += by_worker[i];
   const double rows = std::max(sums.back(), 1.0);
@@ -59,15 +59,15 @@ std::vector<float> ValuePrediction::BalancedWeights() const {
 Matrix ValuePrediction::Loss(Model& model, const Batch& batch, Matrix outputs) {
   const Matrix losses = Shape(losses_, outputs.rows, 1);
   const Matrix gradient = Shape(gradient_, outputs.rows, width_);
-  device_.RunChain(
-      Chain{ValueLoss{outputs, (scales_.empty() ? labels_.values : scaled_values_).data(),
-                      batch.input_rows.data(), kind_ == Kind::kLabels, weights_.data(),
-                      LossScale(batch) / width_, losses.data, gradient},
-            SumRows{losses, model.parameters().Loss()}});
+  device_.RunFused(
+      FusedOperations{ValueLoss{outputs, (scales_.empty() ? labels_.values : scaled_values_).data(),
+                                batch.input_rows.data(), kind_ == Kind::kLabels, weights_.data(),
+                                LossScale(batch) / width_, losses.data, gradient},
+                      SumRows{losses, model.parameters().Loss()}});
   return gradient;
 }
 
-void ValuePrediction::Count(const Batch& batch, Matrix outputs) {
+void ValuePrediction::Accumulate(const Batch& batch, Matrix outputs) {
   std::vector<float> host(outputs.rows * width_);
   device_.stream()->CopyOut(host.data(), outputs.data, host.size() * sizeof(float));
   for (size_t i = 0; !scales_.empty() && i < host.size(); ++i) {
@@ -88,7 +88,7 @@ void ValuePrediction::Count(const Batch& batch, Matrix outputs) {
 Scores ValuePrediction::TakeScores(Model& /*model*/, std::string_view only) {
   Scores scores;
   scores.baseline = kind_ == Kind::kLabels ? "majority" : "mean";
-  collectives_.Sum({&not_finite_, 1});
+  collectives_.AllReduce({&not_finite_, 1});
   scores.finite = std::exchange(not_finite_, 0) == 0;
   for (size_t i = 0; const Split split : kScoredSplits) {
     Tally tally = std::exchange(tallies_[i++], {});
@@ -124,7 +124,7 @@ SplitScores ValuePrediction::MeasureErrors(const Tally& tally) {
     own.absolute += std::abs(error);
   }
   Sums total = {};
-  for (const Sums& more : collectives_.Gather<Sums>({own})) {
+  for (const Sums& more : collectives_.AllGather<Sums>({own})) {
     total = {total.count + more.count, total.squared + more.squared,
              total.absolute + more.absolute};
   }
@@ -137,24 +137,25 @@ SplitScores ValuePrediction::MeasureErrors(const Tally& tally) {
 SplitScores ValuePrediction::MeasureLabels(const Tally& tally, bool with_curves) {
   SplitScores scores;
   scores.targets = std::ssize(tally.values) / width_;
-  collectives_.Sum({&scores.targets, 1});
+  collectives_.AllReduce({&scores.targets, 1});
   if (scores.targets == 0) return scores;
   scores.by_class.resize(width_);
   Ranking summed;
   int64_t ranked = 0;
   for (int64_t label = 0; label < width_; ++label) {
-    std::vector<Rated> ratings;
+    std::vector<LabeledScore> labeled_scores;
     for (size_t i = label; i < tally.values.size(); i += width_) {
       scores.by_class[label].Add(tally.outputs[i] > 0, tally.values[i] > 0);
-      ratings.push_back({tally.outputs[i], tally.values[i] > 0 ? 1 : 0});
+      labeled_scores.push_back({tally.outputs[i], tally.values[i] > 0 ? 1 : 0});
     }
-    const auto ranking = with_curves ? Ranking::Of(collectives_.Gather(ratings)) : std::nullopt;
+    const auto ranking =
+        with_curves ? Ranking::Of(collectives_.AllGather(labeled_scores)) : std::nullopt;
     if (!ranking) continue;
     summed.roc_auc += ranking->roc_auc;
     summed.average_precision += ranking->average_precision;
     ++ranked;
   }
-  SumMatches(collectives_, scores.by_class);
+  AllReduceMatches(collectives_, scores.by_class);
   Matches total;
   double summed_f1 = 0;
   for (const Matches& own : scores.by_class) {

@@ -9,20 +9,21 @@
 
 namespace cleave {
 
-// A row of values for each vertex: quantities under a squared error, or labels of 0 and 1 under a
-// logistic loss.
+// A row of values for each vertex. That is regression with the mean squared error, or multi-label
+// classification with binary cross-entropy on labels of 0 and 1.
 class ValuePrediction final : public Task {
  public:
   enum class Kind { kQuantities, kLabels };
 
-  // The references must outlive it. The weights are those of each label's positives.
-  // With `scales`, the loss is of scaled quantities, and the metrics are in their own units.
+  // The first three must outlive it, and every worker must construct it. The weights are those of
+  // each label's positives, like BCEWithLogitsLoss's pos_weight. With `scales`, the loss is of
+  // standardised targets, while the metrics are in the targets' own units.
   ValuePrediction(Device& device, Collectives& collectives, const Labels& labels, int64_t width,
                   Kind kind, const ClassWeights& weights = {},
                   std::vector<OutputScale> scales = {});
 
   Matrix Loss(Model& model, const Batch& batch, Matrix outputs) override;
-  void Count(const Batch& batch, Matrix outputs) override;
+  void Accumulate(const Batch& batch, Matrix outputs) override;
   Scores TakeScores(Model& model, std::string_view only) override;
 
  private:
@@ -45,10 +46,10 @@ class ValuePrediction final : public Task {
   const Labels& labels_;
   const int64_t width_;
   const Kind kind_;
-  const std::vector<Split> splits_;  // These two are the labels' on the host.
+  const std::vector<Split> splits_;  // These two are host copies of the labels.
   const std::vector<float> values_;
   const std::vector<OutputScale> scales_;
-  const std::vector<double> means_;
+  const std::vector<double> means_;  // Of each column, over all workers' training vertices.
   Array<float> scaled_values_, weights_, losses_, gradient_;
   std::array<Tally, kScoredSplits.size()> tallies_;
   int64_t not_finite_ = 0;
