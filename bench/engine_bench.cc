@@ -92,22 +92,24 @@ void Run(const std::filesystem::path& folder, const Processor& processor, Roundi
   RowStore features(processor, vertices.size(), {std::ssize(values) / vertices.size()}, {});
   features.Write(vertices.rows, values.data());
 
-  const PrefetchDepth pace = processor.is_gpu() ? PrefetchDepth{kMaxGroup, 2} : PrefetchDepth();
+  const PrefetchDepth prefetch =
+      processor.capabilities().massively_parallel ? PrefetchDepth{kMaxGroup, 2} : PrefetchDepth();
   TrainerOptions options;
   options.model = {.layers = 3,
                    .features = features.width(),
                    .hidden = 256,
                    .classes = std::ranges::max(vertices.labels) + 1,
                    .dropout = 0.5};
-  options.learning_rate = 0.003;
+  options.optimizer.hyperparameters.learning_rate = 0.003;
   options.steps = steps;
   options.epochs_per_validation = 0;
-  options.pipelined = pace.held > 1;
+  options.pipelined = prefetch.held > 1;
   FrontierExchange exchange(1, nullptr);
-  const Processor sampling{processor.gpu, 1};
-  Sampler sampler(graph, exchange,
-                  {.fanouts = {15, 10, 5}, .batch_size = 1024, .steps = steps, .pace = pace},
-                  sampling, BuildersFor(sampling), {});
+  const Processor sampling = processor.WithThreads(1);
+  Sampler sampler(
+      graph, exchange,
+      {.fanouts = {15, 10, 5}, .batch_size = 1024, .steps = steps, .prefetch = prefetch}, sampling,
+      BuildersFor(sampling), {});
   FloorCounter batches(sampler, options.model);
   const std::unique_ptr<Device> owned = MakeDevice(processor, rounding);
   Device& device = *owned;

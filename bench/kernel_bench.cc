@@ -1,5 +1,5 @@
 // The CPU's kernels on one thread, at the shapes of the reference job's first two layers. The
-// products run beside libtorch's.
+// GEMMs run beside libtorch's.
 
 #include <ATen/Parallel.h>
 #include <benchmark/benchmark.h>
@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "worker/devices/tensor_view.h"
-#include "worker/kernels/kernels.h"
+#include "worker/kernels/cpu_kernels.h"
 
 namespace cleave {
 namespace {
@@ -26,20 +26,20 @@ class Layer {
     for (int64_t edge = 0; edge < rows * fanout; ++edge) sources_.push_back(random_() % in.rows);
   }
 
-  Link Sum() const {
+  Operation Sum() const {
     return Aggregate{{offsets_.data(), sources_.data(), nullptr, nullptr, nullptr},
                      {},
                      SourceRows::Of(in),
                      sums.Columns(0, width)};
   }
-  Link Root() const {
+  Operation Root() const {
     return GatherRows{SourceRows::Of(in), nullptr, 0, sums.Columns(width, width)};
   }
-  Link Product() const { return Multiply{sums, Transposed(weights), out}; }
-  Link Activation() const {
+  Operation Linear() const { return MatMul{sums, Transposed(weights), out}; }
+  Operation Activation() const {
     return Activate{weights.data, Dropout::Of(0.5), {}, offsets_.data(), out};
   }
-  void Run(const std::vector<Link>& chain) { RunOnCpu(chain, 1, scratch_); }
+  void Run(const std::vector<Operation>& operations) { RunOnCpu(operations, 1, scratch_); }
 
   void CountOperations(benchmark::State& state) const {
     state.counters["FLOP"] = {4.0 * rows * width * kHidden,
@@ -74,25 +74,25 @@ void Aggregation(benchmark::State& state) {
   state.SetBytesProcessed(state.iterations() * layer.rows * layer.fanout * layer.width * 4);
 }
 
-void Product(benchmark::State& state) {
+void Gemm(benchmark::State& state) {
   Layer layer(state);
-  while (state.KeepRunning()) layer.Run({layer.Product()});
+  while (state.KeepRunning()) layer.Run({layer.Linear()});
   layer.CountOperations(state);
 }
 
-void ProductByLibtorch(benchmark::State& state) {
+void GemmByLibtorch(benchmark::State& state) {
   const Layer layer(state);
   at::set_num_threads(1);
   while (state.KeepRunning()) {
-    TensorView(layer.out, {})
-        .addmm_(TensorView(layer.sums, {}), TensorView(layer.weights, {}).t(), 0);
+    TensorView(layer.out, at::kCPU)
+        .addmm_(TensorView(layer.sums, at::kCPU), TensorView(layer.weights, at::kCPU).t(), 0);
   }
   layer.CountOperations(state);
 }
 
 void WeightGradient(benchmark::State& state) {
   Layer layer(state);
-  while (state.KeepRunning()) layer.Run({SumProducts{layer.out, layer.sums, layer.weights}});
+  while (state.KeepRunning()) layer.Run({SumOuterProducts{layer.out, layer.sums, layer.weights}});
   layer.CountOperations(state);
 }
 
@@ -100,23 +100,25 @@ void WeightGradientByLibtorch(benchmark::State& state) {
   const Layer layer(state);
   at::set_num_threads(1);
   while (state.KeepRunning()) {
-    TensorView(layer.weights, {}).addmm_(TensorView(layer.out, {}).t(), TensorView(layer.sums, {}));
+    TensorView(layer.weights, at::kCPU)
+        .addmm_(TensorView(layer.out, at::kCPU).t(), TensorView(layer.sums, at::kCPU));
   }
   layer.CountOperations(state);
 }
 
-void ForwardAsOneChain(benchmark::State& state) {
+void ForwardFused(benchmark::State& state) {
   Layer layer(state);
   while (state.KeepRunning())
-    layer.Run({layer.Sum(), layer.Root(), layer.Product(), layer.Activation()});
+    layer.Run({layer.Sum(), layer.Root(), layer.Linear(), layer.Activation()});
   layer.CountOperations(state);
 }
 
-void ForwardLinkByLink(benchmark::State& state) {
+void ForwardUnfused(benchmark::State& state) {
   Layer layer(state);
   while (state.KeepRunning()) {
-    for (const Link& link : {layer.Sum(), layer.Root(), layer.Product(), layer.Activation()})
-      layer.Run({link});
+    for (const Operation& operation :
+         {layer.Sum(), layer.Root(), layer.Linear(), layer.Activation()})
+      layer.Run({operation});
   }
   layer.CountOperations(state);
 }
@@ -126,12 +128,12 @@ void Shapes(benchmark::Benchmark* run) {
 }
 
 BENCHMARK(Aggregation)->Apply(Shapes);
-BENCHMARK(Product)->Apply(Shapes);
-BENCHMARK(ProductByLibtorch)->Apply(Shapes);
+BENCHMARK(Gemm)->Apply(Shapes);
+BENCHMARK(GemmByLibtorch)->Apply(Shapes);
 BENCHMARK(WeightGradient)->Apply(Shapes);
 BENCHMARK(WeightGradientByLibtorch)->Apply(Shapes);
-BENCHMARK(ForwardAsOneChain)->Apply(Shapes);
-BENCHMARK(ForwardLinkByLink)->Apply(Shapes);
+BENCHMARK(ForwardFused)->Apply(Shapes);
+BENCHMARK(ForwardUnfused)->Apply(Shapes);
 
 }  // namespace
 }  // namespace cleave

@@ -8,7 +8,7 @@
 #include <atomic>
 #include <cerrno>
 
-#include "tests/worker/worker_team.h"
+#include "tests/worker/local_workers.h"
 
 namespace {
 
@@ -55,14 +55,14 @@ struct CountingObserver : TrainingObserver {
 TEST(AllocationTest, ASteadyStepAllocatesNothingLarge) {
   const TestGraph graph = RandomGraph(20000, 20, 1);
   const std::vector<float> features = RandomValues(graph.size() * 64, 2);
-  for (const LayerSpec& type : {kSage, kGcn, kGat, kGin}) {
+  for (const char* type : {"sage", "gcn", "gat", "gin"}) {
     TrainerOptions options;
-    options.model = {type, 2, 64, 64, kTestClasses, 2, 0.5};
+    options.model = {LayerTypeNamed(type), 2, 64, 64, kTestClasses, 2, 0.5};
     options.steps = 40;
     options.epochs_per_validation = 0;
     CountingObserver observer;
     const std::vector<int>& counts = observer.counts;
-    RunWorkers(graph, features, {type, {10, 10}, 0, 1000, options.steps}, {},
+    RunWorkers(graph, features, {options.model.Needs(), {10, 10}, 0, 1000, options.steps}, {},
                [&](int, const WorkerContext& worker) { Train(options, worker, observer); });
     EXPECT_GT(counts[1], counts[0]) << "the counter sees nothing";
     EXPECT_EQ(counts[40], counts[28]);

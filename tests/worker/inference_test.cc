@@ -6,15 +6,15 @@
 #include <atomic>
 
 #include "tests/engine/needs_gpu.h"
+#include "tests/worker/local_workers.h"
 #include "tests/worker/plain_model.h"
-#include "tests/worker/worker_team.h"
 
 namespace cleave {
 namespace {
 
-using Compute = std::function<void(Inference&, const TakeComputed&)>;
+using Compute = std::function<void(Inference&, const TakeOutputs&)>;
 
-void EveryVertex(Inference& inference, const TakeComputed& take) {
+void EveryVertex(Inference& inference, const TakeOutputs& take) {
   inference.Layerwise(BatchKind::kPrediction, take);
 }
 
@@ -27,12 +27,12 @@ class InferenceTest : public testing::TestWithParam<std::string> {
   static bool on_gpus() { return GetParam() == "gpu"; }
 
   // Checks each row that `compute` hands over, and returns their vertices, sorted.
-  std::vector<int64_t> Check(const ModelOptions& options, const TeamShape& shape,
+  std::vector<int64_t> Check(const ModelOptions& options, const WorkerLayout& shape,
                              const Compute& compute) {
     std::mutex mutex;
     std::vector<int64_t> seen;
     const SamplerOptions sampling{
-        .model = options.type, .fanouts = std::vector(options.layers, 1), .finished = finished_};
+        .needs = options.Needs(), .fanouts = std::vector(options.layers, 1), .finished = finished_};
     RunWorkers(graph_, features_, sampling, shape, [&](int /*rank*/, const WorkerContext& worker) {
       Model model(options, worker.device, worker.collectives);
       Parameters& parameters = model.parameters();
@@ -58,7 +58,7 @@ class InferenceTest : public testing::TestWithParam<std::string> {
       Inference inference(worker.device, model, loader, worker.features, worker.batches,
                           shape.chunk_size > 0 ? std::optional(200) : std::nullopt);
       compute(inference,
-              [&](const Computed& computed) { inference.ToHost(computed, true, check); });
+              [&](const TargetOutputs& outputs) { inference.ToHost(outputs, true, check); });
       worker.collectives.Finish();
     });
     std::ranges::sort(seen);
@@ -76,7 +76,7 @@ class InferenceTest : public testing::TestWithParam<std::string> {
   Compute ByHalos() const {
     return [taken = std::make_shared<std::atomic<int32_t>>(),
             size = static_cast<int32_t>(graph_.size())](Inference& inference,
-                                                        const TakeComputed& take) {
+                                                        const TakeOutputs& take) {
       const auto next = [&]() -> std::optional<std::vector<int32_t>> {
         const int32_t first = taken->fetch_add(7);
         if (first >= size) return std::nullopt;
@@ -88,9 +88,9 @@ class InferenceTest : public testing::TestWithParam<std::string> {
     };
   }
 
-  // The first layer and the last narrow their rows, and the one between does not.
-  static ModelOptions Shaped(const LayerSpec& spec, int layers) {
-    return {spec, layers, kFeatures, 4, kTestClasses, 2};
+  // The first layer and the last transform their rows first, and the one between does not.
+  static ModelOptions Shaped(std::shared_ptr<const LayerType> type, int layers) {
+    return {std::move(type), layers, kFeatures, 4, kTestClasses, 2};
   }
 
   static constexpr int64_t kFeatures = 7;
@@ -101,9 +101,9 @@ class InferenceTest : public testing::TestWithParam<std::string> {
 };
 
 TEST_P(InferenceTest, EveryLayerHasThePlainValuesEachWay) {
-  for (int index = 0; const LayerSpec& spec : AllLayers()) {
+  for (int index = 0; const auto& type : AllLayers()) {
     SCOPED_TRACE(index);
-    const ModelOptions model = Shaped(spec, 1 + index++ % 4);
+    const ModelOptions model = Shaped(type, 1 + index++ % 4);
     EXPECT_EQ(Check(model, {1, 1, on_gpus()}, EveryVertex), all_);
     EXPECT_EQ(Check(model, {1, 1, on_gpus(), 1, /*cached_rows=*/5, /*chunk_size=*/30}, EveryVertex),
               all_);
@@ -112,9 +112,9 @@ TEST_P(InferenceTest, EveryLayerHasThePlainValuesEachWay) {
   }
 }
 
-TEST_P(InferenceTest, TeamsComputeEachVertexOnce) {
-  for (const LayerSpec& spec : {kSage, kGcn, kGat, kGin}) {
-    const ModelOptions model = Shaped(spec, 3);
+TEST_P(InferenceTest, SeveralWorkersComputeEachVertexOnce) {
+  for (const char* type : {"sage", "gcn", "gat", "gin"}) {
+    const ModelOptions model = Shaped(LayerTypeNamed(type), 3);
     EXPECT_EQ(Check(model, {3, 1, on_gpus()}, EveryVertex), all_);
     EXPECT_EQ(Check(model, {2, 2, on_gpus(), 1, 5, /*chunk_size=*/30}, EveryVertex), all_);
     EXPECT_EQ(Check(model, {1, 3, on_gpus()}, ByHalos()), all_);
@@ -124,19 +124,21 @@ TEST_P(InferenceTest, TeamsComputeEachVertexOnce) {
 TEST_P(InferenceTest, OnlyUnfinishedVerticesAreHandedOver) {
   for (int64_t vertex = 0; vertex < graph_.size(); ++vertex) finished_.push_back(vertex % 9 != 4);
   for (const int64_t chunk_size : {0, 30}) {
-    EXPECT_EQ(Check(Shaped(kSage, 3), {2, 1, on_gpus(), 1, 5, chunk_size}, EveryVertex),
-              Where([](int64_t vertex) { return vertex % 9 == 4; }));
+    EXPECT_EQ(
+        Check(Shaped(LayerTypeNamed("sage"), 3), {2, 1, on_gpus(), 1, 5, chunk_size}, EveryVertex),
+        Where([](int64_t vertex) { return vertex % 9 == 4; }));
   }
 }
 
 TEST_P(InferenceTest, ValidationCanBeRepeatedBeforeThePrediction) {
-  const auto twice_then_all = [](Inference& inference, const TakeComputed& take) {
+  const auto twice_then_all = [](Inference& inference, const TakeOutputs& take) {
     inference.Layerwise(BatchKind::kValidation, take);
     inference.Layerwise(BatchKind::kValidation, take);
     EveryVertex(inference, take);
   };
   for (const int64_t chunk_size : {0, 30}) {
-    const auto seen = Check(Shaped(kGcn, 3), {2, 1, on_gpus(), 1, 5, chunk_size}, twice_then_all);
+    const auto seen = Check(Shaped(LayerTypeNamed("gcn"), 3), {2, 1, on_gpus(), 1, 5, chunk_size},
+                            twice_then_all);
     for (const int64_t vertex : all_) {
       EXPECT_EQ(std::ranges::count(seen, vertex),
                 graph_.splits[vertex] == Split::kValidation ? 3 : 1);
@@ -145,13 +147,14 @@ TEST_P(InferenceTest, ValidationCanBeRepeatedBeforeThePrediction) {
 }
 
 TEST_P(InferenceTest, AFewVerticesAtATimeAndNoneThatIsUnknownOrRepeated) {
-  const auto few = [](Inference& inference, const TakeComputed& take) {
-    inference.Around(std::vector{9, 0}, take);
-    EXPECT_THROW(inference.Around(std::vector{40}, take), std::invalid_argument);
-    EXPECT_THROW(inference.Around(std::vector{3, 3}, take), std::invalid_argument);
-    inference.Around(std::vector{21}, take);
+  const auto few = [](Inference& inference, const TakeOutputs& take) {
+    inference.ComputeWithHalo(std::vector{9, 0}, take);
+    EXPECT_THROW(inference.ComputeWithHalo(std::vector{40}, take), std::invalid_argument);
+    EXPECT_THROW(inference.ComputeWithHalo(std::vector{3, 3}, take), std::invalid_argument);
+    inference.ComputeWithHalo(std::vector{21}, take);
   };
-  EXPECT_THAT(Check(Shaped(kGat, 2), {1, 1, on_gpus()}, few), testing::ElementsAre(0, 9, 21));
+  EXPECT_THAT(Check(Shaped(LayerTypeNamed("gat"), 2), {1, 1, on_gpus()}, few),
+              testing::ElementsAre(0, 9, 21));
 }
 
 INSTANTIATE_TEST_SUITE_P(, InferenceTest, testing::Values("cpu", "gpu"),

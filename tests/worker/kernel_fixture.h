@@ -11,7 +11,8 @@
 #include "tests/engine/test_graph.h"
 #include "tests/worker/gradient_check.h"
 #include "worker/devices/device.h"
-#include "worker/kernels/quad_operations.h"
+#include "worker/kernels/cpu_kernels.h"
+#include "worker/kernels/float4_operations.h"
 
 namespace cleave {
 
@@ -60,13 +61,13 @@ struct TestEdges {
 };
 
 // The parameter is how kernels run: on the CPU with its `widest` vectors or with at most `avx2` or
-// `sse2`, as the `elements` or quads that CUDA threads compute but on the host, or on a `gpu`.
+// `sse2`, as the `elements` or float4s that CUDA threads compute but on the host, or on a `gpu`.
 class KernelTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     if (GetParam() == "gpu") NeedGpu();
     if (IsSkipped() || HasFailure()) return;
-    device_ = MakeDevice({GetParam() == "gpu" ? 0 : -1, 2});
+    device_ = MakeDevice(CpuOrGpu(GetParam() == "gpu", 2));
     stream_ = device_->stream();
     // Highway gives better targets lower bits.
     if (GetParam() == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
@@ -74,15 +75,15 @@ class KernelTest : public testing::TestWithParam<std::string> {
   }
   void TearDown() override { hwy::DisableTargets(0); }
 
-  void Run(const Operation& operation) {
+  void Run(const ElementwiseOperation& operation) {
     if (GetParam() != "elements") return device_->Run(operation);
     // Backwards, since no element may rely on another having run.
     std::visit(
         []<typename Kind>(const Kind& chosen) {
-          if constexpr (HasQuads<Kind>) {
-            if (FitsQuads(chosen)) {
-              for (int64_t i = chosen.rows() * chosen.columns(); (i -= kQuadColumns) >= 0;) {
-                RunQuad(chosen, i / chosen.columns(), i % chosen.columns());
+          if constexpr (HasFloat4<Kind>) {
+            if (FitsFloat4(chosen)) {
+              for (int64_t i = chosen.rows() * chosen.columns(); (i -= kFloat4Columns) >= 0;) {
+                RunFloat4(chosen, i / chosen.columns(), i % chosen.columns());
               }
               return;
             }
@@ -94,9 +95,9 @@ class KernelTest : public testing::TestWithParam<std::string> {
         operation);
   }
 
-  void RunChain(const std::vector<Link>& chain, int threads = 2) {
+  void RunFused(const std::vector<Operation>& operations, int threads = 2) {
     Array<float> scratch(stream_);
-    RunOnCpu(chain, threads, scratch);
+    RunOnCpu(operations, threads, scratch);
   }
 
   // What these three return lasts until the test ends.

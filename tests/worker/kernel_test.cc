@@ -92,7 +92,7 @@ TEST_P(KernelTest, AggregateReadsFeaturesInPlaceAndWritesOnlyItsColumns) {
   const TestEdges edges(stream_, /*destinations=*/1500, /*sources=*/2000);
   std::vector<int32_t> index(1600);
   for (int32_t i = 0; i < 1600; ++i) index[i] = i * 7 % 3000;
-  // Only the last is aligned for quads.
+  // Only the last is aligned for float4.
   for (const auto& [first, width] : {std::pair(4, 19), {1, 20}, {4, 20}}) {
     const Matrix features = Random(3000, width);
     const Matrix remote = Random(400, width);
@@ -236,20 +236,20 @@ TEST_P(KernelTest, CrossEntropyAndItsGradient) {
 
 TEST_P(KernelTest, GradeTakesTheFirstOfTheLargestLogits) {
   const Matrix logits = Make(3, 2, {1, 1, 0, 3, -std::numeric_limits<float>::infinity(), 0});
-  Array<Grade::Event> marks(stream_);
-  Run(Grade{logits, Upload(std::vector{1, 0, 0}),
-            Upload(std::vector{Split::kTest, Split::kValidation, Split::kNone}),
-            Upload(std::vector{1, 2, 0}), marks.Resize(3)});
+  Array<GradePredictions::Outcome> outcomes(stream_);
+  Run(GradePredictions{logits, Upload(std::vector{1, 0, 0}),
+                       Upload(std::vector{Split::kTest, Split::kValidation, Split::kNone}),
+                       Upload(std::vector{1, 2, 0}), outcomes.Resize(3)});
   using testing::FieldsAre;
-  EXPECT_THAT(marks.ToHost(), testing::ElementsAre(FieldsAre(Split::kValidation, true, 0, 0, 0),
-                                                   FieldsAre(Split::kNone, true, 0, 1, 3),
-                                                   FieldsAre(Split::kTest, false, 1, 1, INFINITY)));
+  EXPECT_THAT(outcomes.ToHost(),
+              testing::ElementsAre(FieldsAre(Split::kValidation, true, 0, 0, 0),
+                                   FieldsAre(Split::kNone, true, 0, 1, 3),
+                                   FieldsAre(Split::kTest, false, 1, 1, INFINITY)));
 }
 
 TEST_P(KernelTest, AdamFollowsThePaper) {
   const Matrix weights = Random(1, 50);
-  const Matrix means = Random(1, 50, 0);
-  const Matrix squares = Random(1, 50, 0);
+  const Matrix moments = Random(2, 50, 0);
   Values expected = Read(weights);
   Values mean(50);
   Values square(50);
@@ -257,9 +257,8 @@ TEST_P(KernelTest, AdamFollowsThePaper) {
     const Matrix gradients = Random(1, 50);
     const double mean_bias = 1 - std::pow(0.9, step);
     const double square_bias = 1 - std::pow(0.999, step);
-    Run(AdamUpdate{50, static_cast<float>(0.1 / mean_bias),
-                   static_cast<float>(1 / std::sqrt(square_bias)), 0.01F, gradients.data,
-                   means.data, squares.data, weights.data});
+    Run(DenseUpdate<Adam>{Adam::RuleFor({0.1, 0.01}, step - 1), moments, gradients.data,
+                          weights.data});
     const Values raw = Read(gradients);
     for (int i = 0; i < 50; ++i) {
       const double gradient = raw[i] + 0.01 * expected[i];

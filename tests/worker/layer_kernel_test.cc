@@ -24,13 +24,13 @@ TEST_P(KernelTest, TheMaximumAndItsGradient) {
     };
     const Matrix rows = Random(40, width);
     const Matrix out = Random(9, width + 2).Columns(0, width);
-    int32_t* winners = Upload(std::vector<int32_t>(9 * width, -5));
-    Run(AggregateMax{edges.view(), SourceRows::Of(rows), out, winners});
+    int32_t* argmax = Upload(std::vector<int32_t>(9 * width, -5));
+    Run(AggregateMax{edges.view(), SourceRows::Of(rows), out, argmax});
     EXPECT_EQ(Read(out), plain(Read(rows)));
 
     const Matrix upstream = Random(9, width);
     const Matrix gradient = Random(40, width);
-    Run(AggregateMaxBackward{edges.view(), winners, upstream, gradient});
+    Run(AggregateMaxBackward{edges.view(), argmax, upstream, gradient});
     ExpectGradient(Read(gradient), plain, Read(rows), Read(upstream));
   }
 }
@@ -39,9 +39,9 @@ TEST_P(KernelTest, TheFirstOfEqualsWinsAndANanBeatsAll) {
   const Edges star{Upload<int64_t>({0, 3}), Upload<int32_t>({0, 1, 2}), nullptr, nullptr, nullptr};
   const Matrix rows = Make(3, 3, {1, NAN, 1, 2, 5, NAN, 2, 6, 9});
   const Matrix out = Random(1, 3);
-  Array<int32_t> winners(stream_);
-  Run(AggregateMax{star, SourceRows::Of(rows), out, winners.Resize(3)});
-  EXPECT_EQ(winners.ToHost(), (std::vector{1, 0, 1}));
+  Array<int32_t> argmax(stream_);
+  Run(AggregateMax{star, SourceRows::Of(rows), out, argmax.Resize(3)});
+  EXPECT_EQ(argmax.ToHost(), (std::vector{1, 0, 1}));
   const Values greatest = Read(out);
   EXPECT_TRUE(greatest[0] == 2 && std::isnan(greatest[1]) && std::isnan(greatest[2]));
 }
@@ -72,18 +72,18 @@ Values PlainNorm(Values rows, const Values& gain) {
 TEST_P(KernelTest, LayerNormAndItsGradients) {
   for (const int64_t width : {1, 5, 16, 37}) {
     const Matrix gain = Random(1, width);
-    const NormState norm{gain.data, Random(4, NormState::kStatistics), Random(4, width)};
+    const LayerNormState norm{gain.data, Random(4, LayerNormState::kStatistics), Random(4, width)};
     const Matrix rows = Random(4, width, /*range=*/3);
     const Values in = Read(rows);
     const Values gains = Read(gain);
-    Run(MeasureRows{norm, rows});
-    Run(Normalize{norm, rows});
+    Run(LayerNormStatistics{norm, rows});
+    Run(LayerNorm{norm, rows});
     ExpectNear(Read(rows), PlainNorm(in, gains));
 
     const Matrix gradient = Random(4, width);
     const Values upstream = Read(gradient);
-    Run(MeasureRowGradients{norm, gradient});
-    Run(NormalizeBackward{norm, gradient});
+    Run(LayerNormGradientStatistics{norm, gradient});
+    Run(LayerNormBackward{norm, gradient});
     ExpectGradient(
         Read(gradient), [&](const Values& at) { return PlainNorm(at, gains); }, in, upstream);
     Values of_gain(width);

@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "common/model/fused_stages.h"
 #include "tests/engine/test_graph.h"
 #include "tests/worker/gradient_check.h"
 #include "worker/models/model.h"
@@ -21,7 +22,7 @@ class PlainModel {
 
   PlainModel(const TestGraph& graph, const std::vector<float>& features,
              const ModelOptions& options)
-      : graph_(graph), options_(options) {
+      : graph_(graph), options_(options), stages_(*FusedStagesOf(*options.type)) {
     for (auto row = features.begin(); row != features.end(); row += options.features) {
       features_.emplace_back(row, row + options.features);
     }
@@ -34,11 +35,11 @@ class PlainModel {
     for (int layer = 0; layer + 1 < options_.layers; ++layer) {
       const std::string number = std::to_string(layer);
       const Rows in = std::exchange(rows, Convolve(weights, layer, rows));
-      if (options_.type.residual)
+      if (stages_.residual)
         Add(rows, layer > 0 ? in : Project(in, weights.at("convs.0.res.weight")));
       const auto masks = KeyedRandom(options_.seed, Purpose::kDropout).With(0).With(layer);
       for (int64_t vertex = 0; vertex < graph_.size(); ++vertex) {
-        if (options_.type.normalizes) {
+        if (stages_.normalizes) {
           Normalize(rows[vertex], weights.at("norms." + number + ".weight"),
                     weights.at("norms." + number + ".bias"));
         }
@@ -114,21 +115,21 @@ class PlainModel {
     }
   }
 
-  Values Pool(const Rows& messages, int64_t to) const {
-    const LayerSpec& spec = options_.type;
-    const auto sources = spec.weighs_by_degree() ? SourcesWithOneLoop(to) : graph_.in_edges[to];
+  Values AggregateAt(const Rows& messages, int64_t to) const {
+    const bool by_degree = stages_.message == FusedStages::Message::kDegree;
+    const auto sources = by_degree ? SourcesWithOneLoop(to) : graph_.in_edges[to];
     Values out(messages[to].size());
-    if (spec.aggregation == LayerSpec::Aggregation::kMax && !sources.empty())
+    if (stages_.aggregation == FusedStages::Aggregation::kMax && !sources.empty())
       out = messages[sources[0]];
     for (const int64_t from : sources) {
       const double degrees =
           (graph_.DegreeWithoutLoops(from) + 1) * (graph_.DegreeWithoutLoops(to) + 1);
-      if (spec.aggregation == LayerSpec::Aggregation::kMax) {
+      if (stages_.aggregation == FusedStages::Aggregation::kMax) {
         for (size_t i = 0; i < out.size(); ++i) out[i] = std::max(out[i], messages[from][i]);
-      } else if (spec.aggregation == LayerSpec::Aggregation::kMean) {
+      } else if (stages_.aggregation == FusedStages::Aggregation::kMean) {
         AddScaled(out, messages[from], 1.0 / sources.size());
       } else {
-        AddScaled(out, messages[from], spec.weighs_by_degree() ? 1 / std::sqrt(degrees) : 1);
+        AddScaled(out, messages[from], by_degree ? 1 / std::sqrt(degrees) : 1);
       }
     }
     return out;
@@ -141,24 +142,25 @@ class PlainModel {
     const auto linear = [&](const std::string& name, const Rows& rows) {
       return Affine(rows, named(name + "weight"), named(name + "bias"));
     };
-    const LayerSpec& spec = options_.type;
-    const Rows messages = spec.projects() ? Rectified(linear(spec.projection_name(), in)) : in;
+    const Rows messages =
+        stages_.projects() ? Rectified(linear(stages_.projection_name(), in)) : in;
     Rows out;
-    if (spec.attends()) {
+    if (stages_.attends()) {
       const Rows projected = Project(messages, named("lin.weight"));
       out.assign(graph_.size(), named("bias"));
       for (int64_t to = 0; to < graph_.size(); ++to) {
         Attend(projected, named("att_src"), named("att_dst"), to, out[to]);
       }
     } else {
-      for (int64_t to = 0; to < graph_.size(); ++to) out.push_back(Pool(messages, to));
-      if (spec.update == LayerSpec::Update::kLinear)
+      for (int64_t to = 0; to < graph_.size(); ++to) out.push_back(AggregateAt(messages, to));
+      if (stages_.update == FusedStages::Update::kLinear)
         return Affine(out, named("lin.weight"), named("bias"));
-      if (spec.update == LayerSpec::Update::kMlp) Add(out, in, 1 + named("eps")[0]);
-      out = linear(spec.update == LayerSpec::Update::kMlp ? "nn.lins.0." : "lin_l.", out);
+      if (stages_.update == FusedStages::Update::kMlp) Add(out, in, 1 + named("eps")[0]);
+      out = linear(stages_.update == FusedStages::Update::kMlp ? "nn.lins.0." : "lin_l.", out);
     }
-    if (spec.update == LayerSpec::Update::kConcat) Add(out, Project(in, named("lin_r.weight")));
-    return spec.update == LayerSpec::Update::kMlp ? linear("nn.lins.1.", Rectified(out)) : out;
+    if (stages_.update == FusedStages::Update::kConcat)
+      Add(out, Project(in, named("lin_r.weight")));
+    return stages_.update == FusedStages::Update::kMlp ? linear("nn.lins.1.", Rectified(out)) : out;
   }
 
   // Averages the heads if `out` is only as wide as one.
@@ -184,6 +186,7 @@ class PlainModel {
 
   const TestGraph& graph_;
   const ModelOptions options_;
+  const FusedStages stages_;
   Rows features_;
 };
 
@@ -196,15 +199,17 @@ inline PlainModel::Weights ByName(const std::vector<NamedTensor>& tensors) {
 }
 
 // Every layer that a job file can define.
-inline std::vector<LayerSpec> AllLayers() {
-  std::vector<LayerSpec> all;
+inline std::vector<std::shared_ptr<const LayerType>> AllLayers() {
+  std::vector<std::shared_ptr<const LayerType>> all;
   for (int choice = 0; choice < 3 * 4 * 3 * 2 * 2; ++choice) {
-    const LayerSpec spec{static_cast<LayerSpec::Message>(choice % 3),
-                         static_cast<LayerSpec::Aggregation>(choice / 3 % 4),
-                         static_cast<LayerSpec::Update>(choice / 12 % 3), choice / 36 % 2 == 1,
-                         choice >= 72};
-    if (!spec.weighs_by_degree() || spec.aggregation == LayerSpec::Aggregation::kSum)
-      all.push_back(spec);
+    const FusedStages stages{static_cast<FusedStages::Message>(choice % 3),
+                             static_cast<FusedStages::Aggregation>(choice / 3 % 4),
+                             static_cast<FusedStages::Update>(choice / 12 % 3),
+                             choice / 36 % 2 == 1, choice >= 72};
+    if (stages.message != FusedStages::Message::kDegree ||
+        stages.aggregation == FusedStages::Aggregation::kSum) {
+      all.push_back(MakeFusedLayerType("custom", stages));
+    }
   }
   return all;
 }

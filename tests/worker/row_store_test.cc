@@ -11,15 +11,15 @@
 namespace cleave {
 namespace {
 
-// The parameter is where rows overflow to: a `file`, `stream`, or the pinned memory of a `gpu`.
+// The parameter is where rows overflow to: a `file`, `memory`, or the pinned memory of a `gpu`.
 class RowStoreTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (processor_.is_gpu()) NeedGpu();
+    if (GetParam() == "gpu") NeedGpu();
     if (!IsSkipped() && !HasFailure()) device_ = MakeDevice(processor_);
   }
 
-  DeviceBudget RoomOf(int64_t bytes) const { return {bytes, GetParam() == "file"}; }
+  DeviceBudget BudgetOf(int64_t bytes) const { return {bytes, GetParam() == "file"}; }
 
   // As the input rows of a batch. The result lasts until the next call.
   SourceRows Load(const RowStore& store, const std::vector<int32_t>& rows) {
@@ -34,7 +34,7 @@ class RowStoreTest : public testing::TestWithParam<std::string> {
     return out.ToHost();
   }
 
-  const Processor processor_{GetParam() == "gpu" ? 0 : -1, 2};
+  const Processor processor_ = CpuOrGpu(GetParam() == "gpu", 2);
   std::unique_ptr<Device> device_;
   std::optional<Batch> batch_;
   std::optional<RowLoader> loader_;
@@ -47,11 +47,11 @@ TEST_P(RowStoreTest, GivesBackWhatWasWrittenWithAnyCache) {
   const std::vector<float> values = RandomValues(kRows * kWidth, 2);
   std::vector<int32_t> rows(kRows);
   std::iota(rows.begin(), rows.end(), 0);
-  std::vector<int32_t> heat(kRows);
+  std::vector<int32_t> hotness(kRows);
   for (const int64_t cached : {0L, 1L, 17L, kRows - 1, kRows, 2 * kRows}) {
     std::ranges::shuffle(rows, random);
-    for (int32_t& own : heat) own = static_cast<int32_t>(random() % 5);
-    RowStore store(processor_, kRows, {kWidth}, RoomOf(cached * kWidth * 4), heat);
+    for (int32_t& own : hotness) own = static_cast<int32_t>(random() % 5);
+    RowStore store(processor_, kRows, {kWidth}, BudgetOf(cached * kWidth * 4), hotness);
     store.Write(std::span(rows).first(20), values.data());
     store.Write(std::span(rows).subspan(20), &values[20 * kWidth]);
     EXPECT_EQ(Read(store, rows), values) << cached << " rows cached";
@@ -60,7 +60,7 @@ TEST_P(RowStoreTest, GivesBackWhatWasWrittenWithAnyCache) {
 }
 
 TEST_P(RowStoreTest, CachesTheHottestRows) {
-  RowStore store(processor_, 5, {1}, RoomOf(2 * sizeof(float)), std::vector{3, 1, 9, 2, 4});
+  RowStore store(processor_, 5, {1}, BudgetOf(2 * sizeof(float)), std::vector{3, 1, 9, 2, 4});
   store.Write(std::vector{0, 1, 2, 3, 4}, std::vector<float>{10, 11, 12, 13, 14}.data());
   std::vector<float> cached(2);
   device_->stream()->CopyOut(cached.data(), store.Load(nullptr, {}).stored.near, 2 * sizeof(float));
@@ -81,7 +81,8 @@ TEST_P(RowStoreTest, WidensEveryFiniteHalf) {
       expected.push_back(std::ldexp(bits >= 0x8000 ? -significand : significand,
                                     std::max(exponent, 1) - top_exponent / 2 - fraction_bits));
     }
-    RowStore store(processor_, 2, {std::ssize(halves) / 2, precision}, RoomOf(std::ssize(halves)));
+    RowStore store(processor_, 2, {std::ssize(halves) / 2, precision},
+                   BudgetOf(std::ssize(halves)));
     store.Write(std::vector{0, 1}, halves.data());
     EXPECT_EQ(Read(store, {0, 1}), expected);
   }
@@ -92,7 +93,7 @@ TEST_P(RowStoreTest, AStarOfTenThousandFp16OnesSumsToTenThousand) {
   constexpr int64_t kLeaves = 10000;
   std::vector<int32_t> leaves(kLeaves);
   std::iota(leaves.begin(), leaves.end(), 0);
-  RowStore store(processor_, kLeaves, {3, Precision::kFp16}, RoomOf(3 * kLeaves));
+  RowStore store(processor_, kLeaves, {3, Precision::kFp16}, BudgetOf(3 * kLeaves));
   store.Write(leaves, std::vector<uint16_t>(3 * kLeaves, 0x3c00).data());
   Fragment star(device_->stream());
   star.offsets.Assign(std::vector<int64_t>{0, kLeaves});
@@ -112,7 +113,7 @@ using FileOverflowTest = RowStoreTest;
 TEST_P(FileOverflowTest, RowsTimesWidthMayPassTwoToThe32) {
   constexpr int32_t kRows = 5'000'000;
   const std::vector<float> values = RandomValues(2000, 1);
-  RowStore store(processor_, kRows, {1000}, RoomOf(0));
+  RowStore store(processor_, kRows, {1000}, BudgetOf(0));
   store.Write(std::vector{kRows - 1, 3}, values.data());
   EXPECT_EQ(Read(store, {kRows - 1, 3}), values);
 }

@@ -1,4 +1,4 @@
-// Whole steps, on every shape of team, against a plain model and against one CPU worker.
+// Whole steps, on every layout of workers, against a plain model and against one CPU worker.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -8,17 +8,17 @@
 #include "common/graph/limits.h"
 #include "common/graph/waiting.h"
 #include "tests/engine/needs_gpu.h"
+#include "tests/worker/local_workers.h"
 #include "tests/worker/plain_model.h"
-#include "tests/worker/worker_team.h"
 
 namespace cleave {
 namespace {
 
 // The built-in layers, and one with all the stages that they lack.
-LayerSpec Named(const std::string& name) {
-  if (name != "custom") return LayerNamed(name);
-  return {LayerSpec::Message::kProjected, LayerSpec::Aggregation::kMax, LayerSpec::Update::kConcat,
-          true, true};
+std::shared_ptr<const LayerType> TestedLayerType(const std::string& name) {
+  if (name != "custom") return LayerTypeNamed(name);
+  return MakeFusedLayerType(name, {FusedStages::Message::kProjected, FusedStages::Aggregation::kMax,
+                                   FusedStages::Update::kConcat, true, true});
 }
 
 void ExpectTheSameLosses(const TrainingResult& result, const TrainingResult& expected) {
@@ -29,8 +29,9 @@ void ExpectTheSameLosses(const TrainingResult& result, const TrainingResult& exp
 }
 
 void ExpectPlainGradients(const TestGraph& graph, const std::vector<float>& features,
-                          const ModelOptions& options, const TeamShape& shape) {
-  const SamplerOptions everything{options.type, std::vector(3, kAllNeighbors), 0, graph.size(), 1};
+                          const ModelOptions& options, const WorkerLayout& shape) {
+  const SamplerOptions everything{options.Needs(), std::vector(3, kAllNeighbors), 0, graph.size(),
+                                  1};
   PlainModel::Weights weights;
   PlainModel::Weights gradients;
   double loss = 0;
@@ -40,15 +41,15 @@ void ExpectPlainGradients(const TestGraph& graph, const std::vector<float>& feat
     // Biases that start at zero would put rows without input on the kink of ReLU.
     std::vector<float> values = RandomValues(parameters.weights().size(), 5);
     // Sums over a hub would otherwise outgrow the tolerance.
-    for (float& value : values)
-      value *= options.type.aggregation == LayerSpec::Aggregation::kSum ? 0.3F : 1;
+    const bool sums = FusedStagesOf(*options.type)->aggregation == FusedStages::Aggregation::kSum;
+    for (float& value : values) value *= sums ? 0.3F : 1;
     parameters.weights().Assign(values);
     const Batch& batch = worker.batches.NextTraining();
     RowLoader loader(worker.device);
     const Matrix logits =
         model.Forward(batch, loader.Load(worker.features, batch), Pass::kTraining);
     model.Backward(batch, worker.task.Loss(model, batch, logits));
-    worker.collectives.Sum(parameters.gradients_and_tallies());
+    worker.collectives.AllReduce(parameters.gradients_and_tallies());
     const std::vector<float> summed = parameters.gradients_and_tallies().ToHost();
     worker.collectives.Finish();
     if (rank > 0) return;
@@ -87,8 +88,8 @@ class Interrupter final : public TrainingObserver {
   Request NextRequest() override {
     return last_ && ++steps_ == interruption_.after_step ? Request::kSuspend : Request::kNone;
   }
-  bool KeepsCheckpoints() const override { return first_; }
-  void Keep(Checkpoint&& checkpoint, bool /*last*/) override {
+  bool SavesCheckpoints() const override { return first_; }
+  void SaveCheckpoint(Checkpoint&& checkpoint, bool /*last*/) override {
     interruption_.checkpoint = std::move(checkpoint);
   }
 
@@ -115,31 +116,31 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
   }
 
   bool on_gpus() const { return std::get<1>(GetParam()) == "gpu"; }
-  std::vector<TeamShape> Shapes() const {
+  std::vector<WorkerLayout> Shapes() const {
     return {{1, 1, on_gpus()}, {3, 1, on_gpus()}, {1, 2, on_gpus()}, {2, 2, on_gpus()}};
   }
 
-  std::vector<TrainingResult> TrainOn(const TeamShape& shape,
+  std::vector<TrainingResult> TrainOn(const WorkerLayout& shape,
                                       const std::optional<Checkpoint>& start = {}) {
     const TrainerOptions options{
         .model = model_,
-        .learning_rate = 0.01,
-        .weight_decay = 1e-3,
+        .optimizer = {Adam(), {.learning_rate = 0.01, .weight_decay = 1e-3}},
         .steps = 20,
         .steps_per_epoch = 4,
         .patience = patience_,
         .pipelined = pipelined_,
         .activation_budget = shape.chunk_size > 0 ? std::optional(100) : std::nullopt};
     std::vector<TrainingResult> results(int64_t{shape.parts} * shape.replicas);
-    const SamplerOptions sampling{.model = model_.type,
-                                  .fanouts = {3, 2, 2},
-                                  .seed = 1,
-                                  .batch_size = 7,
-                                  .steps = options.steps,
-                                  .first_step = start ? std::ssize(start->steps) : 0,
-                                  .pieces = pieces_,
-                                  .pace = pipelined_ ? PrefetchDepth{shape.on_gpus ? 3 : 1, 2} : PrefetchDepth(),
-                                  .replica_shares = replica_shares_};
+    const SamplerOptions sampling{
+        .needs = model_.Needs(),
+        .fanouts = {3, 2, 2},
+        .seed = 1,
+        .batch_size = 7,
+        .steps = options.steps,
+        .first_step = start ? std::ssize(start->steps) : 0,
+        .micro_batches = micro_batches_,
+        .prefetch = pipelined_ ? PrefetchDepth{shape.on_gpus ? 3 : 1, 2} : PrefetchDepth(),
+        .replica_shares = replica_shares_};
     predictions_.clear();
     std::mutex mutex;
     RunWorkers(graph_, features_, sampling, shape, [&](int rank, const WorkerContext& worker) {
@@ -151,7 +152,7 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
     return results;
   }
 
-  Checkpoint SuspendAfter(int64_t step, const TeamShape& shape) {
+  Checkpoint SuspendAfter(int64_t step, const WorkerLayout& shape) {
     interruption_ = {step};
     EXPECT_THROW(TrainOn(shape), Suspended);
     return std::exchange(interruption_, {}).checkpoint.value();
@@ -160,12 +161,12 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
   Interruption interruption_;
   std::optional<int64_t> patience_;
   bool pipelined_ = false;
-  int64_t pieces_ = 1;
+  int64_t micro_batches_ = 1;
   std::vector<double> replica_shares_;
   std::multimap<int64_t, Values> predictions_;  // Of the latest job.
   const TestGraph graph_ = RandomGraph(36, 4, 2);
   const std::vector<float> features_ = RandomValues(graph_.size() * 5, 3);
-  const ModelOptions model_{.type = Named(std::get<0>(GetParam())),
+  const ModelOptions model_{.type = TestedLayerType(std::get<0>(GetParam())),
                             .layers = 3,
                             .features = 5,
                             .hidden = 6,
@@ -177,7 +178,7 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
 };
 
 TEST_P(TrainingTest, TheLossAndEveryGradientAreThePlainModels) {
-  for (const TeamShape& shape : Shapes()) {
+  for (const WorkerLayout& shape : Shapes()) {
     SCOPED_TRACE(testing::Message() << shape.replicas << " replicas of " << shape.parts);
     ExpectPlainGradients(graph_, features_, model_, shape);
   }
@@ -186,9 +187,9 @@ TEST_P(TrainingTest, TheLossAndEveryGradientAreThePlainModels) {
 TEST(CustomLayerTest, EveryOneHasThePlainModelsGradients) {
   const TestGraph graph = RandomGraph(9, 3, 2);
   const std::vector<float> features = RandomValues(graph.size() * 3, 3);
-  for (int index = 0; const LayerSpec& spec : AllLayers()) {
+  for (int index = 0; const auto& type : AllLayers()) {
     SCOPED_TRACE(index++);
-    ExpectPlainGradients(graph, features, {spec, 3, 3, 4, kTestClasses, 2, 0.125, index}, {});
+    ExpectPlainGradients(graph, features, {type, 3, 3, 4, kTestClasses, 2, 0.125, index}, {});
   }
 }
 
@@ -209,9 +210,9 @@ TEST_P(TrainingTest, ACpuTrainsBesideAGpu) {
   ExpectTheSameLosses(TrainOn({.replicas = 2, .on_gpus = true, .on_cpus = 1})[0], expected);
 }
 
-TEST_P(TrainingTest, AnyTeamHasOneCpuWorkersLosses) {
+TEST_P(TrainingTest, AnyLayoutHasOneCpuWorkersLosses) {
   const TrainingResult expected = TrainOn({})[0];
-  for (const TeamShape& shape : Shapes()) {
+  for (const WorkerLayout& shape : Shapes()) {
     const TrainingResult result = TrainOn(shape)[0];
     ExpectTheSameLosses(result, expected);
     if (shape.replicas > 1) continue;
@@ -246,11 +247,11 @@ TEST_P(TrainingTest, CachesOfNoRowOneRowAllAndTwiceAllChangeNoBit) {
   }
 }
 
-TEST_P(TrainingTest, PiecesHaveTheWholeBatchesLosses) {
+TEST_P(TrainingTest, MicroBatchesHaveTheWholeBatchesLosses) {
   const TrainingResult expected = TrainOn({})[0];
-  // Some of nine pieces are empty.
-  for (const int64_t pieces : {2, 9}) {
-    pieces_ = pieces;
+  // Some of nine micro-batches are empty.
+  for (const int64_t micro_batches : {2, 9}) {
+    micro_batches_ = micro_batches;
     const TrainingResult result = TrainOn({2, 1, on_gpus()})[0];
     ExpectTheSameLosses(result, expected);
     EXPECT_EQ(result.counters.sampled_edges, expected.counters.sampled_edges);
@@ -258,7 +259,7 @@ TEST_P(TrainingTest, PiecesHaveTheWholeBatchesLosses) {
 }
 
 TEST_P(TrainingTest, PipeliningChangesNoBitAndSuspendsAStepLater) {
-  const TeamShape shape{2, 1, on_gpus(), 1, /*cached_rows=*/3};
+  const WorkerLayout shape{2, 1, on_gpus(), 1, /*cached_rows=*/3};
   const TrainingResult expected = TrainOn(shape)[0];
   pipelined_ = true;
   const Checkpoint checkpoint = SuspendAfter(5, shape);
@@ -272,7 +273,7 @@ TEST_P(TrainingTest, PipeliningChangesNoBitAndSuspendsAStepLater) {
 
 TEST_P(TrainingTest, GoingOnFromAnyStepChangesNoBit) {
   patience_ = 2;
-  const TeamShape shape{2, 1, on_gpus()};
+  const WorkerLayout shape{2, 1, on_gpus()};
   const TrainingResult expected = TrainOn(shape)[0];
   for (int64_t step = 1; step < std::ssize(expected.steps); step += 3) {
     SCOPED_TRACE(step);
@@ -287,7 +288,7 @@ TEST_P(TrainingTest, GoingOnFromAnyStepChangesNoBit) {
   }
 }
 
-TEST_P(TrainingTest, ACheckpointServesAnotherTeam) {
+TEST_P(TrainingTest, ACheckpointServesAnotherLayout) {
   const TrainingResult expected = TrainOn({3, 1, on_gpus()})[0];
   const TrainingResult result = TrainOn({}, SuspendAfter(9, {3, 1, on_gpus()}))[0];
   ASSERT_EQ(result.steps.size(), 20);

@@ -1,4 +1,4 @@
-// The CPU's products and chains, against plain loops in double precision.
+// The CPU's GEMMs and fused operations, against plain loops in double precision.
 
 #include <gtest/gtest.h>
 
@@ -7,11 +7,11 @@
 namespace cleave {
 namespace {
 
-class ProductTest : public KernelTest {
+class MatMulTest : public KernelTest {
  protected:
   // `earlier` plus scale * left * right.
-  Values Plain(Factor left, Factor right, double scale, Values earlier) {
-    const auto at = [](Factor factor, int64_t row, int64_t column) {
+  Values Plain(MatMulOperand left, MatMulOperand right, double scale, Values earlier) {
+    const auto at = [](MatMulOperand factor, int64_t row, int64_t column) {
       return factor.transposed ? factor.matrix[column][row] : factor.matrix[row][column];
     };
     const int64_t depth = left.transposed ? left.matrix.rows : left.matrix.columns;
@@ -33,7 +33,7 @@ class ProductTest : public KernelTest {
   }
 };
 
-TEST_P(ProductTest, MatchPlainLoopsAtRandomShapes) {
+TEST_P(MatMulTest, MatchPlainLoopsAtRandomShapes) {
   std::mt19937 random(1);
   for (int round = 0; round < 40; ++round) {
     const int64_t rows = 1 + random() % (round % 8 == 0 ? 900 : 20);
@@ -41,12 +41,13 @@ TEST_P(ProductTest, MatchPlainLoopsAtRandomShapes) {
     const int64_t columns = round < 5 ? size_t{16} * (round + 1) : 1 + random() % 140;
     SCOPED_TRACE(testing::Message() << rows << " by " << depth << " by " << columns);
     const Matrix left = Inset(rows, depth);
-    const Factor right = round % 2 == 0 ? Inset(depth, columns) : Transposed(Inset(columns, depth));
+    const MatMulOperand right =
+        round % 2 == 0 ? Inset(depth, columns) : Transposed(Inset(columns, depth));
     const Matrix out = Inset(rows, columns);
     const bool add = round % 3 == 0;
     Values margin = Margin(out);
     Values expected = Plain(left, right, 0.5, add ? Read(out) : Values(rows * columns));
-    RunChain({Multiply{left, right, out, 0.5, add}});
+    RunFused({MatMul{left, right, out, 0.5, add}});
     ExpectNear(Read(out), expected);
     EXPECT_EQ(Margin(out), margin);
 
@@ -56,39 +57,39 @@ TEST_P(ProductTest, MatchPlainLoopsAtRandomShapes) {
     expected = Plain(Transposed(left), out, 0.25, Read(sum));
     const Values expected_totals =
         Plain(Make(1, rows, std::vector<float>(rows, 1)), out, 1, Read(totals));
-    RunChain({SumProducts{left, out, sum, 0.25}, SumRows{out, totals}});
+    RunFused({SumOuterProducts{left, out, sum, 0.25}, SumRows{out, totals}});
     ExpectNear(Read(sum), expected);
     ExpectNear(Read(totals), expected_totals);
     EXPECT_EQ(Margin(sum), margin);
   }
 }
 
-TEST_P(ProductTest, AChainGivesTheBitsOfItsLinksOneByOne) {
+TEST_P(MatMulTest, FusingOperationsChangesNoBit) {
   const TestEdges edges(stream_, /*destinations=*/2000, /*sources=*/2500);
   const Matrix in = Random(2500, 21);
   const Matrix weights = Random(21, 9);
   const Matrix extra = Random(700, 9);
-  const auto run = [&](bool together) {
+  const auto run = [&](bool fused) {
     const Matrix sums = Random(2000, 21);
     const Matrix out = Random(2000, 9);
     const Matrix gradient = Random(9, 21, 0);
-    const std::vector<Link> chain = {Aggregate{edges.view(), {}, SourceRows::Of(in), sums},
-                                     Multiply{sums, weights, out}, AddRows{extra, nullptr, out},
-                                     SumProducts{out, sums, gradient}, Fill{7, sums}};
-    if (together) RunChain(chain, 3);
-    for (size_t i = 0; !together && i < chain.size(); ++i) RunChain({chain[i]}, 3);
+    const std::vector<Operation> operations = {
+        Aggregate{edges.view(), {}, SourceRows::Of(in), sums}, MatMul{sums, weights, out},
+        AddRows{extra, nullptr, out}, SumOuterProducts{out, sums, gradient}, Fill{7, sums}};
+    if (fused) RunFused(operations, 3);
+    for (size_t i = 0; !fused && i < operations.size(); ++i) RunFused({operations[i]}, 3);
     return std::array{Read(sums), Read(out), Read(gradient)};
   };
   EXPECT_EQ(run(true), run(false));
 }
 
-TEST_P(ProductTest, NoRowsAddNothing) {
+TEST_P(MatMulTest, NoRowsAddNothing) {
   const Matrix sum = Make(1, 2, {3, 4});
-  RunChain({SumProducts{Random(0, 1), Random(0, 2), sum}, SumRows{Random(0, 2), sum}});
+  RunFused({SumOuterProducts{Random(0, 1), Random(0, 2), sum}, SumRows{Random(0, 2), sum}});
   EXPECT_EQ(Read(sum), (Values{3, 4}));
 }
 
-INSTANTIATE_TEST_SUITE_P(, ProductTest, testing::Values("widest", "avx2", "sse2"),
+INSTANTIATE_TEST_SUITE_P(, MatMulTest, testing::Values("widest", "avx2", "sse2"),
                          [](const auto& instance) { return instance.param; });
 
 }  // namespace

@@ -10,7 +10,8 @@
 #include <mutex>
 #include <string>
 
-#include "tests/engine/sampler_team.h"
+#include "tests/engine/needs_gpu.h"
+#include "tests/engine/sampler_group.h"
 #include "worker/tasks/classification.h"
 #include "worker/trainer.h"
 
@@ -42,7 +43,8 @@ class LocalRendezvous final : public Rendezvous {
   std::map<std::string, std::string> values_;
 };
 
-struct TeamShape {
+// How many workers there are, and what each has.
+struct WorkerLayout {
   int parts = 1;
   int replicas = 1;
   bool on_gpus = false;
@@ -55,17 +57,17 @@ struct TeamShape {
 // Calls `work` for each rank at once. `features` are by stable id. Workers that have to share a GPU
 // use Gloo, since NCCL refuses that.
 inline void RunWorkers(const TestGraph& graph, const std::vector<float>& features,
-                       SamplerOptions sampling, const TeamShape& shape,
+                       SamplerOptions sampling, const WorkerLayout& shape,
                        const std::function<void(int rank, const WorkerContext&)>& work) {
   ConfigureCollectives();
   const int workers = shape.parts * shape.replicas;
   const int64_t width = std::ssize(features) / graph.size();
   const VertexTable vertices = graph.LaidOut(shape.parts, workers);
   const auto processor_of = [&](int rank) {
-    return Processor{shape.on_gpus && rank >= shape.on_cpus ? rank % GpuCount() : -1,
-                     shape.threads};
+    const bool on_gpu = shape.on_gpus && rank >= shape.on_cpus;
+    return CpuOrGpu(on_gpu, shape.threads, on_gpu ? rank % GpuCount() : 0);
   };
-  std::deque<SamplerTeam> samplers;
+  std::deque<SamplerGroup> samplers;
   sampling.replicas = shape.replicas;
   for (sampling.replica = 0; sampling.replica < shape.replicas; ++sampling.replica) {
     std::vector<Processor> processors(shape.parts);
