@@ -7,7 +7,7 @@ namespace cleave {
 namespace {
 
 template <typename Types>
-std::string List(const Types& types) {
+std::string ListNames(const Types& types) {
   constexpr int kMost = 12;
   std::string names;
   for (int i = 0; i < std::min(types.size(), kMost); ++i) {
@@ -46,8 +46,10 @@ std::vector<std::string> IdDigests(const v1::Dataset& dataset, int type) {
   return {own.id_digests().begin(), own.id_digests().end()};
 }
 
-std::string ListVertexTypes(const v1::Dataset& dataset) { return List(dataset.vertex_types()); }
+std::string ListVertexTypes(const v1::Dataset& dataset) {
+  return ListNames(dataset.vertex_types());
+}
 
-std::string ListEdgeTypes(const v1::Dataset& dataset) { return List(dataset.edge_types()); }
+std::string ListEdgeTypes(const v1::Dataset& dataset) { return ListNames(dataset.edge_types()); }
 
 }  // namespace cleave

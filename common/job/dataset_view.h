@@ -1,9 +1,11 @@
 #pragma once
 
-// A dataset's types as the engine sees them, with the vertices of all numbered together.
+// A dataset's description as the engine sees it. The engine numbers the vertices of all types
+// together, type after type, much as PyG's to_homogeneous does.
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "cleave/v1/dataset.pb.h"
 #include "common/graph/graph_types.h"
@@ -17,13 +19,16 @@ inline int64_t VertexCount(const v1::Dataset& dataset) {
   return FirstVertex(dataset, dataset.vertex_types_size());
 }
 
-// Without the removed vertices. The dataset must have at most kMaxVertices.
+// The result does not list the vertices that appends have removed. The dataset must have at most
+// kMaxVertices.
 GraphTypes TypesOf(const v1::Dataset& dataset);
 
-// For messages: the types' names, the first few of many.
-// The type's `id_digests`. One that was imported without any gets one that is its import's alone.
+// Digests of a type's ids, one for its import and one for each append that added some, by which
+// learned embeddings are matched to their vertices. A type that was stored without any gets one
+// that only this import has.
 std::vector<std::string> IdDigests(const v1::Dataset& dataset, int type);
 
+// For messages: the types' names in quotes, or the first few of many.
 std::string ListVertexTypes(const v1::Dataset& dataset);
 std::string ListEdgeTypes(const v1::Dataset& dataset);
 

@@ -13,7 +13,8 @@
 
 namespace cleave {
 
-// The type that reverses each by its name, or for an unnamed one by its ends; otherwise -1.
+// The stored reverse of each, or -1. An undirected type "a" and the "rev_a" that the import added
+// reverse each other. Unnamed types are matched by their ends.
 std::vector<int> ReverseTypes(const v1::Dataset& dataset);
 
 // The fanout of each at `hop`, which counts from the targets outward.

@@ -1,183 +1,33 @@
 #include "common/job/job_config.h"
 
 #include <algorithm>
-#include <limits>
 #include <string_view>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_join.h"
-#include "common/graph/limits.h"
 #include "common/job/byte_size.h"
-#include "common/job/job_checks.h"
-#include "common/job/layout_choice.h"
-#include "common/job/link_config.h"
-#include "common/job/model_config.h"
-#include "common/job/task_config.h"
-#include "common/status.h"
-#include "common/samplers/samplers.h"
+#include "common/job/custom_layer.h"
+#include "common/model/fused_stages.h"
 
 namespace cleave {
 namespace {
 
-constexpr int64_t kMaxEpochs = 1'000'000'000;
-
-absl::Status CheckFanouts(const std::string& key,
-                          const google::protobuf::RepeatedField<int32_t>& fanouts, int layers) {
-  if (fanouts.size() != layers) {
-    return BadInput(key, " has ", fanouts.size(), " entries but model.layers is ", layers,
-                    "; give one fanout for each layer");
-  }
-  for (const int fanout : fanouts) {
-    if (fanout < kAllNeighbors || fanout > kMaxFanout) {
-      return BadInput(key, " has ", fanout, "; each must be from 0 to ", kMaxFanout,
-                      ", or -1 for every neighbour");
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Complete(v1::SamplerConfig& sampler, int layers) {
-  if (!sampler.has_type()) sampler.set_type("neighbor");
-  std::vector<std::string_view> names;
-  for (const SamplerType& type : AllSamplers()) names.push_back(NameOf(type));
-  CLEAVE_RETURN_IF_ERROR(CheckChoice("sampler.type", sampler.type(), names));
-  if (sampler.fanouts().empty()) {
-    for (int hop = 0; hop < layers; ++hop) sampler.add_fanouts(layers == 3 ? 15 - 5 * hop : 10);
-  }
-  absl::flat_hash_set<std::string_view> given;
-  for (const v1::TypeFanouts& own : sampler.by_type()) {
-    const std::string key = "sampler.by_type." + own.type();
-    if (!given.insert(own.type()).second) return BadInput(key, " is given twice");
-    CLEAVE_RETURN_IF_ERROR(CheckFanouts(key, own.fanouts(), layers));
-  }
-  return CheckFanouts("sampler.fanouts", sampler.fanouts(), layers);
-}
-
-absl::Status Complete(v1::TrainConfig& train) {
-  if (!train.has_epochs()) train.set_epochs(10);
-  if (!train.has_batch_size()) train.set_batch_size(1024);
-  if (!train.has_lr()) train.set_lr(0.003);
-  if (!train.has_weight_decay()) train.set_weight_decay(0);
-  if (!train.has_seed()) train.set_seed(0);
-  CLEAVE_RETURN_IF_ERROR(CheckRange("train.epochs", train.epochs(), 0, kMaxEpochs));
-  CLEAVE_RETURN_IF_ERROR(CheckRange("train.batch_size", train.batch_size(), 1));
-  CLEAVE_RETURN_IF_ERROR(CheckRate("train.lr", train.lr()));
-  CLEAVE_RETURN_IF_ERROR(CheckRate("train.weight_decay", train.weight_decay()));
-  CLEAVE_RETURN_IF_ERROR(CheckRange("train.max_steps", train.max_steps(), 0));
-  if (train.has_checkpoint_every()) {
-    CLEAVE_RETURN_IF_ERROR(CheckRange("train.checkpoint_every", train.checkpoint_every(), 1));
-  }
-  if (!train.has_checkpoint_seconds()) train.set_checkpoint_seconds(60);
-  CLEAVE_RETURN_IF_ERROR(CheckRange("train.checkpoint_seconds", train.checkpoint_seconds(), 0));
-  if (!train.has_precision()) train.set_precision("fp32");
-  CLEAVE_RETURN_IF_ERROR(
-      CheckChoice("train.precision", train.precision(), {"fp32", "tf32", "bf16"}));
-  return CheckRange("train.patience", train.patience(), 0);
-}
-
-absl::Status CompleteLayout(v1::ParallelConfig& parallel) {
-  if (!parallel.has_partitioner()) parallel.set_partitioner(kDefaultPartitioner);
-  if (!parallel.has_balance()) parallel.set_balance("vertices");
-  if (!parallel.has_order()) parallel.set_order(kNativeOrder);
-  const bool embeds = parallel.partitioner() == kEmbedPart || parallel.order() == kEmbedPart;
-  if (!parallel.has_repartition()) parallel.set_repartition(embeds ? 1 : 0);
-  if (!NamesStoredLayout(parallel.partitioner())) {
-    CLEAVE_RETURN_IF_ERROR(
-        CheckChoice("parallel.partitioner", parallel.partitioner(), Partitioners()));
-  }
-  if (!NamesStoredLayout(parallel.order())) {
-    CLEAVE_RETURN_IF_ERROR(CheckChoice("parallel.order", parallel.order(), Orders()));
-  }
-  CLEAVE_RETURN_IF_ERROR(CheckChoice("parallel.balance", parallel.balance(), Balances()));
-  if (embeds && parallel.repartition() == 0) {
-    return BadInput("embedpart needs the job's embeddings, but parallel.repartition is 0");
-  }
-  return CheckRange("parallel.repartition", parallel.repartition(), 0, kMaxEpochs);
-}
-
-absl::Status Complete(v1::ParallelConfig& parallel) {
-  if (!parallel.has_workers()) parallel.set_workers(1);
-  CLEAVE_RETURN_IF_ERROR(CheckRange("parallel.workers", parallel.workers(), 1, kMaxWorkers));
-  if (!parallel.has_min_workers()) parallel.set_min_workers(1);
-  CLEAVE_RETURN_IF_ERROR(
-      CheckRange("parallel.min_workers", parallel.min_workers(), 1, parallel.workers()));
-  CLEAVE_RETURN_IF_ERROR(CompleteLayout(parallel));
-  if (!parallel.has_shares()) parallel.set_shares("auto");
-  CLEAVE_RETURN_IF_ERROR(
-      CheckChoice("parallel.shares", parallel.shares(), {"auto", "even", "adaptive"}));
-  if (!parallel.has_mode() && !parallel.has_replicas()) parallel.set_mode("split");
-  if (parallel.has_mode()) {
-    CLEAVE_RETURN_IF_ERROR(
-        CheckChoice("parallel.mode", parallel.mode(), {"split", "data", "auto"}));
-  }
-  if (!parallel.has_replicas()) return absl::OkStatus();
-  if (parallel.replicas() < 1 || parallel.workers() % parallel.replicas() != 0) {
-    return BadInput("parallel.replicas is ", parallel.replicas(),
-                    "; it must divide parallel.workers, which is ", parallel.workers());
-  }
-  // Replicas are the general form, of which the modes are the two ends.
-  parallel.clear_mode();
-  return absl::OkStatus();
-}
-
-absl::Status CompleteInference(v1::JobConfig& config) {
-  v1::InferConfig& infer = *config.mutable_infer();
-  if (!infer.has_strategy()) infer.set_strategy("auto");
-  if (!infer.has_embeddings()) infer.set_embeddings("hidden");
-  CLEAVE_RETURN_IF_ERROR(
-      CheckChoice("infer.strategy", infer.strategy(), {"auto", "halo", "layerwise"}));
-  CLEAVE_RETURN_IF_ERROR(CheckChoice("infer.embeddings", infer.embeddings(), {"hidden", "none"}));
-  if (infer.has_parts())
-    CLEAVE_RETURN_IF_ERROR(CheckRange("infer.parts", infer.parts(), 1, kMaxWorkers));
-  if (config.train().epochs() != 0) {
-    return BadInput("train.epochs is ", config.train().epochs(),
-                    ", but a job with 'infer' trains nothing");
-  }
-  config.mutable_train()->set_epochs(0);
-  v1::ParallelConfig& parallel = *config.mutable_parallel();
-  // The usual defaults suit training's batches, which touch a little of the graph at a time.
-  if (!parallel.has_order()) parallel.set_order("propagation");
-  if (!parallel.has_partitioner()) parallel.set_partitioner("multilevel");
-  if (NeedsEmbeddings(config) || parallel.repartition() > 0 ||
-      NamesStoredLayout(parallel.partitioner()) || NamesStoredLayout(parallel.order())) {
-    return BadInput("a job with 'infer' cannot use embedpart or parallel.repartition");
-  }
-  return absl::OkStatus();
+template <typename Stage>
+Stage StageNamed(const std::vector<std::string_view>& names, std::string_view name) {
+  return static_cast<Stage>(std::ranges::find(names, name) - names.begin());
 }
 
 }  // namespace
 
-absl::Status CheckChoice(std::string_view key, std::string_view value,
-                         const std::vector<std::string_view>& choices) {
-  if (std::ranges::find(choices, value) != choices.end()) return absl::OkStatus();
-  return BadInput(key, " is '", value, "'; it must be one of: ", absl::StrJoin(choices, ", "));
+TaskKind TaskOf(const v1::JobConfig& config) {
+  for (const TaskTraits& task : AllTasks()) {
+    if (task.name == config.task()) return task.kind;
+  }
+  return AllTasks().front().kind;
 }
 
 int StatedHops(const v1::SamplerConfig& sampler) {
   return sampler.fanouts().empty() && !sampler.by_type().empty() ? sampler.by_type(0).fanouts_size()
                                                                  : sampler.fanouts_size();
-}
-
-absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config) {
-  CLEAVE_RETURN_IF_ERROR(CompleteTask(config));
-  if (config.has_infer()) CLEAVE_RETURN_IF_ERROR(CompleteInference(config));
-  if (const int hops = StatedHops(config.sampler()); hops > 0 && !config.model().has_layers()) {
-    config.mutable_model()->set_layers(hops);
-  }
-  CLEAVE_RETURN_IF_ERROR(CompleteModel(*config.mutable_model()));
-  CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_sampler(), config.model().layers()));
-  CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_train()));
-  if (config.train().has_patience() && config.eval().every() == 0) {
-    return BadInput("train.patience needs validation, but eval.every is 0");
-  }
-  CLEAVE_RETURN_IF_ERROR(Complete(*config.mutable_parallel()));
-  if (config.resources().has_memory()) {
-    CLEAVE_RETURN_IF_ERROR(ParseByteSize("resources.memory", config.resources().memory()).status());
-  } else {
-    config.clear_resources();
-  }
-  return config;
 }
 
 int64_t MemoryBudget(const v1::JobConfig& config) {
@@ -191,54 +41,16 @@ int PartCount(const v1::JobConfig& config) {
   return parallel.mode() == "data" ? 1 : parallel.workers();
 }
 
-v1::JobConfig OnAtMost(v1::JobConfig config, int workers) {
-  const int parts = PartCount(config);
-  v1::ParallelConfig& parallel = *config.mutable_parallel();
-  if (workers >= parallel.workers()) return config;
-  if (parallel.mode() == "auto") {
-    parallel.set_workers(workers);
-    return config;
-  }
-  const int replicas = workers / parts;
-  const bool keeps_layout = replicas * parts >= parallel.min_workers();
-  parallel.clear_mode();
-  parallel.set_workers(keeps_layout ? replicas * parts : workers);
-  parallel.set_replicas(keeps_layout ? replicas : 1);
-  return config;
-}
-
-v1::JobConfig InParts(v1::JobConfig config, int parts) {
-  v1::ParallelConfig& parallel = *config.mutable_parallel();
-  parallel.set_workers(parts);
-  parallel.set_min_workers(1);
-  parallel.set_mode("split");
-  parallel.clear_replicas();
-  return config;
-}
-
-bool DrawsSelectively(const v1::JobConfig& config) {
-  const LayerSpec layer = LayerSpecOf(config.model());
-  return TrainsLinks(config) || layer.relational || layer.weighs_edges ||
-         !config.sampler().by_type().empty();
-}
-
-int64_t TrainingTargets(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  if (PredictsLinks(config)) return config.has_infer() ? 0 : CountTrainingEdges(config, dataset);
-  return dataset.vertex_types(TargetType(config, dataset)).splits().train();
-}
-
-int64_t StepsPerEpoch(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  const int64_t targets = std::max(TrainingTargets(config, dataset), int64_t{1});
-  const int64_t steps = (targets - 1) / config.train().batch_size() + 1;
-  // A timed batch sees only older edges, so a lone one would see none.
-  constexpr int64_t kLoneBatchParts = 8;
-  const bool lone = steps == 1 && TrainsLinks(config) && IsTemporal(config, dataset);
-  return lone ? std::min(targets, kLoneBatchParts) : steps;
-}
-
-int64_t TotalSteps(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  const int64_t steps = config.train().epochs() * StepsPerEpoch(config, dataset);
-  return config.train().has_max_steps() ? std::min(steps, config.train().max_steps()) : steps;
+std::shared_ptr<const LayerType> LayerTypeOf(const v1::ModelConfig& model) {
+  if (model.type() != kCustomLayer) return LayerTypeNamed(model.type());
+  const v1::LayerConfig& layer = model.layer();
+  return MakeFusedLayerType(
+      kCustomLayer,
+      {.message = StageNamed<FusedStages::Message>(MessageNames(), layer.message()),
+       .aggregation = StageNamed<FusedStages::Aggregation>(AggregationNames(), layer.aggregation()),
+       .update = StageNamed<FusedStages::Update>(UpdateNames(), layer.update()),
+       .normalizes = layer.normalization() == "layer",
+       .residual = layer.residual()});
 }
 
 }  // namespace cleave

@@ -1,53 +1,45 @@
 #pragma once
 
-#include <cstdint>
-#include <string_view>
-#include <vector>
+// What a job's config says by itself, for code that has no dataset and so no JobPlan: the client,
+// the queue, and validation. Code that has a plan reads that instead.
 
-#include "absl/status/statusor.h"
+#include <cstdint>
+#include <memory>
+
 #include "cleave/v1/job.pb.h"
+#include "common/job/tasks.h"
+#include "common/model/layer_type.h"
 
 namespace cleave {
 
-// INVALID_ARGUMENT names the key or flag, and lists the choices.
-absl::Status CheckChoice(std::string_view key, std::string_view value,
-                         const std::vector<std::string_view>& choices);
+enum class JobPurpose : uint8_t { kTraining, kInference };
 
-// The rendezvous key with which the coordinator asks an attempt to checkpoint and end.
-inline constexpr char kSuspendKey[] = "suspend";
+// These take any config, complete or not.
 
-// How many layers the job's fanouts are for; 0 if it gives none.
+inline JobPurpose PurposeOf(const v1::JobConfig& config) {
+  return config.has_infer() ? JobPurpose::kInference : JobPurpose::kTraining;
+}
+inline bool IsInference(const v1::JobConfig& config) {
+  return PurposeOf(config) == JobPurpose::kInference;
+}
+
+// The default task if the config names none, or an unknown one.
+TaskKind TaskOf(const v1::JobConfig& config);
+inline bool PredictsLinks(const v1::JobConfig& config) {
+  return TraitsOf(TaskOf(config)).targets == TaskTargets::kEdges;
+}
+
+// How many layers the fanouts are for; 0 if there are none.
 int StatedHops(const v1::SamplerConfig& sampler);
 
-// Fills in every absent key without regard for any dataset, and checks every key but `dataset`.
-// INVALID_ARGUMENT names the key. Completing a complete job changes nothing. A job that trains
-// first gets the choices of job_defaults.h.
-absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config);
-
-// The rest take a complete job, and a dataset that it can train on.
+// These take a complete config.
 
 // The bytes of resources.memory, or 0 if there is no limit.
 int64_t MemoryBudget(const v1::JobConfig& config);
 
-// How many parts each replica splits the graph into. Until it is chosen, auto is split.
+// How many parts each replica splits the graph into. The mode "auto" counts as "split".
 int PartCount(const v1::JobConfig& config);
 
-// The job on no more than `workers`, which is at least its min_workers. It drops whole replicas if
-// that leaves enough workers, so that the layout stays; otherwise it becomes one replica.
-v1::JobConfig OnAtMost(v1::JobConfig config, int workers);
-
-// The job whose layout has this many parts.
-v1::JobConfig InParts(v1::JobConfig config, int parts);
-
-// Whether samplers tell a vertex's edges apart. Fanouts are then for each edge type.
-bool DrawsSelectively(const v1::JobConfig& config);
-
-// Vertices or edges.
-int64_t TrainingTargets(const v1::JobConfig& config, const v1::Dataset& dataset);
-
-int64_t StepsPerEpoch(const v1::JobConfig& config, const v1::Dataset& dataset);
-
-// The steps that the job takes unless it stops early.
-int64_t TotalSteps(const v1::JobConfig& config, const v1::Dataset& dataset);
+std::shared_ptr<const LayerType> LayerTypeOf(const v1::ModelConfig& model);
 
 }  // namespace cleave

@@ -13,10 +13,11 @@ struct QueueLimits {
   int replacement_wait_seconds = 10;
   // How long it waits for a store, or for its fewest workers, before it fails.
   int recovery_limit_seconds = 600;
-  // In a row, without a new checkpoint.
+  // How often in a row a job is retried without reaching a new checkpoint.
   int max_retries = 5;
   int max_queued = 1000;
-  // It serves one command, and leaves the jobs that it finds queued or running to a later server.
+  // A private coordinator is started by one command, for that command alone. It leaves the jobs
+  // that it finds queued or running to a later server.
   bool is_private = false;
 };
 

@@ -4,12 +4,11 @@
 #include <chrono>
 #include <thread>
 
+#include "cleave/v1/worker.pb.h"
 #include "common/graph/limits.h"
 #include "common/graph/waiting.h"
-#include "common/job/job_config.h"
-#include "common/job/job_fit.h"
-#include "common/job/model_config.h"
-#include "common/job/task_config.h"
+#include "common/job/validation/complete_config.h"
+#include "common/job/validation/dataset_fit.h"
 #include "common/rpc/status.h"
 
 namespace cleave {
@@ -18,9 +17,38 @@ namespace {
 // The synchronous API says that a call was cancelled only when asked.
 void WatchForCancellation(const std::stop_token& body_ended, const grpc::ServerContext& context,
                           const std::stop_source& call) {
-  while (!context.IsCancelled() && SleepUnlessStopped(std::chrono::milliseconds(20), body_ended)) {
+  constexpr std::chrono::milliseconds kPollInterval{20};
+  while (!context.IsCancelled() && SleepUnlessStopped(kPollInterval, body_ended)) {
   }
   call.request_stop();
+}
+
+bool AgreesWithJob(const v1::Assignment& assignment, const JobPlan& job) {
+  const auto within = [](int64_t value, int64_t most) { return value >= 0 && value <= most; };
+  const int workers = job.parallel.workers;
+  const int64_t micro_batches = MicroBatchesOf(assignment);
+  return assignment.layout().parts() == job.parallel.parts &&
+         assignment.samplers_size() == workers && assignment.workers_size() == workers &&
+         micro_batches >= 1 && within(assignment.group(), micro_batches > 1 ? 0 : kMaxGroup) &&
+         within(assignment.first_step(), job.training.steps) &&
+         assignment.pause_step() <= job.training.steps && within(assignment.rank(), workers - 1);
+}
+
+bool DividesStepsAsAllowed(const v1::Assignment& assignment, const JobPlan& job) {
+  const bool trains_embeddings = job.model.learns_inputs && job.trains();
+  if (job.sampling.selective() && assignment.group() > 0) return false;
+  if (trains_embeddings && job.parallel.replicas() > 1) return false;
+  return MicroBatchesOf(assignment) == 1 || !(trains_embeddings || job.trains_links());
+}
+
+bool SharesFitWorkers(const v1::Assignment& assignment, const ParallelPlan& parallel) {
+  const auto is_share = [](double share) { return share >= 0 && share <= 1; };
+  const auto is_count = [](int slices) { return slices > 0 && slices <= kMaxWorkers; };
+  const auto& shares = assignment.replica_shares();
+  const auto& slices = assignment.layout().slices();
+  return (shares.empty() || shares.size() == parallel.replicas()) &&
+         (slices.empty() || slices.size() == parallel.parts) &&
+         std::ranges::all_of(shares, is_share) && std::ranges::all_of(slices, is_count);
 }
 
 }  // namespace
@@ -30,7 +58,9 @@ grpc::Status StatusOf(const std::function<void()>& body) {
     body();
     return grpc::Status::OK;
   } catch (const Suspended& error) {
-    return ToGrpc(absl::CancelledError(error.what()));
+    v1::TrainEnding ending;
+    ending.set_suspended(true);
+    return {grpc::StatusCode::CANCELLED, error.what(), ending.SerializeAsString()};
   } catch (const Aborted& error) {
     return ToGrpc(absl::AbortedError(error.what()));
   } catch (const std::invalid_argument& error) {
@@ -42,6 +72,11 @@ grpc::Status StatusOf(const std::function<void()>& body) {
     const std::string_view message = error.what();
     return ToGrpc(absl::InternalError(message.substr(0, message.find('\n'))));
   }
+}
+
+bool IsSuspension(const grpc::Status& status) {
+  v1::TrainEnding ending;
+  return ending.ParseFromString(status.error_details()) && ending.suspended();
 }
 
 grpc::Status ServeCall(const grpc::ServerContext& context,
@@ -78,44 +113,28 @@ void CheckComplete(const v1::JobConfig& config) {
   }
 }
 
-void CheckAssignment(const v1::Assignment& assignment) {
-  const v1::JobConfig& config = assignment.config();
-  CheckComplete(config);
-  ThrowIfFailed(CheckUsable(config, assignment.dataset()));
-  const int workers = config.parallel().workers();
-  if (assignment.layout().parts() != PartCount(config) || assignment.samplers_size() != workers ||
-      assignment.workers_size() != workers || MicroBatchesOf(assignment) < 1 || assignment.group() < 0 ||
-      assignment.group() > (MicroBatchesOf(assignment) > 1 ? 0 : kMaxGroup) ||
-      assignment.first_step() < 0 ||
-      assignment.first_step() > TotalSteps(config, assignment.dataset()) ||
-      assignment.pause_step() > TotalSteps(config, assignment.dataset()) || assignment.rank() < 0 ||
-      assignment.rank() >= workers) {
+JobPlan CompileAssignment(const v1::Assignment& assignment) {
+  CheckComplete(assignment.config());
+  absl::StatusOr<JobPlan> job = CheckAndCompile(assignment.config(), assignment.dataset());
+  ThrowIfFailed(job.status());
+  if (!AgreesWithJob(assignment, *job)) {
     throw std::invalid_argument("the assignment's job, layout, peers, step and rank do not agree");
   }
-  const bool learns = LearnsInputs(config, assignment.dataset()) && !config.has_infer();
-  if ((DrawsSelectively(config) && assignment.group() > 0) ||
-      (learns && PartCount(config) < workers) ||
-      ((learns || TrainsLinks(config)) && MicroBatchesOf(assignment) > 1)) {
+  if (!DividesStepsAsAllowed(assignment, *job)) {
     throw std::invalid_argument("the assignment divides its steps in a way that its job rules out");
   }
-  const v1::LayoutKey& layout = assignment.layout();
-  const auto is_share = [](double share) { return share >= 0 && share <= 1; };
-  const auto is_count = [](int slices) { return slices > 0 && slices <= kMaxWorkers; };
-  const auto& shares = assignment.replica_shares();
-  if ((!shares.empty() && shares.size() != workers / layout.parts()) ||
-      (!layout.slices().empty() && layout.slices_size() != layout.parts()) ||
-      !std::ranges::all_of(shares, is_share) || !std::ranges::all_of(layout.slices(), is_count)) {
+  if (!SharesFitWorkers(assignment, job->parallel)) {
     throw std::invalid_argument("the assignment's shares do not fit its workers");
   }
+  return *std::move(job);
 }
 
 int64_t MicroBatchesOf(const v1::Assignment& assignment) {
   return assignment.has_memory() ? assignment.memory().micro_batches() : 1;
 }
 
-int64_t TrainingBatchesOf(const v1::Assignment& assignment) {
-  const int64_t steps = TotalSteps(assignment.config(), assignment.dataset());
-  return (steps - assignment.first_step()) * MicroBatchesOf(assignment);
+int64_t TrainingBatchesOf(const v1::Assignment& assignment, const JobPlan& job) {
+  return (job.training.steps - assignment.first_step()) * MicroBatchesOf(assignment);
 }
 
 v1::ThreadPlan ThreadsOf(const v1::Assignment& assignment) {
@@ -124,7 +143,9 @@ v1::ThreadPlan ThreadsOf(const v1::Assignment& assignment) {
 }
 
 PrefetchDepth PrefetchDepthOf(const v1::Assignment& assignment) {
-  return assignment.group() == 0 ? PrefetchDepth() : PrefetchDepth{.group = assignment.group(), .held = 2};
+  // With groups, a worker queues a step before its previous one has ended, and so holds two.
+  return assignment.group() == 0 ? PrefetchDepth()
+                                 : PrefetchDepth{.group = assignment.group(), .held = 2};
 }
 
 }  // namespace cleave

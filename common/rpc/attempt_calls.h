@@ -1,6 +1,8 @@
 #pragma once
 
-// Where the engine, which throws and takes stop tokens, meets gRPC.
+// The calls of an attempt, which is one run of a job on one set of daemons. The engine throws and
+// takes stop tokens, while gRPC has statuses and contexts: this converts between the two, and
+// checks the assignment that starts an attempt.
 
 #include <grpcpp/client_context.h>
 #include <grpcpp/server_context.h>
@@ -12,12 +14,19 @@
 #include "absl/status/status.h"
 #include "cleave/v1/assignment.pb.h"
 #include "common/graph/batch.h"
+#include "common/job/job_plan.h"
 
 namespace cleave {
+
+// The rendezvous key with which the coordinator asks an attempt to checkpoint and end.
+inline constexpr char kSuspendKey[] = "suspend";
 
 // Turns what `body` throws into a status: Aborted is ABORTED, Suspended is CANCELLED, and a bad
 // argument is INVALID_ARGUMENT.
 grpc::Status StatusOf(const std::function<void()>& body);
+
+// Whether StatusOf made this of a Suspended. Any other cancellation has the same code.
+bool IsSuspension(const grpc::Status& status);
 
 // StatusOf for a long call. Its token is stopped when the caller cancels or is lost, and when the
 // body ends.
@@ -41,18 +50,23 @@ class StoppableCall {
 // coordinator finds that cause by itself.
 void ThrowIfFailed(const grpc::Status& status, const std::string& peer_name);
 
+// Throws std::invalid_argument.
 void ThrowIfFailed(const absl::Status& status);
 
-// These throw std::invalid_argument unless their argument is complete and consistent.
+// Throws std::invalid_argument unless the config is complete.
 void CheckComplete(const v1::JobConfig& config);
-void CheckAssignment(const v1::Assignment& assignment);
 
-// The rest take an assignment that has been checked.
+// The plan of the assignment's job, for a daemon to make once and pass down. Throws
+// std::invalid_argument unless the assignment is complete and consistent.
+JobPlan CompileAssignment(const v1::Assignment& assignment);
 
-// How many pieces each step's batch comes in, and how many such pieces the attempt has.
+// The rest take an assignment that has been compiled.
+
+// How many micro-batches each step has, and how many the attempt's remaining steps have together.
 int64_t MicroBatchesOf(const v1::Assignment& assignment);
-int64_t TrainingBatchesOf(const v1::Assignment& assignment);
+int64_t TrainingBatchesOf(const v1::Assignment& assignment, const JobPlan& job);
 
+// This rank's. Zeros leave a daemon's threads as they are.
 v1::ThreadPlan ThreadsOf(const v1::Assignment& assignment);
 
 PrefetchDepth PrefetchDepthOf(const v1::Assignment& assignment);

@@ -1,18 +1,23 @@
 #pragma once
 
+#include <concepts>
+#include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
-#include "absl/strings/str_cat.h"
 #include "cleave/v1/assignment.pb.h"
 #include "common/rpc/metrics.h"
 
 namespace cleave {
 
-// Keeps what a daemon loaded for its latest attempt, for the next one on the same part.
-// Thread-safe.
-template <typename Loaded>
+// A cache of one entry: the part of a graph that a daemon loaded for its latest attempt, kept for
+// the next attempt on the same part. Thread-safe.
+//
+// The assignment identifies the dataset, the layout and the part. `Variant` holds every other
+// setting that changes what is loaded, as a struct with a defaulted operator==.
+template <typename Loaded, std::equality_comparable Variant>
 class LastLoaded {
  public:
   LastLoaded(prometheus::Registry& metrics, const std::string& role)
@@ -21,41 +26,49 @@ class LastLoaded {
         hits_(lookups_.Add({{"outcome", "hit"}})),
         misses_(lookups_.Add({{"outcome", "miss"}})) {}
 
-  // `variant` tells apart the ways of loading one part.
+  // On a miss it calls `load()`, and other callers wait meanwhile. If that throws, nothing is kept.
   template <typename Load>
-  std::shared_ptr<Loaded> Get(const v1::Assignment& assignment, const std::string& variant,
+  std::shared_ptr<Loaded> Get(const v1::Assignment& assignment, const Variant& variant,
                               const Load& load) {
-    const std::string key = KeyOf(assignment, variant);
+    const Key key = KeyOf(assignment, variant);
     const std::scoped_lock lock(mutex_);
-    const bool hit = loaded_ != nullptr && key == key_;
+    const bool hit = loaded_ != nullptr && key_ == key;
     (hit ? hits_ : misses_).Increment();
     if (hit) return loaded_;
     // Two parts may not fit at once.
     loaded_.reset();
     loaded_ = std::make_shared<Loaded>(load());
-    key_ = key;
+    key_.emplace(key);
     return loaded_;
   }
 
-  // Frees what Get would replace.
-  void DropUnlessFor(const v1::Assignment& assignment, const std::string& variant) {
+  // Frees the entry now if Get would replace it.
+  void DropUnlessFor(const v1::Assignment& assignment, const Variant& variant) {
     const std::scoped_lock lock(mutex_);
-    if (KeyOf(assignment, variant) != key_) loaded_.reset();
+    if (key_ != KeyOf(assignment, variant)) loaded_.reset();
   }
 
  private:
-  static std::string KeyOf(const v1::Assignment& assignment, const std::string& variant) {
+  struct Key {
+    bool operator==(const Key&) const = default;
+
     // A deleted dataset's name and version can come back, but not its time of import.
-    return absl::StrCat(assignment.dataset().created_unix_ms(), " ", variant, " ",
-                        assignment.rank() % assignment.layout().parts(), " ",
-                        assignment.layout().SerializeAsString());
+    int64_t dataset_created_unix_ms;
+    std::string layout;  // A serialized LayoutKey, since messages have no operator==.
+    int part;
+    Variant variant;
+  };
+
+  static Key KeyOf(const v1::Assignment& assignment, const Variant& variant) {
+    return {assignment.dataset().created_unix_ms(), assignment.layout().SerializeAsString(),
+            assignment.rank() % assignment.layout().parts(), variant};
   }
 
   prometheus::Family<prometheus::Counter>& lookups_;
   prometheus::Counter& hits_;
   prometheus::Counter& misses_;
   std::mutex mutex_;
-  std::string key_;
+  std::optional<Key> key_;
   std::shared_ptr<Loaded> loaded_;
 };
 

@@ -1,23 +1,17 @@
 #include "common/job/edge_types.h"
 
 #include <gmock/gmock.h>
-#include <google/protobuf/text_format.h>
 #include <gtest/gtest.h>
+
+#include "tests/common/text_proto.h"
 
 namespace cleave {
 namespace {
 
 using testing::ElementsAre;
 
-template <typename Message>
-Message Parse(const std::string& text) {
-  Message message;
-  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message));
-  return message;
-}
-
 TEST(EdgeTypesTest, AReverseNeedsTheNameTheEndsAndAnUndirectedType) {
-  const auto dataset = Parse<v1::Dataset>(R"(
+  const auto dataset = ParseText<v1::Dataset>(R"(
       edge_types { name: "bought" from: 0 to: 1 undirected: true }
       edge_types { name: "rev_bought" from: 0 to: 1 }
       edge_types { name: "rev_bought" from: 1 to: 0 }
@@ -27,7 +21,7 @@ TEST(EdgeTypesTest, AReverseNeedsTheNameTheEndsAndAnUndirectedType) {
 }
 
 TEST(EdgeTypesTest, AnUnnamedTypeIsReversedByItsEnds) {
-  const auto dataset = Parse<v1::Dataset>(R"(
+  const auto dataset = ParseText<v1::Dataset>(R"(
       edge_types { from: 0 to: 0 undirected: true }
       edge_types { from: 0 to: 1 undirected: true }
       edge_types { from: 1 to: 0 }
@@ -36,12 +30,12 @@ TEST(EdgeTypesTest, AnUnnamedTypeIsReversedByItsEnds) {
 }
 
 TEST(EdgeTypesTest, ANamesFanoutsGoToEveryTypeOfThatName) {
-  const auto dataset = Parse<v1::Dataset>(R"(
+  const auto dataset = ParseText<v1::Dataset>(R"(
       edge_types { name: "likes" to: 0 }
       edge_types { name: "knows" to: 0 }
       edge_types { name: "likes" to: 1 })");
   const auto sampler =
-      Parse<v1::SamplerConfig>(R"(fanouts: [9, 8] by_type { type: "likes" fanouts: [1, 2] })");
+      ParseText<v1::SamplerConfig>(R"(fanouts: [9, 8] by_type { type: "likes" fanouts: [1, 2] })");
   EXPECT_THAT(FanoutsAt(sampler, dataset, 0), ElementsAre(1, 9, 1));
   EXPECT_THAT(FanoutsAt(sampler, dataset, 1), ElementsAre(2, 8, 2));
 }

@@ -1,14 +1,17 @@
 #include "common/job/job_config.h"
 
 #include <gmock/gmock.h>
-#include <google/protobuf/text_format.h>
 #include <gtest/gtest.h>
 
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "common/job/job_fit.h"
+#include "common/job/job_plan.h"
+#include "common/job/planning/resizing.h"
+#include "common/job/validation/complete_config.h"
+#include "common/job/validation/dataset_fit.h"
+#include "tests/common/text_proto.h"
 
 namespace cleave {
 namespace {
@@ -16,19 +19,12 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-template <typename Message>
-Message Parse(const std::string& text) {
-  Message message;
-  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
-  return message;
-}
-
 v1::JobConfig Complete(const std::string& text) {
-  return CompleteJobConfig(Parse<v1::JobConfig>(text)).value();
+  return CompleteJobConfig(ParseText<v1::JobConfig>(text)).value();
 }
 
 v1::Dataset WithTrainingVertices(int64_t count) {
-  return Parse<v1::Dataset>(
+  return ParseText<v1::Dataset>(
       "vertex_types {feature_width: 1 splits {train: " + std::to_string(count) + "}}");
 }
 
@@ -38,7 +34,7 @@ void ExpectBadInput(const absl::Status& status, const std::string& text) {
 }
 
 TEST(CompleteJobConfig, FillsInTheDocumentedDefaults) {
-  const auto expected = Parse<v1::JobConfig>(R"(
+  const auto expected = ParseText<v1::JobConfig>(R"(
       task: "node_classification"
       model {type: "sage" layers: 3 hidden: 256 dropout: 0.5}
       sampler {type: "neighbor" fanouts: [15, 10, 5]}
@@ -67,7 +63,7 @@ TEST(CompleteJobConfig, ChangesNothingTheSecondTime) {
        {"", "dataset {name: 'a' version: 2}",
         "model {type: 'gat' layers: 16 hidden: 16384 heads: 64}",
         "sampler {fanouts: [-1, 0, 1024]}", "train {max_steps: 0 patience: 2 seed: -1}",
-        "parallel {workers: 1024 mode: 'data'}",
+        "train {optimizer: 'adam'}", "parallel {workers: 1024 mode: 'data'}",
         "parallel {workers: 4 mode: 'data' replicas: 2}"}) {
     const v1::JobConfig once = Complete(text);
     EXPECT_EQ(CompleteJobConfig(once).value().DebugString(), once.DebugString());
@@ -98,6 +94,7 @@ TEST(CompleteJobConfig, NamesTheBadKey) {
       {"sampler {fanouts: [5, 5, 1025]}", "sampler.fanouts has 1025"},
       {"train {epochs: -1}", "train.epochs"},
       {"train {batch_size: 0}", "train.batch_size"},
+      {"train {optimizer: 'guess'}", "train.optimizer is 'guess'; it must be one of: adam"},
       {"train {lr: -1}", "train.lr"},
       {"train {lr: 1e39}", "train.lr"},
       {"train {weight_decay: nan}", "train.weight_decay"},
@@ -114,7 +111,7 @@ TEST(CompleteJobConfig, NamesTheBadKey) {
   };
   for (const auto& [text, key] : cases) {
     SCOPED_TRACE(text);
-    ExpectBadInput(CompleteJobConfig(Parse<v1::JobConfig>(text)).status(), key);
+    ExpectBadInput(CompleteJobConfig(ParseText<v1::JobConfig>(text)).status(), key);
   }
 }
 
@@ -122,7 +119,8 @@ TEST(CheckTrainable, SaysWhatIsMissing) {
   EXPECT_TRUE(CheckTrainable(WithTrainingVertices(1)).ok());
   ExpectBadInput(CheckTrainable(WithTrainingVertices(0)), "no training vertices");
   EXPECT_TRUE(
-      CheckTrainable(Parse<v1::Dataset>("vertex_types {} vertex_types {splits {train: 1}}")).ok());
+      CheckTrainable(ParseText<v1::Dataset>("vertex_types {} vertex_types {splits {train: 1}}"))
+          .ok());
 }
 
 TEST(OnAtMost, GivesAValidJobAndKeepsTheLayoutWhereItCan) {
@@ -154,14 +152,15 @@ TEST(PartCount, IsTheSizeOfAReplica) {
   EXPECT_EQ(PartCount(Complete("parallel {workers: 6 mode: 'data' replicas: 2}")), 3);
 }
 
-TEST(TotalSteps, CountsAShortLastBatchAndStopsAtMaxSteps) {
-  EXPECT_EQ(StepsPerEpoch(Complete(""), WithTrainingVertices(4096)), 4);
+TEST(TrainingPlan, CountsAShortLastBatchAndStopsAtMaxSteps) {
+  EXPECT_EQ(CompileJob(Complete(""), WithTrainingVertices(4096)).training.steps_per_epoch, 4);
   const v1::Dataset dataset = WithTrainingVertices(4097);
-  EXPECT_EQ(TotalSteps(Complete(""), dataset), 50);
-  EXPECT_EQ(TotalSteps(Complete("train {max_steps: 7}"), dataset), 7);
-  EXPECT_EQ(TotalSteps(Complete("train {max_steps: 0}"), dataset), 0);
-  EXPECT_EQ(TotalSteps(Complete("train {max_steps: 51}"), dataset), 50);
-  EXPECT_EQ(TotalSteps(Complete("train {batch_size: 9223372036854775807}"), dataset), 10);
+  EXPECT_EQ(CompileJob(Complete(""), dataset).training.steps, 50);
+  EXPECT_EQ(CompileJob(Complete("train {max_steps: 7}"), dataset).training.steps, 7);
+  EXPECT_EQ(CompileJob(Complete("train {max_steps: 0}"), dataset).training.steps, 0);
+  EXPECT_EQ(CompileJob(Complete("train {max_steps: 51}"), dataset).training.steps, 50);
+  EXPECT_EQ(CompileJob(Complete("train {batch_size: 9223372036854775807}"), dataset).training.steps,
+            10);
 }
 
 }  // namespace

@@ -1,12 +1,11 @@
 // Properties of the rules that choose a job's open keys, over seeded datasets of every size.
 
-#include "common/job/job_defaults.h"
-
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "common/job/job_config.h"
+#include "common/job/planning/defaults.h"
+#include "common/job/validation/complete_config.h"
 #include "google/protobuf/text_format.h"
 #include "google/protobuf/util/message_differencer.h"
 
@@ -33,10 +32,9 @@ v1::Dataset RandomDataset(std::mt19937& random) {
   return dataset;
 }
 
-v1::JobConfig Chosen(v1::JobConfig config, const v1::Dataset& dataset,
-                     std::vector<std::string>& choices) {
-  EXPECT_EQ(ChooseDefaults(dataset, {}, config, choices), absl::OkStatus());
-  return CompleteJobConfig(config).value();
+ChosenJob ChooseFor(const v1::JobConfig& stated, const v1::Dataset& dataset) {
+  const JobPlan plain = CompileJob(CompleteJobConfig(stated).value(), dataset);
+  return ChooseDefaults(stated, plain, dataset, {}).value();
 }
 
 TEST(ChooseDefaults, KeepsWhatIsStatedAndHasNothingToAddToItsOwnJob) {
@@ -52,17 +50,17 @@ TEST(ChooseDefaults, KeepsWhatIsStatedAndHasNothingToAddToItsOwnJob) {
     SCOPED_TRACE(testing::Message() << "seed " << seed << ": " << text);
     v1::JobConfig stated;
     ASSERT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &stated));
-    std::vector<std::string> choices;
-    const v1::JobConfig job = Chosen(stated, dataset, choices);
+    const auto [job, choices] = ChooseFor(stated, dataset);
+    EXPECT_TRUE(MessageDifferencer::Equals(CompleteJobConfig(job).value(), job));
     EXPECT_FALSE(choices.empty());
-    EXPECT_GT(TotalSteps(job, dataset), 0);
+    EXPECT_GT(CompileJob(job, dataset).training.steps, 0);
     MessageDifferencer keeps;
     keeps.set_scope(MessageDifferencer::PARTIAL);
     EXPECT_TRUE(keeps.Compare(stated, job));
 
-    choices.clear();
-    EXPECT_TRUE(MessageDifferencer::Equals(Chosen(job, dataset, choices), job));
-    EXPECT_TRUE(choices.empty());
+    const ChosenJob again = ChooseFor(job, dataset);
+    EXPECT_TRUE(MessageDifferencer::Equals(again.config, job));
+    EXPECT_TRUE(again.choices.empty());
   }
 }
 

@@ -8,10 +8,12 @@
 
 #include "common/job/byte_size.h"
 #include "common/job/dataset_view.h"
-#include "common/job/job_config.h"
-#include "common/job/job_fit.h"
-#include "common/job/memory_plan.h"
-#include "common/job/mode_choice.h"
+#include "common/job/job_plan.h"
+#include "common/job/planning/memory_plan.h"
+#include "common/job/planning/mode_choice.h"
+#include "common/job/planning/resizing.h"
+#include "common/job/validation/complete_config.h"
+#include "common/job/validation/dataset_fit.h"
 
 namespace cleave {
 namespace {
@@ -51,11 +53,50 @@ TEST(ByteSize, ReadsSizesAsPeopleWriteThem) {
   }
 }
 
+TEST(CompileJob, WorksOutAClassification) {
+  const JobPlan job = CompileJob(Job("parallel {workers: 6 replicas: 2}"), Graph(100'000));
+  EXPECT_TRUE(job.trains());
+  EXPECT_EQ(job.task, TaskKind::kClassification);
+  EXPECT_FALSE(job.links.has_value());
+  EXPECT_EQ(job.model.features, 100);
+  EXPECT_EQ(job.model.classes, 3);
+  EXPECT_FALSE(job.sampling.selective());
+  EXPECT_EQ(job.training.steps_per_epoch, 10);  // 10,001 targets in batches of 1024.
+  EXPECT_EQ(NameOf(job.training.optimizer), "adam");
+  EXPECT_EQ(job.parallel.parts, 3);
+  EXPECT_EQ(job.parallel.replicas(), 2);
+}
+
+TEST(CompileJob, WorksOutTemporalLinksBetweenVerticesWithoutFeatures) {
+  v1::Dataset graph = Graph(100, /*degree=*/5, /*width=*/0);
+  graph.mutable_edge_types(0)->set_timed(true);
+  const JobPlan job = CompileJob(Job("task: 'link_prediction' model {hidden: 8}"), graph);
+  EXPECT_TRUE(job.trains_links());
+  const LinkPlan links = job.links.value_or(LinkPlan());
+  EXPECT_EQ(links.split_rule, EdgeSplit::Rule::kByTime);
+  EXPECT_EQ(links.training_edges, 400);
+  EXPECT_EQ(job.training.steps_per_epoch, 8);  // A lone batch would see no older edge.
+  EXPECT_TRUE(job.sampling.selective());
+  EXPECT_TRUE(job.model.learns_inputs);
+  EXPECT_EQ(job.model.features, 8);
+  EXPECT_EQ(job.embedding_width, 8);
+}
+
+TEST(AllTasks, HasARowForEveryKindOfOutputs) {
+  EXPECT_EQ(std::ssize(AllTasks()), v1::Classes::Kind_ARRAYSIZE);
+  for (const TaskTraits& task : AllTasks()) {
+    const v1::JobConfig config = Job("task: '" + std::string(task.name) + "'");
+    EXPECT_EQ(TaskOf(config), task.kind);
+    EXPECT_EQ(config.eval().metric(), task.metrics.front());
+  }
+  EXPECT_EQ(Job("task: 'link_prediction' link {negatives: -1}").eval().metric(), "mrr");
+}
+
 TEST(MemoryPlan, GivesUpNothingWithinTheEstimateForNoBudget) {
-  const v1::Dataset graph = Graph(500'000);
-  const int64_t bytes = BytesWithoutBudget(Job(), graph);
-  EXPECT_EQ(DescribePlan(Job(), graph, PlanMemory(Job(), graph, {bytes + 8, true}).value()), "");
-  EXPECT_EQ(DescribePlan(Job(), graph, PlanMemory(Job(), graph, {bytes - kMebibyte, true}).value()),
+  const JobPlan job = CompileJob(Job(), Graph(500'000));
+  const int64_t bytes = BytesWithoutBudget(job);
+  EXPECT_EQ(DescribePlan(job, PlanMemory(job, {bytes + 8, true}).value()), "");
+  EXPECT_EQ(DescribePlan(job, PlanMemory(job, {bytes - kMebibyte, true}).value()),
             "evaluation goes a layer at a time");
 }
 
@@ -64,30 +105,31 @@ TEST(MemoryPlan, ARefusalNamesTheLeastBudgetThatIsTaken) {
   for (int round = 0; round < 200; ++round) {
     const v1::Dataset graph =
         Graph(int64_t{1} << random() % 31, random() % 100, 1 + random() % 500);
-    v1::JobConfig job = Job(round % 3 == 0 ? "model {type: 'gat' heads: 4}" : "");
-    job.mutable_parallel()->set_workers(static_cast<int>(1 + random() % 4));
-    job.mutable_sampler()->set_fanouts(0, static_cast<int>(random() % 30) - 1);
-    job.mutable_eval()->set_every(round % 2);
-    const std::string refusal(PlanMemory(job, graph, {1, true}).status().message());
+    v1::JobConfig config = Job(round % 3 == 0 ? "model {type: 'gat' heads: 4}" : "");
+    config.mutable_parallel()->set_workers(static_cast<int>(1 + random() % 4));
+    config.mutable_sampler()->set_fanouts(0, static_cast<int>(random() % 30) - 1);
+    config.mutable_eval()->set_every(round % 2);
+    const JobPlan job = CompileJob(config, graph);
+    const std::string refusal(PlanMemory(job, {1, true}).status().message());
     const size_t begin = refusal.find("estimated ") + 10;
     const int64_t least =
         ParseByteSize("", refusal.substr(begin, refusal.find(',', begin) - begin)).value();
-    EXPECT_FALSE(PlanMemory(job, graph, {least * 8 / 10, true}).ok()) << refusal;
+    EXPECT_FALSE(PlanMemory(job, {least * 8 / 10, true}).ok()) << refusal;
     for (const int64_t bytes : {least, 2 * least, 30 * least}) {
-      const absl::StatusOr<v1::MemoryPlan> plan = PlanMemory(job, graph, {bytes, true});
+      const absl::StatusOr<v1::MemoryPlan> plan = PlanMemory(job, {bytes, true});
       ASSERT_TRUE(plan.ok()) << refusal;
       EXPECT_THAT(plan->micro_batches(), testing::AllOf(testing::Ge(1), testing::Le(1024)));
       EXPECT_LT(plan->feature_bytes() + plan->topology_bytes(), bytes);
-      EXPECT_TRUE(PlanMemory(job, graph, {bytes, false}).ok());
+      EXPECT_TRUE(PlanMemory(job, {bytes, false}).ok());
     }
   }
 }
 
 TEST(MemoryPlan, HalfPrecisionHalvesTheFeatures) {
   v1::Dataset graph = Graph(1'000'000);
-  const int64_t single = BytesWithoutBudget(Job(), graph);
+  const int64_t single = BytesWithoutBudget(CompileJob(Job(), graph));
   graph.mutable_vertex_types(0)->set_feature_precision(v1::PRECISION_BF16);
-  EXPECT_NEAR(single - BytesWithoutBudget(Job(), graph), 200'000'000, 1);
+  EXPECT_NEAR(single - BytesWithoutBudget(CompileJob(Job(), graph)), 200'000'000, 1);
 }
 
 TEST(CheckJobFits, RefusesWhatCannotRun) {
@@ -119,7 +161,7 @@ TEST(IdDigests, TellApartImportsThatStoredNone) {
 TEST(ChooseMode, WeighsMemoryThenTrafficAgainstRepeatedWork) {
   const v1::JobConfig job = Job("parallel {workers: 4 mode: 'auto'}");
   const auto choice = [&](const v1::Dataset& graph, int64_t bytes) {
-    const auto [mode, reason] = ChooseMode(job, graph, {bytes, /*on_gpus=*/false});
+    const auto [mode, reason] = ChooseMode(CompileJob(job, graph), {bytes, /*on_gpus=*/false});
     return mode + ": " + reason;
   };
   // Neighbourhoods barely overlap in a huge graph, and cover a small one.

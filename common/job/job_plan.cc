@@ -1,0 +1,181 @@
+#include "common/job/job_plan.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "common/columns/encoders.h"
+#include "common/graph/limits.h"
+#include "common/job/dataset_view.h"
+#include "common/job/edge_types.h"
+#include "common/job/layout_names.h"
+#include "common/job/outputs.h"
+
+namespace cleave {
+namespace {
+
+// A temporal batch sees only older edges, so an epoch's only batch would see none. Such an epoch is
+// cut into this many steps.
+constexpr int64_t kStepsOfLoneBatch = 8;
+
+GraphSize GraphSizeOf(const v1::Dataset& dataset) {
+  GraphSize graph{.vertices = VertexCount(dataset),
+                  .vertex_types = dataset.vertex_types_size(),
+                  .edge_types = dataset.edge_types_size()};
+  for (const v1::EdgeType& edges : dataset.edge_types()) graph.edges += edges.count();
+  return graph;
+}
+
+InputPlan CompileInputs(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  const v1::ModelConfig& model = config.model();
+  InputPlan inputs;
+  inputs.embeddings = {.width = model.has_embedding() ? model.embedding() : model.hidden(),
+                       .seed = config.train().seed(),
+                       .beside_features = model.embed_ids()};
+  inputs.precision = FeaturePrecision(dataset, 0);
+  for (int index = 0; index < dataset.vertex_types_size(); ++index) {
+    const v1::VertexType& type = dataset.vertex_types(index);
+    const bool learns = model.embed_ids() || FeatureWidth(dataset, index) == 0;
+    inputs.learned_widths.push_back(learns ? inputs.embeddings.width : 0);
+    if (learns || FeaturePrecision(dataset, index) == Precision::kFp32) {
+      inputs.precision = Precision::kFp32;
+    }
+    if (!learns || type.count() == 0) continue;
+    inputs.embeddings.types.push_back({absl::StrCat(EmbeddingOptions::kPrefix, type.name(),
+                                                    type.name().empty() ? "" : ".", "weight"),
+                                       index, static_cast<int32_t>(FirstVertex(dataset, index)),
+                                       static_cast<int32_t>(type.count())});
+  }
+  return inputs;
+}
+
+// Each Compile function that takes `job` reads only members that come before its own.
+
+ModelOptions CompileModel(const v1::ModelConfig& config, const JobPlan& job,
+                          const v1::Dataset& dataset) {
+  ModelOptions model{
+      .type = LayerTypeOf(config),
+      .layers = config.layers(),
+      .hidden = config.hidden(),
+      .classes = job.links ? config.hidden() : CountOutputs(job.task, job.target_type, dataset),
+      .heads = config.has_heads() ? config.heads() : 1,
+      .dropout = config.dropout(),
+      .seed = job.seed,
+      .bases = config.bases(),
+      .edge_weights = config.edge_weights(),
+      .learns_inputs = std::ranges::max(job.inputs.learned_widths) > 0,
+      .scores_relations = job.links && job.links->decoder == LinkDecoder::kDistMult};
+  for (int type = 0; type < dataset.vertex_types_size(); ++type) {
+    model.input_widths.push_back(job.inputs.learned_widths[type] + FeatureWidth(dataset, type));
+  }
+  model.features = std::ranges::max(model.input_widths);
+  for (const v1::EdgeType& edges : dataset.edge_types()) model.source_types.push_back(edges.from());
+  for (const v1::NumberScale& scale : dataset.encoders().targets()) {
+    model.output_scales.push_back(
+        scale.deviation() == 0 ? OutputScale() : OutputScale{scale.mean(), scale.deviation()});
+  }
+  return model;
+}
+
+int64_t ResultEmbeddingWidth(const v1::InferConfig& infer, const JobPlan& job) {
+  if (job.links) return job.model.hidden;
+  if (infer.embeddings() != "hidden") return 0;
+  return job.model.layers > 1 ? job.model.hidden : job.model.classes;
+}
+
+// The most edges that a vertex of any type samples, given a fanout for each edge type.
+int64_t TotalFanout(const std::vector<int32_t>& fanouts, const v1::Dataset& dataset) {
+  std::vector<int64_t> totals(dataset.vertex_types_size());
+  for (int type = 0; const int32_t fanout : fanouts) {
+    if (fanout == kAllNeighbors) return kAllNeighbors;
+    totals[dataset.edge_types(type++).to()] += fanout;
+  }
+  return std::ranges::max(totals);
+}
+
+SamplingPlan CompileSampling(const v1::SamplerConfig& config, const JobPlan& job,
+                             const v1::Dataset& dataset) {
+  const SamplerNeeds needs = job.model.Needs();
+  const bool selective =
+      job.trains_links() || needs.relational || needs.edge_weights || !config.by_type().empty();
+  SamplingPlan sampling;
+  sampling.sampler = SamplerNamed(config.type());
+  sampling.fanouts.assign(config.fanouts().begin(), config.fanouts().end());
+  sampling.total_fanouts.assign(config.fanouts().begin(), config.fanouts().end());
+  for (int hop = 0; selective && hop < job.model.layers; ++hop) {
+    sampling.fanouts_by_type.push_back(FanoutsAt(config, dataset, hop));
+    sampling.total_fanouts[hop] = TotalFanout(sampling.fanouts_by_type.back(), dataset);
+  }
+  sampling.edge_columns =
+      EdgeColumnSet()
+          .With<edge_column::Weight>(needs.edge_weights || ReadsWeights(sampling.sampler))
+          .With<edge_column::Type>(selective && job.graph.edge_types > 1)
+          .With<edge_column::Place>(needs.edge_ids);
+  return sampling;
+}
+
+int64_t CountTrainingTargets(const JobPlan& job, const v1::Dataset& dataset) {
+  if (job.links) return job.trains() ? job.links->training_edges : 0;
+  return dataset.vertex_types(job.target_type).splits().train();
+}
+
+TrainingPlan CompileTraining(const v1::TrainConfig& config, const JobPlan& job,
+                             const v1::Dataset& dataset) {
+  TrainingPlan training{
+      .targets = CountTrainingTargets(job, dataset),
+      .batch_size = config.batch_size(),
+      .optimizer = config.has_optimizer() ? OptimizerNamed(config.optimizer()) : OptimizerType(),
+      .learning_rate = config.lr(),
+      .weight_decay = config.weight_decay(),
+      .class_weights = {config.class_weights().begin(), config.class_weights().end()},
+      .balances_classes = config.balanced(),
+      .steps_per_checkpoint = config.checkpoint_every(),
+      .seconds_per_checkpoint = config.checkpoint_seconds()};
+  const int64_t targets = std::max(training.targets, int64_t{1});
+  training.steps_per_epoch = (targets - 1) / training.batch_size + 1;
+  if (training.steps_per_epoch == 1 && job.links && job.trains() && job.links->temporal) {
+    training.steps_per_epoch = std::min(targets, kStepsOfLoneBatch);
+  }
+  training.steps = config.epochs() * training.steps_per_epoch;
+  if (config.has_max_steps()) training.steps = std::min(training.steps, config.max_steps());
+  return training;
+}
+
+EvaluationPlan CompileEvaluation(const v1::JobConfig& config) {
+  const v1::TrainConfig& train = config.train();
+  return {.epochs_per_validation = config.eval().every(),
+          .metric = config.eval().metric(),
+          .patience = train.has_patience() ? std::optional(train.patience()) : std::nullopt};
+}
+
+ParallelPlan CompileParallel(const v1::JobConfig& config) {
+  const v1::ParallelConfig& parallel = config.parallel();
+  return {.workers = parallel.workers(),
+          .parts = PartCount(config),
+          .balances_edges = parallel.balance() == "edges",
+          .reorders = parallel.order() != kNativeOrder,
+          .random_partition = parallel.partitioner() == "hash",
+          .repartition_epochs = parallel.repartition()};
+}
+
+}  // namespace
+
+JobPlan CompileJob(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  JobPlan job;
+  job.purpose = PurposeOf(config);
+  job.task = TaskOf(config);
+  job.target_type = TargetType(config, dataset);
+  if (PredictsLinks(config)) job.links = CompileLinks(config, dataset);
+  job.seed = config.train().seed();
+  job.graph = GraphSizeOf(dataset);
+  job.inputs = CompileInputs(config, dataset);
+  job.model = CompileModel(config.model(), job, dataset);
+  job.embedding_width = ResultEmbeddingWidth(config.infer(), job);
+  job.sampling = CompileSampling(config.sampler(), job, dataset);
+  job.training = CompileTraining(config.train(), job, dataset);
+  job.evaluation = CompileEvaluation(config);
+  job.parallel = CompileParallel(config);
+  job.memory_budget = MemoryBudget(config);
+  return job;
+}
+
+}  // namespace cleave

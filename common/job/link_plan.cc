@@ -1,0 +1,63 @@
+#include "common/job/link_plan.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "absl/container/flat_hash_set.h"
+#include "common/job/edge_types.h"
+
+namespace cleave {
+namespace {
+
+int64_t HeldOutEdges(const v1::EdgeType& edges) {
+  return edges.splits().val() + edges.splits().test();
+}
+
+// Those that the job lists. Otherwise, if the files hold any edges out, those with a split;
+// otherwise all.
+std::vector<bool> PredictedEdgeTypes(const v1::LinkConfig& link, const v1::Dataset& dataset) {
+  const auto& listed = link.edge_types();
+  const absl::flat_hash_set<std::string_view> names(listed.begin(), listed.end());
+  const std::vector<int> reverses = ReverseTypes(dataset);
+  const bool any_split = std::ranges::any_of(dataset.edge_types(), HeldOutEdges);
+  std::vector<bool> predicted(dataset.edge_types_size());
+  for (int type = 0; type < dataset.edge_types_size(); ++type) {
+    const v1::EdgeType& edges = dataset.edge_types(type);
+    const bool has_split = HeldOutEdges(edges) + edges.splits().train() > 0;
+    if (names.empty() ? any_split && !has_split : !names.contains(edges.name())) continue;
+    predicted[type] = true;
+    if (reverses[type] >= 0) predicted[reverses[type]] = true;
+  }
+  return predicted;
+}
+
+}  // namespace
+
+LinkPlan CompileLinks(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  const v1::LinkConfig& link = config.link();
+  LinkPlan plan{
+      .decoder = link.decoder() == "distmult" ? LinkDecoder::kDistMult : LinkDecoder::kDot,
+      .negatives = link.negatives(),
+      .max_scored_edges = config.eval().max_edges(),
+      .predicted_types = PredictedEdgeTypes(link, dataset),
+      .all_timed = true};
+  int64_t count = 0;
+  int64_t held_out = 0;
+  for (int type = 0; const v1::EdgeType& edges : dataset.edge_types()) {
+    if (!plan.predicted_types[type++]) continue;
+    count += edges.count();
+    held_out += HeldOutEdges(edges);
+    plan.all_timed = plan.all_timed && edges.timed();
+  }
+  plan.temporal = link.has_temporal() ? link.temporal() : plan.all_timed;
+  if (held_out > 0) {
+    plan.split_rule = EdgeSplit::Rule::kStored;
+  } else {
+    plan.split_rule = plan.temporal ? EdgeSplit::Rule::kByTime : EdgeSplit::Rule::kAtRandom;
+    held_out = count / EdgeSplit::kTenths * 2;  // A tenth each for validation and test.
+  }
+  plan.training_edges = count - held_out;
+  return plan;
+}
+
+}  // namespace cleave

@@ -1,0 +1,70 @@
+#include "common/job/outputs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/numbers.h"
+#include "common/job/dataset_view.h"
+#include "common/job/job_config.h"
+
+namespace cleave {
+
+int TargetType(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  if (PredictsLinks(config)) return -1;
+  const auto& types = dataset.vertex_types();
+  const auto is_meant = [&](const v1::VertexType& type) {
+    return config.has_target() ? type.name() == config.target()
+                               : types.size() == 1 || type.labelled() > 0;
+  };
+  if (std::ranges::count_if(types, is_meant) != 1) return -1;
+  return static_cast<int>(std::ranges::find_if(types, is_meant) - types.begin());
+}
+
+v1::Classes OutputsOf(TaskKind task, int target_type, const v1::Dataset& dataset) {
+  if (dataset.has_outputs()) return dataset.outputs();
+  v1::Classes outputs;
+  outputs.set_kind(OutputKindOf(task));
+  const TaskTargets targets = TraitsOf(task).targets;
+  if (targets == TaskTargets::kEdges) return outputs;
+  outputs.set_vertex_type(target_type);
+  const v1::VertexType& type = dataset.vertex_types(target_type);
+  const bool classifies = targets == TaskTargets::kClass;
+  *outputs.mutable_names() = classifies ? type.classes() : type.value_names();
+  outputs.set_text(!classifies || type.text_classes());
+  // Regression on a column of whole numbers, which the import stored as classes.
+  if (!classifies && outputs.names().empty()) outputs.add_names("label");
+  return outputs;
+}
+
+int64_t CountOutputs(TaskKind task, int target_type, const v1::Dataset& dataset) {
+  if (dataset.has_outputs()) return dataset.outputs().names_size();
+  const v1::VertexType& type = dataset.vertex_types(target_type);
+  return TraitsOf(task).targets == TaskTargets::kClass ? type.classes_size()
+                                                       : std::max(1, type.value_names_size());
+}
+
+v1::Dataset WithOutputs(v1::Dataset dataset, const v1::Classes& outputs) {
+  *dataset.mutable_outputs() = outputs;
+  return dataset;
+}
+
+v1::Dataset WithDefaultOutputs(v1::Dataset dataset) {
+  if (dataset.has_outputs() || dataset.vertex_types().empty()) return dataset;
+  *dataset.mutable_outputs()->mutable_names() = dataset.vertex_types(0).classes();
+  dataset.mutable_outputs()->set_text(dataset.vertex_types(0).text_classes());
+  return dataset;
+}
+
+VertexRange PredictedVertices(const v1::Classes& outputs, const v1::Dataset& dataset) {
+  if (TaskOf(outputs) == TaskKind::kLinkPrediction) return {0, VertexCount(dataset)};
+  return {FirstVertex(dataset, outputs.vertex_type()),
+          FirstVertex(dataset, outputs.vertex_type() + 1)};
+}
+
+std::optional<float> NumberNamed(const std::string& name) {
+  float number = 0;
+  if (absl::SimpleAtof(name, &number) && std::isfinite(number)) return number;
+  return std::nullopt;
+}
+
+}  // namespace cleave

@@ -1,0 +1,34 @@
+#include "common/job/planning/inheritance.h"
+
+#include "common/job/job_config.h"
+
+namespace cleave {
+
+v1::JobConfig InheritModel(const v1::JobConfig& trained, v1::JobConfig config) {
+  if (!config.has_model() && trained.has_model()) *config.mutable_model() = trained.model();
+  if (!config.has_task() && trained.has_task()) config.set_task(trained.task());
+  if (!config.has_target() && trained.has_target()) config.set_target(trained.target());
+  if (!config.has_link() && trained.has_link()) *config.mutable_link() = trained.link();
+  return config;
+}
+
+v1::JobConfig InheritShapes(const v1::JobConfig& earlier, v1::JobConfig config) {
+  if (earlier.has_task() && !config.has_task() && !PredictsLinks(earlier))
+    config.set_task(earlier.task());
+  if (earlier.link().has_decoder() && PredictsLinks(config) && !config.link().has_decoder()) {
+    config.mutable_link()->set_decoder(earlier.link().decoder());
+  }
+  // Another kind of split would hold out what the earlier job trained on.
+  if (earlier.link().has_temporal() && PredictsLinks(config) && !config.link().has_temporal()) {
+    config.mutable_link()->set_temporal(earlier.link().temporal());
+  }
+  const v1::ModelConfig stated = config.model();
+  if (stated.has_layer() || (stated.has_type() && stated.type() != earlier.model().type())) {
+    return config;
+  }
+  *config.mutable_model() = earlier.model();
+  config.mutable_model()->MergeFrom(stated);
+  return config;
+}
+
+}  // namespace cleave

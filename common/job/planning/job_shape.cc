@@ -1,0 +1,42 @@
+#include "common/job/planning/job_shape.h"
+
+#include <algorithm>
+#include <cstdint>
+
+namespace cleave {
+namespace {
+
+double BytesPerEdge(const JobPlan& job) {
+  constexpr double kSourceBytes = sizeof(int32_t);
+  const bool temporal = job.links && job.links->temporal;
+  return kSourceBytes + job.sampling.edge_columns.With<edge_column::Time>(temporal).BytesPerEdge();
+}
+
+}  // namespace
+
+JobShape::JobShape(const JobPlan& job)
+    : vertices(job.graph.vertices),
+      edges(job.graph.edges),
+      training(job.training.targets),
+      batch(std::min<double>(training, job.training.batch_size)),
+      feature_bytes(job.model.features * BytesOf(job.inputs.precision)),
+      edge_bytes(BytesPerEdge(job)) {
+  const EmbeddingOptions& embeddings = job.inputs.embeddings;
+  for (const auto& type : embeddings.types) learned_floats += 1.0 * type.count * embeddings.width;
+  if (job.links && job.trains()) {
+    // Both ends of each edge, and its negatives.
+    const double ends = batch * (2 + job.links->negatives);
+    batch = job.links->scores_all_vertices() ? vertices : std::min(vertices, ends);
+  }
+  const ModelOptions& model = job.model;
+  if (model.Needs().relational) relations = job.graph.edge_types;
+  for (int hop = 0; hop < model.layers; ++hop) {
+    const int index = model.layers - 1 - hop;
+    layers.push_back({.fanout = static_cast<double>(job.sampling.total_fanouts[hop]),
+                      .in_width = static_cast<double>(model.InWidth(index)),
+                      .out_width = static_cast<double>(model.OutWidth(index)),
+                      .footprint = model.type->Footprint(model, index)});
+  }
+}
+
+}  // namespace cleave

@@ -1,0 +1,308 @@
+#include "common/job/planning/memory_estimate.h"
+
+#include <cmath>
+#include <iterator>
+
+#include "common/graph/limits.h"
+
+namespace cleave {
+namespace {
+
+// Sizes are in bytes unless their names say otherwise. Most are allowances with some slack for
+// buffers that grow, and not exact sums.
+
+constexpr double kFloat = sizeof(float);
+constexpr double kIndex = sizeof(int32_t);
+constexpr double kMebibyte = 1 << 20;
+// Each daemon's messages in flight, and its threads' stacks and heaps.
+constexpr double kDaemonOverhead = 8 * kMebibyte;
+
+// Weights, gradients, the best weights, their copies in a checkpoint that is being sent, and
+// kernels' partial sums.
+constexpr double kCopiesWithoutOptimizer = 16;
+// An optimiser's state tensor, and its copies in that checkpoint.
+constexpr double kCopiesPerOptimizerState = 4;
+
+// Learned embeddings. For its own rows, a worker holds the optimiser's states and the best values,
+// each with a copy on the way to a checkpoint. The whole table is copied for the model's file.
+constexpr double kCopiesOfEmbeddingState = 2;
+constexpr double kCopiesOfAllEmbeddings = 3;
+constexpr double kEmbeddingIndexPerRow = 16;
+
+// For each row of a worker's part: its label, its split and its slot in the feature cache.
+constexpr double kWorkerPerRow = 2 * kIndex + 1;
+// Evaluation adds the row's rank in that cache, and its slots in two layers' outputs.
+constexpr double kWorkerPerEvaluatedRow = 3 * kIndex;
+// Tasks other than classification hold targets and outputs, each as wide as the model's output.
+constexpr double kCopiesOfOutputs = 4;
+
+// For each row of a sampler's part: where its edges are, and what weights and evaluation add.
+constexpr double kSamplerPerRow = 16;
+constexpr double kSamplerPerWeightedRow = 4;
+constexpr double kSamplerPerEvaluatedRow = 2;
+constexpr double kBitsPerByte = 8;
+constexpr double kSamplerFlagsPerVertex = 2 / kBitsPerByte;
+// The list of training targets, and an epoch's shuffle of it.
+constexpr double kSamplerPerTarget = 28;
+// A fragment builder numbers its sources in an array over all vertices. A job that both trains and
+// evaluates has this many such arrays, and any other has one.
+constexpr double kBuilderArraysWithEvaluation = 3;
+
+// The VertexTable that each daemon holds while it loads its part.
+constexpr double kWorkerLoadingPerVertex = 17;
+constexpr double kWorkerLoadingPerRow = kIndex;
+constexpr double kSamplerLoadingPerVertex = 13;
+
+// A training fragment's lists, which hold each edge both by destination and by source.
+constexpr double kListsPerDestination = 16;
+constexpr double kListsPerEdge = 20;
+constexpr double kListsPerSource = 12;
+// One batch in use, two prefetched, and one being built.
+constexpr double kBatchesHeld = 4;
+// An evaluation's lists, which hold edges by destination only.
+constexpr double kEvaluationListsPerEdge = 8;
+constexpr double kEvaluationListsPerDestination = 20;
+// A relational layer's lists, for each pair of a destination and an edge type, and for each edge.
+constexpr double kIndicesPerRelationSum = 4;
+constexpr double kIndicesPerRelationEdge = 8;
+// The buffers in which workers exchange rows, each for about one part's share of the sources.
+constexpr double kExchangeBuffers = 3;
+
+// Smaller chunks would spend their time on being handed from sampler to worker.
+constexpr double kLeastChunkBytes = 6 * kMebibyte;
+constexpr double kChunksPerMicroBatch = 4;  // By their memory.
+// Chunked inference reads one layer's outputs while it writes the next one's.
+constexpr double kLayersHeldInChunks = 2;
+// In inference by halos, a worker knows the vertices of every part.
+constexpr double kHaloIndexPerVertex = 8;
+// Each batch of a group has source numbers of its own. Its places in the ring of batches and the
+// builder's sorts come to twice a lone batch's lists.
+constexpr double kGroupPerVertex = 8;
+constexpr double kGroupCopiesOfLists = 2;
+
+// An EdgeSplit has the hash of each vertex's id, and the held-out pairs while they are sorted.
+constexpr double kSplitPerVertex = sizeof(uint64_t);
+constexpr double kSortingPerPair = 32;
+// A worker's buffers for link prediction's loss and its evaluation.
+constexpr double kFloatsPerScoredPair = 24;
+constexpr double kCopiesOfLinkRows = 5;
+constexpr double kQueriesPerScoredEdge = 4;  // From both ends, in validation and in test.
+constexpr double kBytesPerQuery = 160;
+constexpr double kKnownAnswersPerEdge = 8;
+// A sampler's lists of a batch's ends and negatives, and of all training edges.
+constexpr double kListsPerLinkEnd = 32;
+constexpr double kSamplerPerTrainingEdge = 20;
+
+}  // namespace
+
+MemoryEstimate::MemoryEstimate(const JobPlan& job, Skew skew)
+    : job_(job),
+      shape_(job),
+      parts_(job.parallel.parts),
+      targets_(job.trains() ? std::ceil(shape_.batch * skew.replica * parts_ / job.parallel.workers)
+                            : 1),
+      rows_(job.parallel.balances_edges
+                ? shape_.vertices
+                : std::min(shape_.vertices, shape_.vertices * kImbalance * skew.part / parts_)),
+      evaluates_(job.infers() || job.evaluation.epochs_per_validation > 0 ||
+                 job.parallel.repartition_epochs > 0) {}
+
+int64_t MemoryEstimate::most_micro_batches() const {
+  const bool needs_whole_batches = job_.links || shape_.learned_floats > 0;
+  return needs_whole_batches ? 1 : static_cast<int64_t>(targets_);
+}
+
+PairBytes MemoryEstimate::Graph() const {
+  // Rows with learned embeddings are never paged, so OfTask counts them.
+  return {shape_.learned_floats > 0 ? 0 : rows_ * shape_.feature_bytes,
+          shape_.edges * rows_ / shape_.vertices * shape_.edge_bytes};
+}
+
+PairBytes MemoryEstimate::Rest(int64_t micro_batches, double chunk_size, bool shared) const {
+  PairBytes working = OfTraining(micro_batches);
+  if (evaluates_ && chunk_size > 0) working = working + OfChunk(chunk_size);
+  if (evaluates_ && chunk_size == 0) {
+    const double edges = shape_.edges * rows_ / shape_.vertices;
+    for (const Layer& layer : shape_.layers) {
+      working = working + OfEvaluation(layer, rows_, edges, shape_.vertices);
+    }
+  }
+  return WithFixed(working, shared);
+}
+
+PairBytes MemoryEstimate::RestForHalo(const v1::Halo& halo, bool shared) const {
+  PairBytes working;
+  for (int hop = 0; hop < std::ssize(shape_.layers); ++hop) {
+    const PairBytes own = OfEvaluation(shape_.layers[hop], halo.vertices(hop), halo.edges(hop),
+                                       halo.vertices(hop + 1));
+    // The worker receives the next part's lists meanwhile.
+    working = working + own + PairBytes{own.sampler, 0};
+  }
+  // It also loads that part's input rows.
+  working.worker += *halo.vertices().rbegin() * shape_.layers.back().in_width * kFloat +
+                    shape_.vertices * kHaloIndexPerVertex;
+  return WithFixed(working, shared);
+}
+
+double MemoryEstimate::ChunkSize(int64_t micro_batches) const {
+  if (!evaluates_) return 0;
+  const double bytes = OfTraining(micro_batches).worker / kChunksPerMicroBatch;
+  return std::ceil(std::max(kLeastChunkBytes, bytes) / OfChunk(1).worker);
+}
+
+PairBytes MemoryEstimate::OfChunk(double size) const {
+  PairBytes total;
+  for (const Layer& layer : shape_.layers) {
+    total = total + OfLayer(layer, size / 2, size / 2, size, /*loads_inputs=*/true);
+  }
+  return total;
+}
+
+double MemoryEstimate::ChunkedActivations() const {
+  return std::min(shape_.layers.size() - 1.0, kLayersHeldInChunks) * rows_ *
+         shape_.layers.front().in_width * kFloat;
+}
+
+double MemoryEstimate::OfGroup(int group) const {
+  double inputs = targets_;
+  for (const Layer& layer : shape_.layers) {
+    inputs *= 1 + (layer.fanout < 0 ? shape_.vertices : layer.fanout);
+  }
+  // The next step's input rows are loaded while this one's are in use.
+  return std::min(inputs, shape_.vertices) * shape_.layers.back().in_width * kFloat +
+         group * (shape_.vertices * kGroupPerVertex + kGroupCopiesOfLists * OfTraining(1).sampler);
+}
+
+double MemoryEstimate::CopiesOfWeights() const {
+  return kCopiesWithoutOptimizer +
+         kCopiesPerOptimizerState * StateNames(job_.training.optimizer).size();
+}
+
+// What learned embeddings, links and rows of values add to plain classification.
+PairBytes MemoryEstimate::OfTask() const {
+  PairBytes bytes;
+  if (shape_.learned_floats > 0) {
+    const double states = StateNames(job_.training.optimizer).size() + 1.0;  // With the best.
+    const double own =
+        job_.trains() ? kCopiesOfEmbeddingState * states * rows_ / shape_.vertices : 0;
+    bytes.worker = rows_ * (shape_.feature_bytes + kEmbeddingIndexPerRow) +
+                   shape_.learned_floats * (own + kCopiesOfAllEmbeddings) * kFloat;
+  }
+  const double held_out = shape_.edges - shape_.training;
+  const double split =
+      job_.links ? shape_.vertices * kSplitPerVertex + held_out * kSortingPerPair : 0;
+  bytes.sampler += split;
+  if (job_.infers() || TraitsOf(job_.task).targets == TaskTargets::kClass) return bytes;
+  bytes.worker += rows_ * shape_.layers.front().out_width * kCopiesOfOutputs * kFloat;
+  return job_.links ? WithLinkTraining(bytes, *job_.links, split) : bytes;
+}
+
+// `split` is the size of an EdgeSplit.
+PairBytes MemoryEstimate::WithLinkTraining(PairBytes bytes, const LinkPlan& links,
+                                           double split) const {
+  const double width = shape_.layers.front().out_width;
+  const double edges = std::min<double>(shape_.training, job_.training.batch_size);
+  const double scores = links.scores_all_vertices()
+                            ? std::min(edges * shape_.vertices, kMostLinkScores + shape_.vertices)
+                            : edges * (1 + links.negatives) * kFloatsPerScoredPair;
+  const double queries =
+      kQueriesPerScoredEdge * std::min<double>(shape_.edges, links.max_scored_edges);
+  bytes.worker += (scores + kCopiesOfLinkRows * (edges + shape_.batch) * width) * kFloat +
+                  queries * kBytesPerQuery + shape_.edges * kKnownAnswersPerEdge +
+                  job_.graph.edge_types * width * kFloat * CopiesOfWeights();
+  // The worker has an EdgeSplit too. With DistMult, each split sorts every pair for a while, to
+  // find the edge types that mirror each other.
+  const double sorting =
+      links.decoder == LinkDecoder::kDistMult ? shape_.edges * kSortingPerPair : 0;
+  bytes = bytes + PairBytes{split + sorting, sorting};
+  bytes.sampler += edges * (2 + std::max(links.negatives, 0)) * kListsPerLinkEnd * kBatchesHeld +
+                   shape_.training * kSamplerPerTrainingEdge;
+  return bytes;
+}
+
+// What lasts for the whole attempt, whatever the sizes of its batches.
+PairBytes MemoryEstimate::Fixed() const {
+  double weights = 0;
+  for (const Layer& layer : shape_.layers) weights += layer.footprint.weights;
+  const double worker = kDaemonOverhead + weights * kFloat * CopiesOfWeights() +
+                        rows_ * (kWorkerPerRow + (evaluates_ ? kWorkerPerEvaluatedRow : 0));
+
+  const bool holds_positions = parts_ > 1 || job_.parallel.reorders;
+  const bool holds_degrees = job_.model.Needs().degree_normalized;
+  const double vertex_arrays = (job_.trains() && evaluates_ ? kBuilderArraysWithEvaluation : 1) +
+                               (holds_positions ? 1 : 0) + (holds_degrees ? 1 : 0);
+  const bool weighted = job_.sampling.edge_columns.Has<edge_column::Weight>();
+  // The last term is a flag for each layer.
+  const double per_row = kSamplerPerRow + (weighted ? kSamplerPerWeightedRow : 0) +
+                         (evaluates_ ? kSamplerPerEvaluatedRow : 0) +
+                         shape_.layers.size() / kBitsPerByte;
+  const double sampler = kDaemonOverhead +
+                         shape_.vertices * (vertex_arrays * kIndex + kSamplerFlagsPerVertex) +
+                         rows_ * per_row + shape_.training * kSamplerPerTarget;
+  return OfTask() + PairBytes{worker, sampler};
+}
+
+// What loading takes is freed before the first batch, so only the larger of the two counts. Daemons
+// that share memory load in turn.
+PairBytes MemoryEstimate::WithFixed(PairBytes working, bool shared) const {
+  const PairBytes loading = {
+      shape_.vertices * kWorkerLoadingPerVertex + rows_ * kWorkerLoadingPerRow,
+      shared ? 0 : shape_.vertices * kSamplerLoadingPerVertex};
+  if (shared) return Fixed() + (loading.Peak(true) > working.Peak(true) ? loading : working);
+  return Fixed() + PairBytes{std::max(working.worker, loading.worker),
+                             std::max(working.sampler, loading.sampler)};
+}
+
+// One layer's forward and backward pass. Each factor of 2 is for values and their gradients.
+PairBytes MemoryEstimate::OfLayer(const Layer& layer, double destinations, double edges,
+                                  double sources, bool loads_inputs) const {
+  const LayerFootprint& own = layer.footprint;
+  const double lists = kBatchesHeld * (destinations * kListsPerDestination + edges * kListsPerEdge +
+                                       sources * kListsPerSource);
+  const double copies_of_sources = (loads_inputs ? 1 : 0) +
+                                   (loads_inputs && own.gathers_input ? 1 : 0) + own.source_copies +
+                                   (parts_ > 1 ? kExchangeBuffers / parts_ : 0);
+  // A relational layer aggregates, and scores attention, for each edge type apart.
+  const double relations = shape_.relations;
+  const double sums = destinations + std::min(edges, destinations * relations);
+  double floats =
+      sums * own.aggregated_width + destinations * (own.kept_width + 2 * layer.out_width) +
+      sources * (copies_of_sources * layer.in_width + 2 * own.heads * std::max(relations, 1.0)) +
+      edges * 2 * own.heads;
+  if (relations > 0) {
+    floats += sums * (layer.out_width + kIndicesPerRelationSum * kBatchesHeld) +
+              edges * kIndicesPerRelationEdge;
+  }
+  // Learned inputs have gradients, which features have not.
+  if (shape_.learned_floats > 0 && loads_inputs) floats += sources * layer.in_width;
+  return {floats * kFloat + lists, lists};
+}
+
+// One layer of an evaluation that takes a single batch.
+PairBytes MemoryEstimate::OfEvaluation(const Layer& layer, double destinations, double edges,
+                                       double sources) const {
+  const double lists =
+      edges * kEvaluationListsPerEdge + destinations * kEvaluationListsPerDestination;
+  const bool is_input = &layer == &shape_.layers.back();
+  const double values = OfLayer(layer, destinations, 0, sources, is_input).worker +
+                        edges * layer.footprint.heads * kFloat;
+  return {values + lists, lists};
+}
+
+PairBytes MemoryEstimate::OfTraining(int64_t micro_batches) const {
+  PairBytes total;
+  if (job_.infers()) return total;
+  double destinations = std::ceil(targets_ / micro_batches);
+  for (const Layer& layer : shape_.layers) {
+    const double sampled =
+        layer.fanout < 0 ? shape_.edges : std::min(shape_.edges, destinations * layer.fanout);
+    const double sources = std::min(shape_.vertices, destinations + sampled);
+    // Each destination may get a self-loop besides.
+    total = total + OfLayer(layer, destinations, sampled + destinations, sources,
+                            &layer == &shape_.layers.back());
+    destinations = sources;
+  }
+  return total;
+}
+
+}  // namespace cleave

@@ -1,0 +1,181 @@
+#include "common/job/planning/memory_plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "common/graph/limits.h"
+#include "common/job/byte_size.h"
+#include "common/job/planning/memory_estimate.h"
+#include "common/status.h"
+
+namespace cleave {
+namespace {
+
+int64_t WholeBytes(double bytes) {
+  return static_cast<int64_t>(std::clamp(bytes, 0.0, kMostCountedBytes));
+}
+
+absl::Status BudgetRefusal(const JobPlan& job, Budget budget) {
+  return BadInput("resources.memory is ", FormatByteSize(budget.bytes),
+                  ", but this job needs an estimated ",
+                  FormatByteSize(LeastBudget(job, /*shared=*/true)), ", or ",
+                  FormatByteSize(LeastBudget(job, /*shared=*/false)),
+                  " with samplers in processes of their own; raise it, or ", ExplainSize(job));
+}
+
+// Gives the graph what `used` leaves.
+v1::MemoryPlan PlanGraph(PairBytes graph, PairBytes used, Budget budget) {
+  const auto bytes = static_cast<double>(budget.bytes);
+  const PairBytes left = budget.shared
+                             ? graph * ((bytes - used.Peak(true)) / std::max(graph.Peak(true), 1.0))
+                             : PairBytes{bytes - used.worker, bytes - used.sampler};
+  v1::MemoryPlan plan;
+  plan.set_micro_batches(1);
+  plan.set_feature_bytes(WholeBytes(left.worker));
+  plan.set_topology_bytes(WholeBytes(left.sampler));
+  return plan;
+}
+
+// 0 if evaluating in one batch fits, or takes no more than chunks would.
+double ChooseChunkSize(const MemoryEstimate& estimate, int64_t micro_batches, Budget budget) {
+  const double size = estimate.ChunkSize(micro_batches);
+  const PairBytes unchunked = estimate.Rest(micro_batches, 0, budget.shared);
+  const PairBytes chunked = estimate.Rest(micro_batches, size, budget.shared);
+  const bool fits =
+      (unchunked + estimate.Graph()).Peak(budget.shared) <= static_cast<double>(budget.bytes);
+  return fits || unchunked.Peak(budget.shared) <= chunked.Peak(budget.shared) ? 0 : size;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::MemoryPlan> PlanMemory(const JobPlan& job, Budget budget) {
+  const MemoryEstimate estimate(job, budget.skew);
+  const auto bytes = static_cast<double>(budget.bytes);
+  const PairBytes graph = estimate.Graph();
+  const auto rest = [&](int64_t count) {
+    return estimate.Rest(count, ChooseChunkSize(estimate, count, budget), budget.shared);
+  };
+  const PairBytes least = rest(estimate.most_micro_batches());
+  if (least.Peak(budget.shared) > bytes) return BudgetRefusal(job, budget);
+
+  // The graph is promised up to half of what is spare. The job takes the fewest micro-batches that
+  // keep that promise, and the graph then gets all that they leave.
+  const double spare = bytes - (budget.shared ? least.Peak(true) : least.worker);
+  const PairBytes promised = {std::min(spare / 2, budget.shared ? graph.Peak(true) : graph.worker),
+                              0};
+  const int64_t micro_batches = *std::ranges::partition_point(
+      std::views::iota(int64_t{1}, estimate.most_micro_batches()),
+      [&](int64_t count) { return (rest(count) + promised).Peak(budget.shared) > bytes; });
+  double chunk_size = ChooseChunkSize(estimate, micro_batches, budget);
+  double activations = 0;
+  if (job.infers() && chunk_size > 0) {
+    // With no training batches to serve, a fifth of what is left goes to larger chunks, and up to
+    // half to the layers' outputs that are read most.
+    const double left = bytes - least.Peak(budget.shared);
+    chunk_size += std::floor(left / 5 / estimate.OfChunk(1).Peak(/*shared=*/true));
+    activations = std::min(left / 2, estimate.ChunkedActivations());
+  }
+  const PairBytes used = estimate.Rest(micro_batches, chunk_size, budget.shared);
+  v1::MemoryPlan plan = PlanGraph(graph, used + PairBytes{activations, 0}, budget);
+  plan.set_micro_batches(micro_batches);
+  plan.set_chunk_size(WholeBytes(chunk_size));
+  plan.set_activation_bytes(WholeBytes(activations));
+  return plan;
+}
+
+int64_t LeastBudget(const JobPlan& job, bool shared) {
+  const MemoryEstimate estimate(job);
+  const int64_t micro_batches = estimate.most_micro_batches();
+  return WholeBytes(std::ceil(
+      std::min(estimate.Rest(micro_batches, estimate.ChunkSize(micro_batches), shared).Peak(shared),
+               estimate.Rest(micro_batches, 0, shared).Peak(shared))));
+}
+
+std::string ExplainSize(const JobPlan& job) {
+  // Beyond these, a count is more often a mistake than a wish.
+  constexpr int64_t kManyClasses = 10'000;
+  constexpr int64_t kManyRelations = 100;
+  if (job.infers()) return "use more workers";
+  if (job.task == TaskKind::kClassification && job.model.classes >= kManyClasses) {
+    return absl::StrCat("check the label, which has ", job.model.classes,
+                        " classes; if it is a quantity, set task: node_regression");
+  }
+  if (job.model.Needs().relational && job.graph.edge_types >= kManyRelations) {
+    return absl::StrCat("set model.bases or lower model.hidden, since each of ",
+                        job.graph.edge_types, " relations has weights of its own");
+  }
+  return job.links ? "lower link.negatives, train.batch_size, sampler.fanouts or model.hidden"
+                   : "lower sampler.fanouts or model.hidden";
+}
+
+int64_t BudgetForHalo(const JobPlan& job, const v1::MemoryPlan& plan, Budget budget) {
+  const PairBytes graph = MemoryEstimate(job).Graph();
+  const double features = std::min<double>(graph.worker, plan.feature_bytes());
+  const double edges = budget.shared ? std::min<double>(graph.sampler, plan.topology_bytes()) : 0;
+  return WholeBytes(static_cast<double>(budget.bytes) - features - edges);
+}
+
+int64_t HaloBytes(const JobPlan& job, const v1::Halo& halo) {
+  return WholeBytes(MemoryEstimate(job).RestForHalo(halo, /*shared=*/true).Peak(true));
+}
+
+absl::StatusOr<v1::MemoryPlan> PlanHaloMemory(const JobPlan& job, std::span<const v1::Halo> halos,
+                                              Budget budget) {
+  // Buffers only grow, so each hop counts at its largest over all halos.
+  v1::Halo most = halos.front();
+  for (const v1::Halo& halo : halos) {
+    for (int hop = 0; hop < halo.vertices_size(); ++hop) {
+      most.set_vertices(hop, std::max(most.vertices(hop), halo.vertices(hop)));
+      if (hop < halo.edges_size()) most.set_edges(hop, std::max(most.edges(hop), halo.edges(hop)));
+    }
+  }
+  const MemoryEstimate estimate(job);
+  const PairBytes used = estimate.RestForHalo(most, budget.shared);
+  if (used.Peak(budget.shared) <= budget.bytes) return PlanGraph(estimate.Graph(), used, budget);
+  return BadInput("the largest halo needs an estimated ",
+                  FormatByteSize(WholeBytes(used.Peak(budget.shared))), ", and a worker has ",
+                  FormatByteSize(budget.bytes));
+}
+
+v1::MemoryPlan PlanWithoutEstimate(const JobPlan& job, int64_t bytes) {
+  constexpr int64_t kModestChunkSize = 1 << 16;
+  v1::MemoryPlan plan;
+  plan.set_micro_batches(1);
+  plan.set_feature_bytes(bytes / 4);
+  plan.set_topology_bytes(bytes / 4);
+  plan.set_chunk_size(MemoryEstimate(job).evaluates() ? kModestChunkSize : 0);
+  return plan;
+}
+
+int GroupWithin(const JobPlan& job, int64_t bytes) {
+  const MemoryEstimate estimate(job);
+  int group = kMaxGroup;
+  while (group > 0 && estimate.OfGroup(group) > bytes) --group;
+  return group;
+}
+
+int64_t BytesWithoutBudget(const JobPlan& job) {
+  const MemoryEstimate estimate(job);
+  return WholeBytes((estimate.Rest(1, 0, /*shared=*/true) + estimate.Graph()).Peak(true));
+}
+
+std::string DescribePlan(const JobPlan& job, const v1::MemoryPlan& plan) {
+  const PairBytes graph = MemoryEstimate(job).Graph();
+  std::vector<std::string> measures;
+  const auto note_paging = [&](double held, double size, const char* what) {
+    if (held >= size) return;
+    measures.push_back(
+        absl::StrCat(std::ceil(100 * (1 - held / size)), "% of the ", what, " are paged"));
+  };
+  note_paging(plan.feature_bytes(), graph.worker, "features");
+  note_paging(plan.topology_bytes(), graph.sampler, "edges");
+  if (plan.micro_batches() > 1)
+    measures.push_back(absl::StrCat("each batch is computed in ", plan.micro_batches(), " pieces"));
+  if (plan.chunk_size() > 0) measures.emplace_back("evaluation goes a layer at a time");
+  return absl::StrJoin(measures, "; ");
+}
+
+}  // namespace cleave

@@ -1,0 +1,223 @@
+#include "common/job/validation/dataset_fit.h"
+
+#include <algorithm>
+
+#include "common/graph/limits.h"
+#include "common/graph/metric_names.h"
+#include "common/job/dataset_view.h"
+#include "common/job/edge_types.h"
+#include "common/job/job_config.h"
+#include "common/job/layout_names.h"
+#include "common/job/link_plan.h"
+#include "common/job/outputs.h"
+#include "common/job/planning/memory_plan.h"
+#include "common/job/validation/checks.h"
+#include "common/samplers/samplers.h"
+
+namespace cleave {
+namespace {
+
+absl::Status NoTrainingVertices(bool any_labelled) {
+  return BadInput("dataset has no training vertices: ",
+                  any_labelled ? "no row has both a value in column 'label' and 'train' in column "
+                                 "'split'"
+                               : "none has a value in column 'label'; if that column has another "
+                                 "name, give it in dataset.yaml as columns: {label: NAME}");
+}
+
+absl::Status CheckLabels(const v1::JobConfig& config, const v1::VertexType& type) {
+  if (type.labelled() == 0 && !type.name().empty() && config.has_target()) {
+    return BadInput("target is '", config.target(), "', but no vertex of that type has a label");
+  }
+  if (type.splits().train() == 0) return NoTrainingVertices(type.labelled() > 0);
+  return TraitsOf(TaskOf(config)).check_labels(type);
+}
+
+absl::Status CheckTargetType(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  const int target = TargetType(config, dataset);
+  if (target >= 0) {
+    return IsInference(config) ? absl::OkStatus()
+                               : CheckLabels(config, dataset.vertex_types(target));
+  }
+  if (config.has_target()) {
+    return BadInput("target is '", config.target(), "', but the dataset's vertex types are ",
+                    ListVertexTypes(dataset));
+  }
+  if (!IsInference(config)) CLEAVE_RETURN_IF_ERROR(CheckTrainable(dataset));
+  return BadInput("the job needs a target, one of the vertex types ", ListVertexTypes(dataset));
+}
+
+absl::Status CheckTargetEdges(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  const auto present = EdgeTypeNames(dataset);
+  for (const std::string& name : config.link().edge_types()) {
+    if (present.contains(name)) continue;
+    return BadInput("link.edge_types has '", name, "', but the dataset's are ",
+                    ListEdgeTypes(dataset));
+  }
+  const LinkPlan links = CompileLinks(config, dataset);
+  if (links.training_edges == 0) return BadInput("dataset has no edges to train on");
+  if (!links.temporal) return absl::OkStatus();
+  if (!links.all_timed) {
+    return BadInput("link.temporal is true, but the edges to predict have no column 'time'");
+  }
+  if (!LayerTypeOf(config.model())->needs().degree_normalized) return absl::OkStatus();
+  return BadInput(
+      "the edges have times, and GCN's degrees count later edges, which leaks the future; choose "
+      "another model.type, or set link.temporal: false");
+}
+
+absl::Status CheckModelInputs(const ModelOptions& model) {
+  if (model.Needs().relational) {
+    return model.source_types.empty() ? BadInput("dataset has no edges") : absl::OkStatus();
+  }
+  const auto [least, most] = std::ranges::minmax(model.input_widths);
+  if (least == most) return absl::OkStatus();
+  return BadInput("the vertex types' inputs are from ", least, " to ", most,
+                  " wide, and model.type ", model.type->name(),
+                  " has one matrix for them all; use rgcn or rgat");
+}
+
+// `user` is the setting that needs edge weights, as the message begins.
+absl::Status CheckEdgeWeights(std::string_view user, const v1::Dataset& dataset,
+                              bool may_be_negative) {
+  if (std::ranges::none_of(dataset.edge_types(), &v1::EdgeType::weighted)) {
+    return BadInput(user, ", but the edges have no column 'weight'");
+  }
+  for (const v1::EdgeType& edges : dataset.edge_types()) {
+    if (may_be_negative || edges.negative_weights() == 0) continue;
+    return BadInput(user, ", but ", edges.negative_weights(), " edges have a negative weight");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSampler(const v1::SamplerConfig& sampler, const v1::Dataset& dataset) {
+  const auto present = EdgeTypeNames(dataset);
+  for (const v1::TypeFanouts& own : sampler.by_type()) {
+    if (present.contains(own.type())) continue;
+    return BadInput("sampler.by_type has '", own.type(), "', but the dataset's edge types are ",
+                    ListEdgeTypes(dataset));
+  }
+  if (!ReadsWeights(SamplerNamed(sampler.type()))) return absl::OkStatus();
+  return CheckEdgeWeights("sampler.type is '" + sampler.type() + "'", dataset,
+                          /*may_be_negative=*/false);
+}
+
+absl::Status CheckVertexTraining(const JobPlan& job, const v1::Dataset& dataset) {
+  if (job.evaluation.patience && dataset.vertex_types(job.target_type).splits().val() == 0) {
+    return BadInput("train.patience needs validation, but no vertex has 'val' in column 'split'");
+  }
+  const int64_t classes = job.model.classes;
+  const int64_t weights = std::ssize(job.training.class_weights);
+  if (weights > 0 && weights != classes) {
+    return BadInput("train.class_weights has ", weights, " entries, but the dataset has ", classes,
+                    " classes");
+  }
+  if (job.task == TaskKind::kClassification && classes != 2 &&
+      metric::IsOfRanking(job.evaluation.metric)) {
+    return BadInput("eval.metric ", job.evaluation.metric,
+                    " is for two classes, and the dataset has ", classes);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckEmbedPart(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  if (TaskOf(config) != TaskKind::kClassification || dataset.vertex_types_size() > 1) {
+    return BadInput(
+        "embedpart and parallel.repartition are for node_classification on one vertex type");
+  }
+  return TargetType(config, dataset) < 0 ? CheckTargetType(config, dataset) : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckTrainable(const v1::Dataset& dataset) {
+  const auto& types = dataset.vertex_types();
+  if (std::ranges::any_of(types, [](const auto& type) { return type.splits().train() > 0; })) {
+    return absl::OkStatus();
+  }
+  return NoTrainingVertices(std::ranges::any_of(types, &v1::VertexType::labelled));
+}
+
+absl::Status CheckTargets(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  if (VertexCount(dataset) == 0) return BadInput("dataset has no vertices");
+  if (VertexCount(dataset) > kMaxVertices) {
+    return BadInput("dataset has ", VertexCount(dataset), " vertices; the models take at most ",
+                    kMaxVertices);
+  }
+  if (!PredictsLinks(config)) return CheckTargetType(config, dataset);
+  return IsInference(config) ? absl::OkStatus() : CheckTargetEdges(config, dataset);
+}
+
+absl::Status CheckTrainingClasses(const JobPlan& job, const v1::Dataset& dataset,
+                                  std::span<const int64_t> counts) {
+  const auto occurs = [](int64_t count) { return count > 0; };
+  if (job.task != TaskKind::kClassification || std::ranges::count_if(counts, occurs) != 1) {
+    return absl::OkStatus();
+  }
+  const auto only = static_cast<int>(std::ranges::find_if(counts, occurs) - counts.begin());
+  return BadInput("every training vertex has the label '",
+                  OutputsOf(job.task, job.target_type, dataset).names(only),
+                  "', and nothing can be learned from one class; label some vertices of another");
+}
+
+absl::StatusOr<JobPlan> CheckAndCompile(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  CLEAVE_RETURN_IF_ERROR(CheckTargets(config, dataset));
+  JobPlan job = CompileJob(config, dataset);
+  CLEAVE_RETURN_IF_ERROR(CheckModelInputs(job.model));
+  return job;
+}
+
+absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  CLEAVE_ASSIGN_OR_RETURN(const JobPlan job, CheckAndCompile(config, dataset));
+  const v1::ParallelConfig& parallel = config.parallel();
+  if (job.infers() && parallel.mode() != "split") {
+    return BadInput("inference has infer.strategy in place of parallel.mode and parallel.replicas");
+  }
+  if (job.model.learns_inputs && job.parallel.replicas() > 1) {
+    return BadInput(config.model().embed_ids() ? "model.embed_ids gives vertices"
+                                               : "vertices without features get",
+                    " learned embeddings, which need parallel.mode split");
+  }
+  if (job.trains() && !job.links) {
+    CLEAVE_RETURN_IF_ERROR(CheckVertexTraining(job, dataset));
+  }
+  if (parallel.repartition() > 0) CLEAVE_RETURN_IF_ERROR(CheckEmbedPart(config, dataset));
+  CLEAVE_RETURN_IF_ERROR(CheckSampler(config.sampler(), dataset));
+  if (const SamplerNeeds needs = job.model.Needs(); needs.edge_weights) {
+    CLEAVE_RETURN_IF_ERROR(
+        CheckEdgeWeights("model.edge_weights is true", dataset, !needs.degree_normalized));
+  }
+  if (job.memory_budget == 0) return absl::OkStatus();
+  // Whether workers host their samplers is known only when an attempt starts.
+  return PlanMemory(job, {job.memory_budget, /*shared=*/false}).status();
+}
+
+absl::Status CheckLayoutRequest(const v1::MakeLayoutRequest& request, const v1::Dataset& dataset) {
+  constexpr int64_t kMaxTrafficSteps = 1000;
+  const v1::JobConfig& config = request.config();
+  const v1::ParallelConfig& parallel = config.parallel();
+  CLEAVE_RETURN_IF_ERROR(
+      CheckRange("the dataset's count of vertices", VertexCount(dataset), 1, kMaxVertices));
+  CLEAVE_RETURN_IF_ERROR(CheckRange("traffic_steps", request.traffic_steps(), 0, kMaxTrafficSteps));
+  // A layout that is only known by its name can be updated, but not computed.
+  if (dataset.appends() == 0) {
+    CLEAVE_RETURN_IF_ERROR(
+        CheckChoice("parallel.partitioner", parallel.partitioner(), Partitioners()));
+    CLEAVE_RETURN_IF_ERROR(CheckChoice("parallel.order", parallel.order(), Orders()));
+  }
+  if (!v1::LayoutExport_IsValid(request.rows())) return BadInput("rows is ", request.rows());
+  if (request.rows() == v1::LAYOUT_EXPORT_EDGE_PARTS) {
+    CLEAVE_RETURN_IF_ERROR(
+        CheckChoice("the partitioner of edges", parallel.partitioner(), EdgePartitioners()));
+    if (dataset.vertex_types_size() > 1) return BadInput("edges' parts are for one vertex type");
+  }
+  if (NeedsEmbeddings(config)) {
+    CLEAVE_RETURN_IF_ERROR(CheckEmbedPart(config, dataset));
+    if (request.embeddings().job_id().empty()) {
+      return BadInput("embedpart needs the embeddings of a job");
+    }
+  }
+  return CheckSampler(config.sampler(), dataset);
+}
+
+}  // namespace cleave
