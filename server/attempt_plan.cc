@@ -1,46 +1,36 @@
 #include "server/attempt_plan.h"
 
 #include <algorithm>
-#include <set>
+#include <functional>
 
 #include "common/columns/encoders.h"
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
-#include "common/job/layout_choice.h"
-#include "common/job/memory_plan.h"
-#include "common/job/mode_choice.h"
-#include "common/job/model_config.h"
-#include "common/job/strategy_choice.h"
-#include "common/job/task_config.h"
+#include "common/job/planning/layout_choice.h"
+#include "common/job/planning/memory_plan.h"
+#include "common/job/planning/mode_choice.h"
+#include "common/job/planning/resizing.h"
+#include "common/job/planning/strategy_choice.h"
 #include "common/status.h"
+#include "server/daemon_device.h"
 #include "server/shares.h"
 #include "server/worker_memory.h"
 
 namespace cleave {
 namespace {
 
-bool AllOnGpus(const std::vector<v1::Daemon>& daemons) {
-  return std::ranges::none_of(daemons, &std::string::empty, &v1::Daemon::gpu_uuid);
-}
-
-bool AnyOnGpu(const std::vector<v1::Daemon>& daemons) {
-  return !std::ranges::all_of(daemons, &std::string::empty, &v1::Daemon::gpu_uuid);
-}
+// A group of batches may take this fraction of a GPU's budget, which is half of the memory that the
+// budget leaves alone.
+constexpr int64_t kGroupBudgetDivisor = 8;
 
 bool AnyPairSharesMemory(const AttemptPlan& plan) {
-  return !std::ranges::equal(
-      plan.workers, plan.samplers, [](const auto& worker, const auto& sampler) {
-        return worker.instance() != sampler.instance() &&
-               (worker.gpu_uuid().empty() || worker.gpu_uuid() != sampler.gpu_uuid());
-      });
+  return !std::ranges::equal(plan.workers, plan.samplers, std::not_fn(ShareMemory));
 }
 
-// Keeps the layout's slices.
+// Fits the partitioner and the order to the budget, and names their layout. Any slices are kept.
 void SettleLayout(v1::Assignment& assignment) {
-  v1::JobConfig stored = JobOfLayout(assignment);
-  for (const std::string& decision : FitLayoutToBudget(stored, assignment.dataset())) {
-    assignment.add_decisions(decision);
-  }
+  const auto [stored, decisions] = FitLayoutToBudget(JobOfLayout(assignment), assignment.dataset());
+  assignment.mutable_decisions()->Add(decisions.begin(), decisions.end());
   v1::ParallelConfig& parallel = *assignment.mutable_config()->mutable_parallel();
   parallel.set_partitioner(stored.parallel().partitioner());
   parallel.set_order(stored.parallel().order());
@@ -50,20 +40,20 @@ void SettleLayout(v1::Assignment& assignment) {
   *assignment.mutable_layout() = key;
 }
 
-// The step after which the job should consider moving, or 0.
+// The step after which the job should consider another layout, or 0.
 int64_t PauseStep(const v1::JobConfig& config, v1::Assignment& assignment) {
   const v1::Dataset& dataset = assignment.dataset();
   if (config.parallel().repartition() == 0) return 0;
-  const int64_t step = config.parallel().repartition() * StepsPerEpoch(config, dataset);
-  if (PartCount(config) == 1 || step >= TotalSteps(config, dataset)) {
-    assignment.add_decisions(PartCount(config) == 1 ? "no repartitioning: the graph is in one part"
-                                                    : "no repartitioning: the job ends first");
+  const JobPlan job = CompileJob(config, dataset);
+  const int64_t step = job.parallel.repartition_epochs * job.training.steps_per_epoch;
+  if (job.parallel.parts == 1 || step >= job.training.steps) {
+    assignment.add_decisions(job.parallel.parts == 1 ? "no repartitioning: the graph is in one part"
+                                                     : "no repartitioning: the job ends first");
     return 0;
   }
-  // The old part is still loaded meanwhile.
-  const int64_t bytes =
-      BytesWithoutBudget(config, dataset) + LayoutBytes(WithEmbedPart(config), dataset);
-  if (MemoryBudget(config) == 0 || bytes <= MemoryBudget(config)) return step;
+  // The old part is still loaded while the new layout is computed.
+  const int64_t bytes = BytesWithoutBudget(job) + LayoutBytes(WithEmbedPart(config), dataset);
+  if (job.memory_budget == 0 || bytes <= job.memory_budget) return step;
   assignment.add_decisions("no repartitioning: it may take " + FormatByteSize(bytes));
   return 0;
 }
@@ -78,8 +68,7 @@ void ChooseLayout(const AttemptPlan& plan, v1::Assignment& assignment) {
   v1::ParallelConfig& parallel = *config.mutable_parallel();
   const int moved_parts = plan.repartition ? plan.repartition->parts() : 0;
   if (moved_parts == PartCount(config)) {
-    parallel = WithEmbedPart(config).parallel();
-    NameAfter(plan.attempt.job_id(), config);
+    parallel = WithLayoutOfJob(WithEmbedPart(config), plan.attempt.job_id()).parallel();
   } else if (moved_parts > 0) {
     // It will not move again, so a cheap layout would be for good.
     parallel.set_partitioner(kDefaultPartitioner);
@@ -96,18 +85,18 @@ absl::Status ChooseHalos(const AttemptPlan& plan, std::span<const v1::Halo> halo
                          v1::Assignment& assignment) {
   const v1::Dataset& dataset = assignment.dataset();
   CLEAVE_ASSIGN_OR_RETURN(const StrategyChoice choice,
-                          ChooseStrategy(plan.config, dataset, halos, plan.Room()));
+                          ChooseStrategy(plan.config, dataset, halos, plan.PairBudget()));
   assignment.add_decisions(choice.decision);
   if (!choice.by_halos) return absl::OkStatus();
   *assignment.mutable_halo_parts() =
-      LayoutKeyOf(InHaloParts(plan.config, dataset, plan.Room()), dataset);
+      LayoutKeyOf(InHaloParts(plan.config, dataset, plan.PairBudget()), dataset);
   *assignment.mutable_config() = OnWholeGraph(plan.config);
   *assignment.mutable_memory() = *choice.by_halos;
   return absl::OkStatus();
 }
 
 Skew ApplyShares(const AttemptPlan& plan, v1::Assignment& assignment) {
-  assignment.set_reports_effort(!plan.config.has_infer() &&
+  assignment.set_reports_effort(!IsInference(plan.config) &&
                                 (!plan.speeds.empty() || MayComeToAdapt(plan)));
   // Halos need none, since a faster worker takes more of them.
   if (plan.speeds.empty() || assignment.has_halo_parts()) return {};
@@ -120,35 +109,37 @@ Skew ApplyShares(const AttemptPlan& plan, v1::Assignment& assignment) {
   return division.skew;
 }
 
-absl::Status ChooseMemory(const AttemptPlan& plan, Budget room, v1::Assignment& assignment) {
-  const v1::JobConfig& config = assignment.config();
-  const v1::Dataset& dataset = assignment.dataset();
+// Whether samplers may build several batches in one go, and workers queue steps ahead. Unequal
+// shares rule that out, because busy time is measured a step at a time.
+bool MaySampleInGroups(const AttemptPlan& plan, const JobPlan& job) {
+  return AllOnAccelerators(plan.workers) && AllOnAccelerators(plan.samplers) &&
+         plan.speeds.empty() && job.trains() && !job.sampling.selective();
+}
+
+absl::Status ChooseMemory(const AttemptPlan& plan, const JobPlan& job, Budget budget,
+                          v1::Assignment& assignment) {
   if (assignment.has_memory()) return absl::OkStatus();
-  if (MemoryBudget(config) > 0) {
-    CLEAVE_ASSIGN_OR_RETURN(*assignment.mutable_memory(), PlanMemory(config, dataset, room));
+  if (job.memory_budget > 0) {
+    CLEAVE_ASSIGN_OR_RETURN(*assignment.mutable_memory(), PlanMemory(job, budget));
     return absl::OkStatus();
   }
-  const bool on_gpus = AnyOnGpu(plan.workers) && AnyOnGpu(plan.samplers);
-  if (room.bytes == 0 || !(on_gpus || config.has_infer())) return absl::OkStatus();
-  // The estimate is an upper bound, and running out of a GPU's memory only fails the job. So it may
-  // try.
-  const absl::StatusOr<v1::MemoryPlan> fitted = PlanMemory(config, dataset, room);
-  *assignment.mutable_memory() = fitted.value_or(PlanWithoutEstimate(config, dataset, room.bytes));
-  // Busy time is measured a step at a time. A group takes half of the memory that the plan leaves
-  // alone.
-  if (fitted.ok() && fitted->micro_batches() == 1 && AllOnGpus(plan.workers) && AllOnGpus(plan.samplers) &&
-      plan.speeds.empty() && !config.has_infer() && !DrawsSelectively(config)) {
-    assignment.set_group(GroupWithin(config, dataset, room.bytes / 8));
+  const bool accelerated = !AllOnHosts(plan.workers) && !AllOnHosts(plan.samplers);
+  if (budget.bytes == 0 || !(accelerated || job.infers())) return absl::OkStatus();
+  // The estimate is an upper bound, and running out of a GPU's memory only fails the job. So a job
+  // that the estimate refuses may still try.
+  const absl::StatusOr<v1::MemoryPlan> fitted = PlanMemory(job, budget);
+  *assignment.mutable_memory() = fitted.value_or(PlanWithoutEstimate(job, budget.bytes));
+  if (fitted.ok() && fitted->micro_batches() == 1 && MaySampleInGroups(plan, job)) {
+    assignment.set_group(GroupWithin(job, budget.bytes / kGroupBudgetDivisor));
   }
   return absl::OkStatus();
 }
 
-// What the dataset, and not the job's file, has settled about its task.
-void DescribeTask(v1::Assignment& assignment) {
-  const v1::JobConfig& config = assignment.config();
+// Tells the user of the embeddings that the dataset, and not the job's file, has led to.
+void DescribeEmbeddings(const JobPlan& job, v1::Assignment& assignment) {
+  if (job.infers()) return;
   const v1::Dataset& dataset = assignment.dataset();
-  if (config.has_infer()) return;
-  const EmbeddingOptions learned = EmbeddingOptionsOf(config, dataset);
+  const EmbeddingOptions& learned = job.inputs.embeddings;
   for (const EmbeddingOptions::Type& type : learned.types) {
     if (FeatureWidth(dataset, type.index) > 0) continue;
     const std::string& name = dataset.vertex_types(type.index).name();
@@ -158,43 +149,43 @@ void DescribeTask(v1::Assignment& assignment) {
   }
 }
 
-// Settles what the job left open, or what its memory rules out, and says why.
+void SettleMode(const AttemptPlan& plan, Budget budget, v1::Assignment& assignment) {
+  if (assignment.config().parallel().mode() != "auto") return;
+  const v1::Dataset& dataset = assignment.dataset();
+  const v1::JobConfig fitted = FitLayoutToBudget(assignment.config(), dataset).config;
+  const auto [mode, reason] =
+      ChooseMode(CompileJob(fitted, dataset), {budget.bytes, AllOnAccelerators(plan.workers)});
+  assignment.mutable_config()->mutable_parallel()->set_mode(mode);
+  assignment.add_decisions(absl::StrCat(mode, " mode: ", reason));
+}
+
+// Settles what the job left open, or what its memory rules out, and says why. Only the assignment's
+// copy of the config changes.
 absl::Status Decide(const AttemptPlan& plan, std::span<const v1::Halo> halos,
                     v1::Assignment& assignment) {
-  v1::JobConfig& config = *assignment.mutable_config();
-  const v1::Dataset& dataset = assignment.dataset();
-  Budget room = plan.Room();
-  DescribeTask(assignment);
+  Budget budget = plan.PairBudget();
   if (!halos.empty()) CLEAVE_RETURN_IF_ERROR(ChooseHalos(plan, halos, assignment));
-  if (config.parallel().mode() == "auto") {
-    v1::JobConfig fitted = config;
-    FitLayoutToBudget(fitted, dataset);
-    const auto [mode, reason] = ChooseMode(fitted, dataset, {room.bytes, AllOnGpus(plan.workers)});
-    config.mutable_parallel()->set_mode(mode);
-    assignment.add_decisions(absl::StrCat(mode, " mode: ", reason));
-  }
-  room.skew = ApplyShares(plan, assignment);
+  SettleMode(plan, budget, assignment);
+  budget.skew = ApplyShares(plan, assignment);
   ChooseLayout(plan, assignment);
-  CLEAVE_RETURN_IF_ERROR(ChooseMemory(plan, room, assignment));
-  if (config.has_infer() && !assignment.has_halo_parts() && assignment.memory().chunk_size() == 0) {
-    // Its one batch is built before anything is computed, so each can have every thread.
+
+  // The config is final now, so this is the plan that the daemons will compile.
+  const JobPlan job = CompileJob(assignment.config(), assignment.dataset());
+  CLEAVE_RETURN_IF_ERROR(ChooseMemory(plan, job, budget, assignment));
+  if (job.infers() && !assignment.has_halo_parts() && assignment.memory().chunk_size() == 0) {
+    // Its one batch is built before anything is computed, so sampler and worker can each have every
+    // thread.
     assignment.clear_threads();
   }
   if (!assignment.has_memory()) return absl::OkStatus();
-  const std::string measures = DescribePlan(config, dataset, assignment.memory());
+  const std::string measures = DescribePlan(job, assignment.memory());
   if (!measures.empty()) {
-    assignment.add_decisions(absl::StrCat("to fit ", FormatByteSize(room.bytes), ": ", measures));
+    assignment.add_decisions(absl::StrCat("to fit ", FormatByteSize(budget.bytes), ": ", measures));
   }
   return absl::OkStatus();
 }
 
 }  // namespace
-
-bool EachHasItsOwnGpu(std::span<const v1::Daemon> workers) {
-  std::set<std::string> gpus;
-  for (const v1::Daemon& worker : workers) gpus.insert(worker.gpu_uuid());
-  return gpus.size() == workers.size() && !gpus.contains("");
-}
 
 v1::JobConfig JobOfLayout(const v1::Assignment& assignment) {
   if (assignment.layout().slices().empty()) return assignment.config();
@@ -226,7 +217,7 @@ bool AttemptPlan::Uses(const std::string& instance) const {
          std::ranges::any_of(samplers, matches);
 }
 
-Budget AttemptPlan::Room() const {
+Budget AttemptPlan::PairBudget() const {
   const int64_t budget = MemoryBudget(config);
   return {budget > 0 ? budget : MemoryOfEach(*this), AnyPairSharesMemory(*this)};
 }
@@ -241,13 +232,16 @@ absl::StatusOr<v1::Assignment> AttemptPlan::SharedAssignment(
   for (const v1::Daemon& sampler : samplers) *assignment.add_samplers() = ToPeer(sampler);
   for (const v1::Daemon& worker : workers) *assignment.add_workers() = ToPeer(worker);
   assignment.set_recoveries(recoveries);
-  assignment.set_use_nccl(EachHasItsOwnGpu(workers));
-  for (size_t rank = 0; rank < workers.size(); ++rank)
-    *assignment.add_threads() = DivideThreads(*this, rank, dataset);
+  assignment.set_use_nccl(CanUseNccl(workers));
+  const JobPlan job = CompileJob(config, dataset);
+  for (size_t rank = 0; rank < workers.size(); ++rank) {
+    *assignment.add_threads() = DivideThreads(*this, rank, job);
+  }
   assignment.mutable_warnings()->Assign(warnings.begin(), warnings.end());
   assignment.mutable_decisions()->Assign(choices.begin(), choices.end());
   assignment.mutable_decisions()->MergeFrom(measured.decisions());
   assignment.mutable_decisions()->Add(decisions.begin(), decisions.end());
+  DescribeEmbeddings(job, assignment);
   absl::Status decided = Decide(*this, halos, assignment);
   if (decided.ok()) return assignment;
   if (speeds.empty()) return decided;

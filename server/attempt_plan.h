@@ -1,5 +1,8 @@
 #pragma once
 
+// An attempt is one run of a job on one set of daemons. A job takes a new one after a fault, and
+// whenever it changes its layout or its workers' shares.
+
 #include <functional>
 #include <optional>
 #include <span>
@@ -10,21 +13,23 @@
 #include "cleave/v1/assignment.pb.h"
 #include "cleave/v1/membership.pb.h"
 #include "common/graph/stopwatch.h"
-#include "common/job/memory_plan.h"
+#include "common/job/planning/memory_plan.h"
 
 namespace cleave {
 
 v1::Peer ToPeer(const v1::Daemon& daemon);
 
-// A job and the daemons chosen to run it.
+// A job and the daemons chosen to run it. A plain value, which the coordinator fills in before the
+// attempt starts.
 struct AttemptPlan {
   v1::Attempt attempt;
   v1::JobConfig config;   // With the workers that it has.
   v1::Progress progress;  // Before this attempt.
   std::optional<v1::Repartition> repartition;
-  std::string model;
+  std::string model;  // The model.safetensors that it runs or starts from, or empty.
   std::optional<v1::Encoders> encoders;
-  std::vector<std::string> choices;  // These two are the job's own.
+  // As in v1::Job.
+  std::vector<std::string> choices;
   std::vector<std::string> warnings;
   v1::Classes classes;  // Of an inference job's model.
   int64_t recoveries = 0;
@@ -35,28 +40,27 @@ struct AttemptPlan {
   std::vector<v1::Daemon> samplers;
 
   v1::Speeds measured;  // By earlier attempts.
-  // Set by ShareOut: steps a second by rank, or nothing if shares are even; and why.
+  // ShareOut sets these: steps a second by rank, or nothing if shares are even; and why, for
+  // people.
   std::vector<double> speeds;
   std::vector<std::string> decisions;
   // Has the workers checkpoint and end, so that the next attempt can have other shares.
   std::function<void()> halt;
-  std::optional<Stopwatch> halted;  // Since the last attempt did so.
+  std::optional<Stopwatch> halted;  // Runs from when the previous attempt was halted so.
 
   // Whether the attempt relies on this process.
   bool Uses(const std::string& instance) const;
-  // The memory that the job asked for, or else what the least of its workers can count on.
-  Budget Room() const;
+  // The memory that the job asked for, or else what the smallest of its workers can count on.
+  Budget PairBudget() const;
   // What every rank is told; only `rank` and how far the job has come are left to fill in. An
-  // inference job goes a layer at a time, unless it is given `halos` and they are worth it.
+  // inference job is layer-wise, unless it is given `halos` and they are worth it.
   // INVALID_ARGUMENT if the job cannot keep to its memory budget on these daemons.
   absl::StatusOr<v1::Assignment> SharedAssignment(const v1::Dataset& dataset,
                                                   std::span<const v1::Halo> halos = {}) const;
 };
 
-// Whether the workers can use NCCL, which refuses two ranks on one GPU.
-bool EachHasItsOwnGpu(std::span<const v1::Daemon> workers);
-
-// The job whose layout the assignment's is, or is made of.
+// The job for which a sampler computes the assignment's layout. With unequal shares, that job has a
+// part for each slice.
 v1::JobConfig JobOfLayout(const v1::Assignment& assignment);
 
 // Has the assignment compute a layout, in place of one that it names but the store lacks.

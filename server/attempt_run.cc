@@ -11,11 +11,11 @@
 #include "cleave/v1/graph_store.grpc.pb.h"
 #include "cleave/v1/sampler.grpc.pb.h"
 #include "cleave/v1/worker.grpc.pb.h"
-#include "common/graph/waiting.h"
-#include "common/job/layout_choice.h"
-#include "common/job/model_config.h"
-#include "common/job/strategy_choice.h"
-#include "common/job/task_config.h"
+#include "common/job/job_plan.h"
+#include "common/job/outputs.h"
+#include "common/job/planning/layout_choice.h"
+#include "common/job/planning/strategy_choice.h"
+#include "common/rpc/attempt_calls.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
@@ -24,8 +24,6 @@
 
 namespace cleave {
 namespace {
-
-using Channel = std::shared_ptr<grpc::Channel>;
 
 // The calls of one attempt. Each runs on a thread of its own while Run waits on the monitor, so
 // that any failure interrupts any stage. Destruction cancels those still open.
@@ -42,17 +40,7 @@ class AttemptCalls {
     // Otherwise the death of a daemon that is waiting for its turn would show only in its lease.
     StartAll(plan_.workers, &AttemptCalls::WatchHealth);
     StartAll(plan_.samplers, &AttemptCalls::WatchHealth);
-    CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::GetDataset));
-    if (dataset_.created_unix_ms() != plan_.dataset_created_unix_ms) {
-      return absl::FailedPreconditionError("the job's dataset has been deleted");
-    }
-    if (plan_.encoders) *dataset_.mutable_encoders() = *plan_.encoders;
-    if (plan_.config.has_infer()) {
-      dataset_ = WithOutputs(dataset_, plan_.classes);
-      if (plan_.config.infer().strategy() != "layerwise") CLEAVE_RETURN_IF_ERROR(MeasureHalos());
-    }
-    const std::vector halos(computed_.halos().begin(), computed_.halos().end());
-    CLEAVE_ASSIGN_OR_RETURN(assignment_, plan_.SharedAssignment(dataset_, halos));
+    CLEAVE_RETURN_IF_ERROR(MakeAssignment());
     CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HoldAttempt));
     ReportFirstStep();
     CLEAVE_RETURN_IF_ERROR(ProvideLayout());
@@ -74,16 +62,32 @@ class AttemptCalls {
  private:
   struct Call {
     int rank = 0;
-    Channel channel;
+    std::shared_ptr<grpc::Channel> channel;
     grpc::ClientContext context;
     std::jthread thread;
   };
   using Method = grpc::Status (AttemptCalls::*)(Call&);
 
+  absl::Status MakeAssignment() {
+    CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::GetDataset));
+    if (dataset_.created_unix_ms() != plan_.dataset_created_unix_ms) {
+      return absl::FailedPreconditionError("the job's dataset has been deleted");
+    }
+    if (plan_.encoders) *dataset_.mutable_encoders() = *plan_.encoders;
+    if (IsInference(plan_.config)) {
+      dataset_ = WithOutputs(dataset_, plan_.classes);
+      if (plan_.config.infer().strategy() != "layerwise") CLEAVE_RETURN_IF_ERROR(MeasureHalos());
+    }
+    const std::vector halos(computed_.halos().begin(), computed_.halos().end());
+    CLEAVE_ASSIGN_OR_RETURN(assignment_, plan_.SharedAssignment(dataset_, halos));
+    job_ = CompileJob(assignment_.config(), dataset_);
+    return absl::OkStatus();
+  }
+
   absl::Status MeasureHalos() {
     sink_("measuring halos", nullptr);
     *layout_request_.mutable_layout()->mutable_config() =
-        InHaloParts(plan_.config, dataset_, plan_.Room());
+        InHaloParts(plan_.config, dataset_, plan_.PairBudget());
     layout_request_.set_halos(true);
     const absl::Status measured = CallOne(plan_.samplers.front(), &AttemptCalls::ComputeLayout);
     if (measured.ok()) layout_request_.Clear();
@@ -116,8 +120,8 @@ class AttemptCalls {
     wanted.set_traffic_steps(kTrafficSteps);
     *layout_request_.mutable_current() = assignment_.layout();
     CLEAVE_RETURN_IF_ERROR(CallOne(plan_.samplers.front(), &AttemptCalls::ComputeLayout));
-    return Ending{WeighMove(assignment_.config(), dataset_, assignment_.pause_step(),
-                            computed_.current_traffic(), computed_.layout().report().traffic())};
+    return Ending{WeighMove(job_, assignment_.pause_step(), computed_.current_traffic(),
+                            computed_.layout().report().traffic())};
   }
 
   absl::Status CallOne(const v1::Daemon& daemon, Method method) {
@@ -141,7 +145,7 @@ class AttemptCalls {
     }
   }
 
-  // Lasts as long as the daemon does.
+  // The call lasts as long as the daemon does.
   grpc::Status WatchHealth(Call& call) {
     const auto stub = grpc::health::v1::Health::NewStub(call.channel);
     const auto stream = stub->Watch(&call.context, {});
@@ -171,7 +175,7 @@ class AttemptCalls {
     if (v1::HoldAttemptResponse held; stream->Read(&held)) {
       assignment_.set_first_step(held.checkpoint_step());
       assignment_.set_finished_vertices(held.finished_vertices());
-      // An attempt on one part may have gone past it.
+      // An earlier attempt with only one part may have trained past the pause.
       if (assignment_.pause_step() < held.checkpoint_step()) assignment_.clear_pause_step();
       monitor_.Report(plan_.store, absl::OkStatus());
     }
@@ -238,7 +242,7 @@ class AttemptCalls {
     const auto stream = stub->Train(&call.context, request);
     v1::Effort inferred;
     for (v1::TrainResponse news; stream->Read(&news);) {
-      if (plan_.config.has_infer()) {
+      if (job_.infers()) {
         ReportInferred(news, inferred);
       } else if (news.has_effort() && balancer_) {
         balancer_->Note(call.rank, news.effort());
@@ -248,7 +252,7 @@ class AttemptCalls {
       }
     }
     grpc::Status status = stream->Finish();
-    if (status.error_message().starts_with(kSuspendedAt)) suspended_ = true;
+    if (IsSuspension(status)) suspended_ = true;
     return status;
   }
 
@@ -256,8 +260,8 @@ class AttemptCalls {
     v1::CommitResultsRequest request;
     *request.mutable_attempt() = plan_.attempt;
     *request.mutable_dataset() = plan_.config.dataset();
-    *request.mutable_classes() = OutputsOf(plan_.config, dataset_);
-    request.set_embedding_width(EmbeddingWidth(plan_.config, dataset_));
+    *request.mutable_classes() = OutputsOf(job_.task, job_.target_type, dataset_);
+    request.set_embedding_width(job_.embedding_width);
     v1::CommitResultsResponse response;
     return v1::GraphStoreService::NewStub(call.channel)
         ->CommitResults(&call.context, request, &response);
@@ -276,6 +280,7 @@ class AttemptCalls {
   const ProgressSink& sink_;
   v1::Dataset dataset_;
   v1::Assignment assignment_;
+  JobPlan job_;  // Of the assignment.
   v1::HasLayoutResponse layout_;
   v1::ComputeLayoutRequest layout_request_;
   v1::ComputeLayoutResponse computed_;

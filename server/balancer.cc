@@ -4,15 +4,14 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "common/job/job_config.h"
-#include "common/job/job_shape.h"
+#include "common/job/planning/job_shape.h"
 #include "server/shares.h"
 
 namespace cleave {
 namespace {
 
-constexpr double kFading = 0.9;  // For each report.
-// A gain must exceed the first figure, plus the second over the steps that it rests on.
+constexpr double kFading = 0.9;  // What the earlier sums are multiplied by at each report.
+// A relative gain counts only above kLeastGain + kNoise / (the steps that it was measured over).
 constexpr double kLeastGain = 0.025;
 constexpr double kNoise = 0.4;
 constexpr int kDecisionsKept = 16;
@@ -27,14 +26,13 @@ std::vector<double> WorkOf(const AttemptPlan& plan, int parts) {
       .work;
 }
 
-// A checkpoint and new groups, and parts to load again unless each worker has the whole graph.
-double MovingSeconds(const v1::Assignment& assignment) {
+// A new attempt takes a checkpoint and new process groups. It also loads the parts again, unless
+// each worker has the whole graph.
+double MovingSeconds(const JobPlan& job) {
   constexpr double kRestartSeconds = 0.5;
   constexpr double kLoadedBytesPerSecond = 3e8;
-  if (assignment.layout().parts() == 1) return kRestartSeconds;
-  const JobShape job(assignment.config(), assignment.dataset());
-  return kRestartSeconds +
-         (job.vertices * job.feature_bytes + job.edges * sizeof(int64_t)) / kLoadedBytesPerSecond;
+  if (job.parallel.parts == 1) return kRestartSeconds;
+  return kRestartSeconds + JobShape(job).LoadedBytes() / kLoadedBytesPerSecond;
 }
 
 }  // namespace
@@ -42,9 +40,10 @@ double MovingSeconds(const v1::Assignment& assignment) {
 Balancer::Balancer(AttemptPlan plan, const v1::Assignment& assignment)
     : plan_(std::move(plan)),
       dataset_(assignment.dataset()),
+      job_(CompileJob(assignment.config(), dataset_)),
       first_step_(assignment.first_step()),
       work_(WorkOf(plan_, assignment.layout().parts())),
-      moving_seconds_(MovingSeconds(assignment)),
+      moving_seconds_(MovingSeconds(job_)),
       busy_seconds_(work_.size()) {
   plan_.config = assignment.config();
   plan_.model.clear();
@@ -92,7 +91,7 @@ void Balancer::Weigh(const std::vector<v1::Effort>& efforts) {
   const double gain = 1 - ShareOut(next, dataset_) / now;
   lost_seconds_ = gain > kLeastGain + kNoise / steps_ ? lost_seconds_ + gain * seconds : 0;
   const int64_t step = first_step_ + efforts[0].steps();
-  const double to_gain = gain * now * (TotalSteps(plan_.config, dataset_) - step);
+  const double to_gain = gain * now * (job_.training.steps - step);
   if (std::min(lost_seconds_, to_gain / 2) < moving_seconds_) return;
   if (is_even && (lopsided_reports_ < kLopsidedReports || lost_seconds_ < kLopsidedSeconds)) return;
 

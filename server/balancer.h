@@ -18,10 +18,10 @@ class Balancer {
   // `assignment` is that of `plan`, which has speeds or may come to adapt.
   Balancer(AttemptPlan plan, const v1::Assignment& assignment);
 
-  // Every rank reports after the same steps.
+  // Every rank must report after the same steps. The last report of a round may halt the attempt.
   void Note(int rank, const v1::Effort& effort);
 
-  // What it measured, once it has halted the attempt.
+  // What it measured, or nothing until it has halted the attempt.
   std::optional<v1::Speeds> verdict() const;
 
  private:
@@ -35,9 +35,10 @@ class Balancer {
 
   AttemptPlan plan_;
   const v1::Dataset dataset_;
+  const JobPlan job_;
   const int64_t first_step_;
   const std::vector<double> work_;  // By rank: its share of a step.
-  const double moving_seconds_;
+  const double moving_seconds_;     // What starting a new attempt is expected to cost.
 
   mutable std::mutex mutex_;
   std::map<int64_t, Round> rounds_;  // By steps, until every rank has reported.
@@ -46,7 +47,7 @@ class Balancer {
   double steps_ = 0;
   double seconds_ = 0;
   std::vector<double> busy_seconds_;
-  double lost_seconds_ = 0;
+  double lost_seconds_ = 0;   // What better shares would have saved so far.
   int lopsided_reports_ = 0;  // In a row.
   std::optional<v1::Speeds> verdict_;
 };

@@ -15,7 +15,8 @@ namespace cleave {
 // Hears what a running job is doing. `progress` is null if there is no news of it.
 using ProgressSink = std::function<void(const std::string& activity, const v1::Progress* progress)>;
 
-// How an attempt ended well. Either is present if the job has steps left.
+// How an attempt ended without an error. If the job has steps left, one of these says why it
+// paused: to consider another layout, or to change its workers' shares. Otherwise the job is done.
 struct Ending {
   std::optional<v1::Repartition> repartition = {};
   std::optional<v1::Speeds> speeds = {};
@@ -27,7 +28,8 @@ struct TrainedModel {
   v1::Classes classes;
 };
 
-// What the coordinator asks of the other daemons. Thread-safe.
+// What the coordinator asks of the other daemons, as an interface so that its tests need no
+// network. Thread-safe.
 class Cluster {
  public:
   virtual ~Cluster() = default;
@@ -47,13 +49,13 @@ class Cluster {
   virtual absl::StatusOr<Ending> Run(const AttemptPlan& plan, AttemptMonitor& monitor,
                                      const ProgressSink& sink) = 0;
 
-  // For these two, the job need not have any.
+  // These two succeed if there is nothing to delete.
   virtual absl::Status DeleteCheckpoint(const v1::Daemon& store, const std::string& job_id) = 0;
   virtual absl::Status DeleteResults(const v1::Daemon& store, const std::string& job_id) = 0;
   virtual absl::Status DeleteDataset(const v1::Daemon& store, const std::string& name) = 0;
   virtual absl::StatusOr<v1::CompactDatasetResponse> CompactDataset(
       const v1::Daemon& store, const v1::CompactDatasetRequest& request) = 0;
-  // Whether the store has results, parts or a checkpoint of it.
+  // Whether the store has any results, inferred parts or checkpoint of the job.
   virtual absl::StatusOr<bool> HasResults(const v1::Daemon& store, const std::string& job_id) = 0;
 };
 

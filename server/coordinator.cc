@@ -10,10 +10,13 @@
 #include "absl/memory/memory.h"
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
-#include "common/job/job_fit.h"
-#include "common/job/layout_choice.h"
-#include "common/job/task_config.h"
+#include "common/job/outputs.h"
+#include "common/job/planning/inheritance.h"
+#include "common/job/planning/layout_choice.h"
+#include "common/job/validation/complete_config.h"
+#include "common/job/validation/dataset_fit.h"
 #include "common/status.h"
+#include "server/daemon_device.h"
 
 namespace cleave {
 namespace {
@@ -34,11 +37,11 @@ absl::StatusOr<v1::Job> IfSameJob(const JobTable& jobs, const v1::Job& earlier,
 v1::Job JobOf(const ModelRun& run, const v1::Dataset& dataset) {
   v1::Job job;
   *job.mutable_config() = run.config;
-  if (run.config.has_infer()) *job.mutable_classes() = run.model.classes;
+  const JobPlan plan = CompileJob(run.config, dataset);
+  if (plan.infers()) *job.mutable_classes() = run.model.classes;
   job.set_dataset_created_unix_ms(dataset.created_unix_ms());
-  job.mutable_progress()->set_total_steps(run.config.has_infer()
-                                              ? PredictedVertices(job.classes(), dataset).size()
-                                              : TotalSteps(run.config, dataset));
+  job.mutable_progress()->set_total_steps(
+      plan.infers() ? PredictedVertices(job.classes(), dataset).size() : plan.training.steps);
   job.mutable_choices()->Assign(run.choices.begin(), run.choices.end());
   job.mutable_warnings()->Assign(run.warnings.begin(), run.warnings.end());
   return job;
@@ -99,21 +102,21 @@ void Coordinator::Drain() {
 
 absl::StatusOr<ModelRun> Coordinator::Resolve(const v1::SubmitJobRequest& request,
                                               const Abandoned& abandoned) {
-  v1::JobConfig config = request.config();
+  const v1::JobConfig& config = request.config();
   const bool names_job = config.train().has_init_from() && request.model().empty();
   const std::string id = names_job ? config.train().init_from() : request.model_job_id();
   if (id.empty() && !names_job) return ModelRun::Of(config, {request.model(), request.classes()});
-  if (!names_job && (!config.has_infer() || !request.model().empty())) {
+  if (!names_job && (!IsInference(config) || !request.model().empty())) {
     return BadInput("model_job_id is only for a job with 'infer', in place of model");
   }
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job trained, jobs_->Get(id));
   if (trained.state() != v1::JOB_STATE_SUCCEEDED) {
     return BadInput("job ", trained.id(), " has no model: it is ", StateName(trained.state()));
   }
-  (config.has_infer() ? InheritModel : InheritShapes)(trained.config(), config);
   CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
   CLEAVE_ASSIGN_OR_RETURN(TrainedModel model, cluster_.ReadModel(store, trained.id()));
-  return ModelRun::Of(config, std::move(model));
+  const auto inherit = IsInference(config) ? InheritModel : InheritShapes;
+  return ModelRun::Of(inherit(trained.config(), config), std::move(model));
 }
 
 absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request,
@@ -215,12 +218,12 @@ absl::StatusOr<Coordinator::LayoutPlan> Coordinator::PlanLayout(v1::MakeLayoutRe
   CLEAVE_RETURN_IF_ERROR(CheckLayoutRequest(wanted, dataset));
   LayoutPlan plan;
   CLEAVE_ASSIGN_OR_RETURN(plan.sampler, AwaitSampler(abandoned));
-  if (const int64_t usable = UsableBytes(plan.sampler);
-      MemoryBudget(config) == 0 && plan.sampler.gpu_uuid().empty() && usable > 0 &&
-      LayoutBytes(config, dataset) > usable) {
+  if (const int64_t usable = UsableBytes(plan.sampler); MemoryBudget(config) == 0 &&
+                                                        RunsOnHost(plan.sampler) && usable > 0 &&
+                                                        LayoutBytes(config, dataset) > usable) {
     config.mutable_resources()->set_memory(FormatByteSize(usable));
   }
-  if (const std::vector<std::string> changes = FitLayoutToBudget(config, dataset);
+  if (const std::vector<std::string> changes = FitLayoutToBudget(config, dataset).decisions;
       !changes.empty()) {
     return BadInput(config.resources().memory(), " allows only the ", changes.front());
   }
@@ -291,15 +294,14 @@ absl::StatusOr<int64_t> Coordinator::CheckWorkersHaveRoom(const v1::JobConfig& c
     if (daemon.role() == v1::ROLE_WORKER) best.workers.push_back(daemon);
   }
   // With no workers yet, or with a GPU among them, it is checked as it starts.
-  if (best.workers.empty() || MemoryBudget(config) > 0 ||
-      !std::ranges::all_of(best.workers, &std::string::empty, &v1::Daemon::gpu_uuid)) {
+  if (best.workers.empty() || MemoryBudget(config) > 0 || !AllOnHosts(best.workers)) {
     return 0;
   }
   std::ranges::stable_sort(best.workers, std::greater(), &v1::Daemon::memory_bytes);
   best.workers.resize(std::min<size_t>(best.workers.size(), config.parallel().workers()));
   for (const v1::Daemon& worker : best.workers) best.samplers.push_back(samplers[worker.pair()]);
-  CLEAVE_RETURN_IF_ERROR(LimitToWorkers(best, dataset));
-  return LeastBudget(config, dataset, best.Room().shared);
+  CLEAVE_RETURN_IF_ERROR(LimitToWorkers(best, dataset).status());
+  return LeastBudget(CompileJob(config, dataset), best.PairBudget().shared);
 }
 
 absl::StatusOr<bool> Coordinator::RenewLease(const v1::Daemon& daemon) {

@@ -29,8 +29,12 @@
 
 namespace cleave {
 
-// Ties jobs to daemons: whenever either changes, it asks the scheduler what to do and does it.
-// Thread-safe. The public methods keep the contracts of the calls that they serve.
+// Runs jobs on daemons. A worker and its sampler make a pair, and each attempt of a job holds some
+// pairs until it ends. Whenever the jobs or the daemons change, the coordinator asks the scheduler
+// what to do and does it.
+//
+// Thread-safe. A public method without a comment keeps the contract of the RPC that it serves,
+// which is in the .proto files. A method that waits gives up once `abandoned` returns true.
 class Coordinator {
  public:
   // `cluster` and `metrics` must outlive the coordinator. Jobs that were running recover.
@@ -52,10 +56,10 @@ class Coordinator {
   // have been read lately, and does nothing while another compaction is under way.
   absl::StatusOr<v1::CompactDatasetResponse> Compact(v1::CompactDatasetRequest request,
                                                      const Abandoned& abandoned);
-  // A loader reads a version batch after batch, with no job to say so.
+  // Keeps automatic compaction away from a version that a client's loader reads outside any job.
   void NoteRead(const v1::DatasetRef& dataset);
-  // Its own files as they are now. Nothing is deleted until `meanwhile` has returned, in which the
-  // store can take its own.
+  // A snapshot of the job database. Nothing is deleted until `meanwhile` has returned, so the store
+  // can take a matching snapshot in it.
   absl::StatusOr<std::unique_ptr<BackupFiles>> Backup(absl::FunctionRef<absl::Status()> meanwhile);
   // The job, once any cancelled attempt of it has saved its checkpoint.
   absl::StatusOr<v1::Job> AwaitCheckpoint(const std::string& job_id, const Abandoned& abandoned);
@@ -67,11 +71,11 @@ class Coordinator {
     v1::Daemon worker;
     v1::Daemon sampler;
   };
-  // One that no job is using, and the same for one `affinity` while those stay the same.
-  // RESOURCE_EXHAUSTED if there is none within a few seconds.
+  // A pair that no job is using. One `affinity` gets the same pair while the idle ones stay the
+  // same. RESOURCE_EXHAUSTED if there is none within a few seconds.
   absl::StatusOr<Pair> AwaitIdlePair(size_t affinity, const Abandoned& abandoned);
 
-  // One that no job is using, if there is any. UNAVAILABLE if none registers within a few seconds.
+  // Prefers a sampler that no job is using. UNAVAILABLE if none registers within a few seconds.
   absl::StatusOr<v1::Daemon> AwaitSampler(const Abandoned& abandoned);
 
   struct LayoutPlan {
@@ -132,12 +136,12 @@ class Coordinator {
   bool MayRun(const std::string& job_id) const {
     return !limits_.is_private || requested_.contains(job_id);
   }
-  // Of each worker. 0 if that is not known.
+  // The least memory that the job needs of each worker, or 0 if that is not known.
   int64_t LeastBytesOf(const std::string& job_id) const {
     const auto requested = requested_.find(job_id);
     return requested != requested_.end() ? requested->second : 0;
   }
-  // An attempt that claimed memory before this one, where there is too little for both.
+  // The id of a job that claimed a host's memory earlier, if there is too little for both.
   std::optional<std::string> InTheWayOf(const ActiveAttempt& active) const;
   // False if the job has failed.
   bool SurvivesWorkerDeath(const ActiveAttempt& active, std::string_view fault);
@@ -159,7 +163,8 @@ class Coordinator {
 
   // These take the lock, and call the store.
   absl::Status FitToWorkers(ActiveAttempt& active);
-  // Waits out a compaction that may free it. Needs `deletion_mutex_`.
+  // Gets a dataset version, after waiting out any compaction that may free it. Needs
+  // `deletion_mutex_`.
   absl::StatusOr<v1::Dataset> GetLastingDataset(const v1::Daemon& store, const v1::DatasetRef& ref,
                                                 const Abandoned& abandoned);
 

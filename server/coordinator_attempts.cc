@@ -7,20 +7,26 @@
 #include "absl/log/log.h"
 #include "absl/time/clock.h"
 #include "common/job/job_config.h"
-#include "common/job/task_config.h"
+#include "common/job/outputs.h"
+#include "common/job/planning/resizing.h"
+#include "common/rpc/attempt_calls.h"
 #include "common/status.h"
 #include "server/coordinator.h"
+#include "server/daemon_device.h"
 #include "server/shares.h"
 
 namespace cleave {
 namespace {
 
 constexpr std::chrono::milliseconds kTick{250};
-// For a step, perhaps a validation, and a checkpoint. A daemon that is shutting down waits longer.
+// How long a suspended attempt has to finish its step, perhaps validate, and save a checkpoint. A
+// daemon that is shutting down waits longer.
 constexpr std::chrono::seconds kSuspensionLimit{15};
 // When a cluster starts, its workers register within about this long of each other.
 constexpr std::chrono::seconds kJoiningTakes{3};
 constexpr int kMostWorkerDeaths = 3;
+// A tick that is this late shows that the coordinator itself was stalled.
+constexpr std::chrono::seconds kStalledAfter{2};
 
 }  // namespace
 
@@ -63,7 +69,7 @@ ClusterSnapshot Coordinator::Snapshot(Clock::time_point now) const {
     (daemon.role() == v1::ROLE_WORKER ? pair.has_worker : pair.has_sampler) = true;
     if (daemon.role() == v1::ROLE_WORKER) {
       // Only a CPU worker is held to an estimate.
-      const bool limited = daemon.gpu_uuid().empty() && daemon.memory_bytes() > 0;
+      const bool limited = RunsOnHost(daemon) && daemon.memory_bytes() > 0;
       pair.memory_bytes = limited ? UsableBytes(daemon) : std::numeric_limits<int64_t>::max();
     }
   }
@@ -179,7 +185,7 @@ absl::Status Coordinator::FitToWorkers(ActiveAttempt& active) {
   if (absl::IsUnavailable(dataset.status())) active.monitor.Report(plan.store, dataset.status());
   CLEAVE_RETURN_IF_ERROR(dataset.status());
   if (plan.encoders) *dataset->mutable_encoders() = *plan.encoders;
-  if (plan.config.has_infer()) dataset = WithOutputs(*dataset, plan.classes);
+  if (IsInference(plan.config)) dataset = WithOutputs(*dataset, plan.classes);
 
   std::unique_lock lock(mutex_);
   const size_t offered = plan.workers.size();
@@ -190,17 +196,19 @@ absl::Status Coordinator::FitToWorkers(ActiveAttempt& active) {
     CLEAVE_RETURN_IF_ERROR(jobs_->Note(
         id, [&](v1::Job& job) { job.set_active_workers(plan.config.parallel().workers()); }));
   }
-  if (absl::Status limited = LimitToWorkers(plan, *dataset); !limited.ok()) {
+  const absl::StatusOr<v1::JobConfig> limited = LimitToWorkers(plan, *dataset);
+  if (!limited.ok()) {
     // Its need was unknown if it was queued before a restart, or before any worker had registered.
     const v1::JobConfig asked = jobs_->Get(id)->config();
-    const int64_t least = LeastBudget(asked, *dataset, plan.Room().shared);
+    const int64_t least = LeastBudget(CompileJob(asked, *dataset), plan.PairBudget().shared);
     const bool could_run = plan.progress.step() > 0 ||
                            CouldRun(Snapshot(Clock::now()), asked.parallel().workers(), least);
     const auto is_small = [&](const v1::Daemon& worker) { return UsableBytes(worker) < least; };
-    if (!could_run || std::ranges::none_of(plan.workers, is_small)) return limited;
+    if (!could_run || std::ranges::none_of(plan.workers, is_small)) return limited.status();
     requested_[id] = least;
     return absl::UnavailableError("it was given a worker with too little memory");
   }
+  plan.config = *limited;
   active.claims = ClaimsOf(plan, *dataset);
   active.claim_number = ++claims_made_;
   while (const std::optional<std::string> other = InTheWayOf(active)) {
@@ -241,7 +249,8 @@ void Coordinator::RunAttempt(ActiveAttempt& active) {
   Reconcile();
   lock.unlock();
   if (!succeeded) return;
-  // Only now, or a crash before the job was marked would have it start over.
+  // The checkpoint goes only after the job is marked as succeeded. Otherwise a crash in between
+  // would have it start over.
   const std::shared_lock no_backup(deletion_mutex_);
   const absl::Status deleted = cluster_.DeleteCheckpoint(store, id);
   LOG_IF(WARNING, !deleted.ok()) << "the checkpoint of " << id
@@ -254,7 +263,7 @@ void Coordinator::Suspend(ActiveAttempt& active, const std::string& why) {
     active.stop_at = Clock::now() + kSuspensionLimit;
   }
   // Inference stores its parts as it goes, and has no checkpoint to wait for.
-  bool has_state = active.has_stepped && !active.plan.config.has_infer();
+  bool has_state = active.has_stepped && !IsInference(active.plan.config);
   // Nor is a cancelled job's last evaluation worth waiting for, since a checkpoint precedes it.
   if (const auto job = jobs_->Get(active.plan.attempt.job_id()); job.ok() && active.cancelled) {
     const int64_t saved = job->progress().checkpoint_step();
@@ -378,7 +387,7 @@ void Coordinator::KeepTime(const std::stop_token& stop) {
     changed_.wait_until(lock, stop, due, [] { return false; });
     const Clock::time_point now = Clock::now();
     // If this process was suspended or stalled, the silence is its own fault.
-    if (now - due > std::chrono::seconds(2)) membership_.RenewAll(now);
+    if (now - due > kStalledAfter) membership_.RenewAll(now);
     for (const v1::Daemon& daemon : membership_.Expire(now)) OnDaemonLost(daemon, how);
     for (auto& [id, active] : active_) {
       if (now >= active.stop_at) active.monitor.Stop(absl::CancelledError(active.suspension));

@@ -83,7 +83,7 @@ absl::StatusOr<v1::CompactDatasetResponse> Coordinator::Compact(v1::CompactDatas
     latest.set_name(request.name());
     CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, cluster_.GetDataset(store, latest));
     request.add_keep(dataset.ref().version());
-    // Or every rewrite of a path's files would leave another copy, for as long as its job is kept.
+    // Otherwise every rewrite of a path's files would leave another copy while its job is kept.
     const bool with_succeeded = !CopiedPath(dataset.fingerprint());
     for (const int64_t version : jobs_->VersionsUsed(request.name(), with_succeeded))
       request.add_keep(version);

@@ -2,7 +2,7 @@
 
 #include "cleave/v1/catalog.grpc.pb.h"
 #include "cleave/v1/graph_store.grpc.pb.h"
-#include "common/job/model_file.h"
+#include "common/job/model_files/safetensors.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
 #include "server/attempt_run.h"

@@ -67,7 +67,8 @@ absl::Status CheckFormat(DurableDb& durable) {
   if (status.IsNotFound()) return absl::FailedPreconditionError("it is not a job database");
   CLEAVE_RETURN_IF_ERROR(FromRocks(status));
   if (format == kFormat) return absl::OkStatus();
-  // Format 2 only adds encoders. The new number keeps an older coordinator from passing them over.
+  // Format 2 only adds encoders to version 0.2.0's. The new number keeps an older coordinator from
+  // passing them over.
   if (format == "1") return FromRocks(durable.Put(kFormatKey, kFormat));
   return absl::FailedPreconditionError(absl::StrCat("it has format '", absl::CHexEscape(format),
                                                     "', and this version reads format ", kFormat));

@@ -27,7 +27,7 @@ struct JobInputs {
   std::optional<v1::Encoders> encoders = {};
 };
 
-// Thread-safe. A write is on disk when it returns.
+// The jobs on disk. Thread-safe. A write is on disk when it returns.
 class JobStore {
  public:
   // Creates the database if need be. FAILED_PRECONDITION refuses one of another format, and

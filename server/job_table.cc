@@ -9,8 +9,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
-#include "common/job/job_config.h"
 #include "common/job/queue_limits.h"
+#include "common/job/validation/complete_config.h"
 #include "common/rpc/paging.h"
 #include "common/status.h"
 
@@ -157,10 +157,10 @@ absl::StatusOr<v1::ListJobsResponse> JobTable::List(const v1::ListJobsRequest& r
   }
   const std::lock_guard lock(mutex_);
   v1::ListJobsResponse page;
-  PageRoom room(request.page_size());
+  PageBudget budget(request.page_size());
   auto entry = entries_.lower_bound(first);
-  for (; entry != entries_.end() && !room.IsFull(); ++entry) {
-    room.Take((*page.add_jobs() = entry->second.job).ByteSizeLong());
+  for (; entry != entries_.end() && !budget.IsFull(); ++entry) {
+    budget.Take((*page.add_jobs() = entry->second.job).ByteSizeLong());
   }
   if (entry != entries_.end()) page.set_next_page_token(absl::StrCat(entry->first));
   return page;

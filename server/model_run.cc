@@ -5,11 +5,13 @@
 #include "absl/strings/numbers.h"
 #include "common/columns/encoders.h"
 #include "common/job/job_config.h"
-#include "common/job/job_defaults.h"
-#include "common/job/job_fit.h"
-#include "common/job/link_config.h"
-#include "common/job/model_file.h"
-#include "common/job/task_config.h"
+#include "common/job/job_plan.h"
+#include "common/job/model_files/safetensors.h"
+#include "common/job/model_files/weights.h"
+#include "common/job/outputs.h"
+#include "common/job/planning/defaults.h"
+#include "common/job/validation/complete_config.h"
+#include "common/job/validation/dataset_fit.h"
 #include "common/status.h"
 
 namespace cleave {
@@ -17,7 +19,7 @@ namespace {
 
 // The dataset's names serve if the model has none and they are as many.
 v1::Classes OutputsOfModel(const v1::Classes& given, int64_t logits, v1::Classes outputs) {
-  if (outputs.kind() == v1::Classes::KIND_EMBEDDINGS) return outputs;
+  if (TaskOf(outputs) == TaskKind::kLinkPrediction) return outputs;
   if (given.names().empty() && logits == outputs.names_size()) return outputs;
   *outputs.mutable_names() = given.names();
   outputs.set_text(given.text());
@@ -35,13 +37,12 @@ absl::Status CheckClasses(const v1::Classes& classes) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::SurveyDatasetResponse> SurveyFor(const v1::JobConfig& job,
-                                                    const v1::Dataset& dataset,
+absl::StatusOr<v1::SurveyDatasetResponse> SurveyFor(const JobPlan& job, const v1::Dataset& dataset,
                                                     const Survey& survey) {
   v1::SurveyDatasetRequest request;
   *request.mutable_dataset() = dataset.ref();
-  request.mutable_outputs()->set_kind(OutputKind(job));
-  request.mutable_outputs()->set_vertex_type(TargetType(job, dataset));
+  request.mutable_outputs()->set_kind(OutputKindOf(job.task));
+  request.mutable_outputs()->set_vertex_type(job.target_type);
   CLEAVE_ASSIGN_OR_RETURN(v1::SurveyDatasetResponse found, survey(request));
   CLEAVE_RETURN_IF_ERROR(CheckTrainingClasses(job, dataset, found.train_counts()));
   return found;
@@ -54,19 +55,20 @@ std::string WarnOfRevealing(const std::string& column) {
                       "the scores are too good: leave it out with 'ignore' in dataset.yaml.");
 }
 
-// Weights say how their split was made, so that a job that holds out other rows can warn of it.
-void CheckSplitOfWeights(const v1::JobConfig& job, v1::Dataset& dataset,
+// A model's encoders record how its split was made. This warns if the job holds out other rows than
+// its initial weights did, and then records the job's own split.
+void CheckSplitOfWeights(const JobPlan& job, v1::Dataset& dataset,
                          std::vector<std::string>& warnings) {
   v1::Encoders& encoders = *dataset.mutable_encoders();
   bool moved = encoders.as_stored();
-  if (PredictsLinks(job)) {
-    const EdgeSplit::Rule rule = SplitRuleOf(job, dataset);
+  if (job.links) {
+    const EdgeSplit::Rule rule = job.links->split_rule;
     const bool given = rule == EdgeSplit::Rule::kStored;
     const char* name = given ? "given" : rule == EdgeSplit::Rule::kByTime ? "time" : "random";
     moved = encoders.edge_split().empty() ? moved && !given : encoders.edge_split() != name;
     encoders.set_edge_split(name);
   } else {
-    const v1::VertexType& type = dataset.vertex_types(TargetType(job, dataset));
+    const v1::VertexType& type = dataset.vertex_types(job.target_type);
     moved = (moved || encoders.split_by_place()) && type.split_by_ids();
     if (type.split_generated() && !type.split_by_ids()) encoders.set_split_by_place(true);
   }
@@ -78,26 +80,42 @@ void CheckSplitOfWeights(const v1::JobConfig& job, v1::Dataset& dataset,
 
 // Settles the job's open keys, and gives the dataset fitted encoders unless it has a model's.
 absl::Status PlanTraining(ModelRun& run, v1::Dataset& dataset, const Survey& survey) {
-  ChooseTask(dataset, run.config, run.choices);
-  CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig plain, CompleteJobConfig(run.config));
-  CLEAVE_RETURN_IF_ERROR(CheckTargets(plain, dataset));
+  const ChosenJob stated = ChooseTask(run.config, dataset);
+  CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig complete, CompleteJobConfig(stated.config));
+  CLEAVE_RETURN_IF_ERROR(CheckTargets(complete, dataset));
+  const JobPlan plain = CompileJob(complete, dataset);
   CLEAVE_ASSIGN_OR_RETURN(const auto found, SurveyFor(plain, dataset, survey));
   if (!dataset.has_encoders()) *dataset.mutable_encoders() = found.encoders();
   std::ranges::transform(found.revealing_columns(), std::back_inserter(run.warnings),
                          WarnOfRevealing);
   CheckSplitOfWeights(plain, dataset, run.warnings);
-  CLEAVE_RETURN_IF_ERROR(ChooseDefaults(
-      dataset,
-      {found.train_counts(), found.val_counts(), found.labelled_edges(), found.same_class_edges()},
-      run.config, run.choices));
-  CLEAVE_ASSIGN_OR_RETURN(run.config, CompleteJobConfig(run.config));
+  const LabelCounts counts{found.train_counts(), found.val_counts(), found.labelled_edges(),
+                           found.same_class_edges()};
+  CLEAVE_ASSIGN_OR_RETURN(const ChosenJob chosen,
+                          ChooseDefaults(stated.config, plain, dataset, counts));
+  run.config = chosen.config;
+  run.choices = stated.choices;
+  run.choices.insert(run.choices.end(), chosen.choices.begin(), chosen.choices.end());
+  return absl::OkStatus();
+}
+
+// Whether training may start from a model with these outputs, where the job has `needed`.
+absl::Status CheckSameOutputs(const v1::Classes& trained, const v1::Classes& needed,
+                              TaskKind task) {
+  if (trained.ByteSizeLong() > 0 && trained.kind() != needed.kind()) {
+    return BadInput("the model to start from was trained for another task than ",
+                    TraitsOf(task).name);
+  }
+  if (!trained.names().empty() && !std::ranges::equal(trained.names(), needed.names())) {
+    return BadInput("the model to start from was trained for other classes than the dataset has");
+  }
   return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::StatusOr<ModelRun> ModelRun::Of(v1::JobConfig config, TrainedModel model) {
-  if (config.has_infer() && model.weights.empty()) {
+  if (IsInference(config) && model.weights.empty()) {
     return BadInput("a job with 'infer' needs a trained model; run it with 'cleave infer'");
   }
   if (!model.weights.empty() && !config.has_model()) {
@@ -106,7 +124,7 @@ absl::StatusOr<ModelRun> ModelRun::Of(v1::JobConfig config, TrainedModel model) 
   }
   CLEAVE_RETURN_IF_ERROR(CheckClasses(model.classes));
   CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig complete, CompleteJobConfig(config));
-  if (config.has_infer()) config = complete;
+  if (IsInference(config)) config = complete;
   if (config.dataset().name().empty()) return BadInput("dataset is required");
   return ModelRun{std::move(config), std::move(model)};
 }
@@ -120,21 +138,19 @@ absl::StatusOr<v1::Dataset> ModelRun::FitTo(v1::Dataset dataset, const Survey& s
     CLEAVE_ASSIGN_OR_RETURN(*dataset.mutable_encoders(),
                             saved ? MatchEncoders(*saved, dataset) : EncodersAsStored(dataset));
   }
-  if (!config.has_infer()) CLEAVE_RETURN_IF_ERROR(PlanTraining(*this, dataset, survey));
-  CLEAVE_RETURN_IF_ERROR(CheckUsable(config, dataset));
+  if (!IsInference(config)) CLEAVE_RETURN_IF_ERROR(PlanTraining(*this, dataset, survey));
   if (!model.weights.empty()) {
-    const v1::Classes outputs = OutputsOf(config, dataset);
-    if (config.has_infer()) {
+    CLEAVE_ASSIGN_OR_RETURN(JobPlan job, CheckAndCompile(config, dataset));
+    const v1::Classes outputs = OutputsOf(job.task, job.target_type, dataset);
+    if (job.infers()) {
       model.classes =
-          OutputsOfModel(model.classes, CountLogits(tensors, config.model().layers()), outputs);
+          OutputsOfModel(model.classes, CountLogits(tensors, job.model.layers), outputs);
       *dataset.mutable_outputs() = model.classes;
-    } else if (model.classes.ByteSizeLong() > 0 && model.classes.kind() != outputs.kind()) {
-      return BadInput("the model to start from was trained for another task than ", config.task());
-    } else if (!model.classes.names().empty() &&
-               !std::ranges::equal(model.classes.names(), outputs.names())) {
-      return BadInput("the model to start from was trained for other classes than the dataset has");
+      job = CompileJob(config, dataset);  // The model may have other outputs than the dataset.
+    } else {
+      CLEAVE_RETURN_IF_ERROR(CheckSameOutputs(model.classes, outputs, job.task));
     }
-    CLEAVE_RETURN_IF_ERROR(CheckModelFits(tensors, config, dataset));
+    CLEAVE_RETURN_IF_ERROR(CheckModelFits(tensors, job, dataset));
   }
   CLEAVE_RETURN_IF_ERROR(CheckJobFits(config, dataset));
   return dataset;

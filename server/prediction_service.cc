@@ -10,10 +10,10 @@
 #include "cleave/v1/prediction.grpc.pb.h"
 #include "cleave/v1/worker.grpc.pb.h"
 #include "common/job/dataset_view.h"
-#include "common/job/layout_choice.h"
-#include "common/job/model_config.h"
-#include "common/job/model_file.h"
-#include "common/job/task_config.h"
+#include "common/job/job_plan.h"
+#include "common/job/layout_names.h"
+#include "common/job/model_files/safetensors.h"
+#include "common/job/planning/inheritance.h"
 #include "common/rpc/bytes.h"
 #include "server/coordinator.h"
 #include "server/relay.h"
@@ -24,12 +24,15 @@ namespace {
 
 constexpr int kMaxIds = 1024;
 constexpr size_t kModelsKept = 4;
+// Of an answer's values. The rest of a message is left for ids and names.
+constexpr size_t kMostAnswerBytes = size_t{kMaxMessageBytes} / 4 * 3;
 
 // A model that has been checked against a dataset.
 struct Prepared {
   size_t key;
   ModelRun run;
   v1::Dataset dataset;  // With the model's encoders and classes.
+  JobPlan job;
 };
 
 void AddPrediction(const std::string& id, std::span<const float> row, const v1::Classes& classes,
@@ -37,7 +40,7 @@ void AddPrediction(const std::string& id, std::span<const float> row, const v1::
   const std::span logits = row.first(classes.names_size());
   v1::Prediction& prediction = *response.add_predictions();
   prediction.set_id(id);
-  if (classes.kind() == v1::Classes::KIND_UNSPECIFIED) {
+  if (TaskOf(classes) == TaskKind::kClassification) {
     prediction.set_prediction(
         classes.names(static_cast<int>(std::ranges::max_element(logits) - logits.begin())));
   }
@@ -64,14 +67,14 @@ class PredictionService final : public v1::PredictionService::Service {
     const Abandoned abandoned = [&] { return context.IsCancelled(); };
     CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, coordinator_.AwaitStore(abandoned));
     CLEAVE_ASSIGN_OR_RETURN(const auto prepared, Prepare(context, store, request));
-    const auto& [key, run, dataset] = *prepared;
-    const int64_t width = run.model.classes.names_size() + EmbeddingWidth(run.config, dataset);
-    if (sizeof(float) * width * request.ids_size() > size_t{kMaxMessageBytes} / 4 * 3) {
+    const auto& [key, run, dataset, job] = *prepared;
+    const int64_t width = run.model.classes.names_size() + job.embedding_width;
+    if (sizeof(float) * width * request.ids_size() > kMostAnswerBytes) {
       return BadInput("the answer for ", request.ids_size(),
                       " ids would be too large; ask for fewer");
     }
 
-    if (PredictsLinks(run.config) && dataset.vertex_types_size() > 1) {
+    if (job.links && dataset.vertex_types_size() > 1) {
       return BadInput("ids are of one vertex type, and this model embeds several; use inference");
     }
     const int type = run.model.classes.vertex_type();
@@ -120,7 +123,7 @@ class PredictionService final : public v1::PredictionService::Service {
     }
     if (given.has_dataset()) *config.mutable_dataset() = given.dataset();
     if (given.has_resources()) *config.mutable_resources() = given.resources();
-    InheritModel(given, config);
+    config = InheritModel(given, config);
     *config.mutable_infer() = given.infer();
     config.mutable_parallel()->set_order(kNativeOrder);
     if (config.dataset().name().empty()) return BadInput("dataset is required");
@@ -145,10 +148,11 @@ class PredictionService final : public v1::PredictionService::Service {
                             coordinator_.Resolve(job, [&] { return context.IsCancelled(); }));
     CLEAVE_RETURN_IF_ERROR(CheckSmallEnoughToPredict(run.model.weights));
     CLEAVE_ASSIGN_OR_RETURN(v1::Dataset dataset, run.FitTo(stored.dataset()));
+    JobPlan plan = CompileJob(run.config, dataset);
     lock.lock();
     if (prepared_.size() == kModelsKept) prepared_.pop_front();
-    return prepared_.emplace_back(
-        std::make_shared<Prepared>(Prepared{key, std::move(run), std::move(dataset)}));
+    return prepared_.emplace_back(std::make_shared<Prepared>(
+        Prepared{key, std::move(run), std::move(dataset), std::move(plan)}));
   }
 
   absl::StatusOr<std::string> Compute(const grpc::ServerContext& context, const v1::Daemon& store,
@@ -163,12 +167,12 @@ class PredictionService final : public v1::PredictionService::Service {
     plan.store = store;
     plan.workers = {pair.worker};
     plan.samplers = {pair.sampler};
-    CLEAVE_RETURN_IF_ERROR(LimitToWorkers(plan, prepared.dataset));
+    CLEAVE_ASSIGN_OR_RETURN(plan.config, LimitToWorkers(plan, prepared.dataset));
     v1::ComputeRequest request;
     CLEAVE_ASSIGN_OR_RETURN(*request.mutable_assignment(), plan.SharedAssignment(prepared.dataset));
     if (request.assignment().has_memory()) {
       v1::MemoryPlan& memory = *request.mutable_assignment()->mutable_memory();
-      memory.set_halo_bytes(RoomForHalo(plan.config, prepared.dataset, memory, plan.Room()));
+      memory.set_halo_bytes(BudgetForHalo(prepared.job, memory, plan.PairBudget()));
     }
     request.mutable_vertices()->Assign(vertices.begin(), vertices.end());
     CLEAVE_ASSIGN_OR_RETURN(auto response,

@@ -13,7 +13,8 @@ class Quarantine {
  public:
   static constexpr std::chrono::seconds kDuration{60};
 
-  // An attempt could not reach it to start. Returns whether that keeps it out, as the second does.
+  // Notes that an attempt could not reach the daemon to start. Returns whether it is now kept out
+  // for kDuration, which it is from the second such miss.
   bool Miss(const std::string& instance, Clock::time_point now) {
     std::erase_if(misses_,
                   [now](const auto& entry) { return now >= entry.second.latest + 2 * kDuration; });

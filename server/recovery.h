@@ -16,7 +16,8 @@ inline bool IsFault(const absl::Status& outcome) {
          absl::IsDeadlineExceeded(outcome) || absl::IsUnknown(outcome);
 }
 
-// When a job that has been interrupted may go on, and when it should give up.
+// When a job that has been interrupted may go on, and when it should give up. The caller supplies
+// the time. Not thread-safe.
 class Recovery {
  public:
   explicit Recovery(const QueueLimits& limits) : limits_(limits) {}
@@ -40,8 +41,9 @@ class Recovery {
     if (checkpoint_step > checkpoint_step_) retries_ = 0;
     checkpoint_step_ = std::max(checkpoint_step_, checkpoint_step);
     Interrupt(now);
-    // Long enough in all to outlast the lease of a dead daemon that no call has reached.
-    if (retries_ > 0) retry_at_ += std::chrono::seconds(1 << std::min(retries_ - 1, 3));
+    // The waits double, and together outlast the lease of a dead daemon that no call has reached.
+    if (retries_ > 0)
+      retry_at_ += std::chrono::seconds(1 << std::min(retries_ - 1, kMostDoublings));
     return ++retries_ <= limits_.max_retries;
   }
 
@@ -57,6 +59,8 @@ class Recovery {
   }
 
  private:
+  static constexpr int kMostDoublings = 3;
+
   QueueLimits limits_;
   Clock::time_point since_;
   Clock::time_point retry_at_;

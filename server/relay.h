@@ -1,6 +1,7 @@
 #pragma once
 
-// What the services share that pass a client's calls on to a daemon.
+// Helpers for relays: the coordinator's services that pass a client's calls on to a daemon, so that
+// clients need only one address.
 
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/sync_stream.h>

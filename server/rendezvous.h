@@ -15,7 +15,9 @@
 
 namespace cleave {
 
-// The keys of RendezvousService. Thread-safe. A call for an attempt that is not open is ABORTED.
+// A key-value store for each attempt, through which its workers find each other, like c10d's
+// TCPStore. RendezvousService serves it. Thread-safe. A call for an attempt that is not open is
+// ABORTED.
 class Rendezvous {
  public:
   void Open(const v1::Attempt& attempt);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Which queued jobs start, and on which workers. These are pure functions of a snapshot.
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -7,6 +9,7 @@
 
 namespace cleave {
 
+// A worker and its sampler, which a job takes together.
 struct PairState {
   std::string name;
   bool has_worker = false;
@@ -25,7 +28,7 @@ struct QueuedJob {
 };
 
 struct ClusterSnapshot {
-  std::optional<int> missing_shard;  // Of the store.
+  std::optional<int> missing_shard;  // The first shard of the store that is not registered.
   std::vector<PairState> pairs;      // In any order.
   std::vector<QueuedJob> queue;      // Jobs that are recovering, then those that are queued.
   bool is_growing = false;           // A daemon has just registered, so more pairs may be about to.
@@ -41,8 +44,8 @@ struct Action {
 // An action for each queued job, in the queue's order. First come, first served: jobs start side by
 // side while free pairs last, and none overtakes one that waits for busy pairs, so a large job
 // cannot starve. One that needs more pairs than are registered is passed, and keeps its place.
-// Pairs are taken in the natural order of their names, but for those with too little memory for the
-// job.
+// Pairs are taken in the natural order of their names, skipping those with too little memory for
+// the job.
 std::vector<Action> Schedule(const ClusterSnapshot& cluster);
 
 // Whether a job of so many workers could start if no other job were in its way.

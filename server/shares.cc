@@ -8,15 +8,17 @@
 #include "absl/strings/str_format.h"
 #include "common/graph/limits.h"
 #include "common/job/job_config.h"
-#include "common/job/layout_choice.h"
-#include "common/job/step_work.h"
+#include "common/job/layout_names.h"
+#include "common/job/planning/resizing.h"
+#include "common/job/planning/step_work.h"
+#include "server/daemon_device.h"
 
 namespace cleave {
 namespace {
 
 constexpr int kSlicesPerPart = 16;
-// Only a worker below this share of the fastest one's speed is left out. Otherwise it is the job's
-// size that does not pay, and the user has asked for that many workers.
+// Only a worker below this share of the fastest one's speed is left out. If dropping a faster one
+// would help, the job is just too small for its workers, and the user has asked for that many.
 constexpr double kSlow = 0.5;
 // The same before anything is measured. A worker that is left out has no chance to prove the model
 // wrong.
@@ -26,10 +28,14 @@ constexpr double kSlowByModel = 0.1;
 constexpr double kLeastLag = 0.05;
 
 v1::Rates NominalRatesOf(int threads) {
+  // Round figures for a second of one CPU thread.
+  constexpr double kOperations = 5e10;
+  constexpr double kAggregatedBytes = 5e9;
+  constexpr double kSampledEdges = 2e7;
   v1::Rates rates;
-  rates.set_operations_per_second(5e10 * threads);
-  rates.set_bytes_per_second(5e9 * threads);
-  rates.set_edges_per_second(2e7);
+  rates.set_operations_per_second(kOperations * threads);
+  rates.set_bytes_per_second(kAggregatedBytes * threads);
+  rates.set_edges_per_second(kSampledEdges);
   return rates;
 }
 
@@ -42,13 +48,13 @@ v1::Rates RatesOf(const AttemptPlan& plan, size_t rank) {
 
 bool SharesCores(const AttemptPlan& plan, size_t rank) {
   const v1::Daemon& worker = plan.workers[rank];
-  return worker.gpu_uuid().empty() && worker.threads() > 0 &&
+  return RunsOnHost(worker) && worker.threads() > 0 &&
          worker.instance() == plan.samplers[rank].instance();
 }
 
-StepWork WholeStep(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  const JobShape job(config, dataset);
-  return ExpectedWork(job, std::max(job.batch, 1.0), CutOverRandom(config));
+StepWork WholeStep(const JobPlan& job) {
+  const JobShape shape(job);
+  return ExpectedWork(shape, std::max(shape.batch, 1.0), CutOverRandom(job));
 }
 
 double ComputingSeconds(const StepWork& work, const v1::Rates& rates) {
@@ -60,7 +66,7 @@ double ComputingSeconds(const StepWork& work, const v1::Rates& rates) {
 double ModelledSpeed(const AttemptPlan& plan, size_t rank, const StepWork& work) {
   const v1::Rates rates = RatesOf(plan, rank);
   const v1::Daemon& sampler = plan.samplers[rank];
-  const int threads = sampler.gpu_uuid().empty() ? std::max(1, sampler.threads()) : 1;
+  const int threads = RunsOnHost(sampler) ? std::max(1, sampler.threads()) : 1;
   const double sampling = work.edges / rates.edges_per_second() / threads;
   const double computing = ComputingSeconds(work, rates);
   return 1 / (SharesCores(plan, rank) ? sampling + computing : std::max(sampling, computing));
@@ -85,33 +91,35 @@ std::vector<double> SpeedsOf(const AttemptPlan& plan, const StepWork& work) {
   return speeds;
 }
 
-// What was measured with Gloo says nothing of NCCL.
-double ExchangeSeconds(const AttemptPlan& plan, const v1::Dataset& dataset, bool had_gloo) {
-  const bool nccl = EachHasItsOwnGpu(plan.workers);
+// What was measured with Gloo says nothing of NCCL. `job` may be for more workers than `plan` has.
+double ExchangeSeconds(const AttemptPlan& plan, const JobPlan& job, bool had_gloo) {
+  const bool nccl = CanUseNccl(plan.workers);
   const double workers = plan.workers.size();
   if (!plan.measured.steps_per_second().empty() && (!nccl || !had_gloo)) {
     return plan.measured.exchange_seconds() * (1 - 1 / workers);
   }
-  const JobShape job(plan.config, dataset);
+  const JobShape shape(job);
+  // The all-reduce sends each gradient out and back.
   double bytes = 0;
   double exchanges = 1;
-  for (const JobShape::Layer& layer : job.layers) bytes += 2 * layer.weights * sizeof(float);
+  for (const JobShape::Layer& layer : shape.layers)
+    bytes += 2 * layer.footprint.weights * sizeof(float);
   if (PartCount(plan.config) > 1) {
-    bytes += WholeStep(plan.config, dataset).exchanged_bytes / workers;
-    exchanges = 2.0 * job.layers.size();
+    bytes += WholeStep(job).exchanged_bytes / workers;
+    exchanges = 2.0 * shape.layers.size();
   }
   const NominalRates rates = nccl ? kGpuWithNccl : kCpuWithGloo;
   return (bytes / rates.exchanged_bytes_per_second + exchanges * rates.seconds_per_exchange) *
          (1 - 1 / workers);
 }
 
-double StepSeconds(const AttemptPlan& plan, const v1::Dataset& dataset, bool had_gloo) {
+double StepSeconds(const AttemptPlan& plan, const JobPlan& job, bool had_gloo) {
   const Division division = Divide(plan.speeds, PartCount(plan.config));
   double busiest = 0;
   for (size_t rank = 0; rank < plan.speeds.size(); ++rank) {
     busiest = std::max(busiest, division.work[rank] / plan.speeds[rank]);
   }
-  return busiest + ExchangeSeconds(plan, dataset, had_gloo);
+  return busiest + ExchangeSeconds(plan, job, had_gloo);
 }
 
 // False if the job cannot do without its slowest worker.
@@ -132,7 +140,8 @@ bool DropSlowest(AttemptPlan& plan, const v1::Dataset& dataset) {
   plan.samplers.erase(plan.samplers.begin() + slowest);
   plan.config = OnAtMost(plan.config, workers - 1);
   // A part that has grown must not need paging that it did not before.
-  return parts == 1 || BytesWithoutBudget(plan.config, dataset) <= plan.Room().bytes;
+  return parts == 1 ||
+         BytesWithoutBudget(CompileJob(plan.config, dataset)) <= plan.PairBudget().bytes;
 }
 
 bool CanAdapt(const AttemptPlan& plan) {
@@ -196,24 +205,26 @@ bool Adapts(const AttemptPlan& plan) {
   const v1::Daemon& first = plan.workers.front();
   return std::ranges::any_of(plan.workers, [&](const v1::Daemon& other) {
     return other.device_model() != first.device_model() ||
-           (other.gpu_uuid().empty() && other.threads() != first.threads());
+           (RunsOnHost(other) && other.threads() != first.threads());
   });
 }
 
 // Timing a GPU's steps would keep it from running them in groups.
 bool MayComeToAdapt(const AttemptPlan& plan) {
-  return CanAdapt(plan) && !Adapts(plan) && plan.workers.front().gpu_uuid().empty();
+  return CanAdapt(plan) && !Adapts(plan) && RunsOnHost(plan.workers.front());
 }
 
 double ShareOut(AttemptPlan& plan, const v1::Dataset& dataset) {
-  plan.speeds = SpeedsOf(plan, WholeStep(plan.config, dataset));
+  const JobPlan job = CompileJob(plan.config, dataset);
+  plan.speeds = SpeedsOf(plan, WholeStep(job));
   const AttemptPlan with_all = plan;
-  const bool had_gloo = !EachHasItsOwnGpu(plan.workers);
-  const double with_all_seconds = StepSeconds(plan, dataset, had_gloo);
+  const bool had_gloo = !CanUseNccl(plan.workers);
+  const double with_all_seconds = StepSeconds(plan, job, had_gloo);
   double best = with_all_seconds;
-  // It may take the last CPU's going, and so NCCL, for a step to gain.
+  // It goes on past drops that gain nothing, since dropping the last CPU worker lets the rest use
+  // NCCL.
   for (AttemptPlan fewer = plan; DropSlowest(fewer, dataset);) {
-    if (const double seconds = StepSeconds(fewer, dataset, had_gloo); seconds < best) {
+    if (const double seconds = StepSeconds(fewer, job, had_gloo); seconds < best) {
       best = seconds;
       plan = fewer;
     }
@@ -231,15 +242,15 @@ double ShareOut(AttemptPlan& plan, const v1::Dataset& dataset) {
   return best;
 }
 
-v1::ThreadPlan DivideThreads(const AttemptPlan& plan, size_t rank, const v1::Dataset& dataset) {
+v1::ThreadPlan DivideThreads(const AttemptPlan& plan, size_t rank, const JobPlan& job) {
   v1::ThreadPlan division;
   if (!SharesCores(plan, rank)) return division;
   const int threads = plan.workers[rank].threads();
   const v1::Rates rates = plan.speeds.empty() ? NominalRatesOf(threads) : RatesOf(plan, rank);
-  const StepWork work = WholeStep(plan.config, dataset);
+  const StepWork work = WholeStep(job);
   const double sampling = work.edges / rates.edges_per_second();
   const double wanted = threads * sampling / (sampling + threads * ComputingSeconds(work, rates));
-  // The two share the thread that neither fills.
+  // Both counts are rounded up, so the two share one thread.
   division.set_sampling(std::clamp(static_cast<int>(std::ceil(wanted)), 1, threads));
   division.set_computing(threads + 1 - division.sampling());
   return division;

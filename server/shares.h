@@ -1,6 +1,10 @@
 #pragma once
 
-// How a job's work is divided between unequal workers, and a worker's threads between its two jobs.
+// How a job's work is divided between workers of unequal speed, and how a worker that hosts its
+// sampler divides its threads between sampling and computing.
+//
+// Replicas take unequal shares of each batch. Parts become unequal through slices: the graph is cut
+// into many more even pieces than there are parts, and a faster worker takes more of them.
 
 #include <span>
 #include <string>
@@ -17,7 +21,8 @@ struct Division {
   Skew skew;
 };
 
-// Has ranks of these speeds end a step as nearly together as whole slices allow.
+// The division under which ranks of these speeds end a step as nearly together as whole slices
+// allow.
 Division Divide(std::span<const double> speeds, int parts);
 
 // For people.
@@ -33,7 +38,8 @@ bool MayComeToAdapt(const AttemptPlan& plan);
 // its step, and leaves out the workers that would slow it. Returns the seconds of a step then.
 double ShareOut(AttemptPlan& plan, const v1::Dataset& dataset);
 
-// With even shares it goes by nominal rates, so that a job that is run again has the same threads.
-v1::ThreadPlan DivideThreads(const AttemptPlan& plan, size_t rank, const v1::Dataset& dataset);
+// Empty unless the rank's worker and sampler share CPU threads. With even shares it goes by nominal
+// rates, so that a job that is run again has the same threads.
+v1::ThreadPlan DivideThreads(const AttemptPlan& plan, size_t rank, const JobPlan& job);
 
 }  // namespace cleave

@@ -14,7 +14,7 @@ namespace {
 
 using grpc::ServerContext;
 
-// Unnamed, the store's absence would read as the coordinator's.
+// The error names the store, or the client would think that the coordinator was unavailable.
 grpc::Status Explain(const v1::Daemon& store, const grpc::Status& outcome) {
   const absl::Status status = FromGrpc(outcome);
   return ToGrpc(absl::IsUnavailable(status) ? Blame(store, status) : status);

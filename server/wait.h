@@ -8,7 +8,7 @@ namespace cleave {
 
 using Clock = std::chrono::steady_clock;
 
-// Whether the caller has gone away.
+// Whether the client of the call that is being served has gone away.
 using Abandoned = std::function<bool()>;
 
 // Waits on `changed` until `ready`, which it returns, or until the deadline or abandonment. Being

@@ -18,9 +18,9 @@ int64_t UsableBytes(const v1::Daemon& daemon);
 int64_t MemoryOfEach(const AttemptPlan& plan);
 
 // Running out of memory kills a CPU worker. So a job without a budget that does not fit such
-// workers whole gets their memory as its budget. INVALID_ARGUMENT gives the estimate if paging is
-// not enough.
-absl::Status LimitToWorkers(AttemptPlan& plan, const v1::Dataset& dataset);
+// workers whole gets their memory as its budget. Returns the plan's config with any such budget.
+// INVALID_ARGUMENT gives the estimate if paging is not enough.
+absl::StatusOr<v1::JobConfig> LimitToWorkers(const AttemptPlan& plan, const v1::Dataset& dataset);
 
 struct HostClaim {
   int64_t bytes = 0;

@@ -95,7 +95,7 @@ absl::StatusOr<std::unique_ptr<StagingFolder>> StageIn(const fs::path& folder) {
   auto staging = StagingFolder::Create(folder);
   CLEAVE_RETURN_IF_ERROR(Annotate(staging.status(), "cannot write to " + folder.string()));
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    // A new volume has that one.
+    // A freshly formatted volume has this folder, and still counts as empty.
     if (entry.path() == (*staging)->path() || entry.path().filename() == "lost+found") continue;
     return BadInput(folder.string(), " is not empty; name a new folder");
   }

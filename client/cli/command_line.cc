@@ -9,9 +9,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "client/files/text.h"
-#include "common/graph/limits.h"
-#include "common/job/layout_choice.h"
 #include "common/device/device_flag.h"
+#include "common/graph/limits.h"
+#include "common/job/layout_names.h"
 #include "common/version.h"
 
 namespace cleave {

@@ -1,5 +1,6 @@
-// The flags and help of the program `cleave`.
 #pragma once
+
+// The flags and help of the program `cleave`.
 
 #include <array>
 #include <string_view>
@@ -9,8 +10,11 @@
 
 namespace cleave {
 
+// Exit statuses.
 inline constexpr int kFailed = 1;
 inline constexpr int kWrongInput = 2;
+
+// The daemons that `cleave serve ROLE` can become.
 inline constexpr std::array<std::string_view, 4> kRoles = {"coordinator", "store", "sampler",
                                                            "worker"};
 
@@ -20,9 +24,10 @@ struct Request {
   Command command = nullptr;  // Null when the help or the version has been printed instead.
   Arguments arguments = {};
   bool json = false;
-  int exit_status = 0;  // Without a command.
+  int exit_status = 0;  // For when there is no command.
 };
 
+// An error says what is wrong with the command line.
 absl::StatusOr<Request> ParseCommandLine(int argc, char** argv);
 
 }  // namespace cleave

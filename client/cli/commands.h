@@ -29,7 +29,7 @@ struct LinkArguments {
   bool with_known = false;
 };
 
-// What the user typed. Each command reads only its own; an empty string was not given.
+// What the user typed. Each command reads only its own members. An empty string means not given.
 struct Arguments {
   std::string server;
   std::string job_file;
@@ -69,9 +69,10 @@ struct Answer {
 // The answer of a command that failed before it had one.
 Answer DescribeError(std::string_view message);
 
+// What a command is called with. The references outlive the command.
 struct Invocation {
   const Arguments& arguments;
-  Stop& stop;
+  Stop& stop;  // Requested by Ctrl-C.
   // Called at most once, and always by a command that succeeds.
   std::function<void(const Answer&)> print;
 };

@@ -23,7 +23,7 @@ absl::StatusOr<std::unique_ptr<Services>> OpenCatalog(const Invocation& call) {
   return Services::Open(call.arguments.server, StoreNeed::kDatasets, {}, call.stop);
 }
 
-// As a job on that path would.
+// Imports a path as a job on that path would.
 absl::Status ImportUnnamed(const Invocation& call, const Client& client, const ReadOptions& options,
                            int64_t memory_bytes) {
   CLEAVE_ASSIGN_OR_RETURN(const auto source,

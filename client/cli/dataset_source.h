@@ -1,5 +1,7 @@
 #pragma once
 
+// How a command gets from a path or a name to a dataset version on the server.
+
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -11,7 +13,7 @@
 namespace cleave {
 
 // Streams the files to the server, showing progress. Adds to `header` what the files say.
-// `repeated` is as Client::ImportDataset sets it.
+// `repeated` may be null, and is passed to Client::ImportDataset.
 absl::StatusOr<v1::Dataset> ImportFiles(const Client& client, const DatasetFiles& files,
                                         v1::ImportHeader header, bool* repeated = nullptr);
 
@@ -22,6 +24,7 @@ class DatasetSource {
   static absl::StatusOr<DatasetSource> Find(const std::string& dataset,
                                             const std::filesystem::path& base,
                                             const ReadOptions& options = {});
+  // For a version that is stored already.
   static DatasetSource Pinned(const v1::DatasetRef& version);
 
   bool is_path() const { return files_.has_value(); }
@@ -34,7 +37,8 @@ class DatasetSource {
   // The stored version. Imports a path unless the server has these very files.
   absl::StatusOr<v1::DatasetRef> Resolve(const Client& client, int64_t memory_bytes,
                                          bool to_train = true) const;
-  // The same for one that is not pinned, which says what it understood only if told to `summarize`.
+  // As Resolve, for a source that is not pinned, but returns the whole description. It tells the
+  // user what the import understood only if `summarize` is true.
   absl::StatusOr<v1::Dataset> Import(const Client& client, int64_t memory_bytes, bool to_train,
                                      bool summarize) const;
 

@@ -13,7 +13,7 @@
 #include "client/pages/report_json.h"
 #include "common/graph/metric_names.h"
 #include "common/job/byte_size.h"
-#include "common/job/task_config.h"
+#include "common/job/job_config.h"
 
 namespace cleave {
 namespace {
@@ -28,14 +28,14 @@ Json ToJson(const v1::Job& job) {
   const v1::Progress& progress = job.progress();
   return {{"id", job.id()},
           {"state", StateName(job.state())},
-          {"kind", job.config().has_infer() ? "infer" : "train"},
+          {"kind", IsInference(job.config()) ? "infer" : "train"},
           {"step", progress.step()},
           {"total_steps", progress.total_steps()},
           {"epoch", progress.epoch()},
           {"loss", progress.loss()},
           {"val_accuracy", progress.has_val_accuracy() ? Json(progress.val_accuracy()) : Json()},
           {"test_accuracy", progress.has_test_accuracy() ? Json(progress.test_accuracy()) : Json()},
-          {"metric", MetricOf(job.config())},
+          {"metric", job.config().eval().metric()},
           {"val_score", progress.has_val_score() ? Json(progress.val_score()) : Json()},
           {"test_score", progress.has_test_score() ? Json(progress.test_score()) : Json()},
           {"error", job.error()},
@@ -55,13 +55,13 @@ Json ToJson(const v1::Job& job) {
           {"finished_unix_ms", job.finished_unix_ms()}};
 }
 
-// As predictions.parquet has it. A link model's is its embedding.
+// A vertex's prediction as predictions.parquet has it. For a link model, that is its embedding.
 Json PredictionOf(const v1::Prediction& own, const v1::Classes& classes) {
   const auto& values =
-      classes.kind() == v1::Classes::KIND_EMBEDDINGS ? own.embedding() : own.logits();
-  if (classes.kind() == v1::Classes::KIND_UNSPECIFIED)
+      TaskOf(classes) == TaskKind::kLinkPrediction ? own.embedding() : own.logits();
+  if (TaskOf(classes) == TaskKind::kClassification)
     return IdOrLabel(own.prediction(), classes.text());
-  if (classes.kind() != v1::Classes::KIND_LABELS) {
+  if (TaskOf(classes) != TaskKind::kMultilabel) {
     return values.size() == 1 ? Json(values[0]) : Json(std::vector(values.begin(), values.end()));
   }
   Json labels = Json::array();
@@ -116,13 +116,13 @@ Answer DescribeJob(const v1::Job& job) {
   if (!job.activity().empty()) rows.push_back({"activity", job.activity()});
   if (!job.error().empty()) rows.push_back({"error", job.error()});
   rows.push_back({"dataset", absl::StrCat(dataset.name(), ", version ", dataset.version())});
-  const bool infers = job.config().has_infer();
+  const bool infers = IsInference(job.config());
   rows.push_back({infers ? "vertices" : "step", Steps(job)});
   if (progress.step() > 0 && !infers) {
     rows.push_back({"epoch", absl::StrCat(progress.epoch())});
     rows.push_back({"loss", absl::StrFormat("%.4f", progress.loss())});
   }
-  const std::string metric = MetricOf(job.config());
+  const std::string metric = job.config().eval().metric();
   if (progress.has_val_score())
     rows.push_back({"val " + metric, FormatScore(metric, progress.val_score())});
   if (progress.has_test_score())
@@ -201,7 +201,7 @@ Answer DescribeWorkers(const std::vector<v1::Daemon>& daemons) {
 
 Answer DescribePredictions(const v1::PredictResponse& response) {
   const v1::Classes& classes = response.classes();
-  const bool classifies = classes.kind() == v1::Classes::KIND_UNSPECIFIED;
+  const bool classifies = TaskOf(classes) == TaskKind::kClassification;
   Rows rows = {{"ID", "PREDICTION"}};
   if (classifies) rows[0].emplace_back("PROBABILITY");
   Json json = Json::array();

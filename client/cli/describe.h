@@ -18,7 +18,7 @@ namespace cleave {
 // "queued", "running" and so on.
 std::string StateName(v1::JobState state);
 
-// A share in percent, and an error as it is.
+// A metric such as accuracy as a percentage, and an error such as RMSE as a plain number.
 std::string FormatScore(std::string_view name, double score);
 
 Answer DescribeJob(const v1::Job& job);

@@ -219,7 +219,7 @@ Answer DescribeDataset(const v1::Dataset& dataset, bool repeated) {
   Rows rows = {
       {"dataset", absl::StrCat(dataset.ref().name(), ", version ", dataset.ref().version())}};
   for (const auto& type : dataset.vertex_types()) AddRows(dataset, type, rows);
-  // A knowledge graph has hundreds.
+  // A knowledge graph has hundreds of edge types.
   constexpr int kMostEdgeTypes = 24;
   const auto& edge_types = dataset.edge_types();
   if (edge_types.size() <= kMostEdgeTypes) {

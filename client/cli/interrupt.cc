@@ -36,7 +36,8 @@ Stop& StopOnInterrupt() {
   std::thread([] {
     TEMP_FAILURE_RETRY(sem_wait(&interrupted));
     stop->Request(absl::CancelledError("interrupted"));
-    // A program such as `timeout` signals twice at once. Later, a second signal means at once.
+    // A program such as `timeout` signals twice in quick succession. Only a later second
+    // signal means to exit without cleaning up.
     absl::SleepFor(absl::Seconds(1));
     while (sem_trywait(&interrupted) == 0) {
     }

@@ -4,7 +4,7 @@
 
 namespace cleave {
 
-// From now on SIGINT and SIGTERM request the Stop returned, which lasts as long as the process.
+// Has SIGINT and SIGTERM request the returned Stop, which lasts as long as the process.
 // A process that then takes more than ten seconds to clean up exits without finishing. Call it
 // once.
 Stop& StopOnInterrupt();

@@ -6,7 +6,7 @@
 #include "client/files/file_system.h"
 #include "client/files/job_file.h"
 #include "common/job/job_config.h"
-#include "common/job/task_config.h"
+#include "common/job/planning/inheritance.h"
 #include "common/rpc/channel.h"
 #include "common/status.h"
 
@@ -18,13 +18,13 @@ absl::Status Job::ResolveDataset(const Client& client) {
   CLEAVE_ASSIGN_OR_RETURN(
       *config.mutable_dataset(),
       dataset.Resolve(client, MemoryBudget(config),
-                      /*to_train=*/!config.has_infer() && !PredictsLinks(config)));
+                      /*to_train=*/!IsInference(config) && !PredictsLinks(config)));
   return absl::OkStatus();
 }
 
 v1::SubmitJobRequest Job::Request() const {
   v1::SubmitJobRequest request = model;
-  *request.mutable_config() = config.has_infer() ? config : stated;
+  *request.mutable_config() = IsInference(config) ? config : stated;
   *request.mutable_config()->mutable_dataset() = config.dataset();
   return request;
 }
@@ -36,7 +36,7 @@ Client ServerClient(const Invocation& call) {
 
 absl::StatusOr<Job> ReadJob(const Arguments& arguments) {
   CLEAVE_ASSIGN_OR_RETURN(const JobFile file, ReadJobFile(arguments.job_file, arguments.overrides));
-  if (file.config.has_infer()) {
+  if (IsInference(file.config)) {
     return BadInput(arguments.job_file, " has the key 'infer', which is for 'cleave infer --set'");
   }
   CLEAVE_ASSIGN_OR_RETURN(DatasetSource dataset, DatasetSource::Find(file.dataset, file.base));
@@ -44,10 +44,10 @@ absl::StatusOr<Job> ReadJob(const Arguments& arguments) {
   if (const fs::path start = file.config.train().init_from(); start.is_absolute() || IsUri(start)) {
     absl::StatusOr<SavedModel> saved = SavedModel::Read(start);
     CLEAVE_RETURN_IF_ERROR(Annotate(saved.status(), "train.init_from"));
-    InheritShapes(saved->job.config, job.stated);
+    job.stated = InheritShapes(saved->job.config, job.stated);
     job.model.set_model(std::move(saved->weights));
     *job.model.mutable_classes() = saved->classes;
-    job.model.mutable_classes()->set_kind(OutputKind(saved->job.config));
+    job.model.mutable_classes()->set_kind(OutputKindOf(TaskOf(saved->job.config)));
   }
   return job;
 }

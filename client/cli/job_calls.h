@@ -20,33 +20,35 @@ struct Job {
   // Stores the dataset if need be, and pins its version.
   absl::Status ResolveDataset(const Client& client);
 
-  // With the stated keys alone, if it trains.
+  // A training job's request has only the stated keys, so that the server chooses the rest.
   v1::SubmitJobRequest Request() const;
 
   v1::JobConfig config;  // Complete, as far as that needs no dataset.
   DatasetSource dataset;
-  v1::JobConfig stated = {};
+  v1::JobConfig stated = {};        // Only the keys that the user gave.
   v1::SubmitJobRequest model = {};  // Only the fields that name a model to run or to start from.
 };
 
-// Of the server that the user named, or else the default one.
+// A client of the server that the user named, or else the default one.
 Client ServerClient(const Invocation& call);
 
 absl::StatusOr<Job> ReadJob(const Arguments& arguments);
 
-// Saves a table to --out, says what the user should know of it, and spares `inputs`.
+// The target for a table at --out. It shows the user its notes, and never overwrites `inputs`.
 TableTarget OutTable(const Arguments& arguments, Paths inputs);
 
 // The server that the user named, or private daemons with this many workers.
 absl::StatusOr<std::unique_ptr<Services>> OpenServices(const Invocation& call,
                                                        const DatasetSource& dataset, int workers);
 
+// Repeats `calls` while the server is unavailable, as during its restart.
 absl::Status ThroughOutages(const Client& client, const std::function<absl::Status()>& calls);
 
 // What a job that has ended means for the command that waited for it.
 absl::Status Outcome(const v1::Job& job);
 
-// A job that a command runs for its own ends. Destroying it cancels and deletes it.
+// A job that a command runs as one of its own steps, such as a study's trial. Destroying it cancels
+// and deletes it.
 class HelperJob {
  public:
   // Returns once the job has succeeded.

@@ -12,6 +12,7 @@
 #include "client/files/text.h"
 #include "common/graph/text_hash.h"
 #include "common/home.h"
+#include "common/job/job_config.h"
 #include "common/job/queue_limits.h"
 #include "common/path_copy.h"
 #include "common/status.h"
@@ -69,7 +70,7 @@ absl::StatusOr<std::string> Download(const Client& client, const v1::Job& job,
     std::unique_ptr<ResultsWriter> writer;
     report.clear();
     const auto add = [&](const v1::DownloadResultsResponse& piece) -> absl::Status {
-      // Only now, so that a job without results leaves no folder.
+      // The folder is made this late so that a job without results leaves none.
       if (writer == nullptr) {
         CLEAVE_ASSIGN_OR_RETURN(writer, ResultsWriter::Create(to.folder, to.inputs));
       }
@@ -149,9 +150,9 @@ void KeepUnsaved(const Services& services, const v1::Job& job, Destination to, b
   } else if (succeeded) {
     SayResultsAreKept(job.id());
   } else {
-    Say(absl::StrCat(job.id(), " is kept at ", job.config().has_infer() ? "vertex " : "step ", step,
-                     "; the same command goes on from there, and 'cleave delete --job ", job.id(),
-                     "' frees it"));
+    Say(absl::StrCat(job.id(), " is kept at ", IsInference(job.config()) ? "vertex " : "step ",
+                     step, "; the same command goes on from there, and 'cleave delete --job ",
+                     job.id(), "' frees it"));
   }
 }
 

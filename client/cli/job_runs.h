@@ -13,14 +13,14 @@
 namespace cleave {
 
 absl::Status RunJob(const Invocation& call, Job job);
-// Queues it on a server, and prints its id.
+// Queues the job on a server, and prints its id.
 absl::Status QueueJob(const Invocation& call, Job job);
-// Runs to its end a job that a command without a server has left.
+// Finishes a job that an earlier command left unfinished on private daemons.
 absl::Status ResumeLocalJob(const Invocation& call, const v1::Job& job);
 
-// Shows its progress, and returns it once it has ended.
+// Shows a job's progress, and returns the job once it has ended.
 absl::StatusOr<v1::Job> Follow(const Client& client, const std::string& id);
-// Saves them to --out, and prints the scores.
+// Saves the job's results to --out, and prints the scores.
 absl::Status SaveResults(const Invocation& call, const Client& client, const v1::Job& job);
 
 // Whether a command without a server submitted it.

@@ -1,6 +1,6 @@
 #pragma once
 
-// For the files that put answers together.
+// Helpers for putting a command's Answer together.
 
 #include <nlohmann/json.hpp>
 #include <string>
@@ -27,6 +27,7 @@ inline std::string Absolute(const std::filesystem::path& path) {
   return IsUri(path) ? path : std::filesystem::absolute(path);
 }
 
+// Ids and labels travel as strings. Unless they are `text`, JSON shows them as integers.
 inline Json IdOrLabel(const std::string& value, bool text) {
   return text ? Json(value) : Json(std::stoll(value));
 }

@@ -11,7 +11,9 @@
 #include "client/files/layout_file.h"
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
-#include "common/job/layout_choice.h"
+#include "common/job/layout_names.h"
+#include "common/job/validation/checks.h"
+#include "common/job/validation/complete_config.h"
 #include "common/status.h"
 
 namespace cleave {

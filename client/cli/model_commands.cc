@@ -7,8 +7,8 @@
 #include "client/cli/saved_model.h"
 #include "client/files/file_system.h"
 #include "client/files/text.h"
-#include "common/job/model_file.h"
-#include "common/job/task_config.h"
+#include "common/job/model_files/safetensors.h"
+#include "common/job/planning/inheritance.h"
 #include "common/status.h"
 
 namespace cleave {
@@ -28,7 +28,7 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
     }
     CLEAVE_ASSIGN_OR_RETURN(const v1::Job trained, ServerClient(call).GetJob(arguments.model));
     job.model.set_model_job_id(trained.id());
-    InheritModel(trained.config(), file.config);
+    file.config = InheritModel(trained.config(), file.config);
     own_version = trained.config().dataset();
     own_version->set_created_unix_ms(trained.dataset_created_unix_ms());
     file.dataset = own_version->name();
@@ -37,7 +37,7 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
     job.model.set_model(std::move(saved.weights));
     *job.model.mutable_classes() = saved.classes;
     file = {saved.job.dataset, saved.job.base, {}};
-    InheritModel(saved.job.config, file.config);
+    file.config = InheritModel(saved.job.config, file.config);
   }
   if (!arguments.path.empty()) file = {arguments.path, ".", file.config};
   if (file.dataset.empty()) return BadInput("--dataset is required for weights without a job.yaml");

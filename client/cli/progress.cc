@@ -11,7 +11,7 @@
 #include "client/cli/describe.h"
 #include "client/cli/terminal.h"
 #include "client/files/text.h"
-#include "common/job/task_config.h"
+#include "common/job/job_config.h"
 
 namespace cleave {
 namespace {
@@ -35,10 +35,10 @@ bool HasEnded(const v1::Job& job) {
   return job.state() != v1::JOB_STATE_QUEUED && job.state() != v1::JOB_STATE_RUNNING;
 }
 
-// Then `total_steps` is only a cap, and says nothing of when the job will end.
+// If a job may stop early, `total_steps` is only a cap, and says nothing of when it will end.
 bool MayStopEarly(const v1::Job& job) {
   const v1::JobConfig& config = job.config();
-  return !config.has_infer() && config.train().patience() > 0 && config.eval().every() > 0;
+  return !IsInference(config) && config.train().patience() > 0 && config.eval().every() > 0;
 }
 
 std::string ActivityOf(const v1::Job& job) {
@@ -51,7 +51,7 @@ std::string ActivityOf(const v1::Job& job) {
 std::vector<Field> Figures(const v1::Job& job) {
   const v1::Progress& progress = job.progress();
   if (progress.step() == 0) return {};
-  if (job.config().has_infer()) {
+  if (IsInference(job.config())) {
     return {{Priority::kStep, absl::StrCat(Grouped(progress.step()), " of ",
                                            Grouped(progress.total_steps()), " vertices")}};
   }
@@ -65,7 +65,7 @@ std::vector<Field> Figures(const v1::Job& job) {
       {Priority::kLoss, std::abs(loss) < 1000 ? absl::StrFormat("loss %.4f", loss)
                                               : absl::StrFormat("loss %.4g", loss)}};
   if (progress.has_val_score()) {
-    const std::string metric = MetricOf(job.config());
+    const std::string metric = job.config().eval().metric();
     fields.push_back({Priority::kScore, absl::StrCat("val ", metric, " ",
                                                      FormatScore(metric, progress.val_score()))});
   }
@@ -89,7 +89,7 @@ std::vector<Field> Fields(const v1::Job& job, std::optional<absl::Duration> time
   return fields;
 }
 
-int Columns(const std::vector<Field>& fields) {
+int WidthOfFields(const std::vector<Field>& fields) {
   size_t columns = 0;
   for (const Field& field : fields) {
     columns += (columns > 0 ? kGap.size() : 0) + std::max(field.text.size(), field.least_columns);
@@ -114,11 +114,11 @@ std::string ProgressLine(const v1::Job& job, std::optional<absl::Duration> time_
   const int columns =
       terminal_columns > 0 ? std::min(terminal_columns, kLineColumns) : kLineColumns;
   std::vector<Field> fields = Fields(job, time_left);
-  while (fields.size() > 1 && Columns(fields) > columns) {
+  while (fields.size() > 1 && WidthOfFields(fields) > columns) {
     fields.erase(std::ranges::min_element(fields, {}, &Field::priority));
   }
   std::string line =
-      MayStopEarly(job) ? "" : Bar(job.progress(), terminal_columns - Columns(fields));
+      MayStopEarly(job) ? "" : Bar(job.progress(), terminal_columns - WidthOfFields(fields));
   for (const Field& field : fields) {
     absl::StrAppend(&line, &field == fields.data() ? "" : kGap, field.text);
   }

@@ -9,9 +9,9 @@
 
 namespace cleave {
 
-// A job's figures and activity in kLineColumns, or on a narrower terminal, for which it leaves out
-// the figures that matter least. Only an activity that is too long by itself does not fit. A bar
-// takes what room the terminal has left. `terminal_columns` is 0 for a log.
+// One line with a job's figures and activity. It fits kLineColumns, or a narrower terminal, by
+// leaving out the figures that matter least; only a very long activity can overflow. A progress bar
+// takes any columns that the terminal has left. `terminal_columns` is 0 for a log.
 std::string ProgressLine(const v1::Job& job, std::optional<absl::Duration> time_left,
                          int terminal_columns);
 
@@ -33,7 +33,7 @@ class ProgressDisplay {
   std::string last_phase_;
   std::set<std::string> phases_shown_;
   std::set<std::string> sentences_said_;
-  // The first step seen, from which the pace is measured: loading says nothing about it.
+  // Speed is measured from the first step seen, so that the time for loading does not count.
   int64_t first_step_ = 0;
   absl::Time first_step_time_;
 };

@@ -5,7 +5,8 @@
 #include "client/cli/terminal.h"
 #include "client/files/file_digest.h"
 #include "client/files/file_system.h"
-#include "common/job/model_file.h"
+#include "common/job/model_files/safetensors.h"
+#include "common/job/model_files/weights.h"
 #include "common/status.h"
 
 namespace cleave {

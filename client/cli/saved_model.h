@@ -9,6 +9,7 @@
 
 namespace cleave {
 
+// A trained model, read from the user's files.
 struct SavedModel {
   // Takes the folder of a job's results, or a safetensors file of PyG's, or a folder with only
   // that.
@@ -18,7 +19,7 @@ struct SavedModel {
   absl::StatusOr<std::unique_ptr<HelperJob>> Embed(const Client& client,
                                                    const v1::JobConfig& other) const;
 
-  std::string weights;
+  std::string weights;  // The bytes of its safetensors file.
   JobFile job;          // Without a job.yaml, it has only the model that the weights suggest.
   v1::Classes classes;  // Empty without a report.json.
 };

@@ -1,5 +1,8 @@
 #pragma once
 
+// Where a command gets its daemons. Without a server, it starts private ones, on the store under
+// CLEAVE_HOME, which one process at a time may hold.
+
 #include <memory>
 #include <string>
 
@@ -41,7 +44,7 @@ class Services {
     if (lock_) lock_->Announce(address_);
   }
 
-  // Until private workers have registered.
+  // Waits until any private workers have registered.
   absl::Status AwaitWorkers() const {
     return cluster_ ? cluster_->AwaitAll().status() : absl::OkStatus();
   }

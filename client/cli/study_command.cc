@@ -9,7 +9,10 @@
 #include "client/files/file_system.h"
 #include "client/study/study.h"
 #include "common/job/job_config.h"
-#include "common/job/layout_choice.h"
+#include "common/job/job_plan.h"
+#include "common/job/layout_names.h"
+#include "common/job/planning/layout_choice.h"
+#include "common/job/validation/complete_config.h"
 #include "common/status.h"
 
 namespace cleave {
@@ -143,15 +146,16 @@ class StudyRun {
     if (services.cluster() == nullptr) CLEAVE_RETURN_IF_ERROR(CheckWorkers(client, MostWorkers()));
     CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, client.GetDataset(config.dataset().name()));
     for (const Choice& choice : choices_) {
-      CLEAVE_ASSIGN_OR_RETURN(v1::JobConfig trial,
+      CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig trial,
                               CompleteJobConfig(TrialJob(config, choice, steps_)));
       *dry_run.mutable_config() = trial;
       CLEAVE_RETURN_IF_ERROR(client.SubmitJob(dry_run).status());
-      const std::vector<std::string> changes = FitLayoutToBudget(trial, dataset);
+      const std::vector<std::string> changes = FitLayoutToBudget(trial, dataset).decisions;
       if (!changes.empty()) return BadInput("resources.memory allows only the ", changes.front());
     }
-    study_.steps_per_epoch = StepsPerEpoch(config, dataset);
-    study_.total_steps = TotalSteps(config, dataset);
+    const TrainingPlan training = CompileJob(config, dataset).training;
+    study_.steps_per_epoch = training.steps_per_epoch;
+    study_.total_steps = training.steps;
     std::unique_ptr<HelperJob> embeddings;
     if (model_) {
       CLEAVE_ASSIGN_OR_RETURN(embeddings, model_->Embed(client, config));

@@ -1,5 +1,8 @@
 #pragma once
 
+// Text for a terminal. Names come from users' files and from servers, so text is made printable:
+// its control characters are escaped.
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -7,7 +10,7 @@
 
 namespace cleave {
 
-// What results and progress are made to fit.
+// The width that results and progress are made to fit.
 inline constexpr int kLineColumns = 80;
 
 // Escapes the Unicode controls that reorder a line, with which one id could pass for another.

@@ -54,7 +54,7 @@ void ForgetJobs(const Client& client, int64_t since_unix_ms) {
   }
 }
 
-// The Python client names so the tables that it imports for itself.
+// The Python client gives such names to the tables that it imports for itself.
 void DeleteUnnamedTables(const Client& client, int64_t since_unix_ms) {
   for (const v1::Dataset& dataset : client.ListDatasets().value_or(std::vector<v1::Dataset>())) {
     const std::string& name = dataset.ref().name();

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "common/job/byte_size.h"
-#include "common/job/layout_choice.h"
+#include "common/job/layout_names.h"
 
 namespace cleave {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Value = std::optional<double>;
 
-std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
+std::string RoughPercent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
 std::string Ratio(double ratio) { return absl::StrFormat("%.3f", ratio); }
 std::string Count(double count) { return absl::StrFormat("%.1f", count); }
 std::string Bytes(double bytes) { return FormatByteSize(std::llround(bytes)); }
@@ -133,8 +133,8 @@ const std::vector<StudyColumn>& StudyColumns() {
        [](const Study&, const Trial& trial) -> Value { return trial.layout_seconds(); }, Time,
        true},
       {"edge_cut", "Edge cut",
-       [](const Study&, const Trial& trial) -> Value { return trial.layout.edge_cut(); }, Percent,
-       true},
+       [](const Study&, const Trial& trial) -> Value { return trial.layout.edge_cut(); },
+       RoughPercent, true},
       {"vertex_balance", "Vertex balance",
        [](const Study&, const Trial& trial) -> Value { return trial.layout.vertex_balance(); },
        Ratio, false},
@@ -145,7 +145,7 @@ const std::vector<StudyColumn>& StudyColumns() {
        Ratio, true},
       {"sampled_edges_crossing", "Sampled crossing",
        [](const Study&, const Trial& trial) -> Value { return trial.layout.traffic().crossing(); },
-       Percent, true},
+       RoughPercent, true},
       {"bytes_exchanged", "Exchanged a step",
        [](const Study&, const Trial& trial) -> Value { return trial.bytes_exchanged; }, Bytes,
        true},

@@ -1,6 +1,7 @@
 #pragma once
 
-// What `cleave study` measured, and what follows from it.
+// What `cleave study` measured, and what follows from it. A study times a few steps of one job in
+// several trials, each with its own workers, sampler, partitioner and vertex order.
 
 #include <cstdint>
 #include <optional>
@@ -48,7 +49,7 @@ struct Study {
   // After how many epochs its layout has cost no more than `hash` in native order, on the same
   // workers and sampler. Nothing if its steps are no faster.
   std::optional<double> EpochsToAmortise(const Trial& trial) const;
-  // The shortest job. There must be a trial.
+  // The trial with the shortest whole job. There must be a trial.
   const Trial& Best() const;
   std::string Recommendation() const;
 
@@ -74,7 +75,7 @@ const std::vector<StudyColumn>& StudyColumns();
 // A row of titles, and then a row for each trial.
 std::vector<std::vector<std::string>> StudyTable(const Study& study);
 std::string StudyJson(const Study& study);
-// Refers to no other file, and has no script.
+// An HTML page that refers to no other file, and has no script.
 std::string StudyPage(const Study& study);
 
 }  // namespace cleave

@@ -7,9 +7,12 @@
 #include <future>
 #include <limits>
 
-#include "common/job/job_config.h"
+#include "common/graph/waiting.h"
+#include "common/job/validation/complete_config.h"
+#include "common/rpc/attempt_calls.h"
 #include "server/attempt_monitor.h"
 #include "server/attempt_plan.h"
+#include "server/daemon_device.h"
 #include "server/rendezvous.h"
 #include "tests/server/fixtures.h"
 
@@ -28,12 +31,16 @@ TEST(AttemptPlan, UsesNcclOnlyIfEveryWorkerHasItsOwnGpu) {
   const auto use_nccl = [](const std::vector<std::string>& gpus) {
     AttemptPlan plan;
     for (const std::string& gpu : gpus) plan.workers.emplace_back().set_gpu_uuid(gpu);
-    return EachHasItsOwnGpu(plan.workers);
+    return CanUseNccl(plan.workers);
   };
   EXPECT_TRUE(use_nccl({"a", "b", "c"}));
   EXPECT_FALSE(use_nccl({"a", "b", "a"}));
   EXPECT_FALSE(use_nccl({"a", ""}));
   EXPECT_FALSE(use_nccl({""}));
+  v1::Daemon other_kind;
+  other_kind.set_gpu_uuid("a");
+  other_kind.set_lacks_nccl(true);
+  EXPECT_FALSE(CanUseNccl({&other_kind, 1}));
 }
 
 TEST(AttemptPlan, NamesTheLayoutOfOneReplicaAndEverySampler) {
@@ -48,7 +55,9 @@ TEST(AttemptPlan, NamesTheLayoutOfOneReplicaAndEverySampler) {
     plan.samplers.push_back(MakeDaemon(v1::ROLE_SAMPLER, std::to_string(rank)));
   }
   plan.config = CompleteJobConfig(plan.config).value();
-  const v1::Assignment assignment = *plan.SharedAssignment({});
+  v1::Dataset dataset;
+  dataset.add_vertex_types()->set_feature_width(1);
+  const v1::Assignment assignment = *plan.SharedAssignment(dataset);
   EXPECT_EQ(assignment.layout().parts(), 3);
   EXPECT_EQ(assignment.layout().method(), "hash edges");
   EXPECT_EQ(assignment.layout().dataset().version(), 3);
@@ -186,6 +195,15 @@ TEST(AttemptPlan, TakesHalosOnlyIfTheyAreSmallAndFit) {
   EXPECT_FALSE(assign("auto", 1.4, "700MiB")->has_halo_parts());
   ExpectError(assign("halo", 1.4, "700MiB").status(), absl::StatusCode::kInvalidArgument,
               "the largest halo needs");
+}
+
+TEST(IsSuspension, GoesByTheExceptionAndNotByItsText) {
+  const grpc::Status suspended = StatusOf([] { throw Suspended(7); });
+  EXPECT_EQ(suspended.error_code(), grpc::StatusCode::CANCELLED);
+  EXPECT_EQ(suspended.error_message(), "suspended at step 7");
+  EXPECT_TRUE(IsSuspension(suspended));
+  EXPECT_FALSE(IsSuspension({grpc::StatusCode::CANCELLED, suspended.error_message()}));
+  EXPECT_FALSE(IsSuspension(grpc::Status::OK));
 }
 
 TEST(AttemptMonitor, CountsEachSuccessOnce) {

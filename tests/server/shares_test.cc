@@ -4,6 +4,7 @@
 #include <random>
 
 #include "common/job/job_config.h"
+#include "common/job/validation/complete_config.h"
 #include "server/balancer.h"
 #include "tests/server/fixtures.h"
 
@@ -61,7 +62,8 @@ class SharesTest : public testing::Test {
     std::uniform_real_distribution noise(0.9, 1.1);
     Simulated simulated;
     v1::Speeds measured;
-    for (int64_t step = 0; step < TotalSteps(start.config, dataset_);) {
+    const int64_t steps = CompileJob(start.config, dataset_).training.steps;
+    for (int64_t step = 0; step < steps;) {
       AttemptPlan plan = start;
       plan.measured = measured;
       plan.halt = [&] { ++simulated.moves; };
@@ -74,7 +76,7 @@ class SharesTest : public testing::Test {
         simulated.work = Divide(plan.speeds, assignment.layout().parts()).work;
       Balancer balancer(plan, assignment);
       std::vector<v1::Effort> efforts(actual.size());
-      for (; !balancer.verdict() && step < TotalSteps(start.config, dataset_); step += 2) {
+      for (; !balancer.verdict() && step < steps; step += 2) {
         std::vector<double> busy(actual.size());
         for (size_t rank = 0; rank < actual.size(); ++rank)
           busy[rank] = 2 * simulated.work[rank] / actual[rank] * noise(random);
@@ -223,9 +225,9 @@ TEST_F(SharesTest, BusyTimeCorrectsAWrongModelInAFewMoves) {
 TEST_F(SharesTest, SamplingGetsThreadsByItsShareOfTheWork) {
   AttemptPlan plan = PlanOf({1}, "split");
   plan.workers[0].set_threads(32);
-  const v1::ThreadPlan heavy = DivideThreads(plan, 0, dataset_);
+  const v1::ThreadPlan heavy = DivideThreads(plan, 0, CompileJob(plan.config, dataset_));
   plan.config.mutable_model()->set_hidden(4);
-  const v1::ThreadPlan light = DivideThreads(plan, 0, dataset_);
+  const v1::ThreadPlan light = DivideThreads(plan, 0, CompileJob(plan.config, dataset_));
   EXPECT_LE(heavy.sampling(), 3);
   EXPECT_GE(light.sampling(), 10);
   EXPECT_EQ(light.sampling() + light.computing(), 33);
