@@ -13,6 +13,8 @@ inline v1::Daemon DescribeDevice(const Processor& processor) {
   device.set_memory_bytes(processor.kind->MeasureMemory(processor.index).total);
   device.set_device_model(processor.kind->ModelName(processor.index));
   device.set_threads(processor.threads);
+  const DeviceCapabilities capabilities = processor.capabilities();
+  device.set_lacks_nccl(!capabilities.is_host && !capabilities.supports_nccl);
   return device;
 }
 

@@ -2,22 +2,43 @@
 
 #include <algorithm>
 
-#include "common/job/model_file.h"
+#include "common/job/model_files/weights.h"
 #include "common/rpc/bytes.h"
 #include "worker/service/result_files.h"
 
 namespace cleave {
+namespace {
 
-AttemptObserver::AttemptObserver(const v1::Assignment& assignment, const TrainerOptions& options,
-                                 grpc::ServerWriter<v1::TrainResponse>& writer, AttemptWatch& watch,
-                                 WorkerMetrics& metrics)
+// As TrainResponse.activity spells it.
+const char* ActivityName(std::optional<Activity> activity) {
+  if (activity == Activity::kValidating) return "validating";
+  return activity == Activity::kPredicting ? "predicting" : "training";
+}
+
+// A paused job will go on training, so its test scores are withheld.
+void SetFinalScores(const TrainingResult& result, const std::string& job_metric,
+                    v1::Progress& progress) {
+  for (const auto& [name, value] : result.scores.validation.metrics) {
+    if (name == metric::kAccuracy) progress.set_val_accuracy(value);
+    if (name == job_metric) progress.set_val_score(value);
+  }
+  if (result.paused) return;
+  for (const auto& [name, value] : result.scores.test.metrics) {
+    if (name == metric::kAccuracy) progress.set_test_accuracy(value);
+    if (name == job_metric) progress.set_test_score(value);
+  }
+}
+
+}  // namespace
+
+AttemptObserver::AttemptObserver(const v1::Assignment& assignment, const AttemptCall& call)
     : assignment_(assignment),
-      options_(options),
-      writer_(writer),
-      watch_(watch),
-      metrics_(metrics),
-      store_(assignment.store(), watch.token()) {
-  if (leads()) checkpoints_.emplace(assignment, metrics.checkpoints, metrics.checkpointing);
+      job_(call.job),
+      writer_(call.writer),
+      watch_(call.watch),
+      metrics_(call.metrics),
+      store_(assignment.store(), watch_.token()) {
+  if (leads()) checkpoints_.emplace(assignment, job_, metrics_.checkpoints, metrics_.checkpointing);
 }
 
 void AttemptObserver::AfterStep(const History& so_far, const StepCost& cost) {
@@ -38,8 +59,8 @@ void AttemptObserver::AfterStep(const History& so_far, const StepCost& cost) {
 
 void AttemptObserver::ReportEffort(const StageSeconds& stages) {
   constexpr int kStepsPerReport = 2;
-  // A sampler of one part among several also waits for the others.
-  const double sampling = assignment_.layout().parts() == 1 ? stages.sampling : 0;
+  // With several parts, a sampler also waits for its peers, so its time is not this rank's work.
+  const double sampling = job_.parallel.parts == 1 ? stages.sampling : 0;
   const double own = stages.loading + stages.forward + stages.backward + stages.update;
   v1::Effort& effort = *effort_.mutable_effort();
   effort.set_steps(effort.steps() + 1);
@@ -56,26 +77,26 @@ void AttemptObserver::BeforeEvaluation(Activity activity, const History& so_far)
 void AttemptObserver::AfterEvaluation() { metrics_.evaluation.Increment(evaluating_.seconds()); }
 
 void AttemptObserver::Predicted(std::span<const int64_t> vertices, std::span<const float> logits) {
-  if (!results_) results_.emplace(store_, assignment_);
+  if (!results_) results_.emplace(store_, assignment_, job_);
   results_->AddPredictions(vertices, logits);
 }
 
 Request AttemptObserver::NextRequest() {
   if (!leads()) return Request::kNone;
-  checkpoints_->Check();
+  checkpoints_->ThrowIfWriteFailed();
   if (watch_.suspension_wanted()) return Request::kSuspend;
-  const int64_t interval = assignment_.config().train().checkpoint_seconds();
+  const int64_t interval = job_.training.seconds_per_checkpoint;
   return interval > 0 && since_checkpoint_.seconds() >= interval ? Request::kCheckpoint
                                                                  : Request::kNone;
 }
 
-void AttemptObserver::KeepEmbeddings(int64_t step, Embeddings& embeddings) {
+void AttemptObserver::SaveEmbeddings(int64_t step, Embeddings& embeddings) {
   store_.WriteEmbeddings(assignment_.attempt(), step, [&](const StoreClient::TakeBytes& send) {
     embeddings.Save([&](std::span<const float> records) { send(AsBytes(records)); });
   });
 }
 
-void AttemptObserver::Keep(Checkpoint&& checkpoint, bool last) {
+void AttemptObserver::SaveCheckpoint(Checkpoint&& checkpoint, bool last) {
   since_checkpoint_.Restart();
   v1::TrainResponse response = Describe(checkpoint);
   checkpoints_->Add(std::move(checkpoint));
@@ -87,34 +108,24 @@ void AttemptObserver::Keep(Checkpoint&& checkpoint, bool last) {
 
 void AttemptObserver::Finish(TrainingResult result,
                              const std::optional<EdgeSplitCounts>& edge_splits) {
-  if (!results_) results_.emplace(store_, assignment_);
+  if (!results_) results_.emplace(store_, assignment_, job_);
   if (leads() && !result.paused) {
-    const v1::Dataset& dataset = assignment_.dataset();
-    NoteDataset(result.weights, assignment_.config(), dataset);
-    results_->Finish(
-        EncodeSafetensors(result.weights, dataset.has_encoders() ? &dataset.encoders() : nullptr),
-        EncodeReport(result, assignment_, edge_splits));
+    NoteDataset(result.weights, job_, assignment_.dataset());
+    results_->Finish(EncodeModel(result.weights, assignment_.dataset()),
+                     EncodeReport(result, assignment_, job_, edge_splits));
   } else {
     results_->Finish("", "");
   }
   if (!leads()) return;
   v1::TrainResponse response = Describe(result);
   response.set_paused(result.paused);
-  v1::Progress& progress = *response.mutable_progress();
-  const Scores& scores = result.scores;
-  for (const auto& [name, value] : scores.validation.metrics) {
-    if (name == metric::kAccuracy) progress.set_val_accuracy(value);
-    if (name == options_.metric) progress.set_val_score(value);
-  }
-  for (const auto& [name, value] : result.paused ? Metrics() : scores.test.metrics) {
-    if (name == metric::kAccuracy) progress.set_test_accuracy(value);
-    if (name == options_.metric) progress.set_test_score(value);
-  }
+  SetFinalScores(result, job_.evaluation.metric, *response.mutable_progress());
   writer_.Write(response);
 }
 
 void AttemptObserver::Report(Activity activity, const History& so_far) {
-  if (!leads() || (activity == activity_ && since_report_.seconds() < 0.1)) return;
+  constexpr double kSecondsPerReport = 0.1;
+  if (!leads() || (activity == activity_ && since_report_.seconds() < kSecondsPerReport)) return;
   activity_ = activity;
   since_report_.Restart();
   writer_.Write(Describe(so_far));
@@ -122,21 +133,19 @@ void AttemptObserver::Report(Activity activity, const History& so_far) {
 
 v1::TrainResponse AttemptObserver::Describe(const History& so_far) const {
   v1::TrainResponse response;
-  response.set_activity(activity_ == Activity::kValidating   ? "validating"
-                        : activity_ == Activity::kPredicting ? "predicting"
-                                                             : "training");
+  response.set_activity(ActivityName(activity_));
   v1::Progress& progress = *response.mutable_progress();
   const int64_t step = std::ssize(so_far.steps);
   progress.set_step(step);
-  progress.set_total_steps(options_.steps);
-  progress.set_epoch((step + options_.steps_per_epoch - 1) / options_.steps_per_epoch);
+  progress.set_total_steps(job_.training.steps);
+  progress.set_epoch((step + job_.training.steps_per_epoch - 1) / job_.training.steps_per_epoch);
   progress.set_checkpoint_step(checkpoints_->durable_step());
   progress.set_resumed_step(assignment_.first_step());
   *progress.mutable_decisions() = assignment_.decisions();
   if (step > 0) progress.set_loss(so_far.steps.back().loss);
   if (so_far.validations.empty()) return response;
   progress.set_val_score(so_far.validations.back().score);
-  if (options_.metric == metric::kAccuracy) progress.set_val_accuracy(progress.val_score());
+  if (job_.evaluation.metric == metric::kAccuracy) progress.set_val_accuracy(progress.val_score());
   return response;
 }
 

@@ -2,21 +2,28 @@
 
 #include "common/graph/stopwatch.h"
 #include "common/graph/waiting.h"
-#include "common/job/job_config.h"
+#include "common/rpc/attempt_calls.h"
 #include "common/rpc/channel.h"
 #include "worker/service/remote_peers.h"
 
 namespace cleave {
 namespace {
 
+// Peers are probed after this long without progress.
 constexpr double kStallSeconds = 5;
 // Longer than a lease, so that the coordinator is the first to name a frozen peer.
 constexpr double kProbeSeconds = 15;
 
+// How long each wait lasts before its thread looks again at why it is waiting.
+constexpr std::chrono::milliseconds kConnectSlice{100};
+constexpr std::chrono::milliseconds kStallCheckInterval{500};
+constexpr std::chrono::seconds kSuspensionPoll{10};
+constexpr std::chrono::seconds kCoordinatorRetryPause{1};
+
 bool IsOutOfReach(const v1::Peer& peer, const std::stop_token& stop) {
   const auto channel = Connect(peer.address());
   for (const Stopwatch waited; waited.seconds() < kProbeSeconds;) {
-    const auto slice = std::chrono::system_clock::now() + std::chrono::milliseconds(100);
+    const auto slice = std::chrono::system_clock::now() + kConnectSlice;
     if (stop.stop_requested() || channel->WaitForConnected(slice)) return false;
   }
   return true;
@@ -44,16 +51,16 @@ void AttemptWatch::AwaitSuspension(const std::stop_token& stop, const std::strin
   const auto keys = ConnectToRendezvous(coordinator, assignment_.attempt(), stop);
   do {
     try {
-      suspension_wanted_ = keys->Get(kSuspendKey, std::chrono::seconds(10)).has_value();
+      suspension_wanted_ = keys->Get(kSuspendKey, kSuspensionPoll).has_value();
     } catch (const std::exception&) {
       // If the coordinator is gone for good, the call that it made will end.
-      SleepUnlessStopped(std::chrono::seconds(1), stop);
+      SleepUnlessStopped(kCoordinatorRetryPause, stop);
     }
   } while (!suspension_wanted_ && !stop.stop_requested());
 }
 
 void AttemptWatch::ProbeWhenStalled(const std::stop_token& stop) {
-  for (Stopwatch stalled; SleepUnlessStopped(std::chrono::milliseconds(500), stop);) {
+  for (Stopwatch stalled; SleepUnlessStopped(kStallCheckInterval, stop);) {
     if (progressed_.exchange(false)) stalled.Restart();
     if (stalled.seconds() < kStallSeconds) continue;
     stalled.Restart();

@@ -10,22 +10,23 @@
 
 namespace cleave {
 
-// Watches, beside the trainer, for the two things that its collectives cannot tell it: that the
-// coordinator wants the attempt suspended, and that the link to a live peer is cut.
+// Watches, on threads of its own, for two things that the trainer's collectives cannot tell it:
+// that the coordinator wants the attempt suspended, and that the network has cut it off from a peer
+// that still holds its lease. Thread-safe.
 class AttemptWatch {
  public:
-  // `assignment` must outlive it.
+  // `assignment` must outlive it. `call` is the stop token of the coordinator's call.
   AttemptWatch(const v1::Assignment& assignment, const std::string& coordinator,
                const std::stop_token& call);
 
-  // Stopped with the call, or when a peer is out of reach.
+  // What the attempt should stop on: the end of the call, or a peer that is out of reach.
   std::stop_token token() const { return attempt_.get_token(); }
-  // Throws Aborted if a peer is out of reach.
+  // Throws Aborted, naming the peer, if one is out of reach.
   void CheckPeers();
 
-  // Only rank 0 is told.
+  // Always false except on rank 0, which passes the request on in its next all-reduce.
   bool suspension_wanted() const { return suspension_wanted_; }
-  // Peers are probed only while this is not being called.
+  // Call it after each step. Peers are probed only once these calls have stopped for a while.
   void NoteProgress() { progressed_ = true; }
 
  private:

@@ -11,41 +11,33 @@
 #include <thread>
 
 #include "cleave/v1/assignment.pb.h"
-#include "worker/embeddings.h"
+#include "common/job/job_plan.h"
 #include "worker/training_state.h"
 
 namespace cleave {
 
-// The checkpoint that an attempt starts from, if it has one. Failures throw.
-std::optional<Checkpoint> LoadCheckpoint(const v1::Assignment& assignment,
-                                         const std::stop_token& stop);
-
-// Gives this rank its learned embeddings from that checkpoint, whichever ranks had them then.
-void RestoreEmbeddings(const v1::Assignment& assignment, const std::stop_token& stop,
-                       Embeddings& embeddings);
-
 // Sends checkpoints to the store from a thread of its own, so that no step waits for a disk.
-// Destruction abandons a write.
+// Thread-safe. Destroying it abandons a write that is under way.
 class CheckpointWriter {
  public:
-  // The references must outlive it.
-  CheckpointWriter(const v1::Assignment& assignment, prometheus::Counter& written,
-                   prometheus::Gauge& writing);
+  // The references must outlive it. `written` counts checkpoints, and `writing` is 1 during one.
+  CheckpointWriter(const v1::Assignment& assignment, const JobPlan& job,
+                   prometheus::Counter& written, prometheus::Gauge& writing);
 
-  // Replaces one that is still waiting for its turn.
+  // Returns at once. It replaces an older checkpoint whose write has not begun.
   void Add(Checkpoint checkpoint);
-  // Waits until the newest is durable.
+  // Blocks until the newest checkpoint is durable. Throws if a write has failed.
   void Flush(const std::stop_token& stop);
-  // Throws what a write has thrown.
-  void Check();
+  void ThrowIfWriteFailed();
 
-  // The steps of the newest durable checkpoint.
+  // How many steps the newest durable checkpoint has.
   int64_t durable_step() const { return durable_step_; }
 
  private:
   void Run(const std::stop_token& stop);
 
   const v1::Assignment& assignment_;
+  const JobPlan& job_;
   prometheus::Counter& written_;
   prometheus::Gauge& writing_;
   std::atomic<int64_t> durable_step_;

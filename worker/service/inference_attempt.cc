@@ -2,20 +2,24 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <optional>
 #include <utility>
 
 #include "common/graph/stopwatch.h"
+#include "common/job/outputs.h"
 #include "common/rpc/store_client.h"
 #include "worker/service/result_files.h"
+#include "worker/service/trained_model.h"
 
 namespace cleave {
 namespace {
 
-// Each stored part costs a synced write, and a download reads all at once. So a part is closed
-// at this share of the graph, or sooner if a halo's vertices end there.
-constexpr int64_t kLargestShare = 16;
-constexpr int64_t kSmallestShare = 64;
+// Results are stored in parts, each of which a later attempt can skip. But a part costs a synced
+// write, and a download reads all parts at once, so they should be few. A part is closed once it
+// has a 16th of the target vertices, or a 64th if a halo's vertices end there.
+constexpr int64_t kFractionAnywhere = 16;
+constexpr int64_t kFractionAfterHalo = 64;
 
 VertexRange TargetsOf(const v1::Assignment& assignment) {
   return PredictedVertices(assignment.dataset().outputs(), assignment.dataset());
@@ -24,51 +28,50 @@ VertexRange TargetsOf(const v1::Assignment& assignment) {
 // Streams a rank's rows to the store, and tells the coordinator how far it has come.
 class PartWriter {
  public:
-  PartWriter(const v1::Assignment& assignment, StoreClient& store, int64_t width,
-             const AttemptLinks& links)
-      : assignment_(assignment), store_(store), width_(width), links_(links) {
-    news_.set_activity("inferring");
-    links_.writer.Write(news_);
+  PartWriter(const AttemptCall& attempt, StoreClient& store, int64_t width)
+      : attempt_(attempt), store_(store), width_(width) {
+    progress_.set_activity("inferring");
+    attempt_.writer.Write(progress_);
   }
 
   void Add(std::span<const int64_t> vertices, std::span<const float> rows) {
     if (!std::ranges::all_of(rows, [](float value) { return std::isfinite(value); })) {
       throw std::invalid_argument("the model's values are not finite on these features");
     }
-    if (!open_) open_.emplace(store_, assignment_, width_);
+    if (!open_) open_.emplace(store_, attempt_.assignment, attempt_.job, width_);
     open_->AddPredictions(vertices, rows);
-    news_.mutable_effort()->set_vertices(done() + std::ssize(vertices));
-    links_.metrics.inferred.Increment(std::ssize(vertices));
-    links_.watch.NoteProgress();
-    CloseAt(kLargestShare);
+    progress_.mutable_effort()->set_vertices(done() + std::ssize(vertices));
+    attempt_.metrics.inferred.Increment(std::ssize(vertices));
+    attempt_.watch.NoteProgress();
+    CloseIfHolding(kFractionAnywhere);
   }
 
-  // Closes the part if it has a `share`th of the graph.
-  void CloseAt(int64_t share) {
-    const int64_t held = done() - news_.effort().stored_vertices();
-    if (held * share >= TargetsOf(assignment_).size()) Close();
+  // Closes the part if it has at least 1 / `fraction` of the target vertices.
+  void CloseIfHolding(int64_t fraction) {
+    const int64_t held = done() - progress_.effort().stored_vertices();
+    if (held * fraction >= TargetsOf(attempt_.assignment).size()) Close();
   }
 
   void Close() {
     if (!open_) return;
     open_->Finish("", "");
     open_.reset();
-    news_.mutable_effort()->set_stored_vertices(done());
-    links_.writer.Write(news_);
+    progress_.mutable_effort()->set_stored_vertices(done());
+    attempt_.writer.Write(progress_);
   }
 
-  int64_t done() const { return news_.effort().vertices(); }
+  int64_t done() const { return progress_.effort().vertices(); }
 
  private:
-  const v1::Assignment& assignment_;
+  const AttemptCall& attempt_;
   StoreClient& store_;
   const int64_t width_;
-  const AttemptLinks& links_;
   std::optional<StoreClient::ResultsWriter> open_;
-  v1::TrainResponse news_;
+  v1::TrainResponse progress_;
 };
 
-// The queue is a counter that all ranks share, so a faster one takes more parts.
+// The halo strategy's parts, without the vertices that earlier attempts finished. The queue is a
+// counter that all ranks share, so a faster rank takes more parts.
 NextPart QueueOfParts(const v1::Assignment& assignment, StoreClient& store,
                       Rendezvous& rendezvous) {
   const std::vector<bool> finished = store.ReadFinished(assignment);
@@ -88,16 +91,17 @@ NextPart QueueOfParts(const v1::Assignment& assignment, StoreClient& store,
 
 }  // namespace
 
-void RunInference(const v1::TrainRequest& request, ReadyModel& model, Collectives& collectives,
-                  const AttemptLinks& links, double loading) {
-  const v1::Assignment& assignment = request.assignment();
-  StoreClient store(assignment.store(), links.watch.token());
+void RunInference(const AttemptContext& attempt) {
+  const v1::Assignment& assignment = attempt.assignment;
+  TrainedModel model(assignment, attempt.job, attempt.model, attempt.device, attempt.collectives,
+                     attempt.part, attempt.batches);
+  StoreClient store(assignment.store(), attempt.watch.token());
   NextPart next;
-  if (assignment.has_halo_parts()) next = QueueOfParts(assignment, store, links.rendezvous);
-  PartWriter parts(assignment, store, model.row_width(), links);
-  const auto take = [&](const Computed& computed) {
-    model.ToHost(computed, std::bind_front(&PartWriter::Add, &parts));
-    if (next) parts.CloseAt(kSmallestShare);
+  if (assignment.has_halo_parts()) next = QueueOfParts(assignment, store, attempt.rendezvous);
+  PartWriter results(attempt, store, model.row_width());
+  const auto take = [&](const TargetOutputs& outputs) {
+    model.ToHost(outputs, std::bind_front(&PartWriter::Add, &results));
+    if (next) results.CloseIfHolding(kFractionAfterHalo);
   };
 
   const Stopwatch running;
@@ -106,15 +110,15 @@ void RunInference(const v1::TrainRequest& request, ReadyModel& model, Collective
   } else {
     model.inference().Layerwise(BatchKind::kPrediction, take);
   }
-  parts.Close();
-  links.metrics.evaluation.Increment(running.seconds());
+  results.Close();
+  attempt.metrics.evaluation.Increment(running.seconds());
   const InferenceSeconds& seconds = model.inference().seconds();
-  const std::vector<InferenceRecord> records = collectives.Gather<InferenceRecord>(
-      {{parts.done(), loading, running.seconds() - seconds.computing, seconds}});
-  collectives.Finish();
+  const std::vector<InferenceRecord> records = attempt.collectives.AllGather<InferenceRecord>(
+      {{results.done(), attempt.loading_seconds, running.seconds() - seconds.computing, seconds}});
+  attempt.collectives.Finish();
   if (assignment.rank() > 0) return;
-  StoreClient::ResultsWriter(store, assignment)
-      .Finish(request.model(), EncodeReport(records, assignment));
+  StoreClient::ResultsWriter(store, assignment, attempt.job)
+      .Finish(attempt.model, EncodeReport(records, assignment, attempt.job));
 }
 
 }  // namespace cleave

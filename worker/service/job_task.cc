@@ -1,8 +1,10 @@
 #include "worker/service/job_task.h"
 
+#include <array>
+#include <stdexcept>
+#include <utility>
+
 #include "common/graph/metric_names.h"
-#include "common/job/model_config.h"
-#include "common/job/task_config.h"
 #include "common/rpc/graph_reader.h"
 #include "worker/tasks/classification.h"
 #include "worker/tasks/link_prediction.h"
@@ -11,55 +13,72 @@
 namespace cleave {
 namespace {
 
-// AUC takes two scores a query, and MRR one for every vertex. So a job that is judged by the first
-// reports the second only where that takes no more than about a second.
-bool ReportsRanks(const v1::JobConfig& config, const LinkQueries& queries) {
+// AUC takes two scores for each query, but MRR and hits take one for every vertex. So a job that is
+// judged by AUC reports those only if they take no more than about a second.
+bool ReportsRanks(const JobPlan& job, const LinkQueries& queries) {
   constexpr int64_t kMostUnaskedMultiplications = 20'000'000'000;
-  // Counting a score against the answer's costs about as much as this many more columns.
+  // Comparing a score with the answer's costs about as much as this many more columns.
   constexpr int64_t kCostOfCounting = 16;
-  return !metric::IsOfRanking(MetricOf(config)) ||
+  return !metric::IsOfRanking(job.evaluation.metric) ||
          queries.ScoresToRank() <=
-             kMostUnaskedMultiplications / (config.model().hidden() + kCostOfCounting);
+             kMostUnaskedMultiplications / (job.model.hidden + kCostOfCounting);
 }
 
-JobTask MakeLinkTask(const v1::Assignment& assignment, Device& device, Collectives& collectives,
-                     const std::stop_token& stop) {
-  const v1::JobConfig& config = assignment.config();
-  StoreClient store(assignment.store(), stop);
+JobTask MakeLinkPrediction(const AttemptContext& attempt) {
+  const v1::Assignment& assignment = attempt.assignment;
+  const JobPlan& job = attempt.job;
+  StoreClient store(assignment.store(), attempt.watch.token());
   GraphReader graph(store, assignment.dataset());
-  const EdgeSplit split = graph.ReadEdgeSplit(config);
-  const ScanEdges scored = config.eval().every() > 0 ? graph.Edges() : [](const TakeEdge&) {};
-  LinkQueries queries(split, scored, config.eval().max_edges());
-  const bool ranks = ReportsRanks(config, queries);
-  JobTask job;
+  const EdgeSplit split = graph.ReadEdgeSplit(job);
+  const ScanEdges scored =
+      job.evaluation.epochs_per_validation > 0 ? graph.Edges() : [](const TakeEdge&) {};
+  LinkQueries queries(split, scored, job.links->max_scored_edges);
+  const bool ranks = ReportsRanks(job, queries);
+  JobTask made;
   std::array<Metrics, 2> popularity;
   // Only the rank that writes the report needs these.
   if (assignment.rank() == 0) {
-    job.edge_splits.emplace(split, graph.Edges());
+    made.edge_splits.emplace(split, graph.Edges());
     popularity = queries.Popularity(split, scored, ranks);
   }
-  job.task = std::make_unique<LinkPrediction>(device, collectives, config.link().negatives(),
-                                              std::move(queries), ranks, std::move(popularity));
-  return job;
+  made.task =
+      std::make_unique<LinkPrediction>(attempt.device, attempt.collectives, job.links->negatives,
+                                       std::move(queries), ranks, std::move(popularity));
+  return made;
+}
+
+ClassWeights ClassWeightsOf(const TrainingPlan& training) {
+  return {{training.class_weights.begin(), training.class_weights.end()},
+          training.balances_classes};
+}
+
+JobTask MakeClassification(const AttemptContext& attempt) {
+  return {std::make_unique<Classification>(attempt.device, attempt.collectives, attempt.part.labels,
+                                           attempt.job.model.classes,
+                                           ClassWeightsOf(attempt.job.training))};
+}
+
+JobTask MakeValuePrediction(const AttemptContext& attempt, ValuePrediction::Kind kind) {
+  const ModelOptions& model = attempt.job.model;
+  return {std::make_unique<ValuePrediction>(
+      attempt.device, attempt.collectives, attempt.part.labels, model.classes, kind,
+      ClassWeightsOf(attempt.job.training), model.output_scales)};
 }
 
 }  // namespace
 
-JobTask MakeTask(const v1::Assignment& assignment, Device& device, Collectives& collectives,
-                 const Labels& labels, const std::stop_token& stop) {
-  const v1::JobConfig& config = assignment.config();
-  if (PredictsLinks(config)) return MakeLinkTask(assignment, device, collectives, stop);
-  const ModelOptions model = ModelOptionsOf(config, assignment.dataset());
-  const auto& given = config.train().class_weights();
-  const ClassWeights weights{{given.begin(), given.end()}, config.train().balanced()};
-  if (OutputKind(config) == v1::Classes::KIND_UNSPECIFIED) {
-    return {std::make_unique<Classification>(device, collectives, labels, model.classes, weights)};
+JobTask MakeTask(const AttemptContext& attempt) {
+  switch (attempt.job.task) {
+    case TaskKind::kClassification:
+      return MakeClassification(attempt);
+    case TaskKind::kMultilabel:
+      return MakeValuePrediction(attempt, ValuePrediction::Kind::kLabels);
+    case TaskKind::kRegression:
+      return MakeValuePrediction(attempt, ValuePrediction::Kind::kQuantities);
+    case TaskKind::kLinkPrediction:
+      return MakeLinkPrediction(attempt);
   }
-  const auto kind = OutputKind(config) == v1::Classes::KIND_LABELS
-                        ? ValuePrediction::Kind::kLabels
-                        : ValuePrediction::Kind::kQuantities;
-  return {std::make_unique<ValuePrediction>(device, collectives, labels, model.classes, kind,
-                                            weights, model.output_scales)};
+  throw std::logic_error("the worker has no such task");
 }
 
 }  // namespace cleave

@@ -1,38 +1,44 @@
 #include "worker/service/loaded_part.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "common/columns/encoders.h"
-#include "common/job/model_config.h"
-#include "common/job/model_file.h"
-#include "common/job/task_config.h"
+#include "common/job/model_files/safetensors.h"
+#include "common/job/outputs.h"
 #include "common/rpc/graph_reader.h"
 
 namespace cleave {
 namespace {
 
-int64_t FeatureBytes(const v1::Assignment& assignment) {
-  const bool pages =
-      assignment.has_memory() && !LearnsInputs(assignment.config(), assignment.dataset());
-  return pages ? assignment.memory().feature_bytes() : DeviceBudget::kUnlimited;
+int OwnPart(const v1::Assignment& assignment) {
+  return assignment.rank() % assignment.layout().parts();
 }
 
-bool RanksRows(const v1::Assignment& assignment) {
+// Rows with learned embeddings are updated in place, so they must all stay on the device.
+int64_t FeatureBudget(const v1::Assignment& assignment, const JobPlan& job) {
+  const bool may_overflow = assignment.has_memory() && !job.model.learns_inputs;
+  return may_overflow ? assignment.memory().feature_bytes() : DeviceBudget::kUnlimited;
+}
+
+// Chunked inference needs the rows' hotness to choose which activations stay on the device.
+bool KeepsHotness(const v1::Assignment& assignment) {
   return assignment.memory().activation_bytes() > 0;
 }
 
-bool NeedsValues(const v1::JobConfig& config) {
-  return !config.has_infer() && !PredictsLinks(config) &&
-         OutputKind(config) != v1::Classes::KIND_UNSPECIFIED;
+bool HasTargetValues(const JobPlan& job) {
+  return job.trains() && TraitsOf(job.task).targets == TaskTargets::kValues;
 }
 
-// Puts rows behind `skipped` values, pads them with zeros, and widens them to float32 if that is
-// what `to` has.
+RowFormat InputFormat(const JobPlan& job) { return {job.model.features, job.inputs.precision}; }
+
+// Writes rows that have the format `from` to a store that has the format `to`. Each is placed after
+// `skipped` values, padded with zeros, and widened to float32 if `to` has that.
 void WriteReshaped(std::span<const int32_t> rows, const void* values, RowFormat from, RowFormat to,
                    int64_t skipped, RowStore& store) {
-  const size_t most = (1 << 20) / to.bytes() + 1;
+  constexpr size_t kBufferBytes = size_t{1} << 20;
+  const size_t most = kBufferBytes / to.bytes() + 1;
   std::vector<std::byte> reshaped(most * to.bytes());
   for (size_t first = 0; first < rows.size(); first += most) {
     const std::span some = rows.subspan(first, std::min(most, rows.size() - first));
@@ -51,15 +57,35 @@ void WriteReshaped(std::span<const int32_t> rows, const void* values, RowFormat 
   }
 }
 
-// By row. Classes stand for the numbers that they are named.
-std::vector<float> ReadValues(GraphReader& graph, const v1::Assignment& assignment, int part,
-                              const VertexTable& vertices) {
-  const int target = TargetType(assignment.config(), assignment.dataset());
-  const v1::VertexType& type = assignment.dataset().vertex_types(target);
-  const int64_t width = OutputWidth(assignment.config(), assignment.dataset());
+void LoadFeatures(GraphReader& graph, const v1::Assignment& assignment, const JobPlan& job,
+                  const VertexTable& vertices, RowStore& features) {
+  const v1::Dataset& dataset = assignment.dataset();
+  const RowFormat to = InputFormat(job);
+  for (int type = 0; type < dataset.vertex_types_size(); ++type) {
+    const RowFormat from{FeatureWidth(dataset, type), FeaturePrecision(dataset, type)};
+    if (from.width == 0) continue;
+    const auto write = [&](std::span<const int32_t> rows, const void* values) {
+      if (from == to) {
+        features.Write(rows, values);
+      } else {
+        WriteReshaped(rows, values, from, to, job.inputs.learned_widths[type], features);
+      }
+    };
+    graph.ReadRows(assignment.layout(), OwnPart(assignment), vertices, type,
+                   GraphReader::Rows::kFeatures, write);
+  }
+}
+
+// The targets of regression or multi-label classification, by row. If the labels were imported as
+// classes, each class's name is taken as a number.
+std::vector<float> ReadTargetValues(GraphReader& graph, const v1::Assignment& assignment,
+                                    const JobPlan& job, const VertexTable& vertices) {
+  const int part = OwnPart(assignment);
+  const v1::VertexType& type = assignment.dataset().vertex_types(job.target_type);
+  const int64_t width = job.model.classes;
   std::vector<float> values(vertices.SizeOf(part) * width);
   if (!type.value_names().empty()) {
-    graph.ReadRows(assignment.layout(), part, vertices, target, GraphReader::Rows::kValues,
+    graph.ReadRows(assignment.layout(), part, vertices, job.target_type, GraphReader::Rows::kValues,
                    [&](std::span<const int32_t> rows, const void* read) {
                      for (const auto* next = static_cast<const float*>(read);
                           const int32_t row : rows) {
@@ -78,69 +104,54 @@ std::vector<float> ReadValues(GraphReader& graph, const v1::Assignment& assignme
 
 }  // namespace
 
-LoadedPart LoadPart(const v1::Assignment& assignment, const Processor& processor,
-                    const std::stop_token& stop) {
-  const v1::LayoutKey& layout = assignment.layout();
-  const v1::JobConfig& config = assignment.config();
-  const v1::Dataset& dataset = assignment.dataset();
+LoadedPart LoadPart(const v1::Assignment& assignment, const JobPlan& job,
+                    const Processor& processor, const std::stop_token& stop) {
   StoreClient store(assignment.store(), stop);
-  GraphReader graph(store, dataset);
-  const int own = assignment.rank() % layout.parts();
-  const RowFormat format{std::ranges::max(InputWidths(config, dataset)),
-                         InputPrecision(config, dataset)};
-  const VertexTable vertices = graph.ReadVertices(layout, TargetType(config, dataset));
-  // In-degree stands in for how often a vertex is drawn, which it matches in an undirected graph.
-  std::vector<int32_t> heat = vertices.ByRow(vertices.degrees, own);
+  GraphReader graph(store, assignment.dataset());
+  const int own = OwnPart(assignment);
+  const VertexTable vertices = graph.ReadVertices(assignment.layout(), job.target_type);
+  // In-degree stands in for how often a vertex is sampled, which it matches in an undirected graph.
+  std::vector<int32_t> hotness = vertices.ByRow(vertices.degrees, own);
   LoadedPart part{Labels(processor, vertices, own),
-                  RowStore(processor, std::ssize(heat), format,
-                           DeviceBudget::On(processor, FeatureBytes(assignment)), heat),
-                  LearnedRows(EmbeddingOptionsOf(config, dataset), vertices, own)};
-  part.features.Rank(RanksRows(assignment) ? std::move(heat) : std::vector<int32_t>());
-  for (int type = 0; type < dataset.vertex_types_size(); ++type) {
-    const RowFormat from{FeatureWidth(dataset, type), FeaturePrecision(dataset, type)};
-    if (from.width == 0) continue;
-    graph.ReadRows(layout, own, vertices, type, GraphReader::Rows::kFeatures,
-                   [&](std::span<const int32_t> rows, const void* values) {
-                     if (from == format) {
-                       part.features.Write(rows, values);
-                     } else {
-                       WriteReshaped(rows, values, from, format,
-                                     LearnedWidth(config, dataset, type), part.features);
-                     }
-                   });
+                  RowStore(processor, std::ssize(hotness), InputFormat(job),
+                           DeviceBudget::On(processor, FeatureBudget(assignment, job)), hotness),
+                  LearnedRows(job.inputs.embeddings, vertices, own)};
+  part.features.KeepHotness(KeepsHotness(assignment) ? std::move(hotness) : std::vector<int32_t>());
+  LoadFeatures(graph, assignment, job, vertices, part.features);
+  if (HasTargetValues(job)) {
+    part.labels.values.Assign(ReadTargetValues(graph, assignment, job, vertices));
   }
-  if (NeedsValues(config)) part.labels.values.Assign(ReadValues(graph, assignment, own, vertices));
   return part;
 }
 
-std::string PartVariant(const v1::Assignment& assignment) {
-  const v1::JobConfig& config = assignment.config();
-  const EmbeddingOptions learned = EmbeddingOptionsOf(config, assignment.dataset());
-  // Models whose encoders change nothing share a part.
-  std::string encoding;
-  for (int type = 0; type < assignment.dataset().vertex_types_size(); ++type) {
-    if (NeedsEncoding(assignment.dataset(), type))
-      encoding = assignment.dataset().encoders().SerializeAsString();
+PartVariant PartVariant::Of(const v1::Assignment& assignment, const JobPlan& job) {
+  PartVariant variant{.feature_budget = FeatureBudget(assignment, job),
+                      .keeps_hotness = KeepsHotness(assignment),
+                      .has_target_values = HasTargetValues(job),
+                      .target_type = job.target_type};
+  if (const EmbeddingOptions& learned = job.inputs.embeddings; !learned.types.empty()) {
+    variant.embedding_width = learned.width;
+    variant.embedding_seed = learned.seed;
+    variant.embeddings_beside_features = learned.beside_features;
   }
-  return absl::StrCat(FeatureBytes(assignment), " ", RanksRows(assignment), NeedsValues(config),
-                      " ", TargetType(config, assignment.dataset()),
-                      learned.types.empty() ? ""
-                                            : absl::StrCat(" ", learned.width, " ", learned.seed,
-                                                           learned.beside_features),
-                      " ", encoding);
+  const v1::Dataset& dataset = assignment.dataset();
+  for (int type = 0; type < dataset.vertex_types_size() && variant.encoders.empty(); ++type) {
+    if (NeedsEncoding(dataset, type)) variant.encoders = dataset.encoders().SerializeAsString();
+  }
+  return variant;
 }
 
-std::optional<int64_t> SweepRoom(const v1::Assignment& assignment) {
+std::optional<int64_t> ActivationBudget(const v1::Assignment& assignment) {
   if (assignment.memory().chunk_size() == 0) return std::nullopt;
   return assignment.memory().activation_bytes();
 }
 
-std::vector<NamedTensor> SetEmbeddings(const std::string& model, LearnedRows::Fresh fresh,
-                                       LoadedPart& part) {
+std::vector<NamedTensor> InstallEmbeddings(const std::string& model, LearnedRows::Missing missing,
+                                           LoadedPart& part) {
   absl::StatusOr<std::vector<NamedTensor>> tensors =
       model.empty() ? std::vector<NamedTensor>() : DecodeSafetensors(model);
   ThrowIfFailed(tensors.status());
-  part.learned.Initialize(*tensors, fresh, part.features);
+  part.learned.Initialize(*tensors, missing, part.features);
   std::erase_if(*tensors, [](const NamedTensor& tensor) {
     return tensor.name.starts_with(EmbeddingOptions::kPrefix);
   });

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a worker makes of an assignment.
+// What a worker holds of the graph: the features and labels of the vertices that its part owns. The
+// edges are its sampler's. A worker keeps one part between jobs, in a LastLoaded cache.
 
 #include <cstdint>
 #include <optional>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "cleave/v1/assignment.pb.h"
+#include "common/job/job_plan.h"
 #include "common/model/named_tensor.h"
 #include "worker/embeddings.h"
 #include "worker/row_store.h"
@@ -19,20 +21,39 @@ namespace cleave {
 struct LoadedPart {
   Labels labels;
   RowStore features;
-  LearnedRows learned;  // Each use of the part sets these rows anew.
+  // Which rows of `features` start with a learned embedding. They hold an earlier job's values
+  // until InstallEmbeddings is called.
+  LearnedRows learned;
 };
 
-LoadedPart LoadPart(const v1::Assignment& assignment, const Processor& processor,
-                    const std::stop_token& stop);
+// Streams the assigned part from the store to the processor. Failures throw.
+LoadedPart LoadPart(const v1::Assignment& assignment, const JobPlan& job,
+                    const Processor& processor, const std::stop_token& stop);
 
-// All that LoadPart depends on beyond the layout and the part.
-std::string PartVariant(const v1::Assignment& assignment);
+// All that LoadPart depends on beyond the dataset, the layout and the part. Two jobs with equal
+// variants can share a LoadedPart.
+struct PartVariant {
+  static PartVariant Of(const v1::Assignment& assignment, const JobPlan& job);
+  bool operator==(const PartVariant&) const = default;
 
-// See Inference.
-std::optional<int64_t> SweepRoom(const v1::Assignment& assignment);
+  int64_t feature_budget = 0;
+  bool keeps_hotness = false;
+  bool has_target_values = false;
+  int target_type = -1;
+  // These three are zero unless some vertices learn embeddings.
+  int64_t embedding_width = 0;
+  int64_t embedding_seed = 0;
+  bool embeddings_beside_features = false;
+  std::string encoders = {};  // Serialized. Empty if they change no column.
+};
 
-// Takes a model.safetensors, or nothing. Gives the part its learned rows, and returns the rest.
-std::vector<NamedTensor> SetEmbeddings(const std::string& model, LearnedRows::Fresh fresh,
-                                       LoadedPart& part);
+// The device's bytes for layers' outputs in chunked layer-wise inference. Nothing if the assignment
+// evaluates its whole part at once.
+std::optional<int64_t> ActivationBudget(const v1::Assignment& assignment);
+
+// Sets the part's learned embeddings from `model`, which is a model.safetensors or empty, and
+// returns the model's other tensors. `missing` is for the vertices that the model lacks.
+std::vector<NamedTensor> InstallEmbeddings(const std::string& model, LearnedRows::Missing missing,
+                                           LoadedPart& part);
 
 }  // namespace cleave

@@ -1,11 +1,16 @@
+// The program cleave-worker, which may host its sampler too.
+
+#include <functional>
 #include <optional>
 #include <stdexcept>
+#include <vector>
 
 #include "common/device/openmp_registration.h"
 #include "common/rpc/daemon.h"
 #include "common/rpc/device_description.h"
 #include "common/rpc/exit.h"
-#include "sampler_service/sampler_service.h"
+#include "sampler_service/builders.h"
+#include "sampler_service/service/sampler_service.h"
 #include "worker/collectives/collectives.h"
 #include "worker/devices/rates.h"
 #include "worker/service/worker_service.h"
@@ -24,7 +29,7 @@ v1::Daemon DescribeWorker(const Processor& processor) {
 void AddGpuGauges(Daemon& daemon, const Processor& processor) {
   auto& bytes = AddGauges(daemon.metrics(), "cleave_worker_gpu_memory_bytes", "Its GPU's memory.");
   daemon.OnScrape([&bytes, processor] {
-    const auto [free, total] = MeasureGpuMemory(processor);
+    const auto [free, total] = processor.kind->MeasureMemory(processor.index);
     bytes.Add({{"state", "used"}}).Set(total - free);
     bytes.Add({{"state", "free"}}).Set(free);
   });
@@ -36,8 +41,9 @@ int ServeWorker(Daemon& daemon) {
   StartOpenMpWithoutRegistration();
 
   const DaemonFlags& flags = daemon.flags();
-  const Processor processor = ChooseProcessor(flags.device, flags.pair, flags.threads);
-  if (processor.is_gpu()) AddGpuGauges(daemon, processor);
+  const Processor processor =
+      ChooseProcessor(flags.device, flags.pair, flags.threads, WorkerDeviceKinds());
+  if (!processor.capabilities().is_host) AddGpuGauges(daemon, processor);
   WorkerOptions options{processor, flags.coordinator, daemon.AdvertisedHost()};
   // Gloo takes an IPv6 address without the brackets that gRPC needs.
   std::erase_if(options.host, [](char c) { return c == '[' || c == ']'; });
@@ -48,13 +54,16 @@ int ServeWorker(Daemon& daemon) {
   if (flags.with_sampler) {
     services.push_back(&sampler.emplace(processor, daemon.metrics()));
     roles.push_back({v1::ROLE_SAMPLER, SamplerService::Describe(processor)});
+  }
+  // Batches are passed by pointer only if they are sampled into the device's own memory.
+  if (sampler && CanSampleOn(*processor.kind)) {
     options.hosted_sampler = [&](const v1::Assignment& assignment, Hosting hosting) {
       return hosting == Hosting::kStandby ? sampler->Standby(assignment)
                                           : sampler->Hosted(assignment.attempt());
     };
   }
   WorkerService worker(options, daemon.metrics());
-  if (sampler) sampler->BeforeLoading(std::bind_front(&WorkerService::MakeRoomFor, &worker));
+  if (sampler) sampler->BeforeLoading(std::bind_front(&WorkerService::FreeMemoryFor, &worker));
   services.push_back(&worker);
   return daemon.Serve(services, roles);
 }

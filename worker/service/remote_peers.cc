@@ -7,7 +7,6 @@
 #include "cleave/v1/rendezvous.grpc.pb.h"
 #include "cleave/v1/sampler.grpc.pb.h"
 #include "common/graph/prefetcher.h"
-#include "common/job/job_config.h"
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/batch_stream.h"
 #include "common/rpc/bytes.h"
@@ -45,23 +44,24 @@ class BatchReader {
 
 class RemoteSampler final : public BatchSource {
  public:
-  RemoteSampler(const v1::Assignment& assignment, const Processor& processor, std::stop_token stop,
-                Hosting hosting)
+  RemoteSampler(const v1::Assignment& assignment, const JobPlan& job, const Processor& processor,
+                std::stop_token stop, Hosting hosting)
       : assignment_(assignment),
+        layers_(job.model.layers),
         hosting_(hosting),
         processor_(processor),
         stop_(std::move(stop)),
         stub_(
             v1::SamplerService::NewStub(Connect(assignment.samplers(assignment.rank()).address()))),
-        training_(ReadAhead(BatchKind::kTraining, assignment.config().model().layers(),
-                            TrainingBatchesOf(assignment), {.held = PrefetchDepthOf(assignment).held})) {}
+        training_(ReadAhead(BatchKind::kTraining, layers_, TrainingBatchesOf(assignment, job),
+                            {.held = PrefetchDepthOf(assignment).held})) {}
 
   const Batch& NextTraining() override { return training_->Next(stop_); }
 
   const Batch& NextChunk(BatchKind kind) override {
-    std::unique_ptr<Prefetcher>& sweep = sweeps_[kind];
-    if (sweep == nullptr) sweep = ReadAhead(kind, 1, Prefetcher::kEndless, {});
-    return sweep->Next(stop_);
+    std::unique_ptr<Prefetcher>& chunks = chunks_[kind];
+    if (chunks == nullptr) chunks = ReadAhead(kind, 1, Prefetcher::kEndless, {});
+    return chunks->Next(stop_);
   }
 
   void BuildHalo(std::span<const int32_t> vertices, Batch& batch) override {
@@ -72,15 +72,16 @@ class RemoteSampler final : public BatchSource {
   }
 
   Batch Evaluation(BatchKind kind) override {
-    Batch batch(MakeStream(processor_), assignment_.config().model().layers());
+    Batch batch(MakeStream(processor_), layers_);
     BatchReader(*stub_, assignment_, kind, stop_).Read(batch);
     return batch;
   }
 
  private:
-  std::unique_ptr<Prefetcher> ReadAhead(BatchKind kind, int layers, int64_t count, PrefetchDepth pace) {
+  std::unique_ptr<Prefetcher> ReadAhead(BatchKind kind, int layers, int64_t count,
+                                        PrefetchDepth depth) {
     return std::make_unique<Prefetcher>(
-        MakeStream(processor_), layers, count, pace,
+        MakeStream(processor_), layers, count, depth,
         [this, kind, reader = std::shared_ptr<BatchReader>()](
             int64_t first, std::span<Batch> batches, const std::stop_token& stop) mutable {
           if (first == 0) reader = std::make_shared<BatchReader>(*stub_, assignment_, kind, stop);
@@ -89,13 +90,14 @@ class RemoteSampler final : public BatchSource {
   }
 
   const v1::Assignment assignment_;
+  const int layers_;
   const Hosting hosting_;
   const Processor processor_;
   const std::stop_token stop_;
   const std::unique_ptr<v1::SamplerService::Stub> stub_;
   // Last, since their threads use the rest.
   std::unique_ptr<Prefetcher> training_;
-  std::map<BatchKind, std::unique_ptr<Prefetcher>> sweeps_;
+  std::map<BatchKind, std::unique_ptr<Prefetcher>> chunks_;
 };
 
 class CoordinatorRendezvous final : public Rendezvous {
@@ -146,10 +148,10 @@ class CoordinatorRendezvous final : public Rendezvous {
 
 }  // namespace
 
-std::shared_ptr<BatchSource> ConnectToSampler(const v1::Assignment& assignment,
+std::shared_ptr<BatchSource> ConnectToSampler(const v1::Assignment& assignment, const JobPlan& job,
                                               const Processor& processor, std::stop_token stop,
                                               Hosting hosting) {
-  return std::make_shared<RemoteSampler>(assignment, processor, std::move(stop), hosting);
+  return std::make_shared<RemoteSampler>(assignment, job, processor, std::move(stop), hosting);
 }
 
 std::shared_ptr<Rendezvous> ConnectToRendezvous(const std::string& coordinator,
@@ -165,7 +167,7 @@ std::string ReadModel(const std::string& coordinator, const v1::Attempt& attempt
   const auto stub = v1::CoordinatorService::NewStub(Connect(coordinator));
   const auto stream = stub->ReadModel(call.context(), request);
   std::string model;
-  for (v1::ReadModelResponse piece; stream->Read(&piece);) model += piece.model();
+  for (v1::ReadModelResponse response; stream->Read(&response);) model += response.model();
   ThrowIfFailed(stream->Finish(), "the coordinator");
   return model;
 }

@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "common/graph/metric_names.h"
-#include "common/job/link_config.h"
-#include "common/job/task_config.h"
-#include "worker/service/findings.h"
+#include "common/job/model_files/safetensors.h"
+#include "common/job/outputs.h"
+#include "worker/service/warnings.h"
 
 namespace cleave {
 namespace {
@@ -13,14 +13,13 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 // In the order of DistMult's vectors.
-Json EdgeTypesOf(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  const std::vector<bool> predicted = PredictedEdgeTypes(config, dataset);
+Json EdgeTypesOf(const LinkPlan& links, const v1::Dataset& dataset) {
   Json types = Json::array();
   for (const v1::EdgeType& type : dataset.edge_types()) {
     types.push_back({{"name", type.name()},
                      {"from", dataset.vertex_types(type.from()).name()},
                      {"to", dataset.vertex_types(type.to()).name()},
-                     {"predicted", predicted[types.size()]}});
+                     {"predicted", links.predicted_types[types.size()]}});
   }
   return types;
 }
@@ -54,50 +53,61 @@ bool LacksRanks(const Scores& scores) {
   return !metrics.empty() && !metrics.contains(metric::kMrr);
 }
 
-Json ReportOf(const TrainingResult& result, const v1::Assignment& assignment) {
-  const v1::JobConfig& config = assignment.config();
-  const v1::Classes outputs = OutputsOf(config, assignment.dataset());
-  const StageSeconds& stages = result.stages;
-  const Counters& counters = result.counters;
+Json CountersJson(const Counters& counters) {
+  return {{"sampled_edges", counters.sampled_edges},
+          {"feature_rows_loaded", counters.feature_rows_loaded},
+          {"bytes_exchanged", counters.bytes_exchanged}};
+}
+
+Json StagesJson(const StageSeconds& stages) {
+  return {{"sampling", stages.sampling}, {"loading", stages.loading},   {"forward", stages.forward},
+          {"backward", stages.backward}, {"exchange", stages.exchange}, {"update", stages.update}};
+}
+
+// Names that were imported as integers stay integers.
+Json ClassesJson(const v1::Classes& outputs) {
+  Json classes = Json::array();
+  for (const std::string& name : outputs.names()) {
+    classes.push_back(outputs.text() ? Json(name) : Json(std::stoll(name)));
+  }
+  return classes;
+}
+
+// The keys that depend on the task. `report` must have its classes.
+void AddTaskKeys(const Scores& scores, const JobPlan& job, const v1::Dataset& dataset,
+                 Json& report) {
+  if (job.trains()) report["metric"] = job.evaluation.metric;
+  if (scores.positive_class >= 0) {
+    report["positive_class"] = Json(report["classes"][scores.positive_class]);
+  }
+  AddScores("val", scores.validation, scores.baseline, report);
+  AddScores("test", scores.test, scores.baseline, report);
+  if (!job.links) return;
+  if (LacksRanks(scores)) {
+    report["decisions"].push_back(
+        "left out mrr and hits_at_k, which rank against every vertex: set eval.metric: mrr for "
+        "them");
+  }
+  report["edge_types"] = EdgeTypesOf(*job.links, dataset);
+}
+
+Json ReportOf(const TrainingResult& result, const v1::Assignment& assignment, const JobPlan& job) {
   Json report = {
       {"metrics", Json::object()},
       {"baselines", Json::object()},
-      {"warnings", WarningsOf(result, assignment)},
-      {"classes", Json::array()},
-      {"counters",
-       {{"sampled_edges", counters.sampled_edges},
-        {"feature_rows_loaded", counters.feature_rows_loaded},
-        {"bytes_exchanged", counters.bytes_exchanged}}},
-      {"stages",
-       {{"sampling", stages.sampling},
-        {"loading", stages.loading},
-        {"forward", stages.forward},
-        {"backward", stages.backward},
-        {"exchange", stages.exchange},
-        {"update", stages.update}}},
+      {"warnings", WarningsOf(result, assignment, job)},
+      {"classes", ClassesJson(OutputsOf(job.task, job.target_type, assignment.dataset()))},
+      {"counters", CountersJson(result.counters)},
+      {"stages", StagesJson(result.stages)},
       {"prediction_seconds", result.prediction_seconds},
       {"decisions", std::vector(assignment.decisions().begin(), assignment.decisions().end())},
       {"recoveries", assignment.recoveries()},
       {"best_step", result.best_step},
       {"validations", Json::array()},
       {"steps", Json::array()}};
-  for (const std::string& name : outputs.names()) {
-    report["classes"].push_back(outputs.text() ? Json(name) : Json(std::stoll(name)));
-  }
-  const Scores& scores = result.scores;
-  if (!config.has_infer()) report["metric"] = MetricOf(config);
-  if (scores.positive_class >= 0)
-    report["positive_class"] = Json(report["classes"][scores.positive_class]);
-  AddScores("val", scores.validation, scores.baseline, report);
-  AddScores("test", scores.test, scores.baseline, report);
-  if (PredictsLinks(config) && LacksRanks(scores)) {
-    report["decisions"].push_back(
-        "left out mrr and hits_at_k, which rank against every vertex: set eval.metric: mrr for "
-        "them");
-  }
-  if (PredictsLinks(config)) report["edge_types"] = EdgeTypesOf(config, assignment.dataset());
+  AddTaskKeys(result.scores, job, assignment.dataset(), report);
   for (const auto& [step, score] : result.validations) {
-    report["validations"].push_back({{"step", step}, {MetricOf(config), score}});
+    report["validations"].push_back({{"step", step}, {job.evaluation.metric, score}});
   }
   for (const auto& [loss, seconds] : result.steps) {
     report["steps"].push_back({{"loss", loss}, {"seconds", seconds}});
@@ -107,9 +117,13 @@ Json ReportOf(const TrainingResult& result, const v1::Assignment& assignment) {
 
 }  // namespace
 
+std::string EncodeModel(const std::vector<NamedTensor>& weights, const v1::Dataset& dataset) {
+  return EncodeSafetensors(weights, dataset.has_encoders() ? &dataset.encoders() : nullptr);
+}
+
 std::string EncodeReport(const TrainingResult& result, const v1::Assignment& assignment,
-                         const std::optional<EdgeSplitCounts>& edge_splits) {
-  Json report = ReportOf(result, assignment);
+                         const JobPlan& job, const std::optional<EdgeSplitCounts>& edge_splits) {
+  Json report = ReportOf(result, assignment, job);
   if (edge_splits) {
     report["edge_splits"] = {{"train", edge_splits->train},
                              {"val", edge_splits->validation},
@@ -120,7 +134,7 @@ std::string EncodeReport(const TrainingResult& result, const v1::Assignment& ass
 }
 
 std::string EncodeReport(const std::vector<InferenceRecord>& ranks,
-                         const v1::Assignment& assignment) {
+                         const v1::Assignment& assignment, const JobPlan& job) {
   Json workers = Json::array();
   for (int rank = 0; const auto& [vertices, loading, saving, seconds] : ranks) {
     workers.push_back({{"name", assignment.workers(rank++).name()},
@@ -131,7 +145,7 @@ std::string EncodeReport(const std::vector<InferenceRecord>& ranks,
                        {"loading_parts", seconds.loading_parts},
                        {"waiting_for_parts", seconds.waiting_for_parts}});
   }
-  Json report = ReportOf({}, assignment);
+  Json report = ReportOf({}, assignment, job);
   report["inference"] = {{"strategy", assignment.has_halo_parts() ? "halo" : "layerwise"},
                          {"resumed_vertices", assignment.finished_vertices()},
                          {"workers", workers}};

@@ -4,6 +4,7 @@
 
 namespace cleave {
 
+// A worker's Prometheus metrics. They live as long as the registry, and are thread-safe.
 struct WorkerMetrics {
   explicit WorkerMetrics(prometheus::Registry& registry)
       : steps(AddCounter(registry, "cleave_worker_steps_total", "Training steps done.")),

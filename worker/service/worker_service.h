@@ -1,15 +1,20 @@
 #pragma once
 
+// The worker's gRPC service. It runs one attempt of a job at a time, and answers online predictions
+// while it has none. worker.proto describes the calls.
+
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
 
 #include "cleave/v1/worker.grpc.pb.h"
 #include "common/rpc/last_loaded.h"
-#include "worker/service/attempt_watch.h"
+#include "worker/service/attempt_context.h"
 #include "worker/service/loaded_part.h"
+#include "worker/service/online_predictor.h"
 #include "worker/service/remote_peers.h"
 #include "worker/service/worker_metrics.h"
 
@@ -17,41 +22,44 @@ namespace cleave {
 
 struct WorkerOptions {
   Processor processor;
-  std::string coordinator;
-  std::string host;  // Where other workers reach this one.
-  // Finds an assignment's batches in this process, or null. Empty if the process has no sampler.
+  std::string coordinator;  // Its address.
+  std::string host;         // Where other workers reach this one.
+  // Finds an assignment's batches in this process, or returns null. If that happens or this is
+  // empty, the worker streams them from its assigned sampler.
   std::function<std::shared_ptr<BatchSource>(const v1::Assignment&, Hosting)> hosted_sampler = {};
 };
 
+// Thread-safe.
 class WorkerService final : public v1::WorkerService::Service {
  public:
+  // `metrics` must outlive it.
   WorkerService(WorkerOptions options, prometheus::Registry& metrics);
-  ~WorkerService() override;
 
   grpc::Status Train(grpc::ServerContext* context, const v1::TrainRequest* request,
                      grpc::ServerWriter<v1::TrainResponse>* writer) override;
   grpc::Status Compute(grpc::ServerContext* context, const v1::ComputeRequest* request,
                        v1::ComputeResponse* response) override;
 
-  // Frees Compute's model, and the features of an earlier job unless this one can use them.
-  void MakeRoomFor(const v1::Assignment& assignment);
+  // Frees the model of online predictions, and an earlier job's part unless this job can use it. A
+  // sampler in this process calls it before loading, since the two share a memory budget.
+  void FreeMemoryFor(const v1::Assignment& assignment, const JobPlan& job);
 
  private:
-  struct Standby;
-
-  std::shared_ptr<BatchSource> BatchesOf(const v1::Assignment& assignment,
+  void RunAttempt(const AttemptCall& call);
+  std::unique_lock<std::timed_mutex> LockDeviceUnlessBusy(const std::stop_token& stop);
+  std::shared_ptr<BatchSource> BatchesOf(const v1::Assignment& assignment, const JobPlan& job,
                                          const std::stop_token& stop, Hosting hosting) const;
-  std::shared_ptr<LoadedPart> PartOf(const v1::Assignment& assignment, const std::stop_token& stop);
-  void RunAttempt(const v1::TrainRequest& request, grpc::ServerWriter<v1::TrainResponse>& writer,
-                  AttemptWatch& watch);
+  std::shared_ptr<LoadedPart> PartOf(const v1::Assignment& assignment, const JobPlan& job,
+                                     const std::stop_token& stop);
 
   const WorkerOptions options_;
   WorkerMetrics metrics_;
-  LastLoaded<LoadedPart> parts_;
-  // A cancelled attempt gives its memory back before the next one takes any.
-  std::timed_mutex device_in_use_;
-  std::mutex standby_mutex_;  // Taken after that one.
-  std::unique_ptr<Standby> standby_;
+  LastLoaded<LoadedPart, PartVariant> parts_;
+  // Held for a whole call, so that a cancelled attempt gives its memory back before the next one
+  // takes any.
+  std::timed_mutex device_mutex_;
+  std::mutex predictor_mutex_;  // Taken after that one.
+  std::optional<OnlinePredictor> predictor_;
 };
 
 }  // namespace cleave

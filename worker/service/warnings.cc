@@ -1,14 +1,13 @@
-#include "worker/service/findings.h"
+#include "worker/service/warnings.h"
 
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "common/graph/metric_names.h"
-#include "common/job/job_config.h"
-#include "common/job/link_config.h"
-#include "common/job/task_config.h"
+#include "common/job/outputs.h"
 
 namespace cleave {
 namespace {
@@ -17,13 +16,16 @@ namespace {
 double ScoreToBeat(const std::string& metric, const SplitScores& scores) {
   double baseline = scores.baseline.at(metric);
   auto trials = static_cast<double>(scores.targets);
-  if (metric::IsError(metric)) return baseline * (1 - std::min(0.05, 1 / std::sqrt(trials)));
+  constexpr double kLargestErrorMargin = 0.05;  // As a share of the baseline's error.
+  if (metric::IsError(metric))
+    return baseline * (1 - std::min(kLargestErrorMargin, 1 / std::sqrt(trials)));
   if (metric == metric::kMacroF1 && !scores.confusion.empty()) {
-    // Guessing at random does better than the majority by this measure.
+    // By macro F1, guessing at random beats always predicting the most common class.
     baseline = std::max(baseline, 1.0 / std::ranges::count_if(scores.by_class, &Matches::occurs));
   }
   if (metric == metric::kRocAuc && scores.ranking) {
-    // Mann and Whitney's variance, as that of so many tosses of a coin.
+    // By chance, AUC has a variance of about (1 / positives + 1 / negatives) / 12 (Mann-Whitney).
+    // The share of heads in this many tosses of a coin has the same.
     trials = 3 / (1.0 / scores.ranking->positives + 1.0 / scores.ranking->negatives);
   }
   constexpr double kStandardErrors = 2;
@@ -45,11 +47,12 @@ void WarnOfBaseline(const Scores& all, const std::string& metric,
       tested ? "test" : "validation", metric, score, baseline));
 }
 
-void WarnOfUnpredicted(const Scores& all, const v1::Assignment& assignment,
+// Names the classes that have several true members, but that the model never predicts.
+void WarnOfUnpredicted(const Scores& all, const v1::Assignment& assignment, const JobPlan& job,
                        std::vector<std::string>& warnings) {
   constexpr int64_t kFewestMissed = 5;
   constexpr size_t kMostShown = 5;
-  const v1::Classes classes = OutputsOf(assignment.config(), assignment.dataset());
+  const v1::Classes classes = OutputsOf(job.task, job.target_type, assignment.dataset());
   const SplitScores& scores = all.test.by_class.empty() ? all.validation : all.test;
   std::vector<std::string> names;
   for (int i = 0; i < std::ssize(scores.by_class) && names.size() <= kMostShown; ++i) {
@@ -57,19 +60,19 @@ void WarnOfUnpredicted(const Scores& all, const v1::Assignment& assignment,
     names.push_back(names.size() < kMostShown ? "'" + classes.names(i) + "'" : "...");
   }
   if (names.empty()) return;
-  warnings.push_back(absl::StrCat(
-      "The model never predicts ", absl::StrJoin(names, ", "),
-      ". Rank by the column 'probabilities' instead",
-      assignment.config().train().balanced() ? "." : ", or set train.balanced: true."));
+  warnings.push_back(
+      absl::StrCat("The model never predicts ", absl::StrJoin(names, ", "),
+                   ". Rank by the column 'probabilities' instead",
+                   job.training.balances_classes ? "." : ", or set train.balanced: true."));
 }
 
 // A job with patience is meant to end when validation stops improving.
-void WarnOfCap(const TrainingResult& result, const v1::Assignment& assignment,
+void WarnOfCap(const TrainingResult& result, const v1::Assignment& assignment, const JobPlan& job,
                std::vector<std::string>& warnings) {
   const v1::TrainConfig& train = assignment.config().train();
   const int64_t steps = std::ssize(result.steps);
-  if (!train.has_patience() || train.has_max_steps() || result.validations.size() < 2 ||
-      result.best_step < steps || steps < TotalSteps(assignment.config(), assignment.dataset())) {
+  if (!job.evaluation.patience || train.has_max_steps() || result.validations.size() < 2 ||
+      result.best_step < steps || steps < job.training.steps) {
     return;
   }
   warnings.push_back(
@@ -79,8 +82,8 @@ void WarnOfCap(const TrainingResult& result, const v1::Assignment& assignment,
 
 }  // namespace
 
-v1::Assignment WithEdgeSplits(v1::Assignment assignment, const EdgeSplitCounts& counts) {
-  const EdgeSplit::Rule rule = SplitRuleOf(assignment.config(), assignment.dataset());
+v1::Assignment WithEdgeSplits(v1::Assignment assignment, EdgeSplit::Rule rule,
+                              const EdgeSplitCounts& counts) {
   if (rule != EdgeSplit::Rule::kStored) {
     const double percent =
         static_cast<double>(counts.train + counts.validation + counts.test) / 100;
@@ -110,12 +113,12 @@ v1::Assignment WithEdgeSplits(v1::Assignment assignment, const EdgeSplitCounts& 
   return assignment;
 }
 
-std::vector<std::string> WarningsOf(const TrainingResult& result,
-                                    const v1::Assignment& assignment) {
+std::vector<std::string> WarningsOf(const TrainingResult& result, const v1::Assignment& assignment,
+                                    const JobPlan& job) {
   std::vector<std::string> warnings(assignment.warnings().begin(), assignment.warnings().end());
-  WarnOfBaseline(result.scores, MetricOf(assignment.config()), warnings);
-  WarnOfUnpredicted(result.scores, assignment, warnings);
-  WarnOfCap(result, assignment, warnings);
+  WarnOfBaseline(result.scores, job.evaluation.metric, warnings);
+  WarnOfUnpredicted(result.scores, assignment, job, warnings);
+  WarnOfCap(result, assignment, job, warnings);
   return warnings;
 }
 
