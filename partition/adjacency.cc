@@ -22,7 +22,9 @@ Adjacency::List Adjacency::Reader::PageIn(int64_t first, size_t size) {
   const int64_t end = first + static_cast<int64_t>(size);
   const int64_t skipped = first - std::exchange(last_end_, end);
   if (first < block_begin_ || end > block_begin_ + std::ssize(neighbors_)) {
-    const int64_t ahead = skipped >= 0 && skipped < kBlockEntries / 8 ? kBlockEntries : 0;
+    // Reads ahead only while the lists that are asked for nearly follow each other.
+    constexpr int64_t kLongestSkip = kBlockEntries / 8;
+    const int64_t ahead = skipped >= 0 && skipped < kLongestSkip ? kBlockEntries : 0;
     const int64_t count = std::min(std::max(end, first + ahead), graph_.entries()) - first;
     block_begin_ = first;
     neighbors_.resize(count);
@@ -72,8 +74,10 @@ void Adjacency::AddEntries(List entries) {
 void AddLists(int32_t count, const std::function<int64_t(int32_t)>& cost,
               const std::function<void(int32_t, int32_t, ListRun&)>& make, const Effort& effort,
               Adjacency& graph) {
-  const int64_t runs_that_fit = effort.room / (8 * kEntryBytes * kRunEntries);
-  std::vector<ListRun> runs(std::clamp<int64_t>(runs_that_fit, 1, int64_t{8} * effort.threads));
+  constexpr int64_t kBudgetPerRun = 8 * kEntryBytes * kRunEntries;
+  constexpr int64_t kRunsPerThread = 8;
+  const int64_t runs_that_fit = effort.memory_bytes / kBudgetPerRun;
+  std::vector<ListRun> runs(std::clamp<int64_t>(runs_that_fit, 1, kRunsPerThread * effort.threads));
   for (int32_t next = 0; next < count;) {
     effort.CheckStop();
     std::vector<int32_t> bounds = {next};

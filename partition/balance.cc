@@ -5,10 +5,10 @@
 namespace cleave {
 
 std::vector<int64_t> Weights::Totals() const {
-  std::vector<int64_t> totals(measures_);
+  std::vector<int64_t> totals(constraints_);
   for (int32_t vertex = 0; vertex < size(); ++vertex) {
-    for (int measure = 0; measure < measures_; ++measure)
-      totals[measure] += (*this)[vertex][measure];
+    for (int constraint = 0; constraint < constraints_; ++constraint)
+      totals[constraint] += (*this)[vertex][constraint];
   }
   return totals;
 }
@@ -21,7 +21,7 @@ Loads::Loads(const Weights& weights, int parts, std::span<const int32_t> owners)
     : weights_(weights),
       parts_(parts),
       capacities_(weights.Totals()),
-      loads_(int64_t{parts} * weights.measures()) {
+      loads_(int64_t{parts} * weights.constraints()) {
   for (int64_t& capacity : capacities_) capacity = Capacity(capacity, parts, weights.imbalance());
   for (int32_t vertex = 0; vertex < std::ssize(owners); ++vertex) Add(vertex, owners[vertex]);
 }
@@ -35,9 +35,10 @@ bool Loads::IsOver() const {
 
 double Loads::Fullness(int32_t vertex, int part) const {
   double fullest = 0;
-  for (int measure = 0; measure < weights_.measures(); ++measure) {
-    if (weights_[vertex][measure] == 0) continue;
-    fullest = std::max(fullest, static_cast<double>(Of(part, measure)) / capacities_[measure]);
+  for (int constraint = 0; constraint < weights_.constraints(); ++constraint) {
+    if (weights_[vertex][constraint] == 0) continue;
+    fullest =
+        std::max(fullest, static_cast<double>(Of(part, constraint)) / capacities_[constraint]);
   }
   return fullest;
 }

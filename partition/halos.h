@@ -1,5 +1,8 @@
 #pragma once
 
+// Measures how much of the graph each part needs for k-hop inference. A part's k-hop halo is the
+// vertices outside it from which it can be reached along at most k edges.
+
 #include <cstdint>
 #include <vector>
 
@@ -8,13 +11,15 @@
 
 namespace cleave {
 
-// A part, and the vertices from which it is reached in at most 1, 2... hops.
+// The sizes of one part together with its halo, indexed by the number of hops.
 struct HaloSizes {
-  std::vector<int64_t> vertices;  // For 0 hops and each number up to the most.
-  std::vector<int64_t> in_edges;  // Of each of those sets but the last.
+  // From 0 hops, which is the part alone, up to `hops`.
+  std::vector<int64_t> vertices;
+  // The in-edges of each of those sets but the last, whose vertices are only read.
+  std::vector<int64_t> in_edges;
 };
 
-// By part. It reads the graph in order, once for each hop and each 64 parts.
+// Returns an entry for each part. It scans the graph once for each hop and each 64 parts.
 std::vector<HaloSizes> MeasureHalos(const Adjacency& in_edges, const Owners& owners, int parts,
                                     int hops, const Effort& effort);
 

@@ -25,7 +25,7 @@ Order Everyone(int32_t vertices) {
   return all;
 }
 
-// The last `spare` measures are left at zero.
+// The last `spare` constraints are left at zero.
 Weights WeightsFor(std::string_view balance, const LayoutInput& input, int spare = 0,
                    double imbalance = kImbalance) {
   const int train = Named<int>(balance, {{"vertices", 0}, {"edges", 0}, {"train", 1}});
@@ -35,8 +35,8 @@ Weights WeightsFor(std::string_view balance, const LayoutInput& input, int spare
   const bool by_edges = balance == "edges";
   for (int32_t vertex = 0, type = 0; vertex < graph.size(); ++vertex) {
     while (type + 1 < types && vertex >= input.type_starts[type + 1]) ++type;
-    const int measure = train == 1 && input.splits()[vertex] == Split::kTrain ? types : type;
-    weights[vertex][measure] = by_edges ? graph.Degree(vertex) : 1;
+    const int constraint = train == 1 && input.splits()[vertex] == Split::kTrain ? types : type;
+    weights[vertex][constraint] = by_edges ? graph.Degree(vertex) : 1;
   }
   return weights;
 }
@@ -53,10 +53,11 @@ Weights SplitWeights(const std::vector<Split>& splits) {
 Owners PresamplePartition(int parts, std::string_view balance, LayoutInput& input) {
   // Chance alone puts the busiest part of a step several percent above the mean.
   constexpr double kTightImbalance = 1.01;
-  Presample presample = RunPresample(input.rehearsal());
+  PresampledWeights presample = Presample(input.presampling());
   Weights weights = WeightsFor(balance, input, /*spare=*/1, kTightImbalance);
-  for (int32_t vertex = 0; const int32_t work : presample.work) weights[vertex++].back() = work;
-  const std::shared_ptr<const Adjacency> graph = input.SimpleWithWorth(presample.worth);
+  for (int32_t vertex = 0; const int32_t work : presample.vertex_weights)
+    weights[vertex++].back() = work;
+  const std::shared_ptr<const Adjacency> graph = input.WeightedSimple(presample.edge_weights);
   presample = {};
   Owners owners = MultilevelPartition({*graph, weights, parts, input.effort()});
   Rebalance(*graph, WeightsFor(balance, input), parts, input.effort(), owners);
@@ -105,9 +106,9 @@ const std::vector<int32_t>& LayoutInput::targets() {
   return targets_;
 }
 
-std::shared_ptr<const Adjacency> LayoutInput::SimpleWithWorth(
-    std::span<const int32_t> worth) const {
-  return Simplify(in_edges_, effort_, worth);
+std::shared_ptr<const Adjacency> LayoutInput::WeightedSimple(
+    std::span<const int32_t> in_edge_weights) const {
+  return Simplify(in_edges_, effort_, in_edge_weights);
 }
 
 Partitioning Partition(std::string_view method, int parts, std::string_view balance,
@@ -138,9 +139,11 @@ Order Reorder(std::string_view method, LayoutInput& input) {
   if (method == "native") return Everyone(vertices);
   if (method == "propagation") return PropagationOrder(input.in_edges(), input.effort());
   if (method == "embedpart") {
-    const std::vector<int32_t> clusters =
-        ClusterEmbeddings(input.simple(), input.embeddings, input.targets(),
-                          std::clamp(vertices / 256, 2, 128), input.effort());
+    constexpr int kVerticesPerCluster = 256;
+    constexpr int kMostClusters = 128;
+    const std::vector<int32_t> clusters = ClusterEmbeddings(
+        input.simple(), input.embeddings, input.targets(),
+        std::clamp(vertices / kVerticesPerCluster, 2, kMostClusters), input.effort());
     return SortedBy(vertices, [&](int32_t vertex) { return clusters[vertex]; });
   }
   return Named<Order (*)(const Adjacency&, const Effort&)>(method, {{"random", RandomOrder},

@@ -1,7 +1,8 @@
 #pragma once
 
-// The partitioners and orders, by the names that users give them. An unknown name throws
-// std::invalid_argument.
+// The entry point of this library, which computes layouts. A layout gives each vertex a part, and
+// so a worker, and a row within that part. Partitioners and vertex orders are chosen by the names
+// that users write in a job. An unknown name throws std::invalid_argument.
 
 #include <memory>
 #include <optional>
@@ -11,12 +12,13 @@
 #include "common/graph/vertex_table.h"
 #include "partition/edges/edge_partitioners.h"
 #include "partition/orders/orders.h"
-#include "partition/rehearsal.h"
+#include "partition/presampling.h"
 #include "partition/vertices/embedpart.h"
 
 namespace cleave {
 
-// A graph and what else the methods draw on.
+// A graph, and whatever else some methods need. It caches what it derives, so it is for one thread
+// at a time.
 class LayoutInput {
  public:
   LayoutInput(Adjacency in_edges, std::vector<Split> splits, Effort effort);
@@ -24,16 +26,21 @@ class LayoutInput {
   const Adjacency& in_edges() const { return *in_edges_; }
   const std::vector<Split>& splits() const { return splits_; }
   const Effort& effort() const { return effort_; }
-  // These two are made on first use.
+  // The undirected graph without repeats or self-loops, built on first use.
   const Adjacency& simple();
-  // The training vertices, or all if there are none.
+  // The vertices that batches start from: the training vertices, or all if there are none.
   const std::vector<int32_t>& targets();
-  std::shared_ptr<const Adjacency> SimpleWithWorth(std::span<const int32_t> worth) const;
-  Rehearsal rehearsal() { return {*in_edges_, targets(), sampling, effort_}; }
+  // A new simple graph, whose edges are weighted as Simplify describes.
+  std::shared_ptr<const Adjacency> WeightedSimple(std::span<const int32_t> in_edge_weights) const;
+  // The result refers to this object.
+  PresamplingInput presampling() { return {*in_edges_, targets(), sampling, effort_}; }
 
-  std::vector<int32_t> type_starts;  // As in GraphTypes. Empty is one type.
-  SamplingSettings sampling;         // For presample and bytegnn.
-  Embeddings embeddings;             // For embedpart.
+  // Where each vertex type's numbers start, as in GraphTypes. Empty if there is one type.
+  std::vector<int32_t> type_starts;
+  // Only the methods "presample" and "bytegnn" read it.
+  SamplingSettings sampling;
+  // Only the method "embedpart" reads it.
+  Embeddings embeddings;
 
  private:
   std::shared_ptr<const Adjacency> in_edges_;
@@ -45,19 +52,21 @@ class LayoutInput {
 
 struct Partitioning {
   Owners owners;
-  std::optional<EdgeParts> edges = {};  // From an edge partitioner. It refers to the input.
+  // Present if an edge partitioner made it. It refers to the LayoutInput, which must outlive it.
+  std::optional<EdgeParts> edges = {};
 };
 
-// `balance` is "vertices", "edges", or "train" for training vertices and the others apart. Each
-// vertex type is shared out by itself. No part has more of it than both its capacity and the mean
-// plus the heaviest vertex.
+// Gives each vertex one of `parts` parts. `balance` says what the parts share evenly: "vertices",
+// "edges", or "train" for the training vertices and, separately, the others. Each vertex type is
+// balanced by itself. No part exceeds both its capacity and the mean plus the heaviest vertex.
 Partitioning Partition(std::string_view method, int parts, std::string_view balance,
                        LayoutInput& input);
 
-// Gives the vertices whose owner is -1 to their neighbours' parts, and restores that balance by
-// moving as few others as it can.
+// Updates a partition after an append. Vertices whose owner is -1 join their neighbours' parts, and
+// then as few others as possible are moved to restore the balance.
 void ExtendPartition(int parts, std::string_view balance, LayoutInput& input, Owners& owners);
 
+// Orders the vertices so that neighbours lie close together in memory.
 Order Reorder(std::string_view method, LayoutInput& input);
 
 // Each vertex's rank in `order` among those of its part.

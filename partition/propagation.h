@@ -1,5 +1,7 @@
 #pragma once
 
+// The parallel, deterministic label propagation that clustering, refinement and Spinner share.
+
 #include <algorithm>
 #include <cstdint>
 #include <vector>
@@ -10,21 +12,29 @@
 
 namespace cleave {
 
-// One round of label propagation, in blocks of consecutive vertices. Threads ask
-// `propose(vertex, lists, tally)` for each vertex of a block while nothing changes. Then one thread
-// calls `commit(vertex, proposal)` in order, for those that are not negative. So the outcome does
-// not depend on the threads. Returns how many commits returned true.
+// Runs one round over all vertices, a block of consecutive vertices at a time.
+//
+// First, threads call `propose(vertex, lists, tally)` for each vertex of the block, with a Reader
+// and a Tally of their own. It must change nothing that another vertex's proposal reads, and
+// returns a new label, or a negative number to stay. Then one thread calls `commit(vertex,
+// proposal)` in vertex order, which may decline. So the outcome does not depend on the number of
+// threads.
+//
+// Returns how many commits returned true.
 template <typename Propose, typename Commit>
 int64_t Propagate(const Adjacency& graph, const Effort& effort, const Propose& propose,
                   const Commit& commit) {
+  constexpr int kBlocks = 32;
+  constexpr int kLargestBlock = 1 << 15;
+  constexpr int64_t kVerticesPerTask = 256;
   // Vertices of one block do not see each other's moves.
-  const int64_t block = std::clamp(graph.size() / 32, 1, 1 << 15);
+  const int64_t block = std::clamp(graph.size() / kBlocks, 1, kLargestBlock);
   std::vector<int32_t> proposals(block);
   int64_t committed = 0;
   for (int64_t first = 0; first < graph.size(); first += block) {
     effort.CheckStop();
     const int64_t count = std::min(block, graph.size() - first);
-    ParallelFor(effort.threads, count, 256, [&](int64_t begin, int64_t end) {
+    ParallelFor(effort.threads, count, kVerticesPerTask, [&](int64_t begin, int64_t end) {
       Adjacency::Reader lists(graph);
       Tally tally;
       for (int64_t i = begin; i < end; ++i) proposals[i] = propose(first + i, lists, tally);

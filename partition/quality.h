@@ -1,5 +1,8 @@
 #pragma once
 
+// The figures that a layout's report gives for a partition and for a vertex order. `simple` is
+// always the result of Simplify for the same graph.
+
 #include <span>
 
 #include "common/graph/vertex_table.h"
@@ -8,23 +11,26 @@
 
 namespace cleave {
 
-// Each balance is the largest part over the mean, or 1 if there is nothing to share.
+// Each balance is the largest part over the mean, so 1 is perfect. It is also 1 if all are empty.
 struct PartitionQuality {
   double edge_cut = 0;  // The share of the simple graph's edges between parts.
   double vertex_balance = 1;
   double edge_balance = 1;  // Of in-edges.
   double train_balance = 1;
-  // For each vertex, the parts that own it or an edge from it.
+  // In how many parts a vertex is needed, on average: the one that owns it, and those that own the
+  // destination of one of its edges.
   double replication_factor = 0;
 };
 
+// The largest load over the mean.
 double BalanceOf(std::span<const int64_t> loads);
 
 PartitionQuality MeasurePartition(const Adjacency& in_edges, const Adjacency& simple,
                                   std::span<const Split> splits, const Owners& owners, int parts,
                                   const Effort& effort);
 
-// A gap is the distance between the positions of an edge's ends. All are 0 without edges.
+// How local an order is. An edge's gap is the distance between the positions of its ends, and
+// smaller gaps mean fewer cache misses. All figures are 0 for a graph without edges.
 struct Gaps {
   double average = 0;
   int64_t bandwidth = 0;         // The largest.

@@ -13,7 +13,8 @@ struct Move {
   int64_t pull = 0;  // The weight of the vertex's edges into it.
 };
 
-// The other part with room that pulls hardest; of equals, the emptier. None if no such part pulls.
+// The other part with spare capacity that has most of the vertex's edge weight; on a tie, the
+// emptier. None if no such part has a neighbour.
 Move BestMove(int32_t vertex, int own, const Tally& pulls, const Loads& loads) {
   Move best;
   pulls.ForEach([&](int part, int64_t pull) {
@@ -36,17 +37,18 @@ class Rebalancer {
         loads_(weights, parts, owners) {}
 
   void Run() {
-    // Measures that overlap could undo each other's moves for ever.
+    // Constraints that overlap could undo each other's moves for ever.
     constexpr int kMostPasses = 32;
     for (int pass = 0; pass < kMostPasses && loads_.IsOver() && Pass(); ++pass) {
     }
   }
 
  private:
-  // A measure in which the vertex overloads its part, or -1.
+  // A constraint in which the vertex overloads its part, or -1.
   int Burden(int32_t vertex) const {
-    for (int measure = 0; measure < weights_.measures(); ++measure) {
-      if (weights_[vertex][measure] > 0 && loads_.IsOver(owners_[vertex], measure)) return measure;
+    for (int constraint = 0; constraint < weights_.constraints(); ++constraint) {
+      if (weights_[vertex][constraint] > 0 && loads_.IsOver(owners_[vertex], constraint))
+        return constraint;
     }
     return -1;
   }
@@ -56,16 +58,18 @@ class Rebalancer {
     for (int32_t vertex = 0; vertex < graph_.size(); ++vertex) {
       if (Burden(vertex) >= 0) costs.emplace_back(0, vertex);
     }
-    ParallelFor(effort_.threads, std::ssize(costs), 1024, [&](int64_t begin, int64_t end) {
-      Adjacency::Reader lists(graph_);
-      Tally pulls;
-      for (auto& [cost, vertex] : std::span(costs).subspan(begin, end - begin)) {
-        pulls.Count(lists[vertex], owners_, loads_.parts());
-        const int own = owners_[vertex];
-        cost = static_cast<float>(pulls[own] - BestMove(vertex, own, pulls, loads_).pull) /
-               weights_[vertex][Burden(vertex)];
-      }
-    });
+    constexpr int64_t kVerticesPerTask = 1024;
+    ParallelFor(
+        effort_.threads, std::ssize(costs), kVerticesPerTask, [&](int64_t begin, int64_t end) {
+          Adjacency::Reader lists(graph_);
+          Tally pulls;
+          for (auto& [cost, vertex] : std::span(costs).subspan(begin, end - begin)) {
+            pulls.Count(lists[vertex], owners_, loads_.parts());
+            const int own = owners_[vertex];
+            cost = static_cast<float>(pulls[own] - BestMove(vertex, own, pulls, loads_).pull) /
+                   weights_[vertex][Burden(vertex)];
+          }
+        });
     std::ranges::sort(costs);
     std::vector<int32_t> vertices(costs.size());
     std::ranges::transform(costs, vertices.begin(), &std::pair<float, int32_t>::second);
@@ -80,13 +84,14 @@ class Rebalancer {
     const std::vector<int32_t> candidates = CheapestFirst();
     for (size_t place = 0; const int32_t vertex : candidates) {
       graph_.PrefetchAhead(candidates, place++);
-      const int measure = Burden(vertex);
-      if (measure < 0) continue;
+      const int constraint = Burden(vertex);
+      if (constraint < 0) continue;
       const int own = owners_[vertex];
       pulls.Count(lists[vertex], owners_, loads_.parts());
       int part = BestMove(vertex, own, pulls, loads_).part;
       if (part < 0) part = loads_.Emptiest(vertex);
-      if (loads_.Of(part, measure) + weights_[vertex][measure] >= loads_.Of(own, measure)) continue;
+      if (loads_.Of(part, constraint) + weights_[vertex][constraint] >= loads_.Of(own, constraint))
+        continue;
       loads_.Move(vertex, part, owners_);
       moved = true;
     }
@@ -143,13 +148,16 @@ void Refine(const Adjacency& graph, const Weights& weights, int parts, int most_
     return gain > 0;
   };
   for (int round = 0; round < most_rounds; ++round) {
-    if (Propagate(graph, effort, propose, commit) <= graph.size() / 10'000) break;
+    // It has converged once a round moves at most one vertex in this many.
+    constexpr int kVerticesPerMove = 10'000;
+    if (Propagate(graph, effort, propose, commit) <= graph.size() / kVerticesPerMove) break;
   }
 }
 
 int64_t CutWeight(const Adjacency& graph, const Owners& owners, const Effort& effort) {
   std::atomic<int64_t> total = 0;
-  ParallelFor(effort.threads, graph.size(), 4096, [&](int32_t begin, int32_t end) {
+  constexpr int64_t kListsPerTask = 4096;
+  ParallelFor(effort.threads, graph.size(), kListsPerTask, [&](int32_t begin, int32_t end) {
     Adjacency::Reader lists(graph);
     int64_t cut = 0;
     for (int32_t vertex = begin; vertex < end; ++vertex) {

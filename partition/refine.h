@@ -1,18 +1,20 @@
 #pragma once
 
-// Improves the owners of a simple graph's vertices.
+// Improves an existing partition of a simple graph, by moving single vertices. `owners` must give
+// every vertex a part, and is changed in place.
 
 #include "partition/adjacency.h"
 #include "partition/balance.h"
 
 namespace cleave {
 
-// Moves the vertices that cost least out of parts over their capacity. If each vertex counts in one
-// measure, no load then exceeds both its capacity and the mean plus the heaviest vertex.
+// Moves vertices out of parts that exceed their capacity, first those whose move cuts the least
+// edge weight. If each vertex has weight in just one constraint, no load then exceeds both its
+// capacity and the mean plus the heaviest vertex.
 void Rebalance(const Adjacency& graph, const Weights& weights, int parts, const Effort& effort,
                Owners& owners);
 
-// Moves vertices towards their neighbours, into parts that have room. The cut never grows.
+// Moves vertices to their neighbours' parts, where those have spare capacity. The cut never grows.
 void Refine(const Adjacency& graph, const Weights& weights, int parts, int most_rounds,
             const Effort& effort, Owners& owners);
 

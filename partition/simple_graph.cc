@@ -40,7 +40,8 @@ Shape ShapeOf(const Adjacency& graph, const Effort& effort) {
   std::atomic<uint64_t> total = 0;
   std::atomic<bool> tidy = true;
   const KeyedRandom random = LayoutRandom();
-  ParallelFor(effort.threads, graph.size(), 4096, [&](int32_t begin, int32_t end) {
+  constexpr int64_t kListsPerTask = 4096;
+  ParallelFor(effort.threads, graph.size(), kListsPerTask, [&](int32_t begin, int32_t end) {
     Adjacency::Reader lists(graph);
     uint64_t sum = 0;
     bool untidy = false;
@@ -55,7 +56,7 @@ Shape ShapeOf(const Adjacency& graph, const Effort& effort) {
   return {total == 0, tidy};
 }
 
-// Its lists are ascending. Each pass over `graph` fills as many of them as there is room for.
+// Its lists are ascending. Each pass over `graph` fills as many of them as the budget allows.
 Adjacency Transpose(const Adjacency& graph, const Effort& effort) {
   Adjacency::Reader lists(graph);
   std::vector<int64_t> next(graph.size());
@@ -64,7 +65,7 @@ Adjacency Transpose(const Adjacency& graph, const Effort& effort) {
   }
   Adjacency transposed(graph.size(), graph.entries(), /*weighted=*/false, effort);
   for (const int64_t degree : next) transposed.AddVertex(degree);
-  const int64_t most = effort.room / int64_t{sizeof(int32_t)};
+  const int64_t most = effort.memory_bytes / int64_t{sizeof(int32_t)};
   for (int32_t begin = 0, end = 0; begin < graph.size(); begin = end) {
     effort.CheckStop();
     int64_t size = 0;
@@ -84,14 +85,14 @@ Adjacency Transpose(const Adjacency& graph, const Effort& effort) {
 }
 
 void Merge(int32_t vertex, std::span<const int32_t> in, std::span<const int32_t> out,
-           std::span<const int32_t> worth, ListRun& run) {
+           std::span<const int32_t> in_edge_weights, ListRun& run) {
   while (!in.empty() || !out.empty()) {
     const int32_t other =
         std::min(in.empty() ? INT32_MAX : in[0], out.empty() ? INT32_MAX : out[0]);
     const auto take = [&](std::span<const int32_t>& list, int32_t destination) -> int64_t {
       const size_t size = list.size();
       while (!list.empty() && list[0] == other) list = list.subspan(1);
-      return list.size() == size || worth.empty() ? 0 : worth[destination];
+      return list.size() == size || in_edge_weights.empty() ? 0 : in_edge_weights[destination];
     };
     const int64_t weight = 1 + take(in, vertex) + take(out, other);
     if (other != vertex) run.Add(other, weight);
@@ -102,9 +103,11 @@ void Merge(int32_t vertex, std::span<const int32_t> in, std::span<const int32_t>
 }  // namespace
 
 std::shared_ptr<const Adjacency> Simplify(const std::shared_ptr<const Adjacency>& in_edges,
-                                          const Effort& effort, std::span<const int32_t> worth) {
+                                          const Effort& effort,
+                                          std::span<const int32_t> in_edge_weights) {
   const Shape shape = ShapeOf(*in_edges, effort);
-  if (shape.symmetric && shape.tidy && worth.empty() && !in_edges->weighted()) return in_edges;
+  if (shape.symmetric && shape.tidy && in_edge_weights.empty() && !in_edges->weighted())
+    return in_edges;
   std::optional<Adjacency> transposed;
   if (!shape.symmetric) transposed = Transpose(*in_edges, effort);
   const auto most = [&](int32_t vertex) {
@@ -121,11 +124,12 @@ std::shared_ptr<const Adjacency> Simplify(const std::shared_ptr<const Adjacency>
         std::ranges::sort(sorted);
         in = sorted;
       }
-      Merge(vertex, in, transposed ? outs[vertex].neighbors : in, worth, run);
+      Merge(vertex, in, transposed ? outs[vertex].neighbors : in, in_edge_weights, run);
     }
   };
-  auto simple = std::make_shared<Adjacency>(
-      in_edges->size(), in_edges->entries() * (transposed ? 2 : 1), !worth.empty(), effort);
+  auto simple =
+      std::make_shared<Adjacency>(in_edges->size(), in_edges->entries() * (transposed ? 2 : 1),
+                                  !in_edge_weights.empty(), effort);
   AddLists(in_edges->size(), most, merge, effort, *simple);
   return simple;
 }

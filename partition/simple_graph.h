@@ -1,5 +1,8 @@
 #pragma once
 
+// Turns a dataset's directed multigraph into the simple graph (see Adjacency) that partitioners
+// need, much as PyG's to_undirected and remove_self_loops would.
+
 #include <memory>
 #include <span>
 
@@ -7,10 +10,12 @@
 
 namespace cleave {
 
-// The simple graph of these in-edges, which may be that very object. Their weights are ignored.
-// With `worth`, an edge weighs 1 more than the worth of each end that it leads into.
+// Returns `in_edges` itself if that is simple already. Its own weights are ignored.
+//
+// `in_edge_weights` is empty, or has for each vertex the weight of each of its in-edges. The edge
+// between u and v then weighs 1, plus v's entry if u -> v exists, plus u's entry if v -> u exists.
 std::shared_ptr<const Adjacency> Simplify(const std::shared_ptr<const Adjacency>& in_edges,
                                           const Effort& effort,
-                                          std::span<const int32_t> worth = {});
+                                          std::span<const int32_t> in_edge_weights = {});
 
 }  // namespace cleave

@@ -1,5 +1,7 @@
 #pragma once
 
+// The inner loop of label propagation: how much edge weight a vertex has into each part or cluster.
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -10,7 +12,9 @@
 
 namespace cleave {
 
-// Sums positive weights by key, in a table no larger than one neighbourhood needs.
+// A small hash map from non-negative keys to sums of positive weights. It is reused from vertex to
+// vertex, and clearing it costs only as much as was added. Call Reset or Count before adding. For
+// one thread at a time.
 class Tally {
  public:
   struct Entry {
@@ -18,12 +22,12 @@ class Tally {
     int64_t sum = 0;
   };
 
-  // Empties it, and makes room for this many distinct keys.
+  // Empties it. At most `most_keys` distinct keys may be added afterwards.
   void Reset(int64_t most_keys) {
     for (size_t i = 0; i < count_; ++i) slots_[used_[i]].sum = 0;
     count_ = 0;
-    const uint64_t size = std::bit_ceil<uint64_t>(
-        std::max(std::min<int64_t>(16 * most_keys + 2, kRoomySlots), 2 * most_keys));
+    const uint64_t size = std::bit_ceil<uint64_t>(std::max(
+        std::min<int64_t>(kSparseSlotsPerKey * most_keys + 2, kSparseSlots), 2 * most_keys));
     if (size > slots_.size()) slots_.resize(size);
     if (most_keys >= std::ssize(used_)) used_.resize(most_keys + 1);
     shift_ = 32 - std::countr_zero(size);
@@ -36,7 +40,7 @@ class Tally {
     slots_[slot] = {key, slots_[slot].sum + weight};
   }
 
-  // Adds each edge's weight to its neighbour's group.
+  // Adds each edge's weight under the key `group_of[neighbor]`.
   void Add(Adjacency::List list, std::span<const int32_t> group_of) {
     // Looked up ahead, so that the misses of the cache overlap.
     constexpr size_t kAhead = 64;
@@ -48,7 +52,7 @@ class Tally {
     }
   }
 
-  // Resets it to the weight of a vertex's edges into each of at most `groups` groups.
+  // Reset and then Add, for groups that are numbered below `groups`.
   void Count(Adjacency::List list, std::span<const int32_t> group_of, int64_t groups) {
     Reset(std::min<int64_t>(groups, std::ssize(list)));
     if (groups > kFewGroups || groups > 2 * std::ssize(list)) {
@@ -67,6 +71,7 @@ class Tally {
     for (int i = 0; i < count; ++i) Add(present[i], sums[present[i]]);
   }
 
+  // 0 for a key that was never added.
   int64_t operator[](int32_t key) const { return slots_[SlotOf(key)].sum; }
 
   // Calls `visit(key, sum)` in an order that depends only on what was added.
@@ -77,13 +82,17 @@ class Tally {
 
  private:
   // Collisions are mispredicted branches, so a table that fits the cache is kept nearly empty.
-  static constexpr int64_t kRoomySlots = 1 << 11;
-  // So few are quicker summed in a plain array.
+  static constexpr int64_t kSparseSlots = 1 << 11;
+  static constexpr int64_t kSparseSlotsPerKey = 16;
+  // 2^32 over the golden ratio, which spreads consecutive keys evenly.
+  static constexpr uint32_t kFibonacciMultiplier = 0x9e3779b9U;
+  // Up to this many groups are summed faster in a plain array.
   static constexpr int64_t kFewGroups = 64;
 
   uint32_t SlotOf(int32_t key) const {
-    uint32_t slot = static_cast<uint32_t>(key) * 0x9e3779b9U >> shift_;
-    // A product, so that there is one branch and it is seldom taken.
+    uint32_t slot = static_cast<uint32_t>(key) * kFibonacciMultiplier >> shift_;
+    // Probes while the slot is taken by another key. Multiplying the two conditions leaves one
+    // branch, which is seldom taken.
     while (std::min<int64_t>(slots_[slot].sum, 1) * (slots_[slot].key ^ key) != 0) {
       slot = (slot + 1) & (UINT32_MAX >> shift_);
     }

@@ -32,7 +32,7 @@ class Expansion {
     share_ = Capacity(entries / 2, edges_.parts(), 1);
     for (part_ = 0; part_ < edges_.parts(); ++part_) {
       fewest_left_ = {};
-      while (HasRoom()) {
+      while (HasCapacity()) {
         effort_.CheckStop();
         const int32_t vertex = NextVertex();
         if (vertex < 0) return;
@@ -43,7 +43,7 @@ class Expansion {
 
  private:
   bool IsHub(int32_t vertex) const { return graph_.Degree(vertex) > hub_degree_; }
-  bool HasRoom() const { return edges_.loads()[part_] < share_; }
+  bool HasCapacity() const { return edges_.loads()[part_] < share_; }
 
   int32_t NextVertex() {
     for (; !fewest_left_.empty(); fewest_left_.pop()) {
@@ -72,7 +72,7 @@ class Expansion {
   }
 
   void Take(int32_t inside, int32_t newcomer) {
-    if (!HasRoom()) return;
+    if (!HasCapacity()) return;
     edges_.Assign(inside, newcomer, part_);
     --left_[newcomer];
     --left_[inside];

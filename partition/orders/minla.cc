@@ -23,7 +23,8 @@ Order MinLaOrder(const Adjacency& graph, const Effort& effort) {
     }
     return sum;
   };
-  double temperature = graph.size() / 100.0;
+  constexpr double kTemperatureDivisor = 100;
+  double temperature = graph.size() / kTemperatureDivisor;
   for (int sweep = 0; sweep < kSweeps; ++sweep, temperature *= kCooling) {
     for (int32_t vertex = 0; vertex < graph.size(); ++vertex) {
       effort.CheckStop();
@@ -34,8 +35,10 @@ Order MinLaOrder(const Adjacency& graph, const Effort& effort) {
       const int64_t near = positions[lists[vertex].neighbors[random.Below(degree, 0)]];
       const int32_t partner = order[std::clamp<int64_t>(
           near - kReach + random.Below(2 * kReach + 1, 1), 0, graph.size() - 1)];
-      // Or each leaf of a hub could cost the hub's degree.
-      if (graph.Degree(partner) > 4 * degree + kReach) continue;
+      constexpr int kMostDegreeRatio = 4;
+      // Much larger partners are skipped, or each leaf of a hub could cost the hub's degree in
+      // time.
+      if (graph.Degree(partner) > kMostDegreeRatio * degree + kReach) continue;
       const int64_t cost = stretch(vertex, partner) + stretch(partner, vertex);
       if (cost > 0 && std::ldexp(random.Bits(2), -32) >= std::exp(-cost / temperature)) continue;
       std::swap(order[positions[vertex]], order[positions[partner]]);

@@ -1,7 +1,8 @@
 #pragma once
 
-// Orders of the vertices of a simple graph in memory. The choice follows Merkel et al.
-// (arXiv 2409.11129).
+// Vertex reordering: numbering vertices so that neighbours lie close together, which makes
+// gathering their features faster. Each function takes a simple graph in memory, and is
+// deterministic. The choice of methods follows Merkel et al. (arXiv 2409.11129).
 
 #include <cstdint>
 #include <vector>
@@ -10,10 +11,10 @@
 
 namespace cleave {
 
-// Every vertex once, from the first position to the last.
+// A permutation: `order[position]` is the vertex at that position.
 using Order = std::vector<int32_t>;
 
-// Each vertex's position.
+// The inverse permutation, which gives each vertex's position.
 std::vector<int32_t> PositionsIn(const Order& order);
 
 // By ascending `key(vertex)`, and then by number.
@@ -26,22 +27,25 @@ Order SortedBy(int32_t vertices, const Key& key) {
 }
 
 Order RandomOrder(const Adjacency& graph, const Effort& effort);
-// Descending.
+// By descending degree.
 Order DegreeOrder(const Adjacency& graph, const Effort& effort);
-// Vertices of more than the mean degree first: by descending degree, or as they were.
+// These two put the hubs, whose degree is above the mean, first. HubSort sorts them by descending
+// degree, and HubCluster keeps their order.
 Order HubSortOrder(const Adjacency& graph, const Effort& effort);
 Order HubClusterOrder(const Adjacency& graph, const Effort& effort);
 Order BfsOrder(const Adjacency& graph, const Effort& effort);
 Order DfsOrder(const Adjacency& graph, const Effort& effort);
 // Reverse Cuthill-McKee.
 Order RcmOrder(const Adjacency& graph, const Effort& effort);
-// Streams a breadth-first order into bins of 64.
+// Streams a breadth-first order through the LDG partitioner, into bins of 64 vertices.
 Order LdgOrder(const Adjacency& graph, const Effort& effort);
-// By part, with up to thousands of parts.
+// Partitions into many small parts, and orders by part.
 Order MetisOrder(const Adjacency& graph, const Effort& effort);
-// After SlashBurn: hubs to the front, and what that cuts off to the back.
+// After SlashBurn: repeatedly moves the hubs to the front, and the components that their removal
+// cuts off to the back.
 Order SlashBurnOrder(const Adjacency& graph, const Effort& effort);
-// After Gorder: next comes the vertex that shares most with the last five.
+// After Gorder: greedily places next the vertex that shares most edges and neighbours with the last
+// five.
 Order GorderOrder(const Adjacency& graph, const Effort& effort);
 // After Rabbit Order: walks a hierarchy of communities.
 Order RabbitOrder(const Adjacency& graph, const Effort& effort);

@@ -120,7 +120,10 @@ Order LdgOrder(const Adjacency& graph, const Effort& effort) {
 
 Order MetisOrder(const Adjacency& graph, const Effort& effort) {
   const Weights weights(graph.size(), 1, 1);
-  const PartitionProblem problem{graph, weights, std::clamp(graph.size() / 128, 1, 2048), effort};
+  constexpr int kVerticesPerPart = 128;
+  constexpr int kMostParts = 2048;
+  const PartitionProblem problem{
+      graph, weights, std::clamp(graph.size() / kVerticesPerPart, 1, kMostParts), effort};
   const Owners owners =
       FitsMetis(graph, effort) ? MetisPartition(problem) : MultilevelPartition(problem);
   return SortedBy(graph.size(), [&](int32_t vertex) { return owners[vertex]; });

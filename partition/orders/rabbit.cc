@@ -14,7 +14,7 @@ class Communities {
       : graph_(graph),
         lists_(graph),
         merged_into_(graph.size()),
-        strengths_(graph.size()),
+        weighted_degrees_(graph.size()),
         next_(graph.size(), -1),
         last_(graph.size()),
         had_turn_(graph.size()),
@@ -22,19 +22,19 @@ class Communities {
     std::iota(merged_into_.begin(), merged_into_.end(), 0);
     std::iota(last_.begin(), last_.end(), 0);
     for (int32_t vertex = 0; vertex < graph.size(); ++vertex)
-      strengths_[vertex] = graph.Degree(vertex);
+      weighted_degrees_[vertex] = graph.Degree(vertex);
   }
 
   void TakeTurn(int32_t vertex) {
     had_turn_[vertex] = true;
-    const std::vector<Link> inherited = std::exchange(inherited_[vertex], {});
+    const std::vector<WeightedNeighbor> inherited = std::exchange(inherited_[vertex], {});
     links_.Reset(graph_.Degree(vertex) + std::ssize(inherited));
     for (const int32_t other : lists_[vertex]) links_.Add(RootOf(other), 1);
     for (const auto [other, weight] : inherited) links_.Add(RootOf(other), weight);
-    const double expected = static_cast<double>(strengths_[vertex]) / graph_.entries();
+    const double expected = static_cast<double>(weighted_degrees_[vertex]) / graph_.entries();
     std::pair<double, int32_t> best = {0, -1};
     links_.ForEach([&](int32_t other, int64_t weight) {
-      const double gain = weight - expected * strengths_[other];
+      const double gain = weight - expected * weighted_degrees_[other];
       if (other != vertex && gain > best.first) best = {gain, other};
     });
     if (best.second >= 0) Merge(vertex, best.second);
@@ -51,7 +51,8 @@ class Communities {
   }
 
  private:
-  using Link = std::pair<int32_t, int32_t>;  // A vertex, and the edges to its community.
+  using WeightedNeighbor =
+      std::pair<int32_t, int32_t>;  // A vertex, and the edges to its community.
 
   int32_t RootOf(int32_t vertex) {
     while (merged_into_[vertex] != vertex) {
@@ -62,7 +63,7 @@ class Communities {
 
   void Merge(int32_t vertex, int32_t into) {
     merged_into_[vertex] = into;
-    strengths_[into] += strengths_[vertex];
+    weighted_degrees_[into] += weighted_degrees_[vertex];
     next_[std::exchange(last_[into], last_[vertex])] = vertex;
     if (had_turn_[into]) return;
     links_.ForEach([&](int32_t other, int64_t weight) {
@@ -74,12 +75,12 @@ class Communities {
   const Adjacency& graph_;
   Adjacency::Reader lists_;
   std::vector<int32_t> merged_into_;
-  std::vector<int64_t> strengths_;  // A community's summed degrees.
-  // A community is a chain that begins at its root.
+  std::vector<int64_t> weighted_degrees_;  // A community's summed degrees.
+  // A community is a linked list that begins at its root.
   std::vector<int32_t> next_;
   std::vector<int32_t> last_;
   std::vector<bool> had_turn_;
-  std::vector<std::vector<Link>> inherited_;
+  std::vector<std::vector<WeightedNeighbor>> inherited_;
   Tally links_;
 };
 

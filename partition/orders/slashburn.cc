@@ -31,7 +31,8 @@ std::vector<Order> Components(const Adjacency& graph, std::span<const int32_t> r
 }  // namespace
 
 Order SlashBurnOrder(const Adjacency& graph, const Effort& effort) {
-  const size_t hubs = graph.size() / 200 + 1;
+  constexpr int kVerticesPerHub = 200;  // Each round removes 0.5% of the graph.
+  const size_t hubs = graph.size() / kVerticesPerHub + 1;
   Adjacency::Reader lists(graph);
   // Within the giant component.
   std::vector<int32_t> degrees(graph.size());

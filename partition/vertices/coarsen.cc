@@ -34,7 +34,9 @@ class Clustering {
             return Propose(vertex, lists[vertex], ties, pulls);
           },
           [this](int32_t vertex, int32_t label) { return Commit(vertex, label); });
-      if (moved <= graph_.size() / 100) break;
+      // It has converged once a round moves at most one vertex in this many.
+      constexpr int kVerticesPerMove = 100;
+      if (moved <= graph_.size() / kVerticesPerMove) break;
     }
     GroupLeftovers();
     return std::move(labels_);
@@ -42,8 +44,8 @@ class Clustering {
 
  private:
   bool Fits(int32_t vertex, int32_t label) const {
-    for (int measure = 0; measure < weights_.measures(); ++measure) {
-      if (int64_t{loads_[label][measure]} + weights_[vertex][measure] > bounds_[measure]) {
+    for (int constraint = 0; constraint < weights_.constraints(); ++constraint) {
+      if (int64_t{loads_[label][constraint]} + weights_[vertex][constraint] > bounds_[constraint]) {
         return false;
       }
     }
@@ -78,9 +80,9 @@ class Clustering {
     const int32_t own = std::exchange(labels_[vertex], label);
     --members_[own];
     ++members_[label];
-    for (int measure = 0; measure < weights_.measures(); ++measure) {
-      loads_[own][measure] -= weights_[vertex][measure];
-      loads_[label][measure] += weights_[vertex][measure];
+    for (int constraint = 0; constraint < weights_.constraints(); ++constraint) {
+      loads_[own][constraint] -= weights_[vertex][constraint];
+      loads_[label][constraint] += weights_[vertex][constraint];
     }
   }
 
@@ -148,7 +150,8 @@ Coarsened Contract(const Adjacency& graph, const Weights& weights, std::vector<i
   const int32_t count = Renumber(labels);
   Coarsened coarse{Adjacency(count, std::min(graph.entries(), int64_t{count} * count),
                              /*weighted=*/true, effort),
-                   Weights(count, weights.measures(), 0, weights.imbalance()), std::move(labels)};
+                   Weights(count, weights.constraints(), 0, weights.imbalance()),
+                   std::move(labels)};
   // Counts, then each cluster's end, and once the members are filled in backwards, its start.
   std::vector<int32_t> starts(int64_t{count} + 1);
   for (const int32_t cluster : coarse.cluster_of) ++starts[cluster];
@@ -157,8 +160,8 @@ Coarsened Contract(const Adjacency& graph, const Weights& weights, std::vector<i
   for (int32_t vertex = graph.size() - 1; vertex >= 0; --vertex) {
     const int32_t cluster = coarse.cluster_of[vertex];
     members[--starts[cluster]] = vertex;
-    for (int measure = 0; int32_t& sum : coarse.weights[cluster]) {
-      sum = std::min<int64_t>(int64_t{sum} + weights[vertex][measure++], INT32_MAX);
+    for (int constraint = 0; int32_t& sum : coarse.weights[cluster]) {
+      sum = std::min<int64_t>(int64_t{sum} + weights[vertex][constraint++], INT32_MAX);
     }
   }
   const auto members_of = [&](int32_t cluster) {

@@ -1,5 +1,8 @@
 #pragma once
 
+// The coarsening phase of multilevel partitioning: cluster the vertices, and contract each cluster
+// to one vertex.
+
 #include <span>
 #include <vector>
 
@@ -8,8 +11,9 @@
 
 namespace cleave {
 
-// A simple graph with a vertex for each cluster of a finer one.
+// A simple graph with a vertex for each cluster of a finer one. Vertex and edge weights are summed.
 struct Coarsened {
+  // Turns a partition of this graph into one of the finer graph.
   Owners Project(const Owners& coarse) const;
 
   Adjacency graph;
@@ -17,12 +21,12 @@ struct Coarsened {
   std::vector<int32_t> cluster_of;  // By vertex of the finer graph.
 };
 
-// Labels each vertex with a cluster, by label propagation. A cluster of several vertices weighs no
-// more than `bounds` in any measure.
+// Returns a cluster label for each vertex, found by label propagation. A cluster of several
+// vertices weighs at most `bounds[constraint]` in each constraint.
 std::vector<int32_t> Cluster(const Adjacency& graph, const Weights& weights,
                              std::span<const int64_t> bounds, const Effort& effort);
 
-// Labels are any numbers below the count of vertices.
+// Merges the vertices that share a label. Labels may be any numbers below the count of vertices.
 Coarsened Contract(const Adjacency& graph, const Weights& weights, std::vector<int32_t> labels,
                    const Effort& effort);
 

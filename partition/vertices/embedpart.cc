@@ -112,10 +112,12 @@ std::vector<int32_t> ClusterEmbeddings(const Adjacency& graph, const Embeddings&
   std::iota(nearest.begin(), nearest.end(), 0);
   centers.Fit(std::span(samples).first(std::min<size_t>(clusters, samples.size())), nearest);
   const auto assign = [&](const auto& vertex_at) {
-    ParallelFor(effort.threads, std::ssize(nearest), 1024, [&](int64_t begin, int64_t end) {
-      effort.CheckStop();
-      for (int64_t i = begin; i < end; ++i) nearest[i] = centers.Nearest(vertex_at(i));
-    });
+    constexpr int64_t kVerticesPerTask = 1024;
+    ParallelFor(effort.threads, std::ssize(nearest), kVerticesPerTask,
+                [&](int64_t begin, int64_t end) {
+                  effort.CheckStop();
+                  for (int64_t i = begin; i < end; ++i) nearest[i] = centers.Nearest(vertex_at(i));
+                });
   };
   for (int iteration = 0; iteration < kIterations; ++iteration) {
     assign([&](int64_t i) { return samples[i]; });
@@ -131,7 +133,8 @@ Owners EmbedPartition(const PartitionProblem& problem, const Embeddings& embeddi
   const auto& [graph, weights, parts, effort] = problem;
   Owners owners = ClusterEmbeddings(graph, embeddings, seeds, parts, effort);
   Rebalance(graph, weights, parts, effort, owners);
-  const int rounds = std::clamp<int64_t>(kRefinedEntries / (graph.entries() + 1), 1, 16);
+  constexpr int kMostRounds = 16;
+  const int rounds = std::clamp<int64_t>(kRefinedEntries / (graph.entries() + 1), 1, kMostRounds);
   Refine(graph, weights, parts, rounds, effort, owners);
   return owners;
 }

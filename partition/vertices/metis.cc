@@ -27,9 +27,13 @@ constexpr int64_t kMinVerticesPerPart = 8;
 // Sums of weights must fit its integers, even doubled.
 constexpr int64_t kMostWeight = 1 << 29;
 
-// With its ever coarser copies.
+// How many adjacency entries METIS can be given within the memory budget.
 int64_t MostEntries(const Adjacency& graph, const Effort& effort) {
-  return std::min(kMostWeight, (effort.room - int64_t{100} * graph.size()) / 56);
+  // METIS's use of memory, with its ever coarser copies of the graph.
+  constexpr int64_t kBytesPerVertex = 100;
+  constexpr int64_t kBytesPerEntry = 56;
+  return std::min(kMostWeight,
+                  (effort.memory_bytes - kBytesPerVertex * graph.size()) / kBytesPerEntry);
 }
 
 struct MetisGraph {
@@ -50,8 +54,9 @@ uint64_t LeastRank(const Adjacency& graph, const Effort& effort) {
   Adjacency::Reader lists(graph);
   int64_t spare = std::max<int64_t>(0, MostEntries(graph, effort));
   uint64_t least = 0;
-  // A byte at a time from the top. Ranks that begin above `least` are kept, and counted off.
-  for (int shift = 56; shift >= 16; shift -= 8) {
+  constexpr int kIgnoredBits = 16;  // The rank's lowest bits, which only break ties.
+  // A radix select, from the top byte. Ranks that begin above `least` are kept, and counted off.
+  for (int shift = 56; shift >= kIgnoredBits; shift -= 8) {
     std::array<int64_t, 256> counts = {};
     for (int32_t vertex = 0; vertex < graph.size(); ++vertex) {
       const Adjacency::List list = lists[vertex];
@@ -64,7 +69,7 @@ uint64_t LeastRank(const Adjacency& graph, const Effort& effort) {
     while (byte > 0 && counts[byte] <= spare) spare -= counts[byte--];
     least |= byte << shift;
   }
-  return least + (1 << 16);
+  return least + (1 << kIgnoredBits);
 }
 
 MetisGraph Convert(const Adjacency& graph, const Effort& effort) {
@@ -88,28 +93,29 @@ MetisGraph Convert(const Adjacency& graph, const Effort& effort) {
   return converted;
 }
 
-// METIS ends up with empty graphs to bisect if a few vertices hold most of a measure. So the
-// heaviest count for less, and a measure that is then still too coarse is left out.
+// METIS ends up with empty graphs to bisect if a few vertices hold most of a constraint. So the
+// heaviest count for less, and a constraint that is then still too coarse is left out.
 std::vector<idx_t> Convert(const Weights& weights, int parts) {
   const std::vector<int64_t> totals = weights.Totals();
-  const auto scaled = [&](int32_t vertex, int measure) {
-    const int64_t divisor = totals[measure] / kMostWeight + 1;
-    const int64_t most = totals[measure] / (kMinVerticesPerPart * parts);
-    return (std::min<int64_t>(weights[vertex][measure], most) + divisor - 1) / divisor;
+  const auto scaled = [&](int32_t vertex, int constraint) {
+    const int64_t divisor = totals[constraint] / kMostWeight + 1;
+    const int64_t most = totals[constraint] / (kMinVerticesPerPart * parts);
+    return (std::min<int64_t>(weights[vertex][constraint], most) + divisor - 1) / divisor;
   };
   std::vector<int> kept;
-  for (int measure = 0; measure < weights.measures(); ++measure) {
+  for (int constraint = 0; constraint < weights.constraints(); ++constraint) {
     int64_t total = 0;
     int64_t heaviest = 0;
     for (int32_t vertex = 0; vertex < weights.size(); ++vertex) {
-      total += scaled(vertex, measure);
-      heaviest = std::max(heaviest, scaled(vertex, measure));
+      total += scaled(vertex, constraint);
+      heaviest = std::max(heaviest, scaled(vertex, constraint));
     }
-    if (total > 4 * heaviest * parts) kept.push_back(measure);
+    constexpr int kLeastHeaviestPerPart = 4;  // A part's share, in multiples of the heaviest.
+    if (total > kLeastHeaviestPerPart * heaviest * parts) kept.push_back(constraint);
   }
   std::vector<idx_t> converted;
   for (int32_t vertex = 0; vertex < weights.size(); ++vertex) {
-    for (const int measure : kept) converted.push_back(scaled(vertex, measure));
+    for (const int constraint : kept) converted.push_back(scaled(vertex, constraint));
   }
   if (converted.empty()) converted.assign(weights.size(), 1);
   return converted;
@@ -128,7 +134,7 @@ Owners MetisPartition(const PartitionProblem& problem, int tries) {
   MetisGraph graph = Convert(problem.graph, problem.effort);
   if (graph.neighbors.empty()) return LdgPartition(problem);
   std::vector<idx_t> weights = Convert(problem.weights, parts);
-  auto measures = static_cast<idx_t>(weights.size() / vertices);
+  auto constraints = static_cast<idx_t>(weights.size() / vertices);
 
   // METIS swaps the process's signal handlers while it runs.
   static std::mutex metis_mutex;
@@ -141,9 +147,9 @@ Owners MetisPartition(const PartitionProblem& problem, int tries) {
   idx_t cut = 0;
   Owners owners(vertices);
   const int result = METIS_PartGraphKway(
-      &vertices, &measures, graph.offsets.data(), graph.neighbors.data(), weights.data(), nullptr,
-      graph.edge_weights.empty() ? nullptr : graph.edge_weights.data(), &parts, nullptr, nullptr,
-      options.data(), &cut, owners.data());
+      &vertices, &constraints, graph.offsets.data(), graph.neighbors.data(), weights.data(),
+      nullptr, graph.edge_weights.empty() ? nullptr : graph.edge_weights.data(), &parts, nullptr,
+      nullptr, options.data(), &cut, owners.data());
   if (result == METIS_ERROR_MEMORY) throw std::bad_alloc();
   if (result != METIS_OK) throw std::runtime_error("METIS returned " + std::to_string(result));
   return owners;

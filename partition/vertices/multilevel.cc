@@ -26,7 +26,9 @@ Owners Solve(const PartitionProblem& problem, int64_t effort_entries) {
   if (size > kSmallEntries || !FitsMetis(graph, effort)) {
     std::vector<int32_t> labels = Cluster(graph, weights, ClusterBounds(problem), effort);
     const Coarsened coarse = Contract(graph, weights, std::move(labels), effort);
-    if (coarse.graph.size() < 0.9 * graph.size()) {
+    // A graph that barely shrinks would recurse for ever.
+    constexpr double kLargestUsefulShare = 0.9;
+    if (coarse.graph.size() < kLargestUsefulShare * graph.size()) {
       owners = coarse.Project(Solve({coarse.graph, coarse.weights, parts, effort}, effort_entries));
     }
   }
@@ -42,7 +44,10 @@ Owners Solve(const PartitionProblem& problem, int64_t effort_entries) {
 }  // namespace
 
 Owners MultilevelPartition(const PartitionProblem& problem) {
-  return Solve(problem, std::max(4 * kSmallEntries, problem.graph.entries() / 16));
+  // Bounds the entries that all of METIS's tries may go through together.
+  constexpr int64_t kLeastEntries = 4 * kSmallEntries;
+  constexpr int64_t kEntriesDivisor = 16;
+  return Solve(problem, std::max(kLeastEntries, problem.graph.entries() / kEntriesDivisor));
 }
 
 }  // namespace cleave

@@ -3,7 +3,7 @@
 namespace cleave {
 
 void PlaceByNeighbors(const PartitionProblem& problem, Owners& owners) {
-  // In the second, each sees the new vertices that came after it.
+  // In the second pass, each vertex sees the new vertices that came after it.
   constexpr int kRounds = 2;
   Loads loads(problem.weights, problem.parts, {});
   std::vector<int32_t> added;

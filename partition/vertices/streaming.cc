@@ -82,7 +82,9 @@ Owners SpinnerPartition(const PartitionProblem& problem) {
     return true;
   };
   for (int round = 0; round < kMostRounds; ++round) {
-    if (Propagate(graph, effort, propose, commit) <= graph.size() / 500) break;
+    // It has converged once a round moves at most one vertex in this many.
+    constexpr int kVerticesPerMove = 500;
+    if (Propagate(graph, effort, propose, commit) <= graph.size() / kVerticesPerMove) break;
   }
   return owners;
 }

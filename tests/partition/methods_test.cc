@@ -12,7 +12,7 @@
 namespace cleave {
 namespace {
 
-constexpr int64_t kLittleRoom = 1 << 18;
+constexpr int64_t kSmallBudget = 1 << 18;
 
 // The awkward graphs, and then seeded ones with loops, repeats and isolated vertices.
 std::vector<EdgeList> AssortedGraphs() {
@@ -108,7 +108,7 @@ TEST(Partitioners, ThatStreamGiveTheSameFromAFile) {
   std::mt19937 random(4);
   const EdgeList graph = Communities(8, 2000, 8, random);
   for (const char* method : {"ldg", "spinner", "bytegnn"}) {
-    EXPECT_TRUE(OwnersOf(graph, method, 4, {.threads = 2, .room = kLittleRoom}) ==
+    EXPECT_TRUE(OwnersOf(graph, method, 4, {.threads = 2, .memory_bytes = kSmallBudget}) ==
                 OwnersOf(graph, method, 4))
         << method;
   }
@@ -117,7 +117,7 @@ TEST(Partitioners, ThatStreamGiveTheSameFromAFile) {
 TEST(Partitioners, PastMetisLimitsStillFindCommunities) {
   std::mt19937 random(5);
   const EdgeList graph = Communities(4, 5000, 10, random);
-  const Effort effort{.room = kLittleRoom};
+  const Effort effort{.memory_bytes = kSmallBudget};
   ASSERT_FALSE(FitsMetis(graph.Input(effort).simple(), effort));
   for (const char* method : {"metis", "multilevel", "presample"}) {
     EXPECT_LT(CutOf(graph, OwnersOf(graph, method, 4, effort)), 0.06) << method;
@@ -139,14 +139,14 @@ TEST(Multilevel, CoarsensAStarAndIsolatedVertices) {
   EXPECT_NEAR(CutOf(graph, owners), 1 - 1.05 / 2, 0.03);
 }
 
-TEST(Presample, BalancesTheWorkWhereTrainingIsUneven) {
+TEST(PresampledWeights, BalancesTheWorkWhereTrainingIsUneven) {
   std::mt19937 random(6);
   EdgeList graph = Communities(5, 600, 8, random);
   // Every training vertex is in the first community, which would fit one part.
   const auto imbalance = [&](const char* method) {
     LayoutInput input = graph.Input();
     const Owners owners = Partition(method, 2, "vertices", input).owners;
-    return MeasureTraffic(input.rehearsal(), owners, 2, /*seed=*/9, /*steps=*/30).load_imbalance;
+    return MeasureTraffic(input.presampling(), owners, 2, /*seed=*/9, /*steps=*/30).load_imbalance;
   };
   EXPECT_GT(imbalance("multilevel"), 1.4);
   EXPECT_LT(imbalance("presample"), 1.2);

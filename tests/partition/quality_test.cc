@@ -63,8 +63,8 @@ TEST(Gaps, MatchValuesWorkedOutByHand) {
 TEST(Traffic, MatchesValuesWorkedOutByHand) {
   LayoutInput input = kKite.Input();
   input.sampling = {.fanouts = {-1, -1}, .batch_size = 8};
-  // Targets 0 and 5 draw 1 and 2. Then 0 does so again, 1 draws 0, and 2 draws 1.
-  const Traffic traffic = MeasureTraffic(input.rehearsal(), {0, 0, 1, 1, 1, 1}, 2, 0, 3);
+  // Targets 0 and 5 sample 1 and 2. Then 0 does so again, 1 samples 0, and 2 samples 1.
+  const Traffic traffic = MeasureTraffic(input.presampling(), {0, 0, 1, 1, 1, 1}, 2, 0, 3);
   EXPECT_DOUBLE_EQ(traffic.crossing, 3.0 / 6);
   EXPECT_DOUBLE_EQ(traffic.load_imbalance, 5.0 / 3);
   EXPECT_EQ(traffic.rows, (std::vector<double>{1, 2}));
@@ -78,23 +78,24 @@ TEST(SimplifyAndContract, MatchAPlainReferenceInMemoryAndInFiles) {
     for (size_t i = graph.edges.size(); trial % 3 == 0 && i-- > 0;) {
       graph.edges.emplace_back(graph.edges[i].second, graph.edges[i].first);
     }
-    std::vector<int32_t> worth(vertices);
+    std::vector<int32_t> in_edge_weights(vertices);
     std::vector<int32_t> labels(vertices);
-    for (int32_t& value : worth) value = random() % 9;
+    for (int32_t& value : in_edge_weights) value = random() % 9;
     for (int32_t& label : labels) label = random() % (vertices / 3 + 1);
-    EdgeWeights drawn;
+    EdgeWeights sampled;
     for (const auto& [from, to] : graph.edges) {
-      if (from != to) drawn[{from, to}] = worth[to];
+      if (from != to) sampled[{from, to}] = in_edge_weights[to];
     }
     EdgeWeights expected;
-    for (const auto& [edge, value] : drawn) {
+    for (const auto& [edge, value] : sampled) {
       for (const auto& key : {edge, std::pair(edge.second, edge.first)}) {
         expected.emplace(key, 1).first->second += value;
       }
     }
 
-    const Effort effort{.threads = 2, .room = trial % 2 == 0 ? Effort::kUnlimited : vertices};
-    const auto simple = graph.Input(effort).SimpleWithWorth(worth);
+    const Effort effort{.threads = 2,
+                        .memory_bytes = trial % 2 == 0 ? Effort::kUnlimited : vertices};
+    const auto simple = graph.Input(effort).WeightedSimple(in_edge_weights);
     ASSERT_TRUE(WeightsOf(*simple) == expected) << trial;
     const Coarsened coarse = Contract(*simple, Weights(vertices, 1, 2), labels, effort);
     EdgeWeights between;
