@@ -1,5 +1,7 @@
 #pragma once
 
+// Buffered writing of one of a draft's arrays. database.h explains drafts, arrays and blocks.
+
 #include <algorithm>
 #include <cstring>
 #include <memory>
@@ -9,12 +11,14 @@
 
 namespace cleave::store {
 
-// Gathers an array's values into blocks of a draft. After an error it drops what it is given.
+// Collects values until they fill a block, and then appends the block to the draft, which must
+// outlive it. Call Finish, or the last block is lost. The first error is remembered, later values
+// are dropped, and status() and Finish report it. For one thread at a time.
 class ArrayWriter {
  public:
-  // For the lesser arrays, of which a dozen may be written at once.
+  // The default. It is small because an import writes about a dozen arrays at once.
   static constexpr size_t kSmallBlockBytes = kChunkBytes / 4;
-  // For an append's changes, since a read holds a block of every append.
+  // For an append's arrays. It is smaller still, because a read holds one block of every append.
   static constexpr size_t kLayerBlockBytes = kChunkBytes / 16;
 
   ArrayWriter(Draft& draft, ArrayId id, size_t block_bytes = kSmallBlockBytes)
@@ -23,7 +27,7 @@ class ArrayWriter {
         block_bytes_(block_bytes),
         block_(std::make_unique_for_overwrite<char[]>(block_bytes)) {}
 
-  // With blocks that hold whole rows.
+  // A writer of large blocks, in which no row of `row_bytes` spans two blocks.
   static ArrayWriter OfRows(Draft& draft, ArrayId id, size_t row_bytes) {
     return {draft, id,
             row_bytes > kChunkBytes ? row_bytes

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "common/rpc/backup_stream.h"
+#include "common/rpc/status.h"
 #include "graph_store/shard_service.h"
 
 namespace cleave::store {

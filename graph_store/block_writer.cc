@@ -1,15 +1,15 @@
 #include "graph_store/block_writer.h"
 
-#include "graph_store/disk_room.h"
+#include "graph_store/disk_space.h"
 #include "graph_store/rocks.h"
 #include "graph_store/schema.h"
 
 namespace cleave::store {
 
-bool BlockWriter::HasRoomFor(int64_t bytes) const {
+bool BlockWriter::HasSpaceFor(int64_t bytes) const {
   uint64_t unflushed = 0;
   db_.GetIntProperty(rocksdb::DB::Properties::kCurSizeAllMemTables, &unflushed);
-  return HasRoom(db_.GetName(), unflushed + bytes);
+  return HasFreeSpace(db_.GetName(), unflushed + bytes);
 }
 
 absl::Status BlockWriter::Put(std::string_view key, std::string_view block,
@@ -28,7 +28,7 @@ absl::Status BlockWriter::Put(std::string_view key, std::string_view block,
     CLEAVE_RETURN_IF_ERROR(FromRocks(db_.Flush(in_background)));
     active_bytes_ = 0;
   }
-  if (!HasRoomFor(2 * std::ssize(block))) return DiskIsFull();
+  if (!HasSpaceFor(2 * std::ssize(block))) return DiskIsFull();
   active_bytes_ += std::ssize(block);
   if (durability_ == Durability::kCommitted) return FromRocks(durable_.Put(key, block));
   rocksdb::WriteOptions unlogged;

@@ -1,5 +1,8 @@
 #pragma once
 
+// The lowest level of writing bulk data. A block is a slice of one of an object's arrays (see
+// database.h), and is one value in RocksDB.
+
 #include <cstdint>
 #include <mutex>
 #include <string>
@@ -10,23 +13,27 @@
 
 namespace cleave::store {
 
-// For writes that have no budget of their own, and so must fit any.
+// The memtable size for writes that come without a memory budget. It fits the smallest budget.
 inline constexpr int64_t kLeanMemtableBytes = 4 << 20;
 
-// Puts blocks into RocksDB so that their space can always be freed again. Thread-safe.
+// Writes blocks within a bound on memory, and so that deleting an object frees its disk space. For
+// that, it flushes between objects, since RocksDB can only delete whole files. `db` must outlive
+// it. Thread-safe.
 class BlockWriter {
  public:
-  // A block that is not committed bypasses the write-ahead log, and is durable after a flush.
+  // With kAfterFlush, a block bypasses the write-ahead log, and is durable only after
+  // DurableDb::Flush. With kCommitted, it is durable when Put returns.
   enum class Durability { kAfterFlush, kCommitted };
 
   BlockWriter(DurableDb& db, Durability durability)
       : durable_(db), db_(db.db()), durability_(durability) {}
 
   // Whether the disk can take `bytes` more, beside what is not yet flushed.
-  bool HasRoomFor(int64_t bytes) const;
+  bool HasSpaceFor(int64_t bytes) const;
 
-  // `key` ends as a block's does. RESOURCE_EXHAUSTED if the disk is nearly full. Keeps at
-  // most two memtables, of about `memtable_bytes` each.
+  // `key` must end as schema.h describes for a block. RESOURCE_EXHAUSTED if the disk is nearly
+  // full. It waits for flushes as needed to keep at most two memtables, of about `memtable_bytes`
+  // each.
   absl::Status Put(std::string_view key, std::string_view block,
                    int64_t memtable_bytes = kLeanMemtableBytes);
 

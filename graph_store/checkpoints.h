@@ -1,5 +1,7 @@
 #pragma once
 
+// Stores training checkpoints, so that a job can resume after a failure.
+
 #include <map>
 #include <memory>
 #include <mutex>
@@ -11,14 +13,18 @@
 
 namespace cleave::store {
 
-// Each job's latest checkpoint, as bytes. graph_store.proto has the contracts. Thread-safe.
+// Keeps the latest checkpoint of each job, as bytes that it does not interpret. The methods serve
+// the calls of the same names in graph_store.proto, which has their contracts. The constructor's
+// arguments must outlive it. Thread-safe.
 class Checkpoints {
  public:
   Checkpoints(Database& database, HeldAttempts& attempts)
       : database_(database), attempts_(attempts) {}
 
+  // Only the attempt that is held (see HeldAttempts) may write. Each rank's learned embeddings come
+  // in a call of their own, and become visible together with the checkpoint of the same step.
   absl::Status Write(Source<v1::WriteCheckpointRequest> source);
-  // 0 if the job has none.
+  // The training step of the job's checkpoint, or 0 if it has none.
   absl::StatusOr<int64_t> Step(const std::string& job_id) const;
   absl::Status Read(const v1::ReadCheckpointRequest& request,
                     Sink<v1::ReadCheckpointResponse> sink) const;

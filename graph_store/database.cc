@@ -79,14 +79,17 @@ std::string EncodeRecord(const Record& record) {
 }
 
 absl::StatusOr<Record> DecodeRecord(std::string_view key, std::string_view value) {
-  const auto number = [&](size_t index) { return TrailingKeyNumber(value.substr(8 * index, 8)); };
-  if (value.size() < 8 || number(0) < 1 || number(0) >= std::ssize(value) / 8) {
+  const auto number = [&](size_t index) {
+    return TrailingKeyNumber(value.substr(kKeyNumberBytes * index, kKeyNumberBytes));
+  };
+  if (value.size() < kKeyNumberBytes || number(0) < 1 ||
+      number(0) >= std::ssize(value) / kKeyNumberBytes) {
     return absl::DataLossError("the store's record " + Quoted(key) + " is damaged");
   }
   Record record;
   record.key = key;
   for (int64_t i = 1; i <= number(0); ++i) record.objects.push_back(number(i));
-  record.payload = value.substr(8 * (record.objects.size() + 1));
+  record.payload = value.substr(kKeyNumberBytes * (record.objects.size() + 1));
   return record;
 }
 
@@ -326,7 +329,7 @@ absl::Status Database::FreeOnOtherShards() {
 }
 
 ScratchDisk Database::scratch_disk() const {
-  return {db_.GetName(), [this](int64_t bytes) { return block_writer_.HasRoomFor(bytes); }};
+  return {db_.GetName(), [this](int64_t bytes) { return block_writer_.HasSpaceFor(bytes); }};
 }
 
 std::map<std::string, uint64_t> Database::Sizes() const {

@@ -1,7 +1,15 @@
 #pragma once
 
-// RocksDB as a store of immutable objects. An object is a set of byte arrays, kept in blocks. It
-// starts as a Draft, and is reachable once a record that lists it has been published.
+// The store's storage engine: immutable objects on top of RocksDB. Its terms:
+//   object: a numbered set of byte arrays, such as all the arrays of one import. schema.h names
+//     them.
+//   block: a slice of an array, of up to about a megabyte, which is one value in RocksDB.
+//   record: a small named entry that lists objects, such as a dataset version. An object lives for
+//     as long as a record lists it.
+//   draft: an object that is still being written, and that no reader can find yet.
+//
+// A writer fills a Draft and publishes it under a record, in one atomic write. A reader takes a
+// Snapshot, gets a record, and opens the arrays of its objects.
 
 #include <cstdint>
 #include <filesystem>
@@ -29,11 +37,13 @@ class Database;
 struct Record {
   std::string key;
   std::vector<int64_t> objects;
+  // Small metadata, such as a serialised v1::Dataset. The database does not interpret it.
   std::string payload;
 };
 
-// Reads one array, holding one block at a time, so ascending reads load each block at most once.
-// An array that was never written is empty.
+// Reads one array. It caches one block, so reads at ascending offsets load each block only once. An
+// array that was never written is empty. It must not outlive its snapshot, and is for one thread at
+// a time.
 class ArrayReader {
  public:
   ArrayReader(ArrayReader&&) noexcept;
@@ -69,8 +79,10 @@ class ArrayReader {
   std::unique_ptr<Cursor> cursor_;
 };
 
-// A reader's hold on the database. The objects of the records that it has read, and those that it
-// has opened, stay readable until it ends, even if they are removed. It holds back nothing else.
+// Keeps objects alive for one reader. The objects of the records that it has read, and those that
+// it has opened, stay readable until it is destroyed, even if they are removed meanwhile. Unlike
+// RocksDB's snapshots it does not freeze the records: use AtOneMoment to read several consistently.
+// For one thread at a time.
 class Snapshot {
  public:
   explicit Snapshot(const Database& database) : database_(database) {}
@@ -87,11 +99,11 @@ class Snapshot {
   absl::StatusOr<std::vector<Record>> Scan(std::string_view prefix) const;
   absl::StatusOr<std::vector<std::string>> Keys(std::string_view prefix) const;
 
-  // For a draft's object, which no record lists.
+  // Keeps an object alive that no record lists, such as a draft's.
   void Hold(int64_t object) const;
   // Whether an array has any bytes. It reads none.
   absl::StatusOr<bool> Has(int64_t object, ArrayId id) const;
-  // Of all the arrays of a record's objects, on every shard.
+  // The total size of the arrays of a record's objects, on all shards.
   absl::StatusOr<int64_t> Bytes(const Record& record) const;
   // The reader must not outlive this snapshot.
   ArrayReader Open(int64_t object, ArrayId id) const;
@@ -132,10 +144,11 @@ class Draft {
   bool published_ = false;
 };
 
-// Thread-safe. It must outlive its drafts and snapshots.
+// One store's folder. Thread-safe. It must outlive its drafts and snapshots.
 class Database {
  public:
   enum class IfPresent { kKeep, kReplace };
+  // Whether a draft's blocks stay on this daemon's disk or are spread over all shards.
   enum class Placement { kThisShard, kEveryShard };
 
   // Changes to records that are made together.
@@ -164,16 +177,17 @@ class Database {
   // Tells the other shards of the objects that have been freed. What fails is left for next time.
   absl::Status FreeOnOtherShards();
 
-  // The files as they are now. No record changes until `meanwhile` has returned, in which the other
-  // shards can take theirs.
+  // A copy of the files as they are now. No record changes until `meanwhile` has returned, which
+  // lets the other shards make copies that agree with this one.
   absl::StatusOr<std::unique_ptr<BackupFiles>> Backup(absl::FunctionRef<absl::Status()> meanwhile);
 
-  // Held to add, change or delete a dataset's versions or their layouts.
+  // Callers hold this to add, change or delete a dataset's versions or their layouts.
   std::mutex& versions_mutex() { return versions_mutex_; }
-  // Held throughout a compaction, and taken before that one.
+  // Callers hold this throughout a dataset's compaction. Lock it before versions_mutex().
   std::mutex& compaction_mutex() { return compaction_mutex_; }
+  // The blocks that this store keeps on behalf of shard 0.
   HeldBlocks& held_blocks() { return held_blocks_; }
-  // The store's own folder. It must not outlive the database.
+  // Puts scratch files in the store's own folder. The result must not outlive the database.
   ScratchDisk scratch_disk() const;
   // Bytes, by kind.
   std::map<std::string, uint64_t> Sizes() const;

@@ -1,6 +1,10 @@
 #pragma once
 
-// The records of dataset versions. catalog.proto has the contracts.
+// Finds and describes stored dataset versions. catalog.proto has the contracts of the calls.
+//
+// A version is a stack of layers, which have nothing to do with a model's. The bottom layer is an
+// import, and each append adds one that holds only its changes. Readers merge the layers as they
+// go, and compaction merges them on disk.
 
 #include <cstdint>
 #include <string>
@@ -11,7 +15,7 @@
 
 namespace cleave::store {
 
-// Tells a version from every other, even of a deleted dataset with the same name.
+// Identifies a version. The time tells it from one of a deleted dataset that had the same name.
 struct VersionId {
   static VersionId Of(const v1::Dataset& dataset) {
     return {dataset.ref().name(), dataset.ref().version(), dataset.created_unix_ms()};
@@ -23,35 +27,44 @@ struct VersionId {
   int64_t created_unix_ms = 0;
 };
 
+// One version: the description that users see, and where its arrays lie.
 struct StoredDataset {
   // What an import or an append has stored, or several of them that have been merged.
   struct Layer {
     static Layer Of(int64_t object, const v1::Dataset& dataset);
 
     int64_t object;
-    std::vector<int64_t> counts;  // By vertex type: its stable ids up to then.
+    // For each vertex type, the number of stable ids in this layer and those beneath it.
+    std::vector<int64_t> counts;
   };
 
-  // Without its `layers`.
+  // Leaves `layers` empty, since finding them takes further records. FindDataset fills them in.
   static absl::StatusOr<StoredDataset> FromRecord(const Record& record);
   Record ToRecord() const;
 
   v1::Dataset description;
-  int64_t object = 0;              // Holds its own arrays.
-  std::vector<Layer> layers = {};  // From the import to that.
-  int64_t parent = 0;              // The version whose layers lie beneath its own, if any.
-  // Checksums of the import and the appends whose rows it still has in full, oldest first.
+  // The object of its own, topmost layer.
+  int64_t object = 0;
+  // From the import up to its own.
+  std::vector<Layer> layers = {};
+  // The version whose layers lie beneath its own, or 0 if it has only one layer.
+  int64_t parent = 0;
+  // Checksums of the import and the appends whose rows it still has in full, oldest first. They are
+  // how the store recognises that a client is sending the same rows again.
   std::vector<std::string> applied = {};
 };
 
-// Version 0 is the latest. NOT_FOUND names the dataset.
+// Version 0 means the latest. The result's objects stay readable for as long as `snapshot` lives.
+// NOT_FOUND names the dataset.
 absl::StatusOr<StoredDataset> FindDataset(const Snapshot& snapshot, const v1::DatasetRef& ref);
 absl::StatusOr<StoredDataset> FindDataset(const Snapshot& snapshot, const std::string& name,
                                           int64_t version = 0);
 
-// A version's layouts: its own, and then those that it carries.
+// The records of a version's layouts: its own, and then those that it has taken over from earlier
+// versions that were merged into it.
 absl::StatusOr<std::vector<Record>> LayoutsOf(const Snapshot& snapshot, int64_t dataset_object);
 
+// Removes every version with its layouts. Reads that are under way still finish.
 absl::Status DeleteDataset(Database& database, const std::string& name);
 
 // INVALID_ARGUMENT unless `type` indexes the dataset's vertex types.

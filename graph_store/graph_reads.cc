@@ -20,19 +20,40 @@ absl::Status ReadValues(ArrayReader& reader, int64_t first, int64_t count, std::
   return reader.Read(first * sizeof(T), count * sizeof(T), *out);
 }
 
-// Cuts vertices' edges into messages, in which a count and an edge each take one place.
+// The type is sent if the dataset has several, and the split with held-out edges. A value column is
+// sent if it is asked for and the dataset has it.
+ColumnSet ColumnsToSend(const v1::ReadTopologyRequest& request, const v1::Dataset& dataset) {
+  ColumnSet sent = ColumnsUsedBy(dataset);
+  sent[kSplitColumn.kIndex] = request.held_out();
+  ForEachColumn(kValueColumns, [&](const auto& column) {
+    if (!(request.*column.is_requested)()) sent.reset(column.kIndex);
+  });
+  return sent;
+}
+
+// What an edge takes in a message: its source, and a value of each of these columns.
+int64_t SentEdgeBytes(ColumnSet sent) {
+  size_t bytes = sizeof(int64_t);
+  ForEachColumn(kStoredColumns, [&]<typename Column>(const Column&) {
+    if (sent[Column::kIndex]) bytes += sizeof(typename Column::Value);
+  });
+  return static_cast<int64_t>(bytes);
+}
+
+// Cuts vertices' edges into messages of about kChunkBytes. A message has `places_` slots, and a
+// vertex's count of edges takes one, as does each edge.
 class TopologySender {
  public:
-  TopologySender(EdgeAttributes sent, Sink<v1::ReadTopologyResponse> sink)
-      : sent_(sent),
-        sink_(sink),
-        places_(kChunkBytes / (sizeof(int64_t) + (sent.types ? sizeof(int32_t) : 0) +
-                               (sent.weights ? sizeof(float) : 0) +
-                               (sent.times ? sizeof(int64_t) : 0) + (sent.splits ? 1 : 0))) {}
+  TopologySender(ColumnSet sent, Sink<v1::ReadTopologyResponse> sink)
+      : sent_(sent), sink_(sink), places_(kChunkBytes / SentEdgeBytes(sent)) {}
 
+  // Whether the CSC has an array for every column that is sent, so that bytes can be copied as they
+  // are stored.
   bool CanCopy(const Csc& csc) const {
-    return (csc.types || !sent_.types) && (csc.weights || !sent_.weights) &&
-           (csc.times || !sent_.times) && !sent_.splits;
+    for (size_t column = 0; column < kStoredColumnCount; ++column) {
+      if (sent_[column] && !csc.columns[column]) return false;
+    }
+    return true;
   }
 
   absl::Status Copy(Csc& csc, int64_t vertex) {
@@ -42,15 +63,11 @@ class TopologySender {
       first += begin;
       absl::Status read =
           ReadValues<int64_t>(*csc.sources, first, count, response_.mutable_sources());
-      if (sent_.types) {
-        read.Update(ReadValues<int32_t>(*csc.types, first, count, response_.mutable_edge_types()));
-      }
-      if (sent_.weights) {
-        read.Update(ReadValues<float>(*csc.weights, first, count, response_.mutable_weights()));
-      }
-      if (sent_.times) {
-        read.Update(ReadValues<int64_t>(*csc.times, first, count, response_.mutable_times()));
-      }
+      ForEachColumn(kStoredColumns, [&]<typename Column>(const Column& column) {
+        if (!sent_[Column::kIndex]) return;
+        read.Update(ReadValues<typename Column::Value>(*csc.columns[Column::kIndex], first, count,
+                                                       (response_.*column.response_bytes)()));
+      });
       return read;
     });
   }
@@ -59,10 +76,10 @@ class TopologySender {
     return AddVertex(std::ssize(edges), [&](int64_t first, int64_t count) {
       const std::span some = edges.subspan(first, count);
       Pack<int64_t>(some, &InEdge::source, *response_.mutable_sources());
-      if (sent_.types) Pack<int32_t>(some, &InEdge::type, *response_.mutable_edge_types());
-      if (sent_.weights) Pack<float>(some, &InEdge::weight, *response_.mutable_weights());
-      if (sent_.times) Pack<int64_t>(some, &InEdge::time, *response_.mutable_times());
-      if (sent_.splits) Pack<uint8_t>(some, &InEdge::split, *response_.mutable_splits());
+      ForEachColumn(kStoredColumns, [&]<typename Column>(const Column& column) {
+        if (!sent_[Column::kIndex]) return;
+        Pack<typename Column::Value>(some, column.field, *(response_.*column.response_bytes)());
+      });
       return absl::OkStatus();
     });
   }
@@ -101,7 +118,7 @@ class TopologySender {
     return absl::OkStatus();
   }
 
-  const EdgeAttributes sent_;
+  const ColumnSet sent_;
   const Sink<v1::ReadTopologyResponse> sink_;
   const int64_t places_;
   int64_t used_ = 0;
@@ -205,13 +222,7 @@ absl::Status ReadTopology(const Database& database, const v1::ReadTopologyReques
   CLEAVE_ASSIGN_OR_RETURN(
       InEdgeReader reader,
       InEdgeReader::Open(snapshot, selected.dataset, selected.vertex_type, request.held_out()));
-  const auto& types = selected.dataset.description.edge_types();
-  TopologySender sender(
-      {.types = types.size() > 1,
-       .weights = request.with_weights() && std::ranges::any_of(types, &v1::EdgeType::weighted),
-       .times = request.with_times() && std::ranges::any_of(types, &v1::EdgeType::timed),
-       .splits = request.held_out()},
-      sink);
+  TopologySender sender(ColumnsToSend(request, selected.dataset.description), sink);
   const bool copies = sender.CanCopy(reader.csc());
   std::vector<InEdge> edges;
   CLEAVE_RETURN_IF_ERROR(selected.ForEach([&](int64_t vertex) -> absl::Status {

@@ -1,6 +1,9 @@
 #pragma once
 
-// Gathers the rows that samplers and workers ask for. graph_store.proto has the contracts.
+// The reads by which samplers and workers load a graph: its labels and splits, its in-edges and its
+// features. Each function serves the call of the same name in graph_store.proto, which has its
+// contract. They stream messages of about a megabyte to `sink`, and stop at its first error. Each
+// reads one version throughout, and any number may run at once.
 
 #include "cleave/v1/graph_store.pb.h"
 #include "graph_store/database.h"

@@ -1,5 +1,9 @@
 #pragma once
 
+// Fencing for jobs' writes. An attempt is one run of a job, and after a failure the coordinator
+// starts another with a higher number. A worker of the earlier one may still be alive, and must not
+// overwrite its successor's checkpoint or results.
+
 #include <map>
 #include <mutex>
 #include <string>
@@ -11,11 +15,12 @@
 
 namespace cleave::store {
 
-// The one attempt of each job that may write, which fences off the daemons of earlier ones. A store
-// that restarts holds none. Thread-safe.
+// The one attempt of each job that may write. It is kept in memory only, so after a restart no
+// attempt is held. Thread-safe.
 class HeldAttempts {
  public:
-  // Once this returns, no earlier attempt is writing. ABORTED unless it is later than the one held.
+  // Makes this the attempt that may write. Once this returns, no earlier one is writing. ABORTED if
+  // this or a later attempt is held already.
   absl::Status Hold(const v1::Attempt& attempt) {
     CLEAVE_RETURN_IF_ERROR(CheckName("job id", attempt.job_id()));
     const std::scoped_lock lock(mutex_);
@@ -25,12 +30,14 @@ class HeldAttempts {
     return absl::OkStatus();
   }
 
+  // Does nothing unless this attempt is the one held.
   void Release(const v1::Attempt& attempt) {
     const std::scoped_lock lock(mutex_);
     if (IsHeld(attempt)) numbers_.erase(attempt.job_id());
   }
 
-  // ABORTED, without calling `write`, unless the attempt is held.
+  // Runs `write`, during which no other attempt can take over. ABORTED, without running it, unless
+  // the attempt is held.
   absl::Status WhileHeld(const v1::Attempt& attempt, absl::FunctionRef<absl::Status()> write) {
     const std::scoped_lock lock(mutex_);
     return IsHeld(attempt) ? write() : Over(attempt);

@@ -1,5 +1,8 @@
 #pragma once
 
+// Translates between the user's vertex ids and stable ids. A stable id is a vertex's index within
+// its type, like a PyG node index. It never changes, even when other vertices are added or removed.
+
 #include <string>
 #include <vector>
 
@@ -8,21 +11,23 @@
 
 namespace cleave::store {
 
-// The user's ids of one vertex type. Fastest for ascending stable ids. It must not outlive its
-// snapshot.
+// Reads the user's ids of one vertex type in one dataset version. It is fastest for ascending
+// stable ids. It must not outlive its snapshot, and is for one thread at a time.
 class IdReader {
  public:
   static absl::StatusOr<IdReader> Open(const Snapshot& snapshot, const StoredDataset& dataset,
                                        int32_t type);
 
-  // Ascending.
+  // The stable ids of the vertices that appends have removed, ascending.
   const std::vector<int64_t>& removed() const { return removed_; }
   bool IsRemoved(int64_t vertex) const { return std::ranges::binary_search(removed_, vertex); }
 
+  // Appends the user's id of this stable id to `column`.
   absl::Status AppendId(int64_t vertex, v1::ValueColumn& column);
-  // The stable id, or -1 if no vertex that remains has this id.
+  // The stable id, or -1 if no vertex that remains has this id. An integer is given in decimal.
   absl::StatusOr<int64_t> Find(const std::string& id);
-  // Writes those from stable id `first`, where a layer starts, and the list of the removed.
+  // Copies the ids from stable id `first` on, and the list of removed vertices, into a draft.
+  // `first` must be where one of the version's layers starts.
   absl::Status CopyTo(Draft& draft, int64_t first = 0);
 
  private:
@@ -39,7 +44,8 @@ class IdReader {
   int32_t type_;
   bool text_;
   std::vector<Added> layers_;
-  // Ids are sorted within each run. The import and each append made one.
+  // The import and each append stored their ids sorted, so Find is a binary search in each such
+  // run.
   std::vector<int64_t> run_ends_;
   std::vector<int64_t> removed_;
 };

@@ -5,8 +5,6 @@
 
 namespace cleave::store {
 
-static_assert(sizeof(EdgeChange) == 32);
-
 absl::Status InEdgeReader::Cursor::Advance() {
   // Blocks hold whole changes.
   const size_t size = plain ? sizeof(PlainEdgeChange) : sizeof(EdgeChange);
@@ -23,13 +21,17 @@ absl::StatusOr<InEdgeReader> InEdgeReader::Open(const Snapshot& snapshot,
   InEdgeReader reader(held_out);
   Csc& csc = reader.csc_;
   const StoredDataset::Layer& import = dataset.layers.front();
-  auto number = static_cast<uint8_t>(held_out ? Array::kHeldOutOffsets : Array::kOffsets);
-  for (auto* array :
-       {&csc.offsets, &csc.sources, &csc.types, &csc.weights, &csc.times, &csc.splits}) {
-    const ArrayId id{static_cast<Array>(number++), type};
-    CLEAVE_ASSIGN_OR_RETURN(const bool stored, snapshot.Has(import.object, id));
-    if (stored) array->emplace(snapshot.Open(import.object, id));
-  }
+  const auto open = [&](Array array, std::optional<ArrayReader>& opened) -> absl::Status {
+    CLEAVE_ASSIGN_OR_RETURN(const bool stored, snapshot.Has(import.object, {array, type}));
+    if (stored) opened.emplace(snapshot.Open(import.object, {array, type}));
+    return absl::OkStatus();
+  };
+  absl::Status status = open(held_out ? Array::kHeldOutOffsets : Array::kOffsets, csc.offsets);
+  status.Update(open(held_out ? Array::kHeldOutSources : Array::kSources, csc.sources));
+  ForEachColumn(kStoredColumns, [&](const auto& column) {
+    status.Update(open(column.ArrayIn(held_out), csc.columns[column.kIndex]));
+  });
+  CLEAVE_RETURN_IF_ERROR(status);
   csc.vertices = csc.sources ? import.counts[type] : 0;
   for (const StoredDataset::Layer& layer : dataset.layers | std::views::drop(1)) {
     CLEAVE_ASSIGN_OR_RETURN(const bool plain,
@@ -72,11 +74,11 @@ absl::Status InEdgeReader::ReadImported(int64_t vertex, std::vector<InEdge>& edg
     for (size_t i = 0; i < edges.size(); ++i) edges[i].*field = ValueAt<Stored>(bytes_, i);
     return absl::OkStatus();
   };
-  CLEAVE_RETURN_IF_ERROR(read(csc_.sources, int64_t(), &InEdge::source));
-  CLEAVE_RETURN_IF_ERROR(read(csc_.types, int32_t(), &InEdge::type));
-  CLEAVE_RETURN_IF_ERROR(read(csc_.weights, float(), &InEdge::weight));
-  CLEAVE_RETURN_IF_ERROR(read(csc_.times, int64_t(), &InEdge::time));
-  return read(csc_.splits, uint8_t(), &InEdge::split);
+  absl::Status status = read(csc_.sources, int64_t(), &InEdge::source);
+  ForEachColumn(kStoredColumns, [&]<typename Column>(const Column& column) {
+    status.Update(read(csc_.columns[Column::kIndex], typename Column::Value(), column.field));
+  });
+  return status;
 }
 
 absl::Status InEdgeReader::Read(int64_t vertex, std::vector<InEdge>& edges) {

@@ -1,41 +1,28 @@
 #pragma once
 
+// Reads a dataset version's edges. An import stores them in CSC form, sorted by destination. An
+// append leaves that alone, and stores a sorted list of the edges that it added and removed. This
+// file has the forms of that list, and the reader that merges the lists with the CSC.
+
 #include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
+#include "graph_store/array_writer.h"
 #include "graph_store/datasets.h"
-#include "graph_store/import/in_edge_writer.h"
+#include "graph_store/edge_columns.h"
 
 namespace cleave::store {
 
-// An edge that an append added or removed, as it lies on disk. They are sorted by destination, and
-// those that are alike in being removed and in being held out are sorted as in-edges are.
-struct EdgeChange {
-  static EdgeChange Of(const InEdge& edge, bool removed) {
-    return {edge.time, edge.destination, edge.source, edge.type, edge.weight, edge.split, removed};
-  }
-  InEdge edge() const { return {time, destination, source, type, weight, split}; }
-
-  int64_t time;
-  uint32_t destination;
-  uint32_t source;
-  int32_t type;
-  float weight;
-  uint8_t split;
-  bool removed;
-  std::array<uint8_t, 6> zeros = {};
-};
-
-// The same in a quarter of the room, for an append of the first edge type and no attributes.
+// An EdgeChange in a quarter of the space, for an append whose edges all have the default in every
+// column. These very bytes lie in Array::kPlainEdgeChanges.
 struct PlainEdgeChange {
+  // Set in `source` if the edge was removed.
   static constexpr uint32_t kRemoved = uint32_t{1} << 31;
 
-  static bool Holds(const InEdge& edge) {
-    return edge.time == 0 && edge.type == 0 && edge.weight == kDefaultWeight &&
-           edge.split == kNoSplit;
-  }
+  // Whether this form can stand for the edge.
+  static bool Holds(const InEdge& edge) { return HaveEqualColumns(edge, InEdge()); }
   static PlainEdgeChange Of(const EdgeChange& change) {
     return {change.destination, change.source | (change.removed ? kRemoved : 0)};
   }
@@ -48,7 +35,8 @@ struct PlainEdgeChange {
   uint32_t source;
 };
 
-// Writes one vertex type's changes in either form.
+// Writes an append's changes to the edges into one vertex type. They must come in the order that
+// EdgeChange describes. With `plain`, PlainEdgeChange must hold every one.
 class EdgeChangeWriter {
  public:
   EdgeChangeWriter(Draft& draft, int32_t type, bool plain)
@@ -66,25 +54,30 @@ class EdgeChangeWriter {
   ArrayWriter array_;
 };
 
-// The arrays of an import's CSC. An optional one is absent if the import had no use for it.
+// The open arrays of an import's CSC. A column is absent if the import had no use for it, and all
+// arrays but `offsets` are if there are no edges.
 struct Csc {
   int64_t vertices = 0;
-  std::optional<ArrayReader> offsets, sources, types, weights, times, splits;
+  std::optional<ArrayReader> offsets, sources;
+  std::array<std::optional<ArrayReader>, kStoredColumnCount> columns;  // By each one's kIndex.
 };
 
-// One vertex type's in-edges in one version: those of its import, with each append's changes. It
-// takes vertices in ascending order, and must not outlive its snapshot.
+// The edges into one vertex type in one version: those of its import, with each append's changes
+// applied. Vertices must be asked for in ascending order of stable id. It must not outlive its
+// snapshot, and is for one thread at a time.
 class InEdgeReader {
  public:
-  // Reads either the validation and test edges, or the others.
+  // With `held_out` it reads the validation and test edges, and otherwise those that carry
+  // messages.
   static absl::StatusOr<InEdgeReader> Open(const Snapshot& snapshot, const StoredDataset& dataset,
                                            int32_t type, bool held_out);
 
-  // Whether all its edges are as imported, which makes them a stretch of `csc()`.
+  // Whether no append has changed the vertex's in-edges. If so, they can be copied straight from
+  // csc(), which is faster than Read.
   absl::StatusOr<bool> IsAsImported(int64_t vertex);
   Csc& csc() { return csc_; }
 
-  // Replaces `edges`.
+  // Replaces `edges` with the vertex's in-edges, in InEdge's order.
   absl::Status Read(int64_t vertex, std::vector<InEdge>& edges);
 
  private:

@@ -7,7 +7,7 @@
 
 #include "common/graph/limits.h"
 #include "common/job/dataset_view.h"
-#include "common/job/layout_choice.h"
+#include "common/job/layout_names.h"
 #include "graph_store/names.h"
 
 namespace cleave::store {
@@ -32,8 +32,8 @@ std::string RecordKeyOf(int64_t dataset_object, const v1::LayoutKey& key) {
                          key.order().empty() ? key.method() : key.method() + "\n" + key.order());
 }
 
-// What a layout's key says after its version, less the room. A method that ran in little room ends
-// with how much, and every append changes that.
+// What a layout's key says after its version, without the memory budget. The name of a method
+// that ran within a small budget ends with that budget, which every append changes.
 std::string KindOf(const std::string& record_key) {
   std::string kind = record_key.substr(record_key.find('/') + 1 + sizeof(int64_t));
   const size_t start = kind.rfind(" within ");

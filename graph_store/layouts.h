@@ -1,6 +1,7 @@
 #pragma once
 
-// Layouts of dataset versions. graph_store.proto has the contracts.
+// Stores layouts, so that jobs need not partition a graph again. A layout gives each vertex of a
+// dataset version a part, and a row within that part. graph_store.proto has the calls' contracts.
 
 #include <optional>
 #include <span>
@@ -12,7 +13,7 @@
 
 namespace cleave::store {
 
-// One part without an order can be read, but is never stored.
+// The trivial layout, of one part in stable-id order, can always be read but is never stored.
 absl::StatusOr<v1::HasLayoutResponse> HasLayout(const Database& database, const v1::LayoutKey& key);
 
 absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key, bool inherited,
@@ -20,12 +21,14 @@ absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key, bool
 
 absl::Status WriteLayout(Database& database, Source<v1::WriteLayoutRequest> source);
 
-// For layers that have been merged into `object`, which takes the last one's layouts as its own. Of
-// the others' it carries the latest of each kind, so that it inherits what it did before.
+// For compaction, when the layers `merged` have become the one `object`. Adds to `edit` what makes
+// the topmost layer's layouts the new object's own. Of the lower layers' layouts it carries over
+// the latest of each method, so that they can still be extended to later versions.
 absl::Status MoveLayouts(const Snapshot& snapshot, std::span<const StoredDataset::Layer> merged,
                          int64_t object, Database::Edit& edit);
 
-// It must not outlive its snapshot.
+// The vertices that a v1::Selection names: those of one type that a range of parts owns. It must
+// not outlive its snapshot.
 struct SelectedVertices {
   // Gives the sink their stable ids, ascending.
   absl::Status ForEach(Sink<int64_t> sink);
@@ -37,6 +40,7 @@ struct SelectedVertices {
   std::optional<ArrayReader> owners;  // Absent if every vertex is selected.
 };
 
+// NOT_FOUND if the dataset or the layout is not stored.
 absl::StatusOr<SelectedVertices> Select(const Snapshot& snapshot, const v1::Selection& selection);
 
 }  // namespace cleave::store

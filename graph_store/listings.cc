@@ -41,11 +41,11 @@ absl::StatusOr<v1::ListDatasetsResponse> ListDatasets(const Database& database,
                                                       const v1::ListDatasetsRequest& request) {
   CLEAVE_ASSIGN_OR_RETURN(const auto names, DatasetNames(database));
   v1::ListDatasetsResponse response;
-  PageRoom room(request.page_size());
+  PageBudget budget(request.page_size());
   // A page's token is its first name.
   for (auto name = std::ranges::lower_bound(names, request.page_token()); name != names.end();
        ++name) {
-    if (room.IsFull()) {
+    if (budget.IsFull()) {
       response.set_next_page_token(*name);
       break;
     }
@@ -58,7 +58,7 @@ absl::StatusOr<v1::ListDatasetsResponse> ListDatasets(const Database& database,
     v1::Dataset& listed = *response.add_datasets() = std::move(latest->description);
     listed.set_stored_bytes(bytes);
     listed.set_stored_versions(std::ssize(versions));
-    room.Take(listed.ByteSizeLong());
+    budget.Take(listed.ByteSizeLong());
   }
   return response;
 }
@@ -72,9 +72,9 @@ absl::StatusOr<v1::ListResultsResponse> ListResults(const Database& database,
     for (Record& record : records) by_job[NameIn(record.key, prefix)].push_back(std::move(record));
   }
   v1::ListResultsResponse response;
-  PageRoom room(0);
+  PageBudget budget(0);
   for (auto job = by_job.lower_bound(request.page_token()); job != by_job.end(); ++job) {
-    if (room.IsFull()) {
+    if (budget.IsFull()) {
       response.set_next_page_token(job->first);
       break;
     }
@@ -84,7 +84,7 @@ absl::StatusOr<v1::ListResultsResponse> ListResults(const Database& database,
       CLEAVE_ASSIGN_OR_RETURN(const int64_t bytes, snapshot.Bytes(record));
       listed.set_stored_bytes(listed.stored_bytes() + bytes);
     }
-    room.Take(listed.ByteSizeLong());
+    budget.Take(listed.ByteSizeLong());
   }
   return response;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// What the store holds, a page at a time. catalog.proto has the contracts.
+// Lists the datasets and the jobs' results that the store holds. catalog.proto has the contracts of
+// ListDatasets and ListResults, which answer a page at a time.
 
 #include <cstdint>
 #include <string>
@@ -11,9 +12,9 @@
 
 namespace cleave::store {
 
-// In order. It reads no description.
+// Every dataset's name, sorted. It is cheap, since it reads only keys.
 absl::StatusOr<std::vector<std::string>> DatasetNames(const Database& database);
-// Of all its versions and their layouts.
+// The stored size of all of a dataset's versions and their layouts.
 absl::StatusOr<int64_t> DatasetBytes(const Database& database, const std::string& name);
 
 absl::StatusOr<v1::ListDatasetsResponse> ListDatasets(const Database& database,

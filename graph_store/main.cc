@@ -41,7 +41,8 @@ void SweepShards(const std::stop_token& stop, Database& database) {
 void ReturnFreedMemory() {
   mallopt(M_ARENA_MAX, 1);
   mallopt(M_MMAP_THRESHOLD, 3 * kChunkBytes / 2);
-  mallopt(M_TRIM_THRESHOLD, 8 * kChunkBytes);
+  constexpr int kKeptFreeBytes = 8 * kChunkBytes;
+  mallopt(M_TRIM_THRESHOLD, kKeptFreeBytes);
 }
 
 int ServeStore(Daemon& daemon) {

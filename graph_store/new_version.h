@@ -1,13 +1,17 @@
 #pragma once
 
+// The entry point of imports and appends. It reads the client's stream, and hands the rows to
+// import/ for a whole graph, or to append/ for changes to the latest version.
+
 #include "cleave/v1/catalog.pb.h"
 #include "graph_store/database.h"
 #include "graph_store/stream.h"
 
 namespace cleave::store {
 
-// Stores an import or an append as a dataset's next version, unless it is a repeat. catalog.proto
-// has the contract.
+// Stores the stream's rows as the dataset's next version, whole or not at all. If the latest
+// version has these very rows already, as after a client's retry, it returns that one.
+// catalog.proto has the full contract. Several calls may run at once.
 absl::StatusOr<v1::ImportDatasetResponse> ImportDataset(Database& database,
                                                         Source<v1::ImportDatasetRequest> source);
 

@@ -1,12 +1,15 @@
 #pragma once
 
+// Reads arrays that are held as bytes, as the protocol's and the stored arrays are.
+
 #include <cstdint>
 #include <cstring>
 #include <string_view>
 
 namespace cleave::store {
 
-// Neither protobuf nor RocksDB aligns its bytes.
+// Element `index` of an array of T, without a bounds check. It copies the value, since neither
+// protobuf nor RocksDB aligns its bytes.
 template <typename T>
 T ValueAt(std::string_view bytes, int64_t index) {
   T value;

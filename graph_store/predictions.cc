@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "common/job/dataset_view.h"
-#include "common/job/task_config.h"
+#include "common/job/outputs.h"
 #include "graph_store/array_writer.h"
 #include "graph_store/id_reader.h"
 #include "graph_store/scratch/row_order.h"
@@ -14,7 +14,7 @@
 namespace cleave::store {
 namespace {
 
-// The call has no budget of its own, so it must fit any.
+// The call has no budget of its own, so it must fit the smallest that a user can set.
 constexpr int64_t kSortBytes = 4 << 20;
 // Small, since a download holds a block of each array of every share.
 constexpr size_t kShareBlockBytes = 64 << 10;

@@ -1,7 +1,9 @@
 #pragma once
 
-// The logits of a job's results. A share is an object with one rank's, or with a part of an
-// inference job's, by ascending vertex number.
+// Stores a job's predictions, and streams them back under the user's ids. They are stored as
+// "shares". A share is one object, with the rows that one worker computed, or one part of an
+// inference job. Its rows are sorted by vertex number, which counts through all vertex types, so a
+// download merges the shares.
 
 #include <cstdint>
 #include <string_view>
@@ -14,16 +16,19 @@
 
 namespace cleave::store {
 
-// Takes one rank's rows in any order. Only their vertices stay in memory.
+// Builds one share from rows in any order. Their vertex numbers stay in memory, and the logits wait
+// on disk. For one thread at a time.
 class PredictionWriter {
  public:
-  // A `width` of 0 is a logit for each class of the first vertex type.
+  // `width` is the number of floats in a row. 0 means one for each class of the first vertex type.
   PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk, int64_t width = 0);
 
   int64_t rows() const { return std::ssize(vertices_); }
 
-  // The next bytes of each array, which need not keep pace with each other.
+  // Takes the next bytes of the int64 vertex numbers and of the float logits. One array may run
+  // ahead of the other.
   absl::Status Add(std::string_view vertices, std::string_view logits);
+  // Sorts the rows by vertex, and writes them to the draft.
   absl::Status Finish(Draft& draft);
 
  private:
@@ -36,13 +41,16 @@ class PredictionWriter {
 
 // These two take a dataset with its `outputs`.
 
-// FAILED_PRECONDITION unless the shares predict either all the vertices of those, or none.
+// FAILED_PRECONDITION unless the shares together predict either every vertex that the job has
+// outputs for, or none. Here and below, the dataset's `outputs` must be set.
 absl::Status CheckPredictions(const Snapshot& snapshot, const v1::Dataset& dataset,
                               const std::vector<int64_t>& shares);
 
+// Whether vertices that an append has removed get a row.
 enum class Removed { kLeftOut, kSent };
 
-// The shares must have passed that check. Where several predicted a vertex, the first counts.
+// Streams the rows by ascending vertex. The shares must have passed CheckPredictions. If several
+// have a row for one vertex, the first share's is sent.
 absl::Status SendPredictions(const Snapshot& snapshot, const StoredDataset& dataset,
                              const std::vector<int64_t>& shares, int64_t embedding_width,
                              Removed removed, Sink<v1::DownloadResultsResponse> sink);

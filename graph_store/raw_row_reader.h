@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads vertices' features before encoding, for fitting and applying encoders.
+
 #include <cstdint>
 #include <span>
 #include <string>
@@ -10,8 +12,8 @@
 
 namespace cleave::store {
 
-// One vertex type's feature columns as they were imported, a row at a time. It takes vertices in
-// ascending order, and must not outlive its snapshot.
+// Reads one vertex type's feature columns as they were imported, a vertex at a time, in ascending
+// order of stable id. It must not outlive its snapshot, and is for one thread at a time.
 class RawRowReader {
  public:
   static absl::StatusOr<RawRowReader> Open(const Snapshot& snapshot, const StoredDataset& dataset,
@@ -19,7 +21,8 @@ class RawRowReader {
 
   absl::Status Read(int64_t vertex);
 
-  // Of the latest row that was read.
+  // The numbers, as float32, and the categories, texts and timestamps of the vertex that was last
+  // read. Both are valid until the next Read.
   std::span<const float> features() const { return features_; }
   std::span<const std::string_view> cells() const { return cells_; }
 

@@ -1,7 +1,7 @@
 #include "graph_store/results.h"
 
 #include "common/graph/limits.h"
-#include "common/job/task_config.h"
+#include "common/job/outputs.h"
 #include "graph_store/datasets.h"
 #include "graph_store/id_reader.h"
 #include "graph_store/names.h"

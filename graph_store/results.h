@@ -1,5 +1,8 @@
 #pragma once
 
+// Stores what jobs produce: the model, the report and the predictions. The calls' contracts are in
+// graph_store.proto and catalog.proto.
+
 #include <map>
 #include <memory>
 #include <mutex>
@@ -16,8 +19,10 @@
 
 namespace cleave::store {
 
-// Jobs' results. Each rank's share is a draft until its attempt commits, so a restart frees the
-// shares of attempts that never did. Only a held attempt may write or commit. Thread-safe.
+// Each worker, or rank, writes its share of the results, and then the coordinator commits them all
+// at once. Until then the shares are drafts, so a restart frees those of attempts that never
+// committed. Only the attempt that is held (see HeldAttempts) may write or commit. The
+// constructor's arguments must outlive it. Thread-safe.
 class Results {
  public:
   Results(Database& database, HeldAttempts& attempts)

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the store's uses of RocksDB have in common.
+// Helpers for the few files of the store that call RocksDB directly.
 
 #include <rocksdb/db.h>
 
@@ -12,9 +12,11 @@
 
 namespace cleave::store {
 
-// Smaller values lie in tables, with the keys.
+// Values of this size or more go to RocksDB's blob files. Smaller ones lie in tables with their
+// keys.
 inline constexpr size_t kMinBlobBytes = 4096;
 
+// Converts a status. A full disk is RESOURCE_EXHAUSTED, and corruption is DATA_LOSS.
 inline absl::Status FromRocks(const rocksdb::Status& status) {
   if (status.ok()) return absl::OkStatus();
   if (status.IsNoSpace()) {
@@ -26,7 +28,8 @@ inline absl::Status FromRocks(const rocksdb::Status& status) {
   return absl::InternalError(message);
 }
 
-// Visits the keys that start with `prefix`. A value is read only if the sink calls PrepareValue.
+// Visits the keys that start with `prefix`, in order, until the sink's first error. To read a value
+// the sink must first call the iterator's PrepareValue, so a scan of keys loads no blobs.
 inline absl::Status ForEachEntry(rocksdb::DB& db, std::string_view prefix,
                                  absl::FunctionRef<absl::Status(rocksdb::Iterator&)> sink) {
   std::string end(prefix.substr(0, prefix.find_last_not_of('\xff') + 1));
@@ -40,8 +43,9 @@ inline absl::Status ForEachEntry(rocksdb::DB& db, std::string_view prefix,
   return FromRocks(entry->status());
 }
 
-// A blob file is deleted once compaction has dropped all its keys, and tables that hold only keys
-// are too small to set off a compaction by themselves.
+// Frees the disk space of a range of keys that has been deleted. A blob file goes only once
+// compaction has dropped all its keys, and tables that hold only keys are too small to set off a
+// compaction by themselves.
 inline absl::Status ReclaimRange(rocksdb::DB& db, const rocksdb::Slice& begin,
                                  const rocksdb::Slice& end) {
   return FromRocks(db.CompactRange({}, &begin, &end));

@@ -1,5 +1,8 @@
 #pragma once
 
+// Reads per-vertex rows of a fixed size across a version's layers (see datasets.h). An import has a
+// row for every vertex, and an append has only the rows that it added or replaced.
+
 #include <algorithm>
 #include <cstdint>
 #include <vector>
@@ -8,8 +11,9 @@
 
 namespace cleave::store {
 
-// One vertex type's rows of features or of labels' values, each from the latest layer that has it.
-// It takes vertices in ascending order, and must not outlive its snapshot.
+// Reads one array of one vertex type, taking each row from the latest layer that has it. Vertices
+// must be asked for in ascending order of stable id. It must not outlive its snapshot, and is for
+// one thread at a time.
 class RowReader {
  public:
   // `array` is kFeatures, kCellPlaces or kValues.
@@ -31,6 +35,7 @@ class RowReader {
     return reader;
   }
 
+  // Appends the vertex's row to `out`.
   absl::Status Append(int64_t vertex, std::string& out) {
     while (passed_ < changed_.size() && changed_[passed_].vertex <= vertex) ++passed_;
     if (passed_ == 0 || changed_[passed_ - 1].vertex != vertex) {
@@ -42,10 +47,11 @@ class RowReader {
     return layers_[place.layer].Read(place.row * row_bytes_, row_bytes_, out);
   }
 
-  // Where the latest row came from: an index into the dataset's layers.
+  // Which layer the row that was last read came from, as an index into StoredDataset::layers.
   size_t latest_layer() const { return latest_layer_; }
 
  private:
+  // Where an append keeps its row of a vertex.
   struct Place {
     int64_t vertex;
     uint32_t layer;

@@ -1,8 +1,10 @@
 #pragma once
 
-// The names of everything on disk. docs/storage.md describes the format; a change to it needs a new
-// kFormatVersion.
+// The stored format: the number of every array, and the RocksDB key of every record and block.
+// database.h explains those terms, and docs/storage.md has each array's contents. Users' data
+// depends on all of this, so a change needs a new kFormatVersion.
 
+#include <climits>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -14,9 +16,12 @@ namespace cleave::store {
 inline constexpr int kFormatVersion = 2;
 
 enum class Array : uint8_t {
-  // A dataset version has these for each vertex type.
+  // A dataset version has these for each vertex type. First, the user's ids, and for text ids the
+  // offsets into them.
   kIds = 1,
   kIdOffsets = 2,
+  // A value or a row for each vertex. kValues has labels that are rows of numbers, and kCells has
+  // the features that are not numbers.
   kLabels = 3,
   kSplits = 4,
   kDegrees = 5,
@@ -24,12 +29,14 @@ enum class Array : uint8_t {
   kValues = 7,
   kCells = 8,
   kCellPlaces = 9,
+  // The CSC of the edges that carry messages, with an optional array for each of edge_columns.h's.
   kOffsets = 10,
   kSources = 11,
   kEdgeTypes = 12,
   kWeights = 13,
   kTimes = 14,
   kEdgeSplits = 15,
+  // The same for validation and test edges.
   kHeldOutOffsets = 20,
   kHeldOutSources = 21,
   kHeldOutEdgeTypes = 22,
@@ -64,17 +71,22 @@ struct ArrayId {
   int32_t vertex_type = 0;
 };
 
+inline constexpr int kKeyNumberBytes = sizeof(int64_t);
+
 // Eight big-endian bytes, so that keys sort as their numbers do.
 inline std::string KeyNumber(int64_t number) {
-  std::string bytes(8, '\0');
-  for (int i = 0; i < 8; ++i) bytes[i] = static_cast<char>(number >> (56 - 8 * i));
+  std::string bytes(kKeyNumberBytes, '\0');
+  for (int i = 0; i < kKeyNumberBytes; ++i) {
+    bytes[i] = static_cast<char>(number >> (CHAR_BIT * (kKeyNumberBytes - 1 - i)));
+  }
   return bytes;
 }
 
+// Decodes the KeyNumber with which `key` ends.
 inline int64_t TrailingKeyNumber(std::string_view key) {
   uint64_t number = 0;
-  for (const char byte : key.substr(key.size() - 8)) {
-    number = (number << 8) | static_cast<uint8_t>(byte);
+  for (const char byte : key.substr(key.size() - kKeyNumberBytes)) {
+    number = (number << CHAR_BIT) | static_cast<uint8_t>(byte);
   }
   return static_cast<int64_t>(number);
 }
@@ -86,8 +98,8 @@ inline std::string ArrayPrefix(int64_t object, ArrayId id) {
   return ObjectPrefix(object) + KeyNumber(id.vertex_type) + static_cast<char>(id.array);
 }
 
-// What follows its object's prefix in a block's key.
-inline constexpr size_t kBlockKeySuffixBytes = 17;
+// What follows ObjectPrefix in a block's key: the vertex type, the array and the end offset.
+inline constexpr size_t kBlockKeySuffixBytes = 2 * kKeyNumberBytes + sizeof(Array);
 
 inline constexpr std::string_view kDatasetPrefix = "dataset/";
 
@@ -104,7 +116,8 @@ inline std::string LayoutsPrefix(int64_t dataset_object) {
   return "layout/" + KeyNumber(dataset_object);
 }
 
-// Layouts of earlier versions that have been merged into this one, which it inherits.
+// Layouts of earlier versions that compaction has merged into this one. They are kept so that they
+// can be extended to it.
 inline std::string CarriedLayoutsPrefix(int64_t dataset_object) {
   return "carried/" + KeyNumber(dataset_object);
 }
@@ -116,7 +129,8 @@ inline std::string LayoutRecordKey(int64_t dataset_object, int parts, std::strin
 inline constexpr std::string_view kCheckpointPrefix = "checkpoint/";
 inline constexpr std::string_view kPartPrefix = "part/";
 inline constexpr std::string_view kResultsPrefix = "results/";
-// In format 1, the parts of a job that could not be resumed.
+// Format 1 kept here the finished parts of inference jobs that could not resume. They are freed
+// when the store starts.
 inline constexpr std::string_view kPassingPrefix = "passing/";
 
 inline std::string CheckpointKey(std::string_view job_id) {

@@ -6,6 +6,7 @@
 #include "cleave/v1/catalog.grpc.pb.h"
 #include "cleave/v1/graph_store.grpc.pb.h"
 #include "common/rpc/metrics.h"
+#include "common/rpc/status.h"
 #include "graph_store/checkpoints.h"
 #include "graph_store/compaction/compaction.h"
 #include "graph_store/datasets.h"
@@ -236,8 +237,9 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
       response.set_checkpoint_step(*step);
       response.set_finished_vertices(*finished);
       writer->Write(response);
+      constexpr std::chrono::milliseconds kPollInterval{50};
       // The synchronous API says that a call was cancelled only when asked.
-      while (!context->IsCancelled()) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      while (!context->IsCancelled()) std::this_thread::sleep_for(kPollInterval);
     }
     attempts_.Release(attempt);
     results_.Discard(attempt);

@@ -1,5 +1,8 @@
 #pragma once
 
+// The store's gRPC services: thin adapters over the functions of this folder, which are tested
+// without a network.
+
 #include <memory>
 #include <vector>
 
@@ -14,13 +17,14 @@ class Registry;
 
 namespace cleave::store {
 
-// CatalogService and GraphStoreService over one database, with their metrics. The references must
-// outlive it.
+// Owns CatalogService and GraphStoreService for one database, and registers their metrics. The
+// constructor's arguments must outlive it, and it must outlive the gRPC server.
 class Services {
  public:
   Services(Database& database, prometheus::Registry& registry);
   ~Services();
 
+  // The services, to be registered with a server.
   std::vector<grpc::Service*> all();
 
  private:

@@ -1,6 +1,7 @@
 #pragma once
 
-// Both ends of ShardService.
+// The gRPC server and client of ShardService, by which shard 0 of a store keeps blocks on the other
+// shards. shards.h explains the design, and shard.proto has the contracts.
 
 #include <memory>
 #include <string>
@@ -13,13 +14,14 @@ class Service;
 
 namespace cleave::store {
 
-// `blocks` must outlive it.
+// The service that shard number `shard` runs. `blocks` must outlive it.
 std::unique_ptr<grpc::Service> MakeShardService(int shard, HeldBlocks& blocks);
 
 // The address that a shard has registered with the coordinator, or UNAVAILABLE.
 absl::StatusOr<std::string> LocateShard(const std::string& coordinator, int shard);
 
-// Asks the coordinator where the shards are. One that is away is UNAVAILABLE, by name.
+// Shard 0's client, which gets the others' addresses from the coordinator. A call to a shard that
+// is down is UNAVAILABLE, and names the shard.
 std::unique_ptr<OtherShards> ConnectToShards(const std::string& coordinator);
 
 }  // namespace cleave::store

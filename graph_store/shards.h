@@ -1,7 +1,8 @@
 #pragma once
 
-// A store of several daemons. Shard 0 has every record and knows where each block lies; the others
-// only hold blocks for it.
+// A store may be spread over several daemons, or shards, to use their disks together. Shard 0
+// answers all clients, has every record, and knows where each block lies. The others are plain
+// key-value stores that hold blocks for it.
 
 #include <string>
 #include <string_view>
@@ -21,13 +22,15 @@ class OtherShards {
   virtual absl::Status Free(int shard, const std::string& prefix) = 0;
 };
 
+// Which shard a database is, and of how many. The default is a store of one daemon.
 struct Sharding {
   int shard = 0;
   int shards = 1;
   OtherShards* others = nullptr;  // Needed by shard 0 of several. It must outlive the database.
 };
 
-// What one of the others holds. Thread-safe.
+// The blocks that a shard other than 0 holds. Its methods serve the calls of shard.proto. `db` must
+// outlive it. Thread-safe.
 class HeldBlocks {
  public:
   explicit HeldBlocks(DurableDb& db) : db_(db), writer_(db, BlockWriter::Durability::kCommitted) {}

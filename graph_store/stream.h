@@ -1,5 +1,8 @@
 #pragma once
 
+// Streams of messages as callbacks, so that the store's logic needs no gRPC. Both types only refer
+// to a callable, so pass them down as arguments, and keep none beyond the call that was given it.
+
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 

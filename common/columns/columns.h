@@ -1,6 +1,9 @@
 #pragma once
 
-// A vertex type's feature columns, as columns.proto describes them.
+// Helpers for a vertex type's feature columns, which columns.proto defines. A vertex's stored
+// features have two halves. Numbers and vectors lie side by side in a dense row of floats, like a
+// row of PyG's `x`. Each category, text or timestamp is a "cell": a string that is kept as it came
+// until an encoder turns it into numbers.
 
 #include <cstdint>
 #include <cstring>
@@ -20,19 +23,20 @@ inline constexpr int64_t kMaxFeatureWidth = int64_t{1} << 23;
 // What a vector is called that has no name of the user's, such as a .npy file's or PyG's x.
 inline constexpr char kUnnamedVector[] = "features";
 
-// Whether it lies in the row of `features`. Otherwise it is a cell.
+// Whether the column lies in the dense row. Otherwise it is a cell.
 inline bool IsNumeric(const v1::Column& column) {
   return column.kind() == v1::Column::KIND_NUMBER || column.kind() == v1::Column::KIND_VECTOR;
 }
 
-// As a manifest spells them.
+// A kind's name in dataset.yaml, and the reverse, which gives nothing for an unknown name.
 std::string KindName(v1::Column::Kind kind);
 std::optional<v1::Column::Kind> KindNamed(std::string_view name);
 
-// The columns of a chunk or a type that has only `feature_columns`.
+// The columns of a chunk or a type that has only `feature_columns`: a number for each name if there
+// are `width` names, and otherwise one vector.
 Columns NumericColumns(const google::protobuf::RepeatedPtrField<std::string>& names, int64_t width);
 
-// Takes a VertexType or a VertexChunk.
+// The columns of a v1::VertexType or a v1::VertexChunk, whichever way it lists them.
 template <typename Described>
 Columns ColumnsOf(const Described& vertices) {
   if (!vertices.columns().empty()) return vertices.columns();
@@ -52,7 +56,7 @@ class ColumnIndex {
 
   const std::vector<Place>& places() const { return places_; }
   int64_t cell_count() const { return cell_count_; }
-  // In any case, unless one matches exactly. Null if there is none.
+  // Prefers an exact match, and otherwise ignores case. Null if there is none.
   const Place* Find(std::string_view name) const;
 
  private:
@@ -61,7 +65,7 @@ class ColumnIndex {
   int64_t cell_count_ = 0;
 };
 
-// For messages: the names, the first few of many.
+// The columns' names for an error message, cut short if there are many.
 std::string ListColumns(const Columns& columns);
 
 // A stored row of cells has, for each, its length as a uint32 and then its text. A timestamp is
@@ -71,6 +75,7 @@ inline void AppendCell(std::string_view text, std::string& row) {
   row.append(reinterpret_cast<const char*>(&size), sizeof(size)).append(text);
 }
 
+// Replaces `cells` with views into such a row.
 inline void SplitCells(std::string_view row, std::vector<std::string_view>& cells) {
   for (cells.clear(); row.size() >= sizeof(uint32_t);) {
     uint32_t size = 0;

@@ -201,7 +201,11 @@ absl::StatusOr<v1::Encoders> MatchEncoders(const v1::Encoders& trained,
     matched.mutable_vertex_types()->rbegin()->set_vertex_type(type.name());
   }
   // Directed rows may happen to come in pairs, so files that list both ways suit either model.
-  v1::Dataset open = dataset;
+  v1::Dataset open;  // Only what NoteDirections reads: a list of classes may be megabytes.
+  *open.mutable_edge_types() = dataset.edge_types();
+  for (const v1::VertexType& type : dataset.vertex_types()) {
+    open.add_vertex_types()->set_name(type.name());
+  }
   for (v1::EdgeType& edges : *open.mutable_edge_types()) {
     if (edges.symmetric()) edges.clear_symmetric();
   }

@@ -35,7 +35,9 @@ void EncodeTimestamp(const v1::NumberScale& scale, double seconds, std::span<flo
   constexpr double kDay = 24 * 60 * 60;
   EncodeNumber(scale, seconds, inputs[0], inputs.data() + 1 + kCalendarInputs);
   if (std::isnan(seconds)) return;
-  for (size_t next = 1; const double period : {365.2425 * kDay, 7 * kDay, kDay}) {
+  constexpr double kWeek = 7 * kDay;
+  constexpr double kYear = 365.2425 * kDay;  // The Gregorian mean.
+  for (size_t next = 1; const double period : {kYear, kWeek, kDay}) {
     const double angle = 2 * std::numbers::pi * std::fmod(seconds, period) / period;
     inputs[next++] = static_cast<float>(std::sin(angle));
     inputs[next++] = static_cast<float>(std::cos(angle));
@@ -116,9 +118,9 @@ void RowEncoder::EncodeCategory(const Column& column, std::string_view cell,
   const std::span buckets = inputs.last(column.encoder->buckets());
   const KeyedRandom random = KeyedRandom().With(static_cast<int64_t>(hash));
   for (int i = 0; i < kBucketsPerCategory && !buckets.empty(); ++i) {
-    const int64_t draw = random.Below(2 * std::ssize(buckets), i);
+    const int64_t sample = random.Below(2 * std::ssize(buckets), i);
     // A half each, so that the four are as long as a one-hot row.
-    buckets[draw / 2] += draw % 2 == 0 ? 0.5F : -0.5F;
+    buckets[sample / 2] += sample % 2 == 0 ? 0.5F : -0.5F;
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Applies fitted encoders (see encoders.h) to stored rows. A "gap" is a missing value.
+
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -11,10 +13,11 @@
 
 namespace cleave {
 
-// A number's input before it is clipped. `number` is no gap.
+// Scales a number as columns.proto describes for NumberScale, without clipping it. `number` must
+// not be NaN.
 double Scale(const v1::NumberScale& scale, double number);
 
-// A timestamp's cell as seconds, or NaN for a gap.
+// Parses a timestamp's cell as seconds since 1970. NaN for a gap.
 double SecondsIn(std::string_view cell);
 
 // Turns one vertex type's stored rows into a model's inputs. For one thread at a time.
@@ -25,7 +28,7 @@ class RowEncoder {
   static absl::StatusOr<RowEncoder> For(const v1::VertexEncoders& encoders,
                                         const v1::VertexType& type, bool clips);
 
-  // `inputs` has EncodedWidth places.
+  // Encodes one vertex from its dense row and its cells. `inputs` must have EncodedWidth elements.
   void Encode(std::span<const float> features, std::span<const std::string_view> cells,
               std::span<float> inputs);
 

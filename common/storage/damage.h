@@ -1,7 +1,8 @@
 #pragma once
 
-// Looks for damage in a closed RocksDB folder, without changing it. durable_db.h explains the
-// count.
+// Checks a closed RocksDB folder for lost or damaged data, without changing it. DurableDb calls
+// this before it opens a database, since RocksDB's own recovery would delete the evidence.
+// durable_db.h explains the count of writes on which the check rests.
 
 #include <cstdint>
 #include <filesystem>
@@ -15,11 +16,13 @@ struct Options;
 
 namespace cleave {
 
-// The count of durable writes, as a uint64. Its file has that and its complement.
+// Where the count of durable writes is kept: as a uint64 under this key in the database, and with
+// its complement, as a checksum, in this file beside it.
 inline constexpr std::string_view kCountKey = "acknowledged";
 inline constexpr std::string_view kCountFile = "ACKNOWLEDGED";
 
 struct Inspection {
+  // The durable writes that the database has.
   uint64_t count = 0;
   bool has_count_file = false;
 };

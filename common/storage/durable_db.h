@@ -25,7 +25,8 @@ struct Options;
 
 namespace cleave {
 
-// A database's files at one moment, as hard links in a folder that goes when this does.
+// A database's files at one moment, as hard links in a folder that this object's destructor
+// removes.
 class BackupFiles {
  public:
   using PieceSink = absl::FunctionRef<absl::Status(std::string_view file, std::string_view bytes)>;
@@ -35,7 +36,8 @@ class BackupFiles {
   BackupFiles& operator=(const BackupFiles&) = delete;
   ~BackupFiles();
 
-  // Hands over each file as "FOLDER/NAME", in consecutive pieces. An empty file is one empty piece.
+  // Gives the sink each file under the name "FOLDER/NAME", in consecutive chunks. An empty file is
+  // one empty chunk. Stops at the sink's first error.
   absl::Status Send(std::string_view folder, PieceSink sink) const;
 
  private:
@@ -53,8 +55,9 @@ class DurableDb {
 
   // For reads, and for writes that may be lost.
   rocksdb::DB& db() const { return *db_; }
-  // The batch is on disk when this returns. It adds an entry to the batch.
+  // The batch is on disk when this returns. The counter's update is added to `batch`.
   rocksdb::Status Commit(rocksdb::WriteBatch& batch);
+  // Commits a single entry.
   rocksdb::Status Put(std::string_view key, std::string_view value);
   // Makes earlier writes that bypassed the write-ahead log as durable as a commit.
   rocksdb::Status Flush();
@@ -64,7 +67,7 @@ class DurableDb {
  private:
   DurableDb(std::unique_ptr<rocksdb::DB> db, uint64_t count);
 
-  // Returns whether that created the file.
+  // Adds to the count in the file. Returns whether that created the file.
   bool Acknowledge(uint64_t writes);
 
   std::unique_ptr<rocksdb::DB> db_;

@@ -11,7 +11,7 @@
 namespace cleave::store {
 namespace {
 
-void Count(const EdgeChange& change, v1::EdgeType& type, std::vector<int64_t>& degrees) {
+void CountChange(const EdgeChange& change, v1::EdgeType& type, std::vector<int64_t>& degrees) {
   const int64_t sign = change.removed ? -1 : 1;
   const bool loop = change.source == change.destination && type.from() == type.to();
   v1::SplitCounts& splits = *type.mutable_splits();
@@ -30,7 +30,7 @@ void KeepNeeded(std::span<const InEdge> parallel, const Keep& keep) {
   int64_t missing = 2 * std::ranges::count_if(parallel, &InEdge::reverse) - std::ssize(parallel);
   int64_t unmatched = 0;
   for (const InEdge* previous = parallel.data(); const InEdge& edge : parallel) {
-    if (edge.weight != previous->weight || edge.split != previous->split) unmatched = 0;
+    if (!HaveEqualColumns(edge, *previous)) unmatched = 0;
     previous = &edge;
     if (edge.reverse && unmatched > 0) {
       --unmatched;
@@ -49,6 +49,7 @@ ChangedEdges::ChangedEdges(const Snapshot& snapshot, const StoredDataset& datase
       dataset_(dataset),
       vertices_(vertices),
       disk_(disk),
+      given_columns_(dataset.description.edge_types_size()),
       dropped_(dataset.description.edge_types_size()),
       all_plain_(dataset.description.vertex_types_size(), true),
       removals_(all_plain_.size()) {
@@ -57,7 +58,6 @@ ChangedEdges::ChangedEdges(const Snapshot& snapshot, const StoredDataset& datase
   reverses_ = ReverseTypes(dataset.description);
   for (int32_t type = 0; const v1::EdgeType& edges : dataset.description.edge_types()) {
     types_by_name_.emplace(edges.name(), type++);
-    weighted_.push_back(edges.weighted());
   }
 }
 
@@ -121,7 +121,7 @@ absl::StatusOr<int64_t> ChangedEdges::EndOf(const v1::EdgeChunk& chunk, std::str
 
 absl::Status ChangedEdges::Add(const v1::EdgeChunk& chunk) {
   const v1::RowOrigin& origin = origins_.emplace_back(chunk.origin());
-  CLEAVE_ASSIGN_OR_RETURN(const EdgeColumns columns, EdgeColumns::Check(chunk));
+  CLEAVE_ASSIGN_OR_RETURN(const EdgeChunkView columns, EdgeChunkView::Check(chunk));
   InEdge edge;
   for (int64_t row = 0; row < chunk.rows(); ++row) {
     if (columns.types.present()) {
@@ -141,16 +141,14 @@ absl::Status ChangedEdges::Add(const v1::EdgeChunk& chunk) {
     }
     edge.source = source;
     edge.destination = destination;
-    CLEAVE_ASSIGN_OR_RETURN(edge.split, SplitAt(origin, chunk.splits(), row));
-    if (!chunk.weights().empty()) {
-      CLEAVE_ASSIGN_OR_RETURN(edge.weight, WeightAt(chunk, row));
-    }
-    if (!chunk.times().empty()) edge.time = ValueAt<int64_t>(chunk.times(), row);
+    CLEAVE_RETURN_IF_ERROR(ReadEdgeColumns(chunk, row, edge));
     Keep(chunk, row, edge);
     if (reverses_[edge.type] < 0) continue;
-    Keep(chunk, row,
-         {edge.time, edge.source, edge.destination, reverses_[edge.type], edge.weight, edge.split,
-          /*reverse=*/true});
+    InEdge reverse = edge;
+    std::swap(reverse.source, reverse.destination);
+    reverse.type = reverses_[edge.type];
+    reverse.reverse = true;
+    Keep(chunk, row, reverse);
   }
   return absl::OkStatus();
 }
@@ -163,7 +161,7 @@ void ChangedEdges::Keep(const v1::EdgeChunk& chunk, int64_t row, InEdge edge) {
   }
   added_[to].Add(edge);
   if (!PlainEdgeChange::Holds(edge)) all_plain_[to] = false;
-  if (!chunk.weights().empty()) weighted_[edge.type] = true;
+  given_columns_[edge.type] |= ColumnsGivenBy(chunk);
 }
 
 absl::Status ChangedEdges::FindRemoved(int32_t type, std::vector<InEdge>& removed) {
@@ -244,7 +242,7 @@ absl::Status ChangedEdges::WriteInto(int32_t type, v1::Dataset& description, Dra
     const EdgeChange change = EdgeChange::Of(edge, goes);
     v1::EdgeType& edges = *description.mutable_edge_types(edge.type);
     if (edge.reverse) edges.set_reverses_added(edges.reverses_added() + 1);
-    Count(change, edges, degrees);
+    CountChange(change, edges, degrees);
     written.Add(change);
   };
   auto next = removed.begin();
@@ -260,7 +258,10 @@ absl::Status ChangedEdges::WriteInto(int32_t type, v1::Dataset& description, Dra
 absl::Status ChangedEdges::Write(v1::Dataset& description, Draft& draft) {
   for (int32_t type = 0; v1::EdgeType& edges : *description.mutable_edge_types()) {
     edges.set_dropped(dropped_[type]);
-    edges.set_weighted(weighted_[type++]);
+    const ColumnSet given = given_columns_[type++];
+    ForEachColumn(kValueColumns, [&](const auto& column) {
+      if (column.append_may_add && given[column.kIndex]) (edges.*column.declare)(true);
+    });
     edges.clear_duplicates();
   }
   for (int32_t type = 0; type < description.vertex_types_size(); ++type) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The edges' half of an append. changes.h puts the halves together.
+
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -11,33 +13,40 @@
 
 namespace cleave::store {
 
-// The edges that an append adds and removes, by their ends' places. The references must outlive it.
+// Collects the edges that an append adds and removes, and writes them as sorted EdgeChanges. Until
+// the new vertices have stable ids, an edge's ends are "places" (see ChangedIds). The constructor's
+// references must outlive it. For one thread at a time.
 class ChangedEdges {
  public:
   ChangedEdges(const Snapshot& snapshot, const StoredDataset& dataset,
                std::deque<ChangedVertices>& vertices, const ScratchDisk& disk);
 
+  // Checks a chunk and keeps its rows, with a reverse for each edge of an undirected type.
   absl::Status Add(const v1::EdgeChunk& chunk);
 
-  // After the ids have been numbered. Writes the changes and the degrees, and corrects the counts.
+  // Call it once, after ChangedIds::Number. Writes the changes and every vertex's new degree, and
+  // updates the counts in `description`. INVALID_ARGUMENT if an edge to be removed does not exist.
   absl::Status Write(v1::Dataset& description, Draft& draft);
 
  private:
+  // One row that asks for edges to be removed.
   struct Removal {
     std::tuple<uint32_t, int32_t, uint32_t> Ends() const {
       return {edge.destination, edge.type, edge.source};
     }
 
     InEdge edge;
+    // Whether only the edges of `edge.time` go.
     bool timed;
-    bool found;  // A reverse counts as found.
+    // Whether a stored edge has matched. A made-up reverse need not match, so it starts as true.
+    bool found;
     size_t origin;
     int64_t row;
   };
 
   absl::StatusOr<int32_t> TypeOf(const v1::EdgeChunk& chunk, const std::string& name,
                                  int64_t row) const;
-  // ChangedIds::kAbsent if the edge is to be dropped.
+  // The place of one end of a row's edge, or ChangedIds::kAbsent if the edge is to be dropped.
   absl::StatusOr<int64_t> EndOf(const v1::EdgeChunk& chunk, std::string_view column,
                                 const ColumnView& ids, int64_t row, int32_t type);
   void Keep(const v1::EdgeChunk& chunk, int64_t row, InEdge edge);
@@ -52,8 +61,8 @@ class ChangedEdges {
   std::deque<ChangedVertices>& vertices_;
   const ScratchDisk disk_;
   std::multimap<std::string, int32_t> types_by_name_;
-  std::vector<int32_t> reverses_;  // By edge type; -1 unless its reverses are stored.
-  std::vector<bool> weighted_;
+  std::vector<int32_t> reverses_;         // By edge type; -1 unless its reverses are stored.
+  std::vector<ColumnSet> given_columns_;  // By edge type: those that added edges came with.
   std::vector<int64_t> dropped_;
   std::vector<v1::RowOrigin> origins_;
   // By the destination's type.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Lets an append's files list their feature columns in another order than the import's did.
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -9,8 +11,8 @@
 
 namespace cleave::store {
 
-// Puts an append's rows of features and cells in the order of the dataset's columns, which it finds
-// by name.
+// Matches one chunk's feature columns to the dataset's by name, and rearranges its rows to the
+// stored order.
 class ColumnMatch {
  public:
   // INVALID_ARGUMENT names a column that only one side has, or that has another kind. The chunk may
@@ -18,18 +20,21 @@ class ColumnMatch {
   static absl::StatusOr<ColumnMatch> Of(const v1::VertexChunk& chunk, const ChunkFeatures& given,
                                         const v1::VertexType& type);
 
-  // Whether AppendFeatures makes up any gap.
+  // Whether the chunk lacks a numeric column, which AppendFeatures then fills with NaN.
   bool lacks_numbers() const { return lacks_numbers_; }
-  // `rounded` has the chunk's rows in the type's precision.
+  // Appends one row of numbers to `out`, in the stored order. `rounded` has all the chunk's rows,
+  // already in the type's precision.
   void AppendFeatures(std::string_view rounded, int64_t row, std::string& out) const;
+  // One row of categories, texts and timestamps, packed for storage.
   std::string Cells(const ChunkFeatures& given, int64_t row) const;
-  // Clears the `left_out` of empty columns that the row has a value for.
+  // A column that has had no values is left out of training. If this row has one, clears that mark.
   void NoteValues(const v1::VertexChunk& chunk, const ChunkFeatures& given, int64_t row,
                   v1::VertexType& type) const;
 
  private:
   static constexpr int64_t kAbsent = -1;
 
+  // Consecutive stored values that are also consecutive in the chunk.
   struct Stretch {
     int64_t offset;  // In the chunk's row, or kAbsent.
     int64_t width;

@@ -29,7 +29,8 @@ absl::Status ChangedIds::LoadIntegers(IdReader& reader) {
   if (ids.empty()) return absl::OkStatus();
   const auto [least, greatest] = std::ranges::minmax(ids);
   least_ = least;
-  if (const uint64_t span = greatest - least_; span < 4 * ids.size())
+  constexpr uint64_t kMostSlotsPerId = 4;  // Of the dense index.
+  if (const uint64_t span = greatest - least_; span < kMostSlotsPerId * ids.size())
     dense_.assign(span + 1, kAbsent);
   for (int32_t vertex = 0; vertex < old_count_; ++vertex) {
     if (removed_[vertex]) continue;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Resolves the user's ids during an append, and gives new vertices their stable ids.
+
 #include <cstdint>
 #include <vector>
 
@@ -9,8 +11,12 @@
 
 namespace cleave::store {
 
-// The ids of one vertex type while an append is read. A vertex's place is its stable id; those of
-// new vertices follow in the order in which they came, until Number.
+// All the ids of one vertex type, old and new, in memory.
+//
+// New vertices get their stable ids in sorted order, so that the order of rows does not matter.
+// That must wait until all have come. Meanwhile a vertex is known by its "place": an old vertex's
+// place is its stable id, and new ones follow in the order of arrival. Call Load, then Find and
+// Remove, then Number, and only then StableId and Write. For one thread at a time.
 class ChangedIds {
  public:
   static constexpr int64_t kAbsent = -1;
@@ -20,11 +26,12 @@ class ChangedIds {
   int64_t old_count() const { return old_count_; }
   int64_t count() const { return old_count_ + std::ssize(added_); }
 
-  // The place of the id in a cell, if need be a new one if it `adds`, and otherwise kAbsent.
+  // The place of the id in one row of `ids`. An unknown id gets a new place if `adds` is set, and
+  // otherwise gives kAbsent. `origin` and `column` are for error messages.
   absl::StatusOr<int64_t> Find(const v1::RowOrigin& origin, std::string_view column,
                                const ColumnView& ids, int64_t row, bool adds);
-  // Call it for a column that has added an id. Ids keep their type only if the new ones have it
-  // too.
+  // Call it for each column that has added an id. The dataset remembers its ids' original type,
+  // such as int32, only if the new ones have it too.
   void NoteType(const v1::ValueColumn& ids) {
     keeps_type_ = keeps_type_ && ids.given_type() == id_type_;
   }
@@ -51,7 +58,8 @@ class ChangedIds {
   std::string id_type_;
   bool keeps_type_ = true;
   int64_t old_count_ = 0;
-  // Integers that lie close together need no hashing: the place of `least_` + i.
+  // Integer ids that lie close together need no hashing: entry i is the place of the id `least_` +
+  // i.
   std::vector<int32_t> dense_;
   uint64_t least_ = 0;
   ValueDictionary ids_;          // The others, and every new one.

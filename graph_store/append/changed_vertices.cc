@@ -7,7 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "common/job/task_config.h"
+#include "common/job/outputs.h"
 #include "graph_store/append/changed_features.h"
 #include "graph_store/array_writer.h"
 #include "graph_store/import/edge_batch.h"
@@ -176,7 +176,7 @@ absl::Status ChangedVertices::Add(const v1::VertexChunk& chunk) {
     }
     CLEAVE_RETURN_IF_ERROR(before_.value_names().empty() ? SetLabel(chunk, labels, row, place)
                                                          : SetValues(chunk, labels, row, place));
-    draws_.emplace_back(place, DrawSplit(ids.At(row).ToString()));
+    generated_splits_.emplace_back(place, SplitForId(ids.At(row).ToString()));
     if (chunk.splits().empty()) continue;
     CLEAVE_ASSIGN_OR_RETURN(splits_[place], SplitAt(origin, chunk.splits(), row));
   }
@@ -254,15 +254,15 @@ absl::Status ChangedVertices::WriteLabels(v1::VertexType& description, Draft& dr
   }
   const bool few =
       std::ranges::count_if(labels_, [](int32_t label) { return label >= 0; }) < kFewestToSplit;
-  for (const auto& [place, drawn] : draws_) {
+  for (const auto& [place, generated] : generated_splits_) {
     if (!description.split_generated() || labels_[place] < 0 || splits_[place] != kNoSplit)
       continue;
-    splits_[place] = few ? kTrain : drawn;
+    splits_[place] = few ? kTrain : generated;
   }
 
   std::vector<int32_t> labels(ids_.count(), -1);
   std::vector<uint8_t> splits(ids_.count(), kNoSplit);
-  std::array<int64_t, 4> by_split = {};
+  std::array<int64_t, v1::Split_ARRAYSIZE> by_split = {};
   for (int64_t place = 0; place < std::ssize(labels_); ++place) {
     const int64_t vertex = ids_.StableId(place);
     splits[vertex] = splits_[place];

@@ -1,5 +1,7 @@
 #pragma once
 
+// The vertices' half of an append. changes.h puts the halves together.
+
 #include <cstdint>
 #include <span>
 #include <string>
@@ -13,7 +15,10 @@ namespace cleave::store {
 // The memory in which an append's edges, and then its features, are sorted.
 inline constexpr int64_t kAppendSortBytes = 32 << 20;
 
-// One vertex type while an append is read: all its labels and splits, and its changed rows.
+// Collects an append's changes to one vertex type: new vertices, removed ones, and new features,
+// labels or splits for old ones. Labels and splits are held in memory and rewritten in full. Of the
+// features only the changed rows are kept, on disk. A "place" is a vertex's provisional number (see
+// ChangedIds). Call Load, Add and then Write, from one thread.
 class ChangedVertices {
  public:
   explicit ChangedVertices(const ScratchDisk& disk) : disk_(disk), features_(disk), cells_(disk) {}
@@ -21,17 +26,20 @@ class ChangedVertices {
   absl::Status Load(const Snapshot& snapshot, const StoredDataset& dataset, int32_t type);
 
   absl::Status Add(const v1::VertexChunk& chunk);
-  // Gives a new vertex that only an edge names a gap in every column.
+  // Gives missing values in every feature column to a new vertex that only an edge names.
   void AddUnlisted(int64_t place);
 
+  // Whether the append overwrites a vertex that the dataset had.
   bool replaces() const { return replaces_; }
   ChangedIds& ids() { return ids_; }
-  // Whether an edge may name a new vertex, since there is nothing else to say of one.
+  // Whether the type has neither features nor labels. An edge may then add a vertex just by naming
+  // it.
   bool is_bare() const {
     return !has_features() && before_.classes().empty() && before_.value_names().empty();
   }
 
-  // After the ids have been numbered. Fills in all but the degrees.
+  // Call it after ChangedIds::Number. Writes every array but the degrees, and updates
+  // `description`.
   absl::Status Write(v1::VertexType& description, Draft& draft);
 
  private:
@@ -55,7 +63,8 @@ class ChangedVertices {
 
   const ScratchDisk disk_;
   int32_t type_ = 0;
-  v1::VertexType before_;  // But for what new rows have shown of its features.
+  // The earlier description, updated only with what new rows have shown of the features.
+  v1::VertexType before_;
   ChangedIds ids_;
   ValueDictionary classes_;
   // By place.
@@ -69,8 +78,9 @@ class ChangedVertices {
   std::vector<int64_t> cell_offsets_ = {0};  // If the type has cells, where each row's ends.
   std::vector<uint32_t> value_places_;
   std::string values_;
-  // The places of the rows that have come, and the split that each would draw.
-  std::vector<std::pair<uint32_t, uint8_t>> draws_;
+  // The place of each row that has come, and its SplitForId, in case the dataset's split is
+  // generated.
+  std::vector<std::pair<uint32_t, uint8_t>> generated_splits_;
   bool binary_values_ = false;
   bool has_splits_ = false;
   bool replaces_ = false;

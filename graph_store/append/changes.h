@@ -1,5 +1,8 @@
 #pragma once
 
+// An append: changes to a dataset's latest version, which are stored as a new layer on top of it
+// (see datasets.h) without rewriting the graph. InputGraph is its counterpart for an import.
+
 #include <deque>
 
 #include "common/job/dataset_view.h"
@@ -9,8 +12,11 @@
 
 namespace cleave::store {
 
-// Checks an append's chunks, and holds them until it is written. Edges and features wait on the
-// disk, so it throws as a spool does. After an error, discard it.
+// Checks an append's chunks, and holds them until they are written. Call Load, AddVertices for each
+// vertex chunk, AddEdges for each edge chunk, Finish and Write, in that order and from one thread.
+// After an error, discard it.
+//
+// Edges and features wait in scratch files, so run it under CatchScratchErrors.
 class Changes {
  public:
   // The references must outlive it.
@@ -56,7 +62,7 @@ class Changes {
   // Whether it changes a vertex that the dataset had.
   bool replaces() const { return std::ranges::any_of(vertices_, &ChangedVertices::replaces); }
 
-  // Returns the earlier version's description, with the new counts.
+  // Writes the new layer's arrays. Returns the earlier version's description with the new counts.
   absl::StatusOr<v1::Dataset> Write(Draft& draft) {
     v1::Dataset description = dataset_.description;
     for (int32_t type = 0; ChangedVertices& vertices : vertices_) {

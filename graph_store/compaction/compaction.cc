@@ -13,8 +13,8 @@
 namespace cleave::store {
 namespace {
 
-// Unasked, nothing is done to save less than this, unless a read has this many layers to go
-// through.
+// An automatic compaction does nothing to save less than this, unless a read has this many layers
+// to go through.
 constexpr int64_t kLeastBytesWorthFreeing = 1 << 20;
 constexpr size_t kMostLayers = 32;
 // Every layer has each vertex's label, split and degree.
@@ -77,7 +77,7 @@ std::vector<Merge> PlanMerges(const Versions& versions, const std::set<int64_t>&
   return merges;
 }
 
-// Whether the layers that would go take half as much room as the latest version's import.
+// Whether the layers that would go take half as much space as the latest version's import.
 bool Pays(const Versions& versions, const std::set<int64_t>& kept) {
   std::set<int64_t> staying = kept;
   for (const int64_t version : kept) staying.insert(LayersOf(versions, version).front());
@@ -180,7 +180,7 @@ absl::StatusOr<v1::CompactDatasetResponse> CompactDataset(
   Compaction compaction(database, latest, kept);
   CLEAVE_ASSIGN_OR_RETURN(const int64_t before, DatasetBytes(database, name));
   if (!request.if_it_pays() || Pays(versions, kept)) {
-    // Freeing comes first too, since merging needs room.
+    // Freeing comes first too, since merging needs space.
     CLEAVE_RETURN_IF_ERROR(compaction.FreeUnused());
     for (const auto& [version, first] : PlanMerges(versions, kept, request.if_it_pays())) {
       const int64_t parent = first == 0 ? 0 : LayersOf(versions, version)[first - 1];

@@ -8,6 +8,7 @@
 #include "graph_store/array_writer.h"
 #include "graph_store/id_reader.h"
 #include "graph_store/import/feature_columns.h"
+#include "graph_store/import/in_edge_writer.h"
 #include "graph_store/in_edge_reader.h"
 #include "graph_store/row_reader.h"
 
@@ -116,21 +117,15 @@ class TypeMerger {
     const bool has_held_out = std::ranges::any_of(types, [](const v1::EdgeType& type) {
       return type.splits().val() + type.splits().test() > 0;
     });
-    const bool has_train = std::ranges::any_of(
-        types, [](const v1::EdgeType& type) { return type.splits().train() > 0; });
-    const EdgeAttributes attributes{.types = types.size() > 1,
-                                    .weights = std::ranges::any_of(types, &v1::EdgeType::weighted),
-                                    .times = std::ranges::any_of(types, &v1::EdgeType::timed),
-                                    .splits = has_held_out || has_train};
-    CLEAVE_RETURN_IF_ERROR(WriteCsc(/*held_out=*/false, attributes));
-    return has_held_out ? WriteCsc(/*held_out=*/true, attributes) : absl::OkStatus();
+    const ColumnSet columns = ColumnsUsedBy(dataset_.description);
+    CLEAVE_RETURN_IF_ERROR(WriteCsc(/*held_out=*/false, columns));
+    return has_held_out ? WriteCsc(/*held_out=*/true, columns) : absl::OkStatus();
   }
 
-  absl::Status WriteCsc(bool held_out, EdgeAttributes attributes) {
+  absl::Status WriteCsc(bool held_out, ColumnSet columns) {
     CLEAVE_ASSIGN_OR_RETURN(InEdgeReader reader,
                             InEdgeReader::Open(snapshot_, dataset_, type_, held_out));
-    CscWriter written(draft_, {held_out ? Array::kHeldOutOffsets : Array::kOffsets, type_},
-                      attributes);
+    CscWriter written(draft_, type_, held_out, columns);
     std::vector<InEdge> edges;
     for (int64_t vertex = 0; vertex < stored_.count(); ++vertex) {
       CLEAVE_RETURN_IF_ERROR(reader.Read(vertex, edges));
@@ -141,7 +136,7 @@ class TypeMerger {
     return written.Finish();
   }
 
-  // What all the layers have and those beneath the merged ones lack, and the other way round.
+  // Writes the net effect of the merged layers: the edges before them against the edges after.
   absl::Status WriteEdgeChanges() {
     bool plain = true;
     for (const StoredDataset::Layer& layer : merged_) {

@@ -12,7 +12,7 @@
 namespace cleave::store {
 namespace {
 
-// What dealing knows and learns of one vertex type.
+// One vertex type's buckets, and what is learnt of it while edges are distributed to them.
 struct Destinations {
   uint32_t StableId(uint32_t code) const { return stable_ids.empty() ? code : stable_ids[code]; }
   Spool& BucketOf(uint32_t vertex) const { return buckets[vertex >> bucket_bits]; }
@@ -23,11 +23,6 @@ struct Destinations {
   std::vector<uint8_t> touched = {};
   bool has_held_out = false;
 };
-
-template <typename T>
-T ValueOr(const std::vector<T>& values, size_t index, T fallback) {
-  return values.empty() ? fallback : values[index];
-}
 
 // Record is InEdge or PlainInEdge.
 template <typename Record>
@@ -46,8 +41,9 @@ class EdgeBuckets {
       if (!std::ranges::is_sorted(stable_ids[type])) vertices.stable_ids = stable_ids[type];
       vertices.touched.resize(count);
       const uint64_t wanted = 1 + in_edges[type] * sizeof(Record) / plan.bucket_bytes;
-      // Rounded up, so that there are no more buckets than the plan has room for.
-      vertices.bucket_bits = std::min<int>(31, std::bit_width(count / wanted));
+      constexpr int kMostBucketBits = 31;  // Stable ids are below 2^31.
+      // Rounded up, so that there are no more buckets than the plan allows.
+      vertices.bucket_bits = std::min<int>(kMostBucketBits, std::bit_width(count / wanted));
       first_buckets.push_back(first_buckets.back() + (count >> vertices.bucket_bits) + 1);
       source_bits_ = std::max<int>(source_bits_, std::bit_width(count));
     }
@@ -66,7 +62,7 @@ class EdgeBuckets {
       offset = batch.ReadFrom(batches, offset);
       if (batch.sources.empty()) continue;
       // A batch may have several types, but they join the same vertex types.
-      const EdgeTypeNumbers& first = types[ValueOr(batch.types, 0, batch.header.type)];
+      const EdgeTypeNumbers& first = types[batch.TypeAt(0)];
       Renumber(batch.sources, vertex_types_[first.from]);
       Renumber(batch.destinations, vertex_types_[first.to]);
       DealBatch(batch, types, /*reverse=*/false, vertex_types_[first.to]);
@@ -115,11 +111,11 @@ class EdgeBuckets {
       if constexpr (kPlain) {
         into.BucketOf(edge.destination).Add(PlainInEdge::Pack(edge, source_bits_));
       } else {
-        const EdgeTypeNumbers& numbers = types[ValueOr(batch.types, i, batch.header.type)];
+        ForEachColumn(kStoredColumns, [&](const auto& column) {
+          if (!batch[column].empty()) edge.*column.field = batch[column][i];
+        });
+        const EdgeTypeNumbers& numbers = types[batch.TypeAt(i)];
         edge.type = reverse ? numbers.reverse_type : numbers.type;
-        edge.time = ValueOr<int64_t>(batch.times, i, 0);
-        edge.weight = ValueOr(batch.weights, i, kDefaultWeight);
-        edge.split = ValueOr(batch.splits, i, kNoSplit);
         into.has_held_out |= edge.IsHeldOut();
         into.BucketOf(edge.destination).Add(edge);
       }
@@ -132,7 +128,7 @@ class EdgeBuckets {
   SpoolSorter<Record> sorter_;
 };
 
-void Describe(const EdgeCounts& counts, v1::EdgeType& type) {
+void DescribeEdgeCounts(const EdgeCounts& counts, v1::EdgeType& type) {
   type.set_count(std::reduce(counts.by_split.begin(), counts.by_split.end()));
   type.set_reverses_added(counts.reverses_added);
   type.set_duplicates(counts.duplicates);
@@ -153,12 +149,12 @@ absl::Status SortAndWrite(UnsortedEdges& edges,
   std::vector<EdgeCounts> counts(dataset.edge_types_size());
   for (int32_t type = 0; type < dataset.vertex_types_size(); ++type) {
     dataset.mutable_vertex_types(type)->set_isolated(buckets.TakeIsolated(type));
-    InEdgeWriter writer(dataset, type, edges.attributes, buckets.HasHeldOut(type), counts, disk,
+    InEdgeWriter writer(dataset, type, edges.columns, buckets.HasHeldOut(type), counts, disk,
                         draft);
     CLEAVE_RETURN_IF_ERROR(buckets.Drain(type, writer));
   }
   for (int32_t type = 0; type < dataset.edge_types_size(); ++type) {
-    Describe(counts[type], *dataset.mutable_edge_types(type));
+    DescribeEdgeCounts(counts[type], *dataset.mutable_edge_types(type));
   }
   return absl::OkStatus();
 }
@@ -168,7 +164,7 @@ absl::Status SortAndWrite(UnsortedEdges& edges,
 absl::Status WriteInEdges(UnsortedEdges edges, const std::vector<std::vector<uint32_t>>& stable_ids,
                           const ScratchDisk& disk, int64_t memory_bytes, v1::Dataset& dataset,
                           Draft& draft) {
-  return edges.attributes.any()
+  return edges.columns.any()
              ? SortAndWrite<InEdge>(edges, stable_ids, disk, memory_bytes, dataset, draft)
              : SortAndWrite<PlainInEdge>(edges, stable_ids, disk, memory_bytes, dataset, draft);
 }

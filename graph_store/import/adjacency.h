@@ -1,5 +1,9 @@
 #pragma once
 
+// The external sort that turns an import's edge list into CSC arrays, within a memory budget. While
+// rows arrive, vertices and types are known by "codes": numbers in the order of first appearance
+// (see ValueDictionary). Here they get their final numbers.
+
 #include <cstdint>
 #include <vector>
 
@@ -11,7 +15,8 @@
 
 namespace cleave::store {
 
-// What the code of an edge type stands for. Types are numbered as in the dataset's description.
+// The final numbers for one edge type's code: indices into the dataset's lists of edge types, and
+// for `from` and `to`, of vertex types.
 struct EdgeTypeNumbers {
   int32_t type = 0;
   int32_t reverse_type = 0;  // Of its undirected edges' reverses.
@@ -19,17 +24,18 @@ struct EdgeTypeNumbers {
   int32_t to = 0;
 };
 
-// An import's edges, and how to number them.
+// All of an import's edges, in the order in which they came.
 struct UnsortedEdges {
   Spool batches;  // Of EdgeBatch.
-  EdgeAttributes attributes = {};
+  ColumnSet columns = {};
   std::vector<EdgeTypeNumbers> types = {};  // By code.
-  std::vector<int64_t> most_in_edges = {};  // By vertex type: with every reverse.
+  // For each vertex type, an upper bound on its in-edges, which counts every possible reverse.
+  std::vector<int64_t> most_in_edges = {};
 };
 
-// Deals the edges into buckets by destination, sorts each, and writes every vertex type's
-// in-edges. Fills in the counts of `dataset`'s edge types and its isolated vertices.
-// `stable_ids` is by vertex type and code. Throws as a spool does.
+// Distributes the edges to buckets by destination, sorts each bucket, and writes every vertex
+// type's CSC and degrees. Fills in the counts of `dataset`'s edge types and of its isolated
+// vertices. `stable_ids[type][code]` is a vertex's final number. Run it under CatchScratchErrors.
 absl::Status WriteInEdges(UnsortedEdges edges, const std::vector<std::vector<uint32_t>>& stable_ids,
                           const ScratchDisk& disk, int64_t memory_bytes, v1::Dataset& dataset,
                           Draft& draft);

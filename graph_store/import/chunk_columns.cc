@@ -91,7 +91,7 @@ absl::Status ColumnView::CheckText(const v1::RowOrigin& origin, std::string_view
   return absl::OkStatus();
 }
 
-absl::StatusOr<EdgeColumns> EdgeColumns::Check(const v1::EdgeChunk& chunk) {
+absl::StatusOr<EdgeChunkView> EdgeChunkView::Check(const v1::EdgeChunk& chunk) {
   const v1::RowOrigin& origin = chunk.origin();
   const int64_t rows = chunk.rows();
   CLEAVE_RETURN_IF_ERROR(CheckRows(origin, rows));
@@ -100,10 +100,14 @@ absl::StatusOr<EdgeColumns> EdgeColumns::Check(const v1::EdgeChunk& chunk) {
   CLEAVE_ASSIGN_OR_RETURN(const auto destinations,
                           ColumnView::Check(origin, "dst", chunk.destinations(), rows));
   CLEAVE_ASSIGN_OR_RETURN(const auto types, ColumnView::Check(origin, "type", chunk.types(), rows));
-  CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "weight", chunk.weights(), rows, 4));
-  CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "time", chunk.times(), rows, 8));
+  absl::Status checked;
+  ForEachColumn(kValueColumns, [&]<typename Column>(const Column& column) {
+    checked.Update(CheckOptionalArray(origin, column.name, (chunk.*column.chunk_bytes)(), rows,
+                                      sizeof(typename Column::Value)));
+  });
+  CLEAVE_RETURN_IF_ERROR(checked);
   CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "split", chunk.splits(), rows, 1));
-  return EdgeColumns{sources, destinations, types};
+  return EdgeChunkView{sources, destinations, types};
 }
 
 absl::StatusOr<float> WeightAt(const v1::EdgeChunk& chunk, int64_t row) {
@@ -113,6 +117,18 @@ absl::StatusOr<float> WeightAt(const v1::EdgeChunk& chunk, int64_t row) {
   }
   // -0 and 0 sort as equals, so keeping both would let the order of rows show.
   return weight == 0 ? 0.0F : weight;
+}
+
+absl::Status ReadEdgeColumns(const v1::EdgeChunk& chunk, int64_t row, InEdge& edge) {
+  CLEAVE_ASSIGN_OR_RETURN(edge.split, SplitAt(chunk.origin(), chunk.splits(), row));
+  ForEachColumn(kValueColumns, [&]<typename Column>(const Column& column) {
+    const std::string& values = (chunk.*column.chunk_bytes)();
+    if (!values.empty()) edge.*column.field = ValueAt<typename Column::Value>(values, row);
+  });
+  if (!chunk.weights().empty()) {
+    CLEAVE_ASSIGN_OR_RETURN(edge.weight, WeightAt(chunk, row));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace cleave::store

@@ -1,6 +1,9 @@
 #pragma once
 
-// Checked views of the columns of an import's chunks. They live as long as the chunk.
+// Validates the chunks of rows that a client sends in an import or an append, and reads their
+// columns. A chunk is untrusted, so nothing may index into it before these checks. Errors are
+// INVALID_ARGUMENT, and name the user's file, row and column. A "standard column" is one with a
+// role, such as "id", "src" or "weight".
 
 #include <cstdint>
 #include <string>
@@ -8,6 +11,7 @@
 
 #include "cleave/v1/catalog.pb.h"
 #include "common/status.h"
+#include "graph_store/edge_columns.h"
 #include "graph_store/import/value_dictionary.h"
 #include "graph_store/packed_values.h"
 
@@ -34,9 +38,11 @@ absl::Status CheckArray(const v1::RowOrigin& origin, std::string_view column,
 absl::Status CheckOptionalArray(const v1::RowOrigin& origin, std::string_view column,
                                 std::string_view bytes, int64_t rows, int64_t value_bytes);
 
-// A row's v1::Split, from an optional array that has been checked.
+// A row's v1::Split, or none if `splits` is empty. The array's size must have been checked.
 absl::StatusOr<uint8_t> SplitAt(const v1::RowOrigin& origin, std::string_view splits, int64_t row);
 
+// A checked view of a column of ids, labels or type names, which may be integers or text. It must
+// not outlive its chunk.
 class ColumnView {
  public:
   // Refuses arrays that disagree with `rows` or each other, and text that is not UTF-8.
@@ -45,11 +51,12 @@ class ColumnView {
 
   bool present() const { return kind_ != v1::ValueColumn::KIND_UNSPECIFIED; }
 
+  // Whether it is text from a file without types, such as CSV, and so may spell integers.
   bool untyped() const { return kind_ == v1::ValueColumn::KIND_UNTYPED; }
   // Whether any row of a text column has this character.
   bool Contains(char character) const { return data_.find(character) != std::string_view::npos; }
 
-  // Empty text is no value, and an absent column has none.
+  // Whether the row has a value. Empty text counts as none, as does every row of an absent column.
   bool Has(int64_t row) const {
     if (!present() || (!missing_.empty() && missing_[row] != 0)) return false;
     return kind_ == v1::ValueColumn::KIND_INTEGER || !Text(row).empty();
@@ -85,16 +92,21 @@ class ColumnView {
   std::string_view missing_;
 };
 
-struct EdgeColumns {
+// The checked id and type columns of an edge chunk. `types` is absent if all rows have one type.
+struct EdgeChunkView {
   // Checks the chunk's optional arrays too.
-  static absl::StatusOr<EdgeColumns> Check(const v1::EdgeChunk& chunk);
+  static absl::StatusOr<EdgeChunkView> Check(const v1::EdgeChunk& chunk);
 
   ColumnView sources;
   ColumnView destinations;
   ColumnView types;
 };
 
-// Of a checked chunk that has weights.
+// A row's weight, from a checked chunk that has weights. Refuses one that is not finite.
 absl::StatusOr<float> WeightAt(const v1::EdgeChunk& chunk, int64_t row);
+
+// Gives `edge` the split and the values that a row of a checked chunk has. The fields of value
+// columns that the chunk lacks are left as they are.
+absl::Status ReadEdgeColumns(const v1::EdgeChunk& chunk, int64_t row, InEdge& edge);
 
 }  // namespace cleave::store

@@ -1,5 +1,7 @@
 #pragma once
 
+// Infers what a feature column is from its values, where the user has not said.
+
 #include <cstdint>
 #include <limits>
 #include <map>
@@ -9,8 +11,9 @@
 
 namespace cleave::store {
 
-// Watches every value of one column, to tell text from categories and to find the columns that only
-// identify a row. Its verdict does not depend on the order of the rows, and its memory is fixed.
+// Sees every value of one column, to tell free text from categories, and to find columns that are
+// empty or only identify a row, such as an account number. Its verdict does not depend on the order
+// of the rows, and its memory is fixed. For one thread at a time.
 class ColumnTally {
  public:
   explicit ColumnTally(const v1::Column& column);
@@ -20,7 +23,7 @@ class ColumnTally {
   void Add(float number);
   void Add(std::string_view cell);
 
-  // Sets the column's `kind` and `left_out`.
+  // Gives the verdict, by setting the column's `kind` and `left_out`.
   void Settle(v1::Column& column) const;
 
  private:
@@ -35,7 +38,8 @@ class ColumnTally {
   int64_t phrases_ = 0;  // Cells of several words.
   // How often each of the smallest hashes came. That is a uniform sample of the distinct values.
   std::map<uint64_t, int64_t> smallest_;
-  // Of whole numbers. The sum of their hashes tells whether each in the range came once.
+  // For a column of whole numbers: their range, and the sum of their hashes, which tells whether
+  // each number in the range came exactly once.
   float least_ = std::numeric_limits<float>::max();
   float greatest_ = std::numeric_limits<float>::lowest();
   uint64_t summed_hashes_ = 0;

@@ -1,44 +1,46 @@
 #pragma once
 
+// The form in which an import's edges wait on disk until all have come and can be sorted.
+
 #include <cstdint>
+#include <tuple>
 #include <vector>
 
 #include "common/rpc/bytes.h"
+#include "graph_store/edge_columns.h"
 #include "graph_store/scratch/spool.h"
 
 namespace cleave::store {
 
-// The numbers of v1::Split.
-inline constexpr uint8_t kNoSplit = 0;
-inline constexpr uint8_t kTrain = 1;
-inline constexpr uint8_t kVal = 2;
-inline constexpr uint8_t kTest = 3;
+// A vector of values for each column. Only its return type is used.
+template <typename... Columns>
+std::tuple<std::vector<typename Columns::Value>...> VectorsFor(const std::tuple<Columns...>&);
 
-inline constexpr float kDefaultWeight = 1;
-
-// The edges of one chunk, as they wait for stable ids. Vertices and types are codes.
+// The edges of one chunk, as parallel arrays. Vertices and types are still codes, in the order of
+// first appearance (see ValueDictionary), since stable ids are known only at the end.
 struct EdgeBatch {
   struct Header {
-    int32_t type = 0;  // Of every edge, if `types` is empty.
+    int32_t type = 0;  // The type of every edge, if the batch has no column of types.
     int32_t undirected = 0;
   };
 
   void AppendTo(Spool& spool) {
     spool.Add(header);
-    ForEachColumn([&](const auto& column) {
+    ForEachArray([&](const auto& column) {
       spool.Add(column.size());
       spool.Append(AsBytes(column));
     });
   }
 
-  // Returns where the next batch starts.
+  // Replaces this batch with the one that AppendTo wrote at `offset`. Returns where the next
+  // starts.
   int64_t ReadFrom(const Spool& spool, int64_t offset) {
     const auto read = [&](void* to, int64_t bytes) {
       spool.Read(offset, to, bytes);
       offset += bytes;
     };
     read(&header, sizeof(header));
-    ForEachColumn([&](auto& column) {
+    ForEachArray([&](auto& column) {
       size_t size = 0;
       read(&size, sizeof(size));
       column.resize(size);
@@ -48,23 +50,30 @@ struct EdgeBatch {
   }
 
   template <typename Visit>
-  void ForEachColumn(const Visit& visit) {
+  void ForEachArray(const Visit& visit) {
     visit(sources);
     visit(destinations);
-    visit(types);
-    visit(weights);
-    visit(times);
-    visit(splits);
+    std::apply([&](auto&... values) { (visit(values), ...); }, columns);
+  }
+
+  // The values of one of kStoredColumns, or none if the chunk lacks the column.
+  template <typename Column>
+  auto& operator[](const Column& /*column*/) {
+    return std::get<Column::kIndex>(columns);
+  }
+  template <typename Column>
+  const auto& operator[](const Column& /*column*/) const {
+    return std::get<Column::kIndex>(columns);
+  }
+  int32_t TypeAt(size_t row) const {
+    const std::vector<int32_t>& types = (*this)[kTypeColumn];
+    return types.empty() ? header.type : types[row];
   }
 
   Header header;
   std::vector<uint32_t> sources;
   std::vector<uint32_t> destinations;
-  // Each is empty if the chunk has none.
-  std::vector<int32_t> types;
-  std::vector<float> weights;
-  std::vector<int64_t> times;
-  std::vector<uint8_t> splits;
+  decltype(VectorsFor(kStoredColumns)) columns;
 };
 
 }  // namespace cleave::store

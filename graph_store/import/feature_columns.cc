@@ -68,7 +68,8 @@ void NoteRange(const v1::VertexChunk& chunk, v1::VertexType& type) {
   int32_t largest = std::bit_cast<int32_t>(type.largest_feature());
   int32_t gaps = 0;
   for (const int32_t bits : ValuesIn<int32_t>(chunk.features())) {
-    const int32_t magnitude = bits & 0x7fffffff;
+    constexpr int32_t kAllButSign = 0x7fffffff;
+    const int32_t magnitude = bits & kAllButSign;
     gaps |= magnitude > kInfinity ? 1 : 0;
     largest = std::max(largest, magnitude > kInfinity ? 0 : magnitude);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
-// The feature columns of an import's or an append's chunks.
+// Reads the features of a vertex chunk, in an import or an append. Numbers lie in a dense matrix,
+// and each category, text or timestamp is a "cell" (see common/columns/columns.h).
 
 #include <cstdint>
 #include <string>
@@ -13,7 +14,7 @@
 
 namespace cleave::store {
 
-// Where a vertex's row of cells lies in its object's Array::kCells.
+// The byte range of a vertex's cells in Array::kCells. Array::kCellPlaces has one for each row.
 struct CellsPlace {
   int64_t offset;
   int64_t size;
@@ -27,7 +28,7 @@ class ChunkFeatures {
 
   const Columns& columns() const { return columns_; }
   int64_t cell_count() const { return std::ssize(cells_); }
-  // As it is stored: empty for a gap.
+  // The text that is stored for one cell of a row. Empty if the value is missing.
   std::string Cell(int64_t row, int64_t cell) const {
     return cells_[cell].Has(row) ? cells_[cell].At(row).ToString() : "";
   }
@@ -37,7 +38,7 @@ class ChunkFeatures {
   std::vector<ColumnView> cells_;
 };
 
-// Adds what the chunk's features hold to the type's `has_gaps` and `largest_feature`.
+// Updates the type's `has_gaps` and `largest_feature` with the chunk's numbers.
 void NoteRange(const v1::VertexChunk& chunk, v1::VertexType& type);
 
 }  // namespace cleave::store

@@ -1,5 +1,7 @@
 #pragma once
 
+// Converts a chunk's float32 features to the precision in which the dataset stores them.
+
 #include <string>
 
 #include "absl/status/status.h"
@@ -9,10 +11,11 @@
 namespace cleave::store {
 
 // Replaces `rounded` with the chunk's features, each rounded to the nearest value of `precision`,
-// ties to even. Returns how many rows come before the first with a value that is then infinite.
+// ties to even. Returns the index of the first row with a value that is then infinite, or the
+// number of rows if there is none.
 int64_t RoundFeatures(const v1::VertexChunk& chunk, Precision precision, std::string& rounded);
 
-// INVALID_ARGUMENT, naming the row's first such value.
+// The INVALID_ARGUMENT error for such a row, which names its first infinite value.
 absl::Status RefuseFeatures(const v1::VertexChunk& chunk, int64_t row, Precision precision);
 
 }  // namespace cleave::store

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "common/job/job_fit.h"
+#include "common/job/validation/dataset_fit.h"
 #include "common/rpc/bytes.h"
 #include "graph_store/array_writer.h"
 #include "graph_store/import/adjacency.h"
@@ -17,7 +17,7 @@
 namespace cleave::store {
 namespace {
 
-// The description travels in one message, with room for a job's settings beside it.
+// The description travels in one message, with space for a job's settings beside it.
 constexpr size_t kMaxDescriptionBytes = size_t{16} << 20;
 
 // Sorts the edge types by name and endpoints, describes them, and takes the graph's edges.
@@ -34,7 +34,7 @@ UnsortedEdges NumberEdgeTypes(InputGraph& graph, const std::vector<uint32_t>& ty
   const std::vector<uint32_t> ranks = RanksOf(order);
 
   UnsortedEdges edges{std::move(graph.edge_batches())};
-  edges.attributes.types = inputs.size() > 1;
+  edges.columns[kTypeColumn.kIndex] = inputs.size() > 1;
   edges.most_in_edges.resize(type_ranks.size());
   for (size_t i = 0; i < inputs.size(); ++i) dataset.add_edge_types();
   for (size_t code = 0; code < inputs.size(); ++code) {
@@ -46,9 +46,7 @@ UnsortedEdges NumberEdgeTypes(InputGraph& graph, const std::vector<uint32_t>& ty
     numbers.to = type_ranks[input.to];
     edges.most_in_edges[numbers.to] += input.rows;
     edges.most_in_edges[numbers.from] += input.undirected_rows;
-    edges.attributes.weights |= input.weighted;
-    edges.attributes.times |= input.timed;
-    edges.attributes.splits |= input.has_splits;
+    edges.columns |= input.columns;
 
     v1::EdgeType& type = *dataset.mutable_edge_types(numbers.type);
     type.set_name(input.name);
@@ -59,10 +57,8 @@ UnsortedEdges NumberEdgeTypes(InputGraph& graph, const std::vector<uint32_t>& ty
     type.set_symmetric(input.reverse_type < 0 && input.from == input.to &&
                        (input.asymmetry == 0 || input.asymmetry_of_messages == 0));
     const int32_t reverse = input.undirected_rows > 0 ? numbers.reverse_type : numbers.type;
-    for (v1::EdgeType* bearer : {&type, dataset.mutable_edge_types(reverse)}) {
-      if (input.weighted) bearer->set_weighted(true);
-      if (input.timed) bearer->set_timed(true);
-    }
+    DeclareColumns(input.columns, type);
+    DeclareColumns(input.columns, *dataset.mutable_edge_types(reverse));
   }
   return edges;
 }

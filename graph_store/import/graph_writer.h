@@ -1,5 +1,7 @@
 #pragma once
 
+// The second half of an import: sorting what InputGraph has collected, and writing it.
+
 #include "absl/status/statusor.h"
 #include "cleave/v1/dataset.pb.h"
 #include "graph_store/database.h"
@@ -7,11 +9,14 @@
 
 namespace cleave::store {
 
+// INVALID_ARGUMENT if the description is too large to travel in a message, as when a column of
+// quantities was taken for millions of classes.
 absl::Status CheckDescriptionSize(const v1::Dataset& dataset);
 
-// Gives `graph` its stable ids, writes its arrays to `draft`, and describes its vertex and edge
-// types. What it writes depends neither on the order in which rows came nor on the budget. Uses
-// `graph` up, and throws as a spool does.
+// Gives the vertices their stable ids, writes all arrays to `draft`, and returns a description of
+// the vertex and edge types. What it writes depends neither on the order of the rows nor on the
+// memory budget. With `require_trainable`, it refuses a graph on which node classification could
+// not train. It consumes `graph`. Run it under CatchScratchErrors.
 absl::StatusOr<v1::Dataset> WriteGraph(InputGraph& graph, bool require_trainable, Draft& draft);
 
 }  // namespace cleave::store

@@ -16,7 +16,7 @@ constexpr int64_t kVertexBytes = 28;
 
 absl::Status ImportBudget::Check(const ImportSize& size) const {
   const int64_t needed = std::max(kFixedBytes + kVertexBytes * size.vertices + 2 * size.text_bytes,
-                                  kFeatureShare * BucketPlan::LeastMemory(size.feature_bytes));
+                                  kFeatureDivisor * BucketPlan::LeastMemory(size.feature_bytes));
   if (limit_ == 0 || needed <= limit_) return absl::OkStatus();
   return BadInput(
       "the import needs at least ", FormatByteSize(needed), " of memory",

@@ -1,5 +1,7 @@
 #pragma once
 
+// Keeps an import within the memory that the user allows it.
+
 #include <algorithm>
 #include <cstdint>
 
@@ -7,30 +9,37 @@
 
 namespace cleave::store {
 
-// What an import's least memory depends on. Edges do not count: any number can be sorted.
+// What the least memory of an import depends on. Edges do not count, since any number of them can
+// be sorted through the disk.
 struct ImportSize {
   int64_t vertices = 0;
   int64_t text_bytes = 0;  // Of their ids.
   int64_t feature_bytes = 0;
 };
 
-// How an import shares out its memory. While rows arrive, it is the vertices'. Sorting then keeps
-// less than half of what they took, and the shares below come to half of the whole.
+// Divides the budget. While rows arrive, all of it may go to the vertices' ids, labels and splits.
+// Less than half of that is still held during sorting, and the buffers below take the other half.
 class ImportBudget {
  public:
-  // 0 asks for the default, which refuses nothing.
-  explicit ImportBudget(int64_t bytes) : limit_(bytes), bytes_(bytes > 0 ? bytes : 1 << 30) {}
+  // With 0 bytes, the buffers are sized for a default budget and Check refuses nothing.
+  explicit ImportBudget(int64_t bytes) : limit_(bytes), bytes_(bytes > 0 ? bytes : kDefaultBytes) {}
 
   // INVALID_ARGUMENT with the estimate, unless an import of this size fits.
   absl::Status Check(const ImportSize& size) const;
 
-  int64_t edge_sort_bytes() const { return bytes_ / 4; }
-  int64_t feature_sort_bytes() const { return bytes_ / kFeatureShare; }
-  // For each of RocksDB's two: one fills while the other is flushed.
-  int64_t memtable_bytes() const { return std::min<int64_t>(bytes_ / 16, 16 << 20); }
+  int64_t edge_sort_bytes() const { return bytes_ / kEdgeDivisor; }
+  int64_t feature_sort_bytes() const { return bytes_ / kFeatureDivisor; }
+  // For each of RocksDB's two memtables: one fills while the other is flushed.
+  int64_t memtable_bytes() const {
+    return std::min<int64_t>(bytes_ / kMemtableDivisor, kLargestMemtableBytes);
+  }
 
  private:
-  static constexpr int64_t kFeatureShare = 8;
+  static constexpr int64_t kDefaultBytes = 1 << 30;
+  static constexpr int64_t kEdgeDivisor = 4;
+  static constexpr int64_t kFeatureDivisor = 8;
+  static constexpr int64_t kMemtableDivisor = 16;
+  static constexpr int64_t kLargestMemtableBytes = 16 << 20;
 
   int64_t limit_;
   int64_t bytes_;

@@ -4,61 +4,49 @@
 #include <utility>
 
 namespace cleave::store {
-namespace {
 
-// The held-out CSC's arrays are numbered in the same order as the other's.
-ArrayId Beside(ArrayId offsets, Array array) {
-  const int step = static_cast<int>(array) - static_cast<int>(Array::kOffsets);
-  return {static_cast<Array>(static_cast<int>(offsets.array) + step), offsets.vertex_type};
-}
-
-}  // namespace
-
-CscWriter::CscWriter(Draft& draft, ArrayId offsets, EdgeAttributes attributes)
-    : attributes_(attributes),
-      offsets_(draft, offsets),
-      sources_(draft, Beside(offsets, Array::kSources), kChunkBytes),
-      types_(draft, Beside(offsets, Array::kEdgeTypes)),
-      weights_(draft, Beside(offsets, Array::kWeights)),
-      times_(draft, Beside(offsets, Array::kTimes)),
-      splits_(draft, Beside(offsets, Array::kEdgeSplits)) {
+CscWriter::CscWriter(Draft& draft, int32_t vertex_type, bool held_out, ColumnSet columns)
+    : columns_(columns),
+      offsets_(draft, {held_out ? Array::kHeldOutOffsets : Array::kOffsets, vertex_type}),
+      sources_(draft, {held_out ? Array::kHeldOutSources : Array::kSources, vertex_type},
+               kChunkBytes) {
+  ForEachColumn(kStoredColumns, [&](const auto& column) {
+    column_arrays_.emplace_back(draft, ArrayId{column.ArrayIn(held_out), vertex_type});
+  });
   offsets_.Add<int64_t>(0);
 }
 
 void CscWriter::Add(const InEdge& edge) {
   AddSource(edge.source);
-  if (attributes_.types) types_.Add(edge.type);
-  if (attributes_.weights) weights_.Add(edge.weight);
-  if (attributes_.times) times_.Add(edge.time);
-  if (attributes_.splits) splits_.Add(edge.split);
+  ForEachColumn(kStoredColumns, [&](const auto& column) {
+    if (columns_[column.kIndex]) column_arrays_[column.kIndex].Add(edge.*column.field);
+  });
 }
 
 absl::Status CscWriter::Finish() {
-  for (ArrayWriter* array : {&offsets_, &sources_, &types_, &weights_, &times_, &splits_}) {
-    CLEAVE_RETURN_IF_ERROR(array->Finish());
-  }
+  CLEAVE_RETURN_IF_ERROR(offsets_.Finish());
+  CLEAVE_RETURN_IF_ERROR(sources_.Finish());
+  for (ArrayWriter& array : column_arrays_) CLEAVE_RETURN_IF_ERROR(array.Finish());
   return absl::OkStatus();
 }
 
-InEdgeWriter::InEdgeWriter(const v1::Dataset& dataset, int32_t vertex_type,
-                           EdgeAttributes attributes, bool has_held_out,
-                           std::vector<EdgeCounts>& counts, const ScratchDisk& disk, Draft& draft)
+InEdgeWriter::InEdgeWriter(const v1::Dataset& dataset, int32_t vertex_type, ColumnSet columns,
+                           bool has_held_out, std::vector<EdgeCounts>& counts,
+                           const ScratchDisk& disk, Draft& draft)
     : vertex_count_(dataset.vertex_types(vertex_type).count()),
-      attributes_(attributes),
+      columns_(columns),
       counts_(counts),
       others_(disk),
       degrees_(draft, {Array::kDegrees, vertex_type}),
-      messages_(draft, {Array::kOffsets, vertex_type}, attributes) {
-  if (has_held_out) {
-    held_out_.emplace(draft, ArrayId{Array::kHeldOutOffsets, vertex_type}, attributes);
-  }
+      messages_(draft, vertex_type, /*held_out=*/false, columns) {
+  if (has_held_out) held_out_.emplace(draft, vertex_type, /*held_out=*/true, columns);
   int64_t most_sources = 0;
   for (const v1::EdgeType& type : dataset.edge_types()) {
     can_loop_.push_back(type.from() == type.to() ? 1 : 0);
     if (type.to() != vertex_type) continue;
     most_sources = std::max(most_sources, dataset.vertex_types(type.from()).count());
   }
-  if (attributes.times) last_runs_.resize(most_sources);
+  if (columns[kTimeColumn.kIndex]) last_runs_.resize(most_sources);
 }
 
 void InEdgeWriter::Add(std::span<const InEdge> edges) {
@@ -76,13 +64,13 @@ void InEdgeWriter::Add(std::span<const InEdge> edges) {
 void InEdgeWriter::EndParallelEdges() {
   const int64_t count = given_ + reverses_;
   int64_t missing = reverses_ - given_;
-  int64_t unmatched = 0;  // Input edges with this weight and split, which sort before reverses.
+  int64_t unmatched = 0;  // Input edges with these column values, which sort before reverses.
   InEdge edge = first_;
   for (int64_t i = 0; i < count; ++i) {
     if (i > 0) {
       const InEdge previous = edge;
       others_.Read((i - 1) * sizeof(InEdge), &edge, sizeof(InEdge));
-      if (edge.weight != previous.weight || edge.split != previous.split) unmatched = 0;
+      if (!HaveEqualColumns(edge, previous)) unmatched = 0;
     }
     if (!edge.reverse) {
       ++unmatched;
@@ -112,7 +100,7 @@ void InEdgeWriter::Write(const InEdge& edge) {
 
 bool InEdgeWriter::RepeatsEndpoints(const InEdge& edge) {
   const InEdge last = std::exchange(last_written_, edge);
-  if (!attributes_.times) return edge.Parallels(last);
+  if (!columns_[kTimeColumn.kIndex]) return edge.Parallels(last);
   if (edge.destination != last.destination || edge.type != last.type) ++run_;
   return std::exchange(last_runs_[edge.source], run_) == run_;
 }
@@ -156,7 +144,7 @@ void InEdgeWriter::EndVerticesBefore(int64_t vertex) {
 }
 
 absl::Status InEdgeWriter::Finish() {
-  if (attributes_.any()) {
+  if (columns_.any()) {
     EndParallelEdges();
   } else {
     EndPlainParallelEdges();

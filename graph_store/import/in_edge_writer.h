@@ -1,48 +1,25 @@
 #pragma once
 
-// Turns sorted edges into the arrays of a vertex type, adding missing reverses and counting what
-// import reports. It holds nothing in proportion to a vertex's edges.
+// Turns an import's sorted edges into one vertex type's CSC arrays. On the way it adds the missing
+// reverses of undirected edges, and counts what the import reports. Its memory does not grow with a
+// vertex's degree.
 
 #include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <tuple>
 #include <vector>
 
 #include "cleave/v1/dataset.pb.h"
 #include "graph_store/array_writer.h"
-#include "graph_store/import/edge_batch.h"
+#include "graph_store/edge_columns.h"
 #include "graph_store/scratch/spool.h"
 
 namespace cleave::store {
 
-// An edge, with stable ids and its sorted type's number, as a SpoolSorter's record.
-struct InEdge {
-  static constexpr bool kKeyIsWhole = false;
-  uint64_t key() const { return destination; }
-  bool operator<(const InEdge& other) const { return Order() < other.Order(); }
-
-  std::tuple<uint32_t, int32_t, int64_t, uint32_t, float, uint8_t, bool> Order() const {
-    return {destination, type, time, source, weight, split, reverse};
-  }
-  bool Parallels(const InEdge& other) const {
-    return source == other.source && destination == other.destination && type == other.type &&
-           time == other.time;
-  }
-  bool IsHeldOut() const { return split == kVal || split == kTest; }
-
-  int64_t time = 0;
-  uint32_t destination = 0;
-  uint32_t source = 0;
-  int32_t type = 0;
-  float weight = kDefaultWeight;
-  uint8_t split = kNoSplit;
-  bool reverse = false;  // Not in the input: kept only if it is missing.
-};
-
-// An InEdge of a graph with one edge type and no attributes, in a quarter of the room. Its source
-// takes only the bits that it needs, which leaves a radix sort fewer to go through.
+// An InEdge in a quarter of the space, for a graph that has none of the optional columns. It packs
+// the destination, the source and the `reverse` flag, from the top bit down. The source takes only
+// `source_bits`, which saves the radix sort passes.
 struct PlainInEdge {
   static constexpr bool kKeyIsWhole = true;
   uint64_t key() const { return bits; }
@@ -58,31 +35,24 @@ struct PlainInEdge {
   uint64_t bits;
 };
 
-// Which optional arrays a graph needs.
-struct EdgeAttributes {
-  bool any() const { return types || weights || times || splits; }
-
-  bool types = false;
-  bool weights = false;
-  bool times = false;
-  bool splits = false;
-};
-
+// The statistics of one edge type, for v1::EdgeType.
 struct EdgeCounts {
   int64_t reverses_added = 0;
   int64_t duplicates = 0;
   int64_t self_loops = 0;
   int64_t negative_weights = 0;
-  std::array<int64_t, 4> by_split = {};
+  std::array<int64_t, v1::Split_ARRAYSIZE> by_split = {};
 };
 
-// The arrays of one CSC.
+// Writes one CSC: that of the edges that carry messages, or that of the held-out ones. For every
+// vertex in order, add its in-edges and then call EndVertex. At the end call Finish. Only `columns`
+// get an array. `draft` must outlive it.
 class CscWriter {
  public:
-  // `offsets` is kOffsets or kHeldOutOffsets.
-  CscWriter(Draft& draft, ArrayId offsets, EdgeAttributes attributes);
+  CscWriter(Draft& draft, int32_t vertex_type, bool held_out, ColumnSet columns);
 
   void Add(const InEdge& edge);
+  // The same as Add, if there are no columns.
   void AddSource(uint32_t source) {
     sources_.Add<int64_t>(source);
     ++edges_;
@@ -92,24 +62,23 @@ class CscWriter {
   absl::Status Finish();
 
  private:
-  EdgeAttributes attributes_;
+  ColumnSet columns_;
   int64_t edges_ = 0;
   ArrayWriter offsets_;
   ArrayWriter sources_;
-  ArrayWriter types_;
-  ArrayWriter weights_;
-  ArrayWriter times_;
-  ArrayWriter splits_;
+  std::vector<ArrayWriter> column_arrays_;  // By each column's kIndex.
 };
 
-// Takes all the edges into one vertex type, in order, through one of its two kinds of Add.
+// Takes all the edges into one vertex type, sorted. Use the Add for PlainInEdge if `columns` is
+// empty, and otherwise the other. The constructor's references must outlive it.
 //
-// If the reverse type has k edges v -> u at some time, and n undirected edges u -> v have that
-// time, then n - k reverses are missing. An added reverse has its original's weight and split.
+// Each undirected edge comes with a candidate reverse, which is kept only if the input lacks it. If
+// there are n undirected edges u -> v at some time, and the input has k edges v -> u of the reverse
+// type at that time, then n - k reverses are added. Each has its original's weight and split.
 class InEdgeWriter {
  public:
   // `counts` has an entry for each of the dataset's edge types.
-  InEdgeWriter(const v1::Dataset& dataset, int32_t vertex_type, EdgeAttributes attributes,
+  InEdgeWriter(const v1::Dataset& dataset, int32_t vertex_type, ColumnSet columns,
                bool has_held_out, std::vector<EdgeCounts>& counts, const ScratchDisk& disk,
                Draft& draft);
 
@@ -129,7 +98,7 @@ class InEdgeWriter {
   void EndVerticesBefore(int64_t vertex);
 
   const int64_t vertex_count_;
-  const EdgeAttributes attributes_;
+  const ColumnSet columns_;
   std::vector<uint8_t> can_loop_;  // By edge type.
   std::vector<EdgeCounts>& counts_;
 
@@ -142,8 +111,9 @@ class InEdgeWriter {
   int64_t vertex_ = 0;  // The destination being written.
   int64_t degree_ = 0;  // In `messages_`, without self-loops.
   InEdge last_written_ = {.type = -1};
-  // Times part the edges of one source. So each run of a destination and a type gets a number, and
-  // each source remembers the last run that it was in.
+  // For counting duplicates in a timed graph, where sorting by time separates the edges of one
+  // source. Each run of one destination and type gets a number, and `last_runs_` has for each
+  // source the last run that it was in.
   int64_t run_ = 0;
   std::vector<int64_t> last_runs_;
 

@@ -9,9 +9,6 @@
 namespace cleave::store {
 namespace {
 
-static_assert(kTrain == uint8_t{v1::SPLIT_TRAIN} && kVal == uint8_t{v1::SPLIT_VAL} &&
-              kTest == uint8_t{v1::SPLIT_TEST});
-
 Value TypeName(const std::string& name) { return Value::FromText(name, /*typed=*/false); }
 
 constexpr uint32_t kNoCode = ValueDictionary::kNoCode;
@@ -97,27 +94,26 @@ struct LooseEnds {
 };
 
 void MeasureAsymmetry(const EdgeBatch& batch, std::deque<InputEdgeType>& types) {
-  InputEdgeType* const only =
-      batch.types.empty() && !batch.sources.empty() ? &types[batch.header.type] : nullptr;
+  const bool one_type = batch[kTypeColumn].empty() && !batch.sources.empty();
+  InputEdgeType* const only = one_type ? &types[batch.header.type] : nullptr;
+  const std::vector<uint8_t>& splits = batch[kSplitColumn];
   for (size_t row = 0; row < batch.sources.size(); ++row) {
     const uint64_t source = batch.sources[row];
     const uint64_t destination = batch.destinations[row];
     const uint64_t pair = std::min(source, destination) << 32 | std::max(source, destination);
     const int64_t sign = (source < destination ? 1 : 0) - (source > destination ? 1 : 0);
     const uint64_t term = sign * KeyedRandom().With(pair).key();
-    InputEdgeType& type = only != nullptr ? *only : types[batch.types[row]];
+    InputEdgeType& type = only != nullptr ? *only : types[batch.TypeAt(row)];
     type.asymmetry += term;
-    if (batch.splits.empty() || batch.splits[row] < kVal) type.asymmetry_of_messages += term;
+    if (splits.empty() || splits[row] < kVal) type.asymmetry_of_messages += term;
   }
 }
 
-void Count(const v1::EdgeChunk& chunk, int64_t rows, InputEdgeType& type) {
+void CountRows(const v1::EdgeChunk& chunk, int64_t rows, InputEdgeType& type) {
   if (rows == 0) return;
   type.rows += rows;
   type.undirected_rows += chunk.undirected() ? rows : 0;
-  type.weighted |= !chunk.weights().empty();
-  type.timed |= !chunk.times().empty();
-  type.has_splits |= !chunk.splits().empty();
+  type.columns |= ColumnsGivenBy(chunk);
 }
 
 }  // namespace
@@ -148,7 +144,7 @@ absl::Status InputGraph::AddEdges(const v1::EdgeChunk& chunk) {
   }
   const v1::RowOrigin& origin = chunk.origin();
   const int64_t rows = chunk.rows();
-  CLEAVE_ASSIGN_OR_RETURN(const EdgeColumns columns, EdgeColumns::Check(chunk));
+  CLEAVE_ASSIGN_OR_RETURN(const EdgeChunkView columns, EdgeChunkView::Check(chunk));
 
   const int32_t from = EndpointTypeCode(chunk, chunk.from());
   const int32_t to = EndpointTypeCode(chunk, chunk.to());
@@ -157,15 +153,15 @@ absl::Status InputGraph::AddEdges(const v1::EdgeChunk& chunk) {
                          batch_.sources};
   const Endpoint destinations{"dst", chunk.destinations(), columns.destinations, vertex_types_[to],
                               batch_.destinations};
-  CLEAVE_RETURN_IF_ERROR(sources.vertices.CheckRoom(origin, 2 * rows));
-  CLEAVE_RETURN_IF_ERROR(destinations.vertices.CheckRoom(origin, 2 * rows));
+  CLEAVE_RETURN_IF_ERROR(sources.vertices.CheckCodesFit(origin, 2 * rows));
+  CLEAVE_RETURN_IF_ERROR(destinations.vertices.CheckCodesFit(origin, 2 * rows));
 
   sources.Encode(chunk);
   destinations.Encode(chunk);
   const LooseEnds loose = LooseEnds::Find(chunk, sources, destinations);
   // Only the rows before a bad one are looked at further, so that the error is the earliest.
   if (first_unlisted_.ok()) {
-    CLEAVE_RETURN_IF_ERROR(AddAttributes(chunk, columns.types, loose.good_rows, from, to));
+    CLEAVE_RETURN_IF_ERROR(AddColumns(chunk, columns.types, loose.good_rows, from, to));
   }
   first_unlisted_.Update(loose.first_refused);
   if (!loose.error.ok()) return first_unlisted_.ok() ? loose.error : first_unlisted_;
@@ -177,31 +173,39 @@ absl::Status InputGraph::AddEdges(const v1::EdgeChunk& chunk) {
   return absl::OkStatus();
 }
 
-absl::Status InputGraph::AddAttributes(const v1::EdgeChunk& chunk, const ColumnView& types,
-                                       int64_t rows, int32_t from, int32_t to) {
+absl::Status InputGraph::AddColumns(const v1::EdgeChunk& chunk, const ColumnView& types,
+                                    int64_t rows, int32_t from, int32_t to) {
   const v1::RowOrigin& origin = chunk.origin();
   batch_.header = {.undirected = chunk.undirected() ? 1 : 0};
-  batch_.types.resize(types.present() ? rows : 0);
-  batch_.weights.resize(chunk.weights().empty() ? 0 : rows);
-  batch_.splits.resize(chunk.splits().empty() ? 0 : rows);
-  batch_.times.clear();
-  CLEAVE_RETURN_IF_ERROR(AppendBytes(chunk.times(), batch_.times));
+  absl::Status copied;
+  ForEachColumn(kValueColumns, [&](const auto& column) {
+    batch_[column].clear();
+    copied.Update(AppendBytes((chunk.*column.chunk_bytes)(), batch_[column]));
+  });
+  CLEAVE_RETURN_IF_ERROR(copied);
+
+  // Types, weights and splits are checked row by row, so that the error is the earliest.
+  std::vector<int32_t>& type_codes = batch_[kTypeColumn];
+  std::vector<float>& weights = batch_[kWeightColumn];
+  std::vector<uint8_t>& splits = batch_[kSplitColumn];
+  type_codes.resize(types.present() ? rows : 0);
+  splits.resize(chunk.splits().empty() ? 0 : rows);
   if (!types.present()) {
     batch_.header.type = DeclareEdgeType(TypeName(chunk.type()), from, to, chunk.undirected());
-    Count(chunk, rows, edge_types_[batch_.header.type]);
-    if (batch_.weights.empty() && batch_.splits.empty()) return absl::OkStatus();
+    CountRows(chunk, rows, edge_types_[batch_.header.type]);
+    if (weights.empty() && splits.empty()) return absl::OkStatus();
   }
   for (int64_t row = 0; row < rows; ++row) {
     if (types.present()) {
       if (!types.Has(row)) return BadCell(origin, row, "type", "the type is missing");
-      batch_.types[row] = DeclareEdgeType(types.At(row), from, to, chunk.undirected());
-      Count(chunk, 1, edge_types_[batch_.types[row]]);
+      type_codes[row] = DeclareEdgeType(types.At(row), from, to, chunk.undirected());
+      CountRows(chunk, 1, edge_types_[type_codes[row]]);
     }
-    if (!batch_.weights.empty()) {
-      CLEAVE_ASSIGN_OR_RETURN(batch_.weights[row], WeightAt(chunk, row));
+    if (!weights.empty()) {
+      CLEAVE_ASSIGN_OR_RETURN(weights[row], WeightAt(chunk, row));
     }
-    if (!batch_.splits.empty()) {
-      CLEAVE_ASSIGN_OR_RETURN(batch_.splits[row], SplitAt(origin, chunk.splits(), row));
+    if (!splits.empty()) {
+      CLEAVE_ASSIGN_OR_RETURN(splits[row], SplitAt(origin, chunk.splits(), row));
     }
   }
   return absl::OkStatus();
@@ -214,13 +218,12 @@ void InputGraph::DropUnlisted() {
       kept.push_back(row);
       continue;
     }
-    InputEdgeType& type =
-        edge_types_[batch_.types.empty() ? batch_.header.type : batch_.types[row]];
+    InputEdgeType& type = edge_types_[batch_.TypeAt(row)];
     ++type.dropped;
     --type.rows;
     type.undirected_rows -= batch_.header.undirected;
   }
-  batch_.ForEachColumn([&](auto& column) {
+  batch_.ForEachArray([&](auto& column) {
     if (column.empty()) return;
     for (size_t i = 0; i < kept.size(); ++i) column[i] = column[kept[i]];
     column.resize(kept.size());

@@ -1,5 +1,9 @@
 #pragma once
 
+// The first half of an import: checking the client's chunks and collecting their rows. WriteGraph
+// then sorts and stores them. Until then, vertices and types are known by "codes": numbers in the
+// order of first appearance (see ValueDictionary).
+
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -19,7 +23,7 @@
 
 namespace cleave::store {
 
-// An edge type as it came, with codes in place of sorted types.
+// What has been seen of one edge type. `from`, `to` and `reverse_type` are codes.
 struct InputEdgeType {
   std::string name;
   uint32_t name_code = 0;
@@ -28,25 +32,25 @@ struct InputEdgeType {
   int32_t reverse_type = -1;  // The type of its edges' reverses, if any is undirected.
   int64_t rows = 0;
   int64_t undirected_rows = 0;
-  int64_t dropped = 0;  // Not among `rows`.
-  bool weighted = false;
-  bool timed = false;
-  bool has_splits = false;
-  // Each directed edge adds a hash of its ends, which its reverse takes away again. Files
-  // may list held-out edges one way only, so the second sum leaves those out.
+  int64_t dropped = 0;     // Not among `rows`.
+  ColumnSet columns = {};  // Those that any of its rows came with.
+  // Tells in constant memory whether the files list every edge both ways. Each edge adds a hash of
+  // its ends, which its reverse subtracts again, so the sum is then 0. Files may list held-out
+  // edges one way only, so the second sum leaves those out.
   uint64_t asymmetry = 0;
   uint64_t asymmetry_of_messages = 0;
 };
 
-// Checks an import's chunks. Keeps ids, labels and splits in memory, and features and edges in
-// spools, throwing as they do. After an error, discard it.
+// Give it every vertex chunk, then every edge chunk, and then call Finish, from one thread. After
+// an error, discard it. Ids, labels and splits stay in memory. Features and edges wait in scratch
+// files, so run it under CatchScratchErrors.
 class InputGraph {
  public:
   InputGraph(Precision precision, ImportBudget budget, const ScratchDisk& disk)
       : precision_(precision), budget_(budget), disk_(disk), edge_batches_(disk) {}
 
-  // Once the vertices exceed the budget, it only counts them, so that the next of the other two
-  // calls can say what they all need.
+  // Once the vertices exceed the memory budget, this only counts further ones. The next AddEdges or
+  // Finish then fails, and can say how much memory all of them would need.
   absl::Status AddVertices(const v1::VertexChunk& chunk);
   absl::Status AddEdges(const v1::EdgeChunk& chunk);
   // Checks what only the whole input shows.
@@ -63,9 +67,9 @@ class InputGraph {
 
  private:
   absl::Status CheckBudget() const;
-  // Fills in the batch's types and attributes for the chunk's first `rows`.
-  absl::Status AddAttributes(const v1::EdgeChunk& chunk, const ColumnView& types, int64_t rows,
-                             int32_t from, int32_t to);
+  // Fills in the columns of `batch_`. Only the chunk's first `rows` are checked and counted.
+  absl::Status AddColumns(const v1::EdgeChunk& chunk, const ColumnView& types, int64_t rows,
+                          int32_t from, int32_t to);
   // Takes the edges out of the batch that have an end without a code.
   void DropUnlisted();
   int32_t VertexTypeCode(const std::string& name);

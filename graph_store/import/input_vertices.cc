@@ -220,7 +220,7 @@ absl::Status InputVertices::Add(const v1::VertexChunk& chunk, std::string& buffe
   const v1::RowOrigin& origin = chunk.origin();
   const int64_t rows = chunk.rows();
   CLEAVE_RETURN_IF_ERROR(CheckRows(origin, rows));
-  CLEAVE_RETURN_IF_ERROR(CheckRoom(origin, rows));
+  CLEAVE_RETURN_IF_ERROR(CheckCodesFit(origin, rows));
   CLEAVE_ASSIGN_OR_RETURN(const auto new_ids, ColumnView::Check(origin, "id", chunk.ids(), rows));
   CLEAVE_ASSIGN_OR_RETURN(const auto new_labels,
                           ColumnView::Check(origin, "label", chunk.labels(), rows));
@@ -291,7 +291,7 @@ absl::Status InputVertices::Finish() {
   return absl::OkStatus();
 }
 
-absl::Status InputVertices::CheckRoom(const v1::RowOrigin& origin, int64_t more) const {
+absl::Status InputVertices::CheckCodesFit(const v1::RowOrigin& origin, int64_t more) const {
   if (ids.size() + more <= ValueDictionary::kMaxSize) return absl::OkStatus();
   return BadInput(RowName(origin, 0), ": an import takes at most ", ValueDictionary::kMaxSize,
                   " vertices of a type");

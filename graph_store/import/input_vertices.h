@@ -1,5 +1,7 @@
 #pragma once
 
+// What an import has collected of one vertex type. InputGraph fills it, and WriteGraph stores it.
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,10 +17,12 @@
 
 namespace cleave::store {
 
-// The vertices of one type as they came. A vertex's code in `ids` indexes its label, split and
-// features, of which there are none if only edges named the vertices.
+// The vertices in the order in which they came. A vertex's code in `ids` is its index into `labels`
+// and `splits`, and its row in the spools. If the type has no vertex file, so that only edges name
+// its vertices, there are just the ids. For one thread at a time.
 struct InputVertices {
-  // The vertices from `first_code` on came from consecutive rows of one of `files`.
+  // For error messages: the vertices from `first_code` on came from consecutive rows of
+  // `files[file]`.
   struct Rows {
     uint32_t first_code;
     uint32_t file;
@@ -33,14 +37,15 @@ struct InputVertices {
         cell_places(disk),
         values(disk) {}
 
-  // Checks the chunk, and keeps its rows. `buffer` is for its own use. Throws as a spool does.
+  // Checks the chunk, and keeps its rows. `buffer` is scratch space. Run it under
+  // CatchScratchErrors.
   absl::Status Add(const v1::VertexChunk& chunk, std::string& buffer);
   // Records that some of the vertices have ids from `column`.
   void NoteIdType(const v1::ValueColumn& column);
   // Checks what only the whole input shows, and fills in gaps for the vertices that no file listed.
   absl::Status Finish();
   // Refuses `more` vertices if their codes would not fit.
-  absl::Status CheckRoom(const v1::RowOrigin& origin, int64_t more) const;
+  absl::Status CheckCodesFit(const v1::RowOrigin& origin, int64_t more) const;
 
   std::string name;
   Precision precision;
@@ -62,7 +67,8 @@ struct InputVertices {
   Spool features;
   Spool cells;
   Spool cell_places;  // A CellsPlace in `cells` for each vertex.
-  // If the labels are these, a vertex that has them has the label 0.
+  // Not empty if the labels are rows of numbers, which lie in `values`. An entry of `labels` is
+  // then 0 if the vertex has such a row.
   std::vector<std::string> value_names;
   bool binary_values = true;
   Spool values;

@@ -1,6 +1,7 @@
 #pragma once
 
-// The labels that are rows of numbers.
+// Checks labels that are rows of numbers, as for regression and multi-label classification, where
+// others are classes. A chunk has them if its `value_names` is not empty.
 
 #include <cmath>
 
@@ -8,7 +9,7 @@
 
 namespace cleave::store {
 
-// Of a chunk with `value_names`.
+// Refuses such a chunk unless it has a float for each row and name, and no class labels.
 inline absl::Status CheckValueShape(const v1::VertexChunk& chunk) {
   if (chunk.has_labels()) {
     return BadCell(chunk.origin(), 0, "label", "malformed chunk: it has both labels and values");
@@ -17,7 +18,8 @@ inline absl::Status CheckValueShape(const v1::VertexChunk& chunk) {
                     chunk.value_names_size() * int64_t{sizeof(float)});
 }
 
-// Whether a row of such a chunk has values. Clears `binary` unless they are 0 or 1.
+// Whether a row of a checked chunk is labelled: all its values are finite, where an unlabelled
+// row's are all NaN. Refuses a mixture. Clears `binary` if a value is neither 0 nor 1.
 inline absl::StatusOr<bool> HasValues(const v1::VertexChunk& chunk, int64_t row, bool& binary) {
   const int64_t width = chunk.value_names_size();
   const bool present = !std::isnan(ValueAt<float>(chunk.values(), row * width));

@@ -44,7 +44,7 @@ uint32_t ValueDictionary::AddByHash(const Value& value) {
       return consecutive_++;
     }
   }
-  if (4 * entries_.size() >= 3 * slots_.size()) Rehash();
+  if (4 * entries_.size() >= 3 * slots_.size()) Rehash();  // Three quarters full.
   if (!is_text_) {
     uint32_t& code = SlotOf(*value.integer);
     if (code != kNoCode) return code;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Dictionary encoding of ids, labels and type names during an import or an append.
+
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -9,20 +11,23 @@
 
 namespace cleave::store {
 
-// An id, a label or a type name. The text "7" and the integer 7 are one value, so files with and
-// without types can be mixed, and no integer needs a string until its column proves to be text.
+// An id, a label or a type name. The text "7" and the integer 7 are one value, so that CSV and
+// Parquet files can be mixed. `text` is a view into the chunk.
 struct Value {
-  // Unless `typed`, `text` leaves its column integer if it is plainly one.
+  // `typed` says that the file declares the column as text, as Parquet can. Otherwise text that
+  // plainly spells an integer counts as one.
   static Value FromText(std::string_view text, bool typed);
   std::string ToString() const;
 
   std::optional<int64_t> integer = {};
   std::string_view text = {};  // Empty if it came as an integer.
+  // Whether this value shows that the whole column is text, and must be sorted as such.
   bool makes_column_text = false;
 };
 
-// Gives distinct values the codes 0, 1, 2... as they first come. An integer takes 8 bytes, text 8
-// more than its length, and either about 8 in the index.
+// Gives distinct values the codes 0, 1, 2... in the order of first appearance. It holds integers
+// until a value makes the column text, and then converts them. An integer takes 8 bytes, text 8
+// more than its length, and either about 8 more in the index. For one thread at a time.
 class ValueDictionary {
  public:
   static constexpr uint32_t kMaxSize = std::numeric_limits<int32_t>::max();
@@ -63,6 +68,7 @@ class ValueDictionary {
   // so nothing may be added afterwards.
   std::vector<uint32_t> Sort();
 
+  // A code's value. Use Text if is_text(), and otherwise Integer. ToString suits both.
   int64_t Integer(uint32_t code) const { return entries_[code]; }
   std::string_view Text(uint32_t code) const {
     const int64_t start = code == 0 ? 0 : entries_[code - 1];
@@ -91,7 +97,7 @@ class ValueDictionary {
   uint64_t least_ = 0;
 };
 
-// The place of each code in `order`.
+// The inverse permutation: the position of each code in `order`.
 std::vector<uint32_t> RanksOf(const std::vector<uint32_t>& order);
 
 }  // namespace cleave::store

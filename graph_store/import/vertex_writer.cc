@@ -14,7 +14,7 @@ namespace cleave::store {
 namespace {
 
 // Only where the files have labels and no split.
-void DrawSplits(InputVertices& input, v1::VertexType& description) {
+void GenerateSplits(InputVertices& input, v1::VertexType& description) {
   const int64_t labelled =
       std::ranges::count_if(input.labels, [](int32_t label) { return label >= 0; });
   description.set_split_generated(!input.has_splits && labelled > 0);
@@ -22,7 +22,7 @@ void DrawSplits(InputVertices& input, v1::VertexType& description) {
   description.set_split_by_ids(true);
   for (uint32_t code = 0; code < input.labels.size(); ++code) {
     if (input.labels[code] < 0) continue;
-    input.splits[code] = labelled < kFewestToSplit ? kTrain : DrawSplit(input.ids.ToString(code));
+    input.splits[code] = labelled < kFewestToSplit ? kTrain : SplitForId(input.ids.ToString(code));
   }
 }
 
@@ -36,7 +36,7 @@ absl::Status WriteLabels(InputVertices& input, const std::vector<uint32_t>& orde
   const std::vector<uint32_t> class_ranks = RanksOf(class_order);
   ArrayWriter labels(draft, {Array::kLabels, type});
   ArrayWriter splits(draft, {Array::kSplits, type});
-  std::array<int64_t, 4> by_split = {};
+  std::array<int64_t, v1::Split_ARRAYSIZE> by_split = {};
   for (const uint32_t code : order) {
     const int32_t label = input.declared ? input.labels[code] : -1;
     const uint8_t split = input.declared ? input.splits[code] : kNoSplit;
@@ -54,7 +54,7 @@ absl::Status WriteLabels(InputVertices& input, const std::vector<uint32_t>& orde
 
 }  // namespace
 
-uint8_t DrawSplit(std::string_view id) {
+uint8_t SplitForId(std::string_view id) {
   const int64_t tenth =
       KeyedRandom(0, Purpose::kSplit).Below(10, static_cast<int64_t>(HashText(id)));
   return tenth == 0 ? kVal : tenth == 1 ? kTest : kTrain;
@@ -94,7 +94,7 @@ absl::StatusOr<std::vector<uint32_t>> WriteVertices(InputVertices& input, int32_
   description.set_text_ids(input.ids.is_text());
   description.set_id_type(input.id_type.value_or(""));
   description.set_feature_precision(static_cast<v1::Precision>(input.precision));
-  DrawSplits(input, description);
+  GenerateSplits(input, description);
 
   const std::vector<uint32_t> order = input.ids.Sort();
   CLEAVE_RETURN_IF_ERROR(WriteIds(std::exchange(input.ids, {}), order, type, description, draft));

@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes an import's ids, labels and splits, and generates a split if the files have none.
+
 #include <cstdint>
 #include <vector>
 
@@ -10,14 +12,16 @@
 
 namespace cleave::store {
 
-// With fewer labelled vertices than this, a drawn split holds out none.
+// With fewer labelled vertices than this, a generated split puts them all in training.
 inline constexpr int64_t kFewestToSplit = 10;
 
-// The v1::Split that is drawn for a vertex: a tenth each for validation and for test. It depends on
-// nothing but the user's id, so no seed, append or later import moves a vertex out of training.
-uint8_t DrawSplit(std::string_view id);
+// The v1::Split that is generated for a vertex: training, or with a chance of a tenth each,
+// validation or test. It depends on nothing but the user's id, so no seed, append or later import
+// moves a vertex that a model was trained on into the test set.
+uint8_t SplitForId(std::string_view id);
 
-// Writes the ids with these codes, and adds a digest to `description`, which must count them.
+// Writes the ids whose codes are in `order`, and adds their digest to `description`, whose `count`
+// must include them already.
 absl::Status WriteIds(const ValueDictionary& ids, const std::vector<uint32_t>& order, int32_t type,
                       v1::VertexType& description, Draft& draft);
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <system_error>
 
-#include "graph_store/disk_room.h"
+#include "graph_store/disk_space.h"
 
 namespace cleave::store {
 namespace {
@@ -16,7 +16,7 @@ constexpr int64_t kMinBucketBlockBytes = 4 << 10;
 constexpr int64_t kMaxBucketBlockBytes = 64 << 10;
 // With the sort's second buffer, about a core's cache.
 constexpr int64_t kCachedBucketBytes = 512 << 10;
-constexpr int64_t kRoomCheckBytes = 1 << 20;
+constexpr int64_t kSpaceCheckBytes = 1 << 20;
 
 }  // namespace
 
@@ -30,11 +30,11 @@ absl::Status CatchScratchErrors(absl::FunctionRef<absl::Status()> work) {
 }
 
 void SpoolFile::Write(int64_t offset, const char* from, int64_t bytes) {
-  if (bytes > room_) {
-    room_ = std::max(bytes, kRoomCheckBytes);
-    if (!disk_.has_room(room_)) throw std::system_error(ENOSPC, std::generic_category());
+  if (bytes > free_bytes_) {
+    free_bytes_ = std::max(bytes, kSpaceCheckBytes);
+    if (!disk_.has_space(free_bytes_)) throw std::system_error(ENOSPC, std::generic_category());
   }
-  room_ -= bytes;
+  free_bytes_ -= bytes;
   if (!file_) file_.emplace(disk_.folder);
   file_->Write(offset, from, bytes);
 }
@@ -78,8 +78,9 @@ int64_t BucketPlan::LeastMemory(int64_t total_bytes) {
 
 BucketPlan::BucketPlan(int64_t total_bytes, int64_t memory_bytes) : memory_bytes(memory_bytes) {
   const int64_t most_buckets = std::max<int64_t>(1, memory_bytes / 2 / kMinBucketBlockBytes);
-  bucket_bytes =
-      std::max(std::min(memory_bytes / 8, kCachedBucketBytes), total_bytes / most_buckets + 1);
+  constexpr int64_t kBucketsInMemory = 8;
+  bucket_bytes = std::max(std::min(memory_bytes / kBucketsInMemory, kCachedBucketBytes),
+                          total_bytes / most_buckets + 1);
 }
 
 std::vector<Spool> BucketPlan::MakeBuckets(const ScratchDisk& disk, int64_t count) const {

@@ -1,7 +1,8 @@
 #pragma once
 
-// Bytes that wait on the store's disk. Spools are filled in the innermost loops, so their failures
-// are thrown, and CatchScratchErrors turns them into a status.
+// Spools: append-only byte buffers that spill to a scratch file, for data that may not fit in
+// memory. They are filled in the innermost loops, so a failure of the disk is thrown and not
+// returned. Run code that uses them under CatchScratchErrors.
 
 #include <cstdint>
 #include <cstring>
@@ -23,13 +24,15 @@ namespace cleave::store {
 struct ScratchDisk {
   std::filesystem::path folder;
   // Whether so many more bytes may be written there.
-  std::function<bool(int64_t)> has_room;
+  std::function<bool(int64_t)> has_space;
 };
 
-// RESOURCE_EXHAUSTED if the disk is full; otherwise what `work` returns.
+// Returns what `work` returns, or a status for what a spool threw: RESOURCE_EXHAUSTED if the disk
+// is full.
 absl::Status CatchScratchErrors(absl::FunctionRef<absl::Status()> work);
 
-// The scratch file of one or more spools, which is not made until one of them overflows.
+// The scratch file behind one or more spools. It is created only when one of them first spills. All
+// those spools must be used by one thread at a time.
 class SpoolFile {
  public:
   explicit SpoolFile(ScratchDisk disk) : disk_(std::move(disk)) {}
@@ -43,10 +46,10 @@ class SpoolFile {
   ScratchDisk disk_;
   std::optional<ScratchFile> file_;
   int64_t reserved_ = 0;
-  int64_t room_ = 0;  // How much more the disk is known to have room for.
+  int64_t free_bytes_ = 0;  // How much more the disk is known to have room for.
 };
 
-// A growing run of bytes, of which only the last block is in memory. For one thread at a time.
+// A growing sequence of bytes, of which only the last block is in memory. For one thread at a time.
 class Spool {
  public:
   static constexpr int64_t kDefaultBlockBytes = 256 << 10;
@@ -61,6 +64,7 @@ class Spool {
   int64_t size() const { return written_ + tail_bytes_; }
 
   void Append(std::string_view bytes);
+  // Appends the bytes of a trivially copyable value.
   template <typename T>
   void Add(const T& value) {
     if (tail_bytes_ + int64_t{sizeof(T)} > block_bytes_) {
@@ -92,9 +96,10 @@ class Spool {
   std::vector<int64_t> extents_;
 };
 
-// Sizes for dealing data into spools by ranges of a key, so that each can be sorted on its own.
+// Sizes the buckets of an external distribution sort, which splits `total_bytes` into spools by
+// ranges of a key, so that each spool can then be sorted in memory.
 struct BucketPlan {
-  // With less than this, the blocks still fit but a bucket exceeds the other half of the memory.
+  // The least memory in which every bucket can be sorted beside the blocks of all the buckets.
   static int64_t LeastMemory(int64_t total_bytes);
 
   BucketPlan(int64_t total_bytes, int64_t memory_bytes);
@@ -103,7 +108,8 @@ struct BucketPlan {
   std::vector<Spool> MakeBuckets(const ScratchDisk& disk, int64_t count) const;
 
   int64_t memory_bytes;
-  int64_t bucket_bytes;  // What a bucket should get.
+  // How much data each bucket should get.
+  int64_t bucket_bytes;
 };
 
 }  // namespace cleave::store

@@ -1,5 +1,7 @@
 #pragma once
 
+// An external merge sort of fixed-size records, such as edges.
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -13,16 +15,21 @@
 
 namespace cleave::store {
 
-// Sorts the records of spools: in memory if they fit, and otherwise as runs that it then merges.
-// A Record has operator<, and a `uint64_t key()` that never contradicts it. Its `kKeyIsWhole` says
-// whether records with equal keys are equal.
+// Sorts the records in a spool within `memory_bytes`: in one go if they fit, and otherwise as
+// sorted runs on disk that it then merges. Its buffers are reused from call to call, so it is for
+// one thread at a time. Run it under CatchScratchErrors.
+//
+// A Record is trivially copyable, and has:
+//   operator<, which gives the order.
+//   uint64_t key(), for a radix sort. A record with a smaller key must be the smaller record.
+//   static bool kKeyIsWhole, which is true if records with equal keys need no further sorting.
 template <typename Record>
 class SpoolSorter {
  public:
   SpoolSorter(ScratchDisk disk, int64_t memory_bytes)
       : disk_(std::move(disk)), capacity_(std::max<int64_t>(1, memory_bytes / 2 / kRecordBytes)) {}
 
-  // Calls `visit` with successive spans of the records, in order.
+  // Calls `visit` with successive spans of the sorted records. Each is valid only during its call.
   template <typename Visit>
   void Sort(const Spool& spool, const Visit& visit) {
     const int64_t count = spool.size() / kRecordBytes;

@@ -68,7 +68,8 @@ void FitTails(const std::vector<double>& numbers, v1::NumberScale& scale) {
   for (const double number : numbers) {
     if (number != scale.center()) distances.push_back(std::abs(number - scale.center()));
   }
-  scale.set_spread(Quantile(std::move(distances), 0.25));
+  constexpr double kLowerQuartile = 0.25;
+  scale.set_spread(Quantile(std::move(distances), kLowerQuartile));
 }
 
 v1::NumberScale FitNumbers(std::vector<double> numbers, bool may_pass_unchanged) {

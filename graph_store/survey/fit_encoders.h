@@ -1,6 +1,7 @@
 #pragma once
 
-// The rules that choose each column's encoder. docs/columns.md states them for users.
+// Fits the encoders that turn raw columns into a model's inputs, as scikit-learn's `fit` would:
+// scales for numbers, and vocabularies for categories and words. docs/columns.md states the rules.
 
 #include <cmath>
 #include <cstdint>
@@ -15,19 +16,20 @@ struct Moments {
   void Add(double value) {
     const double step = value - mean;
     mean += step / static_cast<double>(++count);
-    squares += step * (value - mean);
+    squared_deviations += step * (value - mean);
   }
-  double deviation() const { return count == 0 ? 0 : std::sqrt(squares / count); }
+  double deviation() const { return count == 0 ? 0 : std::sqrt(squared_deviations / count); }
 
   int64_t count = 0;
   double mean = 0;
-  double squares = 0;  // Of the distances from the mean.
+  double squared_deviations = 0;  // Of the distances from the mean.
 };
 
-// Has none for a column that is left out, or in which no category or word repeats.
+// Fits an encoder for each of the type's columns on the sampled rows. A column gets none if it is
+// left out, or if no category or word in it repeats.
 v1::VertexEncoders FitEncoders(const v1::VertexType& type, const RowSample& sample);
 
-// For a regression target with these moments.
+// The scale for a regression target whose training values have these moments.
 v1::NumberScale FitTarget(const Moments& moments);
 
 }  // namespace cleave::store

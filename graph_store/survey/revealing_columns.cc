@@ -31,7 +31,7 @@ double DifferencesByChance(const SampledLabels& labels) {
   if (labels.are_quantities) {
     Moments moments;
     for (const double value : labels.values) moments.Add(value);
-    return rows < 2 * kFewestChanges ? 0 : 2 * moments.squares;
+    return rows < 2 * kFewestChanges ? 0 : 2 * moments.squared_deviations;
   }
   std::map<double, double> counts;
   for (const double value : labels.values) ++counts[value];

@@ -1,5 +1,8 @@
 #pragma once
 
+// Detects target leakage: a feature column that gives the label away, as one does that was filled
+// in after the outcome was known.
+
 #include <functional>
 #include <optional>
 #include <string>
@@ -10,15 +13,16 @@
 
 namespace cleave::store {
 
-// One label of some of a sample's rows.
+// The values of one label, for those rows of a RowSample that have it. `rows` indexes the sample,
+// and `values` is parallel to it.
 struct SampledLabels {
   std::vector<size_t> rows;
   std::vector<double> values;
   bool are_quantities = false;  // Otherwise they number classes.
 };
 
-// The names of the columns that by themselves all but give one of these labels, as a column does
-// that was filled in after the outcome was known.
+// The names of the columns from which, alone, one of these labels can be predicted almost
+// perfectly.
 std::vector<std::string> FindRevealingColumns(const v1::VertexType& type, const RowSample& sample,
                                               const std::vector<SampledLabels>& labels);
 

@@ -21,7 +21,9 @@ constexpr std::ptrdiff_t kLeastCellBytes = 16;
 int64_t RunsFor(const v1::VertexType& type, int64_t cell_count) {
   const bool prepared =
       cell_count == 0 && !type.has_gaps() && type.largest_feature() <= kLargestUnscaled;
-  return prepared ? 16 : 512;
+  constexpr int64_t kPreparedRuns = 16;
+  constexpr int64_t kRawRuns = 512;
+  return prepared ? kPreparedRuns : kRawRuns;
 }
 
 }  // namespace

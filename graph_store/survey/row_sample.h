@@ -1,5 +1,7 @@
 #pragma once
 
+// The bounded sample of a dataset's features on which encoders are fitted and leaks are looked for.
+
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -11,12 +13,12 @@
 
 namespace cleave::store {
 
-// Some rows of one vertex type, in a few MiB however many there are. They are runs of consecutive
-// stable ids, spread evenly over the type, so neither the order of the files' rows nor their format
-// changes the sample.
+// Some rows of one vertex type, held in a few MiB however many vertices there are. They are runs of
+// consecutive stable ids, spread evenly over the type, so neither the order of the files' rows nor
+// their format changes the sample. It is immutable, and needs no snapshot once it has been read.
 class RowSample {
  public:
-  // Takes only vertices that `is_usable`.
+  // Takes only the vertices for whose stable id `is_usable` is true.
   static absl::StatusOr<RowSample> Read(const Snapshot& snapshot, const StoredDataset& dataset,
                                         int32_t type,
                                         const std::function<bool(int64_t)>& is_usable);
@@ -25,7 +27,8 @@ class RowSample {
   const std::vector<int64_t>& vertices() const { return vertices_; }
   // Whether that is every usable vertex.
   bool is_whole() const { return is_whole_; }
-  // These have a value for each of those, and take an offset from ColumnIndex.
+  // These return one column, with a value for each of vertices(). `offset` is the column's, from
+  // ColumnIndex. The views of Cells live as long as the sample.
   std::vector<double> Numbers(int64_t offset) const;
   std::vector<double> Timestamps(int64_t offset) const;
   std::vector<std::string_view> Cells(int64_t offset) const;

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "common/columns/encoders.h"
-#include "common/job/task_config.h"
+#include "common/job/outputs.h"
 #include "graph_store/import/edge_batch.h"
 #include "graph_store/in_edge_reader.h"
 #include "graph_store/row_reader.h"

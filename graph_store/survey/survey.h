@@ -1,12 +1,15 @@
 #pragma once
 
+// The pass over a dataset that precedes training. It fits the feature encoders, counts the labels,
+// and looks for columns that leak the label. It fits nothing on held-out vertices.
+
 #include "absl/status/status.h"
 #include "cleave/v1/graph_store.pb.h"
 #include "graph_store/database.h"
 
 namespace cleave::store {
 
-// What a job needs to know before it trains. graph_store.proto has the contract.
+// Serves the call of this name in graph_store.proto, which has its contract.
 absl::Status SurveyDataset(const Database& database, const v1::SurveyDatasetRequest& request,
                            v1::SurveyDatasetResponse& response);
 

@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 using Files = std::map<std::string, std::string>;
 
-constexpr ArrayId kSomeArray = {Array::kFeatures};
+constexpr ArrayId kWrittenArray = {Array::kFeatures};
 
 class DamageTest : public StoreTest {
  protected:
@@ -25,7 +25,7 @@ class DamageTest : public StoreTest {
       const auto draft = database->NewDraft().value();
       const std::string key = "record/" + std::to_string(i);
       acknowledged[key] = std::string(i % 2 == 0 ? 5000 : 50, static_cast<char>('a' + i));
-      ASSERT_OK(draft->Append(kSomeArray, acknowledged[key]));
+      ASSERT_OK(draft->Append(kWrittenArray, acknowledged[key]));
       ASSERT_OK(database->Publish(key, "", {draft.get()}, Database::IfPresent::kKeep));
       if (i == 4) Reopen();
     }
@@ -66,7 +66,7 @@ class DamageTest : public StoreTest {
     Files stored;
     for (const Record& record : records) {
       stored[record.key] =
-          Packed(snapshot.Open(record.objects[0], kSomeArray).ReadAll<char>().value());
+          Packed(snapshot.Open(record.objects[0], kWrittenArray).ReadAll<char>().value());
     }
     return stored;
   }

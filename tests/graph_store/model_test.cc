@@ -12,14 +12,14 @@
 namespace cleave::store {
 namespace {
 
-struct Vertex {
+struct InputVertex {
   std::string id;
   std::string label;
   uint8_t split;
   std::vector<float> features;
 };
 
-struct Edge {
+struct InputEdge {
   std::string type;
   int from;
   int to;
@@ -35,17 +35,18 @@ struct Edge {
   auto Place() const { return std::tuple(Type(), destination, time, source); }
   bool HeldOut() const { return split == v1::SPLIT_VAL || split == v1::SPLIT_TEST; }
   bool Loop() const { return from == to && source == destination; }
-  Edge Reverse() const {
+  InputEdge Reverse() const {
     const std::string name = type.empty() ? "" : "rev_" + type;
     return {name, to, from, destination, source, time, weight, split, false, true};
   }
 };
 
-class Model {
+class RandomGraph {
  public:
-  explicit Model(unsigned seed) : random_(seed), plain_(seed % 3 == 0), timed_(seed % 3 == 1) {
+  explicit RandomGraph(unsigned seed)
+      : random_(seed), plain_(seed % 3 == 0), timed_(seed % 3 == 1) {
     vertices.resize(plain_ ? 1 : 1 + Below(3));
-    for (std::vector<Vertex>& type : vertices) type = RandomVertices();
+    for (std::vector<InputVertex>& type : vertices) type = RandomVertices();
     const std::vector<std::string> names = {"", "likes", "rev_likes", "cites"};
     const int count = Below(120);
     for (int i = 0; i < count; ++i) {
@@ -61,13 +62,13 @@ class Model {
     }
     edges = given_;
     std::map<decltype(given_[0].Place()), int> unmatched;
-    for (const Edge& edge : given_) ++unmatched[edge.Place()];
-    for (const Edge& edge : given_) {
+    for (const InputEdge& edge : given_) ++unmatched[edge.Place()];
+    for (const InputEdge& edge : given_) {
       if (!edge.undirected || unmatched[edge.Reverse().Place()]-- > 0) continue;
       edges.push_back(edge.Reverse());
     }
-    std::ranges::sort(edges, {}, &Edge::Place);
-    for (const Edge& edge : edges) edge_types.emplace(edge.Type(), 0);
+    std::ranges::sort(edges, {}, &InputEdge::Place);
+    for (const InputEdge& edge : edges) edge_types.emplace(edge.Type(), 0);
     int index = 0;
     for (auto& entry : edge_types) entry.second = index++;
   }
@@ -84,7 +85,7 @@ class Model {
   Input ShuffledInput(const std::string& name) {
     Input input{.name = name};
     for (int type = 0; type < std::ssize(vertices); ++type) {
-      for (const Vertex& vertex : vertices[type]) {
+      for (const InputVertex& vertex : vertices[type]) {
         auto& chunk = input.vertices.emplace_back(Vertices(Texts({vertex.id})));
         chunk.set_type(TypeName(type));
         *chunk.mutable_labels() = Texts({vertex.label});
@@ -93,7 +94,7 @@ class Model {
         chunk.set_features(Packed(vertex.features));
       }
     }
-    for (const Edge& edge : given_) {
+    for (const InputEdge& edge : given_) {
       auto& chunk =
           input.edges.emplace_back(Edges(Texts({vertices[edge.from][edge.source].id}),
                                          Texts({vertices[edge.to][edge.destination].id})));
@@ -114,18 +115,18 @@ class Model {
     return input;
   }
 
-  std::vector<std::vector<Vertex>> vertices;  // By type and stable id.
-  std::vector<Edge> edges;                    // With the added reverses.
+  std::vector<std::vector<InputVertex>> vertices;  // By type and stable id.
+  std::vector<InputEdge> edges;                    // With the added reverses.
   std::map<std::tuple<std::string, int, int>, int> edge_types;
 
  private:
   std::string TypeName(int type) const { return plain_ ? "" : "type" + std::to_string(type); }
 
-  std::vector<Vertex> RandomVertices() {
-    std::vector<Vertex> type(1 + Below(12));
+  std::vector<InputVertex> RandomVertices() {
+    std::vector<InputVertex> type(1 + Below(12));
     const int width = Below(4);
     int id = -20;
-    for (Vertex& vertex : type) {
+    for (InputVertex& vertex : type) {
       id += 1 + Below(15);
       vertex = {std::to_string(id), Below(4) == 0 ? "" : std::string(1, 'a' + Below(3)),
                 static_cast<uint8_t>(Below(4)), std::vector<float>(width)};
@@ -133,7 +134,7 @@ class Model {
     }
     if (Below(2) == 0) {
       type.back().id = "007";
-      std::ranges::sort(type, {}, &Vertex::id);
+      std::ranges::sort(type, {}, &InputVertex::id);
     }
     return type;
   }
@@ -141,46 +142,47 @@ class Model {
   std::mt19937 random_;
   bool plain_;
   bool timed_;
-  std::vector<Edge> given_;
+  std::vector<InputEdge> given_;
 };
 
 class ModelTest : public StoreTest {
  protected:
-  static void CheckEdgeTypes(const Model& model, const v1::Dataset& dataset) {
+  static void CheckEdgeTypes(const RandomGraph& model, const v1::Dataset& dataset) {
     ASSERT_EQ(dataset.edge_types_size(), std::ssize(model.edge_types));
     for (const auto& [key, index] : model.edge_types) {
       const v1::EdgeType& type = dataset.edge_types(index);
       EXPECT_EQ(std::tuple(type.name(), type.from(), type.to()), key);
-      std::vector<Edge> edges = model.edges;
-      std::erase_if(edges, [&](const Edge& edge) { return edge.Type() != key; });
+      std::vector<InputEdge> edges = model.edges;
+      std::erase_if(edges, [&](const InputEdge& edge) { return edge.Type() != key; });
       std::set<std::pair<int64_t, int64_t>> distinct;
-      for (const Edge& edge : edges) distinct.emplace(edge.source, edge.destination);
+      for (const InputEdge& edge : edges) distinct.emplace(edge.source, edge.destination);
       EXPECT_EQ(type.count(), std::ssize(edges));
       EXPECT_EQ(type.duplicates(), std::ssize(edges) - std::ssize(distinct));
-      EXPECT_EQ(type.reverses_added(), std::ranges::count_if(edges, &Edge::added));
-      EXPECT_EQ(type.self_loops(), std::ranges::count_if(edges, &Edge::Loop));
-      EXPECT_EQ(type.undirected(), std::ranges::any_of(edges, &Edge::undirected));
-      EXPECT_EQ(type.splits().train(), std::ranges::count(edges, v1::SPLIT_TRAIN, &Edge::split));
-      EXPECT_EQ(type.splits().val(), std::ranges::count(edges, v1::SPLIT_VAL, &Edge::split));
-      EXPECT_EQ(type.splits().test(), std::ranges::count(edges, v1::SPLIT_TEST, &Edge::split));
+      EXPECT_EQ(type.reverses_added(), std::ranges::count_if(edges, &InputEdge::added));
+      EXPECT_EQ(type.self_loops(), std::ranges::count_if(edges, &InputEdge::Loop));
+      EXPECT_EQ(type.undirected(), std::ranges::any_of(edges, &InputEdge::undirected));
+      EXPECT_EQ(type.splits().train(),
+                std::ranges::count(edges, v1::SPLIT_TRAIN, &InputEdge::split));
+      EXPECT_EQ(type.splits().val(), std::ranges::count(edges, v1::SPLIT_VAL, &InputEdge::split));
+      EXPECT_EQ(type.splits().test(), std::ranges::count(edges, v1::SPLIT_TEST, &InputEdge::split));
     }
   }
 
-  void CheckVertices(const Model& model, const v1::Dataset& dataset, int type) {
+  void CheckVertices(const RandomGraph& model, const v1::Dataset& dataset, int type) {
     const v1::VertexType& stored = dataset.vertex_types(type);
     std::set<std::string> classes;
-    for (const Vertex& vertex : model.vertices[type]) classes.insert(vertex.label);
+    for (const InputVertex& vertex : model.vertices[type]) classes.insert(vertex.label);
     classes.erase("");
     std::vector<int32_t> labels;
     std::vector<uint8_t> splits;
-    for (const Vertex& vertex : model.vertices[type]) {
+    for (const InputVertex& vertex : model.vertices[type]) {
       const bool labelled = !vertex.label.empty();
       labels.push_back(labelled ? std::distance(classes.begin(), classes.find(vertex.label)) : -1);
       splits.push_back(labelled ? vertex.split : 0);
     }
     std::vector<int64_t> degrees(labels.size());
     std::set<int64_t> touched;
-    for (const Edge& edge : model.edges) {
+    for (const InputEdge& edge : model.edges) {
       if (edge.from == type) touched.insert(edge.source);
       if (edge.to == type) touched.insert(edge.destination);
       if (edge.to == type && !edge.HeldOut() && !edge.Loop()) ++degrees[edge.destination];
@@ -198,7 +200,7 @@ class ModelTest : public StoreTest {
     EXPECT_EQ(stored.splits().test(), std::ranges::count(splits, v1::SPLIT_TEST));
   }
 
-  void CheckPart(const Model& model, const v1::Selection& part,
+  void CheckPart(const RandomGraph& model, const v1::Selection& part,
                  const std::vector<int32_t>& owners) {
     const int type = part.vertex_type();
     std::vector<int64_t> counts;
@@ -209,7 +211,7 @@ class ModelTest : public StoreTest {
       if (owners[vertex] != part.part()) continue;
       std::ranges::copy(model.vertices[type][vertex].features, std::back_inserter(features));
       counts.push_back(0);
-      for (const Edge& edge : model.edges) {
+      for (const InputEdge& edge : model.edges) {
         if (edge.to != type || edge.destination != vertex || edge.HeldOut()) continue;
         ++counts.back();
         sources.push_back(edge.source);
@@ -227,7 +229,7 @@ class ModelTest : public StoreTest {
 TEST_F(ModelTest, ReadsMatchTheModelAcrossLayoutsAndReopens) {
   for (unsigned seed = 0; seed < 30; ++seed) {
     SCOPED_TRACE(seed);
-    Model model(seed);
+    RandomGraph model(seed);
     const std::string name = "graph " + std::to_string(seed % 4);
     ASSERT_OK(Import(model.ShuffledInput(name)).status());
 
@@ -262,7 +264,7 @@ TEST_F(ModelTest, ReadsMatchTheModelAcrossLayoutsAndReopens) {
 TEST_F(ModelTest, TheOrderOfRowsChangesNoStoredByte) {
   for (unsigned seed = 100; seed < 115; ++seed) {
     SCOPED_TRACE(seed);
-    Model model(seed);
+    RandomGraph model(seed);
     const auto stored_bytes = [&] {
       Input input = model.ShuffledInput("graph");
       for (v1::VertexChunk& chunk : input.vertices) chunk.clear_splits();

@@ -17,7 +17,7 @@
 namespace cleave::store {
 namespace {
 
-ScratchDisk RoomyDisk() {
+ScratchDisk UnlimitedDisk() {
   return {testing::TempDir(), [](int64_t) { return true; }};
 }
 
@@ -29,7 +29,7 @@ std::string RandomBytes(std::mt19937& random, size_t count) {
 
 TEST(Spool, SpoolsThatShareAFileActLikeStrings) {
   std::mt19937 random(1);
-  const auto file = std::make_shared<SpoolFile>(RoomyDisk());
+  const auto file = std::make_shared<SpoolFile>(UnlimitedDisk());
   std::vector<Spool> spools;
   for (const int64_t block_bytes : {1, 7, 64}) spools.emplace_back(file, block_bytes);
   std::vector<std::string> model(spools.size());
@@ -51,7 +51,7 @@ TEST(Spool, SpoolsThatShareAFileActLikeStrings) {
 }
 
 TEST(Spool, ReadsBackFromBeyondFourGibibytesOfItsFile) {
-  const auto file = std::make_shared<SpoolFile>(RoomyDisk());
+  const auto file = std::make_shared<SpoolFile>(UnlimitedDisk());
   Spool low(file, 2);
   Spool high(file, 2);
   low.Append("abc");
@@ -72,7 +72,7 @@ TEST(Spool, FailuresBecomeStatuses) {
   };
   EXPECT_TRUE(
       absl::IsResourceExhausted(overflow({testing::TempDir(), [](int64_t) { return false; }})));
-  const absl::Status missing = overflow({"/no/such/folder", RoomyDisk().has_room});
+  const absl::Status missing = overflow({"/no/such/folder", UnlimitedDisk().has_space});
   EXPECT_NE(missing.message().find("/no/such/folder"), std::string::npos) << missing;
 }
 
@@ -88,12 +88,12 @@ struct Pair {
 TEST(SpoolSorter, AgreesWithStdSortInAnyMemory) {
   std::mt19937_64 random(2);
   for (const int64_t memory_bytes : {1, 100, 3200, 1 << 20}) {
-    SpoolSorter<Pair> sorter(RoomyDisk(), memory_bytes);
+    SpoolSorter<Pair> sorter(UnlimitedDisk(), memory_bytes);
     for (const size_t count : {0, 1, 100, 101, 20'000}) {
       for (const int key_bits : {1, 12, 64}) {
         std::vector<Pair> expected(count);
         for (Pair& pair : expected) pair = {random() >> (64 - key_bits), random() % 50};
-        Spool spool(RoomyDisk());
+        Spool spool(UnlimitedDisk());
         spool.Append(AsBytes(expected));
         std::vector<Pair> sorted;
         sorter.Sort(spool, [&](std::span<const Pair> piece) {
@@ -120,14 +120,14 @@ TEST(RowOrder, RowsComeOutByKeyInAnyMemory) {
       std::iota(keys.begin(), keys.end(), 0);
       std::ranges::shuffle(keys, random);
       keys.resize(key_count * 2 / 3);
-      Spool spool(RoomyDisk());
+      Spool spool(UnlimitedDisk());
       spool.Append(rows_of(keys));
       std::string read;
       const auto keep = [&](std::string_view bytes) {
         read += bytes;
         return absl::OkStatus();
       };
-      ASSERT_TRUE(ReadRowsByKey(std::move(spool), keys, RoomyDisk(), memory_bytes, keep).ok());
+      ASSERT_TRUE(ReadRowsByKey(std::move(spool), keys, UnlimitedDisk(), memory_bytes, keep).ok());
       std::ranges::sort(keys);
       EXPECT_TRUE(read == rows_of(keys)) << row_bytes << " " << memory_bytes;
     }

@@ -9,6 +9,7 @@
 
 #include "cleave/v1/catalog.grpc.pb.h"
 #include "cleave/v1/graph_store.grpc.pb.h"
+#include "common/rpc/status.h"
 #include "tests/graph_store/store_fixture.h"
 
 namespace cleave::store {
