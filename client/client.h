@@ -1,5 +1,8 @@
 #pragma once
 
+// The C++ client library. catalog.proto and coordinator.proto describe the messages, and what each
+// call may fail with.
+
 #include <functional>
 #include <memory>
 #include <stop_token>
@@ -20,6 +23,7 @@ namespace cleave {
 // protocol documents. Copies share a connection and may be used from any thread.
 class Client {
  public:
+  // Takes each message of a stream. An error from it ends the call, which returns that error.
   template <typename Message>
   using Sink = std::function<absl::Status(const Message&)>;
   // Gives every chunk of a dataset to the sink, and stops at the sink's first error.
@@ -42,6 +46,7 @@ class Client {
                                     const std::string& model = "") const;
   absl::StatusOr<v1::Job> SubmitJob(const v1::SubmitJobRequest& request) const;
   absl::StatusOr<v1::Job> GetJob(const std::string& id) const;
+  // Like every listing here, it joins all the server's pages.
   absl::StatusOr<std::vector<v1::Job>> ListJobs() const;
   absl::StatusOr<v1::Job> CancelJob(const std::string& id) const;
   absl::StatusOr<v1::Job> ResumeJob(const std::string& id) const;
@@ -55,35 +60,37 @@ class Client {
   absl::StatusOr<v1::Dataset> ImportDataset(const v1::ImportHeader& header,
                                             const ChunkSource& source,
                                             bool* repeated = nullptr) const;
-  // The latest version.
+  // Describes the dataset's latest version.
   absl::StatusOr<v1::Dataset> GetDataset(const std::string& name) const;
   absl::StatusOr<std::vector<v1::Dataset>> ListDatasets() const;
-  // The dataset with the sizes that a listing gives it, if they can be had.
+  // Fills in `stored_bytes` and `stored_versions`, which only a listing has. If that call fails, it
+  // returns the dataset as it was.
   v1::Dataset WithStoredSize(v1::Dataset dataset) const;
   absl::Status DeleteDataset(const std::string& name) const;
   absl::StatusOr<v1::CompactDatasetResponse> CompactDataset(const std::string& name) const;
-  // Every id of one vertex type, in decimal if it is an integer, and whether its vertex was
-  // removed.
+  // Calls `take` for every vertex of one type, with the user's id, in decimal if it is an integer,
+  // and whether an append has removed the vertex.
   absl::Status ListIds(const v1::DatasetRef& dataset, int32_t vertex_type,
                        const std::function<void(const std::string& id, bool removed)>& take) const;
-  // Stops at the sink's first error.
+  // Streams the out-neighbours of some vertices along one edge type, held-out edges included.
   absl::Status ListDestinations(const v1::ListDestinationsRequest& request,
                                 const Sink<v1::ListDestinationsResponse>& sink) const;
 
-  // Stops at the sink's first error.
+  // Streams a job's dataset description, model, report and predictions, in that order.
   absl::Status DownloadResults(const std::string& id,
                                const Sink<v1::DownloadResultsResponse>& sink) const;
   absl::Status DeleteResults(const std::string& id) const;
   absl::StatusOr<std::vector<v1::StoredResults>> ListResults() const;
 
-  // Stops at the sink's first error.
+  // Streams a consistent copy of the server's databases.
   absl::Status Backup(const Sink<v1::BackupResponse>& sink) const;
 
-  // Stops at the sink's first error.
+  // Partitions and orders a dataset. The sink gets the rows that the request asks for, if any.
   absl::StatusOr<v1::LayoutReport> MakeLayout(const v1::MakeLayoutRequest& request,
                                               const Sink<v1::LayoutRows>& sink) const;
 
-  // Has no deadline, since the first call loads the graph.
+  // Asks a trained model about some vertices. It has no deadline, since the first call loads the
+  // graph.
   absl::StatusOr<v1::PredictResponse> Predict(const v1::PredictRequest& request) const;
 
   absl::StatusOr<std::vector<v1::Daemon>> ListDaemons() const;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Arrow's arrays as a table's cells. docs/formats.md has the rules, under "Types of values".
+// Converts Arrow arrays, as read from Parquet, to table.h's Column and Cells. docs/formats.md has
+// the rules, under "Types of values".
 
 #include <cstdint>
 
@@ -10,14 +11,17 @@
 
 namespace cleave {
 
-// `written` is the field as its writer had it. `stored` is the type in which it will be read, which
-// has no dictionaries, views or fixed-size lists.
+// Decides how a field is read. `written` is the field as the file's writer declared it. `stored` is
+// the type in which it will be read, which has no dictionaries, views or fixed-size lists. A type
+// that Cleave cannot use gives ColumnType::kOther.
 Column DescribeField(const arrow::Field& written, const arrow::DataType& stored);
 
-// `array` has the stored type of `column`, and at least one row.
+// Copies one batch of a column into `cells`. `array` must have the `stored` type that `column` was
+// described with, and at least one row.
 arrow::Status CopyCells(const arrow::Array& array, const Column& column, Cells& cells);
 
-// The length of the longest sparse vector once its zeros are filled in, or 0 if there is none.
+// For a column of Spark's ML vectors: the length of the longest sparse one once its zeros are
+// filled in. 0 if there is none.
 int64_t LongestSparseVector(const arrow::Array& array);
 
 }  // namespace cleave

@@ -1,6 +1,7 @@
 #pragma once
 
-// The protocol's arrays as Arrow's.
+// Turns the packed arrays that the server sends into Arrow arrays, for the tables that commands
+// save.
 
 #include <memory>
 #include <string>
@@ -20,6 +21,7 @@ namespace cleave {
 
 using ArrayResult = arrow::Result<std::shared_ptr<arrow::Array>>;
 
+// Copies a packed array. Fails unless it has exactly `count` values.
 template <typename Value>
 arrow::Result<std::vector<Value>> Unpack(std::string_view bytes, int64_t count) {
   std::vector<Value> values;
@@ -27,8 +29,10 @@ arrow::Result<std::vector<Value>> Unpack(std::string_view bytes, int64_t count) 
   return arrow::Status::Invalid("the server sent ", bytes.size(), " bytes for ", count, " values");
 }
 
+// A table's columns, each with its heading. All have the same length.
 using NamedArrays = std::vector<std::pair<std::string, std::shared_ptr<arrow::Array>>>;
 
+// There must be at least one column.
 inline std::shared_ptr<arrow::RecordBatch> BatchOf(const NamedArrays& columns) {
   arrow::FieldVector fields;
   arrow::ArrayVector arrays;
@@ -43,7 +47,8 @@ inline ArrayResult RepeatedText(const std::string& text, int64_t rows) {
   return arrow::MakeArrayFromScalar(arrow::StringScalar(text), rows);
 }
 
-// Integers are written `as_text` where they share a column with another type's text ids.
+// The user's ids, as an int64 or a string array. `as_text` writes integers in decimal, for a column
+// that they share with another vertex type's text ids.
 inline ArrayResult IdArray(const v1::ValueColumn& ids, int64_t rows, bool as_text = false) {
   if (ids.kind() == v1::ValueColumn::KIND_INTEGER) {
     ARROW_ASSIGN_OR_RAISE(auto integers, Unpack<int64_t>(ids.data(), rows));

@@ -1,7 +1,8 @@
 #pragma once
 
-// Which of a vertex file's columns are features, and of what kind. The store then tells text from
-// categories, since that takes every value of every file.
+// Infers which of a vertex file's columns are features, and of what kind: number, vector, timestamp
+// or category. The store later tells free text from categories, since that takes every value of
+// every file. A "source" is one entry under `nodes` in dataset.yaml.
 
 #include <map>
 #include <string>
@@ -14,7 +15,8 @@
 
 namespace cleave {
 
-// Whether one of the entry's files has an array of features, or any column that could be one.
+// Whether the source has a file of features, or `table`, which is one of its files, has any column
+// that could be a feature.
 absl::StatusOr<bool> HasFeatures(const Table& table, const VertexSource& source);
 
 // The feature columns of each of one vertex type's `sources`. A vector that a text model will

@@ -1,6 +1,7 @@
 #pragma once
 
-// Tells users what became of their columns, where they might not expect it.
+// Notes for the user during an import, about columns that may not be read as they expect: unused
+// columns, ids that look alike but differ, and a stray word among integers.
 
 #include <cstdint>
 #include <functional>
@@ -12,20 +13,24 @@
 
 namespace cleave {
 
+// Takes each chunk of rows that a reader produces, usually to send it to the server.
 using ChunkSink = std::function<absl::Status(const v1::ImportDatasetRequest&)>;
+// Shows the user a remark that is no error.
 using Note = std::function<void(const std::string&)>;
 
 // Lists the columns that are not `used`, if there are any, and ends with `advice`.
 void NoteUnused(const Table& table, const std::vector<int>& used, std::string_view advice,
                 const Note& note);
 
-// Passes chunks on. Points out the first id or label whose accent is a character of its own, as
-// macOS writes them, since that differs from the same word with a composed one.
+// Wraps `sink` to point out the first id or label with a combining accent (Unicode NFD), as macOS
+// writes them. Such an id looks the same as one with a composed accent, but is another vertex.
 ChunkSink NotingSeparateAccents(const ChunkSink& sink, const Note& note);
 
-// Follows a column of ids or labels in text files, which one word makes text.
+// Watches a column of ids or labels in text files. One cell that is not an integer makes the whole
+// column text, which is often a mistake, such as a row of totals.
 class IntegerWatch {
  public:
+  // `role` names the column in messages.
   explicit IntegerWatch(std::string role) : role_(std::move(role)) {}
 
   void Add(const v1::ValueColumn& values, const std::string& file, int64_t first_row);

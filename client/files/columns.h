@@ -1,6 +1,7 @@
 #pragma once
 
-// Which of a file's columns mean what.
+// Finds which of a file's columns has which role. A role is a meaning that Cleave knows, such as
+// "id", "label", "src" or "weight". The manifest may map it to a column of another name.
 
 #include <map>
 #include <string>
@@ -12,17 +13,18 @@
 
 namespace cleave {
 
-// The column that holds "id", "src" and so on. Those that are absent, or that the manifest gives
-// for every row, are kNoColumn.
+// The index of the column for each role. It is kNoColumn if the file has none, or if the manifest
+// gives one value for all rows.
 using Roles = std::map<std::string, int>;
 
+// INVALID_ARGUMENT if a required column, or one that the manifest names, is missing.
 absl::StatusOr<Roles> FindRoles(const Table& table, const VertexSource& source);
 absl::StatusOr<Roles> FindRoles(const Table& table, const EdgeSource& source);
 
-// The row numbers that pandas and R write unasked.
+// Whether the column at this index is the row numbers that pandas and R write by default.
 bool IsRowIndex(const std::string& name, int column);
 
-// Those that the manifest says to `ignore`, which the file must have.
+// The columns that the manifest says to `ignore`. It is an error if the file lacks one.
 absl::StatusOr<std::vector<int>> IgnoredColumns(const Table& table, const TableSource& source);
 
 }  // namespace cleave

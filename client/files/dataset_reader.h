@@ -1,5 +1,8 @@
 #pragma once
 
+// The entry point for reading a user's dataset. It turns files of any supported format into the
+// chunks of rows that ImportDataset sends to the store. The "manifest" is dataset.yaml.
+
 #include <filesystem>
 #include <string>
 
@@ -11,7 +14,9 @@ namespace cleave {
 
 // What a command's flags say about a dataset's files.
 struct ReadOptions {
+  // Whether the files are an append's changes, which need not have edges.
   bool of_changes = false;
+  // The name of another program's format. If it is empty, the path has to tell.
   std::string format = {};
   bool undirected = false;  // Of all its edges.
 };
@@ -25,17 +30,19 @@ class DatasetFiles {
   static absl::StatusOr<DatasetFiles> Open(const std::filesystem::path& path,
                                            const ReadOptions& options = {});
 
-  // Has the changes of an append read with the kinds of the dataset's own columns.
+  // For an append: makes Read give each column the kind that it has in the dataset, and not infer
+  // one.
   void ConformTo(const v1::Dataset& dataset);
 
-  // Of its tables and arrays.
+  // The files that Read will read, so that a command can avoid overwriting them.
   std::vector<std::filesystem::path> paths() const;
   // Changes when any file or the manifest does.
   const std::string& fingerprint() const { return fingerprint_; }
   // How the manifest asks for features to be stored. Chunks carry float32 regardless.
   Precision precision() const { return manifest_.precision; }
 
-  // The vertices that Parquet and .npy files say they have. A bad file is left for Read to report.
+  // A cheap lower bound on the vertices, from the headers of Parquet and .npy files. A bad file is
+  // left for Read to report.
   int64_t LeastVertices() const;
 
   // Sends every vertex chunk, then every edge chunk: no header and no commit. Stops at the

@@ -42,9 +42,9 @@ void Decoder::Decode(std::string_view block, std::string& text) {
   for (bool flushed = !block.empty(); in_bytes > 0 || !flushed;) {
     flushed = flushed || in_bytes == 0;
     char* out = buffer.data();
-    size_t room = buffer.size();
+    size_t free_bytes = buffer.size();
     const bool stopped = iconv(converter_.get(), in_bytes > 0 ? &in : nullptr, &in_bytes, &out,
-                               &room) == static_cast<size_t>(-1);
+                               &free_bytes) == static_cast<size_t>(-1);
     const int cause = stopped ? errno : 0;
     text.append(buffer.data(), out);
     if (cause == 0 || cause == E2BIG) continue;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads text files in encodings other than UTF-8, through iconv.
+
 #include <memory>
 #include <string>
 #include <string_view>
@@ -8,14 +10,16 @@
 
 namespace cleave {
 
-// Turns a file's bytes into UTF-8, block by block.
+// Converts one file's bytes to UTF-8, block by block. A character may span two blocks. Copies share
+// their converter, so use only one of them, from one thread.
 class Decoder {
  public:
   // `encoding` is a name of iconv's or Python's, such as "latin-1".
   static absl::StatusOr<Decoder> Open(const std::string& encoding);
 
-  // Appends to `text`. An empty `block` ends the file. Bytes that the encoding lacks become bytes
-  // that UTF-8 lacks, so that the reader of lines can say which line has them.
+  // Appends the converted block to `text`. Pass an empty `block` at the end of the file. Invalid
+  // input is not an error here: it becomes invalid UTF-8, so that LineReader can name the line that
+  // has it.
   void Decode(std::string_view block, std::string& text);
 
  private:

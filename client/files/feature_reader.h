@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the feature columns of vertex tables into the chunks of an import.
+
 #include <map>
 #include <memory>
 #include <string>
@@ -11,18 +13,21 @@
 
 namespace cleave {
 
-// Fills chunks with a vertex file's feature columns.
+// For each file, call Begin, and then Read for each run of its rows. Text columns that are to be
+// embedded go through a TextModel, which is started once and kept. For one thread at a time.
 class FeatureReader {
  public:
-  // Begins a file, and returns the columns to scan. In an import it must have every number and
-  // vector, and another column that it lacks is all gaps. A file that `appends` gives only those
-  // that it has, since gaps would replace stored values.
+  // Matches the vertex type's `columns` to the table's, and returns the indices of those to scan.
+  // In an import the file must have every number and vector, and any other column that it lacks is
+  // read as missing values. A file that `appends` sends only the columns that it has, since missing
+  // values would replace stored ones.
   absl::StatusOr<std::vector<int>> Begin(const Table& table, std::vector<v1::Column> columns,
                                          bool appends);
 
-  // What a row gains in a chunk beyond its size in the file.
+  // The bytes that text embeddings add to each row of a chunk.
   size_t embedded_bytes() const { return embedded_bytes_; }
 
+  // Fills in the chunk's features, cells and columns.
   absl::Status Read(const RowRun& run, v1::VertexChunk& chunk);
 
  private:

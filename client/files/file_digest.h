@@ -1,5 +1,8 @@
 #pragma once
 
+// Reads and checksums whole files, on this machine or in S3, by which OutputFolder recognises those
+// that Cleave wrote.
+
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -19,7 +22,8 @@ struct FileDigest {
   uint32_t crc32 = 0;
 };
 
-// These read a file's very bytes, here or in S3. INVALID_ARGUMENT names it.
+// These three read a file's bytes as they are, without decompressing them. INVALID_ARGUMENT names a
+// file that cannot be read.
 absl::Status ForEachPiece(const std::filesystem::path& file,
                           absl::FunctionRef<absl::Status(std::string_view)> take);
 absl::StatusOr<FileDigest> DigestOf(const std::filesystem::path& file);

@@ -114,8 +114,10 @@ class Buckets {
     }
     // As arrow::fs::FileSystemFromUri does, but that gives up on a server after 3 silent seconds.
     ARROW_ASSIGN_OR_RAISE(auto options, arrow::fs::S3Options::FromUri(root));
-    options.connect_timeout = 10;
-    options.request_timeout = 60;
+    constexpr double kConnectSeconds = 10;
+    constexpr double kRequestSeconds = 60;
+    options.connect_timeout = kConnectSeconds;
+    options.request_timeout = kRequestSeconds;
     return arrow::fs::S3FileSystem::Make(options);
   }
 

@@ -1,9 +1,10 @@
 #pragma once
 
-// Where users' files are: on this machine, or in S3.
+// Access to users' files, which may be on this machine or in S3.
 //
-// A path may be s3://BUCKET/KEY. Such a path survives `/`, parent_path() and filename(), but must
-// not reach absolute(), canonical() or any call of the operating system.
+// Throughout client/files, a std::filesystem::path may hold s3://BUCKET/KEY. Such a path works with
+// operator/, parent_path() and filename(). It must not reach absolute(), canonical() or any call of
+// the operating system, so use the functions here.
 
 #include <cstdint>
 #include <filesystem>
@@ -20,12 +21,12 @@ class FileSystem;
 
 namespace cleave {
 
-// Whether it starts as "s3://" does, whatever the scheme.
+// Whether it starts with any "SCHEME://".
 bool IsUri(const std::filesystem::path& path);
 
-// Call this on a path that a user gave, before adding to it. Returns `base / path`, or for a URI a
-// form that can be added to and shown: file:// becomes a local path, and an s3:// URI loses Arrow's
-// "KEY:SECRET@" and "?OPTIONS", which from then on apply to its bucket. Other schemes are refused.
+// Normalises a path that a user gave. Call it before appending to the path or showing it. A plain
+// path gives `base / path`, and file:// gives a local path. An s3:// URI loses Arrow's
+// "KEY:SECRET@" and "?OPTIONS", which are remembered for its bucket. Other schemes are refused.
 absl::StatusOr<std::filesystem::path> ResolvePath(const std::filesystem::path& path,
                                                   const std::filesystem::path& base = {});
 
@@ -34,7 +35,7 @@ struct Location {
   std::string path;  // As `system` wants it: absolute, or "BUCKET/KEY".
 };
 
-// The first path in S3 starts the AWS SDK.
+// The Arrow file system that has the path. The first path in S3 starts the AWS SDK.
 absl::StatusOr<Location> Locate(const std::filesystem::path& path);
 
 // Stops the AWS SDK if it was started. Call it before the process ends, with no file open.
@@ -50,8 +51,9 @@ struct FileEntry {
   int64_t bytes = 0;
 };
 
-// The next functions throw if S3 does not answer or a folder cannot be listed, since taking that
-// for "no such file" would import part of a dataset. This turns what they throw into a status.
+// LookUp, IsFile, IsFolder and ListFolder throw if S3 does not answer or a folder cannot be listed,
+// since taking that for "no such file" would import part of a dataset. This runs `work`, and turns
+// what they throw into a status.
 absl::Status CatchListingErrors(absl::FunctionRef<absl::Status()> work);
 
 // Neither a file nor a folder if there is nothing at `path`. Links are followed.

@@ -1,7 +1,8 @@
 #pragma once
 
-// The store keeps ids as int64 or text. These give them back the type that their files had, which
-// `VertexType.id_type` names.
+// Gives saved ids the type that they had in the user's files, such as int32 or UUID, so that
+// results join with those files. The store keeps ids as int64 or text, and `VertexType.id_type`
+// names the original type.
 
 #include <string>
 
@@ -9,10 +10,10 @@
 
 namespace cleave {
 
-// The one that all vertex types have, or else none.
+// The `id_type` that all vertex types share, or empty if they differ.
 std::string SharedIdType(const v1::Dataset& dataset);
 
-// An empty or unknown `id_type` changes nothing.
+// Converts an int64 or string array to `id_type`. An empty or unknown `id_type` changes nothing.
 ArrayResult InGivenType(const std::shared_ptr<arrow::Array>& ids, const std::string& id_type);
 
 }  // namespace cleave

@@ -67,7 +67,8 @@ arrow::Result<std::shared_ptr<arrow::io::ReadableFile>> CopyToScratch(
   unlink(path.c_str());
   ARROW_ASSIGN_OR_RAISE(const auto writer, arrow::io::FileOutputStream::Open(descriptor));
   while (true) {
-    ARROW_ASSIGN_OR_RAISE(const auto block, contents.Read(int64_t{1} << 20));
+    constexpr int64_t kCopyBytes = 1 << 20;
+    ARROW_ASSIGN_OR_RAISE(const auto block, contents.Read(kCopyBytes));
     if (block->size() == 0) break;
     const arrow::Status written = writer->Write(block);
     if (!written.ok())
@@ -146,7 +147,8 @@ arrow::Result<Input::Stream> Input::Raw() const {
 
 arrow::Result<arrow::util::Codec*> Input::FindCodec() const {
   ARROW_ASSIGN_OR_RAISE(const Stream raw, Raw());
-  ARROW_ASSIGN_OR_RAISE(const auto block, raw->Read(10));
+  constexpr int64_t kLongestMagic = 10;
+  ARROW_ASSIGN_OR_RAISE(const auto block, raw->Read(kLongestMagic));
   const std::string_view start(*block);
   if (start.starts_with("\xfd\x37zXZ")) {
     return arrow::Status::IOError("it is compressed with xz; unpack it, or use gzip or zstd");
@@ -164,9 +166,10 @@ arrow::Result<Input::Stream> Input::Unzipped() const {
   ARROW_ASSIGN_OR_RAISE(Stream raw, Raw());
   if (codec == nullptr) return raw;
   if (is_remote()) {
+    constexpr int64_t kBufferBytes = 1 << 20;
     // The decompressor reads 64 KiB at a time.
-    ARROW_ASSIGN_OR_RAISE(
-        raw, arrow::io::BufferedInputStream::Create(1 << 20, arrow::system_memory_pool(), raw));
+    ARROW_ASSIGN_OR_RAISE(raw, arrow::io::BufferedInputStream::Create(
+                                   kBufferBytes, arrow::system_memory_pool(), raw));
   }
   return arrow::io::CompressedInputStream::Make(codec, raw);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Opens the bytes of a user's file, wherever it lies and however it is compressed.
+
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -17,8 +19,8 @@ struct zip;
 
 namespace cleave {
 
-// A user's file, here or in S3, or a member of a zip archive. Either is unzipped if it is gzip,
-// bzip2, zstd or LZ4.
+// Names a file on this machine or in S3, or a member of a zip archive. It opens nothing until it is
+// read, and is cheap to copy. Contents that are gzip, bzip2, zstd or LZ4 are decompressed.
 class Input {
  public:
   using Stream = std::shared_ptr<arrow::io::InputStream>;
@@ -33,11 +35,11 @@ class Input {
   // Whether each read is a request over the network.
   bool is_remote() const;
 
-  // From the start.
+  // A new stream of the decompressed contents, from the start.
   absl::StatusOr<Stream> Contents() const;
-  // The same for reading out of order. What is compressed is first unzipped into TMPDIR.
+  // The same with random access. A compressed file is first decompressed into TMPDIR.
   absl::StatusOr<File> Seekable() const;
-  // Its files by their paths, as a zip archive.
+  // Opens it as a zip archive, such as a .npz file, and returns its members by their paths.
   absl::StatusOr<std::map<std::string, Input>> Members() const;
 
  private:
@@ -60,7 +62,8 @@ class Input {
 
 arrow::Result<bool> StartsWith(arrow::io::InputStream& stream, std::string_view magic);
 
-// The value of an Arrow call that reads the file `name`.
+// Converts the result of an Arrow call that read the file `name`. An error becomes
+// INVALID_ARGUMENT, and names the file.
 template <typename T>
 absl::StatusOr<T> ReadFrom(std::string_view name, arrow::Result<T> result) {
   if (result.ok()) return std::move(result).ValueUnsafe();

@@ -15,6 +15,7 @@
 #include "client/files/text.h"
 #include "client/files/yaml_file.h"
 #include "common/job/job_config.h"
+#include "common/job/validation/complete_config.h"
 #include "common/status.h"
 
 namespace cleave {
@@ -140,7 +141,7 @@ absl::Status PutFanoutsByType(v1::SamplerConfig& sampler, const std::string& key
 // Gathers a file's keys, and then the overrides, into a job.
 class JobBuilder {
  public:
-  explicit JobBuilder(JobFile start) : job_(std::move(start)), infers_(job_.config.has_infer()) {}
+  explicit JobBuilder(JobFile start) : job_(std::move(start)), infers_(IsInference(job_.config)) {}
 
   absl::Status OverrideAll(const std::vector<std::string>& overrides) {
     folder_ = ".";
@@ -363,7 +364,7 @@ absl::StatusOr<JobFile> OverrideJob(JobFile job, const std::vector<std::string>&
 }
 
 std::string JobToYaml(v1::JobConfig config, const std::string& dataset) {
-  if (config.has_infer()) {
+  if (IsInference(config)) {
     config.clear_sampler();
     config.clear_train();
     config.clear_eval();

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads and writes job files: the YAML form of a v1::JobConfig, with the overrides of `--set`.
+
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -10,17 +12,19 @@
 namespace cleave {
 
 struct JobFile {
-  // As written: a path or a name.
+  // The `dataset` key as it was written: a path to files, or the name of a stored dataset.
   std::string dataset;
   // What a relative path is relative to: the file's folder, or the current one after --set.
   std::filesystem::path base;
-  // Complete, with `dataset` unset. A path in `train.init_from` is absolute.
+  // The job with its defaults filled in, and with `dataset` unset. A path in `train.init_from` is
+  // absolute.
   v1::JobConfig config;
   // Only the keys that were given, so that the coordinator can choose the others.
   v1::JobConfig stated = {};
 };
 
-// Whether a model is named by a job's id, and not by a path from `base`.
+// Whether `model`, such as the value of `train.init_from`, is a job's id, and not a path from
+// `base`.
 bool NamesJob(const std::string& model, const std::filesystem::path& base = ".");
 
 // Each override is KEY=VALUE: a dotted key and a YAML value. INVALID_ARGUMENT names the file or
@@ -28,10 +32,11 @@ bool NamesJob(const std::string& model, const std::filesystem::path& base = ".")
 absl::StatusOr<JobFile> ReadJobFile(const std::filesystem::path& path,
                                     const std::vector<std::string>& overrides);
 
-// The same for a job that comes from no file. It stays an inference job if it is one.
+// Applies overrides to a job that comes from no file. An inference job stays one.
 absl::StatusOr<JobFile> OverrideJob(JobFile job, const std::vector<std::string>& overrides);
 
-// A job file that reads back as the same job. That of inference leaves out training's sections.
+// The text of a job file that reads back as the same job. An inference job's has no sections about
+// training.
 std::string JobToYaml(v1::JobConfig config, const std::string& dataset);
 
 }  // namespace cleave

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads labels that are rows of numbers, as for regression and multi-label classification.
+
 #include <string>
 #include <vector>
 
@@ -10,14 +12,16 @@
 
 namespace cleave {
 
-// How one vertex type's labels are read if they are numbers and not classes: from the columns that
-// the manifest names as `values`, or from a Parquet column `label` of lists or of fractions.
+// How one vertex type's numeric labels are read. They come from the columns that the manifest lists
+// under `values`, or from a Parquet column `label` that holds lists or fractions.
 class LabelValues {
  public:
+  // Looks at all the type's files, so that they are all read alike.
   static absl::StatusOr<LabelValues> Find(const std::vector<const VertexSource*>& sources);
 
-  // Empty if the file's labels are classes.
+  // The table's columns that hold the values. Empty if its labels are classes.
   absl::StatusOr<std::vector<int>> ColumnsOf(const Table& table, const VertexSource& source) const;
+  // Fills in the chunk's `value_names` and `values` from those columns.
   absl::Status Read(const Table& table, const VertexSource& source, const std::vector<int>& columns,
                     const RowRun& run, v1::VertexChunk& chunk) const;
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// Saves a layout, which is each vertex's part or position, or each edge's part, as a table under
+// the user's ids.
+
 #include <memory>
 
 #include "absl/status/statusor.h"
@@ -8,7 +11,8 @@
 
 namespace cleave {
 
-// Saves a layout's rows as they arrive. The file appears whole, at Finish, or not at all.
+// Call Add for each message of rows that MakeLayout streams, and then Finish. The file appears
+// whole, at Finish, or not at all. For one thread at a time.
 class LayoutFile {
  public:
   // Parquet or TSV if the name ends so, and otherwise CSV; text is gzipped if it ends in .gz.

@@ -6,7 +6,8 @@
 #include "client/files/file_system.h"
 #include "client/files/table.h"
 #include "client/files/text.h"
-#include "common/job/model_file.h"
+#include "common/job/model_files/safetensors.h"
+#include "common/model/model_options.h"
 #include "common/status.h"
 
 namespace cleave {

@@ -1,5 +1,8 @@
 #pragma once
 
+// Reads the results folder of a link prediction job, so that the client can score pairs without a
+// server. link_scores.h does the scoring.
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -11,27 +14,34 @@
 
 namespace cleave {
 
-// The saved results of link prediction. Whatever is wrong with them is INVALID_ARGUMENT.
+// The vertices' embeddings, which stay on disk, and the decoder's weights for each edge type.
+// Whatever is wrong with the files is INVALID_ARGUMENT.
 class LinkModel {
  public:
   struct EdgeType {
     std::string name;
     std::string from;
     std::string to;
+    // Whether the job was trained to predict edges of this type.
     bool predicted = false;
-    std::vector<float> vector;  // DistMult's, or empty.
+    // DistMult's relation vector. Empty if the decoder is a plain dot product.
+    std::vector<float> vector;
   };
-  // The type is empty if the graph has only one.
+  // Takes a vertex's type, the user's id and the embedding. The type is empty if the graph has only
+  // one.
   using Visit =
       std::function<void(std::string_view type, const std::string& id, std::span<const float>)>;
 
   static absl::StatusOr<LinkModel> Open(const std::filesystem::path& results);
 
-  // The only one with this name and source type. Without a name, added reverses do not count.
+  // The one edge type with this name and source vertex type, either of which may be empty to match
+  // any. If both are, added reverse types are not considered. The pointer lives as long as the
+  // model.
   absl::StatusOr<const EdgeType*> Find(const std::string& name, const std::string& from) const;
 
   // Streams every vertex's embedding.
   absl::Status ForEachVertex(const Visit& visit) const;
+  // Whether the graph has several vertex types.
   bool typed() const { return typed_; }
   bool integer_ids() const { return integer_ids_; }
   // As `VertexType.id_type`.

@@ -44,11 +44,11 @@ std::vector<float> QueryOf(std::vector<float> source, const LinkModel::EdgeType&
   return source;
 }
 
-float Score(std::span<const float> query, std::span<const float> destination) {
+float DotProduct(std::span<const float> query, std::span<const float> destination) {
   return std::transform_reduce(query.begin(), query.end(), destination.begin(), 0.0F);
 }
 
-absl::StatusOr<std::vector<std::string>> TextOf(const RowRun& run, int column) {
+absl::StatusOr<std::vector<std::string>> ReadTextColumn(const RowRun& run, int column) {
   v1::ValueColumn values;
   CLEAVE_RETURN_IF_ERROR(run.Values(column, /*optional=*/false, values));
   std::vector<std::string> texts;
@@ -64,8 +64,8 @@ absl::StatusOr<std::vector<std::string>> TextOf(const RowRun& run, int column) {
   return texts;
 }
 
-arrow::Result<NamedArrays> ColumnsOf(std::span<const ScoredPair> pairs, bool integer_ids,
-                                     bool with_types) {
+arrow::Result<NamedArrays> PairColumns(std::span<const ScoredPair> pairs, bool integer_ids,
+                                       bool with_types) {
   NamedArrays columns;
   for (const auto& [name, end] :
        {std::pair("src", &ScoredPair::source), {"dst", &ScoredPair::destination}}) {
@@ -106,11 +106,11 @@ absl::StatusOr<std::vector<ScoredPair>> ScorePairs(const LinkModel& model,
   std::map<std::string, const LinkModel::EdgeType*> types;
   Wanted wanted(model);
   const auto add = [&](const RowRun& run) -> absl::Status {
-    CLEAVE_ASSIGN_OR_RETURN(const auto sources, TextOf(run, roles.at("src")));
-    CLEAVE_ASSIGN_OR_RETURN(const auto destinations, TextOf(run, roles.at("dst")));
+    CLEAVE_ASSIGN_OR_RETURN(const auto sources, ReadTextColumn(run, roles.at("src")));
+    CLEAVE_ASSIGN_OR_RETURN(const auto destinations, ReadTextColumn(run, roles.at("dst")));
     std::vector<std::string> names(run.rows(), type);
     if (roles.at("type") != kNoColumn) {
-      CLEAVE_ASSIGN_OR_RETURN(names, TextOf(run, roles.at("type")));
+      CLEAVE_ASSIGN_OR_RETURN(names, ReadTextColumn(run, roles.at("type")));
     }
     for (int64_t row = 0; row < run.rows(); ++row) {
       const LinkModel::EdgeType*& own = types[names[row]];
@@ -133,7 +133,7 @@ absl::StatusOr<std::vector<ScoredPair>> ScorePairs(const LinkModel& model,
     if (one.empty()) return table->BadCell(*row, roles.at("src"), Unknown(own->from, source_id));
     if (other.empty())
       return table->BadCell(*row, roles.at("dst"), Unknown(own->to, destination_id));
-    score = Score(QueryOf(one, *own), other);
+    score = DotProduct(QueryOf(one, *own), other);
     ++row;
   }
   return pairs;
@@ -159,7 +159,7 @@ absl::StatusOr<std::vector<ScoredPair>> Recommend(
         if (model.typed() && own_type != type.to) return;
         if (offered && !offered(id)) return;
         for (size_t i = 0; i < askers.size(); ++i) {
-          const float score = Score(queries[i], values);
+          const float score = DotProduct(queries[i], values);
           if (best[i].size() == count && score <= best[i].front().score) continue;
           if (askers[i].known.contains(id) || (type.from == type.to && id == askers[i].id))
             continue;
@@ -188,7 +188,7 @@ absl::Status SavePairs(const TableTarget& target, const std::vector<ScoredPair>&
   for (size_t first = 0; first == 0 || first < pairs.size(); first += kRowsAtOnce) {
     const std::span some =
         std::span(pairs).subspan(first, std::min(kRowsAtOnce, pairs.size() - first));
-    CLEAVE_RETURN_IF_ERROR(file->Add(ColumnsOf(some, model.integer_ids(), with_types)));
+    CLEAVE_RETURN_IF_ERROR(file->Add(PairColumns(some, model.integer_ids(), with_types)));
   }
   return file->Finish();
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// Scores pairs of vertices with a saved model. Each call holds its pairs, and streams the
-// embeddings.
+// Scores candidate edges with a saved link prediction model, and recommends destinations. Each call
+// holds its pairs in memory and streams the embeddings from disk, so the graph may be of any size.
 
 #include <filesystem>
 #include <set>
@@ -13,6 +13,7 @@
 
 namespace cleave {
 
+// A candidate edge, under the user's ids. `type` points into the LinkModel.
 struct ScoredPair {
   std::string source;
   std::string destination;
@@ -20,23 +21,28 @@ struct ScoredPair {
   float score = 0;
 };
 
-// Reads the columns `src`, `dst` and, unless `type` is given, any `type`. Keeps their order.
+// Scores the rows of a table with the columns `src` and `dst`, and keeps their order. `type` and
+// `from` choose the edge type, as in LinkModel::Find. If `type` is empty, a column `type` may give
+// it.
 absl::StatusOr<std::vector<ScoredPair>> ScorePairs(const LinkModel& model,
                                                    const std::filesystem::path& file,
                                                    const std::string& type,
                                                    const std::string& from);
 
+// A source vertex that wants recommendations.
 struct Asker {
   std::string id;
-  std::set<std::string> known = {};  // What not to recommend, besides itself.
+  // The destinations to leave out, such as its present neighbours. It is never offered itself.
+  std::set<std::string> known = {};
 };
 
-// For each asker in turn, the best `count` destinations, the best first. Only those that
-// are `offered` are candidates.
+// Returns the top `count` destinations of each asker in turn, the best first. If `offered` is
+// given, only the ids for which it is true are candidates.
 absl::StatusOr<std::vector<ScoredPair>> Recommend(
     const LinkModel& model, const LinkModel::EdgeType& type, const std::vector<Asker>& askers,
     size_t count, const std::function<bool(const std::string&)>& offered = nullptr);
 
+// Writes the pairs and their scores as a table.
 absl::Status SavePairs(const TableTarget& target, const std::vector<ScoredPair>& pairs,
                        const LinkModel& model);
 

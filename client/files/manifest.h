@@ -1,5 +1,9 @@
 #pragma once
 
+// Parses the manifest, dataset.yaml, which says which files make up a dataset and how to read them.
+// A folder without one gets a manifest from the names of its files. A column's "role" is its
+// meaning to Cleave, such as "id" or "src".
+
 #include <array>
 #include <filesystem>
 #include <map>
@@ -21,14 +25,15 @@ inline constexpr std::array<const char*, 3> kMaskRoles = {"train_mask", "val_mas
 
 // What a manifest says about the files of one entry under `nodes` or `edges`.
 struct TableSource {
-  // One of its `files`, whose header has the columns for the `required` roles.
+  // Opens one of `files`. In a text file, the header is the line that has the columns for the
+  // `required` roles.
   absl::StatusOr<std::unique_ptr<Table>> Open(const std::filesystem::path& file,
                                               const std::vector<std::string>& required) const;
-  // The columns that its folders give it.
+  // The constant columns that a file gets from Hive-style folders, such as "split=train".
   std::map<std::string, std::string> PartitionOf(const std::filesystem::path& file) const;
 
   std::vector<std::filesystem::path> files;
-  // The folders among them, whose subfolders such as "split=train" give their files a column.
+  // The folders in which `files` were found, below which PartitionOf looks.
   std::vector<std::filesystem::path> folders;
   std::string type;
   TextOptions text;
@@ -37,30 +42,34 @@ struct TableSource {
   // The file's own name for "id", "src" and so on, where the manifest gives one.
   std::map<std::string, std::string> column_names;
   std::vector<std::string> ignored;
-  // The v1::Split of every row.
+  // The v1::Split of every row, if the manifest gives one for the whole entry.
   std::optional<int> split;
+  // In an append: whether the rows name what to remove.
   bool remove = false;
 };
 
+// One entry under `nodes`.
 struct VertexSource : TableSource {
   auto Open(const std::filesystem::path& file) const { return TableSource::Open(file, {"id"}); }
 
-  // At most one of these is set.
+  // The columns that are features, or else a file with a matrix of them. If neither is set, the
+  // features are inferred.
   std::optional<std::vector<std::string>> feature_columns;
   std::filesystem::path feature_file;
   bool chose_features = true;  // Whether the user set it, and not a format's convention.
   std::map<std::string, v1::Column::Kind> kinds;
   std::string text_model;  // For the columns whose kind is given as text.
   bool appends = false;
-  // In an append, the dataset's own, whose kinds then hold.
+  // In an append, the dataset's columns, whose kinds are used and not inferred anew.
   google::protobuf::RepeatedPtrField<v1::Column> stored_columns;
   // The columns of a label that is a row of numbers.
   std::vector<std::string> value_columns;
   bool bare_lists = false;  // Whether "1,0,1" is a list of those, without brackets.
-  // What stands for no label.
+  // The texts that stand for a missing label.
   std::vector<std::string> missing;
 };
 
+// One entry under `edges`. `from` and `to` name vertex types.
 struct EdgeSource : TableSource {
   auto Open(const std::filesystem::path& file) const {
     return TableSource::Open(file, {"src", "dst"});
@@ -97,8 +106,8 @@ struct Manifest {
 // As a manifest spells it.
 std::string_view PrecisionName(Precision precision);
 
-// `path` is a folder or a dataset.yaml. Patterns are expanded, and every file named exists.
-// The changes of an append need no edges.
+// `path` is a folder or a dataset.yaml. In the result, patterns are expanded and every file exists.
+// With `of_changes`, the files are an append's, and need not include edges.
 absl::StatusOr<Manifest> ReadManifest(const std::filesystem::path& path, bool of_changes = false);
 
 }  // namespace cleave

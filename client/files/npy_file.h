@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads NumPy's .npy format.
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -8,7 +10,8 @@
 
 namespace cleave {
 
-// A NumPy array of numbers with one or two dimensions, read some rows at a time.
+// A numeric array of one or two dimensions, in C or Fortran order, read from the top some rows at a
+// time. An array of one dimension has a width of 1. For one thread at a time.
 class NpyFile {
  public:
   static absl::StatusOr<NpyFile> Open(const Input& input);
@@ -19,7 +22,7 @@ class NpyFile {
   int64_t width() const { return width_; }
   int64_t rows_read() const { return rows_read_; }
 
-  // Makes its columns the rows. Only before any is read.
+  // Swaps rows and columns, as for an `edge_index` of shape (2, edges). Call it before any Read.
   void Transpose();
 
   // These replace `values` with the next `count` rows, which must exist. Floats must be finite.

@@ -25,7 +25,6 @@ namespace cleave {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::json;
 
 constexpr char kRecord[] = ".cleave-files.json";
 
@@ -37,23 +36,26 @@ absl::Status FromArrow(const arrow::Status& status) {
   return status.ok() ? absl::OkStatus() : absl::InternalError(status.message());
 }
 
-Json ToJson(FileDigest digest) { return {{"bytes", digest.bytes}, {"crc32", digest.crc32}}; }
+nlohmann::json ToJson(FileDigest digest) {
+  return {{"bytes", digest.bytes}, {"crc32", digest.crc32}};
+}
 
 // Null unless it is a JSON object.
-Json ReadObject(const fs::path& file) {
-  Json value = Json::parse(ContentsOf(file).value_or(""), nullptr, /*allow_exceptions=*/false);
-  return value.is_object() ? std::move(value) : Json();
+nlohmann::json ReadObject(const fs::path& file) {
+  nlohmann::json value =
+      nlohmann::json::parse(ContentsOf(file).value_or(""), nullptr, /*allow_exceptions=*/false);
+  return value.is_object() ? std::move(value) : nlohmann::json();
 }
 
 // Which of a folder's files may go.
 class Ownership {
  public:
   Ownership(fs::path folder, const Paths& inputs) : folder_(std::move(folder)), inputs_(inputs) {
-    const Json record = ReadObject(folder_ / kRecord);
+    const nlohmann::json record = ReadObject(folder_ / kRecord);
     if (record.contains("files") && record["files"].is_object()) files_ = record["files"];
   }
 
-  Json& files() { return files_; }
+  nlohmann::json& files() { return files_; }
 
   // OK if there is nothing of this name to lose.
   absl::Status CheckMayGo(const std::string& name) const {
@@ -89,7 +91,7 @@ class Ownership {
  private:
   const fs::path folder_;
   const Paths& inputs_;
-  Json files_ = Json::object();
+  nlohmann::json files_ = nlohmann::json::object();
 };
 
 absl::Status Upload(const fs::path& file, const fs::path& uri) {
@@ -163,7 +165,8 @@ absl::Status OutputFolder::Publish(const std::vector<std::string>& names) {
   for (int tries = 0; lock >= 0 && tries < kMostTries && flock(lock, LOCK_EX | LOCK_NB) != 0 &&
                       errno == EWOULDBLOCK;
        ++tries) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    constexpr std::chrono::milliseconds kRetryPause{10};
+    std::this_thread::sleep_for(kRetryPause);
   }
   absl::Status replaced = Replace(names);
   staging_.reset();
@@ -189,8 +192,9 @@ absl::Status OutputFolder::Replace(const std::vector<std::string>& names) {
     CLEAVE_ASSIGN_OR_RETURN(const FileDigest digest, DigestOf(Staged(name)));
     ownership.files()[Ownership::KeyOf(name)] = ToJson(digest);
   }
-  if (!(std::ofstream(Staged(kRecord)) << Json{{"files", ownership.files()}}.dump(1) << '\n'
-                                       << std::flush)) {
+  if (!(std::ofstream(Staged(kRecord))
+        << nlohmann::json{{"files", ownership.files()}}.dump(1) << '\n'
+        << std::flush)) {
     return absl::InternalError(std::strerror(errno));
   }
   if (names.size() > 1) stale.insert(stale.begin(), names.back());

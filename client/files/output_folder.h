@@ -18,6 +18,9 @@ namespace cleave {
 
 using Paths = std::vector<std::filesystem::path>;
 
+// Open it, write each file to its Staged path, and then Publish. If it is destroyed before that,
+// the staged files are discarded. `inputs` are the files that the command reads. For one thread at
+// a time.
 class OutputFolder {
  public:
   // Finds out, without leaving anything, whether files of these names could be saved.
@@ -32,9 +35,9 @@ class OutputFolder {
   std::filesystem::path Staged(const std::string& name) const { return staging_->path() / name; }
 
   // Moves those of `names` that have been staged into the folder, in order, and removes Cleave's
-  // earlier files of the other names. The last one is absent meanwhile, so it never stands beside
-  // another run's files. INVALID_ARGUMENT, with nothing changed, if a user's file is in the way.
-  // Call it once.
+  // earlier files of the other names. The last name is removed first and moved in last, so its
+  // presence shows that all files are of one run. INVALID_ARGUMENT, with nothing changed, if a
+  // user's file is in the way. Call it once.
   absl::Status Publish(const std::vector<std::string>& names);
 
  private:

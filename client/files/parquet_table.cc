@@ -135,7 +135,7 @@ class ParquetTable : public Table {
   }
 
  private:
-  // Sparse vectors take far more room as cells than in the file.
+  // Sparse vectors take far more space as cells than in the file.
   static int64_t RowsAtATime(const arrow::RecordBatch& records) {
     int64_t items = 0;
     for (const auto& column : records.columns()) items += LongestSparseVector(*column);
@@ -166,7 +166,9 @@ class ParquetTable : public Table {
       const auto group = file->RowGroup(index);
       for (const int leaf : leaves) values += group->ColumnChunk(leaf)->num_values();
     }
-    const int64_t row_bytes = 8 * std::max<int64_t>(1, values / std::max(file->num_rows(), 1L));
+    constexpr int64_t kValueBytes = sizeof(double);
+    const int64_t row_bytes =
+        kValueBytes * std::max<int64_t>(1, values / std::max(file->num_rows(), 1L));
     reader_->set_batch_size(std::max<int64_t>(1, BatchBytes(leaves.size()) / row_bytes));
     return reader_->GetRecordBatchReader(groups, leaves);
   }

@@ -1,6 +1,8 @@
 #pragma once
 
-// Finding a table's files.
+// Finds the files of a table, which may be one file, a wildcard pattern, or a folder of "parts" as
+// Spark writes them, perhaps in Hive-style partitions. Paths may be in S3, so these functions may
+// throw as file_system.h describes.
 
 #include <filesystem>
 #include <map>
@@ -16,7 +18,7 @@ namespace cleave {
 // The file's name in lower case, without an ending such as ".gz".
 std::filesystem::path PlainName(const std::filesystem::path& file);
 
-// Whether it is named KEY=VALUE.
+// Whether the folder is a Hive-style partition, named KEY=VALUE.
 bool IsPartition(const std::filesystem::path& folder);
 
 // The files that match, sorted. Only `pattern` has wildcards, whatever `folder` is called. A folder
@@ -27,20 +29,22 @@ std::vector<std::filesystem::path> Expand(const std::filesystem::path& folder,
 // The same for a whole path, such as s3://BUCKET/edges/*.csv.
 std::vector<std::filesystem::path> Expand(const std::filesystem::path& pattern);
 
-// What the subfolders between `folder` and one of its parts say. Empty if it is not one of them.
+// The keys and values of the partitions between `folder` and the file `part`. Empty if the file is
+// not below `folder`.
 std::map<std::string, std::string> PartitionValues(const std::filesystem::path& folder,
                                                    const std::filesystem::path& part);
 
-// Those that Expand does not look into.
+// The subfolders that are not partitions, which Expand does not look into.
 std::vector<std::filesystem::path> PlainSubfolders(const std::filesystem::path& folder);
 
-// What holds the table "nodes" or "edges" of a folder: a file or a folder with an ending such as
-// ".csv"; or else parts, which are a folder of just that name, or files numbered from 0 or 1.
+// Where a folder keeps one table. `found` is a file or folder with an ending such as ".csv". With
+// `in_parts`, it is instead a folder of just the table's name, or files numbered from 0 or 1.
 struct TableFiles {
   std::vector<std::filesystem::path> found;
   bool in_parts = false;
   std::vector<std::filesystem::path> passed_over;  // Other numbered files.
 };
+// Looks for the table called `stem`, such as "nodes" or "edges", in a folder without a manifest.
 absl::StatusOr<TableFiles> FindTableFiles(const std::filesystem::path& folder,
                                           std::string_view stem);
 

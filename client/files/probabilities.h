@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns the logits that the server sends into the probabilities that saved predictions show.
+
 #include <span>
 #include <vector>
 

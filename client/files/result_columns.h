@@ -1,12 +1,16 @@
 #pragma once
 
+// Lays out downloaded predictions as the columns that users get.
+
 #include "cleave/v1/catalog.pb.h"
 #include "client/files/arrow_columns.h"
 
 namespace cleave {
 
-// A chunk's rows of predictions.parquet and embeddings.parquet. Either may have no columns.
+// One chunk's rows of predictions.parquet and of embeddings.parquet. A table has no columns if the
+// job does not produce it.
 struct ResultColumns {
+  // `dataset` is the one that came with the results, whose `outputs` say what the logits mean.
   static arrow::Result<ResultColumns> Of(const v1::PredictionChunk& chunk,
                                          const v1::Dataset& dataset);
 

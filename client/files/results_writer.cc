@@ -12,7 +12,7 @@
 #include "client/files/result_columns.h"
 #include "client/files/text.h"
 #include "client/pages/report_page.h"
-#include "common/job/task_config.h"
+#include "common/job/outputs.h"
 #include "common/rpc/bytes.h"
 #include "parquet/arrow/writer.h"
 #include "parquet/properties.h"

@@ -1,5 +1,8 @@
 #pragma once
 
+// Writes a job's results folder: the model, the report and its page, the job file, and the tables
+// of predictions and embeddings.
+
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -12,7 +15,8 @@
 
 namespace cleave {
 
-// Saves a job's results as they are downloaded. Files appear whole, at Finish, or not at all.
+// Saves results as they are downloaded. Files appear whole, at Finish, or not at all. `inputs` are
+// the files that the command reads, which are never replaced. For one thread at a time.
 class ResultsWriter {
  public:
   // Finds out before the job runs whether its results could be saved, as OutputFolder::Check does.
@@ -24,7 +28,7 @@ class ResultsWriter {
 
   virtual ~ResultsWriter() = default;
 
-  // Takes the pieces in the order that DownloadResults sends them.
+  // Takes the messages in the order in which DownloadResults sends them.
   virtual absl::Status Add(const v1::DownloadResultsResponse& piece) = 0;
 
   // Replaces an earlier run's results, and removes those of its files that this job does not have.

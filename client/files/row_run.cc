@@ -349,9 +349,12 @@ absl::Status ScanRuns(Table& table, std::vector<int> wanted, size_t extra_row_by
     if (kind.has_text()) varying.emplace_back(column, 1);
     if (kind.type == ColumnType::kList) varying.emplace_back(column, sizeof(float));
   }
+  constexpr size_t kBytesPerColumn = 256;
+  constexpr size_t kLargestRunBytes = kMaxMessageBytes / 5;
+  constexpr size_t kRefusedRunBytes = kMaxMessageBytes / 4;
   // Every chunk describes every column, which in a wide table would otherwise outweigh its rows.
   const size_t run_bytes =
-      std::clamp<size_t>(256 * wanted.size(), kChunkBytes, kMaxMessageBytes / 5);
+      std::clamp<size_t>(kBytesPerColumn * wanted.size(), kChunkBytes, kLargestRunBytes);
   return table.Scan(wanted, [&](const RowBatch& batch) {
     const auto bytes_before = [&](size_t row) {
       size_t bytes = row * fixed_bytes;
@@ -368,7 +371,7 @@ absl::Status ScanRuns(Table& table, std::vector<int> wanted, size_t extra_row_by
         ++end;
       } while (end < numbers.size() && numbers[end] == numbers[end - 1] + 1 &&
                bytes_before(end) < full);
-      if (bytes_before(end) - bytes_before(begin) > kMaxMessageBytes / 4) {
+      if (bytes_before(end) - bytes_before(begin) > kRefusedRunBytes) {
         return BadInput(table.name(), ", row ", numbers[end - 1], ": is over 16 MiB, the limit");
       }
       CLEAVE_RETURN_IF_ERROR(visit(RowRun(table, batch, begin, end)));

@@ -1,5 +1,7 @@
 #pragma once
 
+// Where output files are written until they are complete, so that a rename can publish them.
+
 #include <filesystem>
 #include <memory>
 
@@ -7,11 +9,11 @@
 
 namespace cleave {
 
-// A hidden folder, ".partial-XXXXXX", for files that are not whole yet. It goes with this object.
-// If the process is killed, the next one that is made in the same place removes it.
+// A hidden folder named ".partial-XXXXXX", which the destructor removes with its contents. If the
+// process is killed, the next StagingFolder that is made in the same parent removes it.
 class StagingFolder {
  public:
-  // Makes `parent` if need be. INVALID_ARGUMENT has only the system's reason.
+  // Makes `parent` if need be. An error has only the system's reason, so the caller adds the path.
   static absl::StatusOr<std::unique_ptr<StagingFolder>> Create(const std::filesystem::path& parent);
   StagingFolder(const StagingFolder&) = delete;
   StagingFolder& operator=(const StagingFolder&) = delete;
@@ -26,7 +28,7 @@ class StagingFolder {
   int lock_;  // Holds a flock, which tells other processes that the folder is in use.
 };
 
-// Puts a file, or a folder's list of files, on the disk.
+// Calls fsync on a file, or on a folder to make its list of files durable.
 absl::Status SyncToDisk(const std::filesystem::path& path);
 
 }  // namespace cleave

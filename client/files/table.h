@@ -1,11 +1,14 @@
 #pragma once
 
-// One file of rows and columns, whatever its format.
+// One interface for reading a table, whether it is CSV, another delimited text or Parquet. A table
+// is scanned once, in columnar batches. Text files are not parsed beyond cutting them into cells:
+// RowRun converts those, once it is known what each column is for.
 
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <limits>
 #include <map>
 #include <memory>
 #include <optional>
@@ -32,19 +35,23 @@ enum class ColumnType {
   kOther,    // cannot be read
 };
 
+// A column's name and type.
 struct Column {
   std::string name;
   ColumnType type = ColumnType::kUntyped;
-  std::string type_name;        // As the file's format calls it.
-  std::string given_type = {};  // For v1::ValueColumn.
-  int mantissa_bits = 53;  // Of kReal. From 2 to this power on, an integer may have been rounded.
+  std::string type_name;  // As the file's format calls it.
+  // The type to give back to ids from this column, as v1::ValueColumn::given_type.
+  std::string given_type = {};
+  // For kReal. An integer of 2^mantissa_bits or more may have been rounded, and so is no safe id.
+  int mantissa_bits = std::numeric_limits<double>::digits;
 
   bool has_text() const {
     return type == ColumnType::kUntyped || type == ColumnType::kText || type == ColumnType::kDigits;
   }
 };
 
-// One column of a batch.
+// One column of a batch. `ends[row]` is where the row's text ends in `text`, or its list in
+// `items`.
 struct Cells {
   std::string text;
   std::vector<float> items;
@@ -64,7 +71,10 @@ struct Cells {
 // About how large a batch of so many columns should be. Each batch costs something for each column,
 // so if batches were of one size, time would grow with the square of the columns.
 inline int64_t BatchBytes(size_t columns) {
-  return std::clamp<int64_t>(static_cast<int64_t>(columns) << 10, 1 << 20, 256 << 20);
+  constexpr int64_t kPerColumn = 1 << 10;
+  constexpr int64_t kLeast = 1 << 20;
+  constexpr int64_t kMost = 256 << 20;
+  return std::clamp<int64_t>(static_cast<int64_t>(columns) * kPerColumn, kLeast, kMost);
 }
 
 // Consecutive rows.
@@ -80,7 +90,8 @@ using BatchVisitor = std::function<absl::Status(const RowBatch&)>;
 // How a text file writes a quote within quotes. With kNone, quotes are ordinary characters.
 enum class Quotes { kDoubled, kBackslash, kNone };
 
-// What is known of a text file beforehand. The rest is found from its first line.
+// What the manifest says about a text file's dialect. What is absent is inferred from its first
+// lines.
 struct TextOptions {
   std::vector<std::string> columns = {};   // Those of a file with no header line.
   std::vector<std::string> required = {};  // Names that tell the header from a title above it.
@@ -93,6 +104,8 @@ struct TextOptions {
   std::function<absl::StatusOr<std::string>(std::string_view)> rewrite = {};
 };
 
+// An open file whose header has been read. Whatever is wrong with it is INVALID_ARGUMENT, and names
+// it. For one thread at a time.
 class Table {
  public:
   static absl::StatusOr<std::unique_ptr<Table>> Open(const std::filesystem::path& path,
@@ -100,7 +113,8 @@ class Table {
 
   virtual ~Table() = default;
 
-  // Reads the `wanted` columns of every row, once. Returns the visitor's first error unchanged.
+  // Reads the columns with the `wanted` indices, and visits each batch of rows in order. A batch is
+  // valid only during its visit. Call it once. Returns the visitor's first error unchanged.
   virtual absl::Status Scan(const std::vector<int>& wanted, const BatchVisitor& visit) = 0;
 
   // How many rows the file says it has; 0 if only a scan would tell.
@@ -111,11 +125,13 @@ class Table {
   const std::vector<Column>& columns() const { return columns_; }
   DecimalMark decimal_mark() const { return decimal_mark_; }
 
-  // The column called `name`, in any case unless one matches exactly, or kNoColumn.
+  // The index of the column called `name`, or kNoColumn. An exact match is preferred, and otherwise
+  // case is ignored.
   absl::StatusOr<int> Find(std::string_view name) const;
   // As Find, but an absent column is an error that lists those present and ends with `advice`.
   absl::StatusOr<int> Require(std::string_view name, std::string_view advice = "") const;
 
+  // An error that names this file, the row and the column.
   absl::Status BadCell(int64_t row_number, int column, std::string_view problem) const;
   // Says that a column's type is not what is `needed`.
   absl::Status BadType(int column, std::string_view needed) const;

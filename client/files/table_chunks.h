@@ -1,12 +1,16 @@
 #pragma once
 
+// Reads the tables that a manifest lists, and turns their rows into the chunks of an import. Graphs
+// in other programs' formats go through formats/formats.h.
+
 #include "absl/status/status.h"
 #include "client/files/column_notes.h"
 #include "client/files/manifest.h"
 
 namespace cleave {
 
-// These send the rows of a manifest's tables.
+// These give the sink the rows of every file under `nodes`, and under `edges`. The store needs the
+// vertices first. They stop at the first bad cell, or at the sink's first error.
 absl::Status SendVertexTables(const Manifest& manifest, const ChunkSink& sink, const Note& note);
 absl::Status SendEdgeTables(const Manifest& manifest, const ChunkSink& sink, const Note& note);
 

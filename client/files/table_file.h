@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes a single table that a command produces, such as scored pairs or a layout.
+
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -13,9 +15,9 @@
 
 namespace cleave {
 
-// A table that a command saves: Parquet, TSV or else CSV by its name, and gzipped for ".gz". It
+// The file's name chooses the format: Parquet, TSV or else CSV, gzipped if it ends in ".gz". It
 // appears whole, at Finish, or not at all. In CSV and TSV, text that a spreadsheet would run as a
-// formula gets an apostrophe before it.
+// formula gets an apostrophe before it. For one thread at a time.
 class TableFile {
  public:
   // INVALID_ARGUMENT if it cannot be written, or would replace a user's file.
@@ -23,7 +25,8 @@ class TableFile {
 
   // In Parquet, the columns id, src and dst get this type, as InGivenType takes it.
   void SetIdType(std::string id_type) { id_type_ = std::move(id_type); }
-  // Every call has the same columns, and there is at least one.
+  // Appends rows, or passes on the error of making them. Call it at least once, and always with the
+  // same columns.
   absl::Status Add(const arrow::Result<NamedArrays>& columns) { return Explain(Write(columns)); }
   absl::Status Finish();
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The formats that Table::Open chooses between.
+// The implementations of Table. Only Table::Open and the manifest's sources should need these.
 
 #include <memory>
 
@@ -11,13 +11,18 @@ namespace cleave {
 
 absl::StatusOr<std::unique_ptr<Table>> OpenParquetTable(const Input& input);
 
+// Reads CSV and other delimited text. Arrow cuts the fields. Finding the delimiter and the header
+// is Cleave's own, since edge lists have runs of blanks, comments and ids such as "#tag".
 absl::StatusOr<std::unique_ptr<Table>> OpenTextTable(const Input& input,
                                                      const TextOptions& options);
 
-// The lines above the first that has the `required` names; 0 if none near the top has them.
+// How many lines, such as a spreadsheet's title, lie above the header, which is the first line with
+// all of `options.required`. 0 if no line near the top has them.
 absl::StatusOr<int64_t> CountTitleLines(const Input& input, const TextOptions& options);
 
-// Adds columns that have one value in every row, unless the table has them.
+// Wraps a table to add columns that have one value in every row, as a Hive-style partition's
+// folders give them. `constants` maps names to values. A column that the table has already is not
+// added.
 std::unique_ptr<Table> WithConstants(std::unique_ptr<Table> table,
                                      const std::map<std::string, std::string>& constants);
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// The argument by which a command says where to save a table. It is apart from table_file.h, so
+// that commands need none of Arrow's headers.
+
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -11,8 +14,9 @@ namespace cleave {
 // Where a command saves a table.
 struct TableTarget {
   std::filesystem::path path;
-  Paths inputs = {};  // The command's own, which it must not replace.
-  // Hears what the user should know of the file.
+  // The files that the command reads, which must not be replaced.
+  Paths inputs = {};
+  // Takes remarks for the user about the saved file.
   std::function<void(const std::string&)> note = [](const std::string&) {};
 };
 

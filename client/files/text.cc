@@ -65,7 +65,8 @@ std::string Printable(std::string_view text) {
 }
 
 std::string Quoted(std::string_view text) {
-  size_t shown = 60;
+  constexpr size_t kMostBytesShown = 60;
+  size_t shown = kMostBytesShown;
   if (text.size() <= shown) return absl::StrCat("'", Printable(text), "'");
   // Cuts between characters.
   while (shown > 0 && !StartsCharacter(text[shown])) --shown;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Users' text: checking it, reading values from it and showing it in messages.
+// Checks and parses the text in users' files, and makes it safe to show in messages. A parser
+// returns nothing if the text is not of its kind.
 
 #include <cstdint>
 #include <optional>
@@ -15,6 +16,7 @@ inline constexpr std::string_view kNotUtf8 = "is not UTF-8 text; save the file a
 // Whether `text` is UTF-8 without a NUL.
 bool IsText(std::string_view text);
 
+// Whether a byte of UTF-8 is the first of its character.
 inline bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
 
 // Escapes control characters and bytes that are not UTF-8, so that text cannot drive a terminal.
@@ -23,12 +25,13 @@ std::string Printable(std::string_view text);
 // Printable, cut short if it is long, and in single quotes.
 std::string Quoted(std::string_view text);
 
-// The name that takes the fewest edits to reach from `word`, whatever its case. `names` is not
-// empty.
+// For "did you mean": the name with the least edit distance from `word`, ignoring case. `names`
+// must not be empty.
 const std::string& Nearest(std::string_view word, std::span<const std::string> names);
 
-// With kEither, as in the files of spreadsheets that separate by semicolons, "0,5" and "0.5" are
-// numbers, but "1,234" is not: it might be a thousand.
+// Which character may be the decimal point. With kEither, as in the files of spreadsheets that
+// separate by semicolons, "0,5" and "0.5" are numbers, but "1,234" is not, since its comma might
+// separate thousands.
 enum class DecimalMark { kPoint, kComma, kEither };
 
 // A decimal number, "nan", "inf", "true" or "false".
@@ -49,14 +52,15 @@ std::optional<int64_t> ParseWholeNumber(std::string_view text);
 // `value`, if it is whole and too small to have been rounded.
 std::optional<int64_t> ExactInteger(double value);
 
-// A whole number as it is. One with a fraction is rounded down if it is large enough to be seconds
-// since 1970. A smaller one has an unknown unit, so that rounding could lose the order.
+// A number as an edge's time, which is an integer. A fraction is rounded down if the number is
+// large enough to be seconds since 1970. Otherwise it is refused: its unit is unknown, so rounding
+// could lose the order of edges.
 std::optional<int64_t> TimeOf(double number);
 
-// Such a number, or an ISO 8601 date or time as seconds since 1970.
+// A number, as TimeOf takes it, or an ISO 8601 date or time as seconds since 1970.
 std::optional<int64_t> ParseTime(std::string_view text, DecimalMark mark = DecimalMark::kPoint);
 
-// What to say of a cell that ParseTime refuses.
+// The error message for a cell that ParseTime refuses.
 std::string WhyNoTime(std::string_view text);
 
 // The number of a v1::Split, in any case and under its usual names. Empty text is no split.

@@ -28,7 +28,7 @@ constexpr absl::Duration kReplyLimit = absl::Minutes(30);
 // Few enough for a large model on one core to answer within that limit.
 constexpr size_t kTextsPerRequest = 256;
 constexpr int64_t kMaxErrorBytes = 1 << 16;
-constexpr int64_t kMaxWidth = 1 << 16;
+constexpr int64_t kMaxEmbeddingWidth = 1 << 16;
 
 // Python puts the current folder on its path, and a dataset's files must never be run as code.
 // The option -P would keep it off, but Python 3.10 lacks that.
@@ -111,7 +111,7 @@ absl::StatusOr<std::unique_ptr<TextModel>> TextModel::Start(const std::string& n
   }
   std::unique_ptr<TextModel> model(new TextModel(name, pid, ends[0]));
   CLEAVE_RETURN_IF_ERROR(model->ReceiveReply(BytesOf(model->width_)));
-  if (model->width_ < 1 || model->width_ > kMaxWidth) {
+  if (model->width_ < 1 || model->width_ > kMaxEmbeddingWidth) {
     return absl::InvalidArgumentError(
         absl::StrCat("the text model '", name, "' gives vectors of ", model->width_, " values"));
   }

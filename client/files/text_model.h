@@ -1,5 +1,7 @@
 #pragma once
 
+// Embeds text columns during an import, if the manifest names a `text_model`.
+
 #include <sys/types.h>
 
 #include <cstdint>

@@ -85,7 +85,7 @@ bool StartsWithHeading(const RowBatch& batch, const std::vector<int>& columns) {
 }
 
 // Roughly, without regard for quotes. Empty ones are left out.
-std::vector<std::string> FieldsOf(std::string_view line, char delimiter) {
+std::vector<std::string> RoughFields(std::string_view line, char delimiter) {
   std::vector<std::string> fields;
   for (const auto field : absl::StrSplit(line, delimiter, absl::SkipWhitespace())) {
     fields.emplace_back(absl::StripAsciiWhitespace(absl::StrReplaceAll(field, {{"\"", ""}})));
@@ -441,7 +441,7 @@ absl::StatusOr<int64_t> CountTitleLines(const Input& input, const TextOptions& o
     if (!more) break;
     const char delimiter =
         options.delimiter.value_or(ChooseDelimiter(lines.line(), 0, options.quotes));
-    const std::vector<std::string> fields = FieldsOf(lines.line(), delimiter);
+    const std::vector<std::string> fields = RoughFields(lines.line(), delimiter);
     const auto is_there = [&](const std::string& name) {
       return std::ranges::any_of(
           fields, [&](const std::string& field) { return absl::EqualsIgnoreCase(field, name); });
@@ -454,7 +454,7 @@ absl::StatusOr<int64_t> CountTitleLines(const Input& input, const TextOptions& o
     }
     // Sorting a file moves its header among its rows, and those are no title.
     const bool could_be_rows = std::ranges::any_of(above, [&](const std::string& line) {
-      return FieldsOf(line, delimiter).size() >= fields.size();
+      return RoughFields(line, delimiter).size() >= fields.size();
     });
     if (!could_be_rows) return std::ssize(above);
     return lines.BadLine(

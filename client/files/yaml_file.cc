@@ -147,7 +147,8 @@ absl::StatusOr<YAML::Node> ParseYaml(const std::string& text) {
     }
     YAML::Node root = YAML::Load(text);
     std::set<std::pair<int, bool>> seen;
-    int allowance = 100'000;
+    constexpr int kMostMergedEntries = 100'000;  // Nested merge keys can multiply a small file.
+    int allowance = kMostMergedEntries;
     ForEachMap(root, seen, [&](const YAML::Node& map) { Merge(map, allowance); });
     return root;
   } catch (const YAML::Exception& error) {

@@ -1,5 +1,8 @@
 #pragma once
 
+// Helpers over yaml-cpp for manifests and job files. They return errors in place of its exceptions,
+// and read files as PyYAML would. No error names the file, so the caller adds that.
+
 #include <filesystem>
 #include <span>
 #include <string>
@@ -19,8 +22,9 @@ absl::StatusOr<std::string> ReadYamlText(const std::filesystem::path& path);
 // Parses one document of UTF-8, and resolves its merge keys.
 absl::StatusOr<YAML::Node> ParseYaml(const std::string& text);
 
-// Makes a word of each NULL, null or ~ that is in a list, or is the value of `key`. `root` was
-// parsed from `text`.
+// YAML reads NULL, null and ~ as no value, but a user may mean the word, as a column's name or a
+// marker of missing labels. This turns them back into text where they are in a list or are the
+// value of `key`. `root` must have been parsed from `text`.
 void SpellOutNulls(const YAML::Node& root, std::string_view text, const std::string& key);
 
 // A value, as a message should show it.
@@ -29,14 +33,16 @@ std::string Describe(const YAML::Node& node);
 // Puts a map's own keys in lower case, in the document itself.
 void LowerKeys(const YAML::Node& map);
 
-// Null if `map` is none, or lacks the key.
+// The value of `key`. A null node if `map` is not a map, or lacks the key.
 YAML::Node Field(const YAML::Node& map, const std::string& key);
 
-// The value of `key` as a name; or as one name or a list of them.
+// Word reads a value as one string, and Words as one string or a list of them. `key` is for the
+// error message.
 absl::StatusOr<std::string> Word(const YAML::Node& value, std::string_view key);
 absl::StatusOr<std::vector<std::string>> Words(const YAML::Node& value, std::string_view key);
 
-// Suggests the nearest of `known`. `prefix` goes before each key that is shown.
+// The error for a key that is not `known`, which suggests the nearest. `prefix`, such as "train.",
+// goes before each key that is shown.
 absl::Status UnknownKey(std::string_view key, std::span<const std::string> known,
                         std::string_view prefix);
 

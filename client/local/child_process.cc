@@ -56,7 +56,8 @@ absl::StatusOr<Spawned> Spawn(std::vector<std::string> command, int piped, Lifet
     pthread_sigmask(SIG_SETMASK, &usual, nullptr);
     dup2(theirs, piped);
     execv(arguments[0], arguments.data());
-    _exit(127);
+    constexpr int kCannotRun = 127;  // As a shell reports it.
+    _exit(kCannotRun);
   }
   const int error = errno;
   pthread_sigmask(SIG_SETMASK, &usual, nullptr);

@@ -1,5 +1,8 @@
 #pragma once
 
+// Starts and ends the daemons of a local cluster, so that no process or folder is left behind even
+// if the command that started them is killed.
+
 #include <sys/types.h>
 
 #include <atomic>
@@ -16,20 +19,20 @@
 
 namespace cleave {
 
-// The program cleave-ROLE, which lies beside the running one.
+// The path of the program cleave-ROLE, such as cleave-store, which lies beside the running one.
 absl::StatusOr<std::filesystem::path> DaemonProgram(const std::string& role);
 
 // A process that cannot outlive this one, and that the terminal's Ctrl-C does not reach.
 class ChildProcess {
  public:
-  // Gets, on another thread, words such as "exited with status 1", and whether that status was the
-  // one for wrong input.
+  // Called on another thread if the child ends without End. `how` is words such as "exited with
+  // status 1", and `bad_input` says whether that was the status for wrong input.
   using OnDeath = std::function<void(const std::string& how, bool bad_input)>;
 
   // Call it from the main thread: the kernel kills the child when the thread that started it ends.
   static absl::StatusOr<std::unique_ptr<ChildProcess>> Start(std::vector<std::string> command,
                                                              OnDeath on_death);
-  // Gives a child that has had End some seconds to exit, then kills and reaps it.
+  // If End was called, waits some seconds for the child to exit. Then kills and reaps it.
   ~ChildProcess();
 
   // Sends a signal that ends the child. That death is not reported.

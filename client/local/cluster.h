@@ -1,5 +1,8 @@
 #pragma once
 
+// Runs all of Cleave's daemons on this machine, for `cleave up` and for commands that are given no
+// server.
+
 #include <atomic>
 #include <filesystem>
 #include <functional>
@@ -14,13 +17,15 @@
 
 namespace cleave {
 
-// Each worker is a process of a few hundred megabytes.
+// A guard against typing errors, since each worker is a process of a few hundred megabytes.
 inline constexpr int kMaxLocalWorkers = 64;
 
 struct WorkerOptions {
   int count = 0;
-  int threads = 0;                        // For each; 0 divides this process's cores among them.
-  std::vector<std::string> devices = {};  // Dealt out in turn; empty leaves the choice to each.
+  int threads = 0;  // For each; 0 divides this process's cores among them.
+  // Given to the workers round-robin. If it is empty, each worker chooses.
+  std::vector<std::string> devices = {};
+  // Whether each worker's sampler is a process of its own.
   bool separate_samplers = false;
 };
 
@@ -29,15 +34,17 @@ struct ClusterOptions {
   std::filesystem::path coordinator_data;
   std::filesystem::path store_data;
   WorkerOptions workers;
-  // Serves one command: no metrics, no log but errors, and only that command's jobs.
+  // Whether it serves just this command: with no metrics, no log but errors, and no earlier jobs.
   bool is_private = true;
-  // What the daemons serve with, and so what this process dials with from now on.
+  // The daemons' TLS files and token. This process also dials with them from then on.
   SecurityFlags security = {};
   bool insecure = false;
-  // Once all have registered, gets the death of a worker or a sampler, which then stops nothing.
+  // If set, then once all daemons have registered, the death of a worker or a sampler is reported
+  // here and does not request `stop`.
   std::function<void(const std::string& message)> on_worker_death = nullptr;
 };
 
+// A running daemon, as it is shown to the user. `metrics` is the address of its metrics.
 struct DaemonInfo {
   std::string name;
   std::string role;
@@ -56,9 +63,10 @@ class LocalCluster {
 
   // Waits until every daemon has registered, and describes them, the coordinator first.
   absl::StatusOr<std::vector<DaemonInfo>> AwaitAll();
-  // Kills the workers and samplers, which keep nothing.
+  // Kills the workers and samplers. They have no state on disk, so nothing is lost.
   void EndWorkers();
-  // Starts `count` in their place, which share the cores anew, and waits for them. None has a job.
+  // Replaces the workers with `count` new ones, which divide the cores among them, and waits until
+  // they have registered. No job may be running.
   absl::Status ReplaceWorkers(int count);
 
   // The coordinator's.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Cancellation for one run of the command-line program.
+
 #include <atomic>
 #include <stop_token>
 #include <utility>
@@ -10,9 +12,11 @@
 
 namespace cleave {
 
-// Ends a command early, from any thread, and remembers the first cause: a signal or a dead daemon.
+// Ends a command early, and remembers the first cause, such as Ctrl-C or a dead daemon.
+// Thread-safe.
 class Stop {
  public:
+  // Only the first request counts. `cause` must be an error.
   void Request(absl::Status cause) {
     if (claimed_.exchange(true)) return;
     cause_ = std::move(cause);
@@ -20,6 +24,7 @@ class Stop {
     source_.request_stop();
   }
 
+  // For a Client, whose calls are then cancelled by a request.
   std::stop_token token() const { return source_.get_token(); }
 
   // Returns the cause as soon as there is one, or OK after `timeout`.
@@ -27,6 +32,7 @@ class Stop {
     return requested_.WaitForNotificationWithTimeout(timeout) ? cause_ : absl::OkStatus();
   }
 
+  // OK until a stop has been requested.
   absl::Status cause() const { return WaitFor(absl::ZeroDuration()); }
 
  private:

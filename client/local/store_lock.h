@@ -1,5 +1,8 @@
 #pragma once
 
+// Lets commands on one machine take turns with the local store, or find the server that has it
+// open.
+
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -8,8 +11,9 @@
 
 namespace cleave {
 
-// The right to run a store on HOME/store, which only one process can open. Children started while
-// it is held share it, so it is not free again before that store has gone.
+// A file lock on HOME/store, which only one process can have open. It is held until this object is
+// destroyed. Child processes that start meanwhile inherit it, so it is not free again before the
+// store's daemon has exited.
 class StoreLock {
  public:
   // Creates `home` if need be. Null if another process holds the store.
@@ -17,7 +21,7 @@ class StoreLock {
   StoreLock(const StoreLock&) = delete;
   ~StoreLock();
 
-  // Tells those who find the store held which server reaches it.
+  // Records the address of the server through which others can reach the store.
   void Announce(const std::string& address) const;
   // What the present holder has announced; empty if nothing.
   static std::string AnnouncedServer(const std::filesystem::path& home);

@@ -23,7 +23,7 @@ constexpr int kHalfPage = 580;
 struct Geometry {
   int cell;
   int font;
-  // The room for labels, to the left of the grid and above it.
+  // The space for labels, to the left of the grid and above it.
   int left;
   int top;
   // Whether the columns' labels are turned upright, being wider than a cell.
@@ -90,8 +90,8 @@ std::string Axes(std::span<const std::string> classes, std::span<const std::stri
   return svg;
 }
 
-std::string Row(int row, std::span<const int64_t> counts, std::span<const std::string> labels,
-                const Geometry& at) {
+std::string HeatMapRow(int row, std::span<const int64_t> counts,
+                       std::span<const std::string> labels, const Geometry& at) {
   const double total = std::reduce(counts.begin(), counts.end(), 0.0);
   std::string svg;
   for (int column = 0; column < std::ssize(counts); ++column) {
@@ -123,7 +123,7 @@ std::string ConfusionMatrixFigure(const std::string& title, std::span<const std:
   const Geometry at = GeometryOf(labels, std::ranges::max(counts));
   std::string svg = Axes(classes, labels, at);
   for (int row = 0; row < std::ssize(classes); ++row) {
-    svg += Row(row, counts.subspan(row * classes.size(), classes.size()), labels, at);
+    svg += HeatMapRow(row, counts.subspan(row * classes.size(), classes.size()), labels, at);
   }
   const int side = at.cell * std::ssize(classes) + 1;
   const int width = at.left + side;

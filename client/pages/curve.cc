@@ -114,7 +114,7 @@ std::string PrecisionRecallFigure(const std::string& title,
   svg +=
       R"svg(<text transform="translate(16 115) rotate(-90)" text-anchor="middle">precision</text>)svg";
   for (const auto& [name, value] : levels) {
-    // The label goes on the side of its line that has more room.
+    // The label goes on the side of its line that has more space.
     absl::StrAppendFormat(
         &svg, R"(<path class="level" d="M56 %.1fH536"/><text x="60" y="%.1f">%s %.4f</text>)",
         y.At(value), y.At(value) + (value > 0.5 ? 14 : -5), Escaped(name), value);

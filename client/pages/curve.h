@@ -1,5 +1,8 @@
 #pragma once
 
+// The line charts of report.html. Each function returns an HTML figure with inline SVG, and takes
+// its title as plain text.
+
 #include <optional>
 #include <span>
 #include <string>
@@ -12,8 +15,9 @@ struct CurvePoint {
   double value;
 };
 
-// A figure of values by step, which ascend. A long curve shows the mean and the range of each run
-// of steps. Values that are not finite are left out.
+// Plots a value, such as the loss, against ascending training steps. A long curve shows the mean
+// and the range of each run of steps. Values that are not finite are left out. The point at
+// `marked_step`, such as the best validation, is highlighted.
 std::string CurveFigure(const std::string& title, std::vector<CurvePoint> points,
                         std::optional<double> marked_step = {});
 

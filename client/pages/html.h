@@ -1,6 +1,7 @@
 #pragma once
 
-// What Cleave's pages share. Each is one file, without scripts or links to others.
+// The building blocks of Cleave's HTML pages: a job's report and a study's. Each page is one
+// self-contained file, without scripts or links to other files.
 
 #include <string>
 #include <string_view>
@@ -11,12 +12,14 @@
 
 namespace cleave {
 
+// Makes a user's text safe in an element or in a double-quoted attribute.
 inline std::string Escaped(std::string_view text) {
   return absl::StrReplaceAll(Printable(text),
                              {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
 }
 
-// Up to and with the heading. `title` is plain text.
+// The page up to and including its heading. `title` is plain text, and `own_style` is CSS that
+// follows the shared rules.
 inline std::string PageStart(std::string_view title, std::string_view own_style) {
   constexpr char kStyle[] = R"(
 :root { color-scheme: light dark; --bar: #8aa4c2; --best: #1b8a5a; --rule: #8884; }
@@ -42,7 +45,7 @@ inline std::string Figure(std::string_view caption, std::string_view body) {
                       "</figure>\n");
 }
 
-// Figures side by side, or nothing if there are none.
+// A heading over a grid of figures, or nothing if there are none. Both arguments are HTML.
 inline std::string Section(std::string_view heading, std::string_view figures) {
   if (figures.empty()) return "";
   return absl::StrCat("<h2>", heading, "</h2>\n<div class=\"charts\">\n", figures, "</div>\n");

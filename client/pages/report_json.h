@@ -1,6 +1,7 @@
 #pragma once
 
-// Reading a report.json, whose keys depend on the task and on the version that wrote it.
+// Tolerant readers for a report.json, whose keys depend on the task and on the version that wrote
+// it.
 
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -8,7 +9,8 @@
 
 namespace cleave {
 
-// The value at that path of keys; null, which iterates as empty, if there is none.
+// The value at a path of keys, as in Member(report, "test", "accuracy"). If there is none it
+// returns null, which iterates as empty. The reference lives as long as `json`.
 template <typename... Keys>
 const nlohmann::ordered_json& Member(const nlohmann::ordered_json& json, const std::string& key,
                                      const Keys&... more) {
@@ -19,7 +21,7 @@ const nlohmann::ordered_json& Member(const nlohmann::ordered_json& json, const s
   return *found;
 }
 
-// JSON has null for what is not finite.
+// NaN for anything but a number. A report has null where a number was not finite.
 inline double NumberOf(const nlohmann::ordered_json& value) {
   return value.is_number() ? value.get<double>() : NAN;
 }

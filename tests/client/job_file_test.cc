@@ -5,12 +5,13 @@
 #include <utility>
 
 #include "common/job/job_config.h"
+#include "common/job/validation/complete_config.h"
 #include "tests/client/scratch_folder.h"
 
 namespace cleave {
 namespace {
 
-using Cases = std::vector<std::pair<std::string, std::string>>;
+using JobCases = std::vector<std::pair<std::string, std::string>>;
 
 class JobFiles : public testing::Test {
  protected:
@@ -94,7 +95,7 @@ TEST_F(JobFiles, OverridesReplaceKeysInOrder) {
 }
 
 TEST_F(JobFiles, MistakesNameTheFileAndKey) {
-  for (const auto& [text, message] : Cases{
+  for (const auto& [text, message] : JobCases{
            {"modle: {}", "job.yaml: unknown key 'modle'; did you mean 'model'?"},
            {"model: {hiden: 1}", "unknown key 'model.hiden'; did you mean 'model.hidden'?"},
            {"epochs: 1", "unknown key 'epochs'; did you mean 'train.epochs'?"},
@@ -134,7 +135,7 @@ TEST_F(JobFiles, MistakesNameTheFileAndKey) {
 }
 
 TEST_F(JobFiles, BadOverridesAreNamed) {
-  for (const auto& [assignment, message] : Cases{
+  for (const auto& [assignment, message] : JobCases{
            {"train.lr", "--set train.lr: it must be KEY=VALUE"},
            {"train.lr=", "--set train.lr=: the value is empty"},
            {"train.epoch=1", "did you mean 'train.epochs'?"},

@@ -18,7 +18,7 @@ void SetIntegers(const std::vector<int64_t>& integers, v1::ValueColumn& column) 
 }  // namespace
 
 absl::Status CheckVertexCount(const std::string& file, int64_t count, const Sending& sending) {
-  // A vertex without edges or features takes no room in a file, but does in the store.
+  // A vertex without edges or features takes no space in a file, but does in the store.
   constexpr int64_t kUnbackedVertices = int64_t{1} << 20;
   if (count < 0 || count > kMaxVertices) {
     return BadInput(file, ": claims ", count, " vertices; the limit is ", kMaxVertices);

@@ -1,6 +1,7 @@
 #pragma once
 
-// For formats whose vertices are numbers in a range.
+// Builds an import's chunks for the formats that number their vertices consecutively, such as
+// METIS, Matrix Market and OGB.
 
 #include <cstdint>
 #include <optional>
@@ -14,22 +15,25 @@ namespace cleave {
 // Refuses a header's count of vertices that is far beyond what the graph's files could describe.
 absl::Status CheckVertexCount(const std::string& file, int64_t count, const Sending& sending);
 
-// Begins the chunk of so many vertices, whose ids count up from `first_id`.
+// Makes `request` a chunk of `rows` vertices, whose ids count up from `first_id`. Returns the
+// chunk, for the caller to add features and labels.
 v1::VertexChunk& StartVertices(v1::ImportDatasetRequest& request, const std::string& type,
                                int64_t first_id, int64_t rows);
 
-// The vertices 1 to `count`, with nothing but their ids.
+// Sends the vertices 1 to `count`, with nothing but their ids.
 absl::Status SendBareVertices(const std::string& file, const std::string& type, int64_t count,
                               const Sending& sending);
 
-// Gathers edges into chunks.
+// Takes edges one at a time, and sends them in chunks. Call Finish to send the last. `sink` must
+// outlive it.
 class EdgeSender {
  public:
-  // Every chunk has what `common` has: the file, the types and so on.
+  // Every chunk starts as a copy of `common`, which has the file's name, the types and so on.
   EdgeSender(v1::EdgeChunk common, const ChunkSink& sink, v1::Split split = v1::SPLIT_UNSPECIFIED)
       : common_(std::move(common)), sink_(sink), split_(split) {}
 
-  // All edges have an attribute, or none. A chunk ends where the rows skip.
+  // `row` is the edge's row in its file, for error messages, and a chunk ends where those skip.
+  // Each optional value must be given for all edges or for none.
   absl::Status Add(int64_t row, int64_t source, int64_t destination,
                    std::optional<float> weight = {}, std::optional<int64_t> time = {},
                    std::optional<int64_t> type = {});

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the comments at the top of an edge list, in which SNAP and KONECT describe the graph.
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,12 +10,14 @@
 
 namespace cleave {
 
-// What the comments above an edge list say, by the conventions of SNAP and KONECT.
+// What those comments say. A field keeps its default if they do not mention it.
 struct EdgeListHeader {
+  // The number of lines above the first row.
   int64_t lines = 0;
   bool has_rows = false;
   bool undirected = false;
   bool bipartite = false;
+  // The number of edges that the file claims to have.
   std::optional<int64_t> edges;
   // Only in KONECT's files: the second word of their first line, such as "posweighted".
   std::optional<std::string> konect_weights;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the numeric arrays of OGB and GraphBolt, which may be .npy files or CSV without a header.
+
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -9,11 +11,11 @@
 
 namespace cleave {
 
-// Rows of numbers without a header, read once from the top.
+// Rows of numbers of equal width, read once from the top. For one thread at a time.
 class Matrix {
  public:
-  // NumPy's if it is named so, and otherwise CSV, in which an empty cell is NaN. With `by_column`,
-  // a NumPy array's columns are the rows.
+  // The file's name chooses between NumPy and CSV, in which an empty cell is NaN. `by_column`
+  // transposes a NumPy array, as for an `edge_index` of shape (2, edges).
   static absl::StatusOr<std::unique_ptr<Matrix>> Open(const Input& input, bool by_column = false);
 
   virtual ~Matrix() = default;

@@ -15,7 +15,7 @@ namespace {
 
 using Pieces = std::vector<std::string_view>;
 
-struct Edge {
+struct EdgeLine {
   Pieces ends;
   std::map<std::string_view, std::string_view> attributes;
 };
@@ -55,12 +55,12 @@ std::string_view Bare(std::string_view value) {
   return quoted ? value.substr(1, value.size() - 2) : value;
 }
 
-absl::StatusOr<Edge> ParseEdge(std::string_view line) {
+absl::StatusOr<EdgeLine> ParseEdge(std::string_view line) {
   line = absl::StripAsciiWhitespace(line);
   const size_t brace = HasAttributes(line) ? line.find('{') : line.size();
   // Whatever stands before the dictionary is the file's delimiter.
   const bool delimited = brace > 0 && absl::StrContains("\t,;|", line[brace - 1]);
-  Edge edge;
+  EdgeLine edge;
   edge.ends = absl::StrSplit(line.substr(0, brace), delimited ? line[brace - 1] : ' ',
                              absl::SkipWhitespace());
   if (edge.ends.size() != 2) {
@@ -81,7 +81,7 @@ absl::StatusOr<Edge> ParseEdge(std::string_view line) {
 
 // `columns` are "src", "dst" and then attributes.
 absl::StatusOr<std::string> AsRow(const std::vector<std::string>& columns, std::string_view line) {
-  CLEAVE_ASSIGN_OR_RETURN(Edge edge, ParseEdge(line));
+  CLEAVE_ASSIGN_OR_RETURN(EdgeLine edge, ParseEdge(line));
   edge.attributes.emplace("weight", "1");  // As NetworkX takes it.
   Pieces fields = edge.ends;
   for (size_t i = fields.size(); i < columns.size(); ++i)
@@ -110,7 +110,7 @@ absl::StatusOr<TextOptions> AttributesAsColumns(const Input& input, const Note& 
     CLEAVE_ASSIGN_OR_RETURN(const bool more, lines.Next());
     if (!more) break;
     // Reading the table reports a bad line.
-    const absl::StatusOr<Edge> edge = ParseEdge(lines.line());
+    const absl::StatusOr<EdgeLine> edge = ParseEdge(lines.line());
     if (!edge.ok() || lines.line().starts_with('#')) continue;
     for (const auto& [name, value] : edge->attributes) {
       if (name == "weight" || name == "time" || name == "type") {

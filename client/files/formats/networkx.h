@@ -1,6 +1,7 @@
 #pragma once
 
-// NetworkX's edge lists, whose lines end in a Python dictionary: 0 1 {'weight': 4}
+// Reads the edge lists of NetworkX's write_edgelist, whose lines end in a Python dictionary:
+//   0 1 {'weight': 4}
 
 #include <string_view>
 
@@ -9,6 +10,7 @@
 
 namespace cleave {
 
+// Whether a line ends in such a dictionary.
 bool HasAttributes(std::string_view line);
 
 // Options that read the file as a table, in which `weight`, `time` and `type` are columns. Reads

@@ -94,8 +94,9 @@ class VertexSender {
       width_ += features_.back()->width();
       absl::StrAppend(&feature_names_, feature_names_.empty() ? "" : ", ", feature.name);
     }
+    constexpr int64_t kOtherFloats = 4;  // Allows for a row's id and split.
     const int64_t run =
-        std::max<int64_t>(1, kChunkBytes / sizeof(float) / (width_ + labels_.width + 4));
+        std::max<int64_t>(1, kChunkBytes / sizeof(float) / (width_ + labels_.width + kOtherFloats));
     int64_t first = 0;
     do {
       CLEAVE_RETURN_IF_ERROR(SendRun(first, std::min(run, vertices_.count - first)));
@@ -129,8 +130,10 @@ class VertexSender {
     if (!subset.labels || listed.empty()) return absl::OkStatus();
     CLEAVE_ASSIGN_OR_RETURN(const Labels own,
                             Labels::Read(*subset.labels, std::ssize(listed), "vertices"));
+    constexpr int64_t kAlwaysAllowed = 1 << 22;
+    constexpr int64_t kValuesPerFileByte = 16;
     // Every vertex gets a row, so a few wide ones could stand for terabytes.
-    const int64_t most = (int64_t{1} << 22) + 16 * sending_.file_bytes;
+    const int64_t most = kAlwaysAllowed + kValuesPerFileByte * sending_.file_bytes;
     if (own.width > 1 && own.width * vertices_.count > most) {
       return BadInput(subset.labels->name(), ": ", own.width, " values for each of ",
                       vertices_.count, " vertices are more than files of this size may describe");

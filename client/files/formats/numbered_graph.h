@@ -1,6 +1,7 @@
 #pragma once
 
-// A graph in arrays, whose vertices of each type are numbered from 0, as OGB's and GraphBolt's are.
+// The common form of OGB's and GraphBolt's datasets. Their readers only find the files and fill in
+// a NumberedGraph, which then reads and sends them.
 
 #include <cstdint>
 #include <optional>
@@ -12,8 +13,11 @@
 
 namespace cleave {
 
+// A graph held in array files, much like PyG's HeteroData: the vertices of each type are numbered
+// from 0, and row i of a feature or label file belongs to vertex i. An absent optional file means
+// that the graph has no such data.
 struct NumberedGraph {
-  // The vertices of one split, and perhaps a label for each.
+  // A file that lists the vertices of one split, and perhaps one with a label for each of them.
   struct Subset {
     v1::Split split;
     Input vertices;
@@ -35,25 +39,30 @@ struct NumberedGraph {
     std::string type;
     std::string from;
     std::string to;
+    // The source and the destination of each edge, like `edge_index`.
     Input ends;
     bool by_column = false;  // Whether a NumPy array's shape is (2, edges).
     std::optional<int64_t> count = {};
     v1::Split split = v1::SPLIT_UNSPECIFIED;
-    std::optional<Input> labels = {};  // Those labelled 0 are no edges.
-    // Each has one number an edge. `relations` takes the place of `type`.
+    // A number for each edge. Rows labelled 0 are negative examples, and are left out.
+    std::optional<Input> labels = {};
+    // Each has one number for each edge. `relations` gives each its own type, in place of `type`.
     std::optional<Input> weights = {};
     std::optional<Input> times = {};
     std::optional<Input> relations = {};
+    // Whether the rows of `ends` are (source, relation, destination), in place of `relations`.
     bool triples =
         false;  // Whether `ends` has a relation between the two, in place of `relations`.
   };
 
   // Null if there is no such type.
   Vertices* Find(const std::string& type);
-  // Keeps the features that are `named`, in that order. Without names, keeps just the `usual` one
-  // where a type has it, and otherwise, if `or_all`, all but labels and masks.
+  // Keeps the features that are `named`, in that order. Without names, a type keeps just the one
+  // called `usual` if it has that. If it has not, then with `or_all` it keeps all but labels and
+  // masks.
   absl::Status ChooseFeatures(const std::optional<std::vector<std::string>>& named,
                               const std::string& usual, bool or_all, const Note& note);
+  // Reads the files, and sends the vertex chunks and then the edge chunks.
   absl::Status Send(const Sending& sending) const;
 
   std::vector<Vertices> vertices;

@@ -1,5 +1,8 @@
 #pragma once
 
+// Parses the lines of blank-separated numbers that METIS and Matrix Market files consist of. The
+// words are views into the LineReader's current line, and errors name that line.
+
 #include <cmath>
 #include <string_view>
 #include <vector>
@@ -17,7 +20,8 @@ inline void SplitWords(const LineReader& lines, std::vector<std::string_view>& w
   }
 }
 
-// Moves to the next line that is no comment, and cuts it up. False at the end.
+// Moves to the next line that is not a '%' comment, nor empty if `skips_empty`, and splits it into
+// `words`. False at the end of the file.
 inline absl::StatusOr<bool> NextWords(LineReader& lines, bool skips_empty,
                                       std::vector<std::string_view>& words) {
   while (true) {
@@ -28,7 +32,7 @@ inline absl::StatusOr<bool> NextWords(LineReader& lines, bool skips_empty,
   }
 }
 
-// `what` it is, for the message.
+// Parses a whole number from `least` to `most`. `what` names it in the error.
 inline absl::StatusOr<int64_t> IntegerIn(const LineReader& lines, std::string_view word,
                                          std::string_view what, int64_t least, int64_t most) {
   const std::optional<int64_t> number = ParseWholeNumber(word);

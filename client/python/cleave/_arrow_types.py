@@ -11,7 +11,7 @@ from cleave._columns import Array
 
 _SPARK_FIELDS = ["type", "size", "indices", "values"]
 _SPARK_SPARSE = 0
-# As for files. A sparse vector's size takes no room, so it could claim any.
+# As for files. A sparse vector's size takes no space, so it could claim any.
 _WIDEST_VECTOR = 1 << 20
 
 
@@ -73,7 +73,7 @@ def _plain_array(array: pa.Array) -> pa.Array:
         return _plain_array(pc.run_end_decode(array))
     if pa.types.is_dictionary(kind):
         values = _plain_array(array.dictionary)
-        # Only text and numbers gain from a dictionary: it saves room, or marks a category.
+        # Only text and numbers gain from a dictionary: it saves space, or marks a category.
         if is_text(values.type) or is_number(values.type):
             return pa.DictionaryArray.from_arrays(array.indices, values, safe=False)
         return values.take(array.indices)

@@ -13,7 +13,7 @@ import grpc
 
 from cleave._protocol import CHUNK_BYTES, MAX_MESSAGE_BYTES, Message, method_named
 from cleave._proxy import proxy_for
-from cleave._version import FIRST_VERSION, OLDEST_SERVER, __version__, is_older
+from cleave._version import OLDEST_SERVER, __version__, is_older
 from cleave._watchdog import PING_INTERVAL_SECONDS, PING_TIMEOUT_SECONDS, watching
 from cleave.errors import (
     CleaveError,
@@ -171,7 +171,7 @@ class Connection:
         self._channels: dict[tuple[Secrets, bool], Any] = {}
         self._dialling = threading.Lock()
         _open[id(self)] = self._process
-        self.server_version = FIRST_VERSION
+        self.server_version = "unknown"
         try:
             self._check_versions()
         except BaseException:
@@ -292,7 +292,7 @@ class Connection:
             server = self._call("MembershipService.GetVersion", _GREETING_SECONDS, {})
         except VersionError:
             raise VersionError(
-                f"{ours} version {FIRST_VERSION}, or no Cleave coordinator{too_old}"
+                f"{ours} not a Cleave coordinator that can say its version{too_old}"
             ) from None
         except UnavailableError as error:
             advice = "start one with 'cleave up', or if it uses TLS, give tls_ca and token"

@@ -116,7 +116,7 @@ class Table:
         return own
 
     def expand_vectors(self, name: str) -> None:
-        """Turns Spark's vectors into lists. That takes room, so it is only for a column in use."""
+        """Turns Spark's vectors into lists. That takes memory, so only used columns get it."""
         if is_spark_vector(self.kind(name)):
             lists = self._convert(name, spark_vectors_as_lists, self._plain(name))
             self.arrow = self.arrow.set_column(self.arrow.column_names.index(name), name, lists)

@@ -1,7 +1,5 @@
 __version__ = "0.3.0"
 OLDEST_SERVER = "0.3.0"
-# The one release whose servers cannot be asked for their version.
-FIRST_VERSION = "0.1.0"
 
 
 def is_older(version: str, other: str) -> bool:

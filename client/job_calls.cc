@@ -1,0 +1,120 @@
+// Client's calls about jobs: submitting, following and ending them, and asking a model online.
+
+#include "cleave/v1/coordinator.grpc.pb.h"
+#include "cleave/v1/prediction.grpc.pb.h"
+#include "client/client.h"
+#include "client/connection.h"
+#include "common/rpc/bytes.h"
+
+namespace cleave {
+namespace {
+
+using Coordinator = v1::CoordinatorService::Stub;
+
+bool HasEnded(const v1::Job& job) {
+  return job.state() == v1::JOB_STATE_SUCCEEDED || job.state() == v1::JOB_STATE_FAILED ||
+         job.state() == v1::JOB_STATE_CANCELLED;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Job> Client::SubmitJob(const v1::JobConfig& config,
+                                          const std::string& request_id,
+                                          const std::string& model) const {
+  v1::SubmitJobRequest request;
+  request.set_request_id(request_id);
+  request.set_model(model);
+  *request.mutable_config() = config;
+  return SubmitJob(request);
+}
+
+absl::StatusOr<v1::Job> Client::SubmitJob(const v1::SubmitJobRequest& request) const {
+  CLEAVE_ASSIGN_OR_RETURN(auto coordinator, connection_->MakeUploadStub<Coordinator>(stop_));
+  StoppableContext context(stop_);
+  const UploadWatchdog watchdog = connection_->Watch(context);
+  if (request.model().size() <= kMaxModelBytesInMessage) {
+    v1::SubmitJobResponse response;
+    CLEAVE_RETURN_IF_ERROR(connection_->Explain(
+        watchdog.Outcome(coordinator.SubmitJob(&context, request, &response))));
+    return response.job();
+  }
+  v1::SubmitLargeJobResponse response;
+  const auto stream = coordinator.SubmitLargeJob(&context, &response);
+  v1::SubmitLargeJobRequest piece;
+  // If a write fails, the call's status says why.
+  bool open = true;
+  for (size_t sent = 0; open && sent < request.model().size(); sent += kChunkBytes) {
+    piece.set_model(request.model().substr(sent, kChunkBytes));
+    open = stream->Write(piece);
+  }
+  *piece.mutable_job() = request;
+  piece.mutable_job()->clear_model();
+  if (open) stream->WriteLast(piece, {});
+  CLEAVE_RETURN_IF_ERROR(connection_->Explain(watchdog.Outcome(stream->Finish())));
+  return response.job();
+}
+
+absl::StatusOr<v1::Job> Client::GetJob(const std::string& id) const {
+  v1::GetJobRequest request;
+  request.set_job_id(id);
+  CLEAVE_ASSIGN_OR_RETURN(const auto response,
+                          connection_->Call(stop_, &Coordinator::GetJob, request));
+  return response.job();
+}
+
+absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() const {
+  return connection_->List<v1::Job>(stop_, &Coordinator::ListJobs, &v1::ListJobsResponse::jobs);
+}
+
+absl::StatusOr<v1::Job> Client::CancelJob(const std::string& id) const {
+  v1::CancelJobRequest request;
+  request.set_job_id(id);
+  CLEAVE_ASSIGN_OR_RETURN(const auto response,
+                          connection_->Call(stop_, &Coordinator::CancelJob, request));
+  return response.job();
+}
+
+absl::StatusOr<v1::Job> Client::ResumeJob(const std::string& id) const {
+  v1::ResumeJobRequest request;
+  request.set_job_id(id);
+  CLEAVE_ASSIGN_OR_RETURN(const auto response,
+                          connection_->Call(stop_, &Coordinator::ResumeJob, request));
+  return response.job();
+}
+
+absl::Status Client::DeleteJob(const std::string& id) const {
+  v1::DeleteJobRequest request;
+  request.set_job_id(id);
+  return connection_->Call(stop_, &Coordinator::DeleteJob, request).status();
+}
+
+absl::StatusOr<v1::Job> Client::WatchJob(
+    const std::string& id, const std::function<void(const v1::Job&)>& on_change) const {
+  v1::WatchJobRequest request;
+  request.set_job_id(id);
+  CLEAVE_ASSIGN_OR_RETURN(auto coordinator, connection_->MakeStub<Coordinator>(stop_));
+  StoppableContext context(stop_);
+  const auto stream = coordinator.WatchJob(&context, request);
+  v1::Job job;
+  CLEAVE_RETURN_IF_ERROR(
+      connection_->Drain<v1::WatchJobResponse>(context, *stream, [&](const auto& response) {
+        job = response.job();
+        on_change(job);
+        return absl::OkStatus();
+      }));
+  if (!HasEnded(job)) return absl::UnavailableError("the coordinator stopped reporting job " + id);
+  return job;
+}
+
+absl::StatusOr<v1::PredictResponse> Client::Predict(const v1::PredictRequest& request) const {
+  CLEAVE_ASSIGN_OR_RETURN(auto predictions,
+                          connection_->MakeUploadStub<v1::PredictionService::Stub>(stop_));
+  StoppableContext context(stop_);
+  const UploadWatchdog watchdog = connection_->Watch(context);
+  v1::PredictResponse response;
+  CLEAVE_RETURN_IF_ERROR(
+      connection_->Explain(watchdog.Outcome(predictions.Predict(&context, request, &response))));
+  return response;
+}
+
+}  // namespace cleave
