@@ -1,22 +1,18 @@
-add_subdirectory(files)
-
-cleave_library(cleave_client SOURCES client.cc proxy.cc upload_watchdog.cc PUBLIC cleave_rpc)
-cleave_library(cleave_local_cluster
-  SOURCES local/child_process.cc local/cluster.cc local/store_lock.cc
-  PUBLIC absl::statusor absl::synchronization absl::time
-  PRIVATE cleave_cgroup cleave_client nlohmann_json::nlohmann_json)
-cleave_library(cleave_study
-  SOURCES study/page.cc study/study.cc
-  PUBLIC cleave_job
-  PRIVATE cleave_client_files absl::str_format nlohmann_json::nlohmann_json)
+cleave_library(cleave_client SOURCES . PUBLIC cleave_rpc)
+cleave_library(cleave_client_files
+  SOURCES files files/formats pages
+  # Only these loop over cells.
+  HOT_SOURCES files/column_notes.cc files/line_reader.cc files/link_scores.cc files/npy_file.cc
+              files/row_run.cc files/text.cc files/text_table.cc files/formats/matrix.cc
+  PUBLIC cleave_columns cleave_proto absl::statusor
+  PRIVATE cleave_job Arrow::arrow_shared Parquet::parquet_shared yaml-cpp::yaml-cpp absl::strings
+          ${ICONV_LIBRARY} ${ZIP_LIBRARY} ZLIB::ZLIB absl::str_format
+          absl::flat_hash_map absl::time nlohmann_json::nlohmann_json)
 cleave_library(cleave_commands
-  SOURCES cli/backup_commands.cc cli/job_commands.cc cli/job_runs.cc
-          cli/dataset_commands.cc cli/dataset_source.cc cli/describe.cc cli/describe_dataset.cc
-          cli/interrupt.cc cli/job_calls.cc cli/layout_commands.cc cli/link_commands.cc
-          cli/model_commands.cc cli/progress.cc cli/saved_model.cc cli/services.cc
-          cli/study_command.cc cli/terminal.cc cli/up_command.cc
-  PUBLIC cleave_client cleave_client_files cleave_job cleave_local_cluster
-  PRIVATE cleave_study absl::crc32c absl::flat_hash_map absl::random_random absl::str_format
+  SOURCES cli local study
+  EXCEPT cli/command_line.cc
+  PUBLIC cleave_client cleave_client_files cleave_job absl::synchronization absl::time
+  PRIVATE cleave_cgroup absl::crc32c absl::flat_hash_map absl::random_random absl::str_format
           nlohmann_json::nlohmann_json)
 
 cleave_program(cleave SOURCES cli/main.cc cli/command_line.cc LINK cleave_commands CLI11::CLI11)

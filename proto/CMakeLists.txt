@@ -38,6 +38,16 @@ target_link_libraries(cleave_proto PUBLIC protobuf::libprotobuf gRPC::grpc++)
 target_compile_definitions(cleave_proto PRIVATE NDEBUG)
 # Bulk data travels as bytes, which the Protobuf library copies, so this code needs no optimising.
 target_compile_options(cleave_proto PRIVATE -O0)
-# The stubs share their headers, so they compile fastest as one file.
-set_target_properties(cleave_proto PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+# One batch for the messages and one for the stubs. protoc uses three file-local names in every
+# file, so each file gets its own by a macro.
+set_source_files_properties(${message_sources} PROPERTIES UNITY_GROUP messages)
 set_source_files_properties(${service_sources} PROPERTIES UNITY_GROUP stubs)
+set_target_properties(cleave_proto PROPERTIES
+  UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_UNIQUE_ID FILE_ID
+  UNITY_BUILD_CODE_BEFORE_INCLUDE [[
+#include <google/protobuf/generated_message_reflection.h>
+#define JOIN_EXPANDED(a, b) a##b
+#define JOIN(a, b) JOIN_EXPANDED(a, b)
+#define _static_init2_ JOIN(initialized_, FILE_ID)
+#define schemas JOIN(schemas_, FILE_ID)
+#define file_default_instances JOIN(instances_, FILE_ID)]])

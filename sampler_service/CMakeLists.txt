@@ -1,14 +1,10 @@
-cleave_library(cleave_sampling HOT
-  SOURCES cpu/cpu_builder.cc frontier_exchange.cc graph_part.cc host_lists.cc link_batches.cc
-          sampler.cc sampling_rate.cc subgraphs.cc
-          $<$<BOOL:${CLEAVE_CUDA}>:cuda/cuda_builder.cu>
-  PUBLIC cleave_graph)
+cleave_library(cleave_sampling HOT SOURCES . cpu cuda PUBLIC cleave_graph)
+cleave_lists_cuda(builders.cc)
 
 if(NOT CLEAVE_ENGINE_ONLY)
   cleave_library(cleave_sampler_service
-    SOURCES client_sampling.cc hosted_attempt.cc job_sampling.cc layouts/compute_layout.cc
-            layouts/layout_rows.cc sampler_service.cc
+    SOURCES service service/layouts
     PUBLIC cleave_sampling cleave_attempt prometheus-cpp::core
     PRIVATE cleave_partition)
-  cleave_program(cleave-sampler SOURCES main.cc LINK cleave_sampler_service cleave_daemon)
+  cleave_program(cleave-sampler SOURCES service/main.cc LINK cleave_sampler_service cleave_daemon)
 endif()

@@ -63,8 +63,12 @@ build() (
   shift 2
   prefix=$(environment "$flavour") || exit
   export PATH=$prefix/bin:$PATH CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root
-  # Without this, ccache stores nothing that uses a precompiled header.
-  export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+  # Both flavours pin the same compiler and libraries, so they share objects: ccache is told to
+  # overlook the environment's path, and to start afresh when a pin changes. Code that includes
+  # libtorch, which does differ, has a macro for each flavour.
+  CCACHE_NAMESPACE=$(cat "$root"/environment.yml "$root"/environments/{cpu,cuda}.yml | cksum)
+  export CCACHE_NAMESPACE CCACHE_COMPILERCHECK='%compiler% --version'
+  export CCACHE_IGNOREOPTIONS="-isystem $prefix/*"
   # Flags from an active conda environment would point into that one.
   unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS NVCC_PREPEND_FLAGS
   read -ra arguments <<<"${CLEAVE_CMAKE_ARGS:-}"

@@ -1,8 +1,9 @@
 #pragma once
 
-// What a job can predict. tasks.cc has one table with all that validation and planning know about
-// each task. To add one, give it a value here and in the protocol's Classes.Kind, and a row there.
+// What a job can predict. One table has all that validation and planning know about each task. To
+// add one, give it a value in the protocol's Classes.Kind and in TaskKind, and a row in AllTasks.
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -10,6 +11,8 @@
 
 #include "absl/status/status.h"
 #include "cleave/v1/dataset.pb.h"
+#include "common/graph/metric_names.h"
+#include "common/job/label_checks.h"
 
 namespace cleave {
 
@@ -45,8 +48,40 @@ struct TaskTraits {
 };
 
 // The table, which lasts as long as the process. The first is the default task.
-std::span<const TaskTraits> AllTasks();
+inline std::span<const TaskTraits> AllTasks() {
+  using namespace metric;  // NOLINT(google-build-using-namespace)
+  static const std::vector<TaskTraits> tasks = {
+      {.kind = TaskKind::kClassification,
+       .name = "node_classification",
+       .targets = TaskTargets::kClass,
+       .takes_class_weights = true,
+       .metrics = {kAccuracy, kMacroF1, kRocAuc, kAveragePrecision},
+       .check_labels = CheckClassLabels},
+      {.kind = TaskKind::kMultilabel,
+       .name = "multilabel_classification",
+       .targets = TaskTargets::kValues,
+       .takes_class_weights = true,
+       .metrics = {kMacroF1, kMicroF1, kRocAuc, kAveragePrecision},
+       .check_labels = CheckBinaryLabels},
+      {.kind = TaskKind::kRegression,
+       .name = "node_regression",
+       .targets = TaskTargets::kValues,
+       .takes_class_weights = false,
+       .metrics = {kRmse, kMae},
+       .check_labels = CheckNumericLabels},
+      {.kind = TaskKind::kLinkPrediction,
+       .name = "link_prediction",
+       .targets = TaskTargets::kEdges,
+       .takes_class_weights = false,
+       .metrics = {kRocAuc, kAveragePrecision, kMrr, kHitsAt1, kHitsAt3, kHitsAt10},
+       .check_labels = nullptr},
+  };
+  return tasks;
+}
+
 // `task` must be in the table.
-const TaskTraits& TraitsOf(TaskKind task);
+inline const TaskTraits& TraitsOf(TaskKind task) {
+  return *std::ranges::find(AllTasks(), task, &TaskTraits::kind);
+}
 
 }  // namespace cleave

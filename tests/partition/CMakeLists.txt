@@ -1,1 +1,1 @@
-cleave_test(partition_test SOURCES methods_test.cc quality_test.cc LINK cleave_partition)
+cleave_test(partition_test SOURCES . LINK cleave_partition)

@@ -1,3 +1,1 @@
-cleave_test(server_test
-  SOURCES attempt_test.cc coordinator_test.cc jobs_test.cc scheduling_test.cc shares_test.cc
-  LINK cleave_coordinator_core RocksDB::rocksdb-shared)
+cleave_test(server_test SOURCES . LINK cleave_coordinator_core RocksDB::rocksdb-shared)

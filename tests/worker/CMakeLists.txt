@@ -1,8 +1,9 @@
 # All that a kind of device must pass.
-cleave_test(device_test GPU
-  SOURCES device_test.cc kernel_test.cc layer_kernel_test.cc product_test.cc
-  LINK cleave_torch hwy::hwy)
+set(device_tests device_test.cc kernel_test.cc layer_kernel_test.cc matmul_test.cc)
+cleave_test(device_test GPU SOURCES ${device_tests} LINK cleave_torch hwy::hwy)
 cleave_test(training_test GPU
-  SOURCES inference_test.cc row_store_test.cc training_test.cc
+  SOURCES .
+  EXCEPT ${device_tests} allocation_test.cc
   LINK cleave_training cleave_sampling)
+# A program of its own, since it replaces the allocator.
 cleave_test(allocation_test SOURCES allocation_test.cc LINK cleave_training cleave_sampling)
