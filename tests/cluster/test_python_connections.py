@@ -165,9 +165,9 @@ def test_the_client_has_the_programs_version(serverless):
 @pytest.mark.parametrize(
     ("version", "theirs"),
     [
-        ({}, "0.1.0"),
+        ({"version": "0.2.0", "oldest_client": "0.2.0"}, "0.2.0"),
         ({"version": "10.0.0", "oldest_client": "0.10.0"}, "10.0.0"),
-        ({"version": "9.0.0", "oldest_client": "0.1.0"}, "9.0.0"),
+        ({"version": "9.0.0", "oldest_client": "0.2.0"}, "9.0.0"),
     ],
     ids=["too old", "too new", "lacks the call"],
 )
@@ -180,6 +180,13 @@ def test_versions_that_do_not_fit_are_both_named(tmp_path, version, theirs):
     for text in (str(raised.value), said):
         assert set(re.findall(r"version ([\d.]+\d)", text)) == {package.__version__, theirs}
         assert ("needs a client of 0.10.0" in text) == too_new
+
+
+def test_a_server_that_cannot_say_its_version_is_no_coordinator(tmp_path):
+    with server_of_version() as address:
+        with pytest.raises(package.VersionError, match="not a Cleave coordinator"):
+            package.Client(address)
+        assert "not a Cleave coordinator" in Client(tmp_path, address).run("jobs", status=2).stderr
 
 
 def test_tls_and_the_token_reach_the_server_and_the_program(dataset, tmp_path, monkeypatch):
