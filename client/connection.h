@@ -37,7 +37,7 @@ class Client::Connection {
   // Does not wait for the server, which is first dialled by a call.
   explicit Connection(const std::string& address);
 
-  // The first call of this or of MakeUploadStub asks the server for its version.
+  // This and MakeUploadStub first ask the server for its version, until one such check has passed.
   template <typename Stub>
   absl::StatusOr<Stub> MakeStub(const std::stop_token& stop) {
     CLEAVE_RETURN_IF_ERROR(CheckVersions(stop));

@@ -15,14 +15,14 @@ bool BlockWriter::HasSpaceFor(int64_t bytes) const {
 absl::Status BlockWriter::Put(std::string_view key, std::string_view block,
                               int64_t memtable_bytes) {
   const std::scoped_lock lock(mutex_);
-  // A blob file that two objects shared could be freed only with both.
+  // Flush between objects: a blob file that held blocks of two could be deleted only with both.
   const std::string_view object = key.substr(0, key.size() - kBlockKeySuffixBytes);
   if (block.size() >= kMinBlobBytes && object != unflushed_object_) {
     CLEAVE_RETURN_IF_ERROR(FromRocks(db_.Flush({})));
     unflushed_object_ = object;
     active_bytes_ = 0;
   } else if (active_bytes_ > 0 && active_bytes_ + std::ssize(block) > memtable_bytes) {
-    // This waits only for the flush before it.
+    // Starts a flush. The call blocks only while the previous flush is still running.
     rocksdb::FlushOptions in_background;
     in_background.wait = false;
     CLEAVE_RETURN_IF_ERROR(FromRocks(db_.Flush(in_background)));

@@ -24,7 +24,8 @@ absl::Status Checkpoints::Write(Source<v1::WriteCheckpointRequest> source) {
 
 absl::Status Checkpoints::Replace(const v1::Attempt& attempt, int64_t step,
                                   std::unique_ptr<Draft> message) {
-  // One that is saved again at the same step does not come with its embeddings again.
+  // A checkpoint that is saved again at the same step comes without its embeddings, so keep the
+  // stored one that has them.
   const absl::StatusOr<Location> present = Find(Snapshot(database_), attempt.job_id());
   if (present.ok() && present->step == step && present->objects.size() > 1) return absl::OkStatus();
   Drafts drafts;

@@ -13,9 +13,9 @@
 
 namespace cleave::store {
 
-// Keeps the latest checkpoint of each job, as bytes that it does not interpret. The methods serve
-// the calls of the same names in graph_store.proto, which has their contracts. The constructor's
-// arguments must outlive it. Thread-safe.
+// Keeps the latest checkpoint of each job, as bytes that it does not interpret. Write, Read and
+// Delete serve WriteCheckpoint and its siblings in graph_store.proto, which has their contracts.
+// The constructor's arguments must outlive it. Thread-safe.
 class Checkpoints {
  public:
   Checkpoints(Database& database, HeldAttempts& attempts)

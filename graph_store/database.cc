@@ -61,12 +61,12 @@ rocksdb::Options StoreOptions() {
   // BlockWriter flushes sooner, as each call's budget asks.
   options.write_buffer_size = size_t{32} << 20;
   options.max_write_buffer_number = 2;
-  // Each job's results are a file, which would otherwise stay open once read.
+  // Each job's results are a blob file, which without a limit would stay open once read.
   options.max_open_files = 32;
   options.table_cache_numshardbits = 0;
   options.allow_fallocate = false;
   options.keep_log_file_num = 2;
-  // Every checkpoint adds to the log and to the manifest.
+  // Every training checkpoint adds to RocksDB's info log and MANIFEST, so both are capped.
   options.max_log_file_size = size_t{1} << 20;
   options.max_manifest_file_size = size_t{1} << 20;
   return options;
@@ -200,7 +200,8 @@ absl::Status Database::CheckFormat() {
   }
   CLEAVE_RETURN_IF_ERROR(FromRocks(found));
   if (format == expected) return absl::OkStatus();
-  // Format 2 only adds to format 1. The new number keeps an older store from misreading that.
+  // Format 2 only adds to format 1. Writing the new number keeps an older store from opening the
+  // folder and misreading the additions.
   if (format == "1") return FromRocks(durable_->Put(kFormatKey, expected));
   return absl::FailedPreconditionError(
       absl::StrCat("it has format ", Quoted(format), ", and this store reads format ", expected));
@@ -254,7 +255,8 @@ absl::StatusOr<std::unique_ptr<Draft>> Database::NewDraft(Placement placement,
     batch.Put(SpreadKey(object), "");
     batch.Put(kShardsKey, KeyNumber(shards));
   }
-  // Memtables reach the disk in order, so only a block on another shard could precede this marker.
+  // The draft's marker must be on disk before any of its blocks. Locally it is, since memtables are
+  // flushed in order, so only a draft with blocks on other shards needs a sync.
   CLEAVE_RETURN_IF_ERROR(FromRocks(shards > 1 ? durable_->Commit(batch) : db_.Write({}, &batch)));
   return std::unique_ptr<Draft>(new Draft(*this, object, shards, memtable_bytes));
 }
@@ -296,7 +298,8 @@ absl::Status Database::Apply(const Edit& edit, IfPresent if_present) {
   for (const Record& record : edit.put) {
     for (const int64_t object : record.objects) unlisted.erase(object);
   }
-  // They are drafts again, so the next start frees them if a crash comes before their readers end.
+  // Objects that no record lists any more are marked as drafts, so that the next start frees them
+  // if a crash comes before their readers finish.
   for (const int64_t object : unlisted) batch.Put(DraftKey(object), "");
   for (const Draft* draft : edit.drafts) batch.Delete(DraftKey(draft->object()));
   CLEAVE_RETURN_IF_ERROR(FromRocks(durable_->Commit(batch)));
@@ -308,7 +311,8 @@ absl::Status Database::Apply(const Edit& edit, IfPresent if_present) {
 
 absl::StatusOr<std::unique_ptr<BackupFiles>> Database::Backup(
     absl::FunctionRef<absl::Status()> meanwhile) {
-  // A record published during the checkpoint could be in its log while its blocks were in no table.
+  // Blocks bypass the write-ahead log, so a record published during the copy could be in the backup
+  // without its blocks.
   const std::shared_lock lock(mutex_);
   CLEAVE_ASSIGN_OR_RETURN(auto files, durable_->Backup());
   CLEAVE_RETURN_IF_ERROR(meanwhile());

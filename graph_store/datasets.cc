@@ -61,7 +61,7 @@ absl::StatusOr<StoredDataset> StoredDataset::FromRecord(const Record& record) {
     dataset.parent = stored.ref().version() - 1;
   }
   dataset.applied.assign(stored.applied().begin(), stored.applied().end());
-  // How a version is stored is no part of what its readers are told.
+  // These fields only say how the version is stored, so clients do not get them.
   stored.clear_applied();
   stored.clear_layer_versions();
   stored.clear_lists_layers();

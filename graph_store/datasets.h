@@ -3,8 +3,8 @@
 // Finds and describes stored dataset versions. catalog.proto has the contracts of the calls.
 //
 // A version is a stack of layers, which have nothing to do with a model's. The bottom layer is an
-// import, and each append adds one that holds only its changes. Readers merge the layers as they
-// go, and compaction merges them on disk.
+// import, and each append adds one with its changes, and with every vertex's label, split and
+// degree. Readers merge the layers as they go, and compaction merges them on disk.
 
 #include <cstdint>
 #include <string>

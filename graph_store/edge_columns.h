@@ -6,8 +6,9 @@
 // A column is stored as an array parallel to the CSC's sources. A graph that has no use for a
 // column stores no array for it, and its edges then have the default that InEdge gives the field.
 //
-// To add a column, give it a field in InEdge and in EdgeChange and an entry in kValueColumns, all
-// in this file. The entry names its two arrays in schema.h and its fields in the protocol.
+// To add a column, give it an entry in kValueColumns, a field in InEdge and its Order, and one in
+// EdgeChange and its two conversions, all in this file. The entry names its two arrays in schema.h
+// and its fields in the protocol. A new column needs a new kFormatVersion.
 
 #include <algorithm>
 #include <array>

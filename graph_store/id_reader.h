@@ -1,7 +1,8 @@
 #pragma once
 
 // Translates between the user's vertex ids and stable ids. A stable id is a vertex's index within
-// its type, like a PyG node index. It never changes, even when other vertices are added or removed.
+// its type, like a PyG node index. Appends and compaction never change it, but a new import numbers
+// the vertices afresh.
 
 #include <string>
 #include <vector>

@@ -1,8 +1,8 @@
 #pragma once
 
-// The calls that take or return the user's own vertex ids, where all others use stable ids. The
-// contracts of ReadIds and FindVertices are in graph_store.proto, and that of ListDestinations is
-// in catalog.proto. Any number may run at once.
+// The calls that look up the user's own vertex ids. Samplers and workers otherwise use stable ids.
+// The contracts of ReadIds and FindVertices are in graph_store.proto, and that of ListDestinations
+// is in catalog.proto. Any number may run at once.
 
 #include "cleave/v1/catalog.pb.h"
 #include "cleave/v1/graph_store.pb.h"

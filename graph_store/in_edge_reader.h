@@ -54,8 +54,8 @@ class EdgeChangeWriter {
   ArrayWriter array_;
 };
 
-// The open arrays of an import's CSC. A column is absent if the import had no use for it, and all
-// arrays but `offsets` are if there are no edges.
+// The open arrays of an import's CSC. A column is absent if the import had no use for it, and any
+// array may be absent if there are no edges.
 struct Csc {
   int64_t vertices = 0;
   std::optional<ArrayReader> offsets, sources;
@@ -72,8 +72,8 @@ class InEdgeReader {
   static absl::StatusOr<InEdgeReader> Open(const Snapshot& snapshot, const StoredDataset& dataset,
                                            int32_t type, bool held_out);
 
-  // Whether no append has changed the vertex's in-edges. If so, they can be copied straight from
-  // csc(), which is faster than Read.
+  // Whether csc() has the vertex's in-edges, and no append has changed them. If so, they can be
+  // copied straight from csc(), which is faster than Read.
   absl::StatusOr<bool> IsAsImported(int64_t vertex);
   Csc& csc() { return csc_; }
 

@@ -27,7 +27,7 @@ absl::StatusOr<StoredDataset> DatasetOf(const Snapshot& snapshot, const v1::Layo
 }
 
 std::string RecordKeyOf(int64_t dataset_object, const v1::LayoutKey& key) {
-  // A stored method holds no control character.
+  // Names hold no control characters, so a newline can separate the method from the order.
   return LayoutRecordKey(dataset_object, key.parts(),
                          key.order().empty() ? key.method() : key.method() + "\n" + key.order());
 }
@@ -75,7 +75,7 @@ struct FoundLayout {
   absl::StatusOr<StoredDataset::Layer> stored;
 };
 
-// At one moment, since compaction moves a version's layouts.
+// Finds the version and its layout under one lock, since compaction moves a version's layouts.
 absl::StatusOr<FoundLayout> FindBoth(const Snapshot& snapshot, const v1::LayoutKey& key,
                                      bool inherited) {
   FoundLayout found;

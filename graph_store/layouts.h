@@ -23,7 +23,8 @@ absl::Status WriteLayout(Database& database, Source<v1::WriteLayoutRequest> sour
 
 // For compaction, when the layers `merged` have become the one `object`. Adds to `edit` what makes
 // the topmost layer's layouts the new object's own. Of the lower layers' layouts it carries over
-// the latest of each method, so that they can still be extended to later versions.
+// the latest of each method, order and number of parts, so that they can still be extended to later
+// versions.
 absl::Status MoveLayouts(const Snapshot& snapshot, std::span<const StoredDataset::Layer> merged,
                          int64_t object, Database::Edit& edit);
 
@@ -40,7 +41,7 @@ struct SelectedVertices {
   std::optional<ArrayReader> owners;  // Absent if every vertex is selected.
 };
 
-// NOT_FOUND if the dataset or the layout is not stored.
+// NOT_FOUND if the dataset is not stored, or a layout of several parts is not.
 absl::StatusOr<SelectedVertices> Select(const Snapshot& snapshot, const v1::Selection& selection);
 
 }  // namespace cleave::store

@@ -30,14 +30,14 @@ void AddDiskGauges(Daemon& daemon, const Database& database) {
   });
 }
 
-// Finishes the deletions that a shard was away for.
+// Frees deleted objects' blocks on the other shards, and keeps trying while a shard is down.
 void SweepShards(const std::stop_token& stop, Database& database) {
   while (SleepUnlessStopped(std::chrono::seconds(1), stop))
     database.FreeOnOtherShards().IgnoreError();
 }
 
-// By default each thread keeps what it has freed, and arrays of up to 32 MiB stay in the heap, so
-// the process would outgrow its budgets. Messages and blocks still come from the heap.
+// By default, glibc's malloc keeps freed memory in an arena for each thread, even arrays of 32 MiB,
+// so the process would outgrow its budgets. Messages and blocks still come from the heap.
 void ReturnFreedMemory() {
   mallopt(M_ARENA_MAX, 1);
   mallopt(M_MMAP_THRESHOLD, 3 * kChunkBytes / 2);

@@ -19,10 +19,10 @@ namespace {
 
 // Beyond any real graph, and safe to multiply.
 constexpr int64_t kMostVertices = int64_t{1} << 48;
-// How many appends later a repeat is still recognised.
+// How many earlier appends' checksums are kept, to recognise a client that sends one again.
 constexpr size_t kAppendsRemembered = 1000;
 
-// XXH3's 128 bits of some bytes and then a message. Its large fields are not copied.
+// Computes the 128-bit XXH3 hash of a prefix and a message, without copying its large fields.
 class Hasher : public google::protobuf::io::CopyingOutputStream {
  public:
   std::string Hash(std::string_view before, const google::protobuf::Message& message) {
@@ -71,7 +71,7 @@ class Chunks {
     return absl::OkStatus();
   }
 
-  // Asked only after the writing, so that a client that gave up meanwhile stores nothing.
+  // Call it after writing the draft, so that nothing is published if the client gave up meanwhile.
   absl::Status CheckEnded() {
     CLEAVE_ASSIGN_OR_RETURN(const bool more, source_(request_));
     return more ? BadInput("an import must end with its commit") : absl::OkStatus();
@@ -97,7 +97,7 @@ class Chunks {
   template <typename Chunk>
   void Note(Chunk& chunk) {
     removes_ = removes_ || chunk.remove();
-    // The same rows are a repeat under any file's name.
+    // The origin is left out of the checksum, so that renaming a file does not hide a repeat.
     v1::RowOrigin origin;
     origin.Swap(chunk.mutable_origin());
     checksum_ = hasher_.Hash(checksum_, request_);
@@ -120,7 +120,8 @@ v1::ImportDatasetResponse Answer(const StoredDataset& dataset, bool repeated) {
 
 bool Repeats(const v1::ImportHeader& header, const Chunks& chunks, const StoredDataset& latest) {
   if (header.again() || latest.applied.empty()) return false;
-  // What an import or a removal has left out, any later append may have brought in.
+  // An import or a removal is a repeat only if it was the very last change, since a later append
+  // may have added rows that it would now drop.
   if (!header.append() || chunks.removes()) return latest.applied.back() == chunks.checksum();
   return std::ranges::count(latest.applied, chunks.checksum()) > 0;
 }
@@ -174,7 +175,7 @@ absl::StatusOr<v1::ImportDatasetResponse> Append(Database& database, const v1::I
   return Publish(database, next, next.parent + 1, *draft);
 }
 
-// Needs the versions' mutex. Gives nothing unless the latest version is this very import.
+// Returns the latest version if this import repeats it. The caller holds versions_mutex().
 absl::StatusOr<std::optional<v1::ImportDatasetResponse>> ReuseLatest(Database& database,
                                                                      const v1::ImportHeader& header,
                                                                      const Chunks& chunks) {

@@ -39,8 +39,6 @@ class PredictionWriter {
   Spool logits_;
 };
 
-// These two take a dataset with its `outputs`.
-
 // FAILED_PRECONDITION unless the shares together predict either every vertex that the job has
 // outputs for, or none. Here and below, the dataset's `outputs` must be set.
 absl::Status CheckPredictions(const Snapshot& snapshot, const v1::Dataset& dataset,

@@ -33,7 +33,8 @@ absl::StatusOr<CommittedResults> FindResults(const Snapshot& snapshot, const std
   return results;
 }
 
-// What a download needs of the dataset, so that results outlive it.
+// Copies the ids and the description, so that results can be downloaded after the dataset is
+// deleted.
 absl::Status CopyIds(const Snapshot& snapshot, const StoredDataset& dataset, Draft& copy) {
   for (int32_t type = 0; type < dataset.description.vertex_types_size(); ++type) {
     CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot, dataset, type));
@@ -53,7 +54,8 @@ absl::StatusOr<StoredDataset> ReadCopy(const Snapshot& snapshot, int64_t object)
   return copy;
 }
 
-// A model's classes also take the place of its vertex type's own.
+// Sets the dataset's `outputs`. For a classifier, the model's classes also replace those of the
+// vertex type.
 absl::Status SetOutputs(const v1::CommitResultsRequest& commit, v1::Dataset& dataset) {
   dataset =
       commit.has_classes() ? WithOutputs(dataset, commit.classes()) : WithDefaultOutputs(dataset);

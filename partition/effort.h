@@ -28,7 +28,7 @@ struct Effort {
   std::stop_token stop = {};
 };
 
-// The source of every random choice in a layout. Layouts are stored and shared between jobs, so
+// The random numbers of partitioners and orders. Layouts are stored and shared between jobs, so
 // they must not depend on a job's seed.
 inline KeyedRandom LayoutRandom() { return {0, Purpose::kLayout}; }
 

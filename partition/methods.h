@@ -37,7 +37,7 @@ class LayoutInput {
 
   // Where each vertex type's numbers start, as in GraphTypes. Empty if there is one type.
   std::vector<int32_t> type_starts;
-  // Only the methods "presample" and "bytegnn" read it.
+  // Read by presampling(), and by the methods "presample" and "bytegnn".
   SamplingSettings sampling;
   // Only the method "embedpart" reads it.
   Embeddings embeddings;
@@ -58,15 +58,16 @@ struct Partitioning {
 
 // Gives each vertex one of `parts` parts. `balance` says what the parts share evenly: "vertices",
 // "edges", or "train" for the training vertices and, separately, the others. Each vertex type is
-// balanced by itself. No part exceeds both its capacity and the mean plus the heaviest vertex.
+// balanced by itself, except that "train" counts all types' training vertices together. No part
+// exceeds both its capacity and the mean plus the heaviest vertex.
 Partitioning Partition(std::string_view method, int parts, std::string_view balance,
                        LayoutInput& input);
 
 // Updates a partition after an append. Vertices whose owner is -1 join their neighbours' parts, and
-// then as few others as possible are moved to restore the balance.
+// then Rebalance moves vertices out of any part that is over its capacity.
 void ExtendPartition(int parts, std::string_view balance, LayoutInput& input, Owners& owners);
 
-// Orders the vertices so that neighbours lie close together in memory.
+// Orders the vertices by one of the methods in orders/orders.h, or by "native" or "embedpart".
 Order Reorder(std::string_view method, LayoutInput& input);
 
 // Each vertex's rank in `order` among those of its part.

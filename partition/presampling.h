@@ -21,8 +21,8 @@ struct SamplingSettings {
   int64_t batch_size = 1;
 };
 
-// What to sample from. It only refers to its members' objects. The batches are those that a
-// split-mode GraphSAGE job with the same seed would train on.
+// What to sample from. It owns nothing, so what it refers to must outlive it. The batches are those
+// that a split-mode GraphSAGE job with the same seed would train on.
 struct PresamplingInput {
   // If the sampler reads edge weights, each integer weight here holds the bits of a float.
   const Adjacency& in_edges;
@@ -36,7 +36,7 @@ struct PresamplingInput {
 struct PresampledWeights {
   // How often the vertex was a destination, plus the number of edges sampled into it.
   std::vector<int32_t> vertex_weights;
-  // In proportion to how often each one of the vertex's in-edges was sampled.
+  // In proportion to how often an in-edge of the vertex was sampled, on average.
   std::vector<int32_t> edge_weights;
 };
 

@@ -115,8 +115,8 @@ void Rebalance(const Adjacency& graph, const Weights& weights, int parts, const 
 void Refine(const Adjacency& graph, const Weights& weights, int parts, int most_rounds,
             const Effort& effort, Owners& owners) {
   Loads loads(weights, parts, owners);
-  // Whether no other part pulled harder when it was last looked at, and no neighbour has left
-  // since.
+  // Whether the vertex can be skipped: its own part had strictly the most of its edge weight when
+  // it was last looked at, and no neighbour has moved to another part since.
   std::vector<uint8_t> settled(graph.size());
   const auto propose = [&](int32_t vertex, Adjacency::Reader& lists, Tally& pulls) {
     if (settled[vertex] != 0) return -1;

@@ -8,9 +8,9 @@
 
 namespace cleave {
 
-// Moves vertices out of parts that exceed their capacity, first those whose move cuts the least
-// edge weight. If each vertex has weight in just one constraint, no load then exceeds both its
-// capacity and the mean plus the heaviest vertex.
+// Moves vertices out of parts that exceed their capacity, first those whose move adds least to the
+// cut per unit of their own weight. If each vertex has weight in just one constraint, no load then
+// exceeds both its capacity and the mean plus the heaviest vertex.
 void Rebalance(const Adjacency& graph, const Weights& weights, int parts, const Effort& effort,
                Owners& owners);
 

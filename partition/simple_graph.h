@@ -10,7 +10,8 @@
 
 namespace cleave {
 
-// Returns `in_edges` itself if that is simple already. Its own weights are ignored.
+// Returns `in_edges` itself if that is simple already and no weights are involved. Its own weights
+// are ignored.
 //
 // `in_edge_weights` is empty, or has for each vertex the weight of each of its in-edges. The edge
 // between u and v then weighs 1, plus v's entry if u -> v exists, plus u's entry if v -> u exists.

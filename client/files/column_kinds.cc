@@ -199,7 +199,7 @@ class FeatureSurvey {
   }
 
  private:
-  // One of them has that name, in some case.
+  // A tally of that name must exist, perhaps in another case.
   const Tally& TallyNamed(const std::string& name) const {
     const auto [first, last] = by_lower_case_name_.equal_range(absl::AsciiStrToLower(name));
     const auto exact =
@@ -249,7 +249,8 @@ class FeatureSurvey {
     return column;
   }
 
-  // Whether an append's columns may be the numbers of a matrix, since it has none of that name.
+  // Whether an append's numeric column may be part of the dataset's one unnamed matrix, which is so
+  // if the append has no column called `features`.
   bool StandsForMatrix(const v1::Column& column, const ColumnIndex& stored) const {
     return IsNumeric(column) && stored.places().size() == 1 &&
            stored.Find(kUnnamedVector) != nullptr && !by_lower_case_name_.contains(kUnnamedVector);

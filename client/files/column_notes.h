@@ -24,6 +24,7 @@ void NoteUnused(const Table& table, const std::vector<int>& used, std::string_vi
 
 // Wraps `sink` to point out the first id or label with a combining accent (Unicode NFD), as macOS
 // writes them. Such an id looks the same as one with a composed accent, but is another vertex.
+// `sink` and `note` must outlive the result.
 ChunkSink NotingSeparateAccents(const ChunkSink& sink, const Note& note);
 
 // Watches a column of ids or labels in text files. One cell that is not an integer makes the whole

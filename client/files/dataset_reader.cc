@@ -24,7 +24,8 @@ std::vector<fs::path> FilesOf(const Manifest& manifest, const ForeignGraph& grap
   return files;
 }
 
-// Raised when the same files come to give another dataset, so that they are imported again.
+// Raise this when a change to the readers makes the same files give another dataset, so that they
+// are imported again.
 constexpr char kReaderVersion[] = "3\n";
 
 absl::StatusOr<std::string> Fingerprint(const Manifest& manifest, const ReadOptions& options,
@@ -47,7 +48,7 @@ absl::StatusOr<std::string> Fingerprint(const Manifest& manifest, const ReadOpti
   return absl::StrCat(absl::Hex(std::hash<std::string>()(identity), absl::kZeroPad16));
 }
 
-// Such a column would be passed over, and its rows added.
+// Refuses a column called `remove`, which would otherwise be ignored and its rows added.
 template <typename Source>
 absl::Status CheckNoColumnRemoves(const std::vector<Source>& sources) {
   for (const Source& source : sources) {

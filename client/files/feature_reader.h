@@ -24,7 +24,8 @@ class FeatureReader {
   absl::StatusOr<std::vector<int>> Begin(const Table& table, std::vector<v1::Column> columns,
                                          bool appends);
 
-  // The bytes that text embeddings add to each row of a chunk.
+  // The most bytes that text embeddings, and vectors that are written as text, add to a chunk's
+  // row.
   size_t embedded_bytes() const { return embedded_bytes_; }
 
   // Fills in the chunk's features, cells and columns.

@@ -1,8 +1,8 @@
 #pragma once
 
-// Gives saved ids the type that they had in the user's files, such as int32 or UUID, so that
-// results join with those files. The store keeps ids as int64 or text, and `VertexType.id_type`
-// names the original type.
+// Gives saved ids the type that they had in the user's files, if that was uint64, a decimal or a
+// UUID, so that results join with those files. The store keeps ids as int64 or text, and
+// `VertexType.id_type` names the original type.
 
 #include <string>
 

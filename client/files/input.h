@@ -37,7 +37,8 @@ class Input {
 
   // A new stream of the decompressed contents, from the start.
   absl::StatusOr<Stream> Contents() const;
-  // The same with random access. A compressed file is first decompressed into TMPDIR.
+  // The same with random access. A compressed file or an archive's member is first unpacked into
+  // TMPDIR.
   absl::StatusOr<File> Seekable() const;
   // Opens it as a zip archive, such as a .npz file, and returns its members by their paths.
   absl::StatusOr<std::map<std::string, Input>> Members() const;

@@ -74,7 +74,7 @@ absl::Status PutScalar(Message& section, const FieldDescriptor* field, std::stri
     if (field->is_repeated()) {
       fields.AddString(&section, field, value.Scalar());
     } else {
-      // The other words are Cleave's own.
+      // Other values are Cleave's own keywords, which ignore case.
       const bool users = key == "target" || key == "train.init_from" || key == "resources.memory";
       fields.SetString(&section, field,
                        users ? value.Scalar() : absl::AsciiStrToLower(value.Scalar()));

@@ -16,7 +16,7 @@ namespace cleave {
 // under `values`, or from a Parquet column `label` that holds lists or fractions.
 class LabelValues {
  public:
-  // Looks at all the type's files, so that they are all read alike.
+  // Decides once for all the type's files, so that they are all read alike.
   static absl::StatusOr<LabelValues> Find(const std::vector<const VertexSource*>& sources);
 
   // The table's columns that hold the values. Empty if its labels are classes.

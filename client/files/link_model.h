@@ -34,9 +34,9 @@ class LinkModel {
 
   static absl::StatusOr<LinkModel> Open(const std::filesystem::path& results);
 
-  // The one edge type with this name and source vertex type, either of which may be empty to match
-  // any. If both are, added reverse types are not considered. The pointer lives as long as the
-  // model.
+  // The one predicted edge type with this name and source vertex type, either of which may be empty
+  // to match any. If both are, added reverse types are not considered. INVALID_ARGUMENT if none or
+  // several fit. The pointer lives as long as the model.
   absl::StatusOr<const EdgeType*> Find(const std::string& name, const std::string& from) const;
 
   // Streams every vertex's embedding.

@@ -1,7 +1,7 @@
 #pragma once
 
 // Scores candidate edges with a saved link prediction model, and recommends destinations. Each call
-// holds its pairs in memory and streams the embeddings from disk, so the graph may be of any size.
+// holds its pairs in memory and streams the embeddings from disk.
 
 #include <filesystem>
 #include <set>
@@ -36,8 +36,8 @@ struct Asker {
   std::set<std::string> known = {};
 };
 
-// Returns the top `count` destinations of each asker in turn, the best first. If `offered` is
-// given, only the ids for which it is true are candidates.
+// Returns up to `count` destinations of each asker in turn, the best first. If `offered` is given,
+// only the ids for which it is true are candidates.
 absl::StatusOr<std::vector<ScoredPair>> Recommend(
     const LinkModel& model, const LinkModel::EdgeType& type, const std::vector<Asker>& askers,
     size_t count, const std::function<bool(const std::string&)>& offered = nullptr);

@@ -33,7 +33,7 @@ struct TableSource {
   std::map<std::string, std::string> PartitionOf(const std::filesystem::path& file) const;
 
   std::vector<std::filesystem::path> files;
-  // The folders in which `files` were found, below which PartitionOf looks.
+  // The folders that the entry names in place of files. PartitionOf looks below them.
   std::vector<std::filesystem::path> folders;
   std::string type;
   TextOptions text;

@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The page shows the job as it was saved.
+// Whether report.html quotes exactly this job file, as it does the one that Cleave saved.
 bool IsOnPage(const fs::path& job_file, const std::string& page) {
   const std::string job = ContentsOf(job_file).value_or("");
   std::string shown = "<pre>";

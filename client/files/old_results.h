@@ -9,8 +9,8 @@
 namespace cleave {
 
 // Whether the file `name` is evidently as Cleave wrote it, and so may be replaced. The folder must
-// have a report.json of Cleave's, the file must not be newer than the report, and a table or a job
-// file must have the contents that Cleave would have written.
+// be local and have a report.json of Cleave's, and the file at most seconds newer than the report.
+// A table must also have Cleave's columns and metadata, and job.yaml must match report.html.
 bool IsInOldResults(const std::filesystem::path& folder, const std::string& name);
 
 }  // namespace cleave

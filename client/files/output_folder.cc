@@ -155,8 +155,8 @@ absl::StatusOr<std::unique_ptr<OutputFolder>> OutputFolder::Open(const fs::path&
 }
 
 absl::Status OutputFolder::Publish(const std::vector<std::string>& names) {
-  // Commands that save in one folder take turns at its record. Not for ever, since the lock may be
-  // the user's own.
+  // Commands that save in one folder lock it to update its record. They wait only a few seconds,
+  // since the user may hold a flock on it for reasons of their own.
   constexpr int kMostTries = 500;
   const int lock = IsUri(folder_) ? -1 : open(folder_.c_str(), O_RDONLY | O_CLOEXEC);
   const absl::Cleanup unlock = [lock] {
@@ -206,7 +206,7 @@ absl::Status OutputFolder::Replace(const std::vector<std::string>& names) {
 
 absl::Status OutputFolder::MoveIn(const std::string& name) {
   if (IsUri(folder_)) return Upload(Staged(name), folder_ / name);
-  // The store's copy may be deleted next.
+  // Sync first, since the command may delete the store's copy of the results next.
   CLEAVE_RETURN_IF_ERROR(SyncToDisk(Staged(name)));
   std::error_code error;
   fs::rename(Staged(name), folder_ / name, error);

@@ -19,7 +19,7 @@
 namespace cleave {
 namespace {
 
-// A batch is there several times over on its way into a chunk.
+// Small, since a batch is copied several times on its way into a chunk.
 constexpr int64_t kBatchBytes = int64_t{1} << 20;
 
 struct ParquetFile {

@@ -29,8 +29,8 @@ std::vector<std::filesystem::path> Expand(const std::filesystem::path& folder,
 // The same for a whole path, such as s3://BUCKET/edges/*.csv.
 std::vector<std::filesystem::path> Expand(const std::filesystem::path& pattern);
 
-// The keys and values of the partitions between `folder` and the file `part`. Empty if the file is
-// not below `folder`.
+// The keys and values of the partitions between `folder` and the file `part`. Empty unless the file
+// is below `folder`, with only partitions in between.
 std::map<std::string, std::string> PartitionValues(const std::filesystem::path& folder,
                                                    const std::filesystem::path& part);
 

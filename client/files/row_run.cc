@@ -340,7 +340,8 @@ absl::Status RowRun::Lists(int column, int64_t& width, std::vector<float>& numbe
 absl::Status ScanRuns(Table& table, std::vector<int> wanted, size_t extra_row_bytes,
                       const std::function<absl::Status(const RowRun&)>& visit) {
   std::erase(wanted, kNoColumn);
-  // What a row takes in a chunk: so much always, and so much for each byte or item of these.
+  // A row's size in a chunk is `fixed_bytes`, plus for each `varying` column a size for each of its
+  // bytes or list items.
   size_t fixed_bytes = extra_row_bytes;
   std::vector<std::pair<int, size_t>> varying;
   for (const int column : wanted) {

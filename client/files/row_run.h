@@ -19,9 +19,9 @@ namespace v1 {
 class ValueColumn;
 }  // namespace v1
 
-// The consecutive rows of a RowBatch that go into one chunk. It is a view, valid only while
-// ScanRuns is visiting it. Each method converts the table's column of that index, and its error
-// names the file, row and column of the first bad cell.
+// The consecutive rows of a RowBatch that go into one chunk. It is a view, which must not outlive
+// the batch. Each method converts the table's column of that index, and its error names the file,
+// row and column of the first bad cell.
 class RowRun {
  public:
   RowRun(const Table& table, const RowBatch& batch, size_t begin, size_t end)

@@ -126,7 +126,7 @@ class Table {
   DecimalMark decimal_mark() const { return decimal_mark_; }
 
   // The index of the column called `name`, or kNoColumn. An exact match is preferred, and otherwise
-  // case is ignored.
+  // case is ignored. It is an error if two columns match equally well.
   absl::StatusOr<int> Find(std::string_view name) const;
   // As Find, but an absent column is an error that lists those present and ends with `advice`.
   absl::StatusOr<int> Require(std::string_view name, std::string_view advice = "") const;

@@ -38,7 +38,7 @@ bool IsComment(std::string_view line) {
   return after_marks == std::string_view::npos || line[after_marks] == ' ';
 }
 
-// Whether a line above the first record is surely none.
+// Whether a line above the first record is surely not a record.
 bool IsIdle(std::string_view line) {
   const bool excel_hint = line.size() == 5 && line.starts_with("sep=");
   return IsBlank(line) || IsComment(line) || excel_hint;
@@ -176,7 +176,8 @@ class TextTable : public Table {
     return given_names.empty() ? first : given_names;
   }
 
-  // Finds what becomes of the fields that the `first` row has beyond the `names`.
+  // If the `first` row has more fields than there are `names`, decides whether those are a trailing
+  // delimiter or the values of the column "features".
   void FitNames(const std::vector<std::string>& names, const std::vector<std::string>& first) {
     const auto features = std::ranges::find_if(names, [](const std::string& name) {
       return absl::EqualsIgnoreCase(name, kUnnamedVector);

@@ -1,7 +1,7 @@
 #pragma once
 
-// Helpers over yaml-cpp for manifests and job files. They return errors in place of its exceptions,
-// and read files as PyYAML would. No error names the file, so the caller adds that.
+// Helpers over yaml-cpp for manifests and job files. ParseYaml turns its exceptions into a status.
+// No error names the file, so the caller adds that.
 
 #include <filesystem>
 #include <span>
@@ -13,8 +13,6 @@
 #include "yaml-cpp/yaml.h"
 
 namespace cleave {
-
-// No error from here names the file; the caller does that.
 
 // The text of a file of at most 1 MiB.
 absl::StatusOr<std::string> ReadYamlText(const std::filesystem::path& path);

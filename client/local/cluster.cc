@@ -41,7 +41,7 @@ absl::StatusOr<std::unique_ptr<LocalCluster>> LocalCluster::Start(ClusterOptions
   CLEAVE_RETURN_IF_ERROR(UseSecurity(chosen.security, /*serves=*/true));
   std::vector<std::string> flags = {"--listen", chosen.listen, "--data", chosen.coordinator_data};
   if (chosen.insecure) flags.emplace_back("--insecure");
-  // Nothing would replace one of its workers.
+  // Nothing restarts a private cluster's workers, so a job should fail at once if one dies.
   if (chosen.is_private && chosen.workers.count > 0) {
     flags.insert(flags.end(), {"--replacement-wait", "0", "--recovery-limit", "0"});
   }
@@ -58,7 +58,8 @@ absl::StatusOr<std::unique_ptr<LocalCluster>> LocalCluster::Start(ClusterOptions
 
 LocalCluster::~LocalCluster() {
   if (members_.empty()) return;
-  // The coordinator has its jobs checkpoint before it exits, for which they need the rest.
+  // The coordinator ends first: it has its jobs checkpoint before it exits, and for that they need
+  // the other daemons.
   members_.front().process->End(options_.is_private ? SIGKILL : SIGTERM);
   members_.front().process.reset();
   members_.erase(members_.begin());

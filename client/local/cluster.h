@@ -63,7 +63,7 @@ class LocalCluster {
 
   // Waits until every daemon has registered, and describes them, the coordinator first.
   absl::StatusOr<std::vector<DaemonInfo>> AwaitAll();
-  // Kills the workers and samplers. They have no state on disk, so nothing is lost.
+  // Kills the workers and samplers. They keep nothing on disk, so they need no orderly exit.
   void EndWorkers();
   // Replaces the workers with `count` new ones, which divide the cores among them, and waits until
   // they have registered. No job may be running.

@@ -11,9 +11,9 @@
 
 namespace cleave {
 
-// A file lock on HOME/store, which only one process can have open. It is held until this object is
-// destroyed. Child processes that start meanwhile inherit it, so it is not free again before the
-// store's daemon has exited.
+// The right to run a store on HOME/store, which only one process can have open. It is a flock on
+// HOME/store.lock, held until this object is destroyed. Child processes that start meanwhile
+// inherit it, so it is not free again before the store's daemon has exited.
 class StoreLock {
  public:
   // Creates `home` if need be. Null if another process holds the store.

@@ -17,7 +17,7 @@ struct CurvePoint {
 
 // Plots a value, such as the loss, against ascending training steps. A long curve shows the mean
 // and the range of each run of steps. Values that are not finite are left out. The point at
-// `marked_step`, such as the best validation, is highlighted.
+// `marked_step`, such as the best validation, is highlighted. Empty if no point is left.
 std::string CurveFigure(const std::string& title, std::vector<CurvePoint> points,
                         std::optional<double> marked_step = {});
 

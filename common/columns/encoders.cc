@@ -37,7 +37,7 @@ bool StandsFor(const v1::Column& stored, const v1::Column& trained) {
   return stored.kind() == trained.kind() || (HoldsWords(stored) && HoldsWords(trained));
 }
 
-// A matrix has no names to go by, so it matches as many numbers in their order.
+// An unnamed matrix, such as a .npy file's, is matched to numeric columns by position.
 bool MatchesByPosition(const v1::VertexEncoders& encoders, const Columns& stored, int64_t width) {
   int64_t trained_width = 0;
   for (const v1::ColumnEncoder& encoder : encoders.columns()) {
@@ -50,7 +50,7 @@ bool MatchesByPosition(const v1::VertexEncoders& encoders, const Columns& stored
          (trained_on_matrix || (stored.size() == 1 && IsUnnamedVector(stored[0])));
 }
 
-// A model's file may have been edited, and RowEncoder trusts these.
+// Checks the sizes and indices that RowEncoder trusts, since a model's file may have been edited.
 absl::Status CheckShape(const v1::ColumnEncoder& encoder) {
   constexpr int kMostBuckets = 1 << 16;
   const v1::Column& column = encoder.column();
@@ -200,7 +200,8 @@ absl::StatusOr<v1::Encoders> MatchEncoders(const v1::Encoders& trained,
     *matched.add_vertex_types() = *own;
     matched.mutable_vertex_types()->rbegin()->set_vertex_type(type.name());
   }
-  // Directed rows may happen to come in pairs, so files that list both ways suit either model.
+  // Files that list every edge both ways suit a directed or an undirected model, so `symmetric` is
+  // cleared before the directions are compared.
   v1::Dataset open;  // Only what NoteDirections reads: a list of classes may be megabytes.
   *open.mutable_edge_types() = dataset.edge_types();
   for (const v1::VertexType& type : dataset.vertex_types()) {

@@ -119,7 +119,7 @@ void RowEncoder::EncodeCategory(const Column& column, std::string_view cell,
   const KeyedRandom random = KeyedRandom().With(static_cast<int64_t>(hash));
   for (int i = 0; i < kBucketsPerCategory && !buckets.empty(); ++i) {
     const int64_t sample = random.Below(2 * std::ssize(buckets), i);
-    // A half each, so that the four are as long as a one-hot row.
+    // Four values of 0.5 or -0.5 have a norm of 1, like a one-hot row.
     buckets[sample / 2] += sample % 2 == 0 ? 0.5F : -0.5F;
   }
 }

@@ -99,7 +99,8 @@ rocksdb::Status DurableDb::Commit(rocksdb::WriteBatch& batch) {
   synced.sync = true;
   rocksdb::Status status = batch.Merge(kCountKey, AsBytes(kOne));
   if (status.ok()) status = db_->Write(synced, &batch);
-  // Tables from before the count began are vouched for by a count in a table after them.
+  // The write that creates the count file is flushed. That puts the count in a newer table than any
+  // written before counting began, so it vouches for those too.
   return status.ok() && Acknowledge(1) ? Flush() : status;
 }
 

@@ -24,7 +24,8 @@ void CountChange(const EdgeChange& change, v1::EdgeType& type, std::vector<int64
   if (!loop && !change.edge().IsHeldOut()) degrees[change.destination] += sign;
 }
 
-// Of sorted parallel edges, those given and the reverses that they lack, as import chooses them.
+// Of a sorted run of parallel edges, keeps those from the input, and the made-up reverses that the
+// input lacks. The rule is InEdgeWriter's.
 template <typename Keep>
 void KeepNeeded(std::span<const InEdge> parallel, const Keep& keep) {
   int64_t missing = 2 * std::ranges::count_if(parallel, &InEdge::reverse) - std::ssize(parallel);

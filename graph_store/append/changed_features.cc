@@ -18,7 +18,7 @@ bool IsStoredAlike(const v1::Column& one, const v1::Column& other) {
          one.text_model() == other.text_model();
 }
 
-// A matrix has no names to go by, so it matches as many numbers in their order.
+// An unnamed matrix, such as a .npy file's, is matched to numeric columns by position.
 bool MatchesByPosition(const Columns& given, const Columns& stored) {
   const auto is_matrix = [](const Columns& columns) {
     return columns.size() == 1 && columns[0].name() == kUnnamedVector;

@@ -31,7 +31,7 @@ class ChangedIds {
   absl::StatusOr<int64_t> Find(const v1::RowOrigin& origin, std::string_view column,
                                const ColumnView& ids, int64_t row, bool adds);
   // Call it for each column that has added an id. The dataset remembers its ids' original type,
-  // such as int32, only if the new ones have it too.
+  // such as uint64 or UUID, only if the new ones have it too.
   void NoteType(const v1::ValueColumn& ids) {
     keeps_type_ = keeps_type_ && ids.given_type() == id_type_;
   }
@@ -58,8 +58,7 @@ class ChangedIds {
   std::string id_type_;
   bool keeps_type_ = true;
   int64_t old_count_ = 0;
-  // Integer ids that lie close together need no hashing: entry i is the place of the id `least_` +
-  // i.
+  // Integer ids that lie close together need no hashing. Entry i is the place of id `least_` + i.
   std::vector<int32_t> dense_;
   uint64_t least_ = 0;
   ValueDictionary ids_;          // The others, and every new one.

@@ -211,7 +211,7 @@ absl::Status ChangedVertices::SetValues(const v1::VertexChunk& chunk, const Colu
     CLEAVE_RETURN_IF_ERROR(HasValues(chunk, row, binary_values_).status());
     chunk.values().copy(reinterpret_cast<char*>(values.data()), bytes, row * bytes);
   } else if (labels.Has(row)) {
-    // By themselves, one file's labels may look like classes.
+    // The client saw only this append's files, so it may have sent numeric labels as classes.
     const std::optional<float> number = NumberNamed(labels.At(row).ToString());
     if (!number || values.size() > 1) {
       return BadCell(

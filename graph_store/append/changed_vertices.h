@@ -38,8 +38,8 @@ class ChangedVertices {
     return !has_features() && before_.classes().empty() && before_.value_names().empty();
   }
 
-  // Call it after ChangedIds::Number. Writes every array but the degrees, and updates
-  // `description`.
+  // Call it after ChangedIds::Number. Writes the type's arrays, except its edges and degrees, and
+  // updates `description`.
   absl::Status Write(v1::VertexType& description, Draft& draft);
 
  private:

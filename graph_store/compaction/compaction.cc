@@ -28,7 +28,7 @@ struct Version {
 };
 using Versions = std::map<int64_t, Version>;
 
-// Its layers from `first` on become one.
+// A planned merge: the version's layers from index `first` on become one.
 struct Merge {
   int64_t version = 0;
   size_t first = 0;
@@ -58,8 +58,9 @@ std::vector<int64_t> LayersOf(const Versions& versions, int64_t version) {
   return layers;
 }
 
-// A kept version takes in the layers beneath it, down to the next one that is kept. An import is
-// rewritten only if asked, or once its appends have changed half as much as it holds.
+// Each kept version is merged with the layers beneath it, down to the next kept version. With
+// `if_it_pays`, the import is rewritten only once its appends have changed half as many bytes as it
+// holds.
 std::vector<Merge> PlanMerges(const Versions& versions, const std::set<int64_t>& kept,
                               bool if_it_pays) {
   std::vector<Merge> merges;
@@ -94,7 +95,8 @@ class Compaction {
   Compaction(Database& database, VersionId latest, std::set<int64_t> kept)
       : database_(database), latest_(std::move(latest)), kept_(std::move(kept)) {}
 
-  // Frees every version that no kept one, and none that has come since, is read through.
+  // Frees every version that is not kept, not newer than this compaction, and not a layer of one
+  // that is either.
   absl::Status FreeUnused() {
     const Snapshot snapshot(database_);
     const std::scoped_lock lock(database_.versions_mutex());
@@ -115,7 +117,8 @@ class Compaction {
     return keys.empty() ? absl::OkStatus() : database_.Remove(keys);
   }
 
-  // The merged version lies on `parent`. The layers beneath that may have been merged just now.
+  // Merges the version's layers above `parent`, or all if that is 0. It counts the parent's layers
+  // anew, since an earlier step may have merged them.
   absl::Status MergeOnto(int64_t version, int64_t parent) {
     const Snapshot snapshot(database_);
     CLEAVE_ASSIGN_OR_RETURN(StoredDataset dataset, FindDataset(snapshot, latest_.name, version));

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kHashesKept = 256;
 // Fewer rows may well all differ by chance.
 constexpr int64_t kLeastRows = 20;
-// A few people do share an e-mail address.
+// The share of distinct values that makes an identifier. Even e-mail addresses sometimes repeat.
 constexpr double kNearlyAll = 0.95;
 // Phrases such as "New York" are categories while there are no more than this.
 constexpr size_t kMostPhraseCategories = 100;
@@ -44,7 +44,7 @@ ColumnTally::ColumnTally(const v1::Column& column)
 
 void ColumnTally::Add(float number) {
   has_gaps_ = has_gaps_ || std::isnan(number);
-  // A value rules out an empty column, and a gap or a fraction an identifier.
+  // Any value shows that the column is not empty, and a NaN or a fraction that it is no id.
   open_ = std::isnan(number) ? values_ == 0 : !has_gaps_ && number == std::trunc(number);
   if (std::isnan(number)) return;
   number += 0.0F;  // -0 becomes 0.
@@ -71,7 +71,8 @@ void ColumnTally::Count(uint64_t hash) {
 double ColumnTally::DistinctShare() const {
   int64_t rows = 0;
   for (const auto& [hash, count] : smallest_) rows += count;
-  // The sample may have missed a few very common values, but its density bounds how many there are.
+  // The sample may miss a few very common values, so the share is also capped by an estimate of the
+  // distinct values, from the k smallest hashes.
   const double distinct =
       smallest_.size() < kHashesKept
           ? static_cast<double>(smallest_.size())
@@ -81,7 +82,8 @@ double ColumnTally::DistinctShare() const {
                   kEstimateMargin * distinct / values_);
 }
 
-// Row numbers do, under any name. Other distinct integers may be amounts or times.
+// Consecutive integers identify rows under any name. Other distinct integers may be amounts or
+// times, and count only if the column is named like an id.
 bool ColumnTally::NumbersIdentifyRows() const {
   const bool exact = least_ > -kLargestExact && greatest_ < kLargestExact;
   if (named_like_id_ && DistinctShare() >= kNearlyAll) return true;

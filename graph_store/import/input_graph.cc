@@ -36,7 +36,8 @@ struct Endpoint {
           code = vertices.ids.Add(id);
         }
       }
-      // What another file has added is still unlisted, so that the order of files does not matter.
+      // A vertex that only another edge file has added still counts as unlisted, so that the order
+      // of files does not matter.
       codes[row] = adds || code < listed ? code : kNoCode;
       any_added |= adds && code >= listed;
     }

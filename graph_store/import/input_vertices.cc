@@ -115,7 +115,8 @@ absl::StatusOr<uint32_t> FindLabelled(const v1::RowOrigin& origin, const ColumnV
         absl::StrCat("unknown vertex ", Quoted(ids.At(row).ToString()),
                      ": this file has no features, and no file that has them has this id"));
   }
-  // Any file may lack columns that are not numbers, so this one lists a vertex of its own.
+  // The type has no numeric features, and other columns may be missing, so this row can add the
+  // vertex.
   vertices.labels.push_back(-1);
   vertices.splits.push_back(v1::SPLIT_UNSPECIFIED);
   return vertices.ids.Add(ids.At(row));

@@ -18,8 +18,8 @@
 namespace cleave::store {
 
 // The vertices in the order in which they came. A vertex's code in `ids` is its index into `labels`
-// and `splits`, and its row in the spools. If the type has no vertex file, so that only edges name
-// its vertices, there are just the ids. For one thread at a time.
+// and `splits`, and its row in `features` and `cell_places`. If the type has no vertex file, so
+// that only edges name its vertices, there are just the ids. For one thread at a time.
 struct InputVertices {
   // For error messages: the vertices from `first_code` on came from consecutive rows of
   // `files[file]`.

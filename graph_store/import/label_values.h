@@ -1,7 +1,7 @@
 #pragma once
 
-// Checks labels that are rows of numbers, as for regression and multi-label classification, where
-// others are classes. A chunk has them if its `value_names` is not empty.
+// Checks labels that are rows of numbers and not classes, as for regression and multi-label
+// classification. A chunk has them if its `value_names` is not empty.
 
 #include <cmath>
 

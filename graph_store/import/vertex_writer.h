@@ -16,8 +16,8 @@ namespace cleave::store {
 inline constexpr int64_t kFewestToSplit = 10;
 
 // The v1::Split that is generated for a vertex: training, or with a chance of a tenth each,
-// validation or test. It depends on nothing but the user's id, so no seed, append or later import
-// moves a vertex that a model was trained on into the test set.
+// validation or test. It depends on nothing but the user's id, so it is the same for every seed,
+// append and later import.
 uint8_t SplitForId(std::string_view id);
 
 // Writes the ids whose codes are in `order`, and adds their digest to `description`, whose `count`

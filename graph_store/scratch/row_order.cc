@@ -22,7 +22,8 @@ absl::Status ForEachPiece(const Spool& spool, int64_t row_bytes, Sink<std::strin
   return absl::OkStatus();
 }
 
-// Rows dealt by ranges of their keys. Each lies behind its key's place in the range.
+// Rows distributed to buckets by ranges of their keys. In a bucket, each row follows a uint32: its
+// key's offset in the range.
 class RowBuckets {
  public:
   RowBuckets(int64_t key_count, int64_t row_bytes, const ScratchDisk& disk, int64_t memory_bytes)

@@ -11,10 +11,10 @@
 namespace cleave::store {
 namespace {
 
-// A smaller block costs more in calls than in bytes; a larger one only fills the cache.
+// Below the minimum, system calls dominate the cost. Above the maximum, blocks only fill the cache.
 constexpr int64_t kMinBucketBlockBytes = 4 << 10;
 constexpr int64_t kMaxBucketBlockBytes = 64 << 10;
-// With the sort's second buffer, about a core's cache.
+// A bucket of this size and the radix sort's second buffer together about fit a core's cache.
 constexpr int64_t kCachedBucketBytes = 512 << 10;
 constexpr int64_t kSpaceCheckBytes = 1 << 20;
 

@@ -10,8 +10,8 @@
 namespace cleave::store {
 namespace {
 
-// Inputs are dense, so the columns of categories and text together get about this many values over
-// all vertices, within each kind's limits.
+// Encoded features are dense, so vocabularies are sized to give about this many floats over all
+// vertices and all category and text columns, within the limits below.
 constexpr int64_t kInputBudget = int64_t{1} << 27;
 constexpr int64_t kFewestCategories = 64;
 constexpr int64_t kMostCategories = 512;
@@ -58,8 +58,8 @@ double Quantile(std::vector<double> numbers, double share) {
   return *place;
 }
 
-// Counts and amounts start near zero, and get nearly their logarithm. Others are pulled in on both
-// sides of their median.
+// Fits the asinh that compresses heavy tails. Counts and amounts start near zero, so it is centred
+// there and acts like a logarithm. For others it is centred on the median.
 void FitTails(const std::vector<double>& numbers, v1::NumberScale& scale) {
   const double least = std::ranges::min(numbers);
   const double median = Quantile(numbers, 0.5);
@@ -112,7 +112,7 @@ struct Frequency {
   int64_t count;
 };
 
-// The commonest first. Nothing can be learned of one that came once.
+// The hashes that occur at least twice, the commonest first. A model can learn nothing of the rest.
 std::vector<Frequency> Repeated(std::vector<uint64_t> hashes) {
   std::ranges::sort(hashes);
   std::vector<Frequency> repeated;

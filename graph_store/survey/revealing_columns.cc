@@ -22,7 +22,7 @@ constexpr double kLargestShareOfClassChanges = 0.12;
 constexpr double kLargestShareOfVariance = 0.02;
 // With fewer expected changes, luck could pass for a leak.
 constexpr double kFewestChanges = 15;
-// Each value of a wider vector, such as an embedding, is no column of the user's.
+// Wider vectors are probably embeddings, and are not searched.
 constexpr int64_t kWidestVector = 64;
 
 // The expected difference between two rows' labels, summed over as many pairs as there are rows.

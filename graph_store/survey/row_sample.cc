@@ -12,12 +12,14 @@ namespace {
 constexpr int64_t kMostRows = 1 << 16;
 constexpr int64_t kMostFeatures = 1 << 21;
 constexpr int64_t kMostCellBytes = 4 << 20;
-// The start of a long text has its common words.
+// Longer texts are cut, since their start is enough to find the common words.
 constexpr size_t kLongestCell = 4 << 10;
-// Formats spell one value in several ways, such as "1.0" or "NA", which must count alike.
+// A cell counts as at least this long, so that the sample does not depend on whether a format
+// writes "1" or "1.0", or "" or "NA".
 constexpr std::ptrdiff_t kLeastCellBytes = 16;
 
-// Each run costs a block from the disk. Prepared features hold no surprises, so a few will do.
+// How many runs of consecutive rows to sample. Each costs a block from the disk, and a few suffice
+// for features that are all small numbers without gaps.
 int64_t RunsFor(const v1::VertexType& type, int64_t cell_count) {
   const bool prepared =
       cell_count == 0 && !type.has_gaps() && type.largest_feature() <= kLargestUnscaled;

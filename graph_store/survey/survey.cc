@@ -71,8 +71,8 @@ class TargetLabels {
     return absl::OkStatus();
   }
 
-  // Reads the in-edges of an even share of the vertices whose class training may know. Only a job
-  // with few labels has a use for that.
+  // Counts how often neighbours share a class, over evenly spaced training and validation vertices.
+  // Only classification with few training labels needs it.
   absl::Status MeasureHomophily(v1::SurveyDatasetResponse& response) const {
     if (kind_ != v1::Classes::KIND_UNSPECIFIED || dataset_.description.vertex_types_size() > 1 ||
         type_.splits().train() > kMostRowsSearched) {
@@ -100,7 +100,7 @@ class TargetLabels {
     return absl::OkStatus();
   }
 
-  // Those of the sample's training vertices, or of an even share of many.
+  // The labels of the sample's training vertices, or of evenly spaced ones if there are many.
   absl::StatusOr<std::vector<SampledLabels>> Of(const RowSample& sample) const {
     std::vector<size_t> rows;
     for (size_t row = 0; const int64_t vertex : sample.vertices()) {

@@ -1,7 +1,8 @@
 #pragma once
 
 // The pass over a dataset that precedes training. It fits the feature encoders, counts the labels,
-// and looks for columns that leak the label. It fits nothing on held-out vertices.
+// and looks for columns that leak the label. It fits nothing on the validation and test vertices of
+// the type whose labels the job predicts.
 
 #include "absl/status/status.h"
 #include "cleave/v1/graph_store.pb.h"

@@ -48,8 +48,6 @@ class EdgeParts {
   std::vector<bool> held_;
 };
 
-// These assign the edges that have no part yet.
-
 // This and the following assign the edges that have no part yet. This one does so at random.
 void HashEdges(const Effort& effort, EdgeParts& edges);
 

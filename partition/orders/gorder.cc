@@ -4,7 +4,7 @@ namespace cleave {
 namespace {
 
 constexpr size_t kWindow = 5;
-// Sharing a larger neighbour says little, and counting it costs the square of its degree.
+// A common neighbour of higher degree is not counted: it says little, and costs its degree squared.
 constexpr int32_t kLargestSharedDegree = 64;
 
 // The unplaced vertices, in a linked list for each score. Scores change by one at a time.

@@ -44,7 +44,7 @@ std::vector<int32_t> PositionsIn(const Order& order) {
 }
 
 Order RandomOrder(const Adjacency& graph, const Effort& /*effort*/) {
-  // Its own generator, or it would follow the hash partitioner.
+  // A stream of its own, or the order would correlate with the hash partitioner's parts.
   const KeyedRandom random = LayoutRandom().With(-1);
   return SortedBy(graph.size(), [&](int32_t vertex) { return random.With(vertex).key(); });
 }
@@ -101,7 +101,8 @@ Order LdgOrder(const Adjacency& graph, const Effort& effort) {
   spare.push_back(0);
   Adjacency::Reader lists(graph);
   Tally pulls;
-  // A vertex that no bin pulls takes the next in turn, which stands in for the emptiest.
+  // A vertex with no neighbour in an unfilled bin goes to the bins round-robin, which approximates
+  // the emptiest.
   int32_t turn = 0;
   for (const int32_t vertex : BfsOrder(graph, effort)) {
     pulls.Count(lists[vertex], bin_of, bins + 1);

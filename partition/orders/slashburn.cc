@@ -34,11 +34,11 @@ Order SlashBurnOrder(const Adjacency& graph, const Effort& effort) {
   constexpr int kVerticesPerHub = 200;  // Each round removes 0.5% of the graph.
   const size_t hubs = graph.size() / kVerticesPerHub + 1;
   Adjacency::Reader lists(graph);
-  // Within the giant component.
+  // Each vertex's degree within the giant component.
   std::vector<int32_t> degrees(graph.size());
   for (int32_t vertex = 0; vertex < graph.size(); ++vertex) degrees[vertex] = graph.Degree(vertex);
   Order order = DegreeOrder(graph, effort);
-  // What lies before it and after it is final.
+  // The order before and after `giant` is final.
   for (std::span<int32_t> giant = order; giant.size() > hubs;) {
     effort.CheckStop();
     std::ranges::partial_sort(giant, giant.begin() + hubs, {},

@@ -86,8 +86,9 @@ class Clustering {
     }
   }
 
-  // The leaves of a hub whose cluster is full, and isolated vertices, would never shrink. Those
-  // that favour the same cluster, or none, join each other.
+  // The leaves of a hub whose cluster is full, and isolated vertices, would stay alone and keep the
+  // graph from shrinking. So lone vertices that prefer the same cluster, or none, are clustered
+  // together.
   void GroupLeftovers() {
     if (std::ranges::count(members_, 0) > graph_.size() / 2) return;
     std::vector<int32_t> gathering(int64_t{graph_.size()} + 1, -1);

@@ -13,10 +13,10 @@ namespace {
 constexpr int64_t kSamplesPerCluster = 512;
 constexpr int kIterations = 6;
 constexpr int kLanes = 32;
-// A round over a small graph costs next to nothing.
+// Refinement visits about this many adjacency entries in all, so small graphs get more rounds.
 constexpr int64_t kRefinedEntries = 1 << 25;
 
-// Neither version fuses a product with a sum, so they round alike.
+// Neither clone uses fused multiply-add, so both give the same bits.
 __attribute__((target_clones("avx2", "default"))) std::array<float, kLanes> Dots(
     std::span<const float> row, const float* mean, const float* columns) {
   std::array<float, kLanes> dots = {};
@@ -28,7 +28,8 @@ __attribute__((target_clones("avx2", "default"))) std::array<float, kLanes> Dots
   return dots;
 }
 
-// Directions from the samples' mean, since logits share an offset that says nothing.
+// The k-means centres, as unit vectors from the samples' mean. The mean is subtracted because
+// logits share an offset that says nothing.
 class Centers {
  public:
   Centers(const Embeddings& embeddings, std::span<const int32_t> samples, int count)

@@ -10,7 +10,8 @@ constexpr int64_t kSmallEntries = 1 << 18;
 constexpr int kMostTries = 8;
 constexpr int kRefiningRounds = 8;
 
-// A cluster that fits the slack of a part can always be moved.
+// Limits a cluster to the weight by which a part may exceed the mean, so that it can still be moved
+// to restore the balance.
 std::vector<int64_t> ClusterBounds(const PartitionProblem& problem) {
   std::vector<int64_t> bounds = problem.weights.Totals();
   for (int64_t& bound : bounds) {

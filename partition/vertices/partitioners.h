@@ -24,7 +24,7 @@ Owners HashPartition(int32_t vertices, int parts);
 bool FitsMetis(const Adjacency& graph, const Effort& effort);
 
 // The best cut of `tries` runs of METIS. A graph that does not fit is given to it without its
-// lightest edges.
+// lightest edges. One that is tiny, or has no edges left, goes to LdgPartition.
 Owners MetisPartition(const PartitionProblem& problem, int tries = 1);
 
 // Contracts clusters until the graph is small, gives that to METIS, and refines on the way back.

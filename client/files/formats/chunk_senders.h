@@ -20,7 +20,8 @@ absl::Status CheckVertexCount(const std::string& file, int64_t count, const Send
 v1::VertexChunk& StartVertices(v1::ImportDatasetRequest& request, const std::string& type,
                                int64_t first_id, int64_t rows);
 
-// Sends the vertices 1 to `count`, with nothing but their ids.
+// Sends the vertices 1 to `count`, with nothing but their ids, unless a manifest's tables give the
+// vertices.
 absl::Status SendBareVertices(const std::string& file, const std::string& type, int64_t count,
                               const Sending& sending);
 

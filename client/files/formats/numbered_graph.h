@@ -51,8 +51,7 @@ struct NumberedGraph {
     std::optional<Input> times = {};
     std::optional<Input> relations = {};
     // Whether the rows of `ends` are (source, relation, destination), in place of `relations`.
-    bool triples =
-        false;  // Whether `ends` has a relation between the two, in place of `relations`.
+    bool triples = false;
   };
 
   // Null if there is no such type.
