@@ -20,7 +20,7 @@ const Batch& Sampler::NextTraining() {
 }
 
 const Batch& Sampler::NextChunk(BatchKind kind) {
-  if (context_.graph.chunk_bounds.empty()) throw std::invalid_argument("this job has no sweeps");
+  if (context_.graph.chunk_bounds.empty()) throw std::invalid_argument("this job has no chunks");
   std::unique_ptr<ChunkFeed>& feed =
       kind == BatchKind::kPredictionChunks ? prediction_chunks_ : validation_chunks_;
   if (feed == nullptr) feed = std::make_unique<ChunkFeed>(context_, kind);

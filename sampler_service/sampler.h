@@ -2,9 +2,9 @@
 
 // The way of one training batch, with the file for each step:
 //
-//   1. common/rpc/graph_reader.h  streams a part's in-edges and their columns from the store,
-//   2. graph_part.h               which holds them on the device, for the whole attempt.
-//   3. training_feed.h            chooses a step's targets, on a thread that runs ahead.
+//   1. service/job_sampling.h     has common/rpc/graph_reader.h stream a part's in-edges from the
+//   2. graph_part.h               store into this, which holds them for the whole attempt.
+//   3. training_feed.h            takes a step's targets (targets.h), on a thread of its own.
 //   4. batch_builder.h            goes through the layers from the targets to the input. In each,
 //   5. fragment_builder.h         samples edges and numbers their sources on the device, while
 //      frontier_exchange.h        tells the other parts which of their vertices are needed.

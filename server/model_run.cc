@@ -19,7 +19,7 @@ namespace {
 
 // The dataset's names serve if the model has none and they are as many.
 v1::Classes OutputsOfModel(const v1::Classes& given, int64_t logits, v1::Classes outputs) {
-  if (TaskOf(outputs) == TaskKind::kLinkPrediction) return outputs;
+  if (KindOf(outputs) == OutputKind::kEmbeddings) return outputs;
   if (given.names().empty() && logits == outputs.names_size()) return outputs;
   *outputs.mutable_names() = given.names();
   outputs.set_text(given.text());

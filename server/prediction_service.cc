@@ -40,7 +40,7 @@ void AddPrediction(const std::string& id, std::span<const float> row, const v1::
   const std::span logits = row.first(classes.names_size());
   v1::Prediction& prediction = *response.add_predictions();
   prediction.set_id(id);
-  if (TaskOf(classes) == TaskKind::kClassification) {
+  if (KindOf(classes) == OutputKind::kClassLogits) {
     prediction.set_prediction(
         classes.names(static_cast<int>(std::ranges::max_element(logits) - logits.begin())));
   }

@@ -83,7 +83,7 @@ class Inference {
   const RowStore& features_;
   BatchSource& batches_;
   const std::optional<int64_t> activation_budget_;
-  std::optional<Batch> kept_;  // The validation batch, or the latest of Around.
+  std::optional<Batch> kept_;  // The validation batch, or the latest of ComputeWithHalo.
   Array<float> staged_;
   Array<int32_t> order_;  // The targets' rows, by ascending stable id.
   std::vector<float> host_;

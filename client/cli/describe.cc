@@ -57,11 +57,10 @@ Json ToJson(const v1::Job& job) {
 
 // A vertex's prediction as predictions.parquet has it. For a link model, that is its embedding.
 Json PredictionOf(const v1::Prediction& own, const v1::Classes& classes) {
-  const auto& values =
-      TaskOf(classes) == TaskKind::kLinkPrediction ? own.embedding() : own.logits();
-  if (TaskOf(classes) == TaskKind::kClassification)
+  const auto& values = KindOf(classes) == OutputKind::kEmbeddings ? own.embedding() : own.logits();
+  if (KindOf(classes) == OutputKind::kClassLogits)
     return IdOrLabel(own.prediction(), classes.text());
-  if (TaskOf(classes) != TaskKind::kMultilabel) {
+  if (KindOf(classes) != OutputKind::kLabelLogits) {
     return values.size() == 1 ? Json(values[0]) : Json(std::vector(values.begin(), values.end()));
   }
   Json labels = Json::array();
@@ -201,7 +200,7 @@ Answer DescribeWorkers(const std::vector<v1::Daemon>& daemons) {
 
 Answer DescribePredictions(const v1::PredictResponse& response) {
   const v1::Classes& classes = response.classes();
-  const bool classifies = TaskOf(classes) == TaskKind::kClassification;
+  const bool classifies = KindOf(classes) == OutputKind::kClassLogits;
   Rows rows = {{"ID", "PREDICTION"}};
   if (classifies) rows[0].emplace_back("PROBABILITY");
   Json json = Json::array();

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <iostream>
@@ -18,12 +19,14 @@ std::string DriverNote(const DeviceKind& kind) {
   return error.empty() ? "" : " (" + error + ")";
 }
 
+// The last of `kinds` is the CPU, which is always there.
 const DeviceKind& FirstKindPresent(std::span<const DeviceKind* const> kinds) {
-  for (const DeviceKind* kind : kinds) {
-    if (kind->Count() > 0) return *kind;
-    std::cerr << "found no GPU" + DriverNote(*kind) + "; using the CPU\n";
+  const DeviceKind& found =
+      **std::ranges::find_if(kinds, [](const DeviceKind* kind) { return kind->Count() > 0; });
+  if (&found == &CpuKind() && kinds.size() > 1) {
+    std::cerr << "found no GPU" + DriverNote(*kinds.front()) + "; using the CPU\n";
   }
-  return CpuKind();
+  return found;
 }
 
 }  // namespace

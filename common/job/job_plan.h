@@ -11,9 +11,9 @@
 //   planning/      chooses what the job left open: defaults, mode, layout and memory
 //   model_files/   reads weights and checks them against the plan
 //
-// A daemon compiles each attempt's plan once (CompileAssignment) and passes it down by const
-// reference. A plan refers to neither the config nor the dataset, and any thread may read it. Code
-// that has no dataset yet asks job_config.h.
+// A worker or a sampler compiles the plan of an assignment (CompileAssignment) and passes it down
+// by const reference. A plan refers to neither the config nor the dataset, and any thread may read
+// it. Code that has no dataset yet asks job_config.h.
 
 #include <cstdint>
 #include <optional>
@@ -121,7 +121,8 @@ struct JobPlan {
 };
 
 // `config` must be complete, and the pair must pass CheckTargets. For inference, `dataset` has the
-// model's outputs. It takes time in proportion to the dataset's types, and reads no data.
+// model's outputs. It takes time in proportion to the dataset's types and columns, and reads no
+// data.
 JobPlan CompileJob(const v1::JobConfig& config, const v1::Dataset& dataset);
 
 }  // namespace cleave

@@ -56,7 +56,7 @@ v1::Dataset WithDefaultOutputs(v1::Dataset dataset) {
 }
 
 VertexRange PredictedVertices(const v1::Classes& outputs, const v1::Dataset& dataset) {
-  if (TaskOf(outputs) == TaskKind::kLinkPrediction) return {0, VertexCount(dataset)};
+  if (KindOf(outputs) == OutputKind::kEmbeddings) return {0, VertexCount(dataset)};
   return {FirstVertex(dataset, outputs.vertex_type()),
           FirstVertex(dataset, outputs.vertex_type() + 1)};
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 // What a job can predict. One table has all that validation and planning know about each task. To
-// add one, give it a value in the protocol's Classes.Kind and in TaskKind, and a row in AllTasks.
+// add one, give it a value in TaskKind and a row in AllTasks. docs/contributing.md has the rest.
 
 #include <algorithm>
 #include <cstdint>
@@ -16,18 +16,21 @@
 
 namespace cleave {
 
-// The numbers are those of Classes.Kind, under which a model's outputs are stored.
-enum class TaskKind : int32_t {  // NOLINT(performance-enum-size)
-  kClassification = v1::Classes::KIND_UNSPECIFIED,
-  kMultilabel = v1::Classes::KIND_LABELS,
-  kRegression = v1::Classes::KIND_VALUES,
-  kLinkPrediction = v1::Classes::KIND_EMBEDDINGS,
+enum class TaskKind : uint8_t { kClassification, kMultilabel, kRegression, kLinkPrediction };
+
+// How a model's outputs are read. Results, predictions and the fitting of targets go by this alone,
+// so tasks that differ only in their loss and metrics share all of that code. The numbers are those
+// of the protocol's Classes.Kind.
+enum class OutputKind : int32_t {
+  kClassLogits = v1::Classes::KIND_UNSPECIFIED,  // The greatest names the class.
+  kLabelLogits = v1::Classes::KIND_LABELS,       // Each positive one names a label.
+  kQuantities = v1::Classes::KIND_VALUES,
+  kEmbeddings = v1::Classes::KIND_EMBEDDINGS,
 };
 
-// The task that has such outputs. It is none of the above if the message holds an unknown number.
-inline TaskKind TaskOf(const v1::Classes& outputs) { return static_cast<TaskKind>(outputs.kind()); }
-inline v1::Classes::Kind OutputKindOf(TaskKind task) {
-  return static_cast<v1::Classes::Kind>(task);
+// It is none of the above if the message holds an unknown number.
+inline OutputKind KindOf(const v1::Classes& outputs) {
+  return static_cast<OutputKind>(outputs.kind());
 }
 
 // What a task's loss compares its outputs with.
@@ -41,6 +44,7 @@ struct TaskTraits {
   TaskKind kind;
   std::string_view name;  // Its value of the job's key `task`.
   TaskTargets targets;
+  OutputKind outputs;
   bool takes_class_weights;
   std::vector<std::string_view> metrics;  // For eval.metric. The first is the default.
   // Why a vertex type's labels do not suit the task, as INVALID_ARGUMENT. Null for edges.
@@ -54,24 +58,28 @@ inline std::span<const TaskTraits> AllTasks() {
       {.kind = TaskKind::kClassification,
        .name = "node_classification",
        .targets = TaskTargets::kClass,
+       .outputs = OutputKind::kClassLogits,
        .takes_class_weights = true,
        .metrics = {kAccuracy, kMacroF1, kRocAuc, kAveragePrecision},
        .check_labels = CheckClassLabels},
       {.kind = TaskKind::kMultilabel,
        .name = "multilabel_classification",
        .targets = TaskTargets::kValues,
+       .outputs = OutputKind::kLabelLogits,
        .takes_class_weights = true,
        .metrics = {kMacroF1, kMicroF1, kRocAuc, kAveragePrecision},
        .check_labels = CheckBinaryLabels},
       {.kind = TaskKind::kRegression,
        .name = "node_regression",
        .targets = TaskTargets::kValues,
+       .outputs = OutputKind::kQuantities,
        .takes_class_weights = false,
        .metrics = {kRmse, kMae},
        .check_labels = CheckNumericLabels},
       {.kind = TaskKind::kLinkPrediction,
        .name = "link_prediction",
        .targets = TaskTargets::kEdges,
+       .outputs = OutputKind::kEmbeddings,
        .takes_class_weights = false,
        .metrics = {kRocAuc, kAveragePrecision, kMrr, kHitsAt1, kHitsAt3, kHitsAt10},
        .check_labels = nullptr},
@@ -82,6 +90,11 @@ inline std::span<const TaskTraits> AllTasks() {
 // `task` must be in the table.
 inline const TaskTraits& TraitsOf(TaskKind task) {
   return *std::ranges::find(AllTasks(), task, &TaskTraits::kind);
+}
+
+// As the protocol spells it.
+inline v1::Classes::Kind OutputKindOf(TaskKind task) {
+  return static_cast<v1::Classes::Kind>(TraitsOf(task).outputs);
 }
 
 }  // namespace cleave

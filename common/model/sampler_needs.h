@@ -1,5 +1,7 @@
 #pragma once
 
+#include <compare>
+
 namespace cleave {
 
 // What a model's layers need in each Fragment besides its edges. This is all that a sampler knows

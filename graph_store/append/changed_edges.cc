@@ -123,6 +123,7 @@ absl::StatusOr<int64_t> ChangedEdges::EndOf(const v1::EdgeChunk& chunk, std::str
 absl::Status ChangedEdges::Add(const v1::EdgeChunk& chunk) {
   const v1::RowOrigin& origin = origins_.emplace_back(chunk.origin());
   CLEAVE_ASSIGN_OR_RETURN(const EdgeChunkView columns, EdgeChunkView::Check(chunk));
+  const ColumnSet given = ColumnsGivenBy(chunk);
   InEdge edge;
   for (int64_t row = 0; row < chunk.rows(); ++row) {
     if (columns.types.present()) {
@@ -143,18 +144,18 @@ absl::Status ChangedEdges::Add(const v1::EdgeChunk& chunk) {
     edge.source = source;
     edge.destination = destination;
     CLEAVE_RETURN_IF_ERROR(ReadEdgeColumns(chunk, row, edge));
-    Keep(chunk, row, edge);
+    Keep(chunk, given, row, edge);
     if (reverses_[edge.type] < 0) continue;
     InEdge reverse = edge;
     std::swap(reverse.source, reverse.destination);
     reverse.type = reverses_[edge.type];
     reverse.reverse = true;
-    Keep(chunk, row, reverse);
+    Keep(chunk, given, row, reverse);
   }
   return absl::OkStatus();
 }
 
-void ChangedEdges::Keep(const v1::EdgeChunk& chunk, int64_t row, InEdge edge) {
+void ChangedEdges::Keep(const v1::EdgeChunk& chunk, ColumnSet given, int64_t row, InEdge edge) {
   const int32_t to = dataset_.description.edge_types(edge.type).to();
   if (chunk.remove()) {
     removals_[to].push_back({edge, !chunk.times().empty(), edge.reverse, origins_.size() - 1, row});
@@ -162,7 +163,7 @@ void ChangedEdges::Keep(const v1::EdgeChunk& chunk, int64_t row, InEdge edge) {
   }
   added_[to].Add(edge);
   if (!PlainEdgeChange::Holds(edge)) all_plain_[to] = false;
-  given_columns_[edge.type] |= ColumnsGivenBy(chunk);
+  given_columns_[edge.type] |= given;
 }
 
 absl::Status ChangedEdges::FindRemoved(int32_t type, std::vector<InEdge>& removed) {

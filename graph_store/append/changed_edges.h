@@ -49,7 +49,7 @@ class ChangedEdges {
   // The place of one end of a row's edge, or ChangedIds::kAbsent if the edge is to be dropped.
   absl::StatusOr<int64_t> EndOf(const v1::EdgeChunk& chunk, std::string_view column,
                                 const ColumnView& ids, int64_t row, int32_t type);
-  void Keep(const v1::EdgeChunk& chunk, int64_t row, InEdge edge);
+  void Keep(const v1::EdgeChunk& chunk, ColumnSet given, int64_t row, InEdge edge);
   // These four are for the edges into one vertex type.
   absl::Status FindRemoved(int32_t type, std::vector<InEdge>& removed);
   Spool WithStableIds(int32_t type);

@@ -10,9 +10,11 @@ CscWriter::CscWriter(Draft& draft, int32_t vertex_type, bool held_out, ColumnSet
       offsets_(draft, {held_out ? Array::kHeldOutOffsets : Array::kOffsets, vertex_type}),
       sources_(draft, {held_out ? Array::kHeldOutSources : Array::kSources, vertex_type},
                kChunkBytes) {
-  ForEachColumn(kStoredColumns, [&](const auto& column) {
-    column_arrays_.emplace_back(draft, ArrayId{column.ArrayIn(held_out), vertex_type});
-  });
+  std::vector<Array> arrays;
+  ForEachColumn(kStoredColumns,
+                [&](const auto& column) { arrays.push_back(column.ArrayIn(held_out)); });
+  column_arrays_.reserve(arrays.size());
+  for (const Array array : arrays) column_arrays_.emplace_back(draft, ArrayId{array, vertex_type});
   offsets_.Add<int64_t>(0);
 }
 

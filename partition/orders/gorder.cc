@@ -12,14 +12,14 @@ class Candidates {
  public:
   // Of equal scores, the latest to reach it comes first; at the start, the first of `order`.
   explicit Candidates(const Order& order) : nodes_(order.size()) {
-    for (size_t i = order.size(); i-- > 0;) WeightedNeighbor(order[i]);
+    for (size_t i = order.size(); i-- > 0;) Link(order[i]);
   }
 
   void Add(int32_t vertex, int change) {
     if (nodes_[vertex].score == kPlaced) return;
     Unlink(vertex);
     nodes_[vertex].score += change;
-    WeightedNeighbor(vertex);
+    Link(vertex);
   }
 
   int32_t TakeBest() {
@@ -38,7 +38,7 @@ class Candidates {
     int32_t next = -1;
   };
 
-  void WeightedNeighbor(int32_t vertex) {
+  void Link(int32_t vertex) {
     Node& node = nodes_[vertex];
     if (node.score >= std::ssize(heads_)) heads_.resize(node.score + 1, -1);
     node.previous = -1;

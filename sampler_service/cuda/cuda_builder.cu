@@ -120,7 +120,7 @@ class ThrustBuilder final : public FragmentBuilder {
   }
 
   void Sample(const SelectiveSampling& sampling, const SamplerType& type) override {
-    if (batches() != 1) throw std::invalid_argument("a selective draw is for one batch");
+    if (batches() != 1) throw std::invalid_argument("selective sampling is for one batch");
     CountEdges(sampling);
     Fragment& fragment = drafts_.front().fragment();
     const int64_t count = edges_.total();

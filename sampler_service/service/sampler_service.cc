@@ -18,7 +18,7 @@ SamplerService::SamplerService(const Processor& processor, prometheus::Registry&
       metrics_{AddCounter(metrics, "cleave_sampler_batches_total",
                           "Training batches handed to the worker."),
                AddCounter(metrics, "cleave_sampler_sampled_edges_total",
-                          "Edges drawn for those batches.")},
+                          "Edges sampled for those batches.")},
       parts_(metrics, "sampler") {}
 
 v1::Daemon SamplerService::Describe(const Processor& processor) {

@@ -77,6 +77,7 @@ def test_its_blocks_are_of_a_known_kind_and_its_links_lead_somewhere(page):
         "python",
         "yaml",
         "console",
+        "cpp",
         "text",
     }
     for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^)]*)\)", BLOCK.sub("", text)):

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdlib>
+#include <numeric>
 #include <utility>
 
 #include "common/graph/stopwatch.h"
@@ -17,6 +18,37 @@ std::unique_ptr<ProcessGroup> JoinGroup(const ProcessGroupOptions& options,
   if (options.use_nccl) return JoinNcclGroup(member, device);
 #endif
   return JoinGlooGroup(member, device, options.host);
+}
+
+// These two concatenate every rank's bytes, given how many each has.
+
+// c10d's all-gather takes as many bytes from every rank, so each pads its own to the longest.
+std::vector<std::byte> GatherPadded(ProcessGroup& group, std::span<const std::byte> own,
+                                    std::span<const size_t> sizes) {
+  std::vector<std::byte> padded(std::ranges::max(sizes));
+  std::ranges::copy(own, padded.begin());
+  std::vector<std::byte> all_padded(sizes.size() * padded.size());
+  group.AllGather(padded, all_padded);
+  std::vector<std::byte> all;
+  all.reserve(std::reduce(sizes.begin(), sizes.end()));
+  for (size_t rank = 0; rank < sizes.size(); ++rank) {
+    const std::span bytes = std::span(all_padded).subspan(rank * padded.size(), sizes[rank]);
+    all.insert(all.end(), bytes.begin(), bytes.end());
+  }
+  return all;
+}
+
+std::vector<std::byte> GatherByBroadcasts(ProcessGroup& group, int own_rank,
+                                          std::span<const std::byte> own,
+                                          std::span<const size_t> sizes) {
+  std::vector<std::byte> all(std::reduce(sizes.begin(), sizes.end()));
+  std::span rest(all);
+  for (int rank = 0; rank < std::ssize(sizes); ++rank) {
+    if (rank == own_rank) std::ranges::copy(own, rest.begin());
+    if (sizes[rank] > 0) group.Broadcast(rank, rest.first(sizes[rank]));
+    rest = rest.subspan(sizes[rank]);
+  }
+  return all;
 }
 
 }  // namespace
@@ -70,26 +102,20 @@ void Collectives::AllReduce(std::span<int64_t> host_values) {
   if (world_ != nullptr) world_->AllReduce(host_values);
 }
 
-// c10d's all-gather takes as many bytes from every rank, so each pads its own to the longest.
 std::vector<std::byte> Collectives::AllGatherBytes(std::span<const std::byte> own) {
   ThrowIfStopped(stop_);
-  std::vector<std::byte> padded(own.begin(), own.end());
-  if (world_ == nullptr) return padded;
+  if (world_ == nullptr) return {own.begin(), own.end()};
   const size_t own_size = own.size();
   std::vector<size_t> sizes(options_.workers);
   world_->AllGather(std::as_bytes(std::span(&own_size, 1)),
                     std::as_writable_bytes(std::span(sizes)));
-  padded.resize(std::ranges::max(sizes));
-  if (padded.empty()) return {};
-
-  std::vector<std::byte> all_padded(sizes.size() * padded.size());
-  world_->AllGather(padded, all_padded);
-  std::vector<std::byte> all;
-  for (size_t rank = 0; rank < sizes.size(); ++rank) {
-    const std::span bytes = std::span(all_padded).subspan(rank * padded.size(), sizes[rank]);
-    all.insert(all.end(), bytes.begin(), bytes.end());
-  }
-  return all;
+  const size_t total = std::reduce(sizes.begin(), sizes.end());
+  if (total == 0) return {};
+  // Where a few ranks have nearly everything, padding would multiply the bytes by the workers.
+  constexpr size_t kMostPaddingFactor = 2;
+  return sizes.size() * std::ranges::max(sizes) <= kMostPaddingFactor * total
+             ? GatherPadded(*world_, own, sizes)
+             : GatherByBroadcasts(*world_, options_.rank, own, sizes);
 }
 
 std::vector<float> Collectives::AllGatherRows(int64_t rows, int64_t width,

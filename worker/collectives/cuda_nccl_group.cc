@@ -62,6 +62,13 @@ class NcclGroup final : public ProcessGroup {
     HostView(all).copy_(staged_all);
   }
 
+  void Broadcast(int root, std::span<std::byte> bytes) override {
+    UseTorchStream(device_);
+    std::vector<at::Tensor> staged = {HostView(bytes).to(gpu_)};
+    Enqueue([&] { return backend_->broadcast(staged, {.rootRank = root}); });
+    HostView(bytes).copy_(staged.front());
+  }
+
   void AllToAll(Matrix sent, std::vector<int64_t> send_counts, Matrix received,
                 std::vector<int64_t> receive_counts) override {
     UseTorchStream(device_);

@@ -50,6 +50,12 @@ class GlooGroup final : public ProcessGroup {
     HostView(all).copy_(staged_all);
   }
 
+  void Broadcast(int root, std::span<std::byte> bytes) override {
+    std::vector<at::Tensor> staged = {HostView(bytes).clone()};
+    Complete([&] { return backend_->broadcast(staged, {.rootRank = root}); });
+    HostView(bytes).copy_(staged.front());
+  }
+
   void AllToAll(Matrix sent, std::vector<int64_t> send_counts, Matrix received,
                 std::vector<int64_t> receive_counts) override {
     at::Tensor staged_sent = CopyToHost(sent);

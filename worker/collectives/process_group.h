@@ -27,6 +27,8 @@ class ProcessGroup {
   virtual void AllReduce(std::span<int64_t> host_values) = 0;
   // Both are on the host. Every member gives as many bytes, and `all` receives them by rank.
   virtual void AllGather(std::span<const std::byte> own, std::span<std::byte> all) = 0;
+  // On the host. Every member ends with the bytes that `root` gave.
+  virtual void Broadcast(int root, std::span<std::byte> bytes) = 0;
   // The counts say how many rows go to, and come from, each member.
   virtual void AllToAll(Matrix sent, std::vector<int64_t> send_counts, Matrix received,
                         std::vector<int64_t> receive_counts) = 0;

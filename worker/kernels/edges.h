@@ -7,7 +7,7 @@
 
 namespace cleave {
 
-// A view of a Fragment's edges that a kernel can take by value: CSR by destination, and the same
+// A view of a Fragment's edges that a kernel can take by value: CSC, by destination, and the same
 // edges by source. It is valid while the fragment is unchanged.
 struct Edges {
   static Edges Of(const Fragment& fragment) {

@@ -88,7 +88,7 @@ struct LayerNormGradientStatistics {
   Matrix gradient;
 };
 
-// After LayerNormGradientStatistics, turns the gradient of Normalize's output into that of its
+// After LayerNormGradientStatistics, turns the gradient of LayerNorm's output into that of its
 // input, and `standardized` into each row's share of the gain's gradient.
 struct LayerNormBackward {
   int64_t rows() const { return gradient.rows; }

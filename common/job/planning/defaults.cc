@@ -282,7 +282,7 @@ absl::StatusOr<Draft> ChooseTraining(const Problem& problem, const v1::JobConfig
 // F1 stays at zero until it predicts a rare label, which would end training early.
 std::string MetricFor(TaskKind task, const LabelCounts& counts, int64_t training) {
   const auto occurs = [](int64_t count) { return count > 0; };
-  if (task == TaskKind::kMultilabel) {
+  if (TraitsOf(task).outputs == OutputKind::kLabelLogits) {
     constexpr int64_t kRareLabelOneIn = 10;
     const bool rare = std::ranges::any_of(
         counts.train, [&](int64_t count) { return count * kRareLabelOneIn < training; });

@@ -99,7 +99,7 @@ std::string ExplainSize(const JobPlan& job) {
   constexpr int64_t kManyClasses = 10'000;
   constexpr int64_t kManyRelations = 100;
   if (job.infers()) return "use more workers";
-  if (job.task == TaskKind::kClassification && job.model.classes >= kManyClasses) {
+  if (TraitsOf(job.task).outputs == OutputKind::kClassLogits && job.model.classes >= kManyClasses) {
     return absl::StrCat("check the label, which has ", job.model.classes,
                         " classes; if it is a quantity, set task: node_regression");
   }

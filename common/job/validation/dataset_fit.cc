@@ -112,7 +112,7 @@ absl::Status CheckVertexTraining(const JobPlan& job, const v1::Dataset& dataset)
     return BadInput("train.class_weights has ", weights, " entries, but the dataset has ", classes,
                     " classes");
   }
-  if (job.task == TaskKind::kClassification && classes != 2 &&
+  if (TraitsOf(job.task).outputs == OutputKind::kClassLogits && classes != 2 &&
       metric::IsOfRanking(job.evaluation.metric)) {
     return BadInput("eval.metric ", job.evaluation.metric,
                     " is for two classes, and the dataset has ", classes);
@@ -151,7 +151,8 @@ absl::Status CheckTargets(const v1::JobConfig& config, const v1::Dataset& datase
 absl::Status CheckTrainingClasses(const JobPlan& job, const v1::Dataset& dataset,
                                   std::span<const int64_t> counts) {
   const auto occurs = [](int64_t count) { return count > 0; };
-  if (job.task != TaskKind::kClassification || std::ranges::count_if(counts, occurs) != 1) {
+  if (TraitsOf(job.task).outputs != OutputKind::kClassLogits ||
+      std::ranges::count_if(counts, occurs) != 1) {
     return absl::OkStatus();
   }
   const auto only = static_cast<int>(std::ranges::find_if(counts, occurs) - counts.begin());
