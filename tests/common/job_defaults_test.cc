@@ -33,7 +33,10 @@ v1::Dataset RandomDataset(std::mt19937& random) {
 }
 
 ChosenJob ChooseFor(const v1::JobConfig& stated, const v1::Dataset& dataset) {
-  const JobPlan plain = CompileJob(CompleteJobConfig(stated).value(), dataset);
+  // Only the chosen width need be a multiple of the heads, so the plain job has one head.
+  v1::JobConfig one_head = stated;
+  if (stated.model().has_heads()) one_head.mutable_model()->set_heads(1);
+  const JobPlan plain = CompileJob(CompleteJobConfig(one_head).value(), dataset);
   return ChooseDefaults(stated, plain, dataset, {}).value();
 }
 
