@@ -16,3 +16,5 @@ cleave_library(cleave_commands
           nlohmann_json::nlohmann_json)
 
 cleave_program(cleave SOURCES cli/main.cc cli/command_line.cc LINK cleave_commands CLI11::CLI11)
+# With the parser in sight, clang-tidy spends minutes following what main might throw.
+cleave_compile_alone(cli/main.cc)

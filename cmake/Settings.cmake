@@ -13,7 +13,7 @@ add_link_options(LINKER:--as-needed)
 # and on the templates that it shares with its neighbours. So a target's files are compiled in
 # batches. Two files of one target must therefore not define the same file-local name.
 set(CMAKE_UNITY_BUILD ${CLEAVE_UNITY})
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 32)
 # GCC takes a batched file for a header, where a member of a file-local type would be a mistake.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 

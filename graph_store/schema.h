@@ -99,7 +99,7 @@ inline std::string ArrayPrefix(int64_t object, ArrayId id) {
 }
 
 // What follows ObjectPrefix in a block's key: the vertex type, the array and the end offset.
-inline constexpr size_t kBlockKeySuffixBytes = 2 * kKeyNumberBytes + sizeof(Array);
+inline constexpr size_t kBlockKeySuffixBytes = size_t{2} * kKeyNumberBytes + sizeof(Array);
 
 inline constexpr std::string_view kDatasetPrefix = "dataset/";
 

@@ -1,7 +1,8 @@
 """Runs clang-tidy on the project's sources, skipping those that have passed as they are.
 
 Files are checked in the batches that the build compiles them in, so that shared headers are parsed
-once. A batch's files are joined, not included, since some checks look at the main file alone.
+once. A batch's files are joined, not included, since some checks look at the main file alone. They
+are joined last first, so a file that leans on an earlier one's #include fails here or in the build.
 
 scripts/lint calls this with clang-tidy on the PATH and the generated headers built.
 """
@@ -107,10 +108,10 @@ def fingerprint(unit: Unit, inputs: list[Path], tool_version: str) -> str:
 
 
 def join(sources: tuple[Path, ...], joined: Path) -> list[str]:
-    """Writes the sources one after another, and returns the FILE:LINE of each line written."""
+    """Writes the sources, last first, and returns the FILE:LINE of each line written."""
     lines = {
         f"{source}:{number}": line
-        for source in sources
+        for source in reversed(sources)
         for number, line in enumerate(source.read_bytes().splitlines(), start=1)
     }
     joined.write_bytes(b"\n".join(lines.values()) + b"\n")
@@ -157,7 +158,9 @@ def parse_arguments() -> argparse.Namespace:
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     cache = Path(os.environ.get("CLEAVE_CACHE") or user_cache / "cleave")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, help="check only these source files, each alone")
+    parser.add_argument(
+        "files", nargs="*", type=Path, help="check only these source files, each alone"
+    )
     parser.add_argument("--build", type=Path, default=ROOT / "build/cpu", help="a CPU build")
     parser.add_argument("--cache", type=Path, default=cache / "tidy", help="where passes are kept")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))

@@ -37,7 +37,8 @@ def held(pacer, has_arrived, what, slice_seconds=0.02):
         return has_arrived()
 
     try:
-        wait_until(advance, what)
+        # The pacer is frozen during each pause.
+        wait_until(advance, what, longest_pause=0.05)
         yield
     finally:
         # The fault may be a freeze of the pacer itself.

@@ -21,12 +21,16 @@ ANY_PORT = "127.0.0.1:0"
 DEADLINE_SECONDS = 90
 
 
-def wait_until(condition, what, seconds=DEADLINE_SECONDS):
-    """Returns the first true value of `condition()`."""
-    deadline = time.monotonic() + seconds
+def wait_until(condition, what, seconds=DEADLINE_SECONDS, longest_pause=0.5):
+    """Returns the first true value of `condition()`.
+
+    Most conditions start a process, so it pauses for a fifth of the time that it has waited.
+    """
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(0.05)
+        waited = time.monotonic() - start
+        assert waited < seconds, f"waited {seconds} s for {what}"
+        time.sleep(min(max(0.05, waited / 5), longest_pause))
     return value
 
 

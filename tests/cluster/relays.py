@@ -59,12 +59,15 @@ class Relay(socketserver.ThreadingTCPServer):
             while packet := packets.get():
                 self._passed += len(packet)
                 if self._passed > self._cut_after:
-                    self._closed.wait()
-                    return
+                    break
                 if (slow_bytes := slow_bytes - len(packet)) > 0:
                     time.sleep(len(packet) / SLOW_BYTES_PER_SECOND)
                 sink.sendall(packet)
-            sink.shutdown(socket.SHUT_WR)
+            if self._passed <= self._cut_after:
+                sink.shutdown(socket.SHUT_WR)
+        # A dead link does not tell one end that the other has given up.
+        if self._passed > self._cut_after:
+            self._closed.wait()
 
 
 class Proxy(Relay):

@@ -19,6 +19,7 @@ namespace {
 std::vector<int64_t> SourceWidthsByRun(const LayerSetup& setup) {
   const ModelOptions& model = setup.model;
   std::vector<int64_t> widths;
+  widths.reserve(model.source_types.size() + model.input_widths.size());
   for (const int32_t type : model.source_types) widths.push_back(model.input_widths[type]);
   widths.insert(widths.end(), model.input_widths.begin(), model.input_widths.end());
   if (setup.index > 0) std::ranges::fill(widths, setup.in_width());
