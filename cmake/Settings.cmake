@@ -14,6 +14,8 @@ add_link_options(LINKER:--as-needed)
 # batches. Two files of one target must therefore not define the same file-local name.
 set(CMAKE_UNITY_BUILD ${CLEAVE_UNITY})
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 32)
+# Paths in the batches are then the same in every checkout and flavour, so ccache can share them.
+set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
 # GCC takes a batched file for a header, where a member of a file-local type would be a mistake.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 

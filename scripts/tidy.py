@@ -50,7 +50,7 @@ def sources_of(file: Path, build: Path) -> tuple[Path, ...]:
     """The project's own sources that `file` stands for: itself, or those of a unity batch."""
     files = [file]
     if file.parent.name == "Unity":
-        files = [Path(name) for name in re.findall(r'^#include "(.*)"$', file.read_text(), re.M)]
+        files = [ROOT / name for name in re.findall(r'^#include "(.*)"$', file.read_text(), re.M)]
     resolved = (path.resolve() for path in files)
     return tuple(p for p in resolved if p.is_relative_to(ROOT) and not p.is_relative_to(build))
 
