@@ -31,7 +31,8 @@ struct Draft {
 //
 //   Start
 //   for each layer, from the targets to the input:
-//     Sample, NumberSources, GroupByRelation (if relational), Transpose (if gradients need it)
+//     Sample, after which BatchBuilder asks the other parts and fills in `requested`
+//     NumberSources, GroupByRelation (if relational), Transpose (if gradients need it)
 //   Finish
 //
 // Every builder gives the same fragments, bit for bit, in groups of any size. One thread at a time

@@ -6,9 +6,10 @@
 //   2. graph_part.h               store into this, which holds them for the whole attempt.
 //   3. training_feed.h            takes a step's targets (targets.h), on a thread of its own.
 //   4. batch_builder.h            goes through the layers from the targets to the input. In each,
-//   5. fragment_builder.h         samples edges and numbers their sources on the device, while
-//      frontier_exchange.h        tells the other parts which of their vertices are needed.
-//   6. A worker in this process takes the Batch by pointer from Sampler::NextTraining. For any
+//   5. fragment_builder.h         samples edges on the device,
+//   6. frontier_exchange.h        tells the other parts which of their vertices are needed, and the
+//                                 builder then numbers the sources.
+//   7. A worker in this process takes the Batch by pointer from Sampler::NextTraining. For any
 //      other, common/rpc/batch_stream.h sends it.
 
 #include <cstdint>

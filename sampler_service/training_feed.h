@@ -19,7 +19,8 @@ class TrainingFeed {
   // `context` must outlive it.
   explicit TrainingFeed(const SamplerContext& context);
 
-  // As BatchSource::NextTraining.
+  // For one thread at a time. The batch stays valid for `options.prefetch.held` calls. Throws
+  // Aborted on `stop`, whatever building it threw, and std::out_of_range after the last step.
   const Batch& Next(const std::stop_token& stop) { return prefetcher_.Next(stop); }
 
  private:

@@ -14,7 +14,8 @@ namespace cleave {
 
 #ifdef __CUDACC__
 
-// Thrust's own scratch space comes from cudaMalloc, and freeing that stalls the worker's stream.
+// Thrust's own scratch space comes from cudaMalloc, and freeing that stalls the whole GPU, which
+// the sampler shares with its worker.
 struct StreamAllocator {
   using value_type = char;
 
@@ -28,6 +29,7 @@ struct StreamAllocator {
   cudaStream_t stream;
 };
 
+// Algorithms may return before they have finished. `stream` must outlive the policy.
 inline auto ThrustPolicy(Stream& stream) {
   const auto handle = static_cast<cudaStream_t>(stream.Activate());
   return thrust::cuda::par_nosync(StreamAllocator{handle}).on(handle);

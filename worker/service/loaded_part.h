@@ -18,6 +18,7 @@
 
 namespace cleave {
 
+// It refers to none of LoadPart's arguments. Training writes to it, so it has one user at a time.
 struct LoadedPart {
   Labels labels;
   RowStore features;
@@ -36,10 +37,10 @@ struct PartVariant {
   static PartVariant Of(const v1::Assignment& assignment, const JobPlan& job);
   bool operator==(const PartVariant&) const = default;
 
-  int64_t feature_budget = 0;
+  int64_t feature_budget = 0;  // Bytes on the device, or DeviceBudget::kUnlimited.
   bool keeps_hotness = false;
   bool has_target_values = false;
-  int target_type = -1;
+  int target_type = -1;  // -1 for links.
   // These three are zero unless some vertices learn embeddings.
   int64_t embedding_width = 0;
   int64_t embedding_seed = 0;
