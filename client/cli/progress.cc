@@ -48,7 +48,7 @@ std::string ActivityOf(const v1::Job& job) {
   return early ? "stopped early" : "";
 }
 
-std::vector<Field> Figures(const v1::Job& job) {
+std::vector<Field> ProgressFields(const v1::Job& job) {
   const v1::Progress& progress = job.progress();
   if (progress.step() == 0) return {};
   if (IsInference(job.config())) {
@@ -73,7 +73,7 @@ std::vector<Field> Figures(const v1::Job& job) {
 }
 
 std::vector<Field> Fields(const v1::Job& job, std::optional<absl::Duration> time_left) {
-  std::vector<Field> fields = Figures(job);
+  std::vector<Field> fields = ProgressFields(job);
   const bool timed = time_left && !MayStopEarly(job);
   if (timed) {
     const absl::Duration unit = *time_left > absl::Hours(1) ? absl::Minutes(1) : absl::Seconds(1);

@@ -12,6 +12,7 @@
 #include "client/files/result_columns.h"
 #include "client/files/text.h"
 #include "client/pages/report_page.h"
+#include "common/job/job_config.h"
 #include "common/job/outputs.h"
 #include "common/rpc/bytes.h"
 #include "parquet/arrow/writer.h"

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/job/job_config.h"
+#include "common/rpc/attempt_calls.h"
 #include "common/status.h"
 #include "tests/server/fixtures.h"
 
