@@ -123,13 +123,13 @@ class ControlPlane(contextlib.ExitStack):
 
 
 class Release:
-    """The chart, in a new namespace that admits only pods of the `restricted` standard."""
+    """The chart, in a new namespace that admits only pods of a Pod Security Standard."""
 
-    def __init__(self, control_plane, name="cleave"):
+    def __init__(self, control_plane, name="cleave", standard="restricted"):
         self.control_plane = control_plane
         self.name = name
         self.namespace = f"test-{secrets.token_hex(4)}"
-        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        labels = {"pod-security.kubernetes.io/enforce": standard}
         metadata = {"name": self.namespace, "labels": labels}
         self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
 

@@ -6,13 +6,20 @@ becomes a folder, a Service becomes its pod, and 0.0.0.0 becomes the pod's own l
 
 import contextlib
 import math
+import os
 import random
 import re
+import signal
 import socket
 import subprocess
 
+import psutil
+
 from kube_api import selects
-from processes import PROGRAM, wait_until
+from processes import DEADLINE_SECONDS, PROGRAM, wait_until
+
+# As in the image.
+SEARCH_PATH = f"{PROGRAM.parent}:/usr/bin:/bin"
 
 
 def expand(text, variables):
@@ -54,6 +61,12 @@ def variables_of(pod, ip):
     return variables
 
 
+def kill_container(process):
+    # Once it has been reaped, its id may be another's.
+    if process.returncode is None:
+        os.killpg(process.pid, signal.SIGKILL)
+
+
 class Kubelet(contextlib.ExitStack):
     def __init__(self, release, folder):
         super().__init__()
@@ -74,11 +87,11 @@ class Kubelet(contextlib.ExitStack):
         self._secrets = self._release.secrets()
 
     def start(self, *names):
-        """Starts the pods named, or all, at once, and waits until their probes' ports are open."""
+        """Starts the pods named, or all, at once, and waits until their startup probes pass."""
         for name in names or self.pods:
             self._spawn(name)
         for name in names or self.pods:
-            wait_until(lambda name=name: self._is_listening(name), f"{name} to start")
+            wait_until(lambda name=name: self._has_started(name), f"{name} to start")
 
     def replace(self, *names):
         """Ends the pods as an eviction does. They come back on new addresses, with their claims."""
@@ -97,6 +110,30 @@ class Kubelet(contextlib.ExitStack):
 
     def probe_address(self, name, probe):
         return f"{self.ips[name]}:{container_of(self.pods[name])[probe]['grpc']['port']}"
+
+    def probe(self, name, kind):
+        """Whether a probe's command succeeds, or else whether its port is open."""
+        probe = container_of(self.pods[name])[kind]
+        if "grpc" in probe:
+            host, _, port = self.probe_address(name, kind).partition(":")
+            with socket.socket() as connection:
+                return connection.connect_ex((host, int(port))) == 0
+        result = subprocess.run(
+            [expand(word, {}) for word in probe["exec"]["command"]],
+            env=variables_of(self.pods[name], self.ips[name]) | {"PATH": SEARCH_PATH},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=DEADLINE_SECONDS,
+        )
+        return result.returncode == 0
+
+    def daemons(self, name):
+        """The processes of a pod that has several, in the order of their ports."""
+        children = psutil.Process(self._processes[name].pid).children()
+        return sorted(children, key=psutil.Process.cmdline)
+
+    def wait_for_exit(self, name):
+        return self._processes[name].wait(DEADLINE_SECONDS)
 
     def _service_addresses(self):
         for name, service in self._release.get("services").items():
@@ -136,26 +173,26 @@ class Kubelet(contextlib.ExitStack):
 
         variables = variables_of(pod, ip)
         flags = (expand(argument, variables).partition("=") for argument in container["args"])
-        assert container["command"] == [PROGRAM.name]
+        command = [expand(word, variables) for word in container["command"]]
         with self._log(name).open("a") as log:
             process = subprocess.Popen(
-                [PROGRAM, *(flag + equals + translate(value) for flag, equals, value in flags)],
-                env={key: translate(value) for key, value in variables.items()},
+                [*command, *(flag + equals + translate(value) for flag, equals, value in flags)],
+                env={key: translate(value) for key, value in variables.items()}
+                | {"PATH": SEARCH_PATH},
                 cwd=self._folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                start_new_session=True,
             )
         if name not in self._processes:
             self.callback(lambda: print(f"log of {name}:\n{self._log(name).read_text()}"))
         self._processes[name] = self.enter_context(process)
-        self.callback(process.kill)
+        self.callback(kill_container, process)
 
     def _log(self, name):
         return self._folder / f"{name}.log"
 
-    def _is_listening(self, name):
+    def _has_started(self, name):
         assert self._processes[name].poll() is None, self._log(name).read_text()
-        host, _, port = self.probe_address(name, "startupProbe").partition(":")
-        with socket.socket() as probe:
-            return probe.connect_ex((host, int(port))) == 0
+        return self.probe(name, "startupProbe")

@@ -103,6 +103,90 @@ def test_the_defaults_give_volumes_and_workers_with_a_gpu(defaults):
         assert pod["spec"]["terminationGracePeriodSeconds"] > 25
 
 
+def flag_values(pod, flag):
+    arguments = (word.partition("=") for word in container_of(pod)["args"])
+    return [value for name, _, value in arguments if name == flag]
+
+
+def test_a_pod_of_several_gpus_has_a_worker_for_each_in_one_container(control_plane):
+    release = Release(control_plane).install(worker={"perPod": 12}, sampler={"separate": True})
+    pods, policies = release.pods(), release.get("networkpolicies")
+    worker, sampler = pods[WORKER], pods["cleave-sampler-0"]
+    assert container_of(worker)["resources"]["limits"]["nvidia.com/gpu"] == "12"
+    assert flag_values(worker, "--device") == [f"cuda:{gpu}" for gpu in range(12)]
+    assert flag_values(sampler, "--device") == ["cpu"] * 12
+    assert flag_values(sampler, "--pair") == flag_values(worker, "--pair")
+    assert container_of(pods[STORE])["command"] == ["cleave"]
+
+    stranger = {"metadata": {"labels": {}}}
+    for role, pod in (("worker", worker), ("sampler", sampler)):
+        assert len(set(flag_values(pod, "--pair"))) == len(set(flag_values(pod, "--name"))) == 12
+        grpc, health, metrics = (
+            [int(address.partition(":")[2]) for address in flag_values(pod, flag)]
+            for flag in ("--listen", "--health", "--metrics")
+        )
+        assert len({*grpc, *health, *metrics}) == 36
+        assert container_of(pod)["livenessProbe"]["exec"]["command"][4:] == [*map(str, health)]
+        service = release.get("services")[f"cleave-{role}"]["spec"]
+        targets = {port["port"]: port_of(pod, port["targetPort"]) for port in service["ports"]}
+        assert targets == {port: port for port in grpc + metrics}
+        for port in grpc + health + metrics:
+            assert admits(policies, stranger, pod, port) == (port in metrics)
+        assert all(admits(policies, pods[COORDINATOR], pod, port) for port in grpc)
+
+
+def test_rdma_adds_devices_and_networks_and_loosens_nothing_unless_asked(control_plane, defaults):
+    strict = container_of(defaults.pods()[WORKER])["securityContext"]
+    assert strict["capabilities"] == {"drop": ["ALL"]}
+    rdma = {"resources": {"rdma/ib": 2}, "networks": ["rail-0", "net/rail-1"]}
+    worker = {"replicas": 1, "podAnnotations": {"note": "kept"}, "env": {"NCCL_IB_HCA": "=mlx5_0"}}
+    pod = Release(control_plane).install(worker=worker | {"rdma": rdma}).pods()[WORKER]
+    assert container_of(pod)["resources"]["requests"]["rdma/ib"] == "2"
+    networks = {"k8s.v1.cni.cncf.io/networks": "rail-0,net/rail-1"}
+    assert pod["metadata"]["annotations"] == networks | {"note": "kept"}
+    assert variables_of(pod, "127.0.0.1")["NCCL_IB_HCA"] == "=mlx5_0"
+    assert container_of(pod)["securityContext"] == strict
+
+    release = Release(control_plane, standard="privileged")
+    pods = release.install(worker={"rdma": rdma | {"ipcLockAsRoot": True}}).pods()
+    assert "workers run as root" in release.notes
+    assert container_of(pods[WORKER])["securityContext"] == strict | {
+        "runAsUser": 0,
+        "runAsNonRoot": False,
+        "capabilities": {"drop": ["ALL"], "add": ["IPC_LOCK"]},
+    }
+    assert container_of(pods[STORE])["securityContext"] == strict
+
+
+def render(control_plane, values):
+    command = ["helm", "template", CHART, "-f", "-"]
+    return control_plane.run(*command, stdin=json.dumps(values), check=False)
+
+
+def test_values_without_the_optional_keys_give_the_defaults(control_plane):
+    """So they come from `helm upgrade --reuse-values`, if the release's own chart lacked them."""
+    usual = render(control_plane, {"insecure": True})
+    bare = render(control_plane, {"insecure": True, "worker": {"perPod": None, "rdma": None}})
+    assert bare.returncode == 0, bare.stderr
+    assert bare.stdout == usual.stdout
+
+
+@pytest.mark.parametrize(
+    ("worker", "error"),
+    [
+        ({"gpu": False, "rdma": {"networks": ["rail"]}}, "needs worker.gpu"),
+        ({"rdma": {"resources": {"nvidia.com/gpu": 4}}}, "already asks for"),
+        (
+            {"rdma": {"networks": ["a"]}, "podAnnotations": {"k8s.v1.cni.cncf.io/networks": "b"}},
+            "not both",
+        ),
+    ],
+    ids=["cpus", "resource", "annotation"],
+)
+def test_rdma_is_refused_beside_values_that_contradict_it(control_plane, worker, error):
+    assert error in render(control_plane, {"worker": worker}).stderr
+
+
 def test_the_image_and_every_pod_are_for_one_platform(defaults):
     stages = re.findall(r"^FROM (\S+)", (ROOT / "deploy/Dockerfile").read_text(), re.MULTILINE)
     assert set(stages) == {"--platform=linux/amd64"}
@@ -223,23 +307,31 @@ def test_values_stay_text(control_plane):
     assert claim["spec"]["storageClassName"] == "true"
 
 
-def test_the_service_monitor_finds_each_pod_once_under_the_longest_name(control_plane):
+def test_the_service_monitor_finds_each_daemon_once_under_the_longest_name(control_plane):
     release = Release(control_plane, "a.b-" + "x" * 49)
     release.create(SERVICE_MONITORS)
     release.kubectl("wait", "--for=condition=Established", "crd", "--all")
     release.install(
-        sampler={"separate": True}, serviceMonitor={"enabled": True, "labels": {"release": "mine"}}
+        worker={"perPod": 2},
+        sampler={"separate": True},
+        serviceMonitor={"enabled": True, "labels": {"release": "mine"}},
     )
     (monitor,) = release.get("servicemonitors").values()
     assert selects({"release": "mine"}, monitor)
-    (endpoint,) = monitor["spec"]["endpoints"]
+    endpoints = [endpoint["port"] for endpoint in monitor["spec"]["endpoints"]]
     pods, scraped = release.pods(), []
     for job, service in release.get("services").items():
         assert job.startswith("cleave")
         assert selects(monitor["spec"]["selector"]["matchLabels"], service)
-        if endpoint["port"] in [port["name"] for port in service["spec"]["ports"]]:
-            scraped += [name for name in pods if selects(service["spec"]["selector"], pods[name])]
-    assert sorted(scraped) == sorted(pods)
+        scraped += [
+            (name, f"0.0.0.0:{port_of(pod, port['targetPort'])}")
+            for port in service["spec"]["ports"]
+            for name, pod in pods.items()
+            if port["name"] in endpoints and selects(service["spec"]["selector"], pod)
+        ]
+    served = [(name, one) for name, pod in pods.items() for one in flag_values(pod, "--metrics")]
+    assert sorted(scraped) == sorted(served)
+    assert len(served) == 10
 
 
 @pytest.mark.parametrize(
@@ -249,6 +341,11 @@ def test_the_service_monitor_finds_each_pod_once_under_the_longest_name(control_
         ({"worker": {"replica": 2}}, "replica"),
         ({"worker": {"replicas": -1}}, "/worker/replicas"),
         ({"worker": {"gpu": "false"}}, "/worker/gpu"),
+        ({"worker": {"perPod": 0}}, "/worker/perPod"),
+        ({"worker": {"perPod": 17}}, "/worker/perPod"),
+        ({"worker": {"rdma": {"resources": {"memory": 1}}}}, "memory"),
+        ({"worker": {"rdma": {"resources": {"rdma/ib": 0.5}}}}, "/worker/rdma/resources"),
+        ({"worker": {"rdma": {"networks": ["a,b"]}}}, "/worker/rdma/networks"),
         ({"worker": {"env": {"POD_IP": "x"}}}, "POD_IP"),
         ({"worker": {"resources": {"requests": {"memory": "8GB"}}}}, "/requests/memory"),
         ({"worker": {"env": {"TMPDIR": "/tmp"}}}, "TMPDIR"),
@@ -268,8 +365,7 @@ def test_the_service_monitor_finds_each_pod_once_under_the_longest_name(control_
     ids=lambda value: value.strip("/") if isinstance(value, str) else "",
 )
 def test_the_schema_refuses(control_plane, values, named):
-    command = ["helm", "template", CHART, "-f", "-"]
-    result = control_plane.run(*command, stdin=json.dumps(values), check=False)
+    result = render(control_plane, values)
     assert result.returncode != 0
     assert "schema" in result.stderr
     assert named in result.stderr

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import signal
 import subprocess
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from client import ENDLESS, Client, Results, assert_same_losses
 from kube_api import ControlPlane, Release
 from kubelet import Kubelet, container_of
-from processes import DEADLINE_SECONDS, PROGRAM, grpcurl, wait_until
+from processes import DEADLINE_SECONDS, PROGRAM, grpcurl, is_alive, wait_until
 
 CPU = {"gpu": False, "resources": {"requests": {"cpu": "500m"}}}
 TWO_WORKERS = {"parallel": {"workers": 2}}
@@ -101,29 +102,65 @@ def test_hosted_samplers_train_and_an_upgrade_keeps_the_data(
         assert train(release, kubelet, job_file).losses == first.losses
 
 
+def wait_for_training(release, kubelet, folder, job, recoveries):
+    def is_training():
+        status = run_notes(release, kubelet, folder, f"status {job} --json")
+        assert status["state"] in ("queued", "running"), status
+        moved = status["activity"] == "training" and status["step"] > status["resumed_step"]
+        return status if moved and status["recoveries"] >= recoveries else None
+
+    return wait_until(is_training, f"{job} to train")
+
+
 def test_a_job_outlives_evictions_to_new_addresses(control_plane, dataset, tmp_path):
     release = Release(control_plane).install(worker=CPU, store={"shards": 2})
     job_file = Client(tmp_path).job_file(dataset, **ENDLESS, **TWO_WORKERS)
     with Kubelet(release, tmp_path) as kubelet:
         kubelet.start()
         job = run_notes(release, kubelet, job_file.parent, "submit job.yaml --json")["id"]
-
-        def wait_for_training(recoveries):
-            def is_training():
-                status = run_notes(release, kubelet, tmp_path, f"status {job} --json")
-                assert status["state"] in ("queued", "running"), status
-                moved = status["activity"] == "training" and status["step"] > status["resumed_step"]
-                return status if moved and status["recoveries"] >= recoveries else None
-
-            return wait_until(is_training, f"{job} to train")
-
-        before = wait_for_training(0)
+        before = wait_for_training(release, kubelet, tmp_path, job, 0)
         for name in ("cleave-worker-1", "cleave-store-0"):
             kubelet.replace(name)
-            after = wait_for_training(before["recoveries"] + 1)
+            after = wait_for_training(release, kubelet, tmp_path, job, before["recoveries"] + 1)
             assert after["active_workers"] == 2
             assert after["resumed_step"] >= before["step"]
             before = after
+
+
+def test_a_pod_of_two_workers_trains_and_lives_and_ends_as_one(
+    control_plane, dataset, expected, tmp_path
+):
+    worker = {"gpu": False, "replicas": 1, "perPod": 2, "resources": {"requests": {"cpu": 3}}}
+    release = Release(control_plane).install(worker=worker)
+    client, pod = Client(tmp_path), "cleave-worker-0"
+    with Kubelet(release, tmp_path) as kubelet:
+        kubelet.start()
+        results = train(release, kubelet, client.job_file(dataset, **TWO_WORKERS))
+        assert_same_losses(results.losses, expected)
+        workers = run_notes(release, kubelet, tmp_path, "workers --json")
+        assert {one["name"]: one["threads"] for one in workers} == {f"{pod}-0": 1, f"{pod}-1": 1}
+
+        second = kubelet.daemons(pod)[1]
+        second.suspend()
+        assert not kubelet.probe(pod, "livenessProbe")
+        second.resume()
+        assert kubelet.probe(pod, "livenessProbe")
+
+        # An eviction reaches both workers in time for a checkpoint.
+        job_file = client.job_file(dataset, **ENDLESS, **TWO_WORKERS)
+        job = run_notes(release, kubelet, job_file.parent, "submit job.yaml --json")["id"]
+        before = wait_for_training(release, kubelet, tmp_path, job, 0)
+        kubelet.replace(pod)
+        after = wait_for_training(release, kubelet, tmp_path, job, 1)
+        assert after["resumed_step"] >= before["step"]
+
+        # One worker's death ends the container, so that the kubelet restarts it.
+        first, second = kubelet.daemons(pod)
+        second.kill()
+        assert kubelet.wait_for_exit(pod) == 128 + signal.SIGKILL
+        assert not is_alive(first)
+        kubelet.start(pod)
+        assert wait_for_training(release, kubelet, tmp_path, job, 2)["active_workers"] == 2
 
 
 def test_separate_samplers_train_with_existing_secrets(control_plane, dataset, expected, tmp_path):

@@ -39,22 +39,36 @@ store:
     requests: {cpu: 1, memory: 4Gi}
 
 worker:
+  # Pods.
   replicas: 2
-  # One GPU for each pod, or none.
+  # Workers in each pod, up to 16. NCCL uses NVLink or PCIe only within a pod, so make it a node's
+  # number of GPUs. They share the pod's resources, sharedMemory and scratch: raise those with it.
+  perPod: 1
+  # One GPU for each worker, or none.
   gpu: true
+  # InfiniBand or RoCE between pods, in place of TCP. NCCL's own variables go in env.
+  rdma:
+    # What each pod asks of a device plugin, such as {rdma/hca_shared_devices_a: 1}.
+    resources: {}
+    # Multus's secondary networks, as NAME or NAMESPACE/NAME.
+    networks: []
+    # RDMA locks memory. If the nodes' container runtime limits that, this adds the capability
+    # IPC_LOCK, and runs the workers as root, without which it would have no effect.
+    ipcLockAsRoot: false
   # NCCL's /dev/shm. What it holds counts towards the memory limit.
   sharedMemory: 1Gi
   # For what a job pages out of memory. A class of local disks is the fastest.
   scratch:
     size: 50Gi
     storageClass: ""
-  # A worker or a sampler runs a thread for each CPU that it requests. On a CPU, its memory limit is
-  # the budget of a job that gives none.
+  # A pod's workers or samplers run a thread for each CPU that it requests. On CPUs, its memory limit
+  # is the budget of a job that gives none.
   resources:
     requests: {cpu: 4, memory: 8Gi}
 
 sampler:
-  # false: each worker hosts its sampler, on its own device. true: sampler-N serves worker-N.
+  # false: each worker hosts its sampler, on its own device. true: sampler-N serves worker-N,
+  # with a sampler for each of its workers.
   separate: false
   gpu: false
   scratch:

@@ -58,11 +58,12 @@ and would parse TLS as plain HTTP/2 if that were "grpc".
 {{ ternary "grpc" "tls-grpc" .Values.insecure }}
 {{- end }}
 
-{{/* That port in a Service. Takes (list $ NUMBER). */}}
+{{/* That port in a Service. Takes (list $ SUFFIX NUMBER), with a suffix from cleave.daemons. */}}
 {{- define "cleave.servicePort" -}}
 {{- $ := first . -}}
-name: {{ include "cleave.portName" $ }}
+{{- $name := print (include "cleave.portName" $) (index . 1) -}}
+name: {{ $name }}
 appProtocol: {{ ternary "grpc" "tls" $.Values.insecure }}
 port: {{ int (last .) }}
-targetPort: {{ include "cleave.portName" $ }}
+targetPort: {{ $name }}
 {{- end }}

@@ -1,8 +1,10 @@
-{{/* The spec of a daemon's pod. Takes (list $ ROLE). */}}
+{{/* The spec of a role's pods. Takes (list $ ROLE). */}}
 {{- define "cleave.pod" -}}
 {{- $ := first . -}}
 {{- $role := last . -}}
 {{- $values := get $.Values $role -}}
+{{- $daemons := (include "cleave.daemons" . | fromYaml).daemons -}}
+{{- $rdma := $values.rdma | default dict -}}
 {{- $resources := deepCopy ($values.resources | default dict) -}}
 {{- $memory := dig "limits" "memory" "" $resources | default (dig "requests" "memory" "" $resources) -}}
 {{- if not $memory }}
@@ -10,7 +12,15 @@
 {{- end }}
 {{- $resources = merge (dict "limits" (dict "memory" $memory)) $resources }}
 {{- if $values.gpu }}
-{{- $resources = merge (dict "limits" (dict $.Values.gpuResource 1)) $resources }}
+{{- $resources = merge (dict "limits" (dict $.Values.gpuResource (len $daemons))) $resources }}
+{{- else if or $rdma.resources $rdma.networks $rdma.ipcLockAsRoot }}
+{{- fail "worker.rdma needs worker.gpu: only NCCL uses RDMA" }}
+{{- end }}
+{{- range $name, $count := $rdma.resources }}
+{{- if hasKey $resources.limits $name }}
+{{- fail (printf "worker.rdma.resources names %s, which the pod already asks for" $name) }}
+{{- end }}
+{{- $_ := set $resources.limits $name (int $count) }}
 {{- end -}}
 automountServiceAccountToken: false
 # They would be named CLEAVE_*, like the daemons' own variables.
@@ -43,9 +53,7 @@ containers:
     image: {{ print .repository ":" (.tag | default $.Chart.AppVersion) | quote }}
     imagePullPolicy: {{ quote .pullPolicy }}
     {{- end }}
-    command: [cleave]
-    args:
-      {{- include "cleave.args" . | nindent 6 }}
+    {{- include "cleave.command" . | nindent 4 }}
     env:
       - name: POD_NAME
         valueFrom: {fieldRef: {fieldPath: metadata.name}}
@@ -65,20 +73,30 @@ containers:
         value: {{ replace "$" "$$" $value | quote }}
       {{- end }}
     ports:
-      - {name: {{ include "cleave.portName" $ }}, containerPort: 7420}
-      - {name: health, containerPort: 7421}
-      - {name: metrics, containerPort: 9420}
+      {{- range $daemons }}
+      - {name: {{ include "cleave.portName" $ }}{{ .suffix }}, containerPort: {{ .grpc }}}
+      - {name: health{{ .suffix }}, containerPort: {{ .health }}}
+      - {name: metrics{{ .suffix }}, containerPort: {{ .metrics }}}
+      {{- end }}
     # The kubelet speaks neither TLS nor tokens, so health has a port of its own.
-    startupProbe: {grpc: {port: 7421}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 300}
-    readinessProbe: {grpc: {port: 7421}, periodSeconds: 5, timeoutSeconds: 5}
-    livenessProbe: {grpc: {port: 7421}, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 4}
+    {{- $probe := include "cleave.probe" . }}
+    startupProbe: { {{- $probe }}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 300}
+    readinessProbe: { {{- $probe }}, periodSeconds: 5, timeoutSeconds: 5}
+    livenessProbe: { {{- $probe }}, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 4}
     terminationMessagePolicy: FallbackToLogsOnError
     resources:
       {{- toYaml $resources | nindent 6 }}
     securityContext:
       allowPrivilegeEscalation: false
       readOnlyRootFilesystem: true
+      {{- if $rdma.ipcLockAsRoot }}
+      # Kubernetes gives an added capability to root alone.
+      runAsUser: 0
+      runAsNonRoot: false
+      capabilities: {drop: [ALL], add: [IPC_LOCK]}
+      {{- else }}
       capabilities: {drop: [ALL]}
+      {{- end }}
     volumeMounts:
       - {name: tmp, mountPath: /tmp}
       {{- if $values.volume }}
@@ -125,6 +143,31 @@ volumes:
       items:
         - {key: token, path: token}
   {{- end }}
+{{- end }}
+
+{{/* What a probe does to check every daemon of a pod, on one line. Takes (list $ ROLE). */}}
+{{- define "cleave.probe" -}}
+{{- $daemons := (include "cleave.daemons" . | fromYaml).daemons -}}
+{{- if eq (len $daemons) 1 -}}
+grpc: {port: {{ (first $daemons).health }}}
+{{- else -}}
+{{- $command := list "bash" "-c" ((first .).Files.Get "files/probe-all.sh") "probe-all.sh" -}}
+{{- range $daemons }}{{ $command = append $command (toString .health) }}{{ end -}}
+exec: {command: {{ toJson $command }}}
+{{- end }}
+{{- end }}
+
+{{/* The annotations of a role's pods, or nothing. Takes the role's values. */}}
+{{- define "cleave.podAnnotations" -}}
+{{- $annotations := deepCopy (.podAnnotations | default dict) -}}
+{{- with (.rdma | default dict).networks }}
+{{- $key := "k8s.v1.cni.cncf.io/networks" }}
+{{- if hasKey $annotations $key }}
+{{- fail (printf "give worker.rdma.networks or the annotation %s, not both" $key) }}
+{{- end }}
+{{- $_ := set $annotations $key (join "," .) }}
+{{- end }}
+{{- with $annotations }}{{ toYaml . }}{{ end }}
 {{- end }}
 
 {{/* The spec of a PersistentVolumeClaim. Takes a size and a storageClass. */}}

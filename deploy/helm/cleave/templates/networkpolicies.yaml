@@ -2,6 +2,7 @@
 {{- $name := include "cleave.name" . }}
 {{- range $role := include "cleave.roles" . | splitList " " }}
 {{- $selector := include "cleave.roleSelector" (list $ $role) }}
+{{- $daemons := (include "cleave.daemons" (list $ $role) | fromYaml).daemons }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -21,7 +22,10 @@ spec:
         - podSelector:
             matchLabels:
               {{- include "cleave.selector" $ | nindent 14 }}
-      ports: [{port: 7420}]
+      ports:
+        {{- range $daemons }}
+        - port: {{ .grpc }}
+        {{- end }}
     {{- if eq $role "worker" }}
     # Gloo and NCCL take random ports, and neither encrypt nor authenticate.
     - from:
@@ -38,7 +42,10 @@ spec:
     {{- with $.Values.networkPolicy.scrapers }}
     - from:
         {{- toYaml . | nindent 8 }}
-      ports: [{port: 9420}]
+      ports:
+        {{- range $daemons }}
+        - port: {{ .metrics }}
+        {{- end }}
     {{- end }}
 {{- end }}
 {{- end }}

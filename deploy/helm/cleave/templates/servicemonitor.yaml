@@ -12,6 +12,9 @@ spec:
     matchLabels:
       {{- include "cleave.selector" . | nindent 6 }}
   endpoints:
-    - port: metrics
-      interval: {{ quote .Values.serviceMonitor.interval }}
+    {{- /* No pod has more daemons than a worker's. */}}
+    {{- range (include "cleave.daemons" (list . "worker") | fromYaml).daemons }}
+    - port: metrics{{ .suffix }}
+      interval: {{ quote $.Values.serviceMonitor.interval }}
+    {{- end }}
 {{- end }}

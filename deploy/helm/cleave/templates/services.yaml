@@ -16,7 +16,7 @@ spec:
   selector:
     {{- include "cleave.roleSelector" (list . "coordinator") | nindent 4 }}
   ports:
-    - {{ include "cleave.servicePort" (list . .Values.service.port) | indent 6 | trim }}
+    - {{ include "cleave.servicePort" (list . "" .Values.service.port) | indent 6 | trim }}
 {{- range $role := include "cleave.roles" . | splitList " " }}
 ---
 # Governs the StatefulSet, and lists its pods for Prometheus and for a mesh, since daemons dial them.
@@ -33,6 +33,8 @@ spec:
   selector:
     {{- include "cleave.roleSelector" (list $ $role) | nindent 4 }}
   ports:
-    - {{ include "cleave.servicePort" (list $ 7420) | indent 6 | trim }}
-    - {name: metrics, appProtocol: http, port: 9420, targetPort: metrics}
+    {{- range (include "cleave.daemons" (list $ $role) | fromYaml).daemons }}
+    - {{ include "cleave.servicePort" (list $ .suffix .grpc) | indent 6 | trim }}
+    - {name: metrics{{ .suffix }}, appProtocol: http, port: {{ .metrics }}, targetPort: metrics{{ .suffix }}}
+    {{- end }}
 {{- end }}

@@ -37,9 +37,9 @@ spec:
     metadata:
       labels:
         {{- merge (fromYaml $selector) ($values.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- with $values.podAnnotations }}
+      {{- with include "cleave.podAnnotations" $values }}
       annotations:
-        {{- toYaml . | nindent 8 }}
+        {{- . | nindent 8 }}
       {{- end }}
     spec:
       {{- include "cleave.pod" (list $ $role) | nindent 6 }}
