@@ -10,10 +10,18 @@ option(CLEAVE_UNITY "Compile the sources of a library several at a time" ON)
 option(CLEAVE_WERROR "Treat warnings as errors" OFF)
 
 set(CLEAVE_SANITIZE "" CACHE STRING "Sanitizers for all targets, as -fsanitize takes them")
+set(CLEAVE_SYCL_COMPILER "" CACHE STRING "A SYCL compiler, with which to build the SYCL back end")
 
 include(cmake/Settings.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Dependencies.cmake)
+if(CLEAVE_SYCL_COMPILER)
+  include(cmake/Sycl.cmake)
+endif()
+if(CLEAVE_SANITIZE STREQUAL thread)
+  add_library(thread_sanitizer_support OBJECT tests/thread_sanitizer_support.cc)
+  target_link_libraries(thread_sanitizer_support PRIVATE absl::synchronization)
+endif()
 enable_testing()
 
 add_subdirectory(common)

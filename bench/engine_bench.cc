@@ -29,8 +29,16 @@ std::vector<T> ReadArray(const std::filesystem::path& path) {
   return values;
 }
 
-// Counts the bytes that a step cannot avoid moving, even with a perfect cache: it reads each input
-// row once, and writes and reads each edge, each layer's output and that output's gradient once.
+// The work that a step cannot avoid, even with a perfect cache.
+struct Floor {
+  // It reads each input row once, and writes and reads each edge, each layer's output and that
+  // output's gradient once.
+  int64_t bytes = 0;
+  // Those of the matrix multiplications alone.
+  int64_t flops = 0;
+};
+
+// Sums the floor over the batches that pass through it.
 class FloorCounter final : public BatchSource {
  public:
   FloorCounter(BatchSource& batches, const ModelOptions& model)
@@ -38,10 +46,16 @@ class FloorCounter final : public BatchSource {
 
   const Batch& NextTraining() override {
     const Batch& batch = batches_.NextTraining();
-    bytes_ += 4 * batch.input_rows.size() * model_.features;
+    floor_.bytes += 4 * batch.input_rows.size() * model_.features;
     for (const Fragment& fragment : batch.fragments) {
-      const int64_t width = &fragment == &batch.fragments.back() ? model_.classes : model_.hidden;
-      bytes_ += 8 * fragment.sources.size() + 16 * width * fragment.destinations;
+      const bool first = &fragment == &batch.fragments.front();
+      const int64_t inputs = first ? model_.features : model_.hidden;
+      const int64_t outputs = &fragment == &batch.fragments.back() ? model_.classes : model_.hidden;
+      floor_.bytes += 8 * fragment.sources.size() + 16 * outputs * fragment.destinations;
+      // GraphSAGE has two weight matrices. Each takes part in one GEMM for the output, one for its
+      // own gradient, and one for the input's gradient, which the first layer does not need.
+      const int64_t gemms = first ? 4 : 6;
+      floor_.flops += gemms * 2 * fragment.destinations * inputs * outputs;
     }
     return batch;
   }
@@ -51,20 +65,21 @@ class FloorCounter final : public BatchSource {
   }
   Batch Evaluation(BatchKind kind) override { return batches_.Evaluation(kind); }
 
-  int64_t bytes() const { return bytes_; }
+  Floor PerStep(int64_t steps) const { return {floor_.bytes / steps, floor_.flops / steps}; }
 
  private:
   BatchSource& batches_;
   const ModelOptions model_;
-  int64_t bytes_ = 0;
+  Floor floor_;
 };
 
-void PrintReport(const TrainingResult& result, int64_t floor_bytes) {
+void PrintReport(const TrainingResult& result, Floor floor) {
   const auto [sampling, loading, forward, backward, exchange, update] = result.stages;
-  std::cout << R"({"floor_bytes": )" << floor_bytes << R"(, "counters": {"sampled_edges": )"
-            << result.counters.sampled_edges << R"(}, "stages": {"sampling": )" << sampling
-            << R"(, "loading": )" << loading << R"(, "forward": )" << forward << R"(, "backward": )"
-            << backward << R"(, "update": )" << update << R"(}, "steps": [)";
+  std::cout << R"({"floor_bytes": )" << floor.bytes << R"(, "floor_flops": )" << floor.flops
+            << R"(, "counters": {"sampled_edges": )" << result.counters.sampled_edges
+            << R"(}, "stages": {"sampling": )" << sampling << R"(, "loading": )" << loading
+            << R"(, "forward": )" << forward << R"(, "backward": )" << backward << R"(, "update": )"
+            << update << R"(}, "steps": [)";
   for (const char* separator = ""; const auto [loss, seconds] : result.steps) {
     std::cout << std::exchange(separator, ", ") << R"({"loss": )" << loss << R"(, "seconds": )"
               << seconds << "}";
@@ -119,7 +134,7 @@ void Run(const std::filesystem::path& folder, const Processor& processor, Roundi
   TrainingObserver observer;
   const TrainingResult result =
       Train(options, {device, collectives, batches, task, features}, observer);
-  PrintReport(result, batches.bytes() / std::max(steps, int64_t{1}));
+  PrintReport(result, batches.PerStep(std::max(steps, int64_t{1})));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""The engine alone on one GPU, against PyG and against the memory's bandwidth.
+"""The engine alone on one GPU, against PyG and against the GPU's bandwidth and arithmetic.
 
 Needs only numpy, PyTorch and PyG. Exits 1 if it misses its target.
 """
@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -17,18 +17,17 @@ import torch
 
 from bench import synthetic
 from bench.command_line import conclude, graph_scale, output_file, positive
+from bench.floor import Limits, measure_limits
 from bench.jobs import Report, reference_job
 from bench.outcome import Outcome, describe_machine, progress, table
 from bench.peers.pyg_resident import ResidentPyG
 from bench.targets import Target, edges_agree, judge, ratios, spread
 
-PRECISIONS = ("fp32", "tf32", "bf16")
+# The one with a target goes first, in case time runs out.
+PRECISIONS = ("tf32", "fp32", "bf16")
 ENGINE = "Cleave"
+LEAST_TF32_SPEEDUP = 5
 FLOOR_AIM = 2
-# Far more than any cache holds.
-COPY_BYTES = 2**30
-# Copies are timed in runs, so that waiting for the device is a small part of the time.
-COPY_RUNS, COPIES = 3, 10
 
 
 def write_raw(graph: synthetic.Graph, folder: Path) -> None:
@@ -44,21 +43,6 @@ def write_raw(graph: synthetic.Graph, folder: Path) -> None:
         np.asarray(values, kind).tofile(folder / f"{name}.bin")
 
 
-def copy_bandwidth(device: torch.device) -> float:
-    """Bytes read and written in a second, in the fastest run of copies."""
-    source = torch.ones(COPY_BYTES // 4, device=device)
-    copy = torch.empty_like(source)
-    seconds = []
-    for _ in range(COPY_RUNS):
-        started = time.perf_counter()
-        for _ in range(COPIES):
-            copy.copy_(source)
-        # Reading a value waits for the device.
-        copy[-1].item()
-        seconds.append(time.perf_counter() - started)
-    return 2 * COPIES * COPY_BYTES / min(seconds)
-
-
 def step_ms(report: Report) -> float:
     """After a fifth of the steps. Not the median, as one step may do or await several's work."""
     steps = report["steps"]
@@ -70,7 +54,7 @@ def take_turns(
 ) -> dict[str, list[Report]]:
     job = reference_job(folder, arguments.steps)
     # The program trains the same job on write_raw's files. It prints, as JSON, a report's `steps`
-    # and `counters.sampled_edges`, and `floor_bytes`: the least that a step must move.
+    # and `counters.sampled_edges`, and the least work of a step, `floor_bytes` and `floor_flops`.
     command = [arguments.engine, folder, arguments.device, precision, str(arguments.steps)]
     reports: dict[str, list[Report]] = {}
     for index in range(arguments.rounds):
@@ -81,7 +65,22 @@ def take_turns(
     return reports
 
 
-def compare(precision: str, reports: dict[str, list[Report]], bandwidth: float) -> Outcome:
+def describe_floor(report: Report, times: list[float], limits: Limits) -> tuple[str, float]:
+    """A paragraph, and the floor in milliseconds. A GPU can move bytes while it multiplies."""
+    moving = 1000 * report["floor_bytes"] / limits.bytes_per_second
+    multiplying = 1000 * report["floor_flops"] / limits.flops_per_second
+    floor = max(moving, multiplying)
+    return (
+        f"A step must move {report['floor_bytes'] / 1e6:,.0f} MB, which takes {moving:.3f} ms at "
+        f"the {limits.bytes_per_second / 1e9:,.0f} GB/s of a copy. It must do "
+        f"{report['floor_flops'] / 1e9:,.1f} GFLOP, which takes {multiplying:.3f} ms at the "
+        f"{limits.flops_per_second / 1e12:,.2f} TFLOP/s of a large GEMM. So the floor is "
+        f"{floor:.3f} ms. Cleave takes {spread([ms / floor for ms in times])} times that; "
+        f"the aim is {FLOOR_AIM}."
+    ), floor
+
+
+def compare(precision: str, reports: dict[str, list[Report]], limits: Limits) -> Outcome:
     times = {name: [step_ms(report) for report in own] for name, own in reports.items()}
     edges = {
         name: own[0]["counters"]["sampled_edges"] / len(own[0]["steps"])
@@ -95,40 +94,38 @@ def compare(precision: str, reports: dict[str, list[Report]], bandwidth: float) 
     ]
     header = [precision, "Mean step (ms)", "Relative to Cleave", "Edges a step", "Last loss"]
 
-    floor_bytes = reports[ENGINE][0]["floor_bytes"]
-    floor_ms = 1000 * floor_bytes / bandwidth
-    floor = (
-        f"A step must move {floor_bytes / 1e6:,.0f} MB, which takes {floor_ms:.3f} ms at the "
-        f"{bandwidth / 1e9:,.0f} GB/s of a copy. Cleave takes "
-        f"{spread([ms / floor_ms for ms in times[ENGINE]])} times that; the aim is {FLOOR_AIM}."
-    )
+    floor, floor_ms = describe_floor(reports[ENGINE][0], times[ENGINE], limits)
 
     theirs = {name: count for name, count in edges.items() if name != ENGINE}
     targets = [edges_agree(edges[ENGINE], theirs)]
-    if precision == "fp32":
+    if precision == "tf32":
         fastest = min(theirs, key=lambda name: statistics.median(speedups[name]))
-        targets.append(Target(f"Speed-up over {fastest}", speedups[fastest], "at least", 3))
-    figures = {"step_ms": times, "edges_per_step": edges, "floor_ms": floor_ms}
+        measure = f"Speed-up over {fastest}"
+        targets.append(Target(measure, speedups[fastest], "at least", LEAST_TF32_SPEEDUP))
+    figures = {"step_ms": times, "edges_per_step": edges, "floor_ms": floor_ms, **asdict(limits)}
+    figures["stage_seconds"] = reports[ENGINE][0]["stages"]
     return judge([table(header, rows), floor], figures, targets)
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
     device = torch.device(arguments.device)
-    bandwidth = copy_bandwidth(device)
     progress("generating the graph")
     graph = synthetic.generate(arguments.scale)
     pyg = ResidentPyG(graph, device)
+    outcomes: dict[str, Outcome] = {}
     with tempfile.TemporaryDirectory(prefix="cleave-bench-") as folder:
         write_raw(graph, Path(folder))
-        outcomes = {
-            precision: compare(precision, take_turns(arguments, folder, pyg, precision), bandwidth)
-            for precision in PRECISIONS
-        }
-    return Outcome(
-        "\n\n".join([*(outcome.markdown for outcome in outcomes.values()), *pyg.notes]),
-        {"bytes_per_second": bandwidth, **{name: own.figures for name, own in outcomes.items()}},
-        [f"{name}: {miss}" for name, own in outcomes.items() for miss in own.misses],
-    )
+        for precision in arguments.precision or PRECISIONS:
+            limits = measure_limits(device, precision)
+            reports = take_turns(arguments, folder, pyg, precision)
+            outcomes[precision] = compare(precision, reports, limits)
+            # Shown and saved now, since a later precision may fail or run out of time.
+            print(f"{outcomes[precision].markdown}\n", flush=True)
+            figures = {name: own.figures for name, own in outcomes.items()}
+            if arguments.json:
+                arguments.json.write_text(json.dumps(figures, indent=2) + "\n")
+    misses = [f"{name}: {miss}" for name, own in outcomes.items() for miss in own.misses]
+    return Outcome("\n\n".join(pyg.notes), figures, misses)
 
 
 def main() -> int:
@@ -142,6 +139,9 @@ def main() -> int:
         type=graph_scale,
         default=synthetic.REFERENCE_SCALE,
         help="of the generated graph (default %(default)s)",
+    )
+    parser.add_argument(
+        "--precision", choices=PRECISIONS, action="append", help="repeatable (default all)"
     )
     parser.add_argument("--rounds", type=positive, default=3, help="turns of each (default 3)")
     parser.add_argument("--steps", type=positive, default=200, help="a turn (default 200)")

@@ -27,10 +27,11 @@ class Layer {
   }
 
   Operation Sum() const {
-    return Aggregate{{offsets_.data(), sources_.data(), nullptr, nullptr, nullptr},
-                     {},
-                     SourceRows::Of(in),
-                     sums.Columns(0, width)};
+    return Aggregate{
+        {offsets_.data(), sources_.data(), nullptr, nullptr, nullptr, std::ssize(sources_)},
+        {},
+        SourceRows::Of(in),
+        sums.Columns(0, width)};
   }
   Operation Root() const {
     return GatherRows{SourceRows::Of(in), nullptr, 0, sums.Columns(width, width)};

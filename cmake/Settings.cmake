@@ -26,6 +26,9 @@ set(CLEAVE_OPTIMIZE_PLAIN -O1 CACHE STRING "Optimisation of everything else")
 if(CLEAVE_SANITIZE)
   add_compile_options(-fsanitize=${CLEAVE_SANITIZE} -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${CLEAVE_SANITIZE})
+  # With these checks, GCC does not take Abseil's comparisons of function pointers for constants.
+  add_compile_options(
+    $<$<CXX_COMPILER_ID:GNU>:-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute>)
   # Else Abseil's hash tables get fields that its library, built without the sanitizer, lacks.
   add_compile_definitions(NDEBUG_SANITIZER)
 endif()

@@ -26,6 +26,15 @@ function(cleave_lists_cuda)
   endif()
 endfunction()
 
+# For the CUDA files that hold Cleave's own kernels. A kernel with a stack frame keeps arguments or
+# spilled registers in slow local memory. With CLEAVE_WERROR, one on any architecture fails the build.
+function(cleave_forbid_stack_frames)
+  if(CLEAVE_WERROR)
+    set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS
+      -Xptxas=--warn-on-local-memory-usage,--warning-as-error)
+  endif()
+endfunction()
+
 function(cleave_find_sources result sources except)
   set(files)
   foreach(source ${sources})
@@ -74,7 +83,7 @@ function(cleave_program name)
   cmake_parse_arguments(ARG "" "" "SOURCES;EXCEPT;LINK" ${ARGN})
   cleave_find_sources(sources "${ARG_SOURCES}" "${ARG_EXCEPT}")
   add_executable(${name} ${sources})
-  target_link_libraries(${name} PRIVATE ${ARG_LINK})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK} $<TARGET_NAME_IF_EXISTS:thread_sanitizer_support>)
   cleave_configure(${name} ${CLEAVE_OPTIMIZE_PLAIN})
 endfunction()
 

@@ -25,7 +25,7 @@ if(NOT CLEAVE_ENGINE_ONLY)
     PUBLIC cleave_proto absl::statusor
     PRIVATE OpenSSL::Crypto absl::log)
   cleave_library(cleave_daemon
-    SOURCES rpc/daemon.cc rpc/daemon_flags.cc rpc/daemon_metrics.cc rpc/lease.cc
+    SOURCES rpc/daemon.cc rpc/daemon_flags.cc rpc/daemon_metrics.cc rpc/device_watch.cc rpc/lease.cc
     PUBLIC cleave_rpc prometheus-cpp::core absl::log
     PRIVATE prometheus-cpp::pull gRPC::grpc++_reflection CLI11::CLI11 absl::log_initialize
             absl::log_globals absl::random_random)

@@ -1,4 +1,4 @@
-# Builds the conda package and the wheel.
+# Builds the packages.
 channels:
   - conda-forge
   - nodefaults

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <optional>
 
+#include "common/graph/cpu_clones.h"
 #include "common/graph/parallel.h"
 
 namespace cleave {
@@ -16,8 +17,8 @@ struct Shape {
 
 // An edge adds its hash at one end and takes it away at the other, so only a symmetric graph sums
 // to zero, but for a chance of 2^-64.
-__attribute__((target_clones("arch=x86-64-v4", "default"))) uint64_t
-SignedHashSum(int32_t vertex, std::span<const int32_t> neighbors, KeyedRandom random) {
+CLEAVE_CPU_CLONES("arch=x86-64-v4")
+uint64_t SignedHashSum(int32_t vertex, std::span<const int32_t> neighbors, KeyedRandom random) {
   uint64_t sum = 0;
   for (const int32_t other : neighbors) {
     const int64_t pair = int64_t{std::min(vertex, other)} << 32 | std::max(vertex, other);

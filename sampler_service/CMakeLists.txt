@@ -1,5 +1,8 @@
 cleave_library(cleave_sampling HOT SOURCES . cpu cuda PUBLIC cleave_graph)
 cleave_lists_cuda(builders.cc)
+cleave_forbid_stack_frames(cuda/cuda_builder.cu)
+# Left to itself, ptxas spills selective sampling's registers to fit a third block on a processor.
+set_property(SOURCE cuda/cuda_builder.cu APPEND PROPERTY COMPILE_OPTIONS -Xptxas=--minnctapersm=2)
 
 if(NOT CLEAVE_ENGINE_ONLY)
   cleave_library(cleave_sampler_service

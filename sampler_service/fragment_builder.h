@@ -65,8 +65,4 @@ std::unique_ptr<FragmentBuilder> MakeCpuBuilder(const GraphPart& graph, int thre
 std::unique_ptr<FragmentBuilder> MakeCudaBuilder(const GraphPart& graph,
                                                  const std::shared_ptr<Stream>& stream);
 
-// The CUDA builder's source on Thrust's host back end. Defined only in tests.
-std::unique_ptr<FragmentBuilder> MakeCudaBuilderOnHost(const GraphPart& graph,
-                                                       const std::shared_ptr<Stream>& stream);
-
 }  // namespace cleave

@@ -14,7 +14,7 @@ namespace cleave {
 
 // One layer of plain neighbour sampling, with one fanout for all of a vertex's in-edges. It has the
 // logic for a single destination or edge, except for the picks themselves, which a SamplerType
-// makes. The CPU and CUDA builders only decide how to loop over it. It is a plain value that can be
+// makes. The CPU and GPU builders only decide how to loop over it. It is a plain value that can be
 // a kernel's argument, and is valid for as long as the graph is. `row` is a destination's row.
 class NeighborSampling {
  public:

@@ -3,9 +3,11 @@
 #include <cmath>
 #include <cstdint>
 
+#include "common/device/warp.h"
 #include "common/graph/edge_columns.h"
 #include "common/graph/limits.h"
 #include "common/samplers/samplers.h"
+#include "common/samplers/set_bits.h"
 #include "sampler_service/graph_part.h"
 #include "sampler_service/in_edges.h"
 #include "sampler_service/sampled_edges.h"
@@ -27,7 +29,7 @@ struct Exclusions {
 
 // As NeighborSampling, for jobs that tell a vertex's edges apart by their columns. Each edge type
 // has its own fanout, some edges are excluded, and messages may use the edges' weights. Its logic
-// is for a whole destination.
+// is for a whole destination, whose work the lanes of a `warp` share on a GPU.
 class SelectiveSampling {
  public:
   // A destination's consecutive edges of one type.
@@ -58,6 +60,7 @@ class SelectiveSampling {
   bool has_weights() const { return needs_.edge_weights || needs_.rescales_sample; }
   bool has_ids() const { return needs_.edge_ids; }
   bool has_types() const { return needs_.relational; }
+  bool takes_all() const { return fanouts_ == nullptr; }
 
   CLEAVE_HOST_DEVICE const InEdgeReader& in_edges() const { return in_edges_; }
   // How many of a destination's edges, the first ones, are added self-loops.
@@ -66,58 +69,85 @@ class SelectiveSampling {
     return positions_ != nullptr ? positions_[vertex] : vertex;
   }
 
-  // Without the added self-loop. The first is only for where nothing overflows to a file.
-  CLEAVE_HOST_DEVICE int32_t SampleSize(int32_t row) const { return SampleSize(in_edges_.At(row)); }
-  CLEAVE_HOST_DEVICE int32_t SampleSize(const InEdges& edges) const {
+  // Without the added self-loop.
+  template <typename Warp = OneLane>
+  CLEAVE_HOST_DEVICE int32_t SampleSize(const InEdges& edges, const Warp& warp = {}) const {
     int32_t count = 0;
-    for (Run run; NextRun(edges, run);) count += run.sampled;
+    for (Run run; NextRun(edges, run, warp);) count += run.sampled;
     return count;
   }
 
-  // Writes one destination's edges. `total` is its SampleSize. `picks` has room for that many, or
-  // for the largest fanout.
-  template <typename Sampler>
+  // Writes one destination's edges. `total` is its SampleSize. Unless it takes all, `picks` has
+  // room for that many, or for the largest fanout.
+  template <typename Sampler, typename Warp = OneLane>
   CLEAVE_HOST_DEVICE void Sample(const InEdges& edges, int32_t total, KeyedRandom layer,
-                                 uint64_t* picks, SampledEdges out) const {
-    int64_t next = 0;
+                                 uint64_t* picks, SampledEdges out, const Warp& warp = {}) const {
     if (loops_ > 0) {
-      out.sources[next++] = edges.vertex;
-      if (out.weights != nullptr) out.weights[0] = 1 / DegreeWithLoop(edges.vertex);
-      if (out.ids != nullptr) out.ids[0] = kNoEdgeId;
+      Once(warp, [&] {
+        out.sources[0] = edges.vertex;
+        if (out.weights != nullptr) out.weights[0] = 1 / DegreeWithLoop(edges.vertex);
+        if (out.ids != nullptr) out.ids[0] = kNoEdgeId;
+      });
+      out = out.From(loops_);
     }
-    ForEachPick<Sampler>(edges, layer, picks, [&](const Run& run, int64_t edge) {
-      out.sources[next] = run.neighbors.sources[edge];
-      if (out.types != nullptr) out.types[next] = run.type;
-      if (out.weights != nullptr) out.weights[next] = Weight(run, edge, total);
+    const auto write = [&](const Run& run, int64_t edge, int64_t place) {
+      out.sources[place] = run.neighbors.sources[edge];
+      if (out.types != nullptr) out.types[place] = run.type;
+      if (out.weights != nullptr) out.weights[place] = Weight(run, edge, total);
       if (out.ids != nullptr) {
-        out.ids[next] = EdgeId(edges.vertex, edges.Get<edge_column::Place>()[run.begin + edge]);
+        out.ids[place] = EdgeId(edges.vertex, edges.Get<edge_column::Place>()[run.begin + edge]);
       }
-      ++next;
-    });
+    };
+    ForEachPick<Sampler>(edges, layer, picks, write, warp);
   }
 
-  // Gives `take` each sampled edge's run, and its index in the run.
-  template <typename Sampler, typename Take>
+  // Gives `take` each sampled edge's run, its index in the run, and its place in the destination's
+  // sample. A single lane makes the calls in the order of those places.
+  template <typename Sampler, typename Take, typename Warp = OneLane>
   CLEAVE_HOST_DEVICE void ForEachPick(const InEdges& edges, KeyedRandom layer, uint64_t* picks,
-                                      const Take& take) const {
-    for (Run run; NextRun(edges, run);) {
-      const Neighborhood& neighbors = run.neighbors;
-      const bool all = run.sampled == run.allowed;
-      if (!all && run.sampled > 0) {
-        // Type 0 keeps the layer's generator, and so picks what NeighborSampling would. The others
-        // extend it by a negative number, which no vertex has as its id.
-        Sampler::Pick(neighbors, run.type == 0 ? layer : layer.With(-run.type), run.sampled, picks);
+                                      const Take& take, const Warp& warp = {}) const {
+    int64_t first = 0;
+    for (Run run; NextRun(edges, run, warp); first += run.sampled) {
+      if (run.sampled == 0) continue;
+      if (run.sampled == run.allowed) {
+        ForEachAllowed(run, warp, [&](int64_t edge, int64_t i) { take(run, edge, first + i); });
+        continue;
       }
-      for (int64_t i = 0; i < (all ? neighbors.degree : run.sampled); ++i) {
-        if (all && !neighbors.Allows(i)) continue;
-        take(run, all ? i : static_cast<int64_t>(picks[i]));
-      }
+      // Type 0 keeps the layer's generator, and so picks what NeighborSampling would. The others
+      // extend it by a negative number, which no vertex has as its id.
+      const KeyedRandom random = run.type == 0 ? layer : layer.With(-run.type);
+      Sampler::Pick(run.neighbors, random, run.sampled, picks, warp);
+      ForEachIn(warp, 0, run.sampled,
+                [&](int64_t i) { take(run, static_cast<int64_t>(picks[i]), first + i); });
     }
   }
 
  private:
+  // Gives `visit` each allowed edge, and how many allowed ones come before it.
+  template <typename Warp, typename Visit>
+  CLEAVE_HOST_DEVICE static void ForEachAllowed(const Run& run, const Warp& warp,
+                                                const Visit& visit) {
+    const Neighborhood& neighbors = run.neighbors;
+    if (run.allowed == neighbors.degree) {
+      ForEachIn(warp, 0, neighbors.degree, [&](int64_t edge) { visit(edge, edge); });
+      return;
+    }
+    int64_t earlier = 0;
+    for (int64_t first = 0; first < neighbors.degree; first += Warp::kLanes) {
+      const uint32_t allowed = Ballot(warp, [&](int lane) {
+        return first + lane < neighbors.degree && neighbors.Allows(first + lane);
+      });
+      warp.Each([&](int lane) {
+        if ((allowed >> lane & 1) == 0) return;
+        visit(first + lane, earlier + CountSetBitsBelow(allowed, lane));
+      });
+      earlier += CountSetBits(allowed);
+    }
+  }
+
   // Moves `run`, which starts as a default one, to the next edge type. False after the last.
-  CLEAVE_HOST_DEVICE bool NextRun(const InEdges& edges, Run& run) const {
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE bool NextRun(const InEdges& edges, Run& run, const Warp& warp) const {
     const int64_t begin = run.begin = run.end;
     if (begin == edges.degree) return false;
     const int32_t* types = edges.Get<edge_column::Type>();
@@ -139,24 +169,28 @@ class SelectiveSampling {
                      weights == nullptr ? nullptr : weights + begin,
                      exclusions_.sources + first_excluded,
                      static_cast<int32_t>(end_excluded - first_excluded)};
-    Count(run);
+    Count(run, warp);
     return true;
   }
 
   // Sets `allowed` and `sampled`.
-  CLEAVE_HOST_DEVICE void Count(Run& run) const {
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE void Count(Run& run, const Warp& warp) const {
     const Neighborhood& neighbors = run.neighbors;
-    int32_t choices = run.allowed = neighbors.degree;
-    if (neighbors.excluded_count > 0 || skips_weightless_) {
-      for (int32_t edge = 0; edge < neighbors.degree; ++edge) {
-        const bool allowed = neighbors.Allows(edge);
-        if (!allowed) --run.allowed;
-        if (!allowed || (skips_weightless_ && neighbors.weights[edge] <= 0)) --choices;
-      }
+    run.allowed = neighbors.degree;
+    if (neighbors.excluded_count > 0) {
+      run.allowed = SumOver<int32_t>(warp, 0, neighbors.degree,
+                                     [&](int64_t edge) { return neighbors.Allows(edge) ? 1 : 0; });
     }
+    run.sampled = run.allowed;
     const int32_t fanout = fanouts_ == nullptr ? kAllNeighbors : fanouts_[run.type];
-    run.sampled = choices < fanout ? choices : fanout;
-    if (fanout == kAllNeighbors) run.sampled = run.allowed;
+    if (fanout == kAllNeighbors) return;
+    if (skips_weightless_) {
+      run.sampled -= SumOver<int32_t>(warp, 0, neighbors.degree, [&](int64_t edge) {
+        return neighbors.weights[edge] <= 0 && neighbors.Allows(edge) ? 1 : 0;
+      });
+    }
+    if (fanout < run.sampled) run.sampled = fanout;
   }
 
   CLEAVE_HOST_DEVICE float DegreeWithLoop(int32_t vertex) const {

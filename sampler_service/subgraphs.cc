@@ -66,7 +66,7 @@ void SubgraphBuilder::SampleHop(const SubgraphOptions& options, int hop, int64_t
   std::array<uint64_t, kMaxFanout> picks = {};
   for (int type = 0; type < types_.vertex_types(); ++type) {
     for (size_t number = options.blocks ? 0 : older_[type]; number < counted_[type]; ++number) {
-      const auto add = [&](const SelectiveSampling::Run& run, int64_t edge) {
+      const auto add = [&](const SelectiveSampling::Run& run, int64_t edge, int64_t /*place*/) {
         const Neighborhood& neighbors = run.neighbors;
         Subgraph::Edges& edges = subgraph_.edges[run.type];
         edges.sources.push_back(Number(types_.relations[run.type].from, neighbors.sources[edge]));

@@ -4,13 +4,13 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${CLEAVE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/cleave}
 
-# Prints "cpu" or "cuda": CLEAVE_BUILD if it is set, else whether an NVIDIA driver has a GPU here.
+# Prints CLEAVE_BUILD if it is set, else "cuda" if an NVIDIA driver has a GPU here, else "cpu".
 build_flavour() {
   case ${CLEAVE_BUILD:-} in
-    cpu | cuda) echo "$CLEAVE_BUILD" ;;
+    cpu | cuda | sycl) echo "$CLEAVE_BUILD" ;;
     "") if [ -e /dev/nvidiactl ] || [ -e /dev/dxg ]; then echo cuda; else echo cpu; fi ;;
     *)
-      echo "cleave: CLEAVE_BUILD is '$CLEAVE_BUILD'; it must be cpu or cuda" >&2
+      echo "cleave: CLEAVE_BUILD is '$CLEAVE_BUILD'; it must be cpu, cuda or sycl" >&2
       return 2
       ;;
   esac
@@ -34,7 +34,7 @@ END
 
 # Prints the prefix of the environment NAME (a file in environments/), installing it if need be.
 # The prefix is named after the package list, so a changed pin gets a fresh environment.
-environment() {
+install_environment() {
   local name=$1 files=("$root/environments/$1.yml") packages prefix installer
   case $name in cpu | cuda) files+=("$root/environment.yml") ;; esac
   mapfile -t packages < <(sed -sn '/^dependencies:/,$ s/^  - //p' "${files[@]}")
@@ -56,10 +56,48 @@ environment() {
   echo "$prefix"
 }
 
+# Prints CLEAVE_SYCL_COMPILER if it is set, else the path of Intel's, installing it if need be.
+sycl_compiler() {
+  local prefix
+  [ -n "${CLEAVE_SYCL_COMPILER:-}" ] || prefix=$(install_environment sycl) || return
+  echo "${CLEAVE_SYCL_COMPILER:-$prefix/bin/icpx}"
+}
+
+# As install_environment, but a flavour's name always gives the prefix that has its g++ and its
+# libraries. Those of a SYCL build are the CPU build's, so the two share their objects.
+environment() {
+  if [ "$1" = sycl ]; then
+    sycl_compiler >/dev/null && install_environment cpu
+  else
+    install_environment "$1"
+  fi
+}
+
+# Prints the folder that holds pip's PyTorch and what it depends on, installing them if need be.
+# They are for the Python of the package environment.
+pip_pytorch() {
+  local requirements=$root/environments/pytorch.txt tools folder
+  tools=$(environment package) || return
+  folder=$cache/envs/pytorch-$({ basename "$tools" && grep -v '^#' "$requirements"; } |
+    sha256sum | cut -c1-8)
+  (
+    flock 9
+    [ -e "$folder/.complete" ] && exit
+    echo "cleave: installing pip's PyTorch in $folder"
+    rm -rf "$folder" "$folder.partial"
+    mkdir "$folder.partial"
+    # pip unpacks gigabytes in TMPDIR, which may be small, and then moves them.
+    TMPDIR=$folder.partial "$tools/bin/python" -m pip install --quiet --no-cache-dir --no-compile \
+      --root-user-action ignore --target "$folder" --requirement "$requirements" &&
+      rm -r "$folder.partial" && touch "$folder/.complete"
+  ) 9>"$folder.lock" >&2 || return
+  echo "$folder"
+}
+
 # build FLAVOUR DIRECTORY [TARGET...]: configures DIRECTORY if need be and builds the targets.
 # CLEAVE_CMAKE_ARGS adds to the configuration, and CLEAVE_COMPILER replaces the environment's g++.
 build() (
-  local flavour=$1 directory=$2 prefix arguments
+  local flavour=$1 directory=$2 prefix arguments settings
   shift 2
   prefix=$(environment "$flavour") || exit
   export PATH=$prefix/bin:$PATH CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root
@@ -79,13 +117,18 @@ build() (
     arguments+=(-DCLEAVE_CUDA=ON -DCMAKE_CUDA_COMPILER="$prefix/bin/nvcc"
       -DCMAKE_CUDA_HOST_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++"
       -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache)
+  elif [ "$flavour" = sycl ]; then
+    arguments+=(-DCLEAVE_SYCL_COMPILER="$(sycl_compiler)")
+    [ -z "${CLEAVE_SYCL_FLAGS:-}" ] || arguments+=(-DCLEAVE_SYCL_FLAGS="$CLEAVE_SYCL_FLAGS")
   fi
   mkdir -p "$directory"
   exec 9>"$directory/.lock"
   flock 9
-  if [ "$(cat "$directory/.configured" 2>/dev/null)" != "$root ${arguments[*]}" ]; then
+  # CMake's cache would keep the old defaults and findings of a changed Dependencies.cmake.
+  settings="$root ${arguments[*]} $(cksum <"$root/cmake/Dependencies.cmake")"
+  if [ "$(cat "$directory/.configured" 2>/dev/null)" != "$settings" ]; then
     cmake --fresh -G Ninja -S "$root" -B "$directory" --log-level=WARNING "${arguments[@]}" || exit
-    echo "$root ${arguments[*]}" >"$directory/.configured"
+    echo "$settings" >"$directory/.configured"
   fi
   cmake --build "$directory" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
     --target "${@:-all}"

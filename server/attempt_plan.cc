@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <limits>
 
 #include "common/columns/encoders.h"
 #include "common/job/byte_size.h"
@@ -13,6 +14,7 @@
 #include "common/job/planning/strategy_choice.h"
 #include "common/status.h"
 #include "server/daemon_device.h"
+#include "server/interconnects.h"
 #include "server/shares.h"
 #include "server/worker_memory.h"
 
@@ -113,7 +115,7 @@ Skew ApplyShares(const AttemptPlan& plan, v1::Assignment& assignment) {
 // shares rule that out, because busy time is measured a step at a time.
 bool MaySampleInGroups(const AttemptPlan& plan, const JobPlan& job) {
   return AllOnAccelerators(plan.workers) && AllOnAccelerators(plan.samplers) &&
-         plan.speeds.empty() && job.trains() && !job.sampling.selective();
+         plan.speeds.empty() && job.trains();
 }
 
 absl::Status ChooseMemory(const AttemptPlan& plan, const JobPlan& job, Budget budget,
@@ -123,12 +125,15 @@ absl::Status ChooseMemory(const AttemptPlan& plan, const JobPlan& job, Budget bu
     CLEAVE_ASSIGN_OR_RETURN(*assignment.mutable_memory(), PlanMemory(job, budget));
     return absl::OkStatus();
   }
-  const bool accelerated = !AllOnHosts(plan.workers) && !AllOnHosts(plan.samplers);
-  if (budget.bytes == 0 || !(accelerated || job.infers())) return absl::OkStatus();
+  if (budget.bytes == 0 || (AllOnHosts(plan.workers) && !job.infers())) return absl::OkStatus();
   // The estimate is an upper bound, and running out of a GPU's memory only fails the job. So a job
   // that the estimate refuses may still try.
   const absl::StatusOr<v1::MemoryPlan> fitted = PlanMemory(job, budget);
   *assignment.mutable_memory() = fitted.value_or(PlanWithoutEstimate(job, budget.bytes));
+  if (AllOnAccelerators(plan.workers) && AllOnHosts(plan.samplers)) {
+    // The budget is then the accelerators' size, which does not bound the samplers' edges.
+    assignment.mutable_memory()->set_topology_bytes(std::numeric_limits<int64_t>::max());
+  }
   if (fitted.ok() && fitted->micro_batches() == 1 && MaySampleInGroups(plan, job)) {
     assignment.set_group(GroupWithin(job, budget.bytes / kGroupBudgetDivisor));
   }
@@ -154,7 +159,8 @@ void SettleMode(const AttemptPlan& plan, Budget budget, v1::Assignment& assignme
   const v1::Dataset& dataset = assignment.dataset();
   const v1::JobConfig fitted = FitLayoutToBudget(assignment.config(), dataset).config;
   const auto [mode, reason] =
-      ChooseMode(CompileJob(fitted, dataset), {budget.bytes, AllOnAccelerators(plan.workers)});
+      ChooseMode(CompileJob(fitted, dataset),
+                 {budget.bytes, AllOnAccelerators(plan.workers), plan.Exchange()});
   assignment.mutable_config()->mutable_parallel()->set_mode(mode);
   assignment.add_decisions(absl::StrCat(mode, " mode: ", reason));
 }
@@ -220,6 +226,11 @@ bool AttemptPlan::Uses(const std::string& instance) const {
 Budget AttemptPlan::PairBudget() const {
   const int64_t budget = MemoryBudget(config);
   return {budget > 0 ? budget : MemoryOfEach(*this), AnyPairSharesMemory(*this)};
+}
+
+ExchangeRates AttemptPlan::Exchange() const {
+  const auto used = std::ranges::find(interconnects, CanUseNccl(workers), &v1::Interconnect::nccl);
+  return used != interconnects.end() ? ExchangeRatesOf(*used) : ExchangeRates();
 }
 
 absl::StatusOr<v1::Assignment> AttemptPlan::SharedAssignment(

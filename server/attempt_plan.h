@@ -14,6 +14,7 @@
 #include "cleave/v1/membership.pb.h"
 #include "common/graph/stopwatch.h"
 #include "common/job/planning/memory_plan.h"
+#include "common/job/planning/step_work.h"
 
 namespace cleave {
 
@@ -39,6 +40,8 @@ struct AttemptPlan {
   std::vector<v1::Daemon> workers;
   std::vector<v1::Daemon> samplers;
 
+  // Of the sets of these workers that WorkersToMeasure names.
+  std::vector<v1::Interconnect> interconnects;
   v1::Speeds measured;  // By earlier attempts.
   // ShareOut sets these: steps a second by rank, or nothing if shares are even; and why, for
   // people.
@@ -52,6 +55,9 @@ struct AttemptPlan {
   bool Uses(const std::string& instance) const;
   // The memory that the job asked for, or else what the smallest of its workers can count on.
   Budget PairBudget() const;
+  // Over NCCL if its workers can use that, and otherwise over Gloo. What was measured also stands
+  // for those that remain once some have been left out.
+  ExchangeRates Exchange() const;
   // What every rank is told; only `rank` and how far the job has come are left to fill in. An
   // inference job is layer-wise, unless it is given `halos` and they are worth it.
   // INVALID_ARGUMENT if the job cannot keep to its memory budget on these daemons.

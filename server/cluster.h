@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -9,6 +10,7 @@
 #include "cleave/v1/graph_store.pb.h"
 #include "server/attempt_monitor.h"
 #include "server/attempt_plan.h"
+#include "server/wait.h"
 
 namespace cleave {
 
@@ -43,6 +45,12 @@ class Cluster {
   // From a job's results.
   virtual absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon& store,
                                                  const std::string& job_id) = 0;
+
+  // Has some of a running attempt's workers time their interconnect. It gives up at a deadline, or
+  // once `abandoned` returns true, which it may ask from another thread. No call outlives it.
+  virtual absl::StatusOr<ExchangeRates> MeasureInterconnect(const v1::Attempt& attempt,
+                                                            std::span<const v1::Daemon> workers,
+                                                            const Abandoned& abandoned) = 0;
 
   // Runs an attempt until its results are committed, it has paused for another layout or other
   // shares, or `monitor` has a first cause. No call outlives it.

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <shared_mutex>
+#include <span>
 #include <string>
 #include <thread>
 #include <vector>
@@ -18,6 +19,7 @@
 #include "cleave/v1/sampler.pb.h"
 #include "common/rpc/metrics.h"
 #include "server/cluster.h"
+#include "server/interconnects.h"
 #include "server/job_table.h"
 #include "server/membership.h"
 #include "server/model_run.h"
@@ -161,8 +163,13 @@ class Coordinator {
   void OnDaemonLost(const v1::Daemon& daemon, std::string_view how);
   void UpdateMetrics();
 
-  // These take the lock, and call the store.
+  // These take the lock, and call daemons.
   absl::Status FitToWorkers(ActiveAttempt& active);
+  // Gives the plan the interconnect of some of its workers, and saves it with the job. A failure to
+  // measure is not an error.
+  absl::Status SettleInterconnect(ActiveAttempt& active, std::span<const v1::Daemon> workers);
+  absl::StatusOr<ExchangeRates> RecallOrMeasure(ActiveAttempt& active,
+                                                std::span<const v1::Daemon> workers);
   // Gets a dataset version, after waiting out any compaction that may free it. Needs
   // `deletion_mutex_`.
   absl::StatusOr<v1::Dataset> GetLastingDataset(const v1::Daemon& store, const v1::DatasetRef& ref,
@@ -186,6 +193,7 @@ class Coordinator {
   std::condition_variable_any changed_;
   Membership membership_;
   Quarantine quarantine_;
+  InterconnectCache interconnects_;
   std::map<std::string, ActiveAttempt> active_;  // By job. An attempt holds its pairs while here.
   std::map<std::string, Recovery> recoveries_;   // Of each running job that has been interrupted.
   // The jobs that this process has queued, with the least memory that each needs of a worker.

@@ -9,6 +9,7 @@
 #include "common/job/job_config.h"
 #include "common/job/outputs.h"
 #include "common/job/planning/resizing.h"
+#include "common/rpc/address.h"
 #include "common/rpc/attempt_calls.h"
 #include "common/status.h"
 #include "server/coordinator.h"
@@ -71,6 +72,7 @@ ClusterSnapshot Coordinator::Snapshot(Clock::time_point now) const {
       // Only a CPU worker is held to an estimate.
       const bool limited = RunsOnHost(daemon) && daemon.memory_bytes() > 0;
       pair.memory_bytes = limited ? UsableBytes(daemon) : std::numeric_limits<int64_t>::max();
+      if (!RunsOnHost(daemon)) pair.accelerator_host = HostOf(daemon.address());
     }
   }
   for (const auto& [id, active] : active_) {
@@ -186,6 +188,9 @@ absl::Status Coordinator::FitToWorkers(ActiveAttempt& active) {
   CLEAVE_RETURN_IF_ERROR(dataset.status());
   if (plan.encoders) *dataset->mutable_encoders() = *plan.encoders;
   if (IsInference(plan.config)) dataset = WithOutputs(*dataset, plan.classes);
+  for (const std::vector<v1::Daemon>& workers : WorkersToMeasure(plan)) {
+    CLEAVE_RETURN_IF_ERROR(SettleInterconnect(active, workers));
+  }
 
   std::unique_lock lock(mutex_);
   const size_t offered = plan.workers.size();

@@ -23,9 +23,9 @@ inline bool AllOnAccelerators(std::span<const v1::Daemon> daemons) {
   return std::ranges::none_of(daemons, RunsOnHost);
 }
 
-// Whether one budget must cover both: they are one process, or use one accelerator.
+// Whether one budget must cover both: they use one accelerator, or the host in one process.
 inline bool ShareMemory(const v1::Daemon& a, const v1::Daemon& b) {
-  return a.instance() == b.instance() || (!RunsOnHost(a) && a.gpu_uuid() == b.gpu_uuid());
+  return a.gpu_uuid() == b.gpu_uuid() && (!RunsOnHost(a) || a.instance() == b.instance());
 }
 
 // Equal for daemons that draw on the same physical memory: an accelerator's id, or a host's name.

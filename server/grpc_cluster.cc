@@ -1,11 +1,18 @@
 #include "server/grpc_cluster.h"
 
+#include <list>
+#include <thread>
+
 #include "cleave/v1/catalog.grpc.pb.h"
 #include "cleave/v1/graph_store.grpc.pb.h"
+#include "cleave/v1/worker.grpc.pb.h"
+#include "common/graph/waiting.h"
 #include "common/job/model_files/safetensors.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
+#include "common/status.h"
 #include "server/attempt_run.h"
+#include "server/daemon_device.h"
 
 namespace cleave {
 namespace {
@@ -26,6 +33,32 @@ absl::StatusOr<Response> Ask(const v1::Daemon& store,
   if (status.ok()) return response;
   return absl::IsUnavailable(status) ? Blame(store, status) : status;
 }
+
+// One worker's part in a measurement, on a thread of its own. Destruction cancels it.
+class InterconnectCall {
+ public:
+  InterconnectCall(const v1::Daemon& worker, const v1::MeasureInterconnectRequest& request,
+                   AttemptMonitor& monitor)
+      : thread_([this, &worker, request, &monitor] {
+          // The rounds are brief, but NCCL takes many seconds to connect a large group.
+          constexpr std::chrono::seconds kDeadline{60};
+          SetDeadline(context_, kDeadline);
+          v1::WorkerService::Stub stub(Connect(worker.address()));
+          monitor.Report(worker,
+                         FromGrpc(stub.MeasureInterconnect(&context_, request, &response_)));
+        }) {}
+  ~InterconnectCall() { context_.TryCancel(); }
+
+  // Once it has reported a success.
+  ExchangeRates rates() const {
+    return {response_.bytes_per_second(), response_.latency_seconds()};
+  }
+
+ private:
+  grpc::ClientContext context_;
+  v1::MeasureInterconnectResponse response_;
+  std::jthread thread_;  // Last, since it uses the rest.
+};
 
 }  // namespace
 
@@ -64,6 +97,30 @@ absl::StatusOr<TrainedModel> GrpcCluster::ReadModel(const v1::Daemon& store,
   const absl::Status status = FromGrpc(stream->Finish());
   if (has_enough() || status.ok()) return model;
   return absl::IsUnavailable(status) ? Blame(store, status) : status;
+}
+
+absl::StatusOr<ExchangeRates> GrpcCluster::MeasureInterconnect(const v1::Attempt& attempt,
+                                                               std::span<const v1::Daemon> workers,
+                                                               const Abandoned& abandoned) {
+  // Not the attempt's own monitor, since a failure here does not end the attempt.
+  AttemptMonitor monitor;
+  const std::jthread watcher([&](const std::stop_token& stop) {
+    constexpr std::chrono::milliseconds kPollInterval{50};
+    while (SleepUnlessStopped(kPollInterval, stop)) {
+      if (abandoned()) monitor.Stop(absl::CancelledError("the attempt has ended"));
+    }
+  });
+  v1::MeasureInterconnectRequest request;
+  *request.mutable_attempt() = attempt;
+  request.set_workers(static_cast<int>(workers.size()));
+  request.set_use_nccl(CanUseNccl(workers));
+  std::list<InterconnectCall> calls;
+  for (const v1::Daemon& worker : workers) {
+    request.set_rank(static_cast<int>(calls.size()));
+    calls.emplace_back(worker, request, monitor);
+  }
+  CLEAVE_RETURN_IF_ERROR(monitor.Await(request.workers()));
+  return calls.front().rates();
 }
 
 absl::StatusOr<Ending> GrpcCluster::Run(const AttemptPlan& plan, AttemptMonitor& monitor,

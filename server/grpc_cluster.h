@@ -13,6 +13,9 @@ class GrpcCluster final : public Cluster {
       const v1::Daemon& store, const v1::SurveyDatasetRequest& request) override;
   absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon& store,
                                          const std::string& job_id) override;
+  absl::StatusOr<ExchangeRates> MeasureInterconnect(const v1::Attempt& attempt,
+                                                    std::span<const v1::Daemon> workers,
+                                                    const Abandoned& abandoned) override;
   absl::StatusOr<Ending> Run(const AttemptPlan& plan, AttemptMonitor& monitor,
                              const ProgressSink& sink) override;
   absl::Status DeleteCheckpoint(const v1::Daemon& store, const std::string& job_id) override;

@@ -47,6 +47,8 @@ class Recovery {
     return ++retries_ <= limits_.max_retries;
   }
 
+  // Whether more than one attempt in a row has failed without a new checkpoint.
+  bool KeepsFailing() const { return retries_ > 1; }
   bool IsBackingOff(Clock::time_point now) const { return now < retry_at_; }
   // After a pause, the workers that it had are still there.
   bool AcceptsFewerWorkers(Clock::time_point now) const {

@@ -1,7 +1,8 @@
 #include "server/scheduler.h"
 
 #include <algorithm>
-#include <ranges>
+#include <map>
+#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "common/job/byte_size.h"
@@ -39,6 +40,42 @@ std::vector<PairState*> FreeFor(const QueuedJob& job, std::vector<PairState>& pa
     if (Suits(pair, job.memory_bytes) && !pair.busy) free.push_back(&pair);
   }
   return free;
+}
+
+bool HasAccelerator(const PairState* pair) { return !pair->accelerator_host.empty(); }
+
+// The pairs that have accelerators, in a list for each host, in the order of each host's first.
+std::vector<std::vector<PairState*>> AcceleratorsByHost(std::span<PairState* const> pairs) {
+  std::vector<std::vector<PairState*>> hosts;
+  std::map<std::string, size_t> index_of;
+  for (PairState* pair : pairs) {
+    if (!HasAccelerator(pair)) continue;
+    const auto [entry, is_new] = index_of.try_emplace(pair->accelerator_host, hosts.size());
+    if (is_new) hosts.emplace_back();
+    hosts[entry->second].push_back(pair);
+  }
+  return hosts;
+}
+
+// Up to `wanted` of the free pairs, by rank. A host's pairs get consecutive ranks, as a replica's
+// have, so that its all-to-alls can stay within the host.
+std::vector<PairState*> TakePairs(std::span<PairState* const> free, size_t wanted) {
+  const std::span first = free.first(std::min(wanted, free.size()));
+  // CPU workers gain little from sharing a host, and would have to share its memory.
+  if (!std::ranges::all_of(first, HasAccelerator)) return {first.begin(), first.end()};
+  std::vector<std::vector<PairState*>> hosts = AcceleratorsByHost(free);
+  std::vector<PairState*> taken;
+  while (taken.size() < first.size()) {
+    const auto usable = [&](const std::vector<PairState*>& host) {
+      return std::min(host.size(), first.size() - taken.size());
+    };
+    // The first host that has all that are still wanted, or else the one that has the most.
+    const auto host = std::ranges::max_element(hosts, {}, usable);
+    const std::span pairs = std::span(*host).first(usable(*host));
+    taken.insert(taken.end(), pairs.begin(), pairs.end());
+    hosts.erase(host);
+  }
+  return taken;
 }
 
 }  // namespace
@@ -79,7 +116,7 @@ std::vector<Action> Schedule(const ClusterSnapshot& cluster) {
       action.waiting_for = "waiting to start again";
       first_waiting = &job;
     } else {
-      for (PairState* pair : free | std::views::take(job.workers)) {
+      for (PairState* pair : TakePairs(free, job.workers)) {
         pair->busy = true;
         action.pairs.push_back(pair->name);
       }

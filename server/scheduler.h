@@ -16,6 +16,8 @@ struct PairState {
   bool has_sampler = false;
   bool busy = false;
   int64_t memory_bytes = 0;  // What its worker can give a job.
+  // The machine or pod of a worker that has an accelerator. Empty for a CPU worker.
+  std::string accelerator_host = {};
 };
 
 struct QueuedJob {
@@ -45,7 +47,8 @@ struct Action {
 // side while free pairs last, and none overtakes one that waits for busy pairs, so a large job
 // cannot starve. One that needs more pairs than are registered is passed, and keeps its place.
 // Pairs are taken in the natural order of their names, skipping those with too little memory for
-// the job.
+// the job. If all of those have accelerators, the job instead gets free accelerators on as few
+// hosts as will do, since rows cross NVLink or PCIe far faster than a network.
 std::vector<Action> Schedule(const ClusterSnapshot& cluster);
 
 // Whether a job of so many workers could start if no other job were in its way.

@@ -108,9 +108,7 @@ double ExchangeSeconds(const AttemptPlan& plan, const JobPlan& job, bool had_glo
     bytes += WholeStep(job).exchanged_bytes / workers;
     exchanges = 2.0 * shape.layers.size();
   }
-  const NominalRates rates = nccl ? kGpuWithNccl : kCpuWithGloo;
-  return (bytes / rates.exchanged_bytes_per_second + exchanges * rates.seconds_per_exchange) *
-         (1 - 1 / workers);
+  return plan.Exchange().Seconds(bytes, exchanges) * (1 - 1 / workers);
 }
 
 double StepSeconds(const AttemptPlan& plan, const JobPlan& job, bool had_gloo) {

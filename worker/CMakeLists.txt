@@ -7,7 +7,13 @@ target_compile_options(cleave_kernels PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-mat
 # The only code that includes libtorch.
 cleave_library(cleave_torch SOURCES collectives devices PUBLIC cleave_kernels PRIVATE cleave::torch)
 cleave_lists_cuda(collectives/collectives.cc devices/device.cc)
+cleave_forbid_stack_frames(devices/cuda_device.cu)
+target_link_libraries(cleave_torch PRIVATE $<$<BOOL:${CLEAVE_CUDA}>:CUDA::cublasLt>)
 target_include_directories(cleave_torch SYSTEM PRIVATE collectives/gloo_declarations)
+if(CLEAVE_SYCL_COMPILER)
+  set_property(SOURCE devices/device.cc APPEND PROPERTY COMPILE_DEFINITIONS CLEAVE_WITH_SYCL)
+  target_link_libraries(cleave_torch PRIVATE cleave::sycl)
+endif()
 
 cleave_library(cleave_training SOURCES . models tasks PUBLIC cleave_model cleave_torch)
 

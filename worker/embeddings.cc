@@ -66,9 +66,7 @@ void LearnedRows::Write(std::span<const float> values, RowStore& inputs) const {
   if (rows_.empty()) return;
   const int64_t width = options_.width;
   if (options_.beside_features) {
-    for (size_t slot = 0; slot < rows_.size(); ++slot) {
-      inputs.WriteStart(rows_[slot], values.subspan(slot * width, width));
-    }
+    inputs.WriteStarts(rows_, values.data(), width);
     return;
   }
   const int64_t most = RowsAtOnce(inputs.width());

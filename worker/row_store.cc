@@ -26,11 +26,25 @@ std::vector<int32_t> HotRowsFirst(std::span<const int32_t> hotness, int64_t cach
   return slots;
 }
 
+// Sorts `slots`, and returns their `size` bytes of values each in that order.
+std::vector<std::byte> SortBySlot(std::span<int32_t> slots, const std::byte* values, int64_t size) {
+  std::vector<std::pair<int32_t, int64_t>> order(slots.size());
+  for (int64_t i = 0; i < std::ssize(slots); ++i) order[i] = {slots[i], i};
+  std::ranges::sort(order);
+  std::vector<std::byte> sorted(order.size() * size);
+  for (size_t i = 0; i < order.size(); ++i) {
+    slots[i] = order[i].first;
+    std::memcpy(&sorted[i * size], values + order[i].second * size, size);
+  }
+  return sorted;
+}
+
 }  // namespace
 
 RowStore::RowStore(const Processor& processor, int64_t rows, RowFormat format, DeviceBudget budget,
                    std::span<const int32_t> hotness)
-    : rows_(rows),
+    : processor_(processor),
+      rows_(rows),
       format_(format),
       cached_(std::min(rows, budget.bytes / format.bytes())),
       bytes_(processor, rows * format.bytes(), {cached_ * format.bytes(), budget.overflows_to_file},
@@ -42,28 +56,51 @@ RowStore::RowStore(const Processor& processor, int64_t rows, RowFormat format, D
   if (!processor.capabilities().is_host) host_slots_ = std::move(slots);
 }
 
-void RowStore::Write(std::span<const int32_t> rows, const void* host) {
-  const int32_t* slots = host_slots_.empty() ? slots_.data() : host_slots_.data();
-  std::vector<std::pair<int32_t, int64_t>> order(rows.size());
-  for (int64_t i = 0; i < std::ssize(rows); ++i) {
-    order[i] = {slots != nullptr ? slots[rows[i]] : rows[i], i};
+void RowStore::WriteBytes(std::span<const int32_t> rows, const void* host, int64_t size) {
+  const int32_t* slot_of = host_slots_.empty() ? slots_.data() : host_slots_.data();
+  std::vector<int32_t> slots(rows.begin(), rows.end());
+  if (slot_of != nullptr) {
+    for (int32_t& slot : slots) slot = slot_of[slot];
   }
-  const int64_t size = format_.bytes();
   const auto* values = static_cast<const std::byte*>(host);
   std::vector<std::byte> sorted;
-  if (!std::ranges::is_sorted(order)) {
-    std::ranges::sort(order);
-    sorted.resize(order.size() * size);
-    for (size_t i = 0; i < order.size(); ++i) {
-      std::memcpy(&sorted[i * size], values + order[i].second * size, size);
-    }
+  if (!std::ranges::is_sorted(slots)) {
+    sorted = SortBySlot(slots, values, size);
     values = sorted.data();
   }
-  // Each write is a system call or a copy to a GPU, so neighbouring slots share one.
-  for (int64_t first = 0, end = 1; first < std::ssize(order); first = end++) {
-    while (end < std::ssize(order) && order[end].first == order[end - 1].first + 1) ++end;
-    bytes_.Write(order[first].first * size, values + first * size, (end - first) * size);
+  // Every copy to an accelerator waits, so rows go there directly only if one copy takes them all.
+  const int64_t cached = std::ranges::lower_bound(slots, cached_) - slots.begin();
+  const bool scatters = !processor_.capabilities().is_host && cached > 1 &&
+                        (size < format_.bytes() || slots[cached - 1] - slots[0] >= cached);
+  const int64_t scattered = scatters ? cached : 0;
+  if (scatters) Scatter(std::span(slots).first(scattered), values, size);
+  WriteRuns(std::span(slots).subspan(scattered), values + scattered * size, size);
+}
+
+// A write may be a system call, so whole rows in neighbouring slots share one.
+void RowStore::WriteRuns(std::span<const int32_t> slots, const std::byte* values, int64_t size) {
+  const bool whole = size == format_.bytes();
+  for (int64_t first = 0, end = 1; first < std::ssize(slots); first = end++) {
+    while (whole && end < std::ssize(slots) && slots[end] == slots[end - 1] + 1) ++end;
+    bytes_.Write(slots[first] * format_.bytes(), values + first * size, (end - first) * size);
   }
+}
+
+void RowStore::Scatter(std::span<const int32_t> slots, const std::byte* values, int64_t size) {
+  constexpr int64_t kStagedBytes = int64_t{1} << 20;
+  constexpr int64_t kUnit = sizeof(uint16_t);
+  if (!staging_) staging_.emplace(Staging{MakeDevice(processor_)});
+  auto& [device, staged, staged_slots] = *staging_;
+  const int64_t most = kStagedBytes / size + 1;
+  for (int64_t first = 0; first < std::ssize(slots); first += most) {
+    const int64_t count = std::min(most, std::ssize(slots) - first);
+    staged.Assign(std::span(values + first * size, count * size));
+    staged_slots.Assign(slots.subspan(first, count));
+    device->Run(StoreRows{reinterpret_cast<const uint16_t*>(staged.data()), count, size / kUnit,
+                          staged_slots.data(), reinterpret_cast<uint16_t*>(bytes_.near()),
+                          format_.bytes() / kUnit});
+  }
+  device->stream()->Synchronize();
 }
 
 const float* RowStore::InPlace() const {

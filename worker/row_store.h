@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -41,11 +43,12 @@ class RowStore {
   void KeepHotness(std::vector<int32_t> hotness) { hotness_ = std::move(hotness); }
 
   // `host` has the values of `rows`, one after another, in this store's format.
-  void Write(std::span<const int32_t> rows, const void* host);
-
-  // Replaces only the first values of one row. The store must be InPlace.
-  void WriteStart(int32_t row, std::span<const float> values) {
-    bytes_.Write(row * format_.bytes(), values.data(), values.size_bytes());
+  void Write(std::span<const int32_t> rows, const void* host) {
+    WriteBytes(rows, host, format_.bytes());
+  }
+  // Replaces only the first `width` values of each row. The store must be InPlace.
+  void WriteStarts(std::span<const int32_t> rows, const float* host, int64_t width) {
+    WriteBytes(rows, host, width * int64_t{sizeof(float)});
   }
 
   int64_t rows() const { return rows_; }
@@ -56,6 +59,19 @@ class RowStore {
   LoadRows Load(const int32_t* rows, Matrix out) const;
 
  private:
+  // These take `size` bytes for each row.
+  void WriteBytes(std::span<const int32_t> rows, const void* host, int64_t size);
+  void WriteRuns(std::span<const int32_t> slots, const std::byte* values, int64_t size);
+  void Scatter(std::span<const int32_t> slots, const std::byte* values, int64_t size);
+
+  // Takes scattered rows to an accelerator in one copy, and puts them in their slots there.
+  struct Staging {
+    std::unique_ptr<Device> device;
+    Array<std::byte> values{device->stream()};
+    Array<int32_t> slots{device->stream()};
+  };
+
+  Processor processor_;
   int64_t rows_;
   RowFormat format_;
   int64_t cached_;  // How many rows.
@@ -64,6 +80,7 @@ class RowStore {
   // A copy of that for Write, if the host cannot read the device's memory.
   std::vector<int32_t> host_slots_;
   std::vector<int32_t> hotness_;
+  std::optional<Staging> staging_;
 };
 
 // Makes a batch's input rows readable by the model. Rows that are InPlace are not copied. Others

@@ -276,7 +276,7 @@ class Trainer {
     if (worker_.embeddings != nullptr && std::exchange(saved_step_, steps_done()) != steps_done()) {
       observer_.SaveEmbeddings(steps_done(), *worker_.embeddings);
     }
-    // This also waits until every worker has saved its embeddings.
+    // This also waits until every worker has saved its embeddings, and shows that none has failed.
     AllReduceCounters();
     if (observer_.SavesCheckpoints()) observer_.SaveCheckpoint(MakeCheckpoint(), last);
   }

@@ -146,8 +146,9 @@ class CommandLine {
                    "CPU threads for each worker started; by default they share the cores")
         ->option_text("N")
         ->check(CLI::Range(0, 4096));
-    app.add_option("--device", arguments_.workers.devices,
-                   "auto, cpu, cuda or cuda:N; a list such as cuda:0,cuda:1 is dealt out in turn")
+    app.add_option(
+           "--device", arguments_.workers.devices,
+           "auto, cpu, cuda[:N] or sycl[:N]; a list such as cuda:0,cpu is dealt out in turn")
         ->option_text("D")
         ->delimiter(',')
         ->allow_extra_args(false)

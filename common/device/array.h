@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -26,8 +27,7 @@ class Array {
   // Leaves the values undefined, and returns them.
   T* Resize(int64_t size) {
     if (size > capacity_) {
-      // A buffer that has grown once will be asked for slightly more again.
-      const int64_t capacity = capacity_ == 0 ? size : size + size / 8;
+      const int64_t capacity = size + SpareCapacity(size);
       size_ = capacity_ = 0;
       data_.reset();
       data_.get_deleter().bytes = capacity * sizeof(T);
@@ -56,6 +56,18 @@ class Array {
   Allocator& allocator() const { return *data_.get_deleter().allocator; }
 
  private:
+  // A buffer that has grown once will be asked for slightly more again. Where growing stalls the
+  // device, even a new one gets some to spare, though little in case it is a large table.
+  int64_t SpareCapacity(int64_t size) const {
+    constexpr int64_t kSpareDivisor = 8;
+    constexpr int64_t kLeastSpareValues = 256;
+    constexpr auto kMostNewSpareValues = static_cast<int64_t>((4 << 20) / sizeof(T));
+    const bool is_new = capacity_ == 0;
+    const int64_t spare = size / kSpareDivisor;
+    if (!allocator().StallsOnFree()) return is_new ? 0 : spare;
+    return kLeastSpareValues + (is_new ? std::min(spare, kMostNewSpareValues) : spare);
+  }
+
   struct Release {
     std::shared_ptr<Allocator> allocator;
     size_t bytes = 0;

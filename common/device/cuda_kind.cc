@@ -2,8 +2,11 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <string>
+#include <utility>
 
 #include "common/device/cuda_check.h"
+#include "common/device/cuda_stream.h"
 
 namespace cleave {
 namespace {
@@ -33,72 +36,48 @@ class PinnedAllocator final : public Allocator {
   int gpu_;
 };
 
-class CudaStream final : public Stream {
- public:
-  explicit CudaStream(int gpu) : gpu_(gpu) {
-    CheckCuda(cudaSetDevice(gpu_));
-    CheckCuda(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
-    // Thrust's scratch comes from this pool, which by default empties at every synchronisation.
-    cudaMemPool_t pool = nullptr;
-    uint64_t kept_bytes = uint64_t{1} << 30;
-    CheckCuda(cudaDeviceGetDefaultMemPool(&pool, gpu_));
-    CheckCuda(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes));
-  }
-  ~CudaStream() override { cudaStreamDestroy(stream_); }
-
-  void* Allocate(size_t bytes) override {
-    Activate();
-    void* data = nullptr;
-    CheckCuda(cudaMalloc(&data, bytes));
-    return data;
-  }
-  void Free(void* data, size_t /*bytes*/) noexcept override {
-    cudaSetDevice(gpu_);
-    cudaFree(data);
-  }
-  void CopyIn(void* to, const void* host, size_t bytes) override {
-    Copy(to, host, bytes, cudaMemcpyHostToDevice);
-  }
-  void CopyOut(void* host, const void* from, size_t bytes) override {
-    Copy(host, from, bytes, cudaMemcpyDeviceToHost);
-  }
-  void Synchronize() override { CheckCuda(cudaStreamSynchronize(stream_)); }
-  Event RecordEvent() override {
-    Activate();
-    cudaEvent_t event = nullptr;
-    CheckCuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
-    Event owned(event, cudaEventDestroy);
-    CheckCuda(cudaEventRecord(event, stream_));
-    return owned;
-  }
-  void SynchronizeEvent(const Event& event) override {
-    CheckCuda(cudaEventSynchronize(static_cast<cudaEvent_t>(event.get())));
-  }
-  void WaitEvent(const Event& event) override {
-    Activate();
-    CheckCuda(cudaStreamWaitEvent(stream_, static_cast<cudaEvent_t>(event.get())));
-  }
-  void* Activate() override {
-    CheckCuda(cudaSetDevice(gpu_));
-    return stream_;
-  }
-
- private:
-  void Copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-    if (bytes == 0) return;
-    Activate();
-    CheckCuda(cudaMemcpyAsync(to, from, bytes, kind, stream_));
-    Synchronize();
-  }
-
-  int gpu_;
-  cudaStream_t stream_ = nullptr;
-};
-
 cudaDeviceProp PropertiesOf(int gpu) {
   cudaDeviceProp properties;
   CheckCuda(cudaGetDeviceProperties(&properties, gpu));
   return properties;
+}
+
+using ComputeCapability = std::pair<int, int>;  // Major and minor.
+
+// As in "7.5".
+std::string CapabilityName(ComputeCapability capability) {
+  return std::to_string(capability.first) + "." + std::to_string(capability.second);
+}
+
+// Empty if this build has code for the GPU.
+std::string WhyTooOld(int gpu) {
+  constexpr ComputeCapability kTuring = {7, 5};
+  ComputeCapability found;
+  CheckCuda(cudaDeviceGetAttribute(&found.first, cudaDevAttrComputeCapabilityMajor, gpu));
+  CheckCuda(cudaDeviceGetAttribute(&found.second, cudaDevAttrComputeCapabilityMinor, gpu));
+  if (found >= kTuring) return "";
+  return "cuda:" + std::to_string(gpu) + ", " + PropertiesOf(gpu).name +
+         ", has compute capability " + CapabilityName(found) + ", and Cleave needs " +
+         CapabilityName(kTuring) + " (Turing) or later";
+}
+
+struct UsableGpus {
+  int count = 0;
+  std::string why_no_more;  // Empty if there are no more.
+};
+
+// Indices are CUDA's own, so the count ends at the first GPU that is too old. By default CUDA lists
+// the fastest first.
+UsableGpus FindUsableGpus() {
+  int present = 0;
+  const cudaError_t error = cudaGetDeviceCount(&present);
+  if (error != cudaSuccess) return {0, cudaGetErrorString(error)};
+  for (int gpu = 0; gpu < present; ++gpu) {
+    const std::string why = WhyTooOld(gpu);
+    if (why.empty()) continue;
+    return {gpu, gpu + 1 < present ? why + "; CUDA_VISIBLE_DEVICES can leave it out" : why};
+  }
+  return {present, ""};
 }
 
 class Cuda final : public DeviceKind {
@@ -108,14 +87,18 @@ class Cuda final : public DeviceKind {
     return {.massively_parallel = true, .supports_nccl = true};
   }
 
-  int Count() const override {
-    int count = 0;
-    return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
-  }
-  std::string DriverError() const override {
-    int count = 0;
-    const cudaError_t error = cudaGetDeviceCount(&count);
-    return error == cudaSuccess ? "" : cudaGetErrorString(error);
+  int Count() const override { return FindUsableGpus().count; }
+  std::string DriverError() const override { return FindUsableGpus().why_no_more; }
+
+  // After a "sticky" error, such as an illegal address in a kernel, every call in the process fails
+  // with it. So a call that does nothing finds one, whether CUDA, cuBLAS or NCCL met it first.
+  std::string FatalError(int index) const override {
+    cudaError_t error = cudaSetDevice(index);
+    if (error == cudaSuccess) error = cudaStreamQuery(nullptr);
+    cudaGetLastError();
+    const bool usable =
+        error == cudaSuccess || error == cudaErrorNotReady || error == cudaErrorMemoryAllocation;
+    return usable ? "" : std::string("CUDA: ") + cudaGetErrorString(error);
   }
 
   std::shared_ptr<Stream> MakeStream(int index) const override {

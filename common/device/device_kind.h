@@ -38,8 +38,11 @@ class DeviceKind {
 
   // How many this process can use: 0 where there is no driver.
   virtual int Count() const = 0;
-  // The driver's complaint if it could not count them, and otherwise empty.
+  // Why Count() is not more, such as a missing driver or a device that is too old. Otherwise empty.
   virtual std::string DriverError() const { return ""; }
+  // The error that has left this process unable to use the device again. Empty if there is none: a
+  // failed allocation is not one. It is cheap enough to ask every second.
+  virtual std::string FatalError(int /*index*/) const { return ""; }
 
   // Each call makes a new stream.
   virtual std::shared_ptr<Stream> MakeStream(int index) const = 0;

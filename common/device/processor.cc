@@ -19,7 +19,7 @@ std::string DriverNote(const DeviceKind& kind) {
   return error.empty() ? "" : " (" + error + ")";
 }
 
-// The last of `kinds` is the CPU, which is always there.
+// The CPU is always among `kinds`, so those after it are never taken.
 const DeviceKind& FirstKindPresent(std::span<const DeviceKind* const> kinds) {
   const DeviceKind& found =
       **std::ranges::find_if(kinds, [](const DeviceKind* kind) { return kind->Count() > 0; });
@@ -27,6 +27,15 @@ const DeviceKind& FirstKindPresent(std::span<const DeviceKind* const> kinds) {
     std::cerr << "found no GPU" + DriverNote(*kinds.front()) + "; using the CPU\n";
   }
   return found;
+}
+
+// `kind` is null if this build lacks it.
+std::string WhyAbsent(const Accelerator& accelerator, const DeviceKind* kind) {
+  const std::string name(accelerator.name);
+  return "this program sees " + std::to_string(kind == nullptr ? 0 : kind->Count()) + " " +
+         std::string(accelerator.plural) +
+         (kind != nullptr ? DriverNote(*kind)
+                          : " (it was built without them; set CLEAVE_BUILD=" + name + ")");
 }
 
 }  // namespace
@@ -44,10 +53,8 @@ Processor ChooseProcessor(const std::string& device, const std::string& pair, in
       flag->kind == "auto" ? &FirstKindPresent(kinds) : FindDeviceKind(flag->kind, kinds);
   const unsigned count = kind == nullptr ? 0 : kind->Count();
   if (flag->index.value_or(0) >= count) {
-    throw std::invalid_argument(
-        "--device is " + device + ", but this program sees " + std::to_string(count) + " GPUs" +
-        (kind != nullptr ? DriverNote(*kind)
-                         : " (it was built without CUDA; set CLEAVE_BUILD=cuda)"));
+    throw std::invalid_argument("--device is " + device + ", but " +
+                                WhyAbsent(*FindAccelerator(flag->kind), kind));
   }
   unsigned long pair_number = 0;
   std::from_chars(pair.data(), pair.data() + pair.size(), pair_number);

@@ -13,8 +13,10 @@ class Allocator {
   virtual ~Allocator() = default;
 
   virtual void* Allocate(size_t bytes) = 0;
-  // `bytes` is what Allocate was given.
+  // `bytes` is what Allocate was given. Work that is already queued may still use the memory.
   virtual void Free(void* data, size_t bytes) noexcept = 0;
+  // Whether Free waits for every stream of the device, as cudaFree does.
+  virtual bool StallsOnFree() const { return false; }
 
   // Copy from and to the host. Each is complete when it returns. On a Stream, it runs after the
   // work that is already queued.
@@ -32,6 +34,9 @@ class Stream : public Allocator {
  public:
   // Blocks until the queue is empty. Any other stream may then read what this one wrote.
   virtual void Synchronize() {}
+
+  // As CopyIn for a few bytes, but need not wait for the queue. `host` may be reused at once.
+  virtual void QueueCopyIn(void* to, const void* host, size_t bytes) { CopyIn(to, host, bytes); }
 
   // Marks the end of what has been queued so far.
   virtual Event RecordEvent() { return nullptr; }

@@ -59,6 +59,8 @@ class TieredBytes {
 
   int64_t size() const { return size_; }
   void Write(int64_t offset, const void* host, int64_t bytes);
+  // For a kernel that writes items of the device's tier.
+  std::byte* near() { return near_.data(); }
   TieredView view() const {
     return {near_.data(), near_.size(), far_.data(), far_begin_, file_.get()};
   }

@@ -36,7 +36,7 @@ bool AgreesWithJob(const v1::Assignment& assignment, const JobPlan& job) {
 
 bool DividesStepsAsAllowed(const v1::Assignment& assignment, const JobPlan& job) {
   const bool trains_embeddings = job.model.learns_inputs && job.trains();
-  if (job.sampling.selective() && assignment.group() > 0) return false;
+  if (job.sampling.selective() && assignment.group() > 1) return false;
   if (trains_embeddings && job.parallel.replicas() > 1) return false;
   return MicroBatchesOf(assignment) == 1 || !(trains_embeddings || job.trains_links());
 }

@@ -13,6 +13,7 @@
 #include <csignal>
 #include <iostream>
 #include <list>
+#include <thread>
 
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
@@ -23,7 +24,9 @@
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/daemon_metrics.h"
+#include "common/rpc/device_watch.h"
 #include "common/rpc/dial.h"
+#include "common/rpc/exit.h"
 #include "common/rpc/lease.h"
 #include "common/rpc/metrics.h"
 #include "common/status.h"
@@ -95,13 +98,15 @@ std::unique_ptr<grpc::Server> StartHealthServer(const std::string& address, int&
 
 std::unique_ptr<grpc::Server> StartServer(const DaemonFlags& flags,
                                           const std::vector<grpc::Service*>& services,
-                                          prometheus::Registry& metrics, int& port) {
+                                          prometheus::Registry& metrics, DeviceWatch* device_watch,
+                                          int& port) {
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.AddListeningPort(flags.listen, ServeCredentials(), &port);
   std::vector<decltype(CountCalls(metrics))> interceptors;
+  if (device_watch != nullptr) interceptors.push_back(device_watch->ExplainFailedCalls());
   interceptors.push_back(CountCalls(metrics));
   builder.experimental().SetInterceptorCreators(std::move(interceptors));
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
@@ -118,6 +123,22 @@ std::unique_ptr<grpc::Server> StartServer(const DaemonFlags& flags,
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, int{kChunkBytes});
   for (grpc::Service* service : services) builder.RegisterService(service);
   return builder.BuildAndStart();
+}
+
+// Lets the running calls fail first, since they tell the coordinator why. It neither drains nor
+// releases its leases: the coordinator must count this as a death, or a job that crashes GPUs would
+// go through every worker.
+void ExitIfDeviceFails(const std::stop_token& stop, DeviceWatch& watch, const Daemon& daemon,
+                       grpc::Server& server) {
+  constexpr std::chrono::seconds kTimeToReport{1};
+  constexpr unsigned kExitLimitSeconds = 5;  // A call may be stuck in the driver.
+  const absl::Status failure = watch.AwaitFailure(stop);
+  if (failure.ok()) return;
+  const int status = daemon.Fail(failure);
+  std::signal(SIGALRM, [](int) { _exit(EXIT_FAILURE); });
+  alarm(kExitLimitSeconds);
+  server.Shutdown(std::chrono::system_clock::now() + kTimeToReport);
+  Exit(status);
 }
 
 // Tells a restarted daemon from its predecessor at the same address.
@@ -162,6 +183,10 @@ std::string Daemon::AdvertisedHost() const {
   char name[HOST_NAME_MAX + 1] = {};
   gethostname(name, HOST_NAME_MAX);
   return name;
+}
+
+void Daemon::WatchDevice(std::string name, std::function<std::string()> fatal_error) {
+  device_watch_ = std::make_shared<DeviceWatch>(std::move(name), std::move(fatal_error));
 }
 
 int Daemon::Fail(const absl::Status& status) const {
@@ -223,7 +248,7 @@ int Daemon::Serve(const std::vector<grpc::Service*>& services,
         absl::StrCat(HostOf(flags_.metrics), ":", exposer->GetListeningPorts().front()));
   }
   int port = 0;
-  const auto server = StartServer(flags_, services, *metrics_, port);
+  const auto server = StartServer(flags_, services, *metrics_, device_watch_.get(), port);
   if (server == nullptr) {
     return Fail(absl::UnavailableError(absl::StrCat(
         "cannot listen on ", flags_.listen, DialsWithTls() ? ", or TLS refuses --tls-cert" : "")));
@@ -242,6 +267,11 @@ int Daemon::Serve(const std::vector<grpc::Service*>& services,
   process.set_address(absl::StrCat(AdvertisedHost(), ":", port));
   process.set_pid(getpid());
   AnnounceListening(flags_.role, process, health);
+  std::jthread device_watcher;
+  if (device_watch_ != nullptr) {
+    device_watcher = std::jthread(ExitIfDeviceFails, std::ref(*device_watch_), std::cref(*this),
+                                  std::ref(*server));
+  }
   StayRegistered(registrations, process);
   if (health_server != nullptr) health_server->Shutdown(std::chrono::system_clock::now());
   server->Shutdown(std::chrono::system_clock::now());

@@ -18,6 +18,8 @@ class Service;
 
 namespace cleave {
 
+class DeviceWatch;
+
 // One role that a process registers with the coordinator.
 struct Registration {
   v1::Role role = v1::ROLE_UNSPECIFIED;
@@ -42,6 +44,9 @@ class Daemon {
   void OnScrape(std::function<void()> refresh) { refreshers_.push_back(std::move(refresh)); }
   // Has `drain` run after the signal to stop, while calls are still served.
   void OnShutdown(std::function<void()> drain) { drain_ = std::move(drain); }
+  // Has Serve end the process with status 1 once `fatal_error` returns text, so that a daemon whose
+  // device has failed gets no more jobs. It is called often, from any thread. Call it before Serve.
+  void WatchDevice(std::string name, std::function<std::string()> fatal_error);
 
   // Serves until SIGINT or SIGTERM, lets its jobs checkpoint, and returns the exit status. Once
   // listening, it prints one line of JSON on standard output, with an "address", and "metrics" and
@@ -49,7 +54,7 @@ class Daemon {
   int Serve(const std::vector<grpc::Service*>& services,
             const std::vector<Registration>& registrations);
 
-  // Prints why the daemon cannot start, and returns the exit status.
+  // Prints why the daemon cannot run, and returns the exit status.
   int Fail(const absl::Status& status) const;
 
  private:
@@ -61,6 +66,7 @@ class Daemon {
   std::shared_ptr<prometheus::Registry> metrics_;
   std::vector<std::function<void()>> refreshers_;
   std::function<void()> drain_;
+  std::shared_ptr<DeviceWatch> device_watch_;  // May be null.
 };
 
 }  // namespace cleave

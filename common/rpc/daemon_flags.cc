@@ -57,7 +57,8 @@ void AddAddressFlags(Program program, CLI::App& app, DaemonFlags& flags) {
 }
 
 void AddComputeFlags(Program program, CLI::App& app, DaemonFlags& flags) {
-  app.add_option("--device", flags.device, "auto (a GPU if there is one), cpu, cuda or cuda:N")
+  app.add_option("--device", flags.device,
+                 "auto (a GPU if there is one), cpu, cuda[:N] or sycl[:N]")
       ->envname("CLEAVE_DEVICE")
       ->check(CheckDevice);
   app.add_option("--threads", flags.threads, "CPU threads; 0 takes one for each core")

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/graph/keyed_random.h"
-#include "common/samplers/neighborhood.h"
+#include "common/samplers/pick_smallest.h"
 
 namespace cleave {
 
@@ -12,16 +12,17 @@ struct LaborSampler {
   static constexpr const char* kName = "labor";
   static constexpr bool kReadsWeights = false;
 
+  template <typename Warp = OneLane>
   CLEAVE_HOST_DEVICE static void Pick(const Neighborhood& neighbors, KeyedRandom layer, int count,
-                                      uint64_t* picks) {
+                                      uint64_t* picks, const Warp& warp = {}) {
     // Guess a bound that this many keys should fall below. With the margin, it is rare that fewer
     // than `count` do, which costs a second pass.
     const uint32_t expected = count + count / 2 + 4;
     const uint32_t degree = neighbors.degree;
     const int32_t* sources = neighbors.sources;
     PickSmallest(
-        neighbors, count, picks, [=](int64_t edge) { return layer.Bits(sources[edge]); },
-        ~uint32_t{0} / degree * (expected < degree ? expected : degree));
+        neighbors, count, picks, warp, [=](int64_t edge) { return layer.Bits(sources[edge]); },
+        kLargestKey / degree * (expected < degree ? expected : degree));
   }
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
 
 #include "common/device/host_device.h"
@@ -24,48 +23,5 @@ struct Neighborhood {
   const int32_t* excluded = nullptr;  // Ascending sources whose edges must not be picked.
   int32_t excluded_count = 0;
 };
-
-CLEAVE_HOST_DEVICE inline int LowestSetBit(uint64_t bits) {
-#ifdef __CUDA_ARCH__
-  return __ffsll(static_cast<long long>(bits)) - 1;
-#else
-  return std::countr_zero(bits);
-#endif
-}
-
-// Picks the `count` allowed edges with the smallest 32-bit `key(edge)`, the earlier one in a tie.
-// `bound` is a guess that their keys are at most that. A good guess saves time, and none changes
-// the result.
-template <typename Key>
-CLEAVE_HOST_DEVICE void PickSmallest(const Neighborhood& neighbors, int count, uint64_t* picks,
-                                     const Key& key, uint32_t bound = ~uint32_t{0}) {
-  constexpr int kBlock = 64;
-  const int32_t degree = neighbors.degree;
-  uint32_t keys[kBlock];
-  for (;; bound = ~uint32_t{0}) {
-    for (int i = 0; i < count; ++i) picks[i] = ~uint64_t{0};
-    for (int64_t first = 0; first < degree; first += kBlock) {
-      const int size = degree - first < kBlock ? static_cast<int>(degree - first) : kBlock;
-      // Two loops, so that each becomes vector code.
-      for (int i = 0; i < size; ++i) keys[i] = key(first + i);
-      uint64_t within = 0;
-      for (int64_t i = 0; i < size; ++i) within |= uint64_t{keys[i] <= bound} << i;
-      for (; within != 0; within &= within - 1) {
-        const int i = LowestSetBit(within);
-        if (!neighbors.Allows(first + i)) continue;
-        uint64_t carried = uint64_t{keys[i]} << 32 | (first + i);
-        for (int place = 0; place < count; ++place) {
-          const uint64_t held = picks[place];
-          picks[place] = carried < held ? carried : held;
-          carried = carried < held ? held : carried;
-        }
-      }
-      const auto worst = static_cast<uint32_t>(picks[count - 1] >> 32);
-      bound = worst < bound ? worst : bound;
-    }
-    if (picks[count - 1] != ~uint64_t{0}) break;
-  }
-  for (int i = 0; i < count; ++i) picks[i] = static_cast<uint32_t>(picks[i]);
-}
 
 }  // namespace cleave

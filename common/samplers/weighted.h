@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "common/graph/keyed_random.h"
-#include "common/samplers/neighborhood.h"
+#include "common/samplers/pick_smallest.h"
 
 namespace cleave {
 
@@ -27,12 +27,13 @@ struct WeightedSampler {
     return halvings * kLogOfTwo + 2 * (z + (z * series >> 32));
   }
 
+  template <typename Warp = OneLane>
   CLEAVE_HOST_DEVICE static void Pick(const Neighborhood& neighbors, KeyedRandom layer, int count,
-                                      uint64_t* picks) {
+                                      uint64_t* picks, const Warp& warp = {}) {
     const KeyedRandom random = layer.With(neighbors.vertex);
     const float* weights = neighbors.weights;
-    PickSmallest(neighbors, count, picks, [=](int64_t edge) {
-      if (weights[edge] <= 0) return ~uint32_t{0};
+    PickSmallest(neighbors, count, picks, warp, [=](int64_t edge) {
+      if (weights[edge] <= 0) return uint32_t{kLargestKey};
       // One division rounds alike everywhere, and positive doubles sort as their bits do.
       const double time = static_cast<double>(NegativeLog(random.Bits(edge))) / weights[edge];
       return static_cast<uint32_t>(std::bit_cast<uint64_t>(time) >> 31);

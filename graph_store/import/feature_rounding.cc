@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "common/columns/columns.h"
+#include "common/graph/cpu_clones.h"
 #include "graph_store/import/chunk_columns.h"
 
 namespace cleave::store {
@@ -30,9 +31,8 @@ template <typename Stored>
 }
 
 // The first clone has an instruction for fp16; the other calls the compiler's library.
-[[gnu::target_clones("arch=x86-64-v3", "default")]] int64_t Round(Precision precision,
-                                                                  std::string_view values,
-                                                                  int64_t count, char* out) {
+CLEAVE_CPU_CLONES("arch=x86-64-v3")
+int64_t Round(Precision precision, std::string_view values, int64_t count, char* out) {
   if (precision == Precision::kFp16) return RoundTo<_Float16>(values, count, out);
   if (precision == Precision::kBf16) return RoundTo<__bf16>(values, count, out);
   return RoundTo<float>(values, count, out);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "common/graph/cpu_clones.h"
 #include "common/graph/parallel.h"
 #include "partition/refine.h"
 
@@ -17,8 +18,9 @@ constexpr int kLanes = 32;
 constexpr int64_t kRefinedEntries = 1 << 25;
 
 // Neither clone uses fused multiply-add, so both give the same bits.
-__attribute__((target_clones("avx2", "default"))) std::array<float, kLanes> Dots(
-    std::span<const float> row, const float* mean, const float* columns) {
+CLEAVE_CPU_CLONES("avx2")
+std::array<float, kLanes> Dots(std::span<const float> row, const float* mean,
+                               const float* columns) {
   std::array<float, kLanes> dots = {};
   for (size_t i = 0; i < row.size(); ++i, columns += kLanes) {
     const float value = row[i] - mean[i];

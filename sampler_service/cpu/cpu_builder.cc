@@ -5,6 +5,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "common/graph/cpu_clones.h"
 #include "common/graph/parallel.h"
 #include "sampler_service/cpu/position_set.h"
 #include "sampler_service/cpu/relation_lists.h"
@@ -26,9 +27,10 @@ constexpr int kScannedLines = 12;
 #ifndef __clang__  // Which refuses it beside clones.
 __attribute__((flatten))
 #endif
-__attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"))) void Pick(
-    const SamplerType& type, const Neighborhood& neighbors, KeyedRandom random, int count,
-    uint64_t* picks) {
+CLEAVE_CPU_CLONES("arch=x86-64-v4", "arch=x86-64-v3") void Pick(const SamplerType& type,
+                                                                const Neighborhood& neighbors,
+                                                                KeyedRandom random, int count,
+                                                                uint64_t* picks) {
   std::visit([&](auto sampler) { sampler.Pick(neighbors, random, count, picks); }, type);
 }
 
@@ -94,8 +96,8 @@ void SampleSources(const NeighborSampling& sampling, const SamplerType& sampler,
                    std::span<const int32_t> rows, const int64_t* offsets, SampledEdges out) {
   thread_local std::vector<uint64_t> picks(kMaxFanout);
   DeferredCopies copies;
-  const int prefetched_edges =
-      kEdgesPerLine * (std::holds_alternative<UniformSampler>(sampler) ? 1 : kScannedLines);
+  const bool scans = std::visit([](auto own) { return kReadsEveryEdge<decltype(own)>; }, sampler);
+  const int prefetched_edges = kEdgesPerLine * (scans ? kScannedLines : 1);
   for (size_t i = 0; i < rows.size(); ++i) {
     if (i + kPrefetchDistance < rows.size()) {
       PrefetchSources(sampling, rows[i + kPrefetchDistance], prefetched_edges);

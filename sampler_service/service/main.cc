@@ -1,5 +1,6 @@
 #include <stdexcept>
 
+#include "common/device/device_flag.h"
 #include "common/device/openmp_registration.h"
 #include "common/rpc/daemon.h"
 #include "common/rpc/exit.h"
@@ -14,7 +15,12 @@ int Main(int argc, char** argv) {
   try {
     LetIdleThreadsSleep();
     StartOpenMpWithoutRegistration();
-    const auto processor = ChooseProcessor(flags.device, flags.pair, flags.threads);
+    const auto processor =
+        ChooseProcessor(DeviceForSampler(flags.device), flags.pair, flags.threads);
+    if (!processor.capabilities().is_host) {
+      daemon.WatchDevice(processor.name(),
+                         [processor] { return processor.kind->FatalError(processor.index); });
+    }
     SamplerService sampler(processor, daemon.metrics());
     return daemon.Serve({&sampler}, {{v1::ROLE_SAMPLER, SamplerService::Describe(processor)}});
   } catch (const std::invalid_argument& error) {

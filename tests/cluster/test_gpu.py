@@ -1,23 +1,40 @@
-"""Real daemons on a GPU give the results of one CPU worker, and of PyG."""
+"""Real daemons on a GPU give the results of one CPU worker, and of PyG.
+
+cleave-gpu-test runs these on bare machines too, so they may use no program but Cleave's own
+and the driver's.
+"""
 
 import dataclasses
 import functools
 import os
 import types
 
+import grpc
 import numpy as np
 import pytest
 
 import graphs
 import pyg
+from cleave._protocol import method_named
 from client import EVERY_MODEL, Client, assert_same_losses
 from clusters import ServedCluster, UpCluster
 from faults import LONG_JOB, SAME_TWO, held_after_a_checkpoint, wait_for_fault
+from processes import DEADLINE_SECONDS, output_of
 from test_budgets import least_budgets
 from test_examples import EXAMPLES, GOALS
 
-GPU = "cuda:0"
+# With "cpu", most of these tests can themselves be tried without a GPU.
+GPU = os.environ.get("CLEAVE_TEST_GPU", "cuda:0")
 JOB = {"train": {"epochs": 4, "lr": 0.003}}
+
+
+class ClusterWithoutGrpcurl(ServedCluster):
+    def registered(self):
+        path, request, response = method_named("MembershipService.ListDaemons")
+        with grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)]) as channel:
+            call = channel.unary_unary(path, request.SerializeToString, response.FromString)
+            pids = {daemon.pid for daemon in call(request(), timeout=DEADLINE_SECONDS).daemons}
+        return {name for name, daemon in self.daemons.items() if daemon.process.pid in pids}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -63,7 +80,7 @@ def nccl_cluster(tmp_path_factory):
         name: types.SimpleNamespace(prefix=["env", f"NCCL_HOSTID={name}", *variables])
         for name in ("worker-0", "worker-1")
     }
-    with ServedCluster(tmp_path_factory.mktemp("nccl"), hosts=hosts) as cluster:
+    with ClusterWithoutGrpcurl(tmp_path_factory.mktemp("nccl"), hosts=hosts) as cluster:
         cluster.start("coordinator")
         cluster.start("store")
         for name in hosts:
@@ -133,7 +150,11 @@ def test_each_sampler_draws_the_cpus_edges(hosted, cpu, graph, tmp_path, sampler
 def test_rounded_products_change_the_losses_slightly(hosted, dataset, on_a_cpu, precision, error):
     results = hosted.train(dataset, train=JOB["train"] | {"precision": precision})
     np.testing.assert_allclose(results.losses, on_a_cpu("sage").losses, rtol=error)
-    assert results.losses != hosted.train(dataset, **JOB).losses
+    capability = output_of(
+        "nvidia-smi", "--id=0", "--query-gpu=compute_cap", "--format=csv,noheader"
+    )
+    can_round = float(capability) >= 8
+    assert (results.losses != hosted.train(dataset, **JOB).losses) == can_round
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -175,7 +196,7 @@ def test_predict_matches_the_jobs_own_logits(hosted, graph, dataset):
 def test_a_job_over_nccl_outlives_a_worker(nccl_cluster, nccl, dataset, harm):
     undisturbed = nccl.train(dataset, parallel=SAME_TWO, **LONG_JOB)
     survivor = nccl_cluster.daemons["worker-0"]
-    assert "NCCL INFO" in survivor.log()
+    assert "NCCL INFO" in survivor.log() or GPU == "cpu"
     job = nccl.submit(dataset, parallel=SAME_TWO, **LONG_JOB)
     with held_after_a_checkpoint(nccl_cluster, nccl, job):
         getattr(nccl_cluster.daemons["worker-1"], harm)()

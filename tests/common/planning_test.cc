@@ -171,5 +171,16 @@ TEST(ChooseMode, WeighsMemoryThenTrafficAgainstRepeatedWork) {
   EXPECT_EQ(OnAtMost(job, 3).parallel().mode(), "auto");
 }
 
+TEST(ChooseMode, SplitsAGraphBetweenGpusOnlyOverAFastInterconnect) {
+  const JobPlan job = CompileJob(Job("parallel {workers: 4 mode: 'auto'}"), Graph(30'000));
+  const auto mode_at = [&](ExchangeRates exchange) {
+    return ChooseMode(job, {64 * kGibibyte, /*on_gpus=*/true, exchange}).mode;
+  };
+  EXPECT_EQ(mode_at({2e11, 1e-5}), "split");
+  EXPECT_EQ(mode_at({1e9, 1e-5}), "data");
+  EXPECT_EQ(mode_at({2e11, 1e-3}), "data");
+  EXPECT_EQ(mode_at({}), "data");
+}
+
 }  // namespace
 }  // namespace cleave

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sampler_service/sampler.h"
+#include "tests/engine/simulated/simulated_gpu.h"
 #include "tests/engine/test_graph.h"
 
 namespace cleave {
@@ -19,23 +20,29 @@ inline constexpr SamplerNeeds kGatNeeds = {.replaces_self_loops = true,
 inline constexpr SamplerNeeds kGinNeeds = {.rescales_sample = true};
 inline constexpr SamplerNeeds kRgcnNeeds = {.relational = true};
 
+// As BuildersFor, for the simulated GPU too.
+inline BuilderFactory TestedBuilders(const Processor& processor) {
+  return processor.kind == &SimulatedKind() ? MakeSimulatedBuilder : BuildersFor(processor);
+}
+
 // The samplers of one replica, which pass their frontiers by function call.
 class SamplerGroup {
  public:
   using ReadPart = std::function<void(int part, const TakeTopology&)>;
 
-  // There is a part for each of `processors`. Builders default to the processors' own. The part,
-  // the needs and what the sampler reads are added to `loading`.
+  // There is a part for each of `processors`. The part, the needs and what the sampler reads are
+  // added to `loading`.
   SamplerGroup(const TestGraph& graph, const VertexTable& vertices,
                const std::vector<Processor>& processors, const SamplerOptions& options,
-               PartOptions loading = {}, const BuilderFactory& make_builder = nullptr)
+               PartOptions loading = {})
       : SamplerGroup(
             [&](int part, const TakeTopology& take) { graph.ReadTopology(vertices, part, take); },
-            vertices, processors, options, WithLoops(graph, loading), make_builder) {}
+            vertices, processors, options, WithLoops(graph, loading)) {}
 
   SamplerGroup(const ReadPart& read, const VertexTable& vertices,
                const std::vector<Processor>& processors, const SamplerOptions& options,
-               PartOptions loading, const BuilderFactory& make_builder) {
+               PartOptions loading)
+      : processors_(processors) {
     const int parts = static_cast<int>(processors.size());
     loading.parts = parts;
     loading.needs = options.needs;
@@ -51,14 +58,14 @@ class SamplerGroup {
         }
       });
       samplers_.emplace_back(graphs_.back(), exchanges_.back(), options, processor,
-                             make_builder ? make_builder : BuildersFor(processor),
-                             stop_.get_token());
+                             TestedBuilders(processor), stop_.get_token());
     }
   }
 
   int parts() const { return static_cast<int>(samplers_.size()); }
   Sampler& operator[](int part) { return samplers_[part]; }
   GraphPart& graph(int part) { return graphs_[part]; }
+  const Processor& processor(int part) const { return processors_[part]; }
   void Stop() { stop_.request_stop(); }
 
  private:
@@ -69,6 +76,7 @@ class SamplerGroup {
     return loading;
   }
 
+  std::vector<Processor> processors_;
   std::stop_source stop_;
   std::deque<GraphPart> graphs_;
   std::deque<FrontierExchange> exchanges_;

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "tests/engine/simulated/simulated_grid.h"
 #include "tests/sampler_service/blocks.h"
 
 namespace cleave {
@@ -75,20 +76,39 @@ TEST(DistributionTest, TheFixedPointLogarithmIsAccurate) {
   }
 }
 
-TEST(DistributionTest, PickSmallestSortsWhateverTheGuess) {
+// Keys tie often, and a third of the rounds exclude sources. Some lists are long enough that each
+// lane of a warp searches several edges of one stripe.
+TEST(DistributionTest, PickSmallestSortsWhateverTheGuessAndTheLanes) {
   std::mt19937 random(2);
+  const std::vector<int32_t> excluded = {1, 2, 4};
   for (int round = 0; round < 300; ++round) {
-    std::vector<uint32_t> keys(2 + random() % 300);
-    for (uint32_t& key : keys) key = random() % 9 == 0 ? ~0U : random() % 200;
-    std::vector<uint64_t> expected(keys.size());
-    std::iota(expected.begin(), expected.end(), 0);
+    std::vector<uint32_t> keys(2 + random() % (round % 20 == 0 ? 5000 : 150));
+    for (uint32_t& key : keys) key = random() % 9 == 0 ? kLargestKey : random() % 200;
+    std::vector<int32_t> sources(keys.size());
+    for (int32_t& source : std::span(sources).subspan(2)) source = random() % 6;
+    const Neighborhood neighbors{0,
+                                 static_cast<int32_t>(keys.size()),
+                                 sources.data(),
+                                 nullptr,
+                                 excluded.data(),
+                                 round % 3 == 0 ? 3 : 0};
+    std::vector<uint64_t> expected;
+    for (size_t edge = 0; edge < keys.size(); ++edge) {
+      if (round % 3 != 0 || std::ranges::count(excluded, sources[edge]) == 0) {
+        expected.push_back(edge);
+      }
+    }
     std::ranges::stable_sort(expected, {}, [&](uint64_t edge) { return keys[edge]; });
-    expected.resize(1 + random() % (keys.size() - 1));
-    std::vector<uint64_t> picks(expected.size());
-    PickSmallest(
-        {0, static_cast<int32_t>(keys.size()), nullptr, nullptr}, std::ssize(picks), picks.data(),
-        [&](int64_t edge) { return keys[edge]; }, random() % 250);
-    EXPECT_EQ(picks, expected);
+    expected.resize(1 + random() % std::min<size_t>(expected.size() - 1, kMaxFanout));
+    const auto picks_of = [&](const auto& warp) {
+      std::vector<uint64_t> picks(expected.size());
+      PickSmallest(
+          neighbors, std::ssize(picks), picks.data(), warp,
+          [&](int64_t edge) { return keys[edge]; }, random() % 250);
+      return picks;
+    };
+    EXPECT_EQ(picks_of(OneLane()), expected);
+    EXPECT_EQ(picks_of(SimulatedWarp()), expected);
   }
 }
 

@@ -6,22 +6,20 @@
 #include <string>
 #include <tuple>
 
-#include "tests/engine/needs_gpu.h"
+#include "tests/engine/test_devices.h"
 #include "tests/sampler_service/blocks.h"
 
 namespace cleave {
 namespace {
 
-// The parameter is the builder: that of the `cpu`, CUDA's on the `host`, or on a `gpu`.
+// The parameter names the device.
 class EdgeColumnsTest : public testing::TestWithParam<std::string> {
  protected:
   static constexpr int32_t kSize = 90;
   static constexpr int32_t kEdgeTypes = 3;
   using IdsByDestination = std::map<int64_t, Ids>;
 
-  void SetUp() override {
-    if (GetParam() == "gpu") NeedGpu();
-  }
+  void SetUp() override { NeedDevice(GetParam()); }
 
   // Types ascend along a vertex's edges, as in the store. Each edge of a vertex has its own weight.
   int32_t TypeAt(int64_t vertex, int64_t place) const {
@@ -46,16 +44,18 @@ class EdgeColumnsTest : public testing::TestWithParam<std::string> {
     }
   }
 
-  std::vector<HostBatch> Build(const VertexTable& vertices, int parts, BatchKind kind) const {
+  SamplerGroup MakeGroup(const VertexTable& vertices, int parts, const std::string& device) const {
     // Most edges overflow the budget: into a file for the CPU, and otherwise into pinned memory.
-    PartOptions loading{.self_loops = kSize, .budget = {600, GetParam() == "cpu"}};
+    PartOptions loading{.self_loops = kSize, .budget = {600, device == "cpu"}};
     if (!options_.fanouts_by_type.empty()) {
       loading.columns = EdgeColumnSet().With<edge_column::Type>().With<edge_column::Weight>();
     }
-    SamplerGroup group([&](int part, const TakeTopology& take) { Read(vertices, part, take); },
-                       vertices, std::vector(parts, CpuOrGpu(GetParam() == "gpu", /*threads=*/1)),
-                       options_, loading,
-                       GetParam() == "host" ? BuilderFactory(MakeCudaBuilderOnHost) : nullptr);
+    return {[&](int part, const TakeTopology& take) { Read(vertices, part, take); }, vertices,
+            std::vector(parts, TestedProcessor(device, /*threads=*/1)), options_, loading};
+  }
+
+  std::vector<HostBatch> Build(const VertexTable& vertices, int parts, BatchKind kind) const {
+    SamplerGroup group = MakeGroup(vertices, parts, GetParam());
     return NextBatches(group, kind);
   }
 
@@ -196,7 +196,24 @@ TEST_P(EdgeColumnsTest, RelationalListsGroupEdgesByTypeAndRootsByVertexType) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, EdgeColumnsTest, testing::Values("cpu", "host", "gpu"),
+TEST_P(EdgeColumnsTest, RelationalAndWeightedBatchesStayIntactWhileTwoAreHeld) {
+  const VertexTable vertices = graph_.LaidOut(2, 1);
+  options_.fanouts_by_type = {{1, 2, kAllNeighbors}, {2, 0, 1}};
+  options_.steps = 9;
+  options_.learns_inputs = true;
+  const auto batches = [&](const std::string& device, int held) {
+    options_.prefetch.held = held;
+    SamplerGroup group = MakeGroup(vertices, 2, device);
+    return HeldBatches(group, options_);
+  };
+  for (uint32_t seed = 0; seed < 4; ++seed) {
+    const SimulatedSchedule schedule(seed);
+    options_.needs = {.edge_weights = true, .relational = seed % 2 == 0, .edge_ids = true};
+    EXPECT_TRUE(batches(GetParam(), /*held=*/2) == batches("cpu", /*held=*/1)) << "seed " << seed;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, EdgeColumnsTest, testing::Values("cpu", "simulated", "gpu"),
                          [](const auto& instance) { return instance.param; });
 
 TEST(RelationalMicroBatchTest, CountEachSampledEdgeOnce) {

@@ -8,8 +8,8 @@
 #include <set>
 #include <tuple>
 
-#include "tests/engine/needs_gpu.h"
-#include "tests/engine/sampler_group.h"
+#include "tests/engine/host_batch.h"
+#include "tests/engine/test_devices.h"
 
 namespace cleave {
 
@@ -25,12 +25,10 @@ struct SeenStep {
   std::vector<std::multiset<Triple>> sampled;  // By layer.
 };
 
-// The parameter is the builder: that of the `cpu`, CUDA's on the `host`, or on a `gpu`.
+// The parameter names the device.
 class LinkTest : public testing::TestWithParam<std::string> {
  protected:
-  void SetUp() override {
-    if (GetParam() == "gpu") NeedGpu();
-  }
+  void SetUp() override { NeedDevice(GetParam()); }
 
   ScanEdges Scan() const {
     return [this](const TakeEdge& take) { std::ranges::for_each(edges_, take); };
@@ -43,12 +41,18 @@ class LinkTest : public testing::TestWithParam<std::string> {
     return split;
   }
 
-  std::vector<SeenStep> Sample(int parts, bool temporal, const std::string& builder = GetParam()) {
+  // Also puts the edges in the store's order.
+  VertexTable LayOut(int parts) {
     std::ranges::sort(edges_, {}, [](const TypedEdge& edge) {
       return std::tuple(edge.destination, edge.type, edge.time, edge.source);
     });
     VertexTable vertices = TestGraph(types_.starts.back(), Split::kNone).LaidOut(parts, 5);
     for (const TypedEdge& edge : edges_) ++vertices.degrees[edge.destination];
+    return vertices;
+  }
+
+  SamplerGroup MakeGroup(const VertexTable& vertices, int parts, bool temporal,
+                         const std::string& device) const {
     const EdgeSplit split = SettledSplit(temporal);
     SamplerOptions options = options_;
     options.types = types_;
@@ -56,12 +60,27 @@ class LinkTest : public testing::TestWithParam<std::string> {
     options.links.training = std::make_shared<TrainingEdges>(split, Scan());
     const EdgeColumnSet columns =
         EdgeColumnSet().With<edge_column::Type>().With<edge_column::Time>(temporal);
-    SamplerGroup group([&](int part, const TakeTopology& take) { Read(vertices, part, take); },
-                       vertices, std::vector(parts, CpuOrGpu(builder == "gpu", /*threads=*/1)),
-                       options, {.columns = columns, .split = &split},
-                       builder == "host" ? BuilderFactory(MakeCudaBuilderOnHost) : nullptr);
+    return {[&](int part, const TakeTopology& take) { Read(vertices, part, take); }, vertices,
+            std::vector(parts, TestedProcessor(device, /*threads=*/1)), options,
+            PartOptions{.columns = columns, .split = &split}};
+  }
+
+  // Checks every array of every batch against the CPU's, while the device's sampler holds two.
+  void ExpectTheCpuBatches(int parts) {
+    const VertexTable vertices = LayOut(parts);
+    const auto batches = [&](const std::string& device, int held) {
+      options_.prefetch.held = held;
+      SamplerGroup group = MakeGroup(vertices, parts, /*temporal=*/false, device);
+      return HeldBatches(group, options_);
+    };
+    EXPECT_TRUE(batches(GetParam(), /*held=*/2) == batches("cpu", /*held=*/1));
+  }
+
+  std::vector<SeenStep> Sample(int parts, bool temporal, const std::string& device = GetParam()) {
+    const VertexTable vertices = LayOut(parts);
+    SamplerGroup group = MakeGroup(vertices, parts, temporal, device);
     std::vector<SeenStep> steps;
-    while (std::ssize(steps) < options.steps) {
+    while (std::ssize(steps) < options_.steps) {
       std::vector<std::future<const Batch*>> coming(parts);
       for (int part = 0; part < parts; ++part) {
         coming[part] =

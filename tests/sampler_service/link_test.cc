@@ -140,6 +140,35 @@ TEST_P(ShopTest, WithThreeUsersAndFiveItemsEveryNegativeIsAnItem) {
   }
 }
 
+TEST_P(ShopTest, BatchesStayIntactWhileTwoAreHeld) {
+  MakeShop(30, 20, 200);
+  options_.fanouts_by_type = {{3, -1, 2}, {1, 4, 2}};
+  options_.batch_size = 25;
+  options_.steps = 9;
+  options_.learns_inputs = true;
+  for (uint32_t seed = 0; seed < 4; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    const SimulatedSchedule schedule(seed);
+    options_.links.negatives = seed % 2 == 0 ? 2 : kAllNegatives;
+    ExpectTheCpuBatches(2);
+  }
+}
+
+// Both items have over a thousand edges. Many repeat a pair, so that LABOR's keys tie and an
+// excluded source has several edges.
+TEST_P(ShopTest, HubsWithExclusionsAndWeightlessEdgesMatchTheCpu) {
+  MakeShop(400, 2, 3500);
+  for (TypedEdge& edge : edges_) edge.weight = static_cast<float>(edge.source % 3);
+  options_.fanouts_by_type = {{70, 1, 1}, {-1, 1, 0}};
+  options_.batch_size = 60;
+  options_.steps = 2;
+  for (const SamplerType& sampler : AllSamplers()) {
+    SCOPED_TRACE(NameOf(sampler));
+    options_.sampler = sampler;
+    ExpectTheCpuBatches(1);
+  }
+}
+
 class TimeTest : public LinkTest {
  protected:
   void ExpectOnlyThePast(int32_t vertices, int64_t batch_size) {
@@ -205,10 +234,10 @@ TEST_P(TimeTest, SoAreThoseOfCollegeMsg) {
   ExpectOnlyThePast(1900, 4096);
 }
 
-const auto kBuilders = testing::Values("cpu", "host", "gpu");
+const auto kSamplingDevices = testing::Values("cpu", "simulated", "gpu");
 const auto kNames = [](const auto& instance) { return instance.param; };
-INSTANTIATE_TEST_SUITE_P(, ShopTest, kBuilders, kNames);
-INSTANTIATE_TEST_SUITE_P(, TimeTest, kBuilders, kNames);
+INSTANTIATE_TEST_SUITE_P(, ShopTest, kSamplingDevices, kNames);
+INSTANTIATE_TEST_SUITE_P(, TimeTest, kSamplingDevices, kNames);
 
 }  // namespace
 }  // namespace cleave

@@ -1,6 +1,7 @@
 // What an attempt's daemons are told, how they meet, and who is blamed.
 
 #include <gmock/gmock.h>
+#include <google/protobuf/text_format.h>
 
 #include <atomic>
 #include <cmath>
@@ -146,6 +147,20 @@ TEST(AttemptPlan, TakesAGpusSizeAsABudgetAndSharesItOut) {
   EXPECT_THAT(feature_bytes("a"), testing::AllOf(testing::Ge(1), testing::Lt(3)));
 }
 
+TEST(AttemptPlan, AWorkerHasItsAcceleratorToItselfIfItsSamplerIsOnTheCpu) {
+  v1::Dataset dataset;
+  AttemptPlan plan = TwoWorkersOnALargeGraph(dataset);
+  plan.samplers = plan.workers;  // In the same processes.
+  for (v1::Daemon& worker : plan.workers) {
+    worker.set_gpu_uuid(worker.name());
+    worker.set_memory_bytes(int64_t{8} << 30);
+  }
+  EXPECT_FALSE(plan.PairBudget().shared);
+  EXPECT_GT(plan.SharedAssignment(dataset)->memory().topology_bytes() >> 30, 8);
+  EXPECT_THAT(plan.SharedAssignment(dataset)->memory().feature_bytes() >> 30,
+              testing::AllOf(testing::Ge(2), testing::Lt(7)));
+}
+
 TEST(AttemptPlan, GroupsBatchesOnlyWhereAGpuHasRoom) {
   v1::Dataset dataset;
   AttemptPlan plan = TwoWorkersOnALargeGraph(dataset);
@@ -164,6 +179,33 @@ TEST(AttemptPlan, GroupsBatchesOnlyWhereAGpuHasRoom) {
   plan.config.mutable_sampler()->set_fanouts(0, -1);
   EXPECT_THAT(on_gpus_of(8).memory().feature_bytes(),
               testing::AllOf(testing::Gt(0), testing::Lt(4L << 30)));
+}
+
+TEST(AttemptPlan, PipelinesSelectiveJobsOnGpusOneBatchAtATime) {
+  for (const char* job : {"task: 'link_prediction'", "model {type: 'rgcn'}",
+                          "model {type: 'gcn' edge_weights: true}"}) {
+    SCOPED_TRACE(job);
+    v1::Dataset dataset;
+    AttemptPlan plan = TwoWorkersOnALargeGraph(dataset);
+    dataset.mutable_vertex_types(0)->set_feature_width(16);
+    for (const char* name : {"a", "b"}) dataset.mutable_vertex_types(0)->add_classes(name);
+    dataset.mutable_edge_types(0)->set_weighted(true);
+    ASSERT_TRUE(google::protobuf::TextFormat::ParseFromString(job, &plan.config));
+    plan.config.mutable_parallel()->set_workers(2);
+    plan.config = CompleteJobConfig(plan.config).value();
+    EXPECT_EQ(plan.SharedAssignment(dataset)->group(), 0);
+    for (v1::Daemon& worker : plan.workers) {
+      worker.set_gpu_uuid(worker.name());
+      worker.set_memory_bytes(int64_t{140} << 30);
+    }
+    plan.samplers = plan.workers;
+    v1::Assignment assignment = plan.SharedAssignment(dataset).value();
+    EXPECT_TRUE(CompileAssignment(assignment).sampling.selective());
+    EXPECT_EQ(PrefetchDepthOf(assignment).group, 1);
+    EXPECT_EQ(PrefetchDepthOf(assignment).held, 2);
+    assignment.set_group(2);
+    EXPECT_THROW(CompileAssignment(assignment), std::invalid_argument);
+  }
 }
 
 TEST(AttemptPlan, TakesHalosOnlyIfTheyAreSmallAndFit) {

@@ -51,6 +51,28 @@ TEST(Scheduler, AJobForMoreWorkersThanExistIsPassedUntilTheyDo) {
   EXPECT_EQ(Schedule(cluster)[1].waiting_for, "waiting behind big");
 }
 
+TEST(Scheduler, PutsAJobOnTheAcceleratorsOfAsFewHostsAsWillDo) {
+  // A pair's host is its first letter. "b" and "d" each have a GPU that is busy.
+  ClusterSnapshot cluster;
+  for (const std::string name : {"a0", "b0", "b1", "b2", "c0", "c1", "c2", "d0", "d1", "d2"}) {
+    cluster.pairs.push_back({name, true, true, name == "b0" || name == "d1", 0, name.substr(0, 1)});
+  }
+  const auto pairs_for = [&](int workers) {
+    cluster.queue = {{"job", workers}};
+    return Schedule(cluster)[0].pairs;
+  };
+  EXPECT_THAT(pairs_for(1), ElementsAre("a0"));
+  EXPECT_THAT(pairs_for(2), ElementsAre("b1", "b2"));
+  EXPECT_THAT(pairs_for(3), ElementsAre("c0", "c1", "c2"));
+  EXPECT_THAT(pairs_for(4), ElementsAre("c0", "c1", "c2", "a0"));
+  EXPECT_THAT(pairs_for(5), ElementsAre("c0", "c1", "c2", "b1", "b2"));
+  cluster.queue = {{"recovering", 10, 9}};
+  EXPECT_EQ(Schedule(cluster)[0].pairs.size(), 8);
+  // A CPU worker that comes first by its name is not passed over.
+  cluster.pairs[0].accelerator_host.clear();
+  EXPECT_THAT(pairs_for(2), ElementsAre("a0", "b1"));
+}
+
 TEST(Recovery, BacksOffAndGivesUpUnlessACheckpointIsNew) {
   const Clock::time_point now;
   Recovery recovery({.max_retries = 5});

@@ -6,6 +6,7 @@
 #include "common/job/job_config.h"
 #include "common/job/validation/complete_config.h"
 #include "server/balancer.h"
+#include "server/interconnects.h"
 #include "tests/server/fixtures.h"
 
 namespace cleave {
@@ -203,6 +204,38 @@ TEST_F(SharesTest, ACpuThatWouldHoldGpusBackIsLeftOutUnlessTheJobInsists) {
     EXPECT_EQ(mixed.workers_size(), 3);
     EXPECT_TRUE(!mixed.use_nccl() && mixed.has_memory() && mixed.group() == 0);
   }
+}
+
+TEST_F(SharesTest, ACpuIsLeftOutOnlyIfTheGpusAloneExchangeRowsFaster) {
+  const auto workers_kept = [&](double nccl_bytes_per_second) {
+    AttemptPlan plan = PlanOf({60, 5, 60}, "data", "auto");
+    const std::vector<std::vector<v1::Daemon>> sets = WorkersToMeasure(plan);
+    plan.interconnects = {
+        UpdateInterconnect({}, sets.at(0), ExchangeRates{1e9, 1e-4}),
+        UpdateInterconnect({}, sets.at(1), ExchangeRates{nccl_bytes_per_second, 1e-4})};
+    ShareOut(plan, dataset_);
+    return plan.workers.size();
+  };
+  EXPECT_EQ(workers_kept(1e11), 2);
+  EXPECT_EQ(workers_kept(5e8), 3);
+}
+
+TEST_F(SharesTest, TheModeOfGpusFollowsTheirInterconnectButNotItsNoise) {
+  dataset_.mutable_vertex_types(0)->set_count(50'000);
+  AttemptPlan plan = PlanOf({200, 200}, "auto", "auto");
+  const auto mode_after = [&](const v1::Interconnect& earlier, double bytes_per_second) {
+    plan.interconnects = {
+        UpdateInterconnect(earlier, plan.workers, ExchangeRates{bytes_per_second, 1e-5})};
+    return plan.SharedAssignment(dataset_).value().config().parallel().mode();
+  };
+  // Down from NVLink's bandwidth, to the last at which splitting the graph pays.
+  double least = 4e11;
+  ASSERT_EQ(mode_after({}, least), "split");
+  while (least > 1e9 && mode_after({}, least / 1.5) == "split") least /= 1.5;
+  ASSERT_GT(least, 1e9);
+  const v1::Interconnect earlier = UpdateInterconnect({}, plan.workers, ExchangeRates{least, 1e-5});
+  EXPECT_EQ(mode_after(earlier, least / 1.5), "split");
+  EXPECT_EQ(mode_after(earlier, least / 3), "data");
 }
 
 TEST_F(SharesTest, AWorkerStaysIfTheOthersHaveNoRoomForItsPart) {

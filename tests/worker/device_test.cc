@@ -1,114 +1,52 @@
-// The contracts of Stream and Device, but for the kernels' values, on every kind of device. That
-// includes one that exists only here, to show that a kind needs no more than its own file.
+// The contracts of Stream and Device, but for the kernels' values, on every kind of device.
 
 #include "worker/devices/device.h"
 
 #include <gtest/gtest.h>
-#include <sys/mman.h>
 
 #include <cmath>
-#include <cstring>
-#include <functional>
-#include <map>
-#include <mutex>
 #include <thread>
 
 #include "common/device/array.h"
-#include "tests/engine/needs_gpu.h"
+#include "tests/engine/test_devices.h"
 #include "tests/engine/test_graph.h"
 #include "worker/devices/rates.h"
 
 namespace cleave {
 namespace {
 
-// The memory of a make-believe accelerator. It is unreadable except during one of its own copies or
-// operations, so host code that touches it crashes, as it would with a GPU's.
-class SealedStream final : public Stream {
- public:
-  void* Allocate(size_t bytes) override {
-    void* data = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED) throw std::runtime_error("out of sealed memory");
-    const std::scoped_lock lock(mutex_);
-    blocks_[data] = bytes;
-    return data;
-  }
-  void Free(void* data, size_t bytes) noexcept override {
-    const std::scoped_lock lock(mutex_);
-    blocks_.erase(data);
-    munmap(data, bytes);
-  }
-  void CopyIn(void* to, const void* host, size_t bytes) override { CopyOut(to, host, bytes); }
-  void CopyOut(void* host, const void* from, size_t bytes) override {
-    if (bytes > 0) WhileUnsealed([&] { std::memcpy(host, from, bytes); });
-  }
-
-  static void WhileUnsealed(const std::function<void()>& work) {
-    const std::scoped_lock lock(mutex_);
-    for (const auto& [data, bytes] : blocks_) mprotect(data, bytes, PROT_READ | PROT_WRITE);
-    work();
-    for (const auto& [data, bytes] : blocks_) mprotect(data, bytes, PROT_NONE);
-  }
-
- private:
-  static inline std::mutex mutex_;
-  static inline std::map<void*, size_t> blocks_;  // Of all streams.
-};
-
-class SealedDevice final : public Device {
- public:
-  explicit SealedDevice(const Processor& processor) : Device(processor) {}
-
-  void RunFused(std::span<const Operation> operations) override {
-    SealedStream::WhileUnsealed([&] {
-      for (const Operation& operation : operations) cpu_->Run(operation);
-    });
-  }
-
- private:
-  const std::unique_ptr<Device> cpu_ = MakeDevice(Processor());
-};
-
-class SealedKind final : public WorkerDeviceKind {
- public:
-  std::string_view name() const override { return "sealed"; }
-  DeviceCapabilities capabilities() const override { return {}; }
-  int Count() const override { return 2; }
-  std::shared_ptr<Stream> MakeStream(int /*index*/) const override {
-    return std::make_shared<SealedStream>();
-  }
-  std::shared_ptr<Allocator> MakePinnedAllocator(int /*index*/) const override {
-    return CpuKind().MakeStream(0);
-  }
-  std::string ModelName(int /*index*/) const override { return "Sealed"; }
-  std::string Uuid(int index) const override { return "sealed" + std::to_string(index); }
-  DeviceMemory MeasureMemory(int /*index*/) const override { return {}; }
-  std::unique_ptr<Device> MakeDevice(const Processor& processor,
-                                     Rounding /*rounding*/) const override {
-    return std::make_unique<SealedDevice>(processor);
-  }
-};
-
-const SealedKind kSealedKind;
-
 TEST(DeviceKinds, AutoTakesTheFirstKindAndPairsTakeItsDevicesInRotation) {
   std::vector<const DeviceKind*> kinds = WorkerDeviceKinds();
-  kinds.insert(kinds.begin(), &kSealedKind);
-  EXPECT_EQ(ChooseProcessor("auto", "3", 1, kinds).name(), "sealed:1");
+  kinds.insert(kinds.begin(), &SimulatedKind());
+  EXPECT_EQ(ChooseProcessor("auto", "3", 1, kinds).name(), "simulated:1");
   EXPECT_FALSE(ChooseProcessor("auto", "", 1, kinds).capabilities().is_host);
   EXPECT_EQ(ChooseProcessor("cpu", "3", 1, kinds).name(), "cpu");
 }
 
+TEST(SimulatedGpuDeathTest, TheHostCannotTouchItsMemory) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  Array<float> values(SimulatedKind().MakeStream(0), std::vector<float>{1});
+  EXPECT_DEATH(*static_cast<volatile float*>(values.data()) = 2, "");
+}
+
+TEST(SimulatedGpu, RunsNothingBeforeItMust) {
+  const Processor processor = TestedProcessor("simulated", 1);
+  const auto device = MakeDevice(processor);
+  Array<float> pinned(MakePinnedAllocator(processor), std::vector<float>{0, 0});
+  const Matrix both = Shape(pinned, 2, 1);
+  device->Run(Fill{1, both.Rows(0, 1)});
+  const Event between = device->stream()->RecordEvent();
+  device->Run(Fill{2, both.Rows(1, 1)});
+  EXPECT_EQ(pinned.ToHost(), (std::vector<float>{0, 0}));
+  device->stream()->SynchronizeEvent(between);
+  EXPECT_EQ(pinned.ToHost(), (std::vector<float>{1, 0}));
+}
+
 class DeviceTest : public testing::TestWithParam<std::string> {
  protected:
-  void SetUp() override {
-    if (GetParam() == "gpu") NeedGpu();
-  }
+  void SetUp() override { NeedDevice(GetParam()); }
 
-  static Processor processor() {
-    constexpr int kThreads = 2;
-    return GetParam() == "sealed" ? Processor{&kSealedKind, 0, kThreads}
-                                  : CpuOrGpu(GetParam() == "gpu", kThreads);
-  }
+  static Processor processor() { return TestedProcessor(GetParam(), /*threads=*/2); }
 
   static constexpr int64_t kLong = 1 << 22;  // Enough that a GPU is still at it after the call.
 };
@@ -121,6 +59,17 @@ TEST_P(DeviceTest, CopiesFollowTheStreamsEarlierWork) {
   device->stream()->CopyIn(values.data() + kLong - 2, patch.data(), 2 * sizeof(float));
   EXPECT_EQ(values.ToHost(kLong - 3, 3), (std::vector<float>{7, 1, 2}));
   device->stream()->CopyOut(nullptr, nullptr, 0);
+}
+
+TEST_P(DeviceTest, AQueuedCopyTakesItsTurnAndKeepsItsSource) {
+  const auto device = MakeDevice(processor());
+  Array<float> values(device->stream());
+  device->Run(Fill{7, Shape(values, 1, kLong)});
+  float patch = 1;
+  device->stream()->QueueCopyIn(values.data() + kLong - 1, &patch, sizeof(patch));
+  patch = 2;
+  device->stream()->QueueCopyIn(values.data() + kLong - 3, &patch, sizeof(patch));
+  EXPECT_EQ(values.ToHost(kLong - 3, 3), (std::vector<float>{2, 7, 1}));
 }
 
 TEST_P(DeviceTest, AnEventOrdersTwoStreamsAndTheHost) {
@@ -157,7 +106,7 @@ TEST_P(DeviceTest, AFailedAllocationThrowsAndHarmsNothing) {
   EXPECT_EQ(values.ToHost(), std::vector<float>{5});
 }
 
-// Multiplications this large are left to libtorch, as all of a GPU's are.
+// Multiplications this large are left to a BLAS, on the CPU too.
 TEST_P(DeviceTest, LargeMatMulsRoundNoMoreThanTheirPrecision) {
   constexpr int64_t kRows = 3;
   constexpr int64_t kIn = 700;
@@ -200,12 +149,13 @@ TEST_P(DeviceTest, LargeMatMulsRoundNoMoreThanTheirPrecision) {
 }
 
 TEST_P(DeviceTest, MeasuresItsRates) {
+  if (GetParam() == "simulated") GTEST_SKIP() << "is too slow for a GPU's trial";
   const ComputeRates rates = MeasureRates(*MakeDevice(processor()));
   EXPECT_GT(rates.operations_per_second, 0);
   EXPECT_GT(rates.bytes_per_second, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(, DeviceTest, testing::Values("cpu", "gpu", "sealed"),
+INSTANTIATE_TEST_SUITE_P(, DeviceTest, testing::Values("cpu", "simulated", "gpu", "sycl"),
                          [](const auto& instance) { return instance.param; });
 
 }  // namespace

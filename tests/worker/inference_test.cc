@@ -5,7 +5,7 @@
 
 #include <atomic>
 
-#include "tests/engine/needs_gpu.h"
+#include "tests/engine/test_devices.h"
 #include "tests/worker/local_workers.h"
 #include "tests/worker/plain_model.h"
 
@@ -20,11 +20,9 @@ void EveryVertex(Inference& inference, const TakeOutputs& take) {
 
 class InferenceTest : public testing::TestWithParam<std::string> {
  protected:
-  void SetUp() override {
-    if (on_gpus()) NeedGpu();
-  }
+  void SetUp() override { NeedDevice(device()); }
 
-  static bool on_gpus() { return GetParam() == "gpu"; }
+  static std::string device() { return GetParam(); }
 
   // Checks each row that `compute` hands over, and returns their vertices, sorted.
   std::vector<int64_t> Check(const ModelOptions& options, const WorkerLayout& shape,
@@ -104,20 +102,30 @@ TEST_P(InferenceTest, EveryLayerHasThePlainValuesEachWay) {
   for (int index = 0; const auto& type : AllLayers()) {
     SCOPED_TRACE(index);
     const ModelOptions model = Shaped(type, 1 + index++ % 4);
-    EXPECT_EQ(Check(model, {1, 1, on_gpus()}, EveryVertex), all_);
-    EXPECT_EQ(Check(model, {1, 1, on_gpus(), 1, /*cached_rows=*/5, /*chunk_size=*/30}, EveryVertex),
+    EXPECT_EQ(Check(model, {1, 1, device()}, EveryVertex), all_);
+    EXPECT_EQ(Check(model, {1, 1, device(), 1, /*cached_rows=*/5, /*chunk_size=*/30}, EveryVertex),
               all_);
-    EXPECT_EQ(Check(model, {1, 1, on_gpus(), 1, /*cached_rows=*/index % 2 * 100L}, ByHalos()),
-              all_);
+    EXPECT_EQ(Check(model, {1, 1, device(), 1, /*cached_rows=*/index % 2 * 100L}, ByHalos()), all_);
   }
 }
 
 TEST_P(InferenceTest, SeveralWorkersComputeEachVertexOnce) {
   for (const char* type : {"sage", "gcn", "gat", "gin"}) {
     const ModelOptions model = Shaped(LayerTypeNamed(type), 3);
-    EXPECT_EQ(Check(model, {3, 1, on_gpus()}, EveryVertex), all_);
-    EXPECT_EQ(Check(model, {2, 2, on_gpus(), 1, 5, /*chunk_size=*/30}, EveryVertex), all_);
-    EXPECT_EQ(Check(model, {1, 3, on_gpus()}, ByHalos()), all_);
+    EXPECT_EQ(Check(model, {3, 1, device()}, EveryVertex), all_);
+    EXPECT_EQ(Check(model, {2, 2, device(), 1, 5, /*chunk_size=*/30}, EveryVertex), all_);
+    EXPECT_EQ(Check(model, {1, 3, device()}, ByHalos()), all_);
+  }
+}
+
+TEST_P(InferenceTest, NoOrderOfTheStreamsChangesAValue) {
+  if (device() != "simulated") GTEST_SKIP() << "is for the simulated GPU";
+  const ModelOptions model = Shaped(LayerTypeNamed("sage"), 3);
+  for (uint32_t seed = 1; seed <= 8; ++seed) {
+    SCOPED_TRACE(seed);
+    const SimulatedSchedule schedule(seed);
+    EXPECT_EQ(Check(model, {1, 1, device(), 1, 5, /*chunk_size=*/30}, EveryVertex), all_);
+    EXPECT_EQ(Check(model, {1, 1, device(), 1, 5}, ByHalos()), all_);
   }
 }
 
@@ -125,7 +133,7 @@ TEST_P(InferenceTest, OnlyUnfinishedVerticesAreHandedOver) {
   for (int64_t vertex = 0; vertex < graph_.size(); ++vertex) finished_.push_back(vertex % 9 != 4);
   for (const int64_t chunk_size : {0, 30}) {
     EXPECT_EQ(
-        Check(Shaped(LayerTypeNamed("sage"), 3), {2, 1, on_gpus(), 1, 5, chunk_size}, EveryVertex),
+        Check(Shaped(LayerTypeNamed("sage"), 3), {2, 1, device(), 1, 5, chunk_size}, EveryVertex),
         Where([](int64_t vertex) { return vertex % 9 == 4; }));
   }
 }
@@ -137,8 +145,8 @@ TEST_P(InferenceTest, ValidationCanBeRepeatedBeforeThePrediction) {
     EveryVertex(inference, take);
   };
   for (const int64_t chunk_size : {0, 30}) {
-    const auto seen = Check(Shaped(LayerTypeNamed("gcn"), 3), {2, 1, on_gpus(), 1, 5, chunk_size},
-                            twice_then_all);
+    const auto seen =
+        Check(Shaped(LayerTypeNamed("gcn"), 3), {2, 1, device(), 1, 5, chunk_size}, twice_then_all);
     for (const int64_t vertex : all_) {
       EXPECT_EQ(std::ranges::count(seen, vertex),
                 graph_.splits[vertex] == Split::kValidation ? 3 : 1);
@@ -153,11 +161,11 @@ TEST_P(InferenceTest, AFewVerticesAtATimeAndNoneThatIsUnknownOrRepeated) {
     EXPECT_THROW(inference.ComputeWithHalo(std::vector{3, 3}, take), std::invalid_argument);
     inference.ComputeWithHalo(std::vector{21}, take);
   };
-  EXPECT_THAT(Check(Shaped(LayerTypeNamed("gat"), 2), {1, 1, on_gpus()}, few),
+  EXPECT_THAT(Check(Shaped(LayerTypeNamed("gat"), 2), {1, 1, device()}, few),
               testing::ElementsAre(0, 9, 21));
 }
 
-INSTANTIATE_TEST_SUITE_P(, InferenceTest, testing::Values("cpu", "gpu"),
+INSTANTIATE_TEST_SUITE_P(, InferenceTest, testing::Values("cpu", "simulated", "gpu"),
                          [](const auto& instance) { return instance.param; });
 
 }  // namespace

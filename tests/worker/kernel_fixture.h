@@ -7,12 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "tests/engine/needs_gpu.h"
+#include "tests/engine/test_devices.h"
 #include "tests/engine/test_graph.h"
 #include "tests/worker/gradient_check.h"
 #include "worker/devices/device.h"
-#include "worker/kernels/cpu_kernels.h"
-#include "worker/kernels/float4_operations.h"
 
 namespace cleave {
 
@@ -20,16 +18,27 @@ inline void Append(Values& values, const Values& more) {
   values.insert(values.end(), more.begin(), more.end());
 }
 
-// Random edges, as lists and as a fragment. Destination 0 has one for each source; the last, none.
+using Lists = std::vector<std::vector<int64_t>>;  // Each destination's sources.
+
+// Destination 0 has an edge for each source; the last, none.
+inline Lists RandomLists(int64_t destinations, int64_t sources) {
+  Lists lists = RandomGraph(sources, 6, 1).in_edges;
+  lists.resize(destinations);
+  lists.back().clear();
+  return lists;
+}
+
+// Edges, as lists and as a fragment.
 struct TestEdges {
   TestEdges(const std::shared_ptr<Stream>& stream, int64_t destinations, int64_t sources)
-      : lists(RandomGraph(sources, 6, 1).in_edges), fragment(stream) {
-    lists.resize(destinations);
-    lists.back().clear();
+      : TestEdges(stream, RandomLists(destinations, sources), sources) {}
+
+  TestEdges(const std::shared_ptr<Stream>& stream, Lists given, int64_t sources)
+      : lists(std::move(given)), fragment(stream) {
     std::vector<int64_t> offsets = {0};
     std::vector<int32_t> flat;
     std::vector<std::vector<std::pair<int64_t, int32_t>>> by_source(sources);
-    for (int32_t destination = 0; destination < destinations; ++destination) {
+    for (int32_t destination = 0; destination < std::ssize(lists); ++destination) {
       for (const int64_t source : lists[destination]) {
         by_source[source].emplace_back(flat.size(), destination);
         flat.push_back(static_cast<int32_t>(source));
@@ -56,18 +65,18 @@ struct TestEdges {
   int64_t count() const { return fragment.sources.size(); }
   Edges view() const { return Edges::Of(fragment); }
 
-  std::vector<std::vector<int64_t>> lists;
+  Lists lists;
   Fragment fragment;
 };
 
-// The parameter is how kernels run: on the CPU with its `widest` vectors or with at most `avx2` or
-// `sse2`, as the `elements` or float4s that CUDA threads compute but on the host, or on a `gpu`.
+// The parameter is where kernels run: on the CPU with its `widest` vectors or with at most `avx2`
+// or `sse2`, or on an accelerator that test_devices.h names.
 class KernelTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (GetParam() == "gpu") NeedGpu();
+    NeedDevice(GetParam());
     if (IsSkipped() || HasFailure()) return;
-    device_ = MakeDevice(CpuOrGpu(GetParam() == "gpu", 2));
+    device_ = MakeDevice(TestedProcessor(GetParam(), 2));
     stream_ = device_->stream();
     // Highway gives better targets lower bits.
     if (GetParam() == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
@@ -75,30 +84,7 @@ class KernelTest : public testing::TestWithParam<std::string> {
   }
   void TearDown() override { hwy::DisableTargets(0); }
 
-  void Run(const ElementwiseOperation& operation) {
-    if (GetParam() != "elements") return device_->Run(operation);
-    // Backwards, since no element may rely on another having run.
-    std::visit(
-        []<typename Kind>(const Kind& chosen) {
-          if constexpr (HasFloat4<Kind>) {
-            if (FitsFloat4(chosen)) {
-              for (int64_t i = chosen.rows() * chosen.columns(); (i -= kFloat4Columns) >= 0;) {
-                RunFloat4(chosen, i / chosen.columns(), i % chosen.columns());
-              }
-              return;
-            }
-          }
-          for (int64_t i = chosen.rows() * chosen.columns() - 1; i >= 0; --i) {
-            chosen(i / chosen.columns(), i % chosen.columns());
-          }
-        },
-        operation);
-  }
-
-  void RunFused(const std::vector<Operation>& operations, int threads = 2) {
-    Array<float> scratch(stream_);
-    RunOnCpu(operations, threads, scratch);
-  }
+  void Run(const Operation& operation) { device_->Run(operation); }
 
   // What these three return lasts until the test ends.
   template <typename T>
@@ -117,12 +103,15 @@ class KernelTest : public testing::TestWithParam<std::string> {
   }
 
   Values Read(Matrix matrix) {
-    std::vector<float> host(matrix.rows * matrix.columns);
+    if (matrix.rows == 0) return {};
+    std::vector<float> host((matrix.rows - 1) * matrix.stride + matrix.columns);
+    stream_->CopyOut(host.data(), matrix.data, host.size() * sizeof(float));
+    Values values;
     for (int64_t row = 0; row < matrix.rows; ++row) {
-      stream_->CopyOut(host.data() + row * matrix.columns, matrix[row],
-                       matrix.columns * sizeof(float));
+      const auto first = host.begin() + row * matrix.stride;
+      values.insert(values.end(), first, first + matrix.columns);
     }
-    return {host.begin(), host.end()};
+    return values;
   }
 
   std::unique_ptr<Device> device_;

@@ -12,8 +12,6 @@
 namespace cleave {
 namespace {
 
-using Lists = std::vector<std::vector<int64_t>>;
-
 // Below, at and above each vector width, and past the unrolled loop.
 constexpr int64_t kWidths[] = {1, 5, 16, 37, 83};
 
@@ -103,7 +101,9 @@ TEST_P(KernelTest, AggregateReadsFeaturesInPlaceAndWritesOnlyItsColumns) {
     Run(Aggregate{edges.view(), {}, from, wide.Columns(first, width)});
 
     Values rows;
-    for (const int32_t row : index) Append(rows, Read(features.Rows(row, 1)));
+    const Values all = Read(features);
+    for (const int32_t row : index)
+      std::copy_n(&all[int64_t{row} * width], width, std::back_inserter(rows));
     Append(rows, Read(remote));
     ExpectNear(Read(wide.Columns(first, width)), PlainAggregate(edges.lists, rows, {}, 1, width));
     EXPECT_EQ(Read(after), beside);
@@ -117,8 +117,12 @@ TEST_P(KernelTest, AggregateReadsFeaturesInPlaceAndWritesOnlyItsColumns) {
 TEST_P(KernelTest, AggregateFollowsOffsetsPastTwoToThe32) {
   constexpr int64_t kFirst = (int64_t{1} << 32) + 1;
   // As if that many edges came before these, which nothing reads.
-  const Edges edges{Upload(std::vector{kFirst, kFirst + 2}), Upload(std::vector{2, 0}) - kFirst,
-                    nullptr, nullptr, nullptr};
+  const Edges edges{Upload(std::vector{kFirst, kFirst + 2}),
+                    Upload(std::vector{2, 0}) - kFirst,
+                    nullptr,
+                    nullptr,
+                    nullptr,
+                    /*count=*/2};
   const Matrix out = Random(1, 1);
   Run(Aggregate{
       edges, {Make(1, 2, {10, 1}).data - kFirst}, SourceRows::Of(Make(3, 1, {1, 2, 3})), out});
@@ -270,7 +274,8 @@ TEST_P(KernelTest, AdamFollowsThePaper) {
   ExpectNear(Read(weights), expected);
 }
 
-INSTANTIATE_TEST_SUITE_P(, KernelTest, testing::Values("widest", "avx2", "sse2", "elements", "gpu"),
+INSTANTIATE_TEST_SUITE_P(, KernelTest,
+                         testing::Values("widest", "avx2", "sse2", "simulated", "gpu", "sycl"),
                          [](const auto& instance) { return instance.param; });
 
 }  // namespace

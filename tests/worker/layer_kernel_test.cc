@@ -36,7 +36,8 @@ TEST_P(KernelTest, TheMaximumAndItsGradient) {
 }
 
 TEST_P(KernelTest, TheFirstOfEqualsWinsAndANanBeatsAll) {
-  const Edges star{Upload<int64_t>({0, 3}), Upload<int32_t>({0, 1, 2}), nullptr, nullptr, nullptr};
+  const Edges star{
+      Upload<int64_t>({0, 3}), Upload<int32_t>({0, 1, 2}), nullptr, nullptr, nullptr, 3};
   const Matrix rows = Make(3, 3, {1, NAN, 1, 2, 5, NAN, 2, 6, 9});
   const Matrix out = Random(1, 3);
   Array<int32_t> argmax(stream_);
@@ -47,7 +48,7 @@ TEST_P(KernelTest, TheFirstOfEqualsWinsAndANanBeatsAll) {
 }
 
 TEST_P(KernelTest, ASumAndAVertexsOwnRow) {
-  const Edges pair{Upload<int64_t>({0, 2}), Upload<int32_t>({0, 2}), nullptr, nullptr, nullptr};
+  const Edges pair{Upload<int64_t>({0, 2}), Upload<int32_t>({0, 2}), nullptr, nullptr, nullptr, 2};
   const SourceRows rows = SourceRows::Of(Make(3, 1, {1, 10, 100}));
   const Matrix out = Random(1, 1);
   Run(Aggregate{pair, {.sums = true}, rows, out});

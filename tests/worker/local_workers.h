@@ -10,8 +10,8 @@
 #include <mutex>
 #include <string>
 
-#include "tests/engine/needs_gpu.h"
 #include "tests/engine/sampler_group.h"
+#include "tests/engine/test_devices.h"
 #include "worker/tasks/classification.h"
 #include "worker/trainer.h"
 
@@ -47,11 +47,11 @@ class LocalRendezvous final : public Rendezvous {
 struct WorkerLayout {
   int parts = 1;
   int replicas = 1;
-  bool on_gpus = false;
+  std::string device = "cpu";  // As test_devices.h names it.
   int threads = 1;
   int64_t cached_rows = std::numeric_limits<int32_t>::max();
   int64_t chunk_size = 0;
-  int on_cpus = 0;  // How many of the first ranks, where the others are on GPUs.
+  int on_cpus = 0;  // How many of the first ranks, where the others are on `device`.
 };
 
 // Calls `work` for each rank at once. `features` are by stable id. Workers that have to share a GPU
@@ -64,9 +64,9 @@ inline void RunWorkers(const TestGraph& graph, const std::vector<float>& feature
   const int64_t width = std::ssize(features) / graph.size();
   const VertexTable vertices = graph.LaidOut(shape.parts, workers);
   const auto processor_of = [&](int rank) {
-    const bool on_gpu = shape.on_gpus && rank >= shape.on_cpus;
-    return CpuOrGpu(on_gpu, shape.threads, on_gpu ? rank % GpuCount() : 0);
+    return TestedProcessor(rank < shape.on_cpus ? "cpu" : shape.device, shape.threads, rank);
   };
+  const auto columns = EdgeColumnSet().With<edge_column::Weight>(sampling.needs.edge_weights);
   std::deque<SamplerGroup> samplers;
   sampling.replicas = shape.replicas;
   for (sampling.replica = 0; sampling.replica < shape.replicas; ++sampling.replica) {
@@ -75,9 +75,11 @@ inline void RunWorkers(const TestGraph& graph, const std::vector<float>& feature
       processors[part] = processor_of(sampling.replica * shape.parts + part);
     }
     samplers.emplace_back(graph, vertices, processors, sampling,
-                          PartOptions{.chunk_size = shape.chunk_size});
+                          PartOptions{.columns = columns, .chunk_size = shape.chunk_size});
   }
 
+  const DeviceKind& kind = *processor_of(0).kind;
+  const bool use_nccl = kind.capabilities().supports_nccl && kind.Count() >= workers;
   const auto rendezvous = std::make_shared<LocalRendezvous>();
   const auto run = [&](int rank) {
     const int part = rank % shape.parts;
@@ -93,9 +95,7 @@ inline void RunWorkers(const TestGraph& graph, const std::vector<float>& feature
                    DeviceBudget::On(device.processor(), shape.cached_rows * width * 4),
                    vertices.ByRow(vertices.degrees, part));
     owned.Write(numbers, rows.data());
-    Collectives collectives(
-        {rank, workers, shape.parts, shape.on_gpus && shape.on_cpus == 0 && GpuCount() >= workers},
-        device, rendezvous, {});
+    Collectives collectives({rank, workers, shape.parts, use_nccl}, device, rendezvous, {});
     const Labels labels(device.processor(), vertices, part);
     Classification task(device, collectives, labels, std::ranges::max(vertices.labels) + 1);
     work(rank, {device, collectives, samplers[rank / shape.parts][part], task, owned});

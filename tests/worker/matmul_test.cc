@@ -1,24 +1,36 @@
-// The CPU's GEMMs and fused operations, against plain loops in double precision.
+// GEMMs and fused operations, against plain loops in double precision.
 
 #include <gtest/gtest.h>
 
 #include "tests/worker/kernel_fixture.h"
+#include "worker/kernels/cpu_kernels.h"
 
 namespace cleave {
 namespace {
 
 class MatMulTest : public KernelTest {
  protected:
+  void RunFused(const FusedOperations& operations, int threads = 2) {
+    if (!device_->processor().capabilities().is_host) return device_->RunFused(operations);
+    Array<float> scratch(stream_);
+    RunOnCpu(operations, threads, scratch);
+  }
+
   // `earlier` plus scale * left * right.
   Values Plain(MatMulOperand left, MatMulOperand right, double scale, Values earlier) {
-    const auto at = [](MatMulOperand factor, int64_t row, int64_t column) {
-      return factor.transposed ? factor.matrix[column][row] : factor.matrix[row][column];
+    const auto reader = [this](MatMulOperand factor) {
+      return [factor, values = Read(factor.matrix)](int64_t row, int64_t column) {
+        if (factor.transposed) std::swap(row, column);
+        return values[row * factor.matrix.columns + column];
+      };
     };
+    const auto left_at = reader(left);
+    const auto right_at = reader(right);
     const int64_t depth = left.transposed ? left.matrix.rows : left.matrix.columns;
     const int64_t columns = right.transposed ? right.matrix.rows : right.matrix.columns;
     for (int64_t i = 0; i < std::ssize(earlier); ++i) {
       for (int64_t k = 0; k < depth; ++k) {
-        earlier[i] += scale * at(left, i / columns, k) * at(right, k, i % columns);
+        earlier[i] += scale * left_at(i / columns, k) * right_at(k, i % columns);
       }
     }
     return earlier;
@@ -83,13 +95,32 @@ TEST_P(MatMulTest, FusingOperationsChangesNoBit) {
   EXPECT_EQ(run(true), run(false));
 }
 
+// A GPU does both in one kernel.
+TEST_P(MatMulTest, AnActivationsGradientIsSummedForTheBias) {
+  for (const int64_t rows : {1, 17, 20000}) {
+    const Matrix output = Inset(rows, 5);
+    const Matrix gradient = Random(rows, 5, /*range=*/0.01);
+    const Matrix total = Random(1, 5);
+    Values expected = Read(gradient);
+    Values expected_total = Read(total);
+    for (size_t i = 0; const double value : Read(output)) {
+      expected_total[i % 5] += expected[i] *= value > 0 ? 2 : 0;
+      ++i;
+    }
+    RunFused({ActivateBackward{Dropout::Of(0.5), output, gradient}, SumRows{gradient, total}});
+    EXPECT_EQ(Read(gradient), expected);
+    ExpectNear(Read(total), expected_total);
+  }
+}
+
 TEST_P(MatMulTest, NoRowsAddNothing) {
   const Matrix sum = Make(1, 2, {3, 4});
   RunFused({SumOuterProducts{Random(0, 1), Random(0, 2), sum}, SumRows{Random(0, 2), sum}});
   EXPECT_EQ(Read(sum), (Values{3, 4}));
 }
 
-INSTANTIATE_TEST_SUITE_P(, MatMulTest, testing::Values("widest", "avx2", "sse2"),
+INSTANTIATE_TEST_SUITE_P(, MatMulTest,
+                         testing::Values("widest", "avx2", "sse2", "simulated", "gpu", "sycl"),
                          [](const auto& instance) { return instance.param; });
 
 }  // namespace

@@ -5,17 +5,18 @@
 
 #include <cmath>
 
-#include "tests/engine/needs_gpu.h"
+#include "tests/engine/test_devices.h"
 #include "tests/engine/test_graph.h"
 
 namespace cleave {
 namespace {
 
-// The parameter is where rows overflow to: a `file`, `memory`, or the pinned memory of a `gpu`.
+// The parameter is where rows overflow to: a `file`, `memory`, or the pinned memory of an
+// accelerator that test_devices.h names.
 class RowStoreTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (GetParam() == "gpu") NeedGpu();
+    NeedDevice(GetParam());
     if (!IsSkipped() && !HasFailure()) device_ = MakeDevice(processor_);
   }
 
@@ -34,7 +35,7 @@ class RowStoreTest : public testing::TestWithParam<std::string> {
     return out.ToHost();
   }
 
-  const Processor processor_ = CpuOrGpu(GetParam() == "gpu", 2);
+  const Processor processor_ = TestedProcessor(GetParam(), 2);
   std::unique_ptr<Device> device_;
   std::optional<Batch> batch_;
   std::optional<RowLoader> loader_;
@@ -57,6 +58,41 @@ TEST_P(RowStoreTest, GivesBackWhatWasWrittenWithAnyCache) {
     EXPECT_EQ(Read(store, rows), values) << cached << " rows cached";
     EXPECT_EQ(store.InPlace() != nullptr, cached >= kRows);
   }
+}
+
+// A GPU loads these as float4s, from both of its tiers.
+TEST_P(RowStoreTest, GivesBackRowsOfFourValues) {
+  const std::vector<float> values = RandomValues(20, 1);
+  RowStore store(processor_, 5, {4}, BudgetOf(8 * sizeof(float)), std::vector{1, 5, 2, 9, 3});
+  store.Write(std::vector{4, 0, 3, 1, 2}, values.data());
+  EXPECT_EQ(Read(store, {4, 0, 3, 1, 2}), values);
+}
+
+TEST_P(RowStoreTest, WritesTheStartsOfRows) {
+  RowStore store(processor_, 3, {3}, {});
+  store.Write(std::vector{0, 1, 2}, std::vector<float>{1, 2, 3, 4, 5, 6, 7, 8, 9}.data());
+  store.WriteStarts(std::vector{2, 1}, std::vector<float>{-1, -2, -3, -4}.data(), 2);
+  EXPECT_THAT(Read(store, {0, 1, 2}), testing::ElementsAre(1, 2, 3, -3, -4, 6, -1, -2, 9));
+}
+
+TEST(SimulatedRowStoreTest, ScatteredRowsTakeAFewCopiesAndNotOneEach) {
+  constexpr int32_t kRows = 3000;
+  constexpr int64_t kWidth = 200;
+  std::vector<int32_t> every_other(kRows);
+  for (int32_t i = 0; i < kRows; ++i) every_other[i] = 2 * i;
+  const std::vector<float> values = RandomValues(kRows * kWidth, 1);
+  const Processor processor = TestedProcessor("simulated", 1);
+  RowStore store(processor, int64_t{2} * kRows, {kWidth}, {});
+  const int64_t earlier = CountSimulatedStalls().copies_in;
+  store.Write(every_other, values.data());
+  // The rows and their slots, for each of three MiB.
+  EXPECT_EQ(CountSimulatedStalls().copies_in - earlier, 6);
+
+  const auto device = MakeDevice(processor);
+  const Array<int32_t> rows(device->stream(), every_other);
+  Array<float> out(device->stream());
+  device->Run(store.Load(rows.data(), Shape(out, kRows, kWidth)));
+  EXPECT_EQ(out.ToHost(), values);
 }
 
 TEST_P(RowStoreTest, CachesTheHottestRows) {
@@ -105,7 +141,8 @@ TEST_P(RowStoreTest, AStarOfTenThousandFp16OnesSumsToTenThousand) {
   EXPECT_THAT(sum.ToHost(), testing::Each(10000));
 }
 
-INSTANTIATE_TEST_SUITE_P(, RowStoreTest, testing::Values("file", "memory", "gpu"),
+INSTANTIATE_TEST_SUITE_P(, RowStoreTest,
+                         testing::Values("file", "memory", "simulated", "gpu", "sycl"),
                          [](const auto& instance) { return instance.param; });
 
 using FileOverflowTest = RowStoreTest;

@@ -7,7 +7,7 @@
 
 #include "common/graph/limits.h"
 #include "common/graph/waiting.h"
-#include "tests/engine/needs_gpu.h"
+#include "tests/engine/test_devices.h"
 #include "tests/worker/local_workers.h"
 #include "tests/worker/plain_model.h"
 
@@ -111,13 +111,11 @@ class Interrupter final : public TrainingObserver {
 
 class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::string>> {
  protected:
-  void SetUp() override {
-    if (on_gpus()) NeedGpu();
-  }
+  void SetUp() override { NeedDevice(device()); }
 
-  bool on_gpus() const { return std::get<1>(GetParam()) == "gpu"; }
+  static std::string device() { return std::get<1>(GetParam()); }
   std::vector<WorkerLayout> Shapes() const {
-    return {{1, 1, on_gpus()}, {3, 1, on_gpus()}, {1, 2, on_gpus()}, {2, 2, on_gpus()}};
+    return {{1, 1, device()}, {3, 1, device()}, {1, 2, device()}, {2, 2, device()}};
   }
 
   std::vector<TrainingResult> TrainOn(const WorkerLayout& shape,
@@ -139,7 +137,7 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
         .steps = options.steps,
         .first_step = start ? std::ssize(start->steps) : 0,
         .micro_batches = micro_batches_,
-        .prefetch = pipelined_ ? PrefetchDepth{shape.on_gpus ? 3 : 1, 2} : PrefetchDepth(),
+        .prefetch = pipelined_ ? PrefetchDepth{shape.device == "cpu" ? 1 : 3, 2} : PrefetchDepth(),
         .replica_shares = replica_shares_};
     predictions_.clear();
     std::mutex mutex;
@@ -189,7 +187,10 @@ TEST(CustomLayerTest, EveryOneHasThePlainModelsGradients) {
   const std::vector<float> features = RandomValues(graph.size() * 3, 3);
   for (int index = 0; const auto& type : AllLayers()) {
     SCOPED_TRACE(index++);
-    ExpectPlainGradients(graph, features, {type, 3, 3, 4, kTestClasses, 2, 0.125, index}, {});
+    for (const char* device : {"cpu", "simulated"}) {
+      ExpectPlainGradients(graph, features, {type, 3, 3, 4, kTestClasses, 2, 0.125, index},
+                           {.device = device});
+    }
   }
 }
 
@@ -198,16 +199,16 @@ TEST_P(TrainingTest, UnequalSharesHaveTheEvenOnesLosses) {
   // A replica may have nothing to do.
   for (const double first : {0.8, 1.0, 0.01}) {
     replica_shares_ = {first, 1 - first};
-    ExpectTheSameLosses(TrainOn({2, 2, on_gpus()})[0], expected);
+    ExpectTheSameLosses(TrainOn({2, 2, device()})[0], expected);
     EXPECT_EQ(predictions_.size(), graph_.size());
   }
 }
 
 TEST_P(TrainingTest, ACpuTrainsBesideAGpu) {
-  if (!on_gpus()) GTEST_SKIP() << "needs a GPU";
+  if (device() == "cpu") GTEST_SKIP() << "is for GPUs";
   const TrainingResult expected = TrainOn({})[0];
-  ExpectTheSameLosses(TrainOn({.parts = 2, .on_gpus = true, .on_cpus = 1})[0], expected);
-  ExpectTheSameLosses(TrainOn({.replicas = 2, .on_gpus = true, .on_cpus = 1})[0], expected);
+  ExpectTheSameLosses(TrainOn({.parts = 2, .device = device(), .on_cpus = 1})[0], expected);
+  ExpectTheSameLosses(TrainOn({.replicas = 2, .device = device(), .on_cpus = 1})[0], expected);
 }
 
 TEST_P(TrainingTest, AnyLayoutHasOneCpuWorkersLosses) {
@@ -225,7 +226,7 @@ TEST_P(TrainingTest, EachVertexIsPredictedOnceWithTheExportedWeights) {
   std::optional<double> accuracy;
   for (const int64_t chunk_size : {0, 1, 25}) {
     SCOPED_TRACE(chunk_size);
-    const TrainingResult result = TrainOn({2, 2, on_gpus(), 1, /*cached_rows=*/5, chunk_size})[0];
+    const TrainingResult result = TrainOn({2, 2, device(), 1, /*cached_rows=*/5, chunk_size})[0];
     const PlainModel::Rows expected = plain_.Logits(ByName(result.weights), Pass::kEvaluation);
     EXPECT_EQ(predictions_.size(), graph_.size());
     for (int64_t vertex = 0; vertex < graph_.size(); ++vertex) {
@@ -239,10 +240,10 @@ TEST_P(TrainingTest, EachVertexIsPredictedOnceWithTheExportedWeights) {
 }
 
 TEST_P(TrainingTest, CachesOfNoRowOneRowAllAndTwiceAllChangeNoBit) {
-  const TrainingResult expected = TrainOn({1, 1, on_gpus()})[0];
+  const TrainingResult expected = TrainOn({1, 1, device()})[0];
   const auto predictions = predictions_;
   for (const int64_t rows : {0L, 1L, graph_.size(), 2 * graph_.size()}) {
-    EXPECT_EQ(ByName(TrainOn({1, 1, on_gpus(), 1, rows})[0].weights), ByName(expected.weights));
+    EXPECT_EQ(ByName(TrainOn({1, 1, device(), 1, rows})[0].weights), ByName(expected.weights));
     EXPECT_EQ(predictions_, predictions) << rows;
   }
 }
@@ -252,14 +253,14 @@ TEST_P(TrainingTest, MicroBatchesHaveTheWholeBatchesLosses) {
   // Some of nine micro-batches are empty.
   for (const int64_t micro_batches : {2, 9}) {
     micro_batches_ = micro_batches;
-    const TrainingResult result = TrainOn({2, 1, on_gpus()})[0];
+    const TrainingResult result = TrainOn({2, 1, device()})[0];
     ExpectTheSameLosses(result, expected);
     EXPECT_EQ(result.counters.sampled_edges, expected.counters.sampled_edges);
   }
 }
 
 TEST_P(TrainingTest, PipeliningChangesNoBitAndSuspendsAStepLater) {
-  const WorkerLayout shape{2, 1, on_gpus(), 1, /*cached_rows=*/3};
+  const WorkerLayout shape{2, 1, device(), 1, /*cached_rows=*/3};
   const TrainingResult expected = TrainOn(shape)[0];
   pipelined_ = true;
   const Checkpoint checkpoint = SuspendAfter(5, shape);
@@ -273,7 +274,7 @@ TEST_P(TrainingTest, PipeliningChangesNoBitAndSuspendsAStepLater) {
 
 TEST_P(TrainingTest, GoingOnFromAnyStepChangesNoBit) {
   patience_ = 2;
-  const WorkerLayout shape{2, 1, on_gpus()};
+  const WorkerLayout shape{2, 1, device()};
   const TrainingResult expected = TrainOn(shape)[0];
   for (int64_t step = 1; step < std::ssize(expected.steps); step += 3) {
     SCOPED_TRACE(step);
@@ -289,8 +290,8 @@ TEST_P(TrainingTest, GoingOnFromAnyStepChangesNoBit) {
 }
 
 TEST_P(TrainingTest, ACheckpointServesAnotherLayout) {
-  const TrainingResult expected = TrainOn({3, 1, on_gpus()})[0];
-  const TrainingResult result = TrainOn({}, SuspendAfter(9, {3, 1, on_gpus()}))[0];
+  const TrainingResult expected = TrainOn({3, 1, device()})[0];
+  const TrainingResult result = TrainOn({}, SuspendAfter(9, {3, 1, device()}))[0];
   ASSERT_EQ(result.steps.size(), 20);
   for (size_t step = 9; step < 20; ++step) {
     EXPECT_NEAR(result.steps[step].loss / expected.steps[step].loss, 1, step < 11 ? 1e-5 : 1e-2);
@@ -300,7 +301,7 @@ TEST_P(TrainingTest, ACheckpointServesAnotherLayout) {
 
 INSTANTIATE_TEST_SUITE_P(, TrainingTest,
                          testing::Combine(testing::Values("sage", "gcn", "gat", "gin", "custom"),
-                                          testing::Values("cpu", "gpu")),
+                                          testing::Values("cpu", "simulated", "gpu")),
                          [](const auto& instance) {
                            return std::get<0>(instance.param) + "_" + std::get<1>(instance.param);
                          });

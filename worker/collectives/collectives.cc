@@ -12,18 +12,10 @@
 namespace cleave {
 namespace {
 
-std::unique_ptr<ProcessGroup> JoinGroup(const ProcessGroupOptions& options,
-                                        const GroupMember& member, const Device& device) {
-#ifdef CLEAVE_WITH_CUDA
-  if (options.use_nccl) return JoinNcclGroup(member, device);
-#endif
-  return JoinGlooGroup(member, device, options.host);
-}
-
 // These two concatenate every rank's bytes, given how many each has.
 
 // c10d's all-gather takes as many bytes from every rank, so each pads its own to the longest.
-std::vector<std::byte> GatherPadded(ProcessGroup& group, std::span<const std::byte> own,
+std::vector<std::byte> GatherPadded(HostGroup& group, std::span<const std::byte> own,
                                     std::span<const size_t> sizes) {
   std::vector<std::byte> padded(std::ranges::max(sizes));
   std::ranges::copy(own, padded.begin());
@@ -38,7 +30,7 @@ std::vector<std::byte> GatherPadded(ProcessGroup& group, std::span<const std::by
   return all;
 }
 
-std::vector<std::byte> GatherByBroadcasts(ProcessGroup& group, int own_rank,
+std::vector<std::byte> GatherByBroadcasts(HostGroup& group, int own_rank,
                                           std::span<const std::byte> own,
                                           std::span<const size_t> sizes) {
   std::vector<std::byte> all(std::reduce(sizes.begin(), sizes.end()));
@@ -54,8 +46,15 @@ std::vector<std::byte> GatherByBroadcasts(ProcessGroup& group, int own_rank,
 }  // namespace
 
 void ConfigureCollectives() {
-  // By default libtorch ends the process after an NCCL error; only the job should fail.
-  setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "2", /*overwrite=*/0);
+  // This stops libtorch from starting its watchdog and heartbeat threads, whose job NcclWatchdog
+  // does. After an NCCL error they sleep for minutes, and after a CUDA error they end the process.
+  // Despite the name nothing blocks, since no NCCL Work is ever waited for.
+  setenv("TORCH_NCCL_BLOCKING_WAIT", "1", /*overwrite=*/1);
+  // Its cache of CUDA events belongs to a thread, and is not freed when the thread ends.
+  setenv("TORCH_NCCL_CUDA_EVENT_CACHE", "0", /*overwrite=*/1);
+  // With PXN, a GPU sends through another's network adapter. An abort then waits for that other
+  // worker, and for ever if it has frozen.
+  setenv("NCCL_PXN_DISABLE", "1", /*overwrite=*/0);
   // The flight recorder keeps an entry for every group ever made, and adds it without a lock.
   setenv("TORCH_FR_BUFFER_SIZE", "0", /*overwrite=*/0);
 }
@@ -66,16 +65,27 @@ Collectives::Collectives(const ProcessGroupOptions& options, Device& device,
       device_(device),
       rendezvous_(std::move(rendezvous)),
       stop_(std::move(stop)) {
-  const auto join = [&](const std::string& name, int rank, int size) {
-    return JoinGroup(options, {name, rank, size, rendezvous_, stop_}, device);
-  };
-  if (options.workers > 1) world_ = join("everyone", options.rank, options.workers);
-  if (options.parts == options.workers) {
-    replica_ = world_;
-  } else if (options.parts > 1) {
-    replica_ = join("replica" + std::to_string(options.rank / options.parts),
-                    options.rank % options.parts, options.parts);
+  if (options.workers == 1) return;
+  std::vector<GroupMember> members = {
+      {"everyone", options.rank, options.workers, rendezvous_, stop_}};
+  if (options.parts > 1 && options.parts < options.workers) {
+    members.push_back({"replica" + std::to_string(options.rank / options.parts),
+                       options.rank % options.parts, options.parts, rendezvous_, stop_});
   }
+  host_world_ = JoinGlooGroup(members.front(), device, options.host);
+  if (options.parts > 1) {
+    host_replica_ =
+        members.size() > 1 ? JoinGlooGroup(members.back(), device, options.host) : host_world_;
+  }
+  world_ = host_world_;
+  replica_ = host_replica_;
+#ifdef CLEAVE_WITH_CUDA
+  if (!options.use_nccl) return;
+  for (GroupMember& member : members) member.group_name += "/nccl";
+  const ProcessGroups groups = JoinNcclGroups(members, device, options.nccl_deadline);
+  world_ = groups.front();
+  if (options.parts > 1) replica_ = groups.back();
+#endif
 }
 
 Collectives::~Collectives() = default;
@@ -99,23 +109,26 @@ void Collectives::AllReduce(Array<float>& values) {
 
 void Collectives::AllReduce(std::span<int64_t> host_values) {
   ThrowIfStopped(stop_);
-  if (world_ != nullptr) world_->AllReduce(host_values);
+  if (host_world_ == nullptr) return;
+  world_->Drain();
+  host_world_->AllReduceOnHost(host_values);
 }
 
 std::vector<std::byte> Collectives::AllGatherBytes(std::span<const std::byte> own) {
   ThrowIfStopped(stop_);
-  if (world_ == nullptr) return {own.begin(), own.end()};
+  if (host_world_ == nullptr) return {own.begin(), own.end()};
+  world_->Drain();
   const size_t own_size = own.size();
   std::vector<size_t> sizes(options_.workers);
-  world_->AllGather(std::as_bytes(std::span(&own_size, 1)),
-                    std::as_writable_bytes(std::span(sizes)));
+  host_world_->AllGather(std::as_bytes(std::span(&own_size, 1)),
+                         std::as_writable_bytes(std::span(sizes)));
   const size_t total = std::reduce(sizes.begin(), sizes.end());
   if (total == 0) return {};
   // Where a few ranks have nearly everything, padding would multiply the bytes by the workers.
   constexpr size_t kMostPaddingFactor = 2;
   return sizes.size() * std::ranges::max(sizes) <= kMostPaddingFactor * total
-             ? GatherPadded(*world_, own, sizes)
-             : GatherByBroadcasts(*world_, options_.rank, own, sizes);
+             ? GatherPadded(*host_world_, own, sizes)
+             : GatherByBroadcasts(*host_world_, options_.rank, own, sizes);
 }
 
 std::vector<float> Collectives::AllGatherRows(int64_t rows, int64_t width,
@@ -147,10 +160,17 @@ void Collectives::AllToAll(Matrix sent, std::span<const int64_t> send_counts, Ma
   });
 }
 
+void Collectives::ConfirmExchanges() {
+  if (!options_.use_nccl || host_replica_ == nullptr) return;
+  world_->Drain();
+  int64_t nothing = 0;
+  host_replica_->AllReduceOnHost({&nothing, 1});
+}
+
 void Collectives::Finish() {
   if (options_.workers == 1) return;
-  if (rendezvous_->Add("finishing", 1) == options_.workers) rendezvous_->Set("finished", "");
-  AwaitKey(*rendezvous_, "finished", stop_);
+  world_->Drain();
+  AwaitEveryone(*rendezvous_, "finish", options_.workers, stop_);
 }
 
 }  // namespace cleave

@@ -3,6 +3,7 @@
 // The collective operations of one worker, on c10d (the C++ side of torch.distributed).
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -12,11 +13,13 @@
 #include <type_traits>
 #include <vector>
 
+#include "common/graph/waiting.h"
 #include "worker/collectives/rendezvous.h"
 #include "worker/devices/device.h"
 
 namespace cleave {
 
+class HostGroup;
 class ProcessGroup;
 
 // Sets the environment variables that libtorch reads. Call it before any thread starts.
@@ -33,10 +36,18 @@ struct ProcessGroupOptions {
   std::string host = "127.0.0.1";  // Where Gloo listens.
   // Has each NCCL call wait for the stream, so that Collectives::seconds() includes it.
   bool times_waits = false;
+  // An NCCL collective fails if it has not ended this long after its call.
+  std::chrono::milliseconds nccl_deadline = kPeerDeadline;
 };
 
 // Every worker makes the same calls in the same order, from the thread that drives its device. A
-// call throws Aborted if a peer is gone or `stop` is requested.
+// call throws Aborted if a peer is gone or `stop` is requested. NCCL only queues the collectives on
+// device memory, so their failure shows later: every wait for the device's stream then throws it.
+//
+// An aborted NCCL kernel also releases its peers' kernels, which then succeed with garbage. So
+// values on the host always go over Gloo, and a worker sends them only once its own NCCL calls have
+// ended well. When such a call returns, all that the workers exchanged before it is known to be
+// good.
 class Collectives {
  public:
   // Blocks until the other workers have joined. `device` must outlive it. `rendezvous` may be null
@@ -69,6 +80,10 @@ class Collectives {
   void AllToAll(Matrix sent, std::span<const int64_t> send_counts, Matrix received,
                 std::span<const int64_t> receive_counts);
 
+  // Returns once the rows of every AllToAll so far are known to be good. Call it before storing
+  // what was computed from them. The whole replica must call it.
+  void ConfirmExchanges();
+
   // A barrier to pass before destruction. Closing a process group resets its connections, which
   // would lose what a slower peer has yet to read.
   void Finish();
@@ -88,6 +103,9 @@ class Collectives {
   const std::shared_ptr<Rendezvous> rendezvous_;
   const std::stop_token stop_;
   // Each is null if it would have one member. They are one group if there is one replica.
+  std::shared_ptr<HostGroup> host_world_;
+  std::shared_ptr<HostGroup> host_replica_;
+  // For device memory: NCCL's groups, or else those same two.
   std::shared_ptr<ProcessGroup> world_;
   std::shared_ptr<ProcessGroup> replica_;
   double seconds_ = 0;

@@ -1,116 +1,161 @@
-#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 #include <c10/cuda/CUDAGuard.h>
 
-#include <functional>
+#include <array>
 #include <iostream>
-#include <optional>
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+#include <utility>
 
 #include "common/graph/waiting.h"
 #include "worker/collectives/c10d_group.h"
-#include "worker/devices/cuda_torch.h"
-#include "worker/devices/tensor_view.h"
+#include "worker/collectives/cuda_nccl_watchdog.h"
 
 namespace cleave {
 namespace {
 
-BackendPtr ConnectNccl(const GroupMember& member, c10::Device gpu) {
-  return ConnectUnlessStopped(member, [member, gpu](const auto& store) -> BackendPtr {
-    const auto options = c10d::ProcessGroupNCCL::Options::create();
-    options->timeout = kPeerDeadline;
-    const c10::cuda::CUDAGuard guard(gpu);
-    auto group =
-        c10::make_intrusive<c10d::ProcessGroupNCCL>(store, member.rank, member.size, options);
-    // Otherwise the first collective would connect, on a thread that nothing could free.
-    group->eagerConnectSingleDevice(gpu);
-    return group;
-  });
-}
-
-// NCCL works in place, and its calls only queue work on the device's stream.
-class NcclGroup final : public ProcessGroup {
+// libtorch's process group, with one communicator that may be aborted at any time.
+class NcclBackend final : public c10d::ProcessGroupNCCL {
  public:
-  NcclGroup(const GroupMember& member, const Device& device)
-      : device_(device), gpu_(TorchGpu(device.processor())), backend_(ConnectNccl(member, gpu_)) {
-    // The host may be waiting for a stream that waits for a dead peer.
-    abort_on_stop_.emplace(member.stop, [this] { Abort(); });
+  NcclBackend(const c10::intrusive_ptr<c10d::Store>& store, const GroupMember& member)
+      : ProcessGroupNCCL(store, member.rank, member.size, NonBlocking()) {}
+  ~NcclBackend() override { Abort(); }
+
+  // Blocks until every member has connected. The first collective would otherwise do that, with a
+  // lock that an abort needs too.
+  void Connect(c10::Device gpu) {
+    const c10::cuda::CUDAGuard guard(gpu);
+    eagerConnectSingleDevice(gpu);
+    handle_ = reinterpret_cast<ncclComm_t>(getCommPtr());  // NOLINT(performance-no-int-to-ptr)
   }
 
-  ~NcclGroup() override {
-    abort_on_stop_.reset();
-    if (!aborted_) Abort();
-  }
-
-  void AllReduce(Matrix values) override {
-    UseTorchStream(device_);
-    std::vector<at::Tensor> views = {TensorView(values, gpu_)};
-    Enqueue([&] { return backend_->allreduce(views); });
-  }
-
-  void AllReduce(std::span<int64_t> host_values) override {
-    UseTorchStream(device_);
-    std::vector<at::Tensor> staged = {HostView(host_values).to(gpu_)};
-    Enqueue([&] { return backend_->allreduce(staged); });
-    HostView(host_values).copy_(staged.front());
-  }
-
-  void AllGather(std::span<const std::byte> own, std::span<std::byte> all) override {
-    UseTorchStream(device_);
-    at::Tensor staged_own = HostView(own).to(gpu_);
-    at::Tensor staged_all = at::empty({std::ssize(all)}, staged_own.options());
-    Enqueue([&] { return backend_->_allgather_base(staged_all, staged_own); });
-    HostView(all).copy_(staged_all);
-  }
-
-  void Broadcast(int root, std::span<std::byte> bytes) override {
-    UseTorchStream(device_);
-    std::vector<at::Tensor> staged = {HostView(bytes).to(gpu_)};
-    Enqueue([&] { return backend_->broadcast(staged, {.rootRank = root}); });
-    HostView(bytes).copy_(staged.front());
-  }
-
-  void AllToAll(Matrix sent, std::vector<int64_t> send_counts, Matrix received,
-                std::vector<int64_t> receive_counts) override {
-    UseTorchStream(device_);
-    at::Tensor sent_view = TensorView(sent, gpu_);
-    at::Tensor received_view = TensorView(received, gpu_);
-    Enqueue([&] {
-      return backend_->alltoall_base(received_view, sent_view, receive_counts, send_counts);
-    });
-  }
-
- private:
-  // Runs where an exception would end the process.
+  // It throws nothing, even on a GPU that has failed.
   void Abort() noexcept {
-    aborted_ = true;
     try {
-      backend_->abort();
+      if (!std::exchange(aborted_, true)) abort();
     } catch (const std::exception& error) {
       std::cerr << "cannot abort the NCCL group: " << error.what() << '\n';
     }
   }
 
-  // NCCL's Work::wait makes the stream wait, not the host.
-  template <typename Start>
-  static void Enqueue(Start start) {
-    try {
-      start()->wait();
-    } catch (const std::exception& error) {
-      ThrowLostPeer(error);
-    }
+  ncclComm_t handle() const { return handle_; }
+
+ private:
+  // NCCL allows an abort from another thread only if calls on the communicator do not block.
+  static c10::intrusive_ptr<Options> NonBlocking() {
+    c10::intrusive_ptr<Options> options = Options::create();
+    options->timeout = kPeerDeadline;
+    options->config.blocking = 0;
+    return options;
   }
 
-  const Device& device_;
-  const c10::Device gpu_;
-  const BackendPtr backend_;
-  std::optional<std::stop_callback<std::function<void()>>> abort_on_stop_;
+  ncclComm_t handle_ = nullptr;
   bool aborted_ = false;
+};
+
+using NcclBackendPtr = c10::intrusive_ptr<NcclBackend>;
+
+NcclBackendPtr ConnectNccl(const GroupMember& member, c10::Device gpu) {
+  // Workers finish loading far apart, and a thread that is abandoned while it connects holds GPU
+  // memory until NCCL gives up. So they first meet where waiting can be stopped.
+  AwaitEveryone(*member.rendezvous, member.group_name + "/ready", member.size, member.stop);
+  return c10::static_intrusive_pointer_cast<NcclBackend>(
+      ConnectUnlessStopped(member, [member, gpu](const auto& store) -> BackendPtr {
+        NcclBackendPtr backend = c10::make_intrusive<NcclBackend>(store, member);
+        backend->Connect(gpu);
+        return backend;
+      }));
+}
+
+// What the groups of one worker share.
+struct NcclWorker {
+  NcclWorker(c10::Device device, const std::shared_ptr<CudaStream>& cuda_stream,
+             std::vector<NcclCommunicator> communicators, std::chrono::milliseconds deadline,
+             const std::stop_token& stop)
+      : gpu(device),
+        stream(cuda_stream),
+        watchdog(std::move(communicators), stream, deadline, stop) {}
+
+  const c10::Device gpu;
+  const std::shared_ptr<CudaStream> stream;
+  NcclWatchdog watchdog;
+};
+
+// Options that have a collective run on libtorch's current stream, and not on one of its own.
+template <typename Options>
+Options OnCurrentStream() {
+  Options options;
+  options.asyncOp = false;
+  return options;
+}
+
+// NCCL works in place, and its calls only queue work on the device's stream.
+class NcclGroup final : public ProcessGroup {
+ public:
+  NcclGroup(NcclBackendPtr backend, std::shared_ptr<NcclWorker> worker)
+      : backend_(std::move(backend)), worker_(std::move(worker)) {}
+
+  void AllReduce(Matrix values) override {
+    std::vector<at::Tensor> views = {View(values)};
+    Launch([&] { backend_->allreduce(views, OnCurrentStream<c10d::AllreduceOptions>()); });
+  }
+
+  void AllToAll(Matrix sent, std::vector<int64_t> send_counts, Matrix received,
+                std::vector<int64_t> receive_counts) override {
+    at::Tensor sent_view = View(sent);
+    at::Tensor received_view = View(received);
+    Launch([&] {
+      backend_->alltoall_base(received_view, sent_view, receive_counts, send_counts,
+                              OnCurrentStream<c10d::AllToAllOptions>());
+    });
+  }
+
+  void Drain() override {
+    worker_->stream->Synchronize();
+    worker_->watchdog.ForgetFinished();
+  }
+
+ private:
+  // Naming the GPU twice keeps libtorch from asking CUDA about the data, which may be null.
+  at::Tensor View(Matrix matrix) const {
+    const std::array sizes = {matrix.rows, matrix.columns};
+    return at::for_blob(matrix.data, sizes)
+        .options(at::TensorOptions(at::kFloat).device(worker_->gpu))
+        .target_device(worker_->gpu)
+        .make_tensor();
+  }
+
+  void Launch(const std::function<void()>& collective) {
+    const auto stream = static_cast<cudaStream_t>(worker_->stream->Activate());
+    const c10::cuda::CUDAStreamGuard current(
+        c10::cuda::getStreamFromExternal(stream, worker_->gpu.index()));
+    worker_->watchdog.Launch(backend_->handle(), collective);
+  }
+
+  const NcclBackendPtr backend_;
+  const std::shared_ptr<NcclWorker> worker_;
 };
 
 }  // namespace
 
-std::unique_ptr<ProcessGroup> JoinNcclGroup(const GroupMember& member, const Device& device) {
-  return std::make_unique<NcclGroup>(member, device);
+ProcessGroups JoinNcclGroups(std::span<const GroupMember> members, const Device& device,
+                             std::chrono::milliseconds deadline) {
+  const auto stream = std::dynamic_pointer_cast<CudaStream>(device.stream());
+  if (stream == nullptr)
+    throw std::invalid_argument("NCCL cannot use " + device.processor().name());
+  const c10::Device gpu(c10::kCUDA, static_cast<c10::DeviceIndex>(device.processor().index));
+  std::vector<NcclBackendPtr> backends;
+  std::vector<NcclCommunicator> communicators;
+  for (const GroupMember& member : members) {
+    const NcclBackendPtr backend = backends.emplace_back(ConnectNccl(member, gpu));
+    communicators.push_back({backend->handle(), [backend] { backend->Abort(); }});
+  }
+  const auto worker = std::make_shared<NcclWorker>(gpu, stream, std::move(communicators), deadline,
+                                                   members.front().stop);
+  ProcessGroups groups;
+  for (const NcclBackendPtr& backend : backends) {
+    groups.push_back(std::make_shared<NcclGroup>(backend, worker));
+  }
+  return groups;
 }
 
 }  // namespace cleave

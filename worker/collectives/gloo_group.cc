@@ -21,7 +21,7 @@ BackendPtr ConnectGloo(const GroupMember& member, const std::string& host) {
 
 // Gloo is only ever given copies, in host tensors. That serves every kind of device, and a call
 // that was abandoned can go on writing to them after the caller's memory has been freed.
-class GlooGroup final : public ProcessGroup {
+class GlooGroup final : public HostGroup {
  public:
   GlooGroup(const GroupMember& member, const Device& device, const std::string& host)
       : device_(device), stop_(member.stop), backend_(ConnectGloo(member, host)) {}
@@ -37,10 +37,10 @@ class GlooGroup final : public ProcessGroup {
     CopyToDevice(staged.front(), values);
   }
 
-  void AllReduce(std::span<int64_t> host_values) override {
-    std::vector<at::Tensor> staged = {HostView(host_values).clone()};
+  void AllReduceOnHost(std::span<int64_t> values) override {
+    std::vector<at::Tensor> staged = {HostView(values).clone()};
     Complete([&] { return backend_->allreduce(staged); });
-    HostView(host_values).copy_(staged.front());
+    HostView(values).copy_(staged.front());
   }
 
   void AllGather(std::span<const std::byte> own, std::span<std::byte> all) override {
@@ -114,8 +114,8 @@ class GlooGroup final : public ProcessGroup {
 
 }  // namespace
 
-std::unique_ptr<ProcessGroup> JoinGlooGroup(const GroupMember& member, const Device& device,
-                                            const std::string& host) {
+std::unique_ptr<HostGroup> JoinGlooGroup(const GroupMember& member, const Device& device,
+                                         const std::string& host) {
   return std::make_unique<GlooGroup>(member, device, host);
 }
 

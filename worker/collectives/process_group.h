@@ -2,6 +2,7 @@
 
 // One c10d process group, behind an interface that needs none of libtorch's headers.
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -22,16 +23,23 @@ class ProcessGroup {
  public:
   virtual ~ProcessGroup() = default;
 
-  // These two sum over the members, in place.
+  // Sums over the members, in place.
   virtual void AllReduce(Matrix values) = 0;
-  virtual void AllReduce(std::span<int64_t> host_values) = 0;
-  // Both are on the host. Every member gives as many bytes, and `all` receives them by rank.
-  virtual void AllGather(std::span<const std::byte> own, std::span<std::byte> all) = 0;
-  // On the host. Every member ends with the bytes that `root` gave.
-  virtual void Broadcast(int root, std::span<std::byte> bytes) = 0;
   // The counts say how many rows go to, and come from, each member.
   virtual void AllToAll(Matrix sent, std::vector<int64_t> send_counts, Matrix received,
                         std::vector<int64_t> receive_counts) = 0;
+  // Blocks until the calls above have ended, in all of this worker's groups.
+  virtual void Drain() {}
+};
+
+// A group that also takes values on the host. Its calls have ended when they return.
+class HostGroup : public ProcessGroup {
+ public:
+  virtual void AllReduceOnHost(std::span<int64_t> values) = 0;
+  // Every member gives as many bytes, and `all` receives them by rank.
+  virtual void AllGather(std::span<const std::byte> own, std::span<std::byte> all) = 0;
+  // Every member ends with the bytes that `root` gave.
+  virtual void Broadcast(int root, std::span<std::byte> bytes) = 0;
 };
 
 // What a worker needs in order to join one group.
@@ -43,12 +51,17 @@ struct GroupMember {
   std::stop_token stop;
 };
 
+using ProcessGroups = std::vector<std::shared_ptr<ProcessGroup>>;
+
 // These block until every member has joined. `device` must outlive the group.
 
 // Gloo listens on `host`, and serves any mix of devices.
-std::unique_ptr<ProcessGroup> JoinGlooGroup(const GroupMember& member, const Device& device,
-                                            const std::string& host);
-// Every member needs a CUDA GPU of its own. Defined only in a CUDA build.
-std::unique_ptr<ProcessGroup> JoinNcclGroup(const GroupMember& member, const Device& device);
+std::unique_ptr<HostGroup> JoinGlooGroup(const GroupMember& member, const Device& device,
+                                         const std::string& host);
+// Joins all of a worker's groups, in order, since they can only fail together. `members` is not
+// empty, and they have one stop token. Every worker needs a CUDA GPU of its own. Defined only in a
+// CUDA build.
+ProcessGroups JoinNcclGroups(std::span<const GroupMember> members, const Device& device,
+                             std::chrono::milliseconds deadline);
 
 }  // namespace cleave

@@ -17,4 +17,10 @@ std::string AwaitKey(Rendezvous& rendezvous, const std::string& key, const std::
   throw std::runtime_error("the other workers did not set '" + key + "' in time");
 }
 
+void AwaitEveryone(Rendezvous& rendezvous, const std::string& name, int count,
+                   const std::stop_token& stop) {
+  if (rendezvous.Add(name + "/arrived", 1) == count) rendezvous.Set(name, "");
+  AwaitKey(rendezvous, name, stop);
+}
+
 }  // namespace cleave

@@ -26,4 +26,8 @@ class Rendezvous {
 // kPeerDeadline.
 std::string AwaitKey(Rendezvous& rendezvous, const std::string& key, const std::stop_token& stop);
 
+// A barrier: blocks until `count` callers have come with this name. It throws as AwaitKey does.
+void AwaitEveryone(Rendezvous& rendezvous, const std::string& name, int count,
+                   const std::stop_token& stop);
+
 }  // namespace cleave

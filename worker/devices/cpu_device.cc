@@ -1,9 +1,12 @@
 #include <ATen/Parallel.h>
+#include <ATen/ops/sum.h>
 
 #include <algorithm>
 #include <variant>
 
-#include "worker/devices/torch_device.h"
+#include "worker/devices/builtin_devices.h"
+#include "worker/devices/gemm.h"
+#include "worker/devices/tensor_view.h"
 #include "worker/kernels/cpu_kernels.h"
 
 namespace cleave {
@@ -18,10 +21,20 @@ bool HasLargeWeights(const Operation& operation) {
   return weights.rows * weights.columns > kMostCachedFloats;
 }
 
-class CpuDevice final : public TorchDevice {
+at::Tensor CpuTensor(MatMulOperand operand) {
+  const at::Tensor tensor = TensorView(operand.matrix, c10::kCPU);
+  return operand.transposed ? tensor.t() : tensor;
+}
+
+void MultiplyWithTorch(const Gemm& gemm) {
+  if (gemm.left.matrix.rows == 0) return;
+  CpuTensor(gemm.out).addmm_(CpuTensor(gemm.left), CpuTensor(gemm.right), gemm.add ? 1 : 0,
+                             gemm.scale);
+}
+
+class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(const Processor& processor)
-      : TorchDevice(processor, c10::kCPU, Rounding::kFp32), scratch_(stream()) {}
+  explicit CpuDevice(const Processor& processor) : Device(processor), scratch_(stream()) {}
 
   void RunFused(std::span<const Operation> operations) override {
     if (std::ranges::none_of(operations, HasLargeWeights)) {
@@ -29,11 +42,22 @@ class CpuDevice final : public TorchDevice {
       return;
     }
     if (at::get_num_threads() != processor().threads) at::set_num_threads(processor().threads);
-    RunUnfused(operations);
+    for (const Operation& operation : operations) {
+      std::visit([this](const auto& own) { RunUnfused(own); }, operation);
+    }
   }
 
  private:
-  void RunKernel(const ElementwiseOperation& kernel) override { Run(kernel); }
+  void RunUnfused(const ElementwiseOperation& operation) { Run(operation); }
+  static void RunUnfused(const MatMul& matmul) {
+    MultiplyWithTorch(Gemm::Of(matmul, Rounding::kFp32));
+  }
+  static void RunUnfused(const SumOuterProducts& sum) {
+    MultiplyWithTorch(Gemm::Of(sum, Rounding::kFp32));
+  }
+  static void RunUnfused(const SumRows& sum) {
+    CpuTensor(sum.out).add_(at::sum(CpuTensor(sum.in), 0, /*keepdim=*/true));
+  }
 
   Array<float> scratch_;
 };

@@ -5,7 +5,8 @@
 #include <stdexcept>
 
 #include "common/device/cuda_kind.h"
-#include "worker/devices/torch_device.h"
+#include "worker/devices/builtin_devices.h"
+#include "worker/devices/sycl/sycl_kind.h"
 
 namespace cleave {
 
@@ -20,6 +21,11 @@ std::vector<const DeviceKind*> WorkerDeviceKinds() {
   // Each WorkerDeviceKind goes in these braces.
   std::vector<const DeviceKind*> kinds = {};
   kinds.insert(kinds.end(), DeviceKinds().begin(), DeviceKinds().end());
+#ifdef CLEAVE_WITH_SYCL
+  // Cleave's own CPU kernels are faster than SYCL's on the same cores, so such a device comes last.
+  const bool accelerates = SyclKind().capabilities().massively_parallel;
+  kinds.insert(accelerates ? kinds.begin() : kinds.end(), &SyclKind());
+#endif
   return kinds;
 }
 

@@ -2,27 +2,47 @@
 
 // Aggregating messages over a fragment's edges, and the gradients of that, in the form that
 // operations.h describes. No message is ever stored: each is read from its source's row.
+//
+// An element of the first four reduces its row's list of edges, which `lists()` delimits. `Reduce`
+// takes any range of that list and `Store` the result, so that a GPU can split a hub's list.
 
 #include <cmath>
 #include <cstdint>
 
+#include "common/device/warp.h"
 #include "worker/kernels/edges.h"
 #include "worker/kernels/matrix.h"
 
 namespace cleave {
 
+// What such an operation does for one element, on one thread.
+template <typename ListOperation>
+CLEAVE_HOST_DEVICE void ReduceWholeList(const ListOperation& operation, int64_t row,
+                                        int64_t column) {
+  const int64_t* lists = operation.lists();
+  operation.Store(row, column, operation.Reduce(row, column, lists[row], lists[row + 1]));
+}
+
 // An SpMM: out[v] has, for each head in turn, the weighted sum of the rows of v's sources.
 struct Aggregate {
   int64_t rows() const { return out.rows; }
   int64_t columns() const { return out.columns; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t destination, int64_t column) const {
+  CLEAVE_HOST_DEVICE const int64_t* lists() const { return edges.offsets; }
+  CLEAVE_HOST_DEVICE float Reduce(int64_t destination, int64_t column, int64_t begin,
+                                  int64_t end) const {
     const int64_t head = column / from.width;
     const int64_t feature = column - head * from.width;
     float sum = 0;
-    for (int64_t edge = edges.offsets[destination]; edge < edges.offsets[destination + 1]; ++edge) {
+    for (int64_t edge = begin; edge < end; ++edge) {
       sum += weights.Of(edges, destination, edge, head) * from[edges.sources[edge]][feature];
     }
-    out[destination][column] = sum;
+    return sum;
+  }
+  CLEAVE_HOST_DEVICE void Store(int64_t row, int64_t column, float sum) const {
+    out[row][column] = sum;
+  }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    ReduceWholeList(*this, row, column);
   }
 
   Edges edges;
@@ -35,16 +55,24 @@ struct Aggregate {
 struct AggregateBackward {
   int64_t rows() const { return out.rows; }
   int64_t columns() const { return out.columns; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t source, int64_t column) const {
+  CLEAVE_HOST_DEVICE const int64_t* lists() const { return edges.out_offsets; }
+  CLEAVE_HOST_DEVICE float Reduce(int64_t /*source*/, int64_t column, int64_t begin,
+                                  int64_t end) const {
     float sum = 0;
-    for (int64_t i = edges.out_offsets[source]; i < edges.out_offsets[source + 1]; ++i) {
+    for (int64_t i = begin; i < end; ++i) {
       const int32_t destination = edges.out_destinations[i];
       for (int64_t head = 0; head < weights.heads; ++head) {
         sum += weights.Of(edges, destination, edges.out_edges[i], head) *
                gradient[destination][head * out.columns + column];
       }
     }
-    out[source][column] = sum;
+    return sum;
+  }
+  CLEAVE_HOST_DEVICE void Store(int64_t row, int64_t column, float sum) const {
+    out[row][column] = sum;
+  }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    ReduceWholeList(*this, row, column);
   }
 
   Edges edges;
@@ -56,21 +84,37 @@ struct AggregateBackward {
 // out[v] has the greatest of v's sources' values in each column, or 0 without sources. A NaN wins,
 // so that it reaches the loss.
 struct AggregateMax {
+  struct Greatest {
+    // Whether the value of a later edge displaces this one.
+    CLEAVE_HOST_DEVICE bool LosesTo(float later) const {
+      return !(later <= value) && !std::isnan(value);
+    }
+
+    float value;
+    int32_t place;  // As in `argmax`.
+  };
+
   int64_t rows() const { return out.rows; }
   int64_t columns() const { return out.columns; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t destination, int64_t column) const {
-    const int64_t begin = edges.offsets[destination];
-    float greatest = 0;
-    int32_t winner = 0;
-    for (int64_t edge = begin; edge < edges.offsets[destination + 1]; ++edge) {
+  CLEAVE_HOST_DEVICE const int64_t* lists() const { return edges.offsets; }
+  CLEAVE_HOST_DEVICE Greatest Reduce(int64_t destination, int64_t column, int64_t begin,
+                                     int64_t end) const {
+    const int64_t first = edges.offsets[destination];
+    Greatest greatest = {0, 0};
+    for (int64_t edge = begin; edge < end; ++edge) {
       const float value = from[edges.sources[edge]][column];
-      if (edge > begin && value <= greatest) continue;
-      if (std::isnan(greatest)) break;
-      greatest = value;
-      winner = static_cast<int32_t>(edge - begin);
+      if (edge == begin || greatest.LosesTo(value)) {
+        greatest = {value, static_cast<int32_t>(edge - first)};
+      }
     }
-    out[destination][column] = greatest;
-    argmax[destination * out.columns + column] = winner;
+    return greatest;
+  }
+  CLEAVE_HOST_DEVICE void Store(int64_t row, int64_t column, Greatest greatest) const {
+    out[row][column] = greatest.value;
+    argmax[row * out.columns + column] = greatest.place;
+  }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    ReduceWholeList(*this, row, column);
   }
 
   Edges edges;
@@ -85,14 +129,22 @@ struct AggregateMax {
 struct AggregateMaxBackward {
   int64_t rows() const { return out.rows; }
   int64_t columns() const { return out.columns; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t source, int64_t column) const {
+  CLEAVE_HOST_DEVICE const int64_t* lists() const { return edges.out_offsets; }
+  CLEAVE_HOST_DEVICE float Reduce(int64_t /*source*/, int64_t column, int64_t begin,
+                                  int64_t end) const {
     float sum = 0;
-    for (int64_t i = edges.out_offsets[source]; i < edges.out_offsets[source + 1]; ++i) {
+    for (int64_t i = begin; i < end; ++i) {
       const int64_t destination = edges.out_destinations[i];
       const int64_t place = edges.out_edges[i] - edges.offsets[destination];
       if (argmax[destination * out.columns + column] == place) sum += gradient[destination][column];
     }
-    out[source][column] = sum;
+    return sum;
+  }
+  CLEAVE_HOST_DEVICE void Store(int64_t row, int64_t column, float sum) const {
+    out[row][column] = sum;
+  }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    ReduceWholeList(*this, row, column);
   }
 
   Edges edges;
@@ -106,18 +158,18 @@ struct AggregateMaxBackward {
 struct EdgeDot {
   int64_t rows() const { return gradient.rows; }
   int64_t columns() const { return out.columns; }
-  // The terms of one edge's dot product from `first` on, `step` apart.
-  CLEAVE_HOST_DEVICE float PartialDot(int64_t destination, int64_t edge, int64_t head, int first,
-                                      int step) const {
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE void RunEdge(const Warp& warp, int64_t destination, int64_t edge,
+                                  int64_t head) const {
     const float* source = from[edges.sources[edge]];
     const float* summed = gradient[destination] + head * from.width;
-    float sum = 0;
-    for (int64_t i = first; i < from.width; i += step) sum += source[i] * summed[i];
-    return sum;
+    const float dot =
+        SumOver<float>(warp, 0, from.width, [&](int64_t i) { return source[i] * summed[i]; });
+    Once(warp, [&] { out[edge][head] = dot; });
   }
   CLEAVE_HOST_DEVICE void operator()(int64_t destination, int64_t head) const {
     for (int64_t edge = edges.offsets[destination]; edge < edges.offsets[destination + 1]; ++edge) {
-      out[edge][head] = PartialDot(destination, edge, head, 0, 1);
+      RunEdge(OneLane(), destination, edge, head);
     }
   }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "common/device/warp.h"
 #include "worker/kernels/matrix.h"
 
 namespace cleave {
@@ -14,21 +15,22 @@ namespace cleave {
 struct CrossEntropy {
   int64_t rows() const { return logits.rows; }
   int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t target, int64_t /*column*/) const {
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE void Run(const Warp& warp, int64_t target) const {
     const float* in = logits[target];
     float* out = gradient[target];
+    const int64_t classes = logits.columns;
     const int32_t label = labels[target_rows != nullptr ? target_rows[target] : target];
     const float weight = class_weights != nullptr ? scale * class_weights[label] : scale;
-    float largest = in[0];
-    for (int64_t i = 1; i < logits.columns; ++i) largest = in[i] > largest ? in[i] : largest;
+    const float largest = LargestOver(warp, 0, classes, [&](int64_t i) { return in[i]; });
     const float shortfall = largest - in[label];
-    float total = 0;
-    for (int64_t i = 0; i < logits.columns; ++i) total += out[i] = expf(in[i] - largest);
-    for (int64_t i = 0; i < logits.columns; ++i) {
-      out[i] = weight * (out[i] / total - (i == label ? 1.0F : 0.0F));
-    }
-    losses[target] = weight * (logf(total) + shortfall);
+    const float total =
+        SumOver<float>(warp, 0, classes, [&](int64_t i) { return out[i] = expf(in[i] - largest); });
+    ForEachIn(warp, 0, classes,
+              [&](int64_t i) { out[i] = weight * (out[i] / total - (i == label ? 1.0F : 0.0F)); });
+    Once(warp, [&] { losses[target] = weight * (logf(total) + shortfall); });
   }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const { Run(OneLane(), row); }
 
   Matrix logits;
   const int32_t* labels;  // By the part's row, or without `target_rows` by target.
@@ -56,20 +58,21 @@ struct LossAndSlope {
 struct ValueLoss {
   int64_t rows() const { return outputs.rows; }
   int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t target, int64_t /*column*/) const {
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE void Run(const Warp& warp, int64_t target) const {
     const float* wanted = values + target_rows[target] * outputs.columns;
-    float total = 0;
-    for (int64_t i = 0; i < outputs.columns; ++i) {
+    const float total = SumOver<float>(warp, 0, outputs.columns, [&](int64_t i) {
       const float error = outputs[target][i] - wanted[i];
       const bool positive = wanted[i] > 0;
       const LossAndSlope own = logistic ? LossAndSlope::Logistic(outputs[target][i], positive)
                                         : LossAndSlope{error * error, 2 * error};
       const float weight = positive && positive_weights != nullptr ? positive_weights[i] : 1;
-      total += weight * own.loss;
       gradient[target][i] = scale * weight * own.slope;
-    }
-    losses[target] = scale * total;
+      return weight * own.loss;
+    });
+    Once(warp, [&] { losses[target] = scale * total; });
   }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const { Run(OneLane(), row); }
 
   Matrix outputs;
   const float* values;  // By the part's row.
@@ -86,16 +89,17 @@ struct ValueLoss {
 struct EdgeLoss {
   int64_t rows() const { return scores.rows; }
   int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t edge, int64_t /*column*/) const {
-    float total = 0;
-    for (int64_t i = 0; i < scores.columns; ++i) {
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE void Run(const Warp& warp, int64_t edge) const {
+    const float total = SumOver<float>(warp, 0, scores.columns, [&](int64_t i) {
       const float weight = scale / static_cast<float>(i == 0 ? 2 : 2 * (scores.columns - 1));
       const LossAndSlope own = LossAndSlope::Logistic(scores[edge][i], i == 0);
-      total += weight * own.loss;
       scores[edge][i] = weight * own.slope;
-    }
-    losses[edge] = total;
+      return weight * own.loss;
+    });
+    Once(warp, [&] { losses[edge] = total; });
   }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const { Run(OneLane(), row); }
 
   Matrix scores;
   float scale;

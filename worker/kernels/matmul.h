@@ -1,6 +1,6 @@
 #pragma once
 
-// Dense linear algebra. A GPU leaves it to cuBLAS and the CPU to simd_matmul.h, so unlike the
+// Dense linear algebra. A GPU leaves it to its BLAS and the CPU to simd_matmul.h, so unlike the
 // elementwise operations these have no logic of their own to share.
 
 #include <cstdint>

@@ -10,6 +10,9 @@ namespace cleave {
 // A view of row-major float32 values in a device's memory, like a 2-D tensor that owns nothing.
 // `stride` counts floats from one row to the next. An empty view may have null `data`.
 struct Matrix {
+  // Whether they view the same elements.
+  bool operator==(const Matrix&) const = default;
+
   CLEAVE_HOST_DEVICE float* operator[](int64_t row) const { return data + row * stride; }
 
   Matrix Rows(int64_t first, int64_t count) const {

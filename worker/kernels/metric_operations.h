@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "common/device/warp.h"
 #include "common/graph/lower_bound.h"
 #include "common/graph/vertex_table.h"
 #include "worker/kernels/matrix.h"
@@ -25,18 +26,21 @@ struct GradePredictions {
 
   int64_t rows() const { return logits.rows; }
   int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t target, int64_t /*column*/) const {
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE void Run(const Warp& warp, int64_t target) const {
     const float* in = logits[target];
-    int32_t predicted = 0;
-    bool finite = true;
-    for (int32_t i = 0; i < logits.columns; ++i) {
-      if (in[i] > in[predicted]) predicted = i;
-      finite = finite && fabsf(in[i]) < INFINITY;
-    }
+    const int64_t predicted = ReduceOver(
+        warp, 0, logits.columns, int64_t{0}, [](int64_t i) { return i; },
+        [&](int64_t a, int64_t b) { return in[b] > in[a] || (in[b] == in[a] && b < a) ? b : a; });
+    const int32_t not_finite = SumOver<int32_t>(
+        warp, 0, logits.columns, [&](int64_t i) { return fabsf(in[i]) < INFINITY ? 0 : 1; });
     const int32_t row = target_rows[target];
-    outcomes[target] = {splits[row], finite, labels[row], predicted,
-                        in[logits.columns - 1] - in[0]};
+    Once(warp, [&] {
+      outcomes[target] = {splits[row], not_finite == 0, labels[row],
+                          static_cast<int32_t>(predicted), in[logits.columns - 1] - in[0]};
+    });
   }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const { Run(OneLane(), row); }
 
   Matrix logits;
   const int32_t* labels;  // By the part's row, like the splits.
@@ -63,19 +67,22 @@ struct CountHigherScores {
 
   int64_t rows() const { return scores.rows; }
   int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t index, int64_t /*column*/) const {
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE void Run(const Warp& warp, int64_t index) const {
     const Query query = queries[index];
     const float* in = scores[index];
-    int32_t count = 0;
-    for (int64_t i = 0; i < scores.columns; ++i) count += query.Of(in[i]);
-    for (int64_t i = LowerBound(known, query.first_known, query.end_known, candidates[0]);
-         i < query.end_known; ++i) {
-      const int64_t place = LowerBound(candidates, 0, scores.columns, known[i]);
-      if (place == scores.columns) break;
-      if (candidates[place] == known[i]) count -= query.Of(in[place]);
-    }
-    counts[index] += count;
+    const int64_t count = scores.columns;
+    const int32_t all =
+        SumOver<int32_t>(warp, 0, count, [&](int64_t i) { return query.Of(in[i]); });
+    const int64_t begin = LowerBound(known, query.first_known, query.end_known, candidates[0]);
+    const int64_t end = LowerBound(known, begin, query.end_known, candidates[count - 1] + 1);
+    const int32_t filtered = SumOver<int32_t>(warp, begin, end, [&](int64_t i) {
+      const int64_t place = LowerBound(candidates, 0, count, known[i]);
+      return candidates[place] == known[i] ? query.Of(in[place]) : 0;
+    });
+    Once(warp, [&] { counts[index] += all - filtered; });
   }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const { Run(OneLane(), row); }
 
   Matrix scores;  // Queries by candidates.
   const Query* queries;

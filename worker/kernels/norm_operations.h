@@ -6,13 +6,20 @@
 #include <cmath>
 #include <cstdint>
 
+#include "common/device/warp.h"
 #include "worker/kernels/matrix.h"
 
 namespace cleave {
 
-// The mean of `term(i)` for i below `count`, in separate sums that a compiler can vectorise.
+// The mean of `term(i)` for i below `count`.
+template <typename Warp, typename Term>
+CLEAVE_HOST_DEVICE float MeanOf(const Warp& warp, int64_t count, Term term) {
+  return SumOver<float>(warp, 0, count, term) / static_cast<float>(count);
+}
+
+// One thread keeps separate sums, which a compiler can vectorise.
 template <typename Term>
-CLEAVE_HOST_DEVICE float MeanOf(int64_t count, Term term) {
+CLEAVE_HOST_DEVICE float MeanOf(const OneLane& /*alone*/, int64_t count, Term term) {
   constexpr int kSums = 8;
   float sums[kSums] = {};
   int64_t i = 0;
@@ -41,14 +48,18 @@ struct LayerNormStatistics {
 
   int64_t rows() const { return values.rows; }
   int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const {
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE void Run(const Warp& warp, int64_t row) const {
     const float* in = values[row];
-    const float mean = MeanOf(values.columns, [=](int64_t i) { return in[i]; });
+    const float mean = MeanOf(warp, values.columns, [=](int64_t i) { return in[i]; });
     const float variance =
-        MeanOf(values.columns, [=](int64_t i) { return (in[i] - mean) * (in[i] - mean); });
-    norm.statistics[row][LayerNormState::kMean] = mean;
-    norm.statistics[row][LayerNormState::kInverseDeviation] = 1 / sqrtf(variance + kEpsilon);
+        MeanOf(warp, values.columns, [=](int64_t i) { return (in[i] - mean) * (in[i] - mean); });
+    Once(warp, [&] {
+      norm.statistics[row][LayerNormState::kMean] = mean;
+      norm.statistics[row][LayerNormState::kInverseDeviation] = 1 / sqrtf(variance + kEpsilon);
+    });
   }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const { Run(OneLane(), row); }
 
   LayerNormState norm;
   Matrix values;
@@ -74,15 +85,20 @@ struct LayerNorm {
 struct LayerNormGradientStatistics {
   int64_t rows() const { return gradient.rows; }
   int64_t columns() const { return 1; }
-  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const {
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE void Run(const Warp& warp, int64_t row) const {
     const float* in = gradient[row];
     const float* gain = norm.gain;
     const float* standard = norm.standardized[row];
-    norm.statistics[row][LayerNormState::kMeanGradient] =
-        MeanOf(gradient.columns, [=](int64_t i) { return in[i] * gain[i]; });
-    norm.statistics[row][LayerNormState::kMeanProduct] =
-        MeanOf(gradient.columns, [=](int64_t i) { return in[i] * gain[i] * standard[i]; });
+    const float mean = MeanOf(warp, gradient.columns, [=](int64_t i) { return in[i] * gain[i]; });
+    const float mean_product =
+        MeanOf(warp, gradient.columns, [=](int64_t i) { return in[i] * gain[i] * standard[i]; });
+    Once(warp, [&] {
+      norm.statistics[row][LayerNormState::kMeanGradient] = mean;
+      norm.statistics[row][LayerNormState::kMeanProduct] = mean_product;
+    });
   }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const { Run(OneLane(), row); }
 
   LayerNormState norm;
   Matrix gradient;

@@ -4,9 +4,12 @@
 // which point into the device's memory and own nothing.
 //
 // An elementwise operation also holds the logic of one element: `operator()(row, column)`, for
-// `rows()` by `columns()` elements that may run in any order or at once. CUDA runs that very logic,
-// a thread for each element. The CPU does too, except where simd_rows.h has a faster loop. So a new
-// operation needs only its struct and a place in the list below.
+// `rows()` by `columns()` elements that may run in any order or at once. A GPU runs that very
+// logic, a thread for each element. The CPU does too, except where simd_rows.h has a faster loop.
+// So a new operation needs only its struct and a place in the list below.
+//
+// An element that walks a whole row or list can also offer `Run(warp, ...)`, for several threads to
+// share (common/device/warp.h). gpu/elementwise_kernels.h says when a GPU takes that.
 
 #include <variant>
 #include <vector>
@@ -30,12 +33,13 @@ struct ElementwiseOperationsWith;
 template <typename... Optimizers>
 struct ElementwiseOperationsWith<std::variant<Optimizers...>> {
   using Variant =
-      std::variant<LoadRows, GatherRows, AddRows, AddOwnRows, Aggregate, AggregateBackward,
-                   AggregateMax, AggregateMaxBackward, EdgeDot, EdgeSoftmax, EdgeSoftmaxBackward,
-                   SumEdgeEnds, SumRelationEnds, Fill, Activate, ActivateBackward, AddBias,
-                   MultiplyElements, LayerNormStatistics, LayerNorm, LayerNormGradientStatistics,
-                   LayerNormBackward, CrossEntropy, ValueLoss, EdgeLoss, GradePredictions,
-                   CountHigherScores, DenseUpdate<Optimizers>..., SparseUpdate<Optimizers>...>;
+      std::variant<LoadRows, StoreRows, GatherRows, AddRows, AddOwnRows, Aggregate,
+                   AggregateBackward, AggregateMax, AggregateMaxBackward, EdgeDot, EdgeSoftmax,
+                   EdgeSoftmaxBackward, SumEdgeEnds, SumRelationEnds, Fill, Activate,
+                   ActivateBackward, AddBias, MultiplyElements, LayerNormStatistics, LayerNorm,
+                   LayerNormGradientStatistics, LayerNormBackward, CrossEntropy, ValueLoss,
+                   EdgeLoss, GradePredictions, CountHigherScores, DenseUpdate<Optimizers>...,
+                   SparseUpdate<Optimizers>...>;
 };
 
 using ElementwiseOperation = ElementwiseOperationsWith<OptimizerType>::Variant;

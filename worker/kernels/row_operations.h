@@ -19,14 +19,16 @@ struct LoadRows {
   CLEAVE_HOST_DEVICE int64_t Offset(int64_t row) const {
     return (slots != nullptr ? slots[list[row]] : list[row]) * row_bytes();
   }
+  CLEAVE_HOST_DEVICE float Widen(uint16_t bits) const {
+    return precision == Precision::kFp16 ? WidenFp16(bits) : WidenBf16(bits);
+  }
   CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
     const std::byte* values = stored.At(Offset(row), row_bytes());
     if (precision == Precision::kFp32) {
       out[row][column] = reinterpret_cast<const float*>(values)[column];
       return;
     }
-    const uint16_t bits = reinterpret_cast<const uint16_t*>(values)[column];
-    out[row][column] = precision == Precision::kFp16 ? WidenFp16(bits) : WidenBf16(bits);
+    out[row][column] = Widen(reinterpret_cast<const uint16_t*>(values)[column]);
   }
 
   TieredView stored;
@@ -34,6 +36,23 @@ struct LoadRows {
   const int32_t* slots;  // Where each row is stored. Null if in its own place.
   const int32_t* list;
   Matrix out;
+};
+
+// Copies row i of `from`, which is contiguous, to the beginning of row list[i] of `out`. It counts
+// in units of two bytes, so that it serves every Precision. A list has no repeats.
+struct StoreRows {
+  int64_t rows() const { return count; }
+  int64_t columns() const { return width; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    out[list[row] * out_stride + column] = from[row * width + column];
+  }
+
+  const uint16_t* from;
+  int64_t count;
+  int64_t width;
+  const int32_t* list;
+  uint16_t* out;
+  int64_t out_stride;
 };
 
 // out[i] = from[list[i]], or from[first + i] without a list.

@@ -48,7 +48,9 @@ void RelationAttention::Backward(const Fragment& fragment, Matrix sums_gradient,
 
   const Matrix& scores_gradient = scores_;
   const Matrix folded_gradient = Shape(folded_gradient_, folded_.rows, folded_.columns);
-  run_starts_.Assign(fragment.run_starts);
+  const std::span starts(fragment.run_starts);
+  device_.stream()->QueueCopyIn(run_starts_.Resize(std::ssize(starts)), starts.data(),
+                                starts.size_bytes());
   recorder_.RunAlone(Fill{0, scores_gradient});
   recorder_.RunAlone(Fill{0, folded_gradient});
   recorder_.RunAlone(SumRelationEnds{edges, lists, run_starts_.data(),

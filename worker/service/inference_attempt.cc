@@ -100,6 +100,7 @@ void RunInference(const AttemptContext& attempt) {
   if (assignment.has_halo_parts()) next = QueueOfParts(assignment, store, attempt.rendezvous);
   PartWriter results(attempt, store, model.row_width());
   const auto take = [&](const TargetOutputs& outputs) {
+    attempt.collectives.ConfirmExchanges();
     model.ToHost(outputs, std::bind_front(&PartWriter::Add, &results));
     if (next) results.CloseIfHolding(kFractionAfterHalo);
   };

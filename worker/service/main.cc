@@ -43,7 +43,11 @@ int ServeWorker(Daemon& daemon) {
   const DaemonFlags& flags = daemon.flags();
   const Processor processor =
       ChooseProcessor(flags.device, flags.pair, flags.threads, WorkerDeviceKinds());
-  if (!processor.capabilities().is_host) AddGpuGauges(daemon, processor);
+  if (!processor.capabilities().is_host) {
+    AddGpuGauges(daemon, processor);
+    daemon.WatchDevice(processor.name(),
+                       [processor] { return processor.kind->FatalError(processor.index); });
+  }
   WorkerOptions options{processor, flags.coordinator, daemon.AdvertisedHost()};
   // Gloo takes an IPv6 address without the brackets that gRPC needs.
   std::erase_if(options.host, [](char c) { return c == '[' || c == ']'; });

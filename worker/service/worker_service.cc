@@ -8,6 +8,7 @@
 #include "common/graph/waiting.h"
 #include "common/rpc/attempt_calls.h"
 #include "worker/service/inference_attempt.h"
+#include "worker/service/interconnect_probe.h"
 #include "worker/service/stored_checkpoint.h"
 #include "worker/service/training_attempt.h"
 
@@ -17,6 +18,8 @@ namespace {
 // How long a new attempt waits for a cancelled one. That stops between layers, and one layer of an
 // evaluation can span the graph.
 constexpr std::chrono::minutes kWindDownLimit{10};
+// How often a call that waits for the device looks at whether it should go on waiting.
+constexpr std::chrono::milliseconds kDeviceWaitSlice{20};
 
 ProcessGroupOptions ProcessGroupOf(const v1::Assignment& assignment, const JobPlan& job,
                                    const std::string& host) {
@@ -38,8 +41,7 @@ grpc::Status WorkerService::Train(grpc::ServerContext* context, const v1::TrainR
   return ServeCall(*context, [&](const std::stop_token& stop) {
     const v1::Assignment& assignment = request->assignment();
     const JobPlan job = CompileAssignment(assignment);
-    const std::unique_lock lock(device_mutex_, kWindDownLimit);
-    if (!lock) throw std::runtime_error("an earlier job has not let go of this worker's device");
+    const std::unique_lock lock = LockDevice(stop);
     FreeMemoryFor(assignment, job);
     metrics_.busy.Set(1);
     const absl::Cleanup idle = [this] { metrics_.busy.Set(0); };
@@ -106,12 +108,35 @@ grpc::Status WorkerService::Compute(grpc::ServerContext* context, const v1::Comp
   });
 }
 
+grpc::Status WorkerService::MeasureInterconnect(grpc::ServerContext* context,
+                                                const v1::MeasureInterconnectRequest* request,
+                                                v1::MeasureInterconnectResponse* response) {
+  return ServeCall(*context, [&](const std::stop_token& stop) {
+    const ProcessGroupOptions group = ProbeGroupOf(*request, options_.processor, options_.host);
+    const std::unique_lock lock = LockDevice(stop);
+    const std::unique_ptr<Device> device = MakeDevice(options_.processor);
+    *response = ProbeInterconnect(
+        group, *device, ConnectToRendezvous(options_.coordinator, request->attempt(), stop), stop);
+  });
+}
+
+std::unique_lock<std::timed_mutex> WorkerService::LockDevice(const std::stop_token& stop) {
+  const auto deadline = std::chrono::steady_clock::now() + kWindDownLimit;
+  std::unique_lock lock(device_mutex_, std::defer_lock);
+  while (!lock.try_lock_for(kDeviceWaitSlice)) {
+    ThrowIfStopped(stop);
+    if (std::chrono::steady_clock::now() >= deadline) {
+      throw std::runtime_error("an earlier job has not let go of this worker's device");
+    }
+  }
+  return lock;
+}
+
 // Waits for other predictions, which are short, but not for a job.
 std::unique_lock<std::timed_mutex> WorkerService::LockDeviceUnlessBusy(
     const std::stop_token& stop) {
-  constexpr std::chrono::milliseconds kBusyCheckInterval{20};
   std::unique_lock lock(device_mutex_, std::defer_lock);
-  while (!lock.try_lock_for(kBusyCheckInterval)) {
+  while (!lock.try_lock_for(kDeviceWaitSlice)) {
     ThrowIfStopped(stop);
     if (metrics_.busy.Value() > 0) throw Aborted("a job has taken the worker");
   }

@@ -39,6 +39,9 @@ class WorkerService final : public v1::WorkerService::Service {
                      grpc::ServerWriter<v1::TrainResponse>* writer) override;
   grpc::Status Compute(grpc::ServerContext* context, const v1::ComputeRequest* request,
                        v1::ComputeResponse* response) override;
+  grpc::Status MeasureInterconnect(grpc::ServerContext* context,
+                                   const v1::MeasureInterconnectRequest* request,
+                                   v1::MeasureInterconnectResponse* response) override;
 
   // Frees the model of online predictions, and an earlier job's part unless this job can use it. A
   // sampler in this process calls it before loading, since the two share a memory budget.
@@ -46,6 +49,7 @@ class WorkerService final : public v1::WorkerService::Service {
 
  private:
   void RunAttempt(const AttemptCall& call);
+  std::unique_lock<std::timed_mutex> LockDevice(const std::stop_token& stop);
   std::unique_lock<std::timed_mutex> LockDeviceUnlessBusy(const std::stop_token& stop);
   std::shared_ptr<BatchSource> BatchesOf(const v1::Assignment& assignment, const JobPlan& job,
                                          const std::stop_token& stop, Hosting hosting) const;

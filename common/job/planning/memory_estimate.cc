@@ -57,7 +57,8 @@ constexpr double kSamplerLoadingPerVertex = 13;
 constexpr double kListsPerDestination = 16;
 constexpr double kListsPerEdge = 20;
 constexpr double kListsPerSource = 12;
-// One batch in use, two prefetched, and one being built.
+// One batch in use and two ahead of it. The fourth stands for a GPU builder's scratch space, which
+// is 16 bytes an edge.
 constexpr double kBatchesHeld = 4;
 // An evaluation's lists, which hold edges by destination only.
 constexpr double kEvaluationListsPerEdge = 8;
@@ -75,9 +76,9 @@ constexpr double kChunksPerMicroBatch = 4;  // By their memory.
 constexpr double kLayersHeldInChunks = 2;
 // In inference by halos, a worker knows the vertices of every part.
 constexpr double kHaloIndexPerVertex = 8;
-// Each batch of a group has source numbers of its own. Its places in the ring of batches and the
-// builder's sorts come to twice a lone batch's lists.
-constexpr double kGroupPerVertex = 8;
+// Each batch of a group has its own source numbers, and its own bitmap of sources with their ranks.
+// Its places in the ring of batches and the builder's sorts come to twice a lone batch's lists.
+constexpr double kGroupPerVertex = kIndex + kSamplerFlagsPerVertex;
 constexpr double kGroupCopiesOfLists = 2;
 
 // An EdgeSplit has the hash of each vertex's id, and the held-out pairs while they are sorted.

@@ -152,7 +152,8 @@ v1::MemoryPlan PlanWithoutEstimate(const JobPlan& job, int64_t bytes) {
 
 int GroupWithin(const JobPlan& job, int64_t bytes) {
   const MemoryEstimate estimate(job);
-  int group = kMaxGroup;
+  // Selective sampling builds one batch at a time, but its workers still queue steps ahead.
+  int group = job.sampling.selective() ? 1 : kMaxGroup;
   while (group > 0 && estimate.OfGroup(group) > bytes) --group;
   return group;
 }

@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "common/job/byte_size.h"
 #include "common/job/planning/memory_plan.h"
-#include "common/job/planning/step_work.h"
 
 namespace cleave {
 
@@ -23,19 +22,22 @@ ModeChoice ChooseMode(const JobPlan& job, Hardware hardware) {
                          " on each worker, which has ", FormatByteSize(hardware.memory_bytes))};
   }
 
+  // Round figures for a few cores, and for a data-centre GPU.
+  constexpr double kCpuOperationsPerSecond = 1e11;
+  constexpr double kGpuOperationsPerSecond = 2e13;
+  const double speed = hardware.on_gpus ? kGpuOperationsPerSecond : kCpuOperationsPerSecond;
   const JobShape shape(job);
-  const NominalRates rates = hardware.on_gpus ? kGpuWithNccl : kCpuWithGloo;
   const StepWork split = ExpectedWork(shape, shape.batch, (1 - 1 / workers) * CutOverRandom(job));
   const double repeated = std::max(
       0.0, workers * ExpectedWork(shape, shape.batch / workers, 0).operations - split.operations);
   // Each layer exchanges rows, and each but the input layer their gradients too.
-  const double exchanging = split.exchanged_bytes / workers / rates.exchanged_bytes_per_second +
-                            (2.0 * shape.layers.size() - 1) * rates.seconds_per_exchange;
+  const double exchanging =
+      hardware.exchange.Seconds(split.exchanged_bytes / workers, 2.0 * shape.layers.size() - 1);
   const std::string repeating =
       absl::StrCat("repeating ", std::round(100 * repeated / split.operations), "% of the work");
   const std::string traffic =
       absl::StrCat("exchanging ", FormatByteSize(std::llround(split.exchanged_bytes)), " a step");
-  if (exchanging < repeated / workers / rates.operations_per_second) {
+  if (exchanging < repeated / workers / speed) {
     return {"split", absl::StrCat(traffic, " should cost less than ", repeating)};
   }
   return {"data", absl::StrCat("the graph fits each worker, and ", repeating,

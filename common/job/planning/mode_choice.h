@@ -8,6 +8,7 @@
 #include <string>
 
 #include "common/job/job_plan.h"
+#include "common/job/planning/step_work.h"
 
 namespace cleave {
 
@@ -15,6 +16,7 @@ namespace cleave {
 struct Hardware {
   int64_t memory_bytes;  // What the smallest has for itself and its sampler.
   bool on_gpus;
+  ExchangeRates exchange = {};
 };
 
 struct ModeChoice {

@@ -15,14 +15,17 @@ struct StepWork {
   double exchanged_bytes = 0;
 };
 
-// Round figures for a few cores with Gloo, and for a data-centre GPU with NCCL.
-struct NominalRates {
-  double operations_per_second;
-  double exchanged_bytes_per_second;
-  double seconds_per_exchange;
+// How fast workers exchange rows. The defaults are round figures for TCP on a local network. They
+// stand wherever nothing has been measured, for GPUs too, since NCCL may have only TCP.
+struct ExchangeRates {
+  // The time in which each worker sends `bytes`, over so many collectives.
+  double Seconds(double bytes, double collectives) const {
+    return bytes / bytes_per_second + collectives * latency_seconds;
+  }
+
+  double bytes_per_second = 1e9;
+  double latency_seconds = 5e-4;
 };
-inline constexpr NominalRates kCpuWithGloo = {1e11, 1e9, 5e-4};
-inline constexpr NominalRates kGpuWithNccl = {2e13, 5e10, 3e-5};
 
 // The edges that the job's partitioner is taken to cut, over those that a random one cuts.
 double CutOverRandom(const JobPlan& job);

@@ -4,7 +4,8 @@
 // one instruction, and looks up each edge once for the four.
 //
 // RunFloat4(operation, row, column) does the work of the elements `column` to `column + 3`, where
-// FitsFloat4(operation) holds: its rows are aligned, and their width is a multiple of four.
+// FitsFloat4(operation) holds: its rows are aligned, and their width is a multiple of four. An
+// operation on lists has ReduceFloat4 instead, which is its Reduce for those four elements.
 
 #include <cstdint>
 
@@ -59,31 +60,31 @@ struct WeightedFloat4 {
 };
 
 inline bool FitsFloat4(const Aggregate& sum) { return FitsFloat4(sum.from) && FitsFloat4(sum.out); }
-CLEAVE_HOST_DEVICE inline void RunFloat4(const Aggregate& sum, int64_t destination,
-                                         int64_t column) {
+CLEAVE_HOST_DEVICE inline Float4 ReduceFloat4(const Aggregate& sum, int64_t destination,
+                                              int64_t column, int64_t begin, int64_t end) {
   const int64_t head = sum.weights.heads == 1 ? 0 : column / sum.from.width;
   const int64_t feature = column - head * sum.from.width;
   Float4 total = {};
   ForEachEdge(
-      sum.edges.offsets[destination], sum.edges.offsets[destination + 1],
+      begin, end,
       [&](int64_t edge) {
         return WeightedFloat4{Float4::At(sum.from[sum.edges.sources[edge]] + feature),
                               sum.weights.Of(sum.edges, destination, edge, head)};
       },
       [&](const WeightedFloat4& term) { total.Add(term.weight, term.vector); });
-  total.Store(sum.out[destination] + column);
+  return total;
 }
 
 inline bool FitsFloat4(const AggregateBackward& sum) {
   return FitsFloat4(sum.gradient) && FitsFloat4(sum.out);
 }
-CLEAVE_HOST_DEVICE inline void RunFloat4(const AggregateBackward& sum, int64_t source,
-                                         int64_t column) {
+CLEAVE_HOST_DEVICE inline Float4 ReduceFloat4(const AggregateBackward& sum, int64_t /*source*/,
+                                              int64_t column, int64_t begin, int64_t end) {
   const Edges& edges = sum.edges;
   Float4 total = {};
   for (int64_t head = 0; head < sum.weights.heads; ++head) {
     ForEachEdge(
-        edges.out_offsets[source], edges.out_offsets[source + 1],
+        begin, end,
         [&](int64_t i) {
           const int32_t destination = edges.out_destinations[i];
           return WeightedFloat4{
@@ -92,7 +93,7 @@ CLEAVE_HOST_DEVICE inline void RunFloat4(const AggregateBackward& sum, int64_t s
         },
         [&](const WeightedFloat4& term) { total.Add(term.weight, term.vector); });
   }
-  total.Store(sum.out[source] + column);
+  return total;
 }
 
 inline bool FitsFloat4(const GatherRows& gather) {
@@ -100,6 +101,23 @@ inline bool FitsFloat4(const GatherRows& gather) {
 }
 CLEAVE_HOST_DEVICE inline void RunFloat4(const GatherRows& gather, int64_t row, int64_t column) {
   Float4::At(gather.Input(row) + column).Store(gather.out[row] + column);
+}
+
+// Both tiers of a RowStore begin on a 16-byte boundary.
+inline bool FitsFloat4(const LoadRows& load) { return FitsFloat4(load.out); }
+CLEAVE_HOST_DEVICE inline void RunFloat4(const LoadRows& load, int64_t row, int64_t column) {
+  const std::byte* stored = load.stored.At(load.Offset(row), load.row_bytes());
+  if (load.precision == Precision::kFp32) {
+    Float4::At(reinterpret_cast<const float*>(stored) + column).Store(load.out[row] + column);
+    return;
+  }
+  struct alignas(kFloat4Columns * sizeof(uint16_t)) Half4 {
+    uint16_t bits[kFloat4Columns];
+  };
+  const Half4 halves = reinterpret_cast<const Half4*>(stored)[column / kFloat4Columns];
+  Float4 vector;
+  for (int i = 0; i < kFloat4Columns; ++i) vector.values[i] = load.Widen(halves.bits[i]);
+  vector.Store(load.out[row] + column);
 }
 
 inline bool FitsFloat4(const Activate& activate) {
@@ -127,6 +145,26 @@ CLEAVE_HOST_DEVICE inline void RunFloat4(const ActivateBackward& backward, int64
 }
 
 template <typename Elementwise>
-concept HasFloat4 = requires(Elementwise operation) { RunFloat4(operation, 0, 0); };
+concept HasFloat4 = requires(Elementwise operation) { FitsFloat4(operation); };
+
+// An operation whose elements are another's float4s. Only the members that suit it are used.
+template <typename Elementwise>
+struct InFloat4s {
+  int64_t rows() const { return operation.rows(); }
+  int64_t columns() const { return operation.columns() / kFloat4Columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    RunFloat4(operation, row, column * kFloat4Columns);
+  }
+
+  CLEAVE_HOST_DEVICE const int64_t* lists() const { return operation.lists(); }
+  CLEAVE_HOST_DEVICE Float4 Reduce(int64_t row, int64_t column, int64_t begin, int64_t end) const {
+    return ReduceFloat4(operation, row, column * kFloat4Columns, begin, end);
+  }
+  CLEAVE_HOST_DEVICE void Store(int64_t row, int64_t column, Float4 sum) const {
+    sum.Store(operation.out[row] + column * kFloat4Columns);
+  }
+
+  Elementwise operation;
+};
 
 }  // namespace cleave

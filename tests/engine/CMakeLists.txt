@@ -1,0 +1,1 @@
+cleave_library(cleave_simulated_gpu SOURCES simulated PUBLIC cleave_sampling cleave_torch)

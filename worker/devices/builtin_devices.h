@@ -1,0 +1,16 @@
+#pragma once
+
+// The Devices of the two kinds that samplers have too. Others get them through MakeDevice.
+
+#include <memory>
+
+#include "worker/devices/device.h"
+
+namespace cleave {
+
+// The CPU never rounds.
+std::unique_ptr<Device> MakeCpuDevice(const Processor& processor);
+// Defined only in a CUDA build.
+std::unique_ptr<Device> MakeCudaDevice(const Processor& processor, Rounding rounding);
+
+}  // namespace cleave
