@@ -1,5 +1,6 @@
 """Compiles the protocol into the package, as descriptors that any Protobuf runtime can load."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,9 @@ class CompileProtocol(BuildHookInterface):  # type: ignore[type-arg]
         if (root / "PKG-INFO").exists():
             return
         protocol = root.parents[1] / "proto"
-        flags = [f"-I{protocol}", "--include_imports", f"-o{root / 'cleave/api.binpb'}"]
+        # Renamed into place, since a program may be importing the package from this folder.
+        draft = root / f"api.binpb.{os.getpid()}"
+        flags = [f"-I{protocol}", "--include_imports", f"-o{draft}"]
         files = sorted(protocol.glob("cleave/v1/*.proto"))
         subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *flags, *files], check=True)
+        draft.replace(root / "cleave/api.binpb")

@@ -55,7 +55,7 @@ def accuracy_of(folder, program, job, env):
 
 @pytest.fixture(scope="module")
 def packages(scratch):
-    run(ROOT, ROOT / "scripts/package", scratch / "dist")
+    run(ROOT, ROOT / "scripts/package", "--out", scratch / "dist", "conda", "client")
     return scratch / "dist"
 
 
