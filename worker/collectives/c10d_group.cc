@@ -67,11 +67,13 @@ void Completion::Wait(const std::stop_token& stop) {
   Await(changed_, lock, stop, "the other workers", [this] { return done_; });
 }
 
-void ThrowLostPeer(const std::exception& error) {
+std::string LostPeers(const std::exception& error) {
   // libtorch puts a stack trace after the first line.
   const std::string_view message = error.what();
-  throw Aborted("lost the other workers: " + std::string(message.substr(0, message.find('\n'))));
+  return "lost the other workers: " + std::string(message.substr(0, message.find('\n')));
 }
+
+void ThrowLostPeer(const std::exception& error) { throw Aborted(LostPeers(error)); }
 
 BackendPtr ConnectUnlessStopped(const GroupMember& member, const ConnectBackend& connect) {
   struct Outcome : Completion {

@@ -28,7 +28,7 @@ class Completion {
   bool done_ = false;
 };
 
-// Throws a backend's error as Aborted, since its usual cause is a peer that has died.
+// Throws a backend's error as Aborted, with the message of LostPeers.
 [[noreturn]] void ThrowLostPeer(const std::exception& error);
 
 using BackendPtr = c10::intrusive_ptr<c10d::Backend>;

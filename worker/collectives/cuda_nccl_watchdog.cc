@@ -1,10 +1,10 @@
 #include "worker/collectives/cuda_nccl_watchdog.h"
 
 #include <stdexcept>
-#include <string_view>
 #include <utility>
 
 #include "common/graph/waiting.h"
+#include "worker/collectives/process_group.h"
 
 namespace cleave {
 namespace {
@@ -22,12 +22,6 @@ bool IsBusy(ncclComm_t handle) {
   CheckNccl(ncclCommGetAsyncError(handle, &state));
   CheckNccl(state);
   return state == ncclInProgress;
-}
-
-std::string LostPeers(const std::exception& error) {
-  // libtorch puts a stack trace after the first line.
-  const std::string_view message = error.what();
-  return "lost the other workers: " + std::string(message.substr(0, message.find('\n')));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <span>
 #include <stop_token>
@@ -41,6 +42,9 @@ class HostGroup : public ProcessGroup {
   // Every member ends with the bytes that `root` gave.
   virtual void Broadcast(int root, std::span<std::byte> bytes) = 0;
 };
+
+// Describes a backend's error by its usual cause, which is a peer that has died.
+std::string LostPeers(const std::exception& error);
 
 // What a worker needs in order to join one group.
 struct GroupMember {
