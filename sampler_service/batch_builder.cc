@@ -30,7 +30,10 @@ BatchBuilder::BatchBuilder(const SamplerContext& context)
 
 void BatchBuilder::Build(BatchKind kind, int64_t first, std::span<Draft> drafts,
                          const std::stop_token& stop) {
-  for (Draft& draft : drafts) draft.batch->sampled_edges = 0;
+  for (Draft& draft : drafts) {
+    draft.batch->sampled_edges = 0;
+    draft.with_input_ids = options_.needs.input_ids && kind == BatchKind::kTraining;
+  }
   builder_->Start(drafts);
   const auto layers = static_cast<int>(drafts.front().batch->fragments.size());
   for (int layer = layers - 1; layer >= 0; --layer) {

@@ -19,6 +19,7 @@ struct Draft {
 
   Batch* batch;
   std::vector<int32_t> target_rows;
+  bool with_input_ids = false;  // As SamplerNeeds::input_ids. The same for a whole group.
   // The rest describe the layer that is being built.
   int layer = 0;
   KeyedRandom random = {};

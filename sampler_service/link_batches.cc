@@ -62,13 +62,15 @@ TrainingEdges::TrainingEdges(const EdgeSplit& split, const ScanEdges& scan)
   scan([&](const TypedEdge& edge) {
     has_timeless_messages = has_timeless_messages || edge.time == kTimeless;
     if (split.Of(edge) != Split::kTrain) return;
-    edges.push_back({edge.source, edge.destination, edge.type, edge.time});
+    if (split.predicts_labels() && edge.added) return;
+    edges.push_back({edge.source, edge.destination, edge.type, edge.place, edge.time});
   });
   if (edges.empty()) {
     throw std::invalid_argument(
-        split.rule() == EdgeSplit::Rule::kByTime
-            ? "every edge has the same time; set link.temporal: false, or give a split"
-            : "no edge is left to train on");
+        split.rule() != EdgeSplit::Rule::kByTime ? "no edge is left to train on"
+        : split.predicts_labels()
+            ? "every labelled edge has the same time; give a split"
+            : "every edge has the same time; set link.temporal: false, or give a split");
   }
   if (!temporal) return;
   std::ranges::stable_sort(edges, {}, &Edge::time);
@@ -152,6 +154,7 @@ struct LinkBatcher::Lists {
   HostLists candidates;
   HostLists relations;
   std::vector<int32_t> answers;
+  std::vector<int64_t> edge_ids;
 };
 
 void LinkBatcher::AddTarget(int64_t place, Lists& lists) const {
@@ -165,6 +168,7 @@ void LinkBatcher::AddTarget(int64_t place, Lists& lists) const {
   }
   const KeyedRandom random = KeyedRandom(seed_, Purpose::kNegatives).With(step_).With(place);
   lists.candidates.sources.push_back(edge.destination);
+  if (options_.negatives == 0) lists.edge_ids.push_back(EdgeId(edge.destination, edge.place));
   for (int i = 0; i < options_.negatives; ++i) {
     lists.candidates.sources.push_back(types_.SampleAnother(edge.destination, random, i));
   }
@@ -179,7 +183,7 @@ std::vector<int32_t> LinkBatcher::Arrange(int64_t begin, int64_t end, const Exch
     if (graph_.RowOf(edge.destination) >= 0) owned[types_.relations[edge.type].to].push_back(place);
   }
   Lists lists;
-  auto& [anchors, candidates, relations, answers] = lists;
+  auto& [anchors, candidates, relations, answers, edge_ids] = lists;
   links.anchors.run_starts = links.candidates.run_starts = {0};
   for (int type = 0; type < types_.vertex_types(); ++type) {
     for (const int64_t place : owned[type]) AddTarget(place, lists);
@@ -201,6 +205,7 @@ std::vector<int32_t> LinkBatcher::Arrange(int64_t begin, int64_t end, const Exch
   FillFragment(candidates, links.candidates);
   FillFragment(relations, links.relations);
   links.answers.Assign(answers);
+  links.candidates.edge_ids.Assign(edge_ids);
   return rows;
 }
 

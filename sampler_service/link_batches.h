@@ -19,6 +19,7 @@ struct TrainingEdges {
     int32_t source;
     int32_t destination;
     int32_t type;
+    int32_t place;  // As in TypedEdge.
     int64_t time;
   };
 
@@ -32,8 +33,8 @@ struct TrainingEdges {
 };
 
 struct LinkOptions {
-  std::shared_ptr<const TrainingEdges> training;  // Null unless links are predicted.
-  int negatives = 1;                              // Or kAllNegatives.
+  std::shared_ptr<const TrainingEdges> training;  // Null unless the targets are edges.
+  int negatives = 1;                              // Or kAllNegatives, or 0 in an edge task.
   // If not 0, an epoch is divided evenly into this many steps, whatever the size of a batch.
   int64_t steps_per_epoch = 0;
 };

@@ -76,7 +76,10 @@ class AttemptCalls {
     if (plan_.encoders) *dataset_.mutable_encoders() = *plan_.encoders;
     if (IsInference(plan_.config)) {
       dataset_ = WithOutputs(dataset_, plan_.classes);
-      if (plan_.config.infer().strategy() != "layerwise") CLEAVE_RETURN_IF_ERROR(MeasureHalos());
+      // An edge's two ends may lie in different halos.
+      const bool layerwise =
+          plan_.config.infer().strategy() == "layerwise" || PredictsEdgeLabels(plan_.config);
+      if (!layerwise) CLEAVE_RETURN_IF_ERROR(MeasureHalos());
     }
     const std::vector halos(computed_.halos().begin(), computed_.halos().end());
     CLEAVE_ASSIGN_OR_RETURN(assignment_, plan_.SharedAssignment(dataset_, halos));
@@ -260,7 +263,7 @@ class AttemptCalls {
     v1::CommitResultsRequest request;
     *request.mutable_attempt() = plan_.attempt;
     *request.mutable_dataset() = plan_.config.dataset();
-    *request.mutable_classes() = OutputsOf(job_.task, job_.target_type, dataset_);
+    *request.mutable_classes() = OutputsOf(job_.task, job_.target(), dataset_);
     request.set_embedding_width(job_.embedding_width);
     v1::CommitResultsResponse response;
     return v1::GraphStoreService::NewStub(call.channel)

@@ -20,7 +20,7 @@ namespace {
 // The dataset's names serve if the model has none and they are as many.
 v1::Classes OutputsOfModel(const v1::Classes& given, int64_t logits, v1::Classes outputs) {
   if (KindOf(outputs) == OutputKind::kEmbeddings) return outputs;
-  if (given.names().empty() && logits == outputs.names_size()) return outputs;
+  if (given.names().empty() && (logits == 0 || logits == outputs.names_size())) return outputs;
   *outputs.mutable_names() = given.names();
   outputs.set_text(given.text());
   for (int64_t index = 0; given.names().empty() && index < logits; ++index) {
@@ -37,12 +37,18 @@ absl::Status CheckClasses(const v1::Classes& classes) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::SurveyDatasetResponse> SurveyFor(const JobPlan& job, const v1::Dataset& dataset,
+absl::StatusOr<v1::SurveyDatasetResponse> SurveyFor(const v1::JobConfig& config, const JobPlan& job,
+                                                    const v1::Dataset& dataset,
                                                     const Survey& survey) {
   v1::SurveyDatasetRequest request;
   *request.mutable_dataset() = dataset.ref();
   request.mutable_outputs()->set_kind(OutputKindOf(job.task));
   request.mutable_outputs()->set_vertex_type(job.target_type);
+  if (job.labels_edges()) request.mutable_outputs()->set_edge_type(job.target());
+  if (job.links) *request.mutable_config() = config;
+  if (dataset.encoders().has_trained_before()) {
+    request.set_trained_before(dataset.encoders().trained_before());
+  }
   CLEAVE_ASSIGN_OR_RETURN(v1::SurveyDatasetResponse found, survey(request));
   CLEAVE_RETURN_IF_ERROR(CheckTrainingClasses(job, dataset, found.train_counts()));
   return found;
@@ -84,7 +90,7 @@ absl::Status PlanTraining(ModelRun& run, v1::Dataset& dataset, const Survey& sur
   CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig complete, CompleteJobConfig(stated.config));
   CLEAVE_RETURN_IF_ERROR(CheckTargets(complete, dataset));
   const JobPlan plain = CompileJob(complete, dataset);
-  CLEAVE_ASSIGN_OR_RETURN(const auto found, SurveyFor(plain, dataset, survey));
+  CLEAVE_ASSIGN_OR_RETURN(const auto found, SurveyFor(complete, plain, dataset, survey));
   if (!dataset.has_encoders()) *dataset.mutable_encoders() = found.encoders();
   std::ranges::transform(found.revealing_columns(), std::back_inserter(run.warnings),
                          WarnOfRevealing);
@@ -94,6 +100,8 @@ absl::Status PlanTraining(ModelRun& run, v1::Dataset& dataset, const Survey& sur
   CLEAVE_ASSIGN_OR_RETURN(const ChosenJob chosen,
                           ChooseDefaults(stated.config, plain, dataset, counts));
   run.config = chosen.config;
+  // A model that uses no edge features must not ask another dataset for them.
+  if (!run.config.model().edge_features()) dataset.mutable_encoders()->clear_edge_features();
   run.choices = stated.choices;
   run.choices.insert(run.choices.end(), chosen.choices.begin(), chosen.choices.end());
   return absl::OkStatus();
@@ -126,6 +134,7 @@ absl::StatusOr<ModelRun> ModelRun::Of(v1::JobConfig config, TrainedModel model) 
   CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig complete, CompleteJobConfig(config));
   if (IsInference(config)) config = complete;
   if (config.dataset().name().empty()) return BadInput("dataset is required");
+  if (config.has_split()) config.mutable_dataset()->set_split(config.split());
   return ModelRun{std::move(config), std::move(model)};
 }
 
@@ -141,10 +150,9 @@ absl::StatusOr<v1::Dataset> ModelRun::FitTo(v1::Dataset dataset, const Survey& s
   if (!IsInference(config)) CLEAVE_RETURN_IF_ERROR(PlanTraining(*this, dataset, survey));
   if (!model.weights.empty()) {
     CLEAVE_ASSIGN_OR_RETURN(JobPlan job, CheckAndCompile(config, dataset));
-    const v1::Classes outputs = OutputsOf(job.task, job.target_type, dataset);
+    const v1::Classes outputs = OutputsOf(job.task, job.target(), dataset);
     if (job.infers()) {
-      model.classes =
-          OutputsOfModel(model.classes, CountLogits(tensors, job.model.layers), outputs);
+      model.classes = OutputsOfModel(model.classes, CountLogits(tensors, job.model), outputs);
       *dataset.mutable_outputs() = model.classes;
       job = CompileJob(config, dataset);  // The model may have other outputs than the dataset.
     } else {

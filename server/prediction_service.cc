@@ -74,6 +74,9 @@ class PredictionService final : public v1::PredictionService::Service {
                       " ids would be too large; ask for fewer");
     }
 
+    if (job.labels_edges()) {
+      return BadInput("ids are of vertices, and this model predicts edges; use 'cleave infer'");
+    }
     if (job.links && dataset.vertex_types_size() > 1) {
       return BadInput("ids are of one vertex type, and this model embeds several; use inference");
     }

@@ -84,7 +84,7 @@ struct Fragment {
   Array<int32_t> list_destinations;
 };
 
-// The edges that one worker scores in a step of link prediction, as three fragments above the last
+// The edges that one worker scores in a step on links or edges, as three fragments above the last
 // layer. `anchors` and `candidates` share one numbering of sources, in which that layer's
 // destinations are the local ones, and `anchors` has the shuffle index for both. Empty in any other
 // job.
@@ -98,6 +98,8 @@ struct LinkTargets {
   // When every vertex is a negative, `candidates` has instead a list of one for each vertex. Both
   // it and `anchors` then come in a run for each vertex type, and `answers` has the place of each
   // edge's true destination within its run. Otherwise `answers` is empty.
+  //
+  // An edge task has no negatives, and there `candidates.edge_ids` says which edge each one is.
   Array<int32_t> answers;
 };
 
@@ -119,7 +121,8 @@ struct Batch {
   // The part's row of each local source of the input layer. Each layer's destinations, and so the
   // targets, are a prefix of these.
   Array<int32_t> input_rows;
-  // The stable id of each destination of the input layer.
+  // The stable id of each destination of the input layer, or in training with
+  // SamplerNeeds::input_ids, of each input row.
   Array<int64_t> vertex_ids;
   // From the input layer to the targets. For the whole graph, one serves every layer, and input row
   // i is the part's row i.

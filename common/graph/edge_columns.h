@@ -65,6 +65,22 @@ struct StoredSplit {
   static std::string_view In(const auto& response) { return response.splits(); }
 };
 
+// The index of the edge's class, or its value. NaN if it has no label.
+struct Label {
+  using Value = float;
+  static constexpr Value kAbsent = std::numeric_limits<float>::quiet_NaN();
+  static void Request(auto& request) { request.set_with_labels(true); }
+  static std::string_view In(const auto& response) { return response.labels(); }
+};
+
+// 1 if the import added the edge, as the reverse of an undirected one. It comes with the labels.
+struct Added {
+  using Value = uint8_t;
+  static constexpr Value kAbsent = 0;
+  static void Request(auto& request) { request.set_with_labels(true); }
+  static std::string_view In(const auto& response) { return response.added(); }
+};
+
 // The edge's place among the in-edges that the store sends for its destination, from which its
 // EdgeId is made. It never travels: a sampler counts places as it loads, before it drops any edge.
 struct Place {
@@ -93,7 +109,7 @@ struct List {
   }
 };
 
-using AllEdgeColumns = List<Weight, Type, Time, StoredSplit, Place>;
+using AllEdgeColumns = List<Weight, Type, Time, StoredSplit, Label, Added, Place>;
 
 }  // namespace edge_column
 

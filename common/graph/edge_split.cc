@@ -84,6 +84,34 @@ TimeCuts ChooseTimeCuts(std::vector<int64_t> times, int64_t trained_before) {
   return GiveEachSplitATime(tenths, times, trained_before);
 }
 
+struct LabelledPair {
+  auto operator<=>(const LabelledPair&) const = default;
+
+  uint64_t pair;
+  uint64_t order;  // Random, so that the edges of a pair are not in the order of their labels.
+  float label;
+};
+
+// Whether edges between the same two vertices are separate facts. Copies of one fact would hardly
+// ever differ in their labels, far less often than edges of different pairs do.
+bool PairsHaveLabelsOfTheirOwn(std::vector<LabelledPair> edges) {
+  constexpr int64_t kFewestDifferences = 20;
+  constexpr double kLeastShareOfChance = 0.2;
+  std::ranges::sort(edges);
+  std::map<float, double> counts;
+  int64_t compared = 0;
+  int64_t different = 0;
+  for (size_t i = 1; i < edges.size(); ++i) {
+    if (edges[i].pair != edges[i - 1].pair) continue;
+    ++compared;
+    ++counts[edges[i].label];
+    different += edges[i].label != edges[i - 1].label ? 1 : 0;
+  }
+  double by_chance = compared;
+  for (const auto& [label, count] : counts) by_chance -= count * count / compared;
+  return different >= kFewestDifferences && different >= kLeastShareOfChance * by_chance;
+}
+
 }  // namespace
 
 void EdgeSplit::Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes) {
@@ -95,6 +123,7 @@ void EdgeSplit::Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes) {
     if (temporal()) first_held_out_time_ = std::min(first_held_out_time_, edge.time);
   });
   SortDistinct(held_out_);
+  if (predicts_labels() && rule() != Rule::kAtRandom) SettleLabelled(scan);
   held_out_.shrink_to_fit();
   // A random split keeps each pair's edges together already.
   if (rule() == Rule::kAtRandom || !options_.scores_by_type ||
@@ -109,10 +138,25 @@ void EdgeSplit::Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes) {
   FindMirrors(all, all);
 }
 
+void EdgeSplit::SettleLabelled(const ScanEdges& scan) {
+  std::vector<LabelledPair> training;
+  const KeyedRandom random(0, Purpose::kEdgeSplit);
+  scan([&](const TypedEdge& edge) {
+    if (edge.added || Assigned(edge) != Split::kTrain) return;
+    training.push_back({PairOf(edge), random.With(std::ssize(training)).key(), edge.label});
+    mixes_times_ = mixes_times_ || (temporal() && edge.time > first_held_out_time_);
+  });
+  if (mixes_times_) {
+    options_.temporal = false;
+    first_held_out_time_ = kEndOfTime;
+  }
+  if (PairsHaveLabelsOfTheirOwn(std::move(training))) held_out_.clear();
+}
+
 void EdgeSplit::CutByTime(const ScanEdges& scan) {
   std::vector<int64_t> times;
   scan([&](const TypedEdge& edge) {
-    if (targets_[edge.type]) times.push_back(edge.time);
+    if (IsPredicted(edge)) times.push_back(edge.time);
   });
   if (std::ssize(times) < kTenths) return;  // Too few to hold any out.
   std::ranges::sort(times);
@@ -154,7 +198,7 @@ int64_t EdgeSplit::RandomChoice(const TypedEdge& edge, int64_t choices) const {
 
 Split EdgeSplit::Assigned(const TypedEdge& edge) const {
   if (edge.IsHeldOut()) return edge.split;
-  if (!targets_[edge.type]) return Split::kNone;
+  if (!IsPredicted(edge)) return Split::kNone;
   if (rule() == Rule::kStored) return Split::kTrain;
   if (rule() == Rule::kAtRandom) {
     const int64_t tenth = RandomChoice(edge, kTenths);
@@ -168,7 +212,7 @@ Split EdgeSplit::Assigned(const TypedEdge& edge) const {
 
 std::span<const EdgeSplit::TypedPair> EdgeSplit::Twins(const TypedEdge& edge) const {
   const bool earlier = temporal() && edge.time != kTimeless && edge.time < first_held_out_time_;
-  if (earlier || (rule() == Rule::kAtRandom && targets_[edge.type])) return {};
+  if (earlier || (rule() == Rule::kAtRandom && IsPredicted(edge))) return {};
   return std::ranges::equal_range(held_out_, PairOf(edge), {}, &TypedPair::pair);
 }
 
@@ -188,11 +232,12 @@ bool EdgeSplit::CarriesMessages(const TypedEdge& edge) const {
 }
 
 EdgeSplitCounts::EdgeSplitCounts(const EdgeSplit& split, const ScanEdges& scan)
-    : first_held_out_time(split.first_held_out_time()) {
+    : first_held_out_time(split.first_held_out_time()), mixes_times(split.mixes_times()) {
   scan([&](const TypedEdge& edge) {
     const Split own = split.Of(edge);
     if (!IsHeldOut(own) && !split.CarriesMessages(edge)) ++left_out;
     if (!split.IsTarget(edge.type)) return;
+    if (split.predicts_labels() && (edge.added || !edge.HasLabel())) return;
     ++(own == Split::kTrain        ? train
        : own == Split::kValidation ? validation
        : own == Split::kTest       ? test

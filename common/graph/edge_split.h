@@ -1,8 +1,9 @@
 #pragma once
 
-// How link prediction divides a graph's edges into training, validation and test.
+// How link prediction and edge tasks divide a graph's edges into training, validation and test.
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <set>
@@ -17,17 +18,22 @@ namespace cleave {
 
 // One edge, with the columns that decide its split. A column that was not read has its kAbsent.
 struct TypedEdge {
-  static TypedEdge Of(const TopologyChunk& chunk, size_t index, int32_t destination) {
+  static TypedEdge Of(const TopologyChunk& chunk, size_t index, int32_t destination,
+                      int32_t place = edge_column::Place::kAbsent) {
     return {static_cast<int32_t>(chunk.sources[index]),
             destination,
             chunk.columns.At<edge_column::Type>(index),
             chunk.columns.At<edge_column::StoredSplit>(index),
             chunk.columns.At<edge_column::Time>(index),
-            chunk.columns.At<edge_column::Weight>(index)};
+            chunk.columns.At<edge_column::Weight>(index),
+            chunk.columns.At<edge_column::Label>(index),
+            chunk.columns.At<edge_column::Added>(index) != 0,
+            place};
   }
 
   // Whether the user's files put it in the validation or the test split.
   bool IsHeldOut() const { return split == Split::kValidation || split == Split::kTest; }
+  bool HasLabel() const { return !std::isnan(label); }
 
   int32_t source;
   int32_t destination;
@@ -35,6 +41,10 @@ struct TypedEdge {
   Split split = Split::kNone;
   int64_t time = kTimeless;
   float weight = 1;
+  float label = edge_column::Label::kAbsent;
+  bool added = false;
+  // Among its destination's stored in-edges. Those that are stored as held out are counted apart.
+  int32_t place = edge_column::Place::kAbsent;
 };
 
 using TakeEdge = std::function<void(const TypedEdge&)>;
@@ -51,6 +61,11 @@ using ScanEdges = std::function<void(const TakeEdge&)>;
 // are. In a temporal job, an edge from before the first held-out one is a real, earlier event, and
 // is exempt from all this.
 //
+// An edge task predicts labels, and so splits only the edges that have one. There, two edges
+// between u and v are often two facts, such as two payments, or each one's rating of the other. The
+// rule above then applies only unless the training edges show that such edges have labels of their
+// own.
+//
 // Once settled it is immutable, and any number of threads may ask it.
 class EdgeSplit {
  public:
@@ -66,6 +81,8 @@ class EdgeSplit {
     bool scores_by_type = false;  // Whether each edge type has its own scores, as in DistMult.
     // The job starts from weights that know the edges before this time, so kByTime cuts after them.
     int64_t trained_before = kTimeless;
+    // For an edge task. It is then `temporal` only if its training edges are the earliest.
+    bool predicts_labels = false;
   };
 
   // `targets` says, by edge type, which are predicted. A target's stored reverse must be one too.
@@ -85,6 +102,9 @@ class EdgeSplit {
   bool IsTarget(int32_t type) const { return targets_[type]; }
   Rule rule() const { return options_.rule; }
   bool temporal() const { return options_.temporal; }
+  bool predicts_labels() const { return options_.predicts_labels; }
+  // Whether an edge task was to be temporal, and its files' split is not in the order of time.
+  bool mixes_times() const { return mixes_times_; }
   // Of the earliest held-out edge if the job is temporal, and otherwise kEndOfTime.
   int64_t first_held_out_time() const { return first_held_out_time_; }
 
@@ -102,7 +122,11 @@ class EdgeSplit {
   int64_t RandomChoice(const TypedEdge& edge, int64_t choices) const;
   // The held-out edges that it might give away.
   std::span<const TypedPair> Twins(const TypedEdge& edge) const;
+  bool IsPredicted(const TypedEdge& edge) const {
+    return targets_[edge.type] && (!predicts_labels() || edge.HasLabel());
+  }
   void CutByTime(const ScanEdges& scan);
+  void SettleLabelled(const ScanEdges& scan);
   // Two types are mirrors if one joins nearly all of the other's `pairs`, which are sorted. This
   // notes one mirror for each edge that has any among its held-out twins.
   void FindMirrors(const std::vector<TypedPair>& pairs, const std::vector<TypedPair>& all);
@@ -115,11 +139,13 @@ class EdgeSplit {
   int64_t first_validation_ = kEndOfTime;
   int64_t first_test_ = kEndOfTime;
   int64_t first_held_out_time_ = kEndOfTime;
+  bool mixes_times_ = false;
   std::vector<TypedPair> held_out_;                // Sorted.
   std::set<std::pair<int32_t, int32_t>> mirrors_;  // Pairs of edge types, in both orders.
 };
 
-// The splits' sizes, for a report. They count stored edges, so an undirected one counts twice.
+// The splits' sizes, for a report. For links they count stored edges, so an undirected one counts
+// twice.
 struct EdgeSplitCounts {
   EdgeSplitCounts(const EdgeSplit& split, const ScanEdges& scan);
 
@@ -129,6 +155,7 @@ struct EdgeSplitCounts {
   int64_t left_out = 0;   // They join a held-out pair, and so carry no messages.
   int64_t untrained = 0;  // Those of them that would have been trained on, and are not.
   int64_t first_held_out_time;
+  bool mixes_times;
 };
 
 }  // namespace cleave

@@ -19,6 +19,8 @@ enum class Purpose : uint64_t {
   kNegatives = 8,
   kScoredEdges = 9,
   kInitialEmbeddings = 10,
+  kModules = 11,
+  kLabelFolds = 12,
 };
 
 // Cleave's only source of randomness: a hash of a key and a counter. It has no state and uses only

@@ -22,6 +22,8 @@ inline constexpr int kMaxWorkers = 1024;
 inline constexpr int64_t kMaxVertices = std::numeric_limits<int32_t>::max();
 // Scores against all vertices are computed about this many at a time.
 inline constexpr int64_t kMostLinkScores = int64_t{1} << 24;
+// An edge task's evaluation gives its decoder this many edges at a time.
+inline constexpr int64_t kEdgesDecodedAtOnce = 4096;
 // The most that a partitioner may load a part, as a multiple of the mean.
 inline constexpr double kImbalance = 1.05;
 // The most batches that a GPU samples in one set of kernel launches.

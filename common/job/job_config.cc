@@ -25,9 +25,21 @@ TaskKind TaskOf(const v1::JobConfig& config) {
   return AllTasks().front().kind;
 }
 
+std::vector<std::string> ModulesOf(const v1::JobConfig& config) {
+  const v1::ModelConfig& model = config.model();
+  std::vector<std::string> names = {model.before().module(), model.module(),
+                                    model.after().module()};
+  std::erase(names, "");
+  return names;
+}
+
 int StatedHops(const v1::SamplerConfig& sampler) {
-  return sampler.fanouts().empty() && !sampler.by_type().empty() ? sampler.by_type(0).fanouts_size()
-                                                                 : sampler.fanouts_size();
+  int hops = sampler.fanouts_size();
+  for (const v1::TypeFanouts& own : sampler.by_type()) {
+    // Beside sampler.fanout, a type's single fanout is for every layer too.
+    if (hops == 0 && (own.fanouts_size() > 1 || !sampler.has_fanout())) hops = own.fanouts_size();
+  }
+  return hops;
 }
 
 int64_t MemoryBudget(const v1::JobConfig& config) {
@@ -48,9 +60,22 @@ std::shared_ptr<const LayerType> LayerTypeOf(const v1::ModelConfig& model) {
       kCustomLayer,
       {.message = StageNamed<FusedStages::Message>(MessageNames(), layer.message()),
        .aggregation = StageNamed<FusedStages::Aggregation>(AggregationNames(), layer.aggregation()),
-       .update = StageNamed<FusedStages::Update>(UpdateNames(), layer.update()),
-       .normalizes = layer.normalization() == "layer",
-       .residual = layer.residual()});
+       .update = StageNamed<FusedStages::Update>(UpdateNames(), layer.update())});
+}
+
+LayerRecipe RecipeOf(const v1::LayerConfig& layer) {
+  LayerRecipe recipe{.pre_norm = layer.pre_norm()};
+  if (layer.has_normalization()) {
+    recipe.norm = StageNamed<LayerRecipe::Norm>(NormNames(), layer.normalization());
+  }
+  if (layer.has_activation()) {
+    recipe.activation = StageNamed<LayerRecipe::Activation>(ActivationNames(), layer.activation());
+  }
+  if (layer.residual() && !layer.pre_norm()) {
+    using enum LayerRecipe::Residual;
+    recipe.residual = layer.learned_residual() ? kLinear : kIdentity;
+  }
+  return recipe;
 }
 
 }  // namespace cleave

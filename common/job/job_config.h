@@ -5,10 +5,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "cleave/v1/job.pb.h"
 #include "common/job/tasks.h"
-#include "common/model/layer_type.h"
+#include "common/model/model_options.h"
 
 namespace cleave {
 
@@ -26,10 +28,16 @@ inline bool IsInference(const v1::JobConfig& config) {
 // The default task if the config names none, or an unknown one.
 TaskKind TaskOf(const v1::JobConfig& config);
 inline bool PredictsLinks(const v1::JobConfig& config) {
-  return TraitsOf(TaskOf(config)).targets == TaskTargets::kEdges;
+  return TraitsOf(TaskOf(config)).targets == TaskTargets::kLinks;
+}
+inline bool PredictsEdgeLabels(const v1::JobConfig& config) {
+  return TraitsOf(TaskOf(config)).labels_edges;
 }
 
-// How many layers the fanouts are for; 0 if there are none.
+// Each Python module that the job names, as "PACKAGE.MODULE:NAME".
+std::vector<std::string> ModulesOf(const v1::JobConfig& config);
+
+// How many layers the fanouts are for; 0 if there are none, or if one stands for all layers.
 int StatedHops(const v1::SamplerConfig& sampler);
 
 // These take a complete config.
@@ -41,5 +49,6 @@ int64_t MemoryBudget(const v1::JobConfig& config);
 int PartCount(const v1::JobConfig& config);
 
 std::shared_ptr<const LayerType> LayerTypeOf(const v1::ModelConfig& model);
+LayerRecipe RecipeOf(const v1::LayerConfig& layer);
 
 }  // namespace cleave

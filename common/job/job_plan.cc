@@ -13,8 +13,8 @@
 namespace cleave {
 namespace {
 
-// A temporal batch sees only older edges, so an epoch's only batch would see none. Such an epoch is
-// cut into this many steps.
+// A temporal batch sees only older edges, and an edge task's only the other batches' labels. So an
+// epoch's only batch would see none, and such an epoch is cut into this many steps.
 constexpr int64_t kStepsOfLoneBatch = 8;
 
 GraphSize GraphSizeOf(const v1::Dataset& dataset) {
@@ -50,6 +50,30 @@ InputPlan CompileInputs(const v1::JobConfig& config, const v1::Dataset& dataset)
 
 // Each Compile function that takes `job` reads only members that come before its own.
 
+EdgeInputPlan CompileEdgeInputs(const v1::ModelConfig& config, const JobPlan& job,
+                                const v1::Dataset& dataset) {
+  constexpr int64_t kMostClassesAsInputs = 64;
+  EdgeInputPlan inputs;
+  if (config.edge_features()) inputs.features = EncodedWidth(dataset.encoders().edge_features());
+  if (!job.labels_edges() || !config.edge_labels()) return inputs;
+  const int64_t outputs = CountOutputs(job.task, job.target(), dataset);
+  if (outputs > kMostClassesAsInputs) return inputs;
+  inputs.label_width = TraitsOf(job.task).targets == TaskTargets::kClass ? outputs : 2;
+  inputs.label_places = dataset.edge_types(job.target()).undirected() ? 2 : 1;
+  inputs.summary_width = 1 + outputs;
+  return inputs;
+}
+
+PythonModule ModuleOf(const auto& config) {
+  return config.has_args() ? PythonModule{config.module(), config.args()}
+                           : PythonModule{config.module()};
+}
+
+std::optional<EndLayer> EndLayerOf(bool linear, const v1::ModuleConfig& config) {
+  if (config.has_module()) return EndLayer{ModuleOf(config)};
+  return linear ? std::optional(EndLayer()) : std::nullopt;
+}
+
 ModelOptions CompileModel(const v1::ModelConfig& config, const JobPlan& job,
                           const v1::Dataset& dataset) {
   ModelOptions model{
@@ -63,7 +87,16 @@ ModelOptions CompileModel(const v1::ModelConfig& config, const JobPlan& job,
       .bases = config.bases(),
       .edge_weights = config.edge_weights(),
       .learns_inputs = std::ranges::max(job.inputs.learned_widths) > 0,
-      .scores_relations = job.links && job.links->decoder == LinkDecoder::kDistMult};
+      .scores_relations = job.links && job.links->decoder == LinkDecoder::kDistMult,
+      .recipe = RecipeOf(config.layer()),
+      .input_layer = EndLayerOf(config.input_layer(), config.before()),
+      .output_layer = EndLayerOf(config.output_layer(), config.after()),
+      .edge_width = job.edge_inputs.width()};
+  if (config.has_module()) model.module = ModuleOf(config);
+  if (job.labels_edges()) {
+    model.edge_decoder = {job.edge_inputs.features + job.edge_inputs.summaries_width(),
+                          CountOutputs(job.task, job.target(), dataset)};
+  }
   for (int type = 0; type < dataset.vertex_types_size(); ++type) {
     model.input_widths.push_back(job.inputs.learned_widths[type] + FeatureWidth(dataset, type));
   }
@@ -77,8 +110,8 @@ ModelOptions CompileModel(const v1::ModelConfig& config, const JobPlan& job,
 }
 
 int64_t ResultEmbeddingWidth(const v1::InferConfig& infer, const JobPlan& job) {
-  if (job.links) return job.model.hidden;
-  if (infer.embeddings() != "hidden") return 0;
+  if (job.predicts_links()) return job.model.hidden;
+  if (job.labels_edges() || infer.embeddings() != "hidden") return 0;
   return job.model.layers > 1 ? job.model.hidden : job.model.classes;
 }
 
@@ -123,20 +156,27 @@ TrainingPlan CompileTraining(const v1::TrainConfig& config, const JobPlan& job,
   TrainingPlan training{
       .targets = CountTrainingTargets(job, dataset),
       .batch_size = config.batch_size(),
-      .optimizer = config.has_optimizer() ? OptimizerNamed(config.optimizer()) : OptimizerType(),
-      .learning_rate = config.lr(),
-      .weight_decay = config.weight_decay(),
+      .optimizer = {.type = config.has_optimizer() ? OptimizerNamed(config.optimizer())
+                                                   : OptimizerType(),
+                    .hyperparameters = {config.lr(), config.weight_decay()},
+                    .clip_norm = config.clip_norm()},
       .class_weights = {config.class_weights().begin(), config.class_weights().end()},
       .balances_classes = config.balanced(),
       .steps_per_checkpoint = config.checkpoint_every(),
       .seconds_per_checkpoint = config.checkpoint_seconds()};
   const int64_t targets = std::max(training.targets, int64_t{1});
   training.steps_per_epoch = (targets - 1) / training.batch_size + 1;
-  if (training.steps_per_epoch == 1 && job.links && job.trains() && job.links->temporal) {
+  if (training.steps_per_epoch == 1 && job.trains_links() &&
+      (job.links->temporal || job.edge_inputs.label_width > 0)) {
     training.steps_per_epoch = std::min(targets, kStepsOfLoneBatch);
   }
   training.steps = config.epochs() * training.steps_per_epoch;
   if (config.has_max_steps()) training.steps = std::min(training.steps, config.max_steps());
+  const auto& decays = RateSchedule::kNames;
+  const auto decay =
+      config.has_schedule() ? std::ranges::find(decays, config.schedule()) : decays.begin();
+  training.optimizer.schedule = {static_cast<RateSchedule::Decay>(decay - decays.begin()),
+                                 config.warmup_steps(), training.steps};
   return training;
 }
 
@@ -164,10 +204,12 @@ JobPlan CompileJob(const v1::JobConfig& config, const v1::Dataset& dataset) {
   job.purpose = PurposeOf(config);
   job.task = TaskOf(config);
   job.target_type = TargetType(config, dataset);
-  if (PredictsLinks(config)) job.links = CompileLinks(config, dataset);
+  if (PredictsLinks(config) || PredictsEdgeLabels(config))
+    job.links = CompileLinks(config, dataset);
   job.seed = config.train().seed();
   job.graph = GraphSizeOf(dataset);
   job.inputs = CompileInputs(config, dataset);
+  job.edge_inputs = CompileEdgeInputs(config.model(), job, dataset);
   job.model = CompileModel(config.model(), job, dataset);
   job.embedding_width = ResultEmbeddingWidth(config.infer(), job);
   job.sampling = CompileSampling(config.sampler(), job, dataset);

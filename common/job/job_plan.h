@@ -50,6 +50,24 @@ struct InputPlan {
   EmbeddingOptions embeddings;
 };
 
+// What each edge adds to its message: its encoded features, and then in an edge task its label, if
+// that is a training edge's. A label takes one input for each class, or a flag and the scaled
+// value. An undirected type has two such places, of which added reverses use the second.
+struct EdgeInputPlan {
+  // An edge task's decoder also gets a summary of the training labels at each end of an edge, for
+  // each direction: a count, and the mean of each output.
+  static constexpr int64_t kSummaries = 4;
+
+  int64_t width() const { return features + label_places * label_width; }
+  int64_t summaries_width() const { return summary_width * kSummaries; }
+
+  int64_t features = 0;
+  // These three are 0 unless labels are inputs.
+  int64_t label_width = 0;
+  int64_t label_places = 0;
+  int64_t summary_width = 0;
+};
+
 // How neighbourhoods are sampled. Hops count from the targets outward.
 struct SamplingPlan {
   // Whether the sampler tells a vertex's edges apart, by type, weight or split. Each edge type then
@@ -71,9 +89,7 @@ struct TrainingPlan {
   int64_t batch_size = 0;  // Targets in a step, over all workers.
   int64_t steps_per_epoch = 0;
   int64_t steps = 0;  // In all, unless the job stops early.
-  OptimizerType optimizer;
-  double learning_rate = 0;
-  double weight_decay = 0;
+  OptimizerOptions optimizer;
   std::vector<double> class_weights;  // Empty if the job gives none.
   bool balances_classes = false;      // Weights follow from how rare each class is.
   int64_t steps_per_checkpoint = 0;   // Each of these two is 0 for never.
@@ -101,15 +117,23 @@ struct ParallelPlan {
 struct JobPlan {
   bool trains() const { return purpose == JobPurpose::kTraining; }
   bool infers() const { return purpose == JobPurpose::kInference; }
+  // Whether its batches are of edges: links, or an edge task's.
   bool trains_links() const { return trains() && links.has_value(); }
+  bool predicts_links() const { return task == TaskKind::kLinkPrediction; }
+  bool labels_edges() const { return TraitsOf(task).labels_edges; }
+  // The vertex type or the edge type that has the labels; -1 for links.
+  int target() const { return links ? links->labelled_type : target_type; }
+  // Whether a step must be computed at once and by one replica.
+  bool needs_whole_batches() const { return model.learns_inputs || model.HasBatchNorm(); }
 
   JobPurpose purpose = JobPurpose::kTraining;
   TaskKind task = TaskKind::kClassification;
-  int target_type = -1;           // The type of the vertices to predict; -1 for links.
-  std::optional<LinkPlan> links;  // Present exactly if the task is link prediction.
+  int target_type = -1;           // The type of the vertices to predict; -1 with `links`.
+  std::optional<LinkPlan> links;  // Present for link prediction and for edge tasks.
   int64_t seed = 0;
   GraphSize graph;
   InputPlan inputs;
+  EdgeInputPlan edge_inputs;
   ModelOptions model;
   // Of the embedding in a vertex's results, which follows any named outputs. 0 if there is none.
   int64_t embedding_width = 0;

@@ -19,6 +19,11 @@ absl::Status CheckClassLabels(const v1::VertexType& type) {
       "multilabel_classification");
 }
 
+absl::Status CheckEdgeClassLabels(const v1::VertexType& rows) {
+  if (rows.value_names().empty()) return absl::OkStatus();
+  return BadInput("the edges' labels are quantities, not classes; set task: edge_regression");
+}
+
 absl::Status CheckBinaryLabels(const v1::VertexType& type) {
   const bool has_values = !type.value_names().empty();
   if (has_values && type.binary_values()) return absl::OkStatus();
@@ -29,7 +34,7 @@ absl::Status CheckBinaryLabels(const v1::VertexType& type) {
 absl::Status CheckNumericLabels(const v1::VertexType& type) {
   for (const std::string& name : type.classes()) {
     if (NumberNamed(name)) continue;
-    return BadInput("node_regression needs numbers, and one label is '", name, "'; ", kValuesHint);
+    return BadInput("regression needs numbers, and one label is '", name, "'; ", kValuesHint);
   }
   return absl::OkStatus();
 }

@@ -10,6 +10,8 @@ namespace cleave {
 
 // One class for each vertex.
 absl::Status CheckClassLabels(const v1::VertexType& type);
+// One for each edge.
+absl::Status CheckEdgeClassLabels(const v1::VertexType& rows);
 // A row of 0 and 1.
 absl::Status CheckBinaryLabels(const v1::VertexType& type);
 // A row of numbers, or classes whose names are all numbers.

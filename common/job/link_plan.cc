@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
 #include "common/job/edge_types.h"
+#include "common/job/job_config.h"
+#include "common/job/outputs.h"
 
 namespace cleave {
 namespace {
@@ -31,9 +34,46 @@ std::vector<bool> PredictedEdgeTypes(const v1::LinkConfig& link, const v1::Datas
   return predicted;
 }
 
+// The target type's stored reverse shares its labels, and so its splits.
+LinkPlan CompileEdgeTask(int target, const v1::Dataset& dataset) {
+  LinkPlan plan{.negatives = 0,
+                .predicted_types = std::vector<bool>(dataset.edge_types_size()),
+                .labelled_type = target};
+  if (target < 0) return plan;
+  const v1::EdgeType& edges = dataset.edge_types(target);
+  plan.predicted_types[target] = true;
+  if (const int reverse = ReverseTypes(dataset)[target]; reverse >= 0) {
+    plan.predicted_types[reverse] = true;
+  }
+  plan.temporal = plan.all_timed = edges.timed();
+  const v1::SplitCounts& splits = edges.rows().splits();
+  const int64_t labelled = edges.rows().labelled();
+  if (HeldOutEdges(edges) + splits.train() > 0) {
+    plan.split_rule = EdgeSplit::Rule::kStored;
+    plan.training_edges =
+        splits.train() > 0 ? splits.train() : labelled - splits.val() - splits.test();
+  } else {
+    plan.split_rule = plan.temporal ? EdgeSplit::Rule::kByTime : EdgeSplit::Rule::kAtRandom;
+    plan.training_edges = labelled - labelled / EdgeSplit::kTenths * 2;
+  }
+  return plan;
+}
+
 }  // namespace
 
+EdgeSplit EdgeSplitOf(const LinkPlan& links, bool trains, GraphTypes types,
+                      const v1::Encoders& encoders) {
+  return {std::move(types),
+          links.predicted_types,
+          {.rule = links.split_rule,
+           .temporal = links.temporal,
+           .scores_by_type = trains && links.decoder == LinkDecoder::kDistMult,
+           .trained_before = encoders.has_trained_before() ? encoders.trained_before() : kTimeless,
+           .predicts_labels = links.labelled_type >= 0}};
+}
+
 LinkPlan CompileLinks(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  if (PredictsEdgeLabels(config)) return CompileEdgeTask(TargetEdgeType(config, dataset), dataset);
   const v1::LinkConfig& link = config.link();
   LinkPlan plan{
       .decoder = link.decoder() == "distmult" ? LinkDecoder::kDistMult : LinkDecoder::kDot,

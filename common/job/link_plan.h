@@ -1,6 +1,6 @@
 #pragma once
 
-// What link prediction predicts, and how its edges are split and scored.
+// Which edges link prediction or an edge task predicts, and how they are split and scored.
 
 #include <cstdint>
 #include <vector>
@@ -20,7 +20,7 @@ struct LinkPlan {
   bool scores_all_vertices() const { return negatives == kAllNegatives; }
 
   LinkDecoder decoder = LinkDecoder::kDot;
-  int negatives = 1;             // Sampled for each edge, or kAllNegatives.
+  int negatives = 1;             // Sampled for each edge, or kAllNegatives. 0 in an edge task.
   int64_t max_scored_edges = 0;  // Of the validation split, and of the test split.
   // By edge type. A predicted type's stored reverse is predicted too.
   std::vector<bool> predicted_types;
@@ -29,7 +29,12 @@ struct LinkPlan {
   bool all_timed = false;  // Every predicted type has times.
   // An estimate: a random split varies, and edges that would leak a held-out one are left out.
   int64_t training_edges = 0;
+  int labelled_type = -1;  // The target of an edge task, or -1 for links.
 };
+
+// The split of a job's edges, yet to be settled. `types` lists the removed vertices.
+EdgeSplit EdgeSplitOf(const LinkPlan& links, bool trains, GraphTypes types,
+                      const v1::Encoders& encoders);
 
 // Part of CompileJob. Validation and the choice of defaults call it earlier, with a config that may
 // be incomplete. Listed edge types that the dataset lacks are ignored.

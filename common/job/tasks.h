@@ -16,7 +16,14 @@
 
 namespace cleave {
 
-enum class TaskKind : uint8_t { kClassification, kMultilabel, kRegression, kLinkPrediction };
+enum class TaskKind : uint8_t {
+  kClassification,
+  kMultilabel,
+  kRegression,
+  kLinkPrediction,
+  kEdgeClassification,
+  kEdgeRegression
+};
 
 // How a model's outputs are read. Results, predictions and the fitting of targets go by this alone,
 // so tasks that differ only in their loss and metrics share all of that code. The numbers are those
@@ -35,9 +42,9 @@ inline OutputKind KindOf(const v1::Classes& outputs) {
 
 // What a task's loss compares its outputs with.
 enum class TaskTargets : uint8_t {
-  kClass,   // One class for each vertex.
-  kValues,  // A row of numbers for each vertex.
-  kEdges,
+  kClass,   // One class for each target.
+  kValues,  // A row of numbers for each target.
+  kLinks,   // Which edges exist.
 };
 
 struct TaskTraits {
@@ -47,8 +54,9 @@ struct TaskTraits {
   OutputKind outputs;
   bool takes_class_weights;
   std::vector<std::string_view> metrics;  // For eval.metric. The first is the default.
-  // Why a vertex type's labels do not suit the task, as INVALID_ARGUMENT. Null for edges.
+  // Why a type's labels do not suit the task, as INVALID_ARGUMENT. Null for links.
   absl::Status (*check_labels)(const v1::VertexType& type);
+  bool labels_edges = false;  // An edge task: the labels are edges', and not vertices'.
 };
 
 // The table, which lasts as long as the process. The first is the default task.
@@ -78,11 +86,27 @@ inline std::span<const TaskTraits> AllTasks() {
        .check_labels = CheckNumericLabels},
       {.kind = TaskKind::kLinkPrediction,
        .name = "link_prediction",
-       .targets = TaskTargets::kEdges,
+       .targets = TaskTargets::kLinks,
        .outputs = OutputKind::kEmbeddings,
        .takes_class_weights = false,
        .metrics = {kRocAuc, kAveragePrecision, kMrr, kHitsAt1, kHitsAt3, kHitsAt10},
        .check_labels = nullptr},
+      {.kind = TaskKind::kEdgeClassification,
+       .name = "edge_classification",
+       .targets = TaskTargets::kClass,
+       .outputs = OutputKind::kClassLogits,
+       .takes_class_weights = true,
+       .metrics = {kAccuracy, kMacroF1, kRocAuc, kAveragePrecision},
+       .check_labels = CheckEdgeClassLabels,
+       .labels_edges = true},
+      {.kind = TaskKind::kEdgeRegression,
+       .name = "edge_regression",
+       .targets = TaskTargets::kValues,
+       .outputs = OutputKind::kQuantities,
+       .takes_class_weights = false,
+       .metrics = {kRmse, kMae},
+       .check_labels = CheckNumericLabels,
+       .labels_edges = true},
   };
   return tasks;
 }

@@ -27,6 +27,8 @@ class FusedParameters {
   void DeclareAll() {
     if (stages_.relational) {
       DeclareRelational();
+    } else if (stages_.is_gatv2()) {
+      DeclareDynamicAttention();
     } else if (stages_.attends()) {
       DeclareAttention();
     } else {
@@ -34,11 +36,10 @@ class FusedParameters {
     }
     if (stages_.projects()) DeclareLinear(stages_.projection_name(), in_, in_);
     if (stages_.update == Update::kMlp) DeclareLinear("nn.lins.1.", out_, out_);
-    if (stages_.attends() && stages_.update == Update::kConcat) DeclareSkip("lin_r.weight");
-    if (model_.IsLast(index_)) return;
-    // Only the input layer's residual changes width, and so needs weights.
-    if (stages_.residual && index_ == 0) DeclareSkip("res.weight");
-    if (stages_.normalizes) DeclareNorm();
+    if (stages_.attends() && stages_.update == Update::kConcat) {
+      layout_.DeclareMatrix(ConvPrefix(index_) + "lin_r.weight", in_, out_);
+    }
+    if (model_.edge_width > 0) DeclareEdgeWeights();
   }
 
  private:
@@ -72,6 +73,36 @@ class FusedParameters {
     Declare("bias", {out_}, layout_.Allocate(1, out_), 0);
   }
 
+  // GATv2Conv.
+  void DeclareDynamicAttention() {
+    const int64_t width = model_.heads * HeadWidth();
+    for (const std::string linear : {"lin_l.", "lin_r."}) {
+      Declare(linear + "weight", {width, in_}, layout_.Allocate(width, in_),
+              GlorotBound(width, in_));
+      Declare(linear + "bias", {width}, layout_.Allocate(1, width), LinearBound(in_));
+    }
+    Declare("att", {1, model_.heads, HeadWidth()}, layout_.Allocate(1, width),
+            GlorotBound(model_.heads, HeadWidth()));
+    Declare("bias", {out_}, layout_.Allocate(1, out_), 0);
+  }
+
+  // A linear map of an edge's features is added to its message. GATv2 scores that sum, while the
+  // other kinds of attention add a score of the features themselves.
+  void DeclareEdgeWeights() {
+    const int64_t width = model_.edge_width;
+    const int64_t columns = stages_.attends() ? model_.heads * HeadWidth() : out_;
+    if (stages_.relational) {
+      const int64_t relations = std::ssize(model_.source_types);
+      Declare("edge_weight", {relations, width, columns},
+              layout_.Allocate(relations * width, columns), LinearBound(width));
+    } else {
+      layout_.DeclareMatrix(ConvPrefix(index_) + "lin_edge.weight", width, columns);
+    }
+    if (!stages_.attends() || stages_.is_gatv2()) return;
+    Declare("att_edge", {model_.heads, width}, layout_.Allocate(model_.heads, width),
+            LinearBound(width));
+  }
+
   // RGCNConv, with a root matrix for each vertex type, and attention for RGAT.
   void DeclareRelational() {
     const int64_t relations = std::ssize(model_.source_types);
@@ -100,19 +131,7 @@ class FusedParameters {
   }
 
   void DeclareLinear(const std::string& linear, int64_t from, int64_t to) {
-    Declare(linear + "weight", {to, from}, layout_.Allocate(to, from), LinearBound(from));
-    Declare(linear + "bias", {to}, layout_.Allocate(1, to), LinearBound(from));
-  }
-
-  // A linear map without bias, from a destination's own row to its output.
-  void DeclareSkip(const std::string& name) {
-    Declare(name, {out_, in_}, layout_.Allocate(out_, in_), LinearBound(in_));
-  }
-
-  void DeclareNorm() {
-    const std::string norm = NormPrefix(index_);
-    layout_.Declare({norm + "weight", {out_}, layout_.Allocate(1, out_), 0, /*centre=*/1});
-    layout_.Declare({norm + "bias", {out_}, layout_.Allocate(1, out_)});
+    layout_.DeclareLinear(ConvPrefix(index_) + linear, from, to);
   }
 
   void Declare(const std::string& name, std::vector<int64_t> shape, ParameterBlock block,
@@ -120,8 +139,8 @@ class FusedParameters {
     layout_.Declare({ConvPrefix(index_) + name, std::move(shape), block, bound});
   }
 
-  // The last layer averages its heads, and the others concatenate theirs.
-  int64_t HeadWidth() const { return model_.IsLast(index_) ? out_ : out_ / model_.heads; }
+  // A layer that gives the outputs averages its heads, and the others concatenate theirs.
+  int64_t HeadWidth() const { return model_.IsBare(index_) ? out_ : out_ / model_.heads; }
 
   const FusedStages& stages_;
   const ModelOptions& model_;
@@ -170,8 +189,20 @@ class FusedLayerType final : public LayerType {
                              .heads = heads,
                              .gathers_input = stages_.attends() || stages_.projects()};
     // Only the last layer's heads each have the whole width.
-    if (heads > 0 && !model.IsLast(index)) footprint.weights -= (heads - 1) * in * out;
-    AddOptionalStages(in, out, index, footprint);
+    if (heads > 0 && !model.IsBare(index)) footprint.weights -= (heads - 1) * in * out;
+    AddOptionalStages(in, out, footprint);
+    // Each edge's row, its features if they are gathered, and their sum for each destination.
+    const auto edge = static_cast<double>(model.edge_width);
+    footprint.weights += edge * out;
+    footprint.aggregated_width += edge * std::max(heads, 1.0);
+    footprint.edge_width = edge > 0 ? 1 + 2 * edge + 2 * heads : 0;
+    if (stages_.is_gatv2()) {
+      const double width = model.IsBare(index) ? heads * out : out;
+      footprint.weights += in * width;
+      footprint.kept_width += 4 * width;
+      footprint.source_copies += 2 * width / in;
+      if (edge > 0) footprint.edge_width += 2 * width;
+    }
     if (stages_.relational) {
       // A matrix for each edge type, and a root's for each vertex type.
       footprint.weights *=
@@ -181,7 +212,7 @@ class FusedLayerType final : public LayerType {
   }
 
  private:
-  void AddOptionalStages(double in, double out, int index, LayerFootprint& footprint) const {
+  void AddOptionalStages(double in, double out, LayerFootprint& footprint) const {
     if (stages_.projects()) {
       footprint.weights += in * in;
       footprint.source_copies = 2;  // The projected rows and their gradient.
@@ -190,11 +221,6 @@ class FusedLayerType final : public LayerType {
     if (stages_.update == Update::kMlp) {
       footprint.weights += out * out;
       footprint.kept_width += 2 * out;  // The MLP's hidden row and its gradient.
-    }
-    if (stages_.normalizes) footprint.kept_width += out;
-    if (stages_.residual && index == 0) {
-      footprint.weights += in * out;
-      footprint.kept_width += in;
     }
   }
 

@@ -13,13 +13,14 @@ namespace cleave {
 // model.layer makes the same choices, and the protocol's LayerConfig describes them.
 struct FusedStages {
   enum class Message : uint8_t { kSource, kProjected, kDegree };
-  enum class Aggregation : uint8_t { kMean, kSum, kMax, kAttention };
+  enum class Aggregation : uint8_t { kMean, kSum, kMax, kAttention, kDynamicAttention };
   enum class Update : uint8_t { kConcat, kLinear, kMlp };
 
   auto operator<=>(const FusedStages&) const = default;
 
   bool projects() const { return message == Message::kProjected; }
-  bool attends() const { return aggregation == Aggregation::kAttention; }
+  bool attends() const { return aggregation == Aggregation::kAttention || is_gatv2(); }
+  bool is_gatv2() const { return aggregation == Aggregation::kDynamicAttention; }
   bool takes_maximum() const { return aggregation == Aggregation::kMax; }
 
   // How PyG's names begin for the linear map after a mean, sum or maximum, with kConcat or kMlp.
@@ -32,8 +33,6 @@ struct FusedStages {
   Message message = Message::kSource;
   Aggregation aggregation = Aggregation::kMean;
   Update update = Update::kConcat;
-  bool normalizes = false;  // With layer norm.
-  bool residual = false;
   bool relational = false;  // Each edge type has weights of its own, and each vertex type a root's.
 };
 

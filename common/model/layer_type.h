@@ -27,6 +27,7 @@ struct LayerFootprint {
   // Whether it needs its input rows contiguous, and so copies those that are read through an index.
   bool gathers_input = false;
   double source_copies = 0;  // Further rows, as wide as the input, for each source.
+  double edge_width = 0;     // What else it holds for each edge.
 };
 
 // The one description of a type of layer, which every program shares: the client checks models
@@ -39,13 +40,17 @@ class LayerType {
   // Its model.type.
   virtual std::string_view name() const = 0;
   virtual LayerSettings settings() const { return {}; }
-  // The caller adds `edge_weights`, which is the job's choice.
+  // ModelOptions::Needs adds what follows from the rest of the job.
   virtual SamplerNeeds needs() const { return {}; }
 
+  // These two are for the convolution, without the LayerRecipe around it.
   virtual void DeclareParameters(const ModelOptions& model, int index,
                                  ParameterLayout& layout) const = 0;
   virtual LayerFootprint Footprint(const ModelOptions& model, int index) const = 0;
 };
+
+// The model.type whose convolution is a PyTorch module.
+inline constexpr char kTorchLayer[] = "torch";
 
 // The values of model.type other than "custom", which is MakeFusedLayerType's.
 std::vector<std::string_view> LayerTypeNames();

@@ -18,6 +18,15 @@ void ParameterLayout::Declare(ParameterSpec parameter) {
   parameters_.push_back(std::move(parameter));
 }
 
+void ParameterLayout::DeclareMatrix(const std::string& name, int64_t from, int64_t to) {
+  Declare({name, {to, from}, Allocate(to, from), LinearBound(from)});
+}
+
+void ParameterLayout::DeclareLinear(const std::string& prefix, int64_t from, int64_t to) {
+  DeclareMatrix(prefix + "weight", from, to);
+  Declare({prefix + "bias", {to}, Allocate(1, to), LinearBound(from)});
+}
+
 const ParameterSpec* ParameterLayout::Find(std::string_view name) const {
   const auto found = std::ranges::find(parameters_, name, &ParameterSpec::name);
   return found == parameters_.end() ? nullptr : &*found;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,7 @@ struct ParameterSpec {
   // It starts uniform in [centre - bound, centre + bound).
   double bound = 0;
   double centre = 0;
+  std::vector<float> given = {};  // If not empty, it starts with these values instead.
 };
 
 // The names, shapes and places of a model's dense parameters. It holds no values, so the client and
@@ -42,15 +44,24 @@ class ParameterLayout {
   // Reserves a matrix. Several parameters may share one, so that a single GEMM serves them all.
   ParameterBlock Allocate(int64_t rows, int64_t columns);
   void Declare(ParameterSpec parameter);
+  // Both of those, for the weight of a torch.nn.Linear, and for its `prefix`weight and bias.
+  void DeclareMatrix(const std::string& name, int64_t from, int64_t to);
+  void DeclareLinear(const std::string& prefix, int64_t from, int64_t to);
+  // What is allocated from here on is a buffer, in PyTorch's sense: it is saved with the weights,
+  // and no optimiser changes it.
+  void EndTrained() { trained_size_ = size_; }
 
   // Of the flat array, in floats, with padding.
   int64_t size() const { return size_; }
+  // Of the part before the buffers.
+  int64_t trained_size() const { return trained_size_.value_or(size_); }
   const std::vector<ParameterSpec>& parameters() const { return parameters_; }
   // Null if there is none of that name.
   const ParameterSpec* Find(std::string_view name) const;
 
  private:
   int64_t size_ = 0;
+  std::optional<int64_t> trained_size_;
   std::vector<ParameterSpec> parameters_;
 };
 
@@ -59,8 +70,7 @@ class ParameterLayout {
 double GlorotBound(int64_t rows, int64_t columns);
 double LinearBound(int64_t in_width);
 
-// How the names of a layer's parameters begin, as in PyG's BasicGNN: "convs.0." and "norms.0.".
+// How the names of a layer's parameters begin, as in PyG's BasicGNN.
 inline std::string ConvPrefix(int layer) { return "convs." + std::to_string(layer) + "."; }
-inline std::string NormPrefix(int layer) { return "norms." + std::to_string(layer) + "."; }
 
 }  // namespace cleave

@@ -7,7 +7,7 @@
 //   kName                the name that selects it
 //   kStates              the names of the floats that it keeps for each weight
 //   Rule                 a plain struct with Update(gradient, state, weight), for host and device
-//   RuleFor(job, step)   the Rule of a step, counted from 0, with any schedule or bias correction
+//   RuleFor(job, step)   the Rule of a step, counted from 0, with any bias correction
 //
 // and list it below. Update must read and write nothing but its arguments.
 
@@ -18,16 +18,24 @@
 #include <vector>
 
 #include "common/optimizers/adam.h"
+#include "common/optimizers/adamw.h"
+#include "common/optimizers/schedule.h"
 #include "common/optimizers/update_rule.h"
 
 namespace cleave {
 
 // The first is the default.
-using OptimizerType = std::variant<Adam>;
+using OptimizerType = std::variant<Adam, AdamW>;
 
 struct OptimizerOptions {
+  Hyperparameters At(int64_t step) const {
+    return {hyperparameters.learning_rate * schedule.FactorAt(step), hyperparameters.weight_decay};
+  }
+
   OptimizerType type = {};
   Hyperparameters hyperparameters = {};
+  RateSchedule schedule = {};
+  double clip_norm = 0;  // The largest norm of all gradients together, or 0 for any.
 };
 
 template <typename... Optimizers>

@@ -35,10 +35,10 @@ bool AgreesWithJob(const v1::Assignment& assignment, const JobPlan& job) {
 }
 
 bool DividesStepsAsAllowed(const v1::Assignment& assignment, const JobPlan& job) {
-  const bool trains_embeddings = job.model.learns_inputs && job.trains();
+  const bool trains_whole = job.needs_whole_batches() && job.trains();
   if (job.sampling.selective() && assignment.group() > 1) return false;
-  if (trains_embeddings && job.parallel.replicas() > 1) return false;
-  return MicroBatchesOf(assignment) == 1 || !(trains_embeddings || job.trains_links());
+  if (trains_whole && job.parallel.replicas() > 1) return false;
+  return MicroBatchesOf(assignment) == 1 || !(trains_whole || job.trains_links());
 }
 
 bool SharesFitWorkers(const v1::Assignment& assignment, const ParallelPlan& parallel) {

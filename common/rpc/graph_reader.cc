@@ -74,13 +74,14 @@ class EdgeScanner {
     size_t next = 0;
     const auto drain = [&] {
       for (; missing_ > 0 && next < chunk.sources.size(); --missing_) {
-        take_(TypedEdge::Of(chunk, next++, destination_));
+        take_(TypedEdge::Of(chunk, next++, destination_, place_++));
       }
     };
     drain();
     for (const int64_t count : chunk.edge_counts) {
       ++destination_;
       missing_ = count;
+      place_ = 0;
       drain();
     }
   }
@@ -88,6 +89,7 @@ class EdgeScanner {
  private:
   const TakeEdge& take_;
   int32_t destination_ = -1;
+  int32_t place_ = 0;
   int64_t missing_ = 0;
 };
 
@@ -200,8 +202,10 @@ void GraphReader::ReadWholeTopology(EdgeColumnSet columns, const TakeTopology& t
 }
 
 ScanEdges GraphReader::Edges(bool with_weights) {
-  const EdgeColumnSet columns =
-      EdgeColumnSet().With<edge_column::Time>().With<edge_column::Weight>(with_weights);
+  const EdgeColumnSet columns = EdgeColumnSet()
+                                    .With<edge_column::Time>()
+                                    .With<edge_column::Label>()
+                                    .With<edge_column::Weight>(with_weights);
   return [this, columns](const TakeEdge& take) {
     for (const bool held_out : {false, true}) {
       EdgeScanner scanner(take);
@@ -231,14 +235,7 @@ std::vector<uint64_t> GraphReader::ReadIdHashes() {
 }
 
 EdgeSplit GraphReader::ReadEdgeSplit(const JobPlan& job) {
-  const v1::Encoders& encoders = dataset_.encoders();
-  const LinkPlan& links = job.links.value();
-  EdgeSplit split(
-      ReadTypes(), links.predicted_types,
-      {.rule = links.split_rule,
-       .temporal = links.temporal,
-       .scores_by_type = job.trains() && links.decoder == LinkDecoder::kDistMult,
-       .trained_before = encoders.has_trained_before() ? encoders.trained_before() : kTimeless});
+  EdgeSplit split = EdgeSplitOf(job.links.value(), job.trains(), ReadTypes(), dataset_.encoders());
   // A job without encoders was stored in format 1, and must resume on the split that it began on.
   const bool by_ids = split.rule() != EdgeSplit::Rule::kStored && dataset_.has_encoders();
   split.Settle(Edges(), by_ids ? ReadIdHashes() : std::vector<uint64_t>());

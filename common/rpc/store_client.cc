@@ -106,7 +106,7 @@ StoreClient::ResultsWriter::ResultsWriter(StoreClient& store, const v1::Assignme
   *request_.mutable_dataset() = assignment.dataset().ref();
   request_.set_rank(assignment.rank());
   request_.set_part_width(part_width);
-  request_.set_width(job.model.classes);
+  request_.set_width(job.model.TaskOutputs());
 }
 
 void StoreClient::ResultsWriter::AddPredictions(std::span<const int64_t> vertices,

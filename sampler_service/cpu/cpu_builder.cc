@@ -249,7 +249,8 @@ class CpuBuilder final : public FragmentBuilder {
   void Finish() override {
     Batch& batch = *draft_->batch;
     batch.input_rows.Assign(frontier_);
-    const int32_t count = batch.fragments.front().destinations;
+    const int64_t count =
+        draft_->with_input_ids ? std::ssize(frontier_) : batch.fragments.front().destinations;
     std::transform(frontier_.begin(), frontier_.begin() + count, batch.vertex_ids.Resize(count),
                    [this](int32_t row) { return graph_.rows.data()[row].vertex; });
   }

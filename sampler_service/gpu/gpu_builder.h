@@ -73,19 +73,20 @@ class GpuBuilder final : public FragmentBuilder {
 
   void Finish() override {
     SegmentedArray<int32_t> input_rows{frontier_segments_};
-    SegmentedArray<int64_t> vertex_ids{destinations_.segments};
+    const bool all_ids = drafts_.front().with_input_ids;
+    SegmentedArray<int64_t> vertex_ids{all_ids ? frontier_segments_ : destinations_.segments};
     for (int batch = 0; batch < batches(); ++batch) {
       Batch& whole = *drafts_[batch].batch;
       input_rows.arrays[batch] = whole.input_rows.Resize(input_rows.segments.SizeOf(batch));
       vertex_ids.arrays[batch] = whole.vertex_ids.Resize(vertex_ids.segments.SizeOf(batch));
     }
     const int32_t* frontier = frontier_.data();
-    const int32_t* destinations = destinations_.rows;
+    const int32_t* named = all_ids ? frontier : destinations_.rows;
     const GraphPart::Row* rows = graph_.rows.data();
     // The frontier includes the destinations, so there are threads enough for both.
     grid_.ForEachThread(frontier_.size(), [=] CLEAVE_HOST_DEVICE(int64_t i) {
       input_rows[i] = frontier[i];
-      if (i < vertex_ids.segments.total()) vertex_ids[i] = rows[destinations[i]].vertex;
+      if (i < vertex_ids.segments.total()) vertex_ids[i] = rows[named[i]].vertex;
     });
     stream_->Synchronize();
   }

@@ -13,6 +13,7 @@ namespace {
 // the user's files hold out. A model whose encoders record no split was trained without that rule.
 bool HidesHeldOutPairs(const JobPlan& job, const v1::Dataset& dataset) {
   if (!job.links) return false;
+  if (job.labels_edges()) return true;  // A held-out label must not reach a message.
   return job.trains() || (job.links->split_rule == EdgeSplit::Rule::kStored &&
                           !dataset.encoders().edge_split().empty());
 }
@@ -54,7 +55,8 @@ GraphPartVariant JobSampling::Variant() const {
           .has_edge_split = split_.has_value(),
           .has_encoders = dataset_.has_encoders(),
           .trained_before = dataset_.encoders().trained_before(),
-          .link_config = assignment_.config().link().SerializeAsString()};
+          .link_config = assignment_.config().link().SerializeAsString(),
+          .labelled_edge_type = job_.links ? job_.links->labelled_type : -1};
 }
 
 void JobSampling::RecountDegrees(VertexTable& vertices) {

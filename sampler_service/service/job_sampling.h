@@ -28,6 +28,7 @@ struct GraphPartVariant {
   bool has_encoders;
   int64_t trained_before;
   std::string link_config;
+  int labelled_edge_type;
 };
 
 // Translates an assignment into the sampler's terms, reading what it needs from the store. It is

@@ -82,7 +82,7 @@ void AddTaskKeys(const Scores& scores, const JobPlan& job, const v1::Dataset& da
   }
   AddScores("val", scores.validation, scores.baseline, report);
   AddScores("test", scores.test, scores.baseline, report);
-  if (!job.links) return;
+  if (!job.predicts_links()) return;
   if (LacksRanks(scores)) {
     report["decisions"].push_back(
         "left out mrr and hits_at_k, which rank against every vertex: set eval.metric: mrr for "
@@ -96,7 +96,7 @@ Json ReportOf(const TrainingResult& result, const v1::Assignment& assignment, co
       {"metrics", Json::object()},
       {"baselines", Json::object()},
       {"warnings", WarningsOf(result, assignment, job)},
-      {"classes", ClassesJson(OutputsOf(job.task, job.target_type, assignment.dataset()))},
+      {"classes", ClassesJson(OutputsOf(job.task, job.target(), assignment.dataset()))},
       {"counters", CountersJson(result.counters)},
       {"stages", StagesJson(result.stages)},
       {"prediction_seconds", result.prediction_seconds},

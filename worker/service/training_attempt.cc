@@ -22,7 +22,7 @@ TrainerOptions TrainerOptionsOf(const AttemptCall& attempt) {
   }
   return {
       .model = attempt.job.model,
-      .optimizer = {training.optimizer, {training.learning_rate, training.weight_decay}},
+      .optimizer = training.optimizer,
       .steps = training.steps,
       .steps_per_epoch = training.steps_per_epoch,
       .epochs_per_validation = evaluation.epochs_per_validation,

@@ -52,7 +52,7 @@ void WarnOfUnpredicted(const Scores& all, const v1::Assignment& assignment, cons
                        std::vector<std::string>& warnings) {
   constexpr int64_t kFewestMissed = 5;
   constexpr size_t kMostShown = 5;
-  const v1::Classes classes = OutputsOf(job.task, job.target_type, assignment.dataset());
+  const v1::Classes classes = OutputsOf(job.task, job.target(), assignment.dataset());
   const SplitScores& scores = all.test.by_class.empty() ? all.validation : all.test;
   std::vector<std::string> names;
   for (int i = 0; i < std::ssize(scores.by_class) && names.size() <= kMostShown; ++i) {

@@ -113,6 +113,13 @@ absl::Status AddEmbeddings(const std::vector<NamedTensor>& tensors, const JobPla
   return absl::OkStatus();
 }
 
+// Only a worker knows which tensors a Python module has, and it checks them.
+bool BelongsToModule(const std::string& name, const ModelOptions& model) {
+  return (model.module && name.starts_with("convs.")) ||
+         (model.input_layer && model.input_layer->module && name.starts_with(kInputLayerPrefix)) ||
+         (model.output_layer && model.output_layer->module && name.starts_with(kOutputLayerPrefix));
+}
+
 // Whether each of `tensors` is finite, has a place in the model, and is for this dataset.
 absl::Status CheckGivenWeights(const std::vector<NamedTensor>& tensors, const Shapes& needed,
                                const ModelOptions& model, const v1::Dataset& dataset) {
@@ -121,7 +128,8 @@ absl::Status CheckGivenWeights(const std::vector<NamedTensor>& tensors, const Sh
       return BadInput("the model was trained on other vertex or edge types than the dataset has");
     }
     if (&shape == BiasOf(tensors, 0)) CLEAVE_RETURN_IF_ERROR(CheckNotedColumns(note, dataset));
-    if (std::ranges::count(needed, name, &Shapes::value_type::first) == 0) {
+    if (std::ranges::count(needed, name, &Shapes::value_type::first) == 0 &&
+        !BelongsToModule(name, model)) {
       return BadInput("the model has a weight '", name, "', for which a ", model.type->name(),
                       " model of ", model.layers, " layers has no place");
     }
@@ -140,13 +148,13 @@ absl::Status CheckNeededWeights(const std::vector<NamedTensor>& tensors, const S
     if (ShapeOf(tensors, name) != nullptr) continue;
     return BadInput("the model has no ", name, " of the shape ", ShapeText(shape));
   }
-  const int64_t logits = CountLogits(tensors, model.layers);
+  const int64_t logits = CountLogits(tensors, model);
   for (const auto& [name, shape] : needed) {
     const Shape& found = *ShapeOf(tensors, name);
     if (found == shape) continue;
-    if (logits != model.classes && !job.links && name.starts_with(LayerPrefix(model.layers - 1))) {
+    if (logits != model.TaskOutputs() && logits > 0 && !job.predicts_links()) {
       return BadInput("the model has ", logits, " classes, but the ",
-                      job.infers() ? "list of them" : "dataset", " has ", model.classes);
+                      job.infers() ? "list of them" : "dataset", " has ", model.TaskOutputs());
     }
     return ShapeMismatch(name, found, shape, model);
   }
@@ -192,17 +200,25 @@ absl::StatusOr<v1::ModelConfig> RecognizeModel(const std::vector<NamedTensor>& t
   return model;
 }
 
-int64_t CountLogits(const std::vector<NamedTensor>& tensors, int layers) {
-  const Shape* bias = BiasOf(tensors, layers - 1);
+int64_t CountLogits(const std::vector<NamedTensor>& tensors, const ModelOptions& model) {
+  const Shape* bias = nullptr;
+  if (model.edge_decoder) {
+    bias = ShapeOf(tensors, absl::StrCat(EdgeDecoderOptions::kOutput, "bias"));
+  } else if (model.output_layer) {
+    if (!model.output_layer->module)
+      bias = ShapeOf(tensors, absl::StrCat(kOutputLayerPrefix, "bias"));
+  } else if (!model.module) {
+    bias = BiasOf(tensors, model.layers - 1);
+  }
   return bias == nullptr ? 0 : bias->front();
 }
 
 absl::Status CheckModelFits(const std::vector<NamedTensor>& tensors, const JobPlan& job,
                             const v1::Dataset& dataset) {
   const ModelOptions& model = job.model;
-  if (!model.output_scales.empty() && std::ssize(model.output_scales) != model.classes) {
+  if (!model.output_scales.empty() && std::ssize(model.output_scales) != model.TaskOutputs()) {
     return BadInput("the model scales ", model.output_scales.size(), " targets, but has ",
-                    model.classes, " outputs");
+                    model.TaskOutputs(), " outputs");
   }
   const ParameterLayout layout = LayoutOf(model);
   Shapes needed;

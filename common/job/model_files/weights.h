@@ -15,8 +15,8 @@ namespace cleave {
 // shapes. `tensors` must not be empty.
 absl::StatusOr<v1::ModelConfig> RecognizeModel(const std::vector<NamedTensor>& tensors);
 
-// The width of the last layer's output, or 0 if `tensors` do not say.
-int64_t CountLogits(const std::vector<NamedTensor>& tensors, int layers);
+// How many outputs the weights of such a model give for each target, or 0 if they do not say.
+int64_t CountLogits(const std::vector<NamedTensor>& tensors, const ModelOptions& model);
 
 // Some weights have a row for each vertex, or a matrix for each type. This notes on them which
 // vertices and types those are, so that CheckModelFits can refuse another dataset.

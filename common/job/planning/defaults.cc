@@ -49,7 +49,8 @@ bool IsHomophilous(const LabelCounts& counts) {
 // The facts about a job and its dataset that the rules go by.
 struct Problem {
   Problem(const JobPlan& job, const v1::Dataset& dataset, const LabelCounts& counts)
-      : links(job.links.has_value()),
+      : links(job.predicts_links()),
+        edges(job.labels_edges()),
         small(job.graph.vertices <= kMostSmallVertices),
         training(job.training.targets),
         validates(job.evaluation.epochs_per_validation > 0) {
@@ -57,10 +58,12 @@ struct Problem {
     for (int type = 0; type < dataset.vertex_types_size(); ++type) {
       inputs = std::max<int64_t>(inputs, FeatureWidth(dataset, type));
       featureless = featureless || FeatureWidth(dataset, type) == 0;
+      equal_inputs = equal_inputs && FeatureWidth(dataset, type) == FeatureWidth(dataset, 0);
     }
     if (links) return;
-    outputs = job.model.classes;
-    validates = validates && dataset.vertex_types(job.target_type).splits().val() > 0;
+    outputs = job.model.TaskOutputs();
+    validates = validates && HasValidationLabels(job, dataset);
+    if (edges) return;
     constexpr int64_t kManyLabels = 1000;
     few_labels = training < std::max(kManyLabels, inputs);
     constexpr int64_t kLabelsForAnOutput = 50;
@@ -85,11 +88,13 @@ struct Problem {
   }
 
   bool links;
+  bool edges;  // An edge task.
   bool small;
   int64_t training;  // Labelled vertices, or edges.
   bool validates;
   bool typed = false;        // It has several vertex types or relations.
   bool featureless = false;  // Whether some vertex type is, and so learns embeddings.
+  bool equal_inputs = true;  // All vertex types have equally many features.
   bool few_labels = false;   // A deep or unregularised model would only learn them by heart.
   bool very_few_labels = false;
   bool homophilous = false;
@@ -102,7 +107,7 @@ struct Problem {
 int LayersFor(const Problem& problem, const v1::ModelConfig& model) {
   constexpr int kDeepResidualLayers = 8;
   if (problem.links) return problem.relations > 1 ? 1 : 2;
-  if (problem.few_labels || problem.typed) return 2;
+  if (problem.few_labels || problem.typed || problem.edges) return 2;
   if (!problem.small) return 3;
   return model.layer().residual() ? kDeepResidualLayers : 2;
 }
@@ -115,6 +120,7 @@ int HiddenFor(const Problem& problem, int layers) {
   constexpr int kMostShallowLayers = 4;
   constexpr int64_t kMostNarrowInputs = 64;
   constexpr int64_t kMostNarrowOutputs = 8;
+  if (problem.edges && problem.small) return kNarrow;
   if (problem.small && layers > kMostShallowLayers && problem.inputs <= kMostNarrowInputs &&
       problem.outputs <= kMostNarrowOutputs) {
     return kNarrow;
@@ -148,6 +154,11 @@ void ChooseModel(const Problem& problem, v1::JobConfig& config) {
   const int hops = StatedHops(config.sampler());
   // Whoever sizes a model means GraphSAGE, unless they name another.
   const bool unsized = !model.has_layers() && !model.has_hidden() && hops == 0;
+  if (!model.has_type() && model.has_module()) model.set_type(kTorchLayer);
+  if (!model.has_type() && model.has_layer() && problem.typed && !model.layer().has_message() &&
+      !model.layer().has_aggregation() && !model.layer().has_update() && !problem.equal_inputs) {
+    model.set_type("rgcn");
+  }
   if (!model.has_type() && !model.has_layer()) {
     if (unsized && !model.has_embed_ids() && GainsFromIdEmbeddings(problem) &&
         AllowsLearnedEmbeddings(config.parallel())) {
@@ -155,7 +166,7 @@ void ChooseModel(const Problem& problem, v1::JobConfig& config) {
     }
     if (problem.typed) {
       model.set_type("rgcn");
-    } else if (unsized && !problem.links && !problem.few_labels) {
+    } else if (unsized && !problem.links && !problem.edges && !problem.few_labels) {
       model.mutable_layer()->set_residual(true);
       model.mutable_layer()->set_normalization("layer");
     } else if (unsized && problem.very_few_labels && problem.homophilous) {
@@ -185,6 +196,13 @@ int64_t BatchFor(const Problem& problem) {
   constexpr int64_t kOnSmallGraph = 8192;
   constexpr int64_t kMostLinks = 4096;
   if (!problem.small) return kUsual;
+  if (problem.edges) {
+    // A batch's own edges carry no messages, so it must be a small share of them.
+    constexpr int64_t kLeastEdges = 32;
+    constexpr int64_t kLeastStepsPerEpoch = 16;
+    return std::clamp<int64_t>(std::bit_floor<uint64_t>(problem.training / kLeastStepsPerEpoch),
+                               kLeastEdges, kOnSmallGraph);
+  }
   if (!problem.links) return kOnSmallGraph;
   // Each step computes most vertices whatever its batch, so an epoch should not have many.
   constexpr int64_t kStepsPerEpoch = 64;
@@ -269,6 +287,9 @@ absl::StatusOr<Draft> ChooseTraining(const Problem& problem, const v1::JobConfig
                                      const v1::Dataset& dataset) {
   Draft draft{stated};
   ChooseModel(problem, draft.chosen);
+  if (!stated.model().has_edge_features() && EncodedWidth(dataset.encoders().edge_features()) > 0) {
+    draft.chosen.mutable_model()->set_edge_features(true);
+  }
   if (problem.links) ChooseLinkLoss(problem, *draft.chosen.mutable_link());
   ChooseOptimizer(problem, draft.chosen);
   CLEAVE_ASSIGN_OR_RETURN(draft.complete, CompleteJobConfig(draft.chosen));
@@ -340,8 +361,23 @@ bool LooksLikeQuantities(const v1::VertexType& type) {
 ChosenJob ChooseTask(const v1::JobConfig& stated, const v1::Dataset& dataset) {
   if (PredictsLinks(stated)) return ChooseTimedTypes(stated, dataset);
   ChosenJob job{stated};
+  if (stated.has_task()) return job;
+  if (const int edges = TargetEdgeType(stated, dataset);
+      edges >= 0 && dataset.edge_types(edges).rows().labelled() > 0 &&
+      (stated.has_target()
+           ? TargetType(stated, dataset) < 0
+           : std::ranges::none_of(dataset.vertex_types(), &v1::VertexType::labelled))) {
+    const v1::VertexType& rows = dataset.edge_types(edges).rows();
+    const bool quantities = !rows.value_names().empty() || LooksLikeQuantities(rows);
+    job.config.set_task(
+        TraitsOf(quantities ? TaskKind::kEdgeRegression : TaskKind::kEdgeClassification).name);
+    job.choices.push_back(absl::StrCat("chose the task ", job.config.task(),
+                                       ": the edges' labels are ",
+                                       quantities ? "quantities" : "classes"));
+    return job;
+  }
   const int target = TargetType(stated, dataset);
-  if (stated.has_task() || stated.eval().has_metric() || target < 0) return job;
+  if (stated.eval().has_metric() || target < 0) return job;
   const v1::VertexType& type = dataset.vertex_types(target);
   if (type.value_names().empty() && !LooksLikeQuantities(type)) return job;
   job.config.set_task(

@@ -23,9 +23,8 @@ v1::JobConfig InheritShapes(const v1::JobConfig& earlier, v1::JobConfig config) 
     config.mutable_link()->set_temporal(earlier.link().temporal());
   }
   const v1::ModelConfig stated = config.model();
-  if (stated.has_layer() || (stated.has_type() && stated.type() != earlier.model().type())) {
-    return config;
-  }
+  const bool is_custom = stated.has_layer() && !stated.has_type();
+  if (is_custom || (stated.has_type() && stated.type() != earlier.model().type())) return config;
   *config.mutable_model() = earlier.model();
   config.mutable_model()->MergeFrom(stated);
   return config;

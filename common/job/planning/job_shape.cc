@@ -12,6 +12,31 @@ double BytesPerEdge(const JobPlan& job) {
   return kSourceBytes + job.sampling.edge_columns.With<edge_column::Time>(temporal).BytesPerEdge();
 }
 
+// A layer's footprint with its recipe, and with the input or the output layer that it is next to.
+LayerFootprint WholeFootprint(const ModelOptions& model, int index) {
+  LayerFootprint footprint = model.type->Footprint(model, index);
+  const auto in = static_cast<double>(model.InWidth(index));
+  const auto out = static_cast<double>(model.OutWidth(index));
+  const LayerRecipe& recipe = model.recipe;
+  if (recipe.norm != LayerRecipe::Norm::kNone) footprint.kept_width += out;
+  if (recipe.norm == LayerRecipe::Norm::kBatch) footprint.kept_width += out;
+  if (recipe.activation == LayerRecipe::Activation::kGelu) footprint.kept_width += out;
+  if (recipe.pre_norm) footprint.source_copies += 4;
+  if (model.MapsResidual(index)) {
+    footprint.weights += in * out;
+    footprint.kept_width += in;
+  }
+  if (index == 0 && model.input_layer) {
+    footprint.weights += model.features * in;
+    footprint.source_copies += 2 + 3 * model.features / in;
+  }
+  if (index == model.layers - 1 && model.output_layer) {
+    footprint.weights += out * model.classes;
+    footprint.kept_width += 2 * out + 2 * model.classes;
+  }
+  return footprint;
+}
+
 }  // namespace
 
 JobShape::JobShape(const JobPlan& job)
@@ -35,7 +60,7 @@ JobShape::JobShape(const JobPlan& job)
     layers.push_back({.fanout = static_cast<double>(job.sampling.total_fanouts[hop]),
                       .in_width = static_cast<double>(model.InWidth(index)),
                       .out_width = static_cast<double>(model.OutWidth(index)),
-                      .footprint = model.type->Footprint(model, index)});
+                      .footprint = WholeFootprint(model, index)});
   }
 }
 

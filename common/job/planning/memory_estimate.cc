@@ -92,7 +92,11 @@ constexpr double kBytesPerQuery = 160;
 constexpr double kKnownAnswersPerEdge = 8;
 // A sampler's lists of a batch's ends and negatives, and of all training edges.
 constexpr double kListsPerLinkEnd = 32;
-constexpr double kSamplerPerTrainingEdge = 20;
+constexpr double kSamplerPerTrainingEdge = 24;
+// An edge task's worker lists every training label while it loads, and keeps its own target edges.
+constexpr double kWorkerPerLabelledEdge = 32;
+constexpr double kWorkerPerTargetEdge = 48;
+constexpr double kCopiesOfDecoderRows = 12;
 
 }  // namespace
 
@@ -109,7 +113,7 @@ MemoryEstimate::MemoryEstimate(const JobPlan& job, Skew skew)
                  job.parallel.repartition_epochs > 0) {}
 
 int64_t MemoryEstimate::most_micro_batches() const {
-  const bool needs_whole_batches = job_.links || shape_.learned_floats > 0;
+  const bool needs_whole_batches = job_.links || job_.needs_whole_batches();
   return needs_whole_batches ? 1 : static_cast<int64_t>(targets_);
 }
 
@@ -176,14 +180,14 @@ double MemoryEstimate::OfGroup(int group) const {
 
 double MemoryEstimate::CopiesOfWeights() const {
   return kCopiesWithoutOptimizer +
-         kCopiesPerOptimizerState * StateNames(job_.training.optimizer).size();
+         kCopiesPerOptimizerState * StateNames(job_.training.optimizer.type).size();
 }
 
 // What learned embeddings, links and rows of values add to plain classification.
 PairBytes MemoryEstimate::OfTask() const {
   PairBytes bytes;
   if (shape_.learned_floats > 0) {
-    const double states = StateNames(job_.training.optimizer).size() + 1.0;  // With the best.
+    const double states = StateNames(job_.training.optimizer.type).size() + 1.0;  // With the best.
     const double own =
         job_.trains() ? kCopiesOfEmbeddingState * states * rows_ / shape_.vertices : 0;
     bytes.worker = rows_ * (shape_.feature_bytes + kEmbeddingIndexPerRow) +
@@ -193,9 +197,32 @@ PairBytes MemoryEstimate::OfTask() const {
   const double split =
       job_.links ? shape_.vertices * kSplitPerVertex + held_out * kSortingPerPair : 0;
   bytes.sampler += split;
+  if (job_.model.Needs().edge_ids) {
+    // Edges' inputs are never paged.
+    bytes.worker += shape_.edges * rows_ / shape_.vertices * (job_.model.edge_width + 1) * kFloat +
+                    shape_.vertices * kIndex + split;
+  }
+  if (job_.labels_edges()) return WithEdgeTask(bytes, split);
   if (job_.infers() || TraitsOf(job_.task).targets == TaskTargets::kClass) return bytes;
   bytes.worker += rows_ * shape_.layers.front().out_width * kCopiesOfOutputs * kFloat;
   return job_.links ? WithLinkTraining(bytes, *job_.links, split) : bytes;
+}
+
+PairBytes MemoryEstimate::WithEdgeTask(PairBytes bytes, double split) const {
+  const EdgeDecoderOptions& decoder = *job_.model.edge_decoder;
+  const double width = shape_.layers.front().out_width;
+  const double own_edges = shape_.edges * rows_ / shape_.vertices;
+  const double edges =
+      std::min<double>(shape_.edges, std::max(job_.training.batch_size, kEdgesDecodedAtOnce));
+  bytes.worker +=
+      split + shape_.edges * kWorkerPerLabelledEdge + own_edges * kWorkerPerTargetEdge +
+      (own_edges * (decoder.edge_inputs + kCopiesOfOutputs * decoder.outputs) +
+       shape_.vertices * job_.edge_inputs.summaries_width() * 2 + rows_ * kCopiesOfOutputs * width +
+       edges * kCopiesOfDecoderRows * (width + decoder.edge_inputs)) *
+          kFloat;
+  bytes.sampler += edges * 2 * kListsPerLinkEnd * kBatchesHeld +
+                   shape_.training * (kSamplerPerTrainingEdge + kSortingPerPair);
+  return bytes;
 }
 
 // `split` is the size of an EdgeSplit.
@@ -269,7 +296,7 @@ PairBytes MemoryEstimate::OfLayer(const Layer& layer, double destinations, doubl
   double floats =
       sums * own.aggregated_width + destinations * (own.kept_width + 2 * layer.out_width) +
       sources * (copies_of_sources * layer.in_width + 2 * own.heads * std::max(relations, 1.0)) +
-      edges * 2 * own.heads;
+      edges * (2 * own.heads + own.edge_width);
   if (relations > 0) {
     floats += sums * (layer.out_width + kIndicesPerRelationSum * kBatchesHeld) +
               edges * kIndicesPerRelationEdge;
@@ -286,7 +313,7 @@ PairBytes MemoryEstimate::OfEvaluation(const Layer& layer, double destinations, 
       edges * kEvaluationListsPerEdge + destinations * kEvaluationListsPerDestination;
   const bool is_input = &layer == &shape_.layers.back();
   const double values = OfLayer(layer, destinations, 0, sources, is_input).worker +
-                        edges * layer.footprint.heads * kFloat;
+                        edges * (layer.footprint.heads + layer.footprint.edge_width) * kFloat;
   return {values + lists, lists};
 }
 

@@ -55,6 +55,7 @@ class MemoryEstimate {
 
   double CopiesOfWeights() const;
   PairBytes OfTask() const;
+  PairBytes WithEdgeTask(PairBytes bytes, double split) const;
   PairBytes WithLinkTraining(PairBytes bytes, const LinkPlan& links, double split) const;
   PairBytes Fixed() const;
   PairBytes WithFixed(PairBytes working, bool shared) const;

@@ -99,13 +99,18 @@ std::string ExplainSize(const JobPlan& job) {
   constexpr int64_t kManyClasses = 10'000;
   constexpr int64_t kManyRelations = 100;
   if (job.infers()) return "use more workers";
-  if (TraitsOf(job.task).outputs == OutputKind::kClassLogits && job.model.classes >= kManyClasses) {
-    return absl::StrCat("check the label, which has ", job.model.classes,
-                        " classes; if it is a quantity, set task: node_regression");
+  if (TraitsOf(job.task).outputs == OutputKind::kClassLogits &&
+      job.model.TaskOutputs() >= kManyClasses) {
+    return absl::StrCat("check the label, which has ", job.model.TaskOutputs(),
+                        " classes; if it is a quantity, set task: ", job.links ? "edge" : "node",
+                        "_regression");
   }
   if (job.model.Needs().relational && job.graph.edge_types >= kManyRelations) {
     return absl::StrCat("set model.bases or lower model.hidden, since each of ",
                         job.graph.edge_types, " relations has weights of its own");
+  }
+  if (job.labels_edges() || job.model.HasBatchNorm()) {
+    return "lower train.batch_size, sampler.fanouts or model.hidden";
   }
   return job.links ? "lower link.negatives, train.batch_size, sampler.fanouts or model.hidden"
                    : "lower sampler.fanouts or model.hidden";

@@ -13,6 +13,8 @@ ModeChoice ChooseMode(const JobPlan& job, Hardware hardware) {
   const double workers = job.parallel.workers;
   if (workers == 1) return {"split", "one worker has nothing to exchange or to repeat"};
   if (job.model.learns_inputs) return {"split", "learned embeddings have one owner each"};
+  if (job.model.HasBatchNorm()) return {"split", "batch norm must count each vertex once"};
+  if (!job.model.Modules().empty()) return {"split", "a module may have batch norm"};
   JobPlan replicated = job;
   replicated.parallel.parts = 1;
   const int64_t whole = BytesWithoutBudget(replicated);

@@ -1,11 +1,13 @@
 #include "common/job/validation/complete_config.h"
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "common/graph/limits.h"
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
@@ -23,11 +25,12 @@ constexpr int64_t kMaxEpochs = 1'000'000'000;
 constexpr int kUsualFanout = 10;
 constexpr std::array kThreeHopFanouts = {15, 10, 5};
 
-absl::Status CheckFanouts(const std::string& key,
-                          const google::protobuf::RepeatedField<int32_t>& fanouts, int layers) {
+absl::Status CompleteFanouts(const std::string& key,
+                             google::protobuf::RepeatedField<int32_t>& fanouts, int layers) {
+  if (fanouts.size() == 1) fanouts.Resize(layers, int32_t{fanouts[0]});
   if (fanouts.size() != layers) {
     return BadInput(key, " has ", fanouts.size(), " entries but model.layers is ", layers,
-                    "; give one fanout for each layer");
+                    "; give one fanout for each layer, or one for all");
   }
   for (const int fanout : fanouts) {
     if (fanout < kAllNeighbors || fanout > kMaxFanout) {
@@ -43,6 +46,13 @@ absl::Status CompleteSampler(v1::SamplerConfig& sampler, int layers) {
   std::vector<std::string_view> names;
   for (const SamplerType& type : AllSamplers()) names.push_back(NameOf(type));
   CLEAVE_RETURN_IF_ERROR(CheckChoice("sampler.type", sampler.type(), names));
+  if (sampler.has_fanout()) {
+    if (!sampler.fanouts().empty()) {
+      return BadInput("sampler.fanout and sampler.fanouts are both given; keep one");
+    }
+    sampler.add_fanouts(sampler.fanout());
+    sampler.clear_fanout();
+  }
   if (sampler.fanouts().empty()) {
     for (int hop = 0; hop < layers; ++hop) {
       sampler.add_fanouts(layers == std::ssize(kThreeHopFanouts) ? kThreeHopFanouts[hop]
@@ -50,16 +60,25 @@ absl::Status CompleteSampler(v1::SamplerConfig& sampler, int layers) {
     }
   }
   absl::flat_hash_set<std::string_view> given;
-  for (const v1::TypeFanouts& own : sampler.by_type()) {
+  for (v1::TypeFanouts& own : *sampler.mutable_by_type()) {
     const std::string key = "sampler.by_type." + own.type();
     if (!given.insert(own.type()).second) return BadInput(key, " is given twice");
-    CLEAVE_RETURN_IF_ERROR(CheckFanouts(key, own.fanouts(), layers));
+    CLEAVE_RETURN_IF_ERROR(CompleteFanouts(key, *own.mutable_fanouts(), layers));
   }
-  return CheckFanouts("sampler.fanouts", sampler.fanouts(), layers);
+  return CompleteFanouts("sampler.fanouts", *sampler.mutable_fanouts(), layers);
 }
 
+// These keys are left unset, so that the stored form of a job without them does not depend on them.
 absl::Status CheckOptimizer(const v1::TrainConfig& train) {
-  // It is left unset, so that the stored form of a job that names none does not depend on it.
+  if (train.has_schedule()) {
+    CLEAVE_RETURN_IF_ERROR(CheckChoice("train.schedule", train.schedule(),
+                                       {RateSchedule::kNames.begin(), RateSchedule::kNames.end()}));
+  }
+  CLEAVE_RETURN_IF_ERROR(CheckRange("train.warmup_steps", train.warmup_steps(), 0));
+  CLEAVE_RETURN_IF_ERROR(CheckRate("train.clip_norm", train.clip_norm()));
+  if (train.has_clip_norm() && train.clip_norm() == 0) {
+    return BadInput("train.clip_norm is 0, which would clear every gradient; leave the key out");
+  }
   if (!train.has_optimizer()) return absl::OkStatus();
   std::vector<std::string_view> names;
   for (const OptimizerType& type : AllOptimizers()) names.push_back(NameOf(type));
@@ -141,6 +160,9 @@ absl::Status CompleteInference(v1::JobConfig& config) {
   CLEAVE_RETURN_IF_ERROR(
       CheckChoice("infer.strategy", infer.strategy(), {"auto", "halo", "layerwise"}));
   CLEAVE_RETURN_IF_ERROR(CheckChoice("infer.embeddings", infer.embeddings(), {"hidden", "none"}));
+  if (infer.strategy() == "halo" && PredictsEdgeLabels(config)) {
+    return BadInput("infer.strategy is 'halo', but an edge task goes a layer at a time");
+  }
   if (infer.has_parts())
     CLEAVE_RETURN_IF_ERROR(CheckRange("infer.parts", infer.parts(), 1, kMaxWorkers));
   if (config.train().epochs() != 0) {
@@ -159,9 +181,18 @@ absl::Status CompleteInference(v1::JobConfig& config) {
   return absl::OkStatus();
 }
 
+absl::Status CheckJobName(std::string_view name) {
+  constexpr size_t kMostNameBytes = 200;
+  if (name.size() <= kMostNameBytes && std::ranges::none_of(name, absl::ascii_iscntrl)) {
+    return absl::OkStatus();
+  }
+  return BadInput("name must be one line of at most ", kMostNameBytes, " bytes");
+}
+
 }  // namespace
 
 absl::StatusOr<v1::JobConfig> CompleteJobConfig(v1::JobConfig config) {
+  CLEAVE_RETURN_IF_ERROR(CheckJobName(config.name()));
   CLEAVE_RETURN_IF_ERROR(CompleteTask(config));
   if (IsInference(config)) CLEAVE_RETURN_IF_ERROR(CompleteInference(config));
   if (const int hops = StatedHops(config.sampler()); hops > 0 && !config.model().has_layers()) {

@@ -27,7 +27,7 @@ std::vector<std::string_view> MetricsOf(const v1::JobConfig& config) {
 
 absl::Status CompleteLinks(v1::JobConfig& config) {
   if (config.has_target()) {
-    return BadInput("target is for vertex tasks; link prediction has link.edge_types");
+    return BadInput("target is for vertex and edge tasks; link prediction has link.edge_types");
   }
   v1::LinkConfig& link = *config.mutable_link();
   if (!link.has_decoder()) link.set_decoder("dot");
@@ -74,6 +74,11 @@ absl::Status CompleteTask(v1::JobConfig& config) {
   } else if (config.has_link() || config.eval().has_max_edges()) {
     return BadInput(config.has_link() ? "link" : "eval.max_edges",
                     " is for the task link_prediction, and the task is ", config.task());
+  }
+  if (PredictsEdgeLabels(config)) {
+    if (!config.model().has_edge_labels()) config.mutable_model()->set_edge_labels(true);
+  } else if (config.model().edge_labels()) {
+    return BadInput("model.edge_labels is for edge tasks, and the task is ", config.task());
   }
   v1::EvalConfig& eval = *config.mutable_eval();
   if (!eval.has_every()) eval.set_every(1);

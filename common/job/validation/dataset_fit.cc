@@ -66,6 +66,32 @@ absl::Status CheckTargetEdges(const v1::JobConfig& config, const v1::Dataset& da
       "another model.type, or set link.temporal: false");
 }
 
+absl::Status CheckTargetEdgeType(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  const auto has_labels = [](const v1::EdgeType& edges) { return edges.rows().labelled() > 0; };
+  if (!IsInference(config) && std::ranges::none_of(dataset.edge_types(), has_labels)) {
+    return BadInput(
+        "no edge has a value in column 'label'; if that column has another name, give it in "
+        "dataset.yaml as columns: {label: NAME}");
+  }
+  const int target = TargetEdgeType(config, dataset);
+  if (target < 0) {
+    return BadInput(config.has_target() ? "target is '" + config.target() + "'; it must name"
+                                        : "the job needs a target,",
+                    " exactly one of the edge types ", ListEdgeTypes(dataset));
+  }
+  if (IsInference(config)) return absl::OkStatus();
+  if (CompileLinks(config, dataset).training_edges == 0) {
+    return BadInput("no edge of the type to predict has both a label and a place in training");
+  }
+  if (dataset.edge_types(target).timed() &&
+      LayerTypeOf(config.model())->needs().degree_normalized) {
+    return BadInput(
+        "the edges have times, and GCN's degrees count later edges, which leaks the future; choose "
+        "another model.type");
+  }
+  return TraitsOf(TaskOf(config)).check_labels(dataset.edge_types(target).rows());
+}
+
 absl::Status CheckModelInputs(const ModelOptions& model) {
   if (model.Needs().relational) {
     return model.source_types.empty() ? BadInput("dataset has no edges") : absl::OkStatus();
@@ -102,11 +128,12 @@ absl::Status CheckSampler(const v1::SamplerConfig& sampler, const v1::Dataset& d
                           /*may_be_negative=*/false);
 }
 
-absl::Status CheckVertexTraining(const JobPlan& job, const v1::Dataset& dataset) {
-  if (job.evaluation.patience && dataset.vertex_types(job.target_type).splits().val() == 0) {
-    return BadInput("train.patience needs validation, but no vertex has 'val' in column 'split'");
+absl::Status CheckTrainingOnLabels(const JobPlan& job, const v1::Dataset& dataset) {
+  if (job.evaluation.patience && !HasValidationLabels(job, dataset)) {
+    return BadInput("train.patience needs validation, but no ", job.links ? "edge" : "vertex",
+                    " has 'val' in column 'split'");
   }
-  const int64_t classes = job.model.classes;
+  const int64_t classes = job.model.TaskOutputs();
   const int64_t weights = std::ssize(job.training.class_weights);
   if (weights > 0 && weights != classes) {
     return BadInput("train.class_weights has ", weights, " entries, but the dataset has ", classes,
@@ -138,12 +165,18 @@ absl::Status CheckTrainable(const v1::Dataset& dataset) {
   return NoTrainingVertices(std::ranges::any_of(types, &v1::VertexType::labelled));
 }
 
+bool HasValidationLabels(const JobPlan& job, const v1::Dataset& dataset) {
+  return (job.links && job.links->split_rule != EdgeSplit::Rule::kStored) ||
+         LabelsOf(job.task, job.target(), dataset).splits().val() > 0;
+}
+
 absl::Status CheckTargets(const v1::JobConfig& config, const v1::Dataset& dataset) {
   if (VertexCount(dataset) == 0) return BadInput("dataset has no vertices");
   if (VertexCount(dataset) > kMaxVertices) {
     return BadInput("dataset has ", VertexCount(dataset), " vertices; the models take at most ",
                     kMaxVertices);
   }
+  if (PredictsEdgeLabels(config)) return CheckTargetEdgeType(config, dataset);
   if (!PredictsLinks(config)) return CheckTargetType(config, dataset);
   return IsInference(config) ? absl::OkStatus() : CheckTargetEdges(config, dataset);
 }
@@ -156,9 +189,10 @@ absl::Status CheckTrainingClasses(const JobPlan& job, const v1::Dataset& dataset
     return absl::OkStatus();
   }
   const auto only = static_cast<int>(std::ranges::find_if(counts, occurs) - counts.begin());
-  return BadInput("every training vertex has the label '",
-                  OutputsOf(job.task, job.target_type, dataset).names(only),
-                  "', and nothing can be learned from one class; label some vertices of another");
+  return BadInput("every training ", job.links ? "edge" : "vertex", " has the label '",
+                  OutputsOf(job.task, job.target(), dataset).names(only),
+                  "', and nothing can be learned from one class; label some ",
+                  job.links ? "edges" : "vertices", " of another");
 }
 
 absl::StatusOr<JobPlan> CheckAndCompile(const v1::JobConfig& config, const v1::Dataset& dataset) {
@@ -179,8 +213,16 @@ absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& datase
                                                : "vertices without features get",
                     " learned embeddings, which need parallel.mode split");
   }
-  if (job.trains() && !job.links) {
-    CLEAVE_RETURN_IF_ERROR(CheckVertexTraining(job, dataset));
+  if (job.trains() && job.model.HasBatchNorm() && job.parallel.replicas() > 1) {
+    return BadInput(
+        "batch norm needs parallel.mode split, since replicas would count a vertex that they share "
+        "twice; or use layer norm");
+  }
+  if (config.model().edge_features() && !dataset.has_edge_features()) {
+    return BadInput("model.edge_features is true, but the edges have no feature columns");
+  }
+  if (job.trains() && !job.predicts_links()) {
+    CLEAVE_RETURN_IF_ERROR(CheckTrainingOnLabels(job, dataset));
   }
   if (parallel.repartition() > 0) CLEAVE_RETURN_IF_ERROR(CheckEmbedPart(config, dataset));
   CLEAVE_RETURN_IF_ERROR(CheckSampler(config.sampler(), dataset));

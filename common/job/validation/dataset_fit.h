@@ -14,6 +14,9 @@ namespace cleave {
 // Whether any vertex could be trained on.
 absl::Status CheckTrainable(const v1::Dataset& dataset);
 
+// Whether a job on labels has any to validate on.
+bool HasValidationLabels(const JobPlan& job, const v1::Dataset& dataset);
+
 // Whether the dataset has what the job predicts, which CompileJob needs. Inference needs no labels.
 absl::Status CheckTargets(const v1::JobConfig& config, const v1::Dataset& dataset);
 
