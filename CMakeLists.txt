@@ -14,6 +14,7 @@ set(CLEAVE_SYCL_COMPILER "" CACHE STRING "A SYCL compiler, with which to build t
 
 include(cmake/Settings.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Embed.cmake)
 include(cmake/Dependencies.cmake)
 if(CLEAVE_SYCL_COMPILER)
   include(cmake/Sycl.cmake)

@@ -65,7 +65,7 @@ class CheckpointReader {
     request.set_embeddings(true);
     request.set_step(step);
     const size_t record_floats =
-        EmbeddingRecordFloats(width, std::ssize(StateNames(plan.training.optimizer)));
+        EmbeddingRecordFloats(width, std::ssize(StateNames(plan.training.optimizer.type)));
     std::string held;  // A record may span messages.
     return Read(request, [&](const std::string& chunk) {
       std::span records = ValuesIn<float>(held += chunk);

@@ -18,8 +18,12 @@ endif()
 cleave_library(cleave_training SOURCES . models tasks PUBLIC cleave_model cleave_torch)
 
 if(NOT CLEAVE_ENGINE_ONLY)
+  cleave_library(cleave_python_modules
+    SOURCES torch
+    PUBLIC cleave_training nlohmann_json::nlohmann_json
+    PRIVATE absl::strings)
+  cleave_embed_zip(cleave_python_modules torch/host worker/torch/host_program.h HostProgram)
   cleave_program(cleave-worker
     SOURCES service service/main.cc
-    LINK cleave_training cleave_attempt cleave_daemon cleave_sampler_service
-         nlohmann_json::nlohmann_json)
+    LINK cleave_python_modules cleave_attempt cleave_daemon cleave_sampler_service)
 endif()

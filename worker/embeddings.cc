@@ -97,11 +97,6 @@ Embeddings::Embeddings(Device& device, const LearnedRows& learned, RowStore& inp
   slots_.Assign(slots);
 }
 
-void Embeddings::Update(const Batch& batch, Matrix gradient, int64_t step) {
-  optimizer_->SparseStep(
-      step, {gradient.Columns(0, width_), batch.input_rows.data(), slots_.data()}, table_);
-}
-
 std::vector<float> Embeddings::Read() {
   std::vector<float> values(rows_.size() * width_);
   for (int64_t first = 0; first < rows_.size(); first += RowsAtOnce(width_)) {

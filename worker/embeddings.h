@@ -58,9 +58,14 @@ class Embeddings {
   Embeddings(Device& device, const LearnedRows& learned, RowStore& inputs,
              const OptimizerOptions& optimizer);
 
-  // One optimiser step for the learned rows among the batch's inputs. `gradient` has a row for each
-  // input.
-  void Update(const Batch& batch, Matrix gradient, int64_t step);
+  // Picks the learned rows' share of `gradient`, which has a row for each of the batch's inputs.
+  SparseGradient GradientOf(const Batch& batch, Matrix gradient) const {
+    return {gradient.Columns(0, width_), batch.input_rows.data(), slots_.data()};
+  }
+  // One optimiser step for those rows.
+  void Update(const SparseGradient& gradient, int64_t step) {
+    optimizer_->SparseStep(step, gradient, table_);
+  }
 
   // Copies the rows to the host as those of the best validation, and back.
   void KeepAsBest() { best_ = Read(); }

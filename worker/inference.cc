@@ -9,16 +9,6 @@
 #include "common/graph/stopwatch.h"
 
 namespace cleave {
-namespace {
-
-// Turns the first columns of each row from regression outputs into their targets' units.
-void UnscaleOutputs(std::span<const OutputScale> scales, int64_t width, std::span<float> rows) {
-  for (int64_t column = 0; const OutputScale& scale : scales) {
-    for (size_t i = column++; i < rows.size(); i += width) rows[i] = scale.ToTarget(rows[i]);
-  }
-}
-
-}  // namespace
 
 Inference::Inference(Device& device, Model& model, RowLoader& loader, const RowStore& features,
                      BatchSource& batches, std::optional<int64_t> activation_budget)

@@ -8,6 +8,7 @@
 
 #include "worker/models/model.h"
 #include "worker/row_store.h"
+#include "worker/tasks/task.h"
 
 namespace cleave {
 
@@ -20,10 +21,6 @@ struct TargetOutputs {
 };
 
 using TakeOutputs = std::function<void(const TargetOutputs&)>;
-
-// Takes some vertices, by stable id, and a row of values for each on the host.
-using TakeRows =
-    std::function<void(std::span<const int64_t> vertices, std::span<const float> rows)>;
 
 // The next part's vertices, by stable id, or nothing once all are taken.
 using NextPart = std::function<std::optional<std::vector<int32_t>>()>;

@@ -8,8 +8,8 @@ namespace {
 template <typename Type>
 class ElementwiseOptimizer final : public Optimizer {
  public:
-  ElementwiseOptimizer(const Hyperparameters& hyperparameters, int64_t weights, Device& device)
-      : hyperparameters_(hyperparameters), device_(device), buffer_(device.stream()) {
+  ElementwiseOptimizer(const OptimizerOptions& options, int64_t weights, Device& device)
+      : options_(options), device_(device), buffer_(device.stream()) {
     // The state is cleared as many short rows, since threads share out a Fill by rows.
     constexpr int64_t kClearedRow = 1024;
     const int64_t states = std::ssize(Type::kStates);
@@ -20,11 +20,12 @@ class ElementwiseOptimizer final : public Optimizer {
 
   void Step(int64_t step, const float* gradients, float* weights) override {
     device_.Run(
-        DenseUpdate<Type>{Type::RuleFor(hyperparameters_, step), state_, gradients, weights});
+        DenseUpdate<Type>{Type::RuleFor(options_.At(step), step), state_, gradients, weights});
   }
 
   void SparseStep(int64_t step, const SparseGradient& gradient, Matrix table) override {
-    device_.Run(SparseUpdate<Type>{Type::RuleFor(hyperparameters_, step), state_, gradient, table});
+    device_.Run(
+        SparseUpdate<Type>{Type::RuleFor(options_.At(step), step), state_, gradient, table});
   }
 
   std::vector<std::string_view> state_names() const override { return StateNames(Type{}); }
@@ -38,7 +39,7 @@ class ElementwiseOptimizer final : public Optimizer {
   }
 
  private:
-  const Hyperparameters hyperparameters_;
+  const OptimizerOptions options_;
   Device& device_;
   Array<float> buffer_;
   Matrix state_;  // A row for each state tensor.
@@ -50,8 +51,7 @@ std::unique_ptr<Optimizer> MakeOptimizer(const OptimizerOptions& options, int64_
                                          Device& device) {
   return std::visit(
       [&]<typename Type>(Type /*type*/) -> std::unique_ptr<Optimizer> {
-        return std::make_unique<ElementwiseOptimizer<Type>>(options.hyperparameters, weights,
-                                                            device);
+        return std::make_unique<ElementwiseOptimizer<Type>>(options, weights, device);
       },
       options.type);
 }

@@ -12,6 +12,7 @@
 #include "common/graph/limits.h"
 #include "common/graph/stopwatch.h"
 #include "common/graph/waiting.h"
+#include "worker/gradient_clipping.h"
 #include "worker/optimizer.h"
 
 namespace cleave {
@@ -34,9 +35,10 @@ class Trainer {
         worker_(worker),
         observer_(observer),
         last_step_(options.pause_step > 0 ? options.pause_step : options.steps),
-        model_(options.model, worker.device, worker.collectives),
+        model_(options.model, worker.device, worker.collectives, worker.resources),
         parameters_(model_.parameters()),
-        optimizer_(MakeOptimizer(options.optimizer, weight_count(), worker.device)),
+        optimizer_(MakeOptimizer(options.optimizer, trained_count(), worker.device)),
+        clipping_(options.optimizer.clip_norm, worker.device, parameters_),
         loader_(worker.device),
         inference_(worker.device, model_, loader_, worker.features, worker.batches,
                    options.activation_budget),
@@ -46,14 +48,14 @@ class Trainer {
   }
 
   void Restore(Checkpoint checkpoint) {
-    const auto required = [&](const std::string& name) -> const std::vector<float>& {
+    const auto required = [&](const std::string& name, int64_t size) -> const std::vector<float>& {
       const std::vector<float>& values = checkpoint.tensors[name];
-      if (std::ssize(values) == weight_count()) return values;
+      if (std::ssize(values) == size) return values;
       throw std::runtime_error("the checkpoint does not fit the model");
     };
-    parameters_.weights().Assign(required(Checkpoint::kWeights));
+    parameters_.weights().Assign(required(Checkpoint::kWeights, weight_count()));
     for (int state = 0; const std::string_view name : optimizer_->state_names()) {
-      optimizer_->WriteState(state++, required(Checkpoint::OptimizerTensor(name)));
+      optimizer_->WriteState(state++, required(Checkpoint::OptimizerTensor(name), trained_count()));
     }
     best_weights_ = std::move(checkpoint.tensors[Checkpoint::kBestWeights]);
     static_cast<History&>(result_) = std::move(checkpoint);
@@ -90,6 +92,7 @@ class Trainer {
 
   int64_t steps_done() const { return std::ssize(result_.steps); }
   int64_t weight_count() const { return parameters_.weights().size(); }
+  int64_t trained_count() const { return parameters_.trained_size(); }
 
   // The checkpoint at the end of a job is taken before its last validation.
   bool ResumedBeforeLastValidation() const {
@@ -113,7 +116,10 @@ class Trainer {
     queued.cost.counters.bytes_exchanged = model_.bytes_exchanged() - earlier_bytes;
     Time(queued.cost.stages, &StageSeconds::update, [&] {
       Array<float>& gradients = parameters_.gradients_and_tallies();
+      clipping_.Measure(embeddings_gradient_);
       worker_.collectives.AllReduce(gradients);
+      clipping_.Clip(embeddings_gradient_.values);
+      if (worker_.embeddings != nullptr) worker_.embeddings->Update(embeddings_gradient_, step);
       optimizer_->Step(step, gradients.data(), parameters_.weights().data());
       device.Run(GatherRows{SourceRows::Of(parameters_.Tallies()), nullptr, 0, TalliesOf(step)});
       queued.end = device.stream()->RecordEvent();
@@ -137,8 +143,7 @@ class Trainer {
     Time(cost.stages, &StageSeconds::backward,
          [&] { gradient = model_.Backward(*batch, gradient); });
     if (worker_.embeddings != nullptr) {
-      Time(cost.stages, &StageSeconds::update,
-           [&] { worker_.embeddings->Update(*batch, gradient, step); });
+      embeddings_gradient_ = worker_.embeddings->GradientOf(*batch, gradient);
     }
     cost.counters.sampled_edges += batch->sampled_edges;
     cost.counters.feature_rows_loaded += batch->input_rows.size();
@@ -231,14 +236,15 @@ class Trainer {
   }
 
   Scores Evaluate(BatchKind targets) {
+    const TakeRows predicted = std::bind_front(&TrainingObserver::Predicted, &observer_);
+    const bool predicts = targets != BatchKind::kValidation;
     inference_.Layerwise(targets, [&](const TargetOutputs& outputs) {
       worker_.task.Accumulate(outputs.batch, outputs.logits);
-      if (targets == BatchKind::kValidation) return;
-      inference_.ToHost(outputs, /*with_embeddings=*/false,
-                        std::bind_front(&TrainingObserver::Predicted, &observer_));
+      if (!predicts || options_.model.edge_decoder) return;
+      inference_.ToHost(outputs, /*with_embeddings=*/false, predicted);
     });
-    Scores scores =
-        worker_.task.TakeScores(model_, targets == BatchKind::kValidation ? options_.metric : "");
+    if (predicts) worker_.task.PredictEdges(model_, predicted);
+    Scores scores = worker_.task.TakeScores(model_, predicts ? "" : options_.metric);
     if (!scores.finite) ThrowDiverged("a logit", steps_done());
     observer_.AfterEvaluation();
     return scores;
@@ -287,7 +293,7 @@ class Trainer {
     tensors[Checkpoint::kWeights] = parameters_.weights().ToHost();
     for (int state = 0; const std::string_view name : optimizer_->state_names()) {
       tensors[Checkpoint::OptimizerTensor(name)] =
-          optimizer_->ReadState(state++, 0, weight_count());
+          optimizer_->ReadState(state++, 0, trained_count());
     }
     if (!best_weights_.empty()) tensors[Checkpoint::kBestWeights] = best_weights_;
     if (CheckpointFitsWithModel()) {
@@ -352,6 +358,8 @@ class Trainer {
   Model model_;
   Parameters& parameters_;
   const std::unique_ptr<Optimizer> optimizer_;
+  GradientClipping clipping_;
+  SparseGradient embeddings_gradient_ = {};  // Of the latest batch.
   RowLoader loader_;
   Inference inference_;
 

@@ -71,7 +71,7 @@ class TrainingObserver {
   virtual void AfterStep(const History& /*so_far*/, const StepCost& /*cost*/) {}
   virtual void BeforeEvaluation(Activity /*activity*/, const History& /*so_far*/) {}
   virtual void AfterEvaluation() {}
-  // This worker's share of the final predictions, a little at a time, by stable id.
+  // This worker's share of the final predictions, a little at a time, as TakeRows has them.
   virtual void Predicted(std::span<const int64_t> /*vertices*/, std::span<const float> /*logits*/) {
   }
 

@@ -17,6 +17,7 @@ struct WorkerContext {
   const RowStore& features;  // The input row of each vertex of its part.
   // Null unless inputs are learned. A step then cannot be split into micro-batches.
   Embeddings* embeddings = nullptr;
+  ModelResources resources = {};
 };
 
 }  // namespace cleave

@@ -25,6 +25,12 @@ std::string LocalAddress(const std::string& listen, const std::string& reported)
   return "127.0.0.1" + reported.substr(reported.rfind(':'));
 }
 
+void AddPythonFlags(const PythonOptions& python, std::vector<std::string>& flags) {
+  if (!python.program.empty()) flags.push_back("--python=" + python.program);
+  for (const std::string& name : python.allowed_modules) flags.push_back("--allow-module=" + name);
+  for (const std::string& path : python.module_paths) flags.push_back("--module-path=" + path);
+}
+
 absl::Status TooSlow(const std::string& name, std::string_view to_do) {
   return absl::DeadlineExceededError(
       absl::StrCat(name, " did not ", to_do, " within ", absl::FormatDuration(kStartLimit)));
@@ -133,6 +139,7 @@ absl::Status LocalCluster::LaunchWorkers() {
     } else {
       flags.emplace_back("--with-sampler");
     }
+    AddPythonFlags(workers.python, flags);
     CLEAVE_RETURN_IF_ERROR(Launch("worker", "worker-" + pair, flags));
   }
   return absl::OkStatus();

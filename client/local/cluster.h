@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "client/local/child_process.h"
 #include "client/local/stop.h"
+#include "common/python_options.h"
 #include "common/rpc/security.h"
 
 namespace cleave {
@@ -27,6 +28,7 @@ struct WorkerOptions {
   std::vector<std::string> devices = {};
   // Whether each worker's sampler is a process of its own.
   bool separate_samplers = false;
+  PythonOptions python = {};
 };
 
 struct ClusterOptions {

@@ -150,7 +150,7 @@ void EdgeSplit::SettleLabelled(const ScanEdges& scan) {
     options_.temporal = false;
     first_held_out_time_ = kEndOfTime;
   }
-  if (PairsHaveLabelsOfTheirOwn(std::move(training))) held_out_.clear();
+  pairs_are_separate_ = PairsHaveLabelsOfTheirOwn(std::move(training));
 }
 
 void EdgeSplit::CutByTime(const ScanEdges& scan) {
@@ -212,7 +212,8 @@ Split EdgeSplit::Assigned(const TypedEdge& edge) const {
 
 std::span<const EdgeSplit::TypedPair> EdgeSplit::Twins(const TypedEdge& edge) const {
   const bool earlier = temporal() && edge.time != kTimeless && edge.time < first_held_out_time_;
-  if (earlier || (rule() == Rule::kAtRandom && IsPredicted(edge))) return {};
+  const bool separate = pairs_are_separate_ && targets_[edge.type];
+  if (earlier || separate || (rule() == Rule::kAtRandom && IsPredicted(edge))) return {};
   return std::ranges::equal_range(held_out_, PairOf(edge), {}, &TypedPair::pair);
 }
 

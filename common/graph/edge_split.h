@@ -140,7 +140,8 @@ class EdgeSplit {
   int64_t first_test_ = kEndOfTime;
   int64_t first_held_out_time_ = kEndOfTime;
   bool mixes_times_ = false;
-  std::vector<TypedPair> held_out_;                // Sorted.
+  bool pairs_are_separate_ = false;  // Target edges between two vertices have their own labels.
+  std::vector<TypedPair> held_out_;  // Sorted.
   std::set<std::pair<int32_t, int32_t>> mirrors_;  // Pairs of edge types, in both orders.
 };
 

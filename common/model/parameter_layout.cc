@@ -7,8 +7,6 @@
 namespace cleave {
 
 ParameterBlock ParameterLayout::Allocate(int64_t rows, int64_t columns) {
-  // cuBLAS picks faster kernels for aligned matrices. The padding stays zero.
-  constexpr int64_t kAlignment = 16;
   const ParameterBlock block{size_, rows, columns, columns};
   size_ += (rows * columns + kAlignment - 1) / kAlignment * kAlignment;
   return block;

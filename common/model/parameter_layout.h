@@ -41,6 +41,9 @@ struct ParameterSpec {
 // and that of Declare fixes the initial weights of a seed.
 class ParameterLayout {
  public:
+  // In floats. cuBLAS picks faster kernels for aligned matrices. The padding stays zero.
+  static constexpr int64_t kAlignment = 16;
+
   // Reserves a matrix. Several parameters may share one, so that a single GEMM serves them all.
   ParameterBlock Allocate(int64_t rows, int64_t columns);
   void Declare(ParameterSpec parameter);

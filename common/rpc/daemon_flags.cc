@@ -66,6 +66,16 @@ void AddComputeFlags(Program program, CLI::App& app, DaemonFlags& flags) {
   app.add_option("--pair", flags.pair, "A worker and a sampler of the same pair belong together");
   if (program == Program::kWorker) {
     app.add_flag("--with-sampler", flags.with_sampler, "Host this worker's sampler too");
+    app.add_option("--allow-module", flags.python.allowed_modules,
+                   "A Python package, or one MODULE:NAME, that jobs may use as a layer")
+        ->envname("CLEAVE_ALLOW_MODULES")
+        ->delimiter(',');
+    app.add_option("--module-path", flags.python.module_paths,
+                   "A folder in which to look for those")
+        ->envname("CLEAVE_MODULE_PATH");
+    app.add_option("--python", flags.python.program,
+                   "The Python that runs them; by default python3")
+        ->envname("CLEAVE_PYTHON");
   }
   app.callback([&flags, program] {
     if (flags.pair.empty() && !flags.with_sampler) {

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "common/job/queue_limits.h"
+#include "common/python_options.h"
 #include "common/rpc/security.h"
 
 namespace cleave {
@@ -29,6 +30,7 @@ struct DaemonFlags {
   int shard = 0;
   int shards = 1;
   QueueLimits limits;
+  PythonOptions python;
 };
 
 // Exits, with 0 after --help and with 2 after a bad flag.

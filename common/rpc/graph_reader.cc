@@ -65,10 +65,12 @@ TopologyChunk ChunkIn(const v1::ReadTopologyResponse& response) {
   return chunk;
 }
 
-// Pairs edges with their destinations, across the chunks of a whole graph.
+// Pairs edges with their destinations, across the chunks of one part. Without `owners`, that is the
+// whole graph.
 class EdgeScanner {
  public:
-  explicit EdgeScanner(const TakeEdge& take) : take_(take) {}
+  explicit EdgeScanner(const TakeEdge& take, std::span<const int32_t> owners = {}, int part = 0)
+      : take_(take), owners_(owners), part_(part) {}
 
   void Take(const TopologyChunk& chunk) {
     size_t next = 0;
@@ -79,7 +81,8 @@ class EdgeScanner {
     };
     drain();
     for (const int64_t count : chunk.edge_counts) {
-      ++destination_;
+      do ++destination_;
+      while (destination_ < std::ssize(owners_) && owners_[destination_] != part_);
       missing_ = count;
       place_ = 0;
       drain();
@@ -88,6 +91,8 @@ class EdgeScanner {
 
  private:
   const TakeEdge& take_;
+  const std::span<const int32_t> owners_;
+  const int part_;
   int32_t destination_ = -1;
   int32_t place_ = 0;
   int64_t missing_ = 0;
@@ -213,6 +218,26 @@ ScanEdges GraphReader::Edges(bool with_weights) {
                   std::bind_front(&EdgeScanner::Take, &scanner));
     }
   };
+}
+
+void GraphReader::ScanPart(const v1::LayoutKey& layout, int part, const VertexTable& vertices,
+                           bool held_out, const TakeEdge& take) {
+  EdgeScanner scanner(take, vertices.owners, part);
+  StreamEdges(layout, part, EdgeColumnSet().With<edge_column::Time>().With<edge_column::Label>(),
+              held_out, std::bind_front(&EdgeScanner::Take, &scanner));
+}
+
+void GraphReader::ReadEdgeFeatures(const v1::LayoutKey& layout, int part, bool held_out,
+                                   const std::function<void(std::span<const float>)>& take) {
+  for (int type = 0; type < types_.vertex_types(); ++type) {
+    auto request = Selecting<v1::ReadEdgeFeaturesRequest>(layout, part, type);
+    request.set_held_out(held_out);
+    *request.mutable_encoders() = dataset_.encoders();
+    store_.Read(&Stub::ReadEdgeFeatures, request,
+                [&](const v1::ReadEdgeFeaturesResponse& response) {
+                  take(ValuesIn<float>(response.features()));
+                });
+  }
 }
 
 std::vector<uint64_t> GraphReader::ReadIdHashes() {

@@ -36,7 +36,14 @@ class GraphReader {
   void ReadWholeTopology(EdgeColumnSet columns, const TakeTopology& take);
   // Every edge, held out or not. The reader must outlive what this returns.
   ScanEdges Edges(bool with_weights = false);
-  // The settled split of a job that predicts links. It scans all edges a few times.
+  // The edges into one part's vertices, by destination, with their types, times and labels. With
+  // `held_out` they are the stored validation and test edges, and otherwise the rest.
+  void ScanPart(const v1::LayoutKey& layout, int part, const VertexTable& vertices, bool held_out,
+                const TakeEdge& take);
+  // The encoded features of the same edges in the same order, some whole rows at a time.
+  void ReadEdgeFeatures(const v1::LayoutKey& layout, int part, bool held_out,
+                        const std::function<void(std::span<const float>)>& take);
+  // The settled split of a job that predicts links or edges. It scans all edges a few times.
   EdgeSplit ReadEdgeSplit(const JobPlan& job);
 
   // Streams a matrix row for each of the part's vertices of one type: its features, which the

@@ -110,7 +110,7 @@ class GatedLayerTest : public testing::Test {
           }
         }
         const double value = message * gate + bias;
-        out.push_back(options_.IsLast(layer) ? value : std::max(value, 0.0));
+        out.push_back(options_.IsBare(layer) ? value : std::max(value, 0.0));
         ++row;
       }
     }
@@ -143,7 +143,7 @@ TEST_F(GatedLayerTest, HasItsPlainGradientsAcrossWorkers) {
   PlainModel::Weights gradients;
   RunWorkers(
       graph_, features_, sampling_, {.parts = 2}, [&](int rank, const WorkerContext& worker) {
-        Model model(options_, worker.device, worker.collectives,
+        Model model(options_, worker.device, worker.collectives, {},
                     [](const LayerSetup& setup) { return std::make_unique<GatedLayer>(setup); });
         const Batch& batch = worker.batches.NextTraining();
         RowLoader loader(worker.device);

@@ -35,11 +35,11 @@ class PlainModel {
     for (int layer = 0; layer + 1 < options_.layers; ++layer) {
       const std::string number = std::to_string(layer);
       const Rows in = std::exchange(rows, Convolve(weights, layer, rows));
-      if (stages_.residual)
+      if (options_.recipe.residual != LayerRecipe::Residual::kNone)
         Add(rows, layer > 0 ? in : Project(in, weights.at("convs.0.res.weight")));
       const auto masks = KeyedRandom(options_.seed, Purpose::kDropout).With(0).With(layer);
       for (int64_t vertex = 0; vertex < graph_.size(); ++vertex) {
-        if (stages_.normalizes) {
+        if (options_.NormalizesOutput(layer)) {
           Normalize(rows[vertex], weights.at("norms." + number + ".weight"),
                     weights.at("norms." + number + ".bias"));
         }

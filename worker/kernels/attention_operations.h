@@ -15,18 +15,27 @@
 namespace cleave {
 
 // GAT's scores: for each vertex, one for each head as a source, then one for each as a destination.
+// Edges may add scores of their own. GATv2 has only those, and they need no leaky ReLU.
 struct AttentionScores {
   static constexpr float kNegativeSlope = 0.2F;
 
-  CLEAVE_HOST_DEVICE int64_t heads() const { return values.columns / 2; }
-  CLEAVE_HOST_DEVICE float Sum(int32_t source, int64_t destination, int64_t head) const {
+  CLEAVE_HOST_DEVICE bool are_final() const { return values.columns == 0; }
+  CLEAVE_HOST_DEVICE int64_t heads() const {
+    return are_final() ? by_edge.columns : values.columns / 2;
+  }
+  CLEAVE_HOST_DEVICE float Sum(const Edges& edges, int64_t edge, int64_t destination,
+                               int64_t head) const {
+    if (are_final()) return by_edge[edge][head];
     if (list_destinations != nullptr) destination = list_destinations[destination];
-    return values[source][head] + values[destination][heads() + head];
+    const float ends = values[edges.sources[edge]][head] + values[destination][heads() + head];
+    return by_edge.data == nullptr ? ends : ends + by_edge[edge][head];
   }
   CLEAVE_HOST_DEVICE static float Slope(float sum) { return sum > 0 ? 1 : kNegativeSlope; }
+  CLEAVE_HOST_DEVICE float SlopeAt(float sum) const { return are_final() ? 1 : Slope(sum); }
 
   Matrix values;
   const int32_t* list_destinations = nullptr;  // Null unless the fragment is relational.
+  Matrix by_edge = {};
 };
 
 // attention[edge][head]: the softmax, over a destination's edges, of the leaky ReLU of its scores.
@@ -41,8 +50,8 @@ struct EdgeSoftmax {
     const int64_t begin = edges.offsets[destination];
     const int64_t end = edges.offsets[destination + 1];
     const float largest = LargestOver(warp, begin, end, [&](int64_t edge) {
-      const float sum = scores.Sum(edges.sources[edge], destination, head);
-      return attention[edge][head] = sum * AttentionScores::Slope(sum);
+      const float sum = scores.Sum(edges, edge, destination, head);
+      return attention[edge][head] = sum * scores.SlopeAt(sum);
     });
     // A hub's many like terms would round the same way in a float.
     const double total = SumOver<double>(warp, begin, end, [&](int64_t edge) {
@@ -74,8 +83,7 @@ struct EdgeSoftmaxBackward {
       return attention[edge][head] * gradient[edge][head];
     });
     ForEachIn(warp, begin, end, [&](int64_t edge) {
-      const float slope =
-          AttentionScores::Slope(scores.Sum(edges.sources[edge], destination, head));
+      const float slope = scores.SlopeAt(scores.Sum(edges, edge, destination, head));
       gradient[edge][head] = slope * attention[edge][head] * (gradient[edge][head] - mean);
     });
   }

@@ -53,6 +53,13 @@ void RunRows(const AddOwnRows& add, int64_t begin, int64_t end) {
   }
 }
 
+void RunRows(const Gelu& gelu, int64_t begin, int64_t end) {
+  for (int64_t row = begin; row < end; ++row) {
+    const KeyedRandom mask = gelu.as.MaskOf(row);
+    for (int64_t column = 0; column < gelu.columns(); ++column) gelu.Apply(row, column, mask);
+  }
+}
+
 void RunRows(const LoadRows& load, int64_t begin, int64_t end) {
   const int64_t width = load.columns();
   std::vector<uint16_t> buffer(load.precision == Precision::kFp32 ? 0 : width);

@@ -71,6 +71,29 @@ struct ActivateBackward {
   Matrix gradient;
 };
 
+// As Activate, with the exact GELU. Its output does not tell its slope, so that is saved, and the
+// backward pass is a MultiplyElements.
+struct Gelu {
+  int64_t rows() const { return as.rows(); }
+  int64_t columns() const { return as.columns(); }
+  CLEAVE_HOST_DEVICE void Apply(int64_t row, int64_t column, KeyedRandom mask) const {
+    constexpr float kInverseRootTwo = 0.70710678F;
+    constexpr float kInverseRootTwoPi = 0.39894228F;
+    const float x = as.values[row][column] + as.bias[column];
+    const float scale = as.Of(1, mask, column);
+    const float below = (1 + erff(x * kInverseRootTwo)) / 2;
+    as.values[row][column] = scale * x * below;
+    if (slopes.data == nullptr) return;
+    slopes[row][column] = scale * (below + x * kInverseRootTwoPi * expf(-x * x / 2));
+  }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    Apply(row, column, as.MaskOf(row));
+  }
+
+  Activate as;
+  Matrix slopes;  // Empty in an evaluation.
+};
+
 // Adds `bias` to every row, in place.
 struct AddBias {
   int64_t rows() const { return values.rows; }

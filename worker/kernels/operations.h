@@ -17,7 +17,9 @@
 #include "common/optimizers/optimizers.h"
 #include "worker/kernels/aggregation_operations.h"
 #include "worker/kernels/attention_operations.h"
+#include "worker/kernels/batch_norm_operations.h"
 #include "worker/kernels/dense_operations.h"
+#include "worker/kernels/gatv2_operations.h"
 #include "worker/kernels/loss_operations.h"
 #include "worker/kernels/matmul.h"
 #include "worker/kernels/metric_operations.h"
@@ -32,14 +34,15 @@ template <typename AnyOptimizer>
 struct ElementwiseOperationsWith;
 template <typename... Optimizers>
 struct ElementwiseOperationsWith<std::variant<Optimizers...>> {
-  using Variant =
-      std::variant<LoadRows, StoreRows, GatherRows, AddRows, AddOwnRows, Aggregate,
-                   AggregateBackward, AggregateMax, AggregateMaxBackward, EdgeDot, EdgeSoftmax,
-                   EdgeSoftmaxBackward, SumEdgeEnds, SumRelationEnds, Fill, Activate,
-                   ActivateBackward, AddBias, MultiplyElements, LayerNormStatistics, LayerNorm,
-                   LayerNormGradientStatistics, LayerNormBackward, CrossEntropy, ValueLoss,
-                   EdgeLoss, GradePredictions, CountHigherScores, DenseUpdate<Optimizers>...,
-                   SparseUpdate<Optimizers>...>;
+  using Variant = std::variant<
+      LoadRows, StoreRows, GatherRows, AddRows, AddOwnRows, Aggregate, AggregateBackward,
+      AggregateMax, AggregateMaxBackward, EdgeDot, EdgeSoftmax, EdgeSoftmaxBackward, SumEdgeEnds,
+      SumRelationEnds, Fill, Activate, ActivateBackward, AddBias, MultiplyElements,
+      LayerNormStatistics, LayerNorm, LayerNormGradientStatistics, LayerNormBackward, CrossEntropy,
+      ValueLoss, EdgeLoss, GradePredictions, CountHigherScores, Gelu, SquareDeviations,
+      BatchNormStatistics, BatchNorm, BatchNormBackward, DynamicScores, DynamicAggregate,
+      DynamicAttentionGradient, DynamicDestinationGradient, DynamicSourceGradient, LookUpEdges,
+      FindEdges, SumSquares, ClipGradient, DenseUpdate<Optimizers>..., SparseUpdate<Optimizers>...>;
 };
 
 using ElementwiseOperation = ElementwiseOperationsWith<OptimizerType>::Variant;

@@ -3,8 +3,10 @@
 // One step of any optimiser of common/optimizers, in the form that operations.h describes. In both
 // operations, `state` has a row for each of the optimiser's state tensors.
 
+#include <cmath>
 #include <cstdint>
 
+#include "common/device/warp.h"
 #include "common/optimizers/update_rule.h"
 #include "worker/kernels/matrix.h"
 
@@ -51,6 +53,41 @@ struct SparseUpdate {
   Matrix state;
   SparseGradient gradient;
   Matrix table;
+};
+
+// Writes the sum of the squares of each row of a gradient, or 0 for a row that is not learned.
+// `gradient.rows` is null if all are.
+struct SumSquares {
+  int64_t rows() const { return gradient.values.rows; }
+  int64_t columns() const { return 1; }
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE void Run(const Warp& warp, int64_t row) const {
+    const bool learned = gradient.rows == nullptr || gradient.slots[gradient.rows[row]] >= 0;
+    const float* values = gradient.values[row];
+    const float sum = SumOver<float>(warp, 0, learned ? gradient.values.columns : 0,
+                                     [&](int64_t i) { return values[i] * values[i]; });
+    Once(warp, [&] { out[row] = sum; });
+  }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const { Run(OneLane(), row); }
+
+  SparseGradient gradient;
+  float* out;
+};
+
+// torch.nn.utils.clip_grad_norm_, given the squared norm of all gradients together.
+struct ClipGradient {
+  static constexpr float kEpsilon = 1e-6F;
+
+  int64_t rows() const { return gradient.rows; }
+  int64_t columns() const { return gradient.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    const float scale = largest_norm / (sqrtf(*squared_norm) + kEpsilon);
+    if (scale < 1) gradient[row][column] *= scale;
+  }
+
+  const float* squared_norm;
+  float largest_norm;
+  Matrix gradient;
 };
 
 }  // namespace cleave

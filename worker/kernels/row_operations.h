@@ -6,6 +6,8 @@
 #include <cstdint>
 
 #include "common/device/tiered_bytes.h"
+#include "common/graph/batch.h"
+#include "common/graph/lower_bound.h"
 #include "common/graph/precision.h"
 #include "worker/kernels/matrix.h"
 
@@ -99,6 +101,37 @@ struct AddOwnRows {
   int64_t first;
   const float* epsilon;
   Matrix out;
+};
+
+// Turns each EdgeId into the edge's row of a table that has each destination's edges together. Row
+// 0 stands for the edges that the dataset does not store.
+struct LookUpEdges {
+  int64_t rows() const { return count; }
+  int64_t columns() const { return 1; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t edge, int64_t /*column*/) const {
+    const int64_t id = ids[edge];
+    out[edge] = id == kNoEdgeId ? 0 : first_rows[id >> 32] + static_cast<int32_t>(id);
+  }
+
+  const int64_t* ids;
+  int64_t count;
+  const int32_t* first_rows;  // By stable id.
+  int32_t* out;
+};
+
+// The same for a table of only some edges, whose ids are `listed` in ascending order.
+struct FindEdges {
+  int64_t rows() const { return count; }
+  int64_t columns() const { return 1; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t edge, int64_t /*column*/) const {
+    out[edge] = static_cast<int32_t>(LowerBound(listed, 0, listed_count, ids[edge]));
+  }
+
+  const int64_t* ids;
+  int64_t count;
+  const int64_t* listed;
+  int64_t listed_count;
+  int32_t* out;
 };
 
 }  // namespace cleave

@@ -1,7 +1,10 @@
 // A mean, sum or maximum of the messages, then one GEMM. With the update "concat", a vertex's own
 // row lies beside that aggregate and lin_r beside lin_l, so that one GEMM serves both.
 
+#include <optional>
+
 #include "worker/models/convolution.h"
+#include "worker/models/edge_messages.h"
 
 namespace cleave {
 namespace {
@@ -20,12 +23,16 @@ class Aggregation final : public Convolution {
     bias_ = setup.BlockOf(linear ? "bias" : name + "bias");
     if (concatenates()) weights_.columns += setup.BlockOf("lin_r.weight").columns;
     if (adds_own_row()) epsilon_ = setup.BlockOf("eps");
+    if (setup.model.edge_width == 0) return;
+    edges_.emplace(setup, /*heads=*/0, recorder);
+    edge_weights_ = setup.BlockOf("lin_edge.weight");
   }
 
-  int64_t BeginForward(const Fragment& /*fragment*/, const LayerInput& /*in*/, Pass pass,
-                       Matrix out) override {
+  int64_t BeginForward(const Fragment& /*fragment*/, const LayerInput& in, Pass pass,
+                       const DropoutMasks& /*masks*/, Matrix out) override {
     const int64_t tile_rows = RowsPerTile(device_, pass, out.rows, weights_.columns);
     aggregated_ = Shape(aggregated_buffer_, tile_rows, weights_.columns);
+    if (edges_) edges_->Begin(in.edges, tile_rows);
     return tile_rows;
   }
 
@@ -47,12 +54,17 @@ class Aggregation final : public Convolution {
       recorder_.Add(
           MatMul{OwnColumns(both), Transposed(OwnColumns(weights)), tile, 1, /*add=*/true});
     }
+    if (edges_) AddEdgeMessages(fragment, first, tile);
   }
 
   void Backward(const Fragment& fragment, Matrix out_gradient,
                 const Matrix* message_gradient) override {
     const Matrix& aggregated_gradient = aggregated_;
     recorder_.Add(SumOuterProducts{out_gradient, aggregated_, parameters_.Gradient(weights_)});
+    if (edges_) {
+      recorder_.Add(
+          SumOuterProducts{out_gradient, edges_->sums(), parameters_.Gradient(edge_weights_)});
+    }
     if (message_gradient != nullptr) {
       recorder_.Add(MatMul{out_gradient, parameters_.Weights(weights_), aggregated_gradient});
     }
@@ -97,6 +109,17 @@ class Aggregation final : public Convolution {
     }
   }
 
+  void AddEdgeMessages(const Fragment& fragment, int64_t first, Matrix tile) {
+    const Matrix sums = edges_->sums().Rows(0, tile.rows);
+    if (stages_.takes_maximum()) {
+      edges_->TakeMaximum(fragment, first, sums);
+    } else {
+      edges_->Sum(fragment, first, WeightsOf(fragment), sums);
+    }
+    recorder_.Add(
+        MatMul{sums, Transposed(parameters_.Weights(edge_weights_)), tile, 1, /*add=*/true});
+  }
+
   EdgeWeights WeightsOf(const Fragment& fragment) const {
     return {fragment.weights.data(), 1, stages_.aggregation == FusedStages::Aggregation::kSum};
   }
@@ -109,7 +132,8 @@ class Aggregation final : public Convolution {
   OperationRecorder& recorder_;
   const FusedStages stages_;
   const int64_t in_width_;
-  ParameterBlock weights_, bias_, epsilon_;
+  ParameterBlock weights_, bias_, epsilon_, edge_weights_;
+  std::optional<EdgeMessages> edges_;
 
   // The GEMM's input in the latest forward pass. Backward overwrites it with its gradient.
   Matrix aggregated_;

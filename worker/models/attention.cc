@@ -2,7 +2,10 @@
 // folded through W like this, no source row is ever projected: each head sums the input rows under
 // its attention, and only those sums are multiplied by W.
 
+#include <optional>
+
 #include "worker/models/convolution.h"
+#include "worker/models/edge_messages.h"
 
 namespace cleave {
 namespace {
@@ -17,21 +20,27 @@ class Attention final : public Convolution {
         weights_(setup.BlockOf("lin.weight")),
         vectors_(AttentionVectors(setup)),
         bias_(setup.BlockOf("bias")),
-        heads_(setup, setup.model.heads, weights_.rows) {}
+        heads_(setup, setup.model.heads, weights_.rows) {
+    if (setup.model.edge_width == 0) return;
+    edges_.emplace(setup, heads_.count, recorder);
+    edge_weights_ = setup.BlockOf("lin_edge.weight");
+  }
 
   int64_t BeginForward(const Fragment& fragment, const LayerInput& in, Pass pass,
-                       Matrix out) override {
+                       const DropoutMasks& /*masks*/, Matrix out) override {
     FoldVectors();
     in_ = Contiguous(in.messages, 0, fragment.source_count(), in_buffer_, recorder_);
     scores_ = Shape(scores_buffer_, in_.rows, folded_.rows);
     recorder_.Add(MatMul{in_, Transposed(folded_), scores_});
     recorder_.Flush();
+    if (edges_) edge_scores_ = edges_->Score(fragment, in.edges);
 
     attention_ = Shape(attention_buffer_, fragment.sources.size(), heads_.count);
     recorder_.RunAlone(
-        EdgeSoftmax{Edges::Of(fragment), fragment.destinations, {scores_}, attention_});
+        EdgeSoftmax{Edges::Of(fragment), fragment.destinations, Scores(), attention_});
     const int64_t width = heads_.count * in_width_;
     sums_ = Shape(sums_buffer_, RowsPerTile(device_, pass, out.rows, width), width);
+    if (edges_) edges_->Begin(in.edges, sums_.rows);
     return sums_.rows;
   }
 
@@ -43,6 +52,14 @@ class Attention final : public Convolution {
     for (int64_t head = 0; head < heads_.count; ++head) {
       recorder_.Add(MatMul{HeadSums(sums, head), Transposed(HeadWeights(head)),
                            heads_.OutputOf(head, tile), heads_.scale(), heads_.Adds(head)});
+    }
+    if (!edges_) return;
+    const Matrix edge_sums = edges_->sums().Rows(0, tile.rows);
+    edges_->Sum(fragment, first, AsEdgeWeights(), edge_sums);
+    for (int64_t head = 0; head < heads_.count; ++head) {
+      recorder_.Add(MatMul{edges_->OfHead(edge_sums, head),
+                           Transposed(parameters_.Weights(OfHead(edge_weights_, head))),
+                           heads_.OutputOf(head, tile), heads_.scale(), /*add=*/true});
     }
   }
 
@@ -78,10 +95,24 @@ class Attention final : public Convolution {
     const Edges edges = Edges::Of(fragment);
     const Matrix edge_gradient = Shape(edge_gradient_, attention_.rows, heads_.count);
     recorder_.Add(EdgeDot{edges, SourceRows::Of(in_), sums_gradient, edge_gradient});
+    if (edges_) EdgeMessagesBackward(fragment, out_gradient, edge_gradient);
     recorder_.Add(
-        EdgeSoftmaxBackward{edges, fragment.destinations, {scores_}, attention_, edge_gradient});
+        EdgeSoftmaxBackward{edges, fragment.destinations, Scores(), attention_, edge_gradient});
     recorder_.Flush();
+    if (edges_) edges_->ScoreBackward(edge_gradient);
     return edge_gradient;
+  }
+
+  void EdgeMessagesBackward(const Fragment& fragment, Matrix out_gradient, Matrix edge_gradient) {
+    for (int64_t head = 0; head < heads_.count; ++head) {
+      const Matrix gradient = heads_.OutputOf(head, out_gradient);
+      const Matrix sums = edges_->OfHead(edges_->sums(), head);
+      const ParameterBlock weights = OfHead(edge_weights_, head);
+      recorder_.Add(
+          SumOuterProducts{gradient, sums, parameters_.Gradient(weights), heads_.scale()});
+      recorder_.Add(MatMul{gradient, parameters_.Weights(weights), sums, heads_.scale()});
+    }
+    edges_->AddAttentionGradient(fragment, fragment.destinations, edge_gradient);
   }
 
   // A source's row has a gradient both as a message and through its scores. Returns that of
@@ -117,12 +148,12 @@ class Attention final : public Convolution {
   Matrix BothEnds(Matrix matrix, int64_t head) const {
     return {matrix[head], 2, matrix.columns, heads_.count * matrix.stride};
   }
-  Matrix HeadWeights(int64_t head) {
-    return parameters_.Weights(weights_.Rows(head * heads_.width, heads_.width));
+  ParameterBlock OfHead(ParameterBlock weights, int64_t head) const {
+    return weights.Rows(head * heads_.width, heads_.width);
   }
-  Matrix HeadGradient(int64_t head) {
-    return parameters_.Gradient(weights_.Rows(head * heads_.width, heads_.width));
-  }
+  Matrix HeadWeights(int64_t head) { return parameters_.Weights(OfHead(weights_, head)); }
+  Matrix HeadGradient(int64_t head) { return parameters_.Gradient(OfHead(weights_, head)); }
+  AttentionScores Scores() const { return {scores_, nullptr, edge_scores_}; }
   Matrix HeadSums(Matrix sums, int64_t head) const {
     return sums.Columns(head * in_width_, in_width_);
   }
@@ -134,10 +165,12 @@ class Attention final : public Convolution {
   const int64_t in_width_;
   const ParameterBlock weights_, vectors_, bias_;
   const AttentionHeads heads_;
+  ParameterBlock edge_weights_;
+  std::optional<EdgeMessages> edges_;
 
   // Of the latest forward pass. Backward overwrites the sums and scores with their gradients,
   // each after its last use.
-  Matrix in_, folded_, scores_, attention_, sums_;
+  Matrix in_, folded_, scores_, edge_scores_, attention_, sums_;
 
   Array<float> in_buffer_{device_.stream()};
   Array<float> folded_buffer_{device_.stream()};

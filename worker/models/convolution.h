@@ -25,7 +25,7 @@ class Convolution {
   // Starts a forward pass that gives `out` a row for each destination, with the work that spans the
   // fragment. Returns how many rows make a tile. Nothing is pending before or after.
   virtual int64_t BeginForward(const Fragment& fragment, const LayerInput& in, Pass pass,
-                               Matrix out) = 0;
+                               const DropoutMasks& masks, Matrix out) = 0;
   // Records, without flushing, what is left to do for the tile of `out` from row `first` on.
   virtual void ForwardTile(const Fragment& fragment, const LayerInput& in, int64_t first,
                            Matrix tile) = 0;
@@ -38,6 +38,7 @@ class Convolution {
   // After Backward, records the gradient of the destinations' own rows, if it read those.
   virtual void AddOwnGradient(Matrix /*destinations*/) {}
 
+  // It has no rows if the output needs none.
   virtual ParameterBlock bias() const = 0;
   // The matrix that messages may be multiplied by before they are aggregated instead of after. It
   // has no rows if there is none.
@@ -51,16 +52,18 @@ std::unique_ptr<Convolution> MakeAggregation(const LayerSetup& setup, const Fuse
                                              OperationRecorder& recorder);
 // GAT.
 std::unique_ptr<Convolution> MakeAttention(const LayerSetup& setup, OperationRecorder& recorder);
+// GATv2.
+std::unique_ptr<Convolution> MakeGatv2(const LayerSetup& setup, OperationRecorder& recorder);
 // R-GCN, and with attention RGAT.
 std::unique_ptr<Convolution> MakeRelational(const LayerSetup& setup, const FusedStages& stages,
                                             OperationRecorder& recorder);
 
-// How attention heads make up a layer's output. As in PyG's GAT, the last layer averages them and
-// the others concatenate them.
+// How attention heads make up a layer's output. As in PyG's GAT, a layer that gives the outputs
+// averages them, and the others concatenate them.
 struct AttentionHeads {
   // `columns` is the width of all the heads together.
   AttentionHeads(const LayerSetup& setup, int64_t heads, int64_t columns)
-      : count(heads), width(columns / heads), averaged(setup.is_last()) {}
+      : count(heads), width(columns / heads), averaged(setup.is_bare()) {}
 
   // The columns of `out` that a head writes.
   Matrix OutputOf(int64_t head, Matrix out) const {

@@ -5,7 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "worker/models/activation.h"
 #include "worker/models/convolution.h"
+#include "worker/models/modules.h"
+#include "worker/models/normalization.h"
 #include "worker/models/operation_recorder.h"
 
 namespace cleave {
@@ -13,6 +16,8 @@ namespace {
 
 std::unique_ptr<Convolution> MakeConvolution(const LayerSetup& setup, const FusedStages& stages,
                                              OperationRecorder& recorder) {
+  if (setup.model.module) return setup.modules->MakeConvolution(setup, recorder);
+  if (stages.is_gatv2()) return MakeGatv2(setup, recorder);
   if (stages.relational) return MakeRelational(setup, stages, recorder);
   if (stages.attends()) return MakeAttention(setup, recorder);
   return MakeAggregation(setup, stages, recorder);
@@ -24,9 +29,9 @@ class FusedLayer final : public Layer {
   FusedLayer(const LayerSetup& setup, const FusedStages& stages)
       : device_(setup.device),
         parameters_(setup.parameters),
-        last_(setup.is_last()),
         narrows_(setup.out_width() < setup.in_width()),
-        adds_input_(stages.residual && setup.index > 0 && !last_),
+        adds_input_(setup.model.recipe.residual != LayerRecipe::Residual::kNone &&
+                    !setup.is_bare() && !setup.model.MapsResidual(setup.index)),
         recorder_(device_),
         convolution_(MakeConvolution(setup, stages, recorder_)) {
     const std::string prefix = ConvPrefix(setup.index);
@@ -36,9 +41,9 @@ class FusedLayer final : public Layer {
     if (stages.attends() && stages.update == FusedStages::Update::kConcat) {
       skips_.push_back(setup.BlockOf("lin_r.weight"));
     }
-    if (last_) return;
-    if (stages.residual && setup.index == 0) skips_.push_back(setup.BlockOf("res.weight"));
-    if (stages.normalizes) norm_ = AffineNamed(NormPrefix(setup.index));
+    if (setup.model.MapsResidual(setup.index)) skips_.push_back(setup.BlockOf("res.weight"));
+    if (setup.model.NormalizesOutput(setup.index)) norm_.emplace(setup, setup.index, recorder_);
+    if (!setup.is_bare()) activation_.emplace(setup, recorder_);
   }
 
   void Forward(const Fragment& fragment, const LayerInput& given, Pass pass,
@@ -46,17 +51,18 @@ class FusedLayer final : public Layer {
     recorder_.Discard();
     LayerInput in = given;
     if (projection_) in.messages = Project(in.messages, fragment.source_count());
-    out_ = out;
-    dropout_ = masks.dropout;
-    const int64_t tile_rows = convolution_->BeginForward(fragment, in, pass, out);
+    const int64_t tile_rows = convolution_->BeginForward(fragment, in, pass, masks, out);
+    // The other workers wait for this one's share of the batch's statistics.
+    if (out.rows == 0 && NormalizesByBatch()) norm_->Forward(out, pass);
     for (int64_t first = 0; first < out.rows; first += tile_rows) {
       const Matrix tile = out.Rows(first, std::min(tile_rows, out.rows - first));
       convolution_->ForwardTile(fragment, in, first, tile);
       if (mlp_) FinishMlp(tile);
       AddSkips(in.own, first, tile);
-      NormalizeAndActivate(masks, first, tile);
+      NormalizeAndActivate(masks, pass, first, tile);
       recorder_.Flush();
     }
+    recorder_.Flush();
   }
 
   void Backward(const Fragment& fragment, Matrix out_gradient, const Matrix* in_gradient) override {
@@ -65,6 +71,8 @@ class FusedLayer final : public Layer {
       NormalizeAndActivateBackward(out_gradient);
       AddSkipWeightGradients(out_gradient);
       if (mlp_) convolution_gradient = FinishMlpBackward(out_gradient);
+    } else if (NormalizesByBatch()) {
+      norm_->Backward(out_gradient);
     }
     if (projection_) {
       const Matrix gradient = Shape(projected_gradient_, projected_.rows, projected_.columns);
@@ -98,7 +106,7 @@ class FusedLayer final : public Layer {
   }
 
  private:
-  // The parameters of a linear map or of a layer norm.
+  // The parameters of a linear map.
   struct Affine {
     ParameterBlock weight;
     ParameterBlock bias;
@@ -109,7 +117,8 @@ class FusedLayer final : public Layer {
   }
   Matrix Weights(ParameterBlock block) const { return parameters_.Weights(block); }
   Matrix Gradient(ParameterBlock block) const { return parameters_.Gradient(block); }
-  // The bias of the last linear map.
+  bool NormalizesByBatch() const { return norm_ && norm_->is_by_batch(); }
+  // The bias of the last linear map. A module has added its own.
   ParameterBlock OutBias() const { return mlp_ ? mlp_->bias : convolution_->bias(); }
   Activate BiasAndRelu(ParameterBlock bias, Matrix rows) const {
     return {Weights(bias).data, Dropout::Of(0), {}, nullptr, rows};
@@ -173,37 +182,26 @@ class FusedLayer final : public Layer {
     if (adds_input_) recorder_.Add(AddRows{gradient, nullptr, own_gradient});
   }
 
-  // Bias, layer norm, ReLU and dropout. Activate adds whichever bias comes just before the ReLU.
-  void NormalizeAndActivate(const DropoutMasks& masks, int64_t first, Matrix rows) {
-    const float* bias = Weights(OutBias()).data;
-    if (last_ || norm_) recorder_.Add(AddBias{bias, rows});
-    if (last_) return;
-    if (norm_) {
-      norm_state_ = {Weights(norm_->weight).data,
-                     Shape(statistics_, rows.rows, LayerNormState::kStatistics),
-                     Shape(standardized_, rows.rows, rows.columns)};
-      recorder_.Add(LayerNormStatistics{norm_state_, rows});
-      recorder_.Add(LayerNorm{norm_state_, rows});
-      bias = Weights(norm_->bias).data;
-    }
-    recorder_.Add(Activate{bias, masks.dropout, masks.random, masks.vertex_ids + first, rows});
+  // Bias, norm, activation and dropout. The activation adds whichever bias comes just before it.
+  void NormalizeAndActivate(const DropoutMasks& masks, Pass pass, int64_t first, Matrix rows) {
+    const float* bias = OutBias().rows > 0 ? Weights(OutBias()).data : nullptr;
+    if (bias != nullptr && (!activation_ || norm_)) recorder_.Add(AddBias{bias, rows});
+    if (norm_) bias = norm_->Forward(rows, pass);
+    if (activation_) activation_->Forward(bias, masks, pass, first, rows);
   }
 
   // In place.
   void NormalizeAndActivateBackward(Matrix gradient) {
-    if (!last_) recorder_.Add(ActivateBackward{dropout_, out_, gradient});
-    if (norm_) {
-      recorder_.Add(SumRows{gradient, Gradient(norm_->bias)});
-      recorder_.Add(LayerNormGradientStatistics{norm_state_, gradient});
-      recorder_.Add(LayerNormBackward{norm_state_, gradient});
-      recorder_.Add(SumRows{norm_state_.standardized, Gradient(norm_->weight)});
-    }
+    if (activation_) activation_->Backward(gradient);
+    if (norm_) norm_->Backward(gradient);
+    // Batch norm cancels a bias. Its gradient would be rounding noise, which Adam scales up to
+    // whole steps that differ with the number of workers.
+    if (OutBias().rows == 0 || NormalizesByBatch()) return;
     recorder_.Add(SumRows{gradient, Gradient(OutBias())});
   }
 
   Device& device_;
   Parameters& parameters_;
-  const bool last_;
   const bool narrows_;
   const bool adds_input_;  // A residual that needs no weights.
   OperationRecorder recorder_;
@@ -211,12 +209,11 @@ class FusedLayer final : public Layer {
   std::optional<Affine> projection_;
   std::optional<Affine> mlp_;          // Its second linear map.
   std::vector<ParameterBlock> skips_;  // Linear maps from a destination's own row to its output.
-  std::optional<Affine> norm_;
+  std::optional<Normalization> norm_;
+  std::optional<Activation> activation_;
 
   // What the latest forward pass saved for the backward pass.
-  Matrix in_, projected_, own_, mlp_hidden_, out_;
-  LayerNormState norm_state_ = {};
-  Dropout dropout_ = {};
+  Matrix in_, projected_, own_, mlp_hidden_;
 
   Array<float> in_buffer_{device_.stream()};
   Array<float> projected_buffer_{device_.stream()};
@@ -224,8 +221,6 @@ class FusedLayer final : public Layer {
   Array<float> own_buffer_{device_.stream()};
   Array<float> mlp_hidden_buffer_{device_.stream()};
   Array<float> mlp_hidden_gradient_{device_.stream()};
-  Array<float> statistics_{device_.stream()};
-  Array<float> standardized_{device_.stream()};
 };
 
 }  // namespace

@@ -7,10 +7,10 @@
 
 namespace cleave {
 
-// The built-in layers, with gradients written by hand. Each runs those of these stages that
-// `stages` chooses, and the last layer of a model ends before the residual:
+// A layer whose gradients are written by hand, but for a PyTorch module's. It runs those of these
+// stages that `stages` and the model's recipe choose, and a bare one ends before the residual:
 //
-//   projection, convolution, the MLP's second map, residual, layer norm, ReLU and dropout
+//   projection, convolution, the MLP's second map, residual, norm, activation and dropout
 //
 // The stages after the convolution are fused with it, so a CPU takes each tile of rows through all
 // of them while it is in the cache. Buffers are reused, so a steady step allocates nothing large.

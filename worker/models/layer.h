@@ -1,7 +1,7 @@
 #pragma once
 
 // One message-passing layer, as the model sees it. The model moves rows between workers, so a layer
-// computes on one fragment and knows nothing of other workers.
+// computes on one fragment. Only batch norm involves other workers.
 //
 // To add a type of layer, describe it with a LayerType in common/model/layer_types.cc, write a
 // Layer that computes it, and name that in layers.cc.
@@ -14,7 +14,9 @@
 #include "common/graph/batch.h"
 #include "common/graph/keyed_random.h"
 #include "common/model/model_options.h"
+#include "worker/collectives/collectives.h"
 #include "worker/devices/device.h"
+#include "worker/edge_table.h"
 #include "worker/models/parameters.h"
 
 namespace cleave {
@@ -27,21 +29,24 @@ struct LayerInput {
   SourceRows messages;  // Has every source's. In training they are the same rows as `own`.
   // Whether `messages` are instead the output of the layer's TransformMessages.
   bool transformed = false;
+  EdgeInputs edges = {};
 };
 
 // The dropout of one layer in one step, as the operation Activate takes it.
 struct DropoutMasks {
   Dropout dropout = Dropout::Of(0);
   KeyedRandom random = {};
-  const int64_t* vertex_ids = nullptr;  // By destination.
+  const int64_t* vertex_ids = nullptr;  // By destination, or as Batch::vertex_ids has them.
 };
+
+class Modules;
 
 // What a layer is made from. The references outlive the layer, and the weights already have their
 // initial values and their final addresses.
 struct LayerSetup {
   int64_t in_width() const { return model.InWidth(index); }
   int64_t out_width() const { return model.OutWidth(index); }
-  bool is_last() const { return model.IsLast(index); }
+  bool is_bare() const { return model.IsBare(index); }
   // Where this layer's "convs.INDEX.`name`" lies. Throws std::logic_error if it was not declared.
   ParameterBlock BlockOf(const std::string& name) const {
     return parameters.BlockOf(ConvPrefix(index) + name);
@@ -51,6 +56,8 @@ struct LayerSetup {
   int index;  // From the input.
   Device& device;
   Parameters& parameters;
+  Collectives& collectives;  // For batch norm.
+  Modules* modules;          // Null unless the model names any.
 };
 
 // All matrices lie on the device. A call queues its work on the device's stream, and need not wait
@@ -59,8 +66,8 @@ class Layer {
  public:
   virtual ~Layer() = default;
 
-  // Writes a row of `out` for each destination. Every layer but the last ends with its activation
-  // and dropout. After a training pass, `in` and `out` stay unchanged until Backward.
+  // Writes a row of `out` for each destination. Unless the layer is bare, it ends with its
+  // activation and dropout. After a training pass, `in` and `out` stay unchanged until Backward.
   virtual void Forward(const Fragment& fragment, const LayerInput& in, Pass pass,
                        const DropoutMasks& masks, Matrix out) = 0;
 

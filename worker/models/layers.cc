@@ -11,6 +11,7 @@ namespace cleave {
 std::unique_ptr<Layer> MakeLayer(const LayerSetup& setup) {
   const LayerType& type = *setup.model.type;
   if (const FusedStages* stages = FusedStagesOf(type)) return MakeFusedLayer(setup, *stages);
+  if (setup.model.module) return MakeFusedLayer(setup, {});
   throw std::invalid_argument("this worker cannot compute model.type '" + std::string(type.name()) +
                               "'");
 }

@@ -9,9 +9,16 @@
 #include "worker/devices/device.h"
 #include "worker/models/layer.h"
 #include "worker/models/parameters.h"
+#include "worker/models/row_layers.h"
 #include "worker/models/row_shuffle.h"
 
 namespace cleave {
+
+// What a model needs from elsewhere, if its options say so. Both must outlive it.
+struct ModelResources {
+  const EdgeTable* edges = nullptr;
+  Modules* modules = nullptr;
+};
 
 // One worker's copy of the network: its parameters, its layers, and the exchange of rows between
 // them. Before each layer the workers of a replica exchange rows by the fragment's shuffle index,
@@ -23,7 +30,7 @@ class Model {
  public:
   // `device` and `collectives` must outlive the model. It starts with its seed's random weights.
   Model(ModelOptions options, Device& device, Collectives& collectives,
-        const LayerFactory& make_layer = MakeLayer);
+        ModelResources resources = {}, const LayerFactory& make_layer = MakeLayer);
   // Its layers refer to it.
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
@@ -64,6 +71,15 @@ class Model {
  private:
   // Computes a layer from `hidden_`, and returns `rows` rows of which the first are its output.
   Matrix ForwardLayer(int layer, const Batch& batch, Pass pass, int64_t step, int64_t rows);
+  // The same for x + layer(norm(x)), where `local` has x for the local sources.
+  Matrix ForwardPreNorm(int layer, const Fragment& fragment, SourceRows local, Pass pass,
+                        const DropoutMasks& masks);
+  // Returns the gradient of the layer's local sources.
+  Matrix BackwardLayer(int layer, const Fragment& fragment, Matrix gradient);
+  // These two return their rows as they are if the model has no such layer.
+  SourceRows ThroughInputLayer(const Batch& batch, SourceRows rows, Pass pass, int64_t step);
+  Matrix ThroughOutputLayer(const Batch& batch, Matrix rows, Pass pass, int64_t step);
+  EdgeInputs EdgesOf(int layer, const Fragment& fragment);
   bool TransformsFirstIn(Pass pass, int layer) const {
     return pass == Pass::kEvaluation && TransformsFirst(layer);
   }
@@ -74,14 +90,22 @@ class Model {
 
   const ModelOptions options_;
   Device& device_;
+  const EdgeTable* const edges_;
   RowShuffle shuffle_;
   Parameters parameters_;
   ParameterBlock relations_;
   std::vector<std::unique_ptr<Layer>> layers_;
+  std::unique_ptr<RowLayer> input_layer_, output_layer_;
+  // These three are by layer. The first two are empty without pre-norm.
+  std::vector<std::unique_ptr<RowLayer>> pre_norms_;
+  std::vector<Array<float>> remote_normalized_;
+  std::vector<Array<int32_t>> edge_rows_;
   // Each layer's output, followed by the remote rows that the next layer receives.
   std::vector<Array<float>> outputs_;
   SourceRows hidden_ = {};
   Array<float> messages_{device_.stream()};
+  Array<float> gathered_inputs_{device_.stream()};
+  Array<float> residual_gradient_{device_.stream()};
   Array<float> remote_inputs_{device_.stream()};
   Array<float> even_layer_gradient_{device_.stream()};
   Array<float> odd_layer_gradient_{device_.stream()};

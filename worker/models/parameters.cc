@@ -13,7 +13,11 @@ namespace {
 std::vector<float> InitialWeights(const ParameterLayout& layout, int64_t seed) {
   std::vector<float> weights(layout.size());
   for (int64_t tensor = 0; tensor < std::ssize(layout.parameters()); ++tensor) {
-    const auto& [name, shape, block, bound, centre] = layout.parameters()[tensor];
+    const auto& [name, shape, block, bound, centre, given] = layout.parameters()[tensor];
+    if (!given.empty()) {
+      std::ranges::copy(given, weights.begin() + block.offset);
+      continue;
+    }
     for (int64_t row = 0; row < block.rows; ++row) {
       const KeyedRandom random = KeyedRandom(seed, Purpose::kInitialWeights).With(tensor).With(row);
       for (int64_t column = 0; column < block.columns; ++column) {
@@ -46,7 +50,7 @@ ParameterBlock Parameters::BlockOf(std::string_view name) const {
 
 std::vector<NamedTensor> Parameters::Export(std::span<const float> flat) const {
   std::vector<NamedTensor> tensors;
-  for (const auto& [name, shape, block, bound, centre] : layout_.parameters()) {
+  for (const auto& [name, shape, block, bound, centre, given] : layout_.parameters()) {
     std::vector<float> values;
     for (int64_t row = 0; row < block.rows; ++row) {
       const auto own = flat.subspan(block.offset + row * block.stride, block.columns);
@@ -59,18 +63,21 @@ std::vector<NamedTensor> Parameters::Export(std::span<const float> flat) const {
 
 void Parameters::Import(std::span<const NamedTensor> tensors) {
   std::vector<float> host(layout_.size());
-  for (const auto& [name, shape, block, bound, centre] : layout_.parameters()) {
+  for (const auto& [name, shape, block, bound, centre, given] : layout_.parameters()) {
     const auto tensor = std::ranges::find(tensors, name, &NamedTensor::name);
     if (tensor == tensors.end() || tensor->shape != shape) {
       throw std::invalid_argument("the model has no " + name + " of the shape that its job needs");
     }
     for (int64_t row = 0; row < block.rows; ++row) {
-      std::copy_n(&tensor->values[row * block.columns], block.columns,
-                  &host[block.offset + row * block.stride]);
+      std::copy_n(tensor->values.begin() + row * block.columns, block.columns,
+                  host.begin() + block.offset + row * block.stride);
     }
   }
   if (tensors.size() > layout_.parameters().size()) {
-    throw std::invalid_argument("the model has more weights than its job");
+    const auto unknown = std::ranges::find_if(
+        tensors, [&](const NamedTensor& tensor) { return layout_.Find(tensor.name) == nullptr; });
+    throw std::invalid_argument("the model has more weights than its job" +
+                                (unknown == tensors.end() ? "" : ", such as " + unknown->name));
   }
   weights_.Assign(host);
 }

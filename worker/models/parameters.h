@@ -29,15 +29,22 @@ class Parameters {
   // The caller may assign it other values, but not resize it.
   Array<float>& weights() { return weights_; }
 
-  // The tallies are two floats behind the gradients, which the same all-reduce sums over the
-  // workers: the step's loss, and the workers' votes for a checkpoint or a suspension.
-  enum Tally { kLoss, kVotes, kTallies };
+  // How many of those come before the buffers.
+  int64_t trained_size() const { return layout_.trained_size(); }
+
+  // The tallies are floats behind the gradients, which the same all-reduce sums over the workers:
+  // the step's loss, the squared norm of the gradients that stay with one worker, and the workers'
+  // votes for a checkpoint or a suspension.
+  enum Tally { kLoss, kSquaredNorm, kVotes, kTallies };
   Array<float>& gradients_and_tallies() { return gradients_; }
   Matrix Tallies() { return Gradient({layout_.size(), 1, kTallies, kTallies}); }
   Matrix Loss() { return Tallies().Columns(kLoss, 1); }
+  Matrix SquaredNorm() { return Tallies().Columns(kSquaredNorm, 1); }
   Matrix Votes() { return Tallies().Columns(kVotes, 1); }
   // All that a step adds to, and so must clear first.
-  Matrix GradientsAndLoss() { return Gradient({0, 1, layout_.size() + 1, layout_.size() + 1}); }
+  Matrix GradientsAndLoss() {
+    return Gradient({0, 1, layout_.size() + kVotes, layout_.size() + kVotes});
+  }
 
   // Cuts a host copy of the weights, or of their gradients, into a state_dict.
   std::vector<NamedTensor> Export(std::span<const float> flat) const;

@@ -3,16 +3,18 @@
 namespace cleave {
 
 RelationAttention::RelationAttention(const LayerSetup& setup, RelationWeights& weights,
-                                     OperationRecorder& recorder)
+                                     EdgeMessages* edges, OperationRecorder& recorder)
     : device_(setup.device),
       parameters_(setup.parameters),
       weights_(weights),
+      edges_(edges),
       recorder_(recorder),
       relations_(std::ssize(setup.model.source_types)),
       heads_(setup.model.heads),
       vectors_(AttentionVectors(setup)) {}
 
-EdgeWeights RelationAttention::Forward(const Fragment& fragment, SourceRows in) {
+EdgeWeights RelationAttention::Forward(const Fragment& fragment, const LayerInput& given) {
+  const SourceRows in = given.messages;
   folded_ = Shape(folded_buffer_, 2 * heads_ * relations_, in.width);
   for (int64_t run = 0; run < relations_; ++run) {
     recorder_.RunAlone(
@@ -22,6 +24,7 @@ EdgeWeights RelationAttention::Forward(const Fragment& fragment, SourceRows in) 
   scores_ = Shape(scores_buffer_, in_.rows, folded_.rows);
   recorder_.Add(MatMul{in_, Transposed(folded_), scores_});
   recorder_.Flush();
+  if (edges_ != nullptr) edge_scores_ = edges_->Score(fragment, given.edges);
 
   attention_ = Shape(attention_buffer_, fragment.sources.size(), heads_);
   for (int64_t run = 0; run < relations_; ++run) {
@@ -40,11 +43,15 @@ void RelationAttention::Backward(const Fragment& fragment, Matrix sums_gradient,
   const Matrix edge_gradient = Shape(edge_gradient_, attention_.rows, heads_);
   recorder_.RunAlone(
       EdgeDot{edges, SourceRows::Of(in_), sums_gradient.Rows(0, lists), edge_gradient});
+  // The last of the fragment's edges are the destinations' connections to themselves.
+  const Matrix of_stored = edge_gradient.Rows(0, edge_gradient.rows - fragment.destinations);
+  if (edges_ != nullptr) edges_->AddAttentionGradient(fragment, lists, of_stored);
   for (int64_t run = 0; run < relations_; ++run) {
     recorder_.RunAlone(EdgeSoftmaxBackward{edges.From(fragment.run_starts[run]),
                                            fragment.RunSize(run), ScoresOf(fragment, run),
                                            attention_, edge_gradient});
   }
+  if (edges_ != nullptr) edges_->ScoreBackward(of_stored);
 
   const Matrix& scores_gradient = scores_;
   const Matrix folded_gradient = Shape(folded_gradient_, folded_.rows, folded_.columns);

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "worker/models/convolution.h"
+#include "worker/models/edge_messages.h"
 #include "worker/models/relation_weights.h"
 
 namespace cleave {
@@ -14,12 +15,13 @@ namespace cleave {
 // The recorder must have no operations pending before a call, and has none after.
 class RelationAttention {
  public:
-  // `weights` and `recorder` must outlive it.
-  RelationAttention(const LayerSetup& setup, RelationWeights& weights, OperationRecorder& recorder);
+  // All but `setup` must outlive it. `edges` is null without edge features.
+  RelationAttention(const LayerSetup& setup, RelationWeights& weights, EdgeMessages* edges,
+                    OperationRecorder& recorder);
 
   // Returns the weight of each edge and head, which is 1 for a destination's connection to itself.
-  // `in` must last until Backward.
-  EdgeWeights Forward(const Fragment& fragment, SourceRows in);
+  // What `given` refers to must last until Backward.
+  EdgeWeights Forward(const Fragment& fragment, const LayerInput& given);
 
   // Takes the gradient of the lists' sums. Adds to the weights' gradients, and to that of the
   // messages unless it is null.
@@ -30,19 +32,20 @@ class RelationAttention {
   Matrix RowsOf(Matrix all, int64_t run) const { return all.Rows(2 * heads_ * run, 2 * heads_); }
   AttentionScores ScoresOf(const Fragment& fragment, int64_t run) const {
     return {scores_.Columns(2 * heads_ * run, 2 * heads_),
-            fragment.list_destinations.data() + fragment.run_starts[run]};
+            fragment.list_destinations.data() + fragment.run_starts[run], edge_scores_};
   }
 
   Device& device_;
   Parameters& parameters_;
   RelationWeights& weights_;
+  EdgeMessages* const edges_;
   OperationRecorder& recorder_;
   const int64_t relations_;
   const int64_t heads_;
   const ParameterBlock vectors_;  // For each head as a source, and then as a destination.
 
   // Of the latest forward pass.
-  Matrix in_, folded_, scores_, attention_;
+  Matrix in_, folded_, scores_, edge_scores_, attention_;
 
   Array<float> in_buffer_{device_.stream()};
   Array<float> folded_buffer_{device_.stream()};

@@ -11,7 +11,9 @@
 #include "common/graph/stopwatch.h"
 #include "common/job/job_plan.h"
 #include "worker/collectives/collectives.h"
+#include "worker/models/model.h"
 #include "worker/service/attempt_watch.h"
+#include "worker/service/loaded_edges.h"
 #include "worker/service/loaded_part.h"
 #include "worker/service/worker_metrics.h"
 
@@ -31,12 +33,16 @@ struct AttemptCall {
 
 // That call, with what the rank has loaded and connected to for it.
 struct AttemptContext : AttemptCall {
+  ModelResources resources() const { return {edges.table_or_null(), modules}; }
+
   BatchSource& batches;
   LoadedPart& part;
-  double loading_seconds;  // What those two took.
+  const LoadedEdges& edges;
+  double loading_seconds;  // What those three took.
   Device& device;
   Rendezvous& rendezvous;
   Collectives& collectives;
+  Modules* modules;  // Null unless the model names any.
 };
 
 }  // namespace cleave

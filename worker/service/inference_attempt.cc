@@ -11,6 +11,7 @@
 #include "common/rpc/store_client.h"
 #include "worker/service/result_files.h"
 #include "worker/service/trained_model.h"
+#include "worker/tasks/edge_decoder.h"
 
 namespace cleave {
 namespace {
@@ -25,6 +26,11 @@ VertexRange TargetsOf(const v1::Assignment& assignment) {
   return PredictedVertices(assignment.dataset().outputs(), assignment.dataset());
 }
 
+void CheckFinite(std::span<const float> rows) {
+  if (std::ranges::all_of(rows, [](float value) { return std::isfinite(value); })) return;
+  throw std::invalid_argument("the model's values are not finite on these features");
+}
+
 // Streams a rank's rows to the store, and tells the coordinator how far it has come.
 class PartWriter {
  public:
@@ -35,9 +41,7 @@ class PartWriter {
   }
 
   void Add(std::span<const int64_t> vertices, std::span<const float> rows) {
-    if (!std::ranges::all_of(rows, [](float value) { return std::isfinite(value); })) {
-      throw std::invalid_argument("the model's values are not finite on these features");
-    }
+    CheckFinite(rows);
     if (!open_) open_.emplace(store_, attempt_.assignment, attempt_.job, width_);
     open_->AddPredictions(vertices, rows);
     progress_.mutable_effort()->set_vertices(done() + std::ssize(vertices));
@@ -89,13 +93,46 @@ NextPart QueueOfParts(const v1::Assignment& assignment, StoreClient& store,
   };
 }
 
-}  // namespace
+// Every rank's record, once all have ended.
+std::vector<InferenceRecord> GatherRecords(const AttemptContext& attempt, TrainedModel& model,
+                                           int64_t vertices, const Stopwatch& running) {
+  attempt.metrics.evaluation.Increment(running.seconds());
+  const InferenceSeconds& seconds = model.inference().seconds();
+  std::vector<InferenceRecord> records = attempt.collectives.AllGather<InferenceRecord>(
+      {{vertices, attempt.loading_seconds, running.seconds() - seconds.computing, seconds}});
+  attempt.collectives.Finish();
+  return records;
+}
 
-void RunInference(const AttemptContext& attempt) {
+// No edge can be decoded before all embeddings are known, so there is nothing for a later attempt
+// to skip, and the results are stored whole, as training's are.
+void InferEdges(const AttemptContext& attempt, TrainedModel& model, StoreClient& store) {
+  const Stopwatch running;
+  EdgeDecoder decoder(attempt.device, attempt.collectives, *attempt.edges.targets);
+  v1::TrainResponse progress;
+  progress.set_activity("inferring");
+  attempt.writer.Write(progress);
+  v1::Effort& effort = *progress.mutable_effort();
+  model.inference().Layerwise(BatchKind::kPrediction, [&](const TargetOutputs& outputs) {
+    decoder.Accumulate(outputs.batch, outputs.logits);
+    effort.set_vertices(effort.vertices() + outputs.logits.rows);
+    attempt.metrics.inferred.Increment(outputs.logits.rows);
+    attempt.watch.NoteProgress();
+    attempt.writer.Write(progress);
+  });
+  StoreClient::ResultsWriter results(store, attempt.assignment, attempt.job);
+  decoder.Predict(model.model(), [&](std::span<const int64_t> edges, std::span<const float> rows) {
+    CheckFinite(rows);
+    results.AddPredictions(edges, rows);
+  });
+  const auto records = GatherRecords(attempt, model, effort.vertices(), running);
+  const bool leads = attempt.assignment.rank() == 0;
+  results.Finish(leads ? attempt.model : "",
+                 leads ? EncodeReport(records, attempt.assignment, attempt.job) : "");
+}
+
+void InferVertices(const AttemptContext& attempt, TrainedModel& model, StoreClient& store) {
   const v1::Assignment& assignment = attempt.assignment;
-  TrainedModel model(assignment, attempt.job, attempt.model, attempt.device, attempt.collectives,
-                     attempt.part, attempt.batches);
-  StoreClient store(assignment.store(), attempt.watch.token());
   NextPart next;
   if (assignment.has_halo_parts()) next = QueueOfParts(assignment, store, attempt.rendezvous);
   PartWriter results(attempt, store, model.row_width());
@@ -112,14 +149,23 @@ void RunInference(const AttemptContext& attempt) {
     model.inference().Layerwise(BatchKind::kPrediction, take);
   }
   results.Close();
-  attempt.metrics.evaluation.Increment(running.seconds());
-  const InferenceSeconds& seconds = model.inference().seconds();
-  const std::vector<InferenceRecord> records = attempt.collectives.AllGather<InferenceRecord>(
-      {{results.done(), attempt.loading_seconds, running.seconds() - seconds.computing, seconds}});
-  attempt.collectives.Finish();
+  const auto records = GatherRecords(attempt, model, results.done(), running);
   if (assignment.rank() > 0) return;
   StoreClient::ResultsWriter(store, assignment, attempt.job)
       .Finish(attempt.model, EncodeReport(records, assignment, attempt.job));
+}
+
+}  // namespace
+
+void RunInference(const AttemptContext& attempt) {
+  TrainedModel model(attempt.assignment, attempt.job, attempt.model, attempt.device,
+                     attempt.collectives, attempt.part, attempt.batches, attempt.resources());
+  StoreClient store(attempt.assignment.store(), attempt.watch.token());
+  if (attempt.job.labels_edges()) {
+    InferEdges(attempt, model, store);
+  } else {
+    InferVertices(attempt, model, store);
+  }
 }
 
 }  // namespace cleave

@@ -7,6 +7,7 @@
 #include "common/graph/metric_names.h"
 #include "common/rpc/graph_reader.h"
 #include "worker/tasks/classification.h"
+#include "worker/tasks/edge_prediction.h"
 #include "worker/tasks/link_prediction.h"
 #include "worker/tasks/value_prediction.h"
 
@@ -52,31 +53,45 @@ ClassWeights ClassWeightsOf(const TrainingPlan& training) {
           training.balances_classes};
 }
 
-JobTask MakeClassification(const AttemptContext& attempt) {
-  return {std::make_unique<Classification>(attempt.device, attempt.collectives, attempt.part.labels,
-                                           attempt.job.model.classes,
-                                           ClassWeightsOf(attempt.job.training))};
+std::unique_ptr<Task> MakeClassification(const AttemptContext& attempt, const Labels& labels) {
+  return std::make_unique<Classification>(attempt.device, attempt.collectives, labels,
+                                          attempt.job.model.TaskOutputs(),
+                                          ClassWeightsOf(attempt.job.training));
 }
 
-JobTask MakeValuePrediction(const AttemptContext& attempt, ValuePrediction::Kind kind) {
+std::unique_ptr<Task> MakeValuePrediction(const AttemptContext& attempt, const Labels& labels,
+                                          ValuePrediction::Kind kind) {
   const ModelOptions& model = attempt.job.model;
-  return {std::make_unique<ValuePrediction>(
-      attempt.device, attempt.collectives, attempt.part.labels, model.classes, kind,
-      ClassWeightsOf(attempt.job.training), model.output_scales)};
+  return std::make_unique<ValuePrediction>(
+      attempt.device, attempt.collectives, labels, model.TaskOutputs(), kind,
+      ClassWeightsOf(attempt.job.training), model.output_scales);
+}
+
+JobTask OverEdges(const AttemptContext& attempt, std::unique_ptr<Task> of_rows) {
+  return {std::make_unique<EdgePrediction>(attempt.device, attempt.collectives,
+                                           *attempt.edges.targets, std::move(of_rows)),
+          attempt.edges.split_counts};
 }
 
 }  // namespace
 
 JobTask MakeTask(const AttemptContext& attempt) {
+  using enum ValuePrediction::Kind;
+  const Labels& labels =
+      attempt.edges.targets ? attempt.edges.targets->labels : attempt.part.labels;
   switch (attempt.job.task) {
     case TaskKind::kClassification:
-      return MakeClassification(attempt);
+      return {MakeClassification(attempt, labels)};
     case TaskKind::kMultilabel:
-      return MakeValuePrediction(attempt, ValuePrediction::Kind::kLabels);
+      return {MakeValuePrediction(attempt, labels, kLabels)};
     case TaskKind::kRegression:
-      return MakeValuePrediction(attempt, ValuePrediction::Kind::kQuantities);
+      return {MakeValuePrediction(attempt, labels, kQuantities)};
     case TaskKind::kLinkPrediction:
       return MakeLinkPrediction(attempt);
+    case TaskKind::kEdgeClassification:
+      return OverEdges(attempt, MakeClassification(attempt, labels));
+    case TaskKind::kEdgeRegression:
+      return OverEdges(attempt, MakeValuePrediction(attempt, labels, kQuantities));
   }
   throw std::logic_error("the worker has no such task");
 }

@@ -13,7 +13,7 @@ namespace cleave {
 
 struct JobTask {
   std::unique_ptr<Task> task;
-  std::optional<EdgeSplitCounts> edge_splits = {};  // Only for link prediction, on rank 0.
+  std::optional<EdgeSplitCounts> edge_splits = {};  // Only for links and edge tasks, on rank 0.
 };
 
 // The loss and the metrics of a job that trains. It may use collectives, so every worker must call

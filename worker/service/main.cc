@@ -18,8 +18,9 @@
 namespace cleave {
 namespace {
 
-v1::Daemon DescribeWorker(const Processor& processor) {
+v1::Daemon DescribeWorker(const Processor& processor, const PythonOptions& python) {
   v1::Daemon device = DescribeDevice(processor);
+  for (const std::string& name : python.allowed_modules) device.add_allowed_modules(name);
   const auto [operations, bytes] = MeasureRates(*MakeDevice(processor));
   device.mutable_rates()->set_operations_per_second(operations);
   device.mutable_rates()->set_bytes_per_second(bytes);
@@ -49,10 +50,11 @@ int ServeWorker(Daemon& daemon) {
                        [processor] { return processor.kind->FatalError(processor.index); });
   }
   WorkerOptions options{processor, flags.coordinator, daemon.AdvertisedHost()};
+  options.python = flags.python;
   // Gloo takes an IPv6 address without the brackets that gRPC needs.
   std::erase_if(options.host, [](char c) { return c == '[' || c == ']'; });
   std::vector<grpc::Service*> services;
-  std::vector<Registration> roles = {{v1::ROLE_WORKER, DescribeWorker(processor)}};
+  std::vector<Registration> roles = {{v1::ROLE_WORKER, DescribeWorker(processor, flags.python)}};
 
   std::optional<SamplerService> sampler;
   if (flags.with_sampler) {

@@ -29,21 +29,35 @@ bool HaloFits(const JobPlan& job, int64_t budget, const Batch& batch) {
       FormatByteSize(budget), " for that; use 'cleave infer', which goes a layer at a time"));
 }
 
+std::unique_ptr<PythonModules> ModulesOf(const JobPlan& job, const PythonOptions& python,
+                                         const Processor& processor, Collectives& alone,
+                                         const std::stop_token& stop) {
+  if (job.model.Modules().empty()) return nullptr;
+  auto modules = std::make_unique<PythonModules>(python, job.model, processor, /*trains=*/false);
+  modules->Await(alone, /*has_micro_batches=*/false, stop);
+  return modules;
+}
+
 }  // namespace
 
 OnlinePredictor::OnlinePredictor(const v1::Assignment& assignment, const JobPlan& job,
                                  const std::string& weights, const Processor& processor,
-                                 std::shared_ptr<BatchSource> batches,
-                                 std::shared_ptr<LoadedPart> part)
+                                 const PythonOptions& python, std::shared_ptr<BatchSource> batches,
+                                 std::shared_ptr<LoadedPart> part, const std::stop_token& stop)
     : job_id_(assignment.attempt().job_id()),
       batches_(std::move(batches)),
       part_(std::move(part)),
       device_(MakeDevice(processor)),
       alone_({}, *device_, nullptr, {}),
-      model_(assignment, job, weights, *device_, alone_, *part_, *batches_) {}
+      edges_(LoadEdges(assignment, job, processor, stop)),
+      modules_(ModulesOf(job, python, processor, alone_, stop)),
+      model_(assignment, job, weights, *device_, alone_, *part_, *batches_,
+             {edges_.table_or_null(), modules_.get()}) {}
 
 void OnlinePredictor::Predict(const v1::Assignment& assignment, const JobPlan& job,
-                              std::span<const int32_t> vertices, std::string& rows) {
+                              std::span<const int32_t> vertices, std::string& rows,
+                              const std::stop_token& stop) {
+  if (modules_ != nullptr) modules_->StopOn(stop);
   const auto append = [&](std::span<const int64_t> /*vertices*/, std::span<const float> values) {
     rows.append(AsBytes(values));
   };

@@ -7,7 +7,9 @@
 
 #include "cleave/v1/assignment.pb.h"
 #include "common/job/job_plan.h"
+#include "worker/service/loaded_edges.h"
 #include "worker/service/trained_model.h"
+#include "worker/torch/python_modules.h"
 
 namespace cleave {
 
@@ -17,8 +19,9 @@ class OnlinePredictor {
  public:
   // `weights` is a model.safetensors. The graph is in one part.
   OnlinePredictor(const v1::Assignment& assignment, const JobPlan& job, const std::string& weights,
-                  const Processor& processor, std::shared_ptr<BatchSource> batches,
-                  std::shared_ptr<LoadedPart> part);
+                  const Processor& processor, const PythonOptions& python,
+                  std::shared_ptr<BatchSource> batches, std::shared_ptr<LoadedPart> part,
+                  const std::stop_token& stop);
 
   // The coordinator makes the attempt's job id stand for the model and the graph.
   bool Serves(const v1::Assignment& assignment) const {
@@ -28,7 +31,7 @@ class OnlinePredictor {
   // Appends a packed float32 row for each vertex to `rows`. Throws std::invalid_argument if even a
   // single vertex's neighbourhood is over the assignment's memory budget.
   void Predict(const v1::Assignment& assignment, const JobPlan& job,
-               std::span<const int32_t> vertices, std::string& rows);
+               std::span<const int32_t> vertices, std::string& rows, const std::stop_token& stop);
 
  private:
   const std::string job_id_;
@@ -36,6 +39,8 @@ class OnlinePredictor {
   const std::shared_ptr<LoadedPart> part_;
   const std::unique_ptr<Device> device_;
   Collectives alone_;
+  const LoadedEdges edges_;
+  const std::unique_ptr<PythonModules> modules_;  // Null unless the model names any.
   TrainedModel model_;
 };
 

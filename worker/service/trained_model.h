@@ -14,14 +14,16 @@ class TrainedModel {
  public:
   // `weights` is a model.safetensors. The references after it must outlive this.
   TrainedModel(const v1::Assignment& assignment, const JobPlan& job, const std::string& weights,
-               Device& device, Collectives& collectives, LoadedPart& part, BatchSource& batches)
+               Device& device, Collectives& collectives, LoadedPart& part, BatchSource& batches,
+               ModelResources resources)
       : hidden_width_(job.links ? 0 : job.embedding_width),
-        model_(job.model, device, collectives),
+        model_(job.model, device, collectives, resources),
         loader_(device),
         inference_(device, model_, loader_, part.features, batches, ActivationBudget(assignment)) {
     model_.parameters().Import(InstallEmbeddings(weights, LearnedRows::Missing::kZero, part));
   }
 
+  Model& model() { return model_; }
   Inference& inference() { return inference_; }
   // The length of a vertex's row in ToHost: its outputs, and then any hidden embedding.
   int64_t row_width() const { return model_.options().classes + hidden_width_; }

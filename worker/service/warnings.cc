@@ -102,6 +102,11 @@ v1::Assignment WithEdgeSplits(v1::Assignment assignment, EdgeSplit::Rule rule,
       encoders.set_trained_before(counts.first_held_out_time);
     }
   }
+  if (counts.mixes_times) {
+    assignment.add_warnings(
+        "Some training edges are later than held-out ones, so the scores do not say how well the "
+        "model predicts the future. Without the column 'split', edges are split by time.");
+  }
   if (counts.left_out > 0) {
     assignment.add_warnings(absl::StrCat(
         counts.left_out,

@@ -11,6 +11,7 @@
 #include "worker/service/interconnect_probe.h"
 #include "worker/service/stored_checkpoint.h"
 #include "worker/service/training_attempt.h"
+#include "worker/torch/python_modules.h"
 
 namespace cleave {
 namespace {
@@ -65,21 +66,41 @@ void WorkerService::RunAttempt(const AttemptCall& call) {
   const JobPlan& job = call.job;
   const std::stop_token stop = call.watch.token();
 
+  const Processor processor = options_.processor.WithThreadsUpTo(ThreadsOf(assignment).computing());
+  std::optional<PythonModules> modules;
+  if (!job.model.Modules().empty())
+    modules.emplace(options_.python, job.model, processor, job.trains());
+
   const Stopwatch loading;
   const std::shared_ptr<BatchSource> batches = BatchesOf(assignment, job, stop, Hosting::kAttempt);
   const std::shared_ptr<LoadedPart> part = PartOf(assignment, job, stop);
+  const LoadedEdges edges = LoadEdges(assignment, job, processor, stop);
   const double loading_seconds = loading.seconds();
   std::optional<Checkpoint> start = LoadCheckpoint(assignment, stop);
 
   const std::unique_ptr<Device> device =
-      MakeDevice(options_.processor.WithThreadsUpTo(ThreadsOf(assignment).computing()),
-                 RoundingNamed(assignment.config().train().precision()));
+      MakeDevice(processor, RoundingNamed(assignment.config().train().precision()));
   const auto rendezvous = ConnectToRendezvous(options_.coordinator, assignment.attempt(), stop);
   Collectives collectives(ProcessGroupOf(assignment, job, options_.host), *device, rendezvous,
                           stop);
+  v1::Assignment annotated = assignment;
+  if (modules) {
+    for (const std::string& warning :
+         modules->Await(collectives, MicroBatchesOf(assignment) > 1, stop)) {
+      annotated.add_warnings(warning);
+    }
+  }
 
-  const AttemptContext attempt{call,    *batches,    *part,      loading_seconds,
-                               *device, *rendezvous, collectives};
+  const AttemptContext attempt{
+      {annotated, job, call.model, call.writer, call.watch, call.metrics, call.since_start},
+      *batches,
+      *part,
+      edges,
+      loading_seconds,
+      *device,
+      *rendezvous,
+      collectives,
+      modules ? &*modules : nullptr};
   if (job.infers()) {
     RunInference(attempt);
   } else {
@@ -101,10 +122,15 @@ grpc::Status WorkerService::Compute(grpc::ServerContext* context, const v1::Comp
       parts_.DropUnlessFor(assignment, PartVariant::Of(assignment, job));
       // The batches outlive this call, so they do not take its stop token.
       auto batches = BatchesOf(assignment, job, {}, Hosting::kStandby);
-      predictor_.emplace(assignment, job, request->model(), options_.processor, std::move(batches),
-                         PartOf(assignment, job, stop));
+      predictor_.emplace(assignment, job, request->model(), options_.processor, options_.python,
+                         std::move(batches), PartOf(assignment, job, stop), stop);
     }
-    predictor_->Predict(assignment, job, request->vertices(), *response->mutable_rows());
+    // A module that has failed, or was stopped halfway, cannot be asked again.
+    absl::Cleanup forget = [&] {
+      if (!job.model.Modules().empty()) predictor_.reset();
+    };
+    predictor_->Predict(assignment, job, request->vertices(), *response->mutable_rows(), stop);
+    std::move(forget).Cancel();
   });
 }
 

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "cleave/v1/worker.grpc.pb.h"
+#include "common/python_options.h"
 #include "common/rpc/last_loaded.h"
 #include "worker/service/attempt_context.h"
 #include "worker/service/loaded_part.h"
@@ -27,6 +28,7 @@ struct WorkerOptions {
   // Finds an assignment's batches in this process, or returns null. If that happens or this is
   // empty, the worker streams them from its assigned sampler.
   std::function<std::shared_ptr<BatchSource>(const v1::Assignment&, Hosting)> hosted_sampler = {};
+  PythonOptions python = {};
 };
 
 // Thread-safe.

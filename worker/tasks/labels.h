@@ -14,6 +14,9 @@ struct Labels {
       : classes(MakeStream(processor), vertices.ByRow(vertices.labels, part)),
         splits(MakeStream(processor), vertices.ByRow(vertices.splits, part)),
         values(MakeStream(processor)) {}
+  // For an edge task, whose rows are its target edges.
+  explicit Labels(const std::shared_ptr<Stream>& stream)
+      : classes(stream), splits(stream), values(stream) {}
 
   Array<int32_t> classes;
   Array<Split> splits;

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,6 +42,18 @@ struct Scores {
   bool finite = true;       // Whether every output was. If not, ignore the rest.
 };
 
+// Takes some vertices, by stable id, or some edges, by key, and a row of values for each on the
+// host.
+using TakeRows = std::function<void(std::span<const int64_t> targets, std::span<const float> rows)>;
+
+// Turns the first columns of each row from regression outputs into their targets' units.
+inline void UnscaleOutputs(std::span<const OutputScale> scales, int64_t width,
+                           std::span<float> rows) {
+  for (int64_t column = 0; const OutputScale& scale : scales) {
+    for (size_t i = column++; i < rows.size(); i += width) rows[i] = scale.ToTarget(rows[i]);
+  }
+}
+
 // Every worker makes the same calls, from its device's thread, so any of them may use collectives.
 // `outputs` has the model's row for each of the batch's targets, on the device. There may be none.
 class Task {
@@ -53,6 +67,9 @@ class Task {
   // An evaluation accumulates its batches, and then takes the scores, which starts the next one
   // afresh. These are like torchmetrics' update and compute.
   virtual void Accumulate(const Batch& batch, Matrix outputs) = 0;
+  // Comes before the last evaluation's TakeScores. An edge task hands over its predictions here,
+  // since they are not the model's outputs.
+  virtual void PredictEdges(Model& /*model*/, const TakeRows& /*take*/) {}
   // Unless `only` is empty, it may leave out all but that metric of the validation split.
   virtual Scores TakeScores(Model& model, std::string_view only) = 0;
 };

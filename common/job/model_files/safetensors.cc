@@ -25,10 +25,11 @@ absl::StatusOr<NamedTensor> DecodeTensor(const std::string& name, const Json& en
   double bytes = sizeof(float);
   for (const int64_t size : tensor.shape) {
     // The other sizes of an empty tensor would not be bounded by the file's.
-    if (size <= 0) return BadInput("the model's ", name, " has a dimension of ", size);
+    if (size < 0 || (size == 0 && tensor.shape.size() > 1))
+      return BadInput("the model's ", name, " has a dimension of ", size);
     bytes *= size;
   }
-  if (begin > end || end > data.size() || bytes != end - begin || tensor.shape.empty()) {
+  if (begin > end || end > data.size() || bytes != end - begin) {
     return BadInput("the model's ", name, " is cut short or damaged");
   }
   CLEAVE_RETURN_IF_ERROR(AppendBytes(data.substr(begin, end - begin), tensor.values));

@@ -31,7 +31,8 @@ const Shape* ShapeOf(const std::vector<NamedTensor>& tensors, const std::string&
 // Under whichever name PyG gives it in that kind of layer. Null if there is no such layer.
 const Shape* BiasOf(const std::vector<NamedTensor>& tensors, int layer) {
   for (const char* name : {"bias", "lin_l.bias", "nn.lins.0.bias"}) {
-    if (const Shape* shape = ShapeOf(tensors, LayerPrefix(layer) + name)) return shape;
+    const Shape* shape = ShapeOf(tensors, LayerPrefix(layer) + name);
+    if (shape != nullptr && !shape->empty()) return shape;
   }
   return nullptr;
 }
@@ -98,7 +99,7 @@ absl::Status AddEmbeddings(const std::vector<NamedTensor>& tensors, const JobPla
       return BadInput("the dataset has vertices without features, and the model has no ",
                       type.tensor);
     }
-    const bool noted = !tensor->note.empty();
+    const bool noted = !tensor->note.empty() && !tensor->shape.empty();
     if (noted && std::ranges::count(IdDigests(dataset, type.index), tensor->note) == 0) {
       return BadInput("the model's ", type.tensor,
                       " is for other vertices; it fits only the dataset "
@@ -210,7 +211,7 @@ int64_t CountLogits(const std::vector<NamedTensor>& tensors, const ModelOptions&
   } else if (!model.module) {
     bias = BiasOf(tensors, model.layers - 1);
   }
-  return bias == nullptr ? 0 : bias->front();
+  return bias == nullptr || bias->empty() ? 0 : bias->front();
 }
 
 absl::Status CheckModelFits(const std::vector<NamedTensor>& tensors, const JobPlan& job,

@@ -1,0 +1,162 @@
+#include "worker/tasks/edge_decoder.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "common/graph/limits.h"
+
+namespace cleave {
+
+Matrix EdgeDecoder::Forward(Model& model, const LinkTargets& links, Matrix embeddings,
+                            const int32_t* rows) {
+  const SourceRows ends =
+      model.WithRemoteRows(links.anchors, SourceRows::Of(embeddings), Pass::kTraining, remote_);
+  return Decode(model, ends, links.anchors.sources.data(), links.candidates.sources.data(), rows,
+                links.anchors.destinations);
+}
+
+Matrix EdgeDecoder::Decode(Model& model, SourceRows ends, const int32_t* sources,
+                           const int32_t* destinations, const int32_t* rows, int64_t count) {
+  using Options = EdgeDecoderOptions;
+  Parameters& parameters = model.parameters();
+  const int64_t inputs = model.options().edge_decoder->edge_inputs;
+  if (hidden_layer_ == nullptr) {
+    hidden_layer_ = MakeLinear(device_, parameters, Options::kHidden);
+    output_layer_ = MakeLinear(device_, parameters, Options::kOutput);
+    if (inputs > 0) skip_ = parameters.BlockOf(Options::kSkipWeights);
+    no_bias_.Assign(std::vector<float>(model.options().hidden));
+  }
+  const int64_t width = ends.width;
+  in_ = Shape(in_buffer_, count, Options::kEmbeddingsPerEdge * width + inputs);
+  const Matrix own = in_.Columns(Options::kEmbeddingsPerEdge * width, inputs);
+  FusedOperations gathers = {GatherRows{ends, sources, 0, in_.Columns(0, width)},
+                             GatherRows{ends, destinations, 0, in_.Columns(width, width)},
+                             MultiplyElements{in_.Columns(0, width), in_.Columns(width, width),
+                                              in_.Columns(2 * width, width)}};
+  if (inputs > 0) {
+    const SourceRows table{edges_.inputs.data(), nullptr, static_cast<int32_t>(edges_.size()),
+                           nullptr, inputs};
+    gathers.emplace_back(GatherRows{table, rows, 0, own});
+  }
+  device_.RunFused(gathers);
+  hidden_ = hidden_layer_->Forward(in_, Pass::kTraining, {});
+  device_.Run(Activate{no_bias_.data(), Dropout::Of(0), {}, nullptr, hidden_});
+  const Matrix out = output_layer_->Forward(hidden_, Pass::kTraining, {});
+  if (inputs > 0) {
+    device_.Run(MatMul{own, Transposed(parameters.Weights(skip_)), out, 1, /*add=*/true});
+  }
+  return out;
+}
+
+Matrix EdgeDecoder::Backward(Model& model, const LinkTargets& links, Matrix gradient) {
+  const int64_t width = model.options().classes;
+  if (skip_.rows > 0) {
+    device_.Run(SumOuterProducts{gradient, in_.Columns(in_.columns - skip_.columns, skip_.columns),
+                                 model.parameters().Gradient(skip_)});
+  }
+  const Matrix hidden_gradient = output_layer_->Backward(gradient, /*wanted=*/true);
+  device_.Run(ActivateBackward{Dropout::Of(0), hidden_, hidden_gradient});
+  const Matrix in_gradient = hidden_layer_->Backward(hidden_gradient, /*wanted=*/true);
+
+  const Matrix total = Shape(gradient_, links.anchors.source_count(), width);
+  const Matrix scattered = Shape(scattered_, total.rows, width);
+  const Matrix products = Shape(products_, in_.rows, width);
+  device_.Run(Fill{0, total});
+  for (int64_t end = 0; const Fragment* lists : {&links.anchors, &links.candidates}) {
+    // Through the product, each end's gradient has a term with the other end's embedding.
+    device_.RunFused(
+        FusedOperations{MultiplyElements{in_gradient.Columns(2 * width, width),
+                                         in_.Columns((1 - end) * width, width), products},
+                        AddRows{in_gradient.Columns(end * width, width), nullptr, products}});
+    device_.RunFused(
+        FusedOperations{AggregateBackward{Edges::Of(*lists), {.sums = true}, products, scattered},
+                        AddRows{scattered, nullptr, total}});
+    ++end;
+  }
+  return model.ReturnRemoteGradients(links.anchors, total);
+}
+
+void EdgeDecoder::Accumulate(const Batch& batch, Matrix embeddings) {
+  const size_t earlier = embeddings_.size();
+  const size_t added = embeddings.rows * embeddings.columns;
+  embeddings_.resize(earlier + added);
+  device_.stream()->CopyOut(embeddings_.data() + earlier, embeddings.data, added * sizeof(float));
+  for (const int64_t vertex : batch.vertex_ids.ToHost(0, embeddings.rows)) {
+    places_.emplace_back(vertex, places_.size());
+  }
+}
+
+const float* EdgeDecoder::EmbeddingOf(int32_t vertex) const {
+  const auto place = std::ranges::lower_bound(places_, std::pair(vertex, 0));
+  const bool found = place != places_.end() && place->first == vertex;
+  return found ? &embeddings_[place->second * width_] : nullptr;
+}
+
+std::vector<float> EdgeDecoder::GatherEmbeddings(int32_t begin, int32_t end) {
+  std::vector<int32_t> own_rows;
+  std::vector<float> own_values;
+  for (auto place = std::ranges::lower_bound(places_, std::pair(begin, 0));
+       place != places_.end() && place->first < end; ++place) {
+    own_rows.push_back(place->first - begin);
+    const float* values = &embeddings_[place->second * width_];
+    own_values.insert(own_values.end(), values, values + width_);
+  }
+  return collectives_.AllGatherRows(end - begin, width_, own_rows, own_values);
+}
+
+// The sources' embeddings pass by every worker, a block at a time, so none holds them all.
+void EdgeDecoder::Evaluate(Model& model, bool only_validation, const TakeOutputs& take) {
+  constexpr int64_t kFloatsPerBlock = int64_t{1} << 20;
+  width_ = model.options().classes;
+  std::ranges::sort(places_);
+  std::vector<int32_t> rows;
+  for (int32_t row = 0; row < edges_.size(); ++row) {
+    if (only_validation && edges_.splits[row] != Split::kValidation) continue;
+    if (EmbeddingOf(edges_.DestinationOf(row)) != nullptr) rows.push_back(row);
+  }
+  const auto source_of = [&](int32_t row) { return edges_.sources[row]; };
+  std::ranges::stable_sort(rows, {}, source_of);
+
+  std::span<const int32_t> left = rows;
+  for (int32_t begin = 0, end = 0; begin < edges_.vertices; begin = end) {
+    end = static_cast<int32_t>(
+        std::min<int64_t>(edges_.vertices, begin + kFloatsPerBlock / width_ + 1));
+    const std::vector<float> block = GatherEmbeddings(begin, end);
+    while (const int64_t count =
+               std::min(kEdgesDecodedAtOnce,
+                        std::ranges::lower_bound(left, end, {}, source_of) - left.begin())) {
+      const std::span tile = left.first(count);
+      left = left.subspan(count);
+      std::vector<float> ends(2 * count * width_);
+      std::vector<int32_t> lists(2 * count);
+      std::iota(lists.begin(), lists.end(), 0);
+      for (int64_t i = 0; i < count; ++i) {
+        std::copy_n(&block[(source_of(tile[i]) - begin) * width_], width_, &ends[i * width_]);
+        std::copy_n(EmbeddingOf(edges_.DestinationOf(tile[i])), width_,
+                    &ends[(count + i) * width_]);
+      }
+      lists.insert(lists.end(), tile.begin(), tile.end());
+      ends_.Assign(ends);
+      lists_.Assign(lists);
+      const int32_t* first = lists_.data();
+      take(tile, Decode(model, SourceRows::Of(Shape(ends_, 2 * count, width_)), first,
+                        first + count, first + 2 * count, count));
+    }
+  }
+  embeddings_.clear();
+  places_.clear();
+}
+
+void EdgeDecoder::Predict(Model& model, const TakeRows& take, const TakeOutputs& also) {
+  Evaluate(model, /*only_validation=*/false, [&](std::span<const int32_t> rows, Matrix outputs) {
+    if (also) also(rows, outputs);
+    std::vector<int64_t> keys;
+    for (const int32_t row : rows) keys.push_back(edges_.keys[row]);
+    std::vector<float> values(outputs.rows * outputs.columns);
+    device_.stream()->CopyOut(values.data(), outputs.data, values.size() * sizeof(float));
+    UnscaleOutputs(model.options().output_scales, outputs.columns, values);
+    take(keys, values);
+  });
+}
+
+}  // namespace cleave
