@@ -34,9 +34,35 @@ absl::Status FindLayers(const Snapshot& snapshot, StoredDataset& dataset) {
                             snapshot.Get(DatasetKey(dataset.description.ref().name(), version)));
     CLEAVE_ASSIGN_OR_RETURN(const StoredDataset below, StoredDataset::FromRecord(record));
     dataset.layers.push_back(StoredDataset::Layer::Of(below.object, below.description));
+    dataset.layers.back().edge_classes =
+        ClassRenumbering::Between(below.description, dataset.description);
     version = below.parent;
   }
   std::ranges::reverse(dataset.layers);
+  return absl::OkStatus();
+}
+
+// A vertex type that has no column of this name keeps its first.
+absl::Status ChooseSplit(const std::string& name, StoredDataset& dataset) {
+  std::vector<std::string> names;
+  std::vector<int32_t> chosen;
+  for (v1::VertexType& type : *dataset.description.mutable_vertex_types()) {
+    chosen.push_back(0);
+    for (int32_t index = 0; index < type.split_columns_size(); ++index) {
+      const v1::SplitColumn& column = type.split_columns(index);
+      if (std::ranges::count(names, column.name()) == 0) names.push_back(column.name());
+      if (column.name() != name) continue;
+      chosen.back() = index;
+      *type.mutable_splits() = column.splits();
+    }
+  }
+  if (std::ranges::count(names, name) == 0) {
+    return BadInput("dataset ", Quoted(dataset.description.ref().name()), " has no split column ",
+                    Quoted(name), "; it has ",
+                    names.empty() ? "no splits to choose among" : ListQuoted(names));
+  }
+  if (std::ranges::max(chosen) > 0) dataset.chosen_splits = std::move(chosen);
+  dataset.description.mutable_ref()->set_split(name);
   return absl::OkStatus();
 }
 
@@ -95,6 +121,7 @@ absl::StatusOr<StoredDataset> FindDataset(const Snapshot& snapshot, const v1::Da
     return absl::NotFoundError("dataset " + Quoted(ref.name()) +
                                " was deleted, and another has taken its name");
   }
+  if (!ref.split().empty()) CLEAVE_RETURN_IF_ERROR(ChooseSplit(ref.split(), dataset));
   return dataset;
 }
 
@@ -123,6 +150,11 @@ absl::Status DeleteDataset(Database& database, const std::string& name) {
 absl::Status CheckVertexType(const v1::Dataset& dataset, int32_t type) {
   if (type >= 0 && type < dataset.vertex_types_size()) return absl::OkStatus();
   return BadInput("dataset ", Quoted(dataset.ref().name()), " has no vertex type ", type);
+}
+
+absl::Status CheckEdgeType(const v1::Dataset& dataset, int32_t type) {
+  if (type >= 0 && type < dataset.edge_types_size()) return absl::OkStatus();
+  return BadInput("dataset ", Quoted(dataset.ref().name()), " has no edge type ", type);
 }
 
 }  // namespace cleave::store

@@ -12,6 +12,7 @@
 
 #include "cleave/v1/catalog.pb.h"
 #include "graph_store/database.h"
+#include "graph_store/edge_attributes.h"
 
 namespace cleave::store {
 
@@ -36,11 +37,18 @@ struct StoredDataset {
     int64_t object;
     // For each vertex type, the number of stable ids in this layer and those beneath it.
     std::vector<int64_t> counts;
+    // From this layer's numbers of edge classes to the version's.
+    ClassRenumbering edge_classes = {};
   };
 
   // Leaves `layers` empty, since finding them takes further records. FindDataset fills them in.
   static absl::StatusOr<StoredDataset> FromRecord(const Record& record);
   Record ToRecord() const;
+
+  // The array of the split column that is in use.
+  ArrayId SplitArray(int32_t type) const {
+    return SplitArrayOf(type, chosen_splits.empty() ? 0 : chosen_splits[type]);
+  }
 
   v1::Dataset description;
   // The object of its own, topmost layer.
@@ -52,10 +60,14 @@ struct StoredDataset {
   // Checksums of the import and the appends whose rows it still has in full, oldest first. They are
   // how the store recognises that a client is sending the same rows again.
   std::vector<std::string> applied = {};
+  // For each vertex type, the split column that DatasetRef.split chose. Empty if all use their
+  // first.
+  std::vector<int32_t> chosen_splits = {};
 };
 
 // Version 0 means the latest. The result's objects stay readable for as long as `snapshot` lives.
-// NOT_FOUND names the dataset.
+// NOT_FOUND names the dataset. The description has the split that `ref` names, which is
+// INVALID_ARGUMENT if no vertex type has it.
 absl::StatusOr<StoredDataset> FindDataset(const Snapshot& snapshot, const v1::DatasetRef& ref);
 absl::StatusOr<StoredDataset> FindDataset(const Snapshot& snapshot, const std::string& name,
                                           int64_t version = 0);
@@ -69,5 +81,7 @@ absl::Status DeleteDataset(Database& database, const std::string& name);
 
 // INVALID_ARGUMENT unless `type` indexes the dataset's vertex types.
 absl::Status CheckVertexType(const v1::Dataset& dataset, int32_t type);
+// The same for its edge types.
+absl::Status CheckEdgeType(const v1::Dataset& dataset, int32_t type);
 
 }  // namespace cleave::store

@@ -1,14 +1,15 @@
 #pragma once
 
 // An edge as the store holds it, and the one list of its optional columns: type, weight, time and
-// split. Import, append, compaction and reads all loop over that list.
+// split. Import, append, compaction and reads all loop over that list. Labels, ids and features
+// are in edge_attributes.h.
 //
 // A column is stored as an array parallel to the CSC's sources. A graph that has no use for a
 // column stores no array for it, and its edges then have the default that InEdge gives the field.
 //
-// To add a column, give it an entry in kValueColumns, a field in InEdge and its Order, and one in
-// EdgeChange and its two conversions, all in this file. The entry names its two arrays in schema.h
-// and its fields in the protocol. A new column needs a new kFormatVersion.
+// To add a column, give it an entry in kValueColumns, a field in InEdge and its ColumnOrder, and
+// one in EdgeChange and its two conversions, all in this file. The entry names its two arrays in
+// schema.h and its fields in the protocol. A new column needs a new kFormatVersion.
 
 #include <algorithm>
 #include <array>
@@ -35,7 +36,8 @@ inline constexpr uint8_t kTest = v1::SPLIT_TEST;
 struct InEdge {
   static constexpr bool kKeyIsWhole = false;
   uint64_t key() const { return destination; }
-  auto Order() const { return std::tuple(destination, type, time, source, weight, split, reverse); }
+  auto ColumnOrder() const { return std::tuple(destination, type, time, source, weight, split); }
+  auto Order() const { return std::tuple_cat(ColumnOrder(), std::tuple(reverse)); }
   bool operator<(const InEdge& other) const { return Order() < other.Order(); }
 
   // Parallel edges share their ends, type and time. They sort next to each other.

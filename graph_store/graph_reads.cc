@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "common/columns/encoders.h"
 #include "common/columns/row_encoder.h"
@@ -32,8 +33,8 @@ ColumnSet ColumnsToSend(const v1::ReadTopologyRequest& request, const v1::Datase
 }
 
 // What an edge takes in a message: its source, and a value of each of these columns.
-int64_t SentEdgeBytes(ColumnSet sent) {
-  size_t bytes = sizeof(int64_t);
+int64_t SentEdgeBytes(ColumnSet sent, bool with_labels) {
+  size_t bytes = sizeof(int64_t) + (with_labels ? sizeof(float) + sizeof(uint8_t) : 0);
   ForEachColumn(kStoredColumns, [&]<typename Column>(const Column&) {
     if (sent[Column::kIndex]) bytes += sizeof(typename Column::Value);
   });
@@ -44,8 +45,8 @@ int64_t SentEdgeBytes(ColumnSet sent) {
 // vertex's count of edges takes one, as does each edge.
 class TopologySender {
  public:
-  TopologySender(ColumnSet sent, Sink<v1::ReadTopologyResponse> sink)
-      : sent_(sent), sink_(sink), places_(kChunkBytes / SentEdgeBytes(sent)) {}
+  TopologySender(ColumnSet sent, bool with_labels, Sink<v1::ReadTopologyResponse> sink)
+      : sent_(sent), sink_(sink), places_(kChunkBytes / SentEdgeBytes(sent, with_labels)) {}
 
   // Whether the CSC has an array for every column that is sent, so that bytes can be copied as they
   // are stored.
@@ -74,12 +75,19 @@ class TopologySender {
 
   absl::Status Add(std::span<const InEdge> edges) {
     return AddVertex(std::ssize(edges), [&](int64_t first, int64_t count) {
+      PackColumns(edges.subspan(first, count));
+      return absl::OkStatus();
+    });
+  }
+
+  // The same with labels, for edges from `reader`.
+  absl::Status Add(std::span<const AttributedEdge> edges, const InEdgeReader& reader) {
+    return AddVertex(std::ssize(edges), [&](int64_t first, int64_t count) {
       const std::span some = edges.subspan(first, count);
-      Pack<int64_t>(some, &InEdge::source, *response_.mutable_sources());
-      ForEachColumn(kStoredColumns, [&]<typename Column>(const Column& column) {
-        if (!sent_[Column::kIndex]) return;
-        Pack<typename Column::Value>(some, column.field, *(response_.*column.response_bytes)());
-      });
+      PackColumns(some);
+      Pack<uint8_t>(some, &InEdge::reverse, *response_.mutable_added());
+      Pack<float>(some, std::bind_front(&InEdgeReader::LabelForJobs, &reader),
+                  *response_.mutable_labels());
       return absl::OkStatus();
     });
   }
@@ -92,12 +100,22 @@ class TopologySender {
   }
 
  private:
-  template <typename T, typename Field>
-  static void Pack(std::span<const InEdge> edges, Field InEdge::* field, std::string& out) {
+  template <typename Edge>
+  void PackColumns(std::span<const Edge> edges) {
+    Pack<int64_t>(edges, &InEdge::source, *response_.mutable_sources());
+    ForEachColumn(kStoredColumns, [&]<typename Column>(const Column& column) {
+      if (!sent_[Column::kIndex]) return;
+      Pack<typename Column::Value>(edges, column.field, *(response_.*column.response_bytes)());
+    });
+  }
+
+  // `field` is a member of the edge, or a function of it.
+  template <typename T, typename Edge, typename Field>
+  static void Pack(std::span<const Edge> edges, const Field& field, std::string& out) {
     size_t next = out.size();
     out.resize(next + edges.size() * sizeof(T));
-    for (const InEdge& edge : edges) {
-      const T value = edge.*field;
+    for (const Edge& edge : edges) {
+      const T value = std::invoke(field, edge);
       std::memcpy(&out[next], &value, sizeof(T));
       next += sizeof(T);
     }
@@ -189,7 +207,7 @@ absl::Status ReadVertices(const Database& database, const v1::ReadVerticesReques
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
   CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset.description, type));
   ArrayReader labels = snapshot.Open(dataset.object, {Array::kLabels, type});
-  ArrayReader splits = snapshot.Open(dataset.object, {Array::kSplits, type});
+  ArrayReader splits = snapshot.Open(dataset.object, dataset.SplitArray(type));
   ArrayReader degrees = snapshot.Open(dataset.object, {Array::kDegrees, type});
 
   constexpr int64_t kRows = kChunkBytes / (sizeof(int32_t) + sizeof(uint8_t) + sizeof(int64_t));
@@ -222,10 +240,17 @@ absl::Status ReadTopology(const Database& database, const v1::ReadTopologyReques
   CLEAVE_ASSIGN_OR_RETURN(
       InEdgeReader reader,
       InEdgeReader::Open(snapshot, selected.dataset, selected.vertex_type, request.held_out()));
-  TopologySender sender(ColumnsToSend(request, selected.dataset.description), sink);
+  const v1::Dataset& dataset = selected.dataset.description;
+  const bool with_labels = request.with_labels() && HasEdgeLabelsOrIds(dataset);
+  TopologySender sender(ColumnsToSend(request, dataset), with_labels, sink);
   const bool copies = sender.CanCopy(reader.csc());
   std::vector<InEdge> edges;
+  std::vector<AttributedEdge> labelled;
   CLEAVE_RETURN_IF_ERROR(selected.ForEach([&](int64_t vertex) -> absl::Status {
+    if (with_labels) {
+      CLEAVE_RETURN_IF_ERROR(reader.Read(vertex, labelled));
+      return sender.Add(labelled, reader);
+    }
     CLEAVE_ASSIGN_OR_RETURN(const bool as_imported, reader.IsAsImported(vertex));
     if (as_imported && copies) return sender.Copy(reader.csc(), vertex);
     CLEAVE_RETURN_IF_ERROR(reader.Read(vertex, edges));

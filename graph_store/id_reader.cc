@@ -11,7 +11,9 @@ absl::StatusOr<IdReader> IdReader::Open(const Snapshot& snapshot, const StoredDa
                                         int32_t type) {
   CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset.description, type));
   IdReader reader(type, dataset.description.vertex_types(type).text_ids());
-  for (int64_t begin = 0; const auto& [object, counts] : dataset.layers) {
+  for (int64_t begin = 0; const StoredDataset::Layer& layer : dataset.layers) {
+    const int64_t object = layer.object;
+    const std::vector<int64_t>& counts = layer.counts;
     if (counts[type] == begin) continue;
     reader.layers_.push_back({begin, counts[type], snapshot.Open(object, {Array::kIds, type}),
                               snapshot.Open(object, {Array::kIdOffsets, type})});

@@ -44,9 +44,7 @@ absl::Status ListDestinations(const Database& database, const v1::ListDestinatio
                               Sink<v1::ListDestinationsResponse> sink) {
   const Snapshot snapshot(database);
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
-  if (request.edge_type() < 0 || request.edge_type() >= dataset.description.edge_types_size()) {
-    return BadInput("the dataset has no edge type ", request.edge_type());
-  }
+  CLEAVE_RETURN_IF_ERROR(CheckEdgeType(dataset.description, request.edge_type()));
   const v1::EdgeType& type = dataset.description.edge_types(request.edge_type());
   CLEAVE_ASSIGN_OR_RETURN(IdReader sources, IdReader::Open(snapshot, dataset, type.from()));
   CLEAVE_ASSIGN_OR_RETURN(IdReader destinations, IdReader::Open(snapshot, dataset, type.to()));
@@ -58,7 +56,7 @@ absl::Status ListDestinations(const Database& database, const v1::ListDestinatio
 
   v1::ListDestinationsResponse response;
   size_t bytes = 0;
-  const auto add = [&](const InEdge& edge) -> absl::Status {
+  const auto add = [&](const InEdge& edge, InEdgeReader&) -> absl::Status {
     const auto source = edge.type == request.edge_type() ? asked.find(edge.source) : asked.end();
     if (source == asked.end()) return absl::OkStatus();
     v1::ValueColumn id;

@@ -11,7 +11,7 @@
 
 #include "graph_store/array_writer.h"
 #include "graph_store/datasets.h"
-#include "graph_store/edge_columns.h"
+#include "graph_store/edge_attributes.h"
 
 namespace cleave::store {
 
@@ -39,19 +39,33 @@ struct PlainEdgeChange {
 // EdgeChange describes. With `plain`, PlainEdgeChange must hold every one.
 class EdgeChangeWriter {
  public:
-  EdgeChangeWriter(Draft& draft, int32_t type, bool plain)
+  EdgeChangeWriter(Draft& draft, int32_t type, bool plain, bool has_attributes)
       : plain_(plain),
         array_(draft, {plain ? Array::kPlainEdgeChanges : Array::kEdgeChanges, type},
-               ArrayWriter::kLayerBlockBytes) {}
-
-  void Add(const EdgeChange& change) {
-    plain_ ? array_.Add(PlainEdgeChange::Of(change)) : array_.Add(change);
+               ArrayWriter::kLayerBlockBytes) {
+    if (!has_attributes) return;
+    attributes_.emplace(draft, type, /*held_out=*/false, ArrayWriter::kLayerBlockBytes);
   }
-  absl::Status Finish() { return array_.Finish(); }
+
+  void Remove(const AttributedEdge& edge) { Write(edge, /*removed=*/true, ""); }
+  void Add(const AttributedEdge& edge, std::string_view row) {
+    Write(edge, /*removed=*/false, row);
+  }
+  absl::Status Finish() {
+    if (attributes_) CLEAVE_RETURN_IF_ERROR(attributes_->Finish());
+    return array_.Finish();
+  }
 
  private:
+  void Write(const AttributedEdge& edge, bool removed, std::string_view row) {
+    const EdgeChange change = EdgeChange::Of(edge, removed);
+    plain_ ? array_.Add(PlainEdgeChange::Of(change)) : array_.Add(change);
+    if (attributes_) attributes_->Add(edge, row);
+  }
+
   bool plain_;
   ArrayWriter array_;
+  std::optional<EdgeAttributeWriter> attributes_;
 };
 
 // The open arrays of an import's CSC. A column is absent if the import had no use for it, and any
@@ -64,7 +78,7 @@ struct Csc {
 
 // The edges into one vertex type in one version: those of its import, with each append's changes
 // applied. Vertices must be asked for in ascending order of stable id. It must not outlive its
-// snapshot, and is for one thread at a time.
+// snapshot or its dataset, and is for one thread at a time.
 class InEdgeReader {
  public:
   // With `held_out` it reads the validation and test edges, and otherwise those that carry
@@ -77,8 +91,15 @@ class InEdgeReader {
   absl::StatusOr<bool> IsAsImported(int64_t vertex);
   Csc& csc() { return csc_; }
 
-  // Replaces `edges` with the vertex's in-edges, in InEdge's order.
-  absl::Status Read(int64_t vertex, std::vector<InEdge>& edges);
+  // Replaces `edges` with the vertex's in-edges, in their order. Edge is InEdge, which is faster,
+  // or AttributedEdge. Only the latter has `reverse` set, and only if the dataset has attributes.
+  template <typename Edge>
+  absl::Status Read(int64_t vertex, std::vector<Edge>& edges);
+
+  // These are for an edge that Read gave. Rows are fastest to read in the edges' order.
+  absl::Status ReadRow(const AttributedEdge& edge, EdgeRow& row);
+  // Its label, or NaN if it is in no split while others of its type are marked for training.
+  float LabelForJobs(const AttributedEdge& edge) const;
 
  private:
   // One append's changes.
@@ -91,20 +112,48 @@ class InEdgeReader {
     std::optional<EdgeChange> next = {};
   };
 
-  explicit InEdgeReader(bool held_out) : held_out_(held_out) {}
-  absl::Status SkipTo(int64_t vertex);
-  absl::Status ReadImported(int64_t vertex, std::vector<InEdge>& edges);
+  // One layer's arrays of attributes.
+  struct AttributeArrays {
+    ArrayReader records;
+    ArrayReader rows;
+  };
+  template <typename Edge>
+  struct Buffers {
+    std::vector<Edge> added, removed, kept;
+  };
 
+  InEdgeReader(const StoredDataset& dataset, bool held_out)
+      : dataset_(&dataset), held_out_(held_out) {}
+  void OpenAttributes(const Snapshot& snapshot, int32_t type);
+  absl::Status SkipTo(int64_t vertex);
+  template <typename Edge>
+  absl::Status ReadImported(int64_t vertex, std::vector<Edge>& edges);
+  // Gives `edges` a layer's records from number `first` on.
+  absl::Status ReadAttributes(size_t layer, int64_t first, std::span<AttributedEdge> edges);
+  // The type whose classes and splits its label goes by, which for a reverse is its original's.
+  int32_t LabelledType(const AttributedEdge& edge) const {
+    return edge.reverse && reverses_[edge.type] >= 0 ? reverses_[edge.type] : edge.type;
+  }
+
+  const StoredDataset* dataset_;
   bool held_out_;
   Csc csc_;
   std::vector<Cursor> cursors_;
   int64_t next_changed_ = -1;  // No change that is still to come is to an earlier vertex.
   std::string bytes_;
-  std::vector<InEdge> added_, removed_, kept_;
+  std::tuple<Buffers<InEdge>, Buffers<AttributedEdge>> buffers_;
+  // These are empty or 0 unless the dataset has attributes.
+  std::vector<AttributeArrays> attributes_;  // By layer.
+  std::vector<int> reverses_;                // By edge type.
+  size_t cell_count_ = 0;
+  bool has_ids_ = false;
 };
 
-// Hands over the edges into the `wanted` vertices of a type, held out or not.
-absl::Status ForEachInEdge(const Snapshot& snapshot, const StoredDataset& dataset, int32_t type,
-                           absl::FunctionRef<bool(int64_t)> wanted, Sink<InEdge> sink);
+// Hands over the edges into the `wanted` vertices of a type, held out or not, each with the reader
+// that has its row.
+absl::Status ForEachInEdge(
+    const Snapshot& snapshot, const StoredDataset& dataset, int32_t type,
+    absl::FunctionRef<bool(int64_t)> wanted,
+    absl::FunctionRef<absl::Status(const AttributedEdge&, InEdgeReader&)> visit);
 
 }  // namespace cleave::store

@@ -5,6 +5,8 @@
 #include <set>
 #include <span>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "common/graph/limits.h"
 #include "common/job/dataset_view.h"
 #include "common/job/layout_names.h"
@@ -26,10 +28,19 @@ absl::StatusOr<StoredDataset> DatasetOf(const Snapshot& snapshot, const v1::Layo
   return FindDataset(snapshot, key.dataset());
 }
 
-std::string RecordKeyOf(int64_t dataset_object, const v1::LayoutKey& key) {
-  // Names hold no control characters, so a newline can separate the method from the order.
-  return LayoutRecordKey(dataset_object, key.parts(),
-                         key.order().empty() ? key.method() : key.method() + "\n" + key.order());
+// Most partitioners balance or pre-sample the training vertices, so each split column has layouts
+// of its own. One that a job's embeddings led to is known by that job alone, and serves them all.
+std::string RecordKeyOf(int64_t dataset_object, const StoredDataset& dataset,
+                        const v1::LayoutKey& key) {
+  // Names hold no control characters, so newlines can separate the method, order and split.
+  std::string name = key.method();
+  const std::string of_job = absl::StrCat(kEmbedPart, ":");
+  const bool by_split = !dataset.chosen_splits.empty() &&
+                        !absl::StrContains(key.method(), of_job) &&
+                        !absl::StrContains(key.order(), of_job);
+  if (!key.order().empty() || by_split) absl::StrAppend(&name, "\n", key.order());
+  if (by_split) absl::StrAppend(&name, "\n", absl::StrJoin(dataset.chosen_splits, ","));
+  return LayoutRecordKey(dataset_object, key.parts(), name);
 }
 
 // What a layout's key says after its version, without the memory budget. The name of a method
@@ -52,7 +63,7 @@ absl::StatusOr<StoredDataset::Layer> FindLayout(const Snapshot& snapshot,
                                                 const StoredDataset& dataset,
                                                 const v1::LayoutKey& key, bool inherited = false) {
   for (const StoredDataset::Layer& version : dataset.layers | std::views::reverse) {
-    const std::string wanted = RecordKeyOf(version.object, key);
+    const std::string wanted = RecordKeyOf(version.object, dataset, key);
     const auto record = snapshot.Get(wanted);
     if (record.ok()) return Covered(*record, version);
     if (!absl::IsNotFound(record.status())) return record.status();
@@ -152,7 +163,7 @@ absl::Status StoreLayout(Database& database, const StoredDataset& dataset, const
   same.set_created_unix_ms(dataset.description.created_unix_ms());
   const std::scoped_lock lock(database.versions_mutex());
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset present, FindDataset(Snapshot(database), same));
-  const absl::Status published = database.Publish(RecordKeyOf(present.object, key), "",
+  const absl::Status published = database.Publish(RecordKeyOf(present.object, present, key), "",
                                                   {draft.get()}, Database::IfPresent::kKeep);
   return absl::IsAlreadyExists(published) ? absl::OkStatus() : published;
 }

@@ -29,6 +29,12 @@ std::string Quoted(std::string_view text) {
                       shown < text.size() ? "...'" : "'");
 }
 
+std::string ListQuoted(std::span<const std::string> texts) {
+  std::string list;
+  for (const std::string& text : texts) list += (list.empty() ? "" : ", ") + Quoted(text);
+  return list;
+}
+
 absl::Status CheckName(std::string_view what, std::string_view name) {
   if (name.empty() || name.size() > kMaxNameBytes || !utf8_range::IsStructurallyValid(name) ||
       HasControlCharacter(name)) {

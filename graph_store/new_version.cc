@@ -100,8 +100,14 @@ class Chunks {
     // The origin is left out of the checksum, so that renaming a file does not hide a repeat.
     v1::RowOrigin origin;
     origin.Swap(chunk.mutable_origin());
+    const bool has_attributes = request_.edges().attributes().has_origin();
+    std::unique_ptr<v1::RowOrigin> of_attributes(
+        has_attributes ? request_.mutable_edges()->mutable_attributes()->release_origin()
+                       : nullptr);
     checksum_ = hasher_.Hash(checksum_, request_);
     origin.Swap(chunk.mutable_origin());
+    if (!has_attributes) return;
+    request_.mutable_edges()->mutable_attributes()->set_allocated_origin(of_attributes.release());
   }
 
   Source<v1::ImportDatasetRequest> source_;

@@ -8,8 +8,10 @@
 #include "common/job/dataset_view.h"
 #include "common/job/outputs.h"
 #include "graph_store/array_writer.h"
+#include "graph_store/edge_predictions.h"
 #include "graph_store/id_reader.h"
 #include "graph_store/scratch/row_order.h"
+#include "graph_store/scratch/spool_sorter.h"
 
 namespace cleave::store {
 namespace {
@@ -19,7 +21,8 @@ constexpr int64_t kSortBytes = 4 << 20;
 // Small, since a download holds a block of each array of every share.
 constexpr size_t kShareBlockBytes = 64 << 10;
 
-// Calls visit(vertex, share, row) once for each vertex that any share predicts, in ascending order.
+}  // namespace
+
 absl::Status MergeShares(const Snapshot& snapshot, const std::vector<int64_t>& shares,
                          absl::FunctionRef<absl::Status(int64_t, size_t, int64_t)> visit) {
   using Head = std::pair<int64_t, size_t>;  // A share's next vertex, and the share.
@@ -48,51 +51,89 @@ absl::Status MergeShares(const Snapshot& snapshot, const std::vector<int64_t>& s
   return absl::OkStatus();
 }
 
-}  // namespace
-
 PredictionWriter::PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk,
                                    int64_t width)
     : width_(width > 0 ? width : dataset.vertex_types(0).classes_size()),
       disk_(disk),
       named_(VertexCount(dataset)),
-      logits_(disk) {}
+      logits_(disk) {
+  for (const v1::EdgeType& type : dataset.edge_types()) edge_count_ += type.count();
+}
+
+absl::Status PredictionWriter::AddNumber(int64_t number) {
+  const int64_t count = std::ssize(named_);
+  const bool may_be_edge =
+      EdgeKey{number}.destination() < count && EdgeKey{number}.place() < edge_count_;
+  if (number < 0 || (number >= count && !may_be_edge)) {
+    return BadInput("the results name vertex ", number, " of ", count);
+  }
+  if (number >= count && !edge_keys_) {
+    edge_keys_.emplace(disk_);
+    for (int64_t row = 0; row < rows_; ++row) edge_keys_->Add(KeyedRow{vertices_[row], row});
+  }
+  if (edge_keys_) {
+    edge_keys_->Add(KeyedRow{number, rows_++});
+    return absl::OkStatus();
+  }
+  if (named_[number]) return BadInput("the results name vertex ", number, " twice");
+  named_[number] = true;
+  vertices_.push_back(number);
+  ++rows_;
+  return absl::OkStatus();
+}
 
 absl::Status PredictionWriter::Add(std::string_view vertices, std::string_view logits) {
-  const int64_t count = std::ssize(named_);
   std::vector<int64_t> added;
   CLEAVE_RETURN_IF_ERROR(AppendBytes(vertices, added));
-  for (const int64_t vertex : added) {
-    if (vertex < 0 || vertex >= count) {
-      return BadInput("the results name vertex ", vertex, " of ", count);
+  return CatchScratchErrors([&]() -> absl::Status {
+    for (const int64_t number : added) CLEAVE_RETURN_IF_ERROR(AddNumber(number));
+    const int64_t most = std::max(std::ssize(named_), edge_count_);
+    if (std::max<int64_t>(rows_, (logits_.size() + logits.size()) / sizeof(float) /
+                                     std::max<int64_t>(1, width_)) > most) {
+      return BadInput("the results have more rows than the dataset's ", named_.size(),
+                      " vertices or ", edge_count_, " edges");
     }
-    if (named_[vertex]) return BadInput("the results name vertex ", vertex, " twice");
-    named_[vertex] = true;
-    vertices_.push_back(vertex);
-  }
-  if (logits_.size() + logits.size() > count * width_ * sizeof(float)) {
-    return BadInput("the results have more rows than the dataset's ", count, " vertices");
-  }
-  return CatchScratchErrors([&] {
     logits_.Append(logits);
     return absl::OkStatus();
   });
 }
 
-absl::Status PredictionWriter::Finish(Draft& draft) {
-  if (logits_.size() != std::ssize(vertices_) * width_ * int64_t{sizeof(float)}) {
-    return BadInput("the results have ", logits_.size(), " bytes of logits for ", vertices_.size(),
-                    " vertices of ", width_, " classes");
-  }
-  ArrayWriter logits(draft, {Array::kLogits}, kShareBlockBytes);
-  CLEAVE_RETURN_IF_ERROR(CatchScratchErrors([&] {
-    return ReadRowsByKey(std::move(logits_), vertices_, disk_, kSortBytes,
-                         [&](std::string_view bytes) { return logits.Append(bytes); });
-  }));
-  CLEAVE_RETURN_IF_ERROR(logits.Finish());
-  ArrayWriter predicted(draft, {Array::kPredicted}, kShareBlockBytes);
+absl::Status PredictionWriter::WriteByVertex(ArrayWriter& predicted, ArrayWriter& logits) {
   for (int64_t vertex = 0; vertex < std::ssize(named_); ++vertex) {
     if (named_[vertex]) predicted.Add(vertex);
   }
+  return ReadRowsByKey(std::move(logits_), vertices_, disk_, kSortBytes,
+                       [&](std::string_view bytes) { return logits.Append(bytes); });
+}
+
+absl::Status PredictionWriter::WriteByEdge(ArrayWriter& predicted, ArrayWriter& logits) {
+  absl::Status status;
+  std::string row(width_ * sizeof(float), '\0');
+  int64_t last = -1;
+  SpoolSorter<KeyedRow>(disk_, kSortBytes).Sort(*edge_keys_, [&](std::span<const KeyedRow> sorted) {
+    for (const KeyedRow& edge : sorted) {
+      if (std::exchange(last, edge.number) == edge.number) {
+        status.Update(BadInput("the results name edge ", edge.number, " twice"));
+      }
+      predicted.Add(edge.number);
+      logits_.Read(edge.row * std::ssize(row), row.data(), std::ssize(row));
+      status.Update(logits.Append(row));
+    }
+  });
+  return status;
+}
+
+absl::Status PredictionWriter::Finish(Draft& draft) {
+  if (logits_.size() != rows_ * width_ * int64_t{sizeof(float)}) {
+    return BadInput("the results have ", logits_.size(), " bytes of logits for ", rows_,
+                    edge_keys_ ? " edges of " : " vertices of ", width_, " classes");
+  }
+  ArrayWriter predicted(draft, {Array::kPredicted}, kShareBlockBytes);
+  ArrayWriter logits(draft, {Array::kLogits}, kShareBlockBytes);
+  CLEAVE_RETURN_IF_ERROR(CatchScratchErrors([&] {
+    return edge_keys_ ? WriteByEdge(predicted, logits) : WriteByVertex(predicted, logits);
+  }));
+  CLEAVE_RETURN_IF_ERROR(logits.Finish());
   return predicted.Finish();
 }
 

@@ -3,13 +3,15 @@
 // Stores a job's predictions, and streams them back under the user's ids. They are stored as
 // "shares". A share is one object, with the rows that one worker computed, or one part of an
 // inference job. Its rows are sorted by vertex number, which counts through all vertex types, so a
-// download merges the shares.
+// download merges the shares. An edge task's have edges' keys instead: see edge_predictions.h.
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "cleave/v1/catalog.pb.h"
+#include "graph_store/array_writer.h"
 #include "graph_store/database.h"
 #include "graph_store/datasets.h"
 #include "graph_store/scratch/spool.h"
@@ -17,13 +19,14 @@
 namespace cleave::store {
 
 // Builds one share from rows in any order. Their vertex numbers stay in memory, and the logits wait
-// on disk. For one thread at a time.
+// on disk, as do the keys of edges. Only the commit says which of the two the numbers are. For one
+// thread at a time.
 class PredictionWriter {
  public:
   // `width` is the number of floats in a row. 0 means one for each class of the first vertex type.
   PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk, int64_t width = 0);
 
-  int64_t rows() const { return std::ssize(vertices_); }
+  int64_t rows() const { return rows_; }
 
   // Takes the next bytes of the int64 vertex numbers and of the float logits. One array may run
   // ahead of the other.
@@ -32,12 +35,35 @@ class PredictionWriter {
   absl::Status Finish(Draft& draft);
 
  private:
+  // A SpoolSorter's record: an edge's key, and its row in `logits_`.
+  struct KeyedRow {
+    static constexpr bool kKeyIsWhole = true;
+    uint64_t key() const { return number; }
+    bool operator<(const KeyedRow& other) const { return number < other.number; }
+
+    int64_t number;
+    int64_t row;
+  };
+
+  absl::Status AddNumber(int64_t number);
+  absl::Status WriteByVertex(ArrayWriter& predicted, ArrayWriter& logits);
+  absl::Status WriteByEdge(ArrayWriter& predicted, ArrayWriter& logits);
+
   const int64_t width_;
+  int64_t edge_count_ = 0;
+  int64_t rows_ = 0;
   const ScratchDisk disk_;
   std::vector<bool> named_;  // By vertex.
   std::vector<uint32_t> vertices_;
+  // Of KeyedRow. It takes the place of `vertices_` once a number has been too large for a vertex.
+  std::optional<Spool> edge_keys_;
   Spool logits_;
 };
+
+// Calls visit(number, share, row) once for each vertex or edge that any share predicts, in
+// ascending order. `share` indexes the first of `shares` that has it.
+absl::Status MergeShares(const Snapshot& snapshot, const std::vector<int64_t>& shares,
+                         absl::FunctionRef<absl::Status(int64_t, size_t, int64_t)> visit);
 
 // FAILED_PRECONDITION unless the shares together predict either every vertex that the job has
 // outputs for, or none. Here and below, the dataset's `outputs` must be set.

@@ -3,6 +3,7 @@
 #include "common/graph/limits.h"
 #include "common/job/outputs.h"
 #include "graph_store/datasets.h"
+#include "graph_store/edge_predictions.h"
 #include "graph_store/id_reader.h"
 #include "graph_store/names.h"
 #include "graph_store/predictions.h"
@@ -55,14 +56,17 @@ absl::StatusOr<StoredDataset> ReadCopy(const Snapshot& snapshot, int64_t object)
 }
 
 // Sets the dataset's `outputs`. For a classifier, the model's classes also replace those of the
-// vertex type.
+// vertex or edge type.
 absl::Status SetOutputs(const v1::CommitResultsRequest& commit, v1::Dataset& dataset) {
   dataset =
       commit.has_classes() ? WithOutputs(dataset, commit.classes()) : WithDefaultOutputs(dataset);
   const v1::Classes& outputs = dataset.outputs();
-  CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset, outputs.vertex_type()));
+  CLEAVE_RETURN_IF_ERROR(outputs.has_edge_type() ? CheckEdgeType(dataset, outputs.edge_type())
+                                                 : CheckVertexType(dataset, outputs.vertex_type()));
   if (outputs.kind() != v1::Classes::KIND_UNSPECIFIED) return absl::OkStatus();
-  v1::VertexType& type = *dataset.mutable_vertex_types(outputs.vertex_type());
+  v1::VertexType& type = outputs.has_edge_type()
+                             ? *dataset.mutable_edge_types(outputs.edge_type())->mutable_rows()
+                             : *dataset.mutable_vertex_types(outputs.vertex_type());
   *type.mutable_classes() = outputs.names();
   type.set_text_classes(outputs.text());
   return absl::OkStatus();
@@ -135,8 +139,12 @@ absl::Status Results::CommitShares(const v1::CommitResultsRequest& request) {
   CLEAVE_RETURN_IF_ERROR(FinishedParts::AppendShares(snapshot, attempt.job_id(), objects));
   v1::Dataset predicted = dataset.description;
   CLEAVE_RETURN_IF_ERROR(SetOutputs(request, predicted));
-  CLEAVE_RETURN_IF_ERROR(CheckPredictions(snapshot, predicted, objects));
+  const v1::Classes& outputs = predicted.outputs();
   CLEAVE_ASSIGN_OR_RETURN(const auto copy, database_.NewDraft());
+  CLEAVE_RETURN_IF_ERROR(
+      outputs.has_edge_type()
+          ? CopyPredictedEdges(snapshot, dataset, outputs.edge_type(), objects, *copy)
+          : CheckPredictions(snapshot, predicted, objects));
   CLEAVE_RETURN_IF_ERROR(CopyIds(snapshot, dataset, *copy));
   drafts.push_back(copy.get());
 
@@ -173,6 +181,9 @@ absl::Status Results::Download(const std::string& job_id,
           return sink(response);
         }));
   }
+  if (dataset.description.outputs().has_edge_type()) {
+    return SendEdgePredictions(snapshot, dataset, results.shares, sink);
+  }
   return SendPredictions(snapshot, dataset, results.shares, results.commit.embedding_width(),
                          Removed::kLeftOut, sink);
 }
@@ -199,7 +210,7 @@ absl::Status Results::ReadLogits(const v1::ReadLogitsRequest& request,
                             FindResults(snapshot, attempt.job_id()));
     CLEAVE_ASSIGN_OR_RETURN(const StoredDataset copy, ReadCopy(snapshot, results.dataset_copy));
     if (results.commit.classes().kind() != v1::Classes::KIND_UNSPECIFIED ||
-        results.commit.embedding_width() > 0) {
+        results.commit.classes().has_edge_type() || results.commit.embedding_width() > 0) {
       return BadInput("job ", Quoted(attempt.job_id()), " has other results than classes' logits");
     }
     objects = results.shares;

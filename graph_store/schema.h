@@ -43,6 +43,14 @@ enum class Array : uint8_t {
   kHeldOutWeights = 23,
   kHeldOutTimes = 24,
   kHeldOutEdgeSplits = 25,
+  // If the edges have attributes (see edge_attributes.h): a record for each edge of a CSC, and the
+  // rows that those point to. An append has the first two, with a record for each of its changes.
+  kEdgeAttributes = 17,
+  kEdgeRows = 18,
+  kHeldOutEdgeAttributes = 32,
+  kHeldOutEdgeRows = 33,
+  // A type's split columns after the first. See SplitArrayOf.
+  kMoreSplits = 34,
   // An append's version has all the labels, splits and degrees, but only its new ids and changed
   // rows. In place of the CSCs it has these.
   kRemoved = 26,
@@ -62,6 +70,7 @@ enum class Array : uint8_t {
   kLogits = 43,
   // With copies of kIds, kIdOffsets and kRemoved, what results keep of their dataset.
   kDescription = 44,
+  kPredictedEdges = 45,
   kCheckpoint = 50,
 };
 
@@ -69,7 +78,13 @@ enum class Array : uint8_t {
 struct ArrayId {
   Array array;
   int32_t vertex_type = 0;
+  int32_t column = 0;  // Only for kMoreSplits.
 };
+
+// The array of a vertex type's split column, which counts from 0.
+inline ArrayId SplitArrayOf(int32_t type, int32_t column) {
+  return {column == 0 ? Array::kSplits : Array::kMoreSplits, type, column};
+}
 
 inline constexpr int kKeyNumberBytes = sizeof(int64_t);
 
@@ -95,7 +110,8 @@ inline std::string ObjectPrefix(int64_t object) { return "block/" + KeyNumber(ob
 
 // A block's key is this, and then the offset at which the block ends.
 inline std::string ArrayPrefix(int64_t object, ArrayId id) {
-  return ObjectPrefix(object) + KeyNumber(id.vertex_type) + static_cast<char>(id.array);
+  const int64_t column_and_type = int64_t{id.column} << 32 | id.vertex_type;
+  return ObjectPrefix(object) + KeyNumber(column_and_type) + static_cast<char>(id.array);
 }
 
 // What follows ObjectPrefix in a block's key: the vertex type, the array and the end offset.

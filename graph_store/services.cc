@@ -10,6 +10,7 @@
 #include "graph_store/checkpoints.h"
 #include "graph_store/compaction/compaction.h"
 #include "graph_store/datasets.h"
+#include "graph_store/edge_feature_reads.h"
 #include "graph_store/graph_reads.h"
 #include "graph_store/ids.h"
 #include "graph_store/layouts.h"
@@ -173,6 +174,11 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
   grpc::Status ReadFeatures(ServerContext*, const v1::ReadFeaturesRequest* request,
                             ServerWriter<v1::ReadFeaturesResponse>* writer) override {
     return ToGrpc(store::ReadFeatures(database_, *request, SinkOf(writer, metrics_)));
+  }
+
+  grpc::Status ReadEdgeFeatures(ServerContext*, const v1::ReadEdgeFeaturesRequest* request,
+                                ServerWriter<v1::ReadEdgeFeaturesResponse>* writer) override {
+    return ToGrpc(store::ReadEdgeFeatures(database_, *request, SinkOf(writer, metrics_)));
   }
 
   grpc::Status ReadIds(ServerContext*, const v1::ReadIdsRequest* request,

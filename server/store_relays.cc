@@ -148,6 +148,12 @@ class GraphRelay final : public v1::GraphStoreService::Service {
     return Relay(*context, &Stub::ReadFeatures, *request, *writer);
   }
 
+  grpc::Status ReadEdgeFeatures(ServerContext* context, const v1::ReadEdgeFeaturesRequest* request,
+                                grpc::ServerWriter<v1::ReadEdgeFeaturesResponse>* writer) override {
+    coordinator_.NoteRead(request->selection().layout().dataset());
+    return Relay(*context, &Stub::ReadEdgeFeatures, *request, *writer);
+  }
+
   grpc::Status ReadIds(ServerContext* context, const v1::ReadIdsRequest* request,
                        grpc::ServerWriter<v1::ReadIdsResponse>* writer) override {
     coordinator_.NoteRead(request->dataset());

@@ -70,6 +70,11 @@ absl::Status CheckShape(const v1::ColumnEncoder& encoder) {
   return BadInput("the model's encoder for the column '", column.name(), "' is damaged");
 }
 
+absl::Status CheckEncodedWidth(const v1::VertexEncoders& encoders) {
+  if (EncodedWidth(encoders) <= kMaxFeatureWidth) return absl::OkStatus();
+  return BadInput("the columns give over ", kMaxFeatureWidth, " inputs, which is the limit");
+}
+
 absl::Status CheckDirections(const v1::Encoders& trained, const v1::Encoders& present,
                              bool compares_ends) {
   std::multimap<std::string, const v1::EdgeDirection*> by_name;
@@ -147,7 +152,8 @@ bool NeedsEncoding(const v1::Dataset& dataset, int type) {
 }
 
 absl::StatusOr<std::vector<int64_t>> LocateColumns(const v1::VertexEncoders& encoders,
-                                                   const v1::VertexType& type) {
+                                                   const v1::VertexType& type,
+                                                   std::string_view rows) {
   const Columns stored = ColumnsOf(type);
   const ColumnIndex index(stored);
   const bool by_position = MatchesByPosition(encoders, stored, type.feature_width());
@@ -160,8 +166,8 @@ absl::StatusOr<std::vector<int64_t>> LocateColumns(const v1::VertexEncoders& enc
     if (by_position) {
       offsets.push_back(std::exchange(position, position + trained.width()));
     } else if (place == nullptr) {
-      return BadInput("the model needs ", column, ", and the dataset's vertices",
-                      OfType(type.name()), " have only ", ListColumns(stored));
+      return BadInput("the model needs ", column, ", and the dataset's ", rows, OfType(type.name()),
+                      " have only ", ListColumns(stored));
     } else if (place->column->left_out() == v1::Column::LEFT_OUT_EMPTY) {
       offsets.push_back(kEmptyColumn);
     } else if (StandsFor(*place->column, trained)) {
@@ -179,6 +185,16 @@ absl::StatusOr<std::vector<int64_t>> LocateColumns(const v1::VertexEncoders& enc
   return offsets;
 }
 
+absl::Status CheckEdgeEncoders(const v1::Encoders& encoders, const v1::Dataset& dataset) {
+  const v1::VertexEncoders& own = encoders.edge_features();
+  if (!own.columns().empty() && !dataset.has_edge_features()) {
+    return BadInput("the model needs the edge column '", own.columns(0).column().name(),
+                    "', and the dataset's edges have no features");
+  }
+  CLEAVE_RETURN_IF_ERROR(LocateColumns(own, dataset.edge_features(), "edges").status());
+  return CheckEncodedWidth(own);
+}
+
 absl::StatusOr<v1::Encoders> MatchEncoders(const v1::Encoders& trained,
                                            const v1::Dataset& dataset) {
   v1::Encoders matched = trained;
@@ -194,12 +210,11 @@ absl::StatusOr<v1::Encoders> MatchEncoders(const v1::Encoders& trained,
                       "it knows no vertices of type '", type.name(), "'");
     }
     CLEAVE_RETURN_IF_ERROR(LocateColumns(*own, type).status());
-    if (EncodedWidth(*own) > kMaxFeatureWidth) {
-      return BadInput("the columns give over ", kMaxFeatureWidth, " inputs, which is the limit");
-    }
+    CLEAVE_RETURN_IF_ERROR(CheckEncodedWidth(*own));
     *matched.add_vertex_types() = *own;
     matched.mutable_vertex_types()->rbegin()->set_vertex_type(type.name());
   }
+  CLEAVE_RETURN_IF_ERROR(CheckEdgeEncoders(trained, dataset));
   // Files that list every edge both ways suit a directed or an undirected model, so `symmetric` is
   // cleared before the directions are compared.
   v1::Dataset open;  // Only what NoteDirections reads: a list of classes may be megabytes.

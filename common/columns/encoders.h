@@ -6,6 +6,7 @@
 // on another dataset. The store fits them, and row_encoder.h applies them.
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -31,14 +32,19 @@ Precision FeaturePrecision(const v1::Dataset& dataset, int type);
 bool NeedsEncoding(const v1::Dataset& dataset, int type);
 
 // For each encoder, the offset that ColumnIndex gives its column, or kEmptyColumn if no row has a
-// value. INVALID_ARGUMENT names a column that is missing or of another kind.
+// value. INVALID_ARGUMENT names a column that is missing or of another kind. `rows` is for that
+// message.
 inline constexpr int64_t kEmptyColumn = -1;
 absl::StatusOr<std::vector<int64_t>> LocateColumns(const v1::VertexEncoders& encoders,
-                                                   const v1::VertexType& type);
+                                                   const v1::VertexType& type,
+                                                   std::string_view rows = "vertices");
+
+// Whether the dataset's edges have the columns of `encoders.edge_features`, which may be none.
+absl::Status CheckEdgeEncoders(const v1::Encoders& encoders, const v1::Dataset& dataset);
 
 // Returns a trained model's encoders, in the order of the dataset's vertex types. INVALID_ARGUMENT
-// names a type or a column that does not fit, or an edge type that is directed in the dataset and
-// was undirected in training, or the reverse.
+// names a type or a column of vertices or edges that does not fit, or an edge type that is directed
+// in the dataset and was undirected in training, or the reverse.
 absl::StatusOr<v1::Encoders> MatchEncoders(const v1::Encoders& trained, const v1::Dataset& dataset);
 
 // Encoders that pass features through unchanged, for weights that came without any, such as PyG's.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
 #include "common/job/dataset_view.h"
 #include "common/job/edge_types.h"
@@ -11,33 +12,45 @@
 namespace cleave::store {
 namespace {
 
-void CountChange(const EdgeChange& change, v1::EdgeType& type, std::vector<int64_t>& degrees) {
-  const int64_t sign = change.removed ? -1 : 1;
-  const bool loop = change.source == change.destination && type.from() == type.to();
+void CountChange(const AttributedEdge& edge, bool removed, v1::EdgeType& type,
+                 std::vector<int64_t>& degrees) {
+  const int64_t sign = removed ? -1 : 1;
+  const bool loop = edge.source == edge.destination && type.from() == type.to();
   v1::SplitCounts& splits = *type.mutable_splits();
   type.set_count(type.count() + sign);
+  if (edge.reverse) type.set_reverses_added(type.reverses_added() + sign);
   if (loop) type.set_self_loops(type.self_loops() + sign);
-  if (change.weight < 0) type.set_negative_weights(type.negative_weights() + sign);
-  if (change.split == kTrain) splits.set_train(splits.train() + sign);
-  if (change.split == kVal) splits.set_val(splits.val() + sign);
-  if (change.split == kTest) splits.set_test(splits.test() + sign);
-  if (!loop && !change.edge().IsHeldOut()) degrees[change.destination] += sign;
+  if (edge.weight < 0) type.set_negative_weights(type.negative_weights() + sign);
+  if (edge.split == kTrain) splits.set_train(splits.train() + sign);
+  if (edge.split == kVal) splits.set_val(splits.val() + sign);
+  if (edge.split == kTest) splits.set_test(splits.test() + sign);
+  if (!loop && !edge.IsHeldOut()) degrees[edge.destination] += sign;
+  // The packer has counted the new ones.
+  if (removed && !edge.reverse) CountGivenEdge(edge.split, edge.attributes.HasLabel(), sign, type);
+}
+
+// What an EdgePacker reads and changes of a description.
+v1::Dataset EdgesOnly(const v1::Dataset& dataset) {
+  v1::Dataset edges;
+  *edges.mutable_edge_types() = dataset.edge_types();
+  if (dataset.has_edge_features()) *edges.mutable_edge_features() = dataset.edge_features();
+  return edges;
 }
 
 // Of a sorted run of parallel edges, keeps those from the input, and the made-up reverses that the
 // input lacks. The rule is InEdgeWriter's.
-template <typename Keep>
-void KeepNeeded(std::span<const InEdge> parallel, const Keep& keep) {
+template <typename Edge, typename Keep>
+void KeepNeeded(const std::vector<Edge>& parallel, const Keep& keep) {
   int64_t missing = 2 * std::ranges::count_if(parallel, &InEdge::reverse) - std::ssize(parallel);
   int64_t unmatched = 0;
-  for (const InEdge* previous = parallel.data(); const InEdge& edge : parallel) {
+  for (const Edge* previous = parallel.data(); const Edge& edge : parallel) {
     if (!HaveEqualColumns(edge, *previous)) unmatched = 0;
     previous = &edge;
     if (edge.reverse && unmatched > 0) {
       --unmatched;
     } else if (!edge.reverse || missing-- > 0) {
       unmatched += edge.reverse ? 0 : 1;
-      keep(edge);
+      keep(AttributedEdge{edge});
     }
   }
 }
@@ -52,6 +65,10 @@ ChangedEdges::ChangedEdges(const Snapshot& snapshot, const StoredDataset& datase
       disk_(disk),
       given_columns_(dataset.description.edge_types_size()),
       dropped_(dataset.description.edge_types_size()),
+      has_attributes_(HasEdgeAttributes(dataset.description)),
+      described_(EdgesOnly(dataset.description)),
+      rows_(disk),
+      packer_(described_, rows_),
       all_plain_(dataset.description.vertex_types_size(), true),
       removals_(all_plain_.size()) {
   const auto file = std::make_shared<SpoolFile>(disk);
@@ -120,53 +137,92 @@ absl::StatusOr<int64_t> ChangedEdges::EndOf(const v1::EdgeChunk& chunk, std::str
                                      : "this append removes it"));
 }
 
+absl::StatusOr<bool> ChangedEdges::Locate(const v1::EdgeChunk& chunk, const EdgeChunkView& columns,
+                                          int64_t row, InEdge& edge) {
+  if (columns.types.present()) {
+    if (!columns.types.Has(row)) return BadCell(chunk.origin(), row, "type", "the type is missing");
+    CLEAVE_ASSIGN_OR_RETURN(edge.type, TypeOf(chunk, columns.types.At(row).ToString(), row));
+  } else if (row == 0) {
+    CLEAVE_ASSIGN_OR_RETURN(edge.type, TypeOf(chunk, chunk.type(), row));
+  }
+  const v1::EdgeType& type = dataset_.description.edge_types(edge.type);
+  CLEAVE_ASSIGN_OR_RETURN(const int64_t source,
+                          EndOf(chunk, "src", columns.sources, row, type.from()));
+  CLEAVE_ASSIGN_OR_RETURN(const int64_t destination,
+                          EndOf(chunk, "dst", columns.destinations, row, type.to()));
+  edge.source = source;
+  edge.destination = destination;
+  return source != ChangedIds::kAbsent && destination != ChangedIds::kAbsent;
+}
+
 absl::Status ChangedEdges::Add(const v1::EdgeChunk& chunk) {
   const v1::RowOrigin& origin = origins_.emplace_back(chunk.origin());
   CLEAVE_ASSIGN_OR_RETURN(const EdgeChunkView columns, EdgeChunkView::Check(chunk));
+  CLEAVE_ASSIGN_OR_RETURN(const auto ids,
+                          ColumnView::Check(origin, "id", chunk.attributes().ids(), chunk.rows()));
+  // For a dataset without attributes, all that the packer can do is to refuse them.
+  const bool packs =
+      !chunk.remove() && chunk.rows() > 0 && (has_attributes_ || chunk.has_attributes());
+  if (packs) CLEAVE_RETURN_IF_ERROR(packer_.Start(AttributesOf(chunk), chunk.rows()));
   const ColumnSet given = ColumnsGivenBy(chunk);
-  InEdge edge;
+  AttributedEdge edge;
+  std::string id;
   for (int64_t row = 0; row < chunk.rows(); ++row) {
-    if (columns.types.present()) {
-      if (!columns.types.Has(row)) return BadCell(origin, row, "type", "the type is missing");
-      CLEAVE_ASSIGN_OR_RETURN(edge.type, TypeOf(chunk, columns.types.At(row).ToString(), row));
-    } else if (row == 0) {
-      CLEAVE_ASSIGN_OR_RETURN(edge.type, TypeOf(chunk, chunk.type(), row));
-    }
-    const v1::EdgeType& type = dataset_.description.edge_types(edge.type);
-    CLEAVE_ASSIGN_OR_RETURN(const int64_t source,
-                            EndOf(chunk, "src", columns.sources, row, type.from()));
-    CLEAVE_ASSIGN_OR_RETURN(const int64_t destination,
-                            EndOf(chunk, "dst", columns.destinations, row, type.to()));
-    if (source == ChangedIds::kAbsent || destination == ChangedIds::kAbsent) {
+    CLEAVE_ASSIGN_OR_RETURN(const bool kept, Locate(chunk, columns, row, edge));
+    if (!kept) {
       ++dropped_[edge.type];
       continue;
     }
-    edge.source = source;
-    edge.destination = destination;
     CLEAVE_RETURN_IF_ERROR(ReadEdgeColumns(chunk, row, edge));
-    Keep(chunk, given, row, edge);
+    if (packs) {
+      CLEAVE_ASSIGN_OR_RETURN(edge.attributes, packer_.Pack(row, edge.type, edge.split));
+    } else if (ids.present()) {
+      if (!ids.Has(row)) return BadCell(origin, row, "id", "the id is missing");
+      id = described_.edge_types(edge.type).has_ids() ? ids.At(row).ToString() : "";
+    }
+    Keep(chunk, given, row, edge, id);
     if (reverses_[edge.type] < 0) continue;
-    InEdge reverse = edge;
+    AttributedEdge reverse = edge;
     std::swap(reverse.source, reverse.destination);
     reverse.type = reverses_[edge.type];
     reverse.reverse = true;
-    Keep(chunk, given, row, reverse);
+    Keep(chunk, given, row, reverse, id);
   }
   return absl::OkStatus();
 }
 
-void ChangedEdges::Keep(const v1::EdgeChunk& chunk, ColumnSet given, int64_t row, InEdge edge) {
+void ChangedEdges::Keep(const v1::EdgeChunk& chunk, ColumnSet given, int64_t row,
+                        const AttributedEdge& edge, const std::string& id) {
   const int32_t to = dataset_.description.edge_types(edge.type).to();
   if (chunk.remove()) {
-    removals_[to].push_back({edge, !chunk.times().empty(), edge.reverse, origins_.size() - 1, row});
+    removals_[to].push_back(
+        {edge, !chunk.times().empty(), edge.reverse, origins_.size() - 1, row, id});
     return;
   }
-  added_[to].Add(edge);
+  has_attributes_ ? added_[to].Add(edge) : added_[to].Add<InEdge>(edge);
   if (!PlainEdgeChange::Holds(edge)) all_plain_[to] = false;
   given_columns_[edge.type] |= given;
 }
 
-absl::Status ChangedEdges::FindRemoved(int32_t type, std::vector<InEdge>& removed) {
+absl::StatusOr<bool> ChangedEdges::MatchRemovals(std::vector<Removal>& removals,
+                                                 const AttributedEdge& edge, InEdgeReader& reader) {
+  const std::tuple ends(edge.destination, edge.type, edge.source);
+  bool matched = false;
+  EdgeRow row;
+  for (Removal& removal : std::ranges::equal_range(removals, ends, {}, &Removal::Ends)) {
+    if (removal.timed && removal.edge.time != edge.time) continue;
+    if (!removal.id.empty() && row.bytes.empty()) CLEAVE_RETURN_IF_ERROR(reader.ReadRow(edge, row));
+    if (removal.id.empty() || removal.id == row.id) matched = removal.found = true;
+  }
+  return matched;
+}
+
+void ChangedEdges::RenumberClass(AttributedEdge& edge) const {
+  const int32_t type = edge.reverse ? reverses_[edge.type] : edge.type;
+  edge.attributes.label = classes_.Apply(type, edge.attributes.label);
+}
+
+absl::Status ChangedEdges::FindRemoved(int32_t type, std::vector<AttributedEdge>& removed) {
   std::vector<Removal>& removals = removals_[type];
   // Only a scan of every edge finds those from a removed vertex.
   const bool scans = std::ranges::any_of(vertices_, [](auto& own) { return own.ids().removes(); });
@@ -179,16 +235,14 @@ absl::Status ChangedEdges::FindRemoved(int32_t type, std::vector<InEdge>& remove
     sources.push_back(&vertices_[edges.from()].ids());
   }
   const ChangedIds& destinations = vertices_[type].ids();
-  const auto check = [&](const InEdge& edge) {
+  const auto check = [&](const AttributedEdge& edge, InEdgeReader& reader) -> absl::Status {
     bool goes =
         destinations.IsRemoved(edge.destination) || sources[edge.type]->IsRemoved(edge.source);
     if (named[edge.destination]) {
-      const std::tuple ends(edge.destination, edge.type, edge.source);
-      for (Removal& removal : std::ranges::equal_range(removals, ends, {}, &Removal::Ends)) {
-        if (!removal.timed || removal.edge.time == edge.time) goes = removal.found = true;
-      }
+      CLEAVE_ASSIGN_OR_RETURN(const bool matched, MatchRemovals(removals, edge, reader));
+      goes = goes || matched;
     }
-    if (goes) removed.push_back(edge);
+    if (goes) RenumberClass(removed.emplace_back(edge));
     return absl::OkStatus();
   };
   CLEAVE_RETURN_IF_ERROR(ForEachInEdge(
@@ -199,28 +253,31 @@ absl::Status ChangedEdges::FindRemoved(int32_t type, std::vector<InEdge>& remove
                   ": the dataset has no such edge to remove");
 }
 
+template <typename Edge>
 Spool ChangedEdges::WithStableIds(int32_t type) {
   const Spool by_place = std::move(added_[type]);
   Spool numbered(disk_);
-  std::vector<InEdge> edges;
+  std::vector<Edge> edges;
   for (int64_t read = 0; read < by_place.size(); read += std::ssize(AsBytes(edges))) {
-    edges.resize(std::min<int64_t>(kChunkBytes, by_place.size() - read) / sizeof(InEdge));
+    edges.resize(std::min<int64_t>(kChunkBytes, by_place.size() - read) / sizeof(Edge));
     by_place.Read(read, edges.data(), std::ssize(AsBytes(edges)));
-    for (InEdge& edge : edges) {
+    for (Edge& edge : edges) {
       const int32_t from = dataset_.description.edge_types(edge.type).from();
       edge.source = vertices_[from].ids().StableId(edge.source);
       edge.destination = vertices_[type].ids().StableId(edge.destination);
+      if constexpr (std::is_same_v<Edge, AttributedEdge>) RenumberClass(edge);
     }
     numbered.Append(AsBytes(edges));
   }
   return numbered;
 }
 
-void ChangedEdges::ForEachAdded(int32_t type, absl::FunctionRef<void(const InEdge&)> take) {
-  std::vector<InEdge> parallel;
-  SpoolSorter<InEdge>(disk_, kAppendSortBytes)
-      .Sort(WithStableIds(type), [&](std::span<const InEdge> edges) {
-        for (const InEdge& edge : edges) {
+template <typename Edge>
+void ChangedEdges::ForEachAdded(int32_t type, absl::FunctionRef<void(const AttributedEdge&)> take) {
+  std::vector<Edge> parallel;
+  SpoolSorter<Edge>(disk_, kAppendSortBytes)
+      .Sort(WithStableIds<Edge>(type), [&](std::span<const Edge> edges) {
+        for (const Edge& edge : edges) {
           if (!parallel.empty() && !edge.Parallels(parallel.front())) {
             KeepNeeded(parallel, take);
             parallel.clear();
@@ -232,32 +289,37 @@ void ChangedEdges::ForEachAdded(int32_t type, absl::FunctionRef<void(const InEdg
 }
 
 absl::Status ChangedEdges::WriteInto(int32_t type, v1::Dataset& description, Draft& draft) {
-  std::vector<InEdge> removed;
+  std::vector<AttributedEdge> removed;
   CLEAVE_RETURN_IF_ERROR(FindRemoved(type, removed));
   std::sort(removed.begin(), removed.end());
   CLEAVE_ASSIGN_OR_RETURN(
       auto degrees, snapshot_.Open(dataset_.object, {Array::kDegrees, type}).ReadAll<int64_t>());
   degrees.resize(vertices_[type].ids().count());
-  EdgeChangeWriter written(
-      draft, type, all_plain_[type] && std::ranges::all_of(removed, PlainEdgeChange::Holds));
-  const auto write = [&](const InEdge& edge, bool goes) {
-    const EdgeChange change = EdgeChange::Of(edge, goes);
-    v1::EdgeType& edges = *description.mutable_edge_types(edge.type);
-    if (edge.reverse) edges.set_reverses_added(edges.reverses_added() + 1);
-    CountChange(change, edges, degrees);
-    written.Add(change);
+  const bool plain = all_plain_[type] && std::ranges::all_of(removed, PlainEdgeChange::Holds);
+  EdgeChangeWriter written(draft, type, plain, has_attributes_);
+  const auto remove = [&](const AttributedEdge& edge) {
+    CountChange(edge, /*removed=*/true, *description.mutable_edge_types(edge.type), degrees);
+    written.Remove(edge);
   };
   auto next = removed.begin();
-  ForEachAdded(type, [&](const InEdge& edge) {
-    for (; next != removed.end() && !(edge < *next); ++next) write(*next, /*goes=*/true);
-    write(edge, /*goes=*/false);
-  });
-  for (; next != removed.end(); ++next) write(*next, /*goes=*/true);
+  std::string row;
+  const auto add = [&](const AttributedEdge& edge) {
+    for (; next != removed.end() && !(edge < *next); ++next) remove(*next);
+    CountChange(edge, /*removed=*/false, *description.mutable_edge_types(edge.type), degrees);
+    written.Add(edge, FetchRow(edge, rows_, row));
+  };
+  has_attributes_ ? ForEachAdded<AttributedEdge>(type, add) : ForEachAdded<InEdge>(type, add);
+  std::for_each(next, removed.end(), remove);
   CLEAVE_RETURN_IF_ERROR(written.Finish());
   return draft.Append({Array::kDegrees, type}, AsBytes(degrees));
 }
 
 absl::Status ChangedEdges::Write(v1::Dataset& description, Draft& draft) {
+  CLEAVE_ASSIGN_OR_RETURN(classes_, packer_.Finish());
+  *description.mutable_edge_types() = described_.edge_types();
+  if (described_.has_edge_features()) {
+    *description.mutable_edge_features() = described_.edge_features();
+  }
   for (int32_t type = 0; v1::EdgeType& edges : *description.mutable_edge_types()) {
     edges.set_dropped(dropped_[type]);
     const ColumnSet given = given_columns_[type++];

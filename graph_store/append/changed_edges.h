@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph_store/append/changed_vertices.h"
+#include "graph_store/import/edge_packer.h"
 #include "graph_store/in_edge_reader.h"
 
 namespace cleave::store {
@@ -42,6 +43,8 @@ class ChangedEdges {
     bool found;
     size_t origin;
     int64_t row;
+    // If not empty, only the edges with this id go.
+    std::string id;
   };
 
   absl::StatusOr<int32_t> TypeOf(const v1::EdgeChunk& chunk, const std::string& name,
@@ -49,11 +52,21 @@ class ChangedEdges {
   // The place of one end of a row's edge, or ChangedIds::kAbsent if the edge is to be dropped.
   absl::StatusOr<int64_t> EndOf(const v1::EdgeChunk& chunk, std::string_view column,
                                 const ColumnView& ids, int64_t row, int32_t type);
-  void Keep(const v1::EdgeChunk& chunk, ColumnSet given, int64_t row, InEdge edge);
-  // These four are for the edges into one vertex type.
-  absl::Status FindRemoved(int32_t type, std::vector<InEdge>& removed);
+  // Gives `edge` the row's type and ends. False if it is to be dropped.
+  absl::StatusOr<bool> Locate(const v1::EdgeChunk& chunk, const EdgeChunkView& columns, int64_t row,
+                              InEdge& edge);
+  void Keep(const v1::EdgeChunk& chunk, ColumnSet given, int64_t row, const AttributedEdge& edge,
+            const std::string& id);
+  // Marks those of `removals`, which are sorted, that name a stored edge. False if none does.
+  static absl::StatusOr<bool> MatchRemovals(std::vector<Removal>& removals,
+                                            const AttributedEdge& edge, InEdgeReader& reader);
+  void RenumberClass(AttributedEdge& edge) const;
+  // These four are for the edges into one vertex type. Edge is what `added_` holds.
+  absl::Status FindRemoved(int32_t type, std::vector<AttributedEdge>& removed);
+  template <typename Edge>
   Spool WithStableIds(int32_t type);
-  void ForEachAdded(int32_t type, absl::FunctionRef<void(const InEdge&)> take);
+  template <typename Edge>
+  void ForEachAdded(int32_t type, absl::FunctionRef<void(const AttributedEdge&)> take);
   absl::Status WriteInto(int32_t type, v1::Dataset& description, Draft& draft);
 
   const Snapshot& snapshot_;
@@ -65,7 +78,12 @@ class ChangedEdges {
   std::vector<ColumnSet> given_columns_;  // By edge type: those that added edges came with.
   std::vector<int64_t> dropped_;
   std::vector<v1::RowOrigin> origins_;
-  // By the destination's type.
+  const bool has_attributes_;
+  v1::Dataset described_;  // The edge types and features, with what the packer has seen.
+  Spool rows_;
+  EdgePacker packer_;
+  ClassRenumbering classes_;
+  // By the destination's type. `added_` has AttributedEdges if the dataset does, or else InEdges.
   std::vector<Spool> added_;
   std::vector<bool> all_plain_;
   std::vector<std::vector<Removal>> removals_;

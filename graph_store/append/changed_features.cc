@@ -33,8 +33,8 @@ bool MatchesByPosition(const Columns& given, const Columns& stored) {
 }  // namespace
 
 absl::StatusOr<ColumnMatch> ColumnMatch::Of(const v1::VertexChunk& chunk,
-                                            const ChunkFeatures& given,
-                                            const v1::VertexType& type) {
+                                            const ChunkFeatures& given, const v1::VertexType& type,
+                                            IfLacking if_lacking) {
   const Columns stored = ColumnsOf(type);
   const auto refuse = [&](const std::string& problem) {
     return BadCell(
@@ -53,10 +53,16 @@ absl::StatusOr<ColumnMatch> ColumnMatch::Of(const v1::VertexChunk& chunk,
     return match;
   }
   const ColumnIndex index(given.columns());
+  const ColumnIndex known(stored);
+  const bool needs_all = if_lacking == IfLacking::kRefuse;
   for (int i = 0; i < stored.size(); ++i) {
     const v1::Column& column = stored[i];
     const ColumnIndex::Place* place = index.Find(column.name());
-    if (place == nullptr && column.left_out() == v1::Column::LEFT_OUT_UNSPECIFIED) {
+    // One file's "Amount" is not also another's "amount".
+    if (place != nullptr && !needs_all && known.Find(place->column->name())->column != &column) {
+      place = nullptr;
+    }
+    if (place == nullptr && needs_all && column.left_out() == v1::Column::LEFT_OUT_UNSPECIFIED) {
       return refuse(Quoted(column.name()) + " is missing");
     }
     if (place != nullptr && !IsStoredAlike(*place->column, column)) {
@@ -72,7 +78,6 @@ absl::StatusOr<ColumnMatch> ColumnMatch::Of(const v1::VertexChunk& chunk,
       match.empty_columns_.emplace_back(i, offset);
     }
   }
-  const ColumnIndex known(stored);
   for (const v1::Column& column : given.columns()) {
     if (known.Find(column.name()) == nullptr) return refuse(Quoted(column.name()) + " is new");
   }

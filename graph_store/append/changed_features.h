@@ -1,6 +1,7 @@
 #pragma once
 
-// Lets an append's files list their feature columns in another order than the import's did.
+// Lets an append's files list their feature columns in another order than the import's did, and
+// edge files each have columns of their own.
 
 #include <cstdint>
 #include <string>
@@ -15,10 +16,13 @@ namespace cleave::store {
 // stored order.
 class ColumnMatch {
  public:
-  // INVALID_ARGUMENT names a column that only one side has, or that has another kind. The chunk may
-  // lack those that are left out.
+  // What becomes of a stored column that the chunk lacks. One that is left out always gets gaps.
+  enum class IfLacking { kRefuse, kGaps };
+
+  // INVALID_ARGUMENT names a column that only one side has, or that has another kind.
   static absl::StatusOr<ColumnMatch> Of(const v1::VertexChunk& chunk, const ChunkFeatures& given,
-                                        const v1::VertexType& type);
+                                        const v1::VertexType& type,
+                                        IfLacking if_lacking = IfLacking::kRefuse);
 
   // Whether the chunk lacks a numeric column, which AppendFeatures then fills with NaN.
   bool lacks_numbers() const { return lacks_numbers_; }

@@ -1,6 +1,5 @@
 #include "graph_store/append/changed_vertices.h"
 
-#include <array>
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -13,7 +12,6 @@
 #include "graph_store/import/edge_batch.h"
 #include "graph_store/import/feature_rounding.h"
 #include "graph_store/import/label_values.h"
-#include "graph_store/import/point_zero.h"
 #include "graph_store/import/vertex_writer.h"
 #include "graph_store/names.h"
 #include "graph_store/scratch/row_order.h"
@@ -46,20 +44,16 @@ absl::Status ChangedVertices::Load(const Snapshot& snapshot, const StoredDataset
   type_ = type;
   before_ = dataset.description.vertex_types(type);
   binary_values_ = before_.binary_values();
-  for (const std::string& name : before_.classes()) {
-    classes_.Add(Value::FromText(name, before_.text_classes()));
-  }
+  classes_ = ClassesOf(before_);
   CLEAVE_ASSIGN_OR_RETURN(labels_,
                           snapshot.Open(dataset.object, {Array::kLabels, type}).ReadAll<int32_t>());
-  CLEAVE_ASSIGN_OR_RETURN(splits_,
-                          snapshot.Open(dataset.object, {Array::kSplits, type}).ReadAll<uint8_t>());
+  CLEAVE_RETURN_IF_ERROR(splits_.Load(snapshot, dataset, type));
   claimed_.resize(labels_.size());
   return ids_.Load(snapshot, dataset, type);
 }
 
 absl::Status ChangedVertices::CheckColumns(const v1::VertexChunk& chunk) const {
   const v1::RowOrigin& origin = chunk.origin();
-  CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "split", chunk.splits(), chunk.rows(), 1));
   if (chunk.value_names().empty()) return absl::OkStatus();
   if (std::ranges::equal(chunk.value_names(), before_.value_names())) return CheckValueShape(chunk);
   return BadCell(
@@ -75,7 +69,7 @@ absl::Status ChangedVertices::Claim(const v1::RowOrigin& origin, const ColumnVie
                                     int64_t place) {
   claimed_.resize(ids_.count());
   labels_.resize(ids_.count(), -1);
-  splits_.resize(ids_.count(), kNoSplit);
+  splits_.Resize(ids_.count());
   if (claimed_[place]) {
     return BadCell(origin, row, "id", "repeated id " + Quoted(ids.At(row).ToString()));
   }
@@ -94,7 +88,7 @@ absl::Status ChangedVertices::Remove(const v1::VertexChunk& chunk, const ColumnV
     CLEAVE_RETURN_IF_ERROR(Claim(origin, ids, row, place));
     ids_.Remove(place);
     labels_[place] = -1;
-    splits_[place] = kNoSplit;
+    splits_.Clear(place);
   }
   return absl::OkStatus();
 }
@@ -148,18 +142,18 @@ absl::Status ChangedVertices::Add(const v1::VertexChunk& chunk) {
   if (chunk.remove()) return Remove(chunk, ids);
   CLEAVE_ASSIGN_OR_RETURN(const auto labels,
                           ColumnView::Check(origin, "label", chunk.labels(), chunk.rows()));
+  CLEAVE_RETURN_IF_ERROR(splits_.Start(chunk));
   CLEAVE_RETURN_IF_ERROR(CheckColumns(chunk));
   CLEAVE_ASSIGN_OR_RETURN(const ChunkFeatures given, ChunkFeatures::Check(chunk));
   std::optional<ColumnMatch> match;
   if (!given.columns().empty()) {
     CLEAVE_ASSIGN_OR_RETURN(match, ColumnMatch::Of(chunk, given, before_));
-    NoteRange(chunk, before_);
+    NoteRange(chunk.features(), before_);
     if (match->lacks_numbers()) before_.set_has_gaps(true);
   }
   const auto precision = static_cast<Precision>(before_.feature_precision());
   std::string rounded;
   const int64_t finite_rows = RoundFeatures(chunk, precision, rounded);
-  has_splits_ = has_splits_ || !chunk.splits().empty();
   std::string features;
   for (int64_t row = 0; row < chunk.rows(); ++row) {
     CLEAVE_ASSIGN_OR_RETURN(const int64_t place, PlaceOf(chunk, ids, row));
@@ -177,8 +171,7 @@ absl::Status ChangedVertices::Add(const v1::VertexChunk& chunk) {
     CLEAVE_RETURN_IF_ERROR(before_.value_names().empty() ? SetLabel(chunk, labels, row, place)
                                                          : SetValues(chunk, labels, row, place));
     generated_splits_.emplace_back(place, SplitForId(ids.At(row).ToString()));
-    if (chunk.splits().empty()) continue;
-    CLEAVE_ASSIGN_OR_RETURN(splits_[place], SplitAt(origin, chunk.splits(), row));
+    CLEAVE_RETURN_IF_ERROR(splits_.Set(row, place));
   }
   return absl::OkStatus();
 }
@@ -187,19 +180,7 @@ absl::Status ChangedVertices::SetLabel(const v1::VertexChunk& chunk, const Colum
                                        int64_t row, int64_t place) {
   if (labels.present()) labels_[place] = -1;
   if (!labels.Has(row)) return absl::OkStatus();
-  Value label = labels.At(row);
-  if (!before_.classes().empty() && !before_.text_classes()) {
-    if (!label.integer) {
-      return BadCell(chunk.origin(), row, "label",
-                     Quoted(label.text) + " is text, but the dataset's labels are integers");
-    }
-    label = {label.integer};
-  }
-  if (before_.text_classes() && classes_.Find(label) == ValueDictionary::kNoCode) {
-    CLEAVE_RETURN_IF_ERROR(
-        PointZeroWatch::CheckAbsent(chunk.origin(), "label", labels, row, classes_));
-  }
-  labels_[place] = static_cast<int32_t>(classes_.Add(label));
+  CLEAVE_ASSIGN_OR_RETURN(labels_[place], AddClass(chunk.origin(), labels, row, before_, classes_));
   return absl::OkStatus();
 }
 
@@ -243,39 +224,30 @@ absl::Status ChangedVertices::Write(v1::VertexType& description, Draft& draft) {
 }
 
 absl::Status ChangedVertices::WriteLabels(v1::VertexType& description, Draft& draft) {
-  const std::vector<uint32_t> order = classes_.Sort();
-  const std::vector<uint32_t> ranks = RanksOf(order);
-  description.clear_classes();
-  for (const uint32_t code : order) description.add_classes(classes_.ToString(code));
-  description.set_text_classes(classes_.is_text());
-  if (before_.classes().empty() && !order.empty()) {
-    description.set_split_generated(!has_splits_);
-    description.set_split_by_ids(!has_splits_);
+  const std::vector<uint32_t> ranks = DescribeClasses(classes_, description);
+  if (before_.classes().empty() && !ranks.empty()) {
+    const bool generates = !splits_.given() && before_.split_columns().empty();
+    description.set_split_generated(generates);
+    description.set_split_by_ids(generates);
   }
   const bool few =
       std::ranges::count_if(labels_, [](int32_t label) { return label >= 0; }) < kFewestToSplit;
   for (const auto& [place, generated] : generated_splits_) {
-    if (!description.split_generated() || labels_[place] < 0 || splits_[place] != kNoSplit)
+    if (!description.split_generated() || labels_[place] < 0 || splits_.first(place) != kNoSplit)
       continue;
-    splits_[place] = few ? kTrain : generated;
+    splits_.first(place) = few ? kTrain : generated;
   }
 
   std::vector<int32_t> labels(ids_.count(), -1);
-  std::vector<uint8_t> splits(ids_.count(), kNoSplit);
-  std::array<int64_t, v1::Split_ARRAYSIZE> by_split = {};
-  for (int64_t place = 0; place < std::ssize(labels_); ++place) {
+  std::vector<uint32_t> places(ids_.count());
+  for (int64_t place = 0; place < ids_.count(); ++place) {
     const int64_t vertex = ids_.StableId(place);
-    splits[vertex] = splits_[place];
-    if (labels_[place] < 0) continue;
+    places[vertex] = place;
+    if (place >= std::ssize(labels_) || labels_[place] < 0) continue;
     labels[vertex] = ranks.empty() ? 0 : static_cast<int32_t>(ranks[labels_[place]]);
-    ++by_split[splits[vertex]];
   }
-  description.set_labelled(std::reduce(by_split.begin(), by_split.end()));
-  description.mutable_splits()->set_train(by_split[kTrain]);
-  description.mutable_splits()->set_val(by_split[kVal]);
-  description.mutable_splits()->set_test(by_split[kTest]);
   CLEAVE_RETURN_IF_ERROR(draft.Append({Array::kLabels, type_}, AsBytes(labels)));
-  return draft.Append({Array::kSplits, type_}, AsBytes(splits));
+  return splits_.Write(places, labels_, type_, description, draft);
 }
 
 absl::Status ChangedVertices::WriteFeatures(Draft& draft) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph_store/append/changed_ids.h"
+#include "graph_store/import/split_columns.h"
 #include "graph_store/scratch/spool.h"
 
 namespace cleave::store {
@@ -69,7 +70,7 @@ class ChangedVertices {
   ValueDictionary classes_;
   // By place.
   std::vector<int32_t> labels_;
-  std::vector<uint8_t> splits_;
+  SplitColumns splits_;
   std::vector<bool> claimed_;
   // The changed rows as they came, each with its vertex's place.
   std::vector<uint32_t> feature_places_;
@@ -82,7 +83,6 @@ class ChangedVertices {
   // generated.
   std::vector<std::pair<uint32_t, uint8_t>> generated_splits_;
   bool binary_values_ = false;
-  bool has_splits_ = false;
   bool replaces_ = false;
   int64_t unlisted_ = 0;
 };

@@ -42,7 +42,8 @@ absl::StatusOr<Versions> ReadVersions(const Snapshot& snapshot, const std::strin
     CLEAVE_ASSIGN_OR_RETURN(const int64_t bytes, snapshot.Bytes(record));
     int64_t repeated = std::ssize(record.payload);
     for (const v1::VertexType& type : dataset.description.vertex_types()) {
-      repeated += kRepeatedBytesPerVertex * type.count();
+      const int64_t further_splits = std::max(0, type.split_columns_size() - 1);
+      repeated += (kRepeatedBytesPerVertex + further_splits) * type.count();
     }
     versions[TrailingKeyNumber(record.key)] = {dataset.object, dataset.parent, bytes,
                                                bytes - repeated};

@@ -15,6 +15,25 @@
 namespace cleave::store {
 namespace {
 
+// Writes the changes that turn one vertex's edges `before` into those `after`, from `reader`.
+absl::Status WriteDifference(const std::vector<AttributedEdge>& before,
+                             const std::vector<AttributedEdge>& after, InEdgeReader& reader,
+                             EdgeChangeWriter& written) {
+  std::vector<AttributedEdge> different;
+  std::set_difference(before.begin(), before.end(), after.begin(), after.end(),
+                      std::back_inserter(different));
+  for (const AttributedEdge& edge : different) written.Remove(edge);
+  different.clear();
+  std::set_difference(after.begin(), after.end(), before.begin(), before.end(),
+                      std::back_inserter(different));
+  EdgeRow row;
+  for (const AttributedEdge& edge : different) {
+    CLEAVE_RETURN_IF_ERROR(reader.ReadRow(edge, row));
+    written.Add(edge, row.bytes);
+  }
+  return absl::OkStatus();
+}
+
 // Merges the arrays of one vertex type.
 class TypeMerger {
  public:
@@ -32,12 +51,11 @@ class TypeMerger {
     CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot_, dataset_, type_));
     CLEAVE_RETURN_IF_ERROR(
         ids.CopyTo(draft_, is_whole() ? 0 : dataset_.layers[first_ - 1].counts[type_]));
-    for (const Array array : {Array::kLabels, Array::kSplits, Array::kDegrees}) {
-      CLEAVE_RETURN_IF_ERROR(
-          snapshot_.Open(dataset_.object, {array, type_}).ForEachBlock([&](std::string_view block) {
-            return draft_.Append({array, type_}, block);
-          }));
+    CLEAVE_RETURN_IF_ERROR(CopyWhole({Array::kLabels, type_}));
+    for (int column = 0; column < std::max(1, stored_.split_columns_size()); ++column) {
+      CLEAVE_RETURN_IF_ERROR(CopyWhole(SplitArrayOf(type_, column)));
     }
+    CLEAVE_RETURN_IF_ERROR(CopyWhole({Array::kDegrees, type_}));
     CLEAVE_ASSIGN_OR_RETURN(const auto featured, ChooseRows(Array::kFeatureVertices));
     const auto precision = static_cast<Precision>(stored_.feature_precision());
     CLEAVE_RETURN_IF_ERROR(
@@ -53,6 +71,13 @@ class TypeMerger {
  private:
   bool is_whole() const { return first_ == 0; }
   size_t block_bytes() const { return is_whole() ? kChunkBytes : ArrayWriter::kLayerBlockBytes; }
+
+  // For an array that every layer has in full.
+  absl::Status CopyWhole(ArrayId id) {
+    return snapshot_.Open(dataset_.object, id).ForEachBlock([&](std::string_view block) {
+      return draft_.Append(id, block);
+    });
+  }
 
   // By vertex: whether the new layer has its row. Writes their list, if the layer needs one.
   absl::StatusOr<std::vector<bool>> ChooseRows(Array list) {
@@ -126,13 +151,22 @@ class TypeMerger {
     CLEAVE_ASSIGN_OR_RETURN(InEdgeReader reader,
                             InEdgeReader::Open(snapshot_, dataset_, type_, held_out));
     CscWriter written(draft_, type_, held_out, columns);
-    std::vector<InEdge> edges;
+    std::optional<EdgeAttributeWriter> attributes;
+    if (HasEdgeAttributes(dataset_.description)) attributes.emplace(draft_, type_, held_out);
+    std::vector<AttributedEdge> edges;
+    EdgeRow row;
     for (int64_t vertex = 0; vertex < stored_.count(); ++vertex) {
       CLEAVE_RETURN_IF_ERROR(reader.Read(vertex, edges));
-      for (const InEdge& edge : edges) written.Add(edge);
+      for (const AttributedEdge& edge : edges) {
+        written.Add(edge);
+        if (!attributes) continue;
+        CLEAVE_RETURN_IF_ERROR(reader.ReadRow(edge, row));
+        attributes->Add(edge, row.bytes);
+      }
       written.EndVertex();
       CLEAVE_RETURN_IF_ERROR(written.status());
     }
+    if (attributes) CLEAVE_RETURN_IF_ERROR(attributes->Finish());
     return written.Finish();
   }
 
@@ -144,30 +178,24 @@ class TypeMerger {
                               snapshot_.Has(layer.object, {Array::kEdgeChanges, type_}));
       plain = plain && !full;
     }
-    StoredDataset beneath;
-    beneath.layers.assign(dataset_.layers.data(), merged_.data());
+    // It keeps the description, so that both sides number their edges' classes alike.
+    StoredDataset beneath = dataset_;
+    beneath.layers.resize(first_);
     std::vector<std::pair<InEdgeReader, InEdgeReader>> readers;
     for (const bool held_out : {false, true}) {
       CLEAVE_ASSIGN_OR_RETURN(auto before, InEdgeReader::Open(snapshot_, beneath, type_, held_out));
       CLEAVE_ASSIGN_OR_RETURN(auto after, InEdgeReader::Open(snapshot_, dataset_, type_, held_out));
       readers.emplace_back(std::move(before), std::move(after));
     }
-    EdgeChangeWriter written(draft_, type_, plain);
-    std::vector<InEdge> before, after, different;
-    const auto write = [&](const auto& edges, const auto& others, bool removed) {
-      different.clear();
-      std::set_difference(edges.begin(), edges.end(), others.begin(), others.end(),
-                          std::back_inserter(different));
-      for (const InEdge& edge : different) written.Add(EdgeChange::Of(edge, removed));
-    };
+    EdgeChangeWriter written(draft_, type_, plain, HasEdgeAttributes(dataset_.description));
+    std::vector<AttributedEdge> before, after;
     for (int64_t vertex = 0; vertex < stored_.count(); ++vertex) {
       for (auto& [earlier, later] : readers) {
         CLEAVE_ASSIGN_OR_RETURN(const bool unchanged, later.IsAsImported(vertex));
         if (unchanged) continue;
         CLEAVE_RETURN_IF_ERROR(earlier.Read(vertex, before));
         CLEAVE_RETURN_IF_ERROR(later.Read(vertex, after));
-        write(before, after, /*removed=*/true);
-        write(after, before, /*removed=*/false);
+        CLEAVE_RETURN_IF_ERROR(WriteDifference(before, after, later, written));
       }
     }
     return written.Finish();

@@ -24,7 +24,7 @@ struct Destinations {
   bool has_held_out = false;
 };
 
-// Record is InEdge or PlainInEdge.
+// Record is the smallest of PlainInEdge, InEdge and AttributedEdge that has all the columns.
 template <typename Record>
 class EdgeBuckets {
  public:
@@ -54,13 +54,15 @@ class EdgeBuckets {
     }
   }
 
-  // Takes the spool so as to free its space.
-  void Deal(Spool&& spool, const std::vector<EdgeTypeNumbers>& types) {
-    const Spool batches = std::move(spool);
+  // Takes the batches so as to free their space.
+  void Deal(UnsortedEdges& edges) {
+    const Spool batches = std::move(edges.batches);
+    const std::vector<EdgeTypeNumbers>& types = edges.types;
     EdgeBatch batch;
     for (int64_t offset = 0; offset < batches.size();) {
       offset = batch.ReadFrom(batches, offset);
       if (batch.sources.empty()) continue;
+      if constexpr (kAttributed) ReadAttributes(batch, edges);
       // A batch may have several types, but they join the same vertex types.
       const EdgeTypeNumbers& first = types[batch.TypeAt(0)];
       Renumber(batch.sources, vertex_types_[first.from]);
@@ -93,6 +95,17 @@ class EdgeBuckets {
 
  private:
   static constexpr bool kPlain = std::is_same_v<Record, PlainInEdge>;
+  static constexpr bool kAttributed = std::is_same_v<Record, AttributedEdge>;
+
+  void ReadAttributes(const EdgeBatch& batch, const UnsortedEdges& edges) {
+    attributes_.resize(batch.sources.size());
+    const int64_t bytes = std::ssize(AsBytes(attributes_));
+    edges.attributes->records.Read(attribute_bytes_read_, attributes_.data(), bytes);
+    attribute_bytes_read_ += bytes;
+    for (size_t i = 0; EdgeAttributes& own : attributes_) {
+      own.label = edges.attributes->classes.Apply(edges.types[batch.TypeAt(i++)].type, own.label);
+    }
+  }
 
   static void Renumber(std::vector<uint32_t>& codes, Destinations& vertices) {
     uint8_t* const touched = vertices.touched.data();
@@ -117,7 +130,9 @@ class EdgeBuckets {
         const EdgeTypeNumbers& numbers = types[batch.TypeAt(i)];
         edge.type = reverse ? numbers.reverse_type : numbers.type;
         into.has_held_out |= edge.IsHeldOut();
-        into.BucketOf(edge.destination).Add(edge);
+        Record record{edge};
+        if constexpr (kAttributed) record.attributes = attributes_[i];
+        into.BucketOf(edge.destination).Add(record);
       }
     }
   }
@@ -126,6 +141,8 @@ class EdgeBuckets {
   std::vector<Spool> buckets_;
   int source_bits_ = 0;
   SpoolSorter<Record> sorter_;
+  std::vector<EdgeAttributes> attributes_;  // Of the batch that is being dealt.
+  int64_t attribute_bytes_read_ = 0;
 };
 
 void DescribeEdgeCounts(const EdgeCounts& counts, v1::EdgeType& type) {
@@ -145,12 +162,13 @@ absl::Status SortAndWrite(UnsortedEdges& edges,
                           const ScratchDisk& disk, int64_t memory_bytes, v1::Dataset& dataset,
                           Draft& draft) {
   EdgeBuckets<Record> buckets(edges, stable_ids, disk, memory_bytes);
-  buckets.Deal(std::move(edges.batches), edges.types);
+  buckets.Deal(edges);
   std::vector<EdgeCounts> counts(dataset.edge_types_size());
   for (int32_t type = 0; type < dataset.vertex_types_size(); ++type) {
     dataset.mutable_vertex_types(type)->set_isolated(buckets.TakeIsolated(type));
     InEdgeWriter writer(dataset, type, edges.columns, buckets.HasHeldOut(type), counts, disk,
                         draft);
+    if (edges.attributes) writer.WriteAttributes(edges.attributes->rows, type, draft);
     CLEAVE_RETURN_IF_ERROR(buckets.Drain(type, writer));
   }
   for (int32_t type = 0; type < dataset.edge_types_size(); ++type) {
@@ -164,6 +182,9 @@ absl::Status SortAndWrite(UnsortedEdges& edges,
 absl::Status WriteInEdges(UnsortedEdges edges, const std::vector<std::vector<uint32_t>>& stable_ids,
                           const ScratchDisk& disk, int64_t memory_bytes, v1::Dataset& dataset,
                           Draft& draft) {
+  if (edges.attributes) {
+    return SortAndWrite<AttributedEdge>(edges, stable_ids, disk, memory_bytes, dataset, draft);
+  }
   return edges.columns.any()
              ? SortAndWrite<InEdge>(edges, stable_ids, disk, memory_bytes, dataset, draft)
              : SortAndWrite<PlainInEdge>(edges, stable_ids, disk, memory_bytes, dataset, draft);

@@ -5,6 +5,7 @@
 // (see ValueDictionary). Here they get their final numbers.
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -24,6 +25,15 @@ struct EdgeTypeNumbers {
   int32_t to = 0;
 };
 
+// The attributes of all of an import's edges, as an EdgePacker gave them.
+struct PackedAttributes {
+  explicit PackedAttributes(const ScratchDisk& disk) : records(disk), rows(disk) {}
+
+  Spool records;  // An EdgeAttributes for each edge, in the order of the batches.
+  Spool rows;
+  ClassRenumbering classes;
+};
+
 // All of an import's edges, in the order in which they came.
 struct UnsortedEdges {
   Spool batches;  // Of EdgeBatch.
@@ -31,6 +41,7 @@ struct UnsortedEdges {
   std::vector<EdgeTypeNumbers> types = {};  // By code.
   // For each vertex type, an upper bound on its in-edges, which counts every possible reverse.
   std::vector<int64_t> most_in_edges = {};
+  std::optional<PackedAttributes> attributes = {};
 };
 
 // Distributes the edges to buckets by destination, sorts each bucket, and writes every vertex

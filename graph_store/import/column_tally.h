@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <span>
 #include <string_view>
 
-#include "cleave/v1/columns.pb.h"
+#include "common/rpc/bytes.h"
+#include "graph_store/import/feature_columns.h"
 
 namespace cleave::store {
 
@@ -44,5 +46,27 @@ class ColumnTally {
   float greatest_ = std::numeric_limits<float>::lowest();
   uint64_t summed_hashes_ = 0;
 };
+
+// Shows these `rows` of a chunk to the tally that `tally_of(index)` gives for each of its columns.
+template <typename Rows, typename TallyOf>
+void TallyColumns(const v1::VertexChunk& chunk, const ChunkFeatures& given, const Rows& rows,
+                  const TallyOf& tally_of) {
+  const std::span numbers = ValuesIn<float>(chunk.features());
+  int64_t next_number = 0;
+  int64_t next_cell = 0;
+  for (size_t index = 0; const v1::Column& column : given.columns()) {
+    ColumnTally& tally = tally_of(index++);
+    const int64_t offset = IsNumeric(column) ? next_number : next_cell++;
+    next_number += column.width();
+    for (const int64_t row : rows) {
+      if (!tally.is_open()) break;
+      if (IsNumeric(column)) {
+        tally.Add(numbers[row * chunk.feature_width() + offset]);
+      } else {
+        tally.Add(given.Cell(row, offset));
+      }
+    }
+  }
+}
 
 }  // namespace cleave::store

@@ -53,6 +53,7 @@ struct EdgeBatch {
   void ForEachArray(const Visit& visit) {
     visit(sources);
     visit(destinations);
+    visit(rows);
     std::apply([&](auto&... values) { (visit(values), ...); }, columns);
   }
 
@@ -73,6 +74,7 @@ struct EdgeBatch {
   Header header;
   std::vector<uint32_t> sources;
   std::vector<uint32_t> destinations;
+  std::vector<uint32_t> rows;  // If the chunk has attributes: each edge's row in it.
   decltype(VectorsFor(kStoredColumns)) columns;
 };
 

@@ -61,13 +61,13 @@ absl::StatusOr<ChunkFeatures> ChunkFeatures::Check(const v1::VertexChunk& chunk)
   return features;
 }
 
-void NoteRange(const v1::VertexChunk& chunk, v1::VertexType& type) {
+void NoteRange(const std::string& numbers, v1::VertexType& type) {
   // Without their signs, floats order as their bits do, with NaN last. Unlike a loop over floats,
   // this one is vectorised.
   constexpr auto kInfinity = std::bit_cast<int32_t>(INFINITY);
   int32_t largest = std::bit_cast<int32_t>(type.largest_feature());
   int32_t gaps = 0;
-  for (const int32_t bits : ValuesIn<int32_t>(chunk.features())) {
+  for (const int32_t bits : ValuesIn<int32_t>(numbers)) {
     constexpr int32_t kAllButSign = 0x7fffffff;
     const int32_t magnitude = bits & kAllButSign;
     gaps |= magnitude > kInfinity ? 1 : 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads the features of a vertex chunk, in an import or an append. Numbers lie in a dense matrix,
+// Reads the features of a vertex chunk or of edges' attributes. Numbers lie in a dense matrix,
 // and each category, text or timestamp is a "cell" (see common/columns/columns.h).
 
 #include <cstdint>
@@ -38,7 +38,7 @@ class ChunkFeatures {
   std::vector<ColumnView> cells_;
 };
 
-// Updates the type's `has_gaps` and `largest_feature` with the chunk's numbers.
-void NoteRange(const v1::VertexChunk& chunk, v1::VertexType& type);
+// Updates the type's `has_gaps` and `largest_feature` with an array of float32.
+void NoteRange(const std::string& numbers, v1::VertexType& type);
 
 }  // namespace cleave::store

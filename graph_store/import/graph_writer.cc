@@ -139,6 +139,7 @@ absl::StatusOr<v1::Dataset> WriteGraph(InputGraph& graph, bool require_trainable
         Annotate(CheckTrainable(dataset), first.declared ? first.file : "there is no vertex file"));
   }
   UnsortedEdges edges = NumberEdgeTypes(graph, RanksOf(type_order), dataset);
+  CLEAVE_RETURN_IF_ERROR(std::move(graph.edge_attributes()).Pack(edges, dataset));
   CLEAVE_RETURN_IF_ERROR(CheckDescriptionSize(dataset));
   std::future<absl::Status> features = std::async(
       std::launch::async, [&] { return WriteFeatures(graph, type_order, stable_ids, draft); });

@@ -15,8 +15,10 @@ constexpr int64_t kVertexBytes = 28;
 }  // namespace
 
 absl::Status ImportBudget::Check(const ImportSize& size) const {
-  const int64_t needed = std::max(kFixedBytes + kVertexBytes * size.vertices + 2 * size.text_bytes,
-                                  kFeatureDivisor * BucketPlan::LeastMemory(size.feature_bytes));
+  const int64_t held =
+      kVertexBytes * size.vertices + 2 * (size.text_bytes + size.further_split_bytes);
+  const int64_t needed =
+      std::max(kFixedBytes + held, kFeatureDivisor * BucketPlan::LeastMemory(size.feature_bytes));
   if (limit_ == 0 || needed <= limit_) return absl::OkStatus();
   return BadInput(
       "the import needs at least ", FormatByteSize(needed), " of memory",

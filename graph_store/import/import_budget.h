@@ -15,6 +15,7 @@ struct ImportSize {
   int64_t vertices = 0;
   int64_t text_bytes = 0;  // Of their ids.
   int64_t feature_bytes = 0;
+  int64_t further_split_bytes = 0;  // Of the split columns after the first.
 };
 
 // Divides the budget. While rows arrive, all of it may go to the vertices' ids, labels and splits.

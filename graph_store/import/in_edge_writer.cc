@@ -51,27 +51,35 @@ InEdgeWriter::InEdgeWriter(const v1::Dataset& dataset, int32_t vertex_type, Colu
   if (columns[kTimeColumn.kIndex]) last_runs_.resize(most_sources);
 }
 
-void InEdgeWriter::Add(std::span<const InEdge> edges) {
-  for (const InEdge& edge : edges) {
+void InEdgeWriter::WriteAttributes(const Spool& rows, int32_t vertex_type, Draft& draft) {
+  attribute_rows_ = &rows;
+  attributes_.emplace_back(draft, vertex_type, /*held_out=*/false);
+  if (held_out_) attributes_.emplace_back(draft, vertex_type, /*held_out=*/true);
+}
+
+template <typename Edge>
+void InEdgeWriter::Add(std::span<const Edge> edges) {
+  for (const Edge& edge : edges) {
     if (given_ + reverses_ > 0 && edge.Parallels(first_)) {
       others_.Add(edge);
     } else {
-      EndParallelEdges();
-      first_ = edge;
+      EndParallelEdges<Edge>();
+      static_cast<Edge&>(first_) = edge;
     }
     ++(edge.reverse ? reverses_ : given_);
   }
 }
 
+template <typename Edge>
 void InEdgeWriter::EndParallelEdges() {
   const int64_t count = given_ + reverses_;
   int64_t missing = reverses_ - given_;
   int64_t unmatched = 0;  // Input edges with these column values, which sort before reverses.
-  InEdge edge = first_;
+  Edge edge = first_;
   for (int64_t i = 0; i < count; ++i) {
     if (i > 0) {
-      const InEdge previous = edge;
-      others_.Read((i - 1) * sizeof(InEdge), &edge, sizeof(InEdge));
+      const Edge previous = edge;
+      others_.Read((i - 1) * sizeof(Edge), &edge, sizeof(Edge));
       if (!HaveEqualColumns(edge, previous)) unmatched = 0;
     }
     if (!edge.reverse) {
@@ -85,6 +93,14 @@ void InEdgeWriter::EndParallelEdges() {
   }
   others_.Clear();
   given_ = reverses_ = 0;
+}
+
+template void InEdgeWriter::Add(std::span<const InEdge>);
+template void InEdgeWriter::Add(std::span<const AttributedEdge>);
+
+void InEdgeWriter::Write(const AttributedEdge& edge) {
+  Write(static_cast<const InEdge&>(edge));
+  attributes_[edge.IsHeldOut() ? 1 : 0].Add(edge, FetchRow(edge, *attribute_rows_, row_));
 }
 
 void InEdgeWriter::Write(const InEdge& edge) {
@@ -146,14 +162,17 @@ void InEdgeWriter::EndVerticesBefore(int64_t vertex) {
 }
 
 absl::Status InEdgeWriter::Finish() {
-  if (columns_.any()) {
-    EndParallelEdges();
+  if (attribute_rows_ != nullptr) {
+    EndParallelEdges<AttributedEdge>();
+  } else if (columns_.any()) {
+    EndParallelEdges<InEdge>();
   } else {
     EndPlainParallelEdges();
   }
   EndVerticesBefore(vertex_count_);
   CLEAVE_RETURN_IF_ERROR(degrees_.Finish());
   CLEAVE_RETURN_IF_ERROR(messages_.Finish());
+  for (EdgeAttributeWriter& writer : attributes_) CLEAVE_RETURN_IF_ERROR(writer.Finish());
   return held_out_ ? held_out_->Finish() : absl::OkStatus();
 }
 

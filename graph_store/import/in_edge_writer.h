@@ -12,7 +12,7 @@
 
 #include "cleave/v1/dataset.pb.h"
 #include "graph_store/array_writer.h"
-#include "graph_store/edge_columns.h"
+#include "graph_store/edge_attributes.h"
 #include "graph_store/scratch/spool.h"
 
 namespace cleave::store {
@@ -69,12 +69,13 @@ class CscWriter {
   std::vector<ArrayWriter> column_arrays_;  // By each column's kIndex.
 };
 
-// Takes all the edges into one vertex type, sorted. Use the Add for PlainInEdge if `columns` is
-// empty, and otherwise the other. The constructor's references must outlive it.
+// Takes all the edges into one vertex type, sorted. Add AttributedEdges after WriteAttributes, and
+// otherwise InEdges, or PlainInEdges if `columns` is empty. The constructor's references must
+// outlive it.
 //
 // Each undirected edge comes with a candidate reverse, which is kept only if the input lacks it. If
 // there are n undirected edges u -> v at some time, and the input has k edges v -> u of the reverse
-// type at that time, then n - k reverses are added. Each has its original's weight and split.
+// type at that time, then n - k reverses are added. Each has its original's other columns.
 class InEdgeWriter {
  public:
   // `counts` has an entry for each of the dataset's edge types.
@@ -82,7 +83,11 @@ class InEdgeWriter {
                bool has_held_out, std::vector<EdgeCounts>& counts, const ScratchDisk& disk,
                Draft& draft);
 
-  void Add(std::span<const InEdge> edges);
+  // Makes it write the edges' attributes too. `rows` has their rows, and must outlive it.
+  void WriteAttributes(const Spool& rows, int32_t vertex_type, Draft& draft);
+
+  template <typename Edge>
+  void Add(std::span<const Edge> edges);
   void Add(std::span<const PlainInEdge> edges, int source_bits);
   // An error here makes the rest pointless. Only Finish reports every error.
   const absl::Status& status() const { return messages_.status(); }
@@ -91,9 +96,11 @@ class InEdgeWriter {
  private:
   // Writes the parallel edges from the input, and as many reverses as outnumber them, choosing
   // reverses that no input edge equals.
+  template <typename Edge>
   void EndParallelEdges();
   void EndPlainParallelEdges();
   void Write(const InEdge& edge);
+  void Write(const AttributedEdge& edge);
   bool RepeatsEndpoints(const InEdge& edge);
   void EndVerticesBefore(int64_t vertex);
 
@@ -103,7 +110,7 @@ class InEdgeWriter {
   std::vector<EdgeCounts>& counts_;
 
   // The run of parallel edges being read: its first, the others if they can differ, and its sizes.
-  InEdge first_;
+  AttributedEdge first_;
   Spool others_;
   int64_t given_ = 0;
   int64_t reverses_ = 0;
@@ -120,6 +127,9 @@ class InEdgeWriter {
   ArrayWriter degrees_;
   CscWriter messages_;
   std::optional<CscWriter> held_out_;  // Validation and test edges.
+  const Spool* attribute_rows_ = nullptr;
+  std::string row_;
+  std::vector<EdgeAttributeWriter> attributes_;  // For `messages_`, and then for `held_out_`.
 };
 
 }  // namespace cleave::store

@@ -1,6 +1,7 @@
 #include "graph_store/import/input_graph.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "common/graph/keyed_random.h"
@@ -130,6 +131,7 @@ absl::Status InputGraph::AddVertices(const v1::VertexChunk& chunk) {
   CLEAVE_RETURN_IF_ERROR(CheckRows(chunk.origin(), chunk.rows()));
   if (chunk.only_labels()) return absl::OkStatus();
   dropped_.vertices += chunk.rows();
+  dropped_.further_split_bytes += chunk.rows() * chunk.more_splits_size();
   dropped_.feature_bytes += chunk.features().size() / sizeof(float) * BytesOf(precision_);
   if (std::ranges::any_of(vertex_types_, [](const auto& type) { return type.ids.is_text(); })) {
     dropped_.text_bytes += std::ssize(chunk.ids().data());
@@ -168,10 +170,12 @@ absl::Status InputGraph::AddEdges(const v1::EdgeChunk& chunk) {
   if (!loose.error.ok()) return first_unlisted_.ok() ? loose.error : first_unlisted_;
   if (!loose.first_refused.ok()) unlisted_edges_ += loose.unlisted;
   if (!first_unlisted_.ok()) return absl::OkStatus();
+  batch_.rows.resize(chunk.has_attributes() ? rows : 0);
+  std::iota(batch_.rows.begin(), batch_.rows.end(), 0);
   if (loose.unlisted > 0) DropUnlisted();
   if (from == to && !chunk.undirected()) MeasureAsymmetry(batch_, edge_types_);
   batch_.AppendTo(edge_batches_);
-  return absl::OkStatus();
+  return edge_attributes_.Add(chunk, batch_);
 }
 
 absl::Status InputGraph::AddColumns(const v1::EdgeChunk& chunk, const ColumnView& types,
@@ -237,6 +241,7 @@ absl::Status InputGraph::CheckBudget() const {
     size.vertices += vertices.ids.size();
     size.text_bytes += vertices.ids.text_bytes();
     size.feature_bytes += vertices.features.size();
+    size.further_split_bytes += vertices.splits.further_bytes();
   }
   return budget_.Check(size);
 }

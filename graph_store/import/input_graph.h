@@ -17,6 +17,7 @@
 #include "graph_store/import/chunk_columns.h"
 #include "graph_store/import/edge_batch.h"
 #include "graph_store/import/import_budget.h"
+#include "graph_store/import/input_edge_attributes.h"
 #include "graph_store/import/input_vertices.h"
 #include "graph_store/import/value_dictionary.h"
 #include "graph_store/scratch/spool.h"
@@ -47,7 +48,11 @@ struct InputEdgeType {
 class InputGraph {
  public:
   InputGraph(Precision precision, ImportBudget budget, const ScratchDisk& disk)
-      : precision_(precision), budget_(budget), disk_(disk), edge_batches_(disk) {}
+      : precision_(precision),
+        budget_(budget),
+        disk_(disk),
+        edge_batches_(disk),
+        edge_attributes_(disk) {}
 
   // Once the vertices exceed the memory budget, this only counts further ones. The next AddEdges or
   // Finish then fails, and can say how much memory all of them would need.
@@ -64,6 +69,7 @@ class InputGraph {
   ValueDictionary& vertex_type_names() { return vertex_type_names_; }
   ValueDictionary& edge_type_names() { return edge_type_names_; }
   Spool& edge_batches() { return edge_batches_; }
+  InputEdgeAttributes& edge_attributes() { return edge_attributes_; }
 
  private:
   absl::Status CheckBudget() const;
@@ -84,6 +90,7 @@ class InputGraph {
   std::deque<InputVertices> vertex_types_;
   std::deque<InputEdgeType> edge_types_;
   Spool edge_batches_;
+  InputEdgeAttributes edge_attributes_;
   ValueDictionary vertex_type_names_;
   ValueDictionary edge_type_names_;
   absl::flat_hash_map<std::tuple<uint32_t, int32_t, int32_t>, int32_t> edge_type_codes_;

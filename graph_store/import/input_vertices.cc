@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "absl/strings/str_join.h"
 #include "common/rpc/bytes.h"
@@ -64,22 +65,9 @@ void Describe(const v1::VertexChunk& chunk, const Columns& columns, InputVertice
 
 // Keeps the chunk's cells, and shows each column's values to its tally.
 void AddColumns(const v1::VertexChunk& chunk, const ChunkFeatures& given, InputVertices& vertices) {
-  NoteRange(chunk, vertices.described);
-  const std::span numbers = ValuesIn<float>(chunk.features());
-  int64_t next_number = 0;
-  int64_t next_cell = 0;
-  for (auto tally = vertices.tallies.begin(); const v1::Column& column : given.columns()) {
-    const int64_t offset = IsNumeric(column) ? next_number : next_cell++;
-    next_number += column.width();
-    for (int64_t row = 0; row < chunk.rows() && tally->is_open(); ++row) {
-      if (IsNumeric(column)) {
-        tally->Add(numbers[row * chunk.feature_width() + offset]);
-      } else {
-        tally->Add(given.Cell(row, offset));
-      }
-    }
-    ++tally;
-  }
+  NoteRange(chunk.features(), vertices.described);
+  TallyColumns(chunk, given, std::views::iota(int64_t{0}, chunk.rows()),
+               [&](size_t column) -> ColumnTally& { return vertices.tallies[column]; });
   std::string packed;
   for (int64_t row = 0; row < chunk.rows() && given.cell_count() > 0; ++row) {
     packed.clear();
@@ -118,7 +106,7 @@ absl::StatusOr<uint32_t> FindLabelled(const v1::RowOrigin& origin, const ColumnV
   // The type has no numeric features, and other columns may be missing, so this row can add the
   // vertex.
   vertices.labels.push_back(-1);
-  vertices.splits.push_back(v1::SPLIT_UNSPECIFIED);
+  vertices.splits.Resize(std::ssize(vertices.labels));
   return vertices.ids.Add(ids.At(row));
 }
 
@@ -169,10 +157,8 @@ absl::Status AddOnlyLabels(const v1::VertexChunk& chunk, const ColumnView& ids,
   for (int64_t row = 0; row < chunk.rows(); ++row) {
     CLEAVE_ASSIGN_OR_RETURN(const uint32_t code, FindLabelled(origin, ids, row, vertices));
     CLEAVE_RETURN_IF_ERROR(SetLabel(chunk, labels, row, code, vertices));
-    CLEAVE_ASSIGN_OR_RETURN(const uint8_t split, SplitAt(origin, chunk.splits(), row));
-    if (split == v1::SPLIT_UNSPECIFIED) continue;
-    const uint8_t earlier = std::exchange(vertices.splits[code], split);
-    if (earlier != v1::SPLIT_UNSPECIFIED && earlier != split) {
+    CLEAVE_ASSIGN_OR_RETURN(const bool agrees, vertices.splits.Merge(row, code));
+    if (!agrees) {
       return BadCell(origin, row, "id",
                      Quoted(ids.At(row).ToString()) + " is in another split already");
     }
@@ -225,11 +211,10 @@ absl::Status InputVertices::Add(const v1::VertexChunk& chunk, std::string& buffe
   CLEAVE_ASSIGN_OR_RETURN(const auto new_ids, ColumnView::Check(origin, "id", chunk.ids(), rows));
   CLEAVE_ASSIGN_OR_RETURN(const auto new_labels,
                           ColumnView::Check(origin, "label", chunk.labels(), rows));
-  CLEAVE_RETURN_IF_ERROR(CheckOptionalArray(origin, "split", chunk.splits(), rows, 1));
+  CLEAVE_RETURN_IF_ERROR(splits.Start(chunk));
   id_spellings.Add(origin, "id", new_ids, rows);
   class_spellings.Add(origin, "label", new_labels, rows);
   declared = true;
-  has_splits |= !chunk.splits().empty();
   if (chunk.only_labels()) {
     labels_began = true;
     return AddOnlyLabels(chunk, new_ids, new_labels, *this);
@@ -250,6 +235,7 @@ absl::Status InputVertices::Add(const v1::VertexChunk& chunk, std::string& buffe
 
   if (files.empty() || files.back() != origin.file()) files.push_back(origin.file());
   origins.push_back({ids.size(), static_cast<uint32_t>(files.size() - 1), origin.first_row()});
+  splits.Resize(std::ssize(labels) + rows);
   const int64_t finite_rows = RoundFeatures(chunk, precision, buffer);
   for (int64_t row = 0; row < rows; ++row) {
     if (!new_ids.Has(row)) return BadCell(origin, row, "id", "the id is missing");
@@ -265,7 +251,7 @@ absl::Status InputVertices::Add(const v1::VertexChunk& chunk, std::string& buffe
       CLEAVE_ASSIGN_OR_RETURN(const bool present, HasValues(chunk, row, binary_values));
       if (present) labels.back() = 0;
     }
-    CLEAVE_ASSIGN_OR_RETURN(splits.emplace_back(), SplitAt(origin, chunk.splits(), row));
+    CLEAVE_RETURN_IF_ERROR(splits.Set(row, code));
     if (row == finite_rows) return RefuseFeatures(chunk, row, precision);
   }
   NoteIdType(chunk.ids());
@@ -286,7 +272,7 @@ absl::Status InputVertices::Finish() {
   if (!declared) return absl::OkStatus();
   described.set_unlisted(ids.size() - std::ssize(labels));
   labels.resize(ids.size(), -1);
-  splits.resize(ids.size(), v1::SPLIT_UNSPECIFIED);
+  splits.Resize(ids.size());
   if (listed_with_features < ids.size()) AppendFeatureGaps(*this);
   AppendValueGaps(*this);
   return absl::OkStatus();

@@ -12,6 +12,7 @@
 #include "common/graph/precision.h"
 #include "graph_store/import/column_tally.h"
 #include "graph_store/import/point_zero.h"
+#include "graph_store/import/split_columns.h"
 #include "graph_store/import/value_dictionary.h"
 #include "graph_store/scratch/spool.h"
 
@@ -60,8 +61,7 @@ struct InputVertices {
   // Codes in `classes`, or -1. Until Finish, the vertices that only edges name have no entry.
   std::vector<int32_t> labels;
   int64_t listed_with_features = 0;
-  std::vector<uint8_t> splits;
-  bool has_splits = false;
+  SplitColumns splits;
   v1::VertexType described;          // Only its fields about features, and `unlisted`.
   std::vector<ColumnTally> tallies;  // By column.
   Spool features;

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <utility>
 
 #include "absl/crc/crc32c.h"
 #include "common/graph/text_hash.h"
 #include "graph_store/array_writer.h"
-#include "graph_store/import/edge_batch.h"
+#include "graph_store/import/label_values.h"
 
 namespace cleave::store {
 namespace {
@@ -17,39 +16,28 @@ namespace {
 void GenerateSplits(InputVertices& input, v1::VertexType& description) {
   const int64_t labelled =
       std::ranges::count_if(input.labels, [](int32_t label) { return label >= 0; });
-  description.set_split_generated(!input.has_splits && labelled > 0);
+  description.set_split_generated(!input.splits.given() && labelled > 0);
   if (!description.split_generated()) return;
   description.set_split_by_ids(true);
   for (uint32_t code = 0; code < input.labels.size(); ++code) {
     if (input.labels[code] < 0) continue;
-    input.splits[code] = labelled < kFewestToSplit ? kTrain : SplitForId(input.ids.ToString(code));
+    input.splits.first(code) =
+        labelled < kFewestToSplit ? kTrain : SplitForId(input.ids.ToString(code));
   }
 }
 
 absl::Status WriteLabels(InputVertices& input, const std::vector<uint32_t>& order, int32_t type,
                          v1::VertexType& description, Draft& draft) {
-  const std::vector<uint32_t> class_order = input.classes.Sort();
-  for (const uint32_t code : class_order) description.add_classes(input.classes.ToString(code));
-  description.set_text_classes(input.classes.is_text());
   for (const std::string& name : input.value_names) description.add_value_names(name);
   description.set_binary_values(!input.value_names.empty() && input.binary_values);
-  const std::vector<uint32_t> class_ranks = RanksOf(class_order);
+  const std::vector<uint32_t> class_ranks = DescribeClasses(input.classes, description);
   ArrayWriter labels(draft, {Array::kLabels, type});
-  ArrayWriter splits(draft, {Array::kSplits, type});
-  std::array<int64_t, v1::Split_ARRAYSIZE> by_split = {};
   for (const uint32_t code : order) {
     const int32_t label = input.declared ? input.labels[code] : -1;
-    const uint8_t split = input.declared ? input.splits[code] : kNoSplit;
     labels.Add(label < 0 || class_ranks.empty() ? label : static_cast<int32_t>(class_ranks[label]));
-    splits.Add(split);
-    if (label >= 0) ++by_split[split];
   }
-  description.set_labelled(std::reduce(by_split.begin(), by_split.end()));
-  description.mutable_splits()->set_train(by_split[kTrain]);
-  description.mutable_splits()->set_val(by_split[kVal]);
-  description.mutable_splits()->set_test(by_split[kTest]);
   CLEAVE_RETURN_IF_ERROR(labels.Finish());
-  return splits.Finish();
+  return input.splits.Write(order, input.labels, type, description, draft);
 }
 
 }  // namespace
@@ -100,7 +88,7 @@ absl::StatusOr<std::vector<uint32_t>> WriteVertices(InputVertices& input, int32_
   CLEAVE_RETURN_IF_ERROR(WriteIds(std::exchange(input.ids, {}), order, type, description, draft));
   CLEAVE_RETURN_IF_ERROR(WriteLabels(input, order, type, description, draft));
   input.labels = std::vector<int32_t>();
-  input.splits = std::vector<uint8_t>();
+  input.splits = {};
   return RanksOf(order);
 }
 

@@ -13,6 +13,9 @@
 
 namespace cleave::store {
 
+// The search sorts the rows for each column and label, so callers give it at most this many.
+inline constexpr int64_t kMostRowsSearched = 4096;
+
 // The values of one label, for those rows of a RowSample that have it. `rows` indexes the sample,
 // and `values` is parallel to it.
 struct SampledLabels {

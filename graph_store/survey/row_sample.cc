@@ -30,50 +30,60 @@ int64_t RunsFor(const v1::VertexType& type, int64_t cell_count) {
 
 }  // namespace
 
+RowSample::RowSample(const v1::VertexType& type, int64_t usable, Spacing spacing)
+    : width_(type.feature_width()),
+      usable_(usable),
+      most_rows_(std::clamp<int64_t>(kMostFeatures / (width_ + 1), 1, kMostRows)),
+      runs_(most_rows_),
+      cells_(ColumnIndex(type.columns()).cell_count()) {
+  if (spacing == Spacing::kRuns) runs_ = std::min(runs_, RunsFor(type, std::ssize(cells_)));
+  features_.reserve(std::min(most_rows_, usable) * width_);
+}
+
+bool RowSample::WantsNext() {
+  // By the end of each run, the sample may have that share of its limits.
+  const int64_t run = passed_++ * runs_ / usable_ + 1;
+  const bool full = usable_ > most_rows_ && size_ >= most_rows_ * run / runs_;
+  return !full && cell_bytes_ < kMostCellBytes * run / runs_;
+}
+
+void RowSample::Add(std::span<const float> features, std::span<const std::string_view> cells) {
+  ++size_;
+  std::ranges::copy(features, std::back_inserter(features_));
+  for (auto texts = cells_.begin(); const std::string_view cell : cells) {
+    const std::string_view kept = cell.substr(0, kLongestCell);
+    texts->ends.push_back(texts->bytes.append(kept).size());
+    cell_bytes_ += std::max(std::ssize(kept), kLeastCellBytes);
+    ++texts;
+  }
+}
+
 absl::StatusOr<RowSample> RowSample::Read(const Snapshot& snapshot, const StoredDataset& dataset,
                                           int32_t type,
                                           const std::function<bool(int64_t)>& is_usable) {
   const v1::VertexType& stored = dataset.description.vertex_types(type);
-  RowSample sample;
-  sample.width_ = stored.feature_width();
-  sample.cells_.resize(ColumnIndex(stored.columns()).cell_count());
-  if (sample.width_ == 0 && sample.cells_.empty()) return sample;
+  if (ColumnsOf(stored).empty()) return RowSample(stored, 0, Spacing::kRuns);
   CLEAVE_ASSIGN_OR_RETURN(RawRowReader reader, RawRowReader::Open(snapshot, dataset, type));
-
-  const int64_t most = std::clamp<int64_t>(kMostFeatures / (sample.width_ + 1), 1, kMostRows);
-  const int64_t runs = std::min(most, RunsFor(stored, std::ssize(sample.cells_)));
   int64_t usable = 0;
   for (int64_t vertex = 0; vertex < stored.count(); ++vertex) usable += is_usable(vertex) ? 1 : 0;
-  sample.features_.reserve(std::min(most, usable) * sample.width_);
-  int64_t cell_bytes = 0;
-  for (int64_t vertex = 0, passed = 0; vertex < stored.count(); ++vertex) {
-    if (!is_usable(vertex)) continue;
-    // By the end of each run, the sample may have that share of its limits.
-    const int64_t run = passed++ * runs / usable + 1;
-    const bool full = usable > most && std::ssize(sample.vertices_) >= most * run / runs;
-    if (full || cell_bytes >= kMostCellBytes * run / runs) continue;
+  RowSample sample(stored, usable, Spacing::kRuns);
+  for (int64_t vertex = 0; vertex < stored.count(); ++vertex) {
+    if (!is_usable(vertex) || !sample.WantsNext()) continue;
     CLEAVE_RETURN_IF_ERROR(reader.Read(vertex));
     sample.vertices_.push_back(vertex);
-    std::ranges::copy(reader.features(), std::back_inserter(sample.features_));
-    for (auto texts = sample.cells_.begin(); const std::string_view cell : reader.cells()) {
-      const std::string_view kept = cell.substr(0, kLongestCell);
-      texts->ends.push_back(texts->bytes.append(kept).size());
-      cell_bytes += std::max(std::ssize(kept), kLeastCellBytes);
-      ++texts;
-    }
+    sample.Add(reader.features(), reader.cells());
   }
-  sample.is_whole_ = std::ssize(sample.vertices_) == usable;
   return sample;
 }
 
 std::vector<double> RowSample::Numbers(int64_t offset) const {
-  std::vector<double> numbers(vertices_.size());
+  std::vector<double> numbers(size_);
   for (size_t row = 0; row < numbers.size(); ++row) numbers[row] = features_[row * width_ + offset];
   return numbers;
 }
 
 std::vector<double> RowSample::Timestamps(int64_t offset) const {
-  std::vector<double> seconds(vertices_.size());
+  std::vector<double> seconds(size_);
   std::ranges::transform(Cells(offset), seconds.begin(), SecondsIn);
   return seconds;
 }

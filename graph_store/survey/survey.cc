@@ -8,14 +8,14 @@
 #include "graph_store/import/edge_batch.h"
 #include "graph_store/in_edge_reader.h"
 #include "graph_store/row_reader.h"
+#include "graph_store/survey/edge_survey.h"
 #include "graph_store/survey/fit_encoders.h"
 #include "graph_store/survey/revealing_columns.h"
 
 namespace cleave::store {
 namespace {
 
-// The search for revealing columns sorts this many rows for each column and each of these labels.
-constexpr int64_t kMostRowsSearched = 4096;
+// Of the labels that a vertex has, the search for revealing columns takes this many.
 constexpr int64_t kMostLabelsSearched = 4;
 
 // The labels of the vertex type that a job predicts.
@@ -34,7 +34,7 @@ class TargetLabels {
     CLEAVE_ASSIGN_OR_RETURN(
         labels_, snapshot_.Open(dataset_.object, {Array::kLabels, index_}).ReadAll<int32_t>());
     CLEAVE_ASSIGN_OR_RETURN(
-        splits_, snapshot_.Open(dataset_.object, {Array::kSplits, index_}).ReadAll<uint8_t>());
+        splits_, snapshot_.Open(dataset_.object, dataset_.SplitArray(index_)).ReadAll<uint8_t>());
     for (const std::string& name : type_.classes()) {
       class_values_.push_back(are_quantities() ? NumberNamed(name).value_or(0)
                                                : class_values_.size());
@@ -159,12 +159,13 @@ absl::Status SurveyDataset(const Database& database, const v1::SurveyDatasetRequ
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
   const v1::Classes& outputs = request.outputs();
   std::optional<TargetLabels> labels;
-  if (outputs.kind() != v1::Classes::KIND_EMBEDDINGS) {
+  if (outputs.kind() != v1::Classes::KIND_EMBEDDINGS && !outputs.has_edge_type()) {
     CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset.description, outputs.vertex_type()));
     CLEAVE_RETURN_IF_ERROR(labels.emplace(snapshot, dataset, outputs).Load());
     CLEAVE_RETURN_IF_ERROR(labels->Summarize(response));
     CLEAVE_RETURN_IF_ERROR(labels->MeasureHomophily(response));
   }
+  CLEAVE_RETURN_IF_ERROR(SurveyEdges(snapshot, dataset, request, response));
   v1::Encoders& encoders = *response.mutable_encoders();
   if (std::ranges::none_of(encoders.targets(), &v1::NumberScale::deviation))
     encoders.clear_targets();

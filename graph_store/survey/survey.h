@@ -2,7 +2,7 @@
 
 // The pass over a dataset that precedes training. It fits the feature encoders, counts the labels,
 // and looks for columns that leak the label. It fits nothing on the validation and test vertices of
-// the type whose labels the job predicts.
+// the type whose labels the job predicts, nor on the edges that it holds out.
 
 #include "absl/status/status.h"
 #include "cleave/v1/graph_store.pb.h"

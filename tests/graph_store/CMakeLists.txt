@@ -1,1 +1,1 @@
-cleave_test(graph_store_test SOURCES . LINK cleave_store RocksDB::rocksdb-shared)
+cleave_test(graph_store_test SOURCES . LINK cleave_job cleave_store RocksDB::rocksdb-shared)

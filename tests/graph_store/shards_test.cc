@@ -4,7 +4,7 @@
 #include <random>
 
 #include "graph_store/checkpoints.h"
-#include "tests/graph_store/store_fixture.h"
+#include "tests/graph_store/edge_rows.h"
 
 namespace cleave::store {
 namespace {
@@ -93,6 +93,16 @@ TEST_F(ShardsTest, AnyRangeReadsBackFromEqualShares) {
   }
   others.down = 2;
   EXPECT_THAT(reader.ReadAll<char>().status(), Fails(StatusCode::kUnavailable, "down"));
+}
+
+TEST_F(ShardsTest, EdgeAttributesAreSpreadAndReadBack) {
+  std::mt19937 random(1);
+  const EdgeFile file = {.ids = true};
+  const std::vector<TestEdge> edges = RandomTestEdges(random, file, 100, 4, {"a", "b"});
+  ASSERT_OK(Import({.edges = {file.Of(edges)}}).status());
+  ReopenSharded();
+  EXPECT_GT(others.BlocksOn(1), 0);
+  EXPECT_THAT(ReadTestEdges(*database), testing::UnorderedElementsAreArray(edges));
 }
 
 TEST_F(ShardsTest, AShardThatWasDownFreesItsBlocksLater) {
