@@ -18,8 +18,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Such as "cora-5f3a09c1". The hash tells apart folders of one name.
-std::string NameForPath(const fs::path& path) {
+// Such as "cora-5f3a09c1". The hash tells apart folders of one name, and one folder's imports with
+// different split columns for its edges.
+std::string NameForPath(const fs::path& path, const std::string& edge_split) {
   constexpr size_t kMaxStemBytes = 60;
   const bool is_folder = IsFolder(path);
   const fs::path folder = is_folder ? path : path.parent_path();
@@ -27,8 +28,8 @@ std::string NameForPath(const fs::path& path) {
   std::string stem = (one_file ? path.stem() : folder.filename()).string().substr(0, kMaxStemBytes);
   std::ranges::replace_if(stem, [](char byte) { return !absl::ascii_isgraph(byte); }, '_');
   const fs::path& identity = path.filename() == "dataset.yaml" ? folder : path;
-  return absl::StrFormat("%s-%08x", stem,
-                         static_cast<uint32_t>(absl::ComputeCrc32c(identity.string())));
+  const std::string hashed = identity.string() + (edge_split.empty() ? "" : "\n" + edge_split);
+  return absl::StrFormat("%s-%08x", stem, static_cast<uint32_t>(absl::ComputeCrc32c(hashed)));
 }
 
 }  // namespace
@@ -68,6 +69,12 @@ absl::StatusOr<v1::Dataset> ImportFiles(const Client& client, const DatasetFiles
   return dataset;
 }
 
+v1::DatasetRef VersionOf(const v1::Dataset& dataset) {
+  v1::DatasetRef version = dataset.ref();
+  version.set_created_unix_ms(dataset.created_unix_ms());
+  return version;
+}
+
 absl::StatusOr<DatasetSource> DatasetSource::Find(const std::string& dataset, const fs::path& base,
                                                   const ReadOptions& options) {
   DatasetSource source;
@@ -84,7 +91,7 @@ absl::StatusOr<DatasetSource> DatasetSource::Find(const std::string& dataset, co
                        : fs::canonical(source.path_.parent_path()) / source.path_.filename();
   }
   CLEAVE_ASSIGN_OR_RETURN(source.files_, DatasetFiles::Open(source.path_, options));
-  source.name_ = NameForPath(source.path_);
+  source.name_ = NameForPath(source.path_, EdgeSplitIn(source.files_->fingerprint()));
   return source;
 }
 
@@ -100,9 +107,7 @@ absl::StatusOr<v1::DatasetRef> DatasetSource::Resolve(const Client& client, int6
   if (pinned_) return *pinned_;
   CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset,
                           Import(client, memory_bytes, to_train, /*summarize=*/true));
-  v1::DatasetRef version = dataset.ref();
-  version.set_created_unix_ms(dataset.created_unix_ms());
-  return version;
+  return VersionOf(dataset);
 }
 
 absl::StatusOr<v1::Dataset> DatasetSource::Import(const Client& client, int64_t memory_bytes,
@@ -127,7 +132,7 @@ absl::StatusOr<v1::Dataset> DatasetSource::Import(const Client& client, int64_t 
   v1::ImportHeader header;
   header.set_name(name_);
   header.set_fingerprint(fingerprint);
-  header.set_require_trainable(to_train);
+  header.set_require_trainable(to_train && !files_->LabelsEdges());
   header.set_memory_bytes(memory_bytes);
   CLEAVE_ASSIGN_OR_RETURN(v1::Dataset imported, ImportFiles(client, *files_, header));
   const std::string summary = summarize ? DescribeDataset(imported).text : "";

@@ -1,5 +1,6 @@
 // The answers about datasets.
 
+#include <algorithm>
 #include <map>
 
 #include "absl/strings/ascii.h"
@@ -71,7 +72,7 @@ std::string WhyLeftOut(const v1::Column& column) {
   return column.left_out() == v1::Column::LEFT_OUT_IDENTIFIER ? "identifier" : "";
 }
 
-// A row for the numbers and vectors together, and one for each kind that is worth telling apart.
+// A row for each kind of column, and for each reason to leave one out.
 void AddColumnRows(const v1::VertexType& type, Rows& rows) {
   std::map<v1::Column::Kind, Names> by_kind;
   std::map<std::string, Names> left_out;
@@ -82,14 +83,6 @@ void AddColumnRows(const v1::VertexType& type, Rows& rows) {
       by_kind[column.kind()].Add(absl::StrCat(
           column.name(), column.width() > 1 ? absl::StrCat("[", column.width(), "]") : ""));
     }
-  }
-  if (type.feature_width() > 0) {
-    rows.push_back(
-        {"  features",
-         absl::StrCat(Grouped(type.feature_width()), ", from ", Abridged(type.feature_columns()),
-                      "; stored as ", PrecisionOf(type), type.has_gaps() ? ", with gaps" : "")});
-  } else if (by_kind.empty()) {
-    rows.push_back({"  features", "none"});
   }
   for (const auto& [kind, names] : by_kind)
     rows.push_back({"  " + KindName(kind), Abridged(names)});
@@ -103,6 +96,21 @@ void AddColumnRows(const v1::VertexType& type, Rows& rows) {
   }
 }
 
+// `what` is "vertices" or "edges".
+void AddLabelRows(const v1::VertexType& type, std::string_view what, Rows& rows) {
+  const Names& names = type.value_names().empty() ? type.classes() : type.value_names();
+  rows.push_back({type.value_names().empty() ? "  classes" : "  values",
+                  absl::StrCat(Grouped(names.size()), " over ", Grouped(type.labelled()),
+                               " labelled ", what, ": ", Abridged(names))});
+  if (type.classes_size() > 10 && type.classes_size() > type.labelled() / 2) {
+    rows.push_back({"  warning",
+                    absl::StrCat("few ", what, " share a label; numbers are taken as quantities")});
+  }
+  if (const std::string twins = WarnOfTwins(type.classes()); !twins.empty()) {
+    rows.push_back({"  warning", twins});
+  }
+}
+
 void AddRows(const v1::Dataset& dataset, const v1::VertexType& type, Rows& rows) {
   rows.push_back({"vertices " + type.name(),
                   absl::StrCat(Grouped(CountOf(type)), " with ",
@@ -113,24 +121,28 @@ void AddRows(const v1::Dataset& dataset, const v1::VertexType& type, Rows& rows)
     rows.push_back(
         {"  unlisted", Grouped(type.unlisted()) + " added for the edges that name them"});
   }
+  if (type.feature_width() > 0) {
+    rows.push_back(
+        {"  features",
+         absl::StrCat(Grouped(type.feature_width()), ", from ", Abridged(type.feature_columns()),
+                      "; stored as ", PrecisionOf(type), type.has_gaps() ? ", with gaps" : "")});
+  } else if (std::ranges::all_of(type.columns(), &v1::Column::left_out)) {
+    rows.push_back({"  features", "none"});
+  }
   AddColumnRows(type, rows);
-  const Names& names = type.value_names().empty() ? type.classes() : type.value_names();
-  if (names.empty()) {
+  if (type.value_names().empty() && type.classes().empty()) {
     rows.push_back({"  classes", "none"});
-    return;
+  } else {
+    AddLabelRows(type, "vertices", rows);
+    rows.push_back({"  splits", SplitText(type.splits()) +
+                                    (type.split_generated() ? " (generated: the files have none)"
+                                                            : " (from the files)")});
   }
-  rows.push_back({type.value_names().empty() ? "  classes" : "  values",
-                  absl::StrCat(Grouped(names.size()), " over ", Grouped(type.labelled()),
-                               " labelled vertices: ", Abridged(names))});
-  if (type.classes_size() > 10 && type.classes_size() > type.labelled() / 2) {
-    rows.push_back({"  warning", "few vertices share a label; numbers are taken as quantities"});
-  }
-  if (const std::string twins = WarnOfTwins(type.classes()); !twins.empty()) {
-    rows.push_back({"  warning", twins});
-  }
-  rows.push_back({"  splits", SplitText(type.splits()) + (type.split_generated()
-                                                              ? " (generated: the files have none)"
-                                                              : " (from the files)")});
+  Names splits;
+  for (const v1::SplitColumn& column : type.split_columns()) *splits.Add() = column.name();
+  if (splits.empty()) return;
+  rows.push_back(
+      {"  split columns", Abridged(splits) + "; a job's 'split' chooses, or else the first"});
 }
 
 void AddRows(const v1::Dataset& dataset, const v1::EdgeType& type, Rows& rows) {
@@ -152,6 +164,11 @@ void AddRows(const v1::Dataset& dataset, const v1::EdgeType& type, Rows& rows) {
   if (type.dropped() > 0) {
     rows.push_back({"  dropped", Grouped(type.dropped()) + " with a vertex that is not listed"});
   }
+  if (type.has_ids()) rows.push_back({"  ids", type.rows().text_ids() ? "text" : "integer"});
+  if (type.rows().labelled() > 0) AddLabelRows(type.rows(), "edges", rows);
+  if (type.rows().labelled() > 0 && Total(type.rows().splits()) > 0) {
+    rows.push_back({"  label splits", SplitText(type.rows().splits())});
+  }
   if (Total(type.splits()) > 0) rows.push_back({"  splits", SplitText(type.splits())});
 }
 
@@ -159,8 +176,7 @@ Json ToJson(const v1::SplitCounts& splits) {
   return {{"train", splits.train()}, {"val", splits.val()}, {"test", splits.test()}};
 }
 
-Json ToJson(const v1::Dataset& dataset, const v1::VertexType& type) {
-  const Names& columns = type.feature_columns();
+Json ColumnsJson(const v1::VertexType& type) {
   Json kinds = Json::array();
   for (const v1::Column& column : ColumnsOf(type)) {
     const std::string reason = WhyLeftOut(column);
@@ -168,6 +184,15 @@ Json ToJson(const v1::Dataset& dataset, const v1::VertexType& type) {
                      {"kind", KindName(column.kind())},
                      {"width", column.width()},
                      {"left_out", reason.empty() ? Json() : Json(reason)}});
+  }
+  return kinds;
+}
+
+Json ToJson(const v1::Dataset& dataset, const v1::VertexType& type) {
+  const Names& columns = type.feature_columns();
+  Json split_columns = Json::array();
+  for (const v1::SplitColumn& column : type.split_columns()) {
+    split_columns.push_back({{"name", column.name()}, {"splits", ToJson(column.splits())}});
   }
   return {{"name", type.name()},
           {"count", CountOf(type)},
@@ -177,11 +202,12 @@ Json ToJson(const v1::Dataset& dataset, const v1::VertexType& type) {
           {"feature_width", type.feature_width()},
           {"feature_precision", PrecisionOf(type)},
           {"feature_columns", std::vector<std::string>(columns.begin(), columns.end())},
-          {"columns", kinds},
+          {"columns", ColumnsJson(type)},
           {"classes", Labels(type.classes(), type.text_classes())},
           {"values", Labels(type.value_names(), /*text=*/true)},
           {"labelled", type.labelled()},
           {"splits", ToJson(type.splits())},
+          {"split_columns", split_columns},
           {"split_generated", type.split_generated()},
           {"isolated", UnlessAppended(dataset, type.isolated())}};
 }
@@ -199,6 +225,11 @@ Json ToJson(const v1::Dataset& dataset, const v1::EdgeType& type) {
           {"weighted", type.weighted()},
           {"negative_weights", type.negative_weights()},
           {"timed", type.timed()},
+          {"has_ids", type.has_ids()},
+          {"classes", Labels(type.rows().classes(), type.rows().text_classes())},
+          {"values", Labels(type.rows().value_names(), /*text=*/true)},
+          {"labelled", type.rows().labelled()},
+          {"label_splits", ToJson(type.rows().splits())},
           {"splits", ToJson(type.splits())}};
 }
 
@@ -207,10 +238,15 @@ Json ToJson(const v1::Dataset& dataset) {
   for (const auto& type : dataset.vertex_types()) vertex_types.push_back(ToJson(dataset, type));
   Json edge_types = Json::array();
   for (const auto& type : dataset.edge_types()) edge_types.push_back(ToJson(dataset, type));
-  return {{"name", dataset.ref().name()},           {"version", dataset.ref().version()},
-          {"appends", dataset.appends()},           {"created_unix_ms", dataset.created_unix_ms()},
-          {"vertex_types", vertex_types},           {"edge_types", edge_types},
-          {"stored_bytes", dataset.stored_bytes()}, {"stored_versions", dataset.stored_versions()}};
+  return {{"name", dataset.ref().name()},
+          {"version", dataset.ref().version()},
+          {"appends", dataset.appends()},
+          {"created_unix_ms", dataset.created_unix_ms()},
+          {"vertex_types", vertex_types},
+          {"edge_types", edge_types},
+          {"edge_columns", ColumnsJson(dataset.edge_features())},
+          {"stored_bytes", dataset.stored_bytes()},
+          {"stored_versions", dataset.stored_versions()}};
 }
 
 }  // namespace
@@ -229,6 +265,14 @@ Answer DescribeDataset(const v1::Dataset& dataset, bool repeated) {
                                           " types, which 'cleave datasets --json' lists")});
   }
   if (dataset.edge_types().empty()) rows.push_back({"edges", "none"});
+  if (dataset.has_edge_features()) {
+    const v1::VertexType& features = dataset.edge_features();
+    rows.push_back(
+        {"edge features", absl::StrCat(Grouped(features.columns_size()),
+                                       features.columns_size() == 1 ? " column" : " columns",
+                                       features.has_gaps() ? ", with gaps" : "")});
+    AddColumnRows(features, rows);
+  }
   Json json = ToJson(dataset);
   if (repeated) json["repeated"] = true;
   return MakeAnswer(Aligned(rows), json);

@@ -1,10 +1,13 @@
 #include "client/cli/job_calls.h"
 
 #include "absl/memory/memory.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "client/cli/saved_model.h"
 #include "client/cli/terminal.h"
 #include "client/files/file_system.h"
 #include "client/files/job_file.h"
+#include "client/files/text.h"
 #include "common/job/job_config.h"
 #include "common/job/planning/inheritance.h"
 #include "common/rpc/channel.h"
@@ -14,11 +17,50 @@ namespace cleave {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+// What a job whose `split` is `wanted` must ask the server for: a vertex type's split column, or
+// nothing if the import has applied it to the edges.
+absl::StatusOr<std::string> SplitToSubmit(const std::string& wanted, const v1::Dataset& dataset,
+                                          bool is_path) {
+  std::vector<std::string> names;
+  for (const v1::VertexType& type : dataset.vertex_types()) {
+    for (const v1::SplitColumn& column : type.split_columns()) {
+      if (absl::EqualsIgnoreCase(column.name(), wanted)) return column.name();
+      names.push_back(Quoted(column.name()));
+    }
+  }
+  if (EdgeSplitIn(dataset.fingerprint()) == Printable(wanted)) return "";
+  return BadInput(
+      "split is ", Quoted(wanted), ", but the dataset's vertices have ",
+      names.empty() ? "no split columns to choose from"
+                    : "the split columns " + absl::StrJoin(names, ", "),
+      is_path ? ", and no edge table has such a column of splits. 'columns: {split: [NAME, ...]}' "
+                "in dataset.yaml lists a table's split columns"
+              : ". Edges keep only the split that they were imported with: for another, give the "
+                "job the dataset's path, or import it with 'columns: {split: NAME}' in "
+                "dataset.yaml and leave 'split' out of the job");
+}
+
+}  // namespace
+
 absl::Status Job::ResolveDataset(const Client& client) {
-  CLEAVE_ASSIGN_OR_RETURN(
-      *config.mutable_dataset(),
-      dataset.Resolve(client, MemoryBudget(config),
-                      /*to_train=*/!IsInference(config) && !PredictsLinks(config)));
+  const int64_t memory = MemoryBudget(config);
+  const bool to_train =
+      !IsInference(config) && !PredictsLinks(config) && !PredictsEdgeLabels(config);
+  if (!config.has_split() || dataset.is_pinned()) {
+    CLEAVE_ASSIGN_OR_RETURN(*config.mutable_dataset(), dataset.Resolve(client, memory, to_train));
+    return absl::OkStatus();
+  }
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset stored,
+                          dataset.Import(client, memory, to_train, /*summarize=*/true));
+  CLEAVE_ASSIGN_OR_RETURN(const std::string split,
+                          SplitToSubmit(config.split(), stored, dataset.is_path()));
+  *config.mutable_dataset() = VersionOf(stored);
+  for (v1::JobConfig* keys : {&config, &stated}) {
+    keys->clear_split();
+    if (!split.empty()) keys->set_split(split);
+  }
   return absl::OkStatus();
 }
 
@@ -39,7 +81,9 @@ absl::StatusOr<Job> ReadJob(const Arguments& arguments) {
   if (IsInference(file.config)) {
     return BadInput(arguments.job_file, " has the key 'infer', which is for 'cleave infer --set'");
   }
-  CLEAVE_ASSIGN_OR_RETURN(DatasetSource dataset, DatasetSource::Find(file.dataset, file.base));
+  CLEAVE_ASSIGN_OR_RETURN(
+      DatasetSource dataset,
+      DatasetSource::Find(file.dataset, file.base, {.split = file.config.split()}));
   Job job{file.config, std::move(dataset), file.stated};
   if (const fs::path start = file.config.train().init_from(); start.is_absolute() || IsUri(start)) {
     absl::StatusOr<SavedModel> saved = SavedModel::Read(start);

@@ -17,7 +17,8 @@ namespace cleave {
 
 // A job file that has been checked, as far as that needs no server.
 struct Job {
-  // Stores the dataset if need be, and pins its version.
+  // Stores the dataset if need be, and pins its version. A `split` that names a column of the
+  // edges is applied by the import, and then taken out of the job.
   absl::Status ResolveDataset(const Client& client);
 
   // A training job's request has only the stated keys, so that the server chooses the rest.

@@ -22,6 +22,7 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
   Job job;
   JobFile file;
   std::optional<v1::DatasetRef> own_version;
+  ReadOptions options;
   if (NamesJob(arguments.model)) {
     if (arguments.server.empty()) {
       return BadInput("there is no folder ", arguments.model, ", and a job's id needs --server");
@@ -36,6 +37,8 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
     CLEAVE_ASSIGN_OR_RETURN(SavedModel saved, SavedModel::Read(arguments.model));
     job.model.set_model(std::move(saved.weights));
     *job.model.mutable_classes() = saved.classes;
+    // Held-out edges carry no messages, so the same ones must be held out as in training.
+    options.split = saved.job.config.split();
     file = {saved.job.dataset, saved.job.base, {}};
     file.config = InheritModel(saved.job.config, file.config);
   }
@@ -44,11 +47,12 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
   file.config.mutable_infer();
   CLEAVE_ASSIGN_OR_RETURN(file, OverrideJob(std::move(file), arguments.overrides));
   job.config = file.config;
+  if (job.config.has_split()) options.split = job.config.split();
   // Naming a dataset gives it a base.
   if (own_version && file.base.empty()) {
     job.dataset = DatasetSource::Pinned(*own_version);
   } else {
-    CLEAVE_ASSIGN_OR_RETURN(job.dataset, DatasetSource::Find(file.dataset, file.base));
+    CLEAVE_ASSIGN_OR_RETURN(job.dataset, DatasetSource::Find(file.dataset, file.base, options));
   }
   return job;
 }

@@ -5,6 +5,7 @@
 #include "client/cli/terminal.h"
 #include "client/files/file_digest.h"
 #include "client/files/file_system.h"
+#include "common/job/job_config.h"
 #include "common/job/model_files/safetensors.h"
 #include "common/job/model_files/weights.h"
 #include "common/status.h"
@@ -70,6 +71,10 @@ absl::StatusOr<SavedModel> SavedModel::Read(const fs::path& path) {
 
 absl::StatusOr<std::unique_ptr<HelperJob>> SavedModel::Embed(const Client& client,
                                                              const v1::JobConfig& other) const {
+  if (PredictsEdgeLabels(job.config)) {
+    return BadInput("the model is for ", job.config.task(),
+                    ", and gives no embeddings of vertices");
+  }
   v1::JobConfig config;
   *config.mutable_dataset() = other.dataset();
   *config.mutable_resources() = other.resources();

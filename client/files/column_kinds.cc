@@ -39,7 +39,7 @@ bool LooksLikeLocalDate(std::string_view text) {
          (marks('/') == 2 || marks('.') == 2 || marks('-') == 2);
 }
 
-// What a column's cells look like, over every file of a vertex type.
+// What a column's cells look like, over every file of a type.
 struct Tally {
   void Count(std::string_view text, bool typed) {
     const bool digit_first = !text.empty() && absl::ascii_isdigit(text[0]);
@@ -52,10 +52,19 @@ struct Tally {
       ++lists;
     } else {
       ++words;
+      if (split_names + 1 == words) CountSplitName(text);
       local_dates += digit_first && LooksLikeLocalDate(text) ? 1 : 0;
       has_typed_words = has_typed_words || typed;
     }
   }
+
+  void CountSplitName(std::string_view text) {
+    const std::optional<int> split = ParseSplit(text);
+    split_names += split ? 1 : 0;
+    has_train = has_train || split == v1::SPLIT_TRAIN;
+  }
+
+  bool HoldsSplits() const { return has_train && split_names == words + numbers + dates + lists; }
 
   // Unspecified if it can be no feature.
   Kind Inferred() const {
@@ -78,6 +87,8 @@ struct Tally {
   int64_t lists = 0;
   int64_t words = 0;
   int64_t local_dates = 0;  // Among the words.
+  int64_t split_names = 0;  // Among the words, up to the first that is none.
+  bool has_train = false;
   bool has_typed_words = false;
   bool has_typed_lists = false;
   bool unreadable = false;
@@ -87,10 +98,10 @@ using KindsByName = std::map<std::string, Kind>;  // In lower case.
 
 class FeatureSurvey {
  public:
-  explicit FeatureSurvey(const std::vector<const VertexSource*>& sources) : sources_(sources) {}
+  explicit FeatureSurvey(const TableSources& sources) : sources_(sources) {}
 
-  absl::Status Add(Table& table, const VertexSource& source) {
-    CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> candidates, Candidates(table, source));
+  absl::Status Add(Table& table, const TableSource& source) {
+    CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> candidates, FeatureCandidates(table, source));
     // A later file may order its columns, and spell them, another way.
     std::map<int, Tally*> tally_of;
     for (Tally& tally : tallies_) {
@@ -140,7 +151,7 @@ class FeatureSurvey {
     });
   }
 
-  absl::StatusOr<std::vector<v1::Column>> ColumnsOf(const VertexSource& source) const {
+  absl::StatusOr<std::vector<v1::Column>> ColumnsOf(const TableSource& source) const {
     std::vector<const Tally*> chosen;
     for (const std::string& name : source.feature_columns.value_or(std::vector<std::string>())) {
       chosen.push_back(&TallyNamed(name));
@@ -169,35 +180,6 @@ class FeatureSurvey {
     }
   }
 
-  // The columns that the manifest lists, or else those that have no role and are not ignored.
-  static absl::StatusOr<std::vector<int>> Candidates(const Table& table,
-                                                     const VertexSource& source) {
-    std::vector<int> columns;
-    for (const auto& [name, kind] : source.kinds)
-      CLEAVE_RETURN_IF_ERROR(table.Require(name).status());
-    if (source.feature_columns) {
-      for (const std::string& name : *source.feature_columns) {
-        CLEAVE_ASSIGN_OR_RETURN(columns.emplace_back(), table.Require(name));
-      }
-      return columns;
-    }
-    CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(table, source));
-    CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> ignored, IgnoredColumns(table, source));
-    std::set<int> taken(ignored.begin(), ignored.end());
-    for (const auto& [role, column] : roles) taken.insert(column);
-    for (const std::string& name : source.value_columns) {
-      CLEAVE_ASSIGN_OR_RETURN(const int column, table.Require(name));
-      taken.insert(column);
-    }
-    for (int column = 0; column < std::ssize(table.columns()); ++column) {
-      const std::string& name = table.columns()[column].name;
-      if (taken.contains(column) || IsRowIndex(name, column)) continue;
-      if (absl::EqualsIgnoreCase(name, "label") || absl::EqualsIgnoreCase(name, "split")) continue;
-      columns.push_back(column);
-    }
-    return columns;
-  }
-
  private:
   // A tally of that name must exist, perhaps in another case.
   const Tally& TallyNamed(const std::string& name) const {
@@ -208,7 +190,7 @@ class FeatureSurvey {
   }
 
   // Its kind is unspecified if it is to be left unused.
-  absl::StatusOr<v1::Column> Describe(const Tally& tally, const VertexSource& source,
+  absl::StatusOr<v1::Column> Describe(const Tally& tally, const TableSource& source,
                                       const KindsByName& kinds, const ColumnIndex& stored) const {
     v1::Column column;
     column.set_name(tally.name);
@@ -216,6 +198,7 @@ class FeatureSurvey {
     const auto named = kinds.find(absl::AsciiStrToLower(tally.name));
     const bool stated = named != kinds.end();
     column.set_kind(is_matrix ? v1::Column::KIND_VECTOR : tally.Inferred());
+    if (source.of_edges && tally.HoldsSplits()) column.clear_kind();
     if (stated) column.set_kind(named->second);
     // A column that is only listed is wanted, but may yet prove to be text.
     column.set_stated(stated || (source.feature_columns && IsNumeric(column)));
@@ -262,7 +245,7 @@ class FeatureSurvey {
     int64_t width = 0;
     bool ragged = false;
     std::vector<float> unused;
-    for (const VertexSource* source : sources_) {
+    for (const TableSource* source : sources_) {
       for (const std::filesystem::path& file : source->files) {
         if (source->remove || ragged || (wanted && width > 0)) break;
         CLEAVE_ASSIGN_OR_RETURN(const auto table, source->Open(file));
@@ -285,38 +268,51 @@ class FeatureSurvey {
     return absl::OkStatus();
   }
 
-  const std::vector<const VertexSource*>& sources_;
+  const TableSources& sources_;
   std::deque<Tally> tallies_;
   std::multimap<std::string, const Tally*> by_lower_case_name_;
 };
 
 }  // namespace
 
-absl::StatusOr<bool> HasFeatures(const Table& table, const VertexSource& source) {
+absl::StatusOr<bool> HasFeatures(const Table& table, const TableSource& source) {
   if (!source.feature_file.empty()) return true;
-  CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> columns, FeatureSurvey::Candidates(table, source));
+  CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> columns, FeatureCandidates(table, source));
   return std::ranges::any_of(columns,
                              [&](int column) { return !table.columns()[column].name.empty(); });
 }
 
-absl::StatusOr<std::map<const VertexSource*, std::vector<v1::Column>>> FindFeatureColumns(
-    const std::vector<const VertexSource*>& sources, const Note& note) {
-  const auto has_own = [](const VertexSource* source) {
+absl::StatusOr<std::map<const TableSource*, std::vector<v1::Column>>> FindFeatureColumns(
+    const TableSources& sources, const Note& note) {
+  const auto has_own = [](const TableSource* source) {
     return !source->remove && source->feature_file.empty();
   };
   FeatureSurvey survey(sources);
-  for (const VertexSource* source : sources | std::views::filter(has_own)) {
+  for (const TableSource* source : sources | std::views::filter(has_own)) {
     for (const std::filesystem::path& file : source->files) {
       CLEAVE_ASSIGN_OR_RETURN(const auto table, source->Open(file));
       CLEAVE_RETURN_IF_ERROR(survey.Add(*table, *source));
     }
   }
   survey.NoteLocalDates(note);
-  std::map<const VertexSource*, std::vector<v1::Column>> columns;
-  for (const VertexSource* source : sources | std::views::filter(has_own)) {
+  std::map<const TableSource*, std::vector<v1::Column>> columns;
+  for (const TableSource* source : sources | std::views::filter(has_own)) {
     CLEAVE_ASSIGN_OR_RETURN(columns[source], survey.ColumnsOf(*source));
   }
   return columns;
+}
+
+void EdgeColumnNames::Add(const std::string& type, const v1::Column& column) {
+  const std::string name = absl::AsciiStrToLower(Printable(column.name()));
+  const auto& [first_type, first] = first_.try_emplace(name, type, column).first->second;
+  if (type != first_type && (column.kind() != first.kind() || column.width() != first.width() ||
+                             column.text_model() != first.text_model())) {
+    clashing_.insert(name);
+  }
+}
+
+std::string EdgeColumnNames::Of(const std::string& type, const std::string& name) const {
+  return clashing_.contains(absl::AsciiStrToLower(name)) ? Prefix(type) + name : name;
 }
 
 }  // namespace cleave

@@ -50,6 +50,7 @@ ChunkSink NotingSeparateAccents(const ChunkSink& sink, const Note& note) {
     const v1::EdgeChunk& edges = request.edges();
     noted = noted || NoteSeparateAccent(vertices.origin(), vertices.ids(), note) ||
             NoteSeparateAccent(vertices.origin(), vertices.labels(), note) ||
+            NoteSeparateAccent(edges.origin(), edges.attributes().labels(), note) ||
             NoteSeparateAccent(edges.origin(), edges.sources(), note) ||
             NoteSeparateAccent(edges.origin(), edges.destinations(), note);
     return sink(request);

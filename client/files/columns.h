@@ -5,6 +5,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -18,11 +19,23 @@ namespace cleave {
 using Roles = std::map<std::string, int>;
 
 // INVALID_ARGUMENT if a required column, or one that the manifest names, is missing.
-absl::StatusOr<Roles> FindRoles(const Table& table, const VertexSource& source);
-absl::StatusOr<Roles> FindRoles(const Table& table, const EdgeSource& source);
+absl::StatusOr<Roles> FindRoles(const Table& table, const TableSource& source);
+
+// The indices of the columns that have a role.
+std::vector<int> ColumnsWithRoles(const Roles& roles);
+
+// The columns that the manifest lists as features, or else those that have no other use and are not
+// ignored.
+absl::StatusOr<std::vector<int>> FeatureCandidates(const Table& table, const TableSource& source);
+
+// Whether `names` has `name`, in any case.
+bool HasName(const std::vector<std::string>& names, std::string_view name);
 
 // Whether the column at this index is the row numbers that pandas and R write by default.
 bool IsRowIndex(const std::string& name, int column);
+
+// Whether a name only holds a column's place, as "_" does in the manifest's list of columns.
+bool IsPlaceholder(const TableSource& source, const std::string& name);
 
 // The columns that the manifest says to `ignore`. It is an error if the file lacks one.
 absl::StatusOr<std::vector<int>> IgnoredColumns(const Table& table, const TableSource& source);

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <vector>
 
+#include "client/files/column_kinds.h"
+#include "client/files/columns.h"
 #include "client/files/file_system.h"
 #include "client/files/npy_file.h"
+#include "client/files/split_columns.h"
 #include "common/columns/columns.h"
 
 namespace cleave {
@@ -14,19 +17,20 @@ namespace fs = std::filesystem;
 
 std::vector<fs::path> FilesOf(const Manifest& manifest, const ForeignGraph& graph) {
   std::vector<fs::path> files = graph.files;
-  for (const VertexSource& source : manifest.nodes) {
+  const auto add = [&](const TableSource& source) {
     files.insert(files.end(), source.files.begin(), source.files.end());
     if (!source.feature_file.empty()) files.push_back(source.feature_file);
-  }
-  for (const EdgeSource& source : manifest.edges) {
-    files.insert(files.end(), source.files.begin(), source.files.end());
-  }
+  };
+  std::ranges::for_each(manifest.nodes, add);
+  std::ranges::for_each(manifest.edges, add);
   return files;
 }
 
 // Raise this when a change to the readers makes the same files give another dataset, so that they
 // are imported again.
-constexpr char kReaderVersion[] = "3\n";
+constexpr char kReaderVersion[] = "4\n";
+// In a fingerprint, it lies between the hash and the edges' split column, if one was chosen.
+constexpr std::string_view kSplitMark = " split by ";
 
 absl::StatusOr<std::string> Fingerprint(const Manifest& manifest, const ReadOptions& options,
                                         const ForeignGraph& graph) {
@@ -64,7 +68,41 @@ absl::Status CheckNoColumnRemoves(const std::vector<Source>& sources) {
   return absl::OkStatus();
 }
 
+// Tells an entry of an append what its edge types have.
+void ConformEdges(const v1::Dataset& dataset, EdgeSource& source) {
+  source.appends = true;
+  // The type's own columns come first, under the names that its files have for them.
+  const std::string prefix = EdgeColumnNames::Prefix(source.type);
+  for (v1::Column column : dataset.edge_features().columns()) {
+    if (prefix.empty() || !column.name().starts_with(prefix)) continue;
+    column.set_name(column.name().substr(prefix.size()));
+    *source.stored_columns.Add() = std::move(column);
+  }
+  source.stored_columns.MergeFrom(dataset.edge_features().columns());
+  if (source.stored_columns.empty() && !source.feature_columns) {
+    source.feature_columns.emplace();
+    source.chose_features = false;
+  }
+  bool has_ids = false;
+  bool has_rows = false;
+  for (const v1::EdgeType& type : dataset.edge_types()) {
+    if (!source.type.empty() && type.name() != source.type) continue;
+    has_ids = has_ids || type.has_ids();
+    has_rows = has_rows || type.has_rows();
+  }
+  if (!has_ids) source.unstored_roles.emplace_back("id");
+  if (!has_rows) source.unstored_roles.emplace_back("label");
+}
+
 }  // namespace
+
+std::string EdgeSplitIn(std::string_view fingerprint) {
+  // The lines before the last are a path.
+  fingerprint.remove_prefix(fingerprint.rfind('\n') + 1);
+  const size_t mark = fingerprint.find(kSplitMark);
+  return mark == std::string_view::npos ? ""
+                                        : std::string(fingerprint.substr(mark + kSplitMark.size()));
+}
 
 absl::StatusOr<DatasetFiles> DatasetFiles::Open(const fs::path& path, const ReadOptions& options) {
   CLEAVE_ASSIGN_OR_RETURN(const fs::path resolved, ResolvePath(path));
@@ -90,24 +128,46 @@ absl::Status DatasetFiles::Find(const fs::path& path, const ReadOptions& options
     CLEAVE_RETURN_IF_ERROR(CheckNoColumnRemoves(manifest_.edges));
   }
   CLEAVE_ASSIGN_OR_RETURN(fingerprint_, Fingerprint(manifest_, options, graph_));
+  if (options.split.empty()) return absl::OkStatus();
+  bool splits_edges = false;
+  for (EdgeSource& source : manifest_.edges) {
+    CLEAVE_ASSIGN_OR_RETURN(const bool has_it, PreferSplitColumn(source, options.split));
+    splits_edges = splits_edges || has_it;
+  }
+  if (splits_edges) absl::StrAppend(&fingerprint_, kSplitMark, Printable(options.split));
   return absl::OkStatus();
 }
 
 std::vector<fs::path> DatasetFiles::paths() const { return FilesOf(manifest_, graph_); }
 
 void DatasetFiles::ConformTo(const v1::Dataset& dataset) {
-  for (VertexSource& source : manifest_.nodes) {
+  for (TableSource& source : manifest_.nodes) {
     source.appends = true;
     for (const v1::VertexType& type : dataset.vertex_types()) {
       const bool only = source.type.empty() && dataset.vertex_types_size() == 1;
-      if (only || type.name() == source.type) source.stored_columns = ColumnsOf(type);
+      if (!only && type.name() != source.type) continue;
+      source.stored_columns = ColumnsOf(type);
+      source.stores_several_splits = !type.split_columns().empty();
     }
   }
+  for (EdgeSource& source : manifest_.edges) ConformEdges(dataset, source);
+}
+
+bool DatasetFiles::LabelsEdges() const {
+  for (const EdgeSource& source : manifest_.edges) {
+    if (!source.value_columns.empty()) return true;
+    for (const fs::path& file : source.files) {
+      const auto table = source.Open(file);
+      const absl::StatusOr<Roles> roles = table.ok() ? FindRoles(**table, source) : table.status();
+      if (roles.ok() && roles->at("label") != kNoColumn) return true;
+    }
+  }
+  return graph_.may_label_edges;
 }
 
 int64_t DatasetFiles::LeastVertices() const {
   int64_t vertices = 0;
-  for (const VertexSource& source : manifest_.nodes) {
+  for (const TableSource& source : manifest_.nodes) {
     if (!source.feature_file.empty()) {
       if (const auto npy = NpyFile::Open(Input(source.feature_file)); npy.ok())
         vertices += npy->rows();

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -19,7 +20,13 @@ struct ReadOptions {
   // The name of another program's format. If it is empty, the path has to tell.
   std::string format = {};
   bool undirected = false;  // Of all its edges.
+  // A job's `split`. The edge tables that have such a split column are read with that one.
+  std::string split = {};
 };
+
+// The ReadOptions::split that edge tables were read with, by the files' fingerprint or by that of a
+// dataset imported from them. Empty if they had no such column.
+std::string EdgeSplitIn(std::string_view fingerprint);
 
 // The files of a user's dataset. Whatever is wrong with them is INVALID_ARGUMENT, and names the
 // file and, where there is one, the row and column.
@@ -44,6 +51,10 @@ class DatasetFiles {
   // A cheap lower bound on the vertices, from the headers of Parquet and .npy files. A bad file is
   // left for Read to report.
   int64_t LeastVertices() const;
+
+  // Whether any edge may have a label, by the files' headers. A bad file is left for Read to
+  // report.
+  bool LabelsEdges() const;
 
   // Sends every vertex chunk, then every edge chunk: no header and no commit. Stops at the
   // first error of `send`, and returns it unchanged.

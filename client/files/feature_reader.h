@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads the feature columns of vertex tables into the chunks of an import.
+// Reads the feature columns of tables into the chunks of an import.
 
 #include <map>
 #include <memory>
@@ -17,7 +17,7 @@ namespace cleave {
 // embedded go through a TextModel, which is started once and kept. For one thread at a time.
 class FeatureReader {
  public:
-  // Matches the vertex type's `columns` to the table's, and returns the indices of those to scan.
+  // Matches the type's `columns` to the table's, and returns the indices of those to scan.
   // In an import the file must have every number and vector, and any other column that it lacks is
   // read as missing values. A file that `appends` sends only the columns that it has, since missing
   // values would replace stored ones.

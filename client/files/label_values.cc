@@ -10,9 +10,9 @@
 
 namespace cleave {
 
-absl::StatusOr<LabelValues> LabelValues::Find(const std::vector<const VertexSource*>& sources) {
+absl::StatusOr<LabelValues> LabelValues::Find(const TableSources& sources) {
   LabelValues values;
-  for (const VertexSource* source : sources) {
+  for (const TableSource* source : sources) {
     for (const std::filesystem::path& file : source->files) {
       if (source->remove || values.in_label_ || values.list_width_ > 0) break;
       CLEAVE_ASSIGN_OR_RETURN(const auto table, source->Open(file));
@@ -22,7 +22,7 @@ absl::StatusOr<LabelValues> LabelValues::Find(const std::vector<const VertexSour
   return values;
 }
 
-absl::Status LabelValues::Survey(Table& table, const VertexSource& source) {
+absl::Status LabelValues::Survey(Table& table, const TableSource& source) {
   if (source.value_columns.size() > 1) return absl::OkStatus();
   const bool named = !source.value_columns.empty();
   CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(table, source));
@@ -49,12 +49,16 @@ absl::Status LabelValues::Survey(Table& table, const VertexSource& source) {
     std::vector<float> unused;
     return RowRun(table, batch, 0, batch.row_numbers.size()).Lists(column, list_width_, unused);
   }));
+  if (source.of_edges && list_width_ > 1) {
+    return BadInput(table.name(), ", column ", Printable(kind.name), ": has lists of ", list_width_,
+                    " numbers, but an edge's label is one class or one number");
+  }
   in_label_ = !named && list_width_ > 0;
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<int>> LabelValues::ColumnsOf(const Table& table,
-                                                        const VertexSource& source) const {
+                                                        const TableSource& source) const {
   std::vector<int> columns;
   for (const std::string& name : source.value_columns) {
     CLEAVE_ASSIGN_OR_RETURN(columns.emplace_back(), table.Require(name));
@@ -64,7 +68,7 @@ absl::StatusOr<std::vector<int>> LabelValues::ColumnsOf(const Table& table,
   return columns;
 }
 
-absl::Status LabelValues::Read(const Table& table, const VertexSource& source,
+absl::Status LabelValues::Read(const Table& table, const TableSource& source,
                                const std::vector<int>& columns, const RowRun& run,
                                v1::VertexChunk& chunk) const {
   std::vector<float> values(run.rows() * columns.size());

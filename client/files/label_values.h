@@ -12,21 +12,21 @@
 
 namespace cleave {
 
-// How one vertex type's numeric labels are read. They come from the columns that the manifest lists
+// How one type's numeric labels are read. They come from the columns that the manifest lists
 // under `values`, or from a Parquet column `label` that holds lists or fractions.
 class LabelValues {
  public:
   // Decides once for all the type's files, so that they are all read alike.
-  static absl::StatusOr<LabelValues> Find(const std::vector<const VertexSource*>& sources);
+  static absl::StatusOr<LabelValues> Find(const TableSources& sources);
 
   // The table's columns that hold the values. Empty if its labels are classes.
-  absl::StatusOr<std::vector<int>> ColumnsOf(const Table& table, const VertexSource& source) const;
+  absl::StatusOr<std::vector<int>> ColumnsOf(const Table& table, const TableSource& source) const;
   // Fills in the chunk's `value_names` and `values` from those columns.
-  absl::Status Read(const Table& table, const VertexSource& source, const std::vector<int>& columns,
+  absl::Status Read(const Table& table, const TableSource& source, const std::vector<int>& columns,
                     const RowRun& run, v1::VertexChunk& chunk) const;
 
  private:
-  absl::Status Survey(Table& table, const VertexSource& source);
+  absl::Status Survey(Table& table, const TableSource& source);
 
   bool in_label_ = false;
   int64_t list_width_ = 0;  // 0 unless they are lists.

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "client/files/decoder.h"
 #include "client/files/paths.h"
 #include "client/files/refusals.h"
@@ -47,6 +48,11 @@ absl::Status ReadColumns(const YAML::Node& columns, const Names& roles, TableSou
   CLEAVE_RETURN_IF_ERROR(CheckKeys(columns, roles, "columns."));
   for (const auto& entry : columns) {
     const std::string& role = entry.first.Scalar();
+    if (role == "split" && entry.second.IsSequence()) {
+      CLEAVE_ASSIGN_OR_RETURN(source.split_columns, Words(entry.second, "columns.split"));
+      if (source.split_columns.empty()) return BadInput("'columns.split' is an empty list");
+      continue;
+    }
     CLEAVE_ASSIGN_OR_RETURN(source.column_names[role], Word(entry.second, "columns." + role));
   }
   return absl::OkStatus();
@@ -97,12 +103,14 @@ absl::Status ReadTextOptions(const YAML::Node& entry, TextOptions& options) {
   return absl::OkStatus();
 }
 
-absl::Status ReadTextRoles(const YAML::Node& entry, const Names& known, TableSource& source) {
+absl::Status ReadTextRoles(const YAML::Node& entry, TableSource& source) {
   if (!entry["text"]) return absl::OkStatus();
+  const Names known = source.of_edges ? Names{"src", "dst", "id", "label"} : Names{"id", "label"};
   CLEAVE_ASSIGN_OR_RETURN(source.text_roles, Words(entry["text"], "text"));
   for (const std::string& role : source.text_roles) {
     if (std::ranges::count(known, role) > 0) continue;
-    return BadInput("'text' has ", Quoted(role), "; it takes ", known[0], " and ", known[1]);
+    return BadInput("'text' has ", Quoted(role), "; it takes ",
+                    absl::StrJoin(known.begin(), known.end() - 1, ", "), " and ", known.back());
   }
   return absl::OkStatus();
 }
@@ -126,10 +134,14 @@ absl::Status AddFiles(const fs::path& folder, const std::string& pattern, TableS
   return absl::OkStatus();
 }
 
-// Reads the keys that vertex and edge entries share. `roles` are the columns with a meaning.
+// Reads the keys that say where an entry's files are and how they are laid out. `keys` and `roles`
+// are those that it may have besides the ones that vertices and edges share.
 absl::Status ReadTable(const YAML::Node& entry, const fs::path& folder, Names keys, Names roles,
                        TableSource& source) {
-  keys.insert(keys.end(), {"skip", "delimiter", "decimal", "quotes", "encoding", "text", "ignore"});
+  keys.insert(keys.end(), {"file", "type", "columns", "split", "features", "values", "missing",
+                           "remove", "kinds", "text_model", "skip", "delimiter", "decimal",
+                           "quotes", "encoding", "text", "ignore"});
+  roles.insert(roles.end(), {"id", "label", "split", "features"});
   roles.insert(roles.end(), kMaskRoles.begin(), kMaskRoles.end());
   if (!entry.IsMap()) {
     return BadInput("is ", Describe(entry), "; it must be a map, such as {file: NAME}");
@@ -148,7 +160,7 @@ absl::Status ReadTable(const YAML::Node& entry, const fs::path& folder, Names ke
     CLEAVE_RETURN_IF_ERROR(AddFiles(folder, pattern, source));
   }
   CLEAVE_RETURN_IF_ERROR(ReadTextOptions(entry, source.text));
-  CLEAVE_RETURN_IF_ERROR(ReadTextRoles(entry, {roles[0], roles[1]}, source));
+  CLEAVE_RETURN_IF_ERROR(ReadTextRoles(entry, source));
   CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "type", source.type));
   if (entry["ignore"]) {
     CLEAVE_ASSIGN_OR_RETURN(source.ignored, Words(entry["ignore"], "ignore"));
@@ -165,7 +177,7 @@ absl::Status ReadTable(const YAML::Node& entry, const fs::path& folder, Names ke
   return entry["columns"] ? ReadColumns(entry["columns"], roles, source) : absl::OkStatus();
 }
 
-absl::Status ReadKinds(const YAML::Node& entry, VertexSource& source) {
+absl::Status ReadKinds(const YAML::Node& entry, TableSource& source) {
   if (const YAML::Node kinds = entry["kinds"]) {
     if (!kinds.IsMap()) {
       return BadInput("'kinds' is ", Describe(kinds),
@@ -190,11 +202,8 @@ absl::Status ReadKinds(const YAML::Node& entry, VertexSource& source) {
   return BadInput("'text_model' needs the columns to embed, as in 'kinds: {NAME: text}'");
 }
 
-absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, VertexSource& source) {
-  CLEAVE_RETURN_IF_ERROR(ReadTable(entry, folder,
-                                   {"file", "type", "columns", "split", "features", "values",
-                                    "missing", "remove", "kinds", "text_model"},
-                                   {"id", "label", "split", "features"}, source));
+absl::Status ReadLabelsAndFeatures(const YAML::Node& entry, const fs::path& folder,
+                                   TableSource& source) {
   if (entry["values"]) {
     CLEAVE_ASSIGN_OR_RETURN(source.value_columns, Words(entry["values"], "values"));
   }
@@ -219,11 +228,18 @@ absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, VertexSo
   return BadInput("no file matches ", Printable(source.feature_file.string()));
 }
 
+absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, TableSource& source) {
+  CLEAVE_RETURN_IF_ERROR(ReadTable(entry, folder, {}, {}, source));
+  return ReadLabelsAndFeatures(entry, folder, source);
+}
+
 absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, EdgeSource& source) {
-  CLEAVE_RETURN_IF_ERROR(ReadTable(
-      entry, folder,
-      {"file", "type", "columns", "split", "from", "to", "undirected", "unknown", "remove"},
-      {"src", "dst", "type", "weight", "time", "split"}, source));
+  CLEAVE_RETURN_IF_ERROR(ReadTable(entry, folder, {"from", "to", "undirected", "unknown"},
+                                   {"src", "dst", "type", "weight", "time"}, source));
+  CLEAVE_RETURN_IF_ERROR(ReadLabelsAndFeatures(entry, folder, source));
+  if (source.value_columns.size() > 1) {
+    return BadInput("'values' has ", source.value_columns.size(), " names; an edge has one value");
+  }
   CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "from", source.from));
   CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "to", source.to));
   CLEAVE_RETURN_IF_ERROR(
@@ -235,8 +251,9 @@ absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, EdgeSour
 absl::Status ReadGraphEntry(const YAML::Node& entry, const fs::path& folder, GraphSource& source) {
   if (entry.IsMap()) {
     LowerKeys(entry);
-    CLEAVE_RETURN_IF_ERROR(
-        CheckKeys(entry, Names{"file", "format", "undirected", "split", "features"}, "graph."));
+    CLEAVE_RETURN_IF_ERROR(CheckKeys(
+        entry, Names{"file", "format", "undirected", "split", "features", "edge_features"},
+        "graph."));
   }
   CLEAVE_ASSIGN_OR_RETURN(const std::string file,
                           Word(entry.IsMap() ? Field(entry, "file") : entry, "graph.file"));
@@ -244,6 +261,9 @@ absl::Status ReadGraphEntry(const YAML::Node& entry, const fs::path& folder, Gra
   if (!entry.IsMap()) return absl::OkStatus();
   if (entry["features"]) {
     CLEAVE_ASSIGN_OR_RETURN(source.features, Words(entry["features"], "features"));
+  }
+  if (entry["edge_features"]) {
+    CLEAVE_ASSIGN_OR_RETURN(source.edge_features, Words(entry["edge_features"], "edge_features"));
   }
   CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "format", source.format));
   CLEAVE_RETURN_IF_ERROR(ReadOptionalWord(entry, "split", source.split));
@@ -349,10 +369,11 @@ absl::Status FindTables(const fs::path& folder, bool of_changes, Manifest& manif
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Table>> TableSource::Open(const fs::path& file,
-                                                         const Names& required) const {
+Names TableSource::RequiredRoles() const { return of_edges ? Names{"src", "dst"} : Names{"id"}; }
+
+absl::StatusOr<std::unique_ptr<Table>> TableSource::Open(const fs::path& file) const {
   TextOptions options = text;
-  for (const std::string& role : required) {
+  for (const std::string& role : RequiredRoles()) {
     options.required.push_back(column_names.contains(role) ? column_names.at(role) : role);
   }
   CLEAVE_ASSIGN_OR_RETURN(auto table, Table::Open(file, options));

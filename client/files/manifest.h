@@ -26,12 +26,13 @@ inline constexpr std::array<const char*, 3> kMaskRoles = {"train_mask", "val_mas
 // What a manifest says about the files of one entry under `nodes` or `edges`.
 struct TableSource {
   // Opens one of `files`. In a text file, the header is the line that has the columns for the
-  // `required` roles.
-  absl::StatusOr<std::unique_ptr<Table>> Open(const std::filesystem::path& file,
-                                              const std::vector<std::string>& required) const;
+  // required roles.
+  absl::StatusOr<std::unique_ptr<Table>> Open(const std::filesystem::path& file) const;
+  std::vector<std::string> RequiredRoles() const;
   // The constant columns that a file gets from Hive-style folders, such as "split=train".
   std::map<std::string, std::string> PartitionOf(const std::filesystem::path& file) const;
 
+  bool of_edges = false;  // Whether it is an EdgeSource.
   std::vector<std::filesystem::path> files;
   // The folders that the entry names in place of files. PartitionOf looks below them.
   std::vector<std::filesystem::path> folders;
@@ -44,13 +45,10 @@ struct TableSource {
   std::vector<std::string> ignored;
   // The v1::Split of every row, if the manifest gives one for the whole entry.
   std::optional<int> split;
-  // In an append: whether the rows name what to remove.
-  bool remove = false;
-};
-
-// One entry under `nodes`.
-struct VertexSource : TableSource {
-  auto Open(const std::filesystem::path& file) const { return TableSource::Open(file, {"id"}); }
+  // Where there are several split columns, those to read in place of the role "split", and those
+  // that are neither read nor features. split_columns.h completes what the manifest says.
+  std::vector<std::string> split_columns;
+  std::vector<std::string> spare_splits;
 
   // The columns that are features, or else a file with a matrix of them. If neither is set, the
   // features are inferred.
@@ -59,21 +57,27 @@ struct VertexSource : TableSource {
   bool chose_features = true;  // Whether the user set it, and not a format's convention.
   std::map<std::string, v1::Column::Kind> kinds;
   std::string text_model;  // For the columns whose kind is given as text.
-  bool appends = false;
-  // In an append, the dataset's columns, whose kinds are used and not inferred anew.
-  google::protobuf::RepeatedPtrField<v1::Column> stored_columns;
   // The columns of a label that is a row of numbers.
   std::vector<std::string> value_columns;
   bool bare_lists = false;  // Whether "1,0,1" is a list of those, without brackets.
   // The texts that stand for a missing label.
   std::vector<std::string> missing;
+
+  // The rest is for an append.
+  bool appends = false;
+  bool remove = false;  // Whether the rows name what to remove.
+  // The dataset's columns, whose kinds are used and not inferred anew.
+  google::protobuf::RepeatedPtrField<v1::Column> stored_columns;
+  bool stores_several_splits = false;
+  // The roles that the dataset has no place for. A column does not get one by its name alone.
+  std::vector<std::string> unstored_roles;
 };
+
+using TableSources = std::vector<const TableSource*>;
 
 // One entry under `edges`. `from` and `to` name vertex types.
 struct EdgeSource : TableSource {
-  auto Open(const std::filesystem::path& file) const {
-    return TableSource::Open(file, {"src", "dst"});
-  }
+  EdgeSource() { of_edges = true; }
 
   std::string from;
   std::string to;
@@ -92,6 +96,7 @@ struct GraphSource {
   // Which of OGB's splits or GraphBolt's tasks, or "none".
   std::string split = {};
   std::optional<std::vector<std::string>> features = {};
+  std::optional<std::vector<std::string>> edge_features = {};
 };
 
 struct Manifest {
@@ -99,7 +104,7 @@ struct Manifest {
   std::vector<std::string> notes;  // On files that were passed over.
   Precision precision = Precision::kFp32;
   std::optional<GraphSource> graph;
-  std::vector<VertexSource> nodes;
+  std::vector<TableSource> nodes;
   std::vector<EdgeSource> edges;
 };
 

@@ -74,10 +74,31 @@ arrow::Status AddPredictions(const v1::PredictionChunk& chunk, const v1::Classes
   return arrow::Status::OK();
 }
 
-}  // namespace
+// The user's ids of the edges' ends, and of the edges themselves if they have any.
+arrow::Result<NamedArrays> EdgeNames(const v1::PredictionChunk& chunk, const v1::Dataset& dataset) {
+  const auto has = [](const auto& types, int index) { return index >= 0 && index < types.size(); };
+  if (!has(dataset.edge_types(), dataset.outputs().edge_type())) {
+    return arrow::Status::Invalid("the server sent predictions for an unknown edge type");
+  }
+  const v1::EdgeType& type = dataset.edge_types(dataset.outputs().edge_type());
+  if (!has(dataset.vertex_types(), type.from()) || !has(dataset.vertex_types(), type.to())) {
+    return arrow::Status::Invalid("the server sent an edge type without its vertex types");
+  }
+  NamedArrays names;
+  const auto add = [&](const char* name, const v1::ValueColumn& ids, const v1::VertexType& rows) {
+    ARROW_ASSIGN_OR_RAISE(const auto stored, IdArray(ids, chunk.rows()));
+    ARROW_ASSIGN_OR_RAISE(auto given, InGivenType(stored, rows.id_type()));
+    names.emplace_back(name, std::move(given));
+    return arrow::Status::OK();
+  };
+  ARROW_RETURN_NOT_OK(add("src", chunk.sources(), dataset.vertex_types(type.from())));
+  ARROW_RETURN_NOT_OK(add("dst", chunk.destinations(), dataset.vertex_types(type.to())));
+  if (chunk.has_ids()) ARROW_RETURN_NOT_OK(add("id", chunk.ids(), type.rows()));
+  return names;
+}
 
-arrow::Result<ResultColumns> ResultColumns::Of(const v1::PredictionChunk& chunk,
-                                               const v1::Dataset& dataset) {
+arrow::Result<NamedArrays> VertexNames(const v1::PredictionChunk& chunk,
+                                       const v1::Dataset& dataset) {
   const auto& types = dataset.vertex_types();
   if (chunk.vertex_type() < 0 || chunk.vertex_type() >= types.size()) {
     return arrow::Status::Invalid("the server sent predictions but no classes");
@@ -93,14 +114,24 @@ arrow::Result<ResultColumns> ResultColumns::Of(const v1::PredictionChunk& chunk,
                           RepeatedText(types[chunk.vertex_type()].name(), chunk.rows()));
     names.emplace_back("type", type);
   }
+  return names;
+}
+
+}  // namespace
+
+arrow::Result<ResultColumns> ResultColumns::Of(const v1::PredictionChunk& chunk,
+                                               const v1::Dataset& dataset) {
+  const bool of_edges = dataset.outputs().has_edge_type();
+  ARROW_ASSIGN_OR_RAISE(NamedArrays names,
+                        of_edges ? EdgeNames(chunk, dataset) : VertexNames(chunk, dataset));
   ResultColumns columns;
-  if (!every_type) {
+  if (dataset.outputs().kind() != v1::Classes::KIND_EMBEDDINGS) {
     columns.predictions = names;
     columns.prediction_width =
         int64_t{dataset.outputs().names_size()} * (HasProbabilities(dataset.outputs()) ? 2 : 1);
     ARROW_RETURN_NOT_OK(AddPredictions(chunk, dataset.outputs(), columns.predictions));
   }
-  if (chunk.embeddings().empty() || chunk.rows() == 0) return columns;
+  if (of_edges || chunk.embeddings().empty() || chunk.rows() == 0) return columns;
   const int64_t width = columns.embedding_width =
       chunk.embeddings().size() / sizeof(float) / chunk.rows();
   ARROW_ASSIGN_OR_RAISE(auto values, Unpack<float>(chunk.embeddings(), chunk.rows() * width));

@@ -7,8 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "arrow/io/file.h"
 #include "arrow/memory_pool.h"
+#include "client/files/dataset_reader.h"
 #include "client/files/result_columns.h"
 #include "client/files/text.h"
 #include "client/pages/report_page.h"
@@ -17,6 +19,7 @@
 #include "common/rpc/bytes.h"
 #include "parquet/arrow/writer.h"
 #include "parquet/properties.h"
+#include "yaml-cpp/yaml.h"
 
 namespace cleave {
 namespace {
@@ -33,6 +36,17 @@ constexpr const char* kReport = "report.json";
 // A row group is held in memory until it is full.
 constexpr int64_t kRowGroupValues = int64_t{1} << 20;
 
+// A job that chose its edges' split column was submitted without the key, since the import applied
+// it. The saved job needs it back, to hold out the same edges when it runs again.
+std::string WithEdgeSplit(const std::string& job_yaml, const v1::Dataset& dataset) {
+  const std::string split = EdgeSplitIn(dataset.fingerprint());
+  if (split.empty() || absl::StrContains(job_yaml, "\nsplit:")) return job_yaml;
+  YAML::Emitter out;
+  out << YAML::BeginMap << YAML::Key << "split" << YAML::Value << YAML::DoubleQuoted << split
+      << YAML::EndMap;
+  return absl::StrCat(job_yaml, out.c_str(), "\n");
+}
+
 class StagedWriter : public ResultsWriter {
  public:
   StagedWriter(fs::path folder, std::unique_ptr<OutputFolder> output)
@@ -46,7 +60,8 @@ class StagedWriter : public ResultsWriter {
     return status_;
   }
 
-  absl::Status Finish(const std::string& job_yaml) override {
+  absl::Status Finish(const std::string& submitted_yaml) override {
+    const std::string job_yaml = WithEdgeSplit(submitted_yaml, dataset_);
     Attempt([&] { return Append(kJob, job_yaml); });
     Attempt([&] { return AddPage(job_yaml); });
     Attempt([&] { return Close(); });
@@ -141,7 +156,8 @@ absl::Status ResultsWriter::Check(const fs::path& folder, const v1::JobConfig& j
   std::vector<std::string> names = {kModel, kJob, kPage, kReport};
   const bool predicts = job.has_infer() || job.eval().every() > 0;
   if (predicts && !PredictsLinks(job)) names.emplace_back(kPredictions);
-  if (job.has_infer() || (predicts && PredictsLinks(job))) names.emplace_back(kEmbeddings);
+  const bool embeds = job.has_infer() ? !PredictsEdgeLabels(job) : predicts && PredictsLinks(job);
+  if (embeds) names.emplace_back(kEmbeddings);
   return OutputFolder::Check(folder, names, inputs);
 }
 

@@ -1,51 +1,22 @@
 #include "client/files/table_chunks.h"
 
-#include <optional>
+#include <map>
 #include <set>
+#include <utility>
 #include <vector>
 
+#include "absl/strings/str_join.h"
+#include "client/files/attribute_reader.h"
 #include "client/files/column_kinds.h"
-#include "client/files/columns.h"
-#include "client/files/feature_reader.h"
 #include "client/files/formats/edge_list_header.h"
-#include "client/files/label_values.h"
-#include "client/files/npy_file.h"
-#include "client/files/row_run.h"
+#include "client/files/split_columns.h"
+#include "common/columns/columns.h"
 #include "common/rpc/bytes.h"
 
 namespace cleave {
 namespace {
 
 namespace fs = std::filesystem;
-
-absl::Status ReadValues(const RowRun& run, const TableSource& source, const Roles& roles,
-                        const std::string& role, v1::ValueColumn& values) {
-  CLEAVE_RETURN_IF_ERROR(run.Values(roles.at(role), /*optional=*/role == "label", values));
-  if (values.kind() == v1::ValueColumn::KIND_UNTYPED &&
-      std::ranges::count(source.text_roles, role) > 0) {
-    values.set_kind(v1::ValueColumn::KIND_TEXT);
-  }
-  return absl::OkStatus();
-}
-
-void MarkMissing(const std::vector<std::string>& stand_ins, int64_t rows, v1::ValueColumn& labels) {
-  if (stand_ins.empty()) return;
-  labels.mutable_missing()->resize(rows);
-  const std::span ends = ValuesIn<uint32_t>(labels.ends());
-  for (int64_t row = 0; row < rows; ++row) {
-    const size_t start = row == 0 || ends.empty() ? 0 : ends[row - 1];
-    const std::string label = ends.empty() ? absl::StrCat(ValuesIn<int64_t>(labels.data())[row])
-                                           : labels.data().substr(start, ends[row] - start);
-    if (std::ranges::count(stand_ins, label) > 0) (*labels.mutable_missing())[row] = 1;
-  }
-}
-
-std::vector<int> ColumnsOf(const Roles& roles) {
-  std::vector<int> columns;
-  columns.reserve(roles.size());
-  for (const auto& [role, column] : roles) columns.push_back(column);
-  return columns;
-}
 
 // Fills in what vertex and edge chunks have in common.
 template <typename Chunk>
@@ -72,14 +43,12 @@ absl::Status StartChunk(const Table& table, const TableSource& source, const Rol
   return run.Splits(roles.at("split"), *chunk.mutable_splits());
 }
 
-using Sources = std::vector<const VertexSource*>;
-
 // The entries that give only labels or splits, for the vertices that the other `sources` list.
-absl::StatusOr<std::set<const VertexSource*>> FindLabelSources(const Sources& sources) {
-  std::set<const VertexSource*> found;
+absl::StatusOr<std::set<const TableSource*>> FindLabelSources(const TableSources& sources) {
+  std::set<const TableSource*> found;
   // Each file of an append changes just the columns that it has.
   if (sources.size() == 1 || sources.front()->appends) return found;
-  for (const VertexSource* source : sources) {
+  for (const TableSource* source : sources) {
     bool only_labels = !source->remove;
     for (auto file = source->files.begin(); only_labels && file != source->files.end(); ++file) {
       CLEAVE_ASSIGN_OR_RETURN(const auto table, source->Open(*file));
@@ -88,8 +57,9 @@ absl::StatusOr<std::set<const VertexSource*>> FindLabelSources(const Sources& so
       const auto is_given = [](const auto& role) {
         return role.first != "id" && role.second != kNoColumn;
       };
-      only_labels = !features && (source->split || !source->value_columns.empty() ||
-                                  std::ranges::any_of(roles, is_given));
+      only_labels =
+          !features && (source->split || !source->value_columns.empty() ||
+                        !source->split_columns.empty() || std::ranges::any_of(roles, is_given));
     }
     if (only_labels) found.insert(source);
   }
@@ -100,37 +70,21 @@ absl::StatusOr<std::set<const VertexSource*>> FindLabelSources(const Sources& so
 // Sends the vertices of one type.
 class VertexTypeReader {
  public:
-  VertexTypeReader(const ChunkSink& sink, const Note& note) : sink_(sink), note_(note) {}
+  VertexTypeReader(const ChunkSink& sink, const Note& note) : sink_(sink), attributes_(note) {}
 
-  absl::Status Read(Sources sources) {
+  absl::Status Read(TableSources sources) {
     CLEAVE_ASSIGN_OR_RETURN(label_sources_, FindLabelSources(sources));
     const auto later = std::ranges::stable_partition(
-        sources, [this](const VertexSource* source) { return !label_sources_.contains(source); });
-    const Sources listing(sources.begin(), later.begin());
-    CLEAVE_ASSIGN_OR_RETURN(feature_columns_, FindFeatureColumns(listing, note_));
-    CLEAVE_ASSIGN_OR_RETURN(label_values_, LabelValues::Find(sources));
-    for (const VertexSource* source : sources) {
-      if (source->feature_file.empty()) continue;
-      absl::StrAppend(&npy_names_, npy_names_.empty() ? "" : ", ",
-                      Printable(source->feature_file.filename().string()));
-    }
-    for (const VertexSource* source : sources) {
-      npy_.reset();
-      rows_for_npy_ = 0;
-      if (!source->feature_file.empty()) {
-        CLEAVE_ASSIGN_OR_RETURN(npy_, NpyFile::Open(Input(source->feature_file)));
-        if (npy_->width() == 0) return BadInput(npy_->name(), ": has no columns");
-      }
-      for (const fs::path& file : source->files) CLEAVE_RETURN_IF_ERROR(ReadFile(*source, file));
-      if (npy_ && npy_->rows() != rows_for_npy_) {
-        return BadInput(npy_->name(), ": has ", npy_->rows(), " rows but ",
-                        Printable(source->files[0].string()),
-                        source->files.size() > 1 ? " and the files after it have " : " has ",
-                        rows_for_npy_, "; it must have one for each, in the same order");
+        sources, [this](const TableSource* source) { return !label_sources_.contains(source); });
+    CLEAVE_RETURN_IF_ERROR(
+        attributes_.Survey(sources, TableSources(sources.begin(), later.begin())));
+    CLEAVE_ASSIGN_OR_RETURN(split_names_, SplitNames(sources));
+    for (const TableSource* source : sources) {
+      for (size_t index = 0; index < source->files.size(); ++index) {
+        CLEAVE_RETURN_IF_ERROR(ReadFile(*source, index));
       }
     }
-    ids_.Report(note_);
-    labels_.Report(note_);
+    attributes_.Report();
     if (sent_any_) return absl::OkStatus();
     v1::ImportDatasetRequest declaration;
     v1::VertexChunk& chunk = *declaration.mutable_vertices();
@@ -141,95 +95,34 @@ class VertexTypeReader {
   }
 
  private:
-  absl::Status ReadFile(const VertexSource& source, const fs::path& file) {
-    CLEAVE_ASSIGN_OR_RETURN(const auto table, source.Open(file));
+  absl::Status ReadFile(const TableSource& source, size_t index) {
+    CLEAVE_ASSIGN_OR_RETURN(const auto table, source.Open(source.files[index]));
     CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(*table, source));
-    CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> features,
-                            features_.Begin(*table, feature_columns_[&source], source.appends));
-    std::vector<int> wanted = ColumnsOf(roles);
-    wanted.insert(wanted.end(), features.begin(), features.end());
-    CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> values, label_values_.ColumnsOf(*table, source));
-    wanted.insert(wanted.end(), values.begin(), values.end());
-    std::ranges::sort(wanted);
-    wanted.erase(std::ranges::unique(wanted).begin(), wanted.end());
-    if (file == source.files.front()) CLEAVE_RETURN_IF_ERROR(NoteColumns(*table, source, wanted));
-    const size_t extra_row_bytes =
-        npy_ ? std::min<size_t>(npy_->width(), kMaxMessageBytes) * sizeof(float)
-             : features_.embedded_bytes();
-    const auto send = [&](const RowRun& run) {
-      // Past the array's end, rows are only counted, for the message.
-      rows_for_npy_ += run.rows();
-      if (npy_ && rows_for_npy_ > npy_->rows()) return absl::OkStatus();
-      v1::ImportDatasetRequest request;
-      v1::VertexChunk& chunk = *request.mutable_vertices();
+    CLEAVE_ASSIGN_OR_RETURN(const SplitReader splits,
+                            SplitReader::Of(*table, source, split_names_));
+    const auto send = [&](const RowRun& run, v1::VertexChunk& chunk) {
       chunk.set_only_labels(label_sources_.contains(&source));
-      CLEAVE_RETURN_IF_ERROR(ReadValues(run, source, roles, "id", *chunk.mutable_ids()));
-      if (!values.empty()) {
-        CLEAVE_RETURN_IF_ERROR(label_values_.Read(*table, source, values, run, chunk));
-      } else if (roles.at("label") != kNoColumn && !source.remove) {
-        CLEAVE_RETURN_IF_ERROR(ReadValues(run, source, roles, "label", *chunk.mutable_labels()));
-        MarkMissing(source.missing, run.rows(), *chunk.mutable_labels());
-      }
-      ids_.Add(chunk.ids(), table->name(), run.first_row());
-      labels_.Add(chunk.labels(), table->name(), run.first_row());
       CLEAVE_RETURN_IF_ERROR(StartChunk(*table, source, roles, run, chunk));
-      CLEAVE_RETURN_IF_ERROR(npy_ ? ReadNpyRows(chunk) : features_.Read(run, chunk));
+      CLEAVE_RETURN_IF_ERROR(splits.Read(run, chunk));
+      v1::ImportDatasetRequest request;
+      *request.mutable_vertices() = std::move(chunk);
       sent_any_ = true;
       return sink_(request);
     };
-    CLEAVE_RETURN_IF_ERROR(ScanRuns(*table, wanted, extra_row_bytes, send));
-    return ids_.CheckLastRow(note_);
-  }
-
-  absl::Status NoteColumns(const Table& table, const VertexSource& source, std::vector<int> used) {
-    if (source.remove || (source.feature_columns && source.chose_features) || npy_)
-      return absl::OkStatus();
-    CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> ignored, IgnoredColumns(table, source));
-    used.insert(used.end(), ignored.begin(), ignored.end());
-    NoteUnused(table, used,
-               !source.appends
-                   ? "'features: [NAME, ...]' in dataset.yaml chooses the features: numbers, text, "
-                     "timestamps, or lists of equally many numbers"
-                   : "An append adds no column to its dataset",
-               note_);
-    for (const char* mask : kMaskRoles) {
-      if (std::ranges::count(feature_columns_[&source], mask, &v1::Column::name) == 0) continue;
-      note_(absl::StrCat(table.name(), ": '", mask,
-                         "' is a feature. To split by it, say 'columns: {", mask, ": ", mask,
-                         "}' in dataset.yaml"));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status ReadNpyRows(v1::VertexChunk& chunk) {
-    CLEAVE_RETURN_IF_ERROR(npy_->Read(chunk.rows(), npy_rows_));
-    chunk.set_feature_width(npy_->width());
-    chunk.set_features(AsBytes(npy_rows_));
-    chunk.add_feature_columns(npy_names_);
-    return absl::OkStatus();
+    return attributes_.Scan(*table, source, index, roles, splits.columns(), send);
   }
 
   const ChunkSink& sink_;
-  const Note& note_;
-  IntegerWatch ids_{"id"};
-  IntegerWatch labels_{"label"};
+  AttributeReader attributes_;
+  std::set<const TableSource*> label_sources_;
+  std::vector<std::string> split_names_;
   bool sent_any_ = false;
-  std::map<const VertexSource*, std::vector<v1::Column>> feature_columns_;
-  std::set<const VertexSource*> label_sources_;
-  FeatureReader features_;
-  LabelValues label_values_;
-  // All of the type's arrays, as every chunk must name the same source.
-  std::string npy_names_;
-  // Of the manifest entry being read.
-  std::optional<NpyFile> npy_;
-  int64_t rows_for_npy_ = 0;
-  std::vector<float> npy_rows_;  // Of the run being read.
 };
 
 absl::Status ReadEdgeColumns(const EdgeSource& source, const Roles& roles, const RowRun& run,
                              v1::EdgeChunk& chunk) {
-  CLEAVE_RETURN_IF_ERROR(ReadValues(run, source, roles, "src", *chunk.mutable_sources()));
-  CLEAVE_RETURN_IF_ERROR(ReadValues(run, source, roles, "dst", *chunk.mutable_destinations()));
+  CLEAVE_RETURN_IF_ERROR(ReadRole(run, source, roles, "src", *chunk.mutable_sources()));
+  CLEAVE_RETURN_IF_ERROR(ReadRole(run, source, roles, "dst", *chunk.mutable_destinations()));
   if (const int type = roles.at("type"); type != kNoColumn) {
     CLEAVE_RETURN_IF_ERROR(run.Values(type, /*optional=*/false, *chunk.mutable_types()));
   }
@@ -259,33 +152,153 @@ absl::StatusOr<v1::EdgeChunk> DescribeEdges(const EdgeSource& source, const fs::
                       "name their types in dataset.yaml, as in 'from: user, to: item'");
 }
 
-absl::Status ReadEdges(const EdgeSource& source, const fs::path& file, const ChunkSink& sink,
-                       const Note& note) {
-  CLEAVE_ASSIGN_OR_RETURN(const auto table, source.Open(file));
-  CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(*table, source));
-  if (file == source.files.front() && source.text.columns.empty()) {
-    CLEAVE_ASSIGN_OR_RETURN(std::vector<int> settled, IgnoredColumns(*table, source));
-    std::ranges::copy(ColumnsOf(roles), std::back_inserter(settled));
-    NoteUnused(*table, settled,
-               "Edges have no features; 'columns: {weight: NAME}' in dataset.yaml makes a column "
-               "their weight, and likewise their type, time or split",
-               note);
+// Whether the table has only the columns that make up the graph itself.
+absl::StatusOr<bool> IsPlainEdgeList(const Table& table, const EdgeSource& source) {
+  CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(table, source));
+  if (roles.at("id") != kNoColumn || roles.at("label") != kNoColumn || !source.kinds.empty() ||
+      !source.feature_file.empty() || source.feature_columns || !source.value_columns.empty() ||
+      !source.split_columns.empty()) {
+    return false;
   }
-  CLEAVE_ASSIGN_OR_RETURN(const v1::EdgeChunk common, DescribeEdges(source, file));
-  return ScanRuns(*table, ColumnsOf(roles), 0, [&](const RowRun& run) {
-    v1::ImportDatasetRequest request;
-    v1::EdgeChunk& chunk = *request.mutable_edges() = common;
-    CLEAVE_RETURN_IF_ERROR(ReadEdgeColumns(source, roles, run, chunk));
-    CLEAVE_RETURN_IF_ERROR(StartChunk(*table, source, roles, run, chunk));
-    return sink(request);
-  });
+  CLEAVE_ASSIGN_OR_RETURN(std::vector<int> settled, IgnoredColumns(table, source));
+  std::ranges::copy(ColumnsWithRoles(roles), std::back_inserter(settled));
+  return std::set(settled.begin(), settled.end()).size() == table.columns().size();
 }
+
+// The store keeps one split for edges, so the first is read and the others are not.
+void KeepFirstSplit(EdgeSource& source, const Note& note) {
+  if (!source.split_columns.empty()) source.column_names["split"] = source.split_columns.front();
+  for (const std::string& name : std::exchange(source.split_columns, {})) {
+    source.spare_splits.push_back(name);
+  }
+  std::vector<std::string> others;
+  const auto kept = source.column_names.find("split");
+  for (const std::string& name : source.spare_splits) {
+    if (kept == source.column_names.end() || !HasName({kept->second}, name)) {
+      others.push_back(Quoted(name));
+    }
+  }
+  if (others.empty()) return;
+  note(absl::StrCat(Printable(source.files.front().string()),
+                    ": edges keep one split, so not used: ", absl::StrJoin(others, ", "),
+                    ". 'columns: {split: NAME}' in dataset.yaml chooses it, as does 'split' in a "
+                    "job that gives the dataset's path"));
+}
+
+// Sends the edges of every type.
+class EdgeTablesReader {
+ public:
+  EdgeTablesReader(std::vector<EdgeSource> sources, const Note& note)
+      : sources_(std::move(sources)), note_(note) {}
+
+  // `sink` takes the rows of the entry with this index.
+  absl::Status Read(size_t entry, const ChunkSink& sink) {
+    for (size_t index = 0; index < sources_[entry].files.size(); ++index) {
+      CLEAVE_RETURN_IF_ERROR(ReadFile(sources_[entry], index, sink));
+    }
+    return absl::OkStatus();
+  }
+
+  void Report() const {
+    for (const auto& [type, attributes] : attributes_) attributes.Report();
+  }
+
+ private:
+  absl::Status ReadFile(EdgeSource& source, size_t index, const ChunkSink& sink) {
+    CLEAVE_ASSIGN_OR_RETURN(const auto table, source.Open(source.files[index]));
+    CLEAVE_ASSIGN_OR_RETURN(const bool plain, IsPlainEdgeList(*table, source));
+    const bool has_attributes = !plain && !source.remove;
+    // The survey reads every file, which plain edge lists are spared.
+    if (has_attributes && attributes_.empty()) CLEAVE_RETURN_IF_ERROR(Survey());
+    CLEAVE_ASSIGN_OR_RETURN(Roles roles, FindRoles(*table, source));
+    CLEAVE_ASSIGN_OR_RETURN(const v1::EdgeChunk common, DescribeEdges(source, source.files[index]));
+    const auto send = [&](const RowRun& run, v1::VertexChunk& attributes) {
+      v1::ImportDatasetRequest request;
+      v1::EdgeChunk& chunk = *request.mutable_edges() = common;
+      CLEAVE_RETURN_IF_ERROR(ReadEdgeColumns(source, roles, run, chunk));
+      CLEAVE_RETURN_IF_ERROR(StartChunk(*table, source, roles, run, chunk));
+      Attach(source, attributes, chunk);
+      return sink(request);
+    };
+    if (has_attributes) {
+      if (index == 0) NoteLabelAsWeight(*table, source, roles);
+      return attributes_.at(source.type).Scan(*table, source, index, roles, {}, send);
+    }
+    roles["id"] = roles["label"] = kNoColumn;
+    if (!plain && index == 0) CLEAVE_RETURN_IF_ERROR(NoteRemoval(*table, source, roles));
+    v1::VertexChunk none;
+    return ScanRuns(*table, ColumnsWithRoles(roles), 0,
+                    [&](const RowRun& run) { return send(run, none); });
+  }
+
+  absl::Status Survey() {
+    std::map<std::string, TableSources> by_type;
+    for (EdgeSource& source : sources_) {
+      if (source.remove) continue;
+      CLEAVE_RETURN_IF_ERROR(FindSplitColumns(source));
+      KeepFirstSplit(source, note_);
+      by_type[source.type].push_back(&source);
+    }
+    for (const auto& [type, sources] : by_type) {
+      AttributeReader& attributes = attributes_.try_emplace(type, note_).first->second;
+      CLEAVE_RETURN_IF_ERROR(attributes.Survey(sources, sources));
+      for (const TableSource* source : sources) {
+        for (const v1::Column& column : attributes.ColumnsOf(*source)) names_.Add(type, column);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  void Attach(const EdgeSource& source, v1::VertexChunk& attributes, v1::EdgeChunk& chunk) const {
+    if (!attributes.has_ids() && !attributes.has_labels() && attributes.value_names().empty() &&
+        attributes.columns().empty()) {
+      return;
+    }
+    const ColumnIndex stored(source.stored_columns);
+    for (v1::Column& column : *attributes.mutable_columns()) {
+      const std::string own = EdgeColumnNames::Prefix(source.type) + column.name();
+      if (!source.appends) column.set_name(names_.Of(source.type, column.name()));
+      if (stored.Find(own) != nullptr) column.set_name(own);
+    }
+    *chunk.mutable_attributes() = std::move(attributes);
+  }
+
+  void NoteLabelAsWeight(const Table& table, const EdgeSource& source, const Roles& roles) const {
+    const int weight = roles.at("weight");
+    if (weight == kNoColumn) return;
+    const std::string& name = table.columns()[weight].name;
+    if (source.value_columns.empty() ? weight == roles.at("label")
+                                     : HasName(source.value_columns, name)) {
+      note_(
+          absl::StrCat(table.name(), ": ", Quoted(name),
+                       " is both the label and the weight, so a model that uses the edges' weights "
+                       "can see what it is to predict"));
+    }
+  }
+
+  absl::Status NoteRemoval(const Table& table, const EdgeSource& source, const Roles& roles) const {
+    CLEAVE_ASSIGN_OR_RETURN(std::vector<int> settled, IgnoredColumns(table, source));
+    std::ranges::copy(ColumnsWithRoles(roles), std::back_inserter(settled));
+    NoteUnused(table, settled,
+               "A row removes every edge with its ends, its type and any time that it has", note_);
+    return absl::OkStatus();
+  }
+
+  std::vector<EdgeSource> sources_;
+  const Note& note_;
+  std::map<std::string, AttributeReader> attributes_;  // By type. Empty until the survey.
+  EdgeColumnNames names_;
+};
 
 }  // namespace
 
 absl::Status SendVertexTables(const Manifest& manifest, const ChunkSink& sink, const Note& note) {
-  std::map<std::string, std::vector<const VertexSource*>> by_type;
-  for (const VertexSource& source : manifest.nodes) by_type[source.type].push_back(&source);
+  std::vector<TableSource> entries = manifest.nodes;
+  std::map<std::string, TableSources> by_type;
+  for (TableSource& source : entries) {
+    CLEAVE_RETURN_IF_ERROR(FindSplitColumns(source));
+    by_type[source.type].push_back(&source);
+  }
   for (const auto& [type, sources] : by_type) {
     CLEAVE_RETURN_IF_ERROR(VertexTypeReader(sink, note).Read(sources));
   }
@@ -293,7 +306,8 @@ absl::Status SendVertexTables(const Manifest& manifest, const ChunkSink& sink, c
 }
 
 absl::Status SendEdgeTables(const Manifest& manifest, const ChunkSink& sink, const Note& note) {
-  for (const EdgeSource& source : manifest.edges) {
+  EdgeTablesReader reader(manifest.edges, note);
+  for (size_t entry = 0; entry < manifest.edges.size(); ++entry) {
     IntegerWatch sources("src");
     IntegerWatch destinations("dst");
     const auto watch = [&](const v1::ImportDatasetRequest& request) {
@@ -305,12 +319,11 @@ absl::Status SendEdgeTables(const Manifest& manifest, const ChunkSink& sink, con
     };
     // Where vertex files give the ids, an edge with another is an error.
     const ChunkSink watched = manifest.nodes.empty() ? watch : sink;
-    for (const fs::path& file : source.files) {
-      CLEAVE_RETURN_IF_ERROR(ReadEdges(source, file, watched, note));
-    }
+    CLEAVE_RETURN_IF_ERROR(reader.Read(entry, watched));
     sources.Report(note);
     destinations.Report(note);
   }
+  reader.Report();
   return absl::OkStatus();
 }
 

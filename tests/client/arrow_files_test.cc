@@ -364,6 +364,36 @@ TEST_F(Results, KeepTextIdsAndLabels) {
                                             "[[0.7310586,0.2689414], [0.2689414,0.7310586]]")}});
 }
 
+TEST_F(Results, NameEdgesByTheirEndsAndIds) {
+  Start({}, false);
+  v1::DownloadResultsResponse piece;
+  v1::Dataset& dataset = *piece.mutable_dataset();
+  dataset.set_fingerprint("0 split by on");
+  dataset.add_vertex_types();
+  dataset.add_vertex_types()->set_id_type("uint64");
+  dataset.add_edge_types()->set_to(1);
+  dataset.mutable_edge_types(0)->mutable_rows()->set_id_type("decimal128(9, 0)");
+  dataset.mutable_outputs()->set_edge_type(0);
+  dataset.mutable_outputs()->set_kind(v1::Classes::KIND_VALUES);
+  dataset.mutable_outputs()->add_names("stars");
+  ASSERT_EQ(writer_->Add(piece), absl::OkStatus());
+  v1::PredictionChunk& chunk = *piece.mutable_predictions();
+  chunk.set_rows(1);
+  chunk.set_logits(AsBytes(std::vector<float>{4.5}));
+  for (int64_t id = 0;
+       auto* ids : {chunk.mutable_sources(), chunk.mutable_destinations(), chunk.mutable_ids()}) {
+    ids->set_kind(v1::ValueColumn::KIND_INTEGER);
+    ids->set_data(AsBytes(std::vector<int64_t>{++id}));
+  }
+  ASSERT_EQ(writer_->Add(piece), absl::OkStatus());
+  ASSERT_EQ(writer_->Finish("task: edge_regression\n"), absl::OkStatus());
+  ExpectPredictions({{"src", Json(arrow::int64(), "[1]")},
+                     {"dst", Json(arrow::uint64(), "[2]")},
+                     {"id", Json(arrow::decimal128(9, 0), R"(["3"])")},
+                     {"prediction", Json(arrow::float32(), "[4.5]")}});
+  EXPECT_EQ(folder_.Read("out/job.yaml"), "task: edge_regression\nsplit: \"on\"\n");
+}
+
 TEST_F(Results, ReplaceAnEarlierRunsAndNothingElse) {
   Start({"0"}, false);
   ASSERT_EQ(Predict({1}, {1}), absl::OkStatus());

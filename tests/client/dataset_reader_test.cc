@@ -120,8 +120,8 @@ TEST(TextFiles, EdgesCarryTheirAttributes) {
                       "src,dst,type,weight,time,split,note\n1,2,a,0.5,-7,test,x\n"
                       "2,1,b,2,1970-01-02,,y\n1,1,b,1,1970-01-01 02:00:05+01:00,,z\n")
                 .edges,
-            (Strings{"1>2 a test weight=0.5 time=-7", "2>1 b weight=2 time=86400",
-                     "1>1 b weight=1 time=3605"}));
+            (Strings{"1>2 a test weight=0.5 time=-7 note=x", "2>1 b weight=2 time=86400 note=y",
+                     "1>1 b weight=1 time=3605 note=z"}));
   for (const auto& [text, message] : Cases{
            {"src,dst\n1,\n", "e.csv, row 2, column dst: is empty"},
            {"src,dst,weight\n1,2,heavy\n", "row 2, column weight: 'heavy' is not a number"},

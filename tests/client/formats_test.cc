@@ -196,7 +196,7 @@ TEST(Ogb, ChoosesFeaturesAndASplit) {
   files["dataset.yaml"] = "graph: {file: raw, split: a}";
   EXPECT_EQ(ReadFiles(files).vertices.at(0), "0|4|train|1");
   EXPECT_THAT(ReadFiles(files).notes, Contains(HasSubstr("not used: the vertices' year")));
-  EXPECT_THAT(ReadFiles(files).notes, Contains(HasSubstr("not used: the edges' feat")));
+  EXPECT_THAT(ReadFiles(files).edges, ElementsAre("0>1 feat=0", "1>2 feat=1"));
 }
 
 TEST(Ogb, HoldsOutTheEdgesOfASplitOfPairs) {

@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <filesystem>
@@ -77,6 +78,26 @@ inline void Decode(const v1::VertexChunk& chunk, Rows& rows) {
   }
 }
 
+// "NAME=VALUE" for the id, the label and each feature that an edge has.
+inline Strings AttributesAt(const v1::VertexChunk& chunk, int64_t row) {
+  Strings parts;
+  const auto add = [&](const std::string& name, const std::string& value) {
+    if (!value.empty()) parts.push_back(name + "=" + value);
+  };
+  add("id", ValueAt(chunk.ids(), row));
+  add("label", ValueAt(chunk.labels(), row));
+  if (!chunk.value_names().empty()) add("value", absl::StrCat(At<float>(chunk.values(), row)));
+  int cell = 0;
+  int64_t place = row * chunk.feature_width();
+  for (const v1::Column& column : chunk.columns()) {
+    std::vector<float> numbers(column.width());
+    for (float& number : numbers) number = At<float>(chunk.features(), place++);
+    add(column.name(),
+        IsNumeric(column) ? absl::StrJoin(numbers, ",") : ValueAt(chunk.cells(cell++), row));
+  }
+  return parts;
+}
+
 inline void Decode(const v1::EdgeChunk& chunk, Rows& rows) {
   for (int64_t row = 0; row < chunk.rows(); ++row) {
     Strings parts = {ValueAt(chunk.sources(), row) + ">" + ValueAt(chunk.destinations(), row),
@@ -88,14 +109,17 @@ inline void Decode(const v1::EdgeChunk& chunk, Rows& rows) {
     if (!chunk.times().empty()) {
       parts.push_back(absl::StrCat("time=", At<int64_t>(chunk.times(), row)));
     }
+    if (chunk.has_attributes()) {
+      EXPECT_EQ(chunk.attributes().rows(), chunk.rows());
+      std::ranges::copy(AttributesAt(chunk.attributes(), row), std::back_inserter(parts));
+    }
     std::erase(parts, "");
     rows.edges.push_back(absl::StrJoin(parts, " "));
   }
 }
 
-inline Rows ReadRows(const std::filesystem::path& path) {
+inline Rows ReadOpened(const absl::StatusOr<DatasetFiles>& files) {
   Rows rows;
-  const absl::StatusOr<DatasetFiles> files = DatasetFiles::Open(path);
   rows.status = !files.ok() ? files.status()
                             : files->Read(
                                   [&](const auto& request) {
@@ -108,6 +132,10 @@ inline Rows ReadRows(const std::filesystem::path& path) {
                                   },
                                   [&](const std::string& note) { rows.notes.push_back(note); });
   return rows;
+}
+
+inline Rows ReadRows(const std::filesystem::path& path) {
+  return ReadOpened(DatasetFiles::Open(path));
 }
 
 // `path` is within their folder.

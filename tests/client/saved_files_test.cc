@@ -82,8 +82,7 @@ TEST(SavedFiles, NoColumnIsDroppedOrTakenInSilence) {
   EXPECT_THAT(Nodes("id,x,title,emb\n1,2,abc,\"[1, 2]\"\n").FeatureColumns(),
               ElementsAre("x", "title", "emb"));
   EXPECT_THAT(Nodes("id,x,title\n1,2,abc\n", "features: [x]").notes, IsEmpty());
-  EXPECT_THAT(ReadEdges("e.csv", "src,dst,rating\n1,2,5\n").notes,
-              ElementsAre(HasSubstr("not used: 'rating'")));
+  EXPECT_THAT(ReadEdges("e.csv", "src,dst,rating\n1,2,5\n").edges, ElementsAre("1>2 rating=5"));
   const std::string masked = "id,train_mask,x\n1,True,5\n2,False,6\n";
   EXPECT_THAT(Nodes(masked).notes, ElementsAre(HasSubstr("columns: {train_mask: train_mask}")));
   EXPECT_THAT(Nodes(masked, "columns: {train_mask: train_mask}").vertices,

@@ -28,17 +28,22 @@ bool Fits(const v1::ValueColumn& column, int64_t rows) {
          std::ranges::is_sorted(ends) && column.data().size() == (ends.empty() ? 0 : ends.back());
 }
 
+bool Fits(const v1::VertexChunk& chunk, int64_t rows) {
+  return Fits(chunk.ids(), rows) && Fits(chunk.labels(), rows) && Fits(chunk.splits(), rows, 1) &&
+         std::ssize(chunk.features()) == rows * chunk.feature_width() * 4 &&
+         std::ssize(chunk.values()) == rows * chunk.value_names_size() * 4 &&
+         std::ranges::all_of(chunk.cells(), [&](const auto& cells) { return Fits(cells, rows); }) &&
+         std::ranges::all_of(chunk.more_splits(),
+                             [&](const auto& splits) { return std::ssize(splits) == rows; });
+}
+
 absl::Status CheckChunk(const v1::ImportDatasetRequest& request) {
-  const v1::VertexChunk& vertices = request.vertices();
   const v1::EdgeChunk& edges = request.edges();
-  const bool fits =
-      Fits(vertices.ids(), vertices.rows()) && Fits(vertices.labels(), vertices.rows()) &&
-      Fits(vertices.splits(), vertices.rows(), 1) &&
-      std::ssize(vertices.features()) == vertices.rows() * vertices.feature_width() * 4 &&
-      std::ssize(vertices.values()) == vertices.rows() * vertices.value_names_size() * 4 &&
-      Fits(edges.sources(), edges.rows()) && Fits(edges.destinations(), edges.rows()) &&
-      Fits(edges.weights(), edges.rows(), 4) && Fits(edges.times(), edges.rows(), 8) &&
-      Fits(edges.splits(), edges.rows(), 1);
+  const bool fits = Fits(request.vertices(), request.vertices().rows()) &&
+                    Fits(edges.attributes(), edges.rows()) && Fits(edges.sources(), edges.rows()) &&
+                    Fits(edges.destinations(), edges.rows()) &&
+                    Fits(edges.weights(), edges.rows(), 4) &&
+                    Fits(edges.times(), edges.rows(), 8) && Fits(edges.splits(), edges.rows(), 1);
   // Parsing refuses a string that is not UTF-8, as the server would.
   if (fits && v1::ImportDatasetRequest().ParseFromString(request.SerializeAsString())) {
     return absl::OkStatus();
@@ -77,6 +82,18 @@ const std::vector<FuzzTarget>& FuzzTargets() {
   static const std::vector<FuzzTarget> targets = {
       {"vertices", "nodes.csv", nodes, {{"edges.csv", edges}}},
       {"edges", "edges.csv", edges, {{"nodes.csv", nodes}}},
+      {"edge_columns",
+       "edges.csv",
+       "src,dst,id,label,split0,split1,a,b,features\n0,1,e,x,train,val,1,2024-01-31,[1 2]\n"
+       "1,0,f,,test,,NA,,[3 4]\n",
+       {{"nodes.csv", "id,split0,split1\n0,train,val\n1,test,\n"}}},
+      {"ogb_edges",
+       "raw/edge-feat.csv",
+       "1,2\nnan,4\n",
+       {{"raw/edge.csv", "0,1\n1,2\n"},
+        {"raw/edge-label.csv", "0.5\n1\n"},
+        {"raw/num-node-list.csv", "3\n"},
+        {"raw/num-edge-list.csv", "2\n"}}},
       {"manifest",
        "dataset.yaml",
        "nodes:\n- {file: n.csv, features: [a], missing: NA, text: [id], skip: 2, decimal: comma}\n"

@@ -1,6 +1,8 @@
 #include "client/files/formats/chunk_senders.h"
 
+#include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "common/graph/limits.h"
 #include "common/rpc/bytes.h"
@@ -54,11 +56,24 @@ absl::Status SendBareVertices(const std::string& file, const std::string& type, 
   return absl::OkStatus();
 }
 
+void SetClasses(std::span<const double> labels, double least, v1::VertexChunk& chunk) {
+  v1::ValueColumn& column = *chunk.mutable_labels();
+  std::vector<int64_t> classes;
+  for (const double label : labels) {
+    const bool present = label >= least;
+    classes.push_back(present ? static_cast<int64_t>(label) : 0);
+    column.mutable_missing()->push_back(present ? 0 : 1);
+  }
+  SetIntegers(classes, column);
+}
+
 absl::Status EdgeSender::Add(int64_t row, int64_t source, int64_t destination,
                              std::optional<float> weight, std::optional<int64_t> time,
                              std::optional<int64_t> type) {
   const int64_t held = std::ssize(sources_);
-  if (held == kChunkRows || (held > 0 && row != first_row_ + held)) CLEAVE_RETURN_IF_ERROR(Send());
+  const bool full =
+      held == kChunkRows || std::cmp_greater_equal(features_.size() * sizeof(float), kChunkBytes);
+  if (full || (held > 0 && row != first_row_ + held)) CLEAVE_RETURN_IF_ERROR(Send());
   if (sources_.empty()) first_row_ = row;
   sources_.push_back(source);
   destinations_.push_back(destination);
@@ -73,6 +88,16 @@ absl::Status EdgeSender::Finish() {
   return sources_.empty() && sent_any_ ? absl::OkStatus() : Send();
 }
 
+void EdgeSender::SetAttributes(v1::VertexChunk& attributes) const {
+  attributes.set_rows(std::ssize(sources_));
+  attributes.set_features(AsBytes(features_));
+  if (!attributes.value_names().empty()) {
+    attributes.set_values(AsBytes(std::vector<float>(labels_.begin(), labels_.end())));
+  } else if (!labels_.empty()) {
+    SetClasses(labels_, -INFINITY, attributes);
+  }
+}
+
 absl::Status EdgeSender::Send() {
   v1::ImportDatasetRequest request;
   v1::EdgeChunk& chunk = *request.mutable_edges() = common_;
@@ -83,14 +108,16 @@ absl::Status EdgeSender::Send() {
   chunk.set_weights(AsBytes(weights_));
   chunk.set_times(AsBytes(times_));
   if (!types_.empty()) SetIntegers(types_, *chunk.mutable_types());
-  if (split_ != v1::SPLIT_UNSPECIFIED) {
-    chunk.mutable_splits()->assign(sources_.size(), static_cast<char>(split_));
-  }
+  chunk.set_splits(splits_);
+  if (chunk.has_attributes() || !labels_.empty()) SetAttributes(*chunk.mutable_attributes());
   sources_.clear();
   destinations_.clear();
   weights_.clear();
   times_.clear();
   types_.clear();
+  features_.clear();
+  labels_.clear();
+  splits_.clear();
   sent_any_ = true;
   return sink_(request);
 }

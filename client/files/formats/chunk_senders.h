@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,27 +26,37 @@ v1::VertexChunk& StartVertices(v1::ImportDatasetRequest& request, const std::str
 absl::Status SendBareVertices(const std::string& file, const std::string& type, int64_t count,
                               const Sending& sending);
 
+// Gives `chunk` these whole numbers as labels. NaN, or a number below `least`, is no label.
+void SetClasses(std::span<const double> labels, double least, v1::VertexChunk& chunk);
+
 // Takes edges one at a time, and sends them in chunks. Call Finish to send the last. `sink` must
 // outlive it.
 class EdgeSender {
  public:
-  // Every chunk starts as a copy of `common`, which has the file's name, the types and so on.
-  EdgeSender(v1::EdgeChunk common, const ChunkSink& sink, v1::Split split = v1::SPLIT_UNSPECIFIED)
-      : common_(std::move(common)), sink_(sink), split_(split) {}
+  // Every chunk starts as a copy of `common`, which has the file's name, the types and so on. If
+  // the edges have features or values, its `attributes` name them.
+  EdgeSender(v1::EdgeChunk common, const ChunkSink& sink)
+      : common_(std::move(common)), sink_(sink) {}
 
   // `row` is the edge's row in its file, for error messages, and a chunk ends where those skip.
   // Each optional value must be given for all edges or for none.
   absl::Status Add(int64_t row, int64_t source, int64_t destination,
                    std::optional<float> weight = {}, std::optional<int64_t> time = {},
                    std::optional<int64_t> type = {});
+  // These say more of the edge that was added last. Each must be called for all edges or for none.
+  void AddFeatures(std::span<const float> row) {
+    features_.insert(features_.end(), row.begin(), row.end());
+  }
+  void AddLabel(double label) { labels_.push_back(label); }  // NaN for none.
+  void AddSplit(v1::Split split) { splits_.push_back(static_cast<char>(split)); }
   absl::Status Finish();
 
  private:
   absl::Status Send();
+  void SetAttributes(v1::VertexChunk& attributes) const;
 
   const v1::EdgeChunk common_;
   const ChunkSink& sink_;
-  const v1::Split split_;
   bool sent_any_ = false;
   int64_t first_row_ = 0;
   std::vector<int64_t> sources_;
@@ -53,6 +64,9 @@ class EdgeSender {
   std::vector<float> weights_;
   std::vector<int64_t> times_;
   std::vector<int64_t> types_;
+  std::vector<float> features_;
+  std::vector<double> labels_;
+  std::string splits_;
 };
 
 }  // namespace cleave

@@ -43,22 +43,25 @@ absl::Status CheckOneGraph(Table& table, int column) {
   });
 }
 
-// Whether there are labels of 1, and otherwise only of -1, which is then a class like any other.
-absl::StatusOr<bool> LabelsAreSigns(const VertexSource& vertices) {
-  CLEAVE_ASSIGN_OR_RETURN(const auto table, vertices.Open(vertices.files[0]));
+// Whether -1 is a class like any other, and not the mark of a row without a label. It is if the
+// only other label is 1, or if edges have other negative labels, as ratings do.
+absl::StatusOr<bool> MinusOneIsAClass(const TableSource& source) {
+  CLEAVE_ASSIGN_OR_RETURN(const auto table, source.Open(source.files[0]));
   CLEAVE_ASSIGN_OR_RETURN(const int column, table->Find("label"));
   if (column == kNoColumn) return false;
   bool ones = false;
   bool others = false;
+  bool negatives = false;
   CLEAVE_RETURN_IF_ERROR(table->Scan({column}, [&](const RowBatch& batch) {
     for (size_t row = 0; row < batch.columns[column].ends.size(); ++row) {
       const std::string_view label = batch.columns[column].Text(row);
       ones = ones || label == "1";
       others = others || !(label.empty() || label == "1" || label == "-1");
+      negatives = negatives || (label.starts_with('-') && label != "-1");
     }
     return absl::OkStatus();
   }));
-  return ones && !others;
+  return (ones && !others) || (source.of_edges && negatives);
 }
 
 // What DGL's parser would make of a table's columns, by its first rows.
@@ -87,14 +90,56 @@ struct Kinds {
                          first.find_first_not_of("0123456789+-.eE, []()") == std::string_view::npos;
     if (absl::EqualsIgnoreCase(name, "label")) {
       label_has_values = fractions || is_list;
+      label_has_lists = is_list;
     } else if (is_list) {
       lists.push_back(name);
     }
   }
 
   bool label_has_values = false;
+  bool label_has_lists = false;
   std::vector<std::string> lists;
 };
+
+absl::Status MapMasks(const Table& table, TableSource& source) {
+  for (const auto& [role, name] : {std::pair("train_mask", "train_mask"),
+                                   {"val_mask", "valid_mask"},
+                                   {"val_mask", "val_mask"},
+                                   {"test_mask", "test_mask"}}) {
+    CLEAVE_ASSIGN_OR_RETURN(const bool present, Has(table, name));
+    if (present) source.column_names[role] = name;
+  }
+  return absl::OkStatus();
+}
+
+// Says how the table's labels are read, and which columns are features unless some are `named`.
+absl::Status ChooseData(const Table& table, const std::optional<std::vector<std::string>>& named,
+                        TableSource& source) {
+  CLEAVE_ASSIGN_OR_RETURN(const auto sample, source.Open(source.files[0]));
+  CLEAVE_ASSIGN_OR_RETURN(const Kinds kinds, Kinds::Of(*sample));
+  if (source.of_edges && kinds.label_has_lists) {
+    source.unstored_roles = {"label"};
+  } else if (kinds.label_has_values) {
+    source.value_columns = {"label"};
+  } else {
+    CLEAVE_ASSIGN_OR_RETURN(const bool is_class, MinusOneIsAClass(source));
+    if (!is_class) source.missing = {"-1"};
+  }
+  CLEAVE_ASSIGN_OR_RETURN(const bool has_feat, Has(table, "feat"));
+  const std::vector<std::string> usual = {has_feat || kinds.lists.empty() ? "feat"
+                                                                          : kinds.lists[0]};
+  // A type may lack what another has.
+  for (const std::string& name : named.value_or(usual)) {
+    CLEAVE_ASSIGN_OR_RETURN(const bool present, Has(table, name));
+    if (!present && (!named || !source.type.empty())) continue;
+    if (!source.feature_columns) source.feature_columns.emplace();
+    source.feature_columns->push_back(name);
+  }
+  if (named && !source.feature_columns) source.feature_columns.emplace();
+  source.bare_lists = true;
+  source.chose_features = named.has_value();
+  return absl::OkStatus();
+}
 
 class Meta {
  public:
@@ -127,39 +172,13 @@ class Meta {
   }
 
   absl::Status AddVertices(const YAML::Node& entry) {
-    VertexSource& vertices = manifest_.nodes.emplace_back();
+    TableSource& vertices = manifest_.nodes.emplace_back();
     CLEAVE_RETURN_IF_ERROR(SetFile(entry, vertices));
     vertices.type = TypeNamed(Field(entry, "ntype").Scalar());
     vertices.column_names["id"] = FieldOr(entry, "node_id_field", "node_id");
     CLEAVE_ASSIGN_OR_RETURN(const auto table, vertices.Open(vertices.files[0]));
-    for (const auto& [role, name] : {std::pair("train_mask", "train_mask"),
-                                     {"val_mask", "valid_mask"},
-                                     {"val_mask", "val_mask"},
-                                     {"test_mask", "test_mask"}}) {
-      CLEAVE_ASSIGN_OR_RETURN(const bool present, Has(*table, name));
-      if (present) vertices.column_names[role] = name;
-    }
-    CLEAVE_ASSIGN_OR_RETURN(const auto sample, vertices.Open(vertices.files[0]));
-    CLEAVE_ASSIGN_OR_RETURN(const Kinds kinds, Kinds::Of(*sample));
-    if (kinds.label_has_values) {
-      vertices.value_columns = {"label"};
-    } else {
-      CLEAVE_ASSIGN_OR_RETURN(const bool signs, LabelsAreSigns(vertices));
-      if (!signs) vertices.missing = {"-1"};
-    }
-    CLEAVE_ASSIGN_OR_RETURN(const bool has_feat, Has(*table, "feat"));
-    const std::vector<std::string> usual = {has_feat || kinds.lists.empty() ? "feat"
-                                                                            : kinds.lists[0]};
-    // A type may lack what another has.
-    for (const std::string& name : source_.features.value_or(usual)) {
-      CLEAVE_ASSIGN_OR_RETURN(const bool present, Has(*table, name));
-      if (!present && (!source_.features || !vertices.type.empty())) continue;
-      if (!vertices.feature_columns) vertices.feature_columns.emplace();
-      vertices.feature_columns->push_back(name);
-    }
-    if (source_.features && !vertices.feature_columns) vertices.feature_columns.emplace();
-    vertices.bare_lists = true;
-    vertices.chose_features = source_.features.has_value();
+    CLEAVE_RETURN_IF_ERROR(MapMasks(*table, vertices));
+    CLEAVE_RETURN_IF_ERROR(ChooseData(*table, source_.features, vertices));
     CLEAVE_ASSIGN_OR_RETURN(const int graphs,
                             table->Find(FieldOr(entry, "graph_id_field", "graph_id")));
     if (graphs == kNoColumn) return absl::OkStatus();
@@ -173,6 +192,18 @@ class Meta {
     edges.column_names = {{"src", FieldOr(entry, "src_id_field", "src_id")},
                           {"dst", FieldOr(entry, "dst_id_field", "dst_id")}};
     edges.undirected = source_.undirected;
+    CLEAVE_RETURN_IF_ERROR(SetTypes(entry, edges));
+    CLEAVE_ASSIGN_OR_RETURN(const auto table, edges.Open(edges.files[0]));
+    const std::string graphs = FieldOr(entry, "graph_id_field", "graph_id");
+    CLEAVE_ASSIGN_OR_RETURN(const bool has_graphs, Has(*table, graphs));
+    if (has_graphs) edges.ignored = {graphs};
+    // Masks hold edges out of the graph, which only their labels are a reason for.
+    CLEAVE_ASSIGN_OR_RETURN(const bool labelled, Has(*table, "label"));
+    if (labelled) CLEAVE_RETURN_IF_ERROR(MapMasks(*table, edges));
+    return ChooseData(*table, source_.edge_features, edges);
+  }
+
+  static absl::Status SetTypes(const YAML::Node& entry, EdgeSource& edges) {
     if (Field(entry, "etype").IsNull()) return absl::OkStatus();
     CLEAVE_ASSIGN_OR_RETURN(const auto names, Words(entry["etype"], "etype"));
     if (names.size() != 3) return BadInput("an 'etype' must be [FROM, NAME, TO]");

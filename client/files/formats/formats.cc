@@ -148,7 +148,7 @@ absl::StatusOr<ForeignGraph> OpenForeignGraph(const GraphSource& source, Manifes
   if (!source.split.empty() && !format->has_splits) {
     return BadInput(name, ": 'split' is only for ogb and graphbolt");
   }
-  if (source.features && !format->has_features) {
+  if ((source.features || source.edge_features) && !format->has_features) {
     return BadInput(name, ": ", format->name, " has no features; add a table under 'nodes'");
   }
   return format->open(source, manifest);

@@ -31,6 +31,7 @@ struct ForeignGraph {
   // Reads the files, and sends the vertex chunks and then the edge chunks.
   std::function<absl::Status(const Sending&)> send;
   std::string layout = {};  // What the names of its folders say, if anything.
+  bool may_label_edges = false;
 };
 
 // Whether `path` is neither a manifest nor a folder of Cleave's own tables, and its name or its

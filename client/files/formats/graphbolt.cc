@@ -40,8 +40,7 @@ class Metadata {
 
   absl::Status Send(const Sending& sending) const {
     NumberedGraph graph = graph_;
-    CLEAVE_RETURN_IF_ERROR(
-        graph.ChooseFeatures(source_.features, "feat", /*or_all=*/true, sending.note));
+    CLEAVE_RETURN_IF_ERROR(graph.ChooseFeatures(source_, /*or_all=*/true, sending.note));
     for (const NumberedGraph::Vertices& vertices : graph.vertices) {
       for (const auto& feature : vertices.features)
         CLEAVE_RETURN_IF_ERROR(CheckNotPickled(feature.rows));
@@ -51,6 +50,10 @@ class Metadata {
   }
 
   const std::vector<fs::path>& files() const { return files_; }
+  bool MayLabelEdges() const {
+    return std::ranges::any_of(graph_.edges,
+                               [](const auto& edges) { return edges.labels.has_value(); });
+  }
 
  private:
   absl::Status ForEach(const YAML::Node& map, const std::string& key,
@@ -121,9 +124,33 @@ class Metadata {
     return absl::OkStatus();
   }
 
+  absl::Status AddEdgeFeature(const YAML::Node& entry) {
+    const auto edges = std::ranges::find_if(graph_.edges, [&](const NumberedGraph::Edges& own) {
+      return TypeOf(entry) ==
+             (own.type.empty() ? "" : absl::StrJoin({own.from, own.type, own.to}, ":"));
+    });
+    // A graph is of use without its edges' data, so what cannot be read is only noted.
+    if (edges == graph_.edges.end() || !Field(entry, "path").Scalar().ends_with(".npy")) {
+      CLEAVE_RETURN_IF_ERROR(AddUnused(entry));
+      unused_.back() += edges == graph_.edges.end() ? " (of an unknown type)" : " (no .npy file)";
+      return absl::OkStatus();
+    }
+    CLEAVE_ASSIGN_OR_RETURN(const std::string name, Word(Field(entry, "name"), "name"));
+    CLEAVE_ASSIGN_OR_RETURN(const Input rows, FileOf(entry));
+    if (name == "label" || name == "labels") {
+      CLEAVE_ASSIGN_OR_RETURN(const auto matrix, Matrix::Open(rows));
+      if (matrix->width() != 1) return AddUnused(entry);
+      edges->labels = rows;
+    } else {
+      edges->features.push_back({Printable(name), rows});
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status AddFeature(const YAML::Node& entry) {
     const std::string domain = Field(entry, "domain").Scalar();
-    if (domain == "edge" || domain == "graph") return AddUnused(entry);
+    if (domain == "edge") return AddEdgeFeature(entry);
+    if (domain == "graph") return AddUnused(entry);
     if (domain != "node")
       return BadInput("'domain' is ", Quoted(domain), "; it must be node, edge or graph");
     CLEAVE_ASSIGN_OR_RETURN(const std::string name, Word(Field(entry, "name"), "name"));
@@ -171,8 +198,8 @@ class Metadata {
       vertices->subsets.push_back({split_, seeds, labels_});
       return absl::OkStatus();
     }
-    // The training edges are the graph's own.
-    if (split_ == v1::SPLIT_TRAIN) return absl::OkStatus();
+    // The training edges are the graph's own, so their list can only add labels.
+    if (split_ == v1::SPLIT_TRAIN && !labels_) return absl::OkStatus();
     CLEAVE_RETURN_IF_ERROR(AddEdgesOfType(TypeOf(entry), seeds));
     graph_.edges.back().split = split_;
     graph_.edges.back().labels = labels_;
@@ -195,7 +222,8 @@ absl::StatusOr<ForeignGraph> OpenGraphBolt(const GraphSource& source, Manifest& 
   const fs::path yaml = IsFolder(source.path) ? source.path / "metadata.yaml" : source.path;
   Metadata metadata(source, yaml);
   CLEAVE_RETURN_IF_ERROR(Annotate(metadata.Read(), Printable(yaml.string())));
-  return ForeignGraph{metadata.files(), std::bind_front(&Metadata::Send, metadata)};
+  return ForeignGraph{metadata.files(), std::bind_front(&Metadata::Send, metadata), "",
+                      metadata.MayLabelEdges()};
 }
 
 }  // namespace cleave

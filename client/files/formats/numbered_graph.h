@@ -43,8 +43,10 @@ struct NumberedGraph {
     Input ends;
     bool by_column = false;  // Whether a NumPy array's shape is (2, edges).
     std::optional<int64_t> count = {};
+    // Unspecified for the graph's own edges. Otherwise the file lists the pairs of that split.
     v1::Split split = v1::SPLIT_UNSPECIFIED;
-    // A number for each edge. Rows labelled 0 are negative examples, and are left out.
+    // A number for each edge. In a split's list of links, rows labelled 0 are negative examples,
+    // and are left out.
     std::optional<Input> labels = {};
     // Each has one number for each edge. `relations` gives each its own type, in place of `type`.
     std::optional<Input> weights = {};
@@ -52,15 +54,15 @@ struct NumberedGraph {
     std::optional<Input> relations = {};
     // Whether the rows of `ends` are (source, relation, destination), in place of `relations`.
     bool triples = false;
+    std::vector<Feature> features = {};
   };
 
   // Null if there is no such type.
   Vertices* Find(const std::string& type);
-  // Keeps the features that are `named`, in that order. Without names, a type keeps just the one
-  // called `usual` if it has that. If it has not, then with `or_all` it keeps all but labels and
-  // masks.
-  absl::Status ChooseFeatures(const std::optional<std::vector<std::string>>& named,
-                              const std::string& usual, bool or_all, const Note& note);
+  // Keeps the features that `source` names, in that order. Without names, a type keeps just the one
+  // called "feat" if it has that. If it has not, an edge type keeps all but labels and masks, as a
+  // vertex type does with `or_all`.
+  absl::Status ChooseFeatures(const GraphSource& source, bool or_all, const Note& note);
   // Reads the files, and sends the vertex chunks and then the edge chunks.
   absl::Status Send(const Sending& sending) const;
 

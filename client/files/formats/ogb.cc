@@ -120,10 +120,8 @@ class OgbReader {
     } else {
       CLEAVE_RETURN_IF_ERROR(ReadPlain());
     }
-    CLEAVE_RETURN_IF_ERROR(
-        graph_.ChooseFeatures(source_.features, "feat", /*or_all=*/false, sending_.note));
+    CLEAVE_RETURN_IF_ERROR(graph_.ChooseFeatures(source_, /*or_all=*/false, sending_.note));
     CLEAVE_RETURN_IF_ERROR(ReadSplit());
-    NoteEdgeAttributes();
     if (!sending_.undirected && !source_.direction_stated) {
       sending_.note(
           "OGB's files do not say whether edges go both ways. Those of products, "
@@ -134,20 +132,6 @@ class OgbReader {
   }
 
  private:
-  void NoteEdgeAttributes() const {
-    std::set<std::string> names;
-    for (const auto& [path, input] : Below(tree_, "raw/")) {
-      if (used_attributes_.contains("raw/" + path)) continue;
-      for (std::string_view step : absl::StrSplit(path, '/')) {
-        if (absl::StrContains(step, "___") || step.starts_with("edge_index")) continue;
-        if (absl::ConsumePrefix(&step, "edge_") || absl::ConsumePrefix(&step, "edge-")) {
-          names.insert(Printable(step.substr(0, step.find('.'))));
-        }
-      }
-    }
-    if (!names.empty()) sending_.note("not used: the edges' " + absl::StrJoin(names, ", "));
-  }
-
   // An .npz file becomes a folder of arrays.
   absl::Status OpenArchives() {
     for (const auto& [name, input] : Below(tree_, "raw/")) {
@@ -199,34 +183,50 @@ class OgbReader {
     graph_.edges.push_back({Printable(triplet[1]), Printable(triplet[0]), Printable(triplet[2]),
                             ends,
                             /*by_column=*/!ends_file.ends_with(".csv"), count});
-    NumberedGraph::Edges& edges = graph_.edges.back();
-    CLEAVE_ASSIGN_OR_RETURN(edges.weights, TakeEdgeAttribute(ends_file, "weight"));
-    for (const char* name : {"year", "time", "timestamp"}) {
-      if (edges.times) break;
-      CLEAVE_ASSIGN_OR_RETURN(edges.times, TakeEdgeAttribute(ends_file, name));
-    }
-    // In a typed graph it only repeats each file's type.
-    CLEAVE_ASSIGN_OR_RETURN(const auto relations, TakeEdgeAttribute(ends_file, "reltype"));
-    if (edges.type.empty()) edges.relations = relations;
-    return absl::OkStatus();
+    return AddEdgeAttributes(EdgeAttributesOf(ends_file), graph_.edges.back());
   }
 
-  // The file of that attribute for the edges in `ends_file`, if it has one number an edge.
-  absl::StatusOr<std::optional<Input>> TakeEdgeAttribute(const std::string& ends_file,
-                                                         const std::string& name) {
-    const fs::path ends = ends_file;
-    const std::string base = (ends.parent_path() / ("edge_" + name)).string();
-    const std::string type = ends.filename();
-    for (const std::string& path :
-         {base, base + ".csv", absl::StrCat("raw/edge_", name, ".npz/", type),
-          absl::StrCat("raw/edge_", name, "_dict.npz/", type)}) {
-      if (!tree_.contains(path)) continue;
-      CLEAVE_ASSIGN_OR_RETURN(const auto matrix, Matrix::Open(tree_.at(path)));
-      if (matrix->width() != 1) continue;
-      used_attributes_.insert(path);
-      return tree_.at(path);
+  // By name: the files such as "edge-feat.csv" beside `ends_file`, or its type's arrays in archives
+  // such as "edge_feat_dict.npz". A graph without types has its labels in "edge-label.npz".
+  Tree EdgeAttributesOf(const fs::path& ends_file) const {
+    Tree found;
+    const auto add = [&](std::string_view file, const Input& rows) {
+      if (!absl::ConsumePrefix(&file, "edge_") && !absl::ConsumePrefix(&file, "edge-")) return;
+      const std::string_view name = absl::StripSuffix(file.substr(0, file.find('.')), "_dict");
+      if (name != "index") found.emplace(Printable(name), rows);
+    };
+    if (ends_file.parent_path().filename() != "edge_index_dict.npz") {
+      for (const auto& [file, rows] : Below(tree_, ends_file.parent_path().string() + "/")) {
+        if (!absl::StrContains(file, '/') && !file.ends_with(".npz")) add(file, rows);
+      }
+      if (const auto labels = Find("raw/edge-label.npz/edge_label"))
+        found.emplace("label", *labels);
+      return found;
     }
-    return std::nullopt;
+    for (const auto& [path, rows] : Below(tree_, "raw/")) {
+      std::string_view file = path;
+      if (absl::ConsumeSuffix(&file, ".npz/" + ends_file.filename().string())) add(file, rows);
+    }
+    return found;
+  }
+
+  // An attribute has a role by its name, if it is one number an edge. The others may be features.
+  static absl::Status AddEdgeAttributes(Tree attributes, NumberedGraph::Edges& edges) {
+    std::optional<Input> relations;
+    for (const auto& [name, role] : {std::pair("weight", &edges.weights),
+                                     {"year", &edges.times},
+                                     {"time", &edges.times},
+                                     {"timestamp", &edges.times},
+                                     {"reltype", &relations},
+                                     {"label", &edges.labels}}) {
+      if (*role || !attributes.contains(name)) continue;
+      CLEAVE_ASSIGN_OR_RETURN(const auto matrix, Matrix::Open(attributes.at(name)));
+      if (matrix->width() == 1) *role = attributes.extract(name).mapped();
+    }
+    // In a typed graph it only repeats each file's type.
+    if (edges.type.empty()) edges.relations = relations;
+    for (const auto& [name, rows] : attributes) edges.features.push_back({name, rows});
+    return absl::OkStatus();
   }
 
   absl::Status ReadPlain() {
@@ -348,7 +348,6 @@ class OgbReader {
   Tree tree_;
   const Sending& sending_;
   NumberedGraph graph_;
-  std::set<std::string> used_attributes_;  // Keys of `tree_`.
 };
 
 }  // namespace
@@ -382,6 +381,11 @@ absl::StatusOr<ForeignGraph> OpenOgb(const GraphSource& source, Manifest& /*mani
   }
   const bool undirected = !source.direction_stated && IsUndirectedDataset(folder, has_release_note);
   if (undirected) graph.layout += "undirected\n";
+  graph.may_label_edges = std::ranges::any_of(tree | std::views::keys, [](const std::string& path) {
+    // An archive of arrays is not opened to find out.
+    return absl::StrContains(path, "edge-label") || absl::StrContains(path, "edge_label") ||
+           path == "raw/data.npz";
+  });
   graph.send = [source, tree, undirected](Sending sending) {
     sending.undirected |= undirected;
     return OgbReader(source, tree, sending).Send();
