@@ -1,13 +1,17 @@
-# The cluster tests, the Python client and its extras, and their references: PyG, OGB and SciPy.
+# The cluster tests, the Python client and its extras, and their references: PyG, OGB and SciPy. The manual
+# also runs MLflow, Optuna and TensorBoard.
 channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - cloudpickle
   - grpcio=1.73.1
   - grpcurl=1.9.3
   - hatchling
+  - mlflow-skinny=3.10.1
   - mypy=2.3.0
   - ogb=1.3.6
+  - optuna=4.8.0
   - pandas
   - polars
   - protobuf=6.31.1
@@ -24,4 +28,5 @@ dependencies:
   - scipy
   - seaweedfs=4.18
   - sentence-transformers=5.3.0
+  - tensorboard=2.20.0
   - tqdm

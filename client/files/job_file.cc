@@ -1,19 +1,18 @@
 #include "client/files/job_file.h"
 
-#include <array>
-#include <charconv>
 #include <set>
+#include <span>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/files/file_system.h"
 #include "client/files/text.h"
 #include "client/files/yaml_file.h"
+#include "client/files/yaml_json.h"
 #include "common/job/job_config.h"
 #include "common/job/validation/complete_config.h"
 #include "common/status.h"
@@ -45,19 +44,70 @@ bool IsSection(const FieldDescriptor& field) {
   return field.message_type() != nullptr && !IsDataset(field) && !IsFanoutsByType(field);
 }
 
+// A file has these as a map, and a config as JSON text.
+bool IsArguments(const FieldDescriptor& field) { return field.name() == "args"; }
+
+bool IsFanouts(std::string_view key) { return key == "sampler.fanouts" || key == "sampler.fanout"; }
+
+// Whether a key holds the user's own text. Others hold Cleave's keywords, which ignore case.
+bool IsUsersText(const FieldDescriptor& field) {
+  return field.name() == "target" || field.name() == "name" || field.name() == "split" ||
+         field.name() == "module";
+}
+
+// The sections, outermost first, that lead from `section` to a key named `leaf`. Empty if none do.
+std::vector<std::string_view> SectionsAbove(const Descriptor& section, std::string_view leaf) {
+  std::vector<std::string_view> deeper;
+  for (int i = 0; i < section.field_count(); ++i) {
+    const FieldDescriptor& home = *section.field(i);
+    if (!IsSection(home)) continue;
+    if (home.message_type()->FindFieldByName(leaf) != nullptr) return {home.name()};
+    if (!deeper.empty()) continue;
+    deeper = SectionsAbove(*home.message_type(), leaf);
+    if (!deeper.empty()) deeper.insert(deeper.begin(), home.name());
+  }
+  return deeper;
+}
+
 // Refuses a key that `section` lacks but another section has.
 absl::Status CheckPlacement(const Descriptor& section, std::string_view prefix,
                             std::string_view key) {
   if (section.FindFieldByName(key) != nullptr) return absl::OkStatus();
   const std::string_view leaf = key.substr(key.rfind('.') + 1);
-  const Descriptor& job = *v1::JobConfig::descriptor();
-  for (int i = 0; i < job.field_count(); ++i) {
-    const FieldDescriptor& home = *job.field(i);
-    if (!IsSection(home) || home.message_type()->FindFieldByName(leaf) == nullptr) continue;
-    return BadInput("unknown key ", Quoted(absl::StrCat(prefix, key)), "; did you mean '",
-                    home.name(), ".", leaf, "'? In a file that is ", home.name(), ": {", leaf,
-                    ": ...}");
+  const auto homes = SectionsAbove(*v1::JobConfig::descriptor(), leaf);
+  if (homes.empty()) return absl::OkStatus();
+  return BadInput("unknown key ", Quoted(absl::StrCat(prefix, key)), "; did you mean '",
+                  absl::StrJoin(homes, "."), ".", leaf, "'? In a file that is ",
+                  absl::StrJoin(homes, ": {"), ": {", leaf, ": ...",
+                  std::string(homes.size(), '}'));
+}
+
+absl::Status PutArguments(Message& section, const FieldDescriptor* field, const std::string& key,
+                          const YAML::Node& value) {
+  if (!value.IsMap()) {
+    return BadInput(key, " is ", Describe(value), "; it must be a map, such as {heads: 4}");
   }
+  CLEAVE_ASSIGN_OR_RETURN(const nlohmann::json arguments, YamlToJson(value, key));
+  section.GetReflection()->SetString(&section, field, arguments.dump());
+  return absl::OkStatus();
+}
+
+// Sets the argument that `path` leads to, and keeps the others. Null is a value like any other.
+absl::Status PutOneArgument(Message& section, const FieldDescriptor* field, std::string key,
+                            std::span<const std::string_view> path, const std::string& text) {
+  const google::protobuf::Reflection& fields = *section.GetReflection();
+  auto arguments = nlohmann::json::parse(fields.GetString(section, field), nullptr, false);
+  if (arguments.is_discarded()) arguments = nullptr;
+  nlohmann::json* place = &arguments;
+  for (const std::string_view name : path) {
+    if (!place->is_object() && !place->is_null()) return BadInput(key, " has no keys under it");
+    if (name.empty() || !IsText(name)) return BadInput("a name must follow '", key, ".'");
+    place = &(*place)[std::string(name)];
+    absl::StrAppend(&key, ".", Printable(name));
+  }
+  CLEAVE_ASSIGN_OR_RETURN(const YAML::Node value, ParseYaml(text));
+  CLEAVE_ASSIGN_OR_RETURN(*place, YamlToJson(value, key));
+  fields.SetString(&section, field, arguments.dump());
   return absl::OkStatus();
 }
 
@@ -74,8 +124,8 @@ absl::Status PutScalar(Message& section, const FieldDescriptor* field, std::stri
     if (field->is_repeated()) {
       fields.AddString(&section, field, value.Scalar());
     } else {
-      // Other values are Cleave's own keywords, which ignore case.
-      const bool users = key == "target" || key == "train.init_from" || key == "resources.memory";
+      const bool users =
+          IsUsersText(*field) || key == "train.init_from" || key == "resources.memory";
       fields.SetString(&section, field,
                        users ? value.Scalar() : absl::AsciiStrToLower(value.Scalar()));
     }
@@ -114,7 +164,8 @@ absl::Status PutScalar(Message& section, const FieldDescriptor* field, std::stri
 absl::Status PutList(Message& section, const FieldDescriptor* field, const std::string& key,
                      const YAML::Node& value) {
   const bool of_names = field->cpp_type() == FieldDescriptor::CPPTYPE_STRING;
-  if (of_names && value.IsScalar()) return PutScalar(section, field, key, value);
+  const bool is_one = of_names || (field->name() == "fanouts" && ParseWholeNumber(value.Scalar()));
+  if (is_one && value.IsScalar()) return PutScalar(section, field, key, value);
   if (!value.IsSequence()) {
     return BadInput(key, " is ", Describe(value), "; it must be a list, such as ",
                     of_names ? "[a, b]" : "[15, 10, 5]");
@@ -167,16 +218,21 @@ class JobBuilder {
   absl::Status Override(std::string_view assignment) {
     const size_t equals = assignment.find('=');
     if (equals == std::string_view::npos) return BadInput("it must be KEY=VALUE");
-    const std::string key =
-        absl::AsciiStrToLower(absl::StripAsciiWhitespace(assignment.substr(0, equals)));
+    const std::vector<std::string_view> names =
+        absl::StrSplit(absl::StripAsciiWhitespace(assignment.substr(0, equals)), '.');
     const std::string text(absl::StripAsciiWhitespace(assignment.substr(equals + 1)));
     if (text.empty()) return BadInput("the value is empty; null restores the default");
 
     Message* section = &job_.config;
     const FieldDescriptor* field = nullptr;
     std::string prefix;
-    for (const std::string_view name : absl::StrSplit(key, '.')) {
+    for (size_t depth = 0; depth < names.size(); ++depth) {
+      const std::string name = absl::AsciiStrToLower(names[depth]);
       if (field != nullptr) {
+        if (IsArguments(*field)) {
+          return PutOneArgument(*section, field, absl::StrCat(prefix, field->name()),
+                                std::span(names).subspan(depth), text);
+        }
         if (!IsSection(*field)) return BadInput(prefix, field->name(), " has no keys under it");
         section = section->GetReflection()->MutableMessage(section, field);
         absl::StrAppend(&prefix, field->name(), ".");
@@ -186,10 +242,12 @@ class JobBuilder {
       field = keys.FindFieldByName(name);
       if (field == nullptr) return UnknownKey(name, KeysOf(keys), prefix);
     }
-    if (IsDataset(*field)) {
-      job_.base = ".";
-      // A path may hold " #" or ": ", which YAML would take for syntax.
-      if (text[0] != '"' && text[0] != '\'') return Set(*section, field, key, YAML::Node(text));
+    const std::string key = absl::StrCat(prefix, field->name());
+    if (IsDataset(*field)) job_.base = ".";
+    // A path or a name may hold " #" or ": ", which YAML would take for syntax.
+    const bool verbatim = IsDataset(*field) || (key == "name" && text != "null");
+    if (verbatim && text[0] != '"' && text[0] != '\'') {
+      return Set(*section, field, key, YAML::Node(text));
     }
     CLEAVE_ASSIGN_OR_RETURN(const YAML::Node value, ParseYaml(text));
     return Set(*section, field, key, value);
@@ -199,6 +257,7 @@ class JobBuilder {
     if (job_.dataset.empty()) {
       return BadInput("key 'dataset' is missing; give a dataset's folder or its name");
     }
+    LeaveLayersOpen();
     job_.stated = job_.config;
     CLEAVE_ASSIGN_OR_RETURN(job_.config, CompleteJobConfig(job_.config));
     if (!empty_lists_.empty()) {
@@ -209,6 +268,41 @@ class JobBuilder {
   }
 
  private:
+  // In a config, a type's one fanout for all layers looks like a list that asks for one layer,
+  // unless sampler.fanout stands beside it.
+  void LeaveLayersOpen() {
+    constexpr int kDefaultFanout = 10;
+    const v1::SamplerConfig& sampler = job_.config.sampler();
+    if (scalar_by_type_ && !sampler.by_type().empty() && sampler.fanouts().empty() &&
+        !sampler.has_fanout() && !job_.config.model().has_layers()) {
+      job_.config.mutable_sampler()->set_fanout(kDefaultFanout);
+    }
+  }
+
+  // Either key replaces the other.
+  absl::Status SetFanouts(const std::string& key, const YAML::Node& value) {
+    v1::SamplerConfig& sampler = *job_.config.mutable_sampler();
+    sampler.clear_fanout();
+    sampler.clear_fanouts();
+    if (value.IsNull()) return absl::OkStatus();
+    const bool one_for_all = key == "sampler.fanout" || ParseWholeNumber(value.Scalar());
+    const FieldDescriptor* field =
+        v1::SamplerConfig::descriptor()->FindFieldByName(one_for_all ? "fanout" : "fanouts");
+    if (one_for_all) return PutScalar(sampler, field, key, value);
+    if (value.size() == 0) empty_lists_.insert(key);
+    return PutList(sampler, field, key, value);
+  }
+
+  absl::Status SetSection(Message& section, const std::string& key, const YAML::Node& value) {
+    const Descriptor& keys = *section.GetDescriptor();
+    if (value.IsMap()) return SetAll(section, key + ".", value);
+    if (value.IsScalar() && &keys == v1::ModuleConfig::descriptor()) {
+      return PutScalar(section, keys.FindFieldByName("module"), key, value);
+    }
+    return BadInput(key, " is ", Describe(value),
+                    "; it must be a map with keys from: ", absl::StrJoin(KeysOf(keys), ", "));
+  }
+
   absl::Status SetAll(Message& section, const std::string& prefix, const YAML::Node& map) {
     const Descriptor& keys = *section.GetDescriptor();
     LowerKeys(map);
@@ -216,13 +310,16 @@ class JobBuilder {
       CLEAVE_RETURN_IF_ERROR(CheckPlacement(keys, prefix, entry.first.Scalar()));
     }
     CLEAVE_RETURN_IF_ERROR(CheckKeys(map, KeysOf(keys), prefix));
+    if (map["fanout"] && map["fanouts"]) {
+      return BadInput("sampler.fanout and sampler.fanouts are both given; keep one");
+    }
     for (const auto& entry : map) {
       const FieldDescriptor* field = keys.FindFieldByName(entry.first.Scalar());
       const std::string key = prefix + entry.first.Scalar();
       // Null can mean "no limit"; elsewhere it is more likely a value that was forgotten.
       const bool limit =
           key == "train.max_steps" || key == "train.patience" || key == "train.checkpoint_every";
-      if (entry.second.IsNull() && !IsSection(*field) && !limit) {
+      if (entry.second.IsNull() && !IsSection(*field) && !IsArguments(*field) && !limit) {
         return BadInput(key, " is empty; give it a value, or leave the key out");
       }
       CLEAVE_RETURN_IF_ERROR(Set(section, field, key, entry.second));
@@ -235,7 +332,9 @@ class JobBuilder {
                    const YAML::Node& value) {
     section.GetReflection()->ClearField(&section, field);
     std::erase_if(empty_lists_, [&](const std::string& list) { return list.starts_with(key); });
+    if (IsFanouts(key)) return SetFanouts(key, value);
     if (value.IsNull()) return absl::OkStatus();
+    if (IsArguments(*field)) return PutArguments(section, field, key, value);
     if (IsDataset(*field)) {
       if (!value.IsScalar()) {
         return BadInput(key, " is ", Describe(value), "; it must be a path or a name");
@@ -244,14 +343,14 @@ class JobBuilder {
       return absl::OkStatus();
     }
     if (IsSection(*field)) {
-      if (!value.IsMap()) {
-        return BadInput(key, " is ", Describe(value), "; it must be a map with keys from: ",
-                        absl::StrJoin(KeysOf(*field->message_type()), ", "));
-      }
-      return SetAll(*section.GetReflection()->MutableMessage(&section, field), key + ".", value);
+      return SetSection(*section.GetReflection()->MutableMessage(&section, field), key, value);
     }
-    if (IsFanoutsByType(*field))
-      return PutFanoutsByType(*job_.config.mutable_sampler(), key, value);
+    if (IsFanoutsByType(*field)) {
+      CLEAVE_RETURN_IF_ERROR(PutFanoutsByType(*job_.config.mutable_sampler(), key, value));
+      scalar_by_type_ = false;
+      for (const auto& entry : value) scalar_by_type_ = scalar_by_type_ || entry.second.IsScalar();
+      return absl::OkStatus();
+    }
     if (key == "train.init_from" && value.IsScalar() && !NamesJob(value.Scalar(), folder_)) {
       if (IsUri(value.Scalar())) {
         CLEAVE_ASSIGN_OR_RETURN(*job_.config.mutable_train()->mutable_init_from(),
@@ -263,7 +362,6 @@ class JobBuilder {
       return absl::OkStatus();
     }
     if (!field->is_repeated()) return PutScalar(section, field, key, value);
-    if (key == "sampler.fanouts" && value.size() == 0) empty_lists_.insert(key);
     return PutList(section, field, key, value);
   }
 
@@ -272,21 +370,8 @@ class JobBuilder {
   std::filesystem::path folder_;  // What the paths being read are relative to.
   // Protobuf cannot tell these from absent lists.
   std::set<std::string> empty_lists_;
+  bool scalar_by_type_ = false;  // Whether some edge type has one fanout for all layers.
 };
-
-// The fewest digits that read back as `value`. YAML 1.1 readers take "5e-04" for a string, so a
-// small exponent is written out and a large one follows a point.
-std::string ShortestForm(double value) {
-  std::array<char, 32> buffer{};
-  char* const begin = buffer.data();
-  constexpr int kLongestFixed = 20;
-  const auto fixed = std::to_chars(begin, begin + kLongestFixed, value, std::chars_format::fixed);
-  if (fixed.ec == std::errc()) return {begin, fixed.ptr};
-  std::string text(begin, std::to_chars(begin, begin + buffer.size(), value).ptr);
-  const size_t exponent = text.find('e');
-  if (exponent != std::string::npos && !absl::StrContains(text, '.')) text.insert(exponent, ".0");
-  return text;
-}
 
 void EmitList(const Message& section, const FieldDescriptor* field, YAML::Emitter& out) {
   const google::protobuf::Reflection& values = *section.GetReflection();
@@ -321,7 +406,9 @@ void EmitKeys(const Message& section, YAML::Emitter& out) {
       out << YAML::EndMap;
     } else if (field->is_repeated()) {
       EmitList(section, field, out);
-    } else if (field->name() == "target") {
+    } else if (IsArguments(*field)) {
+      EmitJson(nlohmann::json::parse(values.GetString(section, field), nullptr, false), out);
+    } else if (IsUsersText(*field)) {
       out << YAML::DoubleQuoted << values.GetString(section, field);
     } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
       out << values.GetString(section, field);

@@ -7,6 +7,7 @@
 #include <functional>
 #include <set>
 #include <sstream>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -90,6 +91,21 @@ void Merge(YAML::Node map, int& allowance) {
   }
   while (map.remove("<<")) {
   }
+}
+
+// Whether `word` could be a slip for `name`: two thirds of their letters are common to both, in
+// the same order.
+bool CouldBeSlipFor(std::string_view word, std::string_view name) {
+  std::vector<size_t> common(name.size() + 1);  // With each prefix of `name`.
+  for (const char letter : word) {
+    size_t diagonal = 0;
+    for (size_t i = 0; i < name.size(); ++i) {
+      const bool same = absl::ascii_tolower(letter) == absl::ascii_tolower(name[i]);
+      const size_t length = same ? diagonal + 1 : std::max(common[i], common[i + 1]);
+      diagonal = std::exchange(common[i + 1], length);
+    }
+  }
+  return 3 * common.back() >= word.size() + name.size();
 }
 
 arrow::Result<std::string> ReadStart(const Location& location, int64_t bytes) {
@@ -221,8 +237,12 @@ absl::Status UnknownKey(std::string_view key, std::span<const std::string> known
   if (absl::StrContains(key, ':')) {
     return BadInput("unknown key ", shown, "; put a space after the colon");
   }
-  return BadInput("unknown key ", shown, "; did you mean '", prefix, Nearest(key, known),
-                  "'? The keys here are: ", absl::StrJoin(known, ", "));
+  const std::string& nearest = Nearest(key, known);
+  const std::string advice = CouldBeSlipFor(key, nearest)
+                                 ? absl::StrCat("did you mean '", prefix, nearest, "'? The")
+                                 : "the";
+  return BadInput("unknown key ", shown, "; ", advice,
+                  " keys here are: ", absl::StrJoin(known, ", "));
 }
 
 absl::Status CheckKeys(const YAML::Node& map, std::span<const std::string> known,

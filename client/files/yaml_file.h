@@ -39,8 +39,8 @@ YAML::Node Field(const YAML::Node& map, const std::string& key);
 absl::StatusOr<std::string> Word(const YAML::Node& value, std::string_view key);
 absl::StatusOr<std::vector<std::string>> Words(const YAML::Node& value, std::string_view key);
 
-// The error for a key that is not `known`, which suggests the nearest. `prefix`, such as "train.",
-// goes before each key that is shown.
+// The error for a key that is not `known`, which lists those, and suggests one only if it is
+// close. `prefix`, such as "train.", goes before the key and the suggestion.
 absl::Status UnknownKey(std::string_view key, std::span<const std::string> known,
                         std::string_view prefix);
 

@@ -1,6 +1,7 @@
 #include "client/files/job_file.h"
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <random>
 #include <utility>
 
@@ -94,6 +95,95 @@ TEST_F(JobFiles, OverridesReplaceKeysInOrder) {
   EXPECT_FALSE(job.config.train().has_max_steps());
 }
 
+TEST_F(JobFiles, ArgumentsKeepTheirTypesAndTheirCase) {
+  const v1::ModelConfig model = Read(R"(dataset: d
+Model:
+  Module: My.Layers:Conv
+  args: {K: 4, b: 4.0, c: "4", d: 1e-3, e: True, f: null, g: None, h: none, i: 1_000, j: -.5,
+         k: [Max, {Z: no, A: 'no'}], l: 1.2.3, m: e, n: !!str 5}
+  before: m:Before
+  after: {module: "m:After", args: {}})")
+                                    .value()
+                                    .config.model();
+  EXPECT_EQ(model.module(), "My.Layers:Conv");
+  EXPECT_EQ(model.args(), R"({"K":4,"b":4.0,"c":"4","d":0.001,"e":true,"f":null,"g":null,)"
+                          R"("h":"none","i":1000,"j":-0.5,"k":["Max",{"A":"no","Z":false}],)"
+                          R"("l":"1.2.3","m":"e","n":"5"})");
+  EXPECT_EQ(model.before().module(), "m:Before");
+  EXPECT_EQ(model.after().args(), "{}");
+}
+
+TEST_F(JobFiles, AnOverrideSetsOneArgument) {
+  const std::string text = "dataset: d\nmodel: {module: 'm:C', args: {heads: 2, bias: true}}";
+  const v1::JobConfig config =
+      Read(text, {"Model.Args.heads=4", "model.args.K.Inner=null", "model.after=m:D",
+                  "model.after.args.p='1'", "name=Run #3: Best", "split=Fold0"})
+          .value()
+          .config;
+  EXPECT_EQ(config.model().args(), R"({"K":{"Inner":null},"bias":true,"heads":4})");
+  EXPECT_EQ(config.model().after().args(), R"({"p":"1"})");
+  EXPECT_EQ(config.name(), "Run #3: Best");
+  EXPECT_EQ(config.split(), "Fold0");
+  ExpectBadInput(Read(text, {"model.args.heads.x=1"}).status(), "args.heads has no keys under it");
+}
+
+TEST_F(JobFiles, OneFanoutIsForEveryLayer) {
+  using testing::ElementsAre;
+  const JobFile job = Read("dataset: d\nsampler: {fanouts: 7, by_type: {a: 2}}").value();
+  EXPECT_EQ(job.stated.sampler().fanout(), 7);
+  EXPECT_THAT(job.config.sampler().fanouts(), ElementsAre(7, 7, 7));
+  EXPECT_THAT(job.config.sampler().by_type(0).fanouts(), ElementsAre(2, 2, 2));
+  EXPECT_EQ(Read("dataset: d\nsampler: {by_type: {a: 2}}")->config.model().layers(), 3);
+  EXPECT_EQ(Read("dataset: d\nsampler: {by_type: {a: [2]}}")->config.model().layers(), 1);
+  EXPECT_THAT(Read("dataset: d\nsampler: {fanouts: 7}", {"sampler.fanouts=[1, 2]"})
+                  ->config.sampler()
+                  .fanouts(),
+              ElementsAre(1, 2));
+  EXPECT_THAT(Read("dataset: d\nsampler: {fanouts: [1]}", {"sampler.fanouts=-1"})
+                  ->config.sampler()
+                  .fanouts(),
+              ElementsAre(-1, -1, -1));
+}
+
+nlohmann::json RandomArgument(std::mt19937_64& random, int depth) {
+  const std::vector<std::string> words = {"",     "4",    "1e3",      "true", "null", "None",  "No",
+                                          "a: b", "#[x]", "é\"\\\n'", "K",    "~",    "\u00a0"};
+  const auto word = [&] { return words[random() % words.size()]; };
+  const std::vector<nlohmann::json> scalars = {
+      nullptr,
+      random() % 2 == 0,
+      static_cast<int64_t>(random()),
+      static_cast<double>(random() % 9),
+      std::ldexp(static_cast<double>(random()), static_cast<int>(random() % 400) - 200),
+      word()};
+  if (depth == 0 || random() % 2 == 0) return scalars[random() % scalars.size()];
+  nlohmann::json list = nlohmann::json::array();
+  nlohmann::json map = nlohmann::json::object();
+  for (size_t count = random() % 4; count > 0; --count) {
+    list.push_back(RandomArgument(random, depth - 1));
+    map[word()] = list.back();
+  }
+  return random() % 2 == 0 ? list : map;
+}
+
+TEST_F(JobFiles, ArgumentsAndNamesReadBack) {
+  for (int seed = 0; seed < 500; ++seed) {
+    std::mt19937_64 random(seed);
+    v1::JobConfig config;
+    config.set_name(seed % 2 == 0 ? "null" : "A: \"b\" #1");
+    config.set_split("007");
+    config.mutable_model()->set_module("A.b:C");
+    config.mutable_model()->set_args(nlohmann::json{{"x", RandomArgument(random, 3)}}.dump());
+    config.mutable_model()->mutable_before()->set_module("a:B");
+    config.mutable_model()->mutable_before()->set_args(config.model().args());
+    config = CompleteJobConfig(config).value();
+    const std::string text = JobToYaml(config, "d");
+    const absl::StatusOr<JobFile> job = Read(text);
+    ASSERT_TRUE(job.ok()) << job.status() << text;
+    EXPECT_EQ(job->config.SerializeAsString(), config.SerializeAsString()) << text;
+  }
+}
+
 TEST_F(JobFiles, MistakesNameTheFileAndKey) {
   for (const auto& [text, message] : JobCases{
            {"modle: {}", "job.yaml: unknown key 'modle'; did you mean 'model'?"},
@@ -112,10 +202,20 @@ TEST_F(JobFiles, MistakesNameTheFileAndKey) {
            {"model: {dropout: 1}", "job.yaml: model.dropout is 1"},
            {"train:\n  lr: 0,01", "train.lr is '0,01'; it must be a number"},
            {"train: {lr: nan}", "train.lr is nan"},
-           {"sampler: {fanouts: 10}", "sampler.fanouts is '10'; it must be a list"},
+           {"sampler: {fanouts: all}", "sampler.fanouts is 'all'; it must be a list"},
+           {"sampler: {fanouts: 1, fanout: 2}", "are both given; keep one"},
+           {"model: {residual: true}", "In a file that is model: {layer: {residual: ...}}"},
+           {"train: {momentum: 0.9}", "unknown key 'train.momentum'; the keys here are: epochs,"},
+           {"model: {args: [4]}", "model.args is a list; it must be a map"},
+           {"model: {args: {a: 1, a: 2}}", "key 'model.args.a' is repeated"},
+           {"model: {args: {heads:4}}", "put a space after the colon"},
+           {"model: {args: {a: [.inf]}}", "model.args.a is .inf; a number here must be finite"},
+           {"model: {args: {a: 99999999999999999999}}", "too large a number"},
+           {"model: {args: &a {a: *a}}", "nested too deeply"},
+           {"model: {args: {a: !!python/name:os.system x}}", "model.args.a has the tag"},
            {"sampler: {fanouts: [1, a, 2]}", "sampler.fanouts has 'a'"},
-           {"sampler: {fanouts: [1]}\nmodel: {layers: 3}",
-            "sampler.fanouts has 1 entries but model.layers is 3"},
+           {"sampler: {fanouts: [1, 2]}\nmodel: {layers: 3}",
+            "sampler.fanouts has 2 entries but model.layers is 3"},
            {"sampler: {fanouts: []}", "sampler.fanouts has 0 entries but model.layers is 3"},
            {"model: &m {type: *m}", "model.type is a map"},
            {"model:\n\tlayers: 2", "line 3 is indented with a tab"},
