@@ -1,6 +1,6 @@
 # These speak gRPC. The rest is tested without a network.
 set(program attempt_run.cc backup_service.cc best_model.cc grpc_cluster.cc main.cc
-            prediction_service.cc sampler_relays.cc services.cc store_relays.cc)
+            prediction_service.cc sampler_relays.cc services.cc store_relays.cc stored_steps.cc)
 
 cleave_library(cleave_coordinator_core
   SOURCES .

@@ -50,6 +50,8 @@ struct AttemptPlan {
   // Has the workers checkpoint and end, so that the next attempt can have other shares.
   std::function<void()> halt;
   std::optional<Stopwatch> halted;  // Runs from when the previous attempt was halted so.
+  // Hears rank 0's training steps, as TrainResponse has them.
+  std::function<void(const google::protobuf::RepeatedPtrField<v1::Step>&)> record_steps;
 
   // Whether the attempt relies on this process.
   bool Uses(const std::string& instance) const;

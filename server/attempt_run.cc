@@ -250,6 +250,7 @@ class AttemptCalls {
       } else if (news.has_effort() && balancer_) {
         balancer_->Note(call.rank, news.effort());
       } else if (call.rank == 0) {
+        if (!news.steps().empty()) plan_.record_steps(news.steps());
         sink_(news.activity(), news.has_progress() ? &news.progress() : nullptr);
         paused_ = news.paused();
       }

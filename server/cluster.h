@@ -46,6 +46,10 @@ class Cluster {
   virtual absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon& store,
                                                  const std::string& job_id) = 0;
 
+  // Those of a job that has ended: from its report if it succeeded, and else from any checkpoint.
+  virtual absl::StatusOr<google::protobuf::RepeatedPtrField<v1::Step>> ReadSteps(
+      const v1::Daemon& store, const v1::Job& job) = 0;
+
   // Has some of a running attempt's workers time their interconnect. It gives up at a deadline, or
   // once `abandoned` returns true, which it may ask from another thread. No call outlives it.
   virtual absl::StatusOr<ExchangeRates> MeasureInterconnect(const v1::Attempt& attempt,

@@ -27,6 +27,7 @@
 #include "server/recovery.h"
 #include "server/rendezvous.h"
 #include "server/scheduler.h"
+#include "server/step_log.h"
 #include "server/worker_memory.h"
 
 namespace cleave {
@@ -65,6 +66,10 @@ class Coordinator {
   absl::StatusOr<std::unique_ptr<BackupFiles>> Backup(absl::FunctionRef<absl::Status()> meanwhile);
   // The job, once any cancelled attempt of it has saved its checkpoint.
   absl::StatusOr<v1::Job> AwaitCheckpoint(const std::string& job_id, const Abandoned& abandoned);
+  // Returns false if the reader has gone.
+  using StepSink = std::function<bool(const v1::WatchStepsResponse&)>;
+  absl::Status WatchSteps(const v1::WatchStepsRequest& request, const Abandoned& abandoned,
+                          const StepSink& send);
   const JobTable& jobs() const { return *jobs_; }
 
   // What a request runs, with the model and the defaults that it takes from an earlier job.
@@ -162,6 +167,10 @@ class Coordinator {
   void Fail(const std::string& job_id, std::string_view error);
   void OnDaemonLost(const v1::Daemon& daemon, std::string_view how);
   void UpdateMetrics();
+  // Whether more steps may come. A cancelled job's attempt goes on until its checkpoint.
+  bool MayStep(const std::string& job_id) const;
+  std::shared_ptr<StepLog> StepLogOf(const std::string& job_id);
+  void CloseStepLogs();
 
   // These take the lock, and call daemons.
   absl::Status FitToWorkers(ActiveAttempt& active);
@@ -198,6 +207,8 @@ class Coordinator {
   std::map<std::string, Recovery> recoveries_;   // Of each running job that has been interrupted.
   // The jobs that this process has queued, with the least memory that each needs of a worker.
   std::map<std::string, int64_t> requested_;
+  // Of jobs that have not ended. A reader keeps a closed one until it has read it all.
+  std::map<std::string, std::shared_ptr<StepLog>> step_logs_;
   Clock::time_point last_joined_;
   int64_t claims_made_ = 0;
   std::optional<v1::CompactDatasetRequest> compacting_;

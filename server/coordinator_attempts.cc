@@ -47,6 +47,7 @@ Coordinator::Metrics::Metrics(prometheus::Registry& registry)
 
 void Coordinator::Reconcile() {
   changed_.notify_all();
+  CloseStepLogs();
   if (stopping_) return;
   const Clock::time_point now = Clock::now();
   const ClusterSnapshot cluster = Snapshot(now);
@@ -156,6 +157,7 @@ void Coordinator::Start(const Action& action) {
   plan.halt = [this, attempt = plan.attempt] {
     rendezvous_.Set(attempt, kSuspendKey, "").IgnoreError();
   };
+  plan.record_steps = [log = StepLogOf(id)](const auto& steps) { log->Add(steps); };
   if (event == JobEvent::kContinue && job->has_speeds()) {
     plan.halted.emplace().Restart(
         std::chrono::duration<double>(Clock::now() - recoveries_.at(id).since()).count());

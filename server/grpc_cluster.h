@@ -13,6 +13,8 @@ class GrpcCluster final : public Cluster {
       const v1::Daemon& store, const v1::SurveyDatasetRequest& request) override;
   absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon& store,
                                          const std::string& job_id) override;
+  absl::StatusOr<google::protobuf::RepeatedPtrField<v1::Step>> ReadSteps(
+      const v1::Daemon& store, const v1::Job& job) override;
   absl::StatusOr<ExchangeRates> MeasureInterconnect(const v1::Attempt& attempt,
                                                     std::span<const v1::Daemon> workers,
                                                     const Abandoned& abandoned) override;

@@ -73,6 +73,12 @@ class CoordinatorService final : public v1::CoordinatorService::Service {
     return ToGrpc(coordinator_.jobs().Watch(request->job_id(), WhenCancelled(context), send));
   }
 
+  grpc::Status WatchSteps(ServerContext* context, const v1::WatchStepsRequest* request,
+                          grpc::ServerWriter<v1::WatchStepsResponse>* writer) override {
+    const auto send = [writer](const v1::WatchStepsResponse& next) { return writer->Write(next); };
+    return ToGrpc(coordinator_.WatchSteps(*request, WhenCancelled(context), send));
+  }
+
   grpc::Status CancelJob(ServerContext*, const v1::CancelJobRequest* request,
                          v1::CancelJobResponse* response) override {
     return Reply(coordinator_.Cancel(request->job_id()), response->mutable_job());

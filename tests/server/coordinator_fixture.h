@@ -39,6 +39,11 @@ class FakeCluster final : public Cluster {
     return absl::NotFoundError("no results");
   }
 
+  absl::StatusOr<google::protobuf::RepeatedPtrField<v1::Step>> ReadSteps(const v1::Daemon&,
+                                                                         const v1::Job&) override {
+    return stored_steps;
+  }
+
   absl::StatusOr<ExchangeRates> MeasureInterconnect(const v1::Attempt&,
                                                     std::span<const v1::Daemon> workers,
                                                     const Abandoned&) override {
@@ -84,6 +89,7 @@ class FakeCluster final : public Cluster {
   absl::StatusOr<bool> HasResults(const v1::Daemon&, const std::string&) override { return false; }
 
   std::atomic<int64_t> latest = 4;
+  google::protobuf::RepeatedPtrField<v1::Step> stored_steps;
   std::set<int64_t> kept;  // By the latest compaction.
 
   // Waits for an attempt of the job to start, and returns the names of its workers.

@@ -99,6 +99,7 @@ void AttemptObserver::SaveEmbeddings(int64_t step, Embeddings& embeddings) {
 void AttemptObserver::SaveCheckpoint(Checkpoint&& checkpoint, bool last) {
   since_checkpoint_.Restart();
   v1::TrainResponse response = Describe(checkpoint);
+  if (last) Send(response, checkpoint);
   checkpoints_->Add(std::move(checkpoint));
   if (!last) return;
   checkpoints_->Flush(watch_.token());
@@ -120,7 +121,7 @@ void AttemptObserver::Finish(TrainingResult result,
   v1::TrainResponse response = Describe(result);
   response.set_paused(result.paused);
   SetFinalScores(result, job_.evaluation.metric, *response.mutable_progress());
-  writer_.Write(response);
+  Send(std::move(response), result, /*is_done=*/true);
 }
 
 void AttemptObserver::Report(Activity activity, const History& so_far) {
@@ -128,7 +129,35 @@ void AttemptObserver::Report(Activity activity, const History& so_far) {
   if (!leads() || (activity == activity_ && since_report_.seconds() < kSecondsPerReport)) return;
   activity_ = activity;
   since_report_.Restart();
-  writer_.Write(Describe(so_far));
+  Send(Describe(so_far), so_far);
+}
+
+void AttemptObserver::Send(v1::TrainResponse response, const History& so_far, bool is_done) {
+  // A resumed attempt has all earlier steps to send, which may be too many for one message.
+  constexpr int kStepsPerResponse = 10'000;
+  const auto& validations = so_far.validations;
+  int64_t settled = std::ssize(so_far.steps);
+  const bool may_validate =
+      job_.evaluation.epochs_per_validation > 0 &&
+      (settled % job_.training.steps_per_epoch == 0 || settled == job_.training.steps);
+  if (!is_done && may_validate && (validations.empty() || validations.back().step < settled)) {
+    --settled;
+  }
+  auto validation = std::ranges::upper_bound(validations, steps_sent_, {}, &ValidationRecord::step);
+  do {
+    response.clear_steps();
+    while (steps_sent_ < settled && response.steps_size() < kStepsPerResponse) {
+      const StepRecord& record = so_far.steps[steps_sent_++];
+      v1::Step& step = *response.add_steps();
+      step.set_step(steps_sent_);
+      step.set_loss(record.loss);
+      step.set_seconds(record.seconds);
+      if (validation != validations.end() && validation->step == steps_sent_) {
+        step.set_val_score((validation++)->score);
+      }
+    }
+    writer_.Write(response);
+  } while (steps_sent_ < settled);
 }
 
 v1::TrainResponse AttemptObserver::Describe(const History& so_far) const {

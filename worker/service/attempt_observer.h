@@ -39,6 +39,9 @@ class AttemptObserver final : public TrainingObserver {
   // Tells it how busy this rank is, from which it rebalances work among unequal workers.
   void ReportEffort(const StageSeconds& stages);
   v1::TrainResponse Describe(const History& so_far) const;
+  // Writes `response` with the steps that have not been sent. Until the job `is_done`, the latest
+  // is held back while a validation may yet give it a score.
+  void Send(v1::TrainResponse response, const History& so_far, bool is_done = false);
 
   const v1::Assignment& assignment_;
   const JobPlan& job_;
@@ -47,6 +50,7 @@ class AttemptObserver final : public TrainingObserver {
   WorkerMetrics& metrics_;
   std::optional<Activity> activity_;
   v1::TrainResponse effort_;
+  int64_t steps_sent_ = 0;
   Stopwatch since_report_;
   Stopwatch since_checkpoint_;
   Stopwatch evaluating_;
