@@ -9,11 +9,11 @@ cleave_library(cleave_client_files
           ${ICONV_LIBRARY} ${ZIP_LIBRARY} ZLIB::ZLIB absl::str_format
           absl::flat_hash_map absl::time nlohmann_json::nlohmann_json)
 cleave_library(cleave_commands
-  SOURCES cli local study
+  SOURCES cli local study sweep
   EXCEPT cli/command_line.cc
   PUBLIC cleave_client cleave_client_files cleave_job absl::synchronization absl::time
   PRIVATE cleave_cgroup absl::crc32c absl::flat_hash_map absl::random_random absl::str_format
-          nlohmann_json::nlohmann_json)
+          nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 
 cleave_program(cleave SOURCES cli/main.cc cli/command_line.cc LINK cleave_commands CLI11::CLI11)
 # With the parser in sight, clang-tidy spends minutes following what main might throw.

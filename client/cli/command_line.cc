@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdlib>
 #include <iostream>
+#include <limits>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -24,6 +25,12 @@ std::string CheckGiven(const std::string& text) { return text.empty() ? "it is e
 std::string CheckName(const std::string& text) {
   if (Printable(text) == text) return CheckGiven(text);
   return "'" + text + "' is not UTF-8 text without control characters";
+}
+
+// A shell splits a list that is not in quotes.
+std::string CheckBrackets(const std::string& text) {
+  if (text.find('[') == std::string::npos || text.find(']') != std::string::npos) return "";
+  return "'" + text + "' has no closing bracket; put the whole of KEY=[A, B] in quotes";
 }
 
 std::string CheckAddress(const std::string& address) {
@@ -48,6 +55,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     app_.get_formatter()->enable_footer_formatting(false);
     AddTrainingCommands();
+    AddSweepCommand();
     AddModelCommands();
     AddLinkCommands();
     AddJobCommands();
@@ -162,13 +170,52 @@ class CommandLine {
                   "  cleave train job.yaml --set model.type=gcn --set parallel.workers=4 --out gcn",
                   "private daemons");
     AddJobFile(train);
+    AddJobName(train, "A name for the job, in place of its file's key 'name'");
     AddOut(train);
     AddWorkerFlags(train);
     CLI::App& submit =
         AddClient("submit", SubmitCommand, "Queue a job on a server and print its id",
                   "  cleave watch $(cleave submit job.yaml --set train.seed=1)");
     AddJobFile(submit);
+    AddJobName(submit, "A name for the job, in place of its file's key 'name'");
     AddRequestId(submit);
+  }
+
+  void AddJobName(CLI::App& app, const char* help) {
+    app.add_option("--name", arguments_.name, help)->option_text("NAME")->check(CheckName);
+  }
+
+  void AddSweepCommand() {
+    CLI::App& app = AddClient(
+        "sweep", SweepCommand, "Run a job with several settings, and rank them by validation",
+        "  cleave sweep job.yaml --vary 'model.hidden=[64, 128]' --vary 'train.lr=[0.01, 0.001]'\n"
+        "  cleave sweep job.yaml --vary 'model.type=[sage, gcn]' --seeds 3\n"
+        "  cleave sweep job.yaml --average 'split=[split0, split1, split2]'",
+        "private daemons");
+    SweepArguments& sweep = arguments_.sweep;
+    const auto add_lists = [&app](const char* name, auto& lists, const char* help) {
+      app.add_option(name, lists, help)
+          ->option_text("KEY=[A, B]")
+          ->allow_extra_args(false)
+          ->check(CheckBrackets);
+    };
+    AddJobFile(app);
+    add_lists("--vary", sweep.vary, "A dotted key and its values; every combination is ranked");
+    add_lists("--average", sweep.average, "The same, for a key to average over, such as split");
+    app.add_option("--seeds", sweep.seeds,
+                   "Run each with N seeds, from train.seed up; by default 1")
+        ->option_text("N")
+        ->check(CLI::Range(1, std::numeric_limits<int>::max()));
+    AddJobName(app, "What the jobs' names begin with; by default the job's name, or its file's");
+    app.add_option("--out", arguments_.out,
+                   "The folder for the table, its page and the best job.yaml; by default sweep")
+        ->option_text("DIR")
+        ->check(CheckGiven);
+    app.add_option("--workers", sweep.workers,
+                   "How many workers to start; by default one for each core, or for each GPU")
+        ->option_text("N")
+        ->check(CLI::Range(1, kMaxLocalWorkers));
+    AddWorkerFlags(app);
   }
 
   CLI::Option* AddRequestId(CLI::App& app) {

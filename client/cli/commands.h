@@ -22,6 +22,13 @@ struct StudyArguments {
   int steps = 10;
 };
 
+struct SweepArguments {
+  std::vector<std::string> vary;
+  std::vector<std::string> average;
+  int seeds = 1;
+  int workers = 0;  // Private ones; 0 means as many as suit the cores.
+};
+
 struct LinkArguments {
   std::string type;
   std::string from;
@@ -53,6 +60,7 @@ struct Arguments {
   int parts = 0;
   bool edges = false;
   StudyArguments study;
+  SweepArguments sweep;
   LinkArguments link;
   SecurityFlags security;
   bool insecure = false;
@@ -79,6 +87,7 @@ struct Invocation {
 
 absl::Status TrainCommand(const Invocation& call);
 absl::Status SubmitCommand(const Invocation& call);
+absl::Status SweepCommand(const Invocation& call);
 absl::Status InferCommand(const Invocation& call);
 absl::Status PredictCommand(const Invocation& call);
 absl::Status ScoreCommand(const Invocation& call);

@@ -27,6 +27,7 @@ std::string Steps(const v1::Job& job) {
 Json ToJson(const v1::Job& job) {
   const v1::Progress& progress = job.progress();
   return {{"id", job.id()},
+          {"name", job.config().name()},
           {"state", StateName(job.state())},
           {"kind", IsInference(job.config()) ? "infer" : "train"},
           {"step", progress.step()},
@@ -112,6 +113,7 @@ Answer DescribeJob(const v1::Job& job) {
   const v1::Progress& progress = job.progress();
   const v1::DatasetRef& dataset = job.config().dataset();
   Rows rows = {{"job", job.id()}, {"state", StateName(job.state())}};
+  if (!job.config().name().empty()) rows.insert(rows.begin() + 1, {"name", job.config().name()});
   if (!job.activity().empty()) rows.push_back({"activity", job.activity()});
   if (!job.error().empty()) rows.push_back({"error", job.error()});
   rows.push_back({"dataset", absl::StrCat(dataset.name(), ", version ", dataset.version())});
@@ -144,11 +146,18 @@ Answer DescribeJob(const v1::Job& job) {
 }
 
 Answer DescribeJobs(const std::vector<v1::Job>& jobs) {
-  Rows rows = {{"ID", "STATE", "STEP", "DATASET", "SUBMITTED", "NOTE"}};
+  Rows rows = {
+      {"ID", "NAME", "STATE", "STEP", "METRIC", "VAL", "TEST", "DATASET", "SUBMITTED", "NOTE"}};
   Json json = Json::array();
   for (const v1::Job& job : jobs) {
-    rows.push_back({job.id(), StateName(job.state()), Steps(job), job.config().dataset().name(),
-                    LocalTime(job.submitted_unix_ms()),
+    const v1::Progress& progress = job.progress();
+    const std::string& name = job.config().name();
+    const std::string& metric = job.config().eval().metric();
+    rows.push_back({job.id(), name.empty() ? "-" : name, StateName(job.state()), Steps(job),
+                    IsInference(job.config()) ? "-" : metric,
+                    progress.has_val_score() ? FormatScore(metric, progress.val_score()) : "-",
+                    progress.has_test_score() ? FormatScore(metric, progress.test_score()) : "-",
+                    job.config().dataset().name(), LocalTime(job.submitted_unix_ms()),
                     job.error().empty() ? job.activity() : job.error()});
     json.push_back(ToJson(job));
   }

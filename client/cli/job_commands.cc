@@ -3,17 +3,30 @@
 #include "client/cli/describe.h"
 #include "client/cli/job_runs.h"
 #include "client/files/text.h"
+#include "common/job/validation/complete_config.h"
 #include "common/status.h"
 
 namespace cleave {
+namespace {
+
+absl::StatusOr<Job> ReadNamedJob(const Arguments& arguments) {
+  CLEAVE_ASSIGN_OR_RETURN(Job job, ReadJob(arguments));
+  if (arguments.name.empty()) return job;
+  job.config.set_name(arguments.name);
+  job.stated.set_name(arguments.name);
+  CLEAVE_RETURN_IF_ERROR(CompleteJobConfig(job.config).status());
+  return job;
+}
+
+}  // namespace
 
 absl::Status TrainCommand(const Invocation& call) {
-  CLEAVE_ASSIGN_OR_RETURN(Job job, ReadJob(call.arguments));
+  CLEAVE_ASSIGN_OR_RETURN(Job job, ReadNamedJob(call.arguments));
   return RunJob(call, std::move(job));
 }
 
 absl::Status SubmitCommand(const Invocation& call) {
-  CLEAVE_ASSIGN_OR_RETURN(Job job, ReadJob(call.arguments));
+  CLEAVE_ASSIGN_OR_RETURN(Job job, ReadNamedJob(call.arguments));
   return QueueJob(call, std::move(job));
 }
 

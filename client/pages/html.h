@@ -1,13 +1,14 @@
 #pragma once
 
-// The building blocks of Cleave's HTML pages: a job's report and a study's. Each page is one
-// self-contained file, without scripts or links to other files.
+// The building blocks of Cleave's HTML pages: a job's report, a study's and a sweep's. Each page is
+// one self-contained file, without scripts or links to other files.
 
 #include <string>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "client/files/text.h"
 
 namespace cleave {
@@ -16,6 +17,13 @@ namespace cleave {
 inline std::string Escaped(std::string_view text) {
   return absl::StrReplaceAll(Printable(text),
                              {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
+}
+
+// Lines of plain text, such as a job file.
+inline std::string Preformatted(std::string_view text) {
+  std::string html = "<pre>";
+  for (const std::string_view line : absl::StrSplit(text, '\n')) html += Escaped(line) + "\n";
+  return html + "</pre>\n";
 }
 
 // The page up to and including its heading. `title` is plain text, and `own_style` is CSS that

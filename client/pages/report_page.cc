@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
+#include "client/files/yaml_file.h"
 #include "client/pages/curve.h"
 #include "client/pages/html.h"
 #include "client/pages/report_json.h"
 #include "client/pages/score_sections.h"
 #include "common/graph/metric_names.h"
+#include "common/job/job_config.h"
 
 namespace cleave {
 namespace {
@@ -119,16 +120,16 @@ std::string TrainingTimes(const Json& report) {
          CurveFigure("Seconds a step", steps);
 }
 
-std::string InferenceTimes(const Json& inference) {
+std::string InferenceTimes(const Json& inference, bool of_edges) {
   std::string figures;
   for (const Json& worker : inference.at("workers")) {
     Times times;
     for (const char* stage : {"loading", "computing", "saving"}) {
       times.emplace_back(stage, worker.at(stage).get<double>());
     }
-    figures += Bars(absl::StrCat(worker.at("name").get<std::string>(), ": ",
-                                 worker.at("vertices").get<int64_t>(), " vertices"),
-                    times);
+    std::string title = worker.at("name").get<std::string>();
+    if (!of_edges) absl::StrAppend(&title, ": ", worker.at("vertices").get<int64_t>(), " vertices");
+    figures += Bars(title, times);
   }
   return figures;
 }
@@ -146,10 +147,30 @@ std::string Details(const Json& report, const std::string& job_yaml) {
     for (const auto& [name, count] : report.at("counters").items()) add_row(name, count.dump());
   }
   add_row("recoveries", report.at("recoveries").dump());
-  html += "</table>\n";
-  html += "<h2>Job</h2>\n<pre>";
-  for (const std::string_view line : absl::StrSplit(job_yaml, '\n')) html += Escaped(line) + "\n";
-  return html + "</pre>\n";
+  return absl::StrCat(html, "</table>\n<h2>Job</h2>\n", Preformatted(job_yaml));
+}
+
+// Just the keys that the page speaks of.
+v1::JobConfig ShownKeys(const std::string& job_yaml) {
+  const YAML::Node keys = ParseYaml(job_yaml).value_or(YAML::Node());
+  v1::JobConfig job;
+  job.set_name(Field(keys, "name").Scalar());
+  job.set_task(Field(keys, "task").Scalar());
+  job.set_target(Field(keys, "target").Scalar());
+  job.set_split(Field(keys, "split").Scalar());
+  return job;
+}
+
+// Says what the scores, the counts of classes and the predictions are of, where that is not plain.
+std::string TargetsNote(const v1::JobConfig& job) {
+  std::string note;
+  if (PredictsEdgeLabels(job)) {
+    note = job.target().empty()
+               ? "The targets are edges. "
+               : "The targets are edges of type <b>" + Escaped(job.target()) + "</b>. ";
+  }
+  if (!job.split().empty()) note += "The split is the column <b>" + Escaped(job.split()) + "</b>.";
+  return note.empty() ? "" : "<p>" + note + "</p>\n";
 }
 
 }  // namespace
@@ -159,14 +180,17 @@ absl::StatusOr<std::string> ReportPage(std::istream& report, const std::string& 
   try {
     const Json json = Json::parse(report);
     const bool infers = json.contains("inference");
+    const v1::JobConfig job = ShownKeys(job_yaml);
+    const std::string title = absl::StrCat(job.name(), job.name().empty() ? "" : ": ", "Cleave ",
+                                           infers ? "inference" : "training", " on ", dataset);
     return absl::StrCat(
-        PageStart(absl::StrCat("Cleave ", infers ? "inference" : "training", " on ", dataset),
-                  kStyle),
+        PageStart(title, kStyle), TargetsNote(job),
         Sentences("warnings", "Warnings", Member(json, "warnings")), MetricsTable(json),
         Sentences("decisions", "What was chosen", json.at("decisions")),
         Section("Curves", LossCurve(json) + ValidationCurve(json)), ScoreDetails(json),
         Section("Where the time went",
-                infers ? InferenceTimes(json["inference"]) : TrainingTimes(json)),
+                infers ? InferenceTimes(json["inference"], PredictsEdgeLabels(job))
+                       : TrainingTimes(json)),
         Details(json, job_yaml), "</html>\n");
   } catch (const Json::exception& error) {
     return absl::DataLossError(absl::StrCat("the server sent a bad report: ", error.what()));

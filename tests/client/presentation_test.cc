@@ -115,6 +115,15 @@ TEST(Report, WithoutBaselinesOrWarningsStillShows) {
               AllOf(HasSubstr("0.8120"), Not(HasSubstr("<h2>Warn"))));
 }
 
+TEST(Report, OfAnEdgeTaskHasItsNameAndSpeaksOfEdges) {
+  std::istringstream report(R"({"decisions": [], "recoveries": 0, "best_step": 0, "validations": [],
+    "steps": [], "inference": {"strategy": "layerwise", "workers": [
+      {"name": "w", "vertices": 9, "loading": 1, "computing": 1, "saving": 1}]}})");
+  EXPECT_THAT(*ReportPage(report, "films", "name: <i>\ntask: edge_regression\ntarget: rates\n"),
+              AllOf(HasSubstr("<h1>&lt;i&gt;: Cleave inference on films"),
+                    HasSubstr("edges of type <b>rates</b>"), Not(HasSubstr("vertices"))));
+}
+
 TEST(ConfusionMatrixFigure, ShortensLongNamesInTheMiddle) {
   const std::vector<std::string> classes = {"ééééééééééé and so on, ééééééééé1", "<b>"};
   EXPECT_THAT(ConfusionMatrixFigure("Test", classes, std::vector<int64_t>{3, 1, 0, 0}),

@@ -24,14 +24,14 @@ from cleave.errors import (
     UnavailableError,
     VersionError,
 )
-from cleave.job import Job, Status
+from cleave.job import Job, Status, Step
 from cleave.results import Results
 
 __all__ = [
     "CleaveError", "Client", "Column", "Compaction", "Dataset", "InvalidInputError", "Job",
-    "JobFailedError", "NotFoundError", "Results", "Status", "UnavailableError", "VersionError",
-    "VertexType", "__version__", "default_client", "import_dataset", "infer", "predict", "submit",
-    "train",
+    "JobFailedError", "NotFoundError", "Results", "Status", "Step", "UnavailableError",
+    "VersionError", "VertexType", "__version__", "default_client", "import_dataset", "infer",
+    "predict", "submit", "sweep", "train",
 ]  # fmt: skip
 
 _Arguments = ParamSpec("_Arguments")
@@ -65,5 +65,6 @@ def _on_default_client(
 import_dataset = _on_default_client(Client.import_dataset)
 submit = _on_default_client(Client.submit)
 train = _on_default_client(Client.train)
+sweep = _on_default_client(Client.sweep)
 infer = _on_default_client(Client.infer)
 predict = _on_default_client(Client.predict)

@@ -23,12 +23,12 @@ from cleave._ids import from_stored, read_ids
 from cleave._local_store import LocalStore
 from cleave._locations import absolute, is_uri
 from cleave._protocol import Message, message
-from cleave._settings import flatten, to_config, to_flags
+from cleave._settings import flatten, to_config, to_flags, to_yaml
 from cleave._table import Table
 from cleave._tables import EdgeTable, VertexTable, by_type, embed_text
 from cleave.dataset import Compaction, Dataset
 from cleave.errors import CleaveError, InvalidInputError, NotFoundError
-from cleave.job import Job
+from cleave.job import Job, OnStep, Step
 from cleave.results import Results, prediction_columns
 
 # A job, its results or its id; or the path of saved results, or of a safetensors file.
@@ -53,6 +53,21 @@ def _job_id(model: Model) -> str:
     if isinstance(model, Job | Results):
         return model.id if isinstance(model, Job) else model.job_id
     return str(model)
+
+
+def _job_of(source: Any, settings: Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """The job file, if `source` is one, and the dotted keys that go over it."""
+    flat = flatten(settings)
+    path = Path(source) if isinstance(source, str | os.PathLike) else Path()
+    is_job = path.suffix in (".yaml", ".yml") and path.stem not in _MANIFESTS
+    if source is not None and not is_job:
+        if "dataset" in flat:
+            raise InvalidInputError("the dataset is given twice")
+        flat["dataset"] = source
+    start = flat.get("train.init_from")
+    if start is not None:
+        flat["train.init_from"] = _as_path(start) or _job_id(start)
+    return absolute(source) if is_job else None, flat
 
 
 def _asked_ids(ids: Any) -> tuple[list[str], str]:
@@ -230,28 +245,54 @@ class Client:
 
         A dataset is a Dataset, a name, or what `import_dataset` takes as its source.
         """
-        flat = flatten(settings)
-        path = Path(source) if isinstance(source, str | os.PathLike) else Path()
-        is_job = path.suffix in (".yaml", ".yml") and path.stem not in _MANIFESTS
-        if source is not None and not is_job:
-            if "dataset" in flat:
-                raise InvalidInputError("the dataset is given twice")
-            flat["dataset"] = source
-        start = flat.get("train.init_from")
-        if start is not None:
-            flat["train.init_from"] = _as_path(start) or _job_id(start)
-        if is_job or _as_path(start):
-            file = absolute(source) if is_job else os.devnull
-            return self.job(
-                self._run("reading a job's files", "submit", file, *self._flags(flat))["id"]
-            )
+        file, flat = _job_of(source, settings)
+        if file or _as_path(flat.get("train.init_from")):
+            arguments = [file or os.devnull, *self._flags(flat)]
+            return self.job(self._run("reading a job's files", "submit", *arguments)["id"])
         if flat.get("dataset") is None:
             raise InvalidInputError("give a dataset or a job file")
         return self._queue(config=self._config(flat))
 
-    def train(self, source: Any = None, /, *, progress: bool = True, **settings: Any) -> Results:
-        """Runs what `submit` would queue, to its end. An interrupt cancels it."""
-        return self._finish(self.submit(source, **settings), progress)
+    def train(
+        self,
+        source: Any = None,
+        /,
+        *,
+        progress: bool = True,
+        on_step: OnStep | None = None,
+        **settings: Any,
+    ) -> Results:
+        """Runs what `submit` would queue, to its end, and calls `on_step` with each Step.
+
+        An interrupt cancels the job, as does an exception from `on_step`.
+        """
+        return self._finish(self.submit(source, **settings), progress, on_step)
+
+    def sweep(
+        self,
+        source: Any = None,
+        /,
+        *,
+        vary: Mapping[str, Iterable[Any]] | None = None,
+        average: Mapping[str, Iterable[Any]] | None = None,
+        seeds: int = 1,
+        out: str | os.PathLike[str] | None = None,
+        **settings: Any,
+    ) -> dict[str, Any]:
+        """Runs what `submit` would queue for every combination, and gives sweep.json's contents.
+
+        `vary` and `average` give values by dotted key. The files are saved only if `out` is given.
+        """
+        file, flat = _job_of(source, settings)
+        flags = [f"--seeds={seeds}", *([] if out is None else [f"--out={absolute(out)}"])]
+        if file is None and not flat.get("name"):
+            flags.append("--name=sweep")
+        for flag, lists in (("vary", vary), ("average", average)):
+            flags += [f"--{flag}={self._list(*item)}" for item in (lists or {}).items()]
+        found = dict(self._run("a sweep", "sweep", file or os.devnull, *flags, *self._flags(flat)))
+        if out is None:
+            del found["out"]
+        return found
 
     def infer(
         self, model: Model, dataset: Any = None, /, *, progress: bool = True, **settings: Any
@@ -387,12 +428,25 @@ class Client:
     def _flags(self, flat: Mapping[str, Any]) -> list[str]:
         if flat.get("dataset") is None:
             return to_flags({key: value for key, value in flat.items() if key != "dataset"})
-        dataset = self._resolve(flat["dataset"])
+        return to_flags({**flat, "dataset": self._latest_name(flat["dataset"])})
+
+    def _latest_name(self, given: Any) -> str:
+        dataset = self._resolve(given)
         if self.dataset(dataset.name)._ref != dataset._ref:
             raise InvalidInputError(
                 f"with a job or a model in files, {dataset.name!r} must be its latest version"
             )
-        return to_flags({**flat, "dataset": dataset.name})
+        return dataset.name
+
+    def _list(self, key: str, values: Iterable[Any]) -> str:
+        """A sweep's KEY=[A, B]."""
+        if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+            raise InvalidInputError(f"the values of {key} are {values!r}; they must be a list")
+        if key == "dataset":
+            values = [self._latest_name(value) for value in values]
+        if key == "train.init_from":
+            values = [value and (_as_path(value) or _job_id(value)) for value in values]
+        return f"{key}={to_yaml(list(values))}"
 
     def _queue(self, **request: Any) -> Job:
         # The server fits the encoders, and may copy a model, before it answers.
@@ -400,10 +454,21 @@ class Client:
         return self.job(queued.job.id)
 
     @staticmethod
-    def _finish(job: Job, progress: bool) -> Results:
-        try:
-            return job.results(progress=progress)
-        except KeyboardInterrupt:
+    def _finish(job: Job, progress: bool, on_step: OnStep | None = None) -> Results:
+        def cancel() -> None:
             with contextlib.suppress(CleaveError):
                 job.cancel()
+
+        def call_back(step: Step) -> None:
+            assert on_step is not None
+            try:
+                on_step(step)
+            except BaseException:
+                cancel()
+                raise
+
+        try:
+            return job.results(progress=progress, on_step=None if on_step is None else call_back)
+        except KeyboardInterrupt:
+            cancel()
             raise

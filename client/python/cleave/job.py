@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -36,6 +36,20 @@ class Status:
     recoveries: int
     error: str
     choices: tuple[str, ...]
+    name: str
+
+
+@dataclass(frozen=True)
+class Step:
+    """A training step, from 1. `val_score` is in the job's metric, if a validation followed."""
+
+    step: int
+    loss: float
+    seconds: float
+    val_score: float | None
+
+
+OnStep = Callable[[Step], object]
 
 
 def _status(job: Message) -> Status:
@@ -47,12 +61,12 @@ def _status(job: Message) -> Status:
     return Status(
         _STATES[job.state], job.activity, progress.step, progress.total_steps, progress.epoch,
         progress.loss, job.config.eval.metric, val, test, job.recoveries, job.error,
-        tuple(job.choices),
+        tuple(job.choices), job.config.name,
     )  # fmt: skip
 
 
 def _show(bar: Any, status: Status) -> None:
-    words = [f"loss {status.loss:.4f}"] if status.epoch else [status.activity]
+    words = [f"loss {status.loss:.4f}"] if status.epoch or status.loss else [status.activity]
     if status.val_score is not None:
         words.append(f"val {status.metric} {status.val_score:.4f}")
     bar.total = status.total_steps or None
@@ -83,10 +97,29 @@ class Job:
             for update in self._connection.through_outages(watch, _OUTAGE_SECONDS):
                 yield (status := _status(update.job))
 
-    def watch(self, *, progress: bool = True) -> Status:
-        """Waits for its end under a progress bar. Raises JobFailedError unless it succeeds."""
+    def steps(self, after: int = 0) -> Iterator[Step]:
+        """Each training step beyond the first `after`, once and in order, to the job's end.
+
+        It may be called at any time, and goes on through recoveries and an outage of ten minutes.
+        """
+
+        def watch() -> Iterator[Message]:
+            method = "CoordinatorService.WatchSteps"
+            return self._connection.stream(method, job_id=self.id, after=after)
+
+        for response in self._connection.through_outages(watch, _OUTAGE_SECONDS):
+            for step in response.steps:
+                after = step.step
+                score = step.val_score if step.HasField("val_score") else None
+                yield Step(step.step, step.loss, step.seconds, score)
+
+    def watch(self, *, progress: bool = True, on_step: OnStep | None = None) -> Status:
+        """Waits for its end under a progress bar. Raises JobFailedError unless it succeeds.
+
+        `on_step` is called with each of `steps()`, in this thread.
+        """
         with tqdm(desc=self.id, unit="step", disable=not progress) as bar:
-            for count, status in enumerate(self.updates()):
+            for count, status in enumerate(self._updates_with_steps(on_step)):
                 if progress and count == 0 and status.choices:
                     tqdm.write("\n".join(status.choices), file=sys.stderr)
                 if progress:
@@ -97,9 +130,9 @@ class Job:
             raise JobFailedError(f"job {self.id} failed: {status.error}")
         return status
 
-    def results(self, *, progress: bool = False) -> Results:
+    def results(self, *, progress: bool = False, on_step: OnStep | None = None) -> Results:
         """Waits as `watch` does, and downloads them. The report's warnings become Python's."""
-        self.watch(progress=progress)
+        self.watch(progress=progress, on_step=on_step)
 
         def download() -> Results:
             return Results(
@@ -125,6 +158,16 @@ class Job:
     def delete(self) -> None:
         """Forgets a job that has ended, and frees its results."""
         self._call("DeleteJob")
+
+    def _updates_with_steps(self, on_step: OnStep | None) -> Iterator[Status]:
+        if on_step is not None:
+            yield (status := next(self.updates()))
+            for step in self.steps():
+                on_step(step)
+                score = status.val_score if step.val_score is None else step.val_score
+                status = replace(status, step=step.step, loss=step.loss, val_score=score)
+                yield status
+        yield from self.updates()
 
     def _call(self, method: str) -> Message:
         return self._connection.call(f"CoordinatorService.{method}", job_id=self.id)
