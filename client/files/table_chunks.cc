@@ -224,11 +224,17 @@ class EdgeTablesReader {
       if (index == 0) NoteLabelAsWeight(*table, source, roles);
       return attributes_.at(source.type).Scan(*table, source, index, roles, {}, send);
     }
-    roles["id"] = roles["label"] = kNoColumn;
+    // A removal may name its edges by their ids too.
+    roles["label"] = kNoColumn;
     if (!plain && index == 0) CLEAVE_RETURN_IF_ERROR(NoteRemoval(*table, source, roles));
-    v1::VertexChunk none;
-    return ScanRuns(*table, ColumnsWithRoles(roles), 0,
-                    [&](const RowRun& run) { return send(run, none); });
+    return ScanRuns(*table, ColumnsWithRoles(roles), 0, [&](const RowRun& run) {
+      v1::VertexChunk ids;
+      ids.set_rows(run.rows());
+      if (roles.at("id") != kNoColumn) {
+        CLEAVE_RETURN_IF_ERROR(ReadRole(run, source, roles, "id", *ids.mutable_ids()));
+      }
+      return send(run, ids);
+    });
   }
 
   absl::Status Survey() {
@@ -280,7 +286,9 @@ class EdgeTablesReader {
     CLEAVE_ASSIGN_OR_RETURN(std::vector<int> settled, IgnoredColumns(table, source));
     std::ranges::copy(ColumnsWithRoles(roles), std::back_inserter(settled));
     NoteUnused(table, settled,
-               "A row removes every edge with its ends, its type and any time that it has", note_);
+               "A row removes every edge with its ends and type, and with its time and id where "
+               "those are used",
+               note_);
     return absl::OkStatus();
   }
 

@@ -123,7 +123,7 @@ TEST(EdgeTables, AnAppendSendsWhatItsDatasetHas) {
   EXPECT_THAT(ReadChanges(files, full).edges, ElementsAre("1>2 b id=9 label=1 b.x=007"));
   files["dataset.yaml"] = "edges: {file: e.csv, type: b, remove: true}";
   const Rows removed = ReadChanges(files, full);
-  EXPECT_THAT(removed.edges, ElementsAre("1>2 b"));
+  EXPECT_THAT(removed.edges, ElementsAre("1>2 b id=9"));
   EXPECT_THAT(removed.notes, ElementsAre(HasSubstr("removes every edge with its ends")));
 }
 

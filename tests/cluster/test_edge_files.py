@@ -10,8 +10,8 @@ import yaml
 EDGES = 400
 
 
-def payments(seed=0):
-    rng = np.random.default_rng(seed)
+def payments():
+    rng = np.random.default_rng(0)
     pairs = rng.choice(60 * 60, EDGES, replace=False)
     amount = rng.normal(size=EDGES).round(3)
     splits = {f"split{i}": rng.choice(["train"] * 3 + ["val", "test"], EDGES) for i in range(2)}
@@ -19,7 +19,7 @@ def payments(seed=0):
         {
             "src": pairs // 60,
             "dst": pairs % 60,
-            "id": [f"p{seed}-{i}" for i in range(EDGES)],
+            "id": [f"p{i}" for i in range(EDGES)],
             "label": np.where(amount > 0, "fraud", "fine"),
             "amount": amount,
             "way": rng.choice(["card", "cash"], EDGES),
@@ -44,8 +44,8 @@ def test_csv_and_parquet_give_the_same_columns_and_labels(cleave, tmp_path):
     parquet = cleave.json("import", tmp_path / "parquet")
     assert [(column["name"], column["kind"]) for column in csv["edge_columns"]] == [
         ("amount", "number"),
-        ("day", "timestamp"),
         ("way", "category"),
+        ("day", "timestamp"),
     ]
     for key in ("edge_columns", "edge_types"):
         assert parquet[key] == csv[key]
@@ -59,7 +59,8 @@ def test_csv_and_parquet_give_the_same_columns_and_labels(cleave, tmp_path):
 
 def test_such_files_append_and_remove(cleave, tmp_path):
     first = payments()
-    later = payments(1).assign(src=lambda rows: rows.src + 100)
+    # Each joins the same two vertices as one of the first, so only its id tells them apart.
+    later = first.assign(id=first.id + "-again")
     cleave.run("import", saved(tmp_path / "first", first), "--name", tmp_path.name)
     cleave.run("append", tmp_path.name, saved(tmp_path / "later", later[later.columns[::-1]]))
     stored = cleave.json("append", tmp_path.name, saved(tmp_path / "gone", first[:7], remove=True))
