@@ -42,6 +42,7 @@ void SubgraphBuilder::Clear() {
     edges.sources.clear();
     edges.destinations.clear();
     edges.weights.clear();
+    edges.places.clear();
   }
   subgraph_.vertex_counts.clear();
   subgraph_.edge_counts.clear();
@@ -72,6 +73,7 @@ void SubgraphBuilder::SampleHop(const SubgraphOptions& options, int hop, int64_t
         edges.sources.push_back(Number(types_.relations[run.type].from, neighbors.sources[edge]));
         edges.destinations.push_back(static_cast<int32_t>(number));
         if (options.with_weights) edges.weights.push_back(neighbors.weights[edge]);
+        if (options.with_places) edges.places.push_back(static_cast<int32_t>(run.begin + edge));
         ++subgraph_.edge_counts[first_count + run.type];
       };
       const int32_t vertex = types_.starts[type] + subgraph_.vertices[type][number];

@@ -18,6 +18,7 @@ struct SubgraphOptions {
   // Whether each hop samples for every vertex so far, as in DGL, or for the newest, as in PyG.
   bool blocks = false;
   bool with_weights = false;
+  bool with_places = false;
   int64_t seed = 0;
 };
 
@@ -27,7 +28,10 @@ struct Subgraph {
   struct Edges {
     std::vector<int32_t> sources;
     std::vector<int32_t> destinations;
-    std::vector<float> weights;  // Empty unless they were asked for.
+    // These two are empty unless they were asked for. An edge's place is its index among all of its
+    // destination's stored in-edges, from which a client finds its id and its features.
+    std::vector<float> weights;
+    std::vector<int32_t> places;
   };
 
   std::vector<std::vector<int32_t>> vertices;  // By type, their stable ids within it.
@@ -40,7 +44,8 @@ struct Subgraph {
 // a builder, which takes four bytes for each of the graph's vertices.
 class SubgraphBuilder {
  public:
-  // `graph` is whole, in stable-id order and in the host's memory. Both must outlive the builder.
+  // `graph` is in stable-id order and in the host's memory. It has every stored edge that carries
+  // messages, so places need no edge_column::Place. Both arguments must outlive the builder.
   SubgraphBuilder(const GraphPart& graph, const GraphTypes& types);
 
   // Valid until the next call. Throws std::invalid_argument for an unknown or repeated seed.

@@ -23,6 +23,7 @@ absl::StatusOr<SubgraphOptions> OptionsOf(const v1::SampleRequest& request,
   SubgraphOptions options = {.fanouts = {},
                              .blocks = request.blocks(),
                              .with_weights = request.with_weights(),
+                             .with_places = request.with_places(),
                              .seed = request.seed()};
   if (!request.sampler().empty()) options.sampler = SamplerNamed(request.sampler());
   if ((options.with_weights || ReadsWeights(options.sampler)) && !IsWeighted(dataset)) {
@@ -70,9 +71,11 @@ class SubgraphSender {
     shape.mutable_edge_counts()->Assign(subgraph.edge_counts.begin(), subgraph.edge_counts.end());
     shape_bytes_ += shape.ByteSizeLong();
     for (const std::vector<int32_t>& vertices : subgraph.vertices) Append(AsBytes(vertices));
-    for (const auto& [sources, destinations, weights] : subgraph.edges) {
-      for (const auto array : {AsBytes(sources), AsBytes(destinations), AsBytes(weights)})
-        Append(array);
+    for (const Subgraph::Edges& edges : subgraph.edges) {
+      Append(AsBytes(edges.sources));
+      Append(AsBytes(edges.destinations));
+      Append(AsBytes(edges.weights));
+      Append(AsBytes(edges.places));
     }
     if (shape_bytes_ >= kChunkBytes) Flush();
   }
