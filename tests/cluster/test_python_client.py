@@ -146,7 +146,6 @@ def test_a_wrong_key_is_named(python_client, dataset, settings, message):
         ({"edges": {"likes": pa.table(EDGES)}}, "edges by \\(from, name, to\\)"),
         ({"source": pd.DataFrame(EDGES)}, "give tables as nodes= and edges="),
         ({"source": "/nonexistent/graph"}, "/nonexistent/graph"),
-        ({"source": Data(x=torch.ones(2, 1), train_mask=torch.ones(2, 3))}, "holds several splits"),
     ],
 )
 def test_bad_data_is_refused_and_stores_nothing(python_client, given, message):
@@ -219,7 +218,9 @@ def test_a_column_that_is_not_used_is_named(python_client):
     nodes = {"id": [1, 2, 3], "age": [4, 5, 6], "label": [0.0, None, 7.0]}
     nodes["split"] = ["train", "NA", "test"]
     with pytest.warns(UserWarning, match="edges: not used: \\['title'\\]") as caught:
-        dataset = python_client.import_dataset(nodes=nodes, edges=EDGES | {"title": ["a", "b"]})
+        dataset = python_client.import_dataset(
+            nodes=nodes, edges=EDGES | {"title": ["a", "b"]}, features={"edges": []}
+        )
     assert caught[0].filename == __file__
     assert dataset.features().tolist() == [[4], [5], [6]]
     assert dataset.labels().tolist() == [0, -1, 7]

@@ -13,6 +13,7 @@ import cleave
 import cleave.dgl
 import graphs
 import shops
+from multigraph import EDGES, VERTICES, multigraph
 
 
 def pairs(block, kind=None):
@@ -134,6 +135,49 @@ def check_typed_blocks(folder):
         assert sorted(block.edges[name].data["weight"].tolist()) == sorted(own["weight"].tolist())
     brands = block.srcnodes["brand"].data
     assert np.array_equal(brands["feat"], shop.features["brand"][brands[dgl.NID].numpy()])
+
+
+def described(block, kind):
+    """Each edge's id, ends and features, in order of id."""
+    source, _, destination = kind = block.to_canonical_etype(kind)
+    sources, destinations = block.edges(etype=kind)
+    columns = (
+        block.edges[kind].data[dgl.EID],
+        block.srcnodes[source].data[dgl.NID][sources],
+        block.dstnodes[destination].data[dgl.NID][destinations],
+        block.edges[kind].data["feat"],
+    )
+    return sorted(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def check_edge_data():
+    typed = [("user", "buys", "item"), ("item", "suits", "user"), ("user", "views", "item")]
+    for kinds in ([("_N", "_E", "_N")], typed):
+        edges = {kind: multigraph(seed) for seed, kind in enumerate(kinds)}
+        counts = {kind[2]: VERTICES for kind in kinds}
+        own = dgl.heterograph(
+            {kind: tuple(torch.from_numpy(ends)) for kind, (ends, _) in edges.items()}, counts
+        )
+        tables = {}
+        for kind, (ends, rows) in edges.items():
+            own.edges[kind].data["feat"] = torch.from_numpy(rows)
+            tables[kind] = {"src": ends[0], "dst": ends[1], "id": range(EDGES), "row": list(rows)}
+            tables[kind]["label"] = np.arange(EDGES) % 2
+        nodes = {name: {"id": range(VERTICES)} for name in counts}
+        seeds = {"item": torch.arange(VERTICES)}
+        if kinds != typed:
+            nodes, tables, seeds = nodes["_N"], tables[kinds[0]], seeds["item"]
+        stored = cleave.import_dataset(nodes=nodes, edges=tables)
+        sampler = dgl.dataloading.NeighborSampler([-1, -1], prefetch_edge_feats=["feat"])
+        ours = cleave.dgl.DataLoader(stored, seeds, sampler, batch_size=9)
+        theirs = dgl.dataloading.DataLoader(
+            own, seeds, dgl.dataloading.NeighborSampler([-1, -1]), batch_size=9
+        )
+        for (_, _, blocks), (_, _, expected) in zip(ours, theirs, strict=True):
+            for block, wanted in zip(blocks, expected, strict=True):
+                for kind in kinds:
+                    assert described(block, kind) == described(wanted, kind)
+                    assert set(block.edges[kind].data) == {dgl.EID, "feat"}
 
 
 def check_csv_dataset(folder):

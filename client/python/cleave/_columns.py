@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cleave._protocol import Message, message
@@ -12,11 +13,18 @@ Array = NDArray[Any]
 _INTEGER, _TEXT, _UNTYPED = 1, 2, 3
 
 
+def joined(pieces: list[Message], field: str, dtype: str) -> Array:
+    """The array that a stream sends in one field of its messages."""
+    return np.frombuffer(bytearray().join(getattr(piece, field) for piece in pieces), dtype)
+
+
 def to_arrow(column: Message) -> pa.Array:
+    missing = np.frombuffer(column.missing, bool) if column.missing else None
     if column.kind == _INTEGER:
-        return pa.array(np.frombuffer(column.data, "<i8"))
+        return pa.array(np.frombuffer(column.data, "<i8"), mask=missing)
     offsets = pa.py_buffer(bytes(4) + column.ends)
-    return pa.StringArray.from_buffers(offsets.size // 4 - 1, offsets, pa.py_buffer(column.data))
+    texts = pa.StringArray.from_buffers(offsets.size // 4 - 1, offsets, pa.py_buffer(column.data))
+    return texts if missing is None else pc.if_else(missing, None, texts)
 
 
 def from_arrow(values: pa.Array, *, untyped: bool = False) -> Message:

@@ -1,4 +1,4 @@
-"""Which columns of a vertex table are features, and of what kind, by the rules for Parquet."""
+"""Which columns of a table are features, and of what kind, by the rules for Parquet."""
 
 import difflib
 from collections.abc import Collection, Mapping, Sequence
@@ -17,8 +17,12 @@ from cleave._protocol import KINDS, MASKS, Message, message
 from cleave._table import Table
 from cleave.errors import InvalidInputError
 
-Names = Sequence[str] | Mapping[str, Sequence[str]]
-Kinds = Mapping[str, str] | Mapping[str, Mapping[str, str]]
+Names = Sequence[str] | Mapping[Any, Sequence[str]]
+Kinds = Mapping[str, str] | Mapping[Any, Mapping[str, str]]
+# By vertex type, and by (from, name, to).
+Tables = Mapping[Any, Table]
+_ALL_EDGES = "edges"
+_EDGE_ROLES = {"src", "dst", "type", "weight", "time", "id", "label", "split", *MASKS}
 _ITEM = r"(?i:[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan)"
 _ITEMS = rf"\s*({_ITEM}((\s*[,;]\s*|\s+){_ITEM})*)?\s*"
 # The brackets must match, since an interval such as "(0, 5]" is a category.
@@ -68,39 +72,67 @@ def _check_columns(argument: str, names: Collection[str], tables: Collection[Tab
             _refuse_unknown(argument, name, known, "column")
 
 
-def _for_each_type(
-    argument: str, given: Any, is_by_type: bool, tables: Mapping[str, Table]
-) -> dict[str, Any]:
-    def checked(value: Any, among: Collection[Table]) -> Collection[str]:
-        names = _checked_kinds(value) if argument == "kinds" else _listed(value, argument)
-        _check_columns(argument, names, among)
-        return names
+def _checked(argument: str, value: Any, among: Collection[Table]) -> Collection[str]:
+    names = _checked_kinds(value) if argument == "kinds" else _listed(value, argument)
+    _check_columns(argument, names, among)
+    return names
 
+
+def _for_all_types(argument: str, given: Any, vertices: Tables, edges: Tables) -> dict[Any, Any]:
+    if argument == "features":
+        return dict.fromkeys(vertices, _checked(argument, given, vertices.values()))
+    names = _checked(argument, given, [*vertices.values(), *edges.values()])
+    # To ignore the vertices' "weight" is not to ignore the edges' weights.
+    for_edges = [
+        name
+        for name in names
+        if name.lower() not in _EDGE_ROLES or not any(one.find(name) for one in vertices.values())
+    ]
+    own = {name: names[name] for name in for_edges} if isinstance(names, dict) else for_edges
+    return dict.fromkeys(vertices, names) | dict.fromkeys(edges, own)
+
+
+def _for_each_type(
+    argument: str, given: Any, is_by_type: bool, vertices: Tables, edges: Tables
+) -> dict[Any, Any]:
     if not is_by_type:
-        return {} if given is None else dict.fromkeys(tables, checked(given, tables.values()))
-    for vertex_type in given:
-        _refuse_unknown(argument, vertex_type, tables, "vertex type")
-    return {kind: checked(value, [tables[kind]]) for kind, value in given.items()}
+        return {} if given is None else _for_all_types(argument, given, vertices, edges)
+    tables, chosen = {**vertices, **edges}, {}
+    for kind, value in given.items():
+        if kind in tables:
+            chosen[kind] = _checked(argument, value, [tables[kind]])
+        elif kind == _ALL_EDGES:
+            chosen = dict.fromkeys(edges, _checked(argument, value, edges.values())) | chosen
+        elif isinstance(kind, tuple):
+            _refuse_unknown(argument, kind, list(map(str, edges)), "edge type")
+        else:
+            _refuse_unknown(argument, kind, [*vertices, _ALL_EDGES], "vertex type")
+    return chosen
 
 
 def choices_by_type(
-    tables: Mapping[str, Table], features: Names | None, kinds: Kinds | None, ignore: Names | None
-) -> dict[str, Choices]:
-    """Each argument is a dict by vertex type, or is for all types.
+    vertices: Tables,
+    edges: Tables,
+    features: Names | None,
+    kinds: Kinds | None,
+    ignore: Names | None,
+) -> dict[Any, Choices]:
+    """Each argument is a dict by type, in which "edges" stands for every edge type, or is for all.
 
-    In that case, a name in `kinds` or `ignore` need be a column of only one of them.
+    In that case, a name in `kinds` or `ignore` need be a column of only one table, and `features`
+    is only for vertices.
     """
     nested = isinstance(kinds, Mapping) and any(isinstance(own, Mapping) for own in kinds.values())
-    chosen = _for_each_type("features", features, isinstance(features, Mapping), tables)
-    stated = _for_each_type("kinds", kinds, nested, tables)
-    ignored = _for_each_type("ignore", ignore, isinstance(ignore, Mapping), tables)
+    chosen = _for_each_type("features", features, isinstance(features, Mapping), vertices, edges)
+    stated = _for_each_type("kinds", kinds, nested, vertices, edges)
+    ignored = _for_each_type("ignore", ignore, isinstance(ignore, Mapping), vertices, edges)
     return {
         kind: Choices(
             chosen.get(kind),
             {own: of for name, of in stated.get(kind, {}).items() if (own := table.find(name))},
             [own for name in ignored.get(kind, ()) if (own := table.find(name))],
         )
-        for kind, table in tables.items()
+        for kind, table in {**vertices, **edges}.items()
     }
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cleave._arrow_types import is_number, is_uuid, plain_column, to_column, uuid_array
+from cleave._columns import Array
 from cleave.errors import InvalidInputError
 
 # By a float's width: from 2 to this power, two integers can round to the same float.
@@ -76,7 +77,7 @@ def to_stored(values: pa.Array) -> pa.Array:
 def from_stored(ids: pa.Array, id_type: str) -> pa.Array:
     """In the type that `given_type` named. One that this client does not know changes nothing."""
     if id_type == "uuid":
-        return uuid_array(list(map(uuid.UUID, ids.to_pylist())))
+        return uuid_array([one and uuid.UUID(one) for one in ids.to_pylist()])
     if id_type == "uint64":
         return ids.cast(pa.uint64())
     if match := _DECIMAL.fullmatch(id_type):
@@ -85,6 +86,13 @@ def from_stored(ids: pa.Array, id_type: str) -> pa.Array:
         kind = getattr(pa, f"decimal{bits}", pa.decimal128)(precision, scale)
         return ids.cast(pa.string()).cast(kind)
     return ids
+
+
+def to_numpy(ids: pa.Array) -> Array:
+    """What `from_stored` gives, as a Dataset returns it."""
+    if is_uuid(ids.type):
+        return np.array(ids.to_pylist(), object)
+    return np.asarray(ids.to_numpy(zero_copy_only=False, writable=True))
 
 
 def read_ids(ids: Any) -> tuple[pa.Array, str]:

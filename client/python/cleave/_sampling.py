@@ -29,6 +29,7 @@ class Subgraph:
     sources: list[Array]
     destinations: list[Array]
     weights: list[Array]  # Empty unless they were asked for.
+    edge_indices: list[Array]  # Likewise. They are columns of Dataset.edge_index.
     vertex_counts: Array  # For the seeds and then each hop, by type.
     edge_counts: Array  # For each hop, by type.
 
@@ -114,6 +115,7 @@ class Sampling:
         seed: int,
         blocks: bool,
         with_weights: bool,
+        with_edge_ids: bool,
     ) -> None:
         self._dataset = dataset
         self._with_weights = with_weights
@@ -124,12 +126,19 @@ class Sampling:
             "fanouts": [operator.index(fanout) for hop in fanouts for fanout in hop],
             "blocks": blocks,
             "with_weights": with_weights,
+            "with_places": with_edge_ids,
             "seed": seed,
         }
         counts = [kind.count for kind in dataset._stored.vertex_types]
         self._starts = [0, *itertools.accumulate(counts)]
         # Refuses bad settings now, and has the sampler load the graph.
         list(dataset._connection.stream("SamplingService.Sample", **self._request))
+        # For each edge type: its destinations' type, and the numbering of the edges into that.
+        self._edge_numberings = [
+            (kind.to, dataset._edge_numbering(kind.to))
+            for kind in dataset._stored.edge_types
+            if with_edge_ids
+        ]
 
     def draw(self, batches: Iterable[Seeds]) -> Iterator[Subgraph]:
         """The sampler works ahead of the caller. If it is lost, another goes on."""
@@ -176,23 +185,29 @@ class Sampling:
         dataset, shape = self._dataset, answer.next_shape()
         vertex_counts = np.array(shape.vertex_counts[:]).reshape(-1, len(dataset.vertex_types))
         edge_counts = np.array(shape.edge_counts[:]).reshape(-1, len(dataset.edge_types))
-        per_edge = 3 if self._with_weights else 2
+        per_edge = 2 + bool(self._with_weights) + bool(self._edge_numberings)
         stable = [answer.next_array(size) for size in vertex_counts.sum(axis=0).tolist()]
         edges = [
             answer.next_array(size)
             for size in edge_counts.sum(axis=0).tolist()
             for _ in range(per_edge)
         ]
+        destinations = [own.astype(np.int64) for own in edges[1::per_edge]]
+        places = edges[per_edge - 1 :: per_edge]
         return Subgraph(
             [
                 dataset._numbering(kind).indices.take(vertices)
                 for kind, vertices in enumerate(stable)
             ],
             [sources.astype(np.int64) for sources in edges[0::per_edge]],
-            [destinations.astype(np.int64) for destinations in edges[1::per_edge]],
+            destinations,
             [weights.view("<f4").copy() for weights in edges[2::per_edge]]
             if self._with_weights
             else [],
+            [
+                numbering.find(stable[to].take(destinations[kind]), places[kind])
+                for kind, (to, numbering) in enumerate(self._edge_numberings)
+            ],
             vertex_counts,
             edge_counts,
         )

@@ -244,6 +244,13 @@ class Table:
         lengths = pc.unique(pc.list_value_length(column)).to_pylist()
         return sorted(filter(None, lengths)) or [1]
 
+    def holds_splits(self, name: str) -> bool:
+        """Whether it is text that names a split in some row, and nothing else in any."""
+        words = pa.array(list(_SPLITS))
+        return is_text(self.kind(name)) and self.holds_only(
+            name, lambda texts: pc.is_in(pc.utf8_lower(texts), words)
+        )
+
     def splits(self, name: str) -> bytes:
         words = pc.utf8_lower(
             pc.utf8_trim_whitespace(self._cast(name, self.arrow[name], pa.string()))
@@ -269,7 +276,7 @@ class Table:
             if not np.isin(marks, (0, 1)).all():
                 raise self.bad(name, "must be true or false in each row")
             if splits[marks == 1].any():
-                raise self.bad(name, "shares a vertex with another mask")
+                raise self.bad(name, "shares a row with another mask")
             splits[marks == 1] = split
         return splits.tobytes()
 

@@ -1,6 +1,7 @@
 """Tables in memory as the chunks of an import, by the rules for Parquet files."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,75 @@ import pyarrow as pa
 
 from cleave._arrow_types import is_list
 from cleave._embed import TextModel
-from cleave._features import Choices, FeatureColumns
+from cleave._features import Choices, FeatureColumns, Kinds, Names, choices_by_type
 from cleave._protocol import LEFT_OUT, MASKS, SPLITS, Message, message
 from cleave._table import Table
 from cleave.errors import InvalidInputError
 
 EdgeType = tuple[str, str, str]
+_NUMBERED_SPLIT = re.compile(r"split_?(\d+)", re.IGNORECASE)
 _WHY_LEFT_OUT = {
     "identifier": "it only identifies a row; to use it, give its kind in kinds=",
     "empty": "no row has a value",
 }
+
+
+class _Labels:
+    """A table's column "label", if it has one. With `values`, whole labels are quantities."""
+
+    def __init__(self, table: Table, values: bool) -> None:
+        self.name = table.claim("label")
+        # Empty if the labels are classes.
+        self.value_names: list[str] = []
+        if self.name and is_list(table.kind(self.name)):
+            self.value_names = [str(index) for index in range(table.width(self.name))]
+        elif self.name and (values or table.has_fractions(self.name)):
+            self.value_names = [self.name]
+
+    def chunk_fields(self, run: Table) -> dict[str, Any]:
+        """For a VertexChunk of those rows."""
+        if self.name and self.value_names:
+            values = run.numbers(self.name, len(self.value_names))
+            return {"value_names": self.value_names, "values": values.tobytes()}
+        return {"labels": run.classes(self.name)} if self.name else {}
+
+
+class _Splits:
+    """A table's split `columns`, or else its masks."""
+
+    def __init__(self, table: Table, columns: list[str]) -> None:
+        self.columns = [table.take(name) for name in columns]
+        self._masks = (
+            {}
+            if columns
+            else {own: split for name, split in MASKS.items() if (own := table.claim(name))}
+        )
+
+    def first(self, rows: Table) -> bytes:
+        """Empty if the table has none."""
+        if self.columns:
+            return rows.splits(self.columns[0])
+        return rows.masked(self._masks) if self._masks else b""
+
+
+def _split_columns(table: Table, choices: Choices) -> list[str]:
+    """The column "split", and then numbered ones such as "split0", in the order of the numbers."""
+    numbered = {
+        name: int(match[1])
+        for name in table.unused
+        if (match := _NUMBERED_SPLIT.fullmatch(name.strip()))
+        and name not in (*choices.kinds, *(choices.features or ()))
+        and table.holds_splits(name)
+    }
+    return [*filter(None, [table.find("split")]), *sorted(numbered, key=numbered.__getitem__)]
+
+
+def _warn_of_left_out(table: Table, own: FeatureColumns, stored: Message) -> None:
+    names = {column.name for column in own.columns}
+    for column in stored.columns:
+        if column.left_out and column.name in names:
+            why = _WHY_LEFT_OUT.get(LEFT_OUT.get(column.left_out, ""), "it is of no use")
+            table.warn(f"{column.name!r} is left out, as {why}")
 
 
 class VertexTable:
@@ -28,40 +88,28 @@ class VertexTable:
         self._table = table
         table.ignore(choices.ignore)
         self._id = table.take("id")
-        self._label, self._split = table.claim("label"), table.claim("split")
-        self._masks = (
-            {}
-            if self._split
-            else {own: split for name, split in MASKS.items() if (own := table.claim(name))}
-        )
-        self._values = values
+        self._labels = _Labels(table, values)
+        self._splits = _Splits(table, _split_columns(table, choices))
         self.features = FeatureColumns(table, choices)
 
-    def warn_of_outcome(self, stored: Message) -> None:
-        """`stored` is what became of this type."""
+    def warn_of_outcome(self, dataset: Message) -> None:
+        """`dataset` is what the import stored."""
         table = self._table
-        for column in stored.columns:
-            if column.left_out:
-                why = _WHY_LEFT_OUT.get(LEFT_OUT.get(column.left_out, ""), "it is of no use")
-                table.warn(f"{column.name!r} is left out, as {why}")
+        stored = next(kind for kind in dataset.vertex_types if kind.name == self.type)
+        _warn_of_left_out(table, self.features, stored)
         if stored.split_generated:
             counts = ", ".join(f"{getattr(stored.splits, split):,} {split}" for split in SPLITS)
             table.warn(f"has no split, so one was drawn from its ids: {counts}")
-        elif self._split or self._masks:
-            given = np.count_nonzero(np.frombuffer(self._splits(table), np.uint8))
+        elif splits := self._splits.first(table):
+            given = np.count_nonzero(np.frombuffer(splits, np.uint8))
             if lost := given - sum(getattr(stored.splits, split) for split in SPLITS):
                 table.warn(f"{lost} vertices have a split but no label, and so are in no split")
-
-    def _splits(self, rows: Table) -> bytes:
-        if self._split:
-            return rows.splits(self._split)
-        return rows.masked(self._masks) if self._masks else b""
 
     def ids(self) -> pa.Array:
         return self._table.values(self._id)
 
     def chunks(self) -> Iterator[Message]:
-        value_names = self._value_names()
+        split_names = self._splits.columns if len(self._splits.columns) > 1 else []
         for first, run in self._table.runs(self.features.embedded_bytes()):
             chunk = message(
                 "VertexChunk",
@@ -69,26 +117,69 @@ class VertexTable:
                 type=self.type,
                 rows=len(run.arrow),
                 ids=run.ids(self._id),
-                splits=self._splits(run),
-                value_names=value_names,
+                splits=self._splits.first(run),
+                split_names=split_names,
+                more_splits=map(run.splits, split_names[1:]),
+                **self._labels.chunk_fields(run),
                 **self.features.chunk_fields(run),
             )
-            if self._label and value_names:
-                chunk.values = run.numbers(self._label, len(value_names)).tobytes()
-            elif self._label:
-                chunk.labels.CopyFrom(run.classes(self._label))
             yield message("ImportDatasetRequest", vertices=chunk)
 
-    def _value_names(self) -> list[str]:
-        """Empty if the labels are classes."""
-        if self._label is None:
-            return []
-        if is_list(self._table.kind(self._label)):
-            return [str(index) for index in range(self._table.width(self._label))]
-        return [self._label] if self._values or self._table.has_fractions(self._label) else []
+
+class EdgeTable:
+    """`values` is as for a VertexTable."""
+
+    def __init__(
+        self, kind: EdgeType, table: Table, choices: Choices, values: bool, undirected: bool
+    ) -> None:
+        self._common = {"from": kind[0], "type": kind[1], "to": kind[2], "undirected": undirected}
+        self._table = table
+        table.ignore(choices.ignore)
+        self._ends = table.take("src"), table.take("dst")
+        self._type = None if kind[1] else table.claim("type")
+        self._id, self._weight, self._time = map(table.claim, ("id", "weight", "time"))
+        self._labels = _Labels(table, values)
+        if self._labels.name and (width := len(self._labels.value_names)) > 1:
+            raise table.bad(
+                self._labels.name, f"has lists of {width} values; an edge has one label"
+            )
+        self._splits = _Splits(table, ["split"] if table.find("split") else [])
+        self.features = FeatureColumns(table, choices)
+
+    def warn_of_outcome(self, dataset: Message) -> None:
+        """`dataset` is what the import stored."""
+        _warn_of_left_out(self._table, self.features, dataset.edge_features)
+
+    def chunks(self) -> Iterator[Message]:
+        for first, run in self._table.runs(self.features.embedded_bytes()):
+            chunk = message(
+                "EdgeChunk",
+                origin={"file": run.title, "first_row": first},
+                rows=len(run.arrow),
+                sources=run.ids(self._ends[0]),
+                destinations=run.ids(self._ends[1]),
+                types=run.classes(self._type) if self._type else None,
+                weights=run.numbers(self._weight, 1).tobytes() if self._weight else b"",
+                times=run.times(self._time) if self._time else b"",
+                splits=self._splits.first(run),
+                attributes=self._attributes(run),
+                **self._common,
+            )
+            yield message("ImportDatasetRequest", edges=chunk)
+
+    def _attributes(self, run: Table) -> Message | None:
+        if not (self._id or self._labels.name or self.features.columns):
+            return None
+        return message(
+            "VertexChunk",
+            rows=len(run.arrow),
+            ids=run.ids(self._id) if self._id else None,
+            **self._labels.chunk_fields(run),
+            **self.features.chunk_fields(run),
+        )
 
 
-def embed_text(tables: list[VertexTable], model_name: str) -> None:
+def embed_text(tables: Sequence[VertexTable | EdgeTable], model_name: str) -> None:
     """Has that pretrained model turn the columns that are stated to be text into vectors."""
     if not any(table.features.has_text() for table in tables):
         raise InvalidInputError(
@@ -99,37 +190,11 @@ def embed_text(tables: list[VertexTable], model_name: str) -> None:
         table.features.embed_text(model)
 
 
-class EdgeTable:
-    def __init__(self, kind: EdgeType, table: Any, undirected: bool) -> None:
-        self._common = {"from": kind[0], "type": kind[1], "to": kind[2], "undirected": undirected}
-        self._table = table = Table(table, f"edges[{kind!r}]" if any(kind) else "edges")
-        self._ends = table.take("src"), table.take("dst")
-        self._type = None if kind[1] else table.claim("type")
-        self._weight, self._time, self._split = map(table.claim, ("weight", "time", "split"))
-        table.warn_of_unused()
-
-    def chunks(self) -> Iterator[Message]:
-        for first, run in self._table.runs():
-            chunk = message(
-                "EdgeChunk",
-                origin={"file": run.title, "first_row": first},
-                rows=len(run.arrow),
-                sources=run.ids(self._ends[0]),
-                destinations=run.ids(self._ends[1]),
-                types=run.classes(self._type) if self._type else None,
-                weights=run.numbers(self._weight, 1).tobytes() if self._weight else b"",
-                times=run.times(self._time) if self._time else b"",
-                splits=run.splits(self._split) if self._split else b"",
-                **self._common,
-            )
-            yield message("ImportDatasetRequest", edges=chunk)
-
-
 def _is_table(value: Any) -> bool:
     return isinstance(value, Mapping | pa.Table | pa.RecordBatch) or hasattr(value, "columns")
 
 
-def by_type(tables: Any, untyped: Any) -> Mapping[Any, Any]:
+def _by_type(tables: Any, untyped: Any) -> Mapping[Any, Any]:
     """Tells a dictionary of tables from a table, which may be a dictionary of columns."""
     if tables is None:
         return {}
@@ -141,3 +206,47 @@ def by_type(tables: Any, untyped: Any) -> Mapping[Any, Any]:
                 )
         return tables
     return {untyped: tables}
+
+
+def _has_float_labels(table: Table) -> bool:
+    return "label" in table.arrow.column_names and bool(pa.types.is_floating(table.kind("label")))
+
+
+def read_tables(
+    nodes: Any,
+    edges: Any,
+    features: Names | None,
+    kinds: Kinds | None,
+    ignore: Names | None,
+    *,
+    undirected: bool,
+    values: bool,
+    from_tensors: bool,
+) -> tuple[list[VertexTable], list[EdgeTable]]:
+    """The arguments are those of `Client.import_dataset`.
+
+    Labels that come `from_tensors` are never classes if they are floats. In pandas they may be.
+    """
+    vertex_tables = {
+        kind: Table(table, f"nodes[{kind!r}]" if kind else "nodes")
+        for kind, table in _by_type(nodes, "").items()
+    }
+    edge_tables = {
+        kind: Table(table, f"edges[{kind!r}]" if any(kind) else "edges")
+        for kind, table in _by_type(edges, ("", "", "")).items()
+    }
+    choices = choices_by_type(vertex_tables, edge_tables, features, kinds, ignore)
+
+    def has_values(table: Table) -> bool:
+        return values or (from_tensors and _has_float_labels(table))
+
+    return (
+        [
+            VertexTable(kind, table, choices[kind], has_values(table))
+            for kind, table in vertex_tables.items()
+        ],
+        [
+            EdgeTable(kind, table, choices[kind], has_values(table), undirected)
+            for kind, table in edge_tables.items()
+        ],
+    )

@@ -9,10 +9,12 @@ import torch
 
 from cleave._protocol import SPLITS
 from cleave._warnings import warn
-from cleave.dataset import Dataset
+from cleave.dataset import Column, Dataset
 from cleave.errors import InvalidInputError
 
 DEFAULT_CACHE_BYTES = 1 << 30
+ENCODE_ADVICE = "give the loader dataset.encoded(results), which applies a job's encoders"
+GAPS_ADVICE = f"{ENCODE_ADVICE}, or fill the gaps before the import"
 
 
 def random_seed() -> int:
@@ -39,18 +41,21 @@ def indices_of(dataset: Dataset, kind: int, given: Any) -> torch.Tensor:
     return seeds
 
 
+def warn_of_absent_columns(whose: str, columns: list[Column]) -> None:
+    """Names the columns that only encoders can turn into numbers."""
+    if absent := [one.name for one in columns if not one.width and not one.left_out]:
+        warn(f"{whose} are only numbers and vectors, without {absent}; for those, {ENCODE_ADVICE}")
+
+
 def _check_raw_columns(dataset: Dataset) -> None:
     """Without encoders, x is the stored numbers and vectors, which may not be fit for a model."""
-    advice = "give the loader dataset.encoded(results), which applies a job's encoders"
     for stored, described in zip(dataset._stored.vertex_types, dataset.vertex_types, strict=True):
         whose = f"the features of {described.name!r}" if described.name else "the features"
         if stored.has_gaps:
             raise InvalidInputError(
-                f"{whose} have gaps, which would reach the model as NaN; {advice}, "
-                "or fill the gaps before the import"
+                f"{whose} have gaps, which would reach the model as NaN; {GAPS_ADVICE}"
             )
-        if absent := [one.name for one in described.columns if not one.width and not one.left_out]:
-            warn(f"{whose} are only numbers and vectors, without {absent}; for those, {advice}")
+        warn_of_absent_columns(whose, described.columns)
 
 
 class _FeatureCache:

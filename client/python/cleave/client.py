@@ -17,15 +17,14 @@ import pyarrow as pa
 from cleave import _program
 from cleave._columns import list_array
 from cleave._connection import Connection, Security
-from cleave._features import Kinds, Names, choices_by_type
-from cleave._from_pyg import has_float_labels, is_pyg, tables_of
+from cleave._features import Kinds, Names
+from cleave._from_pyg import is_pyg, tables_of
 from cleave._ids import from_stored, read_ids
 from cleave._local_store import LocalStore
 from cleave._locations import absolute, is_uri
 from cleave._protocol import Message, message
 from cleave._settings import flatten, to_config, to_flags, to_yaml
-from cleave._table import Table
-from cleave._tables import EdgeTable, VertexTable, by_type, embed_text
+from cleave._tables import EdgeTable, VertexTable, embed_text, read_tables
 from cleave.dataset import Compaction, Dataset
 from cleave.errors import CleaveError, InvalidInputError, NotFoundError
 from cleave.job import Job, OnStep, Step
@@ -170,11 +169,12 @@ class Client:
         returned, with `repeated` set; `again` stores them all the same.
 
         `nodes` and `edges` are each a table of pandas, Polars or Arrow, or a dict of them by vertex
-        type and by (from, name, to). Every vertex column without a role is a feature, unless
-        `features` chooses some or `ignore` drops some. `kinds` says which is a "number",
-        "category", "text", "timestamp" or "vector", in place of what would be inferred. Those three
-        may be dicts by vertex type. `text_model` names a pretrained sentence model for the columns
-        stated as text. `values` says that whole labels are quantities. `format` is for a path.
+        type and by (from, name, to). Every column without a role is a feature, unless `features`
+        chooses some or `ignore` drops some. `kinds` says which is a "number", "category", "text",
+        "timestamp" or "vector", in place of what would be inferred. Those three may be dicts by
+        type, in which "edges" stands for every edge type. `text_model` names a pretrained sentence
+        model for the columns stated as text. `values` says that whole labels are quantities.
+        `format` is for a path.
         """
         if (source is None) == (nodes is None and edges is None):
             raise InvalidInputError("give a source, or else nodes and edges")
@@ -199,26 +199,18 @@ class Client:
             raise InvalidInputError(f"precision is {precision!r}; it must be fp32, fp16 or bf16")
         if source is not None:
             nodes, edges = tables_of(source, values)
-        tables = {
-            kind: Table(table, f"nodes[{kind!r}]" if kind else "nodes")
-            for kind, table in by_type(nodes, "").items()
-        }
-        choices = choices_by_type(tables, features, kinds, ignore)
-        vertices = [
-            VertexTable(
-                kind,
-                table,
-                choices[kind],
-                values or (source is not None and has_float_labels(table.arrow)),
-            )
-            for kind, table in tables.items()
-        ]
-        links = [
-            EdgeTable(kind, table, undirected)
-            for kind, table in by_type(edges, ("", "", "")).items()
-        ]
+        vertices, links = read_tables(
+            nodes,
+            edges,
+            features,
+            kinds,
+            ignore,
+            undirected=undirected,
+            values=values,
+            from_tensors=source is not None,
+        )
         if text_model is not None:
-            embed_text(vertices, text_model)
+            embed_text([*vertices, *links], text_model)
         header = {"feature_precision": _PRECISIONS[precision or "fp32"], "again": again}
         return self._import_tables(name, header, vertices, links)
 
@@ -394,9 +386,9 @@ class Client:
         stored = response.dataset
         if name is None:
             self._unnamed.append(stored.ref.name)
-        described = {kind.name: kind for kind in stored.vertex_types}
-        for table in vertices:
-            table.warn_of_outcome(described[table.type])
+        tables: list[VertexTable | EdgeTable] = [*vertices, *links]
+        for table in tables:
+            table.warn_of_outcome(stored)
         orders = {table.type: table.ids() for table in vertices}
         dataset = Dataset(self._connection, stored, self._delete, orders)
         dataset.repeated = response.repeated
@@ -413,7 +405,10 @@ class Client:
         # The keys come first, so that a wrong one costs no import.
         config = to_config({key: value for key, value in flat.items() if key != "dataset"})
         if flat.get("dataset") is not None:
-            config.dataset.CopyFrom(message("DatasetRef", **self._resolve(flat["dataset"])._ref))
+            dataset = self._resolve(flat["dataset"])
+            config.dataset.CopyFrom(message("DatasetRef", **dataset._ref))
+            if dataset.split and not config.HasField("split"):
+                config.split = dataset.split
         return config
 
     def _config_for_model(self, model: Model, flat: Mapping[str, Any]) -> Message:
@@ -428,11 +423,13 @@ class Client:
     def _flags(self, flat: Mapping[str, Any]) -> list[str]:
         if flat.get("dataset") is None:
             return to_flags({key: value for key, value in flat.items() if key != "dataset"})
-        return to_flags({**flat, "dataset": self._latest_name(flat["dataset"])})
+        given = flat["dataset"]
+        split = {"split": given.split} if isinstance(given, Dataset) and given.split else {}
+        return to_flags({**split, **flat, "dataset": self._latest_name(given)})
 
     def _latest_name(self, given: Any) -> str:
         dataset = self._resolve(given)
-        if self.dataset(dataset.name)._ref != dataset._ref:
+        if not self.dataset(dataset.name)._ref.items() <= dataset._ref.items():
             raise InvalidInputError(
                 f"with a job or a model in files, {dataset.name!r} must be its latest version"
             )
@@ -443,6 +440,9 @@ class Client:
         if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
             raise InvalidInputError(f"the values of {key} are {values!r}; they must be a list")
         if key == "dataset":
+            values = list(values)
+            if any(isinstance(value, Dataset) and value.split for value in values):
+                raise InvalidInputError("to vary the split column, vary the key split, not dataset")
             values = [self._latest_name(value) for value in values]
         if key == "train.init_from":
             values = [value and (_as_path(value) or _job_id(value)) for value in values]

@@ -2,17 +2,18 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cleave._columns import Array, class_names, to_arrow
+from cleave._columns import Array, class_names, joined, to_arrow
 from cleave._connection import Connection
+from cleave._edges import EdgeNumbering, InEdges, read_edge_features
 from cleave._encoders import encoders_of
-from cleave._ids import from_stored, read_ids
+from cleave._ids import from_stored, read_ids, to_numpy
 from cleave._protocol import CHUNK_BYTES, KINDS, LEFT_OUT, SPLITS, Message
 from cleave._settings import flatten, to_config
 from cleave._warnings import warn
@@ -57,9 +58,16 @@ def _columns(stored: Message) -> list[Column]:
     return [Column(", ".join(stored.feature_columns), "vector", stored.feature_width)]
 
 
+def _split_sizes(stored: Message) -> dict[str, int]:
+    return {split: getattr(stored.splits, split) for split in SPLITS}
+
+
 @dataclass(frozen=True)
 class VertexType:
-    """`feature_width` is that of the rows of `Dataset.features`."""
+    """`feature_width` is that of the rows of `Dataset.features`.
+
+    `split_columns` names its splits if it has several, for `Dataset.with_split`.
+    """
 
     name: str
     count: int
@@ -69,6 +77,7 @@ class VertexType:
     value_names: list[str]
     splits: dict[str, int]
     columns: list[Column]
+    split_columns: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -96,10 +105,6 @@ class _Numbering:
         return cls(stable, indices)
 
 
-def _joined(pieces: list[Message], field: str, dtype: str) -> Array:
-    return np.frombuffer(bytearray().join(getattr(piece, field) for piece in pieces), dtype)
-
-
 class Dataset:
     """One version of a stored graph.
 
@@ -118,6 +123,7 @@ class Dataset:
         self.name: str = stored.ref.name
         self.version: int = stored.ref.version
         self.repeated = False
+        self.split: str | None = None
         self.vertex_types = [
             VertexType(
                 kind.name,
@@ -126,8 +132,9 @@ class Dataset:
                 list(kind.feature_columns),
                 class_names(kind.classes, kind.text_classes),
                 list(kind.value_names),
-                {split: getattr(kind.splits, split) for split in SPLITS},
+                _split_sizes(kind),
                 _columns(kind),
+                [split.name for split in kind.split_columns],
             )
             for kind in stored.vertex_types
         ]
@@ -137,6 +144,8 @@ class Dataset:
             (names[getattr(kind, "from")], kind.name, names[kind.to]): kind.count
             for kind in stored.edge_types
         }
+        # The feature columns of all edge types together.
+        self.edge_columns = _columns(stored.edge_features)
         self._connection = connection
         self._delete = delete
         self._stored = stored
@@ -147,6 +156,7 @@ class Dataset:
         }
         self._orders = dict(orders or {})
         self._numberings: dict[int, _Numbering] = {}
+        self._edge_numberings: dict[int, EdgeNumbering] = {}
         self._encoders: Message | None = None
 
     def __repr__(self) -> str:
@@ -176,8 +186,24 @@ class Dataset:
         ordered._numbering(kind)
         return ordered
 
+    def with_split(self, name: str) -> "Dataset":
+        """The same graph, whose masks, loaders and jobs use that one of its split columns."""
+        known = sorted({split for kind in self.vertex_types for split in kind.split_columns})
+        if name not in known:
+            choices = f"it must be one of {known}" if known else "the dataset has only one"
+            raise NotFoundError(f"the split column is {name!r}; {choices}")
+        view = copy.copy(self)
+        view.split = name
+        view._ref = self._ref | {"split": name}
+        view._stored = self._connection.call("CatalogService.GetDataset", dataset=view._ref).dataset
+        view.vertex_types = [
+            replace(described, splits=_split_sizes(stored))
+            for described, stored in zip(self.vertex_types, view._stored.vertex_types, strict=True)
+        ]
+        return view
+
     def encoded(self, model: Any) -> "Dataset":
-        """The same graph, whose `features` and loaders give a model's inputs.
+        """The same graph, whose `features`, `edge_features` and loaders give a model's inputs.
 
         `model` is Results, or the path of saved results or of a safetensors file. The store applies
         its encoders by column name, and refuses a column that is missing or of another kind. A
@@ -195,10 +221,8 @@ class Dataset:
         """In the order of the table or the Data that was imported, and otherwise ascending."""
         kind = self._type(vertex_type)
         id_type = self._stored.vertex_types[kind].id_type
-        ids = from_stored(self._read_ids(kind).take(self._numbering(kind).stable), id_type)
-        if id_type == "uuid":
-            return np.array(ids.to_pylist(), object)
-        return np.asarray(ids.to_numpy(zero_copy_only=False, writable=True))
+        ids = self._read_ids(kind).take(self._numbering(kind).stable)
+        return to_numpy(from_stored(ids, id_type))
 
     def features(self, indices: Any = None, vertex_type: str | None = None) -> Array:
         """float32 rows: of all vertices, or of some.
@@ -229,7 +253,7 @@ class Dataset:
                 "import no label as empty, and quantities with values=True"
             )
         names = np.array([*(classes if plain else range(len(classes))), -1], np.int64)
-        labels: Array = names[_joined(self._read_vertices(kind), "labels", "<i4")[stable]]
+        labels: Array = names[joined(self._read_vertices(kind), "labels", "<i4")[stable]]
         return labels
 
     def mask(self, split: str, vertex_type: str | None = None) -> Array:
@@ -237,28 +261,41 @@ class Dataset:
         if split not in SPLITS:
             raise InvalidInputError(f"the split is {split!r}; it must be train, val or test")
         kind = self._type(vertex_type)
-        splits = _joined(self._read_vertices(kind), "splits", "u1")
+        splits = joined(self._read_vertices(kind), "splits", "u1")
         mask: Array = splits[self._numbering(kind).stable] == SPLITS[split]
         return mask
 
     def edge_index(self, edge_type: tuple[str, str, str] | None = None) -> Array:
-        """The sources' indices over the destinations', of the edges that carry messages."""
-        types = list(self.edge_types)
-        if edge_type not in types and (edge_type is not None or len(types) != 1):
-            raise NotFoundError(f"the edge type is {edge_type!r}; it must be one of {types}")
-        number = 0 if edge_type is None else types.index(edge_type)
-        source, destination = self._type(types[number][0]), self._type(types[number][2])
-        pieces = self._read("ReadTopology", selection=self._selection(destination))
-        counts = _joined(pieces, "edge_counts", "<i8")
-        sources = _joined(pieces, "sources", "<i8")
-        destinations = np.repeat(np.arange(len(counts)), counts)
-        own = _joined(pieces, "edge_types", "<i4") == number if len(types) > 1 else slice(None)
-        return np.stack(
-            [
-                self._numbering(source).indices[sources[own]],
-                self._numbering(destination).indices[destinations[own]],
-            ]
-        )
+        """The sources' indices over the destinations', of the edges that carry messages.
+
+        An edge's index is its column here. Edges with ids are in the order of those, and added
+        reverses then come last. Others are in the store's order, which the version fixes.
+        """
+        number, destination = self._edge_type(edge_type)
+        source = getattr(self._stored.edge_types[number], "from")
+        edges = InEdges(self, destination)
+        own = edges.positions(number)
+        destinations = np.repeat(self._numbering(destination).indices, edges.degrees)
+        return np.stack([self._numbering(source).indices[edges.sources[own]], destinations[own]])
+
+    def edge_ids(self, edge_type: tuple[str, str, str] | None = None) -> Array:
+        """The user's id of each edge of `edge_index`. An added reverse has its original's."""
+        number, destination = self._edge_type(edge_type)
+        edges = InEdges(self, destination)
+        if (ids := edges.ids(number, edges.positions(number))) is None:
+            raise NotFoundError("these edges have no ids; import them with a column 'id'")
+        return to_numpy(ids)
+
+    def edge_features(self, edge_type: tuple[str, str, str] | None = None) -> Array:
+        """A float32 row for each edge of `edge_index`.
+
+        It has the numbers and vectors of `edge_columns`, with NaN for a gap, unless this is
+        `encoded`.
+        """
+        number, destination = self._edge_type(edge_type)
+        edges = InEdges(self, destination)
+        rows = read_edge_features(self, destination, len(edges.sources))
+        return rows.take(edges.positions(number), axis=0)
 
     def partition(
         self, parts: int, method: str = "multilevel", **settings: Any
@@ -298,7 +335,7 @@ class Dataset:
                 [to_arrow(piece.ids).cast(ids.type) for piece in own], ids.type
             )
             places = pc.index_in(ids, listed).to_numpy()
-            arrays[described.name] = _joined(own, "values", "<i4")[places].astype(np.int64)
+            arrays[described.name] = joined(own, "values", "<i4")[places].astype(np.int64)
         if rows == _POSITIONS and any(kind.removed for kind in self._stored.vertex_types):
             taken = np.sort(np.concatenate(list(arrays.values())))
             arrays = {name: np.searchsorted(taken, own) for name, own in arrays.items()}
@@ -312,6 +349,19 @@ class Dataset:
             raise NotFoundError(f"the vertex type is {name!r}; it must be one of {names}")
         return names.index(name)
 
+    def _edge_type(self, name: tuple[str, str, str] | None) -> tuple[int, int]:
+        """Its number, and that of its destinations' type."""
+        types = list(self.edge_types)
+        if name not in types and (name is not None or len(types) != 1):
+            raise NotFoundError(f"the edge type is {name!r}; it must be one of {types}")
+        number = 0 if name is None else types.index(name)
+        return number, self._stored.edge_types[number].to
+
+    def _edge_numbering(self, kind: int) -> EdgeNumbering:
+        if kind not in self._edge_numberings:
+            self._edge_numberings[kind] = EdgeNumbering.read(self, kind)
+        return self._edge_numberings[kind]
+
     def _numbering(self, kind: int) -> _Numbering:
         if kind not in self._numberings:
             count = self._stored.vertex_types[kind].count
@@ -322,7 +372,7 @@ class Dataset:
         stored = self._stored.vertex_types[kind]
         live = np.arange(stored.count)
         if stored.removed:
-            live = np.delete(live, _joined(self._read_vertices(kind), "removed", "<i8"))
+            live = np.delete(live, joined(self._read_vertices(kind), "removed", "<i8"))
         wanted = self._orders.get(stored.name)
         # Stable ids are in the order of the ids, but for appends and numbers stored as text.
         numbers = stored.id_type if stored.text_ids and stored.id_type != "uuid" else ""
@@ -396,7 +446,7 @@ class Dataset:
                 vertices=wanted,
                 encoders=encoders,
             )
-            read = _joined(pieces, "features", {_FP16: "<f2", _BF16: "<u2"}.get(precision, "<f4"))
+            read = joined(pieces, "features", {_FP16: "<f2", _BF16: "<u2"}.get(precision, "<f4"))
             if precision == _BF16:
                 read = (read.astype("<u4") << 16).view("<f4")
             rows[first : first + run] = read.reshape(-1, width)

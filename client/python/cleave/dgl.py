@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from cleave._columns import Array
+from cleave._edge_data import EdgeData
 from cleave._epochs import Epochs
 from cleave._keywords import WORKER_KEYWORDS, require, weighted_sampler
 from cleave._sampling import Names, Sampling, Seeds, Subgraph
@@ -28,10 +29,11 @@ class DataLoader:
     `indices` is indices, a mask, or "train", "val" or "test"; with types, a dict of those.
     `graph_sampler` is DGL's NeighborSampler, or only its `fanouts`: from the input layer to the
     seeds, each of which may be a dict by edge type. The first block's sources have "feat", and the
-    last's destinations "label". `with_weights` gives the edges "weight".
+    last's destinations "label". Edges with features have "feat" and dgl.EID, and `with_weights`
+    gives them "weight".
 
     DGL's keywords are all accepted, and a value that cannot be honoured is refused. Those for its
-    prefetcher and for worker processes change no batch, and are not needed. The last four are as
+    prefetcher and for worker processes change no batch, and are not needed. The last six are as
     for cleave.pyg.NeighborLoader.
     """
 
@@ -57,6 +59,8 @@ class DataLoader:
         sampler_type: str = "neighbor",
         seed: int | None = None,
         with_weights: bool = False,
+        with_edge_features: bool | None = None,
+        with_edge_ids: bool = False,
         cache_bytes: int = DEFAULT_CACHE_BYTES,
         **kwargs: Any,
     ) -> None:
@@ -69,13 +73,16 @@ class DataLoader:
             _check_sampler(graph_sampler)
             if graph_sampler.prob is not None:
                 sampler_type = weighted_sampler("prob", sampler_type)
-            with_weights = with_weights or bool(graph_sampler.prefetch_edge_feats)
+            prefetched = _prefetched(graph_sampler.prefetch_edge_feats)
+            with_weights = with_weights or "weight" in prefetched
+            with_edge_features = True if "feat" in prefetched else with_edge_features
             device = graph_sampler.output_device if device is None else device
             graph_sampler = graph_sampler.fanouts
         hops = graph_sampler if fanouts is None else fanouts
 
         self._names = Names(graph)
         self._data = VertexData.of(graph, cache_bytes)
+        self._edge_data = EdgeData.of(graph, cache_bytes, with_edge_features)
         self._device = "cpu" if device is None else device
         by_type = indices if isinstance(indices, Mapping) else {None: indices}
         seeds = {
@@ -103,6 +110,7 @@ class DataLoader:
             seed=random_seed() if seed is None else seed,
             blocks=True,
             with_weights=with_weights,
+            with_edge_ids=with_edge_ids or self._edge_data is not None,
         )
         self._epochs = Epochs(self._batches, self._draw, may_run_ahead=True)
 
@@ -153,6 +161,11 @@ class DataLoader:
             block.dstnodes[name].data[dgl.NID] = vertices[: destinations[kind]]
         for kind, weights in enumerate(subgraph.weights):
             block.edges[edge_names[kind]].data["weight"] = torch.from_numpy(weights[spans[kind]])
+        for kind, indices in enumerate(subgraph.edge_indices):
+            data = block.edges[edge_names[kind]].data
+            data[dgl.EID] = own = torch.from_numpy(indices[spans[kind]])
+            if self._edge_data and (rows := self._edge_data.gather(kind, own)) is not None:
+                data["feat"] = rows
         return block
 
     def _attach(self, side: Any, stored: str, name: str) -> None:
@@ -182,16 +195,20 @@ def _check_sampler(sampler: Any) -> None:
         )
     require("edge_dir", sampler.edge_dir, ("in",), "the samplers draw in-edges")
     require("replace", sampler.replace, (False,), "the samplers draw without replacement")
-    require("prob or mask", sampler.prob, (None, "weight"), "edges have no other data")
+    require("prob or mask", sampler.prob, (None, "weight"), "the samplers draw by no other data")
     for keyword, known in (
-        ("prefetch_node_feats", "feat"),
-        ("prefetch_labels", "label"),
-        ("prefetch_edge_feats", "weight"),
+        ("prefetch_node_feats", ("feat",)),
+        ("prefetch_labels", ("label",)),
+        ("prefetch_edge_feats", ("feat", "weight")),
     ):
-        asked = getattr(sampler, keyword)
-        for names in asked.values() if isinstance(asked, Mapping) else [asked]:
-            for name in names:
-                require(f"a name in {keyword}", name, (known,), "blocks have no other")
+        for name in _prefetched(getattr(sampler, keyword)):
+            require(f"a name in {keyword}", name, known, "blocks have no other")
+
+
+def _prefetched(asked: Any) -> list[Any]:
+    """`asked` is a list of names, or a dict of such lists by type."""
+    lists = asked.values() if isinstance(asked, Mapping) else [asked]
+    return [name for names in lists for name in names]
 
 
 def _share_of_rank(count: int, drop_last: bool) -> Array:

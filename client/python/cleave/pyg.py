@@ -14,6 +14,8 @@ from torch_geometric.loader import NodeLoader
 from torch_geometric.sampler import BaseSampler, HeteroSamplerOutput, SamplerOutput
 from torch_geometric.sampler.neighbor_sampler import edge_sample
 
+from cleave._edge_data import EdgeData
+from cleave._edges import has_edge_features
 from cleave._epochs import Epochs
 from cleave._keywords import WORKER_KEYWORDS, require, weighted_sampler
 from cleave._sampling import Names, Sampling, Seeds, Subgraph
@@ -133,6 +135,7 @@ class NeighborSampler(BaseSampler):
 
     `num_neighbors` is from the seeds outward, or a dict of such lists by edge type.
     `sampler_type` is as in a job. `seed` is by default drawn from PyTorch's generator.
+    `with_edge_ids` gives batches e_id, which by default they have if the edges have features.
     """
 
     def __init__(
@@ -143,8 +146,10 @@ class NeighborSampler(BaseSampler):
         sampler_type: str = "neighbor",
         seed: int | None = None,
         with_weights: bool = False,
+        with_edge_ids: bool | None = None,
     ) -> None:
         self._names = Names(dataset)
+        self.with_edge_ids = has_edge_features(dataset) if with_edge_ids is None else with_edge_ids
         self.with_weights = with_weights
         self._counts = [kind.count for kind in dataset.vertex_types]
         by_type = self._names.for_each_edge_type(num_neighbors)
@@ -157,6 +162,7 @@ class NeighborSampler(BaseSampler):
             seed=random_seed() if seed is None else seed,
             blocks=False,
             with_weights=with_weights,
+            with_edge_ids=self.with_edge_ids,
         )
 
     def sample_from_nodes(self, index: Any, **_: Any) -> Any:
@@ -209,7 +215,9 @@ class NeighborSampler(BaseSampler):
             node=named(vertices, map(torch.from_numpy, subgraph.vertices)),
             row=named(edges, map(torch.from_numpy, subgraph.sources)),
             col=named(edges, map(torch.from_numpy, subgraph.destinations)),
-            edge=None,
+            edge=named(edges, map(torch.from_numpy, subgraph.edge_indices))
+            if self.with_edge_ids
+            else None,
             num_sampled_nodes=named(vertices, subgraph.vertex_counts.T.tolist()),
             num_sampled_edges=named(edges, subgraph.edge_counts.T.tolist()),
         )
@@ -219,9 +227,12 @@ class NeighborLoader(NodeLoader):
     """As PyG's NeighborLoader, with a Dataset for its data. The sampler works ahead of the model.
 
     `input_nodes` is indices, a mask, or "train", "val" or "test"; with types, (TYPE, any of those).
-    `with_weights` adds edge_weight. PyG's keywords are all accepted, and a value that Cleave's
-    samplers cannot honour is refused. `is_sorted`, `filter_per_worker`, `num_workers` and its kin
-    change no batch, and are not needed.
+    Edges with features come with edge_attr and e_id, unless `with_edge_features` is False. If it is
+    True, features that cannot be given are an error. `with_edge_ids` adds e_id in any case, which
+    indexes Dataset.edge_index, and `with_weights` adds edge_weight.
+
+    PyG's keywords are all accepted, and a value that Cleave's samplers cannot honour is refused.
+    `is_sorted`, `filter_per_worker`, `num_workers` and its kin change no batch, and are not needed.
     """
 
     def __init__(
@@ -246,6 +257,8 @@ class NeighborLoader(NodeLoader):
         sampler_type: str = "neighbor",
         seed: int | None = None,
         with_weights: bool = False,
+        with_edge_features: bool | None = None,
+        with_edge_ids: bool = False,
         cache_bytes: int = DEFAULT_CACHE_BYTES,
         **kwargs: Any,
     ) -> None:
@@ -269,16 +282,27 @@ class NeighborLoader(NodeLoader):
         if weight_attr is not None:
             sampler_type = weighted_sampler("weight_attr", sampler_type)
             with_weights = with_weights or not self._bidirectional
+        self._names = Names(data)
+        self._edge_data = EdgeData.of(data, cache_bytes, with_edge_features)
+        with_edge_ids = with_edge_ids or self._edge_data is not None
         sampler = neighbor_sampler or NeighborSampler(
-            data, num_neighbors, sampler_type=sampler_type, seed=seed, with_weights=with_weights
+            data,
+            num_neighbors,
+            sampler_type=sampler_type,
+            seed=seed,
+            with_weights=with_weights,
+            with_edge_ids=with_edge_ids,
         )
+        if with_edge_ids and not sampler.with_edge_ids:
+            raise InvalidInputError(
+                "neighbor_sampler needs with_edge_ids=True for the edges' features and ids"
+            )
         if sampler.with_weights:
             require("subgraph_type", shape, ("directional",), "reversed edges have no weights")
 
         kwargs = {key: value for key, value in kwargs.items() if key not in WORKER_KEYWORDS}
         kwargs["generator"] = kwargs.get("generator") or shuffler(seed)
-        self._names = Names(data)
-        # Applied here, so that it sees the weights.
+        # Applied here, so that it sees the edges' weights and features.
         self._transform = transform
         super().__init__(
             (FeatureStore(data, cache_bytes=cache_bytes), GraphStore(data)),
@@ -305,7 +329,16 @@ class NeighborLoader(NodeLoader):
         batch = super().filter_fn(out.to_bidirectional() if self._bidirectional else out)
         for kind, weights in zip(self._names.edges, out.edge_weights, strict=False):
             (batch[kind] if self._names.typed else batch).edge_weight = weights
+        if self._edge_data is not None:
+            self._add_edge_attr(batch, self._edge_data)
         return batch if self._transform is None else self._transform(batch)
+
+    def _add_edge_attr(self, batch: Any, edge_data: EdgeData) -> None:
+        for number, kind in enumerate(self._names.edges):
+            edges = batch[kind] if self._names.typed else batch
+            # PyG drops the ids of a typed graph's bidirectional edges, as it does their features.
+            if "e_id" in edges and (rows := edge_data.gather(number, edges.e_id)) is not None:
+                edges.edge_attr = rows
 
     def _input_nodes(self, dataset: Dataset, given: Any) -> Any:
         names = self._names

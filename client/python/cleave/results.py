@@ -1,7 +1,7 @@
 """What a job has computed."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,36 @@ def prediction_columns(logits: Array, outputs: Message) -> dict[str, pa.Array]:
         "logits": list_array(logits),
         "probabilities": list_array(_probabilities(logits, outputs)),
     }
+
+
+def _ids(column: Message, sharing: Sequence[Message]) -> pa.Array:
+    """As the user gave them. `sharing` describes the types whose ids are in this column."""
+    ids = to_arrow(column)
+    if any(kind.text_ids for kind in sharing):
+        ids = ids.cast(pa.string())
+    id_types = {kind.id_type for kind in sharing}
+    return from_stored(ids, id_types.pop()) if len(id_types) == 1 else ids
+
+
+def _vertex_names(chunk: Message, dataset: Message) -> dict[str, pa.Array]:
+    types = dataset.vertex_types
+    own = types[chunk.vertex_type]
+    # Embeddings of every type share one column of ids.
+    names = {"id": _ids(chunk.ids, types if dataset.outputs.kind == _EMBEDDINGS else [own])}
+    if len(types) > 1:
+        names["type"] = pa.repeat(own.name, chunk.rows)
+    return names
+
+
+def _edge_names(chunk: Message, dataset: Message) -> dict[str, pa.Array]:
+    edges = dataset.edge_types[dataset.outputs.edge_type]
+    names = {
+        "src": _ids(chunk.sources, [dataset.vertex_types[getattr(edges, "from")]]),
+        "dst": _ids(chunk.destinations, [dataset.vertex_types[edges.to]]),
+    }
+    if edges.has_ids:
+        names["id"] = _ids(chunk.ids, [edges.rows])
+    return names
 
 
 class Results:
@@ -130,15 +160,7 @@ class Results:
         if not dataset.HasField("outputs"):
             outputs.names.extend(types[0].classes)
             outputs.text = types[0].text_classes
-        # Embeddings of every type share one column of ids.
-        sharing = types if outputs.kind == _EMBEDDINGS else [types[chunk.vertex_type]]
-        ids = to_arrow(chunk.ids)
-        if any(kind.text_ids for kind in sharing):
-            ids = ids.cast(pa.string())
-        id_types = {kind.id_type for kind in sharing}
-        names = {"id": from_stored(ids, id_types.pop()) if len(id_types) == 1 else ids}
-        if len(types) > 1:
-            names["type"] = pa.repeat(types[chunk.vertex_type].name, chunk.rows)
+        names = (_edge_names if chunk.HasField("sources") else _vertex_names)(chunk, dataset)
         logits = np.frombuffer(chunk.logits, "<f4").reshape(chunk.rows, -1)
         if predicted := prediction_columns(logits, outputs):
             self._predictions.append(pa.table(names | predicted))
