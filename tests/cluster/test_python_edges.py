@@ -140,13 +140,35 @@ def test_choices_reach_the_edges_but_leave_them_their_roles(python_client):
     assert labelled(imported(ignore="label")) == {"": 0}
 
 
+def test_edge_types_share_columns_unless_those_differ(python_client):
+    def table(**columns):
+        return PAIR | {"fee": [1, 2], "type": ["a", "b"], "fold": ["train", "test"], **columns}
+
+    edges = {("u", "pays", "u"): table(size=[3, 4]), ("u", "sends", "u"): table(size=["S", "L"])}
+    dataset = python_client.import_dataset(edges=edges)
+    expected = {"fee": "number", "pays.size": "number", "sends.size": "category"}
+    assert kinds_of(dataset.edge_columns) == expected
+    assert sorted(dataset.edge_features(("u", "pays", "u")).tolist()) == [[1, 3], [2, 4]]
+
+
+def test_numbered_columns_of_splits_are_no_features(python_client):
+    splits = {"split10": ["val", None], "Split_2": ["train", "test"]}
+    nodes = {"id": [1, 2], "label": [0, 1], "split3": ["left", "right"]}
+    dataset = python_client.import_dataset(nodes=nodes | splits, edges=PAIR | splits)
+    assert dataset.vertex_types[0].split_columns == ["Split_2", "split10"]
+    assert list(kinds_of(dataset.vertex_types[0].columns)) == ["split3"]
+    assert dataset.with_split("split10").mask("val").tolist() == [True, False]
+    assert (dataset.edge_columns, dataset.edge_index().tolist()) == ([], [[0], [1]])
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [
         ({"edges": PAIR | {"label": [[1.0, 2.0]] * 2}}, "column label: .* an edge has one label"),
-        ({"edges": PAIR | {"id": [1, None]}}, "edges, row 1, column id"),
+        ({"edges": PAIR | {"id": [1, None]}}, "column id: has an empty cell. Edges need no ids"),
         ({"edges": PAIR | {"fee": [1, np.inf]}}, "edges, row 1"),
         ({"edges": PAIR, "ignore": {("a", "b", "c"): ["src"]}}, "which is no edge type"),
+        ({"nodes": {"id": [1, 2], "split_1": ["train", "tset"]}}, "'tset' is not a split"),
         ({"edges": PAIR, "kinds": {"src": "category"}}, "column src: has a role"),
         ({"source": data_with(train_mask=torch.ones(EDGES, 2))}, "holds several splits"),
         (

@@ -141,6 +141,16 @@ def _is_bookkeeping(name: str) -> bool:
     return name.startswith(("Unnamed: 0", "__index_level_")) or name in ("index", *MASKS)
 
 
+def _is_edge_bookkeeping(table: Table, name: str) -> bool:
+    """Types and splits that have no role, and columns without a name of their own."""
+    return (
+        name.lower() in ("type", "relationshiptype", ":type", "_type")
+        or not name.strip("_-.?")
+        or name.startswith("Unnamed: ")
+        or table.holds_only_splits(name)
+    )
+
+
 def _is_matrix(name: str) -> bool:
     """A column called "features" is meant as a vector, so a fault in it is an error."""
     return name.strip().lower() == "features"
@@ -206,8 +216,10 @@ def _describe(table: Table, name: str, stated: str | None, listed: bool) -> Mess
 class FeatureColumns:
     """Takes the columns of `table` that no role has claimed."""
 
-    def __init__(self, table: Table, choices: Choices) -> None:
+    def __init__(self, table: Table, choices: Choices, *, of_edges: bool = False) -> None:
         self._table = table
+        self._of_edges = of_edges
+        self._own_names: dict[str, str] = {}  # The table's, for columns stored under another.
         self._model: TextModel | None = None
         self.columns: list[Message] = []
         names = self._names(choices)
@@ -239,6 +251,13 @@ class FeatureColumns:
                 column.kind, column.width = KINDS["vector"], model.width
                 column.text_model = model.name
 
+    def qualify(self, names: Collection[str], prefix: str) -> None:
+        """Stores those columns, whose names are given in lower case, as PREFIX.NAME."""
+        for column in self.columns:
+            if column.name.lower() in names:
+                self._own_names[f"{prefix}.{column.name}"] = column.name
+                column.name = f"{prefix}.{column.name}"
+
     def embedded_bytes(self) -> int:
         """What a row gains on its way to the store."""
         return sum(4 * column.width for column in self.columns if column.text_model)
@@ -260,18 +279,22 @@ class FeatureColumns:
                 raise InvalidInputError(f"{table.title}: has both features and ignore; keep one")
             return [table.take(name) for name in choices.features]
         names = [
-            name for name in table.unused if name in choices.kinds or not _is_bookkeeping(name)
+            name
+            for name in table.unused
+            if name in choices.kinds
+            or not (_is_bookkeeping(name) or (self._of_edges and _is_edge_bookkeeping(table, name)))
         ]
         taken = set(names)
         table.unused = [name for name in table.unused if name not in taken]
         return names
 
     def _numbers(self, run: Table, column: Message) -> Array:
+        name = self._own_names.get(column.name, column.name)
         if column.text_model and self._model:
-            return self._model.embed(run.texts(column.name).to_pylist())
-        return run.numbers(column.name, column.width, lists=column.kind == KINDS["vector"])
+            return self._model.embed(run.texts(name).to_pylist())
+        return run.numbers(name, column.width, lists=column.kind == KINDS["vector"])
 
-    @staticmethod
-    def _cells(run: Table, column: Message) -> Message:
+    def _cells(self, run: Table, column: Message) -> Message:
+        name = self._own_names.get(column.name, column.name)
         is_timestamp = column.kind == KINDS["timestamp"]
-        return from_arrow(run.seconds(column.name) if is_timestamp else run.texts(column.name))
+        return from_arrow(run.seconds(name) if is_timestamp else run.texts(name))

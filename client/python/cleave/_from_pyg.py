@@ -135,7 +135,7 @@ class _Edges:
                 f"edge_index has the shape {self.ends.shape}; it must be (2, edges)"
             )
         self._count: int = self.ends.shape[1]
-        self.width = self._find_width()
+        self._width = self._find_width()
         keys = [key for key in (*_EDGE_LABELS, *(() if has_vertices else ("y",))) if key in store]
         self.names_labels = bool(keys)
         self.label = next(filter(self._labels_edge_index, keys), None)
@@ -144,7 +144,7 @@ class _Edges:
             key: key for key in MASKS if key in store and (not has_vertices or self._owns(key))
         }
 
-    def table(self, values: bool, features_name: str) -> pa.Table:
+    def table(self, values: bool) -> pa.Table:
         store, count = self._store, self._count
         columns = {"src": self.ends[0], "dst": self.ends[1]} | {
             name: _column(store, key, count) for key, name in _EDGE_COLUMNS.items() if key in store
@@ -155,12 +155,12 @@ class _Edges:
                 raise InvalidInputError(
                     f"the edges' {key} holds several splits; choose one, as in {key}[:, 0]"
                 )
-        if self.width:
-            columns[features_name] = _vectors(store, "edge_attr", count)
+        if self._width:
+            columns["features"] = _vectors(store, "edge_attr", count)
         if self.label:
             columns["label"] = _labels(store, self.label, count, values)
         # Ids take space, so a bare edge_index gets none.
-        if self.width or self.label:
+        if self._width or self.label:
             columns["id"] = np.arange(count)
         return pa.table(columns)
 
@@ -213,15 +213,10 @@ def tables_of(data: Any, values: bool) -> tuple[dict[str, pa.Table], dict[EdgeTy
     if not hasattr(data, "node_items"):
         only = _Edges(data.edge_stores[0], has_vertices=True)
         vertices = _vertices(data.node_stores[0], values, only.masks)
-        return {"": vertices}, {("", "", ""): only.table(values, "features")}
+        return {"": vertices}, {("", "", ""): only.table(values)}
     edges = {tuple(kind): _Edges(store, has_vertices=False) for kind, store in data.edge_items()}
     _drop_mirrored_labels(edges)
-    # Edge types share columns by name, and a column has one width.
-    one_width = len({own.width for own in edges.values()} - {0}) <= 1
     return (
         {kind: _vertices(store, values) for kind, store in data.node_items()},
-        {
-            kind: own.table(values, "features" if one_width else f"features_{own.width}")
-            for kind, own in edges.items()
-        },
+        {kind: own.table(values) for kind, own in edges.items()},
     )

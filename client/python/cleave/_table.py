@@ -244,12 +244,21 @@ class Table:
         lengths = pc.unique(pc.list_value_length(column)).to_pylist()
         return sorted(filter(None, lengths)) or [1]
 
-    def holds_splits(self, name: str) -> bool:
-        """Whether it is text that names a split in some row, and nothing else in any."""
-        words = pa.array(list(_SPLITS))
-        return is_text(self.kind(name)) and self.holds_only(
-            name, lambda texts: pc.is_in(pc.utf8_lower(texts), words)
-        )
+    def count_splits(self, name: str) -> tuple[int, int]:
+        """How many cells of a text column name a split, and how many hold anything else."""
+        counts = pc.value_counts(self._without_gaps(name, self.arrow[name]).drop_null())
+        is_split = pc.is_in(pc.utf8_lower(counts.field("values")), pa.array(list(_SPLITS)))
+        splits = pc.sum(counts.field("counts").filter(is_split), min_count=0).as_py()
+        return splits, pc.sum(counts.field("counts"), min_count=0).as_py() - splits
+
+    def holds_only_splits(self, name: str) -> bool:
+        """Whether it is text that names training in some row, and nothing but splits in any."""
+
+        def holds_only(words: list[str]) -> bool:
+            return self.holds_only(name, lambda own: pc.is_in(pc.utf8_lower(own), pa.array(words)))
+
+        others = [word for word, split in _SPLITS.items() if split != SPLITS["train"]]
+        return is_text(self.kind(name)) and holds_only(list(_SPLITS)) and not holds_only(others)
 
     def splits(self, name: str) -> bytes:
         words = pc.utf8_lower(

@@ -1,13 +1,14 @@
 """Tables in memory as the chunks of an import, by the rules for Parquet files."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from cleave._arrow_types import is_list
+from cleave._arrow_types import is_list, is_text
 from cleave._embed import TextModel
 from cleave._features import Choices, FeatureColumns, Kinds, Names, choices_by_type
 from cleave._protocol import LEFT_OUT, MASKS, SPLITS, Message, message
@@ -15,7 +16,7 @@ from cleave._table import Table
 from cleave.errors import InvalidInputError
 
 EdgeType = tuple[str, str, str]
-_NUMBERED_SPLIT = re.compile(r"split_?(\d+)", re.IGNORECASE)
+_NUMBERED_SPLIT = re.compile(r"split[-_. ]*(\d+)", re.IGNORECASE)
 _WHY_LEFT_OUT = {
     "identifier": "it only identifies a row; to use it, give its kind in kinds=",
     "empty": "no row has a value",
@@ -62,14 +63,16 @@ class _Splits:
 
 def _split_columns(table: Table, choices: Choices) -> list[str]:
     """The column "split", and then numbered ones such as "split0", in the order of the numbers."""
-    numbered = {
-        name: int(match[1])
-        for name in table.unused
-        if (match := _NUMBERED_SPLIT.fullmatch(name.strip()))
-        and name not in (*choices.kinds, *(choices.features or ()))
-        and table.holds_splits(name)
-    }
-    return [*filter(None, [table.find("split")]), *sorted(numbered, key=numbered.__getitem__)]
+    chosen = {*choices.kinds, *map(table.find, choices.features or ())}
+    numbers = {}
+    for name in table.unused:
+        match = _NUMBERED_SPLIT.fullmatch(name.strip())
+        if match and name not in chosen and is_text(table.kind(name)):
+            splits, others = table.count_splits(name)
+            # One misspelt cell is then reported, and does not make the column a feature.
+            if splits >= others:
+                numbers[name] = int(match[1])
+    return [*filter(None, [table.find("split")]), *sorted(numbers, key=numbers.__getitem__)]
 
 
 def _warn_of_left_out(table: Table, own: FeatureColumns, stored: Message) -> None:
@@ -132,6 +135,7 @@ class EdgeTable:
     def __init__(
         self, kind: EdgeType, table: Table, choices: Choices, values: bool, undirected: bool
     ) -> None:
+        self.type_name = kind[1]
         self._common = {"from": kind[0], "type": kind[1], "to": kind[2], "undirected": undirected}
         self._table = table
         table.ignore(choices.ignore)
@@ -143,8 +147,9 @@ class EdgeTable:
             raise table.bad(
                 self._labels.name, f"has lists of {width} values; an edge has one label"
             )
-        self._splits = _Splits(table, ["split"] if table.find("split") else [])
-        self.features = FeatureColumns(table, choices)
+        # The store keeps one split for edges.
+        self._splits = _Splits(table, _split_columns(table, choices)[:1])
+        self.features = FeatureColumns(table, choices, of_edges=True)
 
     def warn_of_outcome(self, dataset: Message) -> None:
         """`dataset` is what the import stored."""
@@ -173,10 +178,33 @@ class EdgeTable:
         return message(
             "VertexChunk",
             rows=len(run.arrow),
-            ids=run.ids(self._id) if self._id else None,
+            ids=self._ids(run, self._id) if self._id else None,
             **self._labels.chunk_fields(run),
             **self.features.chunk_fields(run),
         )
+
+    @staticmethod
+    def _ids(run: Table, name: str) -> Message:
+        advice = f"Edges need no ids: ignore={{'edges': [{name!r}]}} drops them"
+        try:
+            ids = run.ids(name)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{error}. {advice}") from None
+        if ids.missing:
+            raise run.bad(name, f"has an empty cell. {advice}")
+        return ids
+
+
+def _qualify_clashing_columns(tables: list[EdgeTable]) -> None:
+    """Edge types share columns by name. Those of one name that differ become TYPE.NAME."""
+    forms = defaultdict(set)
+    for table in tables:
+        for column in table.features.columns:
+            forms[column.name.lower()].add((column.kind, column.width))
+    clashing = {name for name, own in forms.items() if len(own) > 1}
+    for table in tables:
+        if table.type_name:
+            table.features.qualify(clashing, table.type_name)
 
 
 def embed_text(tables: Sequence[VertexTable | EdgeTable], model_name: str) -> None:
@@ -240,13 +268,13 @@ def read_tables(
     def has_values(table: Table) -> bool:
         return values or (from_tensors and _has_float_labels(table))
 
-    return (
-        [
-            VertexTable(kind, table, choices[kind], has_values(table))
-            for kind, table in vertex_tables.items()
-        ],
-        [
-            EdgeTable(kind, table, choices[kind], has_values(table), undirected)
-            for kind, table in edge_tables.items()
-        ],
-    )
+    vertices = [
+        VertexTable(kind, table, choices[kind], has_values(table))
+        for kind, table in vertex_tables.items()
+    ]
+    links = [
+        EdgeTable(kind, table, choices[kind], has_values(table), undirected)
+        for kind, table in edge_tables.items()
+    ]
+    _qualify_clashing_columns(links)
+    return vertices, links

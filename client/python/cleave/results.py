@@ -76,7 +76,7 @@ def _edge_names(chunk: Message, dataset: Message) -> dict[str, pa.Array]:
         "src": _ids(chunk.sources, [dataset.vertex_types[getattr(edges, "from")]]),
         "dst": _ids(chunk.destinations, [dataset.vertex_types[edges.to]]),
     }
-    if edges.has_ids:
+    if chunk.HasField("ids"):
         names["id"] = _ids(chunk.ids, [edges.rows])
     return names
 
@@ -160,10 +160,11 @@ class Results:
         if not dataset.HasField("outputs"):
             outputs.names.extend(types[0].classes)
             outputs.text = types[0].text_classes
-        names = (_edge_names if chunk.HasField("sources") else _vertex_names)(chunk, dataset)
+        of_edges = outputs.HasField("edge_type")
+        names = _edge_names(chunk, dataset) if of_edges else _vertex_names(chunk, dataset)
         logits = np.frombuffer(chunk.logits, "<f4").reshape(chunk.rows, -1)
         if predicted := prediction_columns(logits, outputs):
             self._predictions.append(pa.table(names | predicted))
-        if chunk.embeddings:
+        if chunk.embeddings and not of_edges:
             rows = np.frombuffer(chunk.embeddings, "<f4").reshape(chunk.rows, -1)
             self._embeddings.append(pa.table(names | {"embedding": list_array(rows)}))
