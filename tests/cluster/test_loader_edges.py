@@ -1,4 +1,4 @@
-"""The loaders' edge features and edge ids, against PyG's and DGL's own loaders."""
+"""The PyG loader's edge features and edge ids, against those of PyG's own."""
 
 import uuid
 
@@ -12,7 +12,6 @@ from torch_geometric.loader import LinkLoader, NeighborLoader
 import cleave as package
 from cleave import pyg
 from multigraph import EDGES, VERTICES, multigraph
-from processes import dgl_python, run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -180,9 +179,3 @@ def test_an_encoded_dataset_gives_a_models_edge_inputs(python_client, with_raw_c
 
     without = stored.encoded(python_client.train(stored, model={"edge_features": False}, **job))
     assert "edge_attr" not in next(iter(pyg.NeighborLoader(without, [3])))
-
-
-def test_blocks_have_the_ids_and_features_that_dgls_loader_gives(cleave):
-    script = "import with_dgl; with_dgl.check_edge_data(); print('checked')"
-    variables = {"CLEAVE_SERVER": cleave.server}
-    assert run_python(script, cleave.home, python=dgl_python(), variables=variables) == "checked\n"

@@ -147,8 +147,9 @@ class EdgeTable:
             raise table.bad(
                 self._labels.name, f"has lists of {width} values; an edge has one label"
             )
-        # The store keeps one split for edges.
-        self._splits = _Splits(table, _split_columns(table, choices)[:1])
+        self._splits = _Splits(table, _split_columns(table, choices))
+        if spare := self._splits.columns[1:]:
+            table.warn(f"is split by {self._splits.columns[0]!r}, and edges keep no other: {spare}")
         self.features = FeatureColumns(table, choices, of_edges=True)
 
     def warn_of_outcome(self, dataset: Message) -> None:
