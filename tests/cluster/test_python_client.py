@@ -217,10 +217,8 @@ def test_masks_are_splits_and_doubts_are_warnings(python_client):
 def test_a_column_that_is_not_used_is_named(python_client):
     nodes = {"id": [1, 2, 3], "age": [4, 5, 6], "label": [0.0, None, 7.0]}
     nodes["split"] = ["train", "NA", "test"]
-    with pytest.warns(UserWarning, match="edges: not used: \\['title'\\]") as caught:
-        dataset = python_client.import_dataset(
-            nodes=nodes, edges=EDGES | {"title": ["a", "b"]}, features={"edges": []}
-        )
+    with pytest.warns(UserWarning, match="edges: not used: \\['index'\\]") as caught:
+        dataset = python_client.import_dataset(nodes=nodes, edges=EDGES | {"index": [0, 1]})
     assert caught[0].filename == __file__
     assert dataset.features().tolist() == [[4], [5], [6]]
     assert dataset.labels().tolist() == [0, -1, 7]
