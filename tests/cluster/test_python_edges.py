@@ -268,13 +268,18 @@ def test_masks_with_several_columns_are_several_splits(python_client, with_sever
         dataset.with_split("split11")
 
 
-def test_a_job_uses_its_datasets_split(python_client, with_several_splits):
+def test_a_job_uses_its_datasets_split(python_client, with_several_splits, tmp_path):
     data = with_several_splits
     dataset = python_client.import_dataset(data)
     data.train_mask, data.val_mask = data.train_mask[:, 3], data.val_mask[:, 3]
     expected = python_client.train(data, **SMALL_JOB)
+    (tmp_path / "job.yaml").write_text(yaml.safe_dump(SMALL_JOB))
     for results in (
+        python_client.train(tmp_path / "job.yaml", dataset=dataset.with_split("split3")),
         python_client.train(dataset.with_split("split3"), **SMALL_JOB),
         python_client.train(dataset.with_split("split1"), split="split3", **SMALL_JOB),
     ):
         assert (results.model, results.metrics) == (expected.model, expected.metrics)
+    for model in (results, results.save(tmp_path / "saved")):
+        inferred = python_client.infer(model, dataset.with_split("split3")).predictions
+        assert inferred["prediction"] == expected.predictions["prediction"]
