@@ -11,11 +11,13 @@ from bench import (
     append,
     budget,
     defaults,
+    edge_tasks,
     encoders,
     growth,
     inference,
     layouts,
     loaders,
+    published,
     reference_graph,
     scale,
     speed,
@@ -72,6 +74,21 @@ def parse_arguments() -> argparse.Namespace:
         nargs="+",
         choices=defaults.DATASETS,
         default=defaults.DATASETS,
+        metavar="NAME",
+        help="of %(choices)s",
+    )
+
+    command = add_command("edges", edge_tasks)
+    command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
+    command.add_argument("--seeds", type=positive, default=3, help="runs to average (default 3)")
+
+    command = add_command("published", published)
+    command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
+    command.add_argument(
+        "--only",
+        nargs="+",
+        choices=published.CASES,
+        default=list(published.CASES),
         metavar="NAME",
         help="of %(choices)s",
     )
@@ -170,6 +187,10 @@ def run(arguments: argparse.Namespace) -> Outcome:
         return accuracy.run(arguments.data, arguments.seeds, arguments.only)
     if arguments.benchmark == "defaults":
         return defaults.run(arguments.data.resolve(), arguments.seeds, arguments.only)
+    if arguments.benchmark == "edges":
+        return edge_tasks.run(arguments.data.resolve(), arguments.seeds)
+    if arguments.benchmark == "published":
+        return published.run(arguments.data.resolve(), arguments.only)
     if arguments.benchmark == "encoders":
         return encoders.run(arguments.rows)
     if arguments.benchmark == "growth":

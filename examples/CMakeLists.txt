@@ -11,7 +11,8 @@ add_custom_target(quickstart_graph ALL DEPENDS ${graph_files})
 
 cleave_program(cleave-make-shop SOURCES make_shop.cc)
 set(shop ${CMAKE_CURRENT_SOURCE_DIR}/shop)
-set(shop_files items.csv made.csv bought.csv pairs.csv changes/bought.csv changes/sold-out.csv)
+set(shop_files items.csv made.csv bought.csv orders.csv pairs.csv changes/bought.csv
+               changes/sold-out.csv)
 list(TRANSFORM shop_files PREPEND ${shop}/)
 add_custom_command(
   OUTPUT ${shop_files}

@@ -25,14 +25,14 @@ class Shop {
   explicit Shop(const std::filesystem::path& folder) : folder_(folder) {}
 
   void Write() {
-    std::ofstream items = Open("items.csv", "id,size,colour,label,price,gift,seasonal");
+    std::ofstream items = Open("items.csv", "id,size,colour,label,price,gift,seasonal,fragile");
     std::ofstream made = Open("made.csv", "src,dst");
     for (int item = 0; item < kItems; ++item) {
       const int category = item % kCategoryCount;
       const int size = Below(10);
       items << item << ',' << size / 10.0 << ',' << Below(10) / 10.0 << ',' << kCategories[category]
             << ',' << 1 + category + size / 4.0 << ',' << category % 2 << ',' << (size > 7 ? 1 : 0)
-            << '\n';
+            << ',' << (IsFragile(item) ? "yes" : "no") << '\n';
       made << "brand" << Like(item, kBrands) << ',' << item << '\n';
     }
     std::ofstream bought = Open("bought.csv", "src,dst,weight,time");
@@ -41,6 +41,8 @@ class Shop {
     for (int i = 0; i < kPurchases / 50; ++i) Buy(kUsers - 10 + Below(20), kPurchases + i, later);
     Open("changes/sold-out.csv", "id") << kSoldOut << '\n';
     Open("pairs.csv", "src,dst") << "user0,4\nuser0,5\nuser1,5\n";
+    std::ofstream orders = Open("orders.csv", "src,dst,id,days,parcel,stars,returned");
+    for (int order = 0; order < kPurchases; ++order) Order(order, orders);
   }
 
  private:
@@ -61,6 +63,19 @@ class Shop {
     const int item = Like(user, kItems);
     if (item == kSoldOut && time >= kPurchases) return;
     out << "user" << user << ',' << item << ',' << 1 + Below(3) << ',' << time << '\n';
+  }
+  static bool IsFragile(int item) { return item % 7 < 2; }
+  // Stars depend on the user, the item and the delivery. So do returns, but not on the user.
+  void Order(int order, std::ostream& out) {
+    const int user = Below(kUsers);
+    const int item = Like(user, kItems);
+    const int days = 1 + Below(9);
+    const bool dented = Below(10) < (IsFragile(item) ? 6 : 1);
+    const int stars = 2 + user % 2 + item % 3 - (days > 7 ? 1 : 0);
+    const bool returned = Below(20) < (dented || item % 5 == 0 ? 16 : 1);
+    out << "user" << user << ',' << item << ",order" << order << ',' << days << ','
+        << (dented ? "dented" : "whole") << ',' << stars << ',' << (returned ? "yes" : "no")
+        << '\n';
   }
 
   const std::filesystem::path folder_;

@@ -10,7 +10,7 @@ cleave_library(cleave_store
   HOT_SOURCES ${hot}
   PUBLIC cleave_columns cleave_proto cleave_scratch cleave_storage absl::flat_hash_map
          absl::statusor prometheus-cpp::core
-  PRIVATE cleave_graph cleave_job RocksDB::rocksdb-shared absl::crc32c absl::log
+  PRIVATE cleave_edge_split cleave_job RocksDB::rocksdb-shared absl::crc32c absl::log
           absl::random_random absl::time
           utf8_range::utf8_validity ${XXHASH_LIBRARY})
 cleave_program(cleave-store SOURCES ${program} LINK cleave_store cleave_daemon)

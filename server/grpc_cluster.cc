@@ -73,7 +73,7 @@ absl::StatusOr<v1::Dataset> GrpcCluster::GetDataset(const v1::Daemon& store,
 
 absl::StatusOr<v1::SurveyDatasetResponse> GrpcCluster::SurveyDataset(
     const v1::Daemon& store, const v1::SurveyDatasetRequest& request) {
-  return Ask(store, &v1::GraphStoreService::Stub::SurveyDataset, request);
+  return Ask(store, &v1::GraphStoreService::Stub::SurveyDataset, request, Wait::kWhileAlive);
 }
 
 absl::StatusOr<TrainedModel> GrpcCluster::ReadModel(const v1::Daemon& store,

@@ -27,7 +27,7 @@ struct TrainerOptions {
   int64_t epochs_per_validation = 1;       // 0: no evaluation and no predictions.
   std::string metric = metric::kAccuracy;  // Picks the best validation.
   // Stops after this many validations without a better score. Absent: never stops early.
-  std::optional<int64_t> patience;
+  std::optional<int64_t> patience = {};
   int64_t steps_per_checkpoint = 0;  // 0: only on request.
   // Takes a checkpoint before the last evaluations, which are long and cannot be suspended.
   bool checkpoint_at_end = false;

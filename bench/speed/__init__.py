@@ -5,12 +5,13 @@ from pathlib import Path
 
 from bench.outcome import Outcome, compare_each
 from bench.programs import fresh_cleave
-from bench.speed import gat, labor, rows, sampling, start, step, workers
+from bench.speed import gat, labor, rows, sampling, start, step, torch_layer, workers
 from bench.turns import Trial
 
 COMPARISONS: dict[str, tuple[str, Callable[[Trial], Outcome]]] = {
     "step": ("The reference step", step.compare),
     "gat": ("GAT with 4 heads", gat.compare),
+    "torch": ("SAGEConv as a torch layer", torch_layer.compare),
     "sampling": ("Sampling alone", sampling.compare),
     "labor": ("LABOR sampling", labor.compare),
     "workers": ("Two one-thread workers against one", workers.compare),

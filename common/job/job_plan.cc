@@ -7,6 +7,7 @@
 #include "common/graph/limits.h"
 #include "common/job/dataset_view.h"
 #include "common/job/edge_types.h"
+#include "common/job/job_config.h"
 #include "common/job/layout_names.h"
 #include "common/job/outputs.h"
 
@@ -23,6 +24,20 @@ GraphSize GraphSizeOf(const v1::Dataset& dataset) {
                   .edge_types = dataset.edge_types_size()};
   for (const v1::EdgeType& edges : dataset.edge_types()) graph.edges += edges.count();
   return graph;
+}
+
+void PlaceFeatures(const v1::ModelConfig& model, const v1::Dataset& dataset, InputPlan& inputs) {
+  std::vector<int64_t> widths = inputs.first_feature_columns = inputs.learned_widths;
+  for (int type = 0; int64_t& width : widths) width += FeatureWidth(dataset, type++);
+  inputs.width = std::ranges::max(widths);
+  const bool has_matrix_by_type =
+      LayerTypeOf(model)->needs().relational && !model.input_layer() && !model.has_before();
+  if (has_matrix_by_type || std::ranges::min(widths) == inputs.width) return;
+  inputs.width = std::ranges::max(inputs.learned_widths);
+  for (int type = 0; int64_t& first : inputs.first_feature_columns) {
+    first = inputs.width;
+    inputs.width += FeatureWidth(dataset, type++);
+  }
 }
 
 InputPlan CompileInputs(const v1::JobConfig& config, const v1::Dataset& dataset) {
@@ -45,6 +60,7 @@ InputPlan CompileInputs(const v1::JobConfig& config, const v1::Dataset& dataset)
                                        index, static_cast<int32_t>(FirstVertex(dataset, index)),
                                        static_cast<int32_t>(type.count())});
   }
+  PlaceFeatures(model, dataset, inputs);
   return inputs;
 }
 
@@ -100,7 +116,7 @@ ModelOptions CompileModel(const v1::ModelConfig& config, const JobPlan& job,
   for (int type = 0; type < dataset.vertex_types_size(); ++type) {
     model.input_widths.push_back(job.inputs.learned_widths[type] + FeatureWidth(dataset, type));
   }
-  model.features = std::ranges::max(model.input_widths);
+  model.features = job.inputs.width;
   for (const v1::EdgeType& edges : dataset.edge_types()) model.source_types.push_back(edges.from());
   for (const v1::NumberScale& scale : dataset.encoders().targets()) {
     model.output_scales.push_back(

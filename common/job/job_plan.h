@@ -43,11 +43,15 @@ struct GraphSize {
 };
 
 // A vertex's input row is its learned embedding, if it has one, and then its encoded features. The
-// row is ModelOptions::features wide.
+// rest of the row is zero.
 struct InputPlan {
   Precision precision = Precision::kFp32;  // In which workers hold the rows.
   std::vector<int64_t> learned_widths;     // By vertex type; 0 if it learns no embedding.
   EmbeddingOptions embeddings;
+  // By vertex type. Where types differ in width and one matrix must read them all, each has columns
+  // of its own, which amounts to a matrix for each type.
+  std::vector<int64_t> first_feature_columns;
+  int64_t width = 0;
 };
 
 // What each edge adds to its message: its encoded features, and then in an edge task its label, if

@@ -88,7 +88,7 @@ struct ModelOptions {
 
   std::shared_ptr<const LayerType> type = LayerTypeNamed("sage");
   int layers = 1;
-  int64_t features = 1;  // Of the widest vertex type; the others' rows are padded with zeros.
+  int64_t features = 1;  // The width of an input row, which InputPlan lays out.
   int64_t hidden = 1;
   int64_t classes = 1;  // The width of a vertex's output, whatever the task.
   int64_t heads = 1;

@@ -15,6 +15,11 @@ GOALS = {
     "multilabel": ("roc_auc", 0.85, 1),
     "links": ("roc_auc", 0.8, 1),
     "temporal": ("roc_auc", 0.8, 1),
+    "edge-features": ("roc_auc", 0.9, 1),
+    "edge-classification": ("roc_auc", 0.85, 1),
+    "edge-regression": ("rmse", 0, 0.5),
+    "own-layer": ("accuracy", 0.8, 1),
+    "recipe": ("accuracy", 0.8, 1),
     "knowledge-graph": ("hits_at_10", 0.09, 1),
 }
 

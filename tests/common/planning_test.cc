@@ -62,7 +62,7 @@ TEST(CompileJob, WorksOutAClassification) {
   EXPECT_EQ(job.model.classes, 3);
   EXPECT_FALSE(job.sampling.selective());
   EXPECT_EQ(job.training.steps_per_epoch, 10);  // 10,001 targets in batches of 1024.
-  EXPECT_EQ(NameOf(job.training.optimizer), "adam");
+  EXPECT_EQ(NameOf(job.training.optimizer.type), "adam");
   EXPECT_EQ(job.parallel.parts, 3);
   EXPECT_EQ(job.parallel.replicas(), 2);
 }

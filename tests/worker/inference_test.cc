@@ -99,9 +99,10 @@ class InferenceTest : public testing::TestWithParam<std::string> {
 };
 
 TEST_P(InferenceTest, EveryLayerHasThePlainValuesEachWay) {
-  for (int index = 0; const auto& type : AllLayers()) {
+  for (int index = 0; const auto& [type, recipe] : AllLayers()) {
     SCOPED_TRACE(index);
-    const ModelOptions model = Shaped(type, 1 + index++ % 4);
+    ModelOptions model = Shaped(type, 1 + index++ % 4);
+    model.recipe = recipe;
     EXPECT_EQ(Check(model, {1, 1, device()}, EveryVertex), all_);
     EXPECT_EQ(Check(model, {1, 1, device(), 1, /*cached_rows=*/5, /*chunk_size=*/30}, EveryVertex),
               all_);

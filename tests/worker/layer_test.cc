@@ -49,7 +49,7 @@ class GatedLayer final : public Layer {
                                      MatMul{own_, Transposed(Weights("gate.weight")), gate_},
                                      MultiplyElements{message_, gate_, out}});
     const float* bias = Weights("bias").data;
-    if (setup_.is_last()) {
+    if (setup_.is_bare()) {
       device_.Run(AddBias{bias, out});
     } else {
       device_.Run(Activate{bias, masks.dropout, masks.random, masks.vertex_ids, out});
@@ -57,7 +57,7 @@ class GatedLayer final : public Layer {
   }
 
   void Backward(const Fragment& fragment, Matrix gradient, const Matrix* in_gradient) override {
-    if (!setup_.is_last()) device_.Run(ActivateBackward{dropout_, out_, gradient});
+    if (!setup_.is_bare()) device_.Run(ActivateBackward{dropout_, out_, gradient});
     // Each factor is overwritten with the other's gradient.
     const Matrix gate_gradient = message_;
     const Matrix message_gradient = gate_;

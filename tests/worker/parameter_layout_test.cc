@@ -16,7 +16,8 @@ namespace cleave {
 namespace {
 
 // Each parameter of the input layer, as NAME@OFFSET.
-std::vector<std::string> InputLayerPlaces(std::shared_ptr<const LayerType> type) {
+std::vector<std::string> InputLayerPlaces(std::shared_ptr<const LayerType> type,
+                                          LayerRecipe recipe = {}) {
   const ModelOptions model{.type = std::move(type),
                            .layers = 2,
                            .features = 5,
@@ -24,7 +25,8 @@ std::vector<std::string> InputLayerPlaces(std::shared_ptr<const LayerType> type)
                            .heads = 2,
                            .input_widths = {5, 3},
                            .source_types = {0, 1, 1},
-                           .bases = 2};
+                           .bases = 2,
+                           .recipe = recipe};
   ParameterLayout layout;
   model.type->DeclareParameters(model, 0, layout);
   std::vector<std::string> places;
@@ -48,8 +50,9 @@ TEST(ParameterLayoutTest, ParametersKeepTheirOrderAndPlaces) {
       InputLayerPlaces(LayerTypeNamed("rgat")),
       ElementsAre("weight@0", "root@48", "comp@96", "att_src@112", "att_dst@120", "bias@128"));
   const FusedStages custom{FusedStages::Message::kProjected, FusedStages::Aggregation::kAttention,
-                           FusedStages::Update::kConcat, true, true};
-  EXPECT_THAT(InputLayerPlaces(MakeFusedLayerType("custom", custom)),
+                           FusedStages::Update::kConcat};
+  EXPECT_THAT(InputLayerPlaces(MakeFusedLayerType("custom", custom),
+                               {LayerRecipe::Norm::kLayer, LayerRecipe::Residual::kIdentity}),
               ElementsAre("lin.weight@0", "att_src@32", "att_dst@36", "bias@48",
                           "project.weight@64", "project.bias@96", "lin_r.weight@112",
                           "res.weight@144", "norms.0.weight@176", "norms.0.bias@192"));

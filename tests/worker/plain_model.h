@@ -198,17 +198,23 @@ inline PlainModel::Weights ByName(const std::vector<NamedTensor>& tensors) {
   return weights;
 }
 
-// Every layer that a job file can define.
-inline std::vector<std::shared_ptr<const LayerType>> AllLayers() {
-  std::vector<std::shared_ptr<const LayerType>> all;
+struct LayerChoice {
+  std::shared_ptr<const LayerType> type;
+  LayerRecipe recipe;
+};
+
+// Every custom layer, with and without a residual and layer norm.
+inline std::vector<LayerChoice> AllLayers() {
+  std::vector<LayerChoice> all;
   for (int choice = 0; choice < 3 * 4 * 3 * 2 * 2; ++choice) {
     const FusedStages stages{static_cast<FusedStages::Message>(choice % 3),
                              static_cast<FusedStages::Aggregation>(choice / 3 % 4),
-                             static_cast<FusedStages::Update>(choice / 12 % 3),
-                             choice / 36 % 2 == 1, choice >= 72};
+                             static_cast<FusedStages::Update>(choice / 12 % 3)};
     if (stages.message != FusedStages::Message::kDegree ||
         stages.aggregation == FusedStages::Aggregation::kSum) {
-      all.push_back(MakeFusedLayerType("custom", stages));
+      all.push_back({MakeFusedLayerType("custom", stages),
+                     {static_cast<LayerRecipe::Norm>(choice / 36 % 2),
+                      static_cast<LayerRecipe::Residual>(choice / 72)}});
     }
   }
   return all;

@@ -18,7 +18,7 @@ namespace {
 std::shared_ptr<const LayerType> TestedLayerType(const std::string& name) {
   if (name != "custom") return LayerTypeNamed(name);
   return MakeFusedLayerType(name, {FusedStages::Message::kProjected, FusedStages::Aggregation::kMax,
-                                   FusedStages::Update::kConcat, true, true});
+                                   FusedStages::Update::kConcat});
 }
 
 void ExpectTheSameLosses(const TrainingResult& result, const TrainingResult& expected) {
@@ -164,14 +164,18 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
   std::multimap<int64_t, Values> predictions_;  // Of the latest job.
   const TestGraph graph_ = RandomGraph(36, 4, 2);
   const std::vector<float> features_ = RandomValues(graph_.size() * 5, 3);
-  const ModelOptions model_{.type = TestedLayerType(std::get<0>(GetParam())),
-                            .layers = 3,
-                            .features = 5,
-                            .hidden = 6,
-                            .classes = kTestClasses,
-                            .heads = 2,
-                            .dropout = 0.25,
-                            .seed = 4};
+  const ModelOptions model_{
+      .type = TestedLayerType(std::get<0>(GetParam())),
+      .layers = 3,
+      .features = 5,
+      .hidden = 6,
+      .classes = kTestClasses,
+      .heads = 2,
+      .dropout = 0.25,
+      .seed = 4,
+      .recipe = std::get<0>(GetParam()) == "custom"
+                    ? LayerRecipe{LayerRecipe::Norm::kLayer, LayerRecipe::Residual::kIdentity}
+                    : LayerRecipe()};
   const PlainModel plain_{graph_, features_, model_};
 };
 
@@ -185,11 +189,12 @@ TEST_P(TrainingTest, TheLossAndEveryGradientAreThePlainModels) {
 TEST(CustomLayerTest, EveryOneHasThePlainModelsGradients) {
   const TestGraph graph = RandomGraph(9, 3, 2);
   const std::vector<float> features = RandomValues(graph.size() * 3, 3);
-  for (int index = 0; const auto& type : AllLayers()) {
+  for (int index = 0; const auto& [type, recipe] : AllLayers()) {
     SCOPED_TRACE(index++);
+    ModelOptions model{type, 3, 3, 4, kTestClasses, 2, 0.125, index};
+    model.recipe = recipe;
     for (const char* device : {"cpu", "simulated"}) {
-      ExpectPlainGradients(graph, features, {type, 3, 3, 4, kTestClasses, 2, 0.125, index},
-                           {.device = device});
+      ExpectPlainGradients(graph, features, model, {.device = device});
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/columns/encoders.h"
+#include "common/job/dataset_view.h"
 #include "common/job/model_files/safetensors.h"
 #include "common/job/outputs.h"
 #include "common/rpc/graph_reader.h"
@@ -57,18 +58,34 @@ void WriteReshaped(std::span<const int32_t> rows, const void* values, RowFormat 
   }
 }
 
+// Embeddings that lie beside features are written alone, which would leave the rest of a
+// featureless type's rows undefined.
+void ClearRows(const v1::Assignment& assignment, const VertexTable& vertices, int type,
+               RowFormat format, RowStore& store) {
+  const int64_t first = FirstVertex(assignment.dataset(), type);
+  const int64_t end = first + assignment.dataset().vertex_types(type).count();
+  std::vector<int32_t> rows;
+  for (int64_t vertex = first; vertex < end; ++vertex) {
+    if (vertices.owners[vertex] == OwnPart(assignment)) rows.push_back(vertices.rows[vertex]);
+  }
+  WriteReshaped(rows, rows.data(), {.width = 0}, format, 0, store);
+}
+
 void LoadFeatures(GraphReader& graph, const v1::Assignment& assignment, const JobPlan& job,
                   const VertexTable& vertices, RowStore& features) {
   const v1::Dataset& dataset = assignment.dataset();
   const RowFormat to = InputFormat(job);
   for (int type = 0; type < dataset.vertex_types_size(); ++type) {
     const RowFormat from{FeatureWidth(dataset, type), FeaturePrecision(dataset, type)};
+    if (from.width == 0 && job.inputs.embeddings.beside_features) {
+      ClearRows(assignment, vertices, type, to, features);
+    }
     if (from.width == 0) continue;
     const auto write = [&](std::span<const int32_t> rows, const void* values) {
       if (from == to) {
         features.Write(rows, values);
       } else {
-        WriteReshaped(rows, values, from, to, job.inputs.learned_widths[type], features);
+        WriteReshaped(rows, values, from, to, job.inputs.first_feature_columns[type], features);
       }
     };
     graph.ReadRows(assignment.layout(), OwnPart(assignment), vertices, type,
@@ -128,7 +145,8 @@ PartVariant PartVariant::Of(const v1::Assignment& assignment, const JobPlan& job
   PartVariant variant{.feature_budget = FeatureBudget(assignment, job),
                       .keeps_hotness = KeepsHotness(assignment),
                       .has_target_values = HasTargetValues(job),
-                      .target_type = job.target_type};
+                      .target_type = job.target_type,
+                      .first_feature_columns = job.inputs.first_feature_columns};
   if (const EmbeddingOptions& learned = job.inputs.embeddings; !learned.types.empty()) {
     variant.embedding_width = learned.width;
     variant.embedding_seed = learned.seed;

@@ -45,6 +45,7 @@ struct PartVariant {
   int64_t embedding_width = 0;
   int64_t embedding_seed = 0;
   bool embeddings_beside_features = false;
+  std::vector<int64_t> first_feature_columns = {};
   std::string encoders = {};  // Serialized. Empty if they change no column.
 };
 

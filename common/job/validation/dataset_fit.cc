@@ -93,14 +93,8 @@ absl::Status CheckTargetEdgeType(const v1::JobConfig& config, const v1::Dataset&
 }
 
 absl::Status CheckModelInputs(const ModelOptions& model) {
-  if (model.Needs().relational) {
-    return model.source_types.empty() ? BadInput("dataset has no edges") : absl::OkStatus();
-  }
-  const auto [least, most] = std::ranges::minmax(model.input_widths);
-  if (least == most) return absl::OkStatus();
-  return BadInput("the vertex types' inputs are from ", least, " to ", most,
-                  " wide, and model.type ", model.type->name(),
-                  " has one matrix for them all; use rgcn or rgat");
+  const bool lacks_relations = model.Needs().relational && model.source_types.empty();
+  return lacks_relations ? BadInput("dataset has no edges") : absl::OkStatus();
 }
 
 // `user` is the setting that needs edge weights, as the message begins.

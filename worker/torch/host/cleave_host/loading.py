@@ -55,6 +55,9 @@ def build(
     factory: Factory, widths: tuple[int, int], args: dict[str, Any], edge_width: int
 ) -> torch.nn.Module:
     parameters = inspect.signature(factory).parameters
+    # A job file has lists where a layer wants tensors, such as PNAConv's histogram of degrees.
+    tensors = [name for name, own in parameters.items() if own.annotation is torch.Tensor]
+    args = args | {name: torch.tensor(args[name]) for name in tensors if name in args}
     # GINConv, GINEConv and EdgeConv take a network in place of widths.
     takes_network = next(iter(parameters), "") == "nn"
 

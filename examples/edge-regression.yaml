@@ -1,0 +1,3 @@
+# The stars that an order is given.
+dataset: shop/stars.yaml
+task: edge_regression
