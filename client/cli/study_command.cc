@@ -135,8 +135,7 @@ class StudyRun {
   absl::Status RunOn(const Services& services, int workers) {
     const Client client(services.address(), call_.stop.token());
     v1::JobConfig& config = job_.config;
-    CLEAVE_ASSIGN_OR_RETURN(*config.mutable_dataset(),
-                            job_.dataset.Resolve(client, MemoryBudget(config)));
+    CLEAVE_RETURN_IF_ERROR(job_.ResolveDataset(client));
     // The trials must have the model and the batches that training would choose.
     v1::SubmitJobRequest dry_run = job_.Request();
     dry_run.set_dry_run(true);

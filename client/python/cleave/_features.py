@@ -60,7 +60,7 @@ def _checked_kinds(kinds: Any) -> dict[str, str]:
 
 def _refuse_unknown(argument: str, name: Any, known: Collection[str], what: str) -> None:
     if name not in known:
-        nearest = difflib.get_close_matches(str(name), known, n=1, cutoff=0)
+        nearest = difflib.get_close_matches(str(name), known, n=1)
         advice = f"; did you mean {nearest[0]!r}?" if nearest else ""
         raise InvalidInputError(f"{argument} names {name!r}, which is no {what}{advice}")
 
