@@ -5,6 +5,8 @@
 #   docker build -f deploy/Dockerfile -t cleave:0.3.0 .
 #   docker build -f deploy/Dockerfile -t cleave:0.3.0 --build-arg CLEAVE_BUILD=cpu .
 #
+# With --build-arg WITH_PYG=1 it also has Python, PyTorch and PyG, for jobs that name modules.
+#
 # It is for linux/amd64 wherever it is built, since the compiler and the libraries are x86-64's.
 ARG BASE=debian:12-slim
 ARG MICROMAMBA=mambaorg/micromamba:2.3.2
@@ -26,6 +28,12 @@ COPY environment.yml ./
 COPY environments/cpu.yml environments/cuda.yml environments/
 COPY scripts/setup.sh scripts/
 RUN source scripts/setup.sh && flavour=$(build_flavour) && environment "$flavour"
+COPY environments/pyg-cpu.yml environments/pyg-cuda.yml environments/
+ARG WITH_PYG=0
+RUN if [ "$WITH_PYG" = 1 ]; then \
+      source scripts/setup.sh && prefix=$(environment "pyg-$CLEAVE_BUILD") \
+      && mkdir -p /opt/cleave/bin && ln -s "$prefix/bin/python" /opt/cleave/bin/python3; \
+    fi
 
 COPY . .
 ARG CLEAVE_CMAKE_ARGS

@@ -48,7 +48,7 @@ install_environment() {
       echo "cleave: installing the $name environment in $prefix"
       rm -rf "$prefix"
       # The override lets the CUDA packages install where there is no driver.
-      [ "$name" != cuda ] || export CONDA_OVERRIDE_CUDA=13.0
+      [[ $name != *cuda ]] || export CONDA_OVERRIDE_CUDA=13.0
       "$installer" create --yes --quiet --prefix "$prefix" --override-channels \
         --channel conda-forge "${packages[@]}" && touch "$prefix/.complete"
     ) 9>"$cache/envs/.lock" >&2 || return

@@ -5,7 +5,9 @@
 #include <span>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/job/byte_size.h"
+#include "common/python_options.h"
 #include "server/natural_order.h"
 
 namespace cleave {
@@ -25,22 +27,72 @@ std::string DescribeShortage(int wanted, size_t free, const std::vector<PairStat
   return text;
 }
 
-bool Suits(const PairState& pair, int64_t memory_bytes) {
-  return IsComplete(pair) && pair.memory_bytes >= memory_bytes;
+bool Suits(const PairState& pair, int64_t memory_bytes, const std::vector<std::string>& modules) {
+  return IsComplete(pair) && pair.memory_bytes >= memory_bytes && AllowsAll(pair, modules);
 }
 
-int64_t CountSuitable(const std::vector<PairState>& pairs, int64_t memory_bytes) {
-  return std::ranges::count_if(pairs,
-                               [=](const PairState& pair) { return Suits(pair, memory_bytes); });
+int64_t CountSuitable(const std::vector<PairState>& pairs, int64_t memory_bytes,
+                      const std::vector<std::string>& modules) {
+  return std::ranges::count_if(
+      pairs, [&](const PairState& pair) { return Suits(pair, memory_bytes, modules); });
 }
 
-std::vector<PairState*> FreeFor(const QueuedJob& job, std::vector<PairState>& pairs) {
-  std::vector<PairState*> free;
-  for (PairState& pair : pairs) {
-    if (Suits(pair, job.memory_bytes) && !pair.busy) free.push_back(&pair);
+// What to add to DescribeShortage if some of the registered pairs are of no use to the job.
+std::string DescribeUnsuitable(const QueuedJob& job, const std::vector<PairState>& pairs) {
+  const int64_t allowing = CountSuitable(pairs, 0, job.modules);
+  const int64_t suitable = CountSuitable(pairs, job.memory_bytes, job.modules);
+  std::string text;
+  if (allowing < CountSuitable(pairs, 0, {})) {
+    absl::StrAppend(&text, ", of which ", allowing, allowing == 1 ? " allows " : " allow ",
+                    absl::StrJoin(job.modules, " and "), " (--allow-module)");
   }
-  return free;
+  if (suitable < allowing) {
+    absl::StrAppend(&text, ", of which ", suitable, " can give it ",
+                    FormatByteSize(job.memory_bytes));
+  }
+  return text;
 }
+
+// The pairs that are being kept for waiting jobs, which later jobs may not take.
+class Reservations {
+ public:
+  explicit Reservations(std::vector<PairState>& pairs) : pairs_(pairs) {}
+
+  // Keeps for a job every pair that allows its modules, and that no earlier job has reserved.
+  void Reserve(const QueuedJob& job) {
+    if (first_ == nullptr) first_ = &job;
+    for (const PairState& pair : pairs_) {
+      if (AllowsAll(pair, job.modules)) holders_.try_emplace(&pair, &job);
+    }
+  }
+
+  // If no pair is left for later jobs, the first job that waits. Otherwise null.
+  const QueuedJob* HolderOfAll() const {
+    return holders_.size() == pairs_.size() ? first_ : nullptr;
+  }
+
+  // A job that has reserved a pair which `job` could use, or null.
+  const QueuedJob* InTheWayOf(const QueuedJob& job) const {
+    for (const auto& [pair, holder] : holders_) {
+      if (Suits(*pair, job.memory_bytes, job.modules)) return holder;
+    }
+    return nullptr;
+  }
+
+  std::vector<PairState*> FreeFor(const QueuedJob& job) const {
+    std::vector<PairState*> free;
+    for (PairState& pair : pairs_) {
+      if (pair.busy || holders_.contains(&pair)) continue;
+      if (Suits(pair, job.memory_bytes, job.modules)) free.push_back(&pair);
+    }
+    return free;
+  }
+
+ private:
+  std::vector<PairState>& pairs_;
+  std::map<const PairState*, const QueuedJob*> holders_;
+  const QueuedJob* first_ = nullptr;
+};
 
 bool HasAccelerator(const PairState* pair) { return !pair->accelerator_host.empty(); }
 
@@ -84,7 +136,7 @@ std::vector<Action> Schedule(const ClusterSnapshot& cluster) {
   std::vector<PairState> pairs = cluster.pairs;
   std::ranges::sort(pairs, NaturalLess, &PairState::name);
 
-  const QueuedJob* first_waiting = nullptr;
+  Reservations reservations(pairs);
   std::vector<Action> actions;
   for (const QueuedJob& job : cluster.queue) {
     Action& action = actions.emplace_back();
@@ -97,24 +149,24 @@ std::vector<Action> Schedule(const ClusterSnapshot& cluster) {
       action.waiting_for = absl::StrCat("waiting for store shard ", *cluster.missing_shard);
       continue;
     }
-    if (first_waiting != nullptr) {
-      action.waiting_for = "waiting behind " + first_waiting->id;
+    if (const QueuedJob* holder = reservations.HolderOfAll()) {
+      action.waiting_for = "waiting behind " + holder->id;
       continue;
     }
     const int fewest = job.workers - job.dispensable;
-    const std::vector<PairState*> free = FreeFor(job, pairs);
+    const std::vector<PairState*> free = reservations.FreeFor(job);
     if (std::ssize(free) < fewest) {
-      action.waiting_for = DescribeShortage(fewest, free.size(), pairs);
-      const int64_t registered = CountSuitable(pairs, job.memory_bytes);
-      if (registered < CountSuitable(pairs, 0)) {
-        absl::StrAppend(&action.waiting_for, ", of which ", registered, " can give it ",
-                        FormatByteSize(job.memory_bytes));
-      }
+      const QueuedJob* ahead = reservations.InTheWayOf(job);
+      action.waiting_for = ahead != nullptr ? "waiting behind " + ahead->id
+                                            : DescribeShortage(fewest, free.size(), pairs) +
+                                                  DescribeUnsuitable(job, pairs);
       const int least = std::min(fewest, job.workers - job.soon_dispensable);
-      if (least <= registered || cluster.is_growing) first_waiting = &job;
+      if (least <= CountSuitable(pairs, job.memory_bytes, job.modules) || cluster.is_growing) {
+        reservations.Reserve(job);
+      }
     } else if (job.paused) {
       action.waiting_for = "waiting to start again";
-      first_waiting = &job;
+      reservations.Reserve(job);
     } else {
       for (PairState* pair : TakePairs(free, job.workers)) {
         pair->busy = true;
@@ -125,8 +177,14 @@ std::vector<Action> Schedule(const ClusterSnapshot& cluster) {
   return actions;
 }
 
-bool CouldRun(const ClusterSnapshot& cluster, int workers, int64_t memory_bytes) {
-  return !cluster.missing_shard && CountSuitable(cluster.pairs, memory_bytes) >= workers;
+bool CouldRun(const ClusterSnapshot& cluster, int workers, int64_t memory_bytes,
+              const std::vector<std::string>& modules) {
+  return !cluster.missing_shard && CountSuitable(cluster.pairs, memory_bytes, modules) >= workers;
+}
+
+bool AllowsAll(const PairState& pair, const std::vector<std::string>& modules) {
+  return std::ranges::all_of(
+      modules, [&](const std::string& name) { return AllowsModule(pair.allowed_modules, name); });
 }
 
 }  // namespace cleave

@@ -18,6 +18,7 @@ struct PairState {
   int64_t memory_bytes = 0;  // What its worker can give a job.
   // The machine or pod of a worker that has an accelerator. Empty for a CPU worker.
   std::string accelerator_host = {};
+  std::vector<std::string> allowed_modules = {};  // Its worker's, as AllowsModule takes them.
 };
 
 struct QueuedJob {
@@ -27,6 +28,7 @@ struct QueuedJob {
   bool paused = false;       // It keeps its place, but cannot start yet.
   int soon_dispensable = 0;  // How many it will do without, once it has waited for replacements.
   int64_t memory_bytes = 0;  // The least that it needs of each worker, if that is known.
+  std::vector<std::string> modules = {};  // Each of its workers must allow them all.
 };
 
 struct ClusterSnapshot {
@@ -45,13 +47,19 @@ struct Action {
 
 // An action for each queued job, in the queue's order. First come, first served: jobs start side by
 // side while free pairs last, and none overtakes one that waits for busy pairs, so a large job
-// cannot starve. One that needs more pairs than are registered is passed, and keeps its place.
-// Pairs are taken in the natural order of their names, skipping those with too little memory for
-// the job. If all of those have accelerators, the job instead gets free accelerators on as few
-// hosts as will do, since rows cross NVLink or PCIe far faster than a network.
+// cannot starve. Later jobs may still take the pairs that do not allow its modules. One that needs
+// more pairs than are registered is passed, and keeps its place.
+//
+// Pairs are taken in the natural order of their names, skipping those that have too little memory
+// for the job or do not allow its modules. If all of those have accelerators, the job instead gets
+// free accelerators on as few hosts as will do, since rows cross NVLink or PCIe far faster than a
+// network.
 std::vector<Action> Schedule(const ClusterSnapshot& cluster);
 
 // Whether a job of so many workers could start if no other job were in its way.
-bool CouldRun(const ClusterSnapshot& cluster, int workers, int64_t memory_bytes = 0);
+bool CouldRun(const ClusterSnapshot& cluster, int workers, int64_t memory_bytes = 0,
+              const std::vector<std::string>& modules = {});
+
+bool AllowsAll(const PairState& pair, const std::vector<std::string>& modules);
 
 }  // namespace cleave

@@ -42,6 +42,7 @@ int RunCommand(const Request& request) {
 int Serve(char** arguments) {
   const absl::StatusOr<std::filesystem::path> program = DaemonProgram(arguments[0]);
   if (!program.ok()) return Fail(program.status().message(), kFailed);
+  DefaultToCondaPython();
   std::string path = *program;
   arguments[0] = path.data();
   execv(path.c_str(), arguments);

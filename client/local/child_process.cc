@@ -7,6 +7,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
@@ -69,12 +70,23 @@ absl::StatusOr<Spawned> Spawn(std::vector<std::string> command, int piped, Lifet
 
 void Reap(pid_t pid) { TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0)); }
 
+std::filesystem::path ProgramFolder() {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+}
+
 }  // namespace
 
+void DefaultToCondaPython() {
+  const std::filesystem::path python = ProgramFolder() / "python3";
+  const std::filesystem::path conda_records = ProgramFolder().parent_path() / "conda-meta";
+  if (access(conda_records.c_str(), F_OK) == 0 && access(python.c_str(), X_OK) == 0) {
+    setenv("CLEAVE_PYTHON", python.c_str(), /*overwrite=*/0);
+  }
+}
+
 absl::StatusOr<std::filesystem::path> DaemonProgram(const std::string& role) {
-  std::error_code ignored;
-  std::filesystem::path program =
-      std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path() / ("cleave-" + role);
+  std::filesystem::path program = ProgramFolder() / ("cleave-" + role);
   if (access(program.c_str(), X_OK) == 0) return program;
   return absl::FailedPreconditionError(
       absl::StrCat("cannot run ", program.string(), ": ", std::strerror(errno)));

@@ -22,6 +22,10 @@ namespace cleave {
 // The path of the program cleave-ROLE, such as cleave-store, which lies beside the running one.
 absl::StatusOr<std::filesystem::path> DaemonProgram(const std::string& role);
 
+// If this program is in a conda environment that has a Python, makes that the default of the
+// daemons started from now on, whether or not the environment is active.
+void DefaultToCondaPython();
+
 // A process that cannot outlive this one, and that the terminal's Ctrl-C does not reach.
 class ChildProcess {
  public:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "absl/time/clock.h"
@@ -43,6 +44,9 @@ absl::StatusOr<std::unique_ptr<LocalCluster>> LocalCluster::Start(ClusterOptions
   std::unique_ptr<LocalCluster> cluster(new LocalCluster(std::move(options), stop));
   const ClusterOptions& chosen = cluster->options_;
   NeverUseProxy();
+  DefaultToCondaPython();
+  // Any user of this machine can reach private workers, so they allow only what the command needs.
+  if (chosen.is_private) unsetenv("CLEAVE_ALLOW_MODULES");
   PassOnSecurity(chosen.security);
   CLEAVE_RETURN_IF_ERROR(UseSecurity(chosen.security, /*serves=*/true));
   std::vector<std::string> flags = {"--listen", chosen.listen, "--data", chosen.coordinator_data};

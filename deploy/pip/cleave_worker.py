@@ -60,7 +60,10 @@ def main() -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execve(worker, [str(worker), *sys.argv[1:]], environment_with_torch())
+        variables = environment_with_torch()
+        # A job's modules run in this Python, whose environment need not be on the PATH.
+        variables["CLEAVE_PYTHON"] = variables.get("CLEAVE_PYTHON") or sys.executable
+        os.execve(worker, [str(worker), *sys.argv[1:]], variables)
     except (UnusablePyTorchError, OSError) as error:
         sys.exit(f"cleave-worker: {error}")
 

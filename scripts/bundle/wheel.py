@@ -22,6 +22,8 @@ Summary: Trains graph neural networks on graphs too large for one GPU
 Requires-Python: >=3.10
 Requires-Dist: cleave-client=={version}
 Requires-Dist: torch=={torch}.*
+Provides-Extra: pyg
+Requires-Dist: cleave-client[pyg]=={version}; extra == "pyg"
 """
 WHEEL = """\
 Wheel-Version: 1.0

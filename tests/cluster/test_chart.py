@@ -6,7 +6,7 @@ import re
 import pytest
 
 from kube_api import CHART, ControlPlane, Release, selects
-from kubelet import container_of, port_of, variables_of
+from kubelet import container_of, expand, port_of, variables_of
 from processes import ROOT, wait_until
 
 COORDINATOR, STORE, WORKER = "cleave-coordinator-0", "cleave-store-0", "cleave-worker-0"
@@ -166,7 +166,8 @@ def render(control_plane, values):
 def test_values_without_the_optional_keys_give_the_defaults(control_plane):
     """So they come from `helm upgrade --reuse-values`, if the release's own chart lacked them."""
     usual = render(control_plane, {"insecure": True})
-    bare = render(control_plane, {"insecure": True, "worker": {"perPod": None, "rdma": None}})
+    absent = dict.fromkeys(["perPod", "rdma", "modules"])
+    bare = render(control_plane, {"insecure": True, "worker": absent})
     assert bare.returncode == 0, bare.stderr
     assert bare.stdout == usual.stdout
 
@@ -185,6 +186,33 @@ def test_values_without_the_optional_keys_give_the_defaults(control_plane):
 )
 def test_rdma_is_refused_beside_values_that_contradict_it(control_plane, worker, error):
     assert error in render(control_plane, {"worker": worker}).stderr
+
+
+def test_only_workers_get_modules_and_by_default_none(control_plane, defaults):
+    assert flag_values(defaults.pods()[WORKER], "--allow-module") == []
+    modules = {
+        "allow": ["torch_geometric.nn", "ours.layers:Conv", "*"],
+        "python": "/opt/a $(POD_IP)/python",
+        "configMap": "007",
+        "volume": {"persistentVolumeClaim": {"claimName": "layers"}},
+    }
+    worker = {"replicas": 1, "perPod": 2, "modules": modules}
+    pods = Release(control_plane).install(worker=worker, sampler={"separate": True}).pods()
+    pod = pods.pop(WORKER)
+    assert flag_values(pod, "--allow-module") == modules["allow"] * 2
+    pythons = {expand(value, {"POD_IP": "1"}) for value in flag_values(pod, "--python")}
+    assert pythons == {modules["python"]}
+    mounts = {mount["mountPath"]: mount for mount in container_of(pod)["volumeMounts"]}
+    volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
+    files, claim = (mounts[path] for path in flag_values(pod, "--module-path")[:2])
+    assert files["readOnly"]
+    assert claim["readOnly"]
+    assert volumes[files["name"]]["configMap"]["name"] == "007"
+    assert volumes[claim["name"]]["persistentVolumeClaim"]["claimName"] == "layers"
+    assert not any("module" in json.dumps(other["spec"]) for other in pods.values())
+
+    unusable = render(control_plane, {"worker": {"modules": {"configMap": "layers"}}})
+    assert "worker.modules.allow" in unusable.stderr
 
 
 def test_the_image_and_every_pod_are_for_one_platform(defaults):
@@ -346,6 +374,9 @@ def test_the_service_monitor_finds_each_daemon_once_under_the_longest_name(contr
         ({"worker": {"rdma": {"resources": {"memory": 1}}}}, "memory"),
         ({"worker": {"rdma": {"resources": {"rdma/ib": 0.5}}}}, "/worker/rdma/resources"),
         ({"worker": {"rdma": {"networks": ["a,b"]}}}, "/worker/rdma/networks"),
+        ({"worker": {"modules": {"allow": ["a,b"]}}}, "/worker/modules/allow"),
+        ({"worker": {"modules": {"allow": "layers"}}}, "/worker/modules/allow"),
+        ({"worker": {"modules": {"volume": {"claimName": "a"}}}}, "/worker/modules/volume"),
         ({"worker": {"env": {"POD_IP": "x"}}}, "POD_IP"),
         ({"worker": {"resources": {"requests": {"memory": "8GB"}}}}, "/requests/memory"),
         ({"worker": {"env": {"TMPDIR": "/tmp"}}}, "TMPDIR"),

@@ -16,6 +16,8 @@ from processes import ROOT
 DEADLINE_SECONDS = 1800
 TRAIN = "import sys, cleave; print(cleave.train(sys.argv[1]).metrics['test']['accuracy'])"
 
+PYG_LAYER = ["--set=model={module: 'torch_geometric.nn:SAGEConv', layers: 2, hidden: 32}"]
+
 
 @pytest.fixture(scope="module", autouse=True)
 def asked_for(request):
@@ -47,10 +49,9 @@ def from_setup(command):
     return run(ROOT, "bash", "-c", f"source scripts/setup.sh && {command}").strip()
 
 
-def accuracy_of(folder, program, job, env):
-    return json.loads(run(folder, program, "train", job, "--json", env=env))["metrics"]["test"][
-        "accuracy"
-    ]
+def accuracy_of(folder, program, job, env, *flags):
+    answer = json.loads(run(folder, program, "train", job, "--json", *flags, env=env))
+    return answer["metrics"]["test"]["accuracy"]
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +92,22 @@ def test_the_conda_package(conda_prefix, tmp_path):
     ] == []
 
 
+def test_the_conda_package_runs_modules_in_its_environments_python(conda_prefix, tmp_path):
+    """The environment is not active. A link stands in for a Python that conda has installed."""
+    program, python = conda_prefix / "bin/cleave", conda_prefix / "bin/python3"
+    job, env = conda_prefix / "share/cleave/examples/quickstart.yaml", bare(tmp_path, tmp_path)
+    assert not python.exists()
+    try:
+        python.symlink_to(Path(from_setup("environment package")) / "bin/python")
+        with pytest.raises(AssertionError, match=f"{python} has no PyTorch; install it there"):
+            accuracy_of(tmp_path, program, job, env, *PYG_LAYER)
+        python.unlink()
+        python.symlink_to(sys.executable)
+        assert accuracy_of(tmp_path, program, job, env, *PYG_LAYER) > 0.6
+    finally:
+        python.unlink()
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_python_client(packages, conda_prefix, tmp_path, source):
     run(tmp_path, sys.executable, "-m", "venv", "venv")
@@ -110,17 +127,14 @@ def test_a_clone(scratch, tmp_path):
     env = {
         key: value
         for key, value in os.environ.items()
-        if key not in ("CLEAVE_BIN", "CLEAVE_SERVER")
-    }
-    assert (
-        accuracy_of(
-            scratch / "clone",
-            "./cleave",
-            "examples/quickstart.yaml",
-            env | {"CLEAVE_HOME": str(tmp_path)},
-        )
-        > 0.6
-    )
+        if key not in ("CLEAVE_BIN", "CLEAVE_SERVER", "CLEAVE_PYTHON")
+    } | {"CLEAVE_HOME": str(tmp_path)}
+    quickstart = [scratch / "clone", "./cleave", "examples/quickstart.yaml"]
+    assert accuracy_of(*quickstart, env) > 0.6
+
+    # For a user whose python3 has no PyTorch.
+    env["PATH"] = f"{from_setup('environment package')}/bin:{env['PATH']}"
+    assert accuracy_of(*quickstart, env, *PYG_LAYER) > 0.6
 
 
 def test_cmake_installs_the_programs_and_the_cpp_client(scratch, tmp_path):

@@ -14,7 +14,7 @@ import pytest
 
 from namespaces import Namespace, program, require
 from processes import DEADLINE_SECONDS, ROOT, output_of
-from test_install import TRAIN, from_setup, run
+from test_install import PYG_LAYER, TRAIN, from_setup, run
 
 SYSTEM_AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
 PARTS_THAT_NEED_A_GPU = ("cases", "daemons", "nccl", "sanitizer", "benchmark")
@@ -138,12 +138,15 @@ def test_the_archives_command_trains_and_skips_what_needs_a_gpu(machine, unpacke
 
 def test_the_python_package_and_the_archives_python_parts(machine, dist, unpacked):
     """On the CPU, the parts at least show that the archive has all that they import and run."""
-    machine.install(
-        *dist.glob("*.whl"), "psutil", "pytest", "pyyaml", "safetensors", "torch_geometric"
-    )
+    wheels = [f"{path}[pyg]" if "manylinux" in path.name else path for path in dist.glob("*.whl")]
+    machine.install(*wheels, "psutil", "pytest", "pyyaml", "safetensors")
     assert not list(machine.venv.glob("lib/*/site-packages/torch"))
     job = machine.venv / "share/cleave/examples/quickstart.yaml"
     assert float(machine.run("python", "-c", TRAIN, job)) > 0.6
+    # The extra has brought PyG, and the worker finds it though the venv is not on the PATH.
+    train = [machine.venv / "bin/cleave", "train", job, *PYG_LAYER, "--json"]
+    answer = json.loads(machine.run(*train, PATH="/usr/bin:/bin"))
+    assert answer["metrics"]["test"]["accuracy"] > 0.6
 
     # The command takes this for a GPU.
     (machine.venv / "bin/nvidia-smi").symlink_to(shutil.which("true"))

@@ -55,6 +55,16 @@ worker:
     # RDMA locks memory. If the nodes' container runtime limits that, this adds the capability
     # IPC_LOCK, and runs the workers as root, without which it would have no effect.
     ipcLockAsRoot: false
+  # The PyTorch modules that jobs may name. Whoever has the token can run them on the workers.
+  modules:
+    # Packages, modules or MODULE:NAME, such as [torch_geometric.nn, my_layers].
+    allow: []
+    # A Python in the image that has PyTorch. Empty: python3, as in an image built with WITH_PYG=1.
+    python: ""
+    # The name of a ConfigMap whose keys are files, such as my_layers.py.
+    configMap: ""
+    # A volume of such files or packages, such as {persistentVolumeClaim: {claimName: layers}}.
+    volume: {}
   # NCCL's /dev/shm. What it holds counts towards the memory limit.
   sharedMemory: 1Gi
   # For what a job pages out of memory. A class of local disks is the fastest.

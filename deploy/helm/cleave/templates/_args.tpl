@@ -95,4 +95,18 @@ cleave.daemons, and SUFFIX sets its name and its pair apart from others in its p
 {{- if and (eq $role "worker") (not $.Values.sampler.separate) }}
 - --with-sampler
 {{- end }}
+{{- with $values.modules }}
+{{- range .allow }}
+- {{ print "--allow-module=" . | quote }}
+{{- end }}
+{{- with .python }}
+- {{ print "--python=" . | replace "$" "$$" | quote }}
+{{- end }}
+{{- if .configMap }}
+- --module-path=/etc/cleave/module-files
+{{- end }}
+{{- if .volume }}
+- --module-path=/etc/cleave/module-volume
+{{- end }}
+{{- end }}
 {{- end }}

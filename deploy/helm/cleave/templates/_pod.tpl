@@ -5,6 +5,10 @@
 {{- $values := get $.Values $role -}}
 {{- $daemons := (include "cleave.daemons" . | fromYaml).daemons -}}
 {{- $rdma := $values.rdma | default dict -}}
+{{- $modules := $values.modules | default dict -}}
+{{- if and (or $modules.configMap $modules.volume) (not $modules.allow) }}
+{{- fail "worker.modules has files, but jobs may use none until worker.modules.allow names them" }}
+{{- end -}}
 {{- $resources := deepCopy ($values.resources | default dict) -}}
 {{- $memory := dig "limits" "memory" "" $resources | default (dig "requests" "memory" "" $resources) -}}
 {{- if not $memory }}
@@ -108,6 +112,12 @@ containers:
       {{- if $values.sharedMemory }}
       - {name: shm, mountPath: /dev/shm}
       {{- end }}
+      {{- if $modules.configMap }}
+      - {name: module-files, mountPath: /etc/cleave/module-files, readOnly: true}
+      {{- end }}
+      {{- if $modules.volume }}
+      - {name: module-volume, mountPath: /etc/cleave/module-volume, readOnly: true}
+      {{- end }}
       {{- if not $.Values.insecure }}
       - {name: tls, mountPath: /etc/cleave/tls, readOnly: true}
       - {name: token, mountPath: /etc/cleave/token, readOnly: true}
@@ -125,6 +135,13 @@ volumes:
   {{- end }}
   {{- with $values.sharedMemory }}
   - {name: shm, emptyDir: {medium: Memory, sizeLimit: {{ quote . }}}}
+  {{- end }}
+  {{- with $modules.configMap }}
+  - {name: module-files, configMap: {name: {{ quote . }}}}
+  {{- end }}
+  {{- with $modules.volume }}
+  - name: module-volume
+    {{- toYaml . | nindent 4 }}
   {{- end }}
   {{- if not $.Values.insecure }}
   # The mode is 0440. Naming the keys stops a pod whose Secret lacks one, and says which.
