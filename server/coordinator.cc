@@ -8,6 +8,7 @@
 
 #include "absl/log/log.h"
 #include "absl/memory/memory.h"
+#include "absl/strings/str_join.h"
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
 #include "common/job/outputs.h"
@@ -147,12 +148,14 @@ absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request,
   CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, run.FitTo(std::move(stored), survey));
   v1::Job job = JobOf(run, dataset);
   job.set_request_id(request_id);
-  if (request.dry_run()) return job;
   // A client that has gone might never learn the job's id.
   if (abandoned()) return absl::CancelledError("the submission was cancelled");
 
   const std::lock_guard lock(mutex_);
+  const absl::Status allowed = CheckSomeWorkerAllows(ModulesOf(run.config));
+  if (request.dry_run()) return allowed.ok() ? absl::StatusOr<v1::Job>(job) : allowed;
   if (const auto earlier = jobs_->FindRequest(request_id)) return IfSameJob(*jobs_, *earlier, run);
+  CLEAVE_RETURN_IF_ERROR(allowed);
   CLEAVE_ASSIGN_OR_RETURN(const int64_t least_bytes, CheckWorkersHaveRoom(run.config, dataset));
   CLEAVE_RETURN_IF_ERROR(CheckQueueHasRoom());
   CLEAVE_ASSIGN_OR_RETURN(
@@ -243,18 +246,24 @@ absl::StatusOr<v1::Daemon> Coordinator::AwaitSampler(const Abandoned& abandoned)
   return *IdlestSampler();
 }
 
-absl::StatusOr<Coordinator::Pair> Coordinator::AwaitIdlePair(size_t affinity,
-                                                             const Abandoned& abandoned) {
+absl::StatusOr<Coordinator::Pair> Coordinator::AwaitIdlePair(
+    size_t affinity, const std::vector<std::string>& modules, const Abandoned& abandoned) {
   std::vector<std::string> idle;
   const auto find = [&] {
     for (const PairState& pair : Snapshot(Clock::now()).pairs) {
-      if (pair.has_worker && pair.has_sampler && !pair.busy) idle.push_back(pair.name);
+      if (pair.has_worker && pair.has_sampler && !pair.busy &&
+          AllowsAll(pair.allowed_modules, modules)) {
+        idle.push_back(pair.name);
+      }
     }
     return !idle.empty();
   };
   std::unique_lock lock(mutex_);
+  CLEAVE_RETURN_IF_ERROR(CheckSomeWorkerAllows(modules));
   if (!WaitUntil(changed_, lock, Clock::now() + kStoreWait, abandoned, find)) {
-    return absl::ResourceExhaustedError("no worker is free: each has a job, or none is registered");
+    return absl::ResourceExhaustedError(
+        absl::StrCat("no worker ", modules.empty() ? "" : "that allows the model's modules ",
+                     "is free: each has a job, or none is registered"));
   }
   Pair pair;
   for (const v1::Daemon& daemon : membership_.List()) {
@@ -284,6 +293,18 @@ absl::Status Coordinator::CheckQueueHasRoom() const {
                                                    " jobs (the coordinator's --max-queued)"));
 }
 
+absl::Status Coordinator::CheckSomeWorkerAllows(const std::vector<std::string>& modules) const {
+  std::vector<v1::Daemon> workers = membership_.List();
+  std::erase_if(workers, [](const v1::Daemon& own) { return own.role() != v1::ROLE_WORKER; });
+  const auto allows = [&](const v1::Daemon& own) {
+    return AllowsAll(own.allowed_modules(), modules);
+  };
+  if (workers.empty() || std::ranges::any_of(workers, allows)) return absl::OkStatus();
+  return BadInput(
+      "no registered worker allows ", absl::StrJoin(modules, " together with "),
+      "; a worker's owner can, with --allow-module. 'cleave workers' lists what each allows");
+}
+
 absl::StatusOr<int64_t> Coordinator::CheckWorkersHaveRoom(const v1::JobConfig& config,
                                                           const v1::Dataset& dataset) const {
   AttemptPlan best;
@@ -291,7 +312,10 @@ absl::StatusOr<int64_t> Coordinator::CheckWorkersHaveRoom(const v1::JobConfig& c
   std::map<std::string, v1::Daemon> samplers;
   for (const v1::Daemon& daemon : membership_.List()) {
     if (daemon.role() == v1::ROLE_SAMPLER) samplers[daemon.pair()] = daemon;
-    if (daemon.role() == v1::ROLE_WORKER) best.workers.push_back(daemon);
+    if (daemon.role() == v1::ROLE_WORKER &&
+        AllowsAll(daemon.allowed_modules(), ModulesOf(config))) {
+      best.workers.push_back(daemon);
+    }
   }
   // With no workers yet, or with a GPU among them, it is checked as it starts.
   if (best.workers.empty() || MemoryBudget(config) > 0 || !AllOnHosts(best.workers)) {

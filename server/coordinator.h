@@ -78,9 +78,10 @@ class Coordinator {
     v1::Daemon worker;
     v1::Daemon sampler;
   };
-  // A pair that no job is using. One `affinity` gets the same pair while the idle ones stay the
-  // same. RESOURCE_EXHAUSTED if there is none within a few seconds.
-  absl::StatusOr<Pair> AwaitIdlePair(size_t affinity, const Abandoned& abandoned);
+  // A pair that allows `modules`, and that no job is using. One `affinity` gets the same pair while
+  // the idle ones stay the same. RESOURCE_EXHAUSTED if there is none within a few seconds.
+  absl::StatusOr<Pair> AwaitIdlePair(size_t affinity, const std::vector<std::string>& modules,
+                                     const Abandoned& abandoned);
 
   // Prefers a sampler that no job is using. UNAVAILABLE if none registers within a few seconds.
   absl::StatusOr<v1::Daemon> AwaitSampler(const Abandoned& abandoned);
@@ -137,6 +138,8 @@ class Coordinator {
 
   // These need the lock.
   absl::Status CheckQueueHasRoom() const;
+  // Refuses modules if there are workers and none of them allows them all.
+  absl::Status CheckSomeWorkerAllows(const std::vector<std::string>& modules) const;
   // Refuses a job that even the largest workers could not hold. Returns what it needs of each.
   absl::StatusOr<int64_t> CheckWorkersHaveRoom(const v1::JobConfig& config,
                                                const v1::Dataset& dataset) const;

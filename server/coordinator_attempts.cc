@@ -74,6 +74,7 @@ ClusterSnapshot Coordinator::Snapshot(Clock::time_point now) const {
       const bool limited = RunsOnHost(daemon) && daemon.memory_bytes() > 0;
       pair.memory_bytes = limited ? UsableBytes(daemon) : std::numeric_limits<int64_t>::max();
       if (!RunsOnHost(daemon)) pair.accelerator_host = HostOf(daemon.address());
+      pair.allowed_modules.assign(daemon.allowed_modules().begin(), daemon.allowed_modules().end());
     }
   }
   for (const auto& [id, active] : active_) {
@@ -91,15 +92,16 @@ ClusterSnapshot Coordinator::Snapshot(Clock::time_point now) const {
     const Recovery& recovery = recoveries_.at(job.id());
     const v1::ParallelConfig& parallel = job.config().parallel();
     const int spare = parallel.workers() - parallel.min_workers();
-    snapshot.queue.push_back({job.id(), parallel.workers(),
-                              recovery.AcceptsFewerWorkers(now) ? spare : 0,
-                              recovery.IsBackingOff(now), spare, LeastBytesOf(job.id())});
+    snapshot.queue.push_back(
+        {job.id(), parallel.workers(), recovery.AcceptsFewerWorkers(now) ? spare : 0,
+         recovery.IsBackingOff(now), spare, LeastBytesOf(job.id()), ModulesOf(job.config())});
   }
   for (const v1::Job& job : jobs_->InState(v1::JOB_STATE_QUEUED)) {
     if (!MayRun(job.id())) continue;
     // It may have been resumed while its cancelled attempt is still saving a checkpoint.
     snapshot.queue.push_back({job.id(), job.config().parallel().workers(), 0,
-                              active_.contains(job.id()), 0, LeastBytesOf(job.id())});
+                              active_.contains(job.id()), 0, LeastBytesOf(job.id()),
+                              ModulesOf(job.config())});
   }
   return snapshot;
 }
@@ -112,8 +114,8 @@ void Coordinator::Wait(const Action& action, const ClusterSnapshot& cluster,
     return;
   }
   const v1::Job job = *jobs_->Get(action.job_id);
-  const bool equipped =
-      CouldRun(cluster, job.config().parallel().min_workers(), LeastBytesOf(job.id()));
+  const bool equipped = CouldRun(cluster, job.config().parallel().min_workers(),
+                                 LeastBytesOf(job.id()), ModulesOf(job.config()));
   if (equipped) recovery->second.NoteEquipped(now);
   if (!equipped && recovery->second.IsOutOfTime(now)) {
     Fail(job.id(),
@@ -208,8 +210,9 @@ absl::Status Coordinator::FitToWorkers(ActiveAttempt& active) {
     // Its need was unknown if it was queued before a restart, or before any worker had registered.
     const v1::JobConfig asked = jobs_->Get(id)->config();
     const int64_t least = LeastBudget(CompileJob(asked, *dataset), plan.PairBudget().shared);
-    const bool could_run = plan.progress.step() > 0 ||
-                           CouldRun(Snapshot(Clock::now()), asked.parallel().workers(), least);
+    const bool could_run =
+        plan.progress.step() > 0 ||
+        CouldRun(Snapshot(Clock::now()), asked.parallel().workers(), least, ModulesOf(asked));
     const auto is_small = [&](const v1::Daemon& worker) { return UsableBytes(worker) < least; };
     if (!could_run || std::ranges::none_of(plan.workers, is_small)) return limited.status();
     requested_[id] = least;

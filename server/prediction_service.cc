@@ -10,6 +10,7 @@
 #include "cleave/v1/prediction.grpc.pb.h"
 #include "cleave/v1/worker.grpc.pb.h"
 #include "common/job/dataset_view.h"
+#include "common/job/job_config.h"
 #include "common/job/job_plan.h"
 #include "common/job/layout_names.h"
 #include "common/job/model_files/safetensors.h"
@@ -160,9 +161,9 @@ class PredictionService final : public v1::PredictionService::Service {
 
   absl::StatusOr<std::string> Compute(const grpc::ServerContext& context, const v1::Daemon& store,
                                       const Prepared& prepared, std::span<const int32_t> vertices) {
-    CLEAVE_ASSIGN_OR_RETURN(const auto pair, coordinator_.AwaitIdlePair(prepared.key, [&] {
-      return context.IsCancelled();
-    }));
+    CLEAVE_ASSIGN_OR_RETURN(const auto pair,
+                            coordinator_.AwaitIdlePair(prepared.key, ModulesOf(prepared.run.config),
+                                                       [&] { return context.IsCancelled(); }));
     AttemptPlan plan;
     plan.attempt.set_job_id(absl::StrCat("predict-", absl::Hex(prepared.key),
                                          pair.sampler.instance(), store.instance()));

@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/job/byte_size.h"
-#include "common/python_options.h"
 #include "server/natural_order.h"
 
 namespace cleave {
@@ -28,7 +27,8 @@ std::string DescribeShortage(int wanted, size_t free, const std::vector<PairStat
 }
 
 bool Suits(const PairState& pair, int64_t memory_bytes, const std::vector<std::string>& modules) {
-  return IsComplete(pair) && pair.memory_bytes >= memory_bytes && AllowsAll(pair, modules);
+  return IsComplete(pair) && pair.memory_bytes >= memory_bytes &&
+         AllowsAll(pair.allowed_modules, modules);
 }
 
 int64_t CountSuitable(const std::vector<PairState>& pairs, int64_t memory_bytes,
@@ -62,7 +62,7 @@ class Reservations {
   void Reserve(const QueuedJob& job) {
     if (first_ == nullptr) first_ = &job;
     for (const PairState& pair : pairs_) {
-      if (AllowsAll(pair, job.modules)) holders_.try_emplace(&pair, &job);
+      if (AllowsAll(pair.allowed_modules, job.modules)) holders_.try_emplace(&pair, &job);
     }
   }
 
@@ -180,11 +180,6 @@ std::vector<Action> Schedule(const ClusterSnapshot& cluster) {
 bool CouldRun(const ClusterSnapshot& cluster, int workers, int64_t memory_bytes,
               const std::vector<std::string>& modules) {
   return !cluster.missing_shard && CountSuitable(cluster.pairs, memory_bytes, modules) >= workers;
-}
-
-bool AllowsAll(const PairState& pair, const std::vector<std::string>& modules) {
-  return std::ranges::all_of(
-      modules, [&](const std::string& name) { return AllowsModule(pair.allowed_modules, name); });
 }
 
 }  // namespace cleave

@@ -2,10 +2,13 @@
 
 // Which queued jobs start, and on which workers. These are pure functions of a snapshot.
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "common/python_options.h"
 
 namespace cleave {
 
@@ -60,6 +63,10 @@ std::vector<Action> Schedule(const ClusterSnapshot& cluster);
 bool CouldRun(const ClusterSnapshot& cluster, int workers, int64_t memory_bytes = 0,
               const std::vector<std::string>& modules = {});
 
-bool AllowsAll(const PairState& pair, const std::vector<std::string>& modules);
+// `allowed` is a worker's list.
+bool AllowsAll(const auto& allowed, const std::vector<std::string>& modules) {
+  return std::ranges::all_of(modules,
+                             [&](const std::string& name) { return AllowsModule(allowed, name); });
+}
 
 }  // namespace cleave

@@ -161,6 +161,23 @@ class CommandLine {
         ->delimiter(',')
         ->allow_extra_args(false)
         ->check(CheckDevice);
+    AddModulePath(app, "A folder in which those workers look for PyTorch modules first");
+    app.add_option("--python", arguments_.workers.python.program,
+                   "The Python in which they run modules; by default CLEAVE_PYTHON")
+        ->option_text("PROGRAM")
+        ->check(CheckGiven);
+  }
+
+  void AddModulePath(CLI::App& app, const char* help) {
+    app.add_option("--module-path", arguments_.workers.python.module_paths, help)
+        ->option_text("DIR")
+        ->allow_extra_args(false)
+        ->check(CLI::ExistingDirectory);
+  }
+
+  void AddListModules(CLI::App& app) {
+    app.add_flag("--list-modules", arguments_.list_modules,
+                 "Only print the modules that would be imported, and the job's folders for them");
   }
 
   void AddTrainingCommands() {
@@ -173,12 +190,14 @@ class CommandLine {
     AddJobName(train, "A name for the job, in place of its file's key 'name'");
     AddOut(train);
     AddWorkerFlags(train);
+    AddListModules(train);
     CLI::App& submit =
         AddClient("submit", SubmitCommand, "Queue a job on a server and print its id",
                   "  cleave watch $(cleave submit job.yaml --set train.seed=1)");
     AddJobFile(submit);
     AddJobName(submit, "A name for the job, in place of its file's key 'name'");
     AddRequestId(submit);
+    AddListModules(submit);
   }
 
   void AddJobName(CLI::App& app, const char* help) {
@@ -216,6 +235,7 @@ class CommandLine {
         ->option_text("N")
         ->check(CLI::Range(1, kMaxLocalWorkers));
     AddWorkerFlags(app);
+    AddListModules(app);
   }
 
   CLI::Option* AddRequestId(CLI::App& app) {
@@ -237,6 +257,7 @@ class CommandLine {
         ->check(CheckGiven);
     AddOverrides(app);
     AddWorkerFlags(app);
+    AddListModules(app);
   }
 
   void AddModelCommands() {
@@ -313,9 +334,11 @@ class CommandLine {
                   "  cleave resume ID --out my-results    # a job that ran without a server"));
     AddOut(resume);
     AddWorkerFlags(resume);
-    AddOut(AddJobId(AddClient("download", DownloadCommand,
-                              "Save a job's results, or a stopped job's best model",
-                              "  cleave download ID --out my-results")));
+    CLI::App& download = AddJobId(AddClient("download", DownloadCommand,
+                                            "Save a job's results, or a stopped job's best model",
+                                            "  cleave download ID --out my-results"));
+    AddOut(download);
+    AddModulePath(download, "A folder that has the job's modules, to record in job.yaml");
   }
 
   void AddDatasetCommands() {
@@ -507,6 +530,13 @@ class CommandLine {
                 "Serve one program: add workers as its jobs need them, and end with standard input")
         ->excludes("--listen", "--data");
     AddWorkerFlags(up);
+    up.add_option("--allow-module", arguments_.workers.python.allowed_modules,
+                  "A Python package, or one MODULE:NAME, that jobs may use; by default none")
+        ->option_text("A,B")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    // Only for the Python client.
+    up.add_flag("--gated", arguments_.gated)->needs("--private")->group("");
     AddSecurityFlags(up, /*serves=*/true);
     up.add_flag("--insecure", arguments_.insecure, "Listen beyond loopback without TLS and a token")
         ->group("Security");

@@ -65,6 +65,8 @@ struct Arguments {
   SecurityFlags security;
   bool insecure = false;
   bool is_private = false;
+  bool gated = false;
+  bool list_modules = false;
   WorkerOptions workers = {.count = 1};
 };
 

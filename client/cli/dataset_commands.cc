@@ -10,6 +10,7 @@
 #include "client/client.h"
 #include "client/files/file_system.h"
 #include "client/files/text.h"
+#include "client/local/job_modules.h"
 #include "common/home.h"
 #include "common/job/byte_size.h"
 #include "common/status.h"
@@ -151,6 +152,7 @@ absl::Status DeleteCommand(const Invocation& call) {
   if (arguments.name.empty()) {
     return OnJob(call, [&](const Client& client) -> absl::Status {
       CLEAVE_RETURN_IF_ERROR(client.DeleteJob(arguments.job_id));
+      ForgetModuleFolders(arguments.job_id);
       call.print(DescribeDeletion("job", arguments.job_id));
       return absl::OkStatus();
     });

@@ -1,10 +1,13 @@
 #include "client/cli/describe.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/json_answer.h"
 #include "client/cli/terminal.h"
@@ -115,7 +118,10 @@ Answer DescribeJob(const v1::Job& job) {
   Rows rows = {{"job", job.id()}, {"state", StateName(job.state())}};
   if (!job.config().name().empty()) rows.insert(rows.begin() + 1, {"name", job.config().name()});
   if (!job.activity().empty()) rows.push_back({"activity", job.activity()});
-  if (!job.error().empty()) rows.push_back({"error", job.error()});
+  std::string heading = "error";
+  for (const std::string_view line : absl::StrSplit(job.error(), '\n', absl::SkipEmpty())) {
+    rows.push_back({std::exchange(heading, ""), std::string(line)});
+  }
   rows.push_back({"dataset", absl::StrCat(dataset.name(), ", version ", dataset.version())});
   const bool infers = IsInference(job.config());
   rows.push_back({infers ? "vertices" : "step", Steps(job)});
@@ -158,7 +164,7 @@ Answer DescribeJobs(const std::vector<v1::Job>& jobs) {
                     progress.has_val_score() ? FormatScore(metric, progress.val_score()) : "-",
                     progress.has_test_score() ? FormatScore(metric, progress.test_score()) : "-",
                     job.config().dataset().name(), LocalTime(job.submitted_unix_ms()),
-                    job.error().empty() ? job.activity() : job.error()});
+                    job.error().empty() ? job.activity() : OneLine(job.error())});
     json.push_back(ToJson(job));
   }
   return MakeAnswer(Aligned(rows), json);
@@ -186,23 +192,25 @@ Answer DescribeCluster(const std::string& address, const std::vector<DaemonInfo>
 }
 
 Answer DescribeWorkers(const std::vector<v1::Daemon>& daemons) {
-  Rows rows = {{"WORKER", "DEVICE", "THREADS", "MEMORY", "GFLOP/S", "GB/S", "MODEL"}};
+  Rows rows = {{"WORKER", "DEVICE", "THREADS", "MEMORY", "GFLOP/S", "GB/S", "MODULES", "MODEL"}};
   Json json = Json::array();
   for (const v1::Daemon& worker : daemons) {
     if (worker.role() != v1::ROLE_WORKER) continue;
     const v1::Rates& rates = worker.rates();
+    const auto& modules = worker.allowed_modules();
     rows.push_back({worker.name(), worker.device(), absl::StrCat(worker.threads()),
                     FormatByteSize(worker.memory_bytes()),
                     absl::StrFormat("%.0f", rates.operations_per_second() / 1e9),
                     absl::StrFormat("%.1f", rates.bytes_per_second() / 1e9),
-                    worker.device_model()});
+                    modules.empty() ? "-" : absl::StrJoin(modules, ","), worker.device_model()});
     json.push_back({{"name", worker.name()},
                     {"device", worker.device()},
                     {"device_model", worker.device_model()},
                     {"threads", worker.threads()},
                     {"memory_bytes", worker.memory_bytes()},
                     {"operations_per_second", rates.operations_per_second()},
-                    {"bytes_per_second", rates.bytes_per_second()}});
+                    {"bytes_per_second", rates.bytes_per_second()},
+                    {"allowed_modules", std::vector(modules.begin(), modules.end())}});
   }
   return MakeAnswer(Aligned(rows), json);
 }

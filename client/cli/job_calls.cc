@@ -3,6 +3,7 @@
 #include "absl/memory/memory.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "client/cli/json_answer.h"
 #include "client/cli/saved_model.h"
 #include "client/cli/terminal.h"
 #include "client/files/file_system.h"
@@ -85,10 +86,12 @@ absl::StatusOr<Job> ReadJob(const Arguments& arguments) {
       DatasetSource dataset,
       DatasetSource::Find(file.dataset, file.base, {.split = file.config.split()}));
   Job job{file.config, std::move(dataset), file.stated};
+  job.modules.Add(file.config, file.module_folders);
   if (const fs::path start = file.config.train().init_from(); start.is_absolute() || IsUri(start)) {
     absl::StatusOr<SavedModel> saved = SavedModel::Read(start);
     CLEAVE_RETURN_IF_ERROR(Annotate(saved.status(), "train.init_from"));
     job.stated = InheritShapes(saved->job.config, job.stated);
+    job.modules.Add(job.stated, saved->job.module_folders);
     job.model.set_model(std::move(saved->weights));
     *job.model.mutable_classes() = saved->classes;
     job.model.mutable_classes()->set_kind(OutputKindOf(TaskOf(saved->job.config)));
@@ -101,11 +104,14 @@ TableTarget OutTable(const Arguments& arguments, Paths inputs) {
 }
 
 absl::StatusOr<std::unique_ptr<Services>> OpenServices(const Invocation& call,
-                                                       const DatasetSource& dataset, int workers) {
+                                                       const DatasetSource& dataset, int workers,
+                                                       const JobModules& modules) {
   const std::string& server = call.arguments.server;
   WorkerOptions options = call.arguments.workers;
-  if (!server.empty() && (options.threads > 0 || !options.devices.empty())) {
-    Say("--threads and --device have no effect on a server's workers");
+  if (server.empty()) {
+    CLEAVE_ASSIGN_OR_RETURN(options.python, modules.ForPrivateWorkers(options.python));
+  } else {
+    SayFlagsThatServersIgnore(call.arguments);
   }
   if (server.empty() && workers > kMaxLocalWorkers) {
     return BadInput("parallel.workers is ", workers, "; without --server the most is ",
@@ -114,6 +120,26 @@ absl::StatusOr<std::unique_ptr<Services>> OpenServices(const Invocation& call,
   options.count = workers;
   const StoreNeed need = dataset.is_path() ? StoreNeed::kCache : StoreNeed::kTraining;
   return Services::Open(server, need, options, call.stop);
+}
+
+void SayFlagsThatServersIgnore(const Arguments& arguments) {
+  const WorkerOptions& options = arguments.workers;
+  if (options.threads > 0 || !options.devices.empty()) {
+    Say("--threads and --device have no effect on a server's workers");
+  }
+  if (!options.python.module_paths.empty() || !options.python.program.empty()) {
+    Say("--module-path and --python have no effect on a server's workers");
+  }
+}
+
+absl::Status ListModules(const Invocation& call, const JobModules& modules) {
+  const Paths folders = modules.LastingFolders(call.arguments.workers.python);
+  const std::vector<std::string> paths(folders.begin(), folders.end());
+  Rows rows;
+  for (const std::string& name : modules.names()) rows.push_back({"module", name});
+  for (const std::string& path : paths) rows.push_back({"path", path});
+  call.print(MakeAnswer(Aligned(rows), {{"modules", modules.names()}, {"paths", paths}}));
+  return absl::OkStatus();
 }
 
 absl::Status ThroughOutages(const Client& client, const std::function<absl::Status()>& calls) {
@@ -126,7 +152,7 @@ absl::Status Outcome(const v1::Job& job) {
   if (job.state() == v1::JOB_STATE_CANCELLED) {
     return absl::AbortedError(absl::StrCat("job ", job.id(), " was cancelled"));
   }
-  return absl::AbortedError(absl::StrCat("job ", job.id(), " failed: ", job.error()));
+  return WithLines(absl::AbortedError(absl::StrCat("job ", job.id(), " failed: ", job.error())));
 }
 
 absl::StatusOr<std::unique_ptr<HelperJob>> HelperJob::Run(const Client& client,

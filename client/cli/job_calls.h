@@ -12,6 +12,7 @@
 #include "client/cli/services.h"
 #include "client/client.h"
 #include "client/files/table_target.h"
+#include "client/local/job_modules.h"
 
 namespace cleave {
 
@@ -28,6 +29,7 @@ struct Job {
   DatasetSource dataset;
   v1::JobConfig stated = {};        // Only the keys that the user gave.
   v1::SubmitJobRequest model = {};  // Only the fields that name a model to run or to start from.
+  JobModules modules = {};
 };
 
 // A client of the server that the user named, or else the default one.
@@ -38,9 +40,15 @@ absl::StatusOr<Job> ReadJob(const Arguments& arguments);
 // The target for a table at --out. It shows the user its notes, and never overwrites `inputs`.
 TableTarget OutTable(const Arguments& arguments, Paths inputs);
 
-// The server that the user named, or private daemons with this many workers.
+// The server that the user named, or private daemons with this many workers, which allow `modules`.
 absl::StatusOr<std::unique_ptr<Services>> OpenServices(const Invocation& call,
-                                                       const DatasetSource& dataset, int workers);
+                                                       const DatasetSource& dataset, int workers,
+                                                       const JobModules& modules);
+
+void SayFlagsThatServersIgnore(const Arguments& arguments);
+
+// What a command does for --list-modules.
+absl::Status ListModules(const Invocation& call, const JobModules& modules);
 
 // Repeats `calls` while the server is unavailable, as during its restart.
 absl::Status ThroughOutages(const Client& client, const std::function<absl::Status()>& calls);

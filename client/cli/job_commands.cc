@@ -54,7 +54,10 @@ absl::Status StatusCommand(const Invocation& call) {
 
 absl::Status WatchCommand(const Invocation& call) {
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job job, Follow(ServerClient(call), call.arguments.job_id));
-  call.print(DescribeJob(job));
+  // The outcome says the error.
+  v1::Job shown = job;
+  shown.clear_error();
+  call.print({DescribeJob(shown).text, DescribeJob(job).json});
   return Outcome(job);
 }
 
@@ -77,6 +80,7 @@ absl::Status ResumeCommand(const Invocation& call) {
   if (!call.arguments.out.empty()) {
     return BadInput("a server only queues the job again; give --out to 'cleave download'");
   }
+  SayFlagsThatServersIgnore(call.arguments);
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job job, ServerClient(call).ResumeJob(id));
   call.print({"resumed job " + Printable(job.id()) + "\n", DescribeJob(job).json});
   return absl::OkStatus();

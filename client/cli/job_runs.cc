@@ -29,8 +29,20 @@ constexpr char kDefaultResults[] = "results";
 struct Destination {
   fs::path folder;
   std::string dataset;  // As job.yaml is to name it.
+  Paths module_folders;
   Paths inputs = {};
 };
+
+// Those of a job that an earlier command submitted.
+JobModules RecalledModules(const v1::Job& job) {
+  JobModules modules;
+  modules.Add(job.config(), IsLocal(job) ? KeptModuleFolders(job.id()) : Paths());
+  return modules;
+}
+
+void DeleteLocalJob(const Client& client, const std::string& id) {
+  if (client.DeleteJob(id).ok()) ForgetModuleFolders(id);
+}
 
 absl::StatusOr<fs::path> ResultsFolder(const Arguments& arguments, const std::string& id) {
   // The id comes from a server, and must not lead out of the folder.
@@ -39,9 +51,11 @@ absl::StatusOr<fs::path> ResultsFolder(const Arguments& arguments, const std::st
 }
 
 absl::StatusOr<Destination> DestinationOf(const Invocation& call, const v1::Job& job,
-                                          const DatasetSource& source) {
+                                          const Job& source) {
   CLEAVE_ASSIGN_OR_RETURN(const fs::path folder, ResultsFolder(call.arguments, job.id()));
-  return Destination{folder, source.Portable(), source.files()};
+  return Destination{folder, source.dataset.Portable(),
+                     source.modules.LastingFolders(call.arguments.workers.python),
+                     source.dataset.files()};
 }
 
 // For a job that an earlier command submitted. A path is of use only on the machine that it is on.
@@ -49,9 +63,10 @@ absl::StatusOr<Destination> DestinationOf(const Invocation& call, const v1::Job&
                                           const Client& client) {
   CLEAVE_ASSIGN_OR_RETURN(const fs::path folder, ResultsFolder(call.arguments, job.id()));
   const std::string& name = job.config().dataset().name();
-  if (!IsLocal(job)) return Destination{folder, name};
+  const Paths module_folders = RecalledModules(job).LastingFolders(call.arguments.workers.python);
+  if (!IsLocal(job)) return Destination{folder, name, module_folders};
   const v1::Dataset dataset = client.GetDataset(name).value_or(v1::Dataset());
-  return Destination{folder, CopiedPath(dataset.fingerprint()).value_or(name)};
+  return Destination{folder, CopiedPath(dataset.fingerprint()).value_or(name), module_folders};
 }
 
 absl::Status CheckResultsFolder(const Arguments& arguments, const v1::JobConfig& job,
@@ -79,7 +94,7 @@ absl::StatusOr<std::string> Download(const Client& client, const v1::Job& job,
     };
     CLEAVE_RETURN_IF_ERROR(client.DownloadResults(job.id(), add));
     if (writer == nullptr) return absl::DataLossError("the server sent no results");
-    return writer->Finish(JobToYaml(job.config(), to.dataset));
+    return writer->Finish(JobToYaml(job.config(), to.dataset, to.module_folders));
   }));
   return report;
 }
@@ -126,7 +141,7 @@ absl::Status RunOnServer(const Invocation& call, Job job) {
   }
   CLEAVE_RETURN_IF_ERROR(ended.status());
   CLEAVE_RETURN_IF_ERROR(Outcome(*ended));
-  CLEAVE_ASSIGN_OR_RETURN(const Destination to, DestinationOf(call, *ended, job.dataset));
+  CLEAVE_ASSIGN_OR_RETURN(const Destination to, DestinationOf(call, *ended, job));
   absl::Status saved = SaveAndPrint(call, client, *ended, to);
   if (!saved.ok()) SayResultsAreKept(ended->id());
   return saved;
@@ -140,8 +155,9 @@ void KeepUnsaved(const Services& services, const v1::Job& job, Destination to, b
   const int64_t step = job.progress().checkpoint_step();
   // A later attempt may have ended before it learnt of an earlier one's checkpoint.
   if (!succeeded && step == 0 && is_new) {
-    client.DeleteJob(job.id()).IgnoreError();
+    DeleteLocalJob(client, job.id());
   } else if (services.is_temporary()) {
+    ForgetModuleFolders(job.id());
     to.folder = CleaveHome() / "unsaved" / job.id();
     if (Download(client, job, to).ok()) {
       Say(absl::StrCat(succeeded ? "the results are in " : "the best model so far is in ",
@@ -176,7 +192,7 @@ absl::Status FinishLocally(const Invocation& call, const Services& services, con
   services.cluster()->EndWorkers();
   if (status.ok()) status = SaveAndPrint(call, client, *ended, to);
   if (status.ok()) {
-    client.Unstoppable().DeleteJob(job.id()).IgnoreError();
+    DeleteLocalJob(client.Unstoppable(), job.id());
   } else if (!absl::IsUnavailable(call.stop.cause())) {
     KeepUnsaved(services, *ended, to, /*is_new=*/!resumes);
   }
@@ -189,10 +205,13 @@ absl::Status RunLocally(const Invocation& call, Job job, const Services& service
   CLEAVE_RETURN_IF_ERROR(services.AwaitWorkers());
   v1::SubmitJobRequest request = job.Request();
   // The same job on the same data has the same id, so the coordinator gives back one that was left.
+  // A module that has been edited makes it another job.
+  const std::string source = job.modules.Source(call.arguments.workers.python);
   request.set_request_id(
-      absl::StrCat(kVersion, "-", absl::Hex(HashText(request.SerializeAsString()))));
+      absl::StrCat(kVersion, "-", absl::Hex(HashText(request.SerializeAsString() + source))));
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.SubmitJob(request));
-  CLEAVE_ASSIGN_OR_RETURN(const Destination to, DestinationOf(call, queued, job.dataset));
+  CLEAVE_ASSIGN_OR_RETURN(const Destination to, DestinationOf(call, queued, job));
+  KeepModuleFolders(queued.id(), to.module_folders);
   return FinishLocally(call, services, queued, to);
 }
 
@@ -214,14 +233,18 @@ absl::Status SaveResults(const Invocation& call, const Client& client, const v1:
 }
 
 absl::Status RunJob(const Invocation& call, Job job) {
+  if (call.arguments.list_modules) return ListModules(call, job.modules);
   CLEAVE_RETURN_IF_ERROR(CheckResultsFolder(call.arguments, job.config, job.dataset.files()));
-  CLEAVE_ASSIGN_OR_RETURN(const auto services,
-                          OpenServices(call, job.dataset, job.config.parallel().workers()));
+  CLEAVE_ASSIGN_OR_RETURN(
+      const auto services,
+      OpenServices(call, job.dataset, job.config.parallel().workers(), job.modules));
   if (services->cluster() == nullptr) return RunOnServer(call, std::move(job));
   return services->Blame(RunLocally(call, std::move(job), *services));
 }
 
 absl::Status QueueJob(const Invocation& call, Job job) {
+  if (call.arguments.list_modules) return ListModules(call, job.modules);
+  SayFlagsThatServersIgnore(call.arguments);
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued,
                           Submit(ServerClient(call), job, call.arguments.request_id));
   call.print({Printable(queued.id()) + "\n", DescribeJob(queued).json});
@@ -232,7 +255,7 @@ absl::Status ResumeLocalJob(const Invocation& call, const v1::Job& job) {
   CLEAVE_RETURN_IF_ERROR(CheckResultsFolder(call.arguments, job.config(), {}));
   CLEAVE_ASSIGN_OR_RETURN(const auto services,
                           OpenServices(call, DatasetSource::Pinned(job.config().dataset()),
-                                       job.config().parallel().workers()));
+                                       job.config().parallel().workers(), RecalledModules(job)));
   CLEAVE_ASSIGN_OR_RETURN(const Destination to,
                           DestinationOf(call, job, Client(services->address())));
   CLEAVE_RETURN_IF_ERROR(services->AwaitWorkers());

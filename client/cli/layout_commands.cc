@@ -137,7 +137,10 @@ absl::StatusOr<Answer> Run(LayoutTask& task, const Services& services, const Sto
 absl::Status LayoutCommand(const Invocation& call, const v1::JobConfig& config,
                            v1::LayoutExport rows) {
   CLEAVE_ASSIGN_OR_RETURN(LayoutTask task, Prepare(call.arguments, config, rows));
-  CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenServices(call, task.dataset, /*workers=*/1));
+  JobModules modules;
+  if (task.model) modules.Add(task.model->job.config, task.model->job.module_folders);
+  CLEAVE_ASSIGN_OR_RETURN(const auto services,
+                          OpenServices(call, task.dataset, /*workers=*/1, modules));
   const absl::StatusOr<Answer> answer = Run(task, *services, call.stop);
   CLEAVE_RETURN_IF_ERROR(services->Blame(answer.status()));
   call.print(*answer);

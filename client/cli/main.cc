@@ -35,7 +35,8 @@ int RunCommand(const Request& request) {
   if (!printed) print(DescribeError(status.message()));
   if (InterruptExitStatus() != 0) return Fail(status.message(), InterruptExitStatus());
   const bool wrong_input = absl::IsInvalidArgument(status) || absl::IsNotFound(status);
-  return Fail(status.message(), wrong_input ? kWrongInput : kFailed);
+  SayError(status);
+  return wrong_input ? kWrongInput : kFailed;
 }
 
 // Replaces this process with the daemon. `arguments` are its role and then its flags.

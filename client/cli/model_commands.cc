@@ -5,6 +5,7 @@
 #include "client/cli/describe.h"
 #include "client/cli/job_runs.h"
 #include "client/cli/saved_model.h"
+#include "client/cli/terminal.h"
 #include "client/files/file_system.h"
 #include "client/files/text.h"
 #include "common/job/model_files/safetensors.h"
@@ -21,6 +22,7 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
   const Arguments& arguments = call.arguments;
   Job job;
   JobFile file;
+  Paths module_folders;
   std::optional<v1::DatasetRef> own_version;
   ReadOptions options;
   if (NamesJob(arguments.model)) {
@@ -39,6 +41,7 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
     *job.model.mutable_classes() = saved.classes;
     // Held-out edges carry no messages, so the same ones must be held out as in training.
     options.split = saved.job.config.split();
+    module_folders = saved.job.module_folders;
     file = {saved.job.dataset, saved.job.base, {}};
     file.config = InheritModel(saved.job.config, file.config);
   }
@@ -47,6 +50,7 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
   file.config.mutable_infer();
   CLEAVE_ASSIGN_OR_RETURN(file, OverrideJob(std::move(file), arguments.overrides));
   job.config = file.config;
+  job.modules.Add(job.config, module_folders);
   if (job.config.has_split()) options.split = job.config.split();
   // Naming a dataset gives it a base.
   if (own_version && file.base.empty()) {
@@ -95,10 +99,15 @@ absl::Status PredictCommand(const Invocation& call) {
     if (!IsText(id)) return BadInput("the id ", Quoted(id), " is not UTF-8 text");
   }
   CLEAVE_ASSIGN_OR_RETURN(Job job, JobOfModel(call));
+  if (call.arguments.list_modules) return ListModules(call, job.modules);
   CLEAVE_RETURN_IF_ERROR(CheckSmallEnoughToPredict(job.model.model()));
-  CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenServices(call, job.dataset, /*workers=*/1));
+  CLEAVE_ASSIGN_OR_RETURN(const auto services,
+                          OpenServices(call, job.dataset, /*workers=*/1, job.modules));
   const absl::StatusOr<v1::PredictResponse> response = Predict(call, job, *services);
-  CLEAVE_RETURN_IF_ERROR(services->Blame(response.status()));
+  if (const absl::Status status = services->Blame(response.status()); !status.ok()) {
+    // A module's error is a traceback.
+    return job.modules.names().empty() ? status : WithLines(status);
+  }
   call.print(DescribePredictions(*response));
   return absl::OkStatus();
 }

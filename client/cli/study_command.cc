@@ -108,7 +108,8 @@ class StudyRun {
     while (study_.trials.size() < choices_.size()) {
       // Private daemons for each count, so that they share the cores as `train` would have them.
       const int workers = choices_[study_.trials.size()].workers;
-      CLEAVE_ASSIGN_OR_RETURN(const auto services, OpenServices(call_, job_.dataset, workers));
+      CLEAVE_ASSIGN_OR_RETURN(const auto services,
+                              OpenServices(call_, job_.dataset, workers, job_.modules));
       CLEAVE_RETURN_IF_ERROR(services->Blame(RunOn(*services, workers)));
     }
     return std::move(study_);
@@ -128,6 +129,7 @@ class StudyRun {
       if (!NeedsEmbeddings(config) || model_) continue;
       if (folder.empty()) return BadInput("embedpart needs --model, the folder of a job's results");
       CLEAVE_ASSIGN_OR_RETURN(model_, SavedModel::Read(folder));
+      job_.modules.Add(model_->job.config, model_->job.module_folders);
     }
     return absl::OkStatus();
   }

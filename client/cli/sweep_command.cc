@@ -84,7 +84,7 @@ absl::Status ReportSweep(const Invocation& call, const Sweep& sweep,
   absl::Status saved = SaveSweep(sweep, folder, inputs);
   std::string text = Aligned(SweepTable(sweep));
   for (const std::string& failure : SweepFailures(sweep)) {
-    for (const std::string& line : Wrapped(failure)) text += line + "\n";
+    for (const std::string& line : Wrapped(OneLine(failure))) text += line + "\n";
   }
   Json json = SweepJson(sweep);
   if (saved.ok()) {
@@ -113,12 +113,14 @@ absl::Status CheckSweepWorkers(const Arguments& arguments, const SweepJobs& jobs
 absl::Status SweepCommand(const Invocation& call) {
   const Arguments& arguments = call.arguments;
   CLEAVE_ASSIGN_OR_RETURN(SweepJobs jobs, SweepJobs::Read(arguments, call.stop));
+  if (arguments.list_modules) return ListModules(call, jobs.modules());
   CLEAVE_RETURN_IF_ERROR(CheckSweepWorkers(arguments, jobs));
   CLEAVE_ASSIGN_OR_RETURN(const std::filesystem::path folder,
                           ResolvePath(arguments.out.empty() ? "sweep" : arguments.out));
   CLEAVE_RETURN_IF_ERROR(OutputFolder::Check(folder, SweepFileNames(), jobs.files()));
-  CLEAVE_ASSIGN_OR_RETURN(const auto services,
-                          OpenServices(call, jobs.dataset(), SweepWorkerCount(arguments, jobs)));
+  CLEAVE_ASSIGN_OR_RETURN(
+      const auto services,
+      OpenServices(call, jobs.dataset(), SweepWorkerCount(arguments, jobs), jobs.modules()));
   absl::StatusOr<Sweep> sweep = PrepareSweep(call, *services, jobs);
   CLEAVE_RETURN_IF_ERROR(services->Blame(sweep.status()));
   absl::Status status = services->Blame(RunThroughQueue(jobs, *services, call.stop, *sweep));
@@ -126,7 +128,7 @@ absl::Status SweepCommand(const Invocation& call) {
   if (sweep->Best() != nullptr) {
     status.Update(ReportSweep(call, *sweep, folder, jobs.files()));
   } else if (status.ok()) {
-    status = absl::AbortedError("no run has a score; " + SweepFailures(*sweep).at(0));
+    status = WithLines(absl::AbortedError("no run has a score; " + SweepFailures(*sweep).at(0)));
   }
   return status;
 }

@@ -8,14 +8,17 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "client/files/text.h"
 
 namespace cleave {
 namespace {
 
 constexpr char kEraseLine[] = "\r\x1b[K";
+constexpr char kHasLinesPayload[] = "cleave/has-lines";
 
 std::string Shown(std::string_view text) { return WithoutReordering(Printable(text)); }
 
@@ -84,6 +87,23 @@ std::vector<std::string> Wrapped(std::string_view text) {
     rest = absl::StripLeadingAsciiWhitespace(rest.substr(end));
   }
   return lines;
+}
+
+absl::Status WithLines(absl::Status error) {
+  error.SetPayload(kHasLinesPayload, absl::Cord());
+  return error;
+}
+
+std::string OneLine(std::string_view error) {
+  const size_t end = error.find('\n');
+  if (end == std::string_view::npos) return std::string(error);
+  return absl::StrCat(error.substr(0, end), " ... ", error.substr(error.rfind('\n') + 1));
+}
+
+void SayError(const absl::Status& error) {
+  std::vector<std::string_view> lines = {error.message()};
+  if (error.GetPayload(kHasLinesPayload)) lines = absl::StrSplit(error.message(), '\n');
+  for (size_t i = 0; i < lines.size(); ++i) Say(absl::StrCat(i == 0 ? "cleave: " : "  ", lines[i]));
 }
 
 void Say(std::string_view message) {

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/status/status.h"
+
 namespace cleave {
 
 // The width that results and progress are made to fit.
@@ -27,10 +29,19 @@ std::string Aligned(std::vector<std::vector<std::string>> rows);
 // broken at spaces, and within a word only if that is longer than a line.
 std::vector<std::string> Wrapped(std::string_view text);
 
+// Marks an error whose newlines are meant, as a traceback's are. Any other's are escaped.
+absl::Status WithLines(absl::Status error);
+
+// An error that may be a traceback, in one line: its first and its last.
+std::string OneLine(std::string_view error);
+
 // The rest write to standard error, from any thread, and make their text printable.
 
 // Writes one line, in place of any live line.
 void Say(std::string_view message);
+
+// Says "cleave: " and the error. Further lines are indented, so that none passes for Cleave's own.
+void SayError(const absl::Status& error);
 
 // How many columns a live line may have; 0 where standard error is not a terminal.
 int LiveLineWidth();

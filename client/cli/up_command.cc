@@ -9,6 +9,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/describe.h"
 #include "client/cli/job_runs.h"
+#include "client/cli/json_answer.h"
 #include "client/cli/services.h"
 #include "client/cli/terminal.h"
 #include "client/client.h"
@@ -64,16 +65,37 @@ void DeleteUnnamedTables(const Client& client, int64_t since_unix_ms) {
   }
 }
 
+// The Python client learns of its modules only after the workers have started. So these allow any,
+// but their Python is a file in a folder that only this user can write. The client puts a program
+// there that checks each job's modules against its own list: see client/python/cleave/_gate.py.
+absl::StatusOr<std::unique_ptr<TemporaryFolder>> MakeGate(PythonOptions& python) {
+  const fs::path home = fs::absolute(CleaveHome());
+  std::error_code error;
+  fs::create_directories(home, error);
+  if (error) return BadInput("cannot keep data in ", home.string(), ": ", error.message());
+  CLEAVE_ASSIGN_OR_RETURN(auto folder, TemporaryFolder::Create(home));
+  python = {.program = folder->path() / "python", .allowed_modules = {"*"}};
+  return folder;
+}
+
 absl::Status ServePrivately(const Invocation& call) {
   // A process that the parent has forked may outlive it, and hold the input open.
   const pid_t parent = getppid();
   const int64_t started_unix_ms = absl::ToUnixMillis(absl::Now());
+  WorkerOptions workers = call.arguments.workers;
+  std::unique_ptr<TemporaryFolder> gate;
+  if (call.arguments.gated) {
+    CLEAVE_ASSIGN_OR_RETURN(gate, MakeGate(workers.python));
+  }
   CLEAVE_ASSIGN_OR_RETURN(const auto services,
-                          Services::Open("", StoreNeed::kCache, call.arguments.workers, call.stop));
+                          Services::Open("", StoreNeed::kCache, workers, call.stop));
   services->Announce();
   LocalCluster& cluster = *services->cluster();
   CLEAVE_ASSIGN_OR_RETURN(const auto daemons, cluster.AwaitAll());
-  call.print(DescribeCluster(cluster.address(), daemons));
+  const Answer answer = DescribeCluster(cluster.address(), daemons);
+  Json json = Json::parse(answer.json);
+  if (gate) json["gate"] = gate->path().filename().string();
+  call.print(MakeAnswer(answer.text, json));
   const Client client(cluster.address(), call.stop.token());
   constexpr int kPollMs = 100;
   absl::Status status;

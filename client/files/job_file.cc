@@ -24,6 +24,8 @@ using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
+constexpr char kModulePathKey[] = "module_path";
+
 std::vector<std::string> KeysOf(const Descriptor& section) {
   std::vector<std::string> keys;
   keys.reserve(section.field_count());
@@ -208,6 +210,9 @@ class JobBuilder {
     CLEAVE_ASSIGN_OR_RETURN(const std::string text, ReadYamlText(path));
     CLEAVE_ASSIGN_OR_RETURN(const YAML::Node root, ParseYaml(text));
     folder_ = job_.base = path.has_parent_path() ? path.parent_path() : ".";
+    if (root.IsMap()) CLEAVE_RETURN_IF_ERROR(TakeModulePath(root));
+    // A pipe has no folder of its own.
+    if (!IsUri(path) && IsFile(path)) AddModuleFolder(".");
     if (root.IsNull()) return absl::OkStatus();
     if (!root.IsMap()) {
       return BadInput("is ", Describe(root), "; a job is a map of keys, such as 'dataset: PATH'");
@@ -268,6 +273,31 @@ class JobBuilder {
   }
 
  private:
+  // Reads that key, and removes it from the file's.
+  absl::Status TakeModulePath(YAML::Node root) {
+    LowerKeys(root);
+    const YAML::Node given = std::as_const(root)[kModulePathKey];
+    if (!given) return absl::OkStatus();
+    for (const YAML::Node& folder : given.IsSequence() ? given.as<std::vector<YAML::Node>>()
+                                                       : std::vector<YAML::Node>(1, given)) {
+      if (!folder.IsScalar() || !IsText(folder.Scalar())) {
+        return BadInput(kModulePathKey, " has ", Describe(folder),
+                        "; it must be a folder, or a list of them");
+      }
+      AddModuleFolder(folder.Scalar());
+    }
+    root.remove(kModulePathKey);
+    return absl::OkStatus();
+  }
+
+  void AddModuleFolder(const std::filesystem::path& folder) {
+    if (IsUri(folder_ / folder)) return;
+    std::error_code unreachable;
+    const auto found =
+        std::filesystem::weakly_canonical(std::filesystem::absolute(folder_ / folder), unreachable);
+    if (!unreachable) job_.module_folders.push_back(found);
+  }
+
   // In a config, a type's one fanout for all layers looks like a list that asks for one layer,
   // unless sampler.fanout stands beside it.
   void LeaveLayersOpen() {
@@ -450,7 +480,8 @@ absl::StatusOr<JobFile> OverrideJob(JobFile job, const std::vector<std::string>&
   return builder.Finish();
 }
 
-std::string JobToYaml(v1::JobConfig config, const std::string& dataset) {
+std::string JobToYaml(v1::JobConfig config, const std::string& dataset,
+                      const std::vector<std::filesystem::path>& module_folders) {
   if (IsInference(config)) {
     config.clear_sampler();
     config.clear_train();
@@ -458,6 +489,11 @@ std::string JobToYaml(v1::JobConfig config, const std::string& dataset) {
   }
   YAML::Emitter out;
   out << YAML::BeginMap << YAML::Key << "dataset" << YAML::Value << YAML::DoubleQuoted << dataset;
+  if (!module_folders.empty() && !ModulesOf(config).empty()) {
+    out << YAML::Key << kModulePathKey << YAML::Value << YAML::BeginSeq;
+    for (const auto& folder : module_folders) out << YAML::DoubleQuoted << folder.string();
+    out << YAML::EndSeq;
+  }
   EmitKeys(config, out);
   out << YAML::EndMap;
   return absl::StrCat(out.c_str(), "\n");

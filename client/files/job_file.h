@@ -21,6 +21,9 @@ struct JobFile {
   v1::JobConfig config;
   // Only the keys that were given, so that the coordinator can choose the others.
   v1::JobConfig stated = {};
+  // Where its modules may lie: the key `module_path`, and then the file's own folder. These are
+  // absolute, and are no part of the config, so no server sees them.
+  std::vector<std::filesystem::path> module_folders = {};
 };
 
 // Whether `model`, such as the value of `train.init_from`, is a job's id, and not a path from
@@ -37,6 +40,7 @@ absl::StatusOr<JobFile> OverrideJob(JobFile job, const std::vector<std::string>&
 
 // The text of a job file that reads back as the same job. An inference job's has no sections about
 // training.
-std::string JobToYaml(v1::JobConfig config, const std::string& dataset);
+std::string JobToYaml(v1::JobConfig config, const std::string& dataset,
+                      const std::vector<std::filesystem::path>& module_folders = {});
 
 }  // namespace cleave

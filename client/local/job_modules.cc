@@ -9,6 +9,7 @@
 #include "client/files/file_digest.h"
 #include "common/home.h"
 #include "common/job/job_config.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {
@@ -45,11 +46,18 @@ void JobModules::Add(const JobModules& other) {
   AppendNew(other.folders_, folders_);
 }
 
-PythonOptions JobModules::ForPrivateWorkers(const PythonOptions& flags) const {
-  if (names_.empty()) return {};
+absl::StatusOr<PythonOptions> JobModules::ForPrivateWorkers(const PythonOptions& flags) const {
+  if (names_.empty()) return PythonOptions();
+  for (const std::string& name : names_) {
+    // The Python client's name for what it has pickled.
+    if (!name.starts_with("cleave_pickled.")) continue;
+    return BadInput(name.substr(name.find(':') + 1),
+                    " existed only in the Python process that trained with it; put it in a file, "
+                    "and name that, as in --set model.module=MODULE:NAME");
+  }
   std::vector<fs::path> folders = StatedFolders(flags);
   if (const fs::path current = CurrentFolder(); !current.empty()) AppendNew({current}, folders);
-  return {flags.program, names_, {folders.begin(), folders.end()}};
+  return PythonOptions{flags.program, names_, {folders.begin(), folders.end()}};
 }
 
 std::vector<fs::path> JobModules::LastingFolders(const PythonOptions& flags) const {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "cleave/v1/job.pb.h"
 #include "common/python_options.h"
 
@@ -23,7 +24,7 @@ class JobModules {
 
   // Has a worker allow just these modules, and look for them in the folders of the user's `flags`,
   // then in the jobs' own, and then in the current one.
-  PythonOptions ForPrivateWorkers(const PythonOptions& flags) const;
+  absl::StatusOr<PythonOptions> ForPrivateWorkers(const PythonOptions& flags) const;
 
   // What a later command must search to find the same code from any folder. It is empty if all of
   // the modules come from Python's own environment.

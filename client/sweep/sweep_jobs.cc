@@ -48,6 +48,7 @@ absl::StatusOr<SweepJobs> SweepJobs::Read(const Arguments& arguments, const Stop
     }
   }
   CLEAVE_RETURN_IF_ERROR(jobs.CheckDistinct());
+  jobs.module_folders_ = jobs.modules_.LastingFolders(arguments.workers.python);
   jobs.name_ = arguments.name.empty() ? jobs.combinations_.front().stated.name() : arguments.name;
   if (jobs.name_.empty()) jobs.name_ = Printable(file.stem().string());
   return jobs;
@@ -59,6 +60,7 @@ absl::Status SweepJobs::Add(Arguments arguments, const GridPoint& point) {
   if (job.config.eval().every() == 0) {
     return BadInput("eval.every is 0, but a sweep ranks its settings by validation");
   }
+  modules_.Add(job.modules);
   const SourceKey source{job.dataset.Portable(), job.config.split(),
                          job.config.train().init_from()};
   combinations_.push_back({LabelOf(point), source, job.stated});
@@ -116,8 +118,9 @@ absl::Status SweepJobs::Check(const Client& client, int64_t combination, Sweep& 
   if (combination % points == 0) {
     const SourceKey& source = combinations_[combination].source;
     if (!source.split.empty()) planned->mutable_config()->set_split(source.split);
-    sweep.settings.push_back({.varied = grid_.varied[combination / points],
-                              .job_yaml = JobToYaml(planned->config(), source.dataset)});
+    sweep.settings.push_back(
+        {.varied = grid_.varied[combination / points],
+         .job_yaml = JobToYaml(planned->config(), source.dataset, module_folders_)});
   }
   for (int64_t run = first_run; run < first_run + grid_.seeds; ++run) {
     const v1::JobConfig config = ConfigOf(run);

@@ -31,6 +31,8 @@ class SweepJobs {
   const DatasetSource& dataset() const;
   // Those of every dataset, and the job file.
   const Paths& files() const { return files_; }
+  // Those of every combination.
+  const JobModules& modules() const { return modules_; }
 
  private:
   // Combinations that agree in these share a Job, which holds the dataset and the weights. The
@@ -60,6 +62,8 @@ class SweepJobs {
   SweepGrid grid_;
   std::string name_;
   Paths files_;
+  JobModules modules_;
+  Paths module_folders_;  // For job.yaml.
   std::map<SourceKey, Job> sources_;
   std::vector<Combination> combinations_;
 };

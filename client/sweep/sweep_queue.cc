@@ -137,7 +137,7 @@ class SweepQueue {
     run.Record(job);
     const std::string outcome =
         run.has_score() ? absl::StrCat("val ", metric_, " ", FormatScore(metric_, *run.val_score))
-                        : "failed: " + run.error;
+                        : "failed: " + OneLine(run.error);
     Say(absl::StrCat("[", ++ended_, "/", runs_.size(), "] ", run.name, ": ", outcome));
   }
 

@@ -51,6 +51,34 @@ TEST(Scheduler, AJobForMoreWorkersThanExistIsPassedUntilTheyDo) {
   EXPECT_EQ(Schedule(cluster)[1].waiting_for, "waiting behind big");
 }
 
+TEST(Scheduler, AJobGetsAndReservesOnlyWorkersThatAllowAllItsModules) {
+  ClusterSnapshot cluster{{},
+                          {{"a", true, true}, {"b", true, true}, {"c", true, true}},
+                          {{"modules", 1}, {"later", 1}, {"plain", 2}}};
+  cluster.queue[0].modules = cluster.queue[1].modules = {"ours.layers:Conv", "torch.nn:Linear"};
+  cluster.pairs[0].allowed_modules = {"our", "torch"};
+  cluster.pairs[1].allowed_modules = {"ours", "torch.nn:Linear"};
+  std::vector<Action> actions = Schedule(cluster);
+  EXPECT_THAT(actions[0].pairs, ElementsAre("b"));
+  EXPECT_EQ(actions[1].waiting_for,
+            "waiting for 1 worker: 0 free of 3 registered, of which 1 allows ours.layers:Conv and "
+            "torch.nn:Linear (--allow-module)");
+  EXPECT_THAT(actions[2].pairs, ElementsAre("a", "c"));
+  EXPECT_TRUE(CouldRun(cluster, 1, 0, cluster.queue[0].modules));
+  EXPECT_FALSE(CouldRun(cluster, 2, 0, cluster.queue[0].modules));
+
+  // Smaller jobs cannot starve it of those workers.
+  cluster.queue[0].workers = 2;
+  cluster.pairs[2] = {"c", true, true, true, 0, "", {"*"}};
+  actions = Schedule(cluster);
+  EXPECT_EQ(actions[1].waiting_for, "waiting behind modules");
+  EXPECT_EQ(actions[2].waiting_for, "waiting behind modules");
+
+  // One that too few allow holds up nothing.
+  cluster.queue[0].workers = 3;
+  EXPECT_THAT(Schedule(cluster)[1].pairs, ElementsAre("b"));
+}
+
 TEST(Scheduler, PutsAJobOnTheAcceleratorsOfAsFewHostsAsWillDo) {
   // A pair's host is its first letter. "b" and "d" each have a GPU that is busy.
   ClusterSnapshot cluster;

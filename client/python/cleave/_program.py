@@ -105,7 +105,10 @@ class PrivateCluster:
         try:
             line = self._process.stdout.readline()
             started = line.startswith('{"address"')
-            self.address: str = _answer(line, "", 0 if started else self._process.wait())["address"]
+            answer = _answer(line, "", 0 if started else self._process.wait())
+            self.address: str = answer["address"]
+            # With --gated, the private folder through which its workers get modules.
+            self.gate = home / answer["gate"] if "gate" in answer else None
         except BaseException:
             self.close()
             raise

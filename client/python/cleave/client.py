@@ -22,6 +22,7 @@ from cleave._from_pyg import is_pyg, tables_of
 from cleave._ids import from_stored, read_ids
 from cleave._local_store import LocalStore
 from cleave._locations import absolute, is_uri
+from cleave._modules import Classes, Permit, Permits, modules_of
 from cleave._protocol import Message, message
 from cleave._settings import flatten, to_config, to_flags, to_yaml
 from cleave._tables import EdgeTable, VertexTable, embed_text, read_tables
@@ -101,11 +102,12 @@ class Client:
         # Set if another process held it, so that the private daemons have a temporary store.
         self._lasting_store: LocalStore | None = None
         self._stored_twice: set[str] = set()
+        self._permits: Permits | None = None
         if not address:
             store = LocalStore()
-            cluster = _program.PrivateCluster(
-                [f"--threads={threads}", *([f"--device={device}"] if device else [])], store.home
-            )
+            flags = ["--gated", f"--threads={threads}", *([f"--device={device}"] if device else [])]
+            cluster = _program.PrivateCluster(flags, store.home)
+            self._permits = cluster.gate and Permits(cluster.gate, self._has_ended)
             address = cluster.address
             self._lasting_store = None if store.is_held_by(cluster) else store
         self.address = address
@@ -235,15 +237,17 @@ class Client:
     def submit(self, source: Any = None, /, **settings: Any) -> Job:
         """Queues a job. `source` is a job file or a dataset; `settings` are a job file's keys.
 
-        A dataset is a Dataset, a name, or what `import_dataset` takes as its source.
+        A dataset is a Dataset, a name, or what `import_dataset` takes as its source. A module may
+        be given as its class, or as a function that builds it.
         """
-        file, flat = _job_of(source, settings)
+        classes = self._classes()
+        file, flat = _job_of(source, classes.replace(settings))
         if file or _as_path(flat.get("train.init_from")):
             arguments = [file or os.devnull, *self._flags(flat)]
-            return self.job(self._run("reading a job's files", "submit", *arguments)["id"])
+            return self._queue_files(classes, "reading a job's files", "submit", *arguments)
         if flat.get("dataset") is None:
             raise InvalidInputError("give a dataset or a job file")
-        return self._queue(config=self._config(flat))
+        return self._queue(classes, self._config(flat))
 
     def train(
         self,
@@ -275,13 +279,16 @@ class Client:
 
         `vary` and `average` give values by dotted key. The files are saved only if `out` is given.
         """
-        file, flat = _job_of(source, settings)
+        classes = self._classes()
+        file, flat = _job_of(source, classes.replace(settings))
         flags = [f"--seeds={seeds}", *([] if out is None else [f"--out={absolute(out)}"])]
         if file is None and not flat.get("name"):
             flags.append("--name=sweep")
         for flag, lists in (("vary", vary), ("average", average)):
-            flags += [f"--{flag}={self._list(*item)}" for item in (lists or {}).items()]
-        found = dict(self._run("a sweep", "sweep", file or os.devnull, *flags, *self._flags(flat)))
+            flags += [f"--{flag}={self._list(classes, *item)}" for item in (lists or {}).items()]
+        command = ["a sweep", "sweep", file or os.devnull, *flags, *self._flags(flat)]
+        self._permit_files(classes, *command)
+        found = dict(self._run(*command))
         if out is None:
             del found["out"]
         return found
@@ -290,15 +297,17 @@ class Client:
         self, model: Model, dataset: Any = None, /, *, progress: bool = True, **settings: Any
     ) -> Results:
         """A prediction and an embedding for every vertex, by default of the model's own dataset."""
-        flat = flatten(settings) | ({} if dataset is None else {"dataset": dataset})
+        classes = self._classes()
+        flat = flatten(classes.replace(settings)) | (
+            {} if dataset is None else {"dataset": dataset}
+        )
         if path := _as_path(model):
-            queued = self._run(
-                "reading a model", "infer", "--detach", f"--model={path}", *self._flags(flat)
-            )
-            return self._finish(self.job(queued["id"]), progress)
+            flags = ["--detach", f"--model={path}", *self._flags(flat)]
+            queued = self._queue_files(classes, "reading a model", "infer", *flags)
+            return self._finish(queued, progress)
         config = self._config_for_model(model, flat)
         config.infer.SetInParent()
-        return self._finish(self._queue(config=config, model_job_id=_job_id(model)), progress)
+        return self._finish(self._queue(classes, config, _job_id(model)), progress)
 
     def predict(
         self, model: Model, ids: Iterable[Any], dataset: Any = None, /, **settings: Any
@@ -307,19 +316,24 @@ class Client:
         if isinstance(ids, str | int | np.integer):
             raise InvalidInputError(f"ids is {ids!r}; it must be a list")
         wanted, id_type = _asked_ids(ids)
-        flat = flatten(settings) | ({} if dataset is None else {"dataset": dataset})
+        classes = self._classes()
+        flat = flatten(classes.replace(settings)) | (
+            {} if dataset is None else {"dataset": dataset}
+        )
         if path := _as_path(model):
-            answer = self._run(
-                "reading a model", "predict", f"--model={path}", *self._flags(flat), "--", *wanted
-            )
+            flags = [f"--model={path}", *self._flags(flat), "--", *wanted]
+            self._permit_files(classes, "reading a model", "predict", *flags)
+            answer = self._run("reading a model", "predict", *flags)
             table = pa.Table.from_pylist(answer["predictions"])
             answered = from_stored(table["id"].combine_chunks(), id_type)
             return table.set_column(table.column_names.index("id"), "id", answered)
+        config = self._config_for_model(model, flat)
+        self._permit(classes, config, _job_id(model))
         response = self._connection.call(
             "PredictionService.Predict",
             ids=wanted,
             model_job_id=_job_id(model),
-            config=self._config_for_model(model, flat),
+            config=config,
             patient=True,
         )
         rows = response.predictions
@@ -333,7 +347,12 @@ class Client:
         return pa.table(columns)
 
     def job(self, job_id: str) -> Job:
-        return Job(job_id, self._connection, self._run)
+        def download(purpose: str, command: str, *arguments: str) -> Any:
+            homes = self._permits.homes_of(job_id) if self._permits else []
+            flags = [f"--module-path={home}" for home in homes if Path(home).is_dir()]
+            return self._run(purpose, command, *flags, *arguments)
+
+        return Job(job_id, self._connection, download)
 
     def jobs(self) -> list[Job]:
         """Oldest first."""
@@ -435,7 +454,7 @@ class Client:
             )
         return dataset.name
 
-    def _list(self, key: str, values: Iterable[Any]) -> str:
+    def _list(self, classes: Classes, key: str, values: Iterable[Any]) -> str:
         """A sweep's KEY=[A, B]."""
         if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
             raise InvalidInputError(f"the values of {key} are {values!r}; they must be a list")
@@ -446,12 +465,52 @@ class Client:
             values = [self._latest_name(value) for value in values]
         if key == "train.init_from":
             values = [value and (_as_path(value) or _job_id(value)) for value in values]
-        return f"{key}={to_yaml(list(values))}"
+        return f"{key}={to_yaml([classes.replace(value, key) for value in values])}"
 
-    def _queue(self, **request: Any) -> Job:
+    def _classes(self) -> Classes:
+        return Classes(is_local=self._permits is not None)
+
+    def _has_ended(self, job_id: str) -> bool:
+        with contextlib.suppress(NotFoundError):
+            return self.job(job_id).status().state not in ("queued", "running")
+        return True
+
+    def _permit(self, classes: Classes, config: Message, model_job_id: str) -> list[Permit]:
+        """Lets private workers run a job's modules, and any that it inherits from another."""
+        if self._permits is None:
+            return []
+        names = modules_of(config)
+        if earlier := model_job_id or config.train.init_from:
+            # The request itself is refused with a better message.
+            with contextlib.suppress(NotFoundError):
+                job = self._connection.call("CoordinatorService.GetJob", job_id=earlier).job
+                names += modules_of(job.config)
+        return self._permits.renew(earlier, names, classes)
+
+    def _permit_files(
+        self, classes: Classes, purpose: str, command: str, *arguments: str
+    ) -> list[Permit]:
+        """The same for a command whose job is in files, which only the program can read."""
+        if self._permits is None:
+            return []
+        listed = self._run(purpose, command, "--list-modules", *arguments)
+        return self._permits.issue(listed["modules"], classes, listed["paths"])
+
+    def _queue_files(self, classes: Classes, *command: str) -> Job:
+        permits = self._permit_files(classes, *command)
+        return self._queued(self._run(*command)["id"], permits)
+
+    def _queued(self, job_id: str, permits: list[Permit]) -> Job:
+        if self._permits:
+            self._permits.note(job_id, permits)
+        return self.job(job_id)
+
+    def _queue(self, classes: Classes, config: Message, model_job_id: str = "") -> Job:
+        permits = self._permit(classes, config, model_job_id)
+        request = {"config": config, "model_job_id": model_job_id}
         # The server fits the encoders, and may copy a model, before it answers.
         queued = self._connection.call("CoordinatorService.SubmitJob", patient=True, **request)
-        return self.job(queued.job.id)
+        return self._queued(queued.job.id, permits)
 
     @staticmethod
     def _finish(job: Job, progress: bool, on_step: OnStep | None = None) -> Results:
