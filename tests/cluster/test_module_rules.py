@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -55,6 +54,15 @@ def assert_readable_once(text):
     assert "\x1b" not in text
 
 
+def assert_predicts_as_saved(client, model, folder):
+    """Returns the id that it asked for."""
+    (saved,) = pq.read_table(folder / "predictions.parquet")[:1].to_pylist()
+    said = client.run("predict", "--json", "--model", model, "--", saved["id"]).stdout
+    (answer,) = json.loads(said)["predictions"]
+    np.testing.assert_allclose(answer["logits"], saved["logits"], rtol=1e-4, atol=1e-4)
+    return saved["id"]
+
+
 def test_a_local_job_and_its_results_find_the_module_beside_the_job_file(dataset, tmp_path):
     # The current folder has another of that name.
     client = Client(folder_with(tmp_path / "here", BROKEN), variables=OUR_PYTHON)
@@ -64,25 +72,13 @@ def test_a_local_job_and_its_results_find_the_module_beside_the_job_file(dataset
     assert not list(client.home.glob("module-paths/*"))
 
     moved = shutil.move(trained.folder, tmp_path / "moved")
-    (answer,) = client.json("predict", "--model", moved, "--", first_id(moved))["predictions"]
-    expected = predictions_of(moved)["logits"][0].as_py()
-    np.testing.assert_allclose(answer["logits"], expected, rtol=1e-4, atol=1e-4)
+    vertex = assert_predicts_as_saved(client, moved, moved)
     listed = client.json("infer", "--model", moved, "--list-modules")
     assert listed["modules"] == ["layers:Sum"]
     assert listed["paths"][0] == str(job.parent)
 
-    failed = client.run(
-        "predict", "--model", moved, "--module-path=.", "--", answer["id"], status=2
-    )
+    failed = client.run("predict", "--model", moved, "--module-path=.", "--", vertex, status=2)
     assert_readable_once(failed.stderr)
-
-
-def predictions_of(folder):
-    return pq.read_table(Path(folder) / "predictions.parquet")
-
-
-def first_id(folder):
-    return predictions_of(folder)["id"][0].as_py()
 
 
 def test_a_killed_local_job_resumes_from_any_folder(dataset, tmp_path, monkeypatch):
@@ -144,7 +140,7 @@ def test_a_shared_cluster_gives_a_job_the_workers_that_allow_it(dataset, tmp_pat
         assert "layers,broken:Sum" in client.run("workers").stdout
         trained = client.finish(early)
         assert "module_path" not in trained.job
-        assert client.json("predict", "--model", early, "--", first_id(trained.folder))
+        assert_predicts_as_saved(client, early, trained.folder)
 
         failed = client.submit(dataset, model=MODEL | {"module": "broken:Sum"})
         watched = client.run("watch", failed, status=1)
@@ -201,6 +197,7 @@ def test_a_class_from_a_script_trains_and_infers_without_running_it_again(datase
     assert "--set model.module=" in later.stderr
 
 
+@pytest.mark.filterwarnings("ignore:job job-")
 def test_pythons_private_workers_run_only_their_own_clients_modules(dataset, tmp_path, monkeypatch):
     modules = folder_with(tmp_path / "on: the path", LAYER)
     (modules / "other.py").write_text("open(__file__ + '.imported', 'w')")
