@@ -242,9 +242,12 @@ absl::StatusOr<Inspection> Inspect(const fs::path& folder, rocksdb::Options opti
 
   const UnlistedTables unlisted = FindUnlistedTables(*db, options);
   if (count < acknowledged.value_or(0)) {
-    const std::string cause = unlisted.any   ? manifest + " is damaged or cut short"
-                              : logs.empty() ? kNoLog
-                                             : any_log + " is damaged or cut short";
+    std::string cause = logs.empty() ? kNoLog : any_log + " is damaged or cut short";
+    if (unlisted.any) {
+      // A crash during a compaction leaves such a table too, so the log may still be at fault.
+      const bool log_is_cleared = unlisted.flushed && logs.size() <= 1;
+      cause = manifest + " is damaged or cut short" + (log_is_cleared ? "" : ", or " + cause);
+    }
     return Damaged(absl::StrCat(cause, ": only ", count, " of ", *acknowledged,
                                 " acknowledged writes can be read"));
   }

@@ -63,6 +63,8 @@ def main() -> None:
         variables = environment_with_torch()
         # A job's modules run in this Python, whose environment need not be on the PATH.
         variables["CLEAVE_PYTHON"] = variables.get("CLEAVE_PYTHON") or sys.executable
+        # Another Python has its own PyTorch, and must not load this one's libraries.
+        variables["CLEAVE_PYTHON_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH", "")
         os.execve(worker, [str(worker), *sys.argv[1:]], variables)
     except (UnusablePyTorchError, OSError) as error:
         sys.exit(f"cleave-worker: {error}")

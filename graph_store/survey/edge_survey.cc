@@ -153,7 +153,8 @@ class EdgeTargets {
     if (type_ < 0) return;
     response.mutable_train_counts()->Assign(train_counts_.begin(), train_counts_.end());
     response.mutable_val_counts()->Assign(val_counts_.begin(), val_counts_.end());
-    if (are_quantities_) *response.mutable_encoders()->add_targets() = FitTarget(moments_);
+    // Always, since an edge's label is an input too.
+    if (are_quantities_) *response.mutable_encoders()->add_targets() = Standardizing(moments_);
   }
 
  private:

@@ -186,17 +186,20 @@ v1::VertexEncoders FitEncoders(const v1::VertexType& type, const RowSample& samp
   return encoders;
 }
 
+v1::NumberScale Standardizing(const Moments& moments) {
+  v1::NumberScale scale;
+  scale.set_mean(moments.mean);
+  scale.set_deviation(moments.deviation() > 0 ? moments.deviation() : 1);
+  return scale;
+}
+
 v1::NumberScale FitTarget(const Moments& moments) {
   // A new network's outputs are about 0 ± 1, and it soon reaches targets within this factor.
   constexpr double kReach = 4;
   const double deviation = moments.deviation();
-  v1::NumberScale scale;
-  if (deviation >= 1 / kReach && deviation <= kReach && std::abs(moments.mean) <= kReach) {
-    return scale;
-  }
-  scale.set_mean(moments.mean);
-  scale.set_deviation(deviation > 0 ? deviation : 1);
-  return scale;
+  const bool reached =
+      deviation >= 1 / kReach && deviation <= kReach && std::abs(moments.mean) <= kReach;
+  return reached ? v1::NumberScale() : Standardizing(moments);
 }
 
 }  // namespace cleave::store

@@ -29,7 +29,9 @@ struct Moments {
 // left out, or if no category or word in it repeats.
 v1::VertexEncoders FitEncoders(const v1::VertexType& type, const RowSample& sample);
 
-// The scale for a regression target whose training values have these moments.
+// The scale that gives values with these moments a mean of 0 and a deviation of 1.
+v1::NumberScale Standardizing(const Moments& moments);
+// The same for a vertex's regression target, which stays as it is if it is near enough to that.
 v1::NumberScale FitTarget(const Moments& moments);
 
 }  // namespace cleave::store

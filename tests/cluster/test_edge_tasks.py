@@ -27,7 +27,7 @@ COUNT = 4000
 # With learned embeddings, it has the means to learn its training edges by heart.
 MEMORISING = {
     "model": {"dropout": 0, "hidden": 32},
-    "train": {"epochs": 12, "batch_size": 256},
+    "train": {"epochs": 20, "batch_size": 256},
     "eval": {"every": 1000},
 }
 

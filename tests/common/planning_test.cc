@@ -83,7 +83,9 @@ TEST(CompileJob, WorksOutTemporalLinksBetweenVerticesWithoutFeatures) {
 }
 
 TEST(AllTasks, HasARowForEveryKindOfOutputs) {
-  EXPECT_EQ(std::ssize(AllTasks()), v1::Classes::Kind_ARRAYSIZE);
+  std::set<OutputKind> kinds;
+  for (const TaskTraits& task : AllTasks()) kinds.insert(task.outputs);
+  EXPECT_EQ(std::ssize(kinds), v1::Classes::Kind_ARRAYSIZE);
   for (const TaskTraits& task : AllTasks()) {
     const v1::JobConfig config = Job("task: '" + std::string(task.name) + "'");
     EXPECT_EQ(TaskOf(config), task.kind);

@@ -27,11 +27,11 @@ std::vector<std::string> InputLayerPlaces(std::shared_ptr<const LayerType> type,
                            .source_types = {0, 1, 1},
                            .bases = 2,
                            .recipe = recipe};
-  ParameterLayout layout;
-  model.type->DeclareParameters(model, 0, layout);
+  const ParameterLayout layout = LayoutOf(model);
   std::vector<std::string> places;
   for (const ParameterSpec& parameter : layout.parameters()) {
     const std::string& name = parameter.name;
+    if (name.starts_with("convs.1.")) break;
     places.push_back((name.starts_with("convs.0.") ? name.substr(8) : name) + "@" +
                      std::to_string(parameter.block.offset));
   }

@@ -9,6 +9,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <map>
 #include <stdexcept>
 #include <utility>
 #include <vector>
@@ -16,21 +17,32 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "common/graph/waiting.h"
 #include "worker/torch/host_program.h"
 
 namespace cleave {
 namespace {
 
-// The worker's environment. Of two entries with one name the first counts, so its owner's win.
+// The worker's environment, with some defaults.
 std::vector<std::string> EnvironmentFor(std::span<const std::string> modules) {
-  std::vector<std::string> entries = {"CLEAVE_JOB_MODULES=" + absl::StrJoin(modules, ",")};
-  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
   // A step frees large tensors that the next one allocates again. Given back to the system, each
   // would have to be faulted in anew, which takes longer than most operations on it.
-  entries.emplace_back("MALLOC_MMAP_MAX_=0");
-  entries.emplace_back("MALLOC_TRIM_THRESHOLD_=2147483647");
-  entries.emplace_back("PYTHONUNBUFFERED=1");  // It is killed, so it flushes nothing at its end.
+  std::map<std::string, std::string> variables = {{"MALLOC_MMAP_MAX_", "0"},
+                                                  {"MALLOC_TRIM_THRESHOLD_", "2147483647"}};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::pair<std::string, std::string> own = absl::StrSplit(*entry, absl::MaxSplits('=', 1));
+    variables[own.first] = own.second;
+  }
+  variables["CLEAVE_JOB_MODULES"] = absl::StrJoin(modules, ",");
+  variables["PYTHONUNBUFFERED"] = "1";  // It is killed, so it flushes nothing at its end.
+  // The wheel's launcher keeps here what the path was before it added the worker's libtorch.
+  if (const auto original = variables.extract("CLEAVE_PYTHON_LIBRARY_PATH")) {
+    variables["LD_LIBRARY_PATH"] = original.mapped();
+  }
+  std::vector<std::string> entries;
+  entries.reserve(variables.size());
+  for (const auto& [name, value] : variables) entries.push_back(absl::StrCat(name, "=", value));
   return entries;
 }
 

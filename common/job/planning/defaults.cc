@@ -215,6 +215,7 @@ void ChooseOptimizer(const Problem& problem, v1::JobConfig& config) {
   constexpr double kLowLearningRate = 0.003;
   constexpr double kDecayWithFewLabels = 5e-4;
   constexpr double kDecayOfLinkEmbeddings = 1e-4;
+  constexpr double kDecayOfEdgeEmbeddings = 1e-3;
   v1::TrainConfig& train = *config.mutable_train();
   if (!train.has_batch_size()) train.set_batch_size(BatchFor(problem));
   if (train.has_lr()) return;
@@ -222,6 +223,10 @@ void ChooseOptimizer(const Problem& problem, v1::JobConfig& config) {
                                                                     : kLowLearningRate);
   if (train.has_weight_decay()) return;
   if (problem.few_labels) train.set_weight_decay(kDecayWithFewLabels);
+  // Where embeddings are the only inputs, they soon learn the training labels by heart.
+  if (problem.edges && problem.small && problem.inputs == 0) {
+    train.set_weight_decay(kDecayOfEdgeEmbeddings);
+  }
   const bool embeds = problem.featureless || config.model().embed_ids();
   if (problem.links && embeds && problem.relations <= 1)
     train.set_weight_decay(kDecayOfLinkEmbeddings);

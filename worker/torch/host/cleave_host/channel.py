@@ -67,7 +67,13 @@ def _describe(error: BaseException) -> str:
             "there, or name another Python with --python or CLEAVE_PYTHON"
         )
     report = traceback.TracebackException.from_exception(error)
-    plumbing = ("cleave_host", "<frozen importlib", "contextlib.py", "torch/nn/modules/module.py")
+    plumbing = (
+        "cleave_host",
+        "/proc/self/fd/",
+        "<frozen ",
+        "contextlib.py",
+        "nn/modules/module.py",
+    )
     report.stack[:] = [
         frame for frame in report.stack if not any(name in frame.filename for name in plumbing)
     ]

@@ -140,6 +140,6 @@ class HostedModule:
 
 
 def _same(one: torch.Tensor, other: torch.Tensor) -> bool:
-    return one.shape == other.shape and torch.allclose(
-        one.float(), other.float(), rtol=1e-3, atol=1e-4, equal_nan=True
-    )
+    if one.shape != other.shape:
+        return False
+    return bool(torch.allclose(one.float(), other.float(), rtol=1e-3, atol=1e-4, equal_nan=True))
