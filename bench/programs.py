@@ -5,6 +5,7 @@ import json
 import os
 import select
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -48,7 +49,9 @@ class Cleave:
         self.results = folder / "results"
         self.inferred = folder / "inferred"
         self._program = required_variable("CLEAVE_BIN")
-        self._variables = stock_variables() | {"CLEAVE_HOME": str(self.home)}
+        # A job's modules get the PyTorch and PyG that the peer has.
+        own = {"CLEAVE_HOME": str(self.home), "CLEAVE_PYTHON": sys.executable}
+        self._variables = stock_variables() | own
 
     def train(self, job: Job, *flags: str, gauge: Gauge | None = None) -> tuple[Report, Run]:
         job_file, out = self.folder / "job.yaml", self.results

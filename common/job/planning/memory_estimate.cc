@@ -330,6 +330,9 @@ PairBytes MemoryEstimate::OfTraining(int64_t micro_batches) const {
                             &layer == &shape_.layers.back());
     destinations = sources;
   }
+  // That allows for a batch that falls wholly to one part. A module's needs are only a guess, and a
+  // large one, so they count for twice the part's share.
+  if (job_.model.module) total.worker *= std::min(1.0, 2 * rows_ / shape_.vertices);
   return total;
 }
 
