@@ -100,6 +100,12 @@ absl::Status PlanTraining(ModelRun& run, v1::Dataset& dataset, const Survey& sur
   CLEAVE_ASSIGN_OR_RETURN(const ChosenJob chosen,
                           ChooseDefaults(stated.config, plain, dataset, counts));
   run.config = chosen.config;
+  if (run.config.model().edge_features() && dataset.has_edge_features() &&
+      EncodedWidth(dataset.encoders().edge_features()) == 0) {
+    return BadInput("model.edge_features is true, but ", run.model.weights.empty()
+                                                             ? "no column of the edges can be used"
+                                                             : "the model to start from has none");
+  }
   // A model that uses no edge features must not ask another dataset for them.
   if (!run.config.model().edge_features()) dataset.mutable_encoders()->clear_edge_features();
   run.choices = stated.choices;
@@ -155,6 +161,12 @@ absl::StatusOr<v1::Dataset> ModelRun::FitTo(v1::Dataset dataset, const Survey& s
       model.classes = OutputsOfModel(model.classes, CountLogits(tensors, job.model), outputs);
       *dataset.mutable_outputs() = model.classes;
       job = CompileJob(config, dataset);  // The model may have other outputs than the dataset.
+      if (job.edge_inputs.label_width > 0 &&
+          LabelsOf(job.task, job.target(), dataset).labelled() == 0) {
+        warnings.emplace_back(
+            "The model reads the labels of known edges, and this dataset has none, so it will do "
+            "worse. Add the labelled edges to it, or train with model.edge_labels: false.");
+      }
     } else {
       CLEAVE_RETURN_IF_ERROR(CheckSameOutputs(model.classes, outputs, job.task));
     }

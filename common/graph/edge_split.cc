@@ -1,6 +1,7 @@
 #include "common/graph/edge_split.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 
 #include "common/graph/sort_distinct.h"
@@ -90,7 +91,26 @@ struct LabelledPair {
   uint64_t pair;
   uint64_t order;  // Random, so that the edges of a pair are not in the order of their labels.
   float label;
+  bool trains;
+  int8_t direction;  // 1 or -1, by the order of its ends, and 0 for a loop.
 };
+
+// In a table that lists each edge both ways, a pair's repeats may differ while each one's reverse
+// is a copy. So if nearly all `edges` have a reverse, this keeps only the pairs without repeats.
+void SetAsideRepeatsIfListedBothWays(std::vector<LabelledPair>& edges) {
+  std::vector<uint64_t> repeated;
+  double matched = 0;
+  for (auto first = edges.begin(), end = first; first != edges.end(); first = end) {
+    int64_t balance = 0;
+    for (; end != edges.end() && end->pair == first->pair; ++end) balance += end->direction;
+    matched += static_cast<double>(end - first - std::abs(balance));
+    if (end - first > 2 || balance != 0 || first->direction == 0) repeated.push_back(first->pair);
+  }
+  if (matched < kMirroredShare * static_cast<double>(edges.size())) return;
+  std::erase_if(edges, [&](const LabelledPair& edge) {
+    return std::ranges::binary_search(repeated, edge.pair);
+  });
+}
 
 // Whether edges between the same two vertices are separate facts. Copies of one fact would hardly
 // ever differ in their labels, far less often than edges of different pairs do.
@@ -98,6 +118,8 @@ bool PairsHaveLabelsOfTheirOwn(std::vector<LabelledPair> edges) {
   constexpr int64_t kFewestDifferences = 20;
   constexpr double kLeastShareOfChance = 0.2;
   std::ranges::sort(edges);
+  SetAsideRepeatsIfListedBothWays(edges);
+  std::erase_if(edges, [](const LabelledPair& edge) { return !edge.trains; });
   std::map<float, double> counts;
   int64_t compared = 0;
   int64_t different = 0;
@@ -139,18 +161,21 @@ void EdgeSplit::Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes) {
 }
 
 void EdgeSplit::SettleLabelled(const ScanEdges& scan) {
-  std::vector<LabelledPair> training;
+  std::vector<LabelledPair> labelled;
   const KeyedRandom random(0, Purpose::kEdgeSplit);
   scan([&](const TypedEdge& edge) {
-    if (edge.added || Assigned(edge) != Split::kTrain) return;
-    training.push_back({PairOf(edge), random.With(std::ssize(training)).key(), edge.label});
-    mixes_times_ = mixes_times_ || (temporal() && edge.time > first_held_out_time_);
+    if (edge.added || !IsPredicted(edge)) return;
+    const bool trains = Assigned(edge) == Split::kTrain;
+    const auto direction = static_cast<int8_t>(std::clamp(edge.source - edge.destination, -1, 1));
+    labelled.push_back({PairOf(edge), random.With(std::ssize(labelled)).key(),
+                        trains ? edge.label : 0, trains, direction});
+    mixes_times_ = mixes_times_ || (trains && temporal() && edge.time > first_held_out_time_);
   });
   if (mixes_times_) {
     options_.temporal = false;
     first_held_out_time_ = kEndOfTime;
   }
-  pairs_are_separate_ = PairsHaveLabelsOfTheirOwn(std::move(training));
+  pairs_are_separate_ = PairsHaveLabelsOfTheirOwn(std::move(labelled));
 }
 
 void EdgeSplit::CutByTime(const ScanEdges& scan) {
@@ -229,14 +254,15 @@ Split EdgeSplit::Of(const TypedEdge& edge) const {
 }
 
 bool EdgeSplit::CarriesMessages(const TypedEdge& edge) const {
-  return !IsHeldOut(Assigned(edge)) && Twins(edge).empty();
+  if (predicts_labels() && temporal() && edge.time >= first_held_out_time_) return false;
+  return !IsHeldOut(Assigned(edge)) && !MightGiveAway(edge);
 }
 
 EdgeSplitCounts::EdgeSplitCounts(const EdgeSplit& split, const ScanEdges& scan)
     : first_held_out_time(split.first_held_out_time()), mixes_times(split.mixes_times()) {
   scan([&](const TypedEdge& edge) {
     const Split own = split.Of(edge);
-    if (!IsHeldOut(own) && !split.CarriesMessages(edge)) ++left_out;
+    if (!IsHeldOut(own) && split.MightGiveAway(edge)) ++left_out;
     if (!split.IsTarget(edge.type)) return;
     if (split.predicts_labels() && (edge.added || !edge.HasLabel())) return;
     ++(own == Split::kTrain        ? train

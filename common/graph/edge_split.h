@@ -64,7 +64,7 @@ using ScanEdges = std::function<void(const TakeEdge&)>;
 // An edge task predicts labels, and so splits only the edges that have one. There, two edges
 // between u and v are often two facts, such as two payments, or each one's rating of the other. The
 // rule above then applies only unless the training edges show that such edges have labels of their
-// own.
+// own. And if the task is temporal, no edge from the first held-out one on carries a message.
 //
 // Once settled it is immutable, and any number of threads may ask it.
 class EdgeSplit {
@@ -97,6 +97,7 @@ class EdgeSplit {
   // kNone for an edge that is neither held out nor trained on.
   Split Of(const TypedEdge& edge) const;
   bool CarriesMessages(const TypedEdge& edge) const;
+  bool MightGiveAway(const TypedEdge& edge) const { return !Twins(edge).empty(); }
 
   const GraphTypes& types() const { return types_; }
   bool IsTarget(int32_t type) const { return targets_[type]; }

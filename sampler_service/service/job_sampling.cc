@@ -81,8 +81,10 @@ GraphPart JobSampling::LoadPart(const Processor& processor) {
   }
   VertexTable vertices = graph_.ReadVertices(layout, job_.target_type);
   RecountDegrees(vertices);
+  // An edge task's split holds out only edges with labels.
+  const EdgeColumnSet read = options.columns.With<edge_column::Label>(job_.labels_edges());
   GraphPart graph(processor, vertices, options, [&](const TakeTopology& take) {
-    graph_.ReadTopology(layout, options.part, options.columns, take);
+    graph_.ReadTopology(layout, options.part, read, take);
   });
   vertices = {};
   ReleaseFreedMemory();

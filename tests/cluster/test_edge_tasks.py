@@ -155,6 +155,13 @@ def repeated(random, edges):
     return joined(edges, edges) | {"split": given_splits(random, 2 * COUNT)}
 
 
+def both_ways_with_repeats(random, edges):
+    """A fifth of the facts are about a pair that has another, with a label of its own."""
+    for end in ("src", "dst"):
+        edges[end][: COUNT // 5] = edges[end][-COUNT // 5 :]
+    return both_ways(random, edges)
+
+
 NOISE = {
     "given-split": (lambda _, edges: edges, {}),
     "undirected": (lambda _, edges: edges, {"undirected": True}),
@@ -162,6 +169,7 @@ NOISE = {
     "by-time": (lambda _, edges: without(edges, "split") | {"time": np.arange(COUNT)}, {}),
     "listed-both-ways": (both_ways, {}),
     "both-ways-drawn": (lambda random, edges: without(both_ways(random, edges), "split"), {}),
+    "both-ways-with-repeats": (both_ways_with_repeats, {}),
     "repeated": (repeated, {}),
 }
 
@@ -176,6 +184,8 @@ def test_random_labels_score_chance(cleave, random, form):
     for split in HELD_OUT:
         score = results.report["metrics"][split]["roc_auc"]
         assert_near(score, 0.5, auc_error(COUNT / 20, COUNT / 20), f"the {split} AUC")
+    has_copies = form in ("listed-both-ways", "both-ways-with-repeats", "repeated")
+    assert bool(warnings_with(results, "a pair that is held out")) == has_copies
 
 
 def test_a_batchs_own_labels_feed_no_message(cleave, random):
@@ -203,6 +213,45 @@ def test_unlabelled_edges_are_predicted_and_a_split_that_mixes_times_is_noted(cl
     results = cleave.train(dataset_of(cleave, nodes, edges), task=TASKS[1])
     assert np.isfinite(outputs_by_id(results)).sum() == COUNT
     assert warnings_with(results, "later than held-out ones")
+
+
+def test_a_temporal_job_and_its_inference_see_no_later_edge(cleave, random):
+    """As in a table of payments, pairs repeat and the latest have no label yet."""
+    nodes, edges = labelled_edges(random, TASKS[1])
+    edges = without(edges, "split") | {"time": np.arange(COUNT)}
+    edges |= {end: random.choice(nodes["id"][:40], COUNT) for end in ("src", "dst")}
+    edges["label"][-100:] = np.nan
+    results = cleave.train(dataset_of(cleave, nodes, edges), task=TASKS[1])
+    edges["amount"][-100:] += 3
+    inferred = cleave.infer(
+        results.folder, "--dataset", dataset_of(cleave, nodes, edges, "changed")
+    )
+    before, after = outputs_by_id(results), outputs_by_id(inferred)
+    np.testing.assert_allclose(after[:-100], before[:-100], rtol=1e-5)
+    assert np.all(after[-100:] > before[-100:])
+
+    bare = dataset_of(cleave, nodes, without(edges, "label"), "unlabelled")
+    assert warnings_with(
+        cleave.infer(results.folder, "--dataset", bare), "reads the labels of known edges"
+    )
+
+
+def test_one_of_several_labelled_types_is_the_target(cleave, random):
+    nodes, edges = labelled_edges(random, TASKS[0])
+    other = random_edges(random, nodes["id"], 500) | {"label": random.integers(7, size=500)}
+    listed = [{"type": "a", "file": other}, {"type": "b", "file": without(edges, "id")}]
+    listed = [entry | {"undirected": True} for entry in listed]
+    dataset = write_dataset(cleave.folder / "two", [{"file": nodes}], listed)
+    assert (
+        "name one as the job's target"
+        in cleave.run("submit", cleave.job_file(dataset), status=2).stderr
+    )
+    first = cleave.train(dataset, target="b", model={"edge_features": False})
+    assert first.report["classes"] == ["no", "yes"]
+    train = {"init_from": str(first.folder)}
+    assert cleave.train(dataset, train=train).job["target"] == "b"
+    job = cleave.job_file(dataset, train=train, model={"edge_features": True})
+    assert "the model to start from has none" in cleave.run("submit", job, status=2).stderr
 
 
 def test_a_graph_without_edge_labels_is_refused(cleave, dataset):

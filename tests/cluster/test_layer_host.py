@@ -32,8 +32,16 @@ PYG_LAYERS = {
     "MFConv": {},
     "RGCNConv": {"num_relations": 2},
     "FastRGCNConv": {"num_relations": 2},
+    "RGATConv": {"num_relations": 2, "dropout": 0.2},
+    "CGConv": {},
+    "NNConv": {},
+    "GMMConv": {"kernel_size": 2},
     "PNAConv": {"aggregators": ["mean", "max"], "scalers": ["identity"], "deg": [0, 2, 5]},
 }
+LAYERS = {f"torch_geometric.nn:{name}": args for name, args in PYG_LAYERS.items()}
+LAYERS |= {f"own_layers:{name}": {} for name in ("WithLoops", "InPlace", "OwnWays")}
+NEED_EDGE_FEATURES = ("GINEConv", "NNConv", "GMMConv", "OwnWays")
+SAME_WIDTH = "torch_geometric.nn:CGConv"
 
 
 @pytest.fixture(autouse=True)
@@ -41,8 +49,8 @@ def own_layers(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent / "layers")
 
 
-def host(name, args=None, *, edge_width=0, allowed=("*",), seed=1):
-    spec = {"name": name, "args": json.dumps(args or {}), "in_width": 6, "out_width": 4}
+def host(name, args=None, *, edge_width=0, out_width=4, allowed=("*",), seed=1):
+    spec = {"name": name, "args": json.dumps(args or {}), "in_width": 6, "out_width": out_width}
     job = {"device": "cpu", "edge_width": edge_width, "edge_types": 2, "trains": True}
     return HostedModule(spec | {"rows_only": False, "seed": seed}, job | {"allowed": list(allowed)})
 
@@ -63,19 +71,27 @@ def random_block(edge_width):
     )
 
 
-@pytest.mark.parametrize("edge_width", [0, 3])
-@pytest.mark.parametrize("name", PYG_LAYERS)
-def test_a_pyg_layer_gives_a_vertex_the_same_row_in_any_block(name, edge_width, monkeypatch):
-    if name == "GINEConv" and edge_width == 0:
-        pytest.skip("it needs edge features")
-    hosted = host(f"torch_geometric.nn:{name}", PYG_LAYERS[name], edge_width=edge_width)
+@pytest.mark.parametrize(
+    ("name", "edge_width"),
+    [(name, 3) for name in LAYERS]
+    + [(name, 0) for name in LAYERS if not name.endswith(NEED_EDGE_FEATURES)],
+)
+def test_a_layer_gives_a_vertex_the_same_row_in_any_block(name, edge_width, monkeypatch):
+    hosted = host(
+        name, LAYERS[name], edge_width=edge_width, out_width=6 if name == SAME_WIDTH else 4
+    )
     assert hosted.problems == []
     block = random_block(edge_width)
     parts = [block.subset(0, 1), block.subset(1, 30), block.subset(30, 50)]
+    for own in [] if hosted.needs_source_ids else [block, *parts]:
+        own.ids = own.ids[: own.destinations]
+    block.x.requires_grad_()
     whole = hosted.train(block, 5, None)
     torch.testing.assert_close(torch.cat([hosted.train(part, 5, None) for part in parts]), whole)
-    assert torch.equal(hosted.train(block, 6, None), whole) == ("dropout" not in PYG_LAYERS[name])
+    drops = "dropout" in LAYERS[name] or name.endswith(("WithLoops", "InPlace"))
+    assert torch.equal(hosted.train(block, 6, None), whole) != drops
 
+    block.ids = None
     at_once = hosted.evaluate(block)
     monkeypatch.setattr(hosted_module, "MOST_EDGE_VALUES", 100)
     torch.testing.assert_close(hosted.evaluate(block), at_once)
@@ -112,6 +128,8 @@ def test_the_seed_decides_the_initial_weights():
     [
         ("own_layers:Noisy", "draws random numbers"),
         ("own_layers:Unseeded", "train.seed does not decide"),
+        ("own_layers:Recomputing", "draws random numbers"),
+        ("own_layers:Averaging", "changes its buffers"),
         ("torch_geometric.nn:GCNConv", "depends on what else is in its batch"),
     ],
 )
@@ -119,13 +137,32 @@ def test_what_cannot_keep_one_result_is_found(name, words):
     assert words in host(name).problems[0]
 
 
+def test_padded_neighbourhoods_cannot_keep_one_result():
+    assert (
+        "depends on what else" in host("torch_geometric.nn:SAGEConv", {"aggr": "lstm"}).problems[0]
+    )
+
+
+def test_a_buffer_that_is_assigned_anew_is_what_gets_saved():
+    hosted = host("own_layers:Averaging")
+    hosted.train(random_block(0), 1, None)
+    assert any(value is hosted.module.mean for value in hosted.state)
+
+
+def test_a_fault_in_a_layer_for_one_x_is_the_one_reported():
+    with pytest.raises(AttributeError, match="baias"):
+        host("own_layers:Misspelt")
+
+
 @pytest.mark.parametrize(
     ("name", "args", "words"),
     [
         ("nowhere.at_all:Layer", {}, "cannot import 'nowhere'"),
         ("own_layers:Absent", {}, "own_layers has no 'Absent'"),
-        ("own_layers:os.system", {}, "neither a torch.nn.Module class nor a function"),
-        ("own_layers:os.path.join", {}, "which is not allowed"),
+        ("own_layers:__name__", {}, "neither a torch.nn.Module class nor a function"),
+        ("own_layers:checkpoint", {}, "which is not allowed"),
+        ("own_layers:torch.nn.Linear", {}, "which is not allowed"),
+        ("torch_geometric.nn:SimpleConv", {}, "keeps its width"),
         ("torch_geometric.nn:GATConv", {"heads": 2}, "concat: false"),
     ],
 )

@@ -15,6 +15,9 @@ v1::JobConfig InheritModel(const v1::JobConfig& trained, v1::JobConfig config) {
 v1::JobConfig InheritShapes(const v1::JobConfig& earlier, v1::JobConfig config) {
   if (earlier.has_task() && !config.has_task() && !PredictsLinks(earlier))
     config.set_task(earlier.task());
+  if (earlier.has_target() && !config.has_target() && config.task() == earlier.task()) {
+    config.set_target(earlier.target());
+  }
   if (earlier.link().has_decoder() && PredictsLinks(config) && !config.link().has_decoder()) {
     config.mutable_link()->set_decoder(earlier.link().decoder());
   }

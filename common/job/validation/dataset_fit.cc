@@ -66,9 +66,10 @@ absl::Status CheckTargetEdges(const v1::JobConfig& config, const v1::Dataset& da
       "another model.type, or set link.temporal: false");
 }
 
+bool HasLabels(const v1::EdgeType& edges) { return edges.rows().labelled() > 0; }
+
 absl::Status CheckTargetEdgeType(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  const auto has_labels = [](const v1::EdgeType& edges) { return edges.rows().labelled() > 0; };
-  if (!IsInference(config) && std::ranges::none_of(dataset.edge_types(), has_labels)) {
+  if (!IsInference(config) && std::ranges::none_of(dataset.edge_types(), HasLabels)) {
     return BadInput(
         "no edge has a value in column 'label'; if that column has another name, give it in "
         "dataset.yaml as columns: {label: NAME}");
@@ -171,6 +172,12 @@ absl::Status CheckTargets(const v1::JobConfig& config, const v1::Dataset& datase
                     kMaxVertices);
   }
   if (PredictsEdgeLabels(config)) return CheckTargetEdgeType(config, dataset);
+  if (!PredictsLinks(config) && !config.has_target() && !IsInference(config) &&
+      std::ranges::none_of(dataset.vertex_types(), &v1::VertexType::labelled) &&
+      std::ranges::count_if(dataset.edge_types(), HasLabels) > 1) {
+    return BadInput("only edges have labels, and of several types; name one as the job's target: ",
+                    ListEdgeTypes(dataset));
+  }
   if (!PredictsLinks(config)) return CheckTargetType(config, dataset);
   return IsInference(config) ? absl::OkStatus() : CheckTargetEdges(config, dataset);
 }

@@ -4,7 +4,9 @@ import os
 
 import torch
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import MessagePassing
+from torch_geometric.utils import add_self_loops
 
 
 class Gated(MessagePassing):
@@ -40,6 +42,35 @@ class ForOneX(MessagePassing):
         return self.propagate(edge_index, x=self.linear(x))
 
 
+class WithLoops(ForOneX):
+    def forward(self, x, edge_index):
+        return super().forward(x, add_self_loops(edge_index, num_nodes=len(x))[0])
+
+    def message(self, x_j):
+        return functional.dropout(x_j, 0.3, self.training)
+
+
+class InPlace(ForOneX):
+    def forward(self, x, edge_index):
+        x = functional.leaky_relu_(functional.dropout(x, 0.3, self.training, inplace=True))
+        return super().forward(x, edge_index)
+
+
+class OwnWays(ForOneX):
+    """Its own names, a required size, a pair of results, and a lazy weight that it never uses."""
+
+    def __init__(self, in_width, out_width):
+        super().__init__(in_width, out_width)
+        self.unused = torch.nn.LazyLinear(3)
+
+    def forward(self, x, edge_index, columns, size):
+        out = self.propagate(edge_index, x=(self.linear(x[0]), None), columns=columns, size=size)
+        return out, columns
+
+    def message(self, x_j, columns):
+        return x_j * columns[:, :1]
+
+
 def mlp(in_width, out_width, width):
     return torch.nn.Sequential(
         torch.nn.Linear(in_width, width, bias=False),
@@ -59,6 +90,28 @@ class Unseeded(ForOneX):
     def __init__(self, in_width, out_width):
         super().__init__(in_width, out_width)
         torch.nn.init.constant_(self.linear.bias, int.from_bytes(os.urandom(3)))
+
+
+class Recomputing(ForOneX):
+    def forward(self, x, edge_index):
+        out = super().forward(x, edge_index)
+        return checkpoint(functional.dropout, out, 0.5, self.training, use_reentrant=True)
+
+
+class Averaging(ForOneX):
+    def __init__(self, in_width, out_width):
+        super().__init__(in_width, out_width)
+        self.register_buffer("mean", torch.zeros(in_width))
+
+    def forward(self, x, edge_index):
+        if self.training:
+            self.mean = 0.9 * self.mean + 0.1 * x.detach().mean(0)
+        return super().forward(x, edge_index)
+
+
+class Misspelt(ForOneX):
+    def forward(self, x, edge_index):
+        return super().forward(x, edge_index) + self.baias
 
 
 class Failing(ForOneX):

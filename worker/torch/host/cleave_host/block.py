@@ -22,10 +22,22 @@ class Block:
     def destinations(self) -> int:
         return len(self.offsets) - 1
 
+    @property
+    def both_ends(self) -> tuple[torch.Tensor, torch.Tensor]:
+        return self.x, self.x[: self.destinations]
+
     @cached_property
     def edge_index(self) -> torch.Tensor:
         targets = torch.repeat_interleave(self.offsets.diff(), output_size=len(self.sources))
         return torch.stack([self.sources, targets])
+
+    def copied(self) -> "Block":
+        """With inputs of its own, which a module may overwrite."""
+        edge_attr = None if self.edge_attr is None else self.edge_attr.clone()
+        return replace(self, x=self.x.clone(), edge_attr=edge_attr)
+
+    def was_overwritten(self) -> bool:
+        return any(own is not None and own._version > 0 for own in (self.x, self.edge_attr))
 
     def subset(self, first: int, end: int) -> "Block":
         """The block that a worker would have if it owned only these destinations."""

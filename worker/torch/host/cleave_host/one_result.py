@@ -125,7 +125,8 @@ class OneResult(TorchFunctionMode):
         keys = _mix(_mix(ids + self._key) + call)
         if rows is Rows.EDGES:
             destinations = self._edge_destinations()
-            keys = _mix(keys[destinations] + _ranks(destinations))
+            # A layer for one `x` may add loops at other sources, whose rows are dropped anyway.
+            keys = _mix(keys[destinations.clamp(max=len(keys) - 1)] + _ranks(destinations))
         columns = torch.arange(x.shape[1:].numel(), device=x.device)
         uniform = _mix(keys[: len(x), None] + columns) & (2**32 - 1)
         mask = (uniform >= int(p * 2**32)).view(x.shape) / (1 - p)

@@ -63,7 +63,7 @@ class Served:
             {
                 "name": name,
                 "shape": list(value.shape),
-                "trained": value.requires_grad,
+                "trained": isinstance(value, torch.nn.Parameter) and value.requires_grad,
                 "first_name": first_names.setdefault(id(value), name),
             }
             for name, value in hosted.named_tensors().items()
