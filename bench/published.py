@@ -1,4 +1,4 @@
-"""Deep GraphSAGE against its results in Luo et al. 2024, "Classic GNNs are Strong Baselines"."""
+"""Deep GraphSAGE against its results in Luo et al. 2024."""
 
 import statistics
 from dataclasses import dataclass

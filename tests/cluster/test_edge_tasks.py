@@ -26,8 +26,8 @@ TASKS = ("edge_classification", "edge_regression")
 COUNT = 4000
 # With learned embeddings, it has the means to learn its training edges by heart.
 MEMORISING = {
-    "model": {"dropout": 0, "hidden": 32},
-    "train": {"epochs": 20, "batch_size": 256},
+    "model": {"dropout": 0, "hidden": 64},
+    "train": {"epochs": 12, "batch_size": 256, "lr": 0.003},
     "eval": {"every": 1000},
 }
 

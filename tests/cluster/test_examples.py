@@ -42,7 +42,9 @@ def test_no_job_is_left_out():
 
 
 @pytest.mark.parametrize("name", GOALS)
-def test_a_job_learns(cleave, name):
+def test_a_job_learns(cleave, serverless, name):
+    # The shared server allows no modules.
+    cleave = serverless if name == "own-layer" else cleave
     metric, low, high = GOALS[name]
     assert (
         low
