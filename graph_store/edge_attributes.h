@@ -42,10 +42,10 @@ static_assert(sizeof(EdgeAttributes) == 24);
 // Sorts as an InEdge does, and parallel edges further by their attributes. So code that has no use
 // for attributes can read the same edges, in the same order, as InEdges.
 struct AttributedEdge : InEdge {
-  auto Order() const {
+  auto WholeOrder() const {
     return std::tuple_cat(ColumnOrder(), attributes.Order(), std::tuple(reverse));
   }
-  bool operator<(const AttributedEdge& other) const { return Order() < other.Order(); }
+  bool operator<(const AttributedEdge& other) const { return WholeOrder() < other.WholeOrder(); }
 
   uint32_t layer = 0;  // Of a stored edge: the one that has its row (see datasets.h).
   EdgeAttributes attributes = {};

@@ -22,7 +22,7 @@ constexpr absl::Duration kLineInterval = absl::Seconds(5);
 // The parts of a line, from the first to be left out to the last.
 enum class Priority { kEpoch, kRoutineActivity, kTimeLeft, kLoss, kStep, kScore, kActivity };
 
-struct Field {
+struct Segment {
   Priority priority;
   std::string text;
   // Kept for text that changes from moment to moment, so that other fields do not come and go.
@@ -48,7 +48,7 @@ std::string ActivityOf(const v1::Job& job) {
   return early ? "stopped early" : "";
 }
 
-std::vector<Field> ProgressFields(const v1::Job& job) {
+std::vector<Segment> ProgressFields(const v1::Job& job) {
   const v1::Progress& progress = job.progress();
   if (progress.step() == 0) return {};
   if (IsInference(job.config())) {
@@ -57,7 +57,7 @@ std::vector<Field> ProgressFields(const v1::Job& job) {
   }
   const int64_t epochs = job.config().train().epochs();
   const double loss = progress.loss();
-  std::vector<Field> fields = {
+  std::vector<Segment> fields = {
       {Priority::kStep, absl::StrCat("step ", progress.step(), "/", progress.total_steps())},
       {Priority::kEpoch,
        absl::StrCat("epoch ", progress.epoch(),
@@ -72,8 +72,8 @@ std::vector<Field> ProgressFields(const v1::Job& job) {
   return fields;
 }
 
-std::vector<Field> Fields(const v1::Job& job, std::optional<absl::Duration> time_left) {
-  std::vector<Field> fields = ProgressFields(job);
+std::vector<Segment> Fields(const v1::Job& job, std::optional<absl::Duration> time_left) {
+  std::vector<Segment> fields = ProgressFields(job);
   const bool timed = time_left && !MayStopEarly(job);
   if (timed) {
     const absl::Duration unit = *time_left > absl::Hours(1) ? absl::Minutes(1) : absl::Seconds(1);
@@ -89,9 +89,9 @@ std::vector<Field> Fields(const v1::Job& job, std::optional<absl::Duration> time
   return fields;
 }
 
-int WidthOfFields(const std::vector<Field>& fields) {
+int WidthOfFields(const std::vector<Segment>& fields) {
   size_t columns = 0;
-  for (const Field& field : fields) {
+  for (const Segment& field : fields) {
     columns += (columns > 0 ? kGap.size() : 0) + std::max(field.text.size(), field.least_columns);
   }
   return static_cast<int>(columns);
@@ -113,13 +113,13 @@ std::string ProgressLine(const v1::Job& job, std::optional<absl::Duration> time_
                          int terminal_columns) {
   const int columns =
       terminal_columns > 0 ? std::min(terminal_columns, kLineColumns) : kLineColumns;
-  std::vector<Field> fields = Fields(job, time_left);
+  std::vector<Segment> fields = Fields(job, time_left);
   while (fields.size() > 1 && WidthOfFields(fields) > columns) {
-    fields.erase(std::ranges::min_element(fields, {}, &Field::priority));
+    fields.erase(std::ranges::min_element(fields, {}, &Segment::priority));
   }
   std::string line =
       MayStopEarly(job) ? "" : Bar(job.progress(), terminal_columns - WidthOfFields(fields));
-  for (const Field& field : fields) {
+  for (const Segment& field : fields) {
     absl::StrAppend(&line, &field == fields.data() ? "" : kGap, field.text);
   }
   return line;

@@ -41,7 +41,7 @@ absl::StatusOr<GridAxis> ParseAxis(std::string_view list) {
 
 // Job keys ignore case, but a module's arguments do not.
 std::string CanonicalKey(const std::string& key) {
-  const std::string lower = absl::AsciiStrToLower(key);
+  std::string lower = absl::AsciiStrToLower(key);
   constexpr std::string_view kArguments = ".args.";
   const size_t start = lower.find(kArguments);
   if (start == std::string::npos) return lower;

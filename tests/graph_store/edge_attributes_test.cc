@@ -166,6 +166,7 @@ TEST_F(EdgeAttributesTest, AnUndirectedFileKeepsEachDirectionsOwnAttributes) {
 TEST_F(EdgeAttributesTest, HowACategoryIsSpelledDoesNotReorderParallelEdges) {
   const auto labels_with = [&](const std::string& suffix, const std::string& gap) {
     std::vector<TestEdge> edges;
+    edges.reserve(30);
     for (int i = 0; i < 30; ++i) {
       edges.push_back({.label = std::to_string(i),
                        .colour = i % 6 == 0 ? gap : std::to_string(i % 6) + suffix});
