@@ -21,6 +21,7 @@ TEST(SweepGrid, HasEveryCombinationAndKeepsValuesAsTyped) {
       SweepGrid::Parse({"a=[1e-3, '4']", "b = [[10, 5], {K: x}, null] "}, {"split=[007]"}, 2)
           .value();
   std::vector<std::string> labels;
+  labels.reserve(grid.varied.size());
   for (const GridPoint& point : grid.varied) labels.push_back(LabelOf(point));
   EXPECT_THAT(labels,
               testing::ElementsAre("a=1e-3 b=[10, 5]", R"(a=1e-3 b={K: "x"})", "a=1e-3 b=null",
