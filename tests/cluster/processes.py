@@ -136,8 +136,7 @@ def run_python(script, home, *arguments, python=sys.executable, variables=None, 
         env=python_environment(home) | (variables or {}),
         capture_output=True,
         text=True,
-        timeout=DEADLINE_SECONDS,
-        **options,
+        **{"timeout": DEADLINE_SECONDS} | options,
     )
     assert result.returncode == 0, result.stderr
     return result.stdout

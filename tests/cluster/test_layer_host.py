@@ -46,7 +46,7 @@ SAME_WIDTH = "torch_geometric.nn:CGConv"
 
 @pytest.fixture(autouse=True)
 def own_layers(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parent / "layers")
+    monkeypatch.syspath_prepend(Path(__file__).parent / "user_code")
 
 
 def host(name, args=None, *, edge_width=0, out_width=4, allowed=("*",), seed=1):

@@ -189,7 +189,9 @@ except cleave.JobFailedError as error:
 
 def test_a_class_from_a_script_trains_and_infers_without_running_it_again(dataset, tmp_path):
     job = SMALL_JOB | {"model": {"layers": 2, "hidden": 8}, "train": SHORT}
-    said = run_python(NOTEBOOK, tmp_path / "home", dataset, json.dumps(job), cwd=tmp_path)
+    # Each of its many jobs imports PyG on every worker.
+    options = {"cwd": tmp_path, "timeout": 300}
+    said = run_python(NOTEBOOK, tmp_path / "home", dataset, json.dumps(job), **options)
     assert "ValueError: the second Conv" in said
     assert (tmp_path / "runs").read_text() == "ran\n"
     assert not list((tmp_path / "home").glob("temporary-*"))

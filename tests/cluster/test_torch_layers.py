@@ -12,9 +12,9 @@ from torch_geometric import nn
 from client import Client, assert_same_losses
 from clusters import ServedCluster
 from faults import held_after_a_checkpoint, wait_for_fault
-from layers import own_layers
 from noise import warnings_with, write_dataset
 from processes import dgl_python, run_python
+from user_code import own_layers
 
 FOLDER = Path(own_layers.__file__).parent
 ALLOWED = "torch_geometric.nn,dgl.nn,own_layers"

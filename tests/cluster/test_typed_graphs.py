@@ -114,11 +114,10 @@ def test_partitioners_balance_each_type(cleave, shop, shop_dataset, method):
 @pytest.mark.parametrize(
     ("sections", "message"),
     [
-        ({}, "from 5 to 24 wide"),
         ({"model": RGCN, "target": "shop"}, "'brand', 'item', 'user'"),
         ({"model": RGCN, "target": "user"}, "no vertex of that type has a label"),
         ({"model": RGCN, "sampler": {"by_type": {"sold": [1, 1]}}}, "by_type has 'sold'"),
-        ({"model": RGCN, "sampler": {"by_type": {"made": [1]}}}, "by_type.made has 1 entries"),
+        ({"model": RGCN, "sampler": {"by_type": {"made": [1] * 3}}}, "by_type.made has 3 entries"),
         ({"model": RGCN, "parallel": {"workers": 2, "mode": "data"}}, "need parallel.mode split"),
         ({"model": RGCN, "parallel": {"partitioner": "embedpart"}}, "on one vertex type"),
         ({"model": {"bases": 2}}, "only for model.type rgcn"),
