@@ -60,8 +60,9 @@ __global__ void __launch_bounds__(kCudaBlockThreads)
   }
 }
 
+// Asking for just one resident block keeps ptxas from spilling registers to fit more.
 template <typename Body>
-__global__ void __launch_bounds__(kCudaBlockThreads)
+__global__ void __launch_bounds__(kCudaBlockThreads, 1)
     WarpKernel(const __grid_constant__ Body body, int64_t count) {
   constexpr int kBlockWarps = kCudaBlockThreads / kWarpLanes;
   const CudaWarp warp{static_cast<int>(threadIdx.x % kWarpLanes)};
