@@ -13,7 +13,8 @@ MIB = 1 << 20
 # So that it fits in an upload of 64 MiB, together with a checkout.
 MOST_BYTES = 56 * MIB
 # The first filter makes machine code's jumps alike. Higher presets take several times as long.
-FILTERS = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 2}]
+# The large dictionary finds the code that the programs have in common.
+FILTERS = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 2, "dict_size": 32 * MIB}]
 PYTHON_SOURCES = (
     "pyproject.toml",
     "bench/**/*.py",
