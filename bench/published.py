@@ -88,7 +88,9 @@ def measure(data: Path, name: str) -> list[float]:
         (folder := cleave.folder / "graph").mkdir()
         write_graph(data / name, case, folder)
         for seed, split in enumerate(case.split_columns):
-            job = amended(case.job, train={"seed": seed}) | {"dataset": str(folder), "split": split}
+            job = amended(case.job, train={"seed": seed}) | {"dataset": str(folder)}
+            if len(set(case.split_columns)) > 1:
+                job["split"] = split
             report, run = cleave.train(job)
             scores.append(100 * report["metrics"]["test"][job["eval"]["metric"]])
             progress(f"{name}, {split}, seed {seed}: {scores[-1]:.2f} in {run.seconds:.0f} s")
