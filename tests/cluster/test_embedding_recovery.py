@@ -27,9 +27,7 @@ def test_a_job_outlives_an_owner_of_embeddings(tmp_path, shop_dataset, replaced)
         cleave = Client(tmp_path, cluster.address)
         undisturbed = cleave.train(shop_dataset, **JOB)
         job = cleave.submit(shop_dataset, **JOB)
-        with held_at(
-            cluster, cleave, job, lambda s: s["checkpoint_step"] > 100, "a late checkpoint"
-        ):
+        with held_at(cluster, cleave, job, lambda s: s["checkpoint_step"] > 20, "a checkpoint"):
             cluster.daemons["worker-1"].kill()
             cluster.restart("store")
         if replaced:

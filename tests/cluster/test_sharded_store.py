@@ -79,12 +79,6 @@ def disk_use(cluster, names=SHARDS):
     return sizes
 
 
-def wait_until_freed(cluster, before, names=SHARDS):
-    wait_until(
-        lambda: all(disk_use(cluster, names) < before + SLACK_BYTES), "the disks to be freed"
-    )
-
-
 def losses_of(cleave, job):
     cleave.run("watch", job)
     cleave.run("download", job, "--out", job)
@@ -128,16 +122,21 @@ def test_a_running_job_outlives_a_restart_of_a_shard(sharded, cleave, dataset):
 
 
 @pytest.mark.parametrize("down", [(), ("store-1",)], ids=["all up", "one down"])
-def test_delete_frees_every_version_on_every_shard(sharded, cleave, heavy, unsharded_losses, down):
-    cleave.run("import", heavy, "--name", "kept")
-    before = disk_use(sharded)
-    for _ in range(2):
-        cleave.run("import", heavy, "--name", "deleted")
-    assert all(disk_use(sharded) > before + 4 * SLACK_BYTES)
-    with killed(sharded, *down):
-        cleave.run("delete", "deleted")
-    wait_until_freed(sharded, before)
-    assert cleave.train("kept", parallel=TWO).losses == unsharded_losses
+def test_delete_frees_every_version_on_every_shard(tmp_path, heavy, unsharded_losses, down):
+    # Its own shards, since those of other tests may free their garbage at any moment.
+    with ServedCluster(tmp_path) as cluster:
+        cluster.start("coordinator")
+        start_shards(cluster, SHARDS)
+        cleave, share = Client(tmp_path, cluster.address), FEATURE_BYTES / len(SHARDS)
+        for name in ("kept", "deleted", "deleted"):
+            cleave.run("import", heavy, "--name", name, "--again")
+        wait_until(lambda: all(disk_use(cluster) > 2.5 * share), "three versions on each disk")
+        with killed(cluster, *down):
+            cleave.run("delete", "deleted")
+        wait_until(lambda: all(disk_use(cluster) < 1.5 * share), "one version on each disk")
+        for name in ("worker-0", "worker-1"):
+            cluster.start(name, "--with-sampler")
+        assert cleave.train("kept", parallel=TWO).losses == unsharded_losses
 
 
 def test_a_store_can_grow_from_one_shard_to_two(tmp_path, heavy, unsharded_losses):
@@ -165,7 +164,7 @@ def test_delete_frees_the_disk_of_a_single_store(tmp_path, heavy):
         cleave.run("import", heavy, "--name", "deleted")
         assert disk_use(cluster, ["store"]) > FEATURE_BYTES
         cleave.run("delete", "deleted")
-        wait_until_freed(cluster, before, ["store"])
+        wait_until(lambda: disk_use(cluster, ["store"]) < before + SLACK_BYTES, "a free disk")
 
 
 def test_swapped_folders_and_fewer_shards_are_refused(sharded, cleave, heavy, unsharded_losses):

@@ -61,13 +61,16 @@ def test_a_slowed_worker_gets_less_and_the_losses_stay(
 ):
     parallel = {"workers": 2, "min_workers": 2, "mode": mode, "partitioner": "ldg"}
     even = harmful.train(heavy_dataset, parallel=parallel | {"shares": "even"}, **HEAVY)
-    with slowed(two_pairs.daemons["worker-1"]):
+    # The estimates are noisy, and one that happened to be right would need no correction.
+    rates = {worker["name"]: worker["operations_per_second"] for worker in harmful.json("workers")}
+    victim = max(rates, key=rates.get)
+    with slowed(two_pairs.daemons[victim]):
         job = harmful.submit(heavy_dataset, parallel=parallel | {"shares": shares}, **HEAVY)
         results = harmful.finish(job)
 
     assert even.report["decisions"] == []
     assert results.report["decisions"][0].startswith("by step ")
-    fast, slow = shares_in(results)
+    slow, fast = shares_in(results)[:: 1 if victim == "worker-0" else -1]
     assert fast > 1.5 * slow
     assert results.report["recoveries"] == 0 < harmful.status(job)["attempt"] - 1
     assert_same_losses(results.losses, even.losses)
