@@ -1,10 +1,10 @@
 cleave_library(cleave_scratch SOURCES graph/scratch_file.cc)
 cleave_library(cleave_cgroup SOURCES device/cgroup.cc)
 cleave_library(cleave_model SOURCES model)
-cleave_library(cleave_edge_split SOURCES graph/edge_split.cc)
+cleave_library(cleave_edge_split SOURCES graph/edge_split.cc graph/time_cuts.cc)
 cleave_library(cleave_graph
   SOURCES device graph
-  EXCEPT device/cgroup.cc graph/edge_split.cc graph/scratch_file.cc
+  EXCEPT device/cgroup.cc graph/edge_split.cc graph/scratch_file.cc graph/time_cuts.cc
   PUBLIC cleave_cgroup cleave_edge_split cleave_scratch OpenMP::OpenMP_CXX
          $<$<BOOL:${CLEAVE_CUDA}>:CUDA::cudart>)
 cleave_lists_cuda(device/device_kinds.cc)
