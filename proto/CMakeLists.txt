@@ -1,8 +1,8 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
-set(services backup catalog coordinator graph_store layout membership prediction rendezvous sampler
-             sampling shard worker)
+set(services backup catalog coordinator graph_store layout links membership prediction rendezvous
+             sampler sampling shard worker)
 list(TRANSFORM services PREPEND cleave/v1/)
 list(APPEND services grpc/health/v1/health)
 foreach(name cleave/v1/assignment cleave/v1/checkpoint cleave/v1/columns cleave/v1/dataset
