@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from types import ModuleType
 
@@ -40,6 +41,21 @@ def add_turns(command: argparse.ArgumentParser, rounds: int) -> None:
     command.add_argument("--steps", type=positive, default=10, help="timed a turn (default 10)")
 
 
+def add_only(
+    command: argparse.ArgumentParser, names: Collection[str], usual: Collection[str] = ()
+) -> None:
+    """Without --only, those in `usual` run, or all if it is empty."""
+    others = [name for name in names if usual and name not in usual]
+    command.add_argument(
+        "--only",
+        nargs="+",
+        choices=names,
+        default=list(usual or names),
+        metavar="NAME",
+        help="of %(choices)s" + (f"; by default all but {', '.join(others)}" if others else ""),
+    )
+
+
 def add_graph(command: argparse.ArgumentParser) -> None:
     graph = command.add_mutually_exclusive_group()
     graph.add_argument(
@@ -69,14 +85,7 @@ def parse_arguments() -> argparse.Namespace:
     command = add_command("defaults", defaults)
     command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
     command.add_argument("--seeds", type=positive, default=3, help="runs to average (default 3)")
-    command.add_argument(
-        "--only",
-        nargs="+",
-        choices=defaults.DATASETS,
-        default=defaults.DATASETS,
-        metavar="NAME",
-        help="of %(choices)s",
-    )
+    add_only(command, defaults.DATASETS)
 
     command = add_command("edges", edge_tasks)
     command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
@@ -84,14 +93,7 @@ def parse_arguments() -> argparse.Namespace:
 
     command = add_command("published", published)
     command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
-    command.add_argument(
-        "--only",
-        nargs="+",
-        choices=published.CASES,
-        default=list(published.CASES),
-        metavar="NAME",
-        help="of %(choices)s",
-    )
+    add_only(command, published.CASES)
 
     command = add_command("encoders", encoders)
     command.add_argument(
@@ -99,26 +101,12 @@ def parse_arguments() -> argparse.Namespace:
     )
 
     command = add_command("growth", growth)
-    command.add_argument(
-        "--only",
-        nargs="+",
-        choices=growth.COMPARISONS,
-        default=list(growth.COMPARISONS),
-        metavar="NAME",
-        help="of %(choices)s",
-    )
+    add_only(command, growth.COMPARISONS)
 
     command = add_command("speed", speed)
     add_graph(command)
     add_turns(command, rounds=3)
-    command.add_argument(
-        "--only",
-        nargs="+",
-        choices=speed.COMPARISONS,
-        default=speed.DEFAULT_COMPARISONS,
-        metavar="NAME",
-        help="of %(choices)s; by default all but rows",
-    )
+    add_only(command, speed.COMPARISONS, speed.DEFAULT_COMPARISONS)
     command.add_argument("--chart", type=output_file, metavar="FILE", help="draw step times as SVG")
 
     command = add_command("scale", scale)
@@ -142,14 +130,7 @@ def parse_arguments() -> argparse.Namespace:
         command = add_command(name, suite)
         command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets")
         add_graph(command)
-        command.add_argument(
-            "--only",
-            nargs="+",
-            choices=suite.COMPARISONS,
-            default=list(suite.COMPARISONS),
-            metavar="NAME",
-            help="of %(choices)s",
-        )
+        add_only(command, suite.COMPARISONS)
 
     command = add_command("loaders", loaders)
     command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds amazon_photo")
