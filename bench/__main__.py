@@ -14,6 +14,7 @@ from bench import (
     defaults,
     edge_tasks,
     encoders,
+    forecasts,
     growth,
     inference,
     layouts,
@@ -90,6 +91,11 @@ def parse_arguments() -> argparse.Namespace:
     command = add_command("edges", edge_tasks)
     command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
     command.add_argument("--seeds", type=positive, default=3, help="runs to average (default 3)")
+
+    command = add_command("forecasts", forecasts)
+    command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
+    command.add_argument("--seeds", type=positive, default=3, help="runs to average (default 3)")
+    add_only(command, forecasts.CASES)
 
     command = add_command("published", published)
     command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets' folders")
@@ -170,6 +176,8 @@ def run(arguments: argparse.Namespace) -> Outcome:
         return defaults.run(arguments.data.resolve(), arguments.seeds, arguments.only)
     if arguments.benchmark == "edges":
         return edge_tasks.run(arguments.data.resolve(), arguments.seeds)
+    if arguments.benchmark == "forecasts":
+        return forecasts.run(arguments.data.resolve(), arguments.seeds, arguments.only)
     if arguments.benchmark == "published":
         return published.run(arguments.data.resolve(), arguments.only)
     if arguments.benchmark == "encoders":
