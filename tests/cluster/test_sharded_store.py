@@ -130,10 +130,10 @@ def test_delete_frees_every_version_on_every_shard(tmp_path, heavy, unsharded_lo
         cleave, share = Client(tmp_path, cluster.address), FEATURE_BYTES / len(SHARDS)
         for name in ("kept", "deleted", "deleted"):
             cleave.run("import", heavy, "--name", name, "--again")
-        wait_until(lambda: all(disk_use(cluster) > 2.5 * share), "three versions on each disk")
+        wait_until(lambda: all(disk_use(cluster) > 1.75 * share), "both datasets on each disk")
         with killed(cluster, *down):
             cleave.run("delete", "deleted")
-        wait_until(lambda: all(disk_use(cluster) < 1.5 * share), "one version on each disk")
+        wait_until(lambda: all(disk_use(cluster) < 1.25 * share), "one dataset on each disk")
         for name in ("worker-0", "worker-1"):
             cluster.start(name, "--with-sampler")
         assert cleave.train("kept", parallel=TWO).losses == unsharded_losses
