@@ -32,3 +32,12 @@ def open_file(location: Location, default_name: str) -> BinaryIO:
         path = f"{path.rstrip('/')}/{default_name}"
     file: BinaryIO = system.open_input_file(path)
     return file
+
+
+def as_path(value: Any) -> str | None:
+    """Text is a path if that exists or is a URI, and otherwise a name."""
+    if isinstance(value, os.PathLike) or (
+        value and isinstance(value, str) and (is_uri(value) or Path(value).exists())
+    ):
+        return absolute(value)
+    return None

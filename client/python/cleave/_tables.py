@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -241,41 +242,54 @@ def _has_float_labels(table: Table) -> bool:
     return "label" in table.arrow.column_names and bool(pa.types.is_floating(table.kind("label")))
 
 
-def read_tables(
-    nodes: Any,
-    edges: Any,
-    features: Names | None,
-    kinds: Kinds | None,
-    ignore: Names | None,
-    *,
-    undirected: bool,
-    values: bool,
-    from_tensors: bool,
-) -> tuple[list[VertexTable], list[EdgeTable]]:
-    """The arguments are those of `Client.import_dataset`.
+@dataclass(frozen=True)
+class Frames:
+    """A call's tables, and what it says of them. See `Client.import_dataset`."""
 
-    Labels that come `from_tensors` are never classes if they are floats. In pandas they may be.
-    """
+    nodes: Any = None
+    edges: Any = None
+    undirected: bool = False
+    features: Names | None = None
+    kinds: Kinds | None = None
+    ignore: Names | None = None
+    text_model: str | None = None
+    values: bool = False
+
+    def refuse_beside_path(self, precision: str | None) -> None:
+        choices = (self.features, self.kinds, self.ignore, self.text_model, precision)
+        if self.values or any(given is not None for given in choices):
+            raise InvalidInputError(
+                "a path's features, kinds, ignore, text_model, values and precision belong in "
+                "its dataset.yaml"
+            )
+
+
+def read_tables(frames: Frames, *, from_tensors: bool) -> tuple[list[VertexTable], list[EdgeTable]]:
+    """Labels that come `from_tensors` are no classes if they are floats. In pandas they may be."""
     vertex_tables = {
         kind: Table(table, f"nodes[{kind!r}]" if kind else "nodes")
-        for kind, table in _by_type(nodes, "").items()
+        for kind, table in _by_type(frames.nodes, "").items()
     }
     edge_tables = {
         kind: Table(table, f"edges[{kind!r}]" if any(kind) else "edges")
-        for kind, table in _by_type(edges, ("", "", "")).items()
+        for kind, table in _by_type(frames.edges, ("", "", "")).items()
     }
-    choices = choices_by_type(vertex_tables, edge_tables, features, kinds, ignore)
+    choices = choices_by_type(
+        vertex_tables, edge_tables, frames.features, frames.kinds, frames.ignore
+    )
 
     def has_values(table: Table) -> bool:
-        return values or (from_tensors and _has_float_labels(table))
+        return frames.values or (from_tensors and _has_float_labels(table))
 
     vertices = [
         VertexTable(kind, table, choices[kind], has_values(table))
         for kind, table in vertex_tables.items()
     ]
     links = [
-        EdgeTable(kind, table, choices[kind], has_values(table), undirected)
+        EdgeTable(kind, table, choices[kind], has_values(table), frames.undirected)
         for kind, table in edge_tables.items()
     ]
     _qualify_clashing_columns(links)
+    if frames.text_model is not None:
+        embed_text([*vertices, *links], frames.text_model)
     return vertices, links
