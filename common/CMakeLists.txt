@@ -23,7 +23,7 @@ if(NOT CLEAVE_ENGINE_ONLY)
     PUBLIC absl::statusor
     PRIVATE RocksDB::rocksdb-shared absl::crc32c absl::log)
   cleave_library(cleave_rpc
-    SOURCES rpc/channel.cc rpc/secret_files.cc rpc/security.cc
+    SOURCES rpc/channel.cc rpc/secret_files.cc rpc/security.cc rpc/sha256.cc
     PUBLIC cleave_proto absl::statusor
     PRIVATE OpenSSL::Crypto absl::log)
   cleave_library(cleave_daemon

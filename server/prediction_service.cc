@@ -150,7 +150,6 @@ class PredictionService final : public v1::PredictionService::Service {
     lock.unlock();
     CLEAVE_ASSIGN_OR_RETURN(ModelRun run,
                             coordinator_.Resolve(job, [&] { return context.IsCancelled(); }));
-    CLEAVE_RETURN_IF_ERROR(CheckSmallEnoughToPredict(run.model.weights));
     CLEAVE_ASSIGN_OR_RETURN(v1::Dataset dataset, run.FitTo(stored.dataset()));
     JobPlan plan = CompileJob(run.config, dataset);
     lock.lock();

@@ -100,7 +100,6 @@ absl::Status PredictCommand(const Invocation& call) {
   }
   CLEAVE_ASSIGN_OR_RETURN(Job job, JobOfModel(call));
   if (call.arguments.list_modules) return ListModules(call, job.modules);
-  CLEAVE_RETURN_IF_ERROR(CheckSmallEnoughToPredict(job.model.model()));
   CLEAVE_ASSIGN_OR_RETURN(const auto services,
                           OpenServices(call, job.dataset, /*workers=*/1, job.modules));
   const absl::StatusOr<v1::PredictResponse> response = Predict(call, job, *services);

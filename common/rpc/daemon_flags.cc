@@ -66,6 +66,7 @@ void AddComputeFlags(Program program, CLI::App& app, DaemonFlags& flags) {
   app.add_option("--pair", flags.pair, "A worker and a sampler of the same pair belong together");
   if (program == Program::kWorker) {
     app.add_flag("--with-sampler", flags.with_sampler, "Host this worker's sampler too");
+    app.add_flag("--serve-only", flags.serve_only, "Only answer predictions, and take no job");
     app.add_option("--allow-module", flags.python.allowed_modules,
                    "A Python package, or one MODULE:NAME, that jobs may use as a layer")
         ->envname("CLEAVE_ALLOW_MODULES")

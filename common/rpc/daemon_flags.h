@@ -23,6 +23,7 @@ struct DaemonFlags {
   std::string device = "auto";
   std::string pair;  // A worker and its sampler have the same.
   bool with_sampler = false;
+  bool serve_only = false;
   int threads = 0;  // 0: one for each core.
   bool quiet = false;
   SecurityFlags security;

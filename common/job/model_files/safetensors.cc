@@ -38,12 +38,6 @@ absl::StatusOr<NamedTensor> DecodeTensor(const std::string& name, const Json& en
 
 }  // namespace
 
-absl::Status CheckSmallEnoughToPredict(std::string_view file) {
-  if (file.size() <= kMaxModelBytesInMessage) return absl::OkStatus();
-  return BadInput("a prediction takes a model of at most ", kMaxModelBytesInMessage >> 20,
-                  " MiB; use 'cleave infer'");
-}
-
 absl::StatusOr<std::optional<v1::Encoders>> DecodeEncoders(std::string_view file) {
   uint64_t header_size = 0;
   std::memcpy(&header_size, file.data(), sizeof(header_size));

@@ -27,7 +27,4 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeSafetensors(std::string_view file
 // `file` must have passed DecodeSafetensors. Nothing if it has no encoders, as PyG's own have not.
 absl::StatusOr<std::optional<v1::Encoders>> DecodeEncoders(std::string_view file);
 
-// A prediction carries its model in one message, which limits its size.
-absl::Status CheckSmallEnoughToPredict(std::string_view file);
-
 }  // namespace cleave
