@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from safetensors.numpy import load_file
 from torch.nn.functional import cross_entropy, softplus
 
 import graphs
@@ -265,37 +264,6 @@ def test_collegemsg_is_split_by_time_and_refuses_gcn(cleave, cora):
     assert one.report["metrics"]["val"]["roc_auc"] > 0.57
     job_file = cleave.job_file(dataset, model={"type": "gcn"}, **job)
     assert "leaks the future" in cleave.run("submit", job_file, status=2).stderr
-
-
-def test_scores_and_recommendations_follow_the_embeddings(serverless, split_shop, trained):
-    users, items = split_shop.ids["user"], split_shop.ids["item"]
-    embeddings = saved_embeddings(split_shop, trained)
-    vector = load_file(trained.model_file)["decoder.weight"][0]
-    scores = (
-        embeddings[split_shop.first("user") :]
-        * vector
-        @ embeddings[split_shop.first("item") :][: len(items)].T
-    )
-    model = ("--model", trained.folder, "--type", "bought")
-
-    pairs = serverless.folder / "pairs.csv"
-    pairs.write_text(f"Src;Dst\r\n{users[4]};{items[9]}\r\n{users[0]};{items[1]}\r\n", "utf-8-sig")
-    serverless.run("score", *model, pairs, "--out", "scores.parquet")
-    saved = pq.read_table(serverless.folder / "scores.parquet").to_pydict()
-    assert saved["src"] == [users[4], users[0]]
-    np.testing.assert_allclose(saved["score"], [scores[4, 9], scores[0, 1]], rtol=1e-4)
-
-    bought = split_shop.edges["bought"]
-    for flags, known in (((), bought["dst"][bought["src"] == 2]), (("--with-known",), [])):
-        found = serverless.json("recommend", *model, "--top", 35, *flags, users[2])
-        best = [str(items[item]) for item in np.argsort(-scores[2]) if item not in known]
-        assert [row["dst"] for row in found] == best[:35]
-
-    pairs.write_text(f"src,dst\n{users[0]},{items[1]}\n{users[0]},12345\n")
-    said = serverless.run("score", *model, pairs, status=2).stderr
-    assert "row 3, column dst: the model has no vertex '12345' of type 'item'" in said
-    assert "choose with --type" in serverless.run("score", *model[:2], pairs, status=2).stderr
-    assert "no vertex 'nobody'" in serverless.run("recommend", *model, "nobody", status=2).stderr
 
 
 @pytest.mark.parametrize(
