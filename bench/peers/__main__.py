@@ -5,12 +5,10 @@ first STEPS batches and prints a report with Cleave's keys.
 """
 
 import importlib
-import json
 import sys
 from pathlib import Path
 
-import torch
-
+from bench.jobs import Job, Report
 from bench.peers import dataset, training
 
 
@@ -21,12 +19,12 @@ def main(library: str, folder: Path) -> None:
     # One after the other, so that the features do not add to the peak of converting the edges.
     graph = module.make_graph(*dataset.read_edges(folder))
     vertices = dataset.read_vertices(folder)
-    for line in sys.stdin:
-        job, steps = json.loads(line)
-        torch.manual_seed(job["train"]["seed"])
+
+    def train(job: Job, steps: int) -> Report:
         loader = module.make_loader(job, graph, vertices.targets)
-        report = training.train(job, vertices, loader, module.Convolutions(job), steps)
-        print(json.dumps(report), file=reports, flush=True)
+        return training.train(job, vertices, loader, module.Convolutions(job), steps)
+
+    training.answer_requests(train, reports)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """The training loop that all peers share. A peer supplies the batches and the convolutions."""
 
 import itertools
+import json
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TextIO
 
 import torch
 from torch.nn import functional
@@ -136,3 +138,11 @@ def train(
         "trained_at": ends[-1],
         "sampling_seconds": [end - start for start, end in itertools.pairwise(sampling_ends)],
     }
+
+
+def answer_requests(run: Callable[[Job, int], Report], reports: TextIO) -> None:
+    """Writes a report for each line [JOB, STEPS] of JSON on standard input."""
+    for line in sys.stdin:
+        job, steps = json.loads(line)
+        torch.manual_seed(job["train"]["seed"])
+        print(json.dumps(run(job, steps)), file=reports, flush=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench.outcome import Outcome, compare_each
 from bench.programs import fresh_cleave
-from bench.speed import gat, labor, rows, sampling, start, step, torch_layer, workers
+from bench.speed import gat, labor, rows, sampling, start, step, temporal, torch_layer, workers
 from bench.turns import Trial
 
 COMPARISONS: dict[str, tuple[str, Callable[[Trial], Outcome]]] = {
@@ -14,6 +14,7 @@ COMPARISONS: dict[str, tuple[str, Callable[[Trial], Outcome]]] = {
     "torch": ("SAGEConv as a torch layer", torch_layer.compare),
     "sampling": ("Sampling alone", sampling.compare),
     "labor": ("LABOR sampling", labor.compare),
+    "temporal": ("Point-in-time sampling", temporal.compare),
     "workers": ("Two one-thread workers against one", workers.compare),
     "rows": ("Feature rows loaded", rows.compare),
     "start": ("From launch to the first step", start.compare),

@@ -10,15 +10,27 @@ from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import torch
 
-from bench import budget, gpu, growth, processes, reference_graph, synthetic, turns
+from bench import (
+    budget,
+    forecasts,
+    gpu,
+    growth,
+    processes,
+    reference_graph,
+    synthetic,
+    timed_graph,
+    turns,
+)
 from bench.chart import bar_chart
 from bench.command_line import conclude
 from bench.jobs import STAGES, amended, reference_job
 from bench.peer_process import Peer, PeerProcess
+from bench.peers import temporal
 from bench.peers.pyg_peer import InEdges, pyg_lib_hop
 from bench.peers.torch_sampler import draw_distinct, torch_hop
 from bench.speed import gat
@@ -179,3 +191,57 @@ def test_the_chart_is_xml_with_bars_in_proportion():
     fast, slow = (float(bar.get("width")) for bar in chart.findall("{*}rect"))
     assert slow == pytest.approx(4 * fast)
     assert {"A & B", "<slow>", "0.50 s"} <= {text.text for text in chart.findall("{*}text")}
+
+
+@pytest.mark.parametrize("sampler", temporal.STRATEGIES)
+def test_the_temporal_peer_draws_the_fanout_from_the_past(tmp_path, sampler):
+    reference_graph.write(tmp_path / "graph", SCALE)
+    timed_graph.write(tmp_path / "graph", folder := tmp_path / "timed")
+    edges = pq.read_table(folder / "edges.parquet").to_pandas()
+    born, asked = (temporal.read_times(folder / f"{n}.parquet") for n in ("nodes", "targets"))
+    assert len(asked.unique()) > 0.99 * VERTICES and (asked > born).all()
+    assert all((born.numpy()[edges[end]] <= edges["time"]).all() for end in ("src", "dst"))
+    edges = pd.concat([edges, edges.rename(columns={"src": "dst", "dst": "src"})])
+
+    job = {"sampler": {"type": sampler, "fanouts": [5, 5]}, "train": {"batch_size": 20}}
+    loader = temporal.make_loader(job, temporal.read_graph(folder), torch.arange(20), asked[:20])
+    (batch,) = loader()
+    block = batch.blocks[0]
+    assert [own.outputs for own in batch.blocks] == [len(batch.blocks[1].vertices), 20]
+    # Each row belongs to one target's tree, and the targets come first.
+    cutoffs = dict(enumerate(asked[batch.targets].tolist()))
+    for row in range(block.outputs):
+        drawn = block.sources[block.destinations == row]
+        cutoffs |= dict.fromkeys(drawn.tolist(), cutoffs[row])
+        own = edges[(edges["dst"] == int(block.vertices[row])) & (edges["time"] < cutoffs[row])]
+        allowed = own.nlargest(5, "time") if sampler == "latest" else own
+        assert len(set(allowed["src"]) & set(block.vertices[drawn].tolist())) == min(5, len(own))
+
+
+def test_the_forecasts_tables_are_cut_as_relbench_does(cora, tmp_path):
+    if not (cora.parent / "f1").is_dir():
+        pytest.skip("CLEAVE_TEST_DATA has no folder f1")
+    latest = {}
+    for name in ("driver-dnf", "driver-dnf-uncut"):
+        (folder := tmp_path / name).mkdir()
+        forecasts.CASES[name].write(cora.parent, folder)
+        races, results = (pd.read_csv(folder / f"{n}.csv") for n in ("races", "results"))
+        assert results["raceId"].isin(races["raceId"]).all()
+        assert pd.read_csv(folder / "targets.csv")["time"].max() > "2013"
+        latest[name] = races["date"].max()
+    assert latest["driver-dnf"] == "2009-11-01" and latest["driver-dnf-uncut"] > "2020"
+
+
+def test_a_forecast_misses_by_a_low_score_or_a_high_error():
+    def runs(*scores):
+        return [{"val": 0, "test": one, "baselines": {"mean": 5}, "seconds": 1} for one in scores]
+
+    outcome = forecasts.summarize(
+        {
+            "driver-dnf": runs(0.7, 0.72),
+            "driver-dnf-uncut": runs(0.5),
+            "driver-top3": runs(0.74, 0.8),
+            "driver-position": runs(4.1, 4.3),
+        }
+    )
+    assert [miss.partition(",")[0] for miss in outcome.misses] == ["driver-dnf", "driver-position"]
