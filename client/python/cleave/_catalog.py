@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 from cleave import _program
 from cleave._connection import Connection
+from cleave._frames import Frames, Sendable, Tables
 from cleave._from_pyg import is_pyg, tables_of
 from cleave._local_store import LocalStore
 from cleave._locations import absolute
 from cleave._protocol import Message, message
-from cleave._tables import EdgeTable, Frames, VertexTable, read_tables
+from cleave._vertex_tables import RemovedVertices, VertexTable
 from cleave.dataset import Dataset
 from cleave.errors import CleaveError, InvalidInputError, NotFoundError
 
@@ -23,6 +24,30 @@ Stored = TypeVar("Stored")
 _UNNAMED = "unnamed-table-"
 _PRECISIONS = {"fp32": 0, "fp16": 1, "bf16": 2}
 _NO_FRAMES = Frames()
+
+
+def _refuse_beside_path(arguments: list[str]) -> None:
+    if arguments:
+        raise InvalidInputError(
+            f"with a path, {' and '.join(arguments)} cannot be given; a path's tables and their "
+            "settings belong in its dataset.yaml"
+        )
+
+
+def _upload(to: Connection, header: dict[str, Any], tables: list[Sendable]) -> Message:
+    requests = itertools.chain(
+        [message("ImportDatasetRequest", header=header)],
+        *(table.chunks() for table in tables),
+        [message("ImportDatasetRequest", commit={})],
+    )
+    return to.upload("CatalogService.ImportDataset", requests)
+
+
+def read_changes(frames: Frames, stored: Message) -> list[Sendable]:
+    """The tables of an append to that dataset."""
+    if not (tables := Tables(frames).read(stored)):
+        raise InvalidInputError("there are no changes; give a path, or tables such as nodes=")
+    return tables
 
 
 class Catalog:
@@ -63,11 +88,12 @@ class Catalog:
     ) -> Dataset:
         """The arguments are those of `Client.import_dataset`."""
         if isinstance(source, str | os.PathLike):
-            frames.refuse_beside_path(precision=precision)
+            stated = frames.given() + ["precision"] * (precision is not None)
+            _refuse_beside_path([name for name in stated if name != "undirected"])
             given = {"name": name, "format": format}
             flags = [f"--{flag}={value}" for flag, value in given.items() if value is not None]
             flags += ["--undirected"] * frames.undirected + ["--again"] * again
-            return self._import_files(name, [*flags, absolute(source)])
+            return self._send_files(name, "import", [*flags, absolute(source)])
         if source is not None and not is_pyg(source):
             raise InvalidInputError(
                 f"a {type(source).__name__} is no path, Data or HeteroData; "
@@ -78,46 +104,53 @@ class Catalog:
         if source is not None:
             nodes, edges = tables_of(source, frames.values)
             frames = dataclasses.replace(frames, nodes=nodes, edges=edges)
-        vertices, links = read_tables(frames, from_tensors=source is not None)
-        header = {"feature_precision": _PRECISIONS[precision or "fp32"], "again": again}
-        return self._import_tables(name, header, vertices, links)
+        tables = Tables(frames).read(from_tensors=source is not None)
+        header: dict[str, Any] = {
+            "feature_precision": _PRECISIONS[precision or "fp32"],
+            "again": again,
+        }
+        header["name"] = _UNNAMED + uuid.uuid4().hex[:12] if name is None else name
+        response = self._store(name, lambda to: _upload(to, header, tables))
+        if name is None:
+            self._unnamed.append(response.dataset.ref.name)
+        orders = {table.type: table.ids() for table in tables if isinstance(table, VertexTable)}
+        return self._uploaded(response, tables, orders)
 
-    def _import_files(self, name: str | None, arguments: list[str]) -> Dataset:
+    def append(self, name: str, source: Any, frames: Frames, *, again: bool) -> Dataset:
+        """The arguments are those of `Client.append`."""
+        stored = self.dataset(name)._stored
+        # The lasting store's dataset of that name is this one only if this client put it there.
+        lasting_name = name if name in self._stored_twice else None
+        if source is not None:
+            if not isinstance(source, str | os.PathLike):
+                raise InvalidInputError(
+                    f"a {type(source).__name__} is no path; give tables as nodes= and edges="
+                )
+            _refuse_beside_path(frames.given())
+            arguments = [*["--again"] * again, "--", name, absolute(source)]
+            return self._send_files(lasting_name, "append", arguments)
+        tables = read_changes(frames, stored)
+        header = {"name": name, "append": True, "again": again}
+        return self._uploaded(
+            self._store(lasting_name, lambda to: _upload(to, header, tables)), tables
+        )
+
+    def _send_files(self, name: str | None, command: str, arguments: list[str]) -> Dataset:
         def send(to: Connection) -> Any:
-            return _program.run(to.address, to.security, "importing files", "import", *arguments)
+            return _program.run(to.address, to.security, "importing files", command, *arguments)
 
         stored = self._store(name, send)
         dataset = self.dataset(stored["name"], stored["version"])
         dataset.repeated = stored.get("repeated", False)
         return dataset
 
-    def _import_tables(
-        self,
-        name: str | None,
-        header: dict[str, Any],
-        vertices: list[VertexTable],
-        links: list[EdgeTable],
+    def _uploaded(
+        self, response: Message, tables: list[Sendable], orders: dict[str, Any] | None = None
     ) -> Dataset:
-        header = header | {"name": _UNNAMED + uuid.uuid4().hex[:12] if name is None else name}
-
-        def send(to: Connection) -> Message:
-            requests = itertools.chain(
-                [message("ImportDatasetRequest", header=header)],
-                *(table.chunks() for table in vertices),
-                *(table.chunks() for table in links),
-                [message("ImportDatasetRequest", commit={})],
-            )
-            return to.upload("CatalogService.ImportDataset", requests)
-
-        response = self._store(name, send)
-        stored = response.dataset
-        if name is None:
-            self._unnamed.append(stored.ref.name)
-        tables: list[VertexTable | EdgeTable] = [*vertices, *links]
         for table in tables:
-            table.warn_of_outcome(stored)
-        orders = {table.type: table.ids() for table in vertices}
-        dataset = Dataset(self._connection, stored, self._delete, orders)
+            if not isinstance(table, RemovedVertices):
+                table.warn_of_outcome(response.dataset)
+        dataset = Dataset(self._connection, response.dataset, self._delete, orders)
         dataset.repeated = response.repeated
         return dataset
 

@@ -13,7 +13,7 @@ from cleave._arrow_types import is_list, is_number, is_text, is_time, is_uuid
 from cleave._columns import Array, from_arrow
 from cleave._dates import parse_dates
 from cleave._embed import TextModel
-from cleave._protocol import KINDS, MASKS, Message, message
+from cleave._protocol import KINDS, LEFT_OUT, MASKS, Message, message
 from cleave._table import Table
 from cleave.errors import InvalidInputError
 
@@ -21,22 +21,33 @@ Names = Sequence[str] | Mapping[Any, Sequence[str]]
 Kinds = Mapping[str, str] | Mapping[Any, Mapping[str, str]]
 # By vertex type, and by (from, name, to).
 Tables = Mapping[Any, Table]
-_ALL_EDGES = "edges"
+ALL_EDGES = "edges"
 _EDGE_ROLES = {"src", "dst", "type", "weight", "time", "id", "label", "split", *MASKS}
 _ITEM = r"(?i:[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan)"
 _ITEMS = rf"\s*({_ITEM}((\s*[,;]\s*|\s+){_ITEM})*)?\s*"
 # The brackets must match, since an interval such as "(0, 5]" is a category.
 _LIST = rf"^(\[{_ITEMS}\]|\({_ITEMS}\)|\{{{_ITEMS}\}})$"
 _LOCAL_DATE = r"^\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?$"
+_KIND_NAMES = {number: name for name, number in KINDS.items()}
+_WHY_LEFT_OUT = {
+    "identifier": "it only identifies a row; to use it, give its kind in kinds=",
+    "empty": "no row has a value",
+}
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user has said of one table's columns. Without `features`, all are."""
+    """What the user has said of one table's columns. Without `features`, all are.
+
+    With `values`, whole labels are quantities. For an append, `stored` has the dataset's columns,
+    by the names that the table may have for them.
+    """
 
     features: list[str] | None = None
     kinds: Mapping[str, str] = field(default_factory=dict)
     ignore: Sequence[str] = ()
+    values: bool = False
+    stored: Mapping[str, Message] | None = None
 
 
 def _listed(names: Any, argument: str) -> list[str]:
@@ -58,7 +69,7 @@ def _checked_kinds(kinds: Any) -> dict[str, str]:
     return {str(name): kind for name, kind in kinds.items()}
 
 
-def _refuse_unknown(argument: str, name: Any, known: Collection[str], what: str) -> None:
+def refuse_unknown(argument: str, name: Any, known: Collection[str], what: str) -> None:
     if name not in known:
         nearest = difflib.get_close_matches(str(name), known, n=1)
         advice = f"; did you mean {nearest[0]!r}?" if nearest else ""
@@ -69,7 +80,7 @@ def _check_columns(argument: str, names: Collection[str], tables: Collection[Tab
     for name in names:
         if not any(table.find(name) for table in tables):
             known = [own for table in tables for own in table.unused]
-            _refuse_unknown(argument, name, known, "column")
+            refuse_unknown(argument, name, known, "column")
 
 
 def _checked(argument: str, value: Any, among: Collection[Table]) -> Collection[str]:
@@ -101,12 +112,12 @@ def _for_each_type(
     for kind, value in given.items():
         if kind in tables:
             chosen[kind] = _checked(argument, value, [tables[kind]])
-        elif kind == _ALL_EDGES:
+        elif kind == ALL_EDGES:
             chosen = dict.fromkeys(edges, _checked(argument, value, edges.values())) | chosen
         elif isinstance(kind, tuple):
-            _refuse_unknown(argument, kind, list(map(str, edges)), "edge type")
+            refuse_unknown(argument, kind, list(map(str, edges)), "edge type")
         else:
-            _refuse_unknown(argument, kind, [*vertices, _ALL_EDGES], "vertex type")
+            refuse_unknown(argument, kind, [*vertices, ALL_EDGES], "vertex type")
     return chosen
 
 
@@ -213,6 +224,21 @@ def _describe(table: Table, name: str, stated: str | None, listed: bool) -> Mess
     )
 
 
+def _describe_as(table: Table, name: str, stored: Message) -> Message:
+    """An append's column is read as the kind that the dataset gave it."""
+    # The kind of an empty column was a guess. If it was wrong, the store says so.
+    is_guess = LEFT_OUT.get(stored.left_out) == "empty" and not table.is_empty(name)
+    kind = None if is_guess else "text" if stored.text_model else _KIND_NAMES[stored.kind]
+    if problem := _problem(table, name, kind):
+        raise table.bad(name, problem)
+    if stored.text_model or table.is_empty(name):
+        column = message("Column", kind=stored.kind, width=stored.width)
+    else:
+        column = _describe(table, name, kind, listed=False)
+    column.name, column.text_model, column.stated = stored.name, stored.text_model, stored.stated
+    return column
+
+
 class FeatureColumns:
     """Takes the columns of `table` that no role has claimed."""
 
@@ -220,32 +246,38 @@ class FeatureColumns:
         self._table = table
         self._of_edges = of_edges
         self._own_names: dict[str, str] = {}  # The table's, for columns stored under another.
-        self._model: TextModel | None = None
+        self._models: dict[str, TextModel] = {}
         self.columns: list[Message] = []
         names = self._names(choices)
         for name in choices.kinds:
             if name not in names and name not in choices.ignore:
                 why = "has a role" if name not in table.unused else "is not among the features"
                 raise table.bad(name, f"{why}, so it can have no kind")
-        listed = choices.features is not None
+        stored = {name.lower(): column for name, column in (choices.stored or {}).items()}
         for name in names:
             table.expand_vectors(name)
-            stated = choices.kinds.get(name)
-            if (problem := _problem(table, name, stated)) is None:
-                self.columns.append(_describe(table, name, stated, listed))
-            elif stated or listed or _is_matrix(name):
-                raise table.bad(name, problem)
+            if known := (choices.stored or {}).get(name) or stored.get(name.lower()):
+                self._own_names[known.name] = name
+                self.columns.append(_describe_as(table, name, known))
             else:
-                table.warn(f"{name!r} is left out, as it {problem}")
-        if not listed:
+                self._add_new(name, choices)
+        if choices.features is None:
             table.warn_of_unused()
+
+    def warn_of_left_out(self, stored: Message) -> None:
+        """`stored` describes the imported rows."""
+        names = {column.name for column in self.columns}
+        for column in stored.columns:
+            if column.left_out and column.name in names:
+                why = _WHY_LEFT_OUT.get(LEFT_OUT.get(column.left_out, ""), "it is of no use")
+                self._table.warn(f"{column.name!r} is left out, as {why}")
 
     def has_text(self) -> bool:
         return any(column.kind == KINDS["text"] for column in self.columns)
 
     def embed_text(self, model: TextModel) -> None:
         """Turns the columns that are stated to be text into vectors."""
-        self._model = model
+        self._models[model.name] = model
         for column in self.columns:
             if column.kind == KINDS["text"]:
                 column.kind, column.width = KINDS["vector"], model.width
@@ -272,10 +304,26 @@ class FeatureColumns:
             "cells": [self._cells(run, column) for column in self.columns if not column.width],
         }
 
+    def _add_new(self, name: str, choices: Choices) -> None:
+        table, stated, listed = self._table, choices.kinds.get(name), choices.features is not None
+        if problem := _problem(table, name, stated):
+            if stated or listed or _is_matrix(name):
+                raise table.bad(name, problem)
+            table.warn(f"{name!r} is left out, as it {problem}")
+            return
+        column = _describe(table, name, stated, listed)
+        # In an append, numbers may be a renamed column, which the store refuses, or may stand for
+        # the dataset's one matrix.
+        if choices.stored is None or (column.width and (choices.stored or not self._of_edges)):
+            self.columns.append(column)
+        else:
+            table.warn(f"{name!r} is not used, since an append adds no column to its dataset")
+
     def _names(self, choices: Choices) -> list[str]:
         table = self._table
         if choices.features is not None:
-            if choices.ignore:
+            # A list of features leaves out every other column, but not the time.
+            if {name.lower() for name in choices.ignore} - {"time"}:
                 raise InvalidInputError(f"{table.title}: has both features and ignore; keep one")
             return [table.take(name) for name in choices.features]
         names = [
@@ -290,8 +338,12 @@ class FeatureColumns:
 
     def _numbers(self, run: Table, column: Message) -> Array:
         name = self._own_names.get(column.name, column.name)
-        if column.text_model and self._model:
-            return self._model.embed(run.texts(name).to_pylist())
+        if column.text_model:
+            if column.text_model not in self._models:
+                self._models[column.text_model] = TextModel(column.text_model)
+            return self._models[column.text_model].embed(run.texts(name).to_pylist())
+        if column.width > 1 and run.is_empty(name):
+            return np.full((len(run.arrow), column.width), np.nan, np.float32)
         return run.numbers(name, column.width, lists=column.kind == KINDS["vector"])
 
     def _cells(self, run: Table, column: Message) -> Message:

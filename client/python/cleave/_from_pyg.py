@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from cleave._columns import Array, list_array
+from cleave._edge_tables import EdgeType
 from cleave._protocol import MASKS, SPLITS
-from cleave._tables import EdgeType
 from cleave._warnings import warn
 from cleave.errors import InvalidInputError
 

@@ -14,7 +14,7 @@ MASKS = {f"{split}_mask": number for split, number in SPLITS.items()} | {
 }
 # The values of Column.Kind and Column.LeftOut.
 KINDS = {"number": 1, "category": 2, "text": 3, "timestamp": 4, "vector": 5}
-LEFT_OUT = {1: "identifier", 2: "empty"}
+LEFT_OUT = {1: "identifier", 2: "empty", 3: "time"}
 
 
 def _load() -> Any:

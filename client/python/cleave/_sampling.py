@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from cleave._columns import Array
+from cleave._edge_tables import EdgeType
 from cleave._protocol import Message
-from cleave._tables import EdgeType
 from cleave.dataset import Dataset
 from cleave.errors import CleaveError, InvalidInputError
 

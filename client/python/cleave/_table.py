@@ -19,7 +19,7 @@ from cleave._arrow_types import (
     to_column,
 )
 from cleave._columns import Array, from_arrow
-from cleave._dates import to_times
+from cleave._dates import parse_dates, to_times
 from cleave._ids import digits, given_type, is_sent_as_digits, to_stored
 from cleave._protocol import CHUNK_BYTES, SPLITS, Message
 from cleave._warnings import warn
@@ -41,6 +41,12 @@ _SPLITS = SPLITS | {
 # In text that holds numbers, vectors or timestamps.
 _GAPS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"])
 _FIRST_LOOK_ROWS = 100
+
+
+def _without_dumped_nulls(texts: pa.Array) -> pa.Array:
+    """MySQL and PostgreSQL dump a null as this."""
+    is_null = pc.equal(texts, "\\N")
+    return pc.if_else(is_null, None, texts) if is_null.true_count else texts
 
 
 def _floats_as_text(floats: pa.Array) -> pa.Array:
@@ -103,15 +109,19 @@ class Table:
             raise InvalidInputError(f"{self.title}: has several columns called {name!r}")
         return matches[0] if matches else None
 
-    def take(self, name: str) -> str:
-        """Marks what `find` must find as used."""
+    def require(self, name: str) -> str:
+        """As `find`, for a column that must be there."""
         if (own := self.find(name)) is None:
             raise InvalidInputError(
                 f"{self.title}: has no column {name!r}, only {self.unused[:12]}"
             )
         if own in self.unconverted:
             raise self.bad(own, f"is not a column that Arrow takes ({self.unconverted[own]})")
-        self.unused.remove(own)
+        return own
+
+    def take(self, name: str) -> str:
+        """Marks what `find` must find as used."""
+        self.unused.remove(own := self.require(name))
         self.expand_vectors(own)
         return own
 
@@ -262,7 +272,7 @@ class Table:
 
     def splits(self, name: str) -> bytes:
         words = pc.utf8_lower(
-            pc.utf8_trim_whitespace(self._cast(name, self.arrow[name], pa.string()))
+            pc.utf8_trim_whitespace(self._cast(name, self._plain(name), pa.string()))
         )
         encoded = words.fill_null("").dictionary_encode()
         for word in encoded.dictionary.to_pylist():
@@ -271,11 +281,19 @@ class Table:
         numbers = np.array([_SPLITS[word] for word in encoded.dictionary.to_pylist()], np.uint8)
         return bytes(numbers[encoded.indices.to_numpy()])
 
-    def times(self, name: str) -> bytes:
+    def times(self, name: str) -> pa.Array:
+        """As `seconds`, without gaps."""
         times = self.seconds(name)
         if times.null_count:
             raise self.bad(name, "has an empty cell")
-        return bytes(times.to_numpy().tobytes())
+        return times
+
+    def has_dates(self, name: str) -> bool:
+        """Whether any of its times is a date, and not a plain number."""
+        if not is_text(self.kind(name)):
+            return is_time(self.kind(name))
+        texts = pc.unique(self._without_gaps(name, self._plain(name)))
+        return bool(parse_dates(texts).null_count < len(texts))
 
     def masked(self, masks: Mapping[str, int]) -> bytes:
         """The splits that columns of true and false give."""
@@ -309,7 +327,9 @@ class Table:
     def _plain(self, name: str) -> pa.Array:
         """In one piece, and without a dictionary."""
         kind = self.kind(name)
-        return self._cast(name, self.arrow[name], pa.large_string() if is_text(kind) else kind)
+        if not is_text(kind):
+            return self._cast(name, self.arrow[name], kind)
+        return _without_dumped_nulls(self._cast(name, self.arrow[name], pa.large_string()))
 
     def _decoded_bytes(self, name: str) -> int:
         """At most what a row gains when its dictionary's text is written out."""
@@ -320,7 +340,9 @@ class Table:
 
     def _without_gaps(self, name: str, texts: pa.Array) -> pa.Array:
         """Trimmed, and null where a word stands for no value."""
-        texts = pc.utf8_trim_whitespace(self._cast(name, texts, pa.large_string()))
+        texts = pc.utf8_trim_whitespace(
+            _without_dumped_nulls(self._cast(name, texts, pa.large_string()))
+        )
         return pc.if_else(pc.is_in(pc.utf8_lower(texts), _GAPS), None, texts)
 
     def _lists(self, name: str) -> pa.Array:

@@ -119,7 +119,7 @@ class VertexData:
 
     def names(self, kind: int) -> list[str]:
         described = self._dataset.vertex_types[kind]
-        labelled = bool(described.classes or described.value_names)
+        labelled = bool(described.classes or described.value_names) and not described.targets
         return ["x"] * (described.feature_width > 0) + [
             "y",
             *(f"{split}_mask" for split in SPLITS),

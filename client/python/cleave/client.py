@@ -12,11 +12,12 @@ from cleave import _predicting, _program
 from cleave._catalog import Catalog
 from cleave._connection import Connection, Security
 from cleave._features import Kinds, Names
+from cleave._frames import Frames
+from cleave._keys import Named, References
 from cleave._local_store import LocalStore
 from cleave._locations import absolute, as_path
 from cleave._settings import flatten
 from cleave._submitting import Model, Submitter, finish, id_of, job_of
-from cleave._tables import Frames
 from cleave.dataset import Compaction, Dataset
 from cleave.errors import InvalidInputError
 from cleave.job import Job, OnStep
@@ -93,6 +94,11 @@ class Client:
         name: str | None = None,
         nodes: Any = None,
         edges: Any = None,
+        targets: Any = None,
+        ids: Named | None = None,
+        times: Named | None = None,
+        references: References | None = None,
+        time_from: Named | None = None,
         undirected: bool = False,
         features: Names | None = None,
         kinds: Kinds | None = None,
@@ -115,13 +121,53 @@ class Client:
         type, in which "edges" stands for every edge type. `text_model` names a pretrained sentence
         model for the columns stated as text. `values` says that whole labels are quantities.
         `format` is for a path.
+
+        `ids` and `times` name those columns by type, if they are not "id" and "time". `references`
+        makes edges of foreign keys, as in {"order": {"customer_id": "customer"}}, and `time_from`
+        names a key whose vertex gives its time to the row. `targets` is a table of id, time, label
+        and split, or {type: table}.
         """
         if (source is None) == (nodes is None and edges is None):
             raise InvalidInputError("give a source, or else nodes and edges")
-        frames = Frames(nodes, edges, undirected, features, kinds, ignore, text_model, values)
+        frames = Frames(
+            nodes, edges, targets, ids=ids, times=times, references=references, time_from=time_from,
+            undirected=undirected, features=features, kinds=kinds, ignore=ignore,
+            text_model=text_model, values=values,
+        )  # fmt: skip
         return self._catalog.import_dataset(
             source, frames, name=name, precision=precision, format=format, again=again
         )
+
+    def append(
+        self,
+        dataset: Dataset | str,
+        source: str | os.PathLike[str] | None = None,
+        /,
+        *,
+        nodes: Any = None,
+        edges: Any = None,
+        targets: Any = None,
+        remove_nodes: Any = None,
+        remove_edges: Any = None,
+        remove_targets: Any = None,
+        ids: Named | None = None,
+        times: Named | None = None,
+        time_from: Named | None = None,
+        ignore: Names | None = None,
+        again: bool = False,
+    ) -> Dataset:
+        """Changes a dataset's latest version, and returns the new one.
+
+        The changes are a path, or tables as for `import_dataset`. The dataset says which columns
+        are keys and times, and of what kind the others are. Changes that have been appended already
+        give a dataset with `repeated` set; `again` stores them all the same.
+        """
+        frames = Frames(
+            nodes, edges, targets, remove_nodes, remove_edges, remove_targets,
+            ids=ids, times=times, time_from=time_from, ignore=ignore,
+        )  # fmt: skip
+        name = dataset.name if isinstance(dataset, Dataset) else dataset
+        return self._catalog.append(name, source, frames, again=again)
 
     def dataset(self, name: str, version: int = 0) -> Dataset:
         """By default the latest version."""

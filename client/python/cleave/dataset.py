@@ -28,8 +28,8 @@ class Column:
     """A feature column, whose `kind` is number, category, text, timestamp or vector.
 
     `width` is its share of a stored row of features, in which only numbers and vectors lie.
-    `left_out` is "identifier" or "empty" if training makes no use of it. `text_model` names the
-    pretrained model that made a vector from text.
+    `left_out` is "identifier", "empty" or "time" if it is no input of a model. `text_model` names
+    the pretrained model that made a vector from text.
     """
 
     name: str
@@ -66,7 +66,9 @@ def _split_sizes(stored: Message) -> dict[str, int]:
 class VertexType:
     """`feature_width` is that of the rows of `Dataset.features`.
 
-    `split_columns` names its splits if it has several, for `Dataset.with_split`.
+    `split_columns` names its splits if it has several, for `Dataset.with_split`. `timed` says
+    whether the vertices have times. With `targets`, which counts those, the labels and splits are
+    the targets' and not the vertices'.
     """
 
     name: str
@@ -78,6 +80,8 @@ class VertexType:
     splits: dict[str, int]
     columns: list[Column]
     split_columns: list[str] = field(default_factory=list)
+    timed: bool = False
+    targets: int = 0
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,8 @@ class Dataset:
                 _split_sizes(kind),
                 _columns(kind),
                 [split.name for split in kind.split_columns],
+                kind.timed,
+                kind.targets,
             )
             for kind in stored.vertex_types
         ]
@@ -238,7 +244,7 @@ class Dataset:
         A class is the label itself if all are integers from 0 up, and otherwise its index in
         `classes`.
         """
-        kind = self._type(vertex_type)
+        kind = self._type_with_own_labels(vertex_type)
         stable, classes = self._numbering(kind).stable, self.vertex_types[kind].classes
         if self.vertex_types[kind].value_names:
             rows = self._read_rows(kind, stable, values=True)
@@ -260,7 +266,7 @@ class Dataset:
         """Whether each vertex has a label and is in "train", "val" or "test"."""
         if split not in SPLITS:
             raise InvalidInputError(f"the split is {split!r}; it must be train, val or test")
-        kind = self._type(vertex_type)
+        kind = self._type_with_own_labels(vertex_type)
         splits = joined(self._read_vertices(kind), "splits", "u1")
         mask: Array = splits[self._numbering(kind).stable] == SPLITS[split]
         return mask
@@ -348,6 +354,14 @@ class Dataset:
         if name is None or name not in names:
             raise NotFoundError(f"the vertex type is {name!r}; it must be one of {names}")
         return names.index(name)
+
+    def _type_with_own_labels(self, name: str | None) -> int:
+        kind = self._type(name)
+        if self.vertex_types[kind].targets:
+            raise InvalidInputError(
+                "these vertices have no labels or splits of their own; their targets have those"
+            )
+        return kind
 
     def _edge_type(self, name: tuple[str, str, str] | None) -> tuple[int, int]:
         """Its number, and that of its destinations' type."""
