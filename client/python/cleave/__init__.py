@@ -30,8 +30,8 @@ from cleave.results import Results
 __all__ = [
     "CleaveError", "Client", "Column", "Compaction", "Dataset", "InvalidInputError", "Job",
     "JobFailedError", "NotFoundError", "Results", "Status", "Step", "UnavailableError",
-    "VersionError", "VertexType", "__version__", "default_client", "import_dataset", "infer",
-    "predict", "submit", "sweep", "train",
+    "VersionError", "VertexType", "__version__", "append", "default_client", "import_dataset",
+    "infer", "predict", "recommend", "score", "submit", "sweep", "train",
 ]  # fmt: skip
 
 _Arguments = ParamSpec("_Arguments")
@@ -63,8 +63,11 @@ def _on_default_client(
 
 
 import_dataset = _on_default_client(Client.import_dataset)
+append = _on_default_client(Client.append)
 submit = _on_default_client(Client.submit)
 train = _on_default_client(Client.train)
 sweep = _on_default_client(Client.sweep)
 infer = _on_default_client(Client.infer)
 predict = _on_default_client(Client.predict)
+score = _on_default_client(Client.score)
+recommend = _on_default_client(Client.recommend)

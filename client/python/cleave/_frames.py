@@ -103,6 +103,27 @@ class Tables:
             return Keys(own)
         return Keys(self._ids.get(TARGETS, own), self._times.get(TARGETS))
 
+    def manifest_entry(self, argument: str, kind: Any, table: Table) -> dict[str, Any]:
+        """What an append's dataset.yaml would say of one of these tables."""
+        adds_rows = argument in ("nodes", "edges")
+        if isinstance(kind, tuple):
+            keys, entry = self.keys(kind), dict(zip(("from", "type", "to"), kind, strict=True))
+        else:
+            of_targets = argument.endswith(TARGETS)
+            keys = (
+                self.keys(kind)
+                if adds_rows
+                else self.keys_naming(kind, table, of_targets=of_targets)
+            )
+            entry = {"type": kind}
+        entry |= {
+            "columns": {role: own for role, own in (("id", keys.id), ("time", keys.time)) if own},
+            "ignore": self.choices[kind].ignore if adds_rows else None,
+            "time_from": keys.time_from,
+            "remove": argument.startswith("remove_"),
+        }
+        return {key: value for key, value in entry.items() if value}
+
     def read(self, stored: Message | None = None, *, from_tensors: bool = False) -> list[Sendable]:
         """In the order that the store takes them. For an append, `stored` is the dataset.
 

@@ -108,6 +108,8 @@ def _as_field(key: str, value: Any) -> tuple[str, Any]:
         ]
     if key == "link.edge_types" and isinstance(value, str):
         return key, [value]
+    if key == "sampler.window" and isinstance(value, int):
+        return key, str(value)
     if key == "sampler.fanouts" and value == []:
         raise InvalidInputError("sampler.fanouts is empty; give one for each layer")
     if key == "sampler.fanouts" and isinstance(value, int | float):

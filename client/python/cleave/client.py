@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from cleave import _predicting, _program
+from cleave import _links, _predicting, _program
 from cleave._catalog import Catalog
 from cleave._connection import Connection, Security
 from cleave._features import Kinds, Names
@@ -16,6 +16,7 @@ from cleave._frames import Frames
 from cleave._keys import Named, References
 from cleave._local_store import LocalStore
 from cleave._locations import absolute, as_path
+from cleave._serving import Changes, ServedModel
 from cleave._settings import flatten
 from cleave._submitting import Model, Submitter, finish, id_of, job_of
 from cleave.dataset import Compaction, Dataset
@@ -263,10 +264,77 @@ class Client:
         return finish(self._submitter.queue(classes, config, id_of(model)), progress)
 
     def predict(
-        self, model: Model, ids: Iterable[Any], dataset: Any = None, /, **settings: Any
+        self,
+        model: Model,
+        ids: Any,
+        dataset: Any = None,
+        /,
+        *,
+        type: str | None = None,
+        times: Any = None,
+        changes: Changes | None = None,
+        **settings: Any,
     ) -> pa.Table:
-        """The rows that `infer` would give up to 1024 ids, in their order."""
-        return _predicting.predict(self._submitter, model, ids, dataset, settings)
+        """The rows that `infer` would give up to 1024 ids, in their order.
+
+        For an edge task, `ids` is a table with src and dst. For a link model, `type` is the ids'
+        vertex type. A temporal model predicts at `times`: one, or one for each id. With `changes`,
+        the answer is as if those had been appended, and nothing is stored. They are a path, or a
+        dict of the keywords of `append`.
+        """
+        served = ServedModel(self._submitter, model, dataset, changes, settings)
+        return _predicting.predict(served, ids, type, times)
+
+    def score(
+        self,
+        model: Model,
+        pairs: Any,
+        dataset: Any = None,
+        /,
+        *,
+        type: str | None = None,
+        from_type: str | None = None,
+        changes: Changes | None = None,
+        **settings: Any,
+    ) -> pa.Table:
+        """A link model's src, dst and score for each row of a table with src and dst, in its order.
+
+        `type` names the edge type if several were predicted, unless the table has that column.
+        `from_type` names its sources' type if need be. For `changes`, see `predict`.
+        """
+        served = ServedModel(self._submitter, model, dataset, changes, settings)
+        return _links.score(served, pairs, type, from_type)
+
+    def recommend(
+        self,
+        model: Model,
+        ids: Iterable[Any] | None = None,
+        dataset: Any = None,
+        /,
+        *,
+        top: int = 10,
+        type: str | None = None,
+        from_type: str | None = None,
+        with_known: bool = False,
+        changes: Changes | None = None,
+        progress: bool = True,
+        **settings: Any,
+    ) -> pa.Table:
+        """A link model's `top` destinations for each id, as rows of src, dst, score and rank.
+
+        Without `ids`, a job finds them for every source. Destinations that a source has an edge to
+        are left out, unless `with_known`. The other keywords are as in `score`.
+        """
+        asked = {"top": top, "type": type, "from_type": from_type, "with_known": with_known}
+        if ids is not None:
+            served = ServedModel(self._submitter, model, dataset, changes, settings)
+            return _links.recommend(served, ids, asked)
+        if changes is not None:
+            raise InvalidInputError("changes need ids; to recommend for all sources, append them")
+        stated = {key: value for key, value in asked.items() if value is not None}
+        settings["infer"] = {**settings.get("infer", {}), "recommend": stated}
+        found = self.infer(model, dataset, progress=progress, **settings).recommendations
+        return _links.NO_RECOMMENDATIONS if found is None else found
 
     def job(self, job_id: str) -> Job:
         return self._submitter.job(job_id)

@@ -16,7 +16,8 @@ from cleave._protocol import Message
 from cleave.dataset import Dataset
 from cleave.errors import InvalidInputError
 
-_LABELS, _VALUES, _EMBEDDINGS = 1, 2, 3
+_LABELS, _VALUES, _EMBEDDINGS, _RECOMMENDATIONS = 1, 2, 3, 4
+_SCORED_VERTEX = np.dtype([("score", "<f4"), ("vertex", "<i4")])
 
 
 def _probabilities(logits: Array, outputs: Message) -> Array:
@@ -60,6 +61,11 @@ def _ids(column: Message, sharing: Sequence[Message]) -> pa.Array:
     return from_stored(ids, id_types.pop()) if len(id_types) == 1 else ids
 
 
+def time_array(times: Any, *, dated: bool) -> pa.Array:
+    """Seconds since 1970 become dates again if the user gave dates."""
+    return pa.array(times, pa.int64()).cast(pa.timestamp("s") if dated else pa.int64())
+
+
 def _vertex_names(chunk: Message, dataset: Message) -> dict[str, pa.Array]:
     types = dataset.vertex_types
     own = types[chunk.vertex_type]
@@ -67,6 +73,8 @@ def _vertex_names(chunk: Message, dataset: Message) -> dict[str, pa.Array]:
     names = {"id": _ids(chunk.ids, types if dataset.outputs.kind == _EMBEDDINGS else [own])}
     if len(types) > 1:
         names["type"] = pa.repeat(own.name, chunk.rows)
+    if chunk.times:
+        names["time"] = time_array(np.frombuffer(chunk.times, "<i8"), dated=own.dated_targets)
     return names
 
 
@@ -81,6 +89,20 @@ def _edge_names(chunk: Message, dataset: Message) -> dict[str, pa.Array]:
     return names
 
 
+def _recommendations(chunk: Message, dataset: Message, candidates: pa.Array) -> pa.Table:
+    best = np.frombuffer(chunk.embeddings, _SCORED_VERTEX).reshape(chunk.rows, -1)
+    rows, places = np.nonzero(best["vertex"] >= 0)
+    best = best[rows, places]
+    return pa.table(
+        {
+            "src": _ids(chunk.ids, [dataset.vertex_types[dataset.outputs.vertex_type]]).take(rows),
+            "dst": candidates.take(np.ascontiguousarray(best["vertex"])),
+            "score": np.ascontiguousarray(best["score"]),
+            "rank": (places + 1).astype(np.int32),
+        }
+    )
+
+
 class Results:
     """A succeeded job's results, in memory. The tables have the columns of the saved files."""
 
@@ -91,12 +113,23 @@ class Results:
         self._download = download
         self._predictions: list[pa.Table] = []
         self._embeddings: list[pa.Table] = []
+        self._recommendations: list[pa.Table] = []
         model, report = bytearray(), bytearray()
+        candidates: list[pa.Array] = []
         for piece in pieces:
             model += piece.model
             report += piece.report
             if piece.HasField("dataset"):
                 dataset = piece.dataset
+            elif piece.HasField("candidates"):
+                destinations = dataset.vertex_types[dataset.outputs.destination_type]
+                candidates.append(_ids(piece.candidates, [destinations]))
+            elif piece.predictions.rows and dataset.outputs.kind == _RECOMMENDATIONS:
+                if len(candidates) > 1:
+                    candidates = [pa.concat_arrays(candidates)]
+                self._recommendations.append(
+                    _recommendations(piece.predictions, dataset, *candidates)
+                )
             elif piece.predictions.rows:
                 self._add(piece.predictions, dataset)
         # The bytes of model.safetensors, and the contents of report.json.
@@ -133,6 +166,11 @@ class Results:
     @property
     def embeddings(self) -> pa.Table | None:
         return pa.concat_tables(self._embeddings) if self._embeddings else None
+
+    @property
+    def recommendations(self) -> pa.Table | None:
+        """Only from a job with `infer.recommend`."""
+        return pa.concat_tables(self._recommendations) if self._recommendations else None
 
     def encode(self, dataset: Dataset, vertex_type: str | None = None) -> Array:
         """This model's float32 inputs for a dataset's vertices, in the dataset's order."""
