@@ -76,7 +76,9 @@ def write(folder, sections):
     for section, entries in sections.items():
         for number, (frame, entry) in enumerate(entries):
             file = f"{section}-table{number}.parquet"
-            pd.DataFrame(frame).sample(frac=1, random_state=0).to_parquet(folder / file, index=False)
+            pd.DataFrame(frame).sample(frac=1, random_state=0).to_parquet(
+                folder / file, index=False
+            )
             manifest[section].append(entry | {"file": file})
     (folder / "dataset.yaml").write_text(yaml.safe_dump(manifest))
     return folder
@@ -91,7 +93,9 @@ def write_retail(folder):
 
 def import_retail(client, **changes):
     nodes, targets = retail()
-    return client.import_dataset(**{"nodes": nodes, "targets": {"customer": targets}} | KEYS | changes)
+    return client.import_dataset(
+        **{"nodes": nodes, "targets": {"customer": targets}} | KEYS | changes
+    )
 
 
 def edges_by_id(dataset):
@@ -247,7 +251,10 @@ def test_an_append_gives_the_graph_that_a_new_import_does(python_client, seed):
     nodes, edges = people(np.arange(60), random), links(np.arange(60), 200, random)
     # Ten are replaced and ten are new. They come in another order of columns, with a spare one.
     arriving = people(np.arange(50, 70), random)
-    added, unlinked = links(np.arange(5, 70), 40, random), edges[:20].drop_duplicates(["src", "dst"])
+    added, unlinked = (
+        links(np.arange(5, 70), 40, random),
+        edges[:20].drop_duplicates(["src", "dst"]),
+    )
     with pytest.warns(UserWarning, match="'note' is not used, since an append adds no column"):
         actual = python_client.append(
             python_client.import_dataset(nodes=nodes, edges=edges, **how),
@@ -256,7 +263,9 @@ def test_an_append_gives_the_graph_that_a_new_import_does(python_client, seed):
             remove_nodes={"id": range(5)},
             remove_edges=unlinked[["src", "dst"]],
         )
-    is_unlinked = edges.set_index(["src", "dst"]).index.isin(unlinked.set_index(["src", "dst"]).index)
+    is_unlinked = edges.set_index(["src", "dst"]).index.isin(
+        unlinked.set_index(["src", "dst"]).index
+    )
     kept = edges[~is_unlinked & (edges["src"] >= 5) & (edges["dst"] >= 5)]
     now = {"nodes": pd.concat([nodes[5:50], arriving]), "edges": pd.concat([kept, added])}
     expected = python_client.import_dataset(**now, **how)
