@@ -60,6 +60,10 @@ class FloorCounter final : public BatchSource {
     return batch;
   }
   const Batch& NextChunk(BatchKind kind) override { return batches_.NextChunk(kind); }
+  void BuildAtTimes(std::span<const TimedVertex> targets, bool hides_held_out,
+                    Batch& batch) override {
+    batches_.BuildAtTimes(targets, hides_held_out, batch);
+  }
   void BuildHalo(std::span<const int32_t> vertices, Batch& batch) override {
     batches_.BuildHalo(vertices, batch);
   }

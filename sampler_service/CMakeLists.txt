@@ -1,4 +1,4 @@
-cleave_library(cleave_sampling HOT SOURCES . cpu cuda PUBLIC cleave_graph)
+cleave_library(cleave_sampling HOT SOURCES . cpu cuda timed PUBLIC cleave_graph)
 cleave_lists_cuda(builders.cc)
 cleave_forbid_stack_frames(cuda/cuda_builder.cu)
 # Left to itself, ptxas spills selective sampling's registers to fit a third block on a processor.

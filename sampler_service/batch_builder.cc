@@ -1,5 +1,7 @@
 #include "sampler_service/batch_builder.h"
 
+#include <ranges>
+
 #include "common/graph/limits.h"
 #include "common/graph/waiting.h"
 
@@ -25,7 +27,13 @@ BatchBuilder::BatchBuilder(const SamplerContext& context)
     fanouts_by_type_.emplace_back(stream_, fanouts);
   }
   if (options_.needs.relational) vertex_type_starts_.Assign(options_.types.starts);
-  if (options_.trains_links()) exclusions_.before = options_.links.training->before;
+}
+
+void BatchBuilder::Exclude(std::span<const std::pair<int32_t, int32_t>> pairs) {
+  const auto destinations = std::views::keys(pairs);
+  const auto sources = std::views::values(pairs);
+  excluded_destinations_.Assign(std::vector(destinations.begin(), destinations.end()));
+  excluded_sources_.Assign(std::vector(sources.begin(), sources.end()));
 }
 
 void BatchBuilder::Build(BatchKind kind, int64_t first, std::span<Draft> drafts,
@@ -81,9 +89,11 @@ void BatchBuilder::SampleEdges(bool training, int layer) {
     return;
   }
   const int32_t* fanouts = training ? fanouts_by_type_[hop].data() : nullptr;
-  builder_->Sample(SelectiveSampling(graph_, options_.needs, ReadsWeights(options_.sampler),
-                                     fanouts, exclusions_),
-                   options_.sampler);
+  builder_->Sample(
+      SelectiveSampling(
+          graph_, options_.needs, ReadsWeights(options_.sampler), fanouts,
+          {excluded_destinations_.data(), excluded_sources_.data(), excluded_sources_.size()}),
+      options_.sampler);
 }
 
 std::vector<int32_t> BatchBuilder::ExchangeFrontier(const FrontierKey& key,

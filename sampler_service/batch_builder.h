@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <stop_token>
+#include <utility>
 #include <vector>
 
 #include "sampler_service/builders.h"
@@ -32,9 +33,8 @@ class BatchBuilder {
 
   const std::shared_ptr<Stream>& stream() const { return stream_; }
 
-  // Replaces the edges that later batches must not use. At first, those are the ones from a
-  // temporal job's first held-out time on. The arrays must last through those calls of Build.
-  void set_exclusions(const Exclusions& exclusions) { exclusions_ = exclusions; }
+  // Later batches use no edge between these sorted pairs of a destination and a source.
+  void Exclude(std::span<const std::pair<int32_t, int32_t>> pairs);
 
   // Fills every fragment of the drafts' batches. `first` is the first draft's number among the
   // job's batches of its kind. Every part of the replica must make the same call.
@@ -58,7 +58,8 @@ class BatchBuilder {
   // The device's copies of the options.
   std::vector<Array<int32_t>> fanouts_by_type_;
   Array<int32_t> vertex_type_starts_;
-  Exclusions exclusions_;
+  Array<int32_t> excluded_destinations_{stream_};
+  Array<int32_t> excluded_sources_{stream_};
 };
 
 }  // namespace cleave

@@ -80,7 +80,9 @@ class EdgeLoader {
         chunk.columns.Get<edge_column::Weight>().size() != chunk.sources.size()) {
       throw std::runtime_error("the store sent edges without their weights");
     }
-    places_.resize(columns_.Has<edge_column::Place>() ? chunk.sources.size() : 0);
+    const bool counts_places =
+        columns_.Has<edge_column::Place>() && chunk.columns.Get<edge_column::Place>().empty();
+    places_.resize(counts_places ? chunk.sources.size() : 0);
     size_t next = Append(chunk, 0);
     for (const int64_t count : chunk.edge_counts) {
       BeginVertex(count);
@@ -159,7 +161,7 @@ class EdgeLoader {
 
   // Writes the chunk's kept edges, with their values of every held column.
   void Flush(EdgeColumnValues values) {
-    values.Set<edge_column::Place>(places_);
+    if (!places_.empty()) values.Set<edge_column::Place>(places_);
     Write(sources_, graph_.sources);
     ForEachEdgeColumn([&]<typename Column>(Column) {
       if (!columns_.Has<Column>()) return;

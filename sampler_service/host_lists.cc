@@ -20,6 +20,15 @@ void TransposeLists(std::span<const int64_t> offsets, std::span<const int32_t> s
   }
 }
 
+void TransposeOnHost(Fragment& fragment) {
+  const int64_t edges = fragment.sources.size();
+  const int64_t count = fragment.source_count() + 1;
+  TransposeLists(std::span(fragment.offsets.data(), fragment.offsets.size()),
+                 std::span(fragment.sources.data(), edges),
+                 std::span(fragment.out_offsets.Resize(count), count),
+                 fragment.out_edges.Resize(edges), fragment.out_destinations.Resize(edges));
+}
+
 void HostLists::CopyTo(Fragment& fragment) const {
   fragment.offsets.Assign(offsets);
   fragment.sources.Assign(sources);

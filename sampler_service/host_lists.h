@@ -13,6 +13,9 @@ namespace cleave {
 void TransposeLists(std::span<const int64_t> offsets, std::span<const int32_t> sources,
                     std::span<int64_t> out_offsets, int64_t* out_edges, int32_t* out_destinations);
 
+// The same for a fragment that lies in the host's memory.
+void TransposeOnHost(Fragment& fragment);
+
 // A fragment's `offsets` and `sources`, arranged on the host whatever device they are for.
 struct HostLists {
   void EndList() { offsets.push_back(std::ssize(sources)); }

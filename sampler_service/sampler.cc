@@ -15,6 +15,10 @@ Sampler::Sampler(const GraphPart& graph, FrontierExchange& exchange, SamplerOpti
       stop_(std::move(stop)) {}
 
 const Batch& Sampler::NextTraining() {
+  if (context_.options.time.temporal) {
+    if (timed_training_ == nullptr) timed_training_ = std::make_unique<TimedFeed>(context_);
+    return timed_training_->Next(stop_);
+  }
   if (training_ == nullptr) training_ = std::make_unique<TrainingFeed>(context_);
   return training_->Next(stop_);
 }
@@ -54,6 +58,22 @@ void Sampler::BuildHalo(std::span<const int32_t> vertices, Batch& batch) {
   if (builder == nullptr) builder = std::make_unique<BatchBuilder>(context_);
   builder->Build(BatchKind::kHalo, 0, {&draft, 1}, stop_);
   halo_builder_ = std::move(builder);
+}
+
+void Sampler::BuildAtTimes(std::span<const TimedVertex> targets, bool hides_held_out,
+                           Batch& batch) {
+  const GraphPart& graph = context_.graph;
+  if (!context_.options.time.temporal) throw std::invalid_argument("this job is not temporal");
+  for (const auto& [cutoff, vertex] : targets) {
+    if (vertex >= 0 && vertex < graph.position_count() && graph.RowOf(vertex) >= 0) continue;
+    throw std::invalid_argument("vertex " + std::to_string(vertex) + " is not in this part");
+  }
+  const std::scoped_lock lock(halo_mutex_);
+  std::unique_ptr<TimedBuilder> builder = std::move(timed_builder_);
+  if (builder == nullptr) builder = std::make_unique<TimedBuilder>(context_);
+  builder->frontier().Start(targets);
+  builder->Build(BatchKind::kAtTimes, timed_batches_++, {.held_out = hides_held_out}, batch, stop_);
+  timed_builder_ = std::move(builder);
 }
 
 }  // namespace cleave

@@ -11,6 +11,8 @@
 //                                 builder then numbers the sources.
 //   7. A worker in this process takes the Batch by pointer from Sampler::NextTraining. For any
 //      other, common/rpc/batch_stream.h sends it.
+//
+// A temporal job takes timed/timed_feed.h and timed/timed_builder.h in place of steps 3 to 5.
 
 #include <cstdint>
 #include <memory>
@@ -21,6 +23,7 @@
 #include "common/graph/batch.h"
 #include "sampler_service/batch_builder.h"
 #include "sampler_service/chunk_feed.h"
+#include "sampler_service/timed/timed_feed.h"
 #include "sampler_service/training_feed.h"
 
 namespace cleave {
@@ -30,15 +33,18 @@ namespace cleave {
 // Waits throw Aborted once `stop` is requested.
 class Sampler final : public BatchSource {
  public:
-  // `graph` lies in the memory of `processor`. It and `exchange` must outlive the sampler.
+  // `graph` lies in the memory of `processor`, or in a temporal job in the host's. It and
+  // `exchange` must outlive the sampler.
   Sampler(const GraphPart& graph, FrontierExchange& exchange, SamplerOptions options,
           const Processor& processor, BuilderFactory make_builder, std::stop_token stop);
 
   const Batch& NextTraining() override;
   const Batch& NextChunk(BatchKind kind) override;
   Batch Evaluation(BatchKind kind) override;
-  // Thread-safe.
+  // These two are thread-safe.
   void BuildHalo(std::span<const int32_t> vertices, Batch& batch) override;
+  void BuildAtTimes(std::span<const TimedVertex> targets, bool hides_held_out,
+                    Batch& batch) override;
 
  private:
   const SamplerContext context_;
@@ -46,10 +52,13 @@ class Sampler final : public BatchSource {
 
   // Each is null until its first use.
   std::unique_ptr<TrainingFeed> training_;
+  std::unique_ptr<TimedFeed> timed_training_;
   std::unique_ptr<ChunkFeed> prediction_chunks_;
   std::unique_ptr<ChunkFeed> validation_chunks_;
   std::mutex halo_mutex_;
   std::unique_ptr<BatchBuilder> halo_builder_;
+  std::unique_ptr<TimedBuilder> timed_builder_;  // Under the same mutex, as is its count of calls.
+  int64_t timed_batches_ = 0;
 };
 
 }  // namespace cleave

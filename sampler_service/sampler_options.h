@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "common/graph/batch.h"
@@ -10,6 +11,14 @@
 #include "sampler_service/link_batches.h"
 
 namespace cleave {
+
+// How a temporal job samples. Its `fanouts_by_type` must not be empty.
+struct TimeOptions {
+  bool temporal = false;
+  bool latest = false;  // Takes the most recent edges, in place of a sample.
+  int64_t window = 0;   // If not 0, older edges than this are not seen.
+  std::shared_ptr<const TimedTargets> targets = {};  // Only where a vertex task trains.
+};
 
 // All that one attempt's batches depend on, besides the graph. A replica is a set of workers that
 // together hold one copy of the graph, a part each; its samplers all have the same options.
@@ -41,6 +50,7 @@ struct SamplerOptions {
   int predicted_type = -1;     // The only vertex type that is predicted, or -1 for all.
   bool learns_inputs = false;  // Whether inputs are embeddings, so that they too have a gradient.
   LinkOptions links = {};
+  TimeOptions time = {};
 };
 
 }  // namespace cleave

@@ -17,14 +17,11 @@ namespace cleave {
 // The edges that a batch must not use, because they would give away a link that it predicts. The
 // default excludes none.
 struct Exclusions {
-  int64_t before = kEndOfTime;  // Edges of this time or later are excluded.
-  // So are all edges between `count` pairs of stable ids, which are on the device and sorted by
+  // All edges between `count` pairs of stable ids, which are on the device and sorted by
   // destination and then source.
   const int32_t* destinations = nullptr;
   const int32_t* sources = nullptr;
   int64_t count = 0;
-  // The pairs apply only to edge types without times, since `before` takes care of the others.
-  bool pairs_only_timeless = false;
 };
 
 // As NeighborSampling, for jobs that tell a vertex's edges apart by their columns. Each edge type
@@ -34,7 +31,7 @@ class SelectiveSampling {
  public:
   // A destination's consecutive edges of one type.
   struct Run {
-    Neighborhood neighbors = {};  // Those that are old enough.
+    Neighborhood neighbors = {};
     int32_t type = 0;
     int32_t allowed = 0;  // How many of the neighbours are not excluded.
     int32_t sampled = 0;
@@ -151,20 +148,16 @@ class SelectiveSampling {
     const int64_t begin = run.begin = run.end;
     if (begin == edges.degree) return false;
     const int32_t* types = edges.Get<edge_column::Type>();
-    const int64_t* times = edges.Get<edge_column::Time>();
     const float* weights = edges.Get<edge_column::Weight>();
     run.type = types != nullptr ? types[begin] : 0;
     run.end =
         types != nullptr ? LowerBound(types, begin, edges.degree, run.type + 1) : edges.degree;
-    const bool timed = times != nullptr && exclusions_.before != kEndOfTime;
-    const int64_t end = timed ? LowerBound(times, begin, run.end, exclusions_.before) : run.end;
-    const bool exempt = exclusions_.pairs_only_timeless && timed && times[begin] != kTimeless;
-    const int64_t pairs = exempt ? 0 : exclusions_.count;
+    const int64_t pairs = exclusions_.count;
     const int64_t first_excluded = LowerBound(exclusions_.destinations, 0, pairs, edges.vertex);
     const int64_t end_excluded =
         LowerBound(exclusions_.destinations, first_excluded, pairs, edges.vertex + 1);
     run.neighbors = {edges.vertex,
-                     static_cast<int32_t>(end - begin),
+                     static_cast<int32_t>(run.end - begin),
                      edges.sources + begin,
                      weights == nullptr ? nullptr : weights + begin,
                      exclusions_.sources + first_excluded,
@@ -199,7 +192,7 @@ class SelectiveSampling {
   }
 
   // The edge's own weight, times GCN's normalization, a sum's scale or a mean's divisor. A sum is
-  // scaled by the allowed edges only, so that the count of later ones cannot leak into it.
+  // scaled by the allowed edges only, so that the count of excluded ones cannot leak into it.
   CLEAVE_HOST_DEVICE float Weight(const Run& run, int64_t edge, int32_t total) const {
     const Neighborhood& neighbors = run.neighbors;
     const float weight = needs_.edge_weights ? neighbors.weights[edge] : 1;

@@ -12,12 +12,13 @@ namespace cleave {
 namespace {
 
 // The graph's training vertices in an epoch's order, each as this part's row or -1.
-std::vector<int32_t> EpochRows(const GraphPart& graph, int64_t seed, int64_t epoch) {
+std::vector<int32_t> EpochRows(std::span<const GraphPart::Target> training, int64_t seed,
+                               int64_t epoch) {
   const KeyedRandom random = BatchOrderRandom(seed, epoch);
   // For one generator, With is one-to-one, so no two keys tie.
   std::vector<std::pair<uint64_t, int32_t>> keyed;
-  keyed.reserve(graph.training.size());
-  for (const auto& target : graph.training) {
+  keyed.reserve(training.size());
+  for (const auto& target : training) {
     keyed.emplace_back(random.With(target.vertex).key(), target.row);
   }
   std::ranges::sort(keyed);
@@ -90,17 +91,24 @@ std::vector<int32_t> EvaluatedRows(const GraphPart& graph, const SamplerOptions&
   return {share.begin(), share.end()};
 }
 
+std::optional<LinkBatcher> MakeLinkBatcher(const GraphPart& graph, const SamplerOptions& options) {
+  if (!options.trains_links()) return std::nullopt;
+  return std::make_optional<LinkBatcher>(graph, options.types, options.links, options.seed,
+                                         options.batch_size);
+}
+
 int64_t TrainingTargets::StepsPerEpoch() const {
-  return (std::ssize(graph_.training) - 1) / options_.batch_size + 1;
+  return (std::ssize(training_) - 1) / options_.batch_size + 1;
 }
 
 int64_t TrainingTargets::GlobalCount(int64_t step) const {
-  return std::min(options_.batch_size, std::ssize(graph_.training) - FirstOf(step));
+  return std::min(options_.batch_size, std::ssize(training_) - FirstOf(step));
 }
 
 std::vector<int32_t> TrainingTargets::Rows(int64_t step, int64_t micro_batch) {
   const int64_t epoch = step / StepsPerEpoch();
-  if (std::exchange(epoch_, epoch) != epoch) epoch_rows_ = EpochRows(graph_, options_.seed, epoch);
+  if (std::exchange(epoch_, epoch) != epoch)
+    epoch_rows_ = EpochRows(training_, options_.seed, epoch);
   const std::span of_replica =
       ReplicaShare(options_, std::span(epoch_rows_).subspan(FirstOf(step), GlobalCount(step)));
   std::vector<int32_t> owned;

@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -23,14 +25,17 @@ bool EvaluatesEveryVertex(const SamplerOptions& options, BatchKind kind);
 std::vector<int32_t> EvaluatedRows(const GraphPart& graph, const SamplerOptions& options,
                                    BatchKind kind);
 
+// Nothing unless the targets are edges. The references must outlive it.
+std::optional<LinkBatcher> MakeLinkBatcher(const GraphPart& graph, const SamplerOptions& options);
+
 // Deals the training vertices out to steps, in a new order each epoch. Every sampler shuffles all
 // of them alike and keeps its own, so a step's targets do not depend on the layout. One thread at a
 // time uses it.
 class TrainingTargets {
  public:
-  // The references must outlive it.
-  TrainingTargets(const GraphPart& graph, const SamplerOptions& options)
-      : graph_(graph), options_(options) {}
+  // The arguments must outlive it.
+  TrainingTargets(std::span<const GraphPart::Target> training, const SamplerOptions& options)
+      : training_(training), options_(options) {}
 
   // How many targets the step has over all workers. An epoch's last step may be short.
   int64_t GlobalCount(int64_t step) const;
@@ -41,7 +46,7 @@ class TrainingTargets {
   // Where the step's targets begin in its epoch's order.
   int64_t FirstOf(int64_t step) const { return step % StepsPerEpoch() * options_.batch_size; }
 
-  const GraphPart& graph_;
+  const std::span<const GraphPart::Target> training_;
   const SamplerOptions& options_;
   int64_t epoch_ = -1;
   std::vector<int32_t> epoch_rows_;

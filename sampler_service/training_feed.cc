@@ -2,14 +2,42 @@
 
 #include <functional>
 
+#include "common/graph/sort_distinct.h"
+
 namespace cleave {
 namespace {
 
-std::optional<LinkBatcher> MakeLinkBatcher(const GraphPart& graph, const SamplerOptions& options,
-                                           const std::shared_ptr<Stream>& stream) {
-  if (!options.trains_links()) return std::nullopt;
-  return std::make_optional<LinkBatcher>(graph, options.types, options.links, options.seed,
-                                         options.batch_size, stream);
+// The source number of each of a batch's `ends`, as LinkBatcher::NumberEnds. `local` gets the rows
+// of the local ones. `exchange` is as BatchBuilder::ExchangeFrontier.
+std::vector<int32_t> NumberLinkEnds(const GraphPart& graph, std::span<const TimedVertex> ends,
+                                    const auto& exchange, Fragment& fragment,
+                                    std::vector<int32_t>& local) {
+  std::vector<int32_t> remote;
+  for (const TimedVertex& end : ends) {
+    const int32_t row = graph.RowOf(end.vertex);
+    (row >= 0 ? local : remote).push_back(row >= 0 ? row : graph.PositionOf(end.vertex));
+  }
+  SortDistinct(remote);
+  std::vector<int32_t> requested = exchange(remote);
+  local.insert(local.end(), requested.begin(), requested.end());
+  SortDistinct(local);
+  fragment.local_sources = static_cast<int32_t>(local.size());
+  fragment.remote_sources = static_cast<int32_t>(remote.size());
+
+  const auto place = [](const std::vector<int32_t>& sorted, int32_t value) {
+    return static_cast<int32_t>(std::ranges::lower_bound(sorted, value) - sorted.begin());
+  };
+  for (int32_t& row : requested) row = place(local, row);
+  fragment.send_rows.Assign(requested);
+  std::vector<int32_t> numbers;
+  numbers.reserve(ends.size());
+  for (const TimedVertex& end : ends) {
+    const int32_t row = graph.RowOf(end.vertex);
+    numbers.push_back(row >= 0
+                          ? place(local, row)
+                          : fragment.local_sources + place(remote, graph.PositionOf(end.vertex)));
+  }
+  return numbers;
 }
 
 // How many edges were sampled for each destination, without added self-loops and roots.
@@ -32,8 +60,8 @@ TrainingFeed::TrainingFeed(const SamplerContext& context)
     : graph_(context.graph),
       options_(context.options),
       builder_(context),
-      targets_(graph_, options_),
-      links_(MakeLinkBatcher(graph_, options_, builder_.stream())),
+      targets_(graph_.training, options_),
+      links_(MakeLinkBatcher(graph_, options_)),
       prefetcher_(builder_.stream(), options_.layers(),
                   (options_.steps - options_.first_step) * options_.micro_batches,
                   options_.prefetch, std::bind_front(&TrainingFeed::Fill, this)) {}
@@ -60,14 +88,19 @@ std::vector<int32_t> TrainingFeed::ChooseVertices(int64_t index, Batch& batch) {
 std::vector<int32_t> TrainingFeed::ChooseLinks(int64_t step, Batch& batch,
                                                const std::stop_token& stop) {
   batch.global_targets = links_->Choose(step);
-  builder_.set_exclusions(links_->exclusions());
+  builder_.Exclude(links_->excluded_pairs());
   const auto [begin, end] = ReplicaRange(options_, batch.global_targets);
   // The target edges are exchanged as one more layer, above the last.
   const FrontierKey key = {BatchKind::kTraining, step, options_.layers()};
-  const auto exchange = [&](std::span<const int32_t> remote, Fragment& fragment) {
-    return builder_.ExchangeFrontier(key, remote, fragment, stop);
+  std::vector<int32_t> rows;
+  const auto number = [&](std::span<const TimedVertex> ends, Fragment& fragment) {
+    const auto exchange = [&](std::span<const int32_t> remote) {
+      return builder_.ExchangeFrontier(key, remote, fragment, stop);
+    };
+    return NumberLinkEnds(graph_, ends, exchange, fragment, rows);
   };
-  return links_->Arrange(begin, end, exchange, batch.links);
+  links_->Arrange(begin, end, number, batch.links);
+  return rows;
 }
 
 // Micro-batches that share a vertex sample the same edges for it, which the step counts once.

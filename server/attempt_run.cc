@@ -76,9 +76,9 @@ class AttemptCalls {
     if (plan_.encoders) *dataset_.mutable_encoders() = *plan_.encoders;
     if (IsInference(plan_.config)) {
       dataset_ = WithOutputs(dataset_, plan_.classes);
-      // An edge's two ends may lie in different halos.
-      const bool layerwise =
-          plan_.config.infer().strategy() == "layerwise" || PredictsEdgeLabels(plan_.config);
+      // An edge's two ends may lie in different halos, and a halo has no cut-off.
+      const bool layerwise = plan_.config.infer().strategy() == "layerwise" ||
+                             PredictsEdgeLabels(plan_.config) || IsTemporal(plan_.config, dataset_);
       if (!layerwise) CLEAVE_RETURN_IF_ERROR(MeasureHalos());
     }
     const std::vector halos(computed_.halos().begin(), computed_.halos().end());

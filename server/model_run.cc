@@ -108,6 +108,7 @@ absl::Status PlanTraining(ModelRun& run, v1::Dataset& dataset, const Survey& sur
   }
   // A model that uses no edge features must not ask another dataset for them.
   if (!run.config.model().edge_features()) dataset.mutable_encoders()->clear_edge_features();
+  if (!run.config.model().edge_ages()) dataset.mutable_encoders()->clear_time_span();
   run.choices = stated.choices;
   run.choices.insert(run.choices.end(), chosen.choices.begin(), chosen.choices.end());
   return absl::OkStatus();

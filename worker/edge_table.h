@@ -13,7 +13,7 @@ namespace cleave {
 // edges all end in its own part, so these never travel between workers. Immutable once loaded.
 //
 // Row 0 is zero, and stands for added self-loops. Then comes each vertex's in-edges, by their
-// place.
+// place. In a temporal job on links or edges, its stored held-out ones follow the others.
 struct EdgeTable {
   explicit EdgeTable(const std::shared_ptr<Stream>& stream)
       : inputs(stream), types(stream), first_rows(stream) {}

@@ -97,6 +97,16 @@ Embeddings::Embeddings(Device& device, const LearnedRows& learned, RowStore& inp
   slots_.Assign(slots);
 }
 
+SparseGradient Embeddings::GradientOf(const Batch& batch, Matrix gradient) {
+  if (batch.distinct_rows.size() == 0) {
+    return {gradient.Columns(0, width_), batch.input_rows.data(), slots_.data()};
+  }
+  const Matrix summed = Shape(summed_, batch.distinct_rows.size(), gradient.columns);
+  device_.Run(
+      Aggregate{Edges::Of(batch.repeats), {.sums = true}, SourceRows::Of(gradient), summed});
+  return {summed.Columns(0, width_), batch.distinct_rows.data(), slots_.data()};
+}
+
 std::vector<float> Embeddings::Read() {
   std::vector<float> values(rows_.size() * width_);
   for (int64_t first = 0; first < rows_.size(); first += RowsAtOnce(width_)) {

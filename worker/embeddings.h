@@ -59,9 +59,7 @@ class Embeddings {
              const OptimizerOptions& optimizer);
 
   // Picks the learned rows' share of `gradient`, which has a row for each of the batch's inputs.
-  SparseGradient GradientOf(const Batch& batch, Matrix gradient) const {
-    return {gradient.Columns(0, width_), batch.input_rows.data(), slots_.data()};
-  }
+  SparseGradient GradientOf(const Batch& batch, Matrix gradient);
   // One optimiser step for those rows.
   void Update(const SparseGradient& gradient, int64_t step) {
     optimizer_->SparseStep(step, gradient, table_);
@@ -93,6 +91,7 @@ class Embeddings {
   Array<int32_t> rows_;   // By slot.
   Array<int32_t> slots_;  // By row, and -1 where it is not learned.
   Array<float> staged_;
+  Array<float> summed_{device_.stream()};
   const std::unique_ptr<Optimizer> optimizer_;
   const int states_;
   std::vector<float> best_;  // By slot. Empty before the first validation.

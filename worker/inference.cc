@@ -22,8 +22,14 @@ Inference::Inference(Device& device, Model& model, RowLoader& loader, const RowS
       order_(device.stream()) {}
 
 void Inference::Layerwise(BatchKind targets, const TakeOutputs& take) {
-  const Stopwatch stopwatch;
   const bool validates = targets == BatchKind::kValidation;
+  if (timed_) {
+    const std::vector<Split>& splits = timed_->timeline().splits;
+    OfTimeline([&](int32_t number) { return !validates || splits[number] == Split::kValidation; },
+               take);
+    return;
+  }
+  const Stopwatch stopwatch;
   if (activation_budget_) {
     LayerwiseInChunks(validates ? BatchKind::kValidationChunks : BatchKind::kPredictionChunks,
                       take);
@@ -36,6 +42,47 @@ void Inference::Layerwise(BatchKind targets, const TakeOutputs& take) {
     ComputeBatch(*kept_, features, take);
   }
   seconds_.computing += stopwatch.seconds();
+}
+
+void Inference::OfTimeline(const std::function<bool(int32_t)>& is_wanted, const TakeOutputs& take) {
+  const std::vector<TimedVertex>& all = timed_.value().timeline().targets;
+  std::vector<TimedVertex> wanted;
+  std::vector<int32_t> numbers;
+  for (int32_t number = 0; number < std::ssize(all); ++number) {
+    if (!is_wanted(number)) continue;
+    wanted.push_back(all[number]);
+    numbers.push_back(number);
+  }
+  AtTimes(wanted, take, numbers, /*hides_held_out=*/true);
+}
+
+void Inference::AtTimes(std::span<const TimedVertex> wanted, const TakeOutputs& take,
+                        std::span<const int32_t> numbers, bool hides_held_out) {
+  const Stopwatch stopwatch;
+  const auto compute = [&](Batch& batch, std::span<const int32_t> indices) {
+    std::vector<int32_t> own(indices.begin(), indices.end());
+    for (size_t i = 0; !numbers.empty() && i < own.size(); ++i) own[i] = numbers[own[i]];
+    batch.target_numbers.Assign(own);
+    ComputeBatch(batch, loader_.Load(features_, batch), take);
+    // The next batch takes this one's buffers.
+    device_.stream()->Synchronize();
+  };
+  timed_.value().ForEachBatch(wanted, hides_held_out, compute);
+  seconds_.computing += stopwatch.seconds();
+}
+
+std::vector<float> Inference::GatherAtTimes(std::span<const TimedVertex> wanted) {
+  const int64_t width = model_.options().classes;
+  std::vector<int32_t> rows;
+  std::vector<float> values;
+  AtTimes(wanted, [&](const TargetOutputs& outputs) {
+    std::ranges::copy(outputs.batch.target_numbers.ToHost(), std::back_inserter(rows));
+    const size_t earlier = values.size();
+    values.resize(rows.size() * width);
+    device_.stream()->CopyOut(values.data() + earlier, outputs.logits.data,
+                              (values.size() - earlier) * sizeof(float));
+  });
+  return timed_.value().collectives().AllGatherRows(std::ssize(wanted), width, rows, values);
 }
 
 void Inference::ByHalos(const NextPart& next, const TakeOutputs& take) {
@@ -68,6 +115,13 @@ void Inference::ByHalos(const NextPart& next, const TakeOutputs& take) {
 
 void Inference::ComputeWithHalo(std::span<const int32_t> vertices, const TakeOutputs& take,
                                 const std::function<bool(const Batch&)>& fits) {
+  if (timed_) {
+    // Only links are asked for so, and their timeline has every vertex.
+    std::vector<TimedVertex> wanted;
+    for (const int32_t vertex : vertices) wanted.push_back(timed_->timeline().targets.at(vertex));
+    AtTimes(wanted, take);
+    return;
+  }
   if (!kept_) kept_.emplace(device_.stream(), model_.options().layers);
   batches_.BuildHalo(vertices, *kept_);
   if (!fits || fits(*kept_) || vertices.size() == 1) {
@@ -138,10 +192,14 @@ void Inference::HandOver(const Batch& batch, Matrix logits, SourceRows hidden,
   seconds_.computing -= taking.seconds();
 }
 
-void Inference::ToHost(const TargetOutputs& outputs, bool with_embeddings, const TakeRows& take) {
+void Inference::ToHost(const TargetOutputs& outputs, bool with_embeddings, const TakeRows& take,
+                       bool by_number) {
   constexpr int64_t kBytesAtOnce = int64_t{1} << 20;
   const auto& [batch, logits, embeddings] = outputs;
-  const std::vector<int64_t> ids = batch.vertex_ids.ToHost(0, logits.rows);
+  std::vector<int64_t> ids = batch.vertex_ids.ToHost(0, logits.rows);
+  if (by_number || (timed_ && timed_->timeline().numbers_results)) {
+    std::ranges::copy(batch.target_numbers.ToHost(), ids.begin());
+  }
   std::vector<int32_t> order(ids.size());
   std::iota(order.begin(), order.end(), 0);
   if (!std::ranges::is_sorted(ids)) {

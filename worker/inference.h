@@ -9,6 +9,7 @@
 #include "worker/models/model.h"
 #include "worker/row_store.h"
 #include "worker/tasks/task.h"
+#include "worker/timed_evaluation.h"
 
 namespace cleave {
 
@@ -33,7 +34,9 @@ struct InferenceSeconds {
 
 // Runs a model with every neighbour and no sampling, and computes only what its targets need. There
 // are two strategies: layer-wise, or by halos. The halo of some vertices is their k-hop subgraph,
-// for a model of k layers. Every worker of a replica makes the same calls, with its device idle.
+// for a model of k layers. A temporal model has a third, of TimedEvaluation's batches, which both
+// Layerwise and ComputeWithHalo then take. Every worker of a replica makes the same calls, with its
+// device idle.
 class Inference {
  public:
   // The references must outlive it. With `activation_budget`, layer-wise inference goes through
@@ -41,6 +44,20 @@ class Inference {
   // Without it, all targets are one batch.
   Inference(Device& device, Model& model, RowLoader& loader, const RowStore& features,
             BatchSource& batches, std::optional<int64_t> activation_budget);
+
+  // For a temporal model, before any other call. The references must outlive it.
+  void FollowTimeline(const Timeline& timeline, Collectives& collectives) {
+    timed_.emplace(timeline, batches_, collectives, device_.stream(), model_.options().layers);
+  }
+  bool is_temporal() const { return timed_.has_value(); }
+  // Computes each vertex as it was at its cut-off, on one of the workers. A batch's
+  // `target_numbers` are from `numbers`, which has one for each, or else are indices of `wanted`.
+  void AtTimes(std::span<const TimedVertex> wanted, const TakeOutputs& take,
+               std::span<const int32_t> numbers = {}, bool hides_held_out = false);
+  // The same, as a table on every worker's host.
+  std::vector<float> GatherAtTimes(std::span<const TimedVertex> wanted);
+  // The timeline's targets for which `is_wanted` holds, given a target's number.
+  void OfTimeline(const std::function<bool(int32_t)>& is_wanted, const TakeOutputs& take);
 
   // Computes each layer for all vertices before the next, with workers exchanging the rows of their
   // boundary vertices. `targets` is kValidation, as often as wanted, or kPrediction, once.
@@ -56,7 +73,9 @@ class Inference {
 
   // Hands over the logits, each row followed by its embedding if that is wanted, a MiB at a time.
   // They come by ascending stable id, which spares the store a sort.
-  void ToHost(const TargetOutputs& outputs, bool with_embeddings, const TakeRows& take);
+  // With `by_number`, or where the timeline says so, they are named by their `target_numbers`.
+  void ToHost(const TargetOutputs& outputs, bool with_embeddings, const TakeRows& take,
+              bool by_number = false);
 
   const InferenceSeconds& seconds() const { return seconds_; }
 
@@ -81,6 +100,7 @@ class Inference {
   BatchSource& batches_;
   const std::optional<int64_t> activation_budget_;
   std::optional<Batch> kept_;  // The validation batch, or the latest of ComputeWithHalo.
+  std::optional<TimedEvaluation> timed_;
   Array<float> staged_;
   Array<int32_t> order_;  // The targets' rows, by ascending stable id.
   std::vector<float> host_;

@@ -45,6 +45,9 @@ class Trainer {
         tallies_(MakePinnedAllocator(worker.device.processor())) {
     tallies_.Resize(kStepsInFlight * Parameters::kTallies);
     if (!options.initial_weights.empty()) parameters_.Import(options.initial_weights);
+    if (worker.timeline == nullptr) return;
+    inference_.FollowTimeline(*worker.timeline, worker.collectives);
+    accumulates_ = !worker.task.EmbedsInTime(inference_);
   }
 
   void Restore(Checkpoint checkpoint) {
@@ -238,11 +241,12 @@ class Trainer {
   Scores Evaluate(BatchKind targets) {
     const TakeRows predicted = std::bind_front(&TrainingObserver::Predicted, &observer_);
     const bool predicts = targets != BatchKind::kValidation;
-    inference_.Layerwise(targets, [&](const TargetOutputs& outputs) {
-      worker_.task.Accumulate(outputs.batch, outputs.logits);
+    const auto take = [&](const TargetOutputs& outputs) {
+      if (accumulates_) worker_.task.Accumulate(outputs.batch, outputs.logits);
       if (!predicts || options_.model.edge_decoder) return;
       inference_.ToHost(outputs, /*with_embeddings=*/false, predicted);
-    });
+    };
+    if (accumulates_ || predicts) inference_.Layerwise(targets, take);
     if (predicts) worker_.task.PredictEdges(model_, predicted);
     Scores scores = worker_.task.TakeScores(model_, predicts ? "" : options_.metric);
     if (!scores.finite) ThrowDiverged("a logit", steps_done());
@@ -373,6 +377,7 @@ class Trainer {
   std::vector<float> best_weights_;  // Empty before the first validation.
   int64_t saved_step_ = 0;           // When the embeddings were last saved.
   bool nothing_to_validate_ = false;
+  bool accumulates_ = true;  // Whether the task takes an evaluation's outputs.
 };
 
 }  // namespace

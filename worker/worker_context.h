@@ -5,6 +5,7 @@
 #include "worker/embeddings.h"
 #include "worker/row_store.h"
 #include "worker/tasks/task.h"
+#include "worker/timeline.h"
 
 namespace cleave {
 
@@ -18,6 +19,7 @@ struct WorkerContext {
   // Null unless inputs are learned. A step then cannot be split into micro-batches.
   Embeddings* embeddings = nullptr;
   ModelResources resources = {};
+  const Timeline* timeline = nullptr;  // Null unless the job is temporal.
 };
 
 }  // namespace cleave

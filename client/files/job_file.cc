@@ -14,6 +14,7 @@
 #include "client/files/yaml_file.h"
 #include "client/files/yaml_json.h"
 #include "common/job/job_config.h"
+#include "common/job/planning/inheritance.h"
 #include "common/job/validation/complete_config.h"
 #include "common/status.h"
 
@@ -483,7 +484,9 @@ absl::StatusOr<JobFile> OverrideJob(JobFile job, const std::vector<std::string>&
 std::string JobToYaml(v1::JobConfig config, const std::string& dataset,
                       const std::vector<std::filesystem::path>& module_folders) {
   if (IsInference(config)) {
+    const v1::SamplerConfig sampler = config.sampler();
     config.clear_sampler();
+    KeepTimeKeys(sampler, config);
     config.clear_train();
     config.clear_eval();
   }

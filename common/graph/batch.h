@@ -13,6 +13,7 @@
 
 #include "common/device/array.h"
 #include "common/device/host_device.h"
+#include "common/graph/timed_vertex.h"
 
 namespace cleave {
 
@@ -43,6 +44,7 @@ struct Fragment {
         sources(stream),
         weights(stream),
         edge_ids(stream),
+        edge_ages(stream),
         out_offsets(stream),
         out_edges(stream),
         out_destinations(stream),
@@ -64,6 +66,8 @@ struct Fragment {
   Array<float> weights;
   // Each edge's EdgeId. Empty unless SamplerNeeds::edge_ids.
   Array<int64_t> edge_ids;
+  // Each edge's code of edge_ages.h. Empty unless SamplerNeeds::edge_ages.
+  Array<int32_t> edge_ages;
 
   // The same edges by source (CSR), so that the backward pass needs no atomics. `out_edges` indexes
   // the arrays above. All three are empty if no gradient flows to this layer's sources.
@@ -84,34 +88,64 @@ struct Fragment {
   Array<int32_t> list_destinations;
 };
 
-// The edges that one worker scores in a step on links or edges, as three fragments above the last
-// layer. `anchors` and `candidates` share one numbering of sources, in which that layer's
-// destinations are the local ones, and `anchors` has the shuffle index for both. Empty in any other
-// job.
+// Calls `visit` with a pointer to each array of a Fragment, in the order in which they travel.
+template <typename Visit>
+void ForEachFragmentArray(const Visit& visit) {
+  visit(&Fragment::offsets);
+  visit(&Fragment::sources);
+  visit(&Fragment::weights);
+  visit(&Fragment::edge_ids);
+  visit(&Fragment::edge_ages);
+  visit(&Fragment::out_offsets);
+  visit(&Fragment::out_edges);
+  visit(&Fragment::out_destinations);
+  visit(&Fragment::send_rows);
+  visit(&Fragment::list_destinations);
+}
+
+// The edges that one worker scores in a step on links or edges, as fragments above the last layer.
+// All but `relations` share one numbering of sources, in which that layer's destinations are the
+// local ones, and `anchors` has the shuffle index for them. Empty in any other job.
 struct LinkTargets {
   explicit LinkTargets(const std::shared_ptr<Stream>& stream)
-      : anchors(stream), candidates(stream), relations(stream), answers(stream) {}
+      : anchors(stream),
+        candidates(stream),
+        relations(stream),
+        positives(stream),
+        answers(stream) {}
 
-  Fragment anchors;     // For each edge, its source.
-  Fragment candidates;  // For each edge, its destination and then its negatives.
-  Fragment relations;   // For each edge, its type.
-  // When every vertex is a negative, `candidates` has instead a list of one for each vertex. Both
-  // it and `anchors` then come in a run for each vertex type, and `answers` has the place of each
-  // edge's true destination within its run. Otherwise `answers` is empty.
-  //
-  // An edge task has no negatives, and there `candidates.edge_ids` says which edge each one is.
+  Fragment anchors;  // For each edge, its source.
+  // For each edge, its destination and then its negatives. An edge task has no negatives, and there
+  // `candidates.edge_ids` says which edge each one is.
+  Fragment candidates;
+  Fragment relations;  // For each edge, its type.
+
+  // Where the edges share their negatives, `candidates` has instead a list of one for each of
+  // those. Both it and `anchors` then come in a run for each vertex type, and `answers` has the
+  // place of each edge's true destination within its run, or -1. If the negatives are only a
+  // sample, `positives` has each edge's destination. Otherwise these two are empty.
+  Fragment positives;
   Array<int32_t> answers;
 };
 
 // One worker's share of a mini-batch.
 struct Batch {
   Batch(const std::shared_ptr<Stream>& stream, int layers)
-      : input_rows(stream), vertex_ids(stream), links(stream) {
+      : input_rows(stream),
+        vertex_ids(stream),
+        links(stream),
+        target_numbers(stream),
+        distinct_rows(stream),
+        repeats(stream) {
     for (int layer = 0; layer < layers; ++layer) fragments.emplace_back(stream);
   }
 
   int32_t targets() const { return fragments.back().destinations; }
   const Fragment& Of(int layer) const { return fragments[fragments.size() == 1 ? 0 : layer]; }
+  // Starts with the index of each target's label.
+  const Array<int32_t>& label_rows() const {
+    return target_numbers.size() > 0 ? target_numbers : input_rows;
+  }
 
   int64_t global_targets = 0;  // Of a training step, over all workers.
   // Without added self-loops, and without those that an earlier micro-batch of the step sampled.
@@ -128,11 +162,20 @@ struct Batch {
   // i is the part's row i.
   std::vector<Fragment> fragments;
   LinkTargets links;
+
+  // The rest is only for a temporal job, where a vertex is a source once for each of its cut-offs.
+  Array<int32_t> target_numbers;  // In a vertex task: each target's index in TimedTargets.
+  // In training with learned embeddings: the distinct `input_rows`, and for each a list of the
+  // places where it occurs.
+  Array<int32_t> distinct_rows;
+  Fragment repeats;
 };
 
+// A batch's fragments that belong to no layer.
 template <typename AnyBatch>
-auto LinkFragments(AnyBatch& batch) {
-  return std::array{&batch.links.anchors, &batch.links.candidates, &batch.links.relations};
+auto ExtraFragments(AnyBatch& batch) {
+  return std::array{&batch.links.anchors, &batch.links.candidates, &batch.links.relations,
+                    &batch.links.positives, &batch.repeats};
 }
 
 // Calls `visit` on each array of a batch, in the order in which they travel.
@@ -140,20 +183,14 @@ template <typename AnyBatch, typename Visit>
 void ForEachArray(AnyBatch& batch, Visit visit) {
   visit(batch.input_rows);
   visit(batch.vertex_ids);
+  visit(batch.target_numbers);
+  visit(batch.distinct_rows);
   visit(batch.links.answers);
   const auto visit_all = [&](auto& fragment) {
-    visit(fragment.offsets);
-    visit(fragment.sources);
-    visit(fragment.weights);
-    visit(fragment.edge_ids);
-    visit(fragment.out_offsets);
-    visit(fragment.out_edges);
-    visit(fragment.out_destinations);
-    visit(fragment.send_rows);
-    visit(fragment.list_destinations);
+    ForEachFragmentArray([&](auto array) { visit(fragment.*array); });
   };
   for (auto& fragment : batch.fragments) visit_all(fragment);
-  for (auto* fragment : LinkFragments(batch)) visit_all(*fragment);
+  for (auto* fragment : ExtraFragments(batch)) visit_all(*fragment);
 }
 
 // What a batch is for. Only training samples; the others take every neighbour. The numbers are
@@ -167,6 +204,8 @@ enum class BatchKind {
   kValidationChunks = 5,
   // Given vertices, and all those within as many hops as there are layers.
   kHalo = 6,
+  // Given vertices, each at a cut-off time.
+  kAtTimes = 7,
 };
 
 inline bool IsChunked(BatchKind kind) {
@@ -199,6 +238,10 @@ class BatchSource {
   // Fills `batch` with distinct vertices, by stable id, and the halo that the layers need for them.
   // Only where the graph is in one part.
   virtual void BuildHalo(std::span<const int32_t> vertices, Batch& batch) = 0;
+  // A temporal job evaluates by this call alone. It fills `batch` with these vertices of the part,
+  // in their order, and what the layers need of the graph as it was at each one's cut-off.
+  virtual void BuildAtTimes(std::span<const TimedVertex> targets, bool hides_held_out,
+                            Batch& batch) = 0;
 };
 
 }  // namespace cleave

@@ -28,6 +28,8 @@ namespace cleave {
 // The numbers are those of the protocol's Split.
 enum class Split : uint8_t { kNone = 0, kTrain = 1, kValidation = 2, kTest = 3 };
 
+inline bool IsHeldOut(Split split) { return split == Split::kValidation || split == Split::kTest; }
+
 // The time of edges whose type has none, so that they are older than any other.
 inline constexpr int64_t kTimeless = std::numeric_limits<int64_t>::min();
 // Later than any edge.
@@ -82,7 +84,7 @@ struct Added {
 };
 
 // The edge's place among the in-edges that the store sends for its destination, from which its
-// EdgeId is made. It never travels: a sampler counts places as it loads, before it drops any edge.
+// EdgeId is made. The store never sends it: a sampler counts places before it drops any edge.
 struct Place {
   using Value = int32_t;
   static constexpr Value kAbsent = -1;

@@ -18,8 +18,6 @@ uint64_t PairOf(const TypedEdge& edge) {
   return static_cast<uint64_t>(low) << 32 | static_cast<uint32_t>(high);
 }
 
-bool IsHeldOut(Split split) { return split == Split::kValidation || split == Split::kTest; }
-
 using PairsByType = std::vector<std::vector<uint64_t>>;  // Each list ascends.
 
 class MirrorTest {
@@ -112,6 +110,11 @@ void EdgeSplit::Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes) {
     if (temporal()) first_held_out_time_ = std::min(first_held_out_time_, edge.time);
   });
   SortDistinct(held_out_);
+  if (temporal() && rule() == Rule::kStored) {
+    scan([&](const TypedEdge& edge) {
+      if (Assigned(edge) == Split::kTrain && edge.time > first_held_out_time_) mixes_times_ = true;
+    });
+  }
   if (predicts_labels() && rule() != Rule::kAtRandom) SettleLabelled(scan);
   held_out_.shrink_to_fit();
   // A random split keeps each pair's edges together already.
@@ -136,16 +139,16 @@ void EdgeSplit::SettleLabelled(const ScanEdges& scan) {
     const auto direction = static_cast<int8_t>(std::clamp(edge.source - edge.destination, -1, 1));
     labelled.push_back({PairOf(edge), random.With(std::ssize(labelled)).key(),
                         trains ? edge.label : 0, trains, direction});
-    mixes_times_ = mixes_times_ || (trains && temporal() && edge.time > first_held_out_time_);
   });
-  if (mixes_times_) {
-    options_.temporal = false;
-    first_held_out_time_ = kEndOfTime;
-  }
   pairs_are_separate_ = PairsHaveLabelsOfTheirOwn(std::move(labelled));
 }
 
 void EdgeSplit::CutByTime(const ScanEdges& scan) {
+  // The model's own cut, so that no later edge changes which labels an earlier one sees.
+  if (!options_.trains && options_.trained_before != kTimeless) {
+    first_validation_ = first_test_ = options_.trained_before;
+    return;
+  }
   std::vector<int64_t> times;
   scan([&](const TypedEdge& edge) {
     if (IsPredicted(edge)) times.push_back(edge.time);
@@ -220,22 +223,45 @@ Split EdgeSplit::Of(const TypedEdge& edge) const {
   return std::ranges::any_of(Twins(edge), gives_away) ? Split::kNone : split;
 }
 
+// A model of an edge task reads labels from its messages only if none of those lacks one, as a
+// held-out edge would. So it has either labels or held-out edges there, whatever it is run on.
+bool EdgeSplit::shares_history() const {
+  if (!temporal()) return false;
+  if (!predicts_labels()) return options_.trains;
+  return options_.trains ? !mixes_times_ && first_held_out_time_ != kEndOfTime
+                         : options_.trained_before != kTimeless;
+}
+
 bool EdgeSplit::CarriesMessages(const TypedEdge& edge) const {
-  if (predicts_labels() && temporal() && edge.time >= first_held_out_time_) return false;
-  return !IsHeldOut(Assigned(edge)) && !MightGiveAway(edge);
+  const bool held_out = IsHeldOut(Assigned(edge));
+  // Where the split mixes the times, the final embeddings see every training edge.
+  if (edge.time != kTimeless && shares_history()) {
+    return held_out || !mixes_times_ || !MightGiveAway(edge);
+  }
+  if (edge.time != kTimeless && temporal() && predicts_labels()) return !held_out;
+  return !held_out && !MightGiveAway(edge);
 }
 
 EdgeSplitCounts::EdgeSplitCounts(const EdgeSplit& split, const ScanEdges& scan)
     : first_held_out_time(split.first_held_out_time()), mixes_times(split.mixes_times()) {
+  std::vector<bool> trained(split.types().starts.back());
+  const auto is_counted = [&](const TypedEdge& edge) {
+    return split.IsTarget(edge.type) &&
+           (!split.predicts_labels() || (!edge.added && edge.HasLabel()));
+  };
   scan([&](const TypedEdge& edge) {
     const Split own = split.Of(edge);
-    if (!IsHeldOut(own) && split.MightGiveAway(edge)) ++left_out;
-    if (!split.IsTarget(edge.type)) return;
-    if (split.predicts_labels() && (edge.added || !edge.HasLabel())) return;
+    if (!IsHeldOut(own) && split.MightGiveAway(edge) && !split.CarriesMessages(edge)) ++left_out;
+    if (!is_counted(edge)) return;
+    if (own == Split::kTrain) trained[edge.source] = trained[edge.destination] = true;
     ++(own == Split::kTrain        ? train
        : own == Split::kValidation ? validation
        : own == Split::kTest       ? test
                                    : untrained);
+  });
+  scan([&](const TypedEdge& edge) {
+    if (trained[edge.source] && trained[edge.destination]) return;
+    if (is_counted(edge) && IsHeldOut(split.Of(edge))) ++unseen;
   });
 }
 

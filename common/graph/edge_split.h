@@ -32,7 +32,7 @@ struct TypedEdge {
   }
 
   // Whether the user's files put it in the validation or the test split.
-  bool IsHeldOut() const { return split == Split::kValidation || split == Split::kTest; }
+  bool IsHeldOut() const { return cleave::IsHeldOut(split); }
   bool HasLabel() const { return !std::isnan(label); }
 
   int32_t source;
@@ -64,7 +64,10 @@ using ScanEdges = std::function<void(const TakeEdge&)>;
 // An edge task predicts labels, and so splits only the edges that have one. There, two edges
 // between u and v are often two facts, such as two payments, or each one's rating of the other. The
 // rule above then applies only unless the training edges show that such edges have labels of their
-// own. And if the task is temporal, no edge from the first held-out one on carries a message.
+// own.
+//
+// In a temporal job each target sees only earlier edges, so an edge with a time cannot give itself
+// away. It carries messages to later targets, as a rule even if it is held out.
 //
 // Once settled it is immutable, and any number of threads may ask it.
 class EdgeSplit {
@@ -81,8 +84,8 @@ class EdgeSplit {
     bool scores_by_type = false;  // Whether each edge type has its own scores, as in DistMult.
     // The job starts from weights that know the edges before this time, so kByTime cuts after them.
     int64_t trained_before = kTimeless;
-    // For an edge task. It is then `temporal` only if its training edges are the earliest.
-    bool predicts_labels = false;
+    bool predicts_labels = false;  // For an edge task.
+    bool trains = true;            // Otherwise the job only runs those weights.
   };
 
   // `targets` says, by edge type, which are predicted. A target's stored reverse must be one too.
@@ -104,8 +107,10 @@ class EdgeSplit {
   Rule rule() const { return options_.rule; }
   bool temporal() const { return options_.temporal; }
   bool predicts_labels() const { return options_.predicts_labels; }
-  // Whether an edge task was to be temporal, and its files' split is not in the order of time.
+  // Whether the job is temporal, and some training edge is later than a held-out one.
   bool mixes_times() const { return mixes_times_; }
+  // Whether held-out edges are part of later targets' history. Their labels never are.
+  bool shares_history() const;
   // Of the earliest held-out edge if the job is temporal, and otherwise kEndOfTime.
   int64_t first_held_out_time() const { return first_held_out_time_; }
 
@@ -156,6 +161,7 @@ struct EdgeSplitCounts {
   int64_t test = 0;
   int64_t left_out = 0;   // They join a held-out pair, and so carry no messages.
   int64_t untrained = 0;  // Those of them that would have been trained on, and are not.
+  int64_t unseen = 0;     // Held-out edges with an end that no training edge has.
   int64_t first_held_out_time;
   bool mixes_times;
 };

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <vector>
 
+#include "common/graph/edge_columns.h"
 #include "common/graph/keyed_random.h"
 
 namespace cleave {
@@ -17,6 +18,9 @@ struct GraphTypes {
     int32_t to = 0;
     int32_t reverse = -1;   // The type that its edges' reverses would have, if there is one.
     bool mirrored = false;  // Whether those reverses are stored.
+    bool added = false;     // Whether the import made it, as another type's reverse.
+    bool timed = false;
+    bool timed_sources = false;
   };
 
   int vertex_types() const { return static_cast<int>(starts.size()) - 1; }
@@ -36,19 +40,32 @@ struct GraphTypes {
     return static_cast<int32_t>(rank + (end - places.begin()));
   }
 
-  // A negative: uniform among the other vertices of its type. The vertex itself if there are none.
-  int32_t SampleAnother(int32_t vertex, KeyedRandom random, int64_t counter) const {
+  bool ExistsAt(int32_t vertex, int64_t time) const {
+    return times.empty() || times[vertex] <= time;
+  }
+
+  // A negative: uniform among the other vertices of its type that exist at `time`. The vertex
+  // itself if it finds none.
+  int32_t SampleAnother(int32_t vertex, KeyedRandom random, int64_t counter,
+                        int64_t time = kEndOfTime) const {
+    constexpr int kMostAttempts = 256;
     const int type = TypeOf(vertex);
     const int64_t first = RankOf(starts[type]);
     const int64_t others = RankOf(starts[type + 1]) - first - 1;
-    if (others == 0) return vertex;
-    const int64_t rank = first + random.Below(others, counter);
-    return VertexAt(rank < RankOf(vertex) ? rank : rank + 1);
+    for (int attempt = 0; others > 0 && attempt < kMostAttempts; ++attempt) {
+      const int64_t rank = first + random.Below(others, counter);
+      const int32_t other = VertexAt(rank < RankOf(vertex) ? rank : rank + 1);
+      if (ExistsAt(other, time)) return other;
+      random = random.With(attempt);
+    }
+    return vertex;
   }
 
   std::vector<int32_t> starts = {};  // Each vertex type's first id, and then the count of all.
   std::vector<Relation> relations = {};
   std::vector<int32_t> removed = {};  // Ascending.
+  // When each vertex came to exist, or kTimeless. Empty unless the job is temporal and some have.
+  std::vector<int64_t> times = {};
 };
 
 }  // namespace cleave

@@ -33,8 +33,9 @@ GraphTypes TypesOf(const v1::Dataset& dataset) {
   for (int type = 0; const v1::EdgeType& edges : dataset.edge_types()) {
     const int reverse = reverses[type];
     const int own_reverse = edges.from() == edges.to() ? type : -1;
-    types.relations.push_back(
-        {edges.from(), edges.to(), reverse >= 0 ? reverse : own_reverse, reverse >= 0});
+    types.relations.push_back({edges.from(), edges.to(), reverse >= 0 ? reverse : own_reverse,
+                               reverse >= 0, IsAddedReverse(dataset, type, reverse), edges.timed(),
+                               dataset.vertex_types(edges.from()).timed()});
     ++type;
   }
   return types;

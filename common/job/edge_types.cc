@@ -30,6 +30,13 @@ std::vector<int> ReverseTypes(const v1::Dataset& dataset) {
   return reverses;
 }
 
+bool IsAddedReverse(const v1::Dataset& dataset, int type, int reverse) {
+  if (reverse < 0 || reverse == type) return false;
+  const v1::EdgeType& own = dataset.edge_types(type);
+  const v1::EdgeType& other = dataset.edge_types(reverse);
+  return own.name().empty() ? !own.undirected() : own.name() == "rev_" + other.name();
+}
+
 std::vector<int32_t> FanoutsAt(const v1::SamplerConfig& sampler, const v1::Dataset& dataset,
                                int hop) {
   absl::flat_hash_map<std::string_view, int32_t> stated;

@@ -17,6 +17,9 @@ namespace cleave {
 // reverse each other. Unnamed types are matched by their ends.
 std::vector<int> ReverseTypes(const v1::Dataset& dataset);
 
+// Whether `type`, whose stored reverse is `reverse`, is the one of the two that the import added.
+bool IsAddedReverse(const v1::Dataset& dataset, int type, int reverse);
+
 // The fanout of each at `hop`, which counts from the targets outward.
 std::vector<int32_t> FanoutsAt(const v1::SamplerConfig& sampler, const v1::Dataset& dataset,
                                int hop);

@@ -53,6 +53,10 @@ int PartCount(const v1::JobConfig& config) {
   return parallel.mode() == "data" ? 1 : parallel.workers();
 }
 
+SamplerType SamplerOf(const v1::SamplerConfig& sampler) {
+  return sampler.type() == kLatestSampler ? UniformSampler() : SamplerNamed(sampler.type());
+}
+
 std::shared_ptr<const LayerType> LayerTypeOf(const v1::ModelConfig& model) {
   if (model.type() != kCustomLayer) return LayerTypeNamed(model.type());
   const v1::LayerConfig& layer = model.layer();

@@ -11,6 +11,7 @@
 #include "cleave/v1/job.pb.h"
 #include "common/job/tasks.h"
 #include "common/model/model_options.h"
+#include "common/samplers/samplers.h"
 
 namespace cleave {
 
@@ -34,6 +35,9 @@ inline bool PredictsEdgeLabels(const v1::JobConfig& config) {
   return TraitsOf(TaskOf(config)).labels_edges;
 }
 
+// The sampler.type that takes the most recent edges.
+inline constexpr char kLatestSampler[] = "latest";
+
 // Each Python module that the job names, as "PACKAGE.MODULE:NAME".
 std::vector<std::string> ModulesOf(const v1::JobConfig& config);
 
@@ -47,6 +51,9 @@ int64_t MemoryBudget(const v1::JobConfig& config);
 
 // How many parts each replica splits the graph into. The mode "auto" counts as "split".
 int PartCount(const v1::JobConfig& config);
+
+// For "latest", which picks nothing at random, it is the uniform sampler.
+SamplerType SamplerOf(const v1::SamplerConfig& sampler);
 
 std::shared_ptr<const LayerType> LayerTypeOf(const v1::ModelConfig& model);
 LayerRecipe RecipeOf(const v1::LayerConfig& layer);

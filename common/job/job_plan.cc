@@ -4,18 +4,20 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/columns/encoders.h"
+#include "common/graph/edge_ages.h"
 #include "common/graph/limits.h"
 #include "common/job/dataset_view.h"
 #include "common/job/edge_types.h"
 #include "common/job/job_config.h"
 #include "common/job/layout_names.h"
 #include "common/job/outputs.h"
+#include "common/job/time_window.h"
 
 namespace cleave {
 namespace {
 
-// A temporal batch sees only older edges, and an edge task's only the other batches' labels. So an
-// epoch's only batch would see none, and such an epoch is cut into this many steps.
+// A batch's edges carry no messages, and in time its shared candidates see only earlier batches. So
+// an epoch's only batch would see nothing, and such an epoch is cut into this many steps.
 constexpr int64_t kStepsOfLoneBatch = 8;
 
 GraphSize GraphSizeOf(const v1::Dataset& dataset) {
@@ -64,7 +66,8 @@ InputPlan CompileInputs(const v1::JobConfig& config, const v1::Dataset& dataset)
   return inputs;
 }
 
-// Each Compile function that takes `job` reads only members that come before its own.
+// Each Compile function that takes `job` reads only members that come before its own, and whether
+// sampling is temporal.
 
 EdgeInputPlan CompileEdgeInputs(const v1::ModelConfig& config, const JobPlan& job,
                                 const v1::Dataset& dataset) {
@@ -108,6 +111,11 @@ ModelOptions CompileModel(const v1::ModelConfig& config, const JobPlan& job,
       .input_layer = EndLayerOf(config.input_layer(), config.before()),
       .output_layer = EndLayerOf(config.output_layer(), config.after()),
       .edge_width = job.edge_inputs.width()};
+  model.temporal = job.sampling.temporal;
+  if (config.edge_ages()) {
+    model.time_span = std::max(dataset.encoders().time_span(), int64_t{1});
+    model.edge_width += edge_ages::kWidth;
+  }
   if (config.has_module()) model.module = ModuleOf(config);
   if (job.labels_edges()) {
     model.edge_decoder = {job.edge_inputs.features + job.edge_inputs.summaries_width(),
@@ -144,10 +152,12 @@ int64_t TotalFanout(const std::vector<int32_t>& fanouts, const v1::Dataset& data
 SamplingPlan CompileSampling(const v1::SamplerConfig& config, const JobPlan& job,
                              const v1::Dataset& dataset) {
   const SamplerNeeds needs = job.model.Needs();
-  const bool selective =
-      job.trains_links() || needs.relational || needs.edge_weights || !config.by_type().empty();
-  SamplingPlan sampling;
-  sampling.sampler = SamplerNamed(config.type());
+  const bool selective = job.sampling.temporal || job.trains_links() || needs.relational ||
+                         needs.edge_weights || !config.by_type().empty();
+  SamplingPlan sampling = job.sampling;
+  sampling.sampler = SamplerOf(config);
+  sampling.latest = config.type() == kLatestSampler;
+  sampling.window = ParseTimeWindow(config.window()).value_or(0);
   sampling.fanouts.assign(config.fanouts().begin(), config.fanouts().end());
   sampling.total_fanouts.assign(config.fanouts().begin(), config.fanouts().end());
   for (int hop = 0; selective && hop < job.model.layers; ++hop) {
@@ -158,6 +168,7 @@ SamplingPlan CompileSampling(const v1::SamplerConfig& config, const JobPlan& job
       EdgeColumnSet()
           .With<edge_column::Weight>(needs.edge_weights || ReadsWeights(sampling.sampler))
           .With<edge_column::Type>(selective && job.graph.edge_types > 1)
+          .With<edge_column::Time>(sampling.temporal)
           .With<edge_column::Place>(needs.edge_ids);
   return sampling;
 }
@@ -215,6 +226,20 @@ ParallelPlan CompileParallel(const v1::JobConfig& config) {
 
 }  // namespace
 
+bool IsTemporal(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  if (PredictsLinks(config) && IsInference(config)) {
+    // Embeddings are as of the present, when every edge is seen. If the model takes them all and
+    // ignores their ages, it can go a layer at a time.
+    return config.model().edge_ages() || config.sampler().type() == kLatestSampler ||
+           config.sampler().has_window();
+  }
+  if (PredictsLinks(config) || PredictsEdgeLabels(config)) {
+    return CompileLinks(config, dataset).temporal;
+  }
+  const int target = TargetType(config, dataset);
+  return config.sampler().temporal() || (target >= 0 && dataset.vertex_types(target).targets() > 0);
+}
+
 JobPlan CompileJob(const v1::JobConfig& config, const v1::Dataset& dataset) {
   JobPlan job;
   job.purpose = PurposeOf(config);
@@ -222,6 +247,8 @@ JobPlan CompileJob(const v1::JobConfig& config, const v1::Dataset& dataset) {
   job.target_type = TargetType(config, dataset);
   if (PredictsLinks(config) || PredictsEdgeLabels(config))
     job.links = CompileLinks(config, dataset);
+  job.has_target_table = !job.links && dataset.vertex_types(job.target_type).targets() > 0;
+  job.sampling.temporal = IsTemporal(config, dataset);
   job.seed = config.train().seed();
   job.graph = GraphSizeOf(dataset);
   job.inputs = CompileInputs(config, dataset);

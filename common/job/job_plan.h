@@ -74,7 +74,7 @@ struct EdgeInputPlan {
 
 // How neighbourhoods are sampled. Hops count from the targets outward.
 struct SamplingPlan {
-  // Whether the sampler tells a vertex's edges apart, by type, weight or split. Each edge type then
+  // Whether the sampler tells a vertex's edges apart, by type, weight or time. Each edge type then
   // has a fanout of its own.
   bool selective() const { return !fanouts_by_type.empty(); }
 
@@ -83,8 +83,12 @@ struct SamplingPlan {
   std::vector<std::vector<int32_t>> fanouts_by_type;  // By hop, then by edge type; or empty.
   // By hop: the most edges that one vertex samples over all edge types, or kAllNeighbors.
   std::vector<int64_t> total_fanouts;
-  // What a sampler must load, for itself or for the model. A temporal EdgeSplit adds the times.
+  // What a sampler must load, for itself or for the model.
   EdgeColumnSet edge_columns;
+  // These three are as a sampler's TimeOptions.
+  bool temporal = false;
+  bool latest = false;
+  int64_t window = 0;
 };
 
 // The optimiser and its schedule. An inference job has no steps.
@@ -133,6 +137,7 @@ struct JobPlan {
   JobPurpose purpose = JobPurpose::kTraining;
   TaskKind task = TaskKind::kClassification;
   int target_type = -1;           // The type of the vertices to predict; -1 with `links`.
+  bool has_target_table = false;  // Whether results have a row for each of the dataset's targets.
   std::optional<LinkPlan> links;  // Present for link prediction and for edge tasks.
   int64_t seed = 0;
   GraphSize graph;
@@ -147,6 +152,9 @@ struct JobPlan {
   ParallelPlan parallel;
   int64_t memory_budget = 0;  // Bytes for each daemon; 0 if the job states no limit.
 };
+
+// Whether each target sees only the graph as it was at its own time. `config` may be incomplete.
+bool IsTemporal(const v1::JobConfig& config, const v1::Dataset& dataset);
 
 // `config` must be complete, and the pair must pass CheckTargets. For inference, `dataset` has the
 // model's outputs. It takes time in proportion to the dataset's types and columns, and reads no

@@ -34,8 +34,14 @@ std::vector<bool> PredictedEdgeTypes(const v1::LinkConfig& link, const v1::Datas
   return predicted;
 }
 
+LinkLossKind LossOf(const v1::LinkConfig& link) {
+  if (link.loss() == "bpr") return LinkLossKind::kPairwise;
+  const bool softmax = link.loss() == "softmax" || link.negatives() == kAllNegatives;
+  return softmax ? LinkLossKind::kSoftmax : LinkLossKind::kLogistic;
+}
+
 // The target type's stored reverse shares its labels, and so its splits.
-LinkPlan CompileEdgeTask(int target, const v1::Dataset& dataset) {
+LinkPlan CompileEdgeTask(int target, const v1::SamplerConfig& sampler, const v1::Dataset& dataset) {
   LinkPlan plan{.negatives = 0,
                 .predicted_types = std::vector<bool>(dataset.edge_types_size()),
                 .labelled_type = target};
@@ -45,7 +51,8 @@ LinkPlan CompileEdgeTask(int target, const v1::Dataset& dataset) {
   if (const int reverse = ReverseTypes(dataset)[target]; reverse >= 0) {
     plan.predicted_types[reverse] = true;
   }
-  plan.temporal = plan.all_timed = edges.timed();
+  plan.all_timed = edges.timed();
+  plan.temporal = sampler.has_temporal() ? sampler.temporal() : plan.all_timed;
   const v1::SplitCounts& splits = edges.rows().splits();
   const int64_t labelled = edges.rows().labelled();
   if (HeldOutEdges(edges) + splits.train() > 0) {
@@ -69,22 +76,30 @@ EdgeSplit EdgeSplitOf(const LinkPlan& links, bool trains, GraphTypes types,
            .temporal = links.temporal,
            .scores_by_type = trains && links.decoder == LinkDecoder::kDistMult,
            .trained_before = encoders.has_trained_before() ? encoders.trained_before() : kTimeless,
-           .predicts_labels = links.labelled_type >= 0}};
+           .predicts_labels = links.labelled_type >= 0,
+           .trains = trains}};
 }
 
 LinkPlan CompileLinks(const v1::JobConfig& config, const v1::Dataset& dataset) {
-  if (PredictsEdgeLabels(config)) return CompileEdgeTask(TargetEdgeType(config, dataset), dataset);
+  if (PredictsEdgeLabels(config)) {
+    return CompileEdgeTask(TargetEdgeType(config, dataset), config.sampler(), dataset);
+  }
   const v1::LinkConfig& link = config.link();
   LinkPlan plan{
       .decoder = link.decoder() == "distmult" ? LinkDecoder::kDistMult : LinkDecoder::kDot,
+      .loss = LossOf(link),
       .negatives = link.negatives(),
+      .top_count = metric::TopCountOf(config.eval().metric()),
       .max_scored_edges = config.eval().max_edges(),
       .predicted_types = PredictedEdgeTypes(link, dataset),
       .all_timed = true};
   int64_t count = 0;
   int64_t held_out = 0;
-  for (int type = 0; const v1::EdgeType& edges : dataset.edge_types()) {
-    if (!plan.predicted_types[type++]) continue;
+  const std::vector<int> reverses = ReverseTypes(dataset);
+  for (int type = 0; type < dataset.edge_types_size(); ++type) {
+    const v1::EdgeType& edges = dataset.edge_types(type);
+    if (!plan.predicted_types[type]) continue;
+    if (plan.recommends() && IsAddedReverse(dataset, type, reverses[type])) continue;
     count += edges.count();
     held_out += HeldOutEdges(edges);
     plan.all_timed = plan.all_timed && edges.timed();

@@ -15,17 +15,27 @@ namespace cleave {
 // How a pair of embeddings is scored. DistMult has a learned vector for each edge type.
 enum class LinkDecoder : uint8_t { kDot, kDistMult };
 
+// How an edge's score is set against its negatives'. The pairwise loss is BPR.
+enum class LinkLossKind : uint8_t { kLogistic, kSoftmax, kPairwise };
+
 struct LinkPlan {
   // Whether each edge is set against every vertex of its destination's type, under a softmax.
   bool scores_all_vertices() const { return negatives == kAllNegatives; }
+  // Whether the edges of a batch share their negatives, and whether those are only a sample.
+  bool shares_negatives() const { return loss != LinkLossKind::kLogistic; }
+  bool shares_sample() const { return shares_negatives() && !scores_all_vertices(); }
+  // Whether the job is judged by each source's top K. It then works in the files' direction only.
+  bool recommends() const { return top_count > 0; }
 
   LinkDecoder decoder = LinkDecoder::kDot;
-  int negatives = 1;             // Sampled for each edge, or kAllNegatives. 0 in an edge task.
+  LinkLossKind loss = LinkLossKind::kLogistic;
+  int negatives = 1;             // How many are sampled, or kAllNegatives. 0 in an edge task.
+  int top_count = 0;             // The K of the job's metric, if it has one.
   int64_t max_scored_edges = 0;  // Of the validation split, and of the test split.
   // By edge type. A predicted type's stored reverse is predicted too.
   std::vector<bool> predicted_types;
   EdgeSplit::Rule split_rule = EdgeSplit::Rule::kAtRandom;
-  bool temporal = false;   // A batch sees only edges older than its own.
+  bool temporal = false;   // Each edge sees only older ones.
   bool all_timed = false;  // Every predicted type has times.
   // An estimate: a random split varies, and edges that would leak a held-out one are left out.
   int64_t training_edges = 0;

@@ -51,6 +51,8 @@ class LayerType {
 
 // The model.type whose convolution is a PyTorch module.
 inline constexpr char kTorchLayer[] = "torch";
+// The one that only averages neighbours, and has no weights.
+inline constexpr char kLightGcnLayer[] = "lightgcn";
 
 // The values of model.type other than "custom", which is MakeFusedLayerType's.
 std::vector<std::string_view> LayerTypeNames();

@@ -35,6 +35,20 @@ class TorchLayerType final : public LayerType {
   }
 };
 
+class LightGcnLayerType final : public LayerType {
+ public:
+  std::string_view name() const override { return kLightGcnLayer; }
+  LayerSettings settings() const override { return {.edge_weights = true}; }
+  SamplerNeeds needs() const override {
+    return {.degree_normalized = true, .replaces_self_loops = true, .rescales_sample = true};
+  }
+  void DeclareParameters(const ModelOptions& /*model*/, int /*index*/,
+                         ParameterLayout& /*layout*/) const override {}
+  LayerFootprint Footprint(const ModelOptions& model, int index) const override {
+    return {.aggregated_width = static_cast<double>(model.InWidth(index))};
+  }
+};
+
 const std::vector<std::shared_ptr<const LayerType>>& AllLayerTypes() {
   using enum FusedStages::Message;
   using enum FusedStages::Aggregation;
@@ -49,6 +63,7 @@ const std::vector<std::shared_ptr<const LayerType>>& AllLayerTypes() {
       MakeFusedLayerType("rgcn", {.aggregation = kMean, .update = kLinear, .relational = true}),
       MakeFusedLayerType("rgat",
                          {.aggregation = kAttention, .update = kLinear, .relational = true}),
+      std::make_shared<LightGcnLayerType>(),
       std::make_shared<TorchLayerType>(),
   };
   return *types;

@@ -1,5 +1,7 @@
 #include "common/model/model_options.h"
 
+#include "common/graph/edge_ages.h"
+
 namespace cleave {
 namespace {
 
@@ -67,9 +69,13 @@ std::vector<PythonModule> ModelOptions::Modules() const {
 
 SamplerNeeds ModelOptions::Needs() const {
   SamplerNeeds needs = type->needs();
+  // A source's degree at a cut-off is known only to its owner, so in time LightGCN takes a mean.
+  if (temporal && type->name() == kLightGcnLayer) needs = {};
   needs.edge_weights = edge_weights;
   // A PyTorch layer may ask for the edges' types, which are looked up as their features are.
-  needs.edge_ids = edge_width > 0 || (module && source_types.size() > 1);
+  needs.edge_ages = time_span > 0;
+  needs.edge_ids =
+      edge_width > (needs.edge_ages ? edge_ages::kWidth : 0) || (module && source_types.size() > 1);
   needs.input_ids = needs.input_ids || input_layer;
   needs.input_edges_by_source = needs.input_edges_by_source || input_layer;
   return needs;

@@ -107,6 +107,9 @@ struct ModelOptions {
   std::optional<PythonModule> module = {};  // Only for model.type torch.
   int64_t edge_width = 0;                   // The inputs that each edge adds to its message.
   std::optional<EdgeDecoderOptions> edge_decoder = {};
+  bool temporal = false;  // Each target sees the graph as it was at its own time.
+  // If not 0, an edge's last inputs are its age, which is measured against this (edge_ages.h).
+  int64_t time_span = 0;
 };
 
 // The start of the names of the input and the output layer's parameters.

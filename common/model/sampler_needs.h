@@ -27,6 +27,8 @@ struct SamplerNeeds {
   bool input_edges_by_source = false;
   // Each edge comes with its id, by which its columns can be looked up.
   bool edge_ids = false;
+  // Each edge comes with its age. Only in a temporal job.
+  bool edge_ages = false;
   // Dropout is applied to the input rows, so they all come with their vertices' ids.
   bool input_ids = false;
 };

@@ -37,7 +37,7 @@ v1::BatchHeader HeaderOf(const Batch& batch) {
   header.set_sampled_edges(batch.sampled_edges);
   header.set_more(batch.more);
   for (const Fragment& fragment : batch.fragments) Describe(fragment, *header.add_fragments());
-  for (const Fragment* fragment : LinkFragments(batch)) Describe(*fragment, *header.add_links());
+  for (const Fragment* fragment : ExtraFragments(batch)) Describe(*fragment, *header.add_links());
   ForEachArray(batch, [&](const auto& array) { header.add_array_bytes(ByteSize(array)); });
   return header;
 }
@@ -47,7 +47,7 @@ void ApplyHeader(const v1::BatchHeader& header, Batch& batch) {
   int arrays = 0;
   ForEachArray(batch, [&](const auto&) { ++arrays; });
   if (header.fragments_size() != std::ssize(batch.fragments) ||
-      header.links_size() != std::ssize(LinkFragments(batch)) ||
+      header.links_size() != std::ssize(ExtraFragments(batch)) ||
       header.array_bytes_size() != arrays) {
     throw std::runtime_error("the sampler's batch does not fit the model's layers");
   }
@@ -55,7 +55,7 @@ void ApplyHeader(const v1::BatchHeader& header, Batch& batch) {
   batch.sampled_edges = header.sampled_edges();
   batch.more = header.more();
   for (int i = 0; Fragment& fragment : batch.fragments) Apply(header.fragments(i++), fragment);
-  for (int i = 0; Fragment* fragment : LinkFragments(batch)) Apply(header.links(i++), *fragment);
+  for (int i = 0; Fragment* fragment : ExtraFragments(batch)) Apply(header.links(i++), *fragment);
   auto bytes = header.array_bytes().begin();
   ForEachArray(batch, [&]<typename T>(Array<T>& array) { array.Resize(*bytes++ / sizeof(T)); });
 }

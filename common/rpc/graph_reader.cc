@@ -65,6 +65,13 @@ TopologyChunk ChunkIn(const v1::ReadTopologyResponse& response) {
   return chunk;
 }
 
+EdgeColumnSet ScannedColumns(bool with_weights) {
+  return EdgeColumnSet()
+      .With<edge_column::Time>()
+      .With<edge_column::Label>()
+      .With<edge_column::Weight>(with_weights);
+}
+
 // Pairs edges with their destinations, across the chunks of one part. Without `owners`, that is the
 // whole graph.
 class EdgeScanner {
@@ -104,8 +111,9 @@ GraphReader::GraphReader(StoreClient& store, const v1::Dataset& dataset)
     : store_(store), dataset_(dataset), types_(TypesOf(dataset)) {}
 
 void GraphReader::ForEachVertexChunk(
-    int type, const std::function<void(const v1::ReadVerticesResponse&)>& take) {
+    int type, const std::function<void(const v1::ReadVerticesResponse&)>& take, bool with_times) {
   v1::ReadVerticesRequest request;
+  request.set_with_times(with_times);
   *request.mutable_dataset() = dataset_.ref();
   request.set_vertex_type(type);
   store_.Read(&Stub::ReadVertices, request, take);
@@ -164,6 +172,67 @@ GraphTypes GraphReader::ReadTypes() {
   return types;
 }
 
+std::vector<int64_t> GraphReader::ReadVertexTimes() {
+  std::vector<int64_t> times;
+  if (std::ranges::none_of(dataset_.vertex_types(), &v1::VertexType::timed)) return times;
+  const auto append = [&](const v1::ReadVerticesResponse& response) {
+    ThrowIfFailed(AppendBytes(response.times(), times));
+  };
+  for (int type = 0; type < types_.vertex_types(); ++type) {
+    if (dataset_.vertex_types(type).timed()) ForEachVertexChunk(type, append, /*with_times=*/true);
+    times.resize(types_.starts[type + 1], kTimeless);
+  }
+  return times;
+}
+
+int64_t GraphReader::ReadPresent() {
+  int64_t latest = kTimeless;
+  for (const int64_t time : ReadVertexTimes()) latest = std::max(latest, time);
+  if (std::ranges::any_of(dataset_.edge_types(), &v1::EdgeType::timed)) {
+    Edges()([&](const TypedEdge& edge) { latest = std::max(latest, edge.time); });
+  }
+  return CutoffAfter(latest);
+}
+
+TimedTargets GraphReader::ReadTableOfTargets(int type) {
+  v1::ReadTargetsRequest request;
+  *request.mutable_dataset() = dataset_.ref();
+  request.set_vertex_type(type);
+  TimedTargets targets;
+  std::vector<int64_t> vertices;
+  std::vector<int64_t> times;
+  store_.Read(&Stub::ReadTargets, request, [&](const v1::ReadTargetsResponse& response) {
+    ThrowIfFailed(AppendBytes(response.vertices(), vertices));
+    ThrowIfFailed(AppendBytes(response.times(), times));
+    ThrowIfFailed(AppendBytes(response.labels(), targets.labels));
+    ThrowIfFailed(AppendBytes(response.splits(), targets.splits));
+    ThrowIfFailed(AppendBytes(response.values(), targets.values));
+  });
+  for (size_t i = 0; i < vertices.size(); ++i) {
+    targets.vertices.push_back(
+        {CutoffAfter(times.at(i)), static_cast<int32_t>(types_.starts[type] + vertices[i])});
+  }
+  return targets;
+}
+
+TimedTargets GraphReader::ReadTimedTargets(int type) {
+  if (dataset_.vertex_types(type).targets() > 0) return ReadTableOfTargets(type);
+  TimedTargets targets;
+  std::vector<int64_t> times;
+  const auto append = [&](const v1::ReadVerticesResponse& response) {
+    ThrowIfFailed(AppendBytes(response.labels(), targets.labels));
+    ThrowIfFailed(AppendBytes(response.splits(), targets.splits));
+    ThrowIfFailed(AppendBytes(response.times(), times));
+  };
+  ForEachVertexChunk(type, append, /*with_times=*/true);
+  times.resize(targets.labels.size(), kTimeless);
+  const int64_t present = std::ranges::count(times, kTimeless) > 0 ? ReadPresent() : 0;
+  for (int32_t vertex = types_.starts[type]; const int64_t time : times) {
+    targets.vertices.push_back({time == kTimeless ? present : CutoffAfter(time), vertex++});
+  }
+  return targets;
+}
+
 void GraphReader::StreamEdges(const v1::LayoutKey& layout, int part, EdgeColumnSet columns,
                               bool held_out, const TakeTopology& take) {
   std::vector<int64_t> sources;
@@ -207,10 +276,7 @@ void GraphReader::ReadWholeTopology(EdgeColumnSet columns, const TakeTopology& t
 }
 
 ScanEdges GraphReader::Edges(bool with_weights) {
-  const EdgeColumnSet columns = EdgeColumnSet()
-                                    .With<edge_column::Time>()
-                                    .With<edge_column::Label>()
-                                    .With<edge_column::Weight>(with_weights);
+  const EdgeColumnSet columns = ScannedColumns(with_weights);
   return [this, columns](const TakeEdge& take) {
     for (const bool held_out : {false, true}) {
       EdgeScanner scanner(take);
@@ -221,10 +287,10 @@ ScanEdges GraphReader::Edges(bool with_weights) {
 }
 
 void GraphReader::ScanPart(const v1::LayoutKey& layout, int part, const VertexTable& vertices,
-                           bool held_out, const TakeEdge& take) {
+                           bool held_out, const TakeEdge& take, bool with_weights) {
   EdgeScanner scanner(take, vertices.owners, part);
-  StreamEdges(layout, part, EdgeColumnSet().With<edge_column::Time>().With<edge_column::Label>(),
-              held_out, std::bind_front(&EdgeScanner::Take, &scanner));
+  StreamEdges(layout, part, ScannedColumns(with_weights), held_out,
+              std::bind_front(&EdgeScanner::Take, &scanner));
 }
 
 void GraphReader::ReadEdgeFeatures(const v1::LayoutKey& layout, int part, bool held_out,
@@ -260,7 +326,10 @@ std::vector<uint64_t> GraphReader::ReadIdHashes() {
 }
 
 EdgeSplit GraphReader::ReadEdgeSplit(const JobPlan& job) {
-  EdgeSplit split = EdgeSplitOf(job.links.value(), job.trains(), ReadTypes(), dataset_.encoders());
+  GraphTypes types = ReadTypes();
+  if (job.sampling.temporal && job.predicts_links()) types.times = ReadVertexTimes();
+  EdgeSplit split =
+      EdgeSplitOf(job.links.value(), job.trains(), std::move(types), dataset_.encoders());
   // A job without encoders was stored in format 1, and must resume on the split that it began on.
   const bool by_ids = split.rule() != EdgeSplit::Rule::kStored && dataset_.has_encoders();
   split.Settle(Edges(), by_ids ? ReadIdHashes() : std::vector<uint64_t>());

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/graph/edge_split.h"
+#include "common/graph/timed_vertex.h"
 #include "common/job/job_plan.h"
 #include "common/rpc/store_client.h"
 
@@ -27,6 +28,12 @@ class GraphReader {
   std::vector<Split> ReadSplits();
   // The dataset's types, with the list of removed vertices filled in.
   GraphTypes ReadTypes();
+  // As GraphTypes::times.
+  std::vector<int64_t> ReadVertexTimes();
+  // The cut-off that shows every vertex and edge. It scans them all.
+  int64_t ReadPresent();
+  // A vertex without a time is a target at the present.
+  TimedTargets ReadTimedTargets(int type);
 
   // Streams the in-edges of one part's vertices, without the held-out ones, and with those of
   // `columns` that the dataset has.
@@ -39,7 +46,7 @@ class GraphReader {
   // The edges into one part's vertices, by destination, with their types, times and labels. With
   // `held_out` they are the stored validation and test edges, and otherwise the rest.
   void ScanPart(const v1::LayoutKey& layout, int part, const VertexTable& vertices, bool held_out,
-                const TakeEdge& take);
+                const TakeEdge& take, bool with_weights = false);
   // The encoded features of the same edges in the same order, some whole rows at a time.
   void ReadEdgeFeatures(const v1::LayoutKey& layout, int part, bool held_out,
                         const std::function<void(std::span<const float>)>& take);
@@ -59,7 +66,9 @@ class GraphReader {
                    const TakeTopology& take);
   std::vector<uint64_t> ReadIdHashes();
   void ForEachVertexChunk(int type,
-                          const std::function<void(const v1::ReadVerticesResponse&)>& take);
+                          const std::function<void(const v1::ReadVerticesResponse&)>& take,
+                          bool with_times = false);
+  TimedTargets ReadTableOfTargets(int type);
 
   StoreClient& store_;
   const v1::Dataset& dataset_;

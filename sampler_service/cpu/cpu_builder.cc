@@ -236,15 +236,7 @@ class CpuBuilder final : public FragmentBuilder {
     GroupByRelationOnCpu(options, graph_, frontier_, edge_types_, draft_->fragment());
   }
 
-  void Transpose() override {
-    Fragment& fragment = draft_->fragment();
-    const int64_t edges = fragment.sources.size();
-    const int64_t count = fragment.source_count() + 1;
-    TransposeLists(std::span(fragment.offsets.data(), fragment.offsets.size()),
-                   std::span(fragment.sources.data(), edges),
-                   std::span(fragment.out_offsets.Resize(count), count),
-                   fragment.out_edges.Resize(edges), fragment.out_destinations.Resize(edges));
-  }
+  void Transpose() override { TransposeOnHost(draft_->fragment()); }
 
   void Finish() override {
     Batch& batch = *draft_->batch;

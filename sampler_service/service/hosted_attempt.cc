@@ -17,7 +17,8 @@ const v1::Peer& SamplerOfPart(const v1::Assignment& assignment, int part) {
 HostedAttempt::HostedAttempt(const v1::Assignment& assignment, const JobPlan& job,
                              const Processor& processor, GraphPartCache& parts,
                              SamplerMetrics metrics, const std::stop_token& stop)
-    : HostedAttempt(assignment, job, JobSampling(assignment, job, stop), processor, parts, metrics,
+    : HostedAttempt(assignment, job, JobSampling(assignment, job, stop),
+                    processor.WithThreadsUpTo(ThreadsOf(assignment).sampling()), parts, metrics,
                     stop) {}
 
 HostedAttempt::HostedAttempt(const v1::Assignment& assignment, const JobPlan& job,
@@ -30,8 +31,7 @@ HostedAttempt::HostedAttempt(const v1::Assignment& assignment, const JobPlan& jo
       graph_(
           parts.Get(assignment, sampling.Variant(), [&] { return sampling.LoadPart(processor); })),
       exchange_(graph_->parts(), std::bind_front(&HostedAttempt::Send, this)),
-      sampler_(*graph_, exchange_, sampling.Options(), processor,
-               BuildersFor(processor.WithThreadsUpTo(ThreadsOf(assignment).sampling())), stop) {
+      sampler_(*graph_, exchange_, sampling.Options(), processor, BuildersFor(processor), stop) {
   for (int part = 0; part < graph_->parts(); ++part) {
     peers_.push_back(
         v1::SamplerService::NewStub(Connect(SamplerOfPart(assignment, part).address())));
@@ -57,9 +57,10 @@ void HostedAttempt::Receive(const v1::SendFrontierRequest& request) {
   std::vector<int32_t> rows;
   ThrowIfFailed(AppendBytes(request.rows(), rows));
   const int from = request.from_part();
+  // A temporal frontier has cut-offs among its rows, and is checked once it is whole.
   const auto is_own = [this](int32_t row) { return row >= 0 && row < graph_->rows.size(); };
   if (from < 0 || from >= graph_->parts() || from == graph_->part ||
-      !std::ranges::all_of(rows, is_own)) {
+      (!job_.sampling.temporal && !std::ranges::all_of(rows, is_own))) {
     throw std::invalid_argument("a frontier names a part or a row that this sampler does not know");
   }
   exchange_.Receive({static_cast<BatchKind>(request.kind()), request.step(), request.layer()}, from,

@@ -35,6 +35,10 @@ class HostedAttempt final : public BatchSource {
   const Batch& NextChunk(BatchKind kind) override;
   Batch Evaluation(BatchKind kind) override;
   void BuildHalo(std::span<const int32_t> vertices, Batch& batch) override;
+  void BuildAtTimes(std::span<const TimedVertex> targets, bool hides_held_out,
+                    Batch& batch) override {
+    sampler_.BuildAtTimes(targets, hides_held_out, batch);
+  }
 
   // Takes a peer's frontier. Throws std::invalid_argument if the request does not fit this part.
   void Receive(const v1::SendFrontierRequest& request);

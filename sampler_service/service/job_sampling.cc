@@ -5,6 +5,7 @@
 
 #include "common/job/dataset_view.h"
 #include "common/rpc/attempt_calls.h"
+#include "sampler_service/timed/time_order.h"
 
 namespace cleave {
 namespace {
@@ -32,14 +33,15 @@ JobSampling::JobSampling(const v1::Assignment& assignment, const JobPlan& job,
 
 PartOptions JobSampling::OptionsOfPart() const {
   const int parts = assignment_.layout().parts();
-  const EdgeColumnSet columns =
-      job_.sampling.edge_columns.With<edge_column::Time>(split_ && split_->temporal());
+  // Elsewhere the cut-offs alone hide held-out edges from training.
+  const EdgeColumnSet columns = job_.sampling.edge_columns.With<edge_column::StoredSplit>(
+      split_ && split_->shares_history() && split_->mixes_times() && job_.trains());
   PartOptions options{.part = assignment_.rank() % parts,
                       .parts = parts,
                       .needs = job_.model.Needs(),
                       .columns = columns,
                       .chunk_size = assignment_.memory().chunk_size(),
-                      .split = split_ ? &*split_ : nullptr};
+                      .split = split_ && !job_.sampling.temporal ? &*split_ : nullptr};
   for (const v1::EdgeType& edges : dataset_.edge_types()) options.self_loops += edges.self_loops();
   return options;
 }
@@ -56,7 +58,9 @@ GraphPartVariant JobSampling::Variant() const {
           .has_encoders = dataset_.has_encoders(),
           .trained_before = dataset_.encoders().trained_before(),
           .link_config = assignment_.config().link().SerializeAsString(),
-          .labelled_edge_type = job_.links ? job_.links->labelled_type : -1};
+          .labelled_edge_type = job_.links ? job_.links->labelled_type : -1,
+          .temporal = job_.sampling.temporal,
+          .shares_history = split_ && split_->shares_history()};
 }
 
 void JobSampling::RecountDegrees(VertexTable& vertices) {
@@ -66,26 +70,40 @@ void JobSampling::RecountDegrees(VertexTable& vertices) {
   std::ranges::fill(vertices.degrees, 0);
   vertices.weighted_degrees.resize(sums_weights ? vertices.size() : 0);
   graph_.Edges(sums_weights)([&](const TypedEdge& edge) {
-    if (edge.IsHeldOut() || edge.source == edge.destination) return;
-    if (split_ && !split_->CarriesMessages(edge)) return;
+    if (edge.source == edge.destination) return;
+    if (split_ ? !split_->CarriesMessages(edge) : edge.IsHeldOut()) return;
     ++vertices.degrees[edge.destination];
     if (sums_weights) vertices.weighted_degrees[edge.destination] += edge.weight;
   });
 }
 
-GraphPart JobSampling::LoadPart(const Processor& processor) {
+void JobSampling::ReadEdges(const VertexTable& vertices, const PartOptions& options,
+                            const TakeTopology& take) {
   const v1::LayoutKey& layout = assignment_.layout();
+  if (!job_.sampling.temporal) {
+    // An edge task's split holds out only edges with labels.
+    graph_.ReadTopology(layout, options.part,
+                        options.columns.With<edge_column::Label>(job_.labels_edges()), take);
+    return;
+  }
+  const auto scan = [&](bool held_out, const TakeEdge& take_edge) {
+    graph_.ScanPart(layout, options.part, vertices, held_out, take_edge,
+                    options.columns.Has<edge_column::Weight>());
+  };
+  ReadInTimeOrder(scan, vertices, options.part, graph_.ReadVertexTimes(),
+                  split_ ? &*split_ : nullptr, take);
+}
+
+GraphPart JobSampling::LoadPart(const Processor& device) {
+  const Processor processor = job_.sampling.temporal ? Processor() : device;
   PartOptions options = OptionsOfPart();
   if (assignment_.has_memory()) {
     options.budget = DeviceBudget::On(processor, assignment_.memory().topology_bytes());
   }
-  VertexTable vertices = graph_.ReadVertices(layout, job_.target_type);
+  VertexTable vertices = graph_.ReadVertices(assignment_.layout(), job_.target_type);
   RecountDegrees(vertices);
-  // An edge task's split holds out only edges with labels.
-  const EdgeColumnSet read = options.columns.With<edge_column::Label>(job_.labels_edges());
-  GraphPart graph(processor, vertices, options, [&](const TakeTopology& take) {
-    graph_.ReadTopology(layout, options.part, read, take);
-  });
+  GraphPart graph(processor, vertices, options,
+                  [&](const TakeTopology& take) { ReadEdges(vertices, options, take); });
   vertices = {};
   ReleaseFreedMemory();
   return graph;
@@ -111,18 +129,29 @@ SamplerOptions JobSampling::Options() {
           .fanouts_by_type = job_.sampling.fanouts_by_type,
           .predicted_type = job_.graph.vertex_types > 1 ? job_.target_type : -1,
           .learns_inputs = job_.model.learns_inputs,
-          .links = job_.trains_links() ? ReadLinkOptions() : LinkOptions()};
+          .links = job_.trains_links() ? ReadLinkOptions() : LinkOptions(),
+          .time = ReadTimeOptions()};
+}
+
+TimeOptions JobSampling::ReadTimeOptions() {
+  const SamplingPlan& plan = job_.sampling;
+  TimeOptions time{plan.temporal, plan.latest, plan.window};
+  if (plan.temporal && job_.trains() && !job_.links) {
+    time.targets = std::make_shared<TimedTargets>(graph_.ReadTimedTargets(job_.target_type));
+  }
+  return time;
 }
 
 LinkOptions JobSampling::ReadLinkOptions() {
-  const auto training = std::make_shared<TrainingEdges>(*split_, graph_.Edges());
+  const auto training =
+      std::make_shared<TrainingEdges>(*split_, graph_.Edges(), job_.links->recommends());
   // The plan counted its steps from an estimate of the training edges. Batches of the stated size
   // fill those steps only if it was right; otherwise the edges are divided evenly among them.
   const int64_t steps = job_.training.steps_per_epoch;
   const bool whole_batches =
       split_->rule() == EdgeSplit::Rule::kStored &&
       (std::ssize(training->edges) - 1) / job_.training.batch_size + 1 == steps;
-  return {training, job_.links->negatives, whole_batches ? 0 : steps};
+  return {training, job_.links->negatives, whole_batches ? 0 : steps, job_.links->shares_sample()};
 }
 
 }  // namespace cleave

@@ -29,6 +29,8 @@ struct GraphPartVariant {
   int64_t trained_before;
   std::string link_config;
   int labelled_edge_type;
+  bool temporal;
+  bool shares_history;
 };
 
 // Translates an assignment into the sampler's terms, reading what it needs from the store. It is
@@ -39,7 +41,7 @@ class JobSampling {
   JobSampling(const v1::Assignment& assignment, const JobPlan& job, const std::stop_token& stop);
 
   GraphPartVariant Variant() const;
-  GraphPart LoadPart(const Processor& processor);
+  GraphPart LoadPart(const Processor& device);
   SamplerOptions Options();
 
  private:
@@ -47,7 +49,9 @@ class JobSampling {
   // Corrects the store's degrees where they count edges that the job leaves out, and sums their
   // weights if the model needs that.
   void RecountDegrees(VertexTable& vertices);
+  void ReadEdges(const VertexTable& vertices, const PartOptions& options, const TakeTopology& take);
   LinkOptions ReadLinkOptions();
+  TimeOptions ReadTimeOptions();
 
   const v1::Assignment& assignment_;
   const JobPlan& job_;

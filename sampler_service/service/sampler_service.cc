@@ -103,7 +103,7 @@ grpc::Status SamplerService::StreamBatches(grpc::ServerContext* /*context*/,
       if (!writer->Write(message)) throw Aborted("the worker stopped reading");
     };
     const auto kind = static_cast<BatchKind>(request->kind());
-    if (kind == BatchKind::kHalo) {
+    if (kind == BatchKind::kHalo || kind == BatchKind::kAtTimes) {
       StreamHalo(*request, write);
       return;
     }
@@ -142,7 +142,17 @@ void SamplerService::StreamHalo(
   const std::shared_ptr<HostedAttempt> attempt =
       request.has_standby() ? Standby(request.standby()) : Find(request.attempt());
   Batch batch(MakeStream(processor_), attempt->job().model.layers);
-  attempt->BuildHalo(ValuesIn<int32_t>(request.vertices()), batch);
+  const std::span vertices = ValuesIn<int32_t>(request.vertices());
+  if (request.kind() == v1::BATCH_KIND_HALO) {
+    attempt->BuildHalo(vertices, batch);
+  } else {
+    const std::span cutoffs = ValuesIn<int64_t>(request.cutoffs());
+    if (cutoffs.size() != vertices.size())
+      throw std::invalid_argument("a vertex lacks its cut-off");
+    std::vector<TimedVertex> targets(vertices.size());
+    for (size_t i = 0; i < targets.size(); ++i) targets[i] = {cutoffs[i], vertices[i]};
+    attempt->BuildAtTimes(targets, request.hides_held_out(), batch);
+  }
   WriteBatch(batch, write);
 }
 

@@ -30,6 +30,7 @@ struct HostFragment {
         sources(ReadWith(reader, fragment.sources)),
         weights(ReadWith(reader, fragment.weights)),
         edge_ids(ReadWith(reader, fragment.edge_ids)),
+        edge_ages(ReadWith(reader, fragment.edge_ages)),
         out_offsets(ReadWith(reader, fragment.out_offsets)),
         out_edges(ReadWith(reader, fragment.out_edges)),
         out_destinations(ReadWith(reader, fragment.out_destinations)),
@@ -49,6 +50,7 @@ struct HostFragment {
   std::vector<int32_t> sources;
   std::vector<float> weights;
   std::vector<int64_t> edge_ids;
+  std::vector<int32_t> edge_ages;
   std::vector<int64_t> out_offsets;
   std::vector<int64_t> out_edges;
   std::vector<int32_t> out_destinations;
@@ -68,9 +70,10 @@ struct HostBatch {
         more(batch.more),
         input_rows(ReadWith(reader, batch.input_rows)),
         vertex_ids(ReadWith(reader, batch.vertex_ids)),
+        target_numbers(ReadWith(reader, batch.target_numbers)),
         link_answers(ReadWith(reader, batch.links.answers)) {
     for (const Fragment& fragment : batch.fragments) fragments.emplace_back(fragment, reader);
-    for (const Fragment* fragment : LinkFragments(batch)) links.emplace_back(*fragment, reader);
+    for (const Fragment* fragment : ExtraFragments(batch)) links.emplace_back(*fragment, reader);
   }
 
   bool operator==(const HostBatch&) const = default;
@@ -80,6 +83,7 @@ struct HostBatch {
   bool more;
   std::vector<int32_t> input_rows;
   std::vector<int64_t> vertex_ids;
+  std::vector<int32_t> target_numbers;
   std::vector<int32_t> link_answers;
   std::vector<HostFragment> fragments;
   std::vector<HostFragment> links;

@@ -50,7 +50,7 @@ class SamplerGroup {
     for (int part = 0; part < parts; ++part) {
       loading.part = part;
       const Processor& processor = processors[part];
-      graphs_.emplace_back(processor, vertices, loading,
+      graphs_.emplace_back(options.time.temporal ? Processor() : processor, vertices, loading,
                            [&](const TakeTopology& take) { read(part, take); });
       exchanges_.emplace_back(parts, [=, this](const FrontierKey& key, const auto& wanted, auto&) {
         for (int peer = 0; peer < parts; ++peer) {

@@ -34,9 +34,8 @@ class LinkTest : public testing::TestWithParam<std::string> {
     return [this](const TakeEdge& take) { std::ranges::for_each(edges_, take); };
   }
 
-  EdgeSplit SettledSplit(bool temporal) const {
-    EdgeSplit split(types_, targets_,
-                    {.rule = rule_, .temporal = temporal, .scores_by_type = true});
+  EdgeSplit SettledSplit() const {
+    EdgeSplit split(types_, targets_, {.rule = rule_, .scores_by_type = true});
     split.Settle(Scan());
     return split;
   }
@@ -51,15 +50,13 @@ class LinkTest : public testing::TestWithParam<std::string> {
     return vertices;
   }
 
-  SamplerGroup MakeGroup(const VertexTable& vertices, int parts, bool temporal,
-                         const std::string& device) const {
-    const EdgeSplit split = SettledSplit(temporal);
+  SamplerGroup MakeGroup(const VertexTable& vertices, int parts, const std::string& device) const {
+    const EdgeSplit split = SettledSplit();
     SamplerOptions options = options_;
     options.types = types_;
     options.fanouts.resize(options.fanouts_by_type.size());
     options.links.training = std::make_shared<TrainingEdges>(split, Scan());
-    const EdgeColumnSet columns =
-        EdgeColumnSet().With<edge_column::Type>().With<edge_column::Time>(temporal);
+    const EdgeColumnSet columns = EdgeColumnSet().With<edge_column::Type>();
     return {[&](int part, const TakeTopology& take) { Read(vertices, part, take); }, vertices,
             std::vector(parts, TestedProcessor(device, /*threads=*/1)), options,
             PartOptions{.columns = columns, .split = &split}};
@@ -70,15 +67,15 @@ class LinkTest : public testing::TestWithParam<std::string> {
     const VertexTable vertices = LayOut(parts);
     const auto batches = [&](const std::string& device, int held) {
       options_.prefetch.held = held;
-      SamplerGroup group = MakeGroup(vertices, parts, /*temporal=*/false, device);
+      SamplerGroup group = MakeGroup(vertices, parts, device);
       return HeldBatches(group, options_);
     };
     EXPECT_TRUE(batches(GetParam(), /*held=*/2) == batches("cpu", /*held=*/1));
   }
 
-  std::vector<SeenStep> Sample(int parts, bool temporal, const std::string& device = GetParam()) {
+  std::vector<SeenStep> Sample(int parts, const std::string& device = GetParam()) {
     const VertexTable vertices = LayOut(parts);
-    SamplerGroup group = MakeGroup(vertices, parts, temporal, device);
+    SamplerGroup group = MakeGroup(vertices, parts, device);
     std::vector<SeenStep> steps;
     while (std::ssize(steps) < options_.steps) {
       std::vector<std::future<const Batch*>> coming(parts);
@@ -111,7 +108,6 @@ class LinkTest : public testing::TestWithParam<std::string> {
         TopologyChunk chunk{{}, {&source, 1}};
         chunk.columns.Set<edge_column::Weight>({&next->weight, 1});
         chunk.columns.Set<edge_column::Type>({&next->type, 1});
-        chunk.columns.Set<edge_column::Time>({&next->time, 1});
         chunk.columns.Set<edge_column::StoredSplit>({&next->split, 1});
         take(chunk);
       }

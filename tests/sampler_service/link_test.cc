@@ -2,8 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include <cstdio>
-#include <cstdlib>
 #include <map>
 
 #include "tests/sampler_service/link_fixture.h"
@@ -28,7 +26,7 @@ class ShopTest : public LinkTest {
   }
 
   std::multiset<Triple> TrainingTriples() const {
-    const EdgeSplit split = SettledSplit(/*temporal=*/false);
+    const EdgeSplit split = SettledSplit();
     std::multiset<Triple> triples;
     for (const TypedEdge& edge : edges_) {
       if (split.Of(edge) == Split::kTrain)
@@ -46,7 +44,7 @@ TEST_P(ShopTest, ABatchSamplesEveryTrainingEdgeButItsOwnAndTheirReverses) {
   options_.batch_size = 64;
   options_.steps = (std::ssize(training) + 63) / 64;
   std::multiset<Triple> epoch;
-  for (const SeenStep& step : Sample(3, /*temporal=*/false)) {
+  for (const SeenStep& step : Sample(3)) {
     epoch.insert(step.targets.begin(), step.targets.end());
     std::multiset<Triple> allowed = training;
     for (const auto& [source, destination, type] : step.targets) {
@@ -78,7 +76,7 @@ TEST_P(ShopTest, AMirroredTypeHidesBothDirectionsOfATargetUnderBothNames) {
   options_.fanouts_by_type = {{-1, -1}};
   options_.batch_size = 1;
   options_.steps = 10;
-  for (const SeenStep& step : Sample(2, /*temporal=*/false)) {
+  for (const SeenStep& step : Sample(2)) {
     const auto [first, second, target_type] = *step.targets.begin();
     EXPECT_THAT(step.sampled[0].size(), testing::Ge(4));
     for (const auto& [source, destination, type] : step.sampled[0]) {
@@ -96,8 +94,8 @@ TEST_P(ShopTest, FanoutsAreByTypeAndNoLayoutOrBuilderChangesASample) {
   const std::multiset<Triple> training = TrainingTriples();
   for (const SamplerType& sampler : AllSamplers()) {
     options_.sampler = sampler;
-    const std::vector<SeenStep> steps = Sample(3, /*temporal=*/false);
-    EXPECT_EQ(steps, Sample(1, /*temporal=*/false, "cpu"));
+    const std::vector<SeenStep> steps = Sample(3);
+    EXPECT_EQ(steps, Sample(1, "cpu"));
     std::array<std::array<int, 3>, 2> most = {};
     for (const SeenStep& step : steps) {
       for (int hop = 0; hop < 2; ++hop) {
@@ -130,7 +128,7 @@ TEST_P(ShopTest, WithThreeUsersAndFiveItemsEveryNegativeIsAnItem) {
       return types_.IsRemoved(edge.source) || types_.IsRemoved(edge.destination);
     });
     std::set<int32_t> sampled(removed.begin(), removed.end());
-    for (const SeenStep& step : Sample(2, /*temporal=*/false)) {
+    for (const SeenStep& step : Sample(2)) {
       for (const auto& [source, negative, type] : step.negatives) {
         EXPECT_FALSE(types_.IsRemoved(negative));
         sampled.insert(negative);
@@ -169,75 +167,9 @@ TEST_P(ShopTest, HubsWithExclusionsAndWeightlessEdgesMatchTheCpu) {
   }
 }
 
-class TimeTest : public LinkTest {
- protected:
-  void ExpectOnlyThePast(int32_t vertices, int64_t batch_size) {
-    std::vector<int64_t> times(edges_.size());
-    std::ranges::transform(edges_, times.begin(), &TypedEdge::time);
-    std::ranges::sort(times);
-    types_ = {{0, vertices}, {{0, 0, 0, false}}};
-    targets_ = {true};
-    rule_ = EdgeSplit::Rule::kByTime;
-    const int64_t first_held_out = times[times.size() - 2 * (times.size() / 10)];
-    times.erase(std::ranges::lower_bound(times, first_held_out), times.end());
-    options_.fanouts_by_type = {{-1}, {5}};
-    options_.batch_size = batch_size;
-    options_.steps = (std::ssize(times) - 1) / batch_size + 1;
-    const std::vector<SeenStep> steps = Sample(2, /*temporal=*/true);
-
-    std::ranges::stable_sort(edges_, {}, &TypedEdge::time);
-    const auto triples = [&](int64_t begin, int64_t end) {
-      std::multiset<Triple> some;
-      for (int64_t i = begin; i < end; ++i)
-        some.emplace(edges_[i].source, edges_[i].destination, 0);
-      return some;
-    };
-    std::vector<int64_t> order;
-    for (int64_t first = 0; first < std::ssize(times); first += batch_size) {
-      const auto step =
-          std::ranges::find(steps, triples(first, std::min(first + batch_size, std::ssize(times))),
-                            &SeenStep::targets);
-      ASSERT_NE(step, steps.end()) << "no batch has the edges from " << first;
-      order.push_back(step - steps.begin());
-      const std::multiset<Triple> past =
-          triples(0, std::ranges::lower_bound(times, times[first]) - times.begin());
-      for (const std::multiset<Triple>& sampled : step->sampled) {
-        EXPECT_TRUE(std::ranges::includes(past, sampled)) << "in the batch from " << first;
-        EXPECT_EQ(sampled.empty(), past.empty());
-      }
-    }
-    EXPECT_FALSE(std::ranges::is_sorted(order));
-  }
-};
-
-TEST_P(TimeTest, BatchesAreConsecutiveAndSeeOnlyOlderEdges) {
-  std::mt19937 random(2);
-  const auto below = [&](int bound) { return static_cast<int32_t>(random() % bound); };
-  for (int i = 0; i < 900; ++i)
-    edges_.push_back({below(40), below(40), 0, Split::kNone, below(150) - 50});
-  ExpectOnlyThePast(40, 50);
-}
-
-TEST_P(TimeTest, SoAreThoseOfCollegeMsg) {
-  if (std::getenv("CLEAVE_TEST_DATA") == nullptr) {
-    GTEST_SKIP() << "set CLEAVE_TEST_DATA to a folder that holds the dataset collegemsg";
-  }
-  // NOLINTNEXTLINE(bugprone-command-processor): the engine links no reader of gzip.
-  FILE* lines = popen(R"(gzip -dc "$CLEAVE_TEST_DATA/collegemsg/CollegeMsg.txt.gz")", "r");
-  ASSERT_NE(lines, nullptr);
-  for (char line[64]; std::fgets(line, sizeof(line), lines) != nullptr;) {
-    TypedEdge& edge = edges_.emplace_back();
-    std::istringstream(line) >> edge.source >> edge.destination >> edge.time;
-  }
-  pclose(lines);
-  ASSERT_EQ(edges_.size(), 59835);
-  ExpectOnlyThePast(1900, 4096);
-}
-
 const auto kSamplingDevices = testing::Values("cpu", "simulated", "gpu");
 const auto kNames = [](const auto& instance) { return instance.param; };
 INSTANTIATE_TEST_SUITE_P(, ShopTest, kSamplingDevices, kNames);
-INSTANTIATE_TEST_SUITE_P(, TimeTest, kSamplingDevices, kNames);
 
 }  // namespace
 }  // namespace cleave

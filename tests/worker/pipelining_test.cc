@@ -77,7 +77,7 @@ class PipeliningTest : public testing::TestWithParam<std::string> {
     RowStore inputs(worker.device.processor(), vertices, {kFeatures}, {});
     learned.Initialize({}, LearnedRows::Missing::kRandom, inputs);
     Embeddings embeddings(worker.device, learned, inputs, options.optimizer);
-    LinkPrediction task(worker.device, worker.collectives, LinkOptions().negatives,
+    LinkPrediction task(worker.device, worker.collectives, LinkLossOptions(),
                         LinkQueries(split, Scan(), 1), /*reports_ranks=*/false, {});
     return Train(options,
                  {worker.device, worker.collectives, worker.batches, task, inputs, &embeddings},

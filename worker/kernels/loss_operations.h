@@ -106,4 +106,68 @@ struct EdgeLoss {
   float* losses;
 };
 
+// An edge against the negatives that its batch shares. Its own score is query . positive, and its
+// row of `scores` has the negatives'. The loss is a sampled softmax, or if `pairwise`, BPR's mean
+// of -log(sigmoid(own score - a negative's)). A negative that is the edge's destination does not
+// count.
+//
+// It replaces the scores and the positive with their gradients, and starts the query's gradient
+// with the positive's share of it. All are times `scale`.
+struct SharedNegativesLoss {
+  int64_t rows() const { return queries.rows; }
+  int64_t columns() const { return 1; }
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE void Run(const Warp& warp, int64_t edge) const {
+    const float* query = queries[edge];
+    float* positive = positives[edge];
+    const float own =
+        SumOver<float>(warp, 0, queries.columns, [&](int64_t i) { return query[i] * positive[i]; });
+    const LossAndSlope total = pairwise ? Pairwise(warp, edge, own) : Softmax(warp, edge, own);
+    ForEachIn(warp, 0, queries.columns, [&](int64_t i) {
+      queries_gradient[edge][i] = scale * total.slope * positive[i];
+      positive[i] = scale * total.slope * query[i];
+    });
+    Once(warp, [&] { losses[edge] = scale * total.loss; });
+  }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t /*column*/) const { Run(OneLane(), row); }
+
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE LossAndSlope Softmax(const Warp& warp, int64_t edge, float own) const {
+    float* row = scores[edge];
+    const int32_t answer = answers[edge];
+    const float largest =
+        fmaxf(own, LargestOver(warp, 0, scores.columns, [&](int64_t i) { return row[i]; }));
+    const float others = SumOver<float>(warp, 0, scores.columns, [&](int64_t i) {
+      return row[i] = i == answer ? 0 : expf(row[i] - largest);
+    });
+    const float total = others + expf(own - largest);
+    ForEachIn(warp, 0, scores.columns, [&](int64_t i) { row[i] *= scale / total; });
+    return {logf(total) + largest - own, -others / total};
+  }
+
+  template <typename Warp>
+  CLEAVE_HOST_DEVICE LossAndSlope Pairwise(const Warp& warp, int64_t edge, float own) const {
+    float* row = scores[edge];
+    const int32_t answer = answers[edge];
+    const float share = 1 / static_cast<float>(scores.columns);
+    const float loss = SumOver<float>(warp, 0, scores.columns, [&](int64_t i) {
+      const LossAndSlope pair = LossAndSlope::Logistic(row[i] - own, /*positive=*/false);
+      row[i] = i == answer ? 0 : share * pair.slope;
+      return i == answer ? 0 : share * pair.loss;
+    });
+    const float slope = SumOver<float>(warp, 0, scores.columns, [&](int64_t i) { return row[i]; });
+    ForEachIn(warp, 0, scores.columns, [&](int64_t i) { row[i] *= scale; });
+    return {loss, -slope};
+  }
+
+  Matrix queries;
+  Matrix positives;
+  Matrix scores;
+  const int32_t* answers;  // Each edge's destination among the negatives, or -1.
+  bool pairwise;
+  float scale;
+  float* losses;
+  Matrix queries_gradient;
+};
+
 }  // namespace cleave

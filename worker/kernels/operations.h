@@ -39,10 +39,11 @@ struct ElementwiseOperationsWith<std::variant<Optimizers...>> {
       AggregateMax, AggregateMaxBackward, EdgeDot, EdgeSoftmax, EdgeSoftmaxBackward, SumEdgeEnds,
       SumRelationEnds, Fill, Activate, ActivateBackward, AddBias, MultiplyElements,
       LayerNormStatistics, LayerNorm, LayerNormGradientStatistics, LayerNormBackward, CrossEntropy,
-      ValueLoss, EdgeLoss, GradePredictions, CountHigherScores, Gelu, SquareDeviations,
-      BatchNormStatistics, BatchNorm, BatchNormBackward, DynamicScores, DynamicAggregate,
-      DynamicAttentionGradient, DynamicDestinationGradient, DynamicSourceGradient, LookUpEdges,
-      FindEdges, SumSquares, ClipGradient, DenseUpdate<Optimizers>..., SparseUpdate<Optimizers>...>;
+      ValueLoss, EdgeLoss, SharedNegativesLoss, GradePredictions, CountHigherScores, Gelu,
+      SquareDeviations, BatchNormStatistics, BatchNorm, BatchNormBackward, DynamicScores,
+      DynamicAggregate, DynamicAttentionGradient, DynamicDestinationGradient, DynamicSourceGradient,
+      LookUpEdges, FindEdges, SumSquares, ClipGradient, DenseUpdate<Optimizers>...,
+      SparseUpdate<Optimizers>...>;
 };
 
 using ElementwiseOperation = ElementwiseOperationsWith<OptimizerType>::Variant;

@@ -23,7 +23,7 @@ Model::Model(ModelOptions options, Device& device, Collectives& collectives,
              ModelResources resources, const LayerFactory& make_layer)
     : options_(std::move(options)),
       device_(device),
-      edges_(resources.edges),
+      edges_(options_, device, resources.edges),
       shuffle_(device, collectives),
       parameters_(LayoutWith(options_, resources), options_.seed, device.stream()) {
   const auto setup_of = [&](int layer) {
@@ -32,7 +32,6 @@ Model::Model(ModelOptions options, Device& device, Collectives& collectives,
   for (int layer = 0; layer < options_.layers; ++layer) {
     layers_.push_back(make_layer(setup_of(layer)));
     outputs_.emplace_back(device.stream());
-    edge_rows_.emplace_back(device.stream());
     if (!options_.recipe.pre_norm) continue;
     pre_norms_.push_back(MakePreNorm(setup_of(layer)));
     remote_normalized_.emplace_back(device.stream());
@@ -84,14 +83,6 @@ Matrix Model::ThroughOutputLayer(const Batch& batch, Matrix rows, Pass pass, int
   return output_layer_->Forward(rows, pass, MasksOf(options_.layers, batch, pass, step));
 }
 
-EdgeInputs Model::EdgesOf(int layer, const Fragment& fragment) {
-  if (edges_ == nullptr) return {};
-  const int64_t count = fragment.edge_ids.size();
-  int32_t* rows = edge_rows_[layer].Resize(count);
-  device_.Run(LookUpEdges{fragment.edge_ids.data(), count, edges_->first_rows.data(), rows});
-  return {edges_, rows};
-}
-
 // The norm comes before the exchange, so that batch norm counts each vertex once.
 Matrix Model::ForwardPreNorm(int layer, const Fragment& fragment, SourceRows local, Pass pass,
                              const DropoutMasks& masks) {
@@ -106,7 +97,7 @@ Matrix Model::ForwardPreNorm(int layer, const Fragment& fragment, SourceRows loc
   const Matrix both = OutputOf(layer, pass, 2 * count);
   const Matrix sum = both.Rows(0, count);
   const Matrix branch = both.Rows(count, count);
-  layers_[layer]->Forward(fragment, {sources, sources, false, EdgesOf(layer, fragment)}, pass,
+  layers_[layer]->Forward(fragment, {sources, sources, false, edges_.Of(layer, fragment)}, pass,
                           masks, branch);
   device_.RunFused(FusedOperations{GatherRows{SourceRows::Of(in), nullptr, 0, sum},
                                    AddRows{branch, nullptr, sum}});
@@ -115,7 +106,7 @@ Matrix Model::ForwardPreNorm(int layer, const Fragment& fragment, SourceRows loc
 
 Matrix Model::ForwardLayer(int layer, const Batch& batch, Pass pass, int64_t step, int64_t rows) {
   const Fragment& fragment = batch.Of(layer);
-  LayerInput in{hidden_, hidden_, TransformsFirstIn(pass, layer), EdgesOf(layer, fragment)};
+  LayerInput in{hidden_, hidden_, TransformsFirstIn(pass, layer), edges_.Of(layer, fragment)};
   // Transformed messages lie behind the output, where a wider layer has left memory in use.
   const Matrix buffer = OutputOf(layer, pass, rows + (in.transformed ? fragment.local_sources : 0));
   if (in.transformed) {
@@ -138,7 +129,7 @@ Matrix Model::EvaluateLayer(int layer, const Batch& batch, LayerInput in) {
     out = ForwardPreNorm(layer, fragment, in.messages, kPass, masks);
   } else {
     in.messages = WithRemoteRows(fragment, in.messages, kPass, remote_inputs_);
-    in.edges = EdgesOf(layer, fragment);
+    in.edges = edges_.Of(layer, fragment);
     out = OutputOf(layer, kPass, fragment.destinations);
     layers_[layer]->Forward(fragment, in, kPass, masks, out);
   }

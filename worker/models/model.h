@@ -7,6 +7,7 @@
 #include "common/graph/batch.h"
 #include "common/model/model_options.h"
 #include "worker/devices/device.h"
+#include "worker/models/edge_lookup.h"
 #include "worker/models/layer.h"
 #include "worker/models/parameters.h"
 #include "worker/models/row_layers.h"
@@ -79,7 +80,6 @@ class Model {
   // These two return their rows as they are if the model has no such layer.
   SourceRows ThroughInputLayer(const Batch& batch, SourceRows rows, Pass pass, int64_t step);
   Matrix ThroughOutputLayer(const Batch& batch, Matrix rows, Pass pass, int64_t step);
-  EdgeInputs EdgesOf(int layer, const Fragment& fragment);
   bool TransformsFirstIn(Pass pass, int layer) const {
     return pass == Pass::kEvaluation && TransformsFirst(layer);
   }
@@ -90,16 +90,15 @@ class Model {
 
   const ModelOptions options_;
   Device& device_;
-  const EdgeTable* const edges_;
+  EdgeLookup edges_;
   RowShuffle shuffle_;
   Parameters parameters_;
   ParameterBlock relations_;
   std::vector<std::unique_ptr<Layer>> layers_;
   std::unique_ptr<RowLayer> input_layer_, output_layer_;
-  // These three are by layer. The first two are empty without pre-norm.
+  // These two are by layer, and empty without pre-norm.
   std::vector<std::unique_ptr<RowLayer>> pre_norms_;
   std::vector<Array<float>> remote_normalized_;
-  std::vector<Array<int32_t>> edge_rows_;
   // Each layer's output, followed by the remote rows that the next layer receives.
   std::vector<Array<float>> outputs_;
   SourceRows hidden_ = {};

@@ -104,31 +104,64 @@ std::vector<InferenceRecord> GatherRecords(const AttemptContext& attempt, Traine
   return records;
 }
 
-// No edge can be decoded before all embeddings are known, so there is nothing for a later attempt
-// to skip, and the results are stored whole, as training's are.
+// For results whose rows are not vertices. They are stored whole, as training's are, so a later
+// attempt skips nothing.
+class WholeWriter {
+ public:
+  WholeWriter(const AttemptContext& attempt, StoreClient& store, int64_t width)
+      : attempt_(attempt), results_(store, attempt.assignment, attempt.job) {
+    results_.set_width(width);
+    progress_.set_activity("inferring");
+    attempt_.writer.Write(progress_);
+  }
+
+  void Add(std::span<const int64_t> keys, std::span<const float> rows) {
+    CheckFinite(rows);
+    results_.AddPredictions(keys, rows);
+    attempt_.watch.NoteProgress();
+  }
+
+  void NoteVertices(int64_t count) {
+    progress_.mutable_effort()->set_vertices(progress_.effort().vertices() + count);
+    attempt_.metrics.inferred.Increment(static_cast<double>(count));
+    attempt_.watch.NoteProgress();
+    attempt_.writer.Write(progress_);
+  }
+
+  void Finish(TrainedModel& model, const Stopwatch& running) {
+    const auto records = GatherRecords(attempt_, model, progress_.effort().vertices(), running);
+    const bool leads = attempt_.assignment.rank() == 0;
+    results_.Finish(leads ? attempt_.model : "",
+                    leads ? EncodeReport(records, attempt_.assignment, attempt_.job) : "");
+  }
+
+ private:
+  const AttemptContext& attempt_;
+  StoreClient::ResultsWriter results_;
+  v1::TrainResponse progress_;
+};
+
 void InferEdges(const AttemptContext& attempt, TrainedModel& model, StoreClient& store) {
   const Stopwatch running;
   EdgeDecoder decoder(attempt.device, attempt.collectives, *attempt.edges.targets);
-  v1::TrainResponse progress;
-  progress.set_activity("inferring");
-  attempt.writer.Write(progress);
-  v1::Effort& effort = *progress.mutable_effort();
+  WholeWriter results(attempt, store, attempt.job.model.TaskOutputs());
+  if (attempt.job.sampling.temporal) decoder.EmbedInTime(model.inference());
   model.inference().Layerwise(BatchKind::kPrediction, [&](const TargetOutputs& outputs) {
     decoder.Accumulate(outputs.batch, outputs.logits);
-    effort.set_vertices(effort.vertices() + outputs.logits.rows);
-    attempt.metrics.inferred.Increment(outputs.logits.rows);
-    attempt.watch.NoteProgress();
-    attempt.writer.Write(progress);
+    results.NoteVertices(outputs.logits.rows);
   });
-  StoreClient::ResultsWriter results(store, attempt.assignment, attempt.job);
-  decoder.Predict(model.model(), [&](std::span<const int64_t> edges, std::span<const float> rows) {
-    CheckFinite(rows);
-    results.AddPredictions(edges, rows);
+  decoder.Predict(model.model(), std::bind_front(&WholeWriter::Add, &results));
+  results.Finish(model, running);
+}
+
+void InferTargetTable(const AttemptContext& attempt, TrainedModel& model, StoreClient& store) {
+  const Stopwatch running;
+  WholeWriter results(attempt, store, model.row_width());
+  model.inference().Layerwise(BatchKind::kPrediction, [&](const TargetOutputs& outputs) {
+    model.ToHost(outputs, std::bind_front(&WholeWriter::Add, &results));
+    results.NoteVertices(outputs.logits.rows);
   });
-  const auto records = GatherRecords(attempt, model, effort.vertices(), running);
-  const bool leads = attempt.assignment.rank() == 0;
-  results.Finish(leads ? attempt.model : "",
-                 leads ? EncodeReport(records, attempt.assignment, attempt.job) : "");
+  results.Finish(model, running);
 }
 
 void InferVertices(const AttemptContext& attempt, TrainedModel& model, StoreClient& store) {
@@ -145,6 +178,12 @@ void InferVertices(const AttemptContext& attempt, TrainedModel& model, StoreClie
   const Stopwatch running;
   if (next) {
     model.inference().ByHalos(next, take);
+  } else if (const Timeline* timeline = attempt.edges.timeline_or_null()) {
+    const std::vector<bool> finished = store.ReadFinished(assignment);
+    const auto is_left = [&](int32_t number) {
+      return finished.empty() || !finished[timeline->targets[number].vertex];
+    };
+    model.inference().OfTimeline(is_left, take);
   } else {
     model.inference().Layerwise(BatchKind::kPrediction, take);
   }
@@ -159,10 +198,13 @@ void InferVertices(const AttemptContext& attempt, TrainedModel& model, StoreClie
 
 void RunInference(const AttemptContext& attempt) {
   TrainedModel model(attempt.assignment, attempt.job, attempt.model, attempt.device,
-                     attempt.collectives, attempt.part, attempt.batches, attempt.resources());
+                     attempt.collectives, attempt.part, attempt.batches, attempt.resources(),
+                     attempt.edges.timeline_or_null());
   StoreClient store(attempt.assignment.store(), attempt.watch.token());
   if (attempt.job.labels_edges()) {
     InferEdges(attempt, model, store);
+  } else if (attempt.job.has_target_table) {
+    InferTargetTable(attempt, model, store);
   } else {
     InferVertices(attempt, model, store);
   }

@@ -33,7 +33,7 @@ JobTask MakeLinkPrediction(const AttemptContext& attempt) {
   const EdgeSplit split = graph.ReadEdgeSplit(job);
   const ScanEdges scored =
       job.evaluation.epochs_per_validation > 0 ? graph.Edges() : [](const TakeEdge&) {};
-  LinkQueries queries(split, scored, job.links->max_scored_edges);
+  LinkQueries queries(split, scored, job.links->max_scored_edges, job.links->top_count);
   const bool ranks = ReportsRanks(job, queries);
   JobTask made;
   std::array<Metrics, 2> popularity;
@@ -42,9 +42,11 @@ JobTask MakeLinkPrediction(const AttemptContext& attempt) {
     made.edge_splits.emplace(split, graph.Edges());
     popularity = queries.Popularity(split, scored, ranks);
   }
-  made.task =
-      std::make_unique<LinkPrediction>(attempt.device, attempt.collectives, job.links->negatives,
-                                       std::move(queries), ranks, std::move(popularity));
+  made.task = std::make_unique<LinkPrediction>(
+      attempt.device, attempt.collectives,
+      LinkLossOptions{job.links->negatives, job.links->shares_sample(),
+                      job.links->loss == LinkLossKind::kPairwise},
+      std::move(queries), ranks, std::move(popularity));
   return made;
 }
 
@@ -77,8 +79,10 @@ JobTask OverEdges(const AttemptContext& attempt, std::unique_ptr<Task> of_rows) 
 
 JobTask MakeTask(const AttemptContext& attempt) {
   using enum ValuePrediction::Kind;
-  const Labels& labels =
-      attempt.edges.targets ? attempt.edges.targets->labels : attempt.part.labels;
+  const Labels& labels = attempt.edges.targets ? attempt.edges.targets->labels
+                         : attempt.edges.times && attempt.edges.times->labels
+                             ? *attempt.edges.times->labels
+                             : attempt.part.labels;
   switch (attempt.job.task) {
     case TaskKind::kClassification:
       return {MakeClassification(attempt, labels)};

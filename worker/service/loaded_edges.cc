@@ -76,11 +76,16 @@ class EdgesLoader {
   LoadedEdges Load() && {
     if (job_.model.Needs().edge_ids) loaded_.table.emplace(stream_);
     ListEdges(/*held_out=*/false);
-    if (split_) ListEdges(/*held_out=*/true);
+    if (split_ || tables_held_out_) ListEdges(/*held_out=*/true);
     target_features_.resize(targets_.size() * plan_.features);
     if (loaded_.table) FillTable();
+    if (plan_.features > 0 && (split_ || tables_held_out_)) {
+      ReadFeatures(/*held_out=*/true, [&](int64_t first, std::span<const float> features) {
+        if (!tables_held_out_) return;
+        WriteRows(counts_[0] + first, std::ssize(features) / plan_.features, features);
+      });
+    }
     if (!split_) return std::move(loaded_);
-    if (plan_.features > 0) ReadFeatures(/*held_out=*/true, [](int64_t, std::span<const float>) {});
     FillTargets();
     if (job_.trains() && assignment_.rank() == 0) {
       loaded_.split_counts.emplace(*split_, graph_.Edges());
@@ -105,27 +110,38 @@ class EdgesLoader {
   }
 
   void ListEdges(bool held_out) {
-    const bool lists_messages = !held_out && loaded_.table;
-    std::vector<int32_t> first_rows(lists_messages ? vertices_.size() : 0);
-    std::vector<float> types = {0};
+    const bool lists_messages = loaded_.table && (!held_out || tables_held_out_);
     int64_t index = 0;
     graph_.ScanPart(assignment_.layout(), part_, vertices_, held_out, [&](const TypedEdge& edge) {
       if (split_ && edge.type == job_.target() && !edge.added) {
         targets_.push_back({EdgeKey(edge.destination, edge.place, held_out), index, edge});
       }
-      if (++index == std::numeric_limits<int32_t>::max()) {
+      if (++index + counts_[0] == std::numeric_limits<int32_t>::max()) {
         throw std::length_error("a part has 2^31 edges with features; use more workers");
       }
       if (!lists_messages) return;
-      if (edge.place == 0) first_rows[edge.destination] = static_cast<int32_t>(index);
-      if (job_.model.module) types.push_back(static_cast<float>(edge.type));
+      destinations_.push_back(edge.destination);
+      if (job_.model.module) types_.push_back(static_cast<float>(edge.type));
       if (plan_.label_width == 0) return;
-      messages_.push_back({ShowsLabel(edge) ? labels_->AsInput(edge) : kNoLabel, edge.added});
+      const bool shown = ShowsLabel(edge) && !split_->shares_history();
+      messages_.push_back({shown ? labels_->AsInput(edge) : kNoLabel, edge.added});
     });
     counts_[held_out ? 1 : 0] = index;
-    if (!lists_messages) return;
-    loaded_.table->first_rows.Assign(first_rows);
-    if (job_.model.module) loaded_.table->types.Assign(types);
+  }
+
+  // Turns each listed edge's destination into its row of the table, and gives the table its index.
+  void PlaceEdges(EdgeTable& table) {
+    std::vector<int32_t> next_rows(vertices_.size());
+    for (const int32_t destination : destinations_) ++next_rows[destination];
+    std::exclusive_scan(next_rows.begin(), next_rows.end(), next_rows.begin(), 1);
+    table.first_rows.Assign(next_rows);
+    rows_ = std::move(destinations_);
+    for (int32_t& row : rows_) row = next_rows[row]++;
+    table.rows = 1 + std::ssize(rows_);
+    if (!job_.model.module) return;
+    std::vector<float> types(table.rows);
+    for (size_t edge = 0; edge < rows_.size(); ++edge) types[rows_[edge]] = types_[edge];
+    table.types.Assign(types);
   }
 
   // Gives `take` the index of a chunk's first edge and its rows, and keeps the target edges' rows.
@@ -154,7 +170,7 @@ class EdgesLoader {
   void FillTable() {
     constexpr int64_t kRowsAtOnce = 1 << 14;
     EdgeTable& table = *loaded_.table;
-    table.rows = 1 + counts_[0];
+    PlaceEdges(table);
     table.width = plan_.width();
     if (table.width == 0) return;
     const std::vector<float> zeros(table.width);
@@ -166,8 +182,8 @@ class EdgesLoader {
       });
       return;
     }
-    for (int64_t first = 0; first < counts_[0]; first += kRowsAtOnce) {
-      WriteRows(first, std::min(kRowsAtOnce, counts_[0] - first), {});
+    for (int64_t first = 0; first < std::ssize(rows_); first += kRowsAtOnce) {
+      WriteRows(first, std::min(kRowsAtOnce, std::ssize(rows_) - first), {});
     }
   }
 
@@ -185,8 +201,12 @@ class EdgesLoader {
       row[labels_->classifies() ? static_cast<int64_t>(label) : 0] = 1;
       if (!labels_->classifies()) row[1] = label;
     }
-    stream_->CopyIn(loaded_.table->inputs.data() + (1 + first) * width, rows.data(),
-                    rows.size() * sizeof(float));
+    // Consecutive rows take one copy.
+    for (int64_t begin = 0, end = 1; begin < count; begin = end++) {
+      while (end < count && rows_[first + end] == rows_[first + end - 1] + 1) ++end;
+      stream_->CopyIn(loaded_.table->inputs.data() + rows_[first + begin] * width,
+                      &rows[begin * width], (end - begin) * width * sizeof(float));
+    }
   }
 
   void FillTargets() {
@@ -204,6 +224,7 @@ class EdgesLoader {
                   inputs.begin() + out.size() * width);
       out.keys.push_back(targets_[i].key);
       out.sources.push_back(edge.source);
+      if (job_.sampling.temporal) out.times.push_back(edge.time);
       edges.push_back({edge.source, edge.destination, labels_->Of(edge), edge.time});
       out.splits.push_back(std::isnan(edges.back().label) ? Split::kNone : split_->Of(edge));
     }
@@ -249,11 +270,17 @@ class EdgesLoader {
   StoreClient store_;
   GraphReader graph_;
   const VertexTable vertices_;
+  // Whether the edges that are stored as held out may carry messages, and so are in the table.
+  const bool tables_held_out_ = job_.sampling.temporal && job_.links && job_.model.Needs().edge_ids;
   std::optional<EdgeSplit> split_;  // These two are only for an edge task.
   std::optional<EdgeLabels> labels_;
 
   std::array<int64_t, 2> counts_ =
       {};  // Of the edges that are not stored as held out, and that are.
+  // These four are by edge of the table, in the order of arrival.
+  std::vector<int32_t> destinations_;
+  std::vector<int32_t> rows_;
+  std::vector<float> types_;
   std::vector<Message> messages_;
   std::vector<Target> targets_;  // In the order of their arrival.
   std::vector<float> target_features_;
@@ -265,8 +292,12 @@ class EdgesLoader {
 
 LoadedEdges LoadEdges(const v1::Assignment& assignment, const JobPlan& job,
                       const Processor& processor, const std::stop_token& stop) {
-  if (!job.model.Needs().edge_ids && !job.labels_edges()) return {};
-  return EdgesLoader(assignment, job, processor, stop).Load();
+  LoadedEdges loaded;
+  if (job.model.Needs().edge_ids || job.labels_edges()) {
+    loaded = EdgesLoader(assignment, job, processor, stop).Load();
+  }
+  loaded.times = LoadTimeline(assignment, job, processor, stop);
+  return loaded;
 }
 
 }  // namespace cleave

@@ -29,7 +29,8 @@ bool KeepsHotness(const v1::Assignment& assignment) {
 }
 
 bool HasTargetValues(const JobPlan& job) {
-  return job.trains() && !job.links && TraitsOf(job.task).targets == TaskTargets::kValues;
+  return job.trains() && !job.links && !job.sampling.temporal &&
+         TraitsOf(job.task).targets == TaskTargets::kValues;
 }
 
 RowFormat InputFormat(const JobPlan& job) { return {job.model.features, job.inputs.precision}; }

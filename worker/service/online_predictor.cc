@@ -52,7 +52,7 @@ OnlinePredictor::OnlinePredictor(const v1::Assignment& assignment, const JobPlan
       edges_(LoadEdges(assignment, job, processor, stop)),
       modules_(ModulesOf(job, python, processor, alone_, stop)),
       model_(assignment, job, weights, *device_, alone_, *part_, *batches_,
-             {edges_.table_or_null(), modules_.get()}) {}
+             {edges_.table_or_null(), modules_.get()}, edges_.timeline_or_null()) {}
 
 void OnlinePredictor::Predict(const v1::Assignment& assignment, const JobPlan& job,
                               std::span<const int32_t> vertices, std::string& rows,

@@ -71,6 +71,20 @@ class RemoteSampler final : public BatchSource {
     BatchReader(*stub_, assignment_, BatchKind::kHalo, stop_, std::move(request)).Read(batch);
   }
 
+  void BuildAtTimes(std::span<const TimedVertex> targets, bool hides_held_out,
+                    Batch& batch) override {
+    std::vector<int32_t> vertices(targets.size());
+    std::vector<int64_t> cutoffs(targets.size());
+    std::ranges::transform(targets, vertices.begin(), &TimedVertex::vertex);
+    std::ranges::transform(targets, cutoffs.begin(), &TimedVertex::cutoff);
+    v1::StreamBatchesRequest request;
+    request.set_vertices(AsBytes(vertices));
+    request.set_cutoffs(AsBytes(cutoffs));
+    request.set_hides_held_out(hides_held_out);
+    if (hosting_ == Hosting::kStandby) *request.mutable_standby() = assignment_;
+    BatchReader(*stub_, assignment_, BatchKind::kAtTimes, stop_, std::move(request)).Read(batch);
+  }
+
   Batch Evaluation(BatchKind kind) override {
     Batch batch(MakeStream(processor_), layers_);
     BatchReader(*stub_, assignment_, kind, stop_).Read(batch);

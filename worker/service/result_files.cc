@@ -129,6 +129,9 @@ std::string EncodeReport(const TrainingResult& result, const v1::Assignment& ass
                              {"val", edge_splits->validation},
                              {"test", edge_splits->test},
                              {"left_out", edge_splits->left_out}};
+    if (const int64_t held_out = edge_splits->validation + edge_splits->test; held_out > 0) {
+      report["edge_splits"]["unseen_share"] = static_cast<double>(edge_splits->unseen) / held_out;
+    }
   }
   return report.dump(1) + "\n";
 }

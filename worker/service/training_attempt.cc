@@ -52,10 +52,10 @@ void RunTraining(const AttemptContext& attempt, std::optional<Checkpoint> start)
   const v1::Assignment annotated =
       edge_splits ? WithEdgeSplits(attempt.assignment, attempt.job.links->split_rule, *edge_splits)
                   : attempt.assignment;
-  const WorkerContext worker{attempt.device,     attempt.collectives,
-                             attempt.batches,    *task,
-                             part.features,      embeddings ? &*embeddings : nullptr,
-                             attempt.resources()};
+  const WorkerContext worker{attempt.device,      attempt.collectives,
+                             attempt.batches,     *task,
+                             part.features,       embeddings ? &*embeddings : nullptr,
+                             attempt.resources(), attempt.edges.timeline_or_null()};
   AttemptObserver observer(annotated, attempt);
   observer.Finish(Train(options, worker, observer, std::move(start)), edge_splits);
 }

@@ -92,7 +92,8 @@ v1::Assignment WithEdgeSplits(v1::Assignment assignment, EdgeSplit::Rule rule,
                         counts.train / percent, counts.validation / percent, counts.test / percent,
                         rule == EdgeSplit::Rule::kByTime ? "by time" : "at random"));
   }
-  if (counts.first_held_out_time != kEndOfTime && assignment.dataset().has_encoders()) {
+  if (counts.first_held_out_time != kEndOfTime && !counts.mixes_times &&
+      assignment.dataset().has_encoders()) {
     v1::Encoders& encoders = *assignment.mutable_dataset()->mutable_encoders();
     if (encoders.has_trained_before() && counts.first_held_out_time < encoders.trained_before()) {
       assignment.add_warnings(
@@ -104,8 +105,9 @@ v1::Assignment WithEdgeSplits(v1::Assignment assignment, EdgeSplit::Rule rule,
   }
   if (counts.mixes_times) {
     assignment.add_warnings(
-        "Some training edges are later than held-out ones, so the scores do not say how well the "
-        "model predicts the future. Without the column 'split', edges are split by time.");
+        "Some training edges are later than held-out ones. No edge sees a later one, but the "
+        "weights have learned from them, so the scores may be too good for a forecast. Without the "
+        "column 'split', edges are split by time.");
   }
   if (counts.left_out > 0) {
     assignment.add_warnings(absl::StrCat(

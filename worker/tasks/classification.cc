@@ -72,7 +72,7 @@ Matrix Classification::Loss(Model& model, const Batch& batch, Matrix logits) {
   const Matrix losses = Shape(losses_, logits.rows, 1);
   const Matrix gradient = Shape(gradient_, logits.rows, logits.columns);
   device_.RunFused(
-      FusedOperations{CrossEntropy{logits, labels_.classes.data(), batch.input_rows.data(),
+      FusedOperations{CrossEntropy{logits, labels_.classes.data(), batch.label_rows().data(),
                                    LossScale(batch), losses.data, gradient, weights_.data()},
                       SumRows{losses, model.parameters().Loss()}});
   return gradient;
@@ -83,7 +83,7 @@ void Classification::Accumulate(const Batch& batch, Matrix logits) {
   for (int64_t first = 0; first < logits.rows; first += kRowsAtOnce) {
     const Matrix rows = logits.Rows(first, std::min(kRowsAtOnce, logits.rows - first));
     device_.Run(GradePredictions{rows, labels_.classes.data(), labels_.splits.data(),
-                                 batch.input_rows.data() + first, outcomes_.Resize(rows.rows)});
+                                 batch.label_rows().data() + first, outcomes_.Resize(rows.rows)});
     for (const auto [split, finite, label, predicted, margin] : outcomes_.ToHost()) {
       if (!finite) ++not_finite_;
       if (!finite || (split != Split::kValidation && split != Split::kTest)) continue;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "common/graph/limits.h"
+#include "worker/inference.h"
 
 namespace cleave {
 
@@ -76,75 +77,96 @@ Matrix EdgeDecoder::Backward(Model& model, const LinkTargets& links, Matrix grad
   return model.ReturnRemoteGradients(links.anchors, total);
 }
 
-void EdgeDecoder::Accumulate(const Batch& batch, Matrix embeddings) {
-  const size_t earlier = embeddings_.size();
-  const size_t added = embeddings.rows * embeddings.columns;
-  embeddings_.resize(earlier + added);
-  device_.stream()->CopyOut(embeddings_.data() + earlier, embeddings.data, added * sizeof(float));
-  for (const int64_t vertex : batch.vertex_ids.ToHost(0, embeddings.rows)) {
-    places_.emplace_back(vertex, places_.size());
+void EdgeDecoder::Evaluate(Model& model, bool only_validation, const TakeOutputs& take) {
+  std::vector<int32_t> rows;
+  for (int32_t row = 0; row < edges_.size(); ++row) {
+    if (!only_validation || edges_.splits[row] == Split::kValidation) rows.push_back(row);
+  }
+  if (inference_ != nullptr) {
+    EvaluateInTime(model, std::move(rows), take);
+  } else {
+    EvaluateAccumulated(model, std::move(rows), take);
   }
 }
 
-const float* EdgeDecoder::EmbeddingOf(int32_t vertex) const {
-  const auto place = std::ranges::lower_bound(places_, std::pair(vertex, 0));
-  const bool found = place != places_.end() && place->first == vertex;
-  return found ? &embeddings_[place->second * width_] : nullptr;
-}
-
-std::vector<float> EdgeDecoder::GatherEmbeddings(int32_t begin, int32_t end) {
-  std::vector<int32_t> own_rows;
-  std::vector<float> own_values;
-  for (auto place = std::ranges::lower_bound(places_, std::pair(begin, 0));
-       place != places_.end() && place->first < end; ++place) {
-    own_rows.push_back(place->first - begin);
-    const float* values = &embeddings_[place->second * width_];
-    own_values.insert(own_values.end(), values, values + width_);
-  }
-  return collectives_.AllGatherRows(end - begin, width_, own_rows, own_values);
+void EdgeDecoder::DecodeTile(Model& model, std::span<const int32_t> rows,
+                             std::span<const float> ends, const TakeOutputs& take) {
+  const int64_t count = std::ssize(rows);
+  std::vector<int32_t> lists(2 * count);
+  std::iota(lists.begin(), lists.end(), 0);
+  lists.insert(lists.end(), rows.begin(), rows.end());
+  ends_.Assign(ends);
+  lists_.Assign(lists);
+  const int32_t* first = lists_.data();
+  take(rows, Decode(model, SourceRows::Of(Shape(ends_, 2 * count, model.options().classes)), first,
+                    first + count, first + 2 * count, count));
 }
 
 // The sources' embeddings pass by every worker, a block at a time, so none holds them all.
-void EdgeDecoder::Evaluate(Model& model, bool only_validation, const TakeOutputs& take) {
+void EdgeDecoder::EvaluateAccumulated(Model& model, std::vector<int32_t> rows,
+                                      const TakeOutputs& take) {
   constexpr int64_t kFloatsPerBlock = int64_t{1} << 20;
-  width_ = model.options().classes;
-  std::ranges::sort(places_);
-  std::vector<int32_t> rows;
-  for (int32_t row = 0; row < edges_.size(); ++row) {
-    if (only_validation && edges_.splits[row] != Split::kValidation) continue;
-    if (EmbeddingOf(edges_.DestinationOf(row)) != nullptr) rows.push_back(row);
-  }
+  const int64_t width = model.options().classes;
+  embeddings_.Sort();
+  std::erase_if(rows,
+                [&](int32_t row) { return embeddings_.Of(edges_.DestinationOf(row)) == nullptr; });
   const auto source_of = [&](int32_t row) { return edges_.sources[row]; };
   std::ranges::stable_sort(rows, {}, source_of);
 
   std::span<const int32_t> left = rows;
   for (int32_t begin = 0, end = 0; begin < edges_.vertices; begin = end) {
     end = static_cast<int32_t>(
-        std::min<int64_t>(edges_.vertices, begin + kFloatsPerBlock / width_ + 1));
-    const std::vector<float> block = GatherEmbeddings(begin, end);
+        std::min<int64_t>(edges_.vertices, begin + kFloatsPerBlock / width + 1));
+    std::vector<int32_t> sources(end - begin);
+    std::iota(sources.begin(), sources.end(), begin);
+    const std::vector<float> block = embeddings_.Gather(sources, width, collectives_);
     while (const int64_t count =
                std::min(kEdgesDecodedAtOnce,
                         std::ranges::lower_bound(left, end, {}, source_of) - left.begin())) {
       const std::span tile = left.first(count);
       left = left.subspan(count);
-      std::vector<float> ends(2 * count * width_);
-      std::vector<int32_t> lists(2 * count);
-      std::iota(lists.begin(), lists.end(), 0);
+      std::vector<float> ends(2 * count * width);
       for (int64_t i = 0; i < count; ++i) {
-        std::copy_n(&block[(source_of(tile[i]) - begin) * width_], width_, &ends[i * width_]);
-        std::copy_n(EmbeddingOf(edges_.DestinationOf(tile[i])), width_,
-                    &ends[(count + i) * width_]);
+        std::copy_n(&block[(source_of(tile[i]) - begin) * width], width, &ends[i * width]);
+        std::copy_n(embeddings_.Of(edges_.DestinationOf(tile[i])), width,
+                    &ends[(count + i) * width]);
       }
-      lists.insert(lists.end(), tile.begin(), tile.end());
-      ends_.Assign(ends);
-      lists_.Assign(lists);
-      const int32_t* first = lists_.data();
-      take(tile, Decode(model, SourceRows::Of(Shape(ends_, 2 * count, width_)), first,
-                        first + count, first + 2 * count, count));
+      DecodeTile(model, tile, ends, take);
     }
   }
-  embeddings_.clear();
-  places_.clear();
+  embeddings_.Clear();
+}
+
+// In each round every worker names the ends of its next edges, and all compute them together.
+void EdgeDecoder::EvaluateInTime(Model& model, std::vector<int32_t> rows, const TakeOutputs& take) {
+  const ProcessGroupOptions& group = collectives_.options();
+  const int64_t width = model.options().classes;
+  const int64_t most = kEdgesDecodedAtOnce / group.workers + 1;
+  std::ranges::stable_sort(rows, {}, [&](int32_t row) { return edges_.times[row]; });
+  const size_t replicas = group.workers / group.parts;
+  const size_t replica = group.rank / group.parts;
+  const size_t first = rows.size() * replica / replicas;
+  auto left = std::span(rows).subspan(first, rows.size() * (replica + 1) / replicas - first);
+  while (true) {
+    const std::span tile = left.first(std::min(most, std::ssize(left)));
+    left = left.subspan(tile.size());
+    std::vector<std::array<int64_t, 3>> own;  // A cut-off, a vertex, and who asks for it.
+    for (const int32_t row : tile)
+      own.push_back({edges_.times[row], edges_.sources[row], group.rank});
+    for (const int32_t row : tile) {
+      own.push_back({edges_.times[row], edges_.DestinationOf(row), group.rank});
+    }
+    std::vector<TimedVertex> wanted;
+    int64_t earlier = 0;
+    for (const auto [cutoff, vertex, rank] : collectives_.AllGather(own)) {
+      wanted.push_back({cutoff, static_cast<int32_t>(vertex)});
+      earlier += rank < group.rank ? 1 : 0;
+    }
+    if (wanted.empty()) return;
+    const std::vector<float> all = inference_->GatherAtTimes(wanted);
+    if (tile.empty()) continue;
+    DecodeTile(model, tile, std::span(all).subspan(earlier * width, own.size() * width), take);
+  }
 }
 
 void EdgeDecoder::Predict(Model& model, const TakeRows& take, const TakeOutputs& also) {

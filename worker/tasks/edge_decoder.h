@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "worker/tasks/held_embeddings.h"
 #include "worker/tasks/target_edges.h"
 #include "worker/tasks/task.h"
 
@@ -34,7 +35,11 @@ class EdgeDecoder {
 
   // An evaluation must accumulate every vertex's embedding on exactly one worker. That worker then
   // decodes the vertex's in-edges: all of them, or just those of the validation split.
-  void Accumulate(const Batch& batch, Matrix embeddings);
+  void Accumulate(const Batch& batch, Matrix embeddings) {
+    embeddings_.Add(batch, embeddings, *device_.stream());
+  }
+  // In place of that, for a temporal job: each edge's ends are computed as they were before it.
+  void EmbedInTime(Inference& inference) { inference_ = &inference; }
   void Evaluate(Model& model, bool only_validation, const TakeOutputs& take);
   // Evaluates all, and hands them over by key and in the targets' units. `also` may be null.
   void Predict(Model& model, const TakeRows& take, const TakeOutputs& also = nullptr);
@@ -43,16 +48,18 @@ class EdgeDecoder {
   // `sources` and `destinations` are lists of rows of `ends`.
   Matrix Decode(Model& model, SourceRows ends, const int32_t* sources, const int32_t* destinations,
                 const int32_t* rows, int64_t count);
-  // The embeddings of the vertices from `begin` up to `end`, whoever has them.
-  std::vector<float> GatherEmbeddings(int32_t begin, int32_t end);
-  // Null unless this worker has it.
-  const float* EmbeddingOf(int32_t vertex) const;
+  void EvaluateAccumulated(Model& model, std::vector<int32_t> rows, const TakeOutputs& take);
+  void EvaluateInTime(Model& model, std::vector<int32_t> rows, const TakeOutputs& take);
+  // `ends` has the embeddings of the rows' sources, and then of their destinations.
+  void DecodeTile(Model& model, std::span<const int32_t> rows, std::span<const float> ends,
+                  const TakeOutputs& take);
 
   Device& device_;
   Collectives& collectives_;
   const TargetEdges& edges_;
   std::unique_ptr<RowLayer> hidden_layer_, output_layer_;  // Made at the first use.
   ParameterBlock skip_;
+  Inference* inference_ = nullptr;  // Null unless the job is temporal.
 
   Matrix in_, hidden_;  // Of the latest pass.
   Array<float> remote_{device_.stream()};
@@ -63,9 +70,7 @@ class EdgeDecoder {
   Array<float> scattered_{device_.stream()};
 
   // Of the evaluation at hand.
-  int64_t width_ = 0;
-  std::vector<float> embeddings_;
-  std::vector<std::pair<int32_t, int32_t>> places_;  // A vertex, and its row among those.
+  HeldEmbeddings embeddings_;
   Array<float> ends_{device_.stream()};
   Array<int32_t> lists_{device_.stream()};
 };

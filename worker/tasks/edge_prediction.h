@@ -32,6 +32,10 @@ class EdgePrediction final : public Task {
   void Accumulate(const Batch& batch, Matrix embeddings) override {
     decoder_.Accumulate(batch, embeddings);
   }
+  bool EmbedsInTime(Inference& inference) override {
+    decoder_.EmbedInTime(inference);
+    return true;
+  }
   void PredictEdges(Model& model, const TakeRows& take) override {
     decoder_.Predict(model, take, Grader());
   }

@@ -19,18 +19,15 @@ int64_t FoldOf(const LabelledEdge& edge) {
 // For each vertex and direction, a count of edges and the sums of their labels.
 class LabelSums {
  public:
-  LabelSums(std::span<const LabelledEdge> training, const LabelSummaryOptions& options)
+  explicit LabelSums(const LabelSummaryOptions& options)
       : classes_(options.classes),
         width_(1 + std::max<int64_t>(classes_, 1)),
         sums_(int64_t{options.vertices} * 2 * width_),
-        prior_(width_) {
-    // A class that no edge has still needs a logarithm.
-    if (classes_ > 0) std::ranges::fill(prior_, 1);
-    for (const LabelledEdge& edge : training) AddTo(prior_.data(), edge, 1);
-    const double count = std::max(prior_[0], 1.0);
-    for (double& sum : prior_) sum /= count;
-  }
+        // A class that no edge has still needs a logarithm.
+        totals_(width_, classes_ > 0 ? 1 : 0) {}
 
+  // Counts it towards the whole graph's mean.
+  void AddToTotals(const LabelledEdge& edge) { AddTo(totals_.data(), edge, 1); }
   void Add(const LabelledEdge& edge, double sign) {
     AddTo(&sums_[Start(edge.source, kOut)], edge, sign);
     AddTo(&sums_[Start(edge.destination, kIn)], edge, sign);
@@ -45,8 +42,9 @@ class LabelSums {
         const double* own = &sums_[Start(vertex, direction)];
         *out++ = static_cast<float>(kCountScale * std::log1p(own[0]));
         for (int64_t i = 1; i < width_; ++i) {
-          const double mean = (own[i] + kPriorEdges * prior_[i]) / (own[0] + kPriorEdges);
-          *out++ = static_cast<float>(classes_ > 0 ? std::log(mean / prior_[i]) : mean - prior_[i]);
+          const double prior = totals_[i] / std::max(totals_[0], 1.0);
+          const double mean = (own[i] + kPriorEdges * prior) / (own[0] + kPriorEdges);
+          *out++ = static_cast<float>(classes_ > 0 ? std::log(mean / prior) : mean - prior);
         }
       }
     }
@@ -70,14 +68,14 @@ class LabelSums {
   const int64_t classes_;
   const int64_t width_;
   std::vector<double> sums_;
-  std::vector<double> prior_;
+  std::vector<double> totals_;
 };
 
 }  // namespace
 
 void SummarizeLabels(std::vector<LabelledEdge> training, std::span<const LabelledEdge> wanted,
                      const LabelSummaryOptions& options, Matrix out) {
-  LabelSums sums(training, options);
+  LabelSums sums(options);
   // Edges are taken in groups: by time, or else by fold, which then stands in for the time.
   std::vector<std::pair<int64_t, int64_t>> order;
   for (int64_t row = 0; const LabelledEdge& edge : wanted) {
@@ -87,6 +85,7 @@ void SummarizeLabels(std::vector<LabelledEdge> training, std::span<const Labelle
   if (!options.temporal) {
     for (LabelledEdge& edge : training) {
       edge.time = FoldOf(edge);
+      sums.AddToTotals(edge);
       sums.Add(edge, 1);
     }
   }
@@ -106,7 +105,10 @@ void SummarizeLabels(std::vector<LabelledEdge> training, std::span<const Labelle
       for (auto edge = first; edge != end; ++edge) sums.Add(*edge, -1);
     }
     describe_up_to(first->time);
-    for (auto edge = first; edge != end; ++edge) sums.Add(*edge, 1);
+    for (auto edge = first; edge != end; ++edge) {
+      sums.Add(*edge, 1);
+      if (options.temporal) sums.AddToTotals(*edge);
+    }
   }
   describe_up_to(kEndOfTime);
 }

@@ -14,7 +14,7 @@ struct Labels {
       : classes(MakeStream(processor), vertices.ByRow(vertices.labels, part)),
         splits(MakeStream(processor), vertices.ByRow(vertices.splits, part)),
         values(MakeStream(processor)) {}
-  // For an edge task, whose rows are its target edges.
+  // For an edge task or a temporal one, whose rows are its targets.
   explicit Labels(const std::shared_ptr<Stream>& stream)
       : classes(stream), splits(stream), values(stream) {}
 

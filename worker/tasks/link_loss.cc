@@ -28,10 +28,10 @@ Matrix LinkLoss::Add(Model& model, const Batch& batch, Matrix embeddings) {
                                    links.relations.sources.data(), 0, relations},
                         MultiplyElements{anchors, relations, terms.queries}});
   }
-  if (negatives_ == kAllNegatives) {
-    AgainstAll(terms);
+  if (options_.shares_negatives()) {
+    AgainstShared(terms);
   } else {
-    AgainstSampled(terms);
+    AgainstOwn(terms);
   }
   device_.Run(SumRows{terms.losses, parameters.Loss()});
   if (typed) {
@@ -44,9 +44,9 @@ Matrix LinkLoss::Add(Model& model, const Batch& batch, Matrix embeddings) {
   return model.ReturnRemoteGradients(links.anchors, terms.rows_gradient);
 }
 
-void LinkLoss::AgainstSampled(const Terms& terms) {
+void LinkLoss::AgainstOwn(const Terms& terms) {
   const Edges edges = Edges::Of(terms.links.candidates);
-  const Matrix scores = Shape(scores_, terms.queries.rows, 1 + negatives_);
+  const Matrix scores = Shape(scores_, terms.queries.rows, 1 + options_.negatives);
   const EdgeWeights slopes{scores.data};
   device_.RunFused(FusedOperations{
       EdgeDot{edges, terms.rows, terms.queries, {scores.data, scores_.size(), 1, 1}},
@@ -55,13 +55,15 @@ void LinkLoss::AgainstSampled(const Terms& terms) {
   device_.Run(AggregateBackward{edges, slopes, terms.queries, terms.rows_gradient});
 }
 
-void LinkLoss::AgainstAll(const Terms& terms) {
+void LinkLoss::AgainstShared(const Terms& terms) {
   const Fragment& anchors = terms.links.anchors;
   const Fragment& lists = terms.links.candidates;
   const Matrix all = Shape(candidates_, lists.destinations, terms.rows.width);
   const Matrix all_gradient = Shape(candidates_gradient_, all.rows, all.columns);
   device_.Run(GatherRows{terms.rows, lists.sources.data(), 0, all});
   device_.Run(Fill{0, all_gradient});
+  const Matrix positives = Shape(positives_, terms.links.positives.destinations, all.columns);
+  device_.Run(GatherRows{terms.rows, terms.links.positives.sources.data(), 0, positives});
   for (size_t type = 0; type + 1 < anchors.run_starts.size(); ++type) {
     const Matrix candidates = all.Rows(lists.run_starts[type], lists.RunSize(type));
     const int64_t end = anchors.run_starts[type + 1];
@@ -69,17 +71,24 @@ void LinkLoss::AgainstAll(const Terms& terms) {
     for (int64_t first = anchors.run_starts[type]; first < end; first += most) {
       const Matrix queries = terms.queries.Rows(first, std::min(most, end - first));
       const Matrix scores = Shape(scores_, queries.rows, candidates.rows);
+      const Matrix gradient = terms.queries_gradient.Rows(first, queries.rows);
+      const int32_t* answers = terms.links.answers.data() + first;
+      const ElementwiseOperation loss =
+          options_.shares_sample
+              ? ElementwiseOperation(SharedNegativesLoss{
+                    queries, positives.Rows(first, queries.rows), scores, answers,
+                    options_.pairwise, terms.scale, terms.losses[first], gradient})
+              : CrossEntropy{scores, answers, nullptr, terms.scale, terms.losses[first], scores};
       device_.RunFused(FusedOperations{
-          MatMul{queries, Transposed(candidates), scores},
-          CrossEntropy{scores, terms.links.answers.data() + first, nullptr, terms.scale,
-                       terms.losses[first], scores},
-          MatMul{scores, candidates, terms.queries_gradient.Rows(first, queries.rows)},
+          MatMul{queries, Transposed(candidates), scores}, loss,
+          MatMul{scores, candidates, gradient, 1, /*add=*/options_.shares_sample},
           SumOuterProducts{scores, queries,
                            all_gradient.Rows(lists.run_starts[type], candidates.rows)}});
     }
   }
   device_.Run(
       AggregateBackward{Edges::Of(lists), {.sums = true}, all_gradient, terms.rows_gradient});
+  if (options_.shares_sample) AddToSources(terms.links.positives, positives, terms.rows_gradient);
 }
 
 void LinkLoss::AddToSources(const Fragment& lists, Matrix rows, Matrix out) {

@@ -4,25 +4,32 @@
 #include <numeric>
 #include <utility>
 
+#include "common/graph/sort_distinct.h"
+#include "worker/inference.h"
+
 namespace cleave {
 namespace {
 
 constexpr int64_t kQueriesAtOnce = 512;
 constexpr int64_t kCandidatesAtOnce = 2048;
-constexpr int64_t kVerticesPerQuery = 3;  // Its anchor, answer and negative.
+constexpr int64_t kVerticesPerQuery = 4;  // As Score lists them.
 // Two scores tie if they differ by at most this share of the sum of their terms' magnitudes. The
 // candidates' GEMM rounds differently from the answer's own score, and that must not decide between
 // vertices with equal embeddings.
 constexpr double kTieWithin = 1e-5;
 
+int64_t CountNotFinite(std::span<const float> values) {
+  return std::ranges::count_if(values, [](float value) { return !std::isfinite(value); });
+}
+
 }  // namespace
 
-LinkPrediction::LinkPrediction(Device& device, Collectives& collectives, int negatives,
+LinkPrediction::LinkPrediction(Device& device, Collectives& collectives, LinkLossOptions loss,
                                LinkQueries queries, bool reports_ranks,
                                std::array<Metrics, 2> popularity)
     : device_(device),
       collectives_(collectives),
-      loss_(device, negatives),
+      loss_(device, loss),
       queries_(std::move(queries)),
       reports_ranks_(reports_ranks),
       popularity_(std::move(popularity)),
@@ -34,117 +41,175 @@ LinkPrediction::LinkPrediction(Device& device, Collectives& collectives, int neg
       bounds_(device.stream()),
       higher_counts_(device.stream()) {}
 
-void LinkPrediction::Accumulate(const Batch& batch, Matrix embeddings) {
-  const size_t earlier = embeddings_.size();
-  const size_t added = embeddings.rows * embeddings.columns;
-  embeddings_.resize(earlier + added);
-  device_.stream()->CopyOut(embeddings_.data() + earlier, embeddings.data, added * sizeof(float));
-  for (const int64_t vertex : batch.vertex_ids.ToHost(0, embeddings.rows)) {
-    places_.emplace_back(vertex, places_.size());
-  }
-}
-
 Scores LinkPrediction::TakeScores(Model& model, std::string_view only) {
   width_ = model.options().classes;
-  int64_t not_finite =
-      std::ranges::count_if(embeddings_, [](float value) { return !std::isfinite(value); });
-  collectives_.AllReduce({&not_finite, 1});
-  Scores scores;
-  scores.finite = not_finite == 0;
-  if (!scores.finite) return scores;
-
-  std::erase_if(places_, [&](const auto& place) { return queries_.types.IsRemoved(place.first); });
-  std::ranges::sort(places_);
   const bool ranks = only.empty() ? reports_ranks_ : !metric::IsOfRanking(only);
-  if (ranks) UploadCandidates();
   const ParameterBlock vectors = model.relations();
-  const std::vector<float> relations =
-      model.parameters().weights().ToHost(vectors.offset, vectors.rows * width_);
-  scores.validation = Measure(queries_.queries[0], relations, ranks);
-  if (only.empty()) scores.test = Measure(queries_.queries[1], relations, ranks);
+  relations_ = model.parameters().weights().ToHost(vectors.offset, vectors.rows * width_);
+  if (inference_ == nullptr) SettleEmbeddings(ranks);
+  Scores scores;
+  scores.validation = Measure(queries_.queries[0], ranks);
+  if (only.empty()) scores.test = Measure(queries_.queries[1], ranks);
+  scores.finite = std::exchange(not_finite_, 0) == 0;
   scores.baseline = "popularity";
   scores.validation.baseline = popularity_[0];
   scores.test.baseline = popularity_[1];
-  embeddings_.clear();
-  places_.clear();
+  embeddings_.Clear();
   return scores;
 }
 
-void LinkPrediction::UploadCandidates() {
-  std::vector<int32_t> vertices;
+void LinkPrediction::SettleEmbeddings(bool ranks) {
+  int64_t not_finite = CountNotFinite(embeddings_.values());
+  collectives_.AllReduce({&not_finite, 1});
+  not_finite_ += not_finite;
+  embeddings_.Sort();
+  if (!ranks) return;
+  host_candidates_.clear();
   std::vector<float> rows;
-  rows.reserve(embeddings_.size());
-  for (const auto& [vertex, row] : places_) {
-    vertices.push_back(vertex);
-    std::copy_n(&embeddings_[row * width_], width_, std::back_inserter(rows));
+  rows.reserve(embeddings_.values().size());
+  for (const int32_t vertex : embeddings_.vertices()) {
+    if (queries_.types.IsRemoved(vertex)) continue;
+    host_candidates_.push_back(vertex);
+    std::copy_n(embeddings_.Of(vertex), width_, std::back_inserter(rows));
   }
-  candidates_.Assign(vertices);
+  candidates_.Assign(host_candidates_);
   candidate_rows_.Assign(rows);
 }
 
-SplitScores LinkPrediction::Measure(Queries queries, std::span<const float> relations, bool ranks) {
+SplitScores LinkPrediction::Measure(Queries queries, bool ranks) {
   SplitScores scores;
   scores.targets = std::ssize(queries);
   const auto type_of = [&](const LinkQueries::Query& query) {
     return queries_.types.TypeOf(query.answer);
   };
-  RankTally tally;
-  std::vector<LabeledScore> labeled_scores;
+  const bool shares = loss_.options().shares_negatives();
+  Outcomes outcomes;
   while (!queries.empty()) {
-    const int type = type_of(queries.front());
-    const int64_t size = std::min(
-        kQueriesAtOnce, std::ranges::upper_bound(queries, type, {}, type_of) - queries.begin());
-    const Tile tile = Score(queries.first(size), relations, labeled_scores);
-    queries = queries.subspan(size);
-    if (!ranks) continue;
-    for (const double rank : Rank(tile, type)) tally.Add(rank);
+    const Queries own(queries.begin(),
+                      std::ranges::upper_bound(queries, type_of(queries.front()), {}, type_of));
+    queries = queries.subspan(own.size());
+    if (inference_ == nullptr) {
+      MeasureAmongHeld(own, ranks, /*labels=*/true, outcomes);
+      continue;
+    }
+    if (ranks || shares) MeasureByPeriods(own, ranks, outcomes);
+    if (!shares) MeasureAtOwnTimes(own, outcomes);
   }
-  tally.AddTo(scores.metrics);
-  scores.ranking = Ranking::Of(std::move(labeled_scores));
+  // Scores that are not finite cannot be sorted.
+  if (not_finite_ > 0) return scores;
+  outcomes.ranks.AddTo(queries_, scores.metrics);
+  scores.ranking = Ranking::Of(std::move(outcomes.labeled_scores));
   if (scores.ranking) scores.ranking->AddTo(scores.metrics);
   return scores;
 }
 
-std::vector<float> LinkPrediction::GatherEmbeddings(Queries queries) {
-  std::vector<int32_t> own_rows;
-  std::vector<float> own_values;
-  int32_t row = 0;
-  for (const LinkQueries::Query& query : queries) {
-    for (const int32_t vertex : {query.anchor, query.answer, query.negative}) {
-      const auto place = std::ranges::lower_bound(places_, std::pair(vertex, 0));
-      if (place != places_.end() && place->first == vertex) {
-        own_rows.push_back(row);
-        const float* values = &embeddings_[place->second * width_];
-        own_values.insert(own_values.end(), values, values + width_);
+void LinkPrediction::MeasureAmongHeld(Queries queries, bool ranks, bool labels,
+                                      Outcomes& outcomes) {
+  for (int64_t first = 0; first < std::ssize(queries); first += kQueriesAtOnce) {
+    const Queries some =
+        queries.subspan(first, std::min(kQueriesAtOnce, std::ssize(queries) - first));
+    std::vector<int32_t> vertices;
+    std::vector<TimedVertex> anchors;
+    for (const LinkQueries::Query& query : some) {
+      vertices.insert(vertices.end(), {query.anchor, query.answer, query.negative,
+                                       query.is_own_candidate ? query.anchor : -1});
+      anchors.push_back({query.time, query.anchor});
+    }
+    std::vector<float> rows = embeddings_.Gather(vertices, width_, collectives_);
+    if (inference_ != nullptr) {
+      const std::vector<float> fresh = inference_->GatherAtTimes(anchors);
+      for (size_t i = 0; i < some.size(); ++i) {
+        std::copy_n(&fresh[i * width_], width_, &rows[i * kVerticesPerQuery * width_]);
       }
-      ++row;
+    }
+    const Tile tile = Score(some, rows);
+    if (labels) std::ranges::copy(tile.labeled_scores, std::back_inserter(outcomes.labeled_scores));
+    if (!ranks) continue;
+    for (size_t i = 0; const double rank : Rank(tile, queries_.types.TypeOf(some[0].answer))) {
+      outcomes.ranks.Add(some[i], rank, tile.own_places[i]);
+      ++i;
     }
   }
-  return collectives_.AllGatherRows(row, width_, own_rows, own_values);
 }
 
-LinkPrediction::Tile LinkPrediction::Score(Queries queries, std::span<const float> relations,
-                                           std::vector<LabeledScore>& labeled_scores) {
-  const std::vector<float> rows = GatherEmbeddings(queries);
+void LinkPrediction::MeasureByPeriods(Queries queries, bool ranks, Outcomes& outcomes) {
+  // Each period computes every candidate, so there are fewer where those are many.
+  constexpr int64_t kMostCandidateRows = 1 << 20;
+  const GraphTypes& types = queries_.types;
+  const int type = types.TypeOf(queries.front().answer);
+  const int64_t periods = std::clamp<int64_t>(
+      kMostCandidateRows / queries_.CandidatesOf(queries.front()), 1, kMostPeriods);
+  const int64_t size = (std::ssize(queries) - 1) / periods + 1;
+  for (int64_t first = 0; first < std::ssize(queries); first += size) {
+    const Queries period = queries.subspan(first, std::min(size, std::ssize(queries) - first));
+    std::vector<int32_t> vertices;
+    for (const LinkQueries::Query& query : period) {
+      vertices.push_back(query.answer);
+      if (query.negative >= 0) vertices.push_back(query.negative);
+    }
+    for (int32_t vertex = types.starts[type]; ranks && vertex < types.starts[type + 1]; ++vertex) {
+      if (types.ExistsAt(vertex, period.back().time)) vertices.push_back(vertex);
+    }
+    SortDistinct(vertices);
+    std::vector<TimedVertex> wanted;
+    wanted.reserve(vertices.size());
+    for (const int32_t vertex : vertices) wanted.push_back({period.front().time, vertex});
+    embeddings_.Clear();
+    inference_->AtTimes(
+        wanted, [&](const TargetOutputs& outputs) { Accumulate(outputs.batch, outputs.logits); });
+    SettleEmbeddings(ranks);
+    MeasureAmongHeld(period, ranks, /*labels=*/loss_.options().shares_negatives(), outcomes);
+  }
+}
+
+void LinkPrediction::MeasureAtOwnTimes(Queries queries, Outcomes& outcomes) {
+  constexpr int64_t kTimedQueriesAtOnce = 4096;
+  for (int64_t first = 0; first < std::ssize(queries); first += kTimedQueriesAtOnce) {
+    const Queries some =
+        queries.subspan(first, std::min(kTimedQueriesAtOnce, std::ssize(queries) - first));
+    std::vector<TimedVertex> wanted;
+    for (const LinkQueries::Query& query : some) {
+      for (const int32_t vertex : {query.anchor, query.answer, std::max(query.negative, 0)}) {
+        wanted.push_back({query.time, vertex});
+      }
+    }
+    const std::vector<float> computed = inference_->GatherAtTimes(wanted);
+    const int64_t each = std::ssize(computed) / std::ssize(some);
+    std::vector<float> rows(some.size() * kVerticesPerQuery * width_);
+    for (size_t i = 0; i < some.size(); ++i) {
+      std::copy_n(&computed[i * each], each, &rows[i * kVerticesPerQuery * width_]);
+    }
+    std::ranges::copy(Score(some, rows).labeled_scores,
+                      std::back_inserter(outcomes.labeled_scores));
+  }
+}
+
+LinkPrediction::Tile LinkPrediction::Score(Queries queries, std::span<const float> rows) {
+  not_finite_ += CountNotFinite(rows);
   Tile tile;
   for (const float* own = rows.data(); const LinkQueries::Query& query : queries) {
     double score = 0;
     double negative_score = 0;
+    double own_score = 0;
     double size = 0;
     for (int64_t i = 0; i < width_; ++i) {
       const double value = tile.rows.emplace_back(
-          own[i] * (relations.empty() ? 1 : relations[query.relation * width_ + i]));
+          own[i] * (relations_.empty() ? 1 : relations_[query.relation * width_ + i]));
       score += value * own[width_ + i];
       size += std::abs(value * own[width_ + i]);
       negative_score += value * own[2 * width_ + i];
+      own_score += value * own[3 * width_ + i];
     }
-    tile.bounds.push_back({static_cast<float>(score - kTieWithin * size),
-                           static_cast<float>(score + kTieWithin * size), query.first_known,
-                           query.end_known});
+    const double margin = kTieWithin * size;
+    tile.bounds.push_back({static_cast<float>(score - margin), static_cast<float>(score + margin),
+                           query.first_known, query.end_known});
+    tile.own_places.push_back(own_score > score + margin   ? 1
+                              : own_score < score - margin ? 0
+                                                           : 0.5);
     own += kVerticesPerQuery * width_;
     if (query.negative < 0) continue;
-    labeled_scores.push_back({static_cast<float>(score), 1});
-    labeled_scores.push_back({static_cast<float>(negative_score), 0});
+    tile.labeled_scores.push_back({static_cast<float>(score), 1});
+    tile.labeled_scores.push_back({static_cast<float>(negative_score), 0});
   }
   return tile;
 }
@@ -155,10 +220,10 @@ std::vector<double> LinkPrediction::Rank(const Tile& tile, int type) {
   bounds_.Assign(tile.bounds);
   higher_counts_.Assign(std::vector<int64_t>(count));
   const auto start_of = [&](int own) {
-    return std::ranges::lower_bound(places_, std::pair(queries_.types.starts[own], 0)) -
-           places_.begin();
+    return std::ranges::lower_bound(host_candidates_, queries_.types.starts[own]) -
+           host_candidates_.begin();
   };
-  const Matrix all = Shape(candidate_rows_, std::ssize(places_), width_);
+  const Matrix all = Shape(candidate_rows_, std::ssize(host_candidates_), width_);
   const int64_t end = start_of(type + 1);
   for (int64_t first = start_of(type); first < end; first += kCandidatesAtOnce) {
     const Matrix candidates = all.Rows(first, std::min(kCandidatesAtOnce, end - first));

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "worker/tasks/held_embeddings.h"
 #include "worker/tasks/link_loss.h"
 #include "worker/tasks/link_queries.h"
 #include "worker/tasks/metrics.h"
@@ -11,21 +12,31 @@
 namespace cleave {
 
 // Link prediction. It reports ROC AUC and average precision against one negative for each query,
-// and filtered MRR and hits@k against all vertices of the answer's type.
+// and filtered MRR, hits, recall and NDCG against all vertices of the answer's type.
 //
 // An evaluation must accumulate every vertex's embedding on exactly one worker. Each worker then
 // ranks the answers among its own vertices, a tile of queries at a time.
+//
+// In time it computes the embeddings itself, as LinkBatcher has them in training. An anchor is as
+// it was just before its link. For ranks, the queries are divided into periods, and all candidates
+// are as they were at the period's start.
 class LinkPrediction final : public Task {
  public:
   // The references must outlive it. `popularity` is LinkQueries::Popularity, the baseline.
-  // Without `reports_ranks`, the last evaluation leaves out MRR and hits.
-  LinkPrediction(Device& device, Collectives& collectives, int negatives, LinkQueries queries,
-                 bool reports_ranks, std::array<Metrics, 2> popularity);
+  // Without `reports_ranks`, the last evaluation leaves out the metrics of ranks.
+  LinkPrediction(Device& device, Collectives& collectives, LinkLossOptions loss,
+                 LinkQueries queries, bool reports_ranks, std::array<Metrics, 2> popularity);
 
   Matrix Loss(Model& model, const Batch& batch, Matrix embeddings) override {
     return loss_.Add(model, batch, embeddings);
   }
-  void Accumulate(const Batch& batch, Matrix embeddings) override;
+  void Accumulate(const Batch& batch, Matrix embeddings) override {
+    embeddings_.Add(batch, embeddings, *device_.stream());
+  }
+  bool EmbedsInTime(Inference& inference) override {
+    inference_ = &inference;
+    return true;
+  }
   Scores TakeScores(Model& model, std::string_view only) override;
 
  private:
@@ -34,17 +45,25 @@ class LinkPrediction final : public Task {
   struct Tile {
     std::vector<float> rows;  // Each anchor's embedding, times its relation's vector.
     std::vector<CountHigherScores::Query> bounds;
+    std::vector<double> own_places;  // As LinkQueries::Tally takes them.
+    std::vector<LabeledScore> labeled_scores;
+  };
+  // What a split's tiles have given so far.
+  struct Outcomes {
+    LinkQueries::Tally ranks;
+    std::vector<LabeledScore> labeled_scores;
   };
 
-  // Puts this worker's vertices on the device, as the candidates to rank answers among.
-  void UploadCandidates();
-  SplitScores Measure(Queries queries, std::span<const float> relations, bool ranks);
-  // The embeddings of each query's anchor, answer and negative, whoever has them. A negative that
-  // was not found is zero.
-  std::vector<float> GatherEmbeddings(Queries queries);
-  // Adds the scores of the answers and of their negatives to `labeled_scores`.
-  Tile Score(Queries queries, std::span<const float> relations,
-             std::vector<LabeledScore>& labeled_scores);
+  SplitScores Measure(Queries queries, bool ranks);
+  // These three take queries whose answers have one type.
+  void MeasureAmongHeld(Queries queries, bool ranks, bool labels, Outcomes& outcomes);
+  void MeasureByPeriods(Queries queries, bool ranks, Outcomes& outcomes);
+  void MeasureAtOwnTimes(Queries queries, Outcomes& outcomes);
+  // Readies the accumulated embeddings, and with `ranks` puts them on the device as candidates.
+  void SettleEmbeddings(bool ranks);
+  // `rows` has the embeddings of each query's anchor, answer and negative, and then of the anchor
+  // as a candidate.
+  Tile Score(Queries queries, std::span<const float> rows);
   std::vector<double> Rank(const Tile& tile, int type);
 
   Device& device_;
@@ -54,12 +73,15 @@ class LinkPrediction final : public Task {
   const bool reports_ranks_;
   const std::array<Metrics, 2> popularity_;
   const Array<int32_t> known_;
+  Inference* inference_ = nullptr;  // Null unless the job is temporal.
 
   // Of the evaluation at hand.
   int64_t width_ = 0;
-  std::vector<float> embeddings_;
-  std::vector<std::pair<int32_t, int32_t>> places_;  // A vertex, and its row among those.
-  Array<int32_t> candidates_;                        // Ascending, with their embeddings below.
+  int64_t not_finite_ = 0;
+  std::vector<float> relations_;  // DistMult's vectors, or empty.
+  HeldEmbeddings embeddings_;
+  std::vector<int32_t> host_candidates_;  // Ascending, with their embeddings below.
+  Array<int32_t> candidates_;
   Array<float> candidate_rows_, query_rows_, scores_;
   Array<CountHigherScores::Query> bounds_;
   Array<int64_t> higher_counts_;

@@ -18,6 +18,7 @@ struct Question {
   int32_t relation;
   bool backward;
   int32_t answer;
+  int64_t time = 0;
 };
 
 // In an order that an edge and its stored reverse agree on.
@@ -30,7 +31,9 @@ std::array<Question, 2> BothEnds(const TypedEdge& edge, const GraphTypes& types)
 }
 
 KeyedRandom RandomOf(const Question& question) {
-  return KeyedRandom(0, Purpose::kScoredEdges).With(question.Key()).With(question.answer);
+  const KeyedRandom random =
+      KeyedRandom(0, Purpose::kScoredEdges).With(question.Key()).With(question.answer);
+  return question.time == 0 ? random : random.With(question.time);
 }
 
 // How often each vertex is the answer to one relation, asked in one direction.
@@ -64,24 +67,42 @@ class AnswerCounts {
   std::vector<int64_t> ascending_;
 };
 
-// A split's edges that are scored, by their random keys.
-using ScoredEdges = std::set<std::pair<uint64_t, std::array<Question, 2>>>;
+// A split's edges that are scored, by their random keys. Each has one question, or two.
+using ScoredEdges = std::set<std::pair<uint64_t, std::vector<Question>>>;
 // By Question::Key, where its answers begin and end in LinkQueries::known.
 using KnownRanges = std::unordered_map<int64_t, std::pair<int64_t, int64_t>>;
 
-// For validation and for test, the `most` edges with the lowest keys.
-std::array<ScoredEdges, 2> SampleScoredEdges(const EdgeSplit& split, const ScanEdges& scan,
-                                             int64_t most) {
-  std::array<ScoredEdges, 2> scored;
+// Nothing unless the edge is asked about.
+ScoredEdges::value_type QuestionsOf(const TypedEdge& edge, const EdgeSplit& split, bool by_user) {
+  if (!by_user && !split.temporal()) {
+    const auto ends = BothEnds(edge, split.types());
+    return {RandomOf(ends[0]).key(), {ends.begin(), ends.end()}};
+  }
+  if (split.types().relations[edge.type].added) return {};
+  const Question forward{edge.source, edge.type, false, edge.destination,
+                         split.temporal() ? edge.time : 0};
+  const KeyedRandom random =
+      by_user ? KeyedRandom(0, Purpose::kScoredEdges).With(forward.Key()) : RandomOf(forward);
+  return {random.key(), {forward}};
+}
+
+// For validation and for test, the `most` edges with the lowest keys. Returns whether those are
+// all.
+bool SampleScoredEdges(const EdgeSplit& split, const ScanEdges& scan, int64_t most, bool by_user,
+                       std::array<ScoredEdges, 2>& scored) {
+  bool has_all = true;
   scan([&](TypedEdge edge) {
     edge.split = split.Of(edge);
     if (!split.IsTarget(edge.type) || !edge.IsHeldOut()) return;
     ScoredEdges& own = scored[edge.split == Split::kTest ? 1 : 0];
-    const auto ends = BothEnds(edge, split.types());
-    own.emplace(RandomOf(ends[0]).key(), ends);
-    if (std::ssize(own) > most) own.erase(std::prev(own.end()));
+    if (auto asked = QuestionsOf(edge, split, by_user); !asked.second.empty()) {
+      own.insert(std::move(asked));
+    }
+    if (std::ssize(own) <= most) return;
+    own.erase(std::prev(own.end()));
+    has_all = false;
   });
-  return scored;
+  return has_all;
 }
 
 // Appends to `known` all the true answers of each question that is asked.
@@ -113,20 +134,27 @@ KnownRanges CollectKnownAnswers(const std::array<ScoredEdges, 2>& scored, const 
 
 }  // namespace
 
-LinkQueries::LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t most)
-    : types(split.types()) {
-  const std::array<ScoredEdges, 2> scored = SampleScoredEdges(split, scan, most);
+LinkQueries::LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t most, int top_count)
+    : types(split.types()), top_count(top_count) {
+  std::array<ScoredEdges, 2> scored;
+  has_whole_users = SampleScoredEdges(split, scan, most, top_count > 0, scored) || top_count > 0;
   const KnownRanges ranges = CollectKnownAnswers(scored, split, scan, known);
   const auto ask = [&](const Question& question) {
     constexpr int kMostAttempts = 64;  // To sample a negative.
     const auto [first, end] = ranges.at(question.Key());
+    const auto is_known = [&](int32_t vertex) {
+      return std::binary_search(known.begin() + first, known.begin() + end, vertex);
+    };
     Query query{question.anchor,  question.relation, question.answer, -1, first, end,
                 question.backward};
+    query.forward = !question.backward && !types.relations[question.relation].added;
+    query.is_own_candidate =
+        types.TypeOf(query.anchor) == types.TypeOf(query.answer) && !is_known(query.anchor);
+    query.time = question.time;
     for (int attempt = 0; attempt < kMostAttempts && query.negative < 0; ++attempt) {
-      const int32_t other = types.SampleAnother(question.answer, RandomOf(question), attempt);
-      if (!std::binary_search(known.begin() + first, known.begin() + end, other)) {
-        query.negative = other;
-      }
+      const int32_t other = types.SampleAnother(query.answer, RandomOf(question), attempt,
+                                                split.temporal() ? query.time : kEndOfTime);
+      if (split.temporal() ? other != query.answer : !is_known(other)) query.negative = other;
     }
     return query;
   };
@@ -134,9 +162,22 @@ LinkQueries::LinkQueries(const EdgeSplit& split, const ScanEdges& scan, int64_t 
     for (const auto& [key, ends] : scored[i]) {
       std::ranges::transform(ends, std::back_inserter(queries[i]), ask);
     }
-    std::ranges::stable_sort(queries[i], {},
-                             [&](const Query& query) { return types.TypeOf(query.answer); });
+    std::ranges::stable_sort(queries[i], {}, [&](const Query& query) {
+      return std::pair(types.TypeOf(query.answer), query.time);
+    });
   }
+}
+
+void LinkQueries::Tally::Add(const Query& query, double rank, double own_place) {
+  ranks_.Add(rank);
+  if (!query.forward) return;
+  tops_.Add(int64_t{query.anchor} << 32 | query.relation, query.time,
+            query.is_own_candidate ? std::max(1.0, rank - own_place) : rank);
+}
+
+void LinkQueries::Tally::AddTo(const LinkQueries& queries, Metrics& metrics) {
+  ranks_.AddTo(metrics);
+  if (queries.has_whole_users) tops_.AddTo(queries.top_count, metrics);
 }
 
 int64_t LinkQueries::CandidatesOf(const Query& query) const {
@@ -164,20 +205,24 @@ std::array<Metrics, 2> LinkQueries::Popularity(const EdgeSplit& split, const Sca
   for (auto& directions : by_relation) std::ranges::for_each(directions, &AnswerCounts::Sort);
   std::array<Metrics, 2> metrics;
   for (size_t i = 0; i < queries.size(); ++i) {
-    RankTally tally;
+    Tally tally;
     std::vector<LabeledScore> labeled_scores;
     for (const Query& query : queries[i]) {
       const AnswerCounts& counts = by_relation[query.relation][query.backward ? 1 : 0];
       if (ranks) {
         const auto answers =
             std::span(known).subspan(query.first_known, query.end_known - query.first_known);
-        tally.Add(counts.RankOf(query.answer, answers, CandidatesOf(query)));
+        const int64_t lead = counts.Of(query.anchor) - counts.Of(query.answer);
+        tally.Add(query, counts.RankOf(query.answer, answers, CandidatesOf(query)),
+                  lead > 0    ? 1
+                  : lead == 0 ? 0.5
+                              : 0);
       }
       if (query.negative < 0) continue;
       labeled_scores.push_back({static_cast<float>(counts.Of(query.answer)), 1});
       labeled_scores.push_back({static_cast<float>(counts.Of(query.negative)), 0});
     }
-    tally.AddTo(metrics[i]);
+    tally.AddTo(*this, metrics[i]);
     if (const auto ranking = Ranking::Of(std::move(labeled_scores))) ranking->AddTo(metrics[i]);
   }
   return metrics;

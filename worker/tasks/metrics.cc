@@ -1,6 +1,7 @@
 #include "worker/tasks/metrics.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "common/graph/metric_names.h"
@@ -61,6 +62,40 @@ void RankTally::AddTo(Metrics& metrics) const {
   metrics[metric::kMrr] = reciprocals_ / count_;
   for (size_t i = 0; const char* name : {metric::kHitsAt1, metric::kHitsAt3, metric::kHitsAt10}) {
     metrics[name] = static_cast<double>(hits_[i++]) / count_;
+  }
+}
+
+void TopTally::AddTo(int top_count, Metrics& metrics) {
+  std::ranges::sort(answers_);
+  for (const int top : {10, 20, top_count}) {
+    if (top == 0 || answers_.empty()) continue;
+    // By user: the sums over its lists of recall and of NDCG, and the count of those lists.
+    std::map<int64_t, std::array<double, 3>> sums;
+    for (auto next = answers_.begin(); next != answers_.end();) {
+      const auto [user, time, first_rank] = *next;
+      double count = 0;
+      double hits = 0;
+      double gain = 0;
+      double best_gain = 0;
+      for (; next != answers_.end() && std::get<0>(*next) == user && std::get<1>(*next) == time;
+           ++next) {
+        const double place = std::get<2>(*next) + count++;
+        if (count <= top) best_gain += 1 / std::log2(1 + count);
+        if (place > top) continue;
+        ++hits;
+        gain += 1 / std::log2(1 + place);
+      }
+      auto& [recall, ndcg, lists] = sums[user];
+      recall += hits / count;
+      ndcg += gain / best_gain;
+      ++lists;
+    }
+    double& recall = metrics[std::string(metric::kRecallAt) + std::to_string(top)] = 0;
+    double& ndcg = metrics[std::string(metric::kNdcgAt) + std::to_string(top)] = 0;
+    for (const auto& [user, own] : sums) {
+      recall += own[0] / own[2] / static_cast<double>(sums.size());
+      ndcg += own[1] / own[2] / static_cast<double>(sums.size());
+    }
   }
 }
 

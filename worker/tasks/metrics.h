@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace cleave {
@@ -53,6 +54,19 @@ class RankTally {
   int64_t count_ = 0;
   double reciprocals_ = 0;
   std::array<int64_t, 3> hits_ = {};
+};
+
+// Recall and NDCG at K, as means over the users. A user is the anchor and the relation of a query.
+class TopTally {
+ public:
+  // `rank` is an answer's filtered one, so it leaves out the user's other answers. Those that are
+  // asked at one `time` are put back into one list.
+  void Add(int64_t user, int64_t time, double rank) { answers_.emplace_back(user, time, rank); }
+  // For a K of 10, of 20, and of `top_count` unless that is 0.
+  void AddTo(int top_count, Metrics& metrics);
+
+ private:
+  std::vector<std::tuple<int64_t, int64_t, double>> answers_;
 };
 
 // How often one class or label was predicted, true, and both.

@@ -54,6 +54,8 @@ inline void UnscaleOutputs(std::span<const OutputScale> scales, int64_t width,
   }
 }
 
+class Inference;
+
 // Every worker makes the same calls, from its device's thread, so any of them may use collectives.
 // `outputs` has the model's row for each of the batch's targets, on the device. There may be none.
 class Task {
@@ -67,6 +69,9 @@ class Task {
   // An evaluation accumulates its batches, and then takes the scores, which starts the next one
   // afresh. These are like torchmetrics' update and compute.
   virtual void Accumulate(const Batch& batch, Matrix outputs) = 0;
+  // In time, a link or an edge needs its ends as they were just before it. Such a task keeps
+  // `inference` to compute them, returns true, and is then given nothing to accumulate.
+  virtual bool EmbedsInTime(Inference& /*inference*/) { return false; }
   // Comes before the last evaluation's TakeScores. An edge task hands over its predictions here,
   // since they are not the model's outputs.
   virtual void PredictEdges(Model& /*model*/, const TakeRows& /*take*/) {}

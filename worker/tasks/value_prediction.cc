@@ -61,7 +61,7 @@ Matrix ValuePrediction::Loss(Model& model, const Batch& batch, Matrix outputs) {
   const Matrix gradient = Shape(gradient_, outputs.rows, width_);
   device_.RunFused(
       FusedOperations{ValueLoss{outputs, (scales_.empty() ? labels_.values : scaled_values_).data(),
-                                batch.input_rows.data(), kind_ == Kind::kLabels, weights_.data(),
+                                batch.label_rows().data(), kind_ == Kind::kLabels, weights_.data(),
                                 LossScale(batch) / width_, losses.data, gradient},
                       SumRows{losses, model.parameters().Loss()}});
   return gradient;
@@ -75,7 +75,7 @@ void ValuePrediction::Accumulate(const Batch& batch, Matrix outputs) {
   }
   not_finite_ += std::ranges::count_if(host, [](float value) { return !std::isfinite(value); });
   for (const float* own = host.data();
-       const int32_t row : batch.input_rows.ToHost(0, outputs.rows)) {
+       const int32_t row : batch.label_rows().ToHost(0, outputs.rows)) {
     if (splits_[row] == Split::kValidation || splits_[row] == Split::kTest) {
       Tally& tally = tallies_[splits_[row] == Split::kTest ? 1 : 0];
       std::copy_n(own, width_, std::back_inserter(tally.outputs));

@@ -1,6 +1,7 @@
 #include "common/job/planning/defaults.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -51,6 +52,7 @@ struct Problem {
   Problem(const JobPlan& job, const v1::Dataset& dataset, const LabelCounts& counts)
       : links(job.predicts_links()),
         edges(job.labels_edges()),
+        temporal(job.sampling.temporal),
         small(job.graph.vertices <= kMostSmallVertices),
         training(job.training.targets),
         validates(job.evaluation.epochs_per_validation > 0) {
@@ -81,18 +83,24 @@ struct Problem {
       all_relations += share;
       if (!job.links || !job.links->predicted_types[type]) continue;
       relations += share;
+      bipartite = dataset.edge_types(type).from() != dataset.edge_types(type).to();
       candidates =
           std::max(candidates, dataset.vertex_types(dataset.edge_types(type).to()).count());
     }
     typed = !dataset.edge_types().empty() && (dataset.vertex_types_size() > 1 || all_relations > 1);
   }
 
+  // Users and items, as a rule.
+  bool recommends() const { return links && relations == 1 && bipartite; }
+
   bool links;
   bool edges;  // An edge task.
+  bool temporal;
   bool small;
   int64_t training;  // Labelled vertices, or edges.
   bool validates;
   bool typed = false;        // It has several vertex types or relations.
+  bool bipartite = false;    // With one predicted relation: whether it joins two vertex types.
   bool featureless = false;  // Whether some vertex type is, and so learns embeddings.
   bool equal_inputs = true;  // All vertex types have equally many features.
   bool few_labels = false;   // A deep or unregularised model would only learn them by heart.
@@ -106,8 +114,8 @@ struct Problem {
 
 int LayersFor(const Problem& problem, const v1::ModelConfig& model) {
   constexpr int kDeepResidualLayers = 8;
-  if (problem.links) return problem.relations > 1 ? 1 : 2;
-  if (problem.few_labels || problem.typed || problem.edges) return 2;
+  if (problem.links) return problem.relations > 1 || problem.temporal ? 1 : 2;
+  if (problem.temporal || problem.few_labels || problem.typed || problem.edges) return 2;
   if (!problem.small) return 3;
   return model.layer().residual() ? kDeepResidualLayers : 2;
 }
@@ -149,6 +157,20 @@ bool AllowsLearnedEmbeddings(const v1::ParallelConfig& parallel) {
   return parallel.has_replicas() ? parallel.replicas() == 1 : parallel.mode() != "data";
 }
 
+// It has no weights, so those around it give its rows their widths.
+void CompleteLightGcn(const Problem& problem, v1::ModelConfig& model) {
+  v1::ModelConfig chosen;
+  chosen.set_dropout(0);
+  chosen.set_edge_features(false);
+  if (problem.temporal) chosen.set_edge_ages(false);
+  if (problem.edges) chosen.set_edge_labels(false);
+  if (problem.inputs > 0 && !model.has_before()) chosen.set_input_layer(true);
+  if (problem.inputs > 0 && problem.links) chosen.set_embed_ids(true);
+  if (!problem.links && !problem.edges && !model.has_after()) chosen.set_output_layer(true);
+  chosen.MergeFrom(model);
+  model = chosen;
+}
+
 void ChooseModel(const Problem& problem, v1::JobConfig& config) {
   v1::ModelConfig& model = *config.mutable_model();
   const int hops = StatedHops(config.sampler());
@@ -166,6 +188,8 @@ void ChooseModel(const Problem& problem, v1::JobConfig& config) {
     }
     if (problem.typed) {
       model.set_type("rgcn");
+    } else if (problem.temporal) {
+      model.set_type("sage");
     } else if (unsized && !problem.links && !problem.edges && !problem.few_labels) {
       model.mutable_layer()->set_residual(true);
       model.mutable_layer()->set_normalization("layer");
@@ -179,15 +203,42 @@ void ChooseModel(const Problem& problem, v1::JobConfig& config) {
   if (!model.has_layers()) model.set_layers(hops > 0 ? hops : LayersFor(problem, model));
   if (const int heads = std::max(model.heads(), 1); !model.has_hidden())
     model.set_hidden(DivideUp(HiddenFor(problem, model.layers()), heads) * heads);
+  if (model.type() == kLightGcnLayer) CompleteLightGcn(problem, model);
   if (!model.has_dropout()) model.set_dropout(DropoutFor(problem));
 }
 
-void ChooseLinkLoss(const Problem& problem, v1::LinkConfig& link) {
+// A module or LightGCN may have no use for edges' inputs, so a job must ask for their ages.
+void ChooseTimeKeys(const Problem& problem, const v1::Dataset& dataset, v1::JobConfig& config) {
+  constexpr std::array kLatestFanouts = {20, 10, 5};
+  constexpr int kFurtherFanout = 2;
+  v1::ModelConfig& model = *config.mutable_model();
+  if (!model.has_edge_ages() && model.type() != kTorchLayer && dataset.encoders().time_span() > 0) {
+    model.set_edge_ages(true);
+  }
+  v1::SamplerConfig& sampler = *config.mutable_sampler();
+  if (!sampler.has_type()) sampler.set_type(kLatestSampler);
+  if (!problem.links && !sampler.has_temporal()) sampler.set_temporal(true);
+  if (sampler.has_fanout() || !sampler.fanouts().empty()) return;
+  for (int hop = 0; hop < model.layers(); ++hop) {
+    sampler.add_fanouts(hop < std::ssize(kLatestFanouts) ? kLatestFanouts[hop] : kFurtherFanout);
+  }
+}
+
+void ChooseLinkLoss(const Problem& problem, v1::JobConfig& config) {
   constexpr int64_t kMostSoftmaxCandidates = 20'000;
   constexpr int kSampledNegatives = 4;
+  v1::LinkConfig& link = *config.mutable_link();
   if (!link.has_decoder()) link.set_decoder(problem.relations > 1 ? "distmult" : "dot");
   if (link.has_negatives()) return;
-  const bool softmax = problem.small && problem.candidates <= kMostSoftmaxCandidates;
+  const bool ranks = problem.recommends() || metric::TopCountOf(config.eval().metric()) > 0;
+  if (ranks && !link.has_loss()) link.set_loss("softmax");
+  if (link.has_loss() && link.loss() != "logistic") {
+    link.set_negatives(kUsualSharedNegatives);
+    return;
+  }
+  // In time, an edge's own negatives are as recent as it is, which shared ones cannot be.
+  const bool softmax = !link.has_loss() && !problem.temporal && problem.small &&
+                       problem.candidates <= kMostSoftmaxCandidates;
   link.set_negatives(softmax ? kAllNegatives : kSampledNegatives);
 }
 
@@ -195,7 +246,10 @@ int64_t BatchFor(const Problem& problem) {
   constexpr int64_t kUsual = 1024;
   constexpr int64_t kOnSmallGraph = 8192;
   constexpr int64_t kMostLinks = 4096;
+  constexpr int64_t kInTime = 512;
   if (!problem.small) return kUsual;
+  // Targets at different times share few rows, so a step's cost follows its batch.
+  if (problem.temporal) return problem.recommends() ? kUsual : kInTime;
   if (problem.edges) {
     // A batch's own edges carry no messages, so it must be a small share of them.
     constexpr int64_t kLeastEdges = 32;
@@ -240,9 +294,12 @@ double StepCost(const Problem& problem, const JobPlan& job) {
   const JobShape shape(job);
   const StepWork work = ExpectedWork(shape, shape.batch, 0);
   double cost = work.operations + kOperationsPerSampledEdge * work.edges;
-  if (job.links && job.links->scores_all_vertices()) {
+  if (job.links && job.links->shares_negatives()) {
     const double edges = std::min<double>(problem.training, job.training.batch_size);
-    cost += kOperationsPerScoredColumn * job.model.hidden * edges * problem.candidates;
+    cost +=
+        kOperationsPerScoredColumn * job.model.hidden * edges *
+        (job.links->shares_sample() ? std::min<int64_t>(job.links->negatives, problem.candidates)
+                                    : problem.candidates);
   }
   return cost;
 }
@@ -292,10 +349,16 @@ absl::StatusOr<Draft> ChooseTraining(const Problem& problem, const v1::JobConfig
                                      const v1::Dataset& dataset) {
   Draft draft{stated};
   ChooseModel(problem, draft.chosen);
-  if (!stated.model().has_edge_features() && EncodedWidth(dataset.encoders().edge_features()) > 0) {
+  if (problem.temporal) ChooseTimeKeys(problem, dataset, draft.chosen);
+  if (!draft.chosen.model().has_edge_features() &&
+      EncodedWidth(dataset.encoders().edge_features()) > 0) {
     draft.chosen.mutable_model()->set_edge_features(true);
   }
-  if (problem.links) ChooseLinkLoss(problem, *draft.chosen.mutable_link());
+  if (problem.recommends() && !stated.link().has_negatives() && !stated.eval().has_metric() &&
+      stated.link().loss() != "logistic") {
+    draft.chosen.mutable_eval()->set_metric("ndcg_at_20");
+  }
+  if (problem.links) ChooseLinkLoss(problem, draft.chosen);
   ChooseOptimizer(problem, draft.chosen);
   CLEAVE_ASSIGN_OR_RETURN(draft.complete, CompleteJobConfig(draft.chosen));
   if (!stated.train().has_epochs()) {
@@ -361,10 +424,7 @@ bool LooksLikeQuantities(const v1::VertexType& type) {
           std::ranges::any_of(type.classes(), is_fraction));
 }
 
-}  // namespace
-
-ChosenJob ChooseTask(const v1::JobConfig& stated, const v1::Dataset& dataset) {
-  if (PredictsLinks(stated)) return ChooseTimedTypes(stated, dataset);
+ChosenJob ChooseTaskByLabels(const v1::JobConfig& stated, const v1::Dataset& dataset) {
   ChosenJob job{stated};
   if (stated.has_task()) return job;
   if (const int edges = TargetEdgeType(stated, dataset);
@@ -389,6 +449,22 @@ ChosenJob ChooseTask(const v1::JobConfig& stated, const v1::Dataset& dataset) {
       TraitsOf(type.binary_values() ? TaskKind::kMultilabel : TaskKind::kRegression).name);
   job.choices.push_back(absl::StrCat("chose the task ", job.config.task(), ": the labels are ",
                                      type.binary_values() ? "rows of 0 and 1" : "quantities"));
+  return job;
+}
+
+}  // namespace
+
+ChosenJob ChooseTask(const v1::JobConfig& stated, const v1::Dataset& dataset) {
+  if (PredictsLinks(stated)) return ChooseTimedTypes(stated, dataset);
+  ChosenJob job = ChooseTaskByLabels(stated, dataset);
+  const int target = PredictsEdgeLabels(job.config) ? -1 : TargetType(job.config, dataset);
+  if (target < 0 || stated.sampler().has_temporal()) return job;
+  if (const v1::VertexType& type = dataset.vertex_types(target);
+      type.timed() || type.targets() > 0) {
+    job.config.mutable_sampler()->set_temporal(true);
+    job.choices.emplace_back(
+        "chose sampler.temporal: each target sees the graph as of its own time");
+  }
   return job;
 }
 

@@ -4,11 +4,18 @@
 
 namespace cleave {
 
+void KeepTimeKeys(const v1::SamplerConfig& sampler, v1::JobConfig& config) {
+  if (sampler.type() == kLatestSampler) *config.mutable_sampler() = sampler;
+  if (sampler.has_temporal()) config.mutable_sampler()->set_temporal(sampler.temporal());
+  if (sampler.has_window()) config.mutable_sampler()->set_window(sampler.window());
+}
+
 v1::JobConfig InheritModel(const v1::JobConfig& trained, v1::JobConfig config) {
   if (!config.has_model() && trained.has_model()) *config.mutable_model() = trained.model();
   if (!config.has_task() && trained.has_task()) config.set_task(trained.task());
   if (!config.has_target() && trained.has_target()) config.set_target(trained.target());
   if (!config.has_link() && trained.has_link()) *config.mutable_link() = trained.link();
+  if (!config.has_sampler()) KeepTimeKeys(trained.sampler(), config);
   return config;
 }
 

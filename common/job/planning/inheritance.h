@@ -6,6 +6,9 @@
 
 namespace cleave {
 
+// Gives `config` the keys of `sampler` that decide what a model sees outside training too.
+void KeepTimeKeys(const v1::SamplerConfig& sampler, v1::JobConfig& config);
+
 // For a job that runs a trained model: the trainer's keys that describe that model.
 v1::JobConfig InheritModel(const v1::JobConfig& trained, v1::JobConfig config);
 

@@ -8,8 +8,7 @@ namespace {
 
 double BytesPerEdge(const JobPlan& job) {
   constexpr double kSourceBytes = sizeof(int32_t);
-  const bool temporal = job.links && job.links->temporal;
-  return kSourceBytes + job.sampling.edge_columns.With<edge_column::Time>(temporal).BytesPerEdge();
+  return kSourceBytes + job.sampling.edge_columns.BytesPerEdge();
 }
 
 // A layer's footprint with its recipe, and with the input or the output layer that it is next to.
@@ -50,8 +49,11 @@ JobShape::JobShape(const JobPlan& job)
   for (const auto& type : embeddings.types) learned_floats += 1.0 * type.count * embeddings.width;
   if (job.links && job.trains()) {
     // Both ends of each edge, and its negatives.
-    const double ends = batch * (2 + job.links->negatives);
-    batch = job.links->scores_all_vertices() ? vertices : std::min(vertices, ends);
+    const LinkPlan& links = *job.links;
+    const double ends = links.scores_all_vertices() ? batch + vertices
+                        : links.shares_sample()     ? 2 * batch + links.negatives
+                                                    : batch * (2 + links.negatives);
+    batch = job.sampling.temporal ? ends : std::min(vertices, ends);
   }
   const ModelOptions& model = job.model;
   if (model.Needs().relational) relations = job.graph.edge_types;

@@ -69,6 +69,11 @@ constexpr double kIndicesPerRelationEdge = 8;
 // The buffers in which workers exchange rows, each for about one part's share of the sources.
 constexpr double kExchangeBuffers = 3;
 
+// A vertex that sampling reaches has more edges than the mean one does: allow for this many times.
+constexpr double kDegreesOfSampled = 4;
+// A temporal job's daemons each list all its targets, with their cut-offs and labels.
+constexpr double kPerTimedTarget = 64;
+
 // Smaller chunks would spend their time on being handed from sampler to worker.
 constexpr double kLeastChunkBytes = 6 * kMebibyte;
 constexpr double kChunksPerMicroBatch = 4;  // By their memory.
@@ -126,7 +131,11 @@ PairBytes MemoryEstimate::Graph() const {
 PairBytes MemoryEstimate::Rest(int64_t micro_batches, double chunk_size, bool shared) const {
   PairBytes working = OfTraining(micro_batches);
   if (evaluates_ && chunk_size > 0) working = working + OfChunk(chunk_size);
-  if (evaluates_ && chunk_size == 0) {
+  if (evaluates_ && job_.sampling.temporal) {
+    const double targets = std::max(shape_.training, shape_.vertices) * kPerTimedTarget;
+    working = working + PairBytes{targets, targets};
+    if (chunk_size == 0) working = working + OfChunk(kUsualTimedChunk);
+  } else if (evaluates_ && chunk_size == 0) {
     const double edges = shape_.edges * rows_ / shape_.vertices;
     for (const Layer& layer : shape_.layers) {
       working = working + OfEvaluation(layer, rows_, edges, shape_.vertices);
@@ -230,9 +239,11 @@ PairBytes MemoryEstimate::WithLinkTraining(PairBytes bytes, const LinkPlan& link
                                            double split) const {
   const double width = shape_.layers.front().out_width;
   const double edges = std::min<double>(shape_.training, job_.training.batch_size);
-  const double scores = links.scores_all_vertices()
-                            ? std::min(edges * shape_.vertices, kMostLinkScores + shape_.vertices)
-                            : edges * (1 + links.negatives) * kFloatsPerScoredPair;
+  const double shared = links.scores_all_vertices() ? shape_.vertices : links.negatives;
+  const double own_negatives = links.shares_negatives() ? 0 : links.negatives;
+  const double scores = links.shares_negatives()
+                            ? std::min(edges * shared, kMostLinkScores + shared)
+                            : edges * (1 + own_negatives) * kFloatsPerScoredPair;
   const double queries =
       kQueriesPerScoredEdge * std::min<double>(shape_.edges, links.max_scored_edges);
   bytes.worker += (scores + kCopiesOfLinkRows * (edges + shape_.batch) * width) * kFloat +
@@ -243,7 +254,7 @@ PairBytes MemoryEstimate::WithLinkTraining(PairBytes bytes, const LinkPlan& link
   const double sorting =
       links.decoder == LinkDecoder::kDistMult ? shape_.edges * kSortingPerPair : 0;
   bytes = bytes + PairBytes{split + sorting, sorting};
-  bytes.sampler += edges * (2 + std::max(links.negatives, 0)) * kListsPerLinkEnd * kBatchesHeld +
+  bytes.sampler += edges * (2 + own_negatives) * kListsPerLinkEnd * kBatchesHeld +
                    shape_.training * kSamplerPerTrainingEdge;
   return bytes;
 }
@@ -322,9 +333,16 @@ PairBytes MemoryEstimate::OfTraining(int64_t micro_batches) const {
   if (job_.infers()) return total;
   double destinations = std::ceil(targets_ / micro_batches);
   for (const Layer& layer : shape_.layers) {
+    // In time, a vertex is a destination once for each of its cut-offs, so nothing caps a layer.
+    const bool temporal = job_.sampling.temporal;
+    const double most_edges =
+        temporal ? destinations * kDegreesOfSampled * shape_.edges / shape_.vertices : shape_.edges;
     const double sampled =
-        layer.fanout < 0 ? shape_.edges : std::min(shape_.edges, destinations * layer.fanout);
-    const double sources = std::min(shape_.vertices, destinations + sampled);
+        layer.fanout < 0 ? most_edges : std::min(most_edges, destinations * layer.fanout);
+    const bool merges = !temporal || &layer == &shape_.layers.back();
+    const double most_sources = temporal ? destinations + shape_.vertices : shape_.vertices;
+    const double sources =
+        merges ? std::min(most_sources, destinations + sampled) : destinations + sampled;
     // Each destination may get a self-loop besides.
     total = total + OfLayer(layer, destinations, sampled + destinations, sources,
                             &layer == &shape_.layers.back());

@@ -12,6 +12,7 @@
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
 #include "common/job/layout_names.h"
+#include "common/job/time_window.h"
 #include "common/job/validation/checks.h"
 #include "common/job/validation/sections.h"
 #include "common/optimizers/optimizers.h"
@@ -45,7 +46,13 @@ absl::Status CompleteSampler(v1::SamplerConfig& sampler, int layers) {
   if (!sampler.has_type()) sampler.set_type("neighbor");
   std::vector<std::string_view> names;
   for (const SamplerType& type : AllSamplers()) names.push_back(NameOf(type));
+  names.emplace_back(kLatestSampler);
   CLEAVE_RETURN_IF_ERROR(CheckChoice("sampler.type", sampler.type(), names));
+  if (sampler.has_window() && !ParseTimeWindow(sampler.window())) {
+    return BadInput(
+        "sampler.window is '", sampler.window(),
+        "'; it must be a positive whole number, alone or with s, m, h, d or w, as in 30d");
+  }
   if (sampler.has_fanout()) {
     if (!sampler.fanouts().empty()) {
       return BadInput("sampler.fanout and sampler.fanouts are both given; keep one");

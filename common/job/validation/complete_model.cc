@@ -150,7 +150,7 @@ absl::Status CompleteModel(v1::ModelConfig& model) {
   }
   if (!model.has_layers()) model.set_layers(3);
   if (!model.has_hidden()) model.set_hidden(256);
-  if (!model.has_dropout()) model.set_dropout(0.5);
+  if (!model.has_dropout()) model.set_dropout(model.type() == kLightGcnLayer ? 0 : 0.5);
   std::vector<std::string_view> types = LayerTypeNames();
   types.emplace_back(kCustomLayer);
   CLEAVE_RETURN_IF_ERROR(CheckChoice("model.type", model.type(), types));

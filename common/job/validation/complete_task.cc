@@ -18,11 +18,30 @@ constexpr int64_t kMaxScoredEdges = 10'000'000;
 // The choices for eval.metric. The first is the default.
 std::vector<std::string_view> MetricsOf(const v1::JobConfig& config) {
   std::vector<std::string_view> metrics = TraitsOf(TaskOf(config)).metrics;
+  // Any other K may be given too.
+  if (PredictsLinks(config)) metrics.insert(metrics.end(), {"recall_at_10", "ndcg_at_10"});
   if (config.link().negatives() == kAllNegatives) {
     // A softmax over every vertex trains for the answer's rank among them, so MRR goes first.
     std::ranges::rotate(metrics, std::ranges::find(metrics, metric::kMrr));
   }
   return metrics;
+}
+
+absl::Status CompleteLinkLoss(v1::LinkConfig& link) {
+  if (link.has_loss()) {
+    CLEAVE_RETURN_IF_ERROR(CheckChoice("link.loss", link.loss(), {"logistic", "softmax", "bpr"}));
+  }
+  const bool shared = link.has_loss() && link.loss() != "logistic";
+  if (!link.has_negatives()) link.set_negatives(shared ? kUsualSharedNegatives : 1);
+  if (link.negatives() == kAllNegatives) {
+    if (!link.has_loss() || link.loss() == "softmax") return absl::OkStatus();
+    return BadInput("link.negatives is -1, which is for the loss softmax, and link.loss is ",
+                    link.loss());
+  }
+  const int most = shared ? kMaxSharedNegatives : kMaxFanout;
+  if (link.negatives() >= 1 && link.negatives() <= most) return absl::OkStatus();
+  return BadInput("link.negatives is ", link.negatives(), "; it must be from 1 to ", most,
+                  ", or -1 for every vertex");
 }
 
 absl::Status CompleteLinks(v1::JobConfig& config) {
@@ -31,13 +50,11 @@ absl::Status CompleteLinks(v1::JobConfig& config) {
   }
   v1::LinkConfig& link = *config.mutable_link();
   if (!link.has_decoder()) link.set_decoder("dot");
-  if (!link.has_negatives()) link.set_negatives(1);
   if (!config.eval().has_max_edges()) config.mutable_eval()->set_max_edges(kUsualScoredEdges);
   CLEAVE_RETURN_IF_ERROR(CheckChoice("link.decoder", link.decoder(), {"dot", "distmult"}));
-  if (link.negatives() != kAllNegatives &&
-      (link.negatives() < 1 || link.negatives() > kMaxFanout)) {
-    return BadInput("link.negatives is ", link.negatives(), "; it must be from 1 to ", kMaxFanout,
-                    ", or -1 for every vertex");
+  CLEAVE_RETURN_IF_ERROR(CompleteLinkLoss(link));
+  if (config.sampler().has_temporal()) {
+    return BadInput("sampler.temporal is for vertex and edge tasks; links have link.temporal");
   }
   return CheckRange("eval.max_edges", config.eval().max_edges(), 1, kMaxScoredEdges);
 }
@@ -85,7 +102,9 @@ absl::Status CompleteTask(v1::JobConfig& config) {
   const std::vector<std::string_view> metrics = MetricsOf(config);
   if (!eval.has_metric()) eval.set_metric(metrics.front());
   CLEAVE_RETURN_IF_ERROR(CheckRange("eval.every", eval.every(), 0));
-  CLEAVE_RETURN_IF_ERROR(CheckChoice("eval.metric", eval.metric(), metrics));
+  if (!PredictsLinks(config) || metric::TopCountOf(eval.metric()) == 0) {
+    CLEAVE_RETURN_IF_ERROR(CheckChoice("eval.metric", eval.metric(), metrics));
+  }
   return CheckClassWeights(config);
 }
 

@@ -56,14 +56,8 @@ absl::Status CheckTargetEdges(const v1::JobConfig& config, const v1::Dataset& da
   }
   const LinkPlan links = CompileLinks(config, dataset);
   if (links.training_edges == 0) return BadInput("dataset has no edges to train on");
-  if (!links.temporal) return absl::OkStatus();
-  if (!links.all_timed) {
-    return BadInput("link.temporal is true, but the edges to predict have no column 'time'");
-  }
-  if (!LayerTypeOf(config.model())->needs().degree_normalized) return absl::OkStatus();
-  return BadInput(
-      "the edges have times, and GCN's degrees count later edges, which leaks the future; choose "
-      "another model.type, or set link.temporal: false");
+  if (!links.temporal || links.all_timed) return absl::OkStatus();
+  return BadInput("link.temporal is true, but the edges to predict have no column 'time'");
 }
 
 bool HasLabels(const v1::EdgeType& edges) { return edges.rows().labelled() > 0; }
@@ -83,12 +77,6 @@ absl::Status CheckTargetEdgeType(const v1::JobConfig& config, const v1::Dataset&
   if (IsInference(config)) return absl::OkStatus();
   if (CompileLinks(config, dataset).training_edges == 0) {
     return BadInput("no edge of the type to predict has both a label and a place in training");
-  }
-  if (dataset.edge_types(target).timed() &&
-      LayerTypeOf(config.model())->needs().degree_normalized) {
-    return BadInput(
-        "the edges have times, and GCN's degrees count later edges, which leaks the future; choose "
-        "another model.type");
   }
   return TraitsOf(TaskOf(config)).check_labels(dataset.edge_types(target).rows());
 }
@@ -118,7 +106,7 @@ absl::Status CheckSampler(const v1::SamplerConfig& sampler, const v1::Dataset& d
     return BadInput("sampler.by_type has '", own.type(), "', but the dataset's edge types are ",
                     ListEdgeTypes(dataset));
   }
-  if (!ReadsWeights(SamplerNamed(sampler.type()))) return absl::OkStatus();
+  if (!ReadsWeights(SamplerOf(sampler))) return absl::OkStatus();
   return CheckEdgeWeights("sampler.type is '" + sampler.type() + "'", dataset,
                           /*may_be_negative=*/false);
 }
@@ -140,6 +128,62 @@ absl::Status CheckTrainingOnLabels(const JobPlan& job, const v1::Dataset& datase
                     " is for two classes, and the dataset has ", classes);
   }
   return absl::OkStatus();
+}
+
+// A job that is not temporal must have no key of one.
+absl::Status CheckTimeless(const v1::JobConfig& config) {
+  const char* key = config.model().edge_ages()                  ? "model.edge_ages"
+                    : config.sampler().type() == kLatestSampler ? "sampler.type latest"
+                    : config.sampler().has_window()             ? "sampler.window"
+                                                                : nullptr;
+  if (key == nullptr) return absl::OkStatus();
+  return BadInput(key, " is for a temporal job, and this is none: ",
+                  PredictsLinks(config) ? "link.temporal" : "sampler.temporal",
+                  " is false, or the targets have no column 'time'");
+}
+
+absl::Status CheckTemporal(const v1::JobConfig& config, const JobPlan& job,
+                           const v1::Dataset& dataset) {
+  const char* key = job.predicts_links() ? "link.temporal" : "sampler.temporal";
+  if (job.has_target_table && config.sampler().has_temporal() && !config.sampler().temporal()) {
+    return BadInput("sampler.temporal is false, but the dataset's targets each have a time");
+  }
+  if (job.labels_edges() && !job.links->all_timed) {
+    return BadInput(key, " is true, but the edges to predict have no column 'time'");
+  }
+  if (!job.has_target_table &&
+      std::ranges::none_of(dataset.vertex_types(), &v1::VertexType::timed) &&
+      std::ranges::none_of(dataset.edge_types(), &v1::EdgeType::timed)) {
+    return BadInput(job.trains() ? "the job" : "the model",
+                    " is temporal, but no vertex or edge of the dataset has a column 'time'");
+  }
+  if (job.model.Needs().degree_normalized) {
+    return BadInput(
+        "the targets have times, and GCN's degrees count later edges, which leaks the "
+        "future; choose another model.type, or set ",
+        key, ": false");
+  }
+  if (config.infer().strategy() == "halo") {
+    return BadInput("infer.strategy is 'halo', but a temporal model goes by its targets' times");
+  }
+  if (config.parallel().repartition() == 0) return absl::OkStatus();
+  return BadInput("embedpart and parallel.repartition are not for a temporal job");
+}
+
+absl::Status CheckLightGcn(const v1::JobConfig& config, const JobPlan& job) {
+  const v1::ModelConfig& model = config.model();
+  if (model.has_layer() || model.dropout() > 0 || job.model.edge_width > 0) {
+    return BadInput(
+        "lightgcn has no weights or activations, so it takes no model.layer, dropout, "
+        "edge features, labels or ages");
+  }
+  if (job.model.InWidth(0) != job.model.hidden) {
+    return BadInput(
+        "lightgcn keeps its inputs' width, which is not model.hidden; set "
+        "model.input_layer: true");
+  }
+  if (job.model.OutWidth(job.model.layers - 1) == job.model.hidden) return absl::OkStatus();
+  return BadInput("lightgcn gives embeddings; for a vertex task, set model.output_layer: true");
 }
 
 absl::Status CheckEmbedPart(const v1::JobConfig& config, const v1::Dataset& dataset) {
@@ -206,6 +250,9 @@ absl::StatusOr<JobPlan> CheckAndCompile(const v1::JobConfig& config, const v1::D
 absl::Status CheckJobFits(const v1::JobConfig& config, const v1::Dataset& dataset) {
   CLEAVE_ASSIGN_OR_RETURN(const JobPlan job, CheckAndCompile(config, dataset));
   const v1::ParallelConfig& parallel = config.parallel();
+  CLEAVE_RETURN_IF_ERROR(job.sampling.temporal ? CheckTemporal(config, job, dataset)
+                                               : CheckTimeless(config));
+  if (config.model().type() == kLightGcnLayer) CLEAVE_RETURN_IF_ERROR(CheckLightGcn(config, job));
   if (job.infers() && parallel.mode() != "split") {
     return BadInput("inference has infer.strategy in place of parallel.mode and parallel.replicas");
   }

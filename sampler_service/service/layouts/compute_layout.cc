@@ -45,7 +45,7 @@ LayoutInput ReadInput(const v1::ComputeLayoutRequest& request, StoreClient& stor
   if (const int64_t budget = LayoutPagingBudget(config, dataset); budget > 0) {
     effort.memory_bytes = budget;
   }
-  const SamplerType sampler = SamplerNamed(config.sampler().type());
+  const SamplerType sampler = SamplerOf(config.sampler());
   const bool samples =
       parallel.partitioner() == "presample" || request.layout().traffic_steps() > 0;
   const bool ignores_edges = parallel.partitioner() == "hash" && parallel.balance() != "edges" &&
