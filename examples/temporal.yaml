@@ -1,4 +1,4 @@
-# What is bought next. The latest purchases are held out, and a batch sees only older ones.
+# What is bought next. The latest purchases are held out, and each sees only older ones.
 dataset: shop
 task: link_prediction
 link: {edge_types: bought}

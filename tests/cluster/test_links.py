@@ -107,6 +107,11 @@ def test_embeddings_and_ranks_match_brute_force(split_shop, trained):
         metrics = dict(trained.report["metrics"][split])
         assert 0 < metrics.pop("roc_auc") < 1
         assert 0 < metrics.pop("average_precision") < 1
+        metrics = {
+            name: value
+            for name, value in metrics.items()
+            if not name.startswith(("recall", "ndcg"))
+        }
         hits = {f"hits_at_{k}": np.mean(ranks <= k) for k in (1, 3, 10)}
         assert metrics == pytest.approx(hits | {"mrr": np.mean(1 / ranks)}, rel=1e-3)
 
@@ -260,8 +265,7 @@ def test_collegemsg_is_split_by_time_and_refuses_gcn(cleave, cora):
     one, three = (cleave.train(dataset, parallel={"workers": count}, **job) for count in (1, 3))
     assert_same_losses(three.losses, one.losses)
     assert "edges split 80/10/10 by time: the files hold out none" in one.report["decisions"]
-    # Not the test split: two fifths of its pairs have an end that training never saw.
-    assert one.report["metrics"]["val"]["roc_auc"] > 0.57
+    assert one.report["metrics"]["test"]["roc_auc"] > 0.8
     job_file = cleave.job_file(dataset, model={"type": "gcn"}, **job)
     assert "leaks the future" in cleave.run("submit", job_file, status=2).stderr
 
