@@ -49,6 +49,9 @@ struct StoredDataset {
   ArrayId SplitArray(int32_t type) const {
     return SplitArrayOf(type, chosen_splits.empty() ? 0 : chosen_splits[type]);
   }
+  ArrayId TargetSplitArray(int32_t type) const {
+    return TargetSplitArrayOf(type, SplitArray(type).column);
+  }
 
   v1::Dataset description;
   // The object of its own, topmost layer.

@@ -11,6 +11,7 @@
 #include "graph_store/layouts.h"
 #include "graph_store/raw_row_reader.h"
 #include "graph_store/row_reader.h"
+#include "graph_store/tables/stored_targets.h"
 
 namespace cleave::store {
 namespace {
@@ -19,6 +20,18 @@ namespace {
 template <typename T>
 absl::Status ReadValues(ArrayReader& reader, int64_t first, int64_t count, std::string* out) {
   return reader.Read(first * sizeof(T), count * sizeof(T), *out);
+}
+
+// Gives `response` a split for each of its labels, from vertex `first` on.
+absl::Status ReadSplitsOfLabelled(ArrayReader& splits, int64_t first,
+                                  v1::ReadVerticesResponse& response) {
+  const std::span labels = ValuesIn<int32_t>(response.labels());
+  std::string& own = *response.mutable_splits();
+  CLEAVE_RETURN_IF_ERROR(ReadValues<uint8_t>(splits, first, std::ssize(labels), &own));
+  for (size_t row = 0; row < labels.size(); ++row) {
+    if (labels[row] < 0) own[row] = v1::SPLIT_UNSPECIFIED;
+  }
+  return absl::OkStatus();
 }
 
 // The type is sent if the dataset has several, and the split with held-out edges. A value column is
@@ -209,19 +222,28 @@ absl::Status ReadVertices(const Database& database, const v1::ReadVerticesReques
   ArrayReader labels = snapshot.Open(dataset.object, {Array::kLabels, type});
   ArrayReader splits = snapshot.Open(dataset.object, dataset.SplitArray(type));
   ArrayReader degrees = snapshot.Open(dataset.object, {Array::kDegrees, type});
+  ArrayReader times = snapshot.Open(dataset.object, {Array::kVertexTimes, type});
+  const v1::VertexType& stored = dataset.description.vertex_types(type);
+  const bool with_times = request.with_times() && stored.timed();
+  std::vector<uint8_t> of_targets;
+  if (stored.targets() > 0) {
+    CLEAVE_ASSIGN_OR_RETURN(of_targets, SplitsOfTargetVertices(snapshot, dataset, type));
+  }
 
-  constexpr int64_t kRows = kChunkBytes / (sizeof(int32_t) + sizeof(uint8_t) + sizeof(int64_t));
-  const int64_t total = dataset.description.vertex_types(type).count();
-  for (int64_t first = 0; first < total; first += kRows) {
-    const int64_t count = std::min(kRows, total - first);
+  const int64_t most_rows =
+      kChunkBytes / (sizeof(int32_t) + sizeof(uint8_t) + sizeof(int64_t) * (with_times ? 2 : 1));
+  for (int64_t first = 0; first < stored.count(); first += most_rows) {
+    const int64_t count = std::min(most_rows, stored.count() - first);
     v1::ReadVerticesResponse response;
     CLEAVE_RETURN_IF_ERROR(ReadValues<int32_t>(labels, first, count, response.mutable_labels()));
-    CLEAVE_RETURN_IF_ERROR(ReadValues<uint8_t>(splits, first, count, response.mutable_splits()));
     CLEAVE_RETURN_IF_ERROR(ReadValues<int64_t>(degrees, first, count, response.mutable_degrees()));
-    std::vector<int32_t> classes;
-    CLEAVE_RETURN_IF_ERROR(AppendBytes(response.labels(), classes));
-    for (int64_t row = 0; row < count; ++row) {
-      if (classes[row] < 0) (*response.mutable_splits())[row] = v1::SPLIT_UNSPECIFIED;
+    if (with_times) {
+      CLEAVE_RETURN_IF_ERROR(ReadValues<int64_t>(times, first, count, response.mutable_times()));
+    }
+    if (stored.targets() > 0) {
+      response.set_splits(AsBytes(of_targets).substr(first, count));
+    } else {
+      CLEAVE_RETURN_IF_ERROR(ReadSplitsOfLabelled(splits, first, response));
     }
     CLEAVE_RETURN_IF_ERROR(sink(response));
   }
@@ -268,6 +290,9 @@ absl::Status ReadFeatures(const Database& database, const v1::ReadFeaturesReques
     return SendEncodedRows(snapshot, request, selected, sink);
   }
   const v1::VertexType& stored = selected.dataset.description.vertex_types(type);
+  if (request.values() && stored.targets() > 0) {
+    return BadInput("the values of this vertex type are its targets', which ReadTargets gives");
+  }
   const int64_t row_bytes =
       request.values()
           ? stored.value_names_size() * int64_t{sizeof(float)}

@@ -21,6 +21,70 @@ constexpr int64_t kSortBytes = 4 << 20;
 // Small, since a download holds a block of each array of every share.
 constexpr size_t kShareBlockBytes = 64 << 10;
 
+// How many vertices or targets a share could name.
+int64_t MostNumbered(const v1::Dataset& dataset) {
+  int64_t most = VertexCount(dataset);
+  for (const v1::VertexType& type : dataset.vertex_types()) most = std::max(most, type.targets());
+  return most;
+}
+
+// Collects rows of the shares into messages.
+class PredictionSender {
+ public:
+  PredictionSender(const Snapshot& snapshot, const v1::Dataset& dataset,
+                   const std::vector<int64_t>& shares, int64_t embedding_width,
+                   Sink<v1::DownloadResultsResponse> sink)
+      : logit_bytes_(dataset.outputs().names_size() * int64_t{sizeof(float)}),
+        embedding_bytes_(embedding_width * int64_t{sizeof(float)}),
+        sink_(sink) {
+    logits_.reserve(shares.size());
+    for (const int64_t share : shares) logits_.push_back(snapshot.Open(share, {Array::kLogits}));
+  }
+
+  v1::PredictionChunk& chunk() { return *response_.mutable_predictions(); }
+
+  // Call it once the row's id, and any time, are in chunk().
+  absl::Status Add(int32_t type, size_t share, int64_t row) {
+    const int64_t start = row * (logit_bytes_ + embedding_bytes_);
+    CLEAVE_RETURN_IF_ERROR(logits_[share].Read(start, logit_bytes_, *chunk().mutable_logits()));
+    CLEAVE_RETURN_IF_ERROR(
+        logits_[share].Read(start + logit_bytes_, embedding_bytes_, *chunk().mutable_embeddings()));
+    chunk().set_vertex_type(type);
+    chunk().set_rows(chunk().rows() + 1);
+    return chunk().ByteSizeLong() < kChunkBytes ? absl::OkStatus() : Flush();
+  }
+
+  absl::Status Flush() {
+    absl::Status sent = chunk().rows() == 0 ? absl::OkStatus() : sink_(response_);
+    chunk().Clear();
+    return sent;
+  }
+
+ private:
+  const int64_t logit_bytes_;
+  const int64_t embedding_bytes_;
+  const Sink<v1::DownloadResultsResponse> sink_;
+  std::vector<ArrayReader> logits_;
+  v1::DownloadResultsResponse response_;
+};
+
+absl::Status SendTargetRows(const Snapshot& snapshot, const StoredDataset& dataset,
+                            const std::vector<int64_t>& shares, PredictionSender& sender) {
+  const int32_t type = dataset.description.outputs().vertex_type();
+  CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot, dataset, type));
+  ArrayReader vertices = snapshot.Open(dataset.object, {Array::kTargetVertices, type});
+  ArrayReader times = snapshot.Open(dataset.object, {Array::kTargetTimes, type});
+  const auto add_row = [&](int64_t target, size_t share, int64_t row) -> absl::Status {
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t vertex, vertices.At<int64_t>(target));
+    CLEAVE_RETURN_IF_ERROR(ids.AppendId(vertex, *sender.chunk().mutable_ids()));
+    CLEAVE_RETURN_IF_ERROR(
+        times.Read(target * sizeof(int64_t), sizeof(int64_t), *sender.chunk().mutable_times()));
+    return sender.Add(type, share, row);
+  };
+  CLEAVE_RETURN_IF_ERROR(MergeShares(snapshot, shares, add_row));
+  return sender.Flush();
+}
+
 }  // namespace
 
 absl::Status MergeShares(const Snapshot& snapshot, const std::vector<int64_t>& shares,
@@ -55,7 +119,7 @@ PredictionWriter::PredictionWriter(const v1::Dataset& dataset, const ScratchDisk
                                    int64_t width)
     : width_(width > 0 ? width : dataset.vertex_types(0).classes_size()),
       disk_(disk),
-      named_(VertexCount(dataset)),
+      named_(MostNumbered(dataset)),
       logits_(disk) {
   for (const v1::EdgeType& type : dataset.edge_types()) edge_count_ += type.count();
 }
@@ -137,60 +201,54 @@ absl::Status PredictionWriter::Finish(Draft& draft) {
   return predicted.Finish();
 }
 
+bool PredictsTargets(const v1::Dataset& dataset) {
+  const v1::Classes& outputs = dataset.outputs();
+  return !outputs.has_edge_type() && outputs.kind() != v1::Classes::KIND_EMBEDDINGS &&
+         dataset.vertex_types(outputs.vertex_type()).targets() > 0;
+}
+
 absl::Status CheckPredictions(const Snapshot& snapshot, const v1::Dataset& dataset,
                               const std::vector<int64_t>& shares) {
-  const VertexRange targets = PredictedVertices(dataset.outputs(), dataset);
+  const bool of_targets = PredictsTargets(dataset);
+  const VertexRange targets =
+      of_targets ? VertexRange{0, dataset.vertex_types(dataset.outputs().vertex_type()).targets()}
+                 : PredictedVertices(dataset.outputs(), dataset);
   int64_t predicted = 0;
   CLEAVE_RETURN_IF_ERROR(MergeShares(snapshot, shares, [&](int64_t vertex, size_t, int64_t) {
     ++predicted;
     if (vertex >= targets.begin && vertex < targets.end) return absl::OkStatus();
-    return absl::FailedPreconditionError(absl::StrCat("vertex ", vertex, " is of another type"));
+    return absl::FailedPreconditionError(
+        of_targets ? absl::StrCat("there is no target ", vertex)
+                   : absl::StrCat("vertex ", vertex, " is of another type"));
   }));
   const int64_t count = targets.size();
   if (predicted == 0 || predicted == count) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      absl::StrCat("the ranks predicted only ", predicted, " of ", count, " vertices"));
+  return absl::FailedPreconditionError(absl::StrCat("the ranks predicted only ", predicted, " of ",
+                                                    count, of_targets ? " targets" : " vertices"));
 }
 
 absl::Status SendPredictions(const Snapshot& snapshot, const StoredDataset& dataset,
                              const std::vector<int64_t>& shares, int64_t embedding_width,
                              Removed removed, Sink<v1::DownloadResultsResponse> sink) {
-  std::vector<ArrayReader> logits;
-  logits.reserve(shares.size());
-  for (const int64_t share : shares) logits.push_back(snapshot.Open(share, {Array::kLogits}));
   const v1::Dataset& description = dataset.description;
-  const int64_t logit_bytes = description.outputs().names_size() * sizeof(float);
-  const int64_t embedding_bytes = embedding_width * sizeof(float);
-
-  v1::DownloadResultsResponse response;
-  v1::PredictionChunk& chunk = *response.mutable_predictions();
-  const auto flush = [&] {
-    absl::Status sent = chunk.rows() == 0 ? absl::OkStatus() : sink(response);
-    chunk.Clear();
-    return sent;
-  };
+  PredictionSender sender(snapshot, description, shares, embedding_width, sink);
+  if (PredictsTargets(description)) return SendTargetRows(snapshot, dataset, shares, sender);
   std::optional<IdReader> ids;
   int32_t type = -1;
   VertexRange of_type = {0, 0};
   const auto add_row = [&](int64_t vertex, size_t share, int64_t row) -> absl::Status {
     while (vertex >= of_type.end) {
-      CLEAVE_RETURN_IF_ERROR(flush());
+      CLEAVE_RETURN_IF_ERROR(sender.Flush());
       CLEAVE_ASSIGN_OR_RETURN(ids, IdReader::Open(snapshot, dataset, ++type));
       of_type = {of_type.end, of_type.end + description.vertex_types(type).count()};
     }
     if (removed == Removed::kLeftOut && ids->IsRemoved(vertex - of_type.begin))
       return absl::OkStatus();
-    CLEAVE_RETURN_IF_ERROR(ids->AppendId(vertex - of_type.begin, *chunk.mutable_ids()));
-    const int64_t start = row * (logit_bytes + embedding_bytes);
-    CLEAVE_RETURN_IF_ERROR(logits[share].Read(start, logit_bytes, *chunk.mutable_logits()));
-    CLEAVE_RETURN_IF_ERROR(
-        logits[share].Read(start + logit_bytes, embedding_bytes, *chunk.mutable_embeddings()));
-    chunk.set_vertex_type(type);
-    chunk.set_rows(chunk.rows() + 1);
-    return chunk.ByteSizeLong() < kChunkBytes ? absl::OkStatus() : flush();
+    CLEAVE_RETURN_IF_ERROR(ids->AppendId(vertex - of_type.begin, *sender.chunk().mutable_ids()));
+    return sender.Add(type, share, row);
   };
   CLEAVE_RETURN_IF_ERROR(MergeShares(snapshot, shares, add_row));
-  return flush();
+  return sender.Flush();
 }
 
 }  // namespace cleave::store

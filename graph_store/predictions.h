@@ -3,7 +3,8 @@
 // Stores a job's predictions, and streams them back under the user's ids. They are stored as
 // "shares". A share is one object, with the rows that one worker computed, or one part of an
 // inference job. Its rows are sorted by vertex number, which counts through all vertex types, so a
-// download merges the shares. An edge task's have edges' keys instead: see edge_predictions.h.
+// download merges the shares. If the predicted type has targets, they have the targets' numbers
+// instead, and an edge task's have edges' keys: see edge_predictions.h.
 
 #include <cstdint>
 #include <optional>
@@ -53,7 +54,7 @@ class PredictionWriter {
   int64_t edge_count_ = 0;
   int64_t rows_ = 0;
   const ScratchDisk disk_;
-  std::vector<bool> named_;  // By vertex.
+  std::vector<bool> named_;  // By vertex or target.
   std::vector<uint32_t> vertices_;
   // Of KeyedRow. It takes the place of `vertices_` once a number has been too large for a vertex.
   std::optional<Spool> edge_keys_;
@@ -65,15 +66,18 @@ class PredictionWriter {
 absl::Status MergeShares(const Snapshot& snapshot, const std::vector<int64_t>& shares,
                          absl::FunctionRef<absl::Status(int64_t, size_t, int64_t)> visit);
 
-// FAILED_PRECONDITION unless the shares together predict either every vertex that the job has
-// outputs for, or none. Here and below, the dataset's `outputs` must be set.
+// Whether the job's rows are for targets. The dataset's `outputs` must be set.
+bool PredictsTargets(const v1::Dataset& dataset);
+
+// FAILED_PRECONDITION unless the shares together predict either every vertex or target that the job
+// has outputs for, or none. Here and below, the dataset's `outputs` must be set.
 absl::Status CheckPredictions(const Snapshot& snapshot, const v1::Dataset& dataset,
                               const std::vector<int64_t>& shares);
 
 // Whether vertices that an append has removed get a row.
 enum class Removed { kLeftOut, kSent };
 
-// Streams the rows by ascending vertex. The shares must have passed CheckPredictions. If several
+// Streams the rows by ascending number. The shares must have passed CheckPredictions. If several
 // have a row for one vertex, the first share's is sent.
 absl::Status SendPredictions(const Snapshot& snapshot, const StoredDataset& dataset,
                              const std::vector<int64_t>& shares, int64_t embedding_width,

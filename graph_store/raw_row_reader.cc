@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "common/columns/columns.h"
+#include "common/columns/times.h"
+#include "common/graph/edge_columns.h"
 #include "common/graph/precision.h"
 #include "graph_store/import/feature_columns.h"
 
@@ -31,6 +33,10 @@ absl::StatusOr<RawRowReader> RawRowReader::Open(const Snapshot& snapshot,
   for (const StoredDataset::Layer& layer : dataset.layers) {
     reader.cell_arrays_.push_back(snapshot.Open(layer.object, {Array::kCells, type}));
   }
+  if (stored.timed()) {
+    reader.times_.emplace(snapshot.Open(dataset.object, {Array::kVertexTimes, type}));
+    reader.time_cell_ = TimeCell(stored.columns());
+  }
   reader.precision_ = stored.feature_precision();
   reader.cell_count_ = ColumnIndex(stored.columns()).cell_count();
   reader.features_.resize(stored.feature_width());
@@ -54,8 +60,14 @@ absl::Status RawRowReader::Read(int64_t vertex) {
   CLEAVE_RETURN_IF_ERROR(
       cell_arrays_[cell_places_.latest_layer()].Read(offset, size, packed_cells_));
   SplitCells(packed_cells_, cells_);
-  if (std::ssize(cells_) == cell_count_) return absl::OkStatus();
-  return absl::DataLossError("a stored row of cells is damaged");
+  if (std::ssize(cells_) != cell_count_) {
+    return absl::DataLossError("a stored row of cells is damaged");
+  }
+  if (!times_) return absl::OkStatus();
+  CLEAVE_ASSIGN_OR_RETURN(const int64_t time, times_->At<int64_t>(vertex));
+  time_ = time == kTimeless ? "" : std::to_string(time);
+  cells_[time_cell_] = time_;
+  return absl::OkStatus();
 }
 
 }  // namespace cleave::store

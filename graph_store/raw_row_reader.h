@@ -3,6 +3,7 @@
 // Reads vertices' features before encoding, for fitting and applying encoders.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,6 +34,10 @@ class RawRowReader {
   RowReader feature_rows_;
   RowReader cell_places_;
   std::vector<ArrayReader> cell_arrays_;  // By layer.
+  // If the type is timed. A time that a foreign key gives is not in the stored cell.
+  std::optional<ArrayReader> times_;
+  int64_t time_cell_ = -1;
+  std::string time_;
   v1::Precision precision_ = {};
   int64_t cell_count_ = 0;
   std::string bytes_;

@@ -34,12 +34,18 @@ absl::StatusOr<CommittedResults> FindResults(const Snapshot& snapshot, const std
   return results;
 }
 
-// Copies the ids and the description, so that results can be downloaded after the dataset is
-// deleted.
+// Copies the ids, the targets' keys and the description, so that results can be downloaded after
+// the dataset is deleted.
 absl::Status CopyIds(const Snapshot& snapshot, const StoredDataset& dataset, Draft& copy) {
   for (int32_t type = 0; type < dataset.description.vertex_types_size(); ++type) {
     CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot, dataset, type));
     CLEAVE_RETURN_IF_ERROR(ids.CopyTo(copy));
+    for (const Array array : {Array::kTargetVertices, Array::kTargetTimes}) {
+      CLEAVE_RETURN_IF_ERROR(
+          snapshot.Open(dataset.object, {array, type}).ForEachBlock([&](std::string_view block) {
+            return copy.Append({array, type}, block);
+          }));
+    }
   }
   return copy.Append({Array::kDescription}, dataset.description.SerializeAsString());
 }
@@ -218,6 +224,9 @@ absl::Status Results::ReadLogits(const v1::ReadLogitsRequest& request,
   }
   if (!same_dataset) return BadInput("job ", Quoted(attempt.job_id()), " is for another dataset");
   dataset.description = WithDefaultOutputs(dataset.description);
+  if (PredictsTargets(dataset.description)) {
+    return BadInput("job ", Quoted(attempt.job_id()), " has logits for targets, not for vertices");
+  }
   CLEAVE_RETURN_IF_ERROR(CheckPredictions(snapshot, dataset.description, objects));
   v1::ReadLogitsResponse response;
   return SendPredictions(snapshot, dataset, objects, 0, Removed::kSent,

@@ -51,8 +51,16 @@ enum class Array : uint8_t {
   kHeldOutEdgeRows = 33,
   // A type's split columns after the first. See SplitArrayOf.
   kMoreSplits = 34,
-  // An append's version has all the labels, splits and degrees, but only its new ids and changed
-  // rows. In place of the CSCs it has these.
+  // If the type is timed, each vertex's time. This, and not the time's cell, is what counts.
+  kVertexTimes = 35,
+  // If the type has targets, a value or a row for each. See TargetSplitArrayOf.
+  kTargetVertices = 36,
+  kTargetTimes = 37,
+  kTargetLabels = 38,
+  kTargetSplits = 39,
+  kTargetValues = 46,
+  // An append's version has all the labels, splits, degrees, times and targets, but only its new
+  // ids and changed rows. In place of the CSCs it has these.
   kRemoved = 26,
   kFeatureVertices = 27,
   kValueVertices = 28,
@@ -68,7 +76,8 @@ enum class Array : uint8_t {
   kReport = 41,
   kPredicted = 42,
   kLogits = 43,
-  // With copies of kIds, kIdOffsets and kRemoved, what results keep of their dataset.
+  // With copies of the ids and of the targets' vertices and times, what results keep of their
+  // dataset.
   kDescription = 44,
   kPredictedEdges = 45,
   kCheckpoint = 50,
@@ -78,12 +87,17 @@ enum class Array : uint8_t {
 struct ArrayId {
   Array array;
   int32_t vertex_type = 0;
-  int32_t column = 0;  // Only for kMoreSplits.
+  int32_t column = 0;  // Only for kMoreSplits and kTargetSplits.
 };
 
 // The array of a vertex type's split column, which counts from 0.
 inline ArrayId SplitArrayOf(int32_t type, int32_t column) {
   return {column == 0 ? Array::kSplits : Array::kMoreSplits, type, column};
+}
+
+// The same for the splits of its targets.
+inline ArrayId TargetSplitArrayOf(int32_t type, int32_t column) {
+  return {Array::kTargetSplits, type, column};
 }
 
 inline constexpr int kKeyNumberBytes = sizeof(int64_t);

@@ -19,6 +19,7 @@
 #include "graph_store/new_version.h"
 #include "graph_store/results.h"
 #include "graph_store/survey/survey.h"
+#include "graph_store/tables/stored_targets.h"
 
 namespace cleave::store {
 namespace {
@@ -184,6 +185,11 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
   grpc::Status ReadIds(ServerContext*, const v1::ReadIdsRequest* request,
                        ServerWriter<v1::ReadIdsResponse>* writer) override {
     return ToGrpc(store::ReadIds(database_, *request, SinkOf(writer, metrics_)));
+  }
+
+  grpc::Status ReadTargets(ServerContext*, const v1::ReadTargetsRequest* request,
+                           ServerWriter<v1::ReadTargetsResponse>* writer) override {
+    return ToGrpc(store::ReadTargets(database_, *request, SinkOf(writer, metrics_)));
   }
 
   grpc::Status SurveyDataset(ServerContext*, const v1::SurveyDatasetRequest* request,

@@ -160,6 +160,12 @@ class GraphRelay final : public v1::GraphStoreService::Service {
     return Relay(*context, &Stub::ReadIds, *request, *writer);
   }
 
+  grpc::Status ReadTargets(ServerContext* context, const v1::ReadTargetsRequest* request,
+                           grpc::ServerWriter<v1::ReadTargetsResponse>* writer) override {
+    coordinator_.NoteRead(request->dataset());
+    return Relay(*context, &Stub::ReadTargets, *request, *writer);
+  }
+
  private:
   using Stub = v1::GraphStoreService::Stub;
 

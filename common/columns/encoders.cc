@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "common/columns/columns.h"
+#include "common/columns/times.h"
 #include "common/status.h"
 
 namespace cleave {
@@ -105,6 +106,26 @@ absl::Status CheckDirections(const v1::Encoders& trained, const v1::Encoders& pr
   return absl::OkStatus();
 }
 
+// The columns that weights without encoders may have been trained on. Before vertices had times, a
+// column `time` of integers was a number like any other, unless the user had listed only others.
+Columns ColumnsForBareWeights(const v1::VertexType& type) {
+  Columns columns = ColumnsOf(type);
+  const bool others_listed =
+      std::ranges::any_of(columns, IsNumeric) &&
+      std::ranges::all_of(columns, [](const auto& own) { return own.stated() || !IsNumeric(own); });
+  for (v1::Column& column : columns) {
+    if (!column.is_time() || column.dated() || (others_listed && !column.stated()) ||
+        !absl::EqualsIgnoreCase(column.name(), "time")) {
+      continue;
+    }
+    column.set_kind(v1::Column::KIND_NUMBER);
+    column.set_width(1);
+    column.clear_is_time();
+    column.clear_left_out();
+  }
+  return columns;
+}
+
 }  // namespace
 
 int64_t EncodedWidth(const v1::ColumnEncoder& encoder) {
@@ -170,6 +191,9 @@ absl::StatusOr<std::vector<int64_t>> LocateColumns(const v1::VertexEncoders& enc
                       " have only ", ListColumns(stored));
     } else if (place->column->left_out() == v1::Column::LEFT_OUT_EMPTY) {
       offsets.push_back(kEmptyColumn);
+    } else if (place->column->is_time() && trained.kind() == v1::Column::KIND_NUMBER &&
+               trained.width() == 1) {
+      offsets.push_back(kTimeAsNumber);
     } else if (StandsFor(*place->column, trained)) {
       offsets.push_back(place->offset);
     } else {
@@ -246,7 +270,7 @@ absl::StatusOr<v1::Encoders> EncodersAsStored(const v1::Dataset& dataset) {
     }
     v1::VertexEncoders& own = *encoders.add_vertex_types();
     own.set_vertex_type(type.name());
-    const Columns columns = ColumnsOf(type);
+    const Columns columns = ColumnsForBareWeights(type);
     int best = 2;
     for (const v1::Column& column : columns) best = std::min(best, preference(column));
     const bool listed = std::ranges::all_of(

@@ -1,12 +1,14 @@
 #include "common/columns/row_encoder.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
 #include "absl/strings/numbers.h"
 #include "common/columns/columns.h"
 #include "common/columns/encoders.h"
+#include "common/columns/times.h"
 #include "common/columns/words.h"
 #include "common/graph/keyed_random.h"
 #include "common/status.h"
@@ -60,6 +62,7 @@ absl::StatusOr<RowEncoder> RowEncoder::For(const v1::VertexEncoders& encoders,
                                            const v1::VertexType& type, bool clips) {
   CLEAVE_ASSIGN_OR_RETURN(const std::vector<int64_t> offsets, LocateColumns(encoders, type));
   RowEncoder row;
+  row.time_cell_ = TimeCell(type.columns());
   row.largest_ = clips ? kLargestUnscaled : INFINITY;
   for (const v1::ColumnEncoder& encoder : encoders.columns()) {
     Column column{&encoder, offsets[row.columns_.size()], EncodedWidth(encoder), {}};
@@ -78,8 +81,13 @@ void RowEncoder::Encode(std::span<const float> features, std::span<const std::st
     const std::span own = inputs.first(column.width);
     inputs = inputs.subspan(column.width);
     const v1::Column& trained = column.encoder->column();
+    if (column.offset == kTimeAsNumber) {
+      EncodeNumbers(column, std::array{static_cast<float>(SecondsIn(cells[time_cell_]))}, own);
+      continue;
+    }
     if (IsNumeric(trained)) {
-      EncodeNumbers(column, features, own);
+      const bool empty = column.offset == kEmptyColumn;
+      EncodeNumbers(column, empty ? features.first(0) : features.subspan(column.offset), own);
       continue;
     }
     const std::string_view cell = column.offset == kEmptyColumn ? "" : cells[column.offset];
@@ -93,12 +101,10 @@ void RowEncoder::Encode(std::span<const float> features, std::span<const std::st
   }
 }
 
-void RowEncoder::EncodeNumbers(const Column& column, std::span<const float> features,
+void RowEncoder::EncodeNumbers(const Column& column, std::span<const float> numbers,
                                std::span<float> inputs) const {
   const int64_t width = column.encoder->column().width();
-  const auto number_at = [&](int64_t index) {
-    return column.offset == kEmptyColumn ? NAN : features[column.offset + index];
-  };
+  const auto number_at = [&](int64_t index) { return numbers.empty() ? NAN : numbers[index]; };
   for (int64_t i = 0; i < width; ++i) {
     if (!std::isnan(number_at(i))) inputs[i] = std::clamp(number_at(i), -largest_, largest_);
   }

@@ -40,12 +40,14 @@ class RowEncoder {
     absl::flat_hash_map<uint64_t, int32_t> vocabulary;  // Each hash's input.
   };
 
-  void EncodeNumbers(const Column& column, std::span<const float> features,
+  // `numbers` starts with the column's own, and is empty if those are all gaps.
+  void EncodeNumbers(const Column& column, std::span<const float> numbers,
                      std::span<float> inputs) const;
   static void EncodeCategory(const Column& column, std::string_view cell, std::span<float> inputs);
   void EncodeText(const Column& column, std::string_view cell, std::span<float> inputs);
 
   std::vector<Column> columns_;
+  int64_t time_cell_ = -1;
   float largest_ = 0;
   std::vector<uint64_t> words_;
 };

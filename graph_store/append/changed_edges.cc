@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <type_traits>
+#include <utility>
 
 #include "common/job/dataset_view.h"
 #include "common/job/edge_types.h"
@@ -164,6 +165,7 @@ absl::Status ChangedEdges::Add(const v1::EdgeChunk& chunk) {
   const bool packs =
       !chunk.remove() && chunk.rows() > 0 && (has_attributes_ || chunk.has_attributes());
   if (packs) CLEAVE_RETURN_IF_ERROR(packer_.Start(AttributesOf(chunk), chunk.rows()));
+  packs_keys_ = false;
   const ColumnSet given = ColumnsGivenBy(chunk);
   AttributedEdge edge;
   std::string id;
@@ -181,14 +183,44 @@ absl::Status ChangedEdges::Add(const v1::EdgeChunk& chunk) {
       id = described_.edge_types(edge.type).has_ids() ? ids.At(row).ToString() : "";
     }
     Keep(chunk, given, row, edge, id);
-    if (reverses_[edge.type] < 0) continue;
-    AttributedEdge reverse = edge;
-    std::swap(reverse.source, reverse.destination);
-    reverse.type = reverses_[edge.type];
-    reverse.reverse = true;
-    Keep(chunk, given, row, reverse, id);
+    if (reverses_[edge.type] >= 0) Keep(chunk, given, row, Reversed(edge), id);
   }
   return absl::OkStatus();
+}
+
+AttributedEdge ChangedEdges::Reversed(AttributedEdge edge) const {
+  std::swap(edge.source, edge.destination);
+  edge.type = reverses_[edge.type];
+  edge.reverse = true;
+  return edge;
+}
+
+absl::Status ChangedEdges::AddKeyEdge(const InEdge& edge) {
+  AttributedEdge packed{edge};
+  if (has_attributes_) {
+    if (!std::exchange(packs_keys_, true)) {
+      v1::VertexChunk no_attributes;
+      no_attributes.set_rows(1);
+      CLEAVE_RETURN_IF_ERROR(packer_.Start(no_attributes, 1));
+    }
+    CLEAVE_ASSIGN_OR_RETURN(packed.attributes, packer_.Pack(0, edge.type, edge.split));
+  }
+  KeepAdded(packed);
+  KeepAdded(Reversed(packed));
+  return absl::OkStatus();
+}
+
+void ChangedEdges::RemoveKeyEdge(const InEdge& edge) {
+  for (const AttributedEdge& own : {AttributedEdge{edge}, Reversed(AttributedEdge{edge})}) {
+    removals_[dataset_.description.edge_types(own.type).to()].push_back(
+        {own, /*timed=*/false, /*found=*/true, /*origin=*/0, /*row=*/0, /*id=*/""});
+  }
+}
+
+void ChangedEdges::KeepAdded(const AttributedEdge& edge) {
+  const int32_t to = dataset_.description.edge_types(edge.type).to();
+  has_attributes_ ? added_[to].Add(edge) : added_[to].Add<InEdge>(edge);
+  if (!PlainEdgeChange::Holds(edge)) all_plain_[to] = false;
 }
 
 void ChangedEdges::Keep(const v1::EdgeChunk& chunk, ColumnSet given, int64_t row,
@@ -199,8 +231,7 @@ void ChangedEdges::Keep(const v1::EdgeChunk& chunk, ColumnSet given, int64_t row
         {edge, !chunk.times().empty(), edge.reverse, origins_.size() - 1, row, id});
     return;
   }
-  has_attributes_ ? added_[to].Add(edge) : added_[to].Add<InEdge>(edge);
-  if (!PlainEdgeChange::Holds(edge)) all_plain_[to] = false;
+  KeepAdded(edge);
   given_columns_[edge.type] |= given;
 }
 

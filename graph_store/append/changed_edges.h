@@ -25,6 +25,12 @@ class ChangedEdges {
   // Checks a chunk and keeps its rows, with a reverse for each edge of an undirected type.
   absl::Status Add(const v1::EdgeChunk& chunk);
 
+  // These are for the edges of a foreign key, which each have a reverse. Removal ignores the time.
+  absl::Status AddKeyEdge(const InEdge& edge);
+  void RemoveKeyEdge(const InEdge& edge);
+  void CountDropped(int32_t type, int64_t rows) { dropped_[type] += rows; }
+  int32_t ReverseOf(int32_t type) const { return reverses_[type]; }
+
   // Call it once, after ChangedIds::Number. Writes the changes and every vertex's new degree, and
   // updates the counts in `description`. INVALID_ARGUMENT if an edge to be removed does not exist.
   absl::Status Write(v1::Dataset& description, Draft& draft);
@@ -57,6 +63,8 @@ class ChangedEdges {
                               InEdge& edge);
   void Keep(const v1::EdgeChunk& chunk, ColumnSet given, int64_t row, const AttributedEdge& edge,
             const std::string& id);
+  void KeepAdded(const AttributedEdge& edge);
+  AttributedEdge Reversed(AttributedEdge edge) const;
   // Marks those of `removals`, which are sorted, that name a stored edge. False if none does.
   static absl::StatusOr<bool> MatchRemovals(std::vector<Removal>& removals,
                                             const AttributedEdge& edge, InEdgeReader& reader);
@@ -82,6 +90,7 @@ class ChangedEdges {
   v1::Dataset described_;  // The edge types and features, with what the packer has seen.
   Spool rows_;
   EdgePacker packer_;
+  bool packs_keys_ = false;  // Whether the packer is on a chunk of one row without attributes.
   ClassRenumbering classes_;
   // By the destination's type. `added_` has AttributedEdges if the dataset does, or else InEdges.
   std::vector<Spool> added_;

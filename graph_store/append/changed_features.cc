@@ -62,7 +62,9 @@ absl::StatusOr<ColumnMatch> ColumnMatch::Of(const v1::VertexChunk& chunk,
     if (place != nullptr && !needs_all && known.Find(place->column->name())->column != &column) {
       place = nullptr;
     }
-    if (place == nullptr && needs_all && column.left_out() == v1::Column::LEFT_OUT_UNSPECIFIED) {
+    // Every target would see a row that came without its time.
+    if (place == nullptr && needs_all &&
+        (column.is_time() || column.left_out() == v1::Column::LEFT_OUT_UNSPECIFIED)) {
       return refuse(Quoted(column.name()) + " is missing");
     }
     if (place != nullptr && !IsStoredAlike(*place->column, column)) {

@@ -15,6 +15,7 @@
 #include "graph_store/import/vertex_writer.h"
 #include "graph_store/names.h"
 #include "graph_store/scratch/row_order.h"
+#include "graph_store/tables/target_table.h"
 
 namespace cleave::store {
 namespace {
@@ -43,11 +44,17 @@ absl::Status ChangedVertices::Load(const Snapshot& snapshot, const StoredDataset
                                    int32_t type) {
   type_ = type;
   before_ = dataset.description.vertex_types(type);
+  if (before_.targets() > 0) ClearLabels(before_);
   binary_values_ = before_.binary_values();
   classes_ = ClassesOf(before_);
   CLEAVE_ASSIGN_OR_RETURN(labels_,
                           snapshot.Open(dataset.object, {Array::kLabels, type}).ReadAll<int32_t>());
-  CLEAVE_RETURN_IF_ERROR(splits_.Load(snapshot, dataset, type));
+  CLEAVE_RETURN_IF_ERROR(splits_.Load(snapshot, dataset.object, type, before_));
+  CLEAVE_ASSIGN_OR_RETURN(
+      stored_times_, snapshot.Open(dataset.object, {Array::kVertexTimes, type}).ReadAll<int64_t>());
+  times_ = stored_times_;
+  takes_times_ = TimeGiver(dataset.description, type) >= 0;
+  if (before_.split_by_time()) by_time_ = SplitByTime::Recover(times_, splits_.first());
   claimed_.resize(labels_.size());
   return ids_.Load(snapshot, dataset, type);
 }
@@ -134,9 +141,49 @@ void ChangedVertices::AddUnlisted(int64_t place) {
   if (before_.feature_width() > 0) before_.set_has_gaps(true);
 }
 
+void ChangedVertices::SetTime(int64_t place, std::string_view cells) {
+  if (!before_.timed() || takes_times_) return;
+  std::vector<std::string_view> split;
+  SplitCells(cells, split);
+  times_.resize(ids_.count(), kTimeless);
+  times_[place] = TimeIn(split[TimeCell(before_.columns())]);
+}
+
+KnownVertices ChangedVertices::Known() {
+  if (before_.timed()) times_.resize(ids_.count(), kTimeless);
+  const auto find = [this](const v1::RowOrigin& origin, std::string_view column,
+                           const ColumnView& ids, int64_t row) -> absl::StatusOr<int64_t> {
+    CLEAVE_ASSIGN_OR_RETURN(const int64_t place,
+                            ids_.Find(origin, column, ids, row, /*adds=*/false));
+    return place == ChangedIds::kAbsent || ids_.IsRemoved(place) ? KnownVertices::kAbsent : place;
+  };
+  return {before_.name(), find, times_};
+}
+
 absl::Status ChangedVertices::Add(const v1::VertexChunk& chunk) {
+  CLEAVE_RETURN_IF_ERROR(CheckRows(chunk.origin(), chunk.rows()));
+  if (chunk.remove()) return AddRows(chunk);
+  if (takes_times_ && !chunk.only_labels() &&
+      (before_.columns_size() == 1 || !ColumnsOf(chunk).empty())) {
+    if (const v1::Column* own = TimeColumn(chunk.columns())) {
+      return BadCell(chunk.origin(), 0, own->name(),
+                     "the dataset's rows take their times from a key, and have none of their own");
+    }
+    return AddRows(WithTimeColumn(chunk, TimeColumn(before_.columns())->name()));
+  }
+  // A dataset from before vertices had times has such a column of integers as a plain feature.
+  const v1::Column* time = TimeColumn(chunk.columns());
+  if (time == nullptr || before_.timed()) return AddRows(chunk);
+  const Columns stored = ColumnsOf(before_);
+  const ColumnIndex index(stored);
+  const ColumnIndex::Place* place = index.Find(time->name());
+  if (place == nullptr || place->column->kind() != v1::Column::KIND_NUMBER) return AddRows(chunk);
+  CLEAVE_RETURN_IF_ERROR(ChunkFeatures::Check(chunk).status());
+  return AddRows(WithTimeAsNumber(chunk));
+}
+
+absl::Status ChangedVertices::AddRows(const v1::VertexChunk& chunk) {
   const v1::RowOrigin& origin = chunk.origin();
-  CLEAVE_RETURN_IF_ERROR(CheckRows(origin, chunk.rows()));
   CLEAVE_ASSIGN_OR_RETURN(const auto ids,
                           ColumnView::Check(origin, "id", chunk.ids(), chunk.rows()));
   if (chunk.remove()) return Remove(chunk, ids);
@@ -161,7 +208,9 @@ absl::Status ChangedVertices::Add(const v1::VertexChunk& chunk) {
     if (match) {
       features.clear();
       match->AppendFeatures(rounded, row, features);
-      AddFeatures(place, features, match->Cells(given, row));
+      const std::string cells = match->Cells(given, row);
+      AddFeatures(place, features, cells);
+      SetTime(place, cells);
       match->NoteValues(chunk, given, row, before_);
     } else if (place >= ids_.old_count() && has_features() && !chunk.only_labels()) {
       return BadCell(
@@ -211,6 +260,7 @@ absl::Status ChangedVertices::SetValues(const v1::VertexChunk& chunk, const Colu
 }
 
 absl::Status ChangedVertices::Write(v1::VertexType& description, Draft& draft) {
+  if (description.targets() > 0) ClearLabels(description);
   description.set_binary_values(binary_values_);
   *description.mutable_columns() = before_.columns();
   description.set_has_gaps(before_.has_gaps());
@@ -223,21 +273,23 @@ absl::Status ChangedVertices::Write(v1::VertexType& description, Draft& draft) {
   return WriteValues(draft);
 }
 
-absl::Status ChangedVertices::WriteLabels(v1::VertexType& description, Draft& draft) {
-  const std::vector<uint32_t> ranks = DescribeClasses(classes_, description);
-  if (before_.classes().empty() && !ranks.empty()) {
-    const bool generates = !splits_.given() && before_.split_columns().empty();
-    description.set_split_generated(generates);
-    description.set_split_by_ids(generates);
+void ChangedVertices::DrawSplit(v1::VertexType& description) {
+  const bool first_labels = before_.classes().empty() && classes_.size() > 0;
+  if (first_labels && !splits_.given() && before_.split_columns().empty()) {
+    by_time_ = SplitByTime::Draw(times_, labels_);
+    DescribeDrawnSplit(by_time_.has_value(), description);
   }
-  const bool few =
-      std::ranges::count_if(labels_, [](int32_t label) { return label >= 0; }) < kFewestToSplit;
+  const bool few = CountLabelled(labels_) < kFewestToSplit;
   for (const auto& [place, generated] : generated_splits_) {
     if (!description.split_generated() || labels_[place] < 0 || splits_.first(place) != kNoSplit)
       continue;
-    splits_.first(place) = few ? kTrain : generated;
+    splits_.first(place) = by_time_ ? by_time_->Of(times_[place]) : few ? kTrain : generated;
   }
+}
 
+absl::Status ChangedVertices::WriteLabels(v1::VertexType& description, Draft& draft) {
+  DrawSplit(description);
+  const std::vector<uint32_t> ranks = DescribeClasses(classes_, description);
   std::vector<int32_t> labels(ids_.count(), -1);
   std::vector<uint32_t> places(ids_.count());
   for (int64_t place = 0; place < ids_.count(); ++place) {
@@ -247,6 +299,7 @@ absl::Status ChangedVertices::WriteLabels(v1::VertexType& description, Draft& dr
     labels[vertex] = ranks.empty() ? 0 : static_cast<int32_t>(ranks[labels_[place]]);
   }
   CLEAVE_RETURN_IF_ERROR(draft.Append({Array::kLabels, type_}, AsBytes(labels)));
+  CLEAVE_RETURN_IF_ERROR(WriteTimes(times_, places, type_, draft));
   return splits_.Write(places, labels_, type_, description, draft);
 }
 

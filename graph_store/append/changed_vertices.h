@@ -3,6 +3,7 @@
 // The vertices' half of an append. changes.h puts the halves together.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "graph_store/append/changed_ids.h"
 #include "graph_store/import/split_columns.h"
 #include "graph_store/scratch/spool.h"
+#include "graph_store/tables/known_vertices.h"
+#include "graph_store/tables/vertex_times.h"
 
 namespace cleave::store {
 
@@ -39,12 +42,25 @@ class ChangedVertices {
     return !has_features() && before_.classes().empty() && before_.value_names().empty();
   }
 
+  // Call these once all rows have come. What Known returns must not outlive this.
+  KnownVertices Known();
+  // Whether the append changes the time of a stored vertex.
+  bool HasNewTime(int64_t place) const {
+    return place < std::ssize(stored_times_) && times_[place] != stored_times_[place];
+  }
+  // Whether any vertex has a label, or the append has given splits.
+  bool has_labels() const { return splits_.given() || CountLabelled(labels_) > 0; }
+
   // Call it after ChangedIds::Number. Writes the type's arrays, except its edges and degrees, and
   // updates `description`.
   absl::Status Write(v1::VertexType& description, Draft& draft);
 
  private:
   bool has_features() const { return before_.feature_width() > 0 || !before_.columns().empty(); }
+  // Add, for a chunk whose time is in the form that the dataset has it in.
+  absl::Status AddRows(const v1::VertexChunk& chunk);
+  void SetTime(int64_t place, std::string_view cells);
+  void DrawSplit(v1::VertexType& description);
   absl::Status CheckColumns(const v1::VertexChunk& chunk) const;
   absl::Status Remove(const v1::VertexChunk& chunk, const ColumnView& ids);
   // Refuses a vertex that an earlier row has named.
@@ -64,7 +80,8 @@ class ChangedVertices {
 
   const ScratchDisk disk_;
   int32_t type_ = 0;
-  // The earlier description, updated only with what new rows have shown of the features.
+  // The earlier description, updated only with what new rows have shown of the features. If the
+  // type has targets, it lacks their labels.
   v1::VertexType before_;
   ChangedIds ids_;
   ValueDictionary classes_;
@@ -72,6 +89,10 @@ class ChangedVertices {
   std::vector<int32_t> labels_;
   SplitColumns splits_;
   std::vector<bool> claimed_;
+  std::vector<int64_t> times_;  // Both are empty unless the type is timed.
+  std::vector<int64_t> stored_times_;
+  bool takes_times_ = false;  // Whether a foreign key gives them.
+  std::optional<SplitByTime> by_time_;
   // The changed rows as they came, each with its vertex's place.
   std::vector<uint32_t> feature_places_;
   Spool features_;

@@ -19,6 +19,18 @@ constexpr int64_t kLeastBytesWorthFreeing = 1 << 20;
 constexpr size_t kMostLayers = 32;
 // Every layer has each vertex's label, split and degree.
 constexpr int64_t kRepeatedBytesPerVertex = sizeof(int32_t) + sizeof(uint8_t) + sizeof(int64_t);
+// It has each target's vertex, time, label and split too.
+constexpr int64_t kRepeatedBytesPerTarget = sizeof(int64_t) + kRepeatedBytesPerVertex;
+
+// What every layer has again of a vertex type.
+int64_t RepeatedBytes(const v1::VertexType& type) {
+  const int64_t further_splits = std::max(0, type.split_columns_size() - 1);
+  const int64_t values = type.value_names_size() * int64_t{sizeof(float)};
+  const int64_t time = type.timed() ? sizeof(int64_t) : 0;
+  return (kRepeatedBytesPerVertex + time) * type.count() +
+         (kRepeatedBytesPerTarget + values) * type.targets() +
+         further_splits * (type.targets() > 0 ? type.targets() : type.count());
+}
 
 struct Version {
   int64_t object = 0;
@@ -42,8 +54,7 @@ absl::StatusOr<Versions> ReadVersions(const Snapshot& snapshot, const std::strin
     CLEAVE_ASSIGN_OR_RETURN(const int64_t bytes, snapshot.Bytes(record));
     int64_t repeated = std::ssize(record.payload);
     for (const v1::VertexType& type : dataset.description.vertex_types()) {
-      const int64_t further_splits = std::max(0, type.split_columns_size() - 1);
-      repeated += (kRepeatedBytesPerVertex + further_splits) * type.count();
+      repeated += RepeatedBytes(type);
     }
     versions[TrailingKeyNumber(record.key)] = {dataset.object, dataset.parent, bytes,
                                                bytes - repeated};

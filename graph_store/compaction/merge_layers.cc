@@ -51,11 +51,15 @@ class TypeMerger {
     CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot_, dataset_, type_));
     CLEAVE_RETURN_IF_ERROR(
         ids.CopyTo(draft_, is_whole() ? 0 : dataset_.layers[first_ - 1].counts[type_]));
-    CLEAVE_RETURN_IF_ERROR(CopyWhole({Array::kLabels, type_}));
+    for (const Array array :
+         {Array::kLabels, Array::kDegrees, Array::kVertexTimes, Array::kTargetVertices,
+          Array::kTargetTimes, Array::kTargetLabels, Array::kTargetValues}) {
+      CLEAVE_RETURN_IF_ERROR(CopyWhole({array, type_}));
+    }
     for (int column = 0; column < std::max(1, stored_.split_columns_size()); ++column) {
       CLEAVE_RETURN_IF_ERROR(CopyWhole(SplitArrayOf(type_, column)));
+      CLEAVE_RETURN_IF_ERROR(CopyWhole(TargetSplitArrayOf(type_, column)));
     }
-    CLEAVE_RETURN_IF_ERROR(CopyWhole({Array::kDegrees, type_}));
     CLEAVE_ASSIGN_OR_RETURN(const auto featured, ChooseRows(Array::kFeatureVertices));
     const auto precision = static_cast<Precision>(stored_.feature_precision());
     CLEAVE_RETURN_IF_ERROR(
@@ -63,8 +67,8 @@ class TypeMerger {
     if (ColumnIndex(stored_.columns()).cell_count() > 0)
       CLEAVE_RETURN_IF_ERROR(CopyCells(featured));
     CLEAVE_ASSIGN_OR_RETURN(const auto valued, ChooseRows(Array::kValueVertices));
-    CLEAVE_RETURN_IF_ERROR(
-        CopyRows(valued, Array::kValues, stored_.value_names_size() * int64_t{sizeof(float)}));
+    const int64_t values = stored_.targets() > 0 ? 0 : stored_.value_names_size();
+    CLEAVE_RETURN_IF_ERROR(CopyRows(valued, Array::kValues, values * int64_t{sizeof(float)}));
     return is_whole() ? WriteCscs() : WriteEdgeChanges();
   }
 

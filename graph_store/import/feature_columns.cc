@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "common/columns/times.h"
 #include "common/rpc/bytes.h"
 #include "graph_store/names.h"
 
@@ -43,6 +44,10 @@ absl::StatusOr<ChunkFeatures> ChunkFeatures::Check(const v1::VertexChunk& chunk)
   for (v1::Column& column : features.columns_) {
     column.clear_left_out();
     if (!HasSoundWidth(column)) return Malformed(chunk, Quoted(column.name()) + " has a bad width");
+    if (column.is_time() &&
+        (column.kind() != v1::Column::KIND_TIMESTAMP || TimeColumn(features.columns_) != &column)) {
+      return Malformed(chunk, Quoted(column.name()) + " cannot be the time");
+    }
     summed_width += column.width();
     if (IsNumeric(column)) continue;
     const auto cell = static_cast<int>(features.cells_.size());

@@ -50,6 +50,7 @@ UnsortedEdges NumberEdgeTypes(InputGraph& graph, const std::vector<uint32_t>& ty
 
     v1::EdgeType& type = *dataset.mutable_edge_types(numbers.type);
     type.set_name(input.name);
+    type.set_key_column(input.key_column);
     type.set_dropped(input.dropped);
     type.set_from(numbers.from);
     type.set_to(numbers.to);
@@ -132,6 +133,8 @@ absl::StatusOr<v1::Dataset> WriteGraph(InputGraph& graph, bool require_trainable
     CLEAVE_ASSIGN_OR_RETURN(stable_ids[type],
                             WriteVertices(graph.vertex_types()[type_order[type]], type,
                                           *dataset.add_vertex_types(), draft));
+    CLEAVE_RETURN_IF_ERROR(graph.tables().WriteTargets(type_order[type], stable_ids[type], type,
+                                                       *dataset.mutable_vertex_types(type), draft));
   }
   if (require_trainable) {
     const InputVertices& first = graph.vertex_types().front();

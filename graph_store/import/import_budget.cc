@@ -15,8 +15,8 @@ constexpr int64_t kVertexBytes = 28;
 }  // namespace
 
 absl::Status ImportBudget::Check(const ImportSize& size) const {
-  const int64_t held =
-      kVertexBytes * size.vertices + 2 * (size.text_bytes + size.further_split_bytes);
+  const int64_t held = kVertexBytes * size.vertices + size.target_bytes +
+                       2 * (size.text_bytes + size.further_split_bytes + size.time_bytes);
   const int64_t needed =
       std::max(kFixedBytes + held, kFeatureDivisor * BucketPlan::LeastMemory(size.feature_bytes));
   if (limit_ == 0 || needed <= limit_) return absl::OkStatus();

@@ -16,6 +16,8 @@ struct ImportSize {
   int64_t text_bytes = 0;  // Of their ids.
   int64_t feature_bytes = 0;
   int64_t further_split_bytes = 0;  // Of the split columns after the first.
+  int64_t time_bytes = 0;
+  int64_t target_bytes = 0;
 };
 
 // Divides the budget. While rows arrive, all of it may go to the vertices' ids, labels and splits.

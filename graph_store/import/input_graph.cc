@@ -1,6 +1,7 @@
 #include "graph_store/import/input_graph.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -122,15 +123,20 @@ void CountRows(const v1::EdgeChunk& chunk, int64_t rows, InputEdgeType& type) {
 
 absl::Status InputGraph::AddVertices(const v1::VertexChunk& chunk) {
   if (chunk.remove()) return BadInput(chunk.origin().file(), ": 'remove' is for an append");
+  if (chunk.targets()) return tables_.AddTargets(chunk);
   if (edges_began_) {
     return BadInput(chunk.origin().file(), ": vertex chunks must come before edge chunks");
   }
   if (CheckBudget().ok()) {
-    return vertex_types_[VertexTypeCode(chunk.type())].Add(chunk, feature_buffer_);
+    return tables_.AddVertices(chunk, vertex_types_[VertexTypeCode(chunk.type())], feature_buffer_);
   }
   CLEAVE_RETURN_IF_ERROR(CheckRows(chunk.origin(), chunk.rows()));
   if (chunk.only_labels()) return absl::OkStatus();
   dropped_.vertices += chunk.rows();
+  if (TimeColumn(chunk.columns()) != nullptr ||
+      std::ranges::any_of(chunk.references(), &v1::Reference::gives_time)) {
+    dropped_.time_bytes += chunk.rows() * sizeof(int64_t);
+  }
   dropped_.further_split_bytes += chunk.rows() * chunk.more_splits_size();
   dropped_.feature_bytes += chunk.features().size() / sizeof(float) * BytesOf(precision_);
   if (std::ranges::any_of(vertex_types_, [](const auto& type) { return type.ids.is_text(); })) {
@@ -216,6 +222,31 @@ absl::Status InputGraph::AddColumns(const v1::EdgeChunk& chunk, const ColumnView
   return absl::OkStatus();
 }
 
+absl::Status InputGraph::AddKeyEdges(const ForeignKey& key, int32_t from, int32_t to,
+                                     const ForeignKey::Rows& rows) {
+  const InputVertices& vertices = vertex_types_[from];
+  const std::string name = KeyEdgeName(vertices.name, key.column());
+  EdgeBatch batch;
+  batch.header = {DeclareEdgeType(TypeName(name), from, to, /*undirected=*/true), 1};
+  batch.sources = rows.sources;
+  batch.destinations = rows.destinations;
+  InputEdgeType& type = edge_types_[batch.header.type];
+  type.key_column = edge_types_[type.reverse_type].key_column = key.column();
+  type.rows += std::ssize(rows.sources);
+  type.undirected_rows += std::ssize(rows.sources);
+  type.dropped += rows.dangling;
+  if (TimeColumn(vertices.described.columns()) != nullptr) {
+    type.columns.set(kTimeColumn.kIndex);
+    edge_types_[type.reverse_type].columns.set(kTimeColumn.kIndex);
+    for (const uint32_t source : rows.sources) batch[kTimeColumn].push_back(vertices.times[source]);
+  }
+  batch.AppendTo(edge_batches_);
+  v1::EdgeChunk without_attributes;
+  without_attributes.mutable_origin()->set_file(key.file());
+  without_attributes.set_rows(std::ssize(rows.sources));
+  return edge_attributes_.Add(without_attributes, batch);
+}
+
 void InputGraph::DropUnlisted() {
   std::vector<size_t> kept;
   for (size_t row = 0; row < batch_.sources.size(); ++row) {
@@ -242,7 +273,9 @@ absl::Status InputGraph::CheckBudget() const {
     size.text_bytes += vertices.ids.text_bytes();
     size.feature_bytes += vertices.features.size();
     size.further_split_bytes += vertices.splits.further_bytes();
+    size.time_bytes += std::ssize(AsBytes(vertices.times));
   }
+  size.target_bytes = tables_.target_bytes();
   return budget_.Check(size);
 }
 
@@ -258,8 +291,8 @@ absl::Status InputGraph::Finish() {
   }
   CLEAVE_RETURN_IF_ERROR(CheckBudget());
   for (InputVertices& vertices : vertex_types_) CLEAVE_RETURN_IF_ERROR(vertices.Finish());
-  for (const InputVertices& vertices : vertex_types_) {
-    if (vertices.ids.size() > 0) return absl::OkStatus();
+  if (std::ranges::any_of(vertex_types_, [](const auto& type) { return type.ids.size() > 0; })) {
+    return tables_.Finish(vertex_types_, std::bind_front(&InputGraph::AddKeyEdges, this));
   }
   const std::string file = vertex_types_.empty() ? "" : vertex_types_.front().file;
   return BadInput(file, file.empty() ? "" : ": ", "dataset has no vertices");

@@ -18,6 +18,7 @@
 #include "graph_store/import/edge_batch.h"
 #include "graph_store/import/import_budget.h"
 #include "graph_store/import/input_edge_attributes.h"
+#include "graph_store/import/input_tables.h"
 #include "graph_store/import/input_vertices.h"
 #include "graph_store/import/value_dictionary.h"
 #include "graph_store/scratch/spool.h"
@@ -27,6 +28,7 @@ namespace cleave::store {
 // What has been seen of one edge type. `from`, `to` and `reverse_type` are codes.
 struct InputEdgeType {
   std::string name;
+  std::string key_column;  // If a foreign key has made it.
   uint32_t name_code = 0;
   int32_t from = 0;
   int32_t to = 0;
@@ -52,7 +54,8 @@ class InputGraph {
         budget_(budget),
         disk_(disk),
         edge_batches_(disk),
-        edge_attributes_(disk) {}
+        edge_attributes_(disk),
+        tables_(disk) {}
 
   // Once the vertices exceed the memory budget, this only counts further ones. The next AddEdges or
   // Finish then fails, and can say how much memory all of them would need.
@@ -70,6 +73,7 @@ class InputGraph {
   ValueDictionary& edge_type_names() { return edge_type_names_; }
   Spool& edge_batches() { return edge_batches_; }
   InputEdgeAttributes& edge_attributes() { return edge_attributes_; }
+  InputTables& tables() { return tables_; }
 
  private:
   absl::Status CheckBudget() const;
@@ -78,6 +82,8 @@ class InputGraph {
                           int32_t from, int32_t to);
   // Takes the edges out of the batch that have an end without a code.
   void DropUnlisted();
+  absl::Status AddKeyEdges(const ForeignKey& key, int32_t from, int32_t to,
+                           const ForeignKey::Rows& rows);
   int32_t VertexTypeCode(const std::string& name);
   int32_t EndpointTypeCode(const v1::EdgeChunk& chunk, const std::string& name);
   int32_t EdgeTypeCode(const Value& name, int32_t from, int32_t to);
@@ -91,6 +97,7 @@ class InputGraph {
   std::deque<InputEdgeType> edge_types_;
   Spool edge_batches_;
   InputEdgeAttributes edge_attributes_;
+  InputTables tables_;
   ValueDictionary vertex_type_names_;
   ValueDictionary edge_type_names_;
   absl::flat_hash_map<std::tuple<uint32_t, int32_t, int32_t>, int32_t> edge_type_codes_;

@@ -11,6 +11,7 @@
 #include "graph_store/import/feature_rounding.h"
 #include "graph_store/import/label_values.h"
 #include "graph_store/names.h"
+#include "graph_store/tables/vertex_times.h"
 
 namespace cleave::store {
 namespace {
@@ -37,8 +38,8 @@ absl::Status CheckSameColumns(const v1::VertexChunk& chunk, const Columns& colum
                                 " has ", earlier.feature_width()));
   }
   const auto identity = [](const v1::Column& column) {
-    return std::tuple<std::string_view, int, int64_t, std::string_view>(
-        column.name(), column.kind(), column.width(), column.text_model());
+    return std::tuple<std::string_view, int, int64_t, std::string_view, bool>(
+        column.name(), column.kind(), column.width(), column.text_model(), column.is_time());
   };
   if (std::ranges::equal(columns, earlier.columns(), {}, identity, identity)) {
     return absl::OkStatus();
@@ -76,6 +77,17 @@ void AddColumns(const v1::VertexChunk& chunk, const ChunkFeatures& given, InputV
     }
     vertices.cell_places.Add(CellsPlace{vertices.cells.size(), std::ssize(packed)});
     vertices.cells.Append(packed);
+  }
+}
+
+// For the vertices that have just been added.
+void AddTimes(const ChunkFeatures& given, int64_t rows, InputVertices& vertices) {
+  const int64_t cell = TimeCell(given.columns());
+  if (cell < 0) return;
+  for (int64_t row = 0; row < rows; ++row) vertices.times.push_back(TimeIn(given.Cell(row, cell)));
+  // A chunk whose times are all missing cannot tell.
+  for (v1::Column& column : *vertices.described.mutable_columns()) {
+    if (column.is_time() && TimeColumn(given.columns())->dated()) column.set_dated(true);
   }
 }
 
@@ -258,6 +270,7 @@ absl::Status InputVertices::Add(const v1::VertexChunk& chunk, std::string& buffe
   listed_with_features += rows;
   features.Append(buffer);
   AddColumns(chunk, given, *this);
+  AddTimes(given, rows, *this);
   if (!value_names.empty()) values.Append(chunk.values());
   return absl::OkStatus();
 }
@@ -273,6 +286,7 @@ absl::Status InputVertices::Finish() {
   described.set_unlisted(ids.size() - std::ssize(labels));
   labels.resize(ids.size(), -1);
   splits.Resize(ids.size());
+  if (TimeColumn(described.columns()) != nullptr) times.resize(ids.size(), kTimeless);
   if (listed_with_features < ids.size()) AppendFeatureGaps(*this);
   AppendValueGaps(*this);
   return absl::OkStatus();

@@ -62,6 +62,7 @@ struct InputVertices {
   std::vector<int32_t> labels;
   int64_t listed_with_features = 0;
   SplitColumns splits;
+  std::vector<int64_t> times;        // Empty unless a column is the time.
   v1::VertexType described;          // Only its fields about features, and `unlisted`.
   std::vector<ColumnTally> tallies;  // By column.
   Spool features;

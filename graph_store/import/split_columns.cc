@@ -9,16 +9,16 @@
 
 namespace cleave::store {
 
-absl::Status SplitColumns::Load(const Snapshot& snapshot, const StoredDataset& dataset,
-                                int32_t type) {
+absl::Status SplitColumns::Load(const Snapshot& snapshot, int64_t object, int32_t type,
+                                const v1::VertexType& description) {
   may_add_ = false;
-  for (const v1::SplitColumn& column : dataset.description.vertex_types(type).split_columns()) {
+  for (const v1::SplitColumn& column : description.split_columns()) {
     names_.push_back(column.name());
   }
   columns_.resize(std::max<size_t>(1, names_.size()));
   for (int column = 0; std::vector<uint8_t>& splits : columns_) {
-    CLEAVE_ASSIGN_OR_RETURN(
-        splits, snapshot.Open(dataset.object, SplitArrayOf(type, column++)).ReadAll<uint8_t>());
+    CLEAVE_ASSIGN_OR_RETURN(splits,
+                            snapshot.Open(object, array_of_(type, column++)).ReadAll<uint8_t>());
   }
   return absl::OkStatus();
 }
@@ -87,12 +87,16 @@ void SplitColumns::Clear(int64_t vertex) {
   for (std::vector<uint8_t>& splits : columns_) splits[vertex] = kNoSplit;
 }
 
+void SplitColumns::Copy(int64_t from, int64_t to) {
+  for (std::vector<uint8_t>& splits : columns_) splits[to] = splits[from];
+}
+
 absl::Status SplitColumns::Write(std::span<const uint32_t> order, std::span<const int32_t> labels,
                                  int32_t type, v1::VertexType& description, Draft& draft) const {
   description.clear_split_columns();
   for (int column = 0; column < std::ssize(columns_); ++column) {
     const std::vector<uint8_t>& splits = columns_[column];
-    ArrayWriter written(draft, SplitArrayOf(type, column));
+    ArrayWriter written(draft, array_of_(type, column));
     std::array<int64_t, v1::Split_ARRAYSIZE> by_split = {};
     for (const uint32_t vertex : order) {
       const uint8_t split = vertex < splits.size() ? splits[vertex] : kNoSplit;
@@ -112,6 +116,10 @@ absl::Status SplitColumns::Write(std::span<const uint32_t> order, std::span<cons
     *described.mutable_splits() = counts;
   }
   return absl::OkStatus();
+}
+
+int64_t CountLabelled(std::span<const int32_t> labels) {
+  return std::ranges::count_if(labels, [](int32_t label) { return label >= 0; });
 }
 
 }  // namespace cleave::store

@@ -8,21 +8,22 @@
 #include "common/graph/text_hash.h"
 #include "graph_store/array_writer.h"
 #include "graph_store/import/label_values.h"
+#include "graph_store/tables/vertex_times.h"
 
 namespace cleave::store {
 namespace {
 
 // Only where the files have labels and no split.
 void GenerateSplits(InputVertices& input, v1::VertexType& description) {
-  const int64_t labelled =
-      std::ranges::count_if(input.labels, [](int32_t label) { return label >= 0; });
-  description.set_split_generated(!input.splits.given() && labelled > 0);
-  if (!description.split_generated()) return;
-  description.set_split_by_ids(true);
+  const int64_t labelled = CountLabelled(input.labels);
+  if (input.splits.given() || labelled == 0) return;
+  const std::optional by_time = SplitByTime::Draw(input.times, input.labels);
+  DescribeDrawnSplit(by_time.has_value(), description);
   for (uint32_t code = 0; code < input.labels.size(); ++code) {
     if (input.labels[code] < 0) continue;
-    input.splits.first(code) =
-        labelled < kFewestToSplit ? kTrain : SplitForId(input.ids.ToString(code));
+    input.splits.first(code) = by_time                     ? by_time->Of(input.times[code])
+                               : labelled < kFewestToSplit ? kTrain
+                                                           : SplitForId(input.ids.ToString(code));
   }
 }
 
@@ -72,11 +73,20 @@ absl::Status WriteIds(const ValueDictionary& ids, const std::vector<uint32_t>& o
   return offsets.Finish();
 }
 
+absl::Status WriteTimes(const std::vector<int64_t>& times, const std::vector<uint32_t>& order,
+                        int32_t type, Draft& draft) {
+  if (times.empty()) return absl::OkStatus();
+  ArrayWriter written(draft, {Array::kVertexTimes, type});
+  for (const uint32_t vertex : order) written.Add(times[vertex]);
+  return written.Finish();
+}
+
 absl::StatusOr<std::vector<uint32_t>> WriteVertices(InputVertices& input, int32_t type,
                                                     v1::VertexType& description, Draft& draft) {
   description = input.described;
   for (int i = 0; const ColumnTally& tally : input.tallies)
     tally.Settle(*description.mutable_columns(i++));
+  SettleTimeColumn(description);
   description.set_name(input.name);
   description.set_count(input.ids.size());
   description.set_text_ids(input.ids.is_text());
@@ -87,6 +97,7 @@ absl::StatusOr<std::vector<uint32_t>> WriteVertices(InputVertices& input, int32_
   const std::vector<uint32_t> order = input.ids.Sort();
   CLEAVE_RETURN_IF_ERROR(WriteIds(std::exchange(input.ids, {}), order, type, description, draft));
   CLEAVE_RETURN_IF_ERROR(WriteLabels(input, order, type, description, draft));
+  CLEAVE_RETURN_IF_ERROR(WriteTimes(std::exchange(input.times, {}), order, type, draft));
   input.labels = std::vector<int32_t>();
   input.splits = {};
   return RanksOf(order);

@@ -25,8 +25,12 @@ uint8_t SplitForId(std::string_view id);
 absl::Status WriteIds(const ValueDictionary& ids, const std::vector<uint32_t>& order, int32_t type,
                       v1::VertexType& description, Draft& draft);
 
-// Writes the ids, labels and splits of vertex type number `type`, frees them, and describes the
-// type. Returns the stable id of each code.
+// Writes the times of the vertices in `order`, if there are any.
+absl::Status WriteTimes(const std::vector<int64_t>& times, const std::vector<uint32_t>& order,
+                        int32_t type, Draft& draft);
+
+// Writes the ids, labels, splits and times of vertex type number `type`, frees them, and describes
+// the type. Returns the stable id of each code.
 absl::StatusOr<std::vector<uint32_t>> WriteVertices(InputVertices& input, int32_t type,
                                                     v1::VertexType& description, Draft& draft);
 

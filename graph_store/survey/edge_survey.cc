@@ -1,5 +1,6 @@
 #include "graph_store/survey/edge_survey.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "common/graph/text_hash.h"
@@ -23,9 +24,12 @@ class JobEdges {
   using Visit =
       absl::FunctionRef<absl::Status(const TypedEdge&, const AttributedEdge&, InEdgeReader&)>;
 
-  // The references must outlive it.
-  JobEdges(const Snapshot& snapshot, const StoredDataset& dataset)
-      : snapshot_(snapshot), dataset_(dataset), types_(TypesOf(dataset.description)) {}
+  // The references must outlive it. Training sees no edge after `until`.
+  JobEdges(const Snapshot& snapshot, const StoredDataset& dataset, int64_t until)
+      : snapshot_(snapshot),
+        dataset_(dataset),
+        until_(until),
+        types_(TypesOf(dataset.description)) {}
 
   // Without this, only the edges that the files hold out are held out.
   absl::Status DrawSplit(const v1::SurveyDatasetRequest& request) {
@@ -55,9 +59,21 @@ class JobEdges {
 
   // Whether training has the edge as a target or in its messages.
   bool IsSeenInTraining(const TypedEdge& edge) const {
+    if (edge.time > until_) return false;
     return SplitOf(edge) == Split::kTrain ||
            (split_ && split_->CarriesMessages(edge) && edge.time < split_->first_held_out_time());
   }
+
+  void NoteTime(const TypedEdge& edge, TrainingTimes& times) const {
+    if (!IsSeenInTraining(edge)) return;
+    times.Note(edge.time);
+    if (split_ && split_->Of(edge) == Split::kTrain) {
+      times.latest_target = std::max(times.latest_target, edge.time);
+    }
+  }
+
+  // The latest time of a vertex that training may see.
+  int64_t LatestVertexTime() const { return split_ ? split_->first_held_out_time() : until_; }
 
   absl::Status ForEach(Visit visit) const {
     for (const bool held_out : {false, true}) {
@@ -113,6 +129,7 @@ class JobEdges {
 
   const Snapshot& snapshot_;
   const StoredDataset& dataset_;
+  const int64_t until_;
   GraphTypes types_;
   std::optional<EdgeSplit> split_;
 };
@@ -211,16 +228,17 @@ absl::Status FitEdgeFeatures(const v1::Dataset& dataset, const JobEdges& edges,
 }  // namespace
 
 absl::Status SurveyEdges(const Snapshot& snapshot, const StoredDataset& dataset,
-                         const v1::SurveyDatasetRequest& request,
+                         const v1::SurveyDatasetRequest& request, TrainingTimes& times,
                          v1::SurveyDatasetResponse& response) {
   const v1::Dataset& description = dataset.description;
   const v1::Classes& outputs = request.outputs();
   if (outputs.has_edge_type()) {
     CLEAVE_RETURN_IF_ERROR(CheckEdgeType(description, outputs.edge_type()));
-  } else if (!description.has_edge_features()) {
+  } else if (!description.has_edge_features() &&
+             std::ranges::none_of(description.edge_types(), &v1::EdgeType::timed)) {
     return absl::OkStatus();
   }
-  JobEdges edges(snapshot, dataset);
+  JobEdges edges(snapshot, dataset, times.until);
   if (PredictsLinks(request.config()) || PredictsEdgeLabels(request.config())) {
     CLEAVE_RETURN_IF_ERROR(edges.DrawSplit(request));
   }
@@ -229,9 +247,11 @@ absl::Status SurveyEdges(const Snapshot& snapshot, const StoredDataset& dataset,
   CLEAVE_RETURN_IF_ERROR(
       edges.ForEach([&](const TypedEdge& edge, const AttributedEdge&, InEdgeReader&) {
         if (!edge.added && edges.IsSeenInTraining(edge)) ++usable;
+        edges.NoteTime(edge, times);
         if (targets.Has(edge)) targets.Count(edge, edges.SplitOf(edge));
         return absl::OkStatus();
       }));
+  times.until = edges.LatestVertexTime();
   targets.Summarize(response);
   if (!description.has_edge_features()) return absl::OkStatus();
   return FitEdgeFeatures(description, edges, targets, usable, response);

@@ -5,6 +5,7 @@
 
 #include "common/columns/encoders.h"
 #include "common/columns/row_encoder.h"
+#include "common/columns/times.h"
 #include "common/columns/words.h"
 
 namespace cleave::store {
@@ -182,6 +183,14 @@ v1::VertexEncoders FitEncoders(const v1::VertexType& type, const RowSample& samp
       FitText(sample.Cells(offset), std::clamp(share, kFewestWords, kMostWords), encoder);
     }
     if (EncodedWidth(encoder) > 0) *encoders.add_columns() = std::move(encoder);
+  }
+  // The other columns may all have turned out to be of no use.
+  if (const v1::Column* time = TimeColumn(columns); time != nullptr && encoders.columns().empty()) {
+    v1::ColumnEncoder& encoder = *encoders.add_columns();
+    *encoder.mutable_column() = *time;
+    encoder.mutable_column()->clear_left_out();
+    *encoder.add_numbers() =
+        FitNumbers(sample.Timestamps(TimeCell(columns)), /*may_pass_unchanged=*/false);
   }
   return encoders;
 }

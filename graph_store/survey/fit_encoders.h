@@ -26,7 +26,7 @@ struct Moments {
 };
 
 // Fits an encoder for each of the type's columns on the sampled rows. A column gets none if it is
-// left out, or if no category or word in it repeats.
+// left out, or if no category or word in it repeats. The time gets one if no other does.
 v1::VertexEncoders FitEncoders(const v1::VertexType& type, const RowSample& sample);
 
 // The scale that gives values with these moments a mean of 0 and a deviation of 1.

@@ -2,7 +2,8 @@
 
 // The pass over a dataset that precedes training. It fits the feature encoders, counts the labels,
 // and looks for columns that leak the label. It fits nothing on the validation and test vertices of
-// the type whose labels the job predicts, nor on the edges that it holds out.
+// the type whose labels the job predicts, nor on the edges that it holds out, nor on anything
+// from after the latest training target.
 
 #include "absl/status/status.h"
 #include "cleave/v1/graph_store.pb.h"

@@ -257,7 +257,7 @@ class StoreTest : public testing::Test {
     const Snapshot snapshot(*database);
     std::string bytes;
     for (int64_t object = first_object; object < first_object + objects; ++object) {
-      for (int type = 0; type < 3; ++type) {
+      for (int type = 0; type < 4; ++type) {
         for (int array = 0; array <= static_cast<int>(Array::kCheckpoint); ++array) {
           bytes += Packed(
               snapshot.Open(object, {static_cast<Array>(array), type}).ReadAll<char>().value());
