@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -10,6 +11,7 @@
 #include "client/cli/describe.h"
 #include "client/cli/json_answer.h"
 #include "client/cli/terminal.h"
+#include "client/files/dataset_reader.h"
 #include "client/files/manifest.h"
 #include "common/columns/columns.h"
 #include "common/job/byte_size.h"
@@ -69,6 +71,7 @@ std::string_view PrecisionOf(const v1::VertexType& type) {
 
 std::string WhyLeftOut(const v1::Column& column) {
   if (column.left_out() == v1::Column::LEFT_OUT_EMPTY) return "empty";
+  if (column.left_out() == v1::Column::LEFT_OUT_TIME) return "time";
   return column.left_out() == v1::Column::LEFT_OUT_IDENTIFIER ? "identifier" : "";
 }
 
@@ -77,6 +80,7 @@ void AddColumnRows(const v1::VertexType& type, Rows& rows) {
   std::map<v1::Column::Kind, Names> by_kind;
   std::map<std::string, Names> left_out;
   for (const v1::Column& column : ColumnsOf(type)) {
+    if (column.left_out() == v1::Column::LEFT_OUT_TIME) continue;  // It has a row of its own.
     if (const std::string reason = WhyLeftOut(column); !reason.empty()) {
       left_out[reason].Add(std::string(column.name()));
     } else {
@@ -96,7 +100,7 @@ void AddColumnRows(const v1::VertexType& type, Rows& rows) {
   }
 }
 
-// `what` is "vertices" or "edges".
+// `what` is "vertices", "targets" or "edges".
 void AddLabelRows(const v1::VertexType& type, std::string_view what, Rows& rows) {
   const Names& names = type.value_names().empty() ? type.classes() : type.value_names();
   rows.push_back({type.value_names().empty() ? "  classes" : "  values",
@@ -111,7 +115,42 @@ void AddLabelRows(const v1::VertexType& type, std::string_view what, Rows& rows)
   }
 }
 
-void AddRows(const v1::Dataset& dataset, const v1::VertexType& type, Rows& rows) {
+std::string_view TimeUnitName(bool dated) { return dated ? "dates" : "integers"; }
+
+void AddTimeAndKeyRows(const v1::Dataset& dataset, int index, Rows& rows) {
+  for (const v1::Column& column : dataset.vertex_types(index).columns()) {
+    if (!column.is_time()) continue;
+    rows.push_back({"  time", absl::StrCat(column.name(), ", as ", TimeUnitName(column.dated()))});
+  }
+  for (const v1::EdgeType* key : KeysOf(dataset, index)) {
+    rows.push_back(
+        {"  key", absl::StrCat(key->key_column(), " to ", dataset.vertex_types(key->to()).name(),
+                               ": ", Grouped(key->count()), " edges each way; ",
+                               Grouped(key->dropped()), " dangling")});
+  }
+}
+
+// The edge types that files gave. Those of keys are shown with their tables.
+std::vector<const v1::EdgeType*> ListedEdgeTypes(const v1::Dataset& dataset) {
+  std::set<std::string> of_keys;
+  for (const v1::EdgeType& type : dataset.edge_types()) {
+    if (!type.key_column().empty()) of_keys.insert({type.name(), "rev_" + type.name()});
+  }
+  std::vector<const v1::EdgeType*> listed;
+  for (const v1::EdgeType& type : dataset.edge_types()) {
+    if (!of_keys.contains(type.name())) listed.push_back(&type);
+  }
+  return listed;
+}
+
+std::string_view SplitOrigin(const v1::VertexType& type) {
+  if (!type.split_generated()) return " (from the files)";
+  return type.split_by_time() ? " (by time: the latest are held out)"
+                              : " (generated: the files have none)";
+}
+
+void AddVertexRows(const v1::Dataset& dataset, int index, Rows& rows) {
+  const v1::VertexType& type = dataset.vertex_types(index);
   rows.push_back({"vertices " + type.name(),
                   absl::StrCat(Grouped(CountOf(type)), " with ",
                                type.text_ids() ? "text" : "integer", " ids; ",
@@ -121,6 +160,7 @@ void AddRows(const v1::Dataset& dataset, const v1::VertexType& type, Rows& rows)
     rows.push_back(
         {"  unlisted", Grouped(type.unlisted()) + " added for the edges that name them"});
   }
+  AddTimeAndKeyRows(dataset, index, rows);
   if (type.feature_width() > 0) {
     rows.push_back(
         {"  features",
@@ -130,13 +170,15 @@ void AddRows(const v1::Dataset& dataset, const v1::VertexType& type, Rows& rows)
     rows.push_back({"  features", "none"});
   }
   AddColumnRows(type, rows);
+  if (type.targets() > 0) {
+    rows.push_back({"  targets", absl::StrCat(Grouped(type.targets()), ", with times as ",
+                                              TimeUnitName(type.dated_targets()))});
+  }
   if (type.value_names().empty() && type.classes().empty()) {
     rows.push_back({"  classes", "none"});
   } else {
-    AddLabelRows(type, "vertices", rows);
-    rows.push_back({"  splits", SplitText(type.splits()) +
-                                    (type.split_generated() ? " (generated: the files have none)"
-                                                            : " (from the files)")});
+    AddLabelRows(type, type.targets() > 0 ? "targets" : "vertices", rows);
+    rows.push_back({"  splits", absl::StrCat(SplitText(type.splits()), SplitOrigin(type))});
   }
   Names splits;
   for (const v1::SplitColumn& column : type.split_columns()) *splits.Add() = column.name();
@@ -209,6 +251,9 @@ Json ToJson(const v1::Dataset& dataset, const v1::VertexType& type) {
           {"splits", ToJson(type.splits())},
           {"split_columns", split_columns},
           {"split_generated", type.split_generated()},
+          {"split_by_time", type.split_by_time()},
+          {"timed", type.timed()},
+          {"targets", type.targets()},
           {"isolated", UnlessAppended(dataset, type.isolated())}};
 }
 
@@ -221,6 +266,7 @@ Json ToJson(const v1::Dataset& dataset, const v1::EdgeType& type) {
           {"reverses_added", type.reverses_added()},
           {"duplicates", UnlessAppended(dataset, type.duplicates())},
           {"dropped", type.dropped()},
+          {"key_column", type.key_column().empty() ? Json() : Json(type.key_column())},
           {"self_loops", type.self_loops()},
           {"weighted", type.weighted()},
           {"negative_weights", type.negative_weights()},
@@ -254,12 +300,12 @@ Json ToJson(const v1::Dataset& dataset) {
 Answer DescribeDataset(const v1::Dataset& dataset, bool repeated) {
   Rows rows = {
       {"dataset", absl::StrCat(dataset.ref().name(), ", version ", dataset.ref().version())}};
-  for (const auto& type : dataset.vertex_types()) AddRows(dataset, type, rows);
+  for (int type = 0; type < dataset.vertex_types_size(); ++type) AddVertexRows(dataset, type, rows);
   // A knowledge graph has hundreds of edge types.
   constexpr int kMostEdgeTypes = 24;
   const auto& edge_types = dataset.edge_types();
-  if (edge_types.size() <= kMostEdgeTypes) {
-    for (const auto& type : edge_types) AddRows(dataset, type, rows);
+  if (const auto listed = ListedEdgeTypes(dataset); listed.size() <= kMostEdgeTypes) {
+    for (const v1::EdgeType* type : listed) AddRows(dataset, *type, rows);
   } else {
     rows.push_back({"edges", absl::StrCat(TotalCount(edge_types), " of ", edge_types.size(),
                                           " types, which 'cleave datasets --json' lists")});

@@ -83,7 +83,10 @@ void FillText(int64_t rows, Cells& cells, const Append& append) {
 arrow::Status CopyText(const arrow::Array& array, Cells& cells) {
   ARROW_ASSIGN_OR_RAISE(const auto cast, arrow::compute::Cast(array, arrow::binary()));
   const auto& text = static_cast<const arrow::BinaryArray&>(*cast);
-  FillText(text.length(), cells, [&](int64_t row) { cells.text.append(text.GetView(row)); });
+  FillText(text.length(), cells, [&](int64_t row) {
+    // A dump that was converted to Parquet must read as the dump does.
+    if (text.GetView(row) != kDumpedNull) cells.text.append(text.GetView(row));
+  });
   return arrow::Status::OK();
 }
 

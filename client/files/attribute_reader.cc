@@ -29,6 +29,10 @@ absl::StatusOr<NpyFile> OpenFeatureFile(const TableSource& source) {
 }
 
 std::string_view AdviceOnUnused(const TableSource& source) {
+  if (source.of_targets) {
+    return "A target has only an id, a time, a label and a split, since other columns often tell "
+           "what happened next. 'columns: {label: NAME}' in dataset.yaml names the label";
+  }
   if (source.appends) return "An append adds no column to its dataset";
   if (source.of_edges) {
     return "In dataset.yaml, 'features: [NAME, ...]' chooses the features, and 'columns: {type: "
@@ -84,6 +88,13 @@ absl::StatusOr<std::vector<int>> AttributeReader::BeginFeatures(const Table& tab
     const std::set<int> own(candidates.begin(), candidates.end());
     std::erase_if(columns, [&](const v1::Column& column) {
       return !own.contains(table.Find(column.name()).value_or(kNoColumn));
+    });
+  } else {
+    // Even if `features` lists the time, it is sent once, by VertexTimes.
+    CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(table, source));
+    const int time = roles.at("time");
+    std::erase_if(columns, [&](const v1::Column& column) {
+      return time != kNoColumn && table.Find(column.name()).value_or(kNoColumn) == time;
     });
   }
   return features_.Begin(table, std::move(columns), source.appends);

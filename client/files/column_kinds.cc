@@ -46,7 +46,7 @@ struct Tally {
     if (!digit_first && LooksAbsent(text)) return;
     if (!typed && LooksLikeNumber(text) && (!may_be_bare_list || ParseNumber(text, mark))) {
       ++numbers;
-    } else if (digit_first && !ParseNumber(text) && ParseTime(text)) {
+    } else if (IsDate(text)) {
       ++dates;
     } else if (LooksLikeList(text, may_be_bare_list)) {
       ++lists;

@@ -12,13 +12,6 @@
 namespace cleave {
 namespace {
 
-// Close enough to the store's rule, which also minds the range of an int64.
-bool IsPlainInteger(std::string_view text) {
-  if (text == "0") return true;
-  if (text.starts_with('-')) text.remove_prefix(1);
-  return !text.empty() && text[0] != '0' && std::ranges::all_of(text, absl::ascii_isdigit);
-}
-
 bool NamesSum(std::string_view id) {
   static constexpr std::array kWords = {"total", "totals", "total:", "grand total", "sum"};
   return std::ranges::any_of(kWords,

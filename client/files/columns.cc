@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "client/files/text.h"
+#include "common/columns/columns.h"
 #include "common/status.h"
 
 namespace cleave {
@@ -19,8 +20,10 @@ auto HolderOf(const Roles& roles, int column) {
 absl::Status AddRequiredRoles(const Table& table, const TableSource& source, Roles& roles) {
   for (const std::string& role : source.RequiredRoles()) {
     if (roles.contains(role)) continue;
-    const std::string advice = absl::StrCat(
+    std::string advice = absl::StrCat(
         " If it has another name, say so in dataset.yaml: 'columns: {", role, ": NAME}'.");
+    if (role == "time") advice += " Labels without times go in a file under 'nodes'.";
+    if (!source.references.empty()) advice += " If the rows have no ids, say 'generate_ids: true'.";
     CLEAVE_ASSIGN_OR_RETURN(const int column, table.Require(role, advice));
     if (const auto holder = HolderOf(roles, column); holder != roles.end()) {
       return BadInput(table.name(), ": column '", role, "' is mapped to ", holder->first,
@@ -31,13 +34,38 @@ absl::Status AddRequiredRoles(const Table& table, const TableSource& source, Rol
   return absl::OkStatus();
 }
 
+// A key may also be the id, in a table that adds a row to some of another table's.
+absl::Status AddKeyRoles(const Table& table, const TableSource& source, Roles& roles) {
+  for (const auto& [name, key] : source.references) {
+    CLEAVE_ASSIGN_OR_RETURN(roles[KeyRole(name)],
+                            key.inherited || source.remove
+                                ? table.Find(name)
+                                : table.Require(name, " 'references' in dataset.yaml names it."));
+  }
+  return absl::OkStatus();
+}
+
+// The column that is a vertex table's time if the manifest maps none.
+absl::StatusOr<int> UsualTimeColumn(const Table& table, const TableSource& source) {
+  if (!source.time_from.empty()) return kNoColumn;
+  if (!source.appends) return MayBeTime(source, "time") ? table.Find("time") : kNoColumn;
+  // An append's files are read as the dataset's were.
+  const v1::Column* stored = source.StoredTime();
+  if (stored == nullptr) return kNoColumn;
+  CLEAVE_ASSIGN_OR_RETURN(const int column, table.Find(stored->name()));
+  const bool is_feature = ColumnIndex(source.stored_columns).Find("time") != nullptr;
+  return column != kNoColumn || is_feature ? column : table.Find("time");
+}
+
 absl::Status AddOptionalRoles(const Table& table, const TableSource& source, Roles& roles) {
-  std::vector<std::string> optional = {"label", "split"};
-  if (source.of_edges) optional.insert(optional.end(), {"id", "type", "weight", "time"});
+  std::vector<std::string> optional = {"label", "split", "time"};
+  if (source.of_edges) optional.insert(optional.end(), {"id", "type", "weight"});
   CLEAVE_ASSIGN_OR_RETURN(const std::vector<int> ignored, IgnoredColumns(table, source));
   for (const std::string& role : optional) {
     if (roles.contains(role)) continue;
-    CLEAVE_ASSIGN_OR_RETURN(const int column, table.Find(role));
+    CLEAVE_ASSIGN_OR_RETURN(const int column, role == "time" && !source.of_edges
+                                                  ? UsualTimeColumn(table, source)
+                                                  : table.Find(role));
     // A weight or a time that is to be predicted must not reach the model as well.
     const bool predicted = role != "label" && HasName(source.value_columns, role);
     const bool taken = predicted || HolderOf(roles, column) != roles.end() ||
@@ -55,8 +83,7 @@ bool IsBookkeeping(const Table& table, const TableSource& source, int column) {
       HasName(source.split_columns, name) || HasName(source.spare_splits, name)) {
     return true;
   }
-  const auto is_stated = [&](const auto& kind) { return absl::EqualsIgnoreCase(kind.first, name); };
-  if (!source.of_edges || std::ranges::any_of(source.kinds, is_stated)) return false;
+  if (!source.of_edges || source.KindOf(name)) return false;
   // A type that the manifest overrides, a type as Neo4j's exports call it, and PyG's masks.
   static const std::vector<std::string> known = {"type",       "relationshipType", ":TYPE",
                                                  "_type",      "train_mask",       "val_mask",
@@ -70,6 +97,10 @@ bool IsBookkeeping(const Table& table, const TableSource& source, int column) {
 bool HasName(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::any_of(
       names, [name](const std::string& other) { return absl::EqualsIgnoreCase(other, name); });
+}
+
+bool MayBeTime(const TableSource& source, std::string_view name) {
+  return source.KindOf(name).value_or(v1::Column::KIND_TIMESTAMP) == v1::Column::KIND_TIMESTAMP;
 }
 
 bool IsRowIndex(const std::string& name, int column) {
@@ -88,6 +119,8 @@ absl::StatusOr<Roles> FindRoles(const Table& table, const TableSource& source) {
     CLEAVE_ASSIGN_OR_RETURN(roles[role], table.Require(name));
   }
   CLEAVE_RETURN_IF_ERROR(AddRequiredRoles(table, source, roles));
+  if (source.generates_ids) roles["id"] = kNoColumn;
+  CLEAVE_RETURN_IF_ERROR(AddKeyRoles(table, source, roles));
   CLEAVE_RETURN_IF_ERROR(AddOptionalRoles(table, source, roles));
   for (const char* mask : kMaskRoles) {
     if (roles.contains(mask)) roles["split"] = kNoColumn;

@@ -18,6 +18,15 @@ namespace cleave {
 // gives one value for all rows.
 using Roles = std::map<std::string, int>;
 
+// The role of a column that is a foreign key.
+inline constexpr std::string_view kKeyRolePrefix = "key ";
+inline std::string KeyRole(const std::string& column) {
+  return std::string(kKeyRolePrefix) + column;
+}
+
+// Whether the manifest's `kinds` lets this column of a vertex table be its time.
+bool MayBeTime(const TableSource& source, std::string_view name);
+
 // INVALID_ARGUMENT if a required column, or one that the manifest names, is missing.
 absl::StatusOr<Roles> FindRoles(const Table& table, const TableSource& source);
 

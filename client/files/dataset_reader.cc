@@ -1,8 +1,10 @@
 #include "client/files/dataset_reader.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "client/files/column_kinds.h"
 #include "client/files/columns.h"
 #include "client/files/file_system.h"
@@ -23,12 +25,13 @@ std::vector<fs::path> FilesOf(const Manifest& manifest, const ForeignGraph& grap
   };
   std::ranges::for_each(manifest.nodes, add);
   std::ranges::for_each(manifest.edges, add);
+  std::ranges::for_each(manifest.targets, add);
   return files;
 }
 
 // Raise this when a change to the readers makes the same files give another dataset, so that they
 // are imported again.
-constexpr char kReaderVersion[] = "4\n";
+constexpr char kReaderVersion[] = "5\n";
 // In a fingerprint, it lies between the hash and the edges' split column, if one was chosen.
 constexpr std::string_view kSplitMark = " split by ";
 
@@ -45,6 +48,7 @@ absl::StatusOr<std::string> Fingerprint(const Manifest& manifest, const ReadOpti
   };
   std::ranges::for_each(manifest.nodes, append_partitions);
   std::ranges::for_each(manifest.edges, append_partitions);
+  std::ranges::for_each(manifest.targets, append_partitions);
   for (const fs::path& file : FilesOf(manifest, graph)) {
     CLEAVE_ASSIGN_OR_RETURN(const std::string version, FileVersion(file));
     absl::StrAppend(&identity, "\n", file.filename().string(), " ", version);
@@ -66,6 +70,45 @@ absl::Status CheckNoColumnRemoves(const std::vector<Source>& sources) {
     }
   }
   return absl::OkStatus();
+}
+
+// Gives an entry of an append the foreign keys of its type, as the dataset spells them.
+void InheritKeys(const v1::Dataset& dataset, int vertex_type, TableSource& source) {
+  for (const v1::EdgeType* key : KeysOf(dataset, vertex_type)) {
+    const std::string& name = key->key_column();
+    const auto given = std::ranges::find_if(source.references, [&](const auto& reference) {
+      return absl::EqualsIgnoreCase(reference.first, name);
+    });
+    if (given != source.references.end()) {
+      if (source.time_from == given->first) source.time_from = name;
+      auto renamed = source.references.extract(given);
+      renamed.key() = name;
+      source.references.insert(std::move(renamed));
+    } else if (!HasName(source.ignored, name)) {
+      source.references[name] = {dataset.vertex_types(key->to()).name(), /*inherited=*/true};
+    }
+    // The store names the times that a key gives after that key's edges.
+    const v1::Column* time = source.StoredTime();
+    if (time != nullptr && time->name() == key->name()) source.time_from = name;
+  }
+}
+
+// Tells an entry of an append what its vertex type has.
+void ConformVertices(const v1::Dataset& dataset, TableSource& source) {
+  source.appends = true;
+  for (int index = 0; index < dataset.vertex_types_size(); ++index) {
+    const v1::VertexType& type = dataset.vertex_types(index);
+    const bool implied =
+        dataset.vertex_types_size() == 1 || (source.of_targets && type.targets() > 0);
+    if (type.name() != source.type && !(source.type.empty() && implied)) continue;
+    source.stores_several_splits = !type.split_columns().empty();
+    if (source.of_targets) {
+      source.type = type.name();
+    } else {
+      source.stored_columns = ColumnsOf(type);
+      InheritKeys(dataset, index, source);
+    }
+  }
 }
 
 // Tells an entry of an append what its edge types have.
@@ -104,6 +147,17 @@ std::string EdgeSplitIn(std::string_view fingerprint) {
                                         : std::string(fingerprint.substr(mark + kSplitMark.size()));
 }
 
+std::vector<const v1::EdgeType*> KeysOf(const v1::Dataset& dataset, int vertex_type) {
+  const std::string& owner = dataset.vertex_types(vertex_type).name();
+  std::vector<const v1::EdgeType*> keys;
+  for (const v1::EdgeType& type : dataset.edge_types()) {
+    const bool forward =
+        type.name() == owner + "." + type.key_column() || type.name() == type.key_column();
+    if (!type.key_column().empty() && type.from() == vertex_type && forward) keys.push_back(&type);
+  }
+  return keys;
+}
+
 absl::StatusOr<DatasetFiles> DatasetFiles::Open(const fs::path& path, const ReadOptions& options) {
   CLEAVE_ASSIGN_OR_RETURN(const fs::path resolved, ResolvePath(path));
   DatasetFiles files;
@@ -126,6 +180,7 @@ absl::Status DatasetFiles::Find(const fs::path& path, const ReadOptions& options
   if (options.of_changes) {
     CLEAVE_RETURN_IF_ERROR(CheckNoColumnRemoves(manifest_.nodes));
     CLEAVE_RETURN_IF_ERROR(CheckNoColumnRemoves(manifest_.edges));
+    CLEAVE_RETURN_IF_ERROR(CheckNoColumnRemoves(manifest_.targets));
   }
   CLEAVE_ASSIGN_OR_RETURN(fingerprint_, Fingerprint(manifest_, options, graph_));
   if (options.split.empty()) return absl::OkStatus();
@@ -141,15 +196,11 @@ absl::Status DatasetFiles::Find(const fs::path& path, const ReadOptions& options
 std::vector<fs::path> DatasetFiles::paths() const { return FilesOf(manifest_, graph_); }
 
 void DatasetFiles::ConformTo(const v1::Dataset& dataset) {
-  for (TableSource& source : manifest_.nodes) {
-    source.appends = true;
-    for (const v1::VertexType& type : dataset.vertex_types()) {
-      const bool only = source.type.empty() && dataset.vertex_types_size() == 1;
-      if (!only && type.name() != source.type) continue;
-      source.stored_columns = ColumnsOf(type);
-      source.stores_several_splits = !type.split_columns().empty();
-    }
+  for (const v1::VertexType& type : dataset.vertex_types()) {
+    manifest_.stored_integer_ids[type.name()] = !type.text_ids();
   }
+  for (TableSource& source : manifest_.nodes) ConformVertices(dataset, source);
+  for (TableSource& source : manifest_.targets) ConformVertices(dataset, source);
   for (EdgeSource& source : manifest_.edges) ConformEdges(dataset, source);
 }
 
@@ -185,13 +236,24 @@ absl::Status DatasetFiles::Read(const ChunkSink& send, const Note& note) const {
   std::ranges::for_each(manifest_.notes, note);
   const ChunkSink sink = NotingSeparateAccents(send, note);
   CLEAVE_RETURN_IF_ERROR(SendVertexTables(manifest_, sink, note));
+  // Targets come after the last vertex and before the first edge, which one graph file may hold.
+  bool sent_targets = false;
+  const auto send_targets = [&] {
+    if (std::exchange(sent_targets, true)) return absl::OkStatus();
+    return SendTargetTables(manifest_, sink, note);
+  };
+  const ChunkSink graph_sink = [&](const v1::ImportDatasetRequest& request) {
+    if (request.has_edges()) CLEAVE_RETURN_IF_ERROR(send_targets());
+    return sink(request);
+  };
   if (manifest_.graph) {
-    CLEAVE_RETURN_IF_ERROR(graph_.send({.sink = sink,
+    CLEAVE_RETURN_IF_ERROR(graph_.send({.sink = graph_sink,
                                         .note = note,
                                         .with_vertices = manifest_.nodes.empty(),
                                         .undirected = manifest_.graph->undirected,
                                         .file_bytes = graph_bytes_}));
   }
+  CLEAVE_RETURN_IF_ERROR(send_targets());
   return SendEdgeTables(manifest_, sink, note);
 }
 

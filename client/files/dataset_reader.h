@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -27,6 +28,9 @@ struct ReadOptions {
 // The ReadOptions::split that edge tables were read with, by the files' fingerprint or by that of a
 // dataset imported from them. Empty if they had no such column.
 std::string EdgeSplitIn(std::string_view fingerprint);
+
+// The edge types that a vertex type's foreign keys made, without their reverses.
+std::vector<const v1::EdgeType*> KeysOf(const v1::Dataset& dataset, int vertex_type);
 
 // The files of a user's dataset. Whatever is wrong with them is INVALID_ARGUMENT, and names the
 // file and, where there is one, the row and column.

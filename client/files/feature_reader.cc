@@ -33,7 +33,8 @@ absl::StatusOr<std::vector<int>> FeatureReader::Begin(const Table& table,
       return BadInput(
           table.name(), ": has no column ", Quoted(column.name()),
           ", which another file of these vertices has. Files of one type list different "
-          "vertices with the same features, or give only labels and splits");
+          "vertices with the same features, or give only labels and splits. Labels with times go "
+          "under 'targets'");
     }
     if (!column.text_model().empty()) {
       std::unique_ptr<TextModel>& model = text_models_[column.text_model()];

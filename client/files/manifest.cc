@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "client/files/columns.h"
 #include "client/files/decoder.h"
 #include "client/files/paths.h"
 #include "client/files/refusals.h"
@@ -212,7 +213,9 @@ absl::Status ReadLabelsAndFeatures(const YAML::Node& entry, const fs::path& fold
   }
   CLEAVE_RETURN_IF_ERROR(ReadKinds(entry, source));
   const YAML::Node features = entry["features"];
-  if (features && entry["ignore"])
+  // A list of features leaves out every other column, but not the time.
+  const bool only_time = source.ignored.size() == 1 && HasName(source.ignored, "time");
+  if (features && entry["ignore"] && !only_time)
     return BadInput("'features' and 'ignore' are both given; keep one");
   if (const auto mapped = source.column_names.extract("features")) {
     if (features) return BadInput("'features' and 'columns.features' are both given; keep one");
@@ -228,12 +231,78 @@ absl::Status ReadLabelsAndFeatures(const YAML::Node& entry, const fs::path& fold
   return BadInput("no file matches ", Printable(source.feature_file.string()));
 }
 
-absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, TableSource& source) {
-  CLEAVE_RETURN_IF_ERROR(ReadTable(entry, folder, {}, {}, source));
-  return ReadLabelsAndFeatures(entry, folder, source);
+absl::Status ReadReferences(const YAML::Node& references, TableSource& source) {
+  if (!references) return absl::OkStatus();
+  if (!references.IsMap()) {
+    return BadInput(
+        "'references' is ", Describe(references),
+        "; it must map each key column to a vertex type, as in {customer_id: customer}");
+  }
+  Names names;
+  for (const auto& reference : references) {
+    CLEAVE_ASSIGN_OR_RETURN(const std::string name, Word(reference.first, "a key of references"));
+    if (HasName(names, name)) return BadInput("'references' has ", Quoted(name), " twice");
+    names.push_back(name);
+    CLEAVE_ASSIGN_OR_RETURN(source.references[name].type,
+                            Word(reference.second, "references." + Printable(name)));
+  }
+  return absl::OkStatus();
 }
 
-absl::Status ReadEntry(const YAML::Node& entry, const fs::path& folder, EdgeSource& source) {
+absl::Status ReadTimeFrom(const YAML::Node& entry, TableSource& source) {
+  if (!entry["time_from"]) return absl::OkStatus();
+  CLEAVE_ASSIGN_OR_RETURN(const std::string column, Word(entry["time_from"], "time_from"));
+  if (source.column_names.contains("time")) {
+    return BadInput("'time_from' and 'columns.time' are both given; keep one");
+  }
+  for (const std::string& name : source.references | std::views::keys) {
+    if (absl::EqualsIgnoreCase(name, column)) source.time_from = name;
+  }
+  if (!source.time_from.empty()) return absl::OkStatus();
+  return BadInput("'time_from' is ", Quoted(column),
+                  "; it must be one of the key columns under 'references'. To read the time from a "
+                  "column of this table, say 'columns: {time: NAME}'");
+}
+
+absl::Status ReadVertexEntry(const YAML::Node& entry, const fs::path& folder, TableSource& source) {
+  CLEAVE_RETURN_IF_ERROR(
+      ReadTable(entry, folder, {"references", "time_from", "generate_ids"}, {"time"}, source));
+  CLEAVE_RETURN_IF_ERROR(ReadLabelsAndFeatures(entry, folder, source));
+  CLEAVE_RETURN_IF_ERROR(ReadReferences(entry["references"], source));
+  CLEAVE_RETURN_IF_ERROR(ReadTimeFrom(entry, source));
+  CLEAVE_RETURN_IF_ERROR(ReadOptionalFlag(entry, "generate_ids", source.generates_ids));
+  if (source.generates_ids && source.column_names.contains("id")) {
+    return BadInput("'generate_ids' and 'columns.id' are both given; keep one");
+  }
+  if (source.generates_ids && source.remove) {
+    return BadInput("'remove' needs the rows' ids, so it does not go with 'generate_ids'");
+  }
+  const auto time = source.column_names.find("time");
+  if (time == source.column_names.end() || MayBeTime(source, time->second)) return absl::OkStatus();
+  return BadInput("'columns' makes ", Quoted(time->second),
+                  " the time, so 'kinds' cannot give it another kind than timestamp");
+}
+
+// The columns of a table of targets that have no role often tell what happened next, so none is
+// a feature.
+void MarkAsTargets(TableSource& source) {
+  source.of_targets = true;
+  source.feature_columns.emplace();
+  source.chose_features = false;
+}
+
+absl::Status ReadTargetsEntry(const YAML::Node& entry, const fs::path& folder,
+                              TableSource& source) {
+  CLEAVE_RETURN_IF_ERROR(ReadTable(entry, folder, {}, {"time"}, source));
+  if (entry["features"] || source.column_names.contains("features")) {
+    return BadInput("targets have no features; put those in a table under 'nodes', with a time");
+  }
+  CLEAVE_RETURN_IF_ERROR(ReadLabelsAndFeatures(entry, folder, source));
+  MarkAsTargets(source);
+  return absl::OkStatus();
+}
+
+absl::Status ReadEdgeEntry(const YAML::Node& entry, const fs::path& folder, EdgeSource& source) {
   CLEAVE_RETURN_IF_ERROR(ReadTable(entry, folder, {"from", "to", "undirected", "unknown"},
                                    {"src", "dst", "type", "weight", "time"}, source));
   CLEAVE_RETURN_IF_ERROR(ReadLabelsAndFeatures(entry, folder, source));
@@ -271,13 +340,13 @@ absl::Status ReadGraphEntry(const YAML::Node& entry, const fs::path& folder, Gra
   return ReadOptionalFlag(entry, "undirected", source.undirected);
 }
 
-template <typename Source>
+template <typename Reader, typename Source>
 absl::Status ReadEntries(const YAML::Node& root, const std::string& key, const fs::path& folder,
-                         std::vector<Source>& sources) {
+                         const Reader& read_entry, std::vector<Source>& sources) {
   const YAML::Node list = root[key];
   if (!list || list.IsNull()) return absl::OkStatus();
   const auto read = [&](const YAML::Node& entry) {
-    return Annotate(ReadEntry(entry, folder, sources.emplace_back()),
+    return Annotate(read_entry(entry, folder, sources.emplace_back()),
                     absl::StrCat("entry of '", key, "' on line ", entry.Mark().line + 1));
   };
   if (!list.IsSequence()) return read(list);
@@ -301,14 +370,16 @@ absl::Status ReadYaml(const fs::path& path, Manifest& manifest) {
   }
   LowerKeys(root);
   SpellOutNulls(root, manifest.text, "missing");
-  CLEAVE_RETURN_IF_ERROR(CheckKeys(root, Names{"nodes", "edges", "graph", "precision"}));
+  CLEAVE_RETURN_IF_ERROR(CheckKeys(root, Names{"nodes", "edges", "targets", "graph", "precision"}));
   CLEAVE_ASSIGN_OR_RETURN(manifest.precision, ReadPrecision(root["precision"]));
-  CLEAVE_RETURN_IF_ERROR(ReadEntries(root, "nodes", path.parent_path(), manifest.nodes));
-  CLEAVE_RETURN_IF_ERROR(ReadEntries(root, "edges", path.parent_path(), manifest.edges));
+  const fs::path folder = path.parent_path();
+  CLEAVE_RETURN_IF_ERROR(ReadEntries(root, "nodes", folder, ReadVertexEntry, manifest.nodes));
+  CLEAVE_RETURN_IF_ERROR(ReadEntries(root, "edges", folder, ReadEdgeEntry, manifest.edges));
+  CLEAVE_RETURN_IF_ERROR(ReadEntries(root, "targets", folder, ReadTargetsEntry, manifest.targets));
   if (root["graph"]) {
-    return ReadGraphEntry(root["graph"], path.parent_path(), manifest.graph.emplace());
+    return ReadGraphEntry(root["graph"], folder, manifest.graph.emplace());
   }
-  if (manifest.nodes.empty() && manifest.edges.empty()) {
+  if (manifest.nodes.empty() && manifest.edges.empty() && manifest.targets.empty()) {
     return BadInput("names no files under 'nodes' or 'edges'");
   }
   return absl::OkStatus();
@@ -344,6 +415,19 @@ absl::Status FindTable(const fs::path& folder, std::string_view stem, std::vecto
   return absl::OkStatus();
 }
 
+// Many datasets come with some other file of this name, so one that does not fit is only noted.
+void FindTargets(const fs::path& folder, Manifest& manifest) {
+  absl::Status usable = FindTable(folder, "targets", manifest.targets, manifest.notes);
+  for (TableSource& source : manifest.targets) {
+    MarkAsTargets(source);
+    const auto table = source.Open(source.files[0]);
+    usable = table.ok() ? FindRoles(**table, source).status() : table.status();
+  }
+  if (usable.ok()) return;
+  manifest.targets.clear();
+  manifest.notes.push_back(absl::StrCat("not read as targets: ", usable.message()));
+}
+
 void NoteFolders(const TableSource& source, Names& notes) {
   for (const fs::path& folder : source.folders) {
     const std::vector<fs::path> others = PlainSubfolders(folder);
@@ -361,20 +445,41 @@ void NoteFolders(const TableSource& source, Names& notes) {
 absl::Status FindTables(const fs::path& folder, bool of_changes, Manifest& manifest) {
   CLEAVE_RETURN_IF_ERROR(FindTable(folder, "nodes", manifest.nodes, manifest.notes));
   CLEAVE_RETURN_IF_ERROR(FindTable(folder, "edges", manifest.edges, manifest.notes));
-  if (!manifest.edges.empty() || (of_changes && !manifest.nodes.empty())) return absl::OkStatus();
+  FindTargets(folder, manifest);
+  const bool has_vertices = !manifest.nodes.empty() || !manifest.targets.empty();
+  if (!manifest.edges.empty() || (of_changes && has_vertices)) return absl::OkStatus();
   return BadInput(
       "has no dataset.yaml, and no edges.csv, edges.tsv or edges.parquet; nor is it a folder of "
-      "OGB's, DGL's or GraphBolt's");
+      "OGB's, DGL's or GraphBolt's. For tables with keys, 'cleave init' writes a dataset.yaml");
 }
 
 }  // namespace
 
-Names TableSource::RequiredRoles() const { return of_edges ? Names{"src", "dst"} : Names{"id"}; }
+Names TableSource::RequiredRoles() const {
+  if (of_edges) return {"src", "dst"};
+  if (of_targets) return {"id", "time"};
+  return generates_ids ? Names() : Names{"id"};
+}
+
+std::optional<v1::Column::Kind> TableSource::KindOf(std::string_view name) const {
+  for (const auto& [column, kind] : kinds) {
+    if (absl::EqualsIgnoreCase(column, name)) return kind;
+  }
+  return std::nullopt;
+}
+
+const v1::Column* TableSource::StoredTime() const {
+  const auto time = std::ranges::find_if(stored_columns, &v1::Column::is_time);
+  return time == stored_columns.end() ? nullptr : &*time;
+}
 
 absl::StatusOr<std::unique_ptr<Table>> TableSource::Open(const fs::path& file) const {
   TextOptions options = text;
   for (const std::string& role : RequiredRoles()) {
     options.required.push_back(column_names.contains(role) ? column_names.at(role) : role);
+  }
+  for (const auto& [name, key] : references) {
+    if (generates_ids && !key.inherited) options.required.push_back(name);
   }
   CLEAVE_ASSIGN_OR_RETURN(auto table, Table::Open(file, options));
   const auto values = PartitionOf(file);
@@ -412,6 +517,7 @@ absl::StatusOr<Manifest> ReadManifest(const fs::path& path, bool of_changes) {
                    : Annotate(ReadYaml(yaml, manifest), Printable(yaml.string())));
   for (const TableSource& source : manifest.nodes) NoteFolders(source, manifest.notes);
   for (const TableSource& source : manifest.edges) NoteFolders(source, manifest.notes);
+  for (const TableSource& source : manifest.targets) NoteFolders(source, manifest.notes);
   return manifest;
 }
 

@@ -23,7 +23,14 @@ namespace cleave {
 // The roles of columns that say whether a row is in a split, in the order of v1::Split from 1.
 inline constexpr std::array<const char*, 3> kMaskRoles = {"train_mask", "val_mask", "test_mask"};
 
-// What a manifest says about the files of one entry under `nodes` or `edges`.
+// A column whose values are the ids of a vertex type.
+struct ForeignKey {
+  std::string type;
+  // Whether an append has it from its dataset, and not from the manifest. A file may then lack it.
+  bool inherited = false;
+};
+
+// What a manifest says about the files of one entry under `nodes`, `edges` or `targets`.
 struct TableSource {
   // Opens one of `files`. In a text file, the header is the line that has the columns for the
   // required roles.
@@ -31,8 +38,13 @@ struct TableSource {
   std::vector<std::string> RequiredRoles() const;
   // The constant columns that a file gets from Hive-style folders, such as "split=train".
   std::map<std::string, std::string> PartitionOf(const std::filesystem::path& file) const;
+  // The kind that `kinds` gives a column, whose name may be in any case.
+  std::optional<v1::Column::Kind> KindOf(std::string_view name) const;
+  // The one of `stored_columns` that is the vertices' time, or null.
+  const v1::Column* StoredTime() const;
 
   bool of_edges = false;  // Whether it is an EdgeSource.
+  bool of_targets = false;
   std::vector<std::filesystem::path> files;
   // The folders that the entry names in place of files. PartitionOf looks below them.
   std::vector<std::filesystem::path> folders;
@@ -62,6 +74,11 @@ struct TableSource {
   bool bare_lists = false;  // Whether "1,0,1" is a list of those, without brackets.
   // The texts that stand for a missing label.
   std::vector<std::string> missing;
+
+  // For vertices: the foreign keys by column, and the one of them that gives each row its time.
+  std::map<std::string, ForeignKey> references;
+  std::string time_from;
+  bool generates_ids = false;
 
   // The rest is for an append.
   bool appends = false;
@@ -106,6 +123,9 @@ struct Manifest {
   std::optional<GraphSource> graph;
   std::vector<TableSource> nodes;
   std::vector<EdgeSource> edges;
+  std::vector<TableSource> targets;
+  // In an append: for each of the dataset's vertex types, whether its ids are integers.
+  std::map<std::string, bool> stored_integer_ids;
 };
 
 // As a manifest spells it.

@@ -97,6 +97,14 @@ arrow::Result<NamedArrays> EdgeNames(const v1::PredictionChunk& chunk, const v1:
   return names;
 }
 
+// The targets' times, as dates if the user gave dates. They have no zone, as most users' have none.
+ArrayResult TimeArray(const v1::PredictionChunk& chunk, const v1::VertexType& type) {
+  ARROW_ASSIGN_OR_RAISE(auto times, Unpack<int64_t>(chunk.times(), chunk.rows()));
+  const arrow::Int64Array integers(chunk.rows(), arrow::Buffer::FromVector(std::move(times)));
+  return integers.View(type.dated_targets() ? arrow::timestamp(arrow::TimeUnit::SECOND)
+                                            : arrow::int64());
+}
+
 arrow::Result<NamedArrays> VertexNames(const v1::PredictionChunk& chunk,
                                        const v1::Dataset& dataset) {
   const auto& types = dataset.vertex_types();
@@ -113,6 +121,10 @@ arrow::Result<NamedArrays> VertexNames(const v1::PredictionChunk& chunk,
     ARROW_ASSIGN_OR_RAISE(const auto type,
                           RepeatedText(types[chunk.vertex_type()].name(), chunk.rows()));
     names.emplace_back("type", type);
+  }
+  if (!chunk.times().empty()) {
+    ARROW_ASSIGN_OR_RAISE(const auto times, TimeArray(chunk, types[chunk.vertex_type()]));
+    names.emplace_back("time", times);
   }
   return names;
 }

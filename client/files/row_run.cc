@@ -145,6 +145,14 @@ absl::Status RowRun::Integers(int column, Reals rule, std::vector<int64_t>& inte
 }
 
 absl::Status RowRun::Values(int column, bool optional, v1::ValueColumn& values) const {
+  return Values(column, optional ? Reals::kLabels : Reals::kIds, optional, values);
+}
+
+absl::Status RowRun::Keys(int column, v1::ValueColumn& keys) const {
+  return Values(column, Reals::kIds, /*optional=*/true, keys);
+}
+
+absl::Status RowRun::Values(int column, Reals rule, bool optional, v1::ValueColumn& values) const {
   const Cells& cells = batch_.columns[column];
   const ColumnType type = table_.columns()[column].type;
   std::string missing;
@@ -162,8 +170,7 @@ absl::Status RowRun::Values(int column, bool optional, v1::ValueColumn& values) 
     values.set_ends(AsBytes(ends));
   } else if (type == ColumnType::kInteger || type == ColumnType::kReal) {
     std::vector<int64_t> integers;
-    CLEAVE_RETURN_IF_ERROR(
-        Integers(column, optional ? Reals::kLabels : Reals::kIds, integers, missing));
+    CLEAVE_RETURN_IF_ERROR(Integers(column, rule, integers, missing));
     values.set_kind(v1::ValueColumn::KIND_INTEGER);
     values.set_data(AsBytes(integers));
   } else {

@@ -33,11 +33,13 @@ class RowRun {
 
   // Ids, labels or type names. Only an `optional` column may have empty cells.
   absl::Status Values(int column, bool optional, v1::ValueColumn& values) const;
+  // Foreign keys, which are read as ids are, but may be empty.
+  absl::Status Keys(int column, v1::ValueColumn& keys) const;
   // Names such as "train", as a uint8 array of v1::Split.
   absl::Status Splits(int column, std::string& splits) const;
   // For a column like PyG's `train_mask`: sets `splits` to `split` in the rows that are true.
   absl::Status AddMask(int column, int split, std::string& splits) const;
-  // Edges' times, as an int64 array.
+  // Edges' or targets' times, as an int64 array.
   absl::Status Times(int column, std::string& times) const;
   // These two read a feature column, in which values may be missing. For kNoColumn, all are.
   absl::Status Timestamps(int column, v1::ValueColumn& cells) const;
@@ -54,6 +56,7 @@ class RowRun {
   }
   // Which rule turns floating-point numbers into integers.
   enum class Reals { kIds, kLabels, kTimes };
+  absl::Status Values(int column, Reals rule, bool optional, v1::ValueColumn& values) const;
   // Sets `missing` to 1 for each row with no value, and its integer to 0.
   absl::Status Integers(int column, Reals rule, std::vector<int64_t>& integers,
                         std::string& missing) const;

@@ -9,7 +9,10 @@
 #include "client/files/attribute_reader.h"
 #include "client/files/column_kinds.h"
 #include "client/files/formats/edge_list_header.h"
+#include "client/files/generated_ids.h"
+#include "client/files/key_reader.h"
 #include "client/files/split_columns.h"
+#include "client/files/vertex_times.h"
 #include "common/columns/columns.h"
 #include "common/rpc/bytes.h"
 
@@ -27,6 +30,7 @@ absl::Status StartChunk(const Table& table, const TableSource& source, const Rol
   origin.set_first_row(run.first_row());
   for (const auto& [role, column] : roles) {
     if (column == kNoColumn || table.columns()[column].name == role) continue;
+    if (role.starts_with(kKeyRolePrefix)) continue;
     (*origin.mutable_column_names())[role] = Printable(table.columns()[column].name);
   }
   chunk.set_type(source.type);
@@ -47,9 +51,9 @@ absl::Status StartChunk(const Table& table, const TableSource& source, const Rol
 absl::StatusOr<std::set<const TableSource*>> FindLabelSources(const TableSources& sources) {
   std::set<const TableSource*> found;
   // Each file of an append changes just the columns that it has.
-  if (sources.size() == 1 || sources.front()->appends) return found;
+  if (sources.size() == 1 || sources.front()->appends || sources.front()->of_targets) return found;
   for (const TableSource* source : sources) {
-    bool only_labels = !source->remove;
+    bool only_labels = !source->remove && source->references.empty() && !source->generates_ids;
     for (auto file = source->files.begin(); only_labels && file != source->files.end(); ++file) {
       CLEAVE_ASSIGN_OR_RETURN(const auto table, source->Open(*file));
       CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(*table, *source));
@@ -57,9 +61,9 @@ absl::StatusOr<std::set<const TableSource*>> FindLabelSources(const TableSources
       const auto is_given = [](const auto& role) {
         return role.first != "id" && role.second != kNoColumn;
       };
-      only_labels =
-          !features && (source->split || !source->value_columns.empty() ||
-                        !source->split_columns.empty() || std::ranges::any_of(roles, is_given));
+      only_labels = !features && roles.at("time") == kNoColumn &&
+                    (source->split || !source->value_columns.empty() ||
+                     !source->split_columns.empty() || std::ranges::any_of(roles, is_given));
     }
     if (only_labels) found.insert(source);
   }
@@ -67,10 +71,11 @@ absl::StatusOr<std::set<const TableSource*>> FindLabelSources(const TableSources
   return found;
 }
 
-// Sends the vertices of one type.
+// Sends the vertices of one type, or its targets.
 class VertexTypeReader {
  public:
-  VertexTypeReader(const ChunkSink& sink, const Note& note) : sink_(sink), attributes_(note) {}
+  VertexTypeReader(const ChunkSink& sink, const Note& note, KeyReader& keys)
+      : sink_(sink), keys_(keys), attributes_(note) {}
 
   absl::Status Read(TableSources sources) {
     CLEAVE_ASSIGN_OR_RETURN(label_sources_, FindLabelSources(sources));
@@ -79,6 +84,7 @@ class VertexTypeReader {
     CLEAVE_RETURN_IF_ERROR(
         attributes_.Survey(sources, TableSources(sources.begin(), later.begin())));
     CLEAVE_ASSIGN_OR_RETURN(split_names_, SplitNames(sources));
+    CLEAVE_ASSIGN_OR_RETURN(times_, VertexTimes::Find(sources));
     for (const TableSource* source : sources) {
       for (size_t index = 0; index < source->files.size(); ++index) {
         CLEAVE_RETURN_IF_ERROR(ReadFile(*source, index));
@@ -86,6 +92,10 @@ class VertexTypeReader {
     }
     attributes_.Report();
     if (sent_any_) return absl::OkStatus();
+    if (sources[0]->of_targets && sources[0]->appends) return absl::OkStatus();
+    if (sources[0]->of_targets) {
+      return BadInput(Printable(sources[0]->files[0].string()), ": has no targets, only a header");
+    }
     v1::ImportDatasetRequest declaration;
     v1::VertexChunk& chunk = *declaration.mutable_vertices();
     chunk.mutable_origin()->set_file(Printable(sources[0]->files[0].string()));
@@ -104,6 +114,10 @@ class VertexTypeReader {
       chunk.set_only_labels(label_sources_.contains(&source));
       CLEAVE_RETURN_IF_ERROR(StartChunk(*table, source, roles, run, chunk));
       CLEAVE_RETURN_IF_ERROR(splits.Read(run, chunk));
+      CLEAVE_RETURN_IF_ERROR(times_.Read(source, roles, run, chunk));
+      CLEAVE_RETURN_IF_ERROR(keys_.Read(source, roles, run, chunk));
+      if (source.generates_ids) generated_ids_.Add(chunk);
+      chunk.set_targets(source.of_targets);
       v1::ImportDatasetRequest request;
       *request.mutable_vertices() = std::move(chunk);
       sent_any_ = true;
@@ -113,7 +127,10 @@ class VertexTypeReader {
   }
 
   const ChunkSink& sink_;
+  KeyReader& keys_;
   AttributeReader attributes_;
+  VertexTimes times_;
+  GeneratedIds generated_ids_;
   std::set<const TableSource*> label_sources_;
   std::vector<std::string> split_names_;
   bool sent_any_ = false;
@@ -298,19 +315,47 @@ class EdgeTablesReader {
   EdgeColumnNames names_;
 };
 
-}  // namespace
-
-absl::Status SendVertexTables(const Manifest& manifest, const ChunkSink& sink, const Note& note) {
-  std::vector<TableSource> entries = manifest.nodes;
+absl::Status SendByType(const Manifest& manifest, std::vector<TableSource> entries,
+                        const ChunkSink& sink, const Note& note) {
+  KeyReader keys(manifest);
   std::map<std::string, TableSources> by_type;
   for (TableSource& source : entries) {
     CLEAVE_RETURN_IF_ERROR(FindSplitColumns(source));
     by_type[source.type].push_back(&source);
   }
   for (const auto& [type, sources] : by_type) {
-    CLEAVE_RETURN_IF_ERROR(VertexTypeReader(sink, note).Read(sources));
+    CLEAVE_RETURN_IF_ERROR(VertexTypeReader(sink, note, keys).Read(sources));
   }
   return absl::OkStatus();
+}
+
+// The type of the targets whose entry names none.
+absl::StatusOr<std::string> OnlyVertexType(const Manifest& manifest, const TableSource& targets) {
+  std::set<std::string> types;
+  for (const TableSource& source : manifest.nodes) types.insert(source.type);
+  for (const EdgeSource& source : manifest.edges) types.insert({source.from, source.to});
+  for (const auto& [type, integer_ids] : manifest.stored_integer_ids) types.insert(type);
+  types.erase("");
+  if (types.size() <= 1) return types.empty() ? "" : *types.begin();
+  return BadInput(Printable(targets.files[0].string()),
+                  ": the graph has several vertex types, so 'targets' in dataset.yaml must say "
+                  "which these are of, as in 'type: ",
+                  Printable(*types.begin()), "'");
+}
+
+}  // namespace
+
+absl::Status SendVertexTables(const Manifest& manifest, const ChunkSink& sink, const Note& note) {
+  return SendByType(manifest, manifest.nodes, sink, note);
+}
+
+absl::Status SendTargetTables(const Manifest& manifest, const ChunkSink& sink, const Note& note) {
+  std::vector<TableSource> entries = manifest.targets;
+  for (TableSource& source : entries) {
+    if (!source.type.empty()) continue;
+    CLEAVE_ASSIGN_OR_RETURN(source.type, OnlyVertexType(manifest, source));
+  }
+  return SendByType(manifest, std::move(entries), sink, note);
 }
 
 absl::Status SendEdgeTables(const Manifest& manifest, const ChunkSink& sink, const Note& note) {

@@ -9,9 +9,10 @@
 
 namespace cleave {
 
-// These give the sink the rows of every file under `nodes`, and under `edges`. The store needs the
-// vertices first. They stop at the first bad cell, or at the sink's first error.
+// These give the sink the rows of every file under `nodes`, `targets` and `edges`. The store needs
+// them in that order. They stop at the first bad cell, or at the sink's first error.
 absl::Status SendVertexTables(const Manifest& manifest, const ChunkSink& sink, const Note& note);
+absl::Status SendTargetTables(const Manifest& manifest, const ChunkSink& sink, const Note& note);
 absl::Status SendEdgeTables(const Manifest& manifest, const ChunkSink& sink, const Note& note);
 
 }  // namespace cleave

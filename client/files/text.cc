@@ -112,8 +112,15 @@ bool LooksLikeNumber(std::string_view text) {
 
 bool LooksAbsent(std::string_view text) {
   static constexpr std::array kWords = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"};
-  return std::ranges::any_of(
-      kWords, [text](std::string_view word) { return absl::EqualsIgnoreCase(text, word); });
+  return text == kDumpedNull || std::ranges::any_of(kWords, [text](std::string_view word) {
+           return absl::EqualsIgnoreCase(text, word);
+         });
+}
+
+bool IsPlainInteger(std::string_view text) {
+  if (text == "0") return true;
+  if (text.starts_with('-')) text.remove_prefix(1);
+  return !text.empty() && text[0] != '0' && std::ranges::all_of(text, absl::ascii_isdigit);
 }
 
 std::optional<int64_t> ParseWholeNumber(std::string_view text) {
@@ -154,6 +161,10 @@ std::optional<int64_t> ParseTime(std::string_view text, DecimalMark mark) {
     }
   }
   return std::nullopt;
+}
+
+bool IsDate(std::string_view text) {
+  return !text.empty() && absl::ascii_isdigit(text[0]) && !ParseNumber(text) && ParseTime(text);
 }
 
 std::string WhyNoTime(std::string_view text) {

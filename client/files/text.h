@@ -13,6 +13,9 @@ namespace cleave {
 
 inline constexpr std::string_view kNotUtf8 = "is not UTF-8 text; save the file as UTF-8";
 
+// How MySQL, PostgreSQL and Hive write a null. Tables read such a cell as an empty one.
+inline constexpr std::string_view kDumpedNull = "\\N";
+
 // Whether `text` is UTF-8 without a NUL.
 bool IsText(std::string_view text);
 
@@ -46,6 +49,10 @@ bool LooksLikeNumber(std::string_view text);
 // Whether `text` is empty or a usual stand-in for no value, such as "NA".
 bool LooksAbsent(std::string_view text);
 
+// Whether `text` is an integer as the store tells ids: "7" is, and "007" and "7.0" are not. The
+// store also minds the range of an int64.
+bool IsPlainInteger(std::string_view text);
+
 // An integer, also if written as "2.0" or "1e3".
 std::optional<int64_t> ParseWholeNumber(std::string_view text);
 
@@ -59,6 +66,9 @@ std::optional<int64_t> TimeOf(double number);
 
 // A number, as TimeOf takes it, or an ISO 8601 date or time as seconds since 1970.
 std::optional<int64_t> ParseTime(std::string_view text, DecimalMark mark = DecimalMark::kPoint);
+
+// Whether ParseTime reads `text` as a date, and not as a number.
+bool IsDate(std::string_view text);
 
 // The error message for a cell that ParseTime refuses.
 std::string WhyNoTime(std::string_view text);

@@ -121,7 +121,7 @@ class TextTable : public Table {
       CLEAVE_ASSIGN_OR_RETURN(const auto parser, Parse(field_count()));
       for (const int column : single) CopyColumn(*parser, FieldOf(column), batch_.columns[column]);
       if (Cells last; end_in_doubt_) {
-        CopyColumn(*parser, field_count() - 1, last);
+        CopyColumn(*parser, field_count() - 1, last, /*null=*/"");
         end_in_doubt_ = last.text.empty();
       }
       if (wants_spread) CLEAVE_RETURN_IF_ERROR(CopySpread(*parser));
@@ -160,7 +160,7 @@ class TextTable : public Table {
     std::vector<std::string> first;
     Cells cells;
     for (int column = 0; column < parser->num_cols(); ++column) {
-      CopyColumn(*parser, column, cells);
+      CopyColumn(*parser, column, cells, /*null=*/"");
       first.push_back(cells.text);
     }
     if (!given_names.empty() && !std::ranges::equal(first, given_names, absl::EqualsIgnoreCase)) {
@@ -394,13 +394,15 @@ class TextTable : public Table {
                                                 : "; quote any value that holds the delimiter"));
   }
 
-  // Blanks around a value count only within quotes.
-  static void CopyColumn(const arrow::csv::BlockParser& parser, int column, Cells& cells) {
+  // Blanks around a value count only within quotes. A cell that holds just `null` becomes empty.
+  static void CopyColumn(const arrow::csv::BlockParser& parser, int column, Cells& cells,
+                         std::string_view null = kDumpedNull) {
     cells.text.clear();
     cells.ends.clear();
     const auto append = [&](const uint8_t* data, uint32_t size, bool quoted) {
-      const std::string_view value(reinterpret_cast<const char*>(data), size);
-      cells.text.append(quoted ? value : absl::StripAsciiWhitespace(value));
+      std::string_view value(reinterpret_cast<const char*>(data), size);
+      if (!quoted) value = absl::StripAsciiWhitespace(value);
+      if (value != null) cells.text.append(value);
       cells.ends.push_back(cells.text.size());
       return arrow::Status::OK();
     };

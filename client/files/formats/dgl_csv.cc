@@ -175,6 +175,7 @@ class Meta {
     TableSource& vertices = manifest_.nodes.emplace_back();
     CLEAVE_RETURN_IF_ERROR(SetFile(entry, vertices));
     vertices.type = TypeNamed(Field(entry, "ntype").Scalar());
+    vertices.unstored_roles = {"time"};  // To DGL, a column of that name is like any other.
     vertices.column_names["id"] = FieldOr(entry, "node_id_field", "node_id");
     CLEAVE_ASSIGN_OR_RETURN(const auto table, vertices.Open(vertices.files[0]));
     CLEAVE_RETURN_IF_ERROR(MapMasks(*table, vertices));
