@@ -59,6 +59,7 @@ class CommandLine {
     AddModelCommands();
     AddLinkCommands();
     AddJobCommands();
+    AddInitCommand();
     AddDatasetCommands();
     AddUpkeepCommands();
     AddLayoutCommands();
@@ -339,6 +340,19 @@ class CommandLine {
                                             "  cleave download ID --out my-results"));
     AddOut(download);
     AddModulePath(download, "A folder that has the job's modules, to record in job.yaml");
+  }
+
+  void AddInitCommand() {
+    CLI::App& init = Add("init", InitCommand, "Write a dataset.yaml for a folder of related tables",
+                         "  cleave init exports\n  cleave init exports --out -");
+    init.add_option("FOLDER", arguments_.path, "A folder of CSV, TSV or Parquet files")
+        ->required()
+        ->type_name("")
+        ->check(CheckGiven);
+    init.add_option("--out", arguments_.out,
+                    "A new file, or - for standard output; by default FOLDER/dataset.yaml")
+        ->option_text("FILE")
+        ->check(CheckGiven);
   }
 
   void AddDatasetCommands() {

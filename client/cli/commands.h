@@ -101,6 +101,7 @@ absl::Status WatchCommand(const Invocation& call);
 absl::Status CancelCommand(const Invocation& call);
 absl::Status ResumeCommand(const Invocation& call);
 absl::Status DownloadCommand(const Invocation& call);
+absl::Status InitCommand(const Invocation& call);
 absl::Status ImportCommand(const Invocation& call);
 absl::Status AppendCommand(const Invocation& call);
 absl::Status DatasetsCommand(const Invocation& call);
