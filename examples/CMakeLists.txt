@@ -21,6 +21,17 @@ add_custom_command(
   VERBATIM)
 add_custom_target(shop_graph ALL DEPENDS ${shop_files})
 
+cleave_program(cleave-make-retail SOURCES make_retail.cc)
+set(retail ${CMAKE_CURRENT_SOURCE_DIR}/retail)
+set(retail_files customers.csv orders.csv products.csv targets.csv)
+list(TRANSFORM retail_files PREPEND ${retail}/)
+add_custom_command(
+  OUTPUT ${retail_files}
+  COMMAND cleave-make-retail ${retail}
+  DEPENDS cleave-make-retail
+  VERBATIM)
+add_custom_target(retail_tables ALL DEPENDS ${retail_files})
+
 # Only so that the linter sees it: its own project builds it, against an installed Cleave.
 file(CONFIGURE OUTPUT include/cleave/client.h CONTENT "#include \"client/client.h\"\n")
 add_executable(cpp_example EXCLUDE_FROM_ALL cpp/train.cc)

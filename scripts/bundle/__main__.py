@@ -19,6 +19,7 @@ def add_examples(tree: Tree, inputs: Inputs) -> None:
     shutil.copytree(ROOT / "examples", examples, ignore=not_jobs)
     output_of(inputs.program("cleave-make-graph"), examples / "quickstart-graph")
     output_of(inputs.program("cleave-make-shop"), examples / "shop")
+    output_of(inputs.program("cleave-make-retail"), examples / "retail")
 
 
 def announce(package: Path) -> None:

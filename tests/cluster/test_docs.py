@@ -54,7 +54,7 @@ def test_its_jobs_and_manifests_are_valid(page, serverless, tmp_path):
             continue
         file = tmp_path / "example.yaml"
         file.write_text(text)
-        if "edges" not in yaml.safe_load(text):
+        if not {"nodes", "edges"} & set(yaml.safe_load(text)):
             error = serverless.json("train", file, "--set=dataset=absent", status=2)["error"]
             assert error.startswith("dataset 'absent' is not found")
             continue

@@ -10,6 +10,7 @@ from processes import DEADLINE_SECONDS, PROGRAM, ROOT, environment
 EXAMPLES = ROOT / "examples"
 # A test metric, and a range that chance is far from.
 GOALS = {
+    "forecast": ("roc_auc", 0.75, 1),
     "typed": ("macro_f1", 0.8, 1),
     "regression": ("rmse", 0, 0.6),
     "multilabel": ("roc_auc", 0.85, 1),
