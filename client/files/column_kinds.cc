@@ -51,7 +51,8 @@ struct Tally {
     } else if (LooksLikeList(text, may_be_bare_list)) {
       ++lists;
     } else {
-      ++words;
+      if (words++ == 0) first_word = text;
+      has_several_words = has_several_words || text != first_word;
       if (split_names + 1 == words) CountSplitName(text);
       local_dates += digit_first && LooksLikeLocalDate(text) ? 1 : 0;
       has_typed_words = has_typed_words || typed;
@@ -66,12 +67,22 @@ struct Tally {
 
   bool HoldsSplits() const { return has_train && split_names == words + numbers + dates + lists; }
 
+  // Whether it is mostly numbers, but with too many different words for those to be slips or one
+  // marker of missing values, as a race's places have "R" and "D" among them.
+  bool MixesWordsWithNumbers() const {
+    constexpr int64_t kLeastWords = 20;
+    constexpr int64_t kMostNumbersForEachWord = 9;
+    return has_several_words && words >= kLeastWords && numbers >= words &&
+           numbers <= words * kMostNumbersForEachWord;
+  }
+
   // Unspecified if it can be no feature.
   Kind Inferred() const {
     if (unreadable) return v1::Column::KIND_UNSPECIFIED;
     if (lists > 0 && (may_be_bare_list ? lists + numbers >= words : numbers + words == 0)) {
       return v1::Column::KIND_VECTOR;
     }
+    if (MixesWordsWithNumbers()) return v1::Column::KIND_CATEGORY;
     if (numbers > 0 && numbers >= words + dates + lists) return v1::Column::KIND_NUMBER;
     if (dates > 0 && dates >= words + numbers && !has_typed_words)
       return v1::Column::KIND_TIMESTAMP;
@@ -88,6 +99,8 @@ struct Tally {
   int64_t words = 0;
   int64_t local_dates = 0;  // Among the words.
   int64_t split_names = 0;  // Among the words, up to the first that is none.
+  std::string first_word = {};
+  bool has_several_words = false;
   bool has_train = false;
   bool has_typed_words = false;
   bool has_typed_lists = false;
@@ -177,6 +190,18 @@ class FeatureSurvey {
           "column ", Quoted(tally.name),
           " is not read as timestamps, since its dates could have the day or the month "
           "first; write them as in 2024-01-31"));
+    }
+  }
+
+  void NoteMixedColumns(const Note& note) const {
+    for (const Tally& tally : tallies_) {
+      const auto settles = [&](const TableSource* source) {
+        return source->appends || source->KindOf(tally.name).has_value();
+      };
+      if (!tally.MixesWordsWithNumbers() || std::ranges::any_of(sources_, settles)) continue;
+      note(absl::StrCat("column ", Quoted(tally.name),
+                        " has many words among its numbers, such as ", Quoted(tally.first_word),
+                        ", so it is not read as numbers"));
     }
   }
 
@@ -295,6 +320,7 @@ absl::StatusOr<std::map<const TableSource*, std::vector<v1::Column>>> FindFeatur
     }
   }
   survey.NoteLocalDates(note);
+  survey.NoteMixedColumns(note);
   std::map<const TableSource*, std::vector<v1::Column>> columns;
   for (const TableSource* source : sources | std::views::filter(has_own)) {
     CLEAVE_ASSIGN_OR_RETURN(columns[source], survey.ColumnsOf(*source));

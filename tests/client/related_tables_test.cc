@@ -99,12 +99,27 @@ TEST(DumpedNulls, AreEmptyCellsInEveryRole) {
                                absl::StrJoin(gaps, ","),
                            keys));
   };
-  EXPECT_EQ(read("").at(1), "id=2 number=nan list=nan,nan key>t:");
+  EXPECT_EQ(read("").at(1), "id=2 number=nan word=(present but empty) list=nan,nan key>t:");
   EXPECT_EQ(read("\\N"), read(""));
   EXPECT_EQ(read("\"\\N\""), read(""));
   ExpectBadInput(ReadNodes("n.csv", "id,x\n\\N,1\n").status, "row 2, column id: is empty");
   EXPECT_EQ(ReadNodes("n.csv", "1,2,\\N\n2,3,4\n", "columns: [id, features]").vertices,
             (Strings{"1|||2 nan", "2|||3 4"}));
+}
+
+TEST(MixedColumns, ManyDifferentWordsAmongNumbersAreCategories) {
+  const auto read = [](int words, const Strings& choices) {
+    std::string file = "id,place\n";
+    for (int row = 0; row < 100; ++row) {
+      absl::StrAppend(&file, row, ",", row < words ? choices[row % choices.size()] : "1", "\n");
+    }
+    return ReadNodes("n.csv", file);
+  };
+  const Rows mixed = read(30, {"R", "D"});
+  EXPECT_EQ(mixed.chunks.at(0).vertices().columns(0).kind(), v1::Column::KIND_CATEGORY);
+  EXPECT_THAT(mixed.notes, Contains(HasSubstr("'place' has many words")));
+  ExpectBadInput(read(5, {"R", "D"}).status, "'R' is not a number");
+  ExpectBadInput(read(30, {"unknown"}).status, "'unknown' is not a number");
 }
 
 TEST(ForeignKeys, OtherSpellingsCountOnlyAmongIntegerIds) {

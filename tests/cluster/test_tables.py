@@ -250,6 +250,25 @@ def test_the_published_f1_tables_import_as_init_describes_them(cleave):
     assert not any(each["dropped"] for each in imported["edge_types"])
 
 
+def test_the_published_f1_tables_need_only_their_keys_and_times(cleave):
+    def entry(name, columns, **keys):
+        file = str(published("f1") / f"{name}s.csv.gz")
+        return {"type": name, "file": file, "columns": {"id": f"{name}Id", **columns}, **keys}
+
+    references = {"driverId": "driver", "raceId": "race"}
+    nodes = [
+        entry("driver", {}),
+        entry("race", {"time": "date"}),
+        entry("result", {}, references=references, time_from="raceId"),
+    ]
+    (cleave.folder / "f1.yaml").write_text(yaml.safe_dump({"nodes": nodes}))
+    result = by_type(cleave.json("import", "f1.yaml")["vertex_types"], "name")["result"]
+    kinds = {column["name"]: column["kind"] for column in result["columns"]}
+    assert (kinds["position"], kinds["positionText"]) == ("number", "category")
+    assert result["timed"]
+    assert "time" in kinds
+
+
 def test_movielens_becomes_edges(cleave):
     cleave.run("init", published("movielens"), "--out", "movies.yaml")
     ratings = by_type(cleave.json("import", "movies.yaml")["edge_types"], "name")["rating"]

@@ -98,23 +98,30 @@ double RankAmong(const ColumnSample& ids, int64_t value) {
   return static_cast<double>(place) / static_cast<double>(ids.distinct.size());
 }
 
+// Whether most integers are no ids, in the middle half of the key's values. Its outliers would
+// make any ids seem sparse.
+bool AreSparseAround(const ColumnSample& ids, const ColumnSample& key) {
+  const int64_t low = key.distinct[key.distinct.size() / 4];
+  const int64_t high = key.distinct[key.distinct.size() * 3 / 4];
+  const double between =
+      (RankAmong(ids, high) - RankAmong(ids, low)) * static_cast<double>(ids.distinct.size());
+  return between < (static_cast<double>(high) - static_cast<double>(low)) / 2;
+}
+
 // Ages, counts and ranks all lie among the ids 1 to 1000. So integers are a key only if the ids are
 // too sparse for that to be chance, or if they are spread over the ids from end to end.
 bool IntegersAgree(const KeyCandidate& candidate) {
   const ColumnSample& key = *candidate.key;
   const ColumnSample& ids = *candidate.ids;
-  const double first = RankAmong(ids, key.distinct.front());
-  const double last = RankAmong(ids, key.distinct.back());
-  const double range =
-      static_cast<double>(key.distinct.back()) - static_cast<double>(key.distinct.front());
-  const bool sparse = (last - first) * static_cast<double>(ids.distinct.size()) < range / 2;
-  if (sparse && key.distinct.size() >= kLeastSparseValues) return true;
+  if (key.distinct.size() >= kLeastSparseValues && AreSparseAround(ids, key)) return true;
   if (candidate.contained < kAllContained || key.IsUnique()) return false;
   const bool named = key.words.SuggestsId(/*loosely=*/true);
   if (candidate.key.table == candidate.ids.table) {
     return named && key.words.Has({"parent", "manager", "supervisor", "reply", "referred"});
   }
-  if (first > kEndMargin || last < 1 - kEndMargin) return false;
+  if (RankAmong(ids, key.distinct.front()) > kEndMargin ||
+      RankAmong(ids, key.distinct.back()) < 1 - kEndMargin)
+    return false;
   if (named) return true;
   double ranks = 0;
   for (const int64_t value : key.values) ranks += RankAmong(ids, value);
@@ -140,7 +147,8 @@ bool IsConvincing(const KeyCandidate& candidate) {
            (candidate.fit == NameFit::kTable && candidate.contained > 0);
   }
   if (candidate.contained < kMostContained || key->distinct.size() < 2) return false;
-  if (!integers || (of_labels && key->words.Is({"id"}))) return true;
+  if (!integers) return !ids->AllAre(ids->integers);
+  if (of_labels && key->words.Is({"id"})) return true;
   return (key->words.SuggestsEnd() && !of_labels) || IntegersAgree(candidate);
 }
 
