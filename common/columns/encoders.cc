@@ -126,6 +126,20 @@ Columns ColumnsForBareWeights(const v1::VertexType& type) {
   return columns;
 }
 
+// Such weights take their inputs in the order of the file's columns. Clients send the time last
+// wherever it stood, so among other numbers its place is not known.
+absl::Status CheckPlaceOfTime(const v1::VertexEncoders& encoders, const v1::VertexType& type) {
+  const v1::Column* time = TimeColumn(type.columns());
+  if (time == nullptr || encoders.columns_size() < 2 ||
+      encoders.columns().rbegin()->column().name() != time->name()) {
+    return absl::OkStatus();
+  }
+  return BadInput("the model does not say whether the column '", time->name(), "'",
+                  OfType(type.name()), " is one of its inputs. In dataset.yaml, say 'kinds: {",
+                  time->name(), ": number}' if it is, and otherwise 'ignore: [", time->name(),
+                  "]'");
+}
+
 }  // namespace
 
 int64_t EncodedWidth(const v1::ColumnEncoder& encoder) {
@@ -280,6 +294,7 @@ absl::StatusOr<v1::Encoders> EncodersAsStored(const v1::Dataset& dataset) {
         *own.add_columns()->mutable_column() = column;
       }
     }
+    CLEAVE_RETURN_IF_ERROR(CheckPlaceOfTime(own, type));
   }
   return encoders;
 }

@@ -69,6 +69,10 @@ TEST_F(TargetsTest, AModelThatHadTheTimeAsANumberGetsTheSameInputs) {
   EXPECT_THAT(Inputs(EncodersAsStored(timed).value()), ElementsAre(1999, 2005, 2020));
   // Weights without encoders never had a time that the user's list of features left out.
   EXPECT_EQ(EncodedWidth(EncodersAsStored(*ImportTables({users}))->vertex_types(0)), 1);
+  Table unlisted = users;
+  unlisted.chunk.mutable_columns(0)->clear_stated();
+  EXPECT_THAT(EncodersAsStored(*ImportTables({unlisted})).status(),
+              IsBadInput("kinds: {time: number}"));
 }
 
 TEST_F(TargetsTest, AreSortedByVertexAndTimeAndDescribeTheirType) {
