@@ -62,6 +62,7 @@ class Client {
                                             bool* repeated = nullptr) const;
   // Describes the dataset's latest version.
   absl::StatusOr<v1::Dataset> GetDataset(const std::string& name) const;
+  absl::StatusOr<v1::Dataset> GetDataset(const v1::DatasetRef& version) const;
   absl::StatusOr<std::vector<v1::Dataset>> ListDatasets() const;
   // Fills in `stored_bytes` and `stored_versions`, which only a listing has. If that call fails, it
   // returns the dataset as it was.
@@ -90,16 +91,25 @@ class Client {
                                               const Sink<v1::LayoutRows>& sink) const;
 
   // Asks a trained model about some vertices. It has no deadline, since the first call loads the
-  // graph.
-  absl::StatusOr<v1::PredictResponse> Predict(const v1::PredictRequest& request) const;
+  // graph. The request's `model` may have up to 1 GiB, and is sent only if the server lacks it.
+  absl::StatusOr<v1::PredictResponse> Predict(v1::PredictRequest request) const;
 
   absl::StatusOr<std::vector<v1::Daemon>> ListDaemons() const;
 
  private:
   class Connection;
 
+  // Puts the digest of the request's `model` in its place, and makes `call`, which sends the
+  // request. If the server lacks the model, it uploads that and calls again.
+  absl::Status CallWithModel(v1::PredictRequest& request,
+                             const std::function<absl::Status()>& call) const;
+  absl::Status UploadModel(const std::string& model) const;
+
   std::shared_ptr<Connection> connection_;
   std::stop_token stop_;
 };
+
+// How many of these daemons are workers that take jobs.
+int64_t CountWorkersForJobs(const std::vector<v1::Daemon>& daemons);
 
 }  // namespace cleave

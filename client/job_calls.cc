@@ -1,10 +1,14 @@
 // Client's calls about jobs: submitting, following and ending them, and asking a model online.
 
+#include <algorithm>
+#include <utility>
+
 #include "cleave/v1/coordinator.grpc.pb.h"
 #include "cleave/v1/prediction.grpc.pb.h"
 #include "client/client.h"
 #include "client/connection.h"
 #include "common/rpc/bytes.h"
+#include "common/rpc/sha256.h"
 
 namespace cleave {
 namespace {
@@ -106,15 +110,55 @@ absl::StatusOr<v1::Job> Client::WatchJob(
   return job;
 }
 
-absl::StatusOr<v1::PredictResponse> Client::Predict(const v1::PredictRequest& request) const {
+int64_t CountWorkersForJobs(const std::vector<v1::Daemon>& daemons) {
+  return std::ranges::count_if(daemons, [](const v1::Daemon& daemon) {
+    return daemon.role() == v1::ROLE_WORKER && !daemon.serve_only();
+  });
+}
+
+absl::StatusOr<v1::PredictResponse> Client::Predict(v1::PredictRequest request) const {
+  CLEAVE_ASSIGN_OR_RETURN(auto predictions,
+                          connection_->MakeUploadStub<v1::PredictionService::Stub>(stop_));
+  v1::PredictResponse response;
+  CLEAVE_RETURN_IF_ERROR(CallWithModel(request, [&] {
+    StoppableContext context(stop_);
+    const UploadWatchdog watchdog = connection_->Watch(context);
+    return connection_->Explain(
+        watchdog.Outcome(predictions.Predict(&context, request, &response)));
+  }));
+  return response;
+}
+
+absl::Status Client::CallWithModel(v1::PredictRequest& request,
+                                   const std::function<absl::Status()>& call) const {
+  // Other clients' uploads may push this one out before it is used.
+  constexpr int kMostUploads = 3;
+  if (request.model().empty()) return call();
+  const std::string model = std::exchange(*request.mutable_model(), {});
+  request.set_model_sha256(Sha256(model));
+  absl::Status status = call();
+  for (int uploads = 0; uploads < kMostUploads && absl::IsFailedPrecondition(status); ++uploads) {
+    CLEAVE_RETURN_IF_ERROR(UploadModel(model));
+    status = call();
+  }
+  return status;
+}
+
+absl::Status Client::UploadModel(const std::string& model) const {
   CLEAVE_ASSIGN_OR_RETURN(auto predictions,
                           connection_->MakeUploadStub<v1::PredictionService::Stub>(stop_));
   StoppableContext context(stop_);
   const UploadWatchdog watchdog = connection_->Watch(context);
-  v1::PredictResponse response;
-  CLEAVE_RETURN_IF_ERROR(
-      connection_->Explain(watchdog.Outcome(predictions.Predict(&context, request, &response))));
-  return response;
+  v1::UploadModelResponse response;
+  const auto stream = predictions.UploadModel(&context, &response);
+  v1::UploadModelRequest piece;
+  for (size_t index = 0; index < ChunkCount(model); ++index) {
+    piece.set_model(ChunkOf(model, index));
+    // If a write fails, the call's status says why.
+    if (!stream->Write(piece)) break;
+  }
+  stream->WritesDone();
+  return connection_->Explain(watchdog.Outcome(stream->Finish()));
 }
 
 }  // namespace cleave

@@ -50,8 +50,14 @@ absl::StatusOr<v1::Dataset> Client::ImportDataset(const v1::ImportHeader& header
 }
 
 absl::StatusOr<v1::Dataset> Client::GetDataset(const std::string& name) const {
+  v1::DatasetRef latest;
+  latest.set_name(name);
+  return GetDataset(latest);
+}
+
+absl::StatusOr<v1::Dataset> Client::GetDataset(const v1::DatasetRef& version) const {
   v1::GetDatasetRequest request;
-  request.mutable_dataset()->set_name(name);
+  *request.mutable_dataset() = version;
   CLEAVE_ASSIGN_OR_RETURN(auto response, connection_->Call(stop_, &Catalog::GetDataset, request));
   return std::move(*response.mutable_dataset());
 }

@@ -10,7 +10,9 @@
 #include "absl/log/log.h"
 #include "absl/random/random.h"
 #include "absl/strings/numbers.h"
+#include "graph_store/id_pages.h"
 #include "graph_store/names.h"
+#include "graph_store/previews.h"
 #include "graph_store/rocks.h"
 
 namespace cleave::store {
@@ -165,7 +167,9 @@ Database::Database(std::unique_ptr<DurableDb> db, const Sharding& sharding)
       sharding_(sharding),
       // Publishing flushes the blocks, so logging them would only write them twice.
       block_writer_(*durable_, BlockWriter::Durability::kAfterFlush),
-      held_blocks_(*durable_) {}
+      held_blocks_(*durable_),
+      id_pages_(std::make_unique<IdPages>()),
+      previews_(std::make_unique<Previews>()) {}
 Database::~Database() = default;
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& folder,

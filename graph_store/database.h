@@ -33,6 +33,8 @@
 namespace cleave::store {
 
 class Database;
+class IdPages;
+class Previews;
 
 struct Record {
   std::string key;
@@ -107,6 +109,7 @@ class Snapshot {
   absl::StatusOr<int64_t> Bytes(const Record& record) const;
   // The reader must not outlive this snapshot.
   ArrayReader Open(int64_t object, ArrayId id) const;
+  const Database& database() const { return database_; }
 
  private:
   // Needs the database's `readers_mutex_`.
@@ -187,6 +190,9 @@ class Database {
   std::mutex& compaction_mutex() { return compaction_mutex_; }
   // The blocks that this store keeps on behalf of shard 0.
   HeldBlocks& held_blocks() { return held_blocks_; }
+  // These two are only in memory.
+  IdPages& id_pages() const { return *id_pages_; }
+  Previews& previews() const { return *previews_; }
   // Puts scratch files in the store's own folder. The result must not outlive the database.
   ScratchDisk scratch_disk() const;
   // Bytes, by kind.
@@ -214,6 +220,8 @@ class Database {
   const Sharding sharding_;
   BlockWriter block_writer_;
   HeldBlocks held_blocks_;
+  const std::unique_ptr<IdPages> id_pages_;
+  const std::unique_ptr<Previews> previews_;
   // Starts its keys on other shards, so that a store on the wrong folder cannot touch them.
   std::string identity_;
   mutable std::shared_mutex mutex_;  // Exclusive to change a record or `last_object_`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph_store/names.h"
+#include "graph_store/previews.h"
 
 namespace cleave::store {
 namespace {
@@ -25,21 +26,6 @@ absl::StatusOr<StoredDataset> FindVersion(const Snapshot& snapshot, const std::s
   }
   CLEAVE_RETURN_IF_ERROR(record.status());
   return StoredDataset::FromRecord(*record);
-}
-
-absl::Status FindLayers(const Snapshot& snapshot, StoredDataset& dataset) {
-  dataset.layers = {StoredDataset::Layer::Of(dataset.object, dataset.description)};
-  for (int64_t version = dataset.parent; version != 0;) {
-    CLEAVE_ASSIGN_OR_RETURN(const Record record,
-                            snapshot.Get(DatasetKey(dataset.description.ref().name(), version)));
-    CLEAVE_ASSIGN_OR_RETURN(const StoredDataset below, StoredDataset::FromRecord(record));
-    dataset.layers.push_back(StoredDataset::Layer::Of(below.object, below.description));
-    dataset.layers.back().edge_classes =
-        ClassRenumbering::Between(below.description, dataset.description);
-    version = below.parent;
-  }
-  std::ranges::reverse(dataset.layers);
-  return absl::OkStatus();
 }
 
 // A vertex type that has no column of this name keeps its first.
@@ -104,8 +90,24 @@ Record StoredDataset::ToRecord() const {
           stored.SerializeAsString()};
 }
 
+absl::Status FindLayers(const Snapshot& snapshot, StoredDataset& dataset) {
+  dataset.layers = {StoredDataset::Layer::Of(dataset.object, dataset.description)};
+  for (int64_t version = dataset.parent; version != 0;) {
+    CLEAVE_ASSIGN_OR_RETURN(const Record record,
+                            snapshot.Get(DatasetKey(dataset.description.ref().name(), version)));
+    CLEAVE_ASSIGN_OR_RETURN(const StoredDataset below, StoredDataset::FromRecord(record));
+    dataset.layers.push_back(StoredDataset::Layer::Of(below.object, below.description));
+    dataset.layers.back().edge_classes =
+        ClassRenumbering::Between(below.description, dataset.description);
+    version = below.parent;
+  }
+  std::ranges::reverse(dataset.layers);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<StoredDataset> FindDataset(const Snapshot& snapshot, const std::string& name,
                                           int64_t version) {
+  if (version < 0) return snapshot.database().previews().Find(snapshot, name, version);
   StoredDataset dataset;
   CLEAVE_RETURN_IF_ERROR(snapshot.AtOneMoment([&]() -> absl::Status {
     CLEAVE_ASSIGN_OR_RETURN(dataset, FindVersion(snapshot, name, version));

@@ -68,12 +68,15 @@ struct StoredDataset {
   std::vector<int32_t> chosen_splits = {};
 };
 
-// Version 0 means the latest. The result's objects stay readable for as long as `snapshot` lives.
-// NOT_FOUND names the dataset. The description has the split that `ref` names, which is
-// INVALID_ARGUMENT if no vertex type has it.
+// Version 0 means the latest, and a negative one a preview. The result's objects stay readable for
+// as long as `snapshot` lives. NOT_FOUND names the dataset. The description has the split that
+// `ref` names, which is INVALID_ARGUMENT if no vertex type has it.
 absl::StatusOr<StoredDataset> FindDataset(const Snapshot& snapshot, const v1::DatasetRef& ref);
 absl::StatusOr<StoredDataset> FindDataset(const Snapshot& snapshot, const std::string& name,
                                           int64_t version = 0);
+
+// Fills in `layers`, from `object` and `parent`. Call it within Snapshot::AtOneMoment.
+absl::Status FindLayers(const Snapshot& snapshot, StoredDataset& dataset);
 
 // The records of a version's layouts: its own, and then those that it has taken over from earlier
 // versions that were merged into it.

@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "graph_store/array_writer.h"
+#include "graph_store/id_pages.h"
 
 namespace cleave::store {
 
@@ -15,7 +16,8 @@ absl::StatusOr<IdReader> IdReader::Open(const Snapshot& snapshot, const StoredDa
     const int64_t object = layer.object;
     const std::vector<int64_t>& counts = layer.counts;
     if (counts[type] == begin) continue;
-    reader.layers_.push_back({begin, counts[type], snapshot.Open(object, {Array::kIds, type}),
+    reader.layers_.push_back({object, begin, counts[type],
+                              snapshot.Open(object, {Array::kIds, type}),
                               snapshot.Open(object, {Array::kIdOffsets, type})});
     begin = counts[type];
     CLEAVE_ASSIGN_OR_RETURN(const auto merged,
@@ -28,15 +30,25 @@ absl::StatusOr<IdReader> IdReader::Open(const Snapshot& snapshot, const StoredDa
   return reader;
 }
 
+absl::Status IdReader::Read(Added& layer, Array array, int64_t offset, int64_t size,
+                            std::string& out) {
+  ArrayReader& reader = array == Array::kIds ? layer.ids : layer.offsets;
+  return pages_ == nullptr ? reader.Read(offset, size, out)
+                           : pages_->Read(layer.object, {array, type_}, reader, offset, size, out);
+}
+
 absl::Status IdReader::AppendId(int64_t vertex, v1::ValueColumn& column) {
   Added& layer = *std::ranges::upper_bound(layers_, vertex, {}, &Added::end);
   const int64_t place = vertex - layer.begin;
   column.set_kind(text_ ? v1::ValueColumn::KIND_TEXT : v1::ValueColumn::KIND_INTEGER);
   std::string& data = *column.mutable_data();
-  if (!text_) return layer.ids.Read(place * sizeof(int64_t), sizeof(int64_t), data);
-  CLEAVE_ASSIGN_OR_RETURN(const int64_t begin, layer.offsets.At<int64_t>(place));
-  CLEAVE_ASSIGN_OR_RETURN(const int64_t end, layer.offsets.At<int64_t>(place + 1));
-  CLEAVE_RETURN_IF_ERROR(layer.ids.Read(begin, end - begin, data));
+  if (!text_) return Read(layer, Array::kIds, place * sizeof(int64_t), sizeof(int64_t), data);
+  bounds_.clear();
+  CLEAVE_RETURN_IF_ERROR(
+      Read(layer, Array::kIdOffsets, place * sizeof(int64_t), 2 * sizeof(int64_t), bounds_));
+  const auto begin = ValueAt<int64_t>(bounds_, 0);
+  CLEAVE_RETURN_IF_ERROR(
+      Read(layer, Array::kIds, begin, ValueAt<int64_t>(bounds_, 1) - begin, data));
   column.mutable_ends()->append(AsBytes(std::array{static_cast<uint32_t>(data.size())}));
   return absl::OkStatus();
 }

@@ -23,6 +23,9 @@ class IdReader {
   const std::vector<int64_t>& removed() const { return removed_; }
   bool IsRemoved(int64_t vertex) const { return std::ranges::binary_search(removed_, vertex); }
 
+  // Reads by way of the store's cache from now on, which suits Find and other jumps.
+  void CacheIn(IdPages& pages) { pages_ = &pages; }
+
   // Appends the user's id of this stable id to `column`.
   absl::Status AppendId(int64_t vertex, v1::ValueColumn& column);
   // The stable id, or -1 if no vertex that remains has this id. An integer is given in decimal.
@@ -34,6 +37,7 @@ class IdReader {
  private:
   // The ids that one layer added.
   struct Added {
+    int64_t object;
     int64_t begin;
     int64_t end;
     ArrayReader ids;
@@ -42,6 +46,10 @@ class IdReader {
 
   IdReader(int32_t type, bool text) : type_(type), text_(text) {}
 
+  // From the layer's kIds or kIdOffsets.
+  absl::Status Read(Added& layer, Array array, int64_t offset, int64_t size, std::string& out);
+
+  IdPages* pages_ = nullptr;
   int32_t type_;
   bool text_;
   std::vector<Added> layers_;
@@ -49,6 +57,7 @@ class IdReader {
   // run.
   std::vector<int64_t> run_ends_;
   std::vector<int64_t> removed_;
+  std::string bounds_;  // The offsets around the latest text id.
 };
 
 }  // namespace cleave::store

@@ -1,5 +1,8 @@
 #include "graph_store/ids.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "absl/container/flat_hash_map.h"
 #include "graph_store/id_reader.h"
 #include "graph_store/in_edge_reader.h"
@@ -12,14 +15,24 @@ absl::Status FindVertices(const Database& database, const v1::FindVerticesReques
   const Snapshot snapshot(database);
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
   CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot, dataset, request.vertex_type()));
-  for (const std::string& id : request.ids()) {
-    CLEAVE_ASSIGN_OR_RETURN(const int64_t vertex, ids.Find(id));
-    if (vertex < 0) {
-      return absl::NotFoundError(absl::StrCat("dataset ", Quoted(request.dataset().name()),
-                                              " has no vertex with the id ", Quoted(id)));
-    }
-    response.add_vertices(vertex);
+  ids.CacheIn(database.id_pages());
+  // In order, so that ids which outgrow the cache still load each page about once.
+  std::vector<int> order(request.ids_size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int i) -> const std::string& { return request.ids(i); });
+  auto& vertices = *response.mutable_vertices();
+  vertices.Resize(request.ids_size(), -1);
+  for (const int i : order) {
+    CLEAVE_ASSIGN_OR_RETURN(vertices[i], ids.Find(request.ids(i)));
   }
+  if (const auto unknown = std::find(vertices.begin(), vertices.end(), -1);
+      unknown != vertices.end()) {
+    const std::string& id = request.ids(static_cast<int>(unknown - vertices.begin()));
+    return absl::NotFoundError(absl::StrCat("dataset ", Quoted(request.dataset().name()),
+                                            " has no vertex with the id ", Quoted(id)));
+  }
+  *response.mutable_dataset() = dataset.description.ref();
+  response.mutable_dataset()->set_created_unix_ms(dataset.description.created_unix_ms());
   return absl::OkStatus();
 }
 
@@ -48,6 +61,7 @@ absl::Status ListDestinations(const Database& database, const v1::ListDestinatio
   const v1::EdgeType& type = dataset.description.edge_types(request.edge_type());
   CLEAVE_ASSIGN_OR_RETURN(IdReader sources, IdReader::Open(snapshot, dataset, type.from()));
   CLEAVE_ASSIGN_OR_RETURN(IdReader destinations, IdReader::Open(snapshot, dataset, type.to()));
+  sources.CacheIn(database.id_pages());
   absl::flat_hash_map<int64_t, int32_t> asked;
   for (int32_t index = 0; index < request.sources_size(); ++index) {
     CLEAVE_ASSIGN_OR_RETURN(const int64_t vertex, sources.Find(request.sources(index)));

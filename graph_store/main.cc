@@ -9,6 +9,7 @@
 #include "common/rpc/metrics.h"
 #include "graph_store/backup_service.h"
 #include "graph_store/database.h"
+#include "graph_store/preview_service.h"
 #include "graph_store/services.h"
 #include "graph_store/shard_service.h"
 
@@ -63,7 +64,9 @@ int ServeStore(Daemon& daemon) {
   if (flags.shards > 1) sweeper = std::jthread(SweepShards, std::ref(database));
   Services services(database, daemon.metrics());
   std::vector<grpc::Service*> served = services.all();
+  const auto previews = MakePreviewService(database);
   served.push_back(backups.get());
+  served.push_back(previews.get());
   return daemon.Serve(served, role);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
@@ -13,6 +14,7 @@
 #include "graph_store/import/graph_writer.h"
 #include "graph_store/import/input_graph.h"
 #include "graph_store/names.h"
+#include "graph_store/previews.h"
 
 namespace cleave::store {
 namespace {
@@ -142,21 +144,22 @@ absl::StatusOr<v1::ImportDatasetResponse> Publish(Database& database, StoredData
   return Answer(dataset, /*repeated=*/false);
 }
 
-absl::StatusOr<v1::ImportDatasetResponse> Append(Database& database, const v1::ImportHeader& header,
-                                                 Chunks& chunks) {
-  const Snapshot snapshot(database);
-  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset earlier, FindDataset(snapshot, header.name()));
+// Writes the layer that the chunks put on `earlier`, and describes the result in `next`. Returns
+// its draft, or null if `earlier` has these rows already.
+absl::StatusOr<std::unique_ptr<Draft>> DraftAppend(Database& database, const Snapshot& snapshot,
+                                                   const StoredDataset& earlier,
+                                                   const v1::ImportHeader& header, Chunks& chunks,
+                                                   StoredDataset& next) {
   Changes changes(snapshot, earlier, database.scratch_disk());
   CLEAVE_RETURN_IF_ERROR(changes.Load());
   const absl::Status read = CatchScratchErrors([&] { return chunks.ReadInto(changes); });
   // A repeated removal finds nothing to remove, which is no error if the whole is a repeat.
   const bool whole = read.ok() || (absl::IsInvalidArgument(read) && chunks.removes() &&
                                    chunks.SkipToCommit().ok());
-  if (whole && Repeats(header, chunks, earlier)) return Answer(earlier, /*repeated=*/true);
+  if (whole && Repeats(header, chunks, earlier)) return nullptr;
   CLEAVE_RETURN_IF_ERROR(read);
 
-  CLEAVE_ASSIGN_OR_RETURN(const auto draft, database.NewDraft(Database::Placement::kEveryShard));
-  StoredDataset next;
+  CLEAVE_ASSIGN_OR_RETURN(auto draft, database.NewDraft(Database::Placement::kEveryShard));
   CLEAVE_RETURN_IF_ERROR(CatchScratchErrors([&]() -> absl::Status {
     CLEAVE_ASSIGN_OR_RETURN(next.description, changes.Write(*draft));
     return absl::OkStatus();
@@ -169,6 +172,17 @@ absl::StatusOr<v1::ImportDatasetResponse> Append(Database& database, const v1::I
   if (!chunks.removes() && !changes.replaces()) next.applied = earlier.applied;
   if (next.applied.size() == kAppendsRemembered) next.applied.erase(next.applied.begin());
   next.applied.push_back(chunks.checksum());
+  return draft;
+}
+
+absl::StatusOr<v1::ImportDatasetResponse> Append(Database& database, const v1::ImportHeader& header,
+                                                 Chunks& chunks) {
+  const Snapshot snapshot(database);
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset earlier, FindDataset(snapshot, header.name()));
+  StoredDataset next;
+  CLEAVE_ASSIGN_OR_RETURN(const auto draft,
+                          DraftAppend(database, snapshot, earlier, header, chunks, next));
+  if (draft == nullptr) return Answer(earlier, /*repeated=*/true);
 
   const std::scoped_lock lock(database.versions_mutex());
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset latest, FindDataset(snapshot, header.name()));
@@ -249,6 +263,40 @@ absl::StatusOr<v1::ImportDatasetResponse> ImportDataset(Database& database,
   CLEAVE_RETURN_IF_ERROR(CheckName("dataset name", header.name()));
   Chunks chunks(header, source);
   return (header.append() ? Append : Import)(database, header, chunks);
+}
+
+absl::Status PreviewAppend(Database& database, const v1::PreviewAppendRequest& request,
+                           Sink<v1::PreviewAppendResponse> use) {
+  const Snapshot snapshot(database);
+  v1::DatasetRef ref = request.dataset();
+  ref.clear_split();
+  CLEAVE_ASSIGN_OR_RETURN(const StoredDataset earlier, FindDataset(snapshot, ref));
+  int sent = 0;
+  const auto changes_and_commit = [&](v1::ImportDatasetRequest& message) -> absl::StatusOr<bool> {
+    if (sent < request.changes_size()) message = request.changes(sent);
+    if (sent == request.changes_size()) message.mutable_commit();
+    return sent++ <= request.changes_size();
+  };
+  v1::ImportHeader header;
+  header.set_append(true);
+  Chunks chunks(header, changes_and_commit);
+  StoredDataset next;
+  CLEAVE_ASSIGN_OR_RETURN(const auto draft,
+                          DraftAppend(database, snapshot, earlier, header, chunks, next));
+  ref = request.dataset();
+  ref.set_version(earlier.description.ref().version());
+  if (draft != nullptr) {
+    next.object = draft->object();
+    CLEAVE_RETURN_IF_ERROR(snapshot.AtOneMoment([&] { return FindLayers(snapshot, next); }));
+    ref.set_version(database.previews().Add(std::move(next)));
+    ref.clear_created_unix_ms();
+  }
+  const absl::Cleanup unlist = [&] { database.previews().Remove(ref.version()); };
+  CLEAVE_ASSIGN_OR_RETURN(StoredDataset result, FindDataset(snapshot, ref));
+  v1::PreviewAppendResponse response;
+  *response.mutable_dataset() = std::move(result.description);
+  response.set_repeated(draft == nullptr);
+  return use(response);
 }
 
 }  // namespace cleave::store

@@ -4,6 +4,7 @@
 // import/ for a whole graph, or to append/ for changes to the latest version.
 
 #include "cleave/v1/catalog.pb.h"
+#include "cleave/v1/prediction.pb.h"
 #include "graph_store/database.h"
 #include "graph_store/stream.h"
 
@@ -14,5 +15,10 @@ namespace cleave::store {
 // catalog.proto has the full contract. Several calls may run at once.
 absl::StatusOr<v1::ImportDatasetResponse> ImportDataset(Database& database,
                                                         Source<v1::ImportDatasetRequest> source);
+
+// Makes a preview of an append (see previews.h), which lasts until `use` returns. prediction.proto
+// has the contract.
+absl::Status PreviewAppend(Database& database, const v1::PreviewAppendRequest& request,
+                           Sink<v1::PreviewAppendResponse> use);
 
 }  // namespace cleave::store

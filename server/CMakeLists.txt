@@ -1,6 +1,7 @@
 # These speak gRPC. The rest is tested without a network.
 set(program attempt_run.cc backup_service.cc best_model.cc grpc_cluster.cc main.cc
-            prediction_service.cc sampler_relays.cc services.cc store_relays.cc stored_steps.cc)
+            prediction_service.cc sampler_relays.cc served_models.cc services.cc serving.cc
+            serving_workers.cc store_relays.cc stored_steps.cc)
 
 cleave_library(cleave_coordinator_core
   SOURCES .
@@ -10,4 +11,4 @@ cleave_library(cleave_coordinator_core
           utf8_range::utf8_validity)
 cleave_program(cleave-coordinator
   SOURCES ${program}
-  LINK cleave_coordinator_core cleave_daemon absl::hash nlohmann_json::nlohmann_json)
+  LINK cleave_coordinator_core cleave_daemon nlohmann_json::nlohmann_json)

@@ -48,6 +48,19 @@ v1::Job JobOf(const ModelRun& run, const v1::Dataset& dataset) {
   return job;
 }
 
+// Refuses modules if some of these daemons are workers, and none of those allows them all.
+absl::Status CheckSomeWorkerAllows(std::vector<v1::Daemon> workers,
+                                   const std::vector<std::string>& modules) {
+  std::erase_if(workers, [](const v1::Daemon& own) { return own.role() != v1::ROLE_WORKER; });
+  const auto allows = [&](const v1::Daemon& own) {
+    return AllowsAll(own.allowed_modules(), modules);
+  };
+  if (workers.empty() || std::ranges::any_of(workers, allows)) return absl::OkStatus();
+  return BadInput(
+      "no registered worker allows ", absl::StrJoin(modules, " together with "),
+      "; a worker's owner can, with --allow-module. 'cleave workers' lists what each allows");
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const std::filesystem::path& folder,
@@ -152,7 +165,7 @@ absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request,
   if (abandoned()) return absl::CancelledError("the submission was cancelled");
 
   const std::lock_guard lock(mutex_);
-  const absl::Status allowed = CheckSomeWorkerAllows(ModulesOf(run.config));
+  const absl::Status allowed = CheckSomeWorkerAllows(membership_.ForJobs(), ModulesOf(run.config));
   if (request.dry_run()) return allowed.ok() ? absl::StatusOr<v1::Job>(job) : allowed;
   if (const auto earlier = jobs_->FindRequest(request_id)) return IfSameJob(*jobs_, *earlier, run);
   CLEAVE_RETURN_IF_ERROR(allowed);
@@ -246,36 +259,37 @@ absl::StatusOr<v1::Daemon> Coordinator::AwaitSampler(const Abandoned& abandoned)
   return *IdlestSampler();
 }
 
-absl::StatusOr<Coordinator::Pair> Coordinator::AwaitIdlePair(
-    size_t affinity, const std::vector<std::string>& modules, const Abandoned& abandoned) {
-  std::vector<std::string> idle;
-  const auto find = [&] {
-    for (const PairState& pair : Snapshot(Clock::now()).pairs) {
-      if (pair.has_worker && pair.has_sampler && !pair.busy &&
-          AllowsAll(pair.allowed_modules, modules)) {
-        idle.push_back(pair.name);
-      }
-    }
-    return !idle.empty();
+absl::StatusOr<std::vector<IdlePair>> Coordinator::IdlePairs(
+    const std::vector<std::string>& modules) const {
+  const std::lock_guard lock(mutex_);
+  const Clock::time_point now = Clock::now();
+  const std::vector<v1::Daemon> daemons = membership_.List();
+  if (!modules.empty()) CLEAVE_RETURN_IF_ERROR(CheckSomeWorkerAllows(daemons, modules));
+  const auto is_idle = [&](const v1::Daemon& daemon) {
+    const auto uses_it = [&](const auto& entry) {
+      return entry.second.plan.Uses(daemon.instance());
+    };
+    return !daemon.draining() && !quarantine_.Holds(daemon.instance(), now) &&
+           std::ranges::none_of(active_, uses_it);
   };
-  std::unique_lock lock(mutex_);
-  CLEAVE_RETURN_IF_ERROR(CheckSomeWorkerAllows(modules));
-  if (!WaitUntil(changed_, lock, Clock::now() + kStoreWait, abandoned, find)) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("no worker ", modules.empty() ? "" : "that allows the model's modules ",
-                     "is free: each has a job, or none is registered"));
+  std::map<std::string_view, const v1::Daemon*> samplers;  // By pair. They are listed first.
+  std::vector<IdlePair> pairs;
+  for (const v1::Daemon& daemon : daemons) {
+    if (daemon.role() == v1::ROLE_STORE || !is_idle(daemon)) continue;
+    if (daemon.role() == v1::ROLE_SAMPLER) {
+      samplers[daemon.pair()] = &daemon;
+    } else if (samplers.contains(daemon.pair()) && AllowsAll(daemon.allowed_modules(), modules)) {
+      const v1::Daemon& sampler = *samplers[daemon.pair()];
+      pairs.push_back({daemon, sampler,
+                       membership_.IsSilent(daemon, now) || membership_.IsSilent(sampler, now)});
+    }
   }
-  Pair pair;
-  for (const v1::Daemon& daemon : membership_.List()) {
-    if (daemon.role() == v1::ROLE_STORE || daemon.pair() != idle[affinity % idle.size()]) continue;
-    (daemon.role() == v1::ROLE_WORKER ? pair.worker : pair.sampler) = daemon;
-  }
-  return pair;
+  return pairs;
 }
 
 std::optional<v1::Daemon> Coordinator::IdlestSampler() const {
   std::optional<v1::Daemon> chosen;
-  for (const v1::Daemon& daemon : membership_.List()) {
+  for (const v1::Daemon& daemon : membership_.ForJobs()) {
     if (daemon.role() != v1::ROLE_SAMPLER || daemon.draining()) continue;
     const auto uses_it = [&](const auto& entry) {
       return entry.second.plan.Uses(daemon.instance());
@@ -293,24 +307,12 @@ absl::Status Coordinator::CheckQueueHasRoom() const {
                                                    " jobs (the coordinator's --max-queued)"));
 }
 
-absl::Status Coordinator::CheckSomeWorkerAllows(const std::vector<std::string>& modules) const {
-  std::vector<v1::Daemon> workers = membership_.List();
-  std::erase_if(workers, [](const v1::Daemon& own) { return own.role() != v1::ROLE_WORKER; });
-  const auto allows = [&](const v1::Daemon& own) {
-    return AllowsAll(own.allowed_modules(), modules);
-  };
-  if (workers.empty() || std::ranges::any_of(workers, allows)) return absl::OkStatus();
-  return BadInput(
-      "no registered worker allows ", absl::StrJoin(modules, " together with "),
-      "; a worker's owner can, with --allow-module. 'cleave workers' lists what each allows");
-}
-
 absl::StatusOr<int64_t> Coordinator::CheckWorkersHaveRoom(const v1::JobConfig& config,
                                                           const v1::Dataset& dataset) const {
   AttemptPlan best;
   best.config = config;
   std::map<std::string, v1::Daemon> samplers;
-  for (const v1::Daemon& daemon : membership_.List()) {
+  for (const v1::Daemon& daemon : membership_.ForJobs()) {
     if (daemon.role() == v1::ROLE_SAMPLER) samplers[daemon.pair()] = daemon;
     if (daemon.role() == v1::ROLE_WORKER &&
         AllowsAll(daemon.allowed_modules(), ModulesOf(config))) {

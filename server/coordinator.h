@@ -27,6 +27,7 @@
 #include "server/recovery.h"
 #include "server/rendezvous.h"
 #include "server/scheduler.h"
+#include "server/serving_placement.h"
 #include "server/step_log.h"
 #include "server/worker_memory.h"
 
@@ -74,14 +75,9 @@ class Coordinator {
 
   // What a request runs, with the model and the defaults that it takes from an earlier job.
   absl::StatusOr<ModelRun> Resolve(const v1::SubmitJobRequest& request, const Abandoned& abandoned);
-  struct Pair {
-    v1::Daemon worker;
-    v1::Daemon sampler;
-  };
-  // A pair that allows `modules`, and that no job is using. One `affinity` gets the same pair while
-  // the idle ones stay the same. RESOURCE_EXHAUSTED if there is none within a few seconds.
-  absl::StatusOr<Pair> AwaitIdlePair(size_t affinity, const std::vector<std::string>& modules,
-                                     const Abandoned& abandoned);
+  // The pairs that allow `modules`, and that no job is using, by their workers' names.
+  // INVALID_ARGUMENT if there are workers and none of them allows them all.
+  absl::StatusOr<std::vector<IdlePair>> IdlePairs(const std::vector<std::string>& modules) const;
 
   // Prefers a sampler that no job is using. UNAVAILABLE if none registers within a few seconds.
   absl::StatusOr<v1::Daemon> AwaitSampler(const Abandoned& abandoned);
@@ -138,8 +134,6 @@ class Coordinator {
 
   // These need the lock.
   absl::Status CheckQueueHasRoom() const;
-  // Refuses modules if there are workers and none of them allows them all.
-  absl::Status CheckSomeWorkerAllows(const std::vector<std::string>& modules) const;
   // Refuses a job that even the largest workers could not hold. Returns what it needs of each.
   absl::StatusOr<int64_t> CheckWorkersHaveRoom(const v1::JobConfig& config,
                                                const v1::Dataset& dataset) const;

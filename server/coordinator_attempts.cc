@@ -63,7 +63,7 @@ void Coordinator::Reconcile() {
 
 ClusterSnapshot Coordinator::Snapshot(Clock::time_point now) const {
   std::map<std::string, PairState> pairs;
-  for (const v1::Daemon& daemon : membership_.List()) {
+  for (const v1::Daemon& daemon : membership_.ForJobs()) {
     if (daemon.role() == v1::ROLE_STORE || daemon.draining()) continue;
     if (quarantine_.Holds(daemon.instance(), now)) continue;
     PairState& pair = pairs[daemon.pair()];
@@ -375,7 +375,9 @@ void Coordinator::UpdateMetrics() {
         v1::JOB_STATE_CANCELLED}) {
     metrics_.jobs.Add({{"state", StateName(state)}}).Set(jobs_->Count(state));
   }
-  const std::vector<v1::Daemon> daemons = membership_.List();
+  metrics_.daemons.Add({{"role", "serving"}})
+      .Set(std::ranges::count_if(membership_.List(), &v1::Daemon::serve_only));
+  const std::vector<v1::Daemon> daemons = membership_.ForJobs();
   for (const v1::Role role : {v1::ROLE_STORE, v1::ROLE_SAMPLER, v1::ROLE_WORKER}) {
     metrics_.daemons.Add({{"role", RoleName(role)}})
         .Set(std::ranges::count(daemons, role, &v1::Daemon::role));

@@ -5,6 +5,7 @@
 #include "server/coordinator.h"
 #include "server/grpc_cluster.h"
 #include "server/services.h"
+#include "server/serving.h"
 
 namespace cleave {
 namespace {
@@ -24,7 +25,8 @@ int Main(int argc, char** argv) {
   const auto layouts = MakeLayoutRelay(coordinator);
   const auto graphs = MakeGraphRelay(coordinator);
   const auto sampling = MakeSamplingRelay(coordinator);
-  const auto predictions = MakePredictionService(coordinator);
+  Serving serving(coordinator, daemon.metrics());
+  const auto predictions = MakePredictionService(serving);
   const auto backups = MakeBackupService(coordinator);
   return daemon.Serve({jobs.get(), membership.get(), rendezvous.get(), catalog.get(), layouts.get(),
                        graphs.get(), sampling.get(), predictions.get(), backups.get()},

@@ -1,6 +1,7 @@
 #include "server/membership.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -91,6 +92,23 @@ std::vector<v1::Daemon> Membership::List() const {
     return a.role() != b.role() ? a.role() < b.role() : NaturalLess(a.name(), b.name());
   });
   return daemons;
+}
+
+std::vector<v1::Daemon> Membership::ForJobs() const {
+  std::vector<v1::Daemon> daemons = List();
+  std::set<std::string> kept;
+  for (const v1::Daemon& daemon : daemons) {
+    if (daemon.serve_only()) kept.insert(daemon.pair());
+  }
+  std::erase_if(daemons, [&](const v1::Daemon& daemon) {
+    return daemon.role() != v1::ROLE_STORE && kept.contains(daemon.pair());
+  });
+  return daemons;
+}
+
+bool Membership::IsSilent(const v1::Daemon& daemon, Clock::time_point now) const {
+  return now >=
+         leases_.at({daemon.role(), daemon.instance()}).expiry - kLeaseDuration + kSilentAfter;
 }
 
 std::optional<int> Membership::MissingShard() const {

@@ -14,6 +14,7 @@
 namespace cleave {
 
 inline constexpr std::chrono::seconds kLeaseDuration{10};
+inline constexpr std::chrono::seconds kSilentAfter{3};
 
 // "store", "sampler" or "worker".
 std::string RoleName(v1::Role role);
@@ -40,6 +41,10 @@ class Membership {
 
   // By role and then name.
   std::vector<v1::Daemon> List() const;
+  // The same, without the workers that are kept for serving, and their samplers.
+  std::vector<v1::Daemon> ForJobs() const;
+  // Whether a listed daemon has missed a few renewals, though its lease still lasts.
+  bool IsSilent(const v1::Daemon& daemon, Clock::time_point now) const;
   // Shard 0. For these two, a shard that is shutting down has gone.
   std::optional<v1::Daemon> Store() const { return Shard(0); }
   std::optional<int> MissingShard() const;

@@ -15,6 +15,7 @@
 #include "cleave/v1/membership.pb.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
+#include "server/attempt_monitor.h"
 #include "server/wait.h"
 
 namespace cleave {
@@ -28,6 +29,13 @@ grpc::Status Reply(absl::StatusOr<Message> answer, Message* reply) {
   if (!answer.ok()) return ToGrpc(answer.status());
   *reply = *std::move(answer);
   return grpc::Status::OK;
+}
+
+// A daemon's status, which names that daemon unless it is about the client's input.
+inline absl::Status BlameUnlessInput(const v1::Daemon& daemon, const grpc::Status& outcome) {
+  absl::Status status = FromGrpc(outcome);
+  if (status.ok() || absl::IsNotFound(status) || absl::IsInvalidArgument(status)) return status;
+  return Blame(daemon, status);
 }
 
 // Passes on the `piece` of each message of a stream.

@@ -9,6 +9,7 @@ class Service;
 namespace cleave {
 
 class Coordinator;
+class Serving;
 
 // The coordinator's gRPC services. It must outlive them.
 std::unique_ptr<grpc::Service> MakeCoordinatorService(Coordinator& coordinator);
@@ -20,6 +21,6 @@ std::unique_ptr<grpc::Service> MakeGraphRelay(Coordinator& coordinator);
 std::unique_ptr<grpc::Service> MakeSamplingRelay(Coordinator& coordinator);
 std::unique_ptr<grpc::Service> MakeLayoutRelay(Coordinator& coordinator);
 std::unique_ptr<grpc::Service> MakeBackupService(Coordinator& coordinator);
-std::unique_ptr<grpc::Service> MakePredictionService(Coordinator& coordinator);
+std::unique_ptr<grpc::Service> MakePredictionService(Serving& serving);
 
 }  // namespace cleave

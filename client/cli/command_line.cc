@@ -261,6 +261,13 @@ class CommandLine {
     AddListModules(app);
   }
 
+  void AddChanges(CLI::App& app) {
+    app.add_option("--with", arguments_.predict.changes,
+                   "Answer as if this folder of changes had been appended, and store nothing")
+        ->option_text("CHANGES")
+        ->check(CheckGiven);
+  }
+
   void AddModelCommands() {
     CLI::App& infer =
         AddClient("infer", InferCommand, "Save a prediction and an embedding for every vertex",
@@ -273,12 +280,24 @@ class CommandLine {
         infer.add_flag("--detach", arguments_.detach, "Queue the job on a server and print its id")
             ->excludes("--out"));
     CLI::App& predict =
-        AddClient("predict", PredictCommand, "Predict a few vertices, by their ids",
+        AddClient("predict", PredictCommand, "Predict a few vertices or edges, by their ids",
                   "  cleave predict --model results 17 42\n"
+                  "  cleave predict --model results --with changes/new-customer ann\n"
                   "  cleave predict --model ID --server HOST:PORT --json -- -odd-id",
                   "private daemons");
     AddTrainedModel(predict);
-    predict.add_option("IDS", arguments_.ids, "Up to 1024 ids")->required()->type_name("");
+    AddChanges(predict);
+    predict
+        .add_option("--at", arguments_.predict.times,
+                    "For a temporal model: the time to predict at. Give one, or one for each id")
+        ->option_text("TIME")
+        ->allow_extra_args(false);
+    predict.add_option("--type", arguments_.predict.type, "The ids' vertex type, for a link model")
+        ->option_text("NAME")
+        ->check(CheckName);
+    predict.add_option("IDS", arguments_.ids, "Up to 1024 ids, or for edges pairs: SRC DST...")
+        ->required()
+        ->type_name("");
   }
 
   void AddLinkFlags(CLI::App& app) {

@@ -36,6 +36,12 @@ struct LinkArguments {
   bool with_known = false;
 };
 
+struct PredictArguments {
+  std::string changes;
+  std::string type;
+  std::vector<std::string> times;
+};
+
 // What the user typed. Each command reads only its own members. An empty string means not given.
 struct Arguments {
   std::string server;
@@ -61,6 +67,7 @@ struct Arguments {
   bool edges = false;
   StudyArguments study;
   SweepArguments sweep;
+  PredictArguments predict;
   LinkArguments link;
   SecurityFlags security;
   bool insecure = false;

@@ -198,8 +198,8 @@ Answer DescribeWorkers(const std::vector<v1::Daemon>& daemons) {
     if (worker.role() != v1::ROLE_WORKER) continue;
     const v1::Rates& rates = worker.rates();
     const auto& modules = worker.allowed_modules();
-    rows.push_back({worker.name(), worker.device(), absl::StrCat(worker.threads()),
-                    FormatByteSize(worker.memory_bytes()),
+    rows.push_back({worker.name() + (worker.serve_only() ? " (serving)" : ""), worker.device(),
+                    absl::StrCat(worker.threads()), FormatByteSize(worker.memory_bytes()),
                     absl::StrFormat("%.0f", rates.operations_per_second() / 1e9),
                     absl::StrFormat("%.1f", rates.bytes_per_second() / 1e9),
                     modules.empty() ? "-" : absl::StrJoin(modules, ","), worker.device_model()});
@@ -210,6 +210,7 @@ Answer DescribeWorkers(const std::vector<v1::Daemon>& daemons) {
                     {"memory_bytes", worker.memory_bytes()},
                     {"operations_per_second", rates.operations_per_second()},
                     {"bytes_per_second", rates.bytes_per_second()},
+                    {"serve_only", worker.serve_only()},
                     {"allowed_modules", std::vector(modules.begin(), modules.end())}});
   }
   return MakeAnswer(Aligned(rows), json);
@@ -218,16 +219,31 @@ Answer DescribeWorkers(const std::vector<v1::Daemon>& daemons) {
 Answer DescribePredictions(const v1::PredictResponse& response) {
   const v1::Classes& classes = response.classes();
   const bool classifies = KindOf(classes) == OutputKind::kClassLogits;
-  Rows rows = {{"ID", "PREDICTION"}};
+  const v1::Prediction& first =
+      response.predictions().empty() ? v1::Prediction::default_instance() : response.predictions(0);
+  const bool of_edges = !first.destination().empty();
+  Rows rows = {{of_edges ? "SRC" : "ID"}};
+  if (of_edges) rows[0].emplace_back("DST");
+  if (first.has_time()) rows[0].emplace_back("TIME");
+  rows[0].emplace_back("PREDICTION");
   if (classifies) rows[0].emplace_back("PROBABILITY");
   Json json = Json::array();
   for (const v1::Prediction& own : response.predictions()) {
     const Json predicted = PredictionOf(own, classes);
-    rows.push_back({own.id(), classifies ? own.prediction() : MakeAnswer("", predicted).json});
-    json.push_back({{"id", IdOrLabel(own.id(), response.text_ids())},
+    rows.push_back({own.id()});
+    json.push_back({{of_edges ? "src" : "id", IdOrLabel(own.id(), response.text_ids())},
                     {"prediction", predicted},
                     {"logits", std::vector(own.logits().begin(), own.logits().end())},
                     {"embedding", std::vector(own.embedding().begin(), own.embedding().end())}});
+    if (of_edges) {
+      rows.back().push_back(own.destination());
+      json.back()["dst"] = IdOrLabel(own.destination(), response.text_destinations());
+    }
+    if (own.has_time()) {
+      rows.back().push_back(absl::StrCat(own.time()));
+      json.back()["time"] = own.time();
+    }
+    rows.back().push_back(classifies ? own.prediction() : MakeAnswer("", predicted).json);
     if (!HasProbabilities(classes) || own.logits().empty()) continue;
     const std::vector<float> probabilities = Probabilities(classes, own.logits());
     json.back()["probabilities"] = probabilities;

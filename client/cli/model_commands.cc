@@ -5,10 +5,11 @@
 #include "client/cli/describe.h"
 #include "client/cli/job_runs.h"
 #include "client/cli/saved_model.h"
+#include "client/cli/served_request.h"
 #include "client/cli/terminal.h"
 #include "client/files/file_system.h"
 #include "client/files/text.h"
-#include "common/job/model_files/safetensors.h"
+#include "common/job/job_config.h"
 #include "common/job/planning/inheritance.h"
 #include "common/status.h"
 
@@ -61,18 +62,39 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
   return job;
 }
 
+// What the command line asks about: only the request's ids, destinations, type and times.
+absl::StatusOr<v1::PredictRequest> QuestionOf(const Arguments& arguments, bool of_edges) {
+  const std::vector<std::string>& ids = arguments.ids;
+  if (of_edges && ids.size() % 2 != 0) {
+    return BadInput("this model predicts edges, so give the ids in pairs: SRC DST SRC DST...");
+  }
+  v1::PredictRequest question;
+  question.set_vertex_type(arguments.predict.type);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (!IsText(ids[i])) return BadInput("the id ", Quoted(ids[i]), " is not UTF-8 text");
+    *(of_edges && i % 2 == 1 ? question.add_destinations() : question.add_ids()) = ids[i];
+  }
+  for (const std::string& text : arguments.predict.times) {
+    const std::optional<int64_t> time = ParseTime(text);
+    if (!time) return BadInput("--at: ", WhyNoTime(text));
+    question.add_times(*time);
+  }
+  if (question.times_size() == 1) {
+    const int64_t for_all = question.times(0);
+    question.mutable_times()->Resize(question.ids_size(), for_all);
+  }
+  return question;
+}
+
 absl::StatusOr<v1::PredictResponse> Predict(const Invocation& call, Job& job,
+                                            const v1::PredictRequest& question,
                                             const Services& services) {
   const Client client(services.address(), call.stop.token());
-  CLEAVE_RETURN_IF_ERROR(job.ResolveDataset(client));
+  CLEAVE_ASSIGN_OR_RETURN(v1::PredictRequest request, ServedRequest(call.arguments, job, client));
+  request.clear_ids();
+  request.MergeFrom(question);
   CLEAVE_RETURN_IF_ERROR(services.AwaitWorkers());
-  v1::PredictRequest request;
-  request.mutable_ids()->Assign(call.arguments.ids.begin(), call.arguments.ids.end());
-  request.set_model_job_id(job.model.model_job_id());
-  request.set_model(job.model.model());
-  *request.mutable_classes() = job.model.classes();
-  *request.mutable_config() = job.config;
-  return client.Predict(request);
+  return client.Predict(std::move(request));
 }
 
 }  // namespace
@@ -95,14 +117,13 @@ absl::Status InferCommand(const Invocation& call) {
 }
 
 absl::Status PredictCommand(const Invocation& call) {
-  for (const std::string& id : call.arguments.ids) {
-    if (!IsText(id)) return BadInput("the id ", Quoted(id), " is not UTF-8 text");
-  }
   CLEAVE_ASSIGN_OR_RETURN(Job job, JobOfModel(call));
   if (call.arguments.list_modules) return ListModules(call, job.modules);
+  CLEAVE_ASSIGN_OR_RETURN(const v1::PredictRequest question,
+                          QuestionOf(call.arguments, PredictsEdgeLabels(job.config)));
   CLEAVE_ASSIGN_OR_RETURN(const auto services,
                           OpenServices(call, job.dataset, /*workers=*/1, job.modules));
-  const absl::StatusOr<v1::PredictResponse> response = Predict(call, job, *services);
+  const absl::StatusOr<v1::PredictResponse> response = Predict(call, job, question, *services);
   if (const absl::Status status = services->Blame(response.status()); !status.ok()) {
     // A module's error is a traceback.
     return job.modules.names().empty() ? status : WithLines(status);

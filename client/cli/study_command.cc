@@ -75,7 +75,7 @@ v1::JobConfig TrialJob(v1::JobConfig job, const Choice& choice, int steps) {
 
 absl::Status CheckWorkers(const Client& client, int wanted) {
   CLEAVE_ASSIGN_OR_RETURN(const std::vector<v1::Daemon> daemons, client.ListDaemons());
-  const auto workers = std::ranges::count(daemons, v1::ROLE_WORKER, &v1::Daemon::role);
+  const auto workers = CountWorkersForJobs(daemons);
   if (workers >= wanted) return absl::OkStatus();
   return BadInput("the study needs ", wanted, " workers, but the server has ", workers,
                   "; choose --workers");

@@ -61,7 +61,7 @@ class SweepQueue {
   absl::Status Advance() {
     CLEAVE_RETURN_IF_ERROR(Collect());
     CLEAVE_ASSIGN_OR_RETURN(const std::vector<v1::Daemon> daemons, client_.ListDaemons());
-    const int64_t workers = std::ranges::count(daemons, v1::ROLE_WORKER, &v1::Daemon::role);
+    const int64_t workers = CountWorkersForJobs(daemons);
     most_workers_seen_ = std::max(most_workers_seen_, workers);
     // Nothing else restarts private workers, and the queued jobs would wait for them without end.
     if (cluster_ != nullptr && running_ == 0 && !open_.empty() && workers < jobs_.most_workers()) {

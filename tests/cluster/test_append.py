@@ -169,7 +169,7 @@ def test_a_job_starts_from_an_earlier_ones_weights(cleave, shop, shop_dataset, t
     assert "has the shape" in cleave.run("submit", wider, status=2).stderr
 
 
-def test_a_model_larger_than_a_message_is_started_from(cleave, tmp_path):
+def test_a_model_larger_than_a_message_is_started_from_and_served(cleave, tmp_path):
     ids = np.arange(70_000)
     pq.write_table(pa.table({"src": ids, "dst": (ids + 1) % len(ids)}), tmp_path / "edges.parquet")
     job = {"task": "link_prediction", "model": {"hidden": 4, "embedding": 256}}
@@ -184,7 +184,8 @@ def test_a_model_larger_than_a_message_is_started_from(cleave, tmp_path):
     assert inferred.shape == (len(ids), 4)
     assert inferred.std(0).max() > 0
     for model in (first, earlier.folder):
-        assert "at most 60 MiB" in cleave.run("predict", "--model", model, 7, status=2).stderr
+        (row,) = cleave.json("predict", "--model", model, 7)["predictions"]
+        np.testing.assert_allclose(row["embedding"], inferred[7], atol=1e-4)
 
 
 def test_feature_columns_are_matched_by_name(cleave, tmp_path):

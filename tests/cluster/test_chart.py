@@ -167,7 +167,7 @@ def test_values_without_the_optional_keys_give_the_defaults(control_plane):
     """So they come from `helm upgrade --reuse-values`, if the release's own chart lacked them."""
     usual = render(control_plane, {"insecure": True})
     absent = dict.fromkeys(["perPod", "rdma", "modules"])
-    bare = render(control_plane, {"insecure": True, "worker": absent})
+    bare = render(control_plane, {"insecure": True, "worker": absent, "serving": None})
     assert bare.returncode == 0, bare.stderr
     assert bare.stdout == usual.stdout
 
@@ -213,6 +213,24 @@ def test_only_workers_get_modules_and_by_default_none(control_plane, defaults):
 
     unusable = render(control_plane, {"worker": {"modules": {"configMap": "layers"}}})
     assert "worker.modules.allow" in unusable.stderr
+
+
+def test_serving_pods_are_workers_that_take_no_job(control_plane):
+    worker = {"replicas": 1, "perPod": 2, "modules": {"allow": ["ours"], "configMap": "layers"}}
+    release = Release(control_plane).install(worker=worker, serving={"replicas": 2})
+    pods, policies = release.pods(), release.get("networkpolicies")
+    assert set(pods) == {COORDINATOR, STORE, WORKER, "cleave-serving-0", "cleave-serving-1"}
+    pod = pods["cleave-serving-1"]
+    arguments = container_of(pod)["args"]
+    assert arguments[:2] == ["serve", "worker"]
+    assert {"--serve-only", "--with-sampler", "--device=cpu"} <= set(arguments)
+    assert flag_values(pod, "--pair") == ["serving-$(POD_INDEX)"]
+    assert flag_values(pod, "--allow-module") == ["ours"]
+    mounts = {mount["mountPath"] for mount in container_of(pod)["volumeMounts"]}
+    assert {"/scratch", *flag_values(pod, "--module-path")} <= mounts
+    assert "--serve-only" not in container_of(pods[WORKER])["args"]
+    assert admits(policies, pods[COORDINATOR], pod, 7420)
+    assert not admits(policies, {"metadata": {"labels": {}}}, pod, 7420)
 
 
 def test_the_image_and_every_pod_are_for_one_platform(defaults):

@@ -52,12 +52,16 @@ def documented(section):
     return {name: set(re.findall(r"\w+", labels)) for name, labels in rows}
 
 
+def whole(name):
+    """The summary or the histogram that a series is part of, or else its own name."""
+    return re.sub(r"_(sum|count|bucket)$", "", name)
+
+
 def served(daemon):
     """Label names by metric."""
     labels = {}
     for series in samples(daemon):
-        # A summary's sum and count are parts of it.
-        name = re.sub(r"_(sum|count)$", "", series.partition("{")[0])
+        name = whole(series.partition("{")[0])
         labels.setdefault(name, set()).update(re.findall(r'(\w+)="', series))
     return labels
 
@@ -146,7 +150,7 @@ def test_counters_rise_by_what_a_job_reports(cluster, cleave, dataset):
 def test_alerts_and_dashboards_name_only_metrics_that_exist(busy):
     known = {GPU_METRIC}.union(*map(served, busy.daemons.values()))
     expressions = [*alert_rules().values(), *(q for panel in panels() for q in queries(panel))]
-    assert set(re.findall(METRIC_NAME, " ".join(expressions))) <= known
+    assert set(map(whole, re.findall(METRIC_NAME, " ".join(expressions)))) <= known
 
 
 def test_more_jobs_and_datasets_add_no_labels_of_their_own(busy, dataset, tmp_path):
@@ -183,6 +187,19 @@ def test_panels_show_what_the_job_does(prometheus):
     ):
         assert len(shown[title]) == 2, title
         assert min(shown[title]) > 0, title
+
+
+def test_the_serving_panels_show_predictions(cluster, cleave, graph, dataset, tmp_path):
+    job = cleave.submit(dataset)
+    cleave.run("watch", job)
+    titles = ("Predictions", "Prediction latency", "Model loads")
+    shown = [queries(panel)[0] for panel in panels() if panel["title"] in titles]
+    assert len(shown) == len(titles)
+    with Prometheus(tmp_path, [cluster.daemons["coordinator"]]) as server:
+        server.start()
+        wait_until(lambda: server.values("cleave_serving_loads_total"), "a first scrape")
+        cleave.run("predict", "--model", job, graph.ids[0])
+        wait_until(lambda: all(sum(server.values(query)) > 0 for query in shown), "a prediction")
 
 
 # Last, because it harms the cluster.

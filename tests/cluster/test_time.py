@@ -44,8 +44,8 @@ def dataset_of(cleave, nodes, edges, name="graph", **keys):
     return write_dataset(cleave.folder / name, [{"file": nodes}], [{"file": edges} | keys])
 
 
-def plain_logits(nodes, edges, results, latest=None, window=None):
-    """GraphSAGE without ages, by recursion from each vertex at its own time."""
+def plain_logits(nodes, edges, results, latest=None, window=None, at=None):
+    """GraphSAGE without ages, by recursion from each vertex at its own time, or from `at`."""
     weights = load_file(results.model_file)
     sources, destinations = edges["src"] - 1000, edges["dst"] - 1000
     times = np.maximum(edges["time"], nodes["time"][sources])
@@ -62,7 +62,7 @@ def plain_logits(nodes, edges, results, latest=None, window=None):
         out += weights[f"convs.{layer}.lin_l.bias"] + weights[f"convs.{layer}.lin_r.weight"] @ own
         return out if layer == 1 else np.maximum(out, 0)
 
-    return np.array([row(vertex, time, 1) for vertex, time in enumerate(nodes["time"])])
+    return np.array([row(vertex, time, 1) for vertex, time in at or enumerate(nodes["time"])])
 
 
 @pytest.mark.parametrize(

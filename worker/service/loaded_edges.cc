@@ -224,7 +224,7 @@ class EdgesLoader {
                   inputs.begin() + out.size() * width);
       out.keys.push_back(targets_[i].key);
       out.sources.push_back(edge.source);
-      if (job_.sampling.temporal) out.times.push_back(edge.time);
+      out.times.push_back(edge.time);
       edges.push_back({edge.source, edge.destination, labels_->Of(edge), edge.time});
       out.splits.push_back(std::isnan(edges.back().label) ? Split::kNone : split_->Of(edge));
     }

@@ -18,13 +18,27 @@
 namespace cleave {
 namespace {
 
-v1::Daemon DescribeWorker(const Processor& processor, const PythonOptions& python) {
+v1::Daemon DescribeWorker(const Processor& processor, const DaemonFlags& flags) {
   v1::Daemon device = DescribeDevice(processor);
-  for (const std::string& name : python.allowed_modules) device.add_allowed_modules(name);
+  device.set_serve_only(flags.serve_only);
+  for (const std::string& name : flags.python.allowed_modules) device.add_allowed_modules(name);
   const auto [operations, bytes] = MeasureRates(*MakeDevice(processor));
   device.mutable_rates()->set_operations_per_second(operations);
   device.mutable_rates()->set_bytes_per_second(bytes);
   return device;
+}
+
+// A sampler of its own, which lives as long as the result.
+std::shared_ptr<BatchSource> LoadTransientGraph(const Processor& processor,
+                                                const v1::Assignment& assignment) {
+  struct Owner {
+    explicit Owner(const Processor& processor) : sampler(processor, unserved_metrics) {}
+
+    prometheus::Registry unserved_metrics;
+    SamplerService sampler;
+  };
+  const auto owner = std::make_shared<Owner>(processor);
+  return {owner, owner->sampler.Standby(assignment).get()};
 }
 
 void AddGpuGauges(Daemon& daemon, const Processor& processor) {
@@ -54,7 +68,7 @@ int ServeWorker(Daemon& daemon) {
   // Gloo takes an IPv6 address without the brackets that gRPC needs.
   std::erase_if(options.host, [](char c) { return c == '[' || c == ']'; });
   std::vector<grpc::Service*> services;
-  std::vector<Registration> roles = {{v1::ROLE_WORKER, DescribeWorker(processor, flags.python)}};
+  std::vector<Registration> roles = {{v1::ROLE_WORKER, DescribeWorker(processor, flags)}};
 
   std::optional<SamplerService> sampler;
   if (flags.with_sampler) {
@@ -67,6 +81,9 @@ int ServeWorker(Daemon& daemon) {
       return hosting == Hosting::kStandby ? sampler->Standby(assignment)
                                           : sampler->Hosted(assignment.attempt());
     };
+  }
+  if (CanSampleOn(*processor.kind)) {
+    options.transient_sampler = std::bind_front(LoadTransientGraph, processor);
   }
   WorkerService worker(options, daemon.metrics());
   if (sampler) sampler->BeforeLoading(std::bind_front(&WorkerService::FreeMemoryFor, &worker));

@@ -7,6 +7,8 @@
 #include "absl/cleanup/cleanup.h"
 #include "common/graph/waiting.h"
 #include "common/rpc/attempt_calls.h"
+#include "common/rpc/bytes.h"
+#include "common/rpc/status.h"
 #include "worker/service/inference_attempt.h"
 #include "worker/service/interconnect_probe.h"
 #include "worker/service/stored_checkpoint.h"
@@ -32,6 +34,19 @@ ProcessGroupOptions ProcessGroupOf(const v1::Assignment& assignment, const JobPl
           .times_waits = assignment.reports_effort()};
 }
 
+std::unique_lock<std::timed_mutex> LockForJob(std::timed_mutex& mutex,
+                                              const std::stop_token& stop) {
+  const auto deadline = std::chrono::steady_clock::now() + kWindDownLimit;
+  std::unique_lock lock(mutex, std::defer_lock);
+  while (!lock.try_lock_for(kDeviceWaitSlice)) {
+    ThrowIfStopped(stop);
+    if (std::chrono::steady_clock::now() >= deadline) {
+      throw std::runtime_error("an earlier job has not let go of this worker's device");
+    }
+  }
+  return lock;
+}
+
 }  // namespace
 
 WorkerService::WorkerService(WorkerOptions options, prometheus::Registry& metrics)
@@ -42,7 +57,8 @@ grpc::Status WorkerService::Train(grpc::ServerContext* context, const v1::TrainR
   return ServeCall(*context, [&](const std::stop_token& stop) {
     const v1::Assignment& assignment = request->assignment();
     const JobPlan job = CompileAssignment(assignment);
-    const std::unique_lock lock = LockDevice(stop);
+    const std::unique_lock lock = LockForJob(device_mutex_, stop);
+    const std::unique_lock no_preview = LockForJob(transient_mutex_, stop);
     FreeMemoryFor(assignment, job);
     metrics_.busy.Set(1);
     const absl::Cleanup idle = [this] { metrics_.busy.Set(0); };
@@ -111,13 +127,17 @@ void WorkerService::RunAttempt(const AttemptCall& call) {
 grpc::Status WorkerService::Compute(grpc::ServerContext* context, const v1::ComputeRequest* request,
                                     v1::ComputeResponse* response) {
   return ServeCall(*context, [&](const std::stop_token& stop) {
+    if (request->transient() && !request->model().empty()) {
+      ComputeTransient(*request, *response, stop);
+      return;
+    }
     const v1::Assignment& assignment = request->assignment();
-    const JobPlan job = CompileAssignment(assignment);
-    const std::unique_lock device_lock = LockDeviceUnlessBusy(stop);
+    const std::unique_lock device_lock = LockUnlessBusy(device_mutex_, stop);
     const std::scoped_lock predictor_lock(predictor_mutex_);
     if (!predictor_ || !predictor_->Serves(assignment)) {
       response->set_needs_model(request->model().empty());
       if (response->needs_model()) return;
+      const JobPlan job = CompileAssignment(assignment);
       predictor_.reset();
       parts_.DropUnlessFor(assignment, PartVariant::Of(assignment, job));
       // The batches outlive this call, so they do not take its stop token.
@@ -125,13 +145,42 @@ grpc::Status WorkerService::Compute(grpc::ServerContext* context, const v1::Comp
       predictor_.emplace(assignment, job, request->model(), options_.processor, options_.python,
                          std::move(batches), PartOf(assignment, job, stop), stop);
     }
-    // A module that has failed, or was stopped halfway, cannot be asked again.
     absl::Cleanup forget = [&] {
-      if (!job.model.Modules().empty()) predictor_.reset();
+      if (!predictor_->SurvivesFailure()) predictor_.reset();
     };
-    predictor_->Predict(assignment, job, request->vertices(), *response->mutable_rows(), stop);
+    predictor_->Answer(*request, *response, stop);
     std::move(forget).Cancel();
   });
+}
+
+void WorkerService::ComputeTransient(const v1::ComputeRequest& request,
+                                     v1::ComputeResponse& response, const std::stop_token& stop) {
+  const v1::Assignment& assignment = request.assignment();
+  const JobPlan job = CompileAssignment(assignment);
+  const std::unique_lock lock = LockUnlessBusy(transient_mutex_, stop);
+  const absl::Cleanup release = [] { ReleaseFreedMemory(); };
+  auto batches = options_.transient_sampler ? options_.transient_sampler(assignment)
+                                            : BatchesOf(assignment, job, stop, Hosting::kStandby);
+  auto part = std::make_shared<LoadedPart>(LoadPart(assignment, job, options_.processor, stop));
+  OnlinePredictor(assignment, job, request.model(), options_.processor, options_.python,
+                  std::move(batches), std::move(part), stop)
+      .Answer(request, response, stop);
+}
+
+grpc::Status WorkerService::LoadAndCompute(grpc::ServerContext* context,
+                                           grpc::ServerReader<v1::LoadAndComputeRequest>* reader,
+                                           v1::LoadAndComputeResponse* response) {
+  std::string model;
+  v1::LoadAndComputeRequest piece;
+  while (reader->Read(&piece) && !piece.has_compute()) {
+    if (model.size() + piece.model().size() > kMaxModelBytes) {
+      return ToGrpc(BadInput("the model is over ", kMaxModelBytes >> 20, " MiB"));
+    }
+    model += piece.model();
+  }
+  if (!piece.has_compute()) return ToGrpc(BadInput("the stream ended without its request"));
+  piece.mutable_compute()->set_model(std::move(model));
+  return Compute(context, &piece.compute(), response->mutable_computed());
 }
 
 grpc::Status WorkerService::MeasureInterconnect(grpc::ServerContext* context,
@@ -139,29 +188,17 @@ grpc::Status WorkerService::MeasureInterconnect(grpc::ServerContext* context,
                                                 v1::MeasureInterconnectResponse* response) {
   return ServeCall(*context, [&](const std::stop_token& stop) {
     const ProcessGroupOptions group = ProbeGroupOf(*request, options_.processor, options_.host);
-    const std::unique_lock lock = LockDevice(stop);
+    const std::unique_lock lock = LockForJob(device_mutex_, stop);
     const std::unique_ptr<Device> device = MakeDevice(options_.processor);
     *response = ProbeInterconnect(
         group, *device, ConnectToRendezvous(options_.coordinator, request->attempt(), stop), stop);
   });
 }
 
-std::unique_lock<std::timed_mutex> WorkerService::LockDevice(const std::stop_token& stop) {
-  const auto deadline = std::chrono::steady_clock::now() + kWindDownLimit;
-  std::unique_lock lock(device_mutex_, std::defer_lock);
-  while (!lock.try_lock_for(kDeviceWaitSlice)) {
-    ThrowIfStopped(stop);
-    if (std::chrono::steady_clock::now() >= deadline) {
-      throw std::runtime_error("an earlier job has not let go of this worker's device");
-    }
-  }
-  return lock;
-}
-
 // Waits for other predictions, which are short, but not for a job.
-std::unique_lock<std::timed_mutex> WorkerService::LockDeviceUnlessBusy(
-    const std::stop_token& stop) {
-  std::unique_lock lock(device_mutex_, std::defer_lock);
+std::unique_lock<std::timed_mutex> WorkerService::LockUnlessBusy(
+    std::timed_mutex& mutex, const std::stop_token& stop) const {
+  std::unique_lock lock(mutex, std::defer_lock);
   while (!lock.try_lock_for(kDeviceWaitSlice)) {
     ThrowIfStopped(stop);
     if (metrics_.busy.Value() > 0) throw Aborted("a job has taken the worker");

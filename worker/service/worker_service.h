@@ -29,6 +29,9 @@ struct WorkerOptions {
   // empty, the worker streams them from its assigned sampler.
   std::function<std::shared_ptr<BatchSource>(const v1::Assignment&, Hosting)> hosted_sampler = {};
   PythonOptions python = {};
+  // Loads an assignment's graph for halos, apart from what any sampler holds. If this is empty, a
+  // preview takes the place of the assigned sampler's graph.
+  std::function<std::shared_ptr<BatchSource>(const v1::Assignment&)> transient_sampler = {};
 };
 
 // Thread-safe.
@@ -41,6 +44,9 @@ class WorkerService final : public v1::WorkerService::Service {
                      grpc::ServerWriter<v1::TrainResponse>* writer) override;
   grpc::Status Compute(grpc::ServerContext* context, const v1::ComputeRequest* request,
                        v1::ComputeResponse* response) override;
+  grpc::Status LoadAndCompute(grpc::ServerContext* context,
+                              grpc::ServerReader<v1::LoadAndComputeRequest>* reader,
+                              v1::LoadAndComputeResponse* response) override;
   grpc::Status MeasureInterconnect(grpc::ServerContext* context,
                                    const v1::MeasureInterconnectRequest* request,
                                    v1::MeasureInterconnectResponse* response) override;
@@ -51,8 +57,10 @@ class WorkerService final : public v1::WorkerService::Service {
 
  private:
   void RunAttempt(const AttemptCall& call);
-  std::unique_lock<std::timed_mutex> LockDevice(const std::stop_token& stop);
-  std::unique_lock<std::timed_mutex> LockDeviceUnlessBusy(const std::stop_token& stop);
+  void ComputeTransient(const v1::ComputeRequest& request, v1::ComputeResponse& response,
+                        const std::stop_token& stop);
+  std::unique_lock<std::timed_mutex> LockUnlessBusy(std::timed_mutex& mutex,
+                                                    const std::stop_token& stop) const;
   std::shared_ptr<BatchSource> BatchesOf(const v1::Assignment& assignment, const JobPlan& job,
                                          const std::stop_token& stop, Hosting hosting) const;
   std::shared_ptr<LoadedPart> PartOf(const v1::Assignment& assignment, const JobPlan& job,
@@ -64,7 +72,10 @@ class WorkerService final : public v1::WorkerService::Service {
   // Held for a whole call, so that a cancelled attempt gives its memory back before the next one
   // takes any.
   std::timed_mutex device_mutex_;
-  std::mutex predictor_mutex_;  // Taken after that one.
+  // Held in place of that one for a preview, so that other predictions go on while its graph loads.
+  // A job takes both.
+  std::timed_mutex transient_mutex_;
+  std::mutex predictor_mutex_;  // Taken after those.
   std::optional<OnlinePredictor> predictor_;
 };
 

@@ -174,11 +174,24 @@ void EdgeDecoder::Predict(Model& model, const TakeRows& take, const TakeOutputs&
     if (also) also(rows, outputs);
     std::vector<int64_t> keys;
     for (const int32_t row : rows) keys.push_back(edges_.keys[row]);
-    std::vector<float> values(outputs.rows * outputs.columns);
-    device_.stream()->CopyOut(values.data(), outputs.data, values.size() * sizeof(float));
-    UnscaleOutputs(model.options().output_scales, outputs.columns, values);
-    take(keys, values);
+    take(keys, InTargetUnits(model, outputs));
   });
+}
+
+std::vector<float> EdgeDecoder::PredictRows(Model& model, std::span<const int32_t> rows,
+                                            std::span<const float> ends) {
+  std::vector<float> values;
+  DecodeTile(model, rows, ends, [&](std::span<const int32_t> /*rows*/, Matrix outputs) {
+    values = InTargetUnits(model, outputs);
+  });
+  return values;
+}
+
+std::vector<float> EdgeDecoder::InTargetUnits(const Model& model, Matrix outputs) {
+  std::vector<float> values(outputs.rows * outputs.columns);
+  device_.stream()->CopyOut(values.data(), outputs.data, values.size() * sizeof(float));
+  UnscaleOutputs(model.options().output_scales, outputs.columns, values);
+  return values;
 }
 
 }  // namespace cleave

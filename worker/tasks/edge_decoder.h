@@ -43,6 +43,10 @@ class EdgeDecoder {
   void Evaluate(Model& model, bool only_validation, const TakeOutputs& take);
   // Evaluates all, and hands them over by key and in the targets' units. `also` may be null.
   void Predict(Model& model, const TakeRows& take, const TakeOutputs& also = nullptr);
+  // The outputs of a few rows, in the targets' units, on one worker and without Accumulate. `ends`
+  // has the embeddings of their sources, and then of their destinations.
+  std::vector<float> PredictRows(Model& model, std::span<const int32_t> rows,
+                                 std::span<const float> ends);
 
  private:
   // `sources` and `destinations` are lists of rows of `ends`.
@@ -50,9 +54,10 @@ class EdgeDecoder {
                 const int32_t* rows, int64_t count);
   void EvaluateAccumulated(Model& model, std::vector<int32_t> rows, const TakeOutputs& take);
   void EvaluateInTime(Model& model, std::vector<int32_t> rows, const TakeOutputs& take);
-  // `ends` has the embeddings of the rows' sources, and then of their destinations.
+  // `ends` is as for PredictRows.
   void DecodeTile(Model& model, std::span<const int32_t> rows, std::span<const float> ends,
                   const TakeOutputs& take);
+  std::vector<float> InTargetUnits(const Model& model, Matrix outputs);
 
   Device& device_;
   Collectives& collectives_;

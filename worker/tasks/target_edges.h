@@ -27,10 +27,10 @@ struct TargetEdges {
   int32_t vertices = 0;  // In the whole graph.
   std::vector<int64_t> keys;
   std::vector<int32_t> sources;
-  std::vector<int64_t> times;  // Only in a temporal job.
-  std::vector<Split> splits;   // kNone without a label.
-  Array<float> inputs;         // The decoder's `edge_inputs` for each.
-  Labels labels;               // Only in training.
+  std::vector<int64_t> times;
+  std::vector<Split> splits;  // kNone without a label.
+  Array<float> inputs;        // The decoder's `edge_inputs` for each.
+  Labels labels;              // Only in training.
 };
 
 }  // namespace cleave

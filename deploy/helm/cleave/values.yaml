@@ -25,7 +25,8 @@ coordinator:
     storageClass: ""
   resources:
     requests: {cpu: 250m, memory: 256Mi}
-    # It holds a few copies of a model while that is submitted, and a model may take 1 GiB.
+    # It holds a few copies of a model while that is submitted or loaded for predictions, and a
+    # model may take 1 GiB.
     limits: {memory: 4Gi}
 
 store:
@@ -75,6 +76,17 @@ worker:
   # is the budget of a job that gives none.
   resources:
     requests: {cpu: 4, memory: 8Gi}
+
+# Workers that only answer predictions, so that training never starves them. Each pod has one, which
+# hosts its sampler and allows worker.modules.
+serving:
+  replicas: 0
+  gpu: false
+  scratch:
+    size: 50Gi
+    storageClass: ""
+  resources:
+    requests: {cpu: 2, memory: 8Gi}
 
 sampler:
   # false: each worker hosts its sampler, on its own device. true: sampler-N serves worker-N,

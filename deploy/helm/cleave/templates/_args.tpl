@@ -29,7 +29,7 @@ NVLink only between GPUs that each process sees. Takes (list $ ROLE).
 command: [cleave]
 args:
   {{- include "cleave.args" (list $ $role (first $daemons) "") | nindent 2 }}
-  {{- if has $role (list "worker" "sampler") }}
+  {{- if has $role (list "worker" "sampler" "serving") }}
   - --threads=$(POD_CPUS)
   {{- end }}
 {{- else -}}
@@ -58,7 +58,7 @@ cleave.daemons, and SUFFIX sets its name and its pair apart from others in its p
 {{- $suffix := last . -}}
 {{- $values := get $.Values $role -}}
 - serve
-- {{ $role }}
+- {{ eq $role "serving" | ternary "worker" $role }}
 - --listen=0.0.0.0:{{ $daemon.grpc }}
 - --health=0.0.0.0:{{ $daemon.health }}
 - --metrics=0.0.0.0:{{ $daemon.metrics }}
@@ -88,14 +88,18 @@ cleave.daemons, and SUFFIX sets its name and its pair apart from others in its p
 - --shard=$(POD_INDEX)
 - --shards={{ int $values.shards }}
 {{- end }}
-{{- if has $role (list "worker" "sampler") }}
-- --pair=$(POD_INDEX){{ $suffix }}
+{{- if has $role (list "worker" "sampler" "serving") }}
+- --pair={{ if eq $role "serving" }}serving-{{ end }}$(POD_INDEX){{ $suffix }}
 - --device={{ ternary (print "cuda:" $daemon.index) "cpu" $values.gpu }}
 {{- end }}
 {{- if and (eq $role "worker") (not $.Values.sampler.separate) }}
 - --with-sampler
 {{- end }}
-{{- with $values.modules }}
+{{- if eq $role "serving" }}
+- --with-sampler
+- --serve-only
+{{- end }}
+{{- with include "cleave.modules" (list $ $role) | fromYaml }}
 {{- range .allow }}
 - {{ print "--allow-module=" . | quote }}
 {{- end }}

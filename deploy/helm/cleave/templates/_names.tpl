@@ -31,6 +31,14 @@ app.kubernetes.io/managed-by: {{ quote .Release.Service }}
 {{/* The roles that have pods, separated by blanks. */}}
 {{- define "cleave.roles" -}}
 coordinator store worker{{ if .Values.sampler.separate }} sampler{{ end }}
+{{- if (.Values.serving | default dict).replicas }} serving{{ end }}
+{{- end }}
+
+{{/* The modules that a role's pods allow, as YAML. Takes (list $ ROLE). */}}
+{{- define "cleave.modules" -}}
+{{- if has (last .) (list "worker" "serving") }}
+{{- (first .).Values.worker.modules | default dict | toYaml }}
+{{- end }}
 {{- end }}
 
 {{- define "cleave.tlsSecret" -}}

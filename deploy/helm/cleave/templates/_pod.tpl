@@ -5,7 +5,7 @@
 {{- $values := get $.Values $role -}}
 {{- $daemons := (include "cleave.daemons" . | fromYaml).daemons -}}
 {{- $rdma := $values.rdma | default dict -}}
-{{- $modules := $values.modules | default dict -}}
+{{- $modules := include "cleave.modules" . | fromYaml -}}
 {{- if and (or $modules.configMap $modules.volume) (not $modules.allow) }}
 {{- fail "worker.modules has files, but jobs may use none until worker.modules.allow names them" }}
 {{- end -}}

@@ -27,7 +27,7 @@ metadata:
   {{- end }}
 spec:
   serviceName: {{ $name }}-{{ $role }}
-  replicas: {{ get $replicas $role }}
+  replicas: {{ hasKey $replicas $role | ternary (get $replicas $role) $values.replicas | int }}
   # Daemons find each other through the coordinator, in any order.
   podManagementPolicy: Parallel
   selector:
