@@ -5,6 +5,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -173,7 +174,9 @@ def test_a_link_model_embeds_the_type_that_is_named(cleave, shop, shop_dataset):
     inferred = cleave.infer(job)
     for name, ids in shop.ids.items():
         answer = predicted(cleave, "embedding", "--model", job, "--type", name, *ids)
-        np.testing.assert_allclose(answer, inferred.column("embedding", ids, name), **CLOSE)
+        np.testing.assert_allclose(
+            answer, inferred.column("embedding", [*map(str, ids)], name), **CLOSE
+        )
     for flags, error in (
         ((), "name that of the ids with --type: 'brand'"),
         (("--type", "shop"), "no vertex type 'shop'"),
@@ -214,6 +217,27 @@ def test_a_vertex_is_predicted_at_any_times(cleave):
     flags = ("--model", results.folder, "--at", "1970-01-01T00:00:40")
     answer = predicted(cleave, "logits", *flags, *ids[:2])
     np.testing.assert_allclose(answer, [expected(early, 40), wanted[1]], **CLOSE)
+
+
+def test_with_a_table_of_targets_the_default_time_is_the_present(cleave):
+    random = np.random.default_rng(0)
+    nodes = vertices(random, 40, width=3)
+    edges = random_edges(random, nodes["id"], 300) | {"time": random.permutation(300)}
+    folder = dataset_of(cleave, nodes, edges)
+    targets = {"id": np.tile(nodes["id"], 3), "time": np.repeat([100, 200, 250], 40)}
+    targets["label"] = random.integers(2, size=120)
+    pq.write_table(pa.table(targets), folder / "targets.parquet")
+    with (folder / "dataset.yaml").open("a") as manifest:
+        manifest.write("\ntargets: {file: targets.parquet}\n")
+    results = cleave.train(folder, model=SAGE)
+
+    rows = pq.read_table(results.folder / "predictions.parquet").to_pylist()
+    arguments = ["--model", results.folder, *(row["id"] for row in rows)]
+    answer = predicted(cleave, "logits", *arguments, *(f"--at={row['time']}" for row in rows))
+    np.testing.assert_allclose(answer, [row["logits"] for row in rows], **CLOSE)
+    np.testing.assert_array_equal(
+        predicted(cleave, "logits", *arguments), predicted(cleave, "logits", *arguments, "--at=299")
+    )
 
 
 @pytest.mark.parametrize(
