@@ -84,7 +84,7 @@ def test_logits_are_those_of_a_plain_recursion(cleave, random, sampler, keys):
     expected = plain_logits(nodes, edges, results, **keys)
     for own in (results, cleave.infer(results.folder, parallel__workers=2)):
         np.testing.assert_allclose(own.column("logits", nodes["id"]), expected, atol=1e-4)
-    asked = cleave.json("predict", "--model", results.folder, 1007, 1003)
+    asked = cleave.json("predict", "--model", results.folder, 1007, 1003)["predictions"]
     np.testing.assert_allclose([own["logits"] for own in asked], expected[[7, 3]], atol=1e-4)
 
 
