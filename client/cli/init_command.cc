@@ -64,12 +64,14 @@ absl::Status InitCommand(const Invocation& call) {
   CLEAVE_ASSIGN_OR_RETURN(const ManifestDraft draft, DraftManifest(folder, base));
   if (!prints) CLEAVE_RETURN_IF_ERROR(WriteNewManifest(path, draft.text));
   for (const std::string& problem : draft.left_out) Say("note: left out " + problem);
+  for (const std::string& warning : draft.warnings) Say("warning: " + warning);
   const std::string done = absl::StrCat("wrote ", Printable(path.string()),
                                         "\ncheck its comments, and then 'cleave import' it\n");
   call.print(
       MakeAnswer(prints ? draft.text : done, {{"out", prints ? Json() : Json(Absolute(path))},
                                               {"manifest", draft.text},
-                                              {"left_out", draft.left_out}}));
+                                              {"left_out", draft.left_out},
+                                              {"warnings", draft.warnings}}));
   return absl::OkStatus();
 }
 

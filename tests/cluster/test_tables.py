@@ -132,6 +132,13 @@ def test_init_replaces_nothing(serverless, tmp_path):
     assert "no .csv" in serverless.json("init", write({}, tmp_path / "empty"), status=2)["error"]
 
 
+def test_init_warns_of_dates_and_numbers_that_it_cannot_read(serverless, tmp_path):
+    orders = pd.DataFrame({"id": [1, 2], "date": ["01/02/2024", "03/02/2024"], "sum": ["$5", "$7"]})
+    dates, sums = serverless.json("init", write({"orders": orders}, tmp_path / "shop"))["warnings"]
+    assert dates.startswith("orders, column date: is not taken for the rows' time")
+    assert sums.startswith("orders, column sum: is made a category, since '$5'")
+
+
 def test_init_keeps_names_as_text_and_says_what_it_left_out(cleave, tmp_path):
     odd = 'a: [b], "c" # \u2028d'
     tables = {

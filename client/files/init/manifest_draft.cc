@@ -65,6 +65,25 @@ class EntryDraft {
     AddLine(absl::StrCat(key, ":", value.empty() ? "" : " ", value), comment);
   }
 
+  // Such columns import, but not as what they are, so a comment is not enough.
+  void Warn(std::vector<std::string>& warnings) const {
+    const bool timeless = plan_.time == kNoColumn && plan_.time_from == kNoColumn;
+    for (int place = 0; place < std::ssize(table_.columns); ++place) {
+      const ColumnSample& column = table_.columns[place];
+      const std::string name = absl::StrCat(table_.name, ", column ", Printable(column.name), ": ");
+      if (HasRole(place)) continue;
+      if (timeless && column.words.SuggestsTime() && column.dates < column.present) {
+        warnings.push_back(name +
+                           "is not taken for the rows' time, so they have none; if it is that, "
+                           "write its dates as in 2024-01-31");
+      } else if (!column.first_oddity.empty() && column.numbers < column.present &&
+                 KindToState(place).first == "category") {
+        warnings.push_back(absl::StrCat(name, "is made a category, since ", column.first_oddity,
+                                        " is no plain number or date"));
+      }
+    }
+  }
+
   // As an item of a list, which is commented out unless it is `used`.
   std::string Text(bool used = true) const {
     std::string text;
@@ -262,19 +281,20 @@ class ListsDraft {
   ListsDraft(const std::vector<TableSample>& tables, const fs::path& base)
       : tables_(tables), plans_(PlanTables(tables)), base_(base) {}
 
-  std::string Text(std::vector<std::string>& left_out) {
+  // Also adds to the draft's notes.
+  std::string Text(ManifestDraft& draft) {
     for (const TableUse use :
          {TableUse::kVertices, TableUse::kEdges, TableUse::kTargets, TableUse::kLabels}) {
       for (size_t index = 0; index < tables_.size(); ++index) {
-        if (plans_[index].use == use) AddEntry(index);
+        if (plans_[index].use == use) AddEntry(index, draft.warnings);
       }
     }
     for (size_t index = 0; index < tables_.size(); ++index) {
       if (plans_[index].use != TableUse::kNone) continue;
-      left_out.push_back(absl::StrCat(Printable(tables_[index].paths[0].string()),
-                                      tables_[index].in_subfolder
-                                          ? ": is in a subfolder, and has no targets"
-                                          : ": has neither an id nor a key"));
+      draft.left_out.push_back(absl::StrCat(Printable(tables_[index].paths[0].string()),
+                                            tables_[index].in_subfolder
+                                                ? ": is in a subfolder, and has no targets"
+                                                : ": has neither an id nor a key"));
     }
     std::string text;
     for (const char* list : {"nodes", "edges", "targets"}) {
@@ -284,7 +304,7 @@ class ListsDraft {
   }
 
  private:
-  void AddEntry(size_t index) {
+  void AddEntry(size_t index, std::vector<std::string>& warnings) {
     const TableUse use = plans_[index].use;
     std::string& list = lists_[use == TableUse::kEdges     ? "edges"
                                : use == TableUse::kTargets ? "targets"
@@ -292,6 +312,7 @@ class ListsDraft {
     EntryDraft entry(tables_, plans_, index, base_);
     if (use == TableUse::kVertices || use == TableUse::kEdges) {
       list += entry.Text();
+      entry.Warn(warnings);
       return;
     }
     const std::string split = SplitInName(tables_[index]);
@@ -336,8 +357,8 @@ absl::StatusOr<ManifestDraft> DraftManifest(const fs::path& folder, const fs::pa
     sample = SampleFolder(folder);
     return absl::OkStatus();
   }));
-  ManifestDraft draft = {std::string(kDraftHeading), sample.problems};
-  const std::string lists = ListsDraft(sample.tables, base).Text(draft.left_out);
+  ManifestDraft draft = {std::string(kDraftHeading), sample.problems, {}};
+  const std::string lists = ListsDraft(sample.tables, base).Text(draft);
   if (lists.empty()) {
     return draft.left_out.empty()
                ? BadInput(Printable(folder.string()), " has no .csv, .tsv or .parquet files")

@@ -13,6 +13,7 @@ namespace cleave {
 struct ManifestDraft {
   std::string text;
   std::vector<std::string> left_out;  // For each table that it does not use, the name and why.
+  std::vector<std::string> warnings;  // Of columns that lose their meaning as they are written.
 };
 
 // The draft names its files relative to `base`, the folder in which it will lie. Both paths must
