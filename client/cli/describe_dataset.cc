@@ -14,6 +14,7 @@
 #include "client/files/dataset_reader.h"
 #include "client/files/manifest.h"
 #include "common/columns/columns.h"
+#include "common/columns/times.h"
 #include "common/job/byte_size.h"
 
 namespace cleave {
@@ -128,6 +129,17 @@ void AddTimeAndKeyRows(const v1::Dataset& dataset, int index, Rows& rows) {
                                ": ", Grouped(key->count()), " edges each way; ",
                                Grouped(key->dropped()), " dangling")});
   }
+}
+
+// Integers such as 20240131, or a spreadsheet's day numbers, would all lie in 1970.
+void WarnOfMixedTimes(const v1::Dataset& dataset, Rows& rows) {
+  std::set<bool> dated;
+  for (const v1::VertexType& type : dataset.vertex_types()) {
+    if (const v1::Column* time = TimeColumn(type.columns())) dated.insert(time->dated());
+    if (type.targets() > 0) dated.insert(type.dated_targets());
+  }
+  if (dated.size() < 2) return;
+  rows.push_back({"warning", "beside dates, times that are integers count as seconds since 1970"});
 }
 
 // The edge types that files gave. Those of keys are shown with their tables.
@@ -301,6 +313,7 @@ Answer DescribeDataset(const v1::Dataset& dataset, bool repeated) {
   Rows rows = {
       {"dataset", absl::StrCat(dataset.ref().name(), ", version ", dataset.ref().version())}};
   for (int type = 0; type < dataset.vertex_types_size(); ++type) AddVertexRows(dataset, type, rows);
+  WarnOfMixedTimes(dataset, rows);
   // A knowledge graph has hundreds of edge types.
   constexpr int kMostEdgeTypes = 24;
   const auto& edge_types = dataset.edge_types();

@@ -11,6 +11,7 @@
 #include "client/files/npy_file.h"
 #include "client/files/split_columns.h"
 #include "common/columns/columns.h"
+#include "common/columns/times.h"
 
 namespace cleave {
 namespace {
@@ -148,12 +149,9 @@ std::string EdgeSplitIn(std::string_view fingerprint) {
 }
 
 std::vector<const v1::EdgeType*> KeysOf(const v1::Dataset& dataset, int vertex_type) {
-  const std::string& owner = dataset.vertex_types(vertex_type).name();
   std::vector<const v1::EdgeType*> keys;
   for (const v1::EdgeType& type : dataset.edge_types()) {
-    const bool forward =
-        type.name() == owner + "." + type.key_column() || type.name() == type.key_column();
-    if (!type.key_column().empty() && type.from() == vertex_type && forward) keys.push_back(&type);
+    if (IsForeignKey(type) && type.from() == vertex_type) keys.push_back(&type);
   }
   return keys;
 }

@@ -16,6 +16,7 @@
 #include "client/files/text.h"
 #include "client/files/yaml_file.h"
 #include "common/columns/columns.h"
+#include "common/columns/times.h"
 #include "common/status.h"
 
 namespace cleave {
@@ -468,10 +469,7 @@ std::optional<v1::Column::Kind> TableSource::KindOf(std::string_view name) const
   return std::nullopt;
 }
 
-const v1::Column* TableSource::StoredTime() const {
-  const auto time = std::ranges::find_if(stored_columns, &v1::Column::is_time);
-  return time == stored_columns.end() ? nullptr : &*time;
-}
+const v1::Column* TableSource::StoredTime() const { return TimeColumn(stored_columns); }
 
 absl::StatusOr<std::unique_ptr<Table>> TableSource::Open(const fs::path& file) const {
   TextOptions options = text;

@@ -192,6 +192,7 @@ def test_the_summary_counts_what_pandas_does_before_and_after_an_append(cleave, 
     assert f"buyer_id to people: {linked} edges each way; {dangling} dangling" in summary
     for part in ("placed, as dates", "500, with times as dates", "by time"):
         assert part in summary
+    assert "warning" not in summary
 
     changes = {
         "orders": tables["orders"][:3].assign(id=[901, 902, 903], buyer_id=[1, None, 500]),
@@ -215,6 +216,15 @@ def test_the_summary_counts_what_pandas_does_before_and_after_an_append(cleave, 
     assert [name for name, each in types.items() if each["timed"]] == ["note", "order", "people"]
     assert edges["order.buyer_id"]["count"] == edges["rev_order.buyer_id"]["count"] == linked + 1
     assert cleave.json("append", "related", "changes")["repeated"]
+
+
+def test_the_summary_warns_of_integer_times_beside_dates(cleave, tmp_path):
+    tables = {
+        "nodes": pd.DataFrame({"id": [1], "time": [20240131]}),
+        "edges": pd.DataFrame({"src": [1], "dst": [1]}),
+        "targets": pd.DataFrame({"id": [1], "time": days([0])}),
+    }
+    assert "seconds since 1970" in cleave.run("import", write(tables, tmp_path / "mixed")).stdout
 
 
 @pytest.mark.parametrize("dated", [True, False])

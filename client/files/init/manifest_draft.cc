@@ -37,10 +37,10 @@ std::string YamlText(const std::string& text) {
   if (plain) return text;
   YAML::Emitter out;
   out << YAML::DoubleQuoted << text;
-  return out.c_str();
+  // YAML 1.1 ends a line at Unicode's separators, which the emitter leaves as they are.
+  return absl::StrReplaceAll(out.c_str(), {{"\u2028", "\\u2028"}, {"\u2029", "\\u2029"}});
 }
 
-// YAML 1.1 also ends a line, and so a comment, at Unicode's separators.
 std::string YamlComment(std::string_view text) {
   return "# " + absl::StrReplaceAll(Printable(text), {{"\u2028", " "}, {"\u2029", " "}});
 }
