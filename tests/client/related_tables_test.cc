@@ -229,6 +229,7 @@ TEST(TargetTables, AnAppendIsReadAsItsDatasetWas) {
   key.set_name("result.raceId");
   key.set_key_column("raceId");
   key.set_from(1);
+  key.set_undirected(true);
   const ScratchFolder folder;
   folder.Write("a.csv", "id,date,time\n1,5,06:00\n");
   folder.Write("b.csv", "id,RACEID,time\n2,1.0,1:34:50\n");
