@@ -14,6 +14,7 @@
 #include "cleave/v1/catalog.pb.h"
 #include "cleave/v1/coordinator.pb.h"
 #include "cleave/v1/layout.pb.h"
+#include "cleave/v1/links.pb.h"
 #include "cleave/v1/membership.pb.h"
 #include "cleave/v1/prediction.pb.h"
 
@@ -93,6 +94,9 @@ class Client {
   // Asks a trained model about some vertices. It has no deadline, since the first call loads the
   // graph. The request's `model` may have up to 1 GiB, and is sent only if the server lacks it.
   absl::StatusOr<v1::PredictResponse> Predict(v1::PredictRequest request) const;
+  // The same for a link prediction model's scores and recommendations.
+  absl::StatusOr<v1::ScoreResponse> Score(v1::ScoreRequest request) const;
+  absl::StatusOr<v1::RecommendResponse> Recommend(v1::RecommendRequest request) const;
 
   absl::StatusOr<std::vector<v1::Daemon>> ListDaemons() const;
 

@@ -78,6 +78,24 @@ absl::Status SetOutputs(const v1::CommitResultsRequest& commit, v1::Dataset& dat
   return absl::OkStatus();
 }
 
+// Recommendations name their destinations by stable id, so the user's ids of those go first.
+absl::Status SendCandidates(const Snapshot& snapshot, const StoredDataset& dataset,
+                            Sink<v1::DownloadResultsResponse> sink) {
+  const int32_t type = dataset.description.outputs().destination_type();
+  CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset.description, type));
+  CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot, dataset, type));
+  const int64_t count = dataset.description.vertex_types(type).count();
+  v1::DownloadResultsResponse response;
+  v1::ValueColumn& column = *response.mutable_candidates();
+  for (int64_t vertex = 0; vertex < count; ++vertex) {
+    CLEAVE_RETURN_IF_ERROR(ids.AppendId(vertex, column));
+    if (column.data().size() + column.ends().size() < kChunkBytes && vertex + 1 < count) continue;
+    CLEAVE_RETURN_IF_ERROR(sink(response));
+    column.Clear();
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status Results::Write(Source<v1::WriteResultsRequest> source) {
@@ -189,6 +207,9 @@ absl::Status Results::Download(const std::string& job_id,
   }
   if (dataset.description.outputs().has_edge_type()) {
     return SendEdgePredictions(snapshot, dataset, results.shares, sink);
+  }
+  if (dataset.description.outputs().kind() == v1::Classes::KIND_RECOMMENDATIONS) {
+    CLEAVE_RETURN_IF_ERROR(SendCandidates(snapshot, dataset, sink));
   }
   return SendPredictions(snapshot, dataset, results.shares, results.commit.embedding_width(),
                          Removed::kLeftOut, sink);

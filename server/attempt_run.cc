@@ -15,6 +15,7 @@
 #include "common/job/outputs.h"
 #include "common/job/planning/layout_choice.h"
 #include "common/job/planning/strategy_choice.h"
+#include "common/job/recommendations.h"
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
@@ -265,7 +266,8 @@ class AttemptCalls {
     *request.mutable_attempt() = plan_.attempt;
     *request.mutable_dataset() = plan_.config.dataset();
     *request.mutable_classes() = OutputsOf(job_.task, job_.target(), dataset_);
-    request.set_embedding_width(job_.embedding_width);
+    request.set_embedding_width(Recommends(plan_.config) ? RecommendationWidth(plan_.config)
+                                                         : job_.embedding_width);
     v1::CommitResultsResponse response;
     return v1::GraphStoreService::NewStub(call.channel)
         ->CommitResults(&call.context, request, &response);

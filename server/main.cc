@@ -27,9 +27,10 @@ int Main(int argc, char** argv) {
   const auto sampling = MakeSamplingRelay(coordinator);
   Serving serving(coordinator, daemon.metrics());
   const auto predictions = MakePredictionService(serving);
+  const auto links = MakeLinkService(serving);
   const auto backups = MakeBackupService(coordinator);
   return daemon.Serve({jobs.get(), membership.get(), rendezvous.get(), catalog.get(), layouts.get(),
-                       graphs.get(), sampling.get(), predictions.get(), backups.get()},
+                       graphs.get(), sampling.get(), predictions.get(), links.get(), backups.get()},
                       {});
 }
 

@@ -10,6 +10,7 @@
 #include "common/job/model_files/weights.h"
 #include "common/job/outputs.h"
 #include "common/job/planning/defaults.h"
+#include "common/job/recommendations.h"
 #include "common/job/validation/complete_config.h"
 #include "common/job/validation/dataset_fit.h"
 #include "common/status.h"
@@ -174,6 +175,9 @@ absl::StatusOr<v1::Dataset> ModelRun::FitTo(v1::Dataset dataset, const Survey& s
     CLEAVE_RETURN_IF_ERROR(CheckModelFits(tensors, job, dataset));
   }
   CLEAVE_RETURN_IF_ERROR(CheckJobFits(config, dataset));
+  if (Recommends(config)) {
+    CLEAVE_ASSIGN_OR_RETURN(model.classes, RecommendationOutputs(config, dataset));
+  }
   return dataset;
 }
 

@@ -22,5 +22,6 @@ std::unique_ptr<grpc::Service> MakeSamplingRelay(Coordinator& coordinator);
 std::unique_ptr<grpc::Service> MakeLayoutRelay(Coordinator& coordinator);
 std::unique_ptr<grpc::Service> MakeBackupService(Coordinator& coordinator);
 std::unique_ptr<grpc::Service> MakePredictionService(Serving& serving);
+std::unique_ptr<grpc::Service> MakeLinkService(Serving& serving);
 
 }  // namespace cleave

@@ -15,7 +15,10 @@ if(CLEAVE_SYCL_COMPILER)
   target_link_libraries(cleave_torch PRIVATE cleave::sycl)
 endif()
 
-cleave_library(cleave_training SOURCES . models tasks PUBLIC cleave_model cleave_torch)
+cleave_library(cleave_training
+  SOURCES . models tasks
+  HOT_SOURCES tasks/recommender.cc
+  PUBLIC cleave_model cleave_torch)
 
 if(NOT CLEAVE_ENGINE_ONLY)
   cleave_library(cleave_python_modules

@@ -27,6 +27,10 @@ std::string CheckName(const std::string& text) {
   return "'" + text + "' is not UTF-8 text without control characters";
 }
 
+std::string CheckText(const std::string& text) {
+  return IsText(text) ? "" : "it is not UTF-8 text";
+}
+
 // A shell splits a list that is not in quotes.
 std::string CheckBrackets(const std::string& text) {
   if (text.find('[') == std::string::npos || text.find(']') != std::string::npos) return "";
@@ -301,42 +305,49 @@ class CommandLine {
   }
 
   void AddLinkFlags(CLI::App& app) {
-    app.add_option("--model", arguments_.model, "The results folder of link prediction")
-        ->required()
-        ->option_text("DIR")
-        ->check(CheckGiven);
+    AddTrainedModel(app);
+    app.get_option("--model")->description("The results folder or the id of a link prediction job");
+    AddChanges(app);
     app.add_option("--type", arguments_.link.type, "The edge type, if there are several")
-        ->option_text("NAME");
+        ->option_text("NAME")
+        ->check(CheckText);
     app.add_option("--from", arguments_.link.from,
                    "Its sources' type, if its name does not settle that")
-        ->option_text("NAME");
+        ->option_text("NAME")
+        ->check(CheckText);
     app.add_option("--out", arguments_.out, "A .csv, .tsv or .parquet file of src, dst and score")
         ->option_text("FILE")
         ->check(CheckGiven);
   }
 
   void AddLinkCommands() {
-    CLI::App& score = Add("score", ScoreCommand, "Score pairs of vertices as links",
-                          "  cleave score --model results pairs.csv --out scores.csv");
+    CLI::App& score =
+        AddClient("score", ScoreCommand, "Score pairs of vertices as links",
+                  "  cleave score --model results pairs.csv --out scores.csv", "private daemons");
     AddLinkFlags(score);
-    score.add_option("PAIRS", arguments_.path, "A table of src, dst and optionally type")
+    score.add_option("PAIRS", arguments_.link.pairs, "A table of src, dst and optionally type")
         ->required()
         ->type_name("")
         ->check(CheckGiven);
-    CLI::App& recommend = AddClient(
-        "recommend", RecommendCommand, "List vertices' likeliest new links",
-        "  cleave recommend --model results --type bought --top 5 ann bob", "private daemons");
+    CLI::App& recommend =
+        AddClient("recommend", RecommendCommand, "List vertices' likeliest new links",
+                  "  cleave recommend --model results --type bought --top 5 ann bob\n"
+                  "  cleave recommend --model results --all --top 20 --out top.parquet",
+                  "private daemons");
     AddLinkFlags(recommend);
     recommend.add_option("--top", arguments_.link.top, "How many for each; by default 10")
         ->option_text("K")
-        ->check(CLI::Range(int64_t{1}, kMaxVertices));
-    recommend
-        .add_option("--dataset", arguments_.path, "Whose edges are left out; by default the job's")
-        ->option_text("DATASET")
-        ->check(CheckGiven)
-        ->excludes(recommend.add_flag("--with-known", arguments_.link.with_known,
-                                      "Leave out only removed vertices"));
-    recommend.add_option("IDS", arguments_.ids, "The sources")->required()->type_name("");
+        ->check(CLI::Range(1, std::numeric_limits<int32_t>::max()));
+    recommend.add_flag("--with-known", arguments_.link.with_known,
+                       "Leave out only removed vertices");
+    recommend.add_option("IDS", arguments_.ids, "The sources")->type_name("");
+    recommend.add_flag("--all", arguments_.link.all, "For every source, as a job on the workers")
+        ->excludes("IDS", "--with");
+    AddRequestId(recommend)->needs(
+        recommend
+            .add_flag("--detach", arguments_.detach, "Queue that job on a server and print its id")
+            ->needs("--all")
+            ->excludes("--out"));
   }
 
   void AddJobCommands() {

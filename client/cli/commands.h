@@ -32,8 +32,10 @@ struct SweepArguments {
 struct LinkArguments {
   std::string type;
   std::string from;
-  size_t top = 10;
+  std::string pairs;
+  int32_t top = 0;  // 0 if it is not given.
   bool with_known = false;
+  bool all = false;
 };
 
 struct PredictArguments {

@@ -5,6 +5,7 @@
 #include "absl/random/random.h"
 #include "client/cli/describe.h"
 #include "client/cli/progress.h"
+#include "client/cli/recommend_job.h"
 #include "client/cli/terminal.h"
 #include "client/files/file_system.h"
 #include "client/files/job_file.h"
@@ -14,6 +15,7 @@
 #include "common/home.h"
 #include "common/job/job_config.h"
 #include "common/job/queue_limits.h"
+#include "common/job/recommendations.h"
 #include "common/path_copy.h"
 #include "common/status.h"
 #include "common/version.h"
@@ -71,6 +73,7 @@ absl::StatusOr<Destination> DestinationOf(const Invocation& call, const v1::Job&
 
 absl::Status CheckResultsFolder(const Arguments& arguments, const v1::JobConfig& job,
                                 const Paths& inputs) {
+  if (arguments.link.all) return absl::OkStatus();  // Its --out is a table.
   return arguments.out.empty() ? OutputFolder::Check(kDefaultResults, {}, {})
                                : ResultsWriter::Check(arguments.out, job, inputs);
 }
@@ -78,6 +81,7 @@ absl::Status CheckResultsFolder(const Arguments& arguments, const v1::JobConfig&
 // Returns the report.
 absl::StatusOr<std::string> Download(const Client& client, const v1::Job& job,
                                      const Destination& to) {
+  if (Recommends(job.config())) return SaveRecommendationsIn(to.folder, client, job, to.inputs);
   // Parquet's buffers come in many sizes, and would leave tens of MiB of holes in the heap.
   mallopt(M_MMAP_THRESHOLD, 128 << 10);
   std::string report;
@@ -101,6 +105,7 @@ absl::StatusOr<std::string> Download(const Client& client, const v1::Job& job,
 
 absl::Status SaveAndPrint(const Invocation& call, const Client& client, const v1::Job& job,
                           const Destination& to) {
+  if (call.arguments.link.all) return SaveRecommendationsAtOut(call, client, job, to.inputs);
   CLEAVE_ASSIGN_OR_RETURN(const std::string report, Download(client, job, to));
   CLEAVE_ASSIGN_OR_RETURN(const Answer answer, DescribeResults(job.id(), report, to.folder));
   call.print(answer);

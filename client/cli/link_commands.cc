@@ -1,13 +1,17 @@
-// `cleave score` and `cleave recommend`.
+// `cleave score` and `cleave recommend`, and their answers from a results folder.
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/job_calls.h"
 #include "client/cli/json_answer.h"
+#include "client/cli/recommend_job.h"
+#include "client/cli/served_links.h"
+#include "client/cli/served_request.h"
 #include "client/cli/terminal.h"
 #include "client/files/job_file.h"
 #include "client/files/link_scores.h"
 #include "client/files/text.h"
+#include "common/job/recommendations.h"
 #include "common/status.h"
 
 namespace cleave {
@@ -15,15 +19,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::Status Deliver(const Invocation& call, const LinkModel& model,
-                     const std::vector<ScoredPair>& pairs, Paths inputs) {
+absl::Status Deliver(const Invocation& call, const std::vector<ScoredPair>& pairs,
+                     const IdFormat& ids, Paths inputs) {
   if (!call.arguments.out.empty()) {
-    CLEAVE_ASSIGN_OR_RETURN(const fs::path results, ResolvePath(call.arguments.model));
-    for (const char* name :
-         {"embeddings.parquet", "job.yaml", "model.safetensors", "report.json"}) {
-      inputs.push_back(results / name);
-    }
-    CLEAVE_RETURN_IF_ERROR(SavePairs(OutTable(call.arguments, std::move(inputs)), pairs, model));
+    CLEAVE_ASSIGN_OR_RETURN(const TableTarget table, LinksTable(call.arguments, std::move(inputs)));
+    CLEAVE_RETURN_IF_ERROR(SavePairs(table, pairs, ids));
     CLEAVE_ASSIGN_OR_RETURN(const fs::path out, ResolvePath(call.arguments.out));
     call.print(MakeAnswer(absl::StrCat("saved ", Grouped(std::ssize(pairs)), " scores in ",
                                        Printable(out.string()), "\n"),
@@ -34,9 +34,9 @@ absl::Status Deliver(const Invocation& call, const LinkModel& model,
   Json json = Json::array();
   for (const auto& [source, destination, type, score] : pairs) {
     rows.push_back({source, destination, absl::StrFormat("%.4f", score)});
-    json.push_back({{"src", IdOrLabel(source, !model.integer_ids())},
-                    {"dst", IdOrLabel(destination, !model.integer_ids())},
-                    {"type", type->name},
+    json.push_back({{"src", IdOrLabel(source, !ids.integers)},
+                    {"dst", IdOrLabel(destination, !ids.integers)},
+                    {"type", type},
                     {"score", score}});
   }
   call.print(MakeAnswer(Aligned(rows), json));
@@ -103,36 +103,70 @@ absl::Status ConsultDataset(const Invocation& call, const LinkModel::EdgeType& t
   return services->Blame(AskStore(call, client, source, type, askers, catalogue));
 }
 
-}  // namespace
-
-absl::Status ScoreCommand(const Invocation& call) {
-  const Arguments& arguments = call.arguments;
-  CLEAVE_ASSIGN_OR_RETURN(const LinkModel model, LinkModel::Open(arguments.model));
-  CLEAVE_ASSIGN_OR_RETURN(const auto pairs, ScorePairs(model, arguments.path, arguments.link.type,
-                                                       arguments.link.from));
-  return Deliver(call, model, pairs, {arguments.path});
-}
-
-absl::Status RecommendCommand(const Invocation& call) {
+absl::Status RecommendFromFolder(const Invocation& call, const std::vector<std::string>& ids,
+                                 int32_t top) {
   const Arguments& arguments = call.arguments;
   CLEAVE_ASSIGN_OR_RETURN(const LinkModel model, LinkModel::Open(arguments.model));
   CLEAVE_ASSIGN_OR_RETURN(const auto* type, model.Find(arguments.link.type, arguments.link.from));
   std::vector<Asker> askers;
-  for (std::set<std::string> seen; const std::string& id : arguments.ids) {
-    if (!IsText(id)) return BadInput("the id ", Quoted(id), " is not UTF-8 text");
-    if (seen.insert(id).second) askers.push_back({id});
-  }
+  askers.reserve(ids.size());
+  for (const std::string& id : ids) askers.push_back({id});
   Catalogue catalogue;
   if (const absl::Status consulted = ConsultDataset(call, *type, askers, catalogue);
       !consulted.ok()) {
     // That flag is also how a model is used away from its dataset.
-    if (!arguments.link.with_known || !call.stop.cause().ok()) return consulted;
+    const bool optional = arguments.link.with_known && arguments.path.empty();
+    if (!optional || !call.stop.cause().ok()) return consulted;
     Say(absl::StrCat("note: removed vertices may be among these, since ", consulted.message()));
   }
-  CLEAVE_ASSIGN_OR_RETURN(const auto pairs,
-                          Recommend(model, *type, askers, arguments.link.top,
-                                    std::bind_front(&Catalogue::Offers, &catalogue)));
-  return Deliver(call, model, pairs, catalogue.files);
+  CLEAVE_ASSIGN_OR_RETURN(
+      const auto pairs,
+      Recommend(model, *type, askers, top, std::bind_front(&Catalogue::Offers, &catalogue)));
+  return Deliver(call, pairs, model.ids(), catalogue.files);
+}
+
+// Whether the flags ask for what no saved embeddings can answer.
+bool NeedsWorker(const Arguments& arguments) {
+  return NamesJob(arguments.model) || !arguments.predict.changes.empty() ||
+         !arguments.overrides.empty() || arguments.list_modules;
+}
+
+}  // namespace
+
+absl::Status ScoreCommand(const Invocation& call) {
+  const Arguments& arguments = call.arguments;
+  const LinkArguments& link = arguments.link;
+  if (!NeedsWorker(arguments) && arguments.path.empty()) {
+    CLEAVE_ASSIGN_OR_RETURN(const LinkModel model, LinkModel::Open(arguments.model));
+    CLEAVE_ASSIGN_OR_RETURN(PairsFile file, PairsFile::Read(link.pairs, link.type));
+    CLEAVE_RETURN_IF_ERROR(ScorePairs(model, link.from, file));
+    return Deliver(call, file.pairs, model.ids(), {link.pairs});
+  }
+  CLEAVE_ASSIGN_OR_RETURN(Job job, JobOfModel(call));
+  if (arguments.list_modules) return ListModules(call, job.modules);
+  CLEAVE_ASSIGN_OR_RETURN(PairsFile file, PairsFile::Read(link.pairs, link.type));
+  CLEAVE_ASSIGN_OR_RETURN(const ServedPairs scored,
+                          ScoreOnWorker(call, job, std::move(file.pairs)));
+  Paths inputs = job.dataset.files();
+  inputs.emplace_back(link.pairs);
+  return Deliver(call, scored.pairs, scored.ids, std::move(inputs));
+}
+
+absl::Status RecommendCommand(const Invocation& call) {
+  const Arguments& arguments = call.arguments;
+  if (arguments.link.all) return RecommendForAllSources(call);
+  if (arguments.ids.empty()) return BadInput("give ids, or --all for every source");
+  std::vector<std::string> ids;
+  for (std::set<std::string> seen; const std::string& id : arguments.ids) {
+    if (!IsText(id)) return BadInput("the id ", Quoted(id), " is not UTF-8 text");
+    if (seen.insert(id).second) ids.push_back(id);
+  }
+  const int32_t top = arguments.link.top > 0 ? arguments.link.top : kDefaultTop;
+  if (!NeedsWorker(arguments)) return RecommendFromFolder(call, ids, top);
+  CLEAVE_ASSIGN_OR_RETURN(Job job, JobOfModel(call));
+  if (arguments.list_modules) return ListModules(call, job.modules);
+  CLEAVE_ASSIGN_OR_RETURN(const ServedPairs found, RecommendOnWorker(call, job, ids, top));
+  return Deliver(call, found.pairs, found.ids, job.dataset.files());
 }
 
 }  // namespace cleave

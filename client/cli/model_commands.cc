@@ -14,11 +14,9 @@
 #include "common/status.h"
 
 namespace cleave {
-namespace {
 
 namespace fs = std::filesystem;
 
-// The inference job that the flags describe. Its dataset is by default the model's own.
 absl::StatusOr<Job> JobOfModel(const Invocation& call) {
   const Arguments& arguments = call.arguments;
   Job job;
@@ -61,6 +59,8 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
   }
   return job;
 }
+
+namespace {
 
 // What the command line asks about: only the request's ids, destinations, type and times.
 absl::StatusOr<v1::PredictRequest> QuestionOf(const Arguments& arguments, bool of_edges) {

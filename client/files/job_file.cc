@@ -55,7 +55,8 @@ bool IsFanouts(std::string_view key) { return key == "sampler.fanouts" || key ==
 // Whether a key holds the user's own text. Others hold Cleave's keywords, which ignore case.
 bool IsUsersText(const FieldDescriptor& field) {
   return field.name() == "target" || field.name() == "name" || field.name() == "split" ||
-         field.name() == "module";
+         field.name() == "module" || field.name() == "from_type" ||
+         field.full_name() == "cleave.v1.RecommendConfig.type";
 }
 
 // The sections, outermost first, that lead from `section` to a key named `leaf`. Empty if none do.

@@ -7,6 +7,7 @@
 #include "client/files/table.h"
 #include "client/files/text.h"
 #include "common/job/model_files/safetensors.h"
+#include "common/job/recommendations.h"
 #include "common/model/model_options.h"
 #include "common/status.h"
 
@@ -59,31 +60,18 @@ absl::StatusOr<LinkModel> LinkModel::Open(const fs::path& results) {
   CLEAVE_ASSIGN_OR_RETURN(const auto table, Table::Open(model.embeddings_, {}));
   CLEAVE_ASSIGN_OR_RETURN(const int id, table->Require("id"));
   CLEAVE_ASSIGN_OR_RETURN(const int type, table->Find("type"));
-  model.integer_ids_ = table->columns()[id].type == ColumnType::kInteger;
-  model.id_type_ = table->columns()[id].given_type;
+  model.ids_ = {table->columns()[id].type == ColumnType::kInteger, table->columns()[id].given_type};
   model.typed_ = type != kNoColumn;
   return model;
 }
 
 absl::StatusOr<const LinkModel::EdgeType*> LinkModel::Find(const std::string& name,
                                                            const std::string& from) const {
-  std::vector<const EdgeType*> found;
-  for (const EdgeType& type : edge_types_) {
-    const bool named =
-        name.empty() ? !from.empty() || !type.name.starts_with("rev_") : type.name == name;
-    if (named && (from.empty() || type.from == from)) found.push_back(&type);
-  }
-  if (found.size() == 1) return found.front();
-  constexpr size_t kMostListed = 12;
-  std::string known;
-  for (const EdgeType& type : edge_types_ | std::views::take(kMostListed)) {
-    absl::StrAppend(&known, known.empty() ? "" : ", ", Quoted(type.name),
-                    typed_ ? " from " + Quoted(type.from) : "");
-  }
-  return BadInput(
-      found.empty() ? "the model predicts no edge type " + Quoted(name) : "several edge types fit",
-      "; choose with --type and --from among ", known,
-      edge_types_.size() > kMostListed ? ", ..." : "");
+  std::vector<LinkTypeName> names;
+  names.reserve(edge_types_.size());
+  for (const EdgeType& type : edge_types_) names.push_back({type.name, type.from});
+  CLEAVE_ASSIGN_OR_RETURN(const size_t chosen, ChooseLinkType(names, {name, from}));
+  return &edge_types_[chosen];
 }
 
 absl::Status LinkModel::ForEachVertex(const Visit& visit) const {
@@ -92,7 +80,7 @@ absl::Status LinkModel::ForEachVertex(const Visit& visit) const {
   CLEAVE_ASSIGN_OR_RETURN(const int type, table->Find("type"));
   CLEAVE_ASSIGN_OR_RETURN(const int embedding, table->Require("embedding"));
   const auto& columns = table->columns();
-  if (!integer_ids_ && !columns[id].has_text()) return table->BadType(id, "integers or text");
+  if (!ids_.integers && !columns[id].has_text()) return table->BadType(id, "integers or text");
   if (typed_ && !columns[type].has_text()) return table->BadType(type, "text");
   if (columns[embedding].type != ColumnType::kList) return table->BadType(embedding, "lists");
   std::vector<int> wanted = {id, embedding};
@@ -109,7 +97,7 @@ absl::Status LinkModel::ForEachVertex(const Visit& visit) const {
         return table->BadCell(batch.row_numbers[row], embedding, "does not have the model's width");
       }
       visit(typed_ ? batch.columns[type].Text(row) : "",
-            integer_ids_ ? absl::StrCat(ids.integers[row]) : std::string(ids.Text(row)), values);
+            ids_.integers ? absl::StrCat(ids.integers[row]) : std::string(ids.Text(row)), values);
     }
     return absl::OkStatus();
   });

@@ -14,6 +14,12 @@
 
 namespace cleave {
 
+// How scores and recommendations show the user's ids, which travel as text.
+struct IdFormat {
+  bool integers = false;   // Whether those of every vertex type are.
+  std::string given_type;  // As `VertexType.id_type`, if all types share it.
+};
+
 // The vertices' embeddings, which stay on disk, and the decoder's weights for each edge type.
 // Whatever is wrong with the files is INVALID_ARGUMENT.
 class LinkModel {
@@ -34,25 +40,20 @@ class LinkModel {
 
   static absl::StatusOr<LinkModel> Open(const std::filesystem::path& results);
 
-  // The one predicted edge type with this name and source vertex type, either of which may be empty
-  // to match any. If both are, added reverse types are not considered. INVALID_ARGUMENT if none or
-  // several fit. The pointer lives as long as the model.
+  // The predicted edge type that ChooseLinkType picks. The pointer lives as long as the model.
   absl::StatusOr<const EdgeType*> Find(const std::string& name, const std::string& from) const;
 
-  // Streams every vertex's embedding.
+  // Streams every vertex's embedding, by type and stable id.
   absl::Status ForEachVertex(const Visit& visit) const;
   // Whether the graph has several vertex types.
   bool typed() const { return typed_; }
-  bool integer_ids() const { return integer_ids_; }
-  // As `VertexType.id_type`.
-  const std::string& id_type() const { return id_type_; }
+  const IdFormat& ids() const { return ids_; }
 
  private:
   std::filesystem::path embeddings_;
   std::vector<EdgeType> edge_types_;
-  std::string id_type_;
+  IdFormat ids_;
   bool typed_ = false;
-  bool integer_ids_ = false;
 };
 
 }  // namespace cleave

@@ -1,15 +1,11 @@
 #include "client/files/link_scores.h"
 
-#include <algorithm>
 #include <map>
-#include <numeric>
 
 #include "absl/container/flat_hash_map.h"
-#include "arrow/array/builder_primitive.h"
-#include "client/files/columns.h"
-#include "client/files/row_run.h"
-#include "client/files/table_file.h"
 #include "client/files/text.h"
+#include "common/model/link_ranking.h"
+#include "common/status.h"
 
 namespace cleave {
 namespace {
@@ -39,158 +35,79 @@ std::string Unknown(const std::string& type, const std::string& id) {
   return "the model has no vertex " + Quoted(id) + (type.empty() ? "" : " of type " + Quoted(type));
 }
 
-std::vector<float> QueryOf(std::vector<float> source, const LinkModel::EdgeType& type) {
-  for (size_t i = 0; i < type.vector.size(); ++i) source[i] *= type.vector[i];
-  return source;
-}
-
-float DotProduct(std::span<const float> query, std::span<const float> destination) {
-  return std::transform_reduce(query.begin(), query.end(), destination.begin(), 0.0F);
-}
-
-absl::StatusOr<std::vector<std::string>> ReadTextColumn(const RowRun& run, int column) {
-  v1::ValueColumn values;
-  CLEAVE_RETURN_IF_ERROR(run.Values(column, /*optional=*/false, values));
-  std::vector<std::string> texts;
-  if (values.kind() == v1::ValueColumn::KIND_INTEGER) {
-    for (const int64_t value : ValuesIn<int64_t>(values.data()))
-      texts.push_back(absl::StrCat(value));
-    return texts;
+// One row after another.
+absl::StatusOr<std::vector<float>> QueriesOf(const LinkModel& model,
+                                             const LinkModel::EdgeType& type,
+                                             const std::vector<Asker>& askers) {
+  Wanted wanted(model);
+  for (const Asker& asker : askers) wanted.Of(type.from, asker.id);
+  CLEAVE_RETURN_IF_ERROR(wanted.Load());
+  std::vector<float> queries;
+  for (const Asker& asker : askers) {
+    const std::vector<float>& own = wanted.Of(type.from, asker.id);
+    if (own.empty()) return BadInput(Unknown(type.from, asker.id));
+    queries.insert(queries.end(), own.begin(), own.end());
+    ApplyRelation(type.vector, std::span(queries).last(own.size()));
   }
-  for (uint32_t start = 0; const uint32_t end : ValuesIn<uint32_t>(values.ends())) {
-    texts.push_back(values.data().substr(start, end - start));
-    start = end;
-  }
-  return texts;
-}
-
-arrow::Result<NamedArrays> PairColumns(std::span<const ScoredPair> pairs, bool integer_ids,
-                                       bool with_types) {
-  NamedArrays columns;
-  for (const auto& [name, end] :
-       {std::pair("src", &ScoredPair::source), {"dst", &ScoredPair::destination}}) {
-    arrow::StringBuilder text;
-    arrow::Int64Builder integers;
-    for (const ScoredPair& pair : pairs) {
-      ARROW_RETURN_NOT_OK(integer_ids ? integers.Append(std::stoll(pair.*end))
-                                      : text.Append(pair.*end));
-    }
-    ARROW_ASSIGN_OR_RAISE(const auto ids, integer_ids ? integers.Finish() : text.Finish());
-    columns.emplace_back(name, ids);
-  }
-  arrow::StringBuilder types;
-  arrow::FloatBuilder scores;
-  for (const ScoredPair& pair : pairs) {
-    ARROW_RETURN_NOT_OK(types.Append(pair.type->name));
-    ARROW_RETURN_NOT_OK(scores.Append(pair.score));
-  }
-  if (with_types) columns.emplace_back("type", types.Finish().ValueOrDie());
-  columns.emplace_back("score", scores.Finish().ValueOrDie());
-  return columns;
+  return queries;
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<ScoredPair>> ScorePairs(const LinkModel& model,
-                                                   const std::filesystem::path& file,
-                                                   const std::string& type,
-                                                   const std::string& from) {
-  EdgeSource source;
-  source.type = type;
-  CLEAVE_ASSIGN_OR_RETURN(const auto table, source.Open(file));
-  // Here, since no dataset.yaml can rename them.
-  for (const char* end : {"src", "dst"}) CLEAVE_RETURN_IF_ERROR(table->Require(end).status());
-  CLEAVE_ASSIGN_OR_RETURN(const Roles roles, FindRoles(*table, source));
-  std::vector<ScoredPair> pairs;
-  std::vector<int64_t> row_numbers;
+absl::Status ScorePairs(const LinkModel& model, const std::string& from, PairsFile& file) {
   std::map<std::string, const LinkModel::EdgeType*> types;
   Wanted wanted(model);
-  const auto add = [&](const RowRun& run) -> absl::Status {
-    CLEAVE_ASSIGN_OR_RETURN(const auto sources, ReadTextColumn(run, roles.at("src")));
-    CLEAVE_ASSIGN_OR_RETURN(const auto destinations, ReadTextColumn(run, roles.at("dst")));
-    std::vector<std::string> names(run.rows(), type);
-    if (roles.at("type") != kNoColumn) {
-      CLEAVE_ASSIGN_OR_RETURN(names, ReadTextColumn(run, roles.at("type")));
+  for (const ScoredPair& pair : file.pairs) {
+    const LinkModel::EdgeType*& type = types[pair.type];
+    if (type == nullptr) {
+      CLEAVE_ASSIGN_OR_RETURN(type, model.Find(pair.type, from));
     }
-    for (int64_t row = 0; row < run.rows(); ++row) {
-      const LinkModel::EdgeType*& own = types[names[row]];
-      if (own == nullptr) {
-        CLEAVE_ASSIGN_OR_RETURN(own, model.Find(names[row], from));
-      }
-      pairs.push_back({sources[row], destinations[row], own});
-      row_numbers.push_back(run.first_row() + row);
-      wanted.Of(own->from, sources[row]);
-      wanted.Of(own->to, destinations[row]);
-    }
-    return absl::OkStatus();
-  };
-  CLEAVE_RETURN_IF_ERROR(
-      ScanRuns(*table, {roles.at("src"), roles.at("dst"), roles.at("type")}, 0, add));
-  CLEAVE_RETURN_IF_ERROR(wanted.Load());
-  for (auto row = row_numbers.begin(); auto& [source_id, destination_id, own, score] : pairs) {
-    const std::vector<float>& one = wanted.Of(own->from, source_id);
-    const std::vector<float>& other = wanted.Of(own->to, destination_id);
-    if (one.empty()) return table->BadCell(*row, roles.at("src"), Unknown(own->from, source_id));
-    if (other.empty())
-      return table->BadCell(*row, roles.at("dst"), Unknown(own->to, destination_id));
-    score = DotProduct(QueryOf(one, *own), other);
-    ++row;
+    wanted.Of(type->from, pair.source);
+    wanted.Of(type->to, pair.destination);
   }
-  return pairs;
+  CLEAVE_RETURN_IF_ERROR(wanted.Load());
+  for (size_t index = 0; index < file.pairs.size(); ++index) {
+    ScoredPair& pair = file.pairs[index];
+    const LinkModel::EdgeType& type = *types[pair.type];
+    std::vector<float> query = wanted.Of(type.from, pair.source);
+    const std::vector<float>& other = wanted.Of(type.to, pair.destination);
+    if (query.empty()) return file.bad_cell(index, "src", Unknown(type.from, pair.source));
+    if (other.empty()) return file.bad_cell(index, "dst", Unknown(type.to, pair.destination));
+    ApplyRelation(type.vector, query);
+    pair.type = type.name;
+    pair.score = LinkScore(query, other);
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<ScoredPair>> Recommend(
     const LinkModel& model, const LinkModel::EdgeType& type, const std::vector<Asker>& askers,
     size_t count, const std::function<bool(const std::string&)>& offered) {
-  Wanted wanted(model);
-  for (const Asker& asker : askers) wanted.Of(type.from, asker.id);
-  CLEAVE_RETURN_IF_ERROR(wanted.Load());
-  std::vector<std::vector<float>> queries;
-  for (const Asker& asker : askers) {
-    const std::vector<float>& own = wanted.Of(type.from, asker.id);
-    if (own.empty()) return BadInput(Unknown(type.from, asker.id));
-    queries.push_back(QueryOf(own, type));
-  }
-  // Heaps, each with its worst on top.
-  std::vector<std::vector<ScoredPair>> best(askers.size());
-  const auto worse = std::greater<>();
-  CLEAVE_RETURN_IF_ERROR(
-      model.ForEachVertex([&](std::string_view own_type, const std::string& id, auto values) {
-        if (model.typed() && own_type != type.to) return;
-        if (offered && !offered(id)) return;
-        for (size_t i = 0; i < askers.size(); ++i) {
-          const float score = DotProduct(queries[i], values);
-          if (best[i].size() == count && score <= best[i].front().score) continue;
-          if (askers[i].known.contains(id) || (type.from == type.to && id == askers[i].id))
-            continue;
-          best[i].push_back({askers[i].id, id, &type, score});
-          std::ranges::push_heap(best[i], worse, &ScoredPair::score);
-          if (best[i].size() <= count) continue;
-          std::ranges::pop_heap(best[i], worse, &ScoredPair::score);
-          best[i].pop_back();
-        }
-      }));
+  CLEAVE_ASSIGN_OR_RETURN(const std::vector<float> queries, QueriesOf(model, type, askers));
+  std::vector<TopK> best(askers.size(), TopK(count));
+  // The ids that have been among someone's best. Their indices ascend as stable ids do, and so
+  // break ties alike.
+  std::vector<std::string> listed;
+  const auto offer = [&](std::string_view own_type, const std::string& id, auto values) {
+    if ((model.typed() && own_type != type.to) || (offered && !offered(id))) return;
+    const auto index = static_cast<int32_t>(listed.size());
+    for (size_t i = 0; i < askers.size(); ++i) {
+      const float score =
+          LinkScore(std::span(queries).subspan(i * values.size(), values.size()), values);
+      if (!(score > best[i].threshold()) || askers[i].known.contains(id)) continue;
+      if (type.from == type.to && id == askers[i].id) continue;
+      if (std::ssize(listed) == index) listed.push_back(id);
+      best[i].Offer({score, index});
+    }
+  };
+  CLEAVE_RETURN_IF_ERROR(model.ForEachVertex(offer));
   std::vector<ScoredPair> pairs;
-  for (std::vector<ScoredPair>& own : best) {
-    std::ranges::sort_heap(own, worse, &ScoredPair::score);
-    std::ranges::move(own, std::back_inserter(pairs));
+  for (size_t i = 0; i < askers.size(); ++i) {
+    for (const auto& [score, index] : best[i].Take()) {
+      pairs.push_back({askers[i].id, listed[index], type.name, score});
+    }
   }
   return pairs;
-}
-
-absl::Status SavePairs(const TableTarget& target, const std::vector<ScoredPair>& pairs,
-                       const LinkModel& model) {
-  constexpr size_t kRowsAtOnce = 1 << 16;
-  CLEAVE_ASSIGN_OR_RETURN(const auto file, TableFile::Create(target));
-  file->SetIdType(model.id_type());
-  const bool with_types =
-      std::ranges::any_of(pairs, [](const auto& pair) { return !pair.type->name.empty(); });
-  for (size_t first = 0; first == 0 || first < pairs.size(); first += kRowsAtOnce) {
-    const std::span some =
-        std::span(pairs).subspan(first, std::min(kRowsAtOnce, pairs.size() - first));
-    CLEAVE_RETURN_IF_ERROR(file->Add(PairColumns(some, model.integer_ids(), with_types)));
-  }
-  return file->Finish();
 }
 
 }  // namespace cleave

@@ -3,31 +3,19 @@
 // Scores candidate edges with a saved link prediction model, and recommends destinations. Each call
 // holds its pairs in memory and streams the embeddings from disk.
 
-#include <filesystem>
+#include <functional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "client/files/link_model.h"
-#include "client/files/table_target.h"
+#include "client/files/pairs_file.h"
 
 namespace cleave {
 
-// A candidate edge, under the user's ids. `type` points into the LinkModel.
-struct ScoredPair {
-  std::string source;
-  std::string destination;
-  const LinkModel::EdgeType* type;
-  float score = 0;
-};
-
-// Scores the rows of a table with the columns `src` and `dst`, and keeps their order. `type` and
-// `from` choose the edge type, as in LinkModel::Find. If `type` is empty, a column `type` may give
-// it.
-absl::StatusOr<std::vector<ScoredPair>> ScorePairs(const LinkModel& model,
-                                                   const std::filesystem::path& file,
-                                                   const std::string& type,
-                                                   const std::string& from);
+// Fills in the pairs' scores and their types' names. `from` helps to choose each type, as in
+// LinkModel::Find.
+absl::Status ScorePairs(const LinkModel& model, const std::string& from, PairsFile& file);
 
 // A source vertex that wants recommendations.
 struct Asker {
@@ -41,9 +29,5 @@ struct Asker {
 absl::StatusOr<std::vector<ScoredPair>> Recommend(
     const LinkModel& model, const LinkModel::EdgeType& type, const std::vector<Asker>& askers,
     size_t count, const std::function<bool(const std::string&)>& offered = nullptr);
-
-// Writes the pairs and their scores as a table.
-absl::Status SavePairs(const TableTarget& target, const std::vector<ScoredPair>& pairs,
-                       const LinkModel& model);
 
 }  // namespace cleave

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "common/job/dataset_view.h"
+#include "common/job/recommendations.h"
 #include "common/rpc/attempt_calls.h"
 #include "sampler_service/timed/time_order.h"
 
@@ -124,7 +125,9 @@ SamplerOptions JobSampling::Options() {
           .micro_batches = MicroBatchesOf(assignment_),
           .prefetch = PrefetchDepthOf(assignment_),
           .replica_shares = {shares.begin(), shares.end()},
-          .finished = store_.ReadFinished(assignment_),
+          // A source whose recommendations are stored may still be another's candidate.
+          .finished = Recommends(assignment_.config()) ? std::vector<bool>()
+                                                       : store_.ReadFinished(assignment_),
           .types = split_ ? split_->types() : TypesOf(dataset_),
           .fanouts_by_type = job_.sampling.fanouts_by_type,
           .predicted_type = job_.graph.vertex_types > 1 ? job_.target_type : -1,

@@ -8,7 +8,9 @@
 
 #include "common/graph/stopwatch.h"
 #include "common/job/outputs.h"
+#include "common/job/recommendations.h"
 #include "common/rpc/store_client.h"
+#include "worker/service/recommending.h"
 #include "worker/service/result_files.h"
 #include "worker/service/trained_model.h"
 #include "worker/tasks/edge_decoder.h"
@@ -41,7 +43,8 @@ class PartWriter {
   }
 
   void Add(std::span<const int64_t> vertices, std::span<const float> rows) {
-    CheckFinite(rows);
+    // Recommendations have vertices among their values.
+    if (!Recommends(attempt_.assignment.config())) CheckFinite(rows);
     if (!open_) open_.emplace(store_, attempt_.assignment, attempt_.job, width_);
     open_->AddPredictions(vertices, rows);
     progress_.mutable_effort()->set_vertices(done() + std::ssize(vertices));
@@ -168,7 +171,9 @@ void InferVertices(const AttemptContext& attempt, TrainedModel& model, StoreClie
   const v1::Assignment& assignment = attempt.assignment;
   NextPart next;
   if (assignment.has_halo_parts()) next = QueueOfParts(assignment, store, attempt.rendezvous);
-  PartWriter results(attempt, store, model.row_width());
+  const bool recommends = Recommends(assignment.config());
+  PartWriter results(attempt, store,
+                     recommends ? RecommendationWidth(assignment.config()) : model.row_width());
   const auto take = [&](const TargetOutputs& outputs) {
     attempt.collectives.ConfirmExchanges();
     model.ToHost(outputs, std::bind_front(&PartWriter::Add, &results));
@@ -176,7 +181,9 @@ void InferVertices(const AttemptContext& attempt, TrainedModel& model, StoreClie
   };
 
   const Stopwatch running;
-  if (next) {
+  if (recommends) {
+    RecommendForAll(attempt, model, store, std::bind_front(&PartWriter::Add, &results));
+  } else if (next) {
     model.inference().ByHalos(next, take);
   } else if (const Timeline* timeline = attempt.edges.timeline_or_null()) {
     const std::vector<bool> finished = store.ReadFinished(assignment);

@@ -84,7 +84,9 @@ OnlinePredictor::OnlinePredictor(const v1::Assignment& assignment, const JobPlan
 void OnlinePredictor::Answer(const v1::ComputeRequest& request, v1::ComputeResponse& response,
                              const std::stop_token& stop) {
   if (modules_ != nullptr) modules_->StopOn(stop);
-  if (job_.labels_edges()) {
+  if (request.has_links()) {
+    *response.mutable_links() = AnswerLinks(request.links(), stop);
+  } else if (job_.labels_edges()) {
     PredictEdges(request, response);
   } else {
     Predict(request.vertices(), request.times(), *response.mutable_rows());
@@ -168,6 +170,19 @@ std::vector<float> OnlinePredictor::EmbedEnds(std::span<const int32_t> rows) {
   });
   embeddings.Sort();
   return embeddings.Gather(ends, job_.model.classes, alone_);
+}
+
+v1::LinkAnswer OnlinePredictor::AnswerLinks(const v1::LinkQuery& query,
+                                            const std::stop_token& stop) {
+  if (!job_.predicts_links()) throw std::invalid_argument("this model predicts no links");
+  const auto compute = [&](std::span<const int32_t> vertices, const TakeRows& take) {
+    ComputeWithinBudget(vertices, [&](const TargetOutputs& outputs) {
+      ThrowIfStopped(stop);
+      model_.ToHost(outputs, take);
+    });
+  };
+  if (!links_) links_.emplace(assignment_, *device_, alone_, model_.model(), compute, stop);
+  return links_->Answer(assignment_, query, stop);
 }
 
 void OnlinePredictor::ComputeWithinBudget(std::span<const int32_t> vertices,

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "cleave/v1/worker.pb.h"
 #include "common/job/job_plan.h"
 #include "worker/service/loaded_edges.h"
+#include "worker/service/online_links.h"
 #include "worker/service/trained_model.h"
 #include "worker/torch/python_modules.h"
 
@@ -47,6 +49,7 @@ class OnlinePredictor {
   void PredictEdges(const v1::ComputeRequest& request, v1::ComputeResponse& response);
   // The embeddings of these rows' ends, as EdgeDecoder::PredictRows takes them.
   std::vector<float> EmbedEnds(std::span<const int32_t> rows);
+  v1::LinkAnswer AnswerLinks(const v1::LinkQuery& query, const std::stop_token& stop);
   void ComputeWithinBudget(std::span<const int32_t> vertices, const TakeOutputs& take);
 
   const v1::Assignment assignment_;
@@ -60,6 +63,7 @@ class OnlinePredictor {
   TrainedModel model_;
   // With a table of targets, in which a vertex has many times or none: the cut-off that shows all.
   const int64_t present_;
+  std::optional<OnlineLinks> links_;  // From the first query about links.
 };
 
 }  // namespace cleave

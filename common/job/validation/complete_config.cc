@@ -12,6 +12,7 @@
 #include "common/job/byte_size.h"
 #include "common/job/job_config.h"
 #include "common/job/layout_names.h"
+#include "common/job/recommendations.h"
 #include "common/job/time_window.h"
 #include "common/job/validation/checks.h"
 #include "common/job/validation/sections.h"
@@ -170,6 +171,7 @@ absl::Status CompleteInference(v1::JobConfig& config) {
   if (infer.strategy() == "halo" && PredictsEdgeLabels(config)) {
     return BadInput("infer.strategy is 'halo', but an edge task goes a layer at a time");
   }
+  if (Recommends(config)) CLEAVE_RETURN_IF_ERROR(CompleteRecommend(config));
   if (infer.has_parts())
     CLEAVE_RETURN_IF_ERROR(CheckRange("infer.parts", infer.parts(), 1, kMaxWorkers));
   if (config.train().epochs() != 0) {
