@@ -76,8 +76,10 @@ void CheckSplitOfWeights(const JobPlan& job, v1::Dataset& dataset,
     encoders.set_edge_split(name);
   } else {
     const v1::VertexType& type = dataset.vertex_types(job.target_type);
-    moved = (moved || encoders.split_by_place()) && type.split_by_ids();
-    if (type.split_generated() && !type.split_by_ids()) encoders.set_split_by_place(true);
+    moved = (moved || encoders.split_by_place()) && (type.split_by_ids() || type.split_by_time());
+    if (type.split_generated() && !type.split_by_ids() && !type.split_by_time()) {
+      encoders.set_split_by_place(true);
+    }
   }
   if (!moved) return;
   warnings.emplace_back(
@@ -107,9 +109,7 @@ absl::Status PlanTraining(ModelRun& run, v1::Dataset& dataset, const Survey& sur
                                                              ? "no column of the edges can be used"
                                                              : "the model to start from has none");
   }
-  // A model that uses no edge features must not ask another dataset for them.
-  if (!run.config.model().edge_features()) dataset.mutable_encoders()->clear_edge_features();
-  if (!run.config.model().edge_ages()) dataset.mutable_encoders()->clear_time_span();
+  dataset = WithoutUnusedInputs(run.config, std::move(dataset));
   run.choices = stated.choices;
   run.choices.insert(run.choices.end(), chosen.choices.begin(), chosen.choices.end());
   return absl::OkStatus();

@@ -87,6 +87,7 @@ struct Problem {
       candidates =
           std::max(candidates, dataset.vertex_types(dataset.edge_types(type).to()).count());
     }
+    has_other_relations = all_relations > relations;
     typed = !dataset.edge_types().empty() && (dataset.vertex_types_size() > 1 || all_relations > 1);
   }
 
@@ -99,11 +100,12 @@ struct Problem {
   bool small;
   int64_t training;  // Labelled vertices, or edges.
   bool validates;
-  bool typed = false;        // It has several vertex types or relations.
-  bool bipartite = false;    // With one predicted relation: whether it joins two vertex types.
-  bool featureless = false;  // Whether some vertex type is, and so learns embeddings.
-  bool equal_inputs = true;  // All vertex types have equally many features.
-  bool few_labels = false;   // A deep or unregularised model would only learn them by heart.
+  bool typed = false;      // It has several vertex types or relations.
+  bool bipartite = false;  // With one predicted relation: whether it joins two vertex types.
+  bool has_other_relations = false;  // Than the predicted ones.
+  bool featureless = false;          // Whether some vertex type is, and so learns embeddings.
+  bool equal_inputs = true;          // All vertex types have equally many features.
+  bool few_labels = false;  // A deep or unregularised model would only learn them by heart.
   bool very_few_labels = false;
   bool homophilous = false;
   int64_t inputs = 0;      // The widest vertex type's features, once encoded.
@@ -129,6 +131,7 @@ int HiddenFor(const Problem& problem, int layers) {
   constexpr int64_t kMostNarrowInputs = 64;
   constexpr int64_t kMostNarrowOutputs = 8;
   if (problem.edges && problem.small) return kNarrow;
+  if (problem.temporal) return kMedium;
   if (problem.small && layers > kMostShallowLayers && problem.inputs <= kMostNarrowInputs &&
       problem.outputs <= kMostNarrowOutputs) {
     return kNarrow;
@@ -157,15 +160,22 @@ bool AllowsLearnedEmbeddings(const v1::ParallelConfig& parallel) {
   return parallel.has_replicas() ? parallel.replicas() == 1 : parallel.mode() != "data";
 }
 
-// It has no weights, so those around it give its rows their widths.
+// Where items have many purchases each, who bought them says more than their columns do.
+bool SuitsLightGcn(const Problem& problem, const v1::ParallelConfig& parallel) {
+  constexpr int64_t kFewestEdgesForAnItem = 5;
+  return problem.recommends() && !problem.has_other_relations &&
+         AllowsLearnedEmbeddings(parallel) &&
+         (problem.inputs == 0 || problem.training >= kFewestEdgesForAnItem * problem.candidates);
+}
+
+// It has no weights, so any around it must give its rows their widths.
 void CompleteLightGcn(const Problem& problem, v1::ModelConfig& model) {
   v1::ModelConfig chosen;
   chosen.set_dropout(0);
   chosen.set_edge_features(false);
   if (problem.temporal) chosen.set_edge_ages(false);
   if (problem.edges) chosen.set_edge_labels(false);
-  if (problem.inputs > 0 && !model.has_before()) chosen.set_input_layer(true);
-  if (problem.inputs > 0 && problem.links) chosen.set_embed_ids(true);
+  if (!problem.links && problem.inputs > 0 && !model.has_before()) chosen.set_input_layer(true);
   if (!problem.links && !problem.edges && !model.has_after()) chosen.set_output_layer(true);
   chosen.MergeFrom(model);
   model = chosen;
@@ -181,7 +191,15 @@ void ChooseModel(const Problem& problem, v1::JobConfig& config) {
       !model.layer().has_aggregation() && !model.layer().has_update() && !problem.equal_inputs) {
     model.set_type("rgcn");
   }
+  if (model.ByteSizeLong() == 0 && SuitsLightGcn(problem, config.parallel())) {
+    model.set_type(kLightGcnLayer);
+  }
   if (!model.has_type() && !model.has_layer()) {
+    // Ages tell only through a non-linearity, which a model of one layer would otherwise lack.
+    if (unsized && problem.links && problem.temporal && !model.has_output_layer() &&
+        !model.has_after()) {
+      model.set_output_layer(true);
+    }
     if (unsized && !model.has_embed_ids() && GainsFromIdEmbeddings(problem) &&
         AllowsLearnedEmbeddings(config.parallel())) {
       model.set_embed_ids(true);
@@ -220,7 +238,10 @@ void ChooseTimeKeys(const Problem& problem, const v1::Dataset& dataset, v1::JobC
   if (!problem.links && !sampler.has_temporal()) sampler.set_temporal(true);
   if (sampler.has_fanout() || !sampler.fanouts().empty()) return;
   for (int hop = 0; hop < model.layers(); ++hop) {
-    sampler.add_fanouts(hop < std::ssize(kLatestFanouts) ? kLatestFanouts[hop] : kFurtherFanout);
+    // Links depend most on the last few events, so they skip the first entry.
+    const int entry = problem.links ? hop + 1 : hop;
+    sampler.add_fanouts(entry < std::ssize(kLatestFanouts) ? kLatestFanouts[entry]
+                                                           : kFurtherFanout);
   }
 }
 
@@ -228,7 +249,9 @@ void ChooseLinkLoss(const Problem& problem, v1::JobConfig& config) {
   constexpr int64_t kMostSoftmaxCandidates = 20'000;
   constexpr int kSampledNegatives = 4;
   v1::LinkConfig& link = *config.mutable_link();
-  if (!link.has_decoder()) link.set_decoder(problem.relations > 1 ? "distmult" : "dot");
+  // Within one type, a plain dot product cannot score a pair low because one end is inactive.
+  const bool weighs = problem.relations > 1 || (problem.temporal && !problem.bipartite);
+  if (!link.has_decoder()) link.set_decoder(weighs ? "distmult" : "dot");
   if (link.has_negatives()) return;
   const bool ranks = problem.recommends() || metric::TopCountOf(config.eval().metric()) > 0;
   if (ranks && !link.has_loss()) link.set_loss("softmax");
@@ -246,10 +269,14 @@ int64_t BatchFor(const Problem& problem) {
   constexpr int64_t kUsual = 1024;
   constexpr int64_t kOnSmallGraph = 8192;
   constexpr int64_t kMostLinks = 4096;
-  constexpr int64_t kInTime = 512;
-  if (!problem.small) return kUsual;
   // Targets at different times share few rows, so a step's cost follows its batch.
-  if (problem.temporal) return problem.recommends() ? kUsual : kInTime;
+  if (problem.temporal && !problem.recommends()) {
+    constexpr int64_t kLeastInTime = 128;
+    constexpr int64_t kStepsPerEpochInTime = 64;
+    return std::clamp<int64_t>(std::bit_floor<uint64_t>(problem.training / kStepsPerEpochInTime),
+                               kLeastInTime, kUsual);
+  }
+  if (!problem.small || problem.temporal) return kUsual;
   if (problem.edges) {
     // A batch's own edges carry no messages, so it must be a small share of them.
     constexpr int64_t kLeastEdges = 32;
@@ -282,8 +309,13 @@ void ChooseOptimizer(const Problem& problem, v1::JobConfig& config) {
     train.set_weight_decay(kDecayOfEdgeEmbeddings);
   }
   const bool embeds = problem.featureless || config.model().embed_ids();
-  if (problem.links && embeds && problem.relations <= 1)
-    train.set_weight_decay(kDecayOfLinkEmbeddings);
+  if (!problem.links || !embeds || problem.relations > 1 ||
+      config.model().type() == kLightGcnLayer) {
+    return;
+  }
+  // In time, they would also learn who is active during training, which says little about later.
+  train.set_weight_decay(problem.temporal && !problem.recommends() ? kDecayOfEdgeEmbeddings
+                                                                   : kDecayOfLinkEmbeddings);
 }
 
 // The floating-point operations of a step, with sampling counted as their equivalent in time.
@@ -315,20 +347,25 @@ v1::JobConfig ChooseLength(const Problem& problem, const v1::JobConfig& stated,
   constexpr int64_t kStepsBetweenValidations = 5;
   constexpr int64_t kPatientSteps = 150;
   constexpr int64_t kLeastPatience = 3;
+  constexpr int64_t kLeastSlowPatience = 6;
 
   const int64_t steps_per_epoch = job.training.steps_per_epoch;
   const auto steps =
       static_cast<int64_t>(std::clamp(kBudget / StepCost(problem, job), kLeastSteps, kMostSteps));
   v1::JobConfig length;
-  length.mutable_train()->set_epochs(std::max(
-      problem.small ? kLeastEpochsOnSmallGraph : kLeastEpochs, DivideUp(steps, steps_per_epoch)));
+  // Embeddings learn only when their vertex is in a batch, and so take many epochs.
+  const bool is_slow = problem.links && (problem.temporal || problem.recommends());
+  length.mutable_train()->set_epochs(
+      std::max(problem.small && !is_slow ? kLeastEpochsOnSmallGraph : kLeastEpochs,
+               DivideUp(steps, steps_per_epoch)));
   if (!problem.validates || stated.train().has_patience()) return length;
   const int64_t every = stated.eval().has_every()
                             ? stated.eval().every()
                             : DivideUp(kStepsBetweenValidations, steps_per_epoch);
   length.mutable_eval()->set_every(every);
   length.mutable_train()->set_patience(
-      std::max(kLeastPatience, DivideUp(DivideUp(kPatientSteps, steps_per_epoch), every)));
+      std::max(is_slow ? kLeastSlowPatience : kLeastPatience,
+               DivideUp(DivideUp(kPatientSteps, steps_per_epoch), every)));
   return length;
 }
 
@@ -362,7 +399,8 @@ absl::StatusOr<Draft> ChooseTraining(const Problem& problem, const v1::JobConfig
   ChooseOptimizer(problem, draft.chosen);
   CLEAVE_ASSIGN_OR_RETURN(draft.complete, CompleteJobConfig(draft.chosen));
   if (!stated.train().has_epochs()) {
-    draft.Add(ChooseLength(problem, stated, CompileJob(draft.complete, dataset)));
+    draft.Add(ChooseLength(
+        problem, stated, CompileJob(draft.complete, WithoutUnusedInputs(draft.complete, dataset))));
   }
   return draft;
 }
@@ -454,6 +492,17 @@ ChosenJob ChooseTaskByLabels(const v1::JobConfig& stated, const v1::Dataset& dat
 
 }  // namespace
 
+v1::Dataset WithoutUnusedInputs(const v1::JobConfig& config, v1::Dataset dataset) {
+  const v1::ModelConfig& model = config.model();
+  v1::Encoders& encoders = *dataset.mutable_encoders();
+  if (!model.edge_features()) encoders.clear_edge_features();
+  if (!model.edge_ages()) encoders.clear_time_span();
+  if (model.type() == kLightGcnLayer && !model.input_layer() && !model.has_before()) {
+    for (v1::VertexEncoders& type : *encoders.mutable_vertex_types()) type.clear_columns();
+  }
+  return dataset;
+}
+
 ChosenJob ChooseTask(const v1::JobConfig& stated, const v1::Dataset& dataset) {
   if (PredictsLinks(stated)) return ChooseTimedTypes(stated, dataset);
   ChosenJob job = ChooseTaskByLabels(stated, dataset);
@@ -472,7 +521,8 @@ absl::StatusOr<ChosenJob> ChooseDefaults(const v1::JobConfig& stated, const JobP
                                          const v1::Dataset& dataset, const LabelCounts& counts) {
   Problem problem(plain, dataset, counts);
   CLEAVE_ASSIGN_OR_RETURN(Draft draft, ChooseTraining(problem, stated, dataset));
-  if (problem.small && plain.memory_budget > 0 && !CheckJobFits(draft.complete, dataset).ok()) {
+  if (problem.small && plain.memory_budget > 0 &&
+      !CheckJobFits(draft.complete, WithoutUnusedInputs(draft.complete, dataset)).ok()) {
     // The choices for a small graph have each step take in most of it. Those for a large one can be
     // cut to fit a budget.
     problem.small = false;
@@ -484,7 +534,15 @@ absl::StatusOr<ChosenJob> ChooseDefaults(const v1::JobConfig& stated, const JobP
     keys.mutable_eval()->set_metric(name);
     draft.Add(keys);
   }
-  return ChosenJob{draft.complete, DescribeChoices(stated, draft.chosen)};
+  ChosenJob job{draft.complete, DescribeChoices(stated, draft.chosen)};
+  if (const v1::ModelConfig& model = job.config.model();
+      problem.inputs > 0 && model.type() == kLightGcnLayer && !model.input_layer() &&
+      !model.has_before()) {
+    job.choices.emplace_back(
+        "lightgcn learns from who is linked to whom, and uses no columns; "
+        "model.type rgcn does");
+  }
+  return job;
 }
 
 }  // namespace cleave

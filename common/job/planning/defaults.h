@@ -37,4 +37,8 @@ struct LabelCounts {
 absl::StatusOr<ChosenJob> ChooseDefaults(const v1::JobConfig& stated, const JobPlan& plain,
                                          const v1::Dataset& dataset, const LabelCounts& counts);
 
+// Drops the encoders of what the job's model does not read, so that it does not ask another dataset
+// for that. LightGCN reads no columns unless it has an input layer.
+v1::Dataset WithoutUnusedInputs(const v1::JobConfig& config, v1::Dataset dataset);
+
 }  // namespace cleave
