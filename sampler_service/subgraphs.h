@@ -20,6 +20,9 @@ struct SubgraphOptions {
   bool with_weights = false;
   bool with_places = false;
   int64_t seed = 0;
+  // Only for seeds with times, as in TimeOptions.
+  bool latest = false;
+  int64_t window = 0;
 };
 
 // Some seeds' neighbourhoods, as other libraries take them: each type's vertices are numbered
@@ -38,6 +41,8 @@ struct Subgraph {
   std::vector<Edges> edges;                    // By type.
   std::vector<int64_t> vertex_counts;          // For the seeds and then each hop, by type.
   std::vector<int64_t> edge_counts;            // For each hop, by type.
+  // Only with times. By type, the number of the seed as of whose time each vertex was sampled.
+  std::vector<std::vector<int32_t>> seeds;
 };
 
 // Samples the edges that a job with the same seed would in the same step. One thread at a time uses

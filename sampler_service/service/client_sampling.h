@@ -11,7 +11,7 @@
 namespace cleave {
 
 // Samples subgraphs on the CPU for clients that train their own models. It keeps the whole topology
-// of the dataset that was last asked for. Thread-safe.
+// of the dataset that was last asked for: as stored, in time order, or both. Thread-safe.
 class ClientSampling {
  public:
   using Write = std::function<void(const v1::DrawSubgraphsResponse&)>;
@@ -30,7 +30,6 @@ class ClientSampling {
   absl::StatusOr<std::shared_ptr<Graph>> Find(const v1::DrawSubgraphsRequest& request,
                                               const std::stop_token& stop);
 
-  std::mutex loading_mutex_;
   std::mutex mutex_;  // Never held for long, so that a job does not wait for a client's graph.
   std::shared_ptr<Graph> kept_;
 };

@@ -15,10 +15,18 @@ from cleave._protocol import Message
 from cleave.dataset import Dataset
 from cleave.errors import CleaveError, InvalidInputError
 
-# By the number of a vertex type, indices.
-Seeds = Mapping[int, Array]
+# A batch's vertices and times, as the protocol has them.
+_Encoded = tuple[bytes, bytes | None]
 _SEEDS_PER_CALL = 1 << 18
 _BATCHES_PER_CALL = 64
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """One batch. Both are by the number of a vertex type."""
+
+    indices: Mapping[int, Array]
+    times: Mapping[int, Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Subgraph:
     """Lists are by type. An edge's ends are places in `vertices`, which has the seeds first."""
 
     vertices: list[Array]
+    seeds: list[Array]  # Empty without times. For each vertex, its seed's place in the batch.
     sources: list[Array]
     destinations: list[Array]
     weights: list[Array]  # Empty unless they were asked for.
@@ -116,6 +125,8 @@ class Sampling:
         blocks: bool,
         with_weights: bool,
         with_edge_ids: bool,
+        window: int,
+        expects_times: bool,
     ) -> None:
         self._dataset = dataset
         self._with_weights = with_weights
@@ -128,11 +139,13 @@ class Sampling:
             "with_weights": with_weights,
             "with_places": with_edge_ids,
             "seed": seed,
+            "window": window,
         }
         counts = [kind.count for kind in dataset._stored.vertex_types]
         self._starts = [0, *itertools.accumulate(counts)]
         # Refuses bad settings now, and has the sampler load the graph.
-        list(dataset._connection.stream("SamplingService.Sample", **self._request))
+        empty = {"batches": [b""], "times": [b""]} if expects_times else {}
+        list(dataset._connection.stream("SamplingService.Sample", **self._request, **empty))
         # For each edge type: its destinations' type, and the numbering of the edges into that.
         self._edge_numberings = [
             (kind.to, dataset._edge_numbering(kind.to))
@@ -147,46 +160,55 @@ class Sampling:
             self._step += len(group)
             yield from self._draw_group(group, self._step - len(group))
 
-    def _encode(self, seeds: Seeds) -> bytes:
-        return b"".join(
+    def _encode(self, seeds: Seeds) -> _Encoded:
+        vertices = b"".join(
             (self._dataset._stable(kind, indices) + self._starts[kind]).astype("<i4").tobytes()
-            for kind, indices in seeds.items()
+            for kind, indices in seeds.indices.items()
         )
+        if seeds.times is None:
+            return vertices, None
+        times = (seeds.times[kind].astype("<i8").tobytes() for kind in seeds.indices)
+        return vertices, b"".join(times)
 
     @staticmethod
-    def _take_group(encoded: Iterator[bytes]) -> deque[bytes]:
-        group: deque[bytes] = deque()
+    def _take_group(encoded: Iterator[_Encoded]) -> deque[_Encoded]:
+        group: deque[_Encoded] = deque()
         seeds = 0
         for batch in encoded:
             group.append(batch)
-            seeds += len(batch) // 4
+            seeds += len(batch[0]) // 4
             if seeds >= _SEEDS_PER_CALL or len(group) == _BATCHES_PER_CALL:
                 break
         return group
 
-    def _draw_group(self, waiting: deque[bytes], first_step: int) -> Iterator[Subgraph]:
+    def _draw_group(self, waiting: deque[_Encoded], first_step: int) -> Iterator[Subgraph]:
         end_step = first_step + len(waiting)
         connection = self._dataset._connection
 
         def resume() -> Iterator[Subgraph]:
             step = end_step - len(waiting)
             pieces = connection.stream(
-                "SamplingService.Sample", first_step=step, batches=list(waiting), **self._request
+                "SamplingService.Sample",
+                first_step=step,
+                batches=[vertices for vertices, _ in waiting],
+                times=[times for _, times in waiting if times is not None],
+                **self._request,
             )
             answer = _Answer(pieces)
             while waiting:
-                subgraph = self._decode(answer)
+                subgraph = self._decode(answer, timed=waiting[0][1] is not None)
                 waiting.popleft()
                 yield subgraph
 
         return connection.through_outages(resume)
 
-    def _decode(self, answer: _Answer) -> Subgraph:
+    def _decode(self, answer: _Answer, *, timed: bool) -> Subgraph:
         dataset, shape = self._dataset, answer.next_shape()
         vertex_counts = np.array(shape.vertex_counts[:]).reshape(-1, len(dataset.vertex_types))
         edge_counts = np.array(shape.edge_counts[:]).reshape(-1, len(dataset.edge_types))
         per_edge = 2 + bool(self._with_weights) + bool(self._edge_numberings)
         stable = [answer.next_array(size) for size in vertex_counts.sum(axis=0).tolist()]
+        seeds = [answer.next_array(len(own)).astype(np.int64) for own in stable if timed]
         edges = [
             answer.next_array(size)
             for size in edge_counts.sum(axis=0).tolist()
@@ -199,6 +221,7 @@ class Sampling:
                 dataset._numbering(kind).indices.take(vertices)
                 for kind, vertices in enumerate(stable)
             ],
+            seeds,
             [sources.astype(np.int64) for sources in edges[0::per_edge]],
             destinations,
             [weights.view("<f4").copy() for weights in edges[2::per_edge]]

@@ -4,7 +4,9 @@ for input_nodes, output_nodes, blocks in cleave.dgl.DataLoader(dataset, "train",
     model(blocks, blocks[0].srcdata["feat"])
 """
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import dgl
@@ -16,11 +18,14 @@ from cleave._edge_data import EdgeData
 from cleave._epochs import Epochs
 from cleave._keywords import WORKER_KEYWORDS, require, weighted_sampler
 from cleave._sampling import Names, Sampling, Seeds, Subgraph
-from cleave._vertex_data import DEFAULT_CACHE_BYTES, VertexData, indices_of, random_seed, shuffler
+from cleave._seed_times import ChosenSeeds, TimeRule
+from cleave._vertex_data import DEFAULT_CACHE_BYTES, VertexData, random_seed, shuffler
 from cleave.dataset import Dataset
 from cleave.errors import InvalidInputError
 
 Fanouts = Sequence[int | Mapping[Any, int]]
+# A batch: by the number of a vertex type, places among that type's seeds.
+_Rows = dict[int, Array]
 
 
 class DataLoader:
@@ -32,9 +37,12 @@ class DataLoader:
     last's destinations "label". Edges with features have "feat" and dgl.EID, and `with_weights`
     gives them "weight".
 
+    Seeds with times see nothing later. A vertex then appears once for each time, which the blocks
+    have as "seed_time". With types, `input_time` is a dict like `indices`.
+
     DGL's keywords are all accepted, and a value that cannot be honoured is refused. Those for its
-    prefetcher and for worker processes change no batch, and are not needed. The last six are as
-    for cleave.pyg.NeighborLoader.
+    prefetcher and for worker processes change no batch, and are not needed. Those from
+    `sampler_type` on are as for cleave.pyg.NeighborLoader.
     """
 
     def __init__(
@@ -62,6 +70,10 @@ class DataLoader:
         with_edge_features: bool | None = None,
         with_edge_ids: bool = False,
         cache_bytes: int = DEFAULT_CACHE_BYTES,
+        input_time: Any = None,
+        temporal: bool | None = None,
+        temporal_strategy: str = "uniform",
+        window: int | str | None = None,
         **kwargs: Any,
     ) -> None:
         require("use_uva", use_uva, (False,), "the graph stays on the server")
@@ -84,18 +96,22 @@ class DataLoader:
         self._data = VertexData.of(graph, cache_bytes)
         self._edge_data = EdgeData.of(graph, cache_bytes, with_edge_features)
         self._device = "cpu" if device is None else device
-        by_type = indices if isinstance(indices, Mapping) else {None: indices}
-        seeds = {
-            kind: _indices(graph, kind, given)
-            for name, given in by_type.items()
-            for kind in [self._names.vertex_type(name)]
-        }
-        self._seeds = np.concatenate(list(seeds.values()))
-        self._seed_types = np.repeat(list(seeds), [len(own) for own in seeds.values()])
+        rule = TimeRule(
+            graph,
+            sampler_type,
+            temporal=temporal,
+            temporal_strategy=temporal_strategy,
+            window=window,
+        )
+        self._times = rule.stored
+        self._seeds = self._choose(rule, indices, input_time)
+        counts = [len(own.indices) for own in self._seeds.values()]
+        self._seed_types = np.repeat(list(self._seeds), counts)
+        self._seed_rows = np.concatenate([np.arange(count) for count in counts])
         if use_ddp:
-            own = _share_of_rank(len(self._seeds), drop_last)
-            self._seeds, self._seed_types = self._seeds[own], self._seed_types[own]
-        places = range(len(self._seeds))
+            own = _share_of_rank(sum(counts), drop_last)
+            self._seed_rows, self._seed_types = self._seed_rows[own], self._seed_types[own]
+        places = range(len(self._seed_rows))
         generator = generator or shuffler(ddp_seed if use_ddp and seed is None else seed)
         order = (
             torch.utils.data.RandomSampler(places, generator=generator)
@@ -106,11 +122,13 @@ class DataLoader:
         self._sampling = Sampling(
             graph,
             [self._names.for_each_edge_type(fanout) for fanout in reversed(hops)],
-            sampler=sampler_type,
+            sampler=rule.sampler_type,
             seed=random_seed() if seed is None else seed,
             blocks=True,
             with_weights=with_weights,
             with_edge_ids=with_edge_ids or self._edge_data is not None,
+            window=rule.window,
+            expects_times=any(own.times is not None for own in self._seeds.values()),
         )
         self._epochs = Epochs(self._batches, self._draw, may_run_ahead=True)
 
@@ -118,28 +136,85 @@ class DataLoader:
         return len(self._batches)
 
     def __iter__(self) -> Iterator[tuple[Any, Any, list[Any]]]:
-        for subgraph in self._epochs:
+        for rows, subgraph in self._epochs:
             blocks = [
                 self._block(subgraph, hop) for hop in reversed(range(len(subgraph.edge_counts)))
             ]
             self._attach(blocks[0].srcnodes, "x", "feat")
             self._attach(blocks[-1].dstnodes, "y", "label")
+            if subgraph.seeds:
+                self._attach_times(blocks, rows, subgraph)
+                self._attach_targets(blocks[-1], rows)
             blocks = [block.to(self._device) for block in blocks]
             yield blocks[0].srcdata[dgl.NID], blocks[-1].dstdata[dgl.NID], blocks
 
-    def _draw(self, batches: Iterable[list[int]]) -> Iterator[Subgraph]:
-        return self._sampling.draw(map(self._seeds_at, batches))
+    def _choose(self, rule: TimeRule, indices: Any, input_time: Any) -> dict[int, ChosenSeeds]:
+        def by_number(given: Any) -> dict[int, Any]:
+            by_type = given if isinstance(given, Mapping) else {None: given}
+            return {self._names.vertex_type(name): own for name, own in by_type.items()}
 
-    def _seeds_at(self, places: list[int]) -> Seeds:
-        seeds, types = self._seeds[places], self._seed_types[places]
-        return {int(kind): seeds[types == kind] for kind in np.unique(types)}
+        nodes, times = by_number(indices), {} if input_time is None else by_number(input_time)
+        if times.keys() - nodes.keys():
+            raise InvalidInputError("input_time has a vertex type that indices does not")
+        seeds = {kind: rule.choose(kind, own, times.get(kind)) for kind, own in nodes.items()}
+        if all(own.times is None for own in seeds.values()):
+            return seeds
+        # Beside seeds with times, those without are as of the present.
+        return {
+            kind: replace(own, times=np.full(len(own.indices), rule.stored.present))
+            if own.times is None
+            else own
+            for kind, own in seeds.items()
+        }
+
+    def _draw(self, batches: Iterable[list[int]]) -> Iterator[tuple[_Rows, Subgraph]]:
+        ahead, behind = itertools.tee(map(self._rows_at, batches))
+        return zip(behind, self._sampling.draw(map(self._seeds_in, ahead)), strict=True)
+
+    def _rows_at(self, places: list[int]) -> _Rows:
+        rows, types = self._seed_rows[places], self._seed_types[places]
+        return {int(kind): rows[types == kind] for kind in np.unique(types)}
+
+    def _seeds_in(self, rows: _Rows) -> Seeds:
+        indices = {kind: self._seeds[kind].indices[own] for kind, own in rows.items()}
+        return Seeds(indices, self._seed_times(rows) or None)
+
+    def _seed_times(self, rows: _Rows) -> dict[int, Array]:
+        return {
+            kind: times[own]
+            for kind, own in rows.items()
+            if (times := self._seeds[kind].times) is not None
+        }
+
+    def _attach_times(self, blocks: list[Any], rows: _Rows, subgraph: Subgraph) -> None:
+        seed_times = np.concatenate(list(self._seed_times(rows).values()))
+        for kind, name in enumerate(self._vertex_names()):
+            columns = {"seed_time": seed_times[subgraph.seeds[kind]]}
+            if (times := self._times.of_vertices(kind)) is not None:
+                columns["time"] = times[subgraph.vertices[kind]]
+            for block, (key, values) in itertools.product(blocks, columns.items()):
+                for data in (block.srcnodes[name].data, block.dstnodes[name].data):
+                    data[key] = torch.from_numpy(values[: len(data[dgl.NID])])
+        for kind, edge_type in enumerate(self._edge_names() if subgraph.edge_indices else ()):
+            if (times := self._times.of_edges(kind)) is not None:
+                for data in (block.edges[edge_type].data for block in blocks):
+                    data["time"] = torch.from_numpy(times)[data[dgl.EID]]
+
+    def _attach_targets(self, block: Any, rows: _Rows) -> None:
+        for kind, seeds in self._seeds.items():
+            if seeds.labels is not None:
+                labels = seeds.labels[rows.get(kind, np.empty(0, np.int64))]
+                block.dstnodes[self._vertex_names()[kind]].data["label"] = torch.from_numpy(labels)
+
+    def _edge_names(self) -> list[tuple[str, str, str]]:
+        return self._names.edges if self._names.typed else [("_N", "_E", "_N")]
 
     def _vertex_names(self) -> list[str]:
         return self._names.vertices if self._names.typed else ["_N"]
 
     def _block(self, subgraph: Subgraph, hop: int) -> Any:
         vertex_names = self._vertex_names()
-        edge_names = self._names.edges if self._names.typed else [("_N", "_E", "_N")]
+        edge_names = self._edge_names()
         destinations, sources = subgraph.vertex_counts.cumsum(axis=0)[hop : hop + 2].tolist()
         ends = subgraph.edge_counts.cumsum(axis=0)[hop]
         spans = list(map(slice, ends - subgraph.edge_counts[hop], ends))
@@ -216,8 +291,3 @@ def _share_of_rank(count: int, drop_last: bool) -> Array:
     rank, ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
     size = count // ranks if drop_last else -(-count // ranks)
     return np.arange(rank * size, (rank + 1) * size) % max(1, count)
-
-
-def _indices(dataset: Dataset, kind: int, given: Any) -> Array:
-    array: Array = indices_of(dataset, kind, given).numpy()
-    return np.flatnonzero(array) if array.dtype == bool or array.size == 0 else array

@@ -3,6 +3,7 @@
 loader = cleave.pyg.NeighborLoader(dataset, [15, 10], input_nodes=mask, batch_size=1024)
 """
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -14,12 +15,14 @@ from torch_geometric.loader import NodeLoader
 from torch_geometric.sampler import BaseSampler, HeteroSamplerOutput, SamplerOutput
 from torch_geometric.sampler.neighbor_sampler import edge_sample
 
+from cleave._columns import Array
 from cleave._edge_data import EdgeData
 from cleave._edges import has_edge_features
 from cleave._epochs import Epochs
 from cleave._keywords import WORKER_KEYWORDS, require, weighted_sampler
 from cleave._sampling import Names, Sampling, Seeds, Subgraph
-from cleave._vertex_data import DEFAULT_CACHE_BYTES, VertexData, indices_of, random_seed, shuffler
+from cleave._seed_times import TimeRule
+from cleave._vertex_data import DEFAULT_CACHE_BYTES, VertexData, random_seed, shuffler
 from cleave.dataset import Dataset
 from cleave.errors import InvalidInputError
 
@@ -136,6 +139,7 @@ class NeighborSampler(BaseSampler):
     `num_neighbors` is from the seeds outward, or a dict of such lists by edge type.
     `sampler_type` is as in a job. `seed` is by default drawn from PyTorch's generator.
     `with_edge_ids` gives batches e_id, which by default they have if the edges have features.
+    The keywords about time are as for NeighborLoader. A link's time is its `edge_label_time`.
     """
 
     def __init__(
@@ -147,8 +151,22 @@ class NeighborSampler(BaseSampler):
         seed: int | None = None,
         with_weights: bool = False,
         with_edge_ids: bool | None = None,
+        temporal: bool | None = None,
+        temporal_strategy: str = "uniform",
+        time_attr: str | None = None,
+        window: int | str | None = None,
+        disjoint: bool = False,
     ) -> None:
         self._names = Names(dataset)
+        self._time = TimeRule(
+            dataset,
+            sampler_type,
+            temporal=temporal,
+            temporal_strategy=temporal_strategy,
+            window=window,
+            time_attr=time_attr,
+            disjoint=disjoint,
+        )
         self.with_edge_ids = has_edge_features(dataset) if with_edge_ids is None else with_edge_ids
         self.with_weights = with_weights
         self._counts = [kind.count for kind in dataset.vertex_types]
@@ -158,51 +176,61 @@ class NeighborSampler(BaseSampler):
         self._sampling = Sampling(
             dataset,
             list(zip(*by_type, strict=True)),
-            sampler=sampler_type,
+            sampler=self._time.sampler_type,
             seed=random_seed() if seed is None else seed,
             blocks=False,
             with_weights=with_weights,
             with_edge_ids=self.with_edge_ids,
+            window=self._time.window,
+            expects_times=self._time.expects_times(),
         )
 
     def sample_from_nodes(self, index: Any, **_: Any) -> Any:
         return next(self._sample_each([index]))
 
     def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> Any:
-        def sample(seeds: Any, _: None) -> Any:
-            by_type = seeds if isinstance(seeds, dict) else {None: seeds}
-            return self._output(next(self._sampling.draw([self._seeds(by_type)])))
+        def by_number(given: Any) -> dict[int, Array]:
+            by_type = given if isinstance(given, dict) else {None: given}
+            return {self._names.vertex_type(name): own.numpy() for name, own in by_type.items()}
 
-        self._check_timeless(index)
-        counts = dict(zip(self._names.vertices, self._counts, strict=True))
+        def sample(indices: Any, times: Any) -> Any:
+            seeds = Seeds(by_number(indices), None if times is None else by_number(times))
+            return self._output(next(self._sampling.draw([seeds])))
+
+        def as_pyg(values: Mapping[int, Any]) -> Any:
+            named = {self._names.vertices[kind]: own for kind, own in values.items()}
+            return named if index.input_type else values.get(0)
+
+        times = self._time.given("edge_label_time", index.time, len(index.row))
+        # With these, negatives are vertices that exist at their link's time.
+        vertex_times = {
+            kind: torch.from_numpy(own)
+            for kind in range(len(self._counts))
+            if times is not None and (own := self._time.stored.of_vertices(kind)) is not None
+        }
         return edge_sample(
-            index,
+            index if times is None else dataclasses.replace(index, time=torch.from_numpy(times)),
             sample,
-            counts if index.input_type else self._counts[0],
-            False,
-            None,
+            as_pyg(dict(enumerate(self._counts))),
+            times is not None,
+            as_pyg(vertex_times),
             neg_sampling,
         )
 
     def _sample_each(self, inputs: Iterable[Any]) -> Iterator[Any]:
-        ahead, behind = itertools.tee(map(self._check_timeless, inputs))
-        subgraphs = self._sampling.draw(self._seeds({one.input_type: one.node}) for one in ahead)
-        for subgraph, one in zip(subgraphs, behind, strict=True):
+        ahead, behind = itertools.tee((one, self._seeds(one)) for one in inputs)
+        subgraphs = self._sampling.draw(seeds for _, seeds in ahead)
+        for subgraph, (one, seeds) in zip(subgraphs, behind, strict=True):
             output = self._output(subgraph)
-            output.metadata = (one.input_id, one.time)
+            times = None if seeds.times is None else torch.from_numpy(*seeds.times.values())
+            output.metadata = (one.input_id, times)
             output.edge_weights = list(map(torch.from_numpy, subgraph.weights))
             yield output
 
-    @staticmethod
-    def _check_timeless(index: Any) -> Any:
-        if index.time is not None:
-            raise InvalidInputError("this sampler does not sample by time")
-        return index
-
-    def _seeds(self, by_type: Mapping[str | None, torch.Tensor]) -> Seeds:
-        return {
-            self._names.vertex_type(name): seeds.cpu().numpy() for name, seeds in by_type.items()
-        }
+    def _seeds(self, given: Any) -> Seeds:
+        kind, indices = self._names.vertex_type(given.input_type), given.node.cpu().numpy()
+        times = self._time.for_vertices(kind, indices, given.time)
+        return Seeds({kind: indices}, None if times is None else {kind: times})
 
     def _output(self, subgraph: Subgraph) -> Any:
         def named(names: Sequence[Any], values: Iterable[Any]) -> Any:
@@ -218,6 +246,7 @@ class NeighborSampler(BaseSampler):
             edge=named(edges, map(torch.from_numpy, subgraph.edge_indices))
             if self.with_edge_ids
             else None,
+            batch=named(vertices, map(torch.from_numpy, subgraph.seeds)) if subgraph.seeds else None,
             num_sampled_nodes=named(vertices, subgraph.vertex_counts.T.tolist()),
             num_sampled_edges=named(edges, subgraph.edge_counts.T.tolist()),
         )
@@ -231,6 +260,11 @@ class NeighborLoader(NodeLoader):
     True, features that cannot be given are an error. `with_edge_ids` adds e_id in any case, which
     indexes Dataset.edge_index, and `with_weights` adds edge_weight.
 
+    Seeds are sampled as of their `input_time`, or else their own time if their type has times,
+    unless `temporal` is False. They then see nothing later, nor any edge older than `window`, and
+    their subgraphs are disjoint. For a type with targets, a split or None chooses among those, and
+    y has the seeds' labels.
+
     PyG's keywords are all accepted, and a value that Cleave's samplers cannot honour is refused.
     `is_sorted`, `filter_per_worker`, `num_workers` and its kin change no batch, and are not needed.
     """
@@ -240,12 +274,12 @@ class NeighborLoader(NodeLoader):
         data: Dataset,
         num_neighbors: Fanouts,
         input_nodes: Any = None,
-        input_time: None = None,
+        input_time: Any = None,
         replace: bool = False,
         subgraph_type: Any = "directional",
         disjoint: bool = False,
         temporal_strategy: str = "uniform",
-        time_attr: None = None,
+        time_attr: str | None = None,
         weight_attr: str | None = None,
         transform: Callable[[Any], Any] | None = None,
         transform_sampler_output: Callable[[Any], Any] | None = None,
@@ -260,15 +294,23 @@ class NeighborLoader(NodeLoader):
         with_edge_features: bool | None = None,
         with_edge_ids: bool = False,
         cache_bytes: int = DEFAULT_CACHE_BYTES,
+        temporal: bool | None = None,
+        window: int | str | None = None,
         **kwargs: Any,
     ) -> None:
         shape = getattr(subgraph_type, "value", subgraph_type)
-        timeless, induced = "the samplers do not draw by time", "a batch has only sampled edges"
-        require("input_time", input_time, (None,), timeless)
-        require("time_attr", time_attr, (None,), timeless)
-        require("temporal_strategy", temporal_strategy, ("uniform",), timeless)
+        induced = "a batch has only sampled edges"
+        about_time: dict[str, Any] = {
+            "temporal": temporal,
+            "temporal_strategy": temporal_strategy,
+            "time_attr": time_attr,
+            "window": window,
+            "disjoint": disjoint,
+        }
+        for name, value in about_time.items() if neighbor_sampler is not None else ():
+            default = {"temporal_strategy": "uniform", "disjoint": False}.get(name)
+            require(name, value, (default,), "neighbor_sampler has its own")
         require("replace", replace, (False,), "the samplers draw without replacement")
-        require("disjoint", disjoint, (False,), "a batch's seeds share their neighbours")
         require("subgraph_type", shape, ("directional", "bidirectional"), induced)
         require("directed", directed, (True,), induced)
         require("weight_attr", weight_attr, (None, "edge_weight", "weight"), "edges have no other")
@@ -284,7 +326,7 @@ class NeighborLoader(NodeLoader):
             with_weights = with_weights or not self._bidirectional
         self._names = Names(data)
         self._edge_data = EdgeData.of(data, cache_bytes, with_edge_features)
-        with_edge_ids = with_edge_ids or self._edge_data is not None
+        with_edge_ids = with_edge_ids or self._edge_data is not None or time_attr == "edge_time"
         sampler = neighbor_sampler or NeighborSampler(
             data,
             num_neighbors,
@@ -292,6 +334,7 @@ class NeighborLoader(NodeLoader):
             seed=seed,
             with_weights=with_weights,
             with_edge_ids=with_edge_ids,
+            **about_time,
         )
         if with_edge_ids and not sampler.with_edge_ids:
             raise InvalidInputError(
@@ -302,12 +345,19 @@ class NeighborLoader(NodeLoader):
 
         kwargs = {key: value for key, value in kwargs.items() if key not in WORKER_KEYWORDS}
         kwargs["generator"] = kwargs.get("generator") or shuffler(seed)
+        self._times = sampler._time.stored
+        self._kind, nodes = self._type_and_nodes(input_nodes)
+        self._seeds = seeds = sampler._time.choose(self._kind, nodes, input_time)
+        indices = torch.from_numpy(seeds.indices)
+        if seeds.places is not None and (seeds.labels is not None or "input_id" not in kwargs):
+            kwargs["input_id"] = torch.from_numpy(seeds.places)
         # Applied here, so that it sees the edges' weights and features.
         self._transform = transform
         super().__init__(
             (FeatureStore(data, cache_bytes=cache_bytes), GraphStore(data)),
             sampler,
-            self._input_nodes(data, input_nodes),
+            (self._names.vertices[self._kind], indices) if self._names.typed else indices,
+            None if seeds.times is None else torch.from_numpy(seeds.times),
             transform_sampler_output=transform_sampler_output,
             filter_per_worker=False,
             **kwargs,
@@ -331,7 +381,23 @@ class NeighborLoader(NodeLoader):
             (batch[kind] if self._names.typed else batch).edge_weight = weights
         if self._edge_data is not None:
             self._add_edge_attr(batch, self._edge_data)
+        if self._seeds.times is not None:
+            self._add_times(batch)
+        if self._seeds.labels is not None and self._seeds.places is not None:
+            own = batch[self._names.vertices[self._kind]] if self._names.typed else batch
+            rows = self._seeds.places.searchsorted(own.input_id.numpy())
+            own.y = torch.from_numpy(self._seeds.labels[rows])
         return batch if self._transform is None else self._transform(batch)
+
+    def _add_times(self, batch: Any) -> None:
+        for number, name in enumerate(self._names.vertices):
+            vertices = batch[name] if self._names.typed else batch
+            if (times := self._times.of_vertices(number)) is not None:
+                vertices.time = torch.from_numpy(times)[vertices.n_id]
+        for number, kind in enumerate(self._names.edges):
+            edges = batch[kind] if self._names.typed else batch
+            if "e_id" in edges and (times := self._times.of_edges(number)) is not None:
+                edges.edge_time = torch.from_numpy(times)[edges.e_id]
 
     def _add_edge_attr(self, batch: Any, edge_data: EdgeData) -> None:
         for number, kind in enumerate(self._names.edges):
@@ -340,13 +406,11 @@ class NeighborLoader(NodeLoader):
             if "e_id" in edges and (rows := edge_data.gather(number, edges.e_id)) is not None:
                 edges.edge_attr = rows
 
-    def _input_nodes(self, dataset: Dataset, given: Any) -> Any:
+    def _type_and_nodes(self, given: Any) -> tuple[int, Any]:
         names = self._names
         name, nodes = None, given
         if isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], str):
             name, nodes = given
         elif isinstance(given, str) and given in names.vertices:
             name, nodes = given, None
-        kind = names.vertex_type(name)
-        seeds = indices_of(dataset, kind, nodes)
-        return (names.vertices[kind], seeds) if names.typed else seeds
+        return names.vertex_type(name), nodes
