@@ -46,7 +46,8 @@ absl::StatusOr<SubgraphOptions> OptionsOf(const v1::SampleRequest& request,
                              .seed = request.seed(),
                              .latest = request.sampler() == kLatestSampler,
                              .window = request.window()};
-  if (!request.sampler().empty() && !options.latest) options.sampler = SamplerNamed(request.sampler());
+  if (!request.sampler().empty() && !options.latest)
+    options.sampler = SamplerNamed(request.sampler());
   if ((options.with_weights || ReadsWeights(options.sampler)) && !IsWeighted(dataset)) {
     return BadInput("the dataset's edges have no weights");
   }
@@ -69,7 +70,8 @@ absl::StatusOr<SubgraphOptions> OptionsOf(const v1::SampleRequest& request,
 
 struct WholeGraph {
   GraphPart part;
-  // Only in time order: the weights in the store's order, as they are. TimedSampling scales its own.
+  // Only in time order: the weights in the store's order, as they are. TimedSampling scales its
+  // own.
   std::vector<float> weights;
 };
 

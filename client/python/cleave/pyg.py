@@ -246,7 +246,9 @@ class NeighborSampler(BaseSampler):
             edge=named(edges, map(torch.from_numpy, subgraph.edge_indices))
             if self.with_edge_ids
             else None,
-            batch=named(vertices, map(torch.from_numpy, subgraph.seeds)) if subgraph.seeds else None,
+            batch=named(vertices, map(torch.from_numpy, subgraph.seeds))
+            if subgraph.seeds
+            else None,
             num_sampled_nodes=named(vertices, subgraph.vertex_counts.T.tolist()),
             num_sampled_edges=named(edges, subgraph.edge_counts.T.tolist()),
         )
