@@ -45,8 +45,6 @@ EdgeSplit Settled(const std::vector<TypedEdge>& edges, EdgeSplit::Options option
   return split;
 }
 
-bool IsHeldOut(Split split) { return split == Split::kValidation || split == Split::kTest; }
-
 bool JoinSamePair(const TypedEdge& one, const TypedEdge& other) {
   return std::minmax(one.source, one.destination) == std::minmax(other.source, other.destination);
 }

@@ -164,7 +164,7 @@ std::vector<float> OnlinePredictor::EmbedEnds(std::span<const int32_t> rows) {
   std::vector distinct = ends;
   std::ranges::sort(distinct);
   distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());
-  HeldEmbeddings embeddings;
+  VertexEmbeddings embeddings;
   ComputeWithinBudget(distinct, [&](const TargetOutputs& outputs) {
     embeddings.Add(outputs.batch, outputs.logits, *device_->stream());
   });

@@ -44,6 +44,9 @@ Recommender MakeRecommender(Device& device, Collectives& collectives, Model& mod
       embeddings.Add(static_cast<int32_t>(vertices[i]), rows.subspan(i * width, width));
     }
   });
+  if (embeddings.CountNotFinite() > 0) {
+    throw std::invalid_argument("the model's embeddings are not finite on these features");
+  }
   embeddings.Sort();
   // A gap would not show otherwise: the vertex would just never be recommended.
   int64_t count = std::ssize(embeddings.vertices());

@@ -109,7 +109,7 @@ void EdgeDecoder::EvaluateAccumulated(Model& model, std::vector<int32_t> rows,
   const int64_t width = model.options().classes;
   embeddings_.Sort();
   std::erase_if(rows,
-                [&](int32_t row) { return embeddings_.Of(edges_.DestinationOf(row)) == nullptr; });
+                [&](int32_t row) { return embeddings_.Of(edges_.DestinationOf(row)).empty(); });
   const auto source_of = [&](int32_t row) { return edges_.sources[row]; };
   std::ranges::stable_sort(rows, {}, source_of);
 
@@ -128,13 +128,13 @@ void EdgeDecoder::EvaluateAccumulated(Model& model, std::vector<int32_t> rows,
       std::vector<float> ends(2 * count * width);
       for (int64_t i = 0; i < count; ++i) {
         std::copy_n(&block[(source_of(tile[i]) - begin) * width], width, &ends[i * width]);
-        std::copy_n(embeddings_.Of(edges_.DestinationOf(tile[i])), width,
+        std::copy_n(embeddings_.Of(edges_.DestinationOf(tile[i])).begin(), width,
                     &ends[(count + i) * width]);
       }
       DecodeTile(model, tile, ends, take);
     }
   }
-  embeddings_.Clear();
+  embeddings_ = VertexEmbeddings();
 }
 
 // In each round every worker names the ends of its next edges, and all compute them together.

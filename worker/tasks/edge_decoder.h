@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "worker/tasks/held_embeddings.h"
 #include "worker/tasks/target_edges.h"
 #include "worker/tasks/task.h"
+#include "worker/tasks/vertex_embeddings.h"
 
 namespace cleave {
 
@@ -75,7 +75,7 @@ class EdgeDecoder {
   Array<float> scattered_{device_.stream()};
 
   // Of the evaluation at hand.
-  HeldEmbeddings embeddings_;
+  VertexEmbeddings embeddings_;
   Array<float> ends_{device_.stream()};
   Array<int32_t> lists_{device_.stream()};
 };

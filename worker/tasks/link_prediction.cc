@@ -18,10 +18,6 @@ constexpr int64_t kVerticesPerQuery = 4;  // As Score lists them.
 // vertices with equal embeddings.
 constexpr double kTieWithin = 1e-5;
 
-int64_t CountNotFinite(std::span<const float> values) {
-  return std::ranges::count_if(values, [](float value) { return !std::isfinite(value); });
-}
-
 }  // namespace
 
 LinkPrediction::LinkPrediction(Device& device, Collectives& collectives, LinkLossOptions loss,
@@ -54,23 +50,23 @@ Scores LinkPrediction::TakeScores(Model& model, std::string_view only) {
   scores.baseline = "popularity";
   scores.validation.baseline = popularity_[0];
   scores.test.baseline = popularity_[1];
-  embeddings_.Clear();
+  embeddings_ = VertexEmbeddings();
   return scores;
 }
 
 void LinkPrediction::SettleEmbeddings(bool ranks) {
-  int64_t not_finite = CountNotFinite(embeddings_.values());
+  int64_t not_finite = embeddings_.CountNotFinite();
   collectives_.AllReduce({&not_finite, 1});
   not_finite_ += not_finite;
   embeddings_.Sort();
   if (!ranks) return;
   host_candidates_.clear();
   std::vector<float> rows;
-  rows.reserve(embeddings_.values().size());
+  rows.reserve(embeddings_.vertices().size() * width_);
   for (const int32_t vertex : embeddings_.vertices()) {
     if (queries_.types.IsRemoved(vertex)) continue;
     host_candidates_.push_back(vertex);
-    std::copy_n(embeddings_.Of(vertex), width_, std::back_inserter(rows));
+    std::ranges::copy(embeddings_.Of(vertex), std::back_inserter(rows));
   }
   candidates_.Assign(host_candidates_);
   candidate_rows_.Assign(rows);
@@ -154,7 +150,7 @@ void LinkPrediction::MeasureByPeriods(Queries queries, bool ranks, Outcomes& out
     std::vector<TimedVertex> wanted;
     wanted.reserve(vertices.size());
     for (const int32_t vertex : vertices) wanted.push_back({period.front().time, vertex});
-    embeddings_.Clear();
+    embeddings_ = VertexEmbeddings();
     inference_->AtTimes(
         wanted, [&](const TargetOutputs& outputs) { Accumulate(outputs.batch, outputs.logits); });
     SettleEmbeddings(ranks);
@@ -185,7 +181,7 @@ void LinkPrediction::MeasureAtOwnTimes(Queries queries, Outcomes& outcomes) {
 }
 
 LinkPrediction::Tile LinkPrediction::Score(Queries queries, std::span<const float> rows) {
-  not_finite_ += CountNotFinite(rows);
+  not_finite_ += std::ranges::count_if(rows, [](float value) { return !std::isfinite(value); });
   Tile tile;
   for (const float* own = rows.data(); const LinkQueries::Query& query : queries) {
     double score = 0;

@@ -4,10 +4,10 @@
 #include <span>
 #include <vector>
 
-#include "worker/tasks/held_embeddings.h"
 #include "worker/tasks/link_loss.h"
 #include "worker/tasks/link_queries.h"
 #include "worker/tasks/metrics.h"
+#include "worker/tasks/vertex_embeddings.h"
 
 namespace cleave {
 
@@ -79,7 +79,7 @@ class LinkPrediction final : public Task {
   int64_t width_ = 0;
   int64_t not_finite_ = 0;
   std::vector<float> relations_;  // DistMult's vectors, or empty.
-  HeldEmbeddings embeddings_;
+  VertexEmbeddings embeddings_;
   std::vector<int32_t> host_candidates_;  // Ascending, with their embeddings below.
   Array<int32_t> candidates_;
   Array<float> candidate_rows_, query_rows_, scores_;

@@ -4,15 +4,20 @@
 #include <span>
 #include <vector>
 
+#include "worker/collectives/collectives.h"
+#include "worker/kernels/matrix.h"
+
 namespace cleave {
 
 // The embeddings that one worker has computed, on its host. Add them all, Sort, and then read.
 class VertexEmbeddings {
  public:
-  explicit VertexEmbeddings(int64_t width) : width_(width) {}
+  explicit VertexEmbeddings(int64_t width = 0) : width_(width) {}
 
-  // Each vertex comes once. Throws std::invalid_argument if a value is not finite.
+  // Each vertex comes once.
   void Add(int32_t vertex, std::span<const float> embedding);
+  // A batch's targets, whose rows lie on the device of `stream`. They set the width.
+  void Add(const Batch& batch, Matrix embeddings, Stream& stream);
   // Orders the rows by vertex.
   void Sort();
 
@@ -25,6 +30,10 @@ class VertexEmbeddings {
   }
   // Empty if this worker does not have it.
   std::span<const float> Of(int32_t vertex) const;
+  int64_t CountNotFinite() const;
+  // A row for each of `wanted`, whichever worker has it, or zeros if none has. All must call it.
+  std::vector<float> Gather(std::span<const int32_t> wanted, int64_t width,
+                            Collectives& collectives) const;
 
  private:
   int64_t width_;

@@ -3,13 +3,12 @@
 // What Cleave chooses for the keys that a training job leaves out. docs/defaults.md gives users the
 // rules. They read only counts, so the number of workers changes no choice. No stated key changes.
 
-#include <cstdint>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/job/job_plan.h"
+#include "common/job/planning/problem.h"
 
 namespace cleave {
 
@@ -21,15 +20,6 @@ struct ChosenJob {
 // Chooses what to predict: the task by the labels, or the edge types by their times. The config
 // that it returns is no more complete than `stated` otherwise.
 ChosenJob ChooseTask(const v1::JobConfig& stated, const v1::Dataset& dataset);
-
-// The vertices of each class, or with each label. Empty for other tasks.
-struct LabelCounts {
-  std::span<const int64_t> train;
-  std::span<const int64_t> validation;
-  // Edges between two of those vertices, and how many of them join vertices of one class.
-  int64_t edges = 0;
-  int64_t same_class_edges = 0;
-};
 
 // Chooses the model, its training and its validation, and returns a complete config. `plain` is the
 // plan of `stated` as CompleteJobConfig alone completes it, and serves only to say what is
