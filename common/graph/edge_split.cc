@@ -111,9 +111,17 @@ void EdgeSplit::Settle(const ScanEdges& scan, std::vector<uint64_t> id_hashes) {
   });
   SortDistinct(held_out_);
   if (temporal() && rule() == Rule::kStored) {
+    int64_t earliest = kEndOfTime;
+    int64_t latest = kTimeless;
     scan([&](const TypedEdge& edge) {
-      if (Assigned(edge) == Split::kTrain && edge.time > first_held_out_time_) mixes_times_ = true;
+      if (Assigned(edge) != Split::kTrain) return;
+      earliest = std::min(earliest, edge.time);
+      latest = std::max(latest, edge.time);
     });
+    // Training edges that all share one time see each other, and so would see that time's held-out
+    // ones too.
+    mixes_times_ =
+        latest > first_held_out_time_ || (latest == first_held_out_time_ && latest == earliest);
   }
   if (predicts_labels() && rule() != Rule::kAtRandom) SettleLabelled(scan);
   held_out_.shrink_to_fit();
@@ -234,6 +242,7 @@ bool EdgeSplit::shares_history() const {
 
 bool EdgeSplit::CarriesMessages(const TypedEdge& edge) const {
   const bool held_out = IsHeldOut(Assigned(edge));
+  if (held_out && !targets_[edge.type]) return false;
   // Where the split mixes the times, the final embeddings see every training edge.
   if (edge.time != kTimeless && shares_history()) {
     return held_out || !mixes_times_ || !MightGiveAway(edge);

@@ -229,9 +229,10 @@ ParallelPlan CompileParallel(const v1::JobConfig& config) {
 bool IsTemporal(const v1::JobConfig& config, const v1::Dataset& dataset) {
   if (PredictsLinks(config) && IsInference(config)) {
     // Embeddings are as of the present, when every edge is seen. If the model takes them all and
-    // ignores their ages, it can go a layer at a time.
+    // ignores their ages, it can go a layer at a time. LightGCN is another layer in time.
     return config.model().edge_ages() || config.sampler().type() == kLatestSampler ||
-           config.sampler().has_window();
+           config.sampler().has_window() ||
+           (config.model().type() == kLightGcnLayer && CompileLinks(config, dataset).temporal);
   }
   if (PredictsLinks(config) || PredictsEdgeLabels(config)) {
     return CompileLinks(config, dataset).temporal;

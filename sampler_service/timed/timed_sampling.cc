@@ -68,6 +68,8 @@ int32_t TimedSampling::Pick(const Run& run) {
   const bool hides_pairs = !hidden_pairs_.empty() &&
                            (hidden_.pairs_have_times || !options_.types.relations[run.type].timed);
   const bool hides_held_out = hidden_.held_out && edges_.Get<edge_column::StoredSplit>() != nullptr;
+  if (hides_held_out && !hides_pairs && options_.time.latest)
+    return PickLatestInTraining(run, fanout);
   if (hides_pairs || hides_held_out || (!takes_all && ReadsWeights(options_.sampler))) {
     return PickAmongAllowed(run, takes_all ? kAllNeighbors : fanout);
   }
@@ -79,6 +81,20 @@ int32_t TimedSampling::Pick(const Run& run) {
   PickAtRandom(run, {edges_.vertex, size, edges_.sources + run.begin, nullptr}, fanout);
   for (uint64_t& pick : picks_) pick += run.begin;
   return size;
+}
+
+// It looks at no more of a hub's edges than it takes, unless the model needs their count.
+int32_t TimedSampling::PickLatestInTraining(const Run& run, int32_t fanout) {
+  const Split* splits = edges_.Get<edge_column::StoredSplit>();
+  picks_.clear();
+  for (int32_t edge = run.end - 1; edge >= run.begin && std::ssize(picks_) < fanout; --edge) {
+    if (!IsHeldOut(splits[edge])) picks_.push_back(edge);
+  }
+  std::ranges::reverse(picks_);
+  if (!options_.needs.edge_ages && !options_.needs.rescales_sample) return 0;
+  int32_t allowed = 0;
+  for (int32_t edge = run.begin; edge < run.end; ++edge) allowed += IsHeldOut(splits[edge]) ? 0 : 1;
+  return allowed;
 }
 
 int32_t TimedSampling::PickAmongAllowed(const Run& run, int32_t fanout) {

@@ -54,8 +54,10 @@ class TimedSampling {
 
   // Whether its edges, or their sources, have. A window applies only to such types.
   bool HasTimes(int32_t type) const;
-  // These two fill `picks_` with indices of `edges_`, and return how many there were to pick from.
+  // These three fill `picks_` with indices of `edges_`. They return how many there were to pick
+  // from, if the model needs that.
   int32_t Pick(const Run& run);
+  int32_t PickLatestInTraining(const Run& run, int32_t fanout);
   int32_t PickAmongAllowed(const Run& run, int32_t fanout);
   void PickAtRandom(const Run& run, Neighborhood neighbors, int32_t count);
   void Write(const Run& run, int32_t allowed, int64_t cutoff, TimedEdges& out) const;

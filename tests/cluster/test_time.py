@@ -216,6 +216,44 @@ def test_each_users_last_item_may_be_held_out_and_noise_scores_chance(cleave, ra
     assert_near(np.mean(held_out > others), 0.5, 0.5 / np.sqrt(users), "the embeddings' AUC")
 
 
+def test_held_out_edges_of_trainings_one_time_or_of_another_type_leave_no_trace(cleave, random):
+    edges = random_edges(random, np.arange(60), 900) | {"split": given_splits(random, 900)}
+    # The held-out edges join other vertices than training's, so that no pair is left out for them.
+    held_out = edges["split"] != "train"
+    losses = []
+    for shift in (0, 1):
+        moved = edges | {"src": np.where(held_out, 60 + (edges["src"] + shift) % 5, edges["src"])}
+        entries = [
+            {"type": "bought", "file": moved | {"time": np.full(900, 5)}},
+            {"type": "viewed", "file": moved | {"time": np.full(900, 1)}},
+        ]
+        dataset = write_dataset(cleave.folder / str(shift), edges=entries)
+        link = {"edge_types": "bought"}
+        losses.append(cleave.train(dataset, link=link, eval={"every": 0}, **LINKS).losses)
+    assert losses[0] == losses[1]
+
+
+def test_lightgcn_is_inferred_as_it_was_trained_in_time(cleave, random):
+    edges = bursts(random, 1000) | {"split": given_splits(random, 1000)}
+    edges["src"] = np.arange(1000) + 200  # No pair repeats.
+    dataset = write_dataset(cleave.folder / "bursts", edges=[{"file": edges}])
+    job = {"model": {"type": "lightgcn", "dropout": 0}, "sampler": {"type": "neighbor"}}
+    results = cleave.train(dataset, **job, **LINKS)
+    trained, inferred = (
+        np.stack(pd.read_parquet(own.folder / "embeddings.parquet")["embedding"])
+        for own in (results, cleave.infer(results.folder))
+    )
+    np.testing.assert_allclose(inferred, trained, atol=1e-6)
+
+
+@pytest.mark.parametrize("sampler", [{"temporal": False}, {"type": "neighbor", "window": "20"}])
+def test_a_job_that_starts_from_a_model_keeps_its_keys_of_time(cleave, random, sampler):
+    dataset = dataset_of(cleave, *timed_graph(random))
+    first = cleave.train(dataset, sampler=sampler, train={"epochs": 0})
+    second = cleave.train(dataset, train={"epochs": 0, "init_from": str(first.folder)})
+    assert second.job["sampler"] == first.job["sampler"]
+
+
 def test_the_report_counts_held_out_pairs_with_an_unseen_end(cleave, random):
     edges = bursts(random, 1000)
     edges["src"][-50:] += 1000

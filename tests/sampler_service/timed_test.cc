@@ -277,7 +277,7 @@ TEST_P(TimedSamplingTest, OnlyAnEvaluationSeesEarlierHeldOutEdges) {
 // An edge task's batch names its edges, so that each end's cut-off is known.
 TEST_P(TimedSamplingTest, BothEndsOfAnEdgeSeeJustWhatCameBeforeIt) {
   for (const bool mixes : {false, true}) {
-    mixes_times_ = mixes;
+    mixes_times_ = options_.time.latest = mixes;
     MakeGraph(3);
     TrainLinks(0, /*shares_sample=*/false);
     SamplerGroup group = MakeGroup(2);

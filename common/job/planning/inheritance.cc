@@ -32,6 +32,18 @@ v1::JobConfig InheritShapes(const v1::JobConfig& earlier, v1::JobConfig config) 
   if (earlier.link().has_temporal() && PredictsLinks(config) && !config.link().has_temporal()) {
     config.mutable_link()->set_temporal(earlier.link().temporal());
   }
+  if (PredictsLinks(config) == PredictsLinks(earlier) &&
+      config.link().temporal() == earlier.link().temporal() &&
+      (!config.sampler().has_temporal() ||
+       config.sampler().temporal() == earlier.sampler().temporal())) {
+    const v1::SamplerConfig& old = earlier.sampler();
+    v1::SamplerConfig keys;
+    if (old.has_temporal()) keys.set_temporal(old.temporal());
+    if (old.has_window()) keys.set_window(old.window());
+    if (old.temporal() || earlier.model().edge_ages()) keys.set_type(old.type());
+    keys.MergeFrom(config.sampler());
+    if (keys.ByteSizeLong() > 0) *config.mutable_sampler() = keys;
+  }
   const v1::ModelConfig stated = config.model();
   const bool is_custom = stated.has_layer() && !stated.has_type();
   if (is_custom || (stated.has_type() && stated.type() != earlier.model().type())) return config;
