@@ -85,6 +85,8 @@ TEST(CompileJob, WorksOutTemporalLinksBetweenVerticesWithoutFeatures) {
 TEST(AllTasks, HasARowForEveryKindOfOutputs) {
   std::set<OutputKind> kinds;
   for (const TaskTraits& task : AllTasks()) kinds.insert(task.outputs);
+  // Recommendations are made from a link model's embeddings, and are no task's own outputs.
+  kinds.insert(static_cast<OutputKind>(v1::Classes::KIND_RECOMMENDATIONS));
   EXPECT_EQ(std::ssize(kinds), v1::Classes::Kind_ARRAYSIZE);
   for (const TaskTraits& task : AllTasks()) {
     const v1::JobConfig config = Job("task: '" + std::string(task.name) + "'");

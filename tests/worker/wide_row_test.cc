@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "tests/worker/kernel_fixture.h"
 
@@ -68,6 +69,42 @@ TEST_P(KernelTest, TheLossOfAnEdgeAgainstManyNegatives) {
     Run(EdgeLoss{scores, 1, loss.data});
     ExpectNear(Read(loss), plain(given));
     ExpectGradient(Read(scores), plain, given, {1});
+  }
+}
+
+TEST_P(KernelTest, TheLossOfAnEdgeAgainstSharedNegativesSkipsItsOwnDestination) {
+  for (const bool pairwise : {false, true}) {
+    for (const int64_t width : kWarpWidths) {
+      const Matrix query = Random(1, width, /*range=*/0.3);
+      const Matrix positive = Random(1, width, /*range=*/0.3);
+      const Matrix scores = Random(1, width + 1, /*range=*/3);
+      const Values given_query = Read(query);
+      const Values given_positive = Read(positive);
+      const Values given_scores = Read(scores);
+      const auto plain = [&](const Values& one, const Values& other, const Values& negatives) {
+        const double own = std::inner_product(one.begin(), one.end(), other.begin(), 0.0);
+        double total = 0;
+        for (int64_t i = 1; i <= width; ++i) {
+          total +=
+              pairwise ? PlainLogistic(own - negatives[i], true) : std::exp(negatives[i] - own);
+        }
+        return Values{(pairwise ? total / static_cast<double>(width + 1) : std::log1p(total)) / 2};
+      };
+      const Matrix loss = Random(1, 1);
+      const Matrix query_gradient = Random(1, width);
+      Run(SharedNegativesLoss{query, positive, scores, Upload(std::vector{0}), pairwise, 0.5F,
+                              loss.data, query_gradient});
+      ExpectNear(Read(loss), plain(given_query, given_positive, given_scores));
+      ExpectGradient(Read(scores),
+                     [&](const Values& own) { return plain(given_query, given_positive, own); },
+                     given_scores, {1});
+      ExpectGradient(Read(positive),
+                     [&](const Values& own) { return plain(given_query, own, given_scores); },
+                     given_positive, {1});
+      ExpectGradient(Read(query_gradient),
+                     [&](const Values& own) { return plain(own, given_positive, given_scores); },
+                     given_query, {1});
+    }
   }
 }
 
