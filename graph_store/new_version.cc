@@ -156,7 +156,8 @@ absl::StatusOr<std::unique_ptr<Draft>> DraftAppend(Database& database, const Sna
   // A repeated removal finds nothing to remove, which is no error if the whole is a repeat.
   const bool whole = read.ok() || (absl::IsInvalidArgument(read) && chunks.removes() &&
                                    chunks.SkipToCommit().ok());
-  if (whole && Repeats(header, chunks, earlier)) return nullptr;
+  const bool repeats = whole && Repeats(header, chunks, earlier);
+  if (repeats && !(read.ok() && changes.mends_keys())) return nullptr;
   CLEAVE_RETURN_IF_ERROR(read);
 
   CLEAVE_ASSIGN_OR_RETURN(auto draft, database.NewDraft(Database::Placement::kEveryShard));
@@ -169,7 +170,7 @@ absl::StatusOr<std::unique_ptr<Draft>> DraftAppend(Database& database, const Sna
   next.description.clear_fingerprint();
   next.parent = earlier.description.ref().version();
   // Once something has been removed or replaced, an earlier append may be meant to bring it back.
-  if (!chunks.removes() && !changes.replaces()) next.applied = earlier.applied;
+  if (repeats || (!chunks.removes() && !changes.replaces())) next.applied = earlier.applied;
   if (next.applied.size() == kAppendsRemembered) next.applied.erase(next.applied.begin());
   next.applied.push_back(chunks.checksum());
   return draft;
@@ -186,8 +187,8 @@ absl::StatusOr<v1::ImportDatasetResponse> Append(Database& database, const v1::I
 
   const std::scoped_lock lock(database.versions_mutex());
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset latest, FindDataset(snapshot, header.name()));
-  if (Repeats(header, chunks, latest)) return Answer(latest, /*repeated=*/true);
   if (VersionId::Of(latest.description) != VersionId::Of(earlier.description)) {
+    if (Repeats(header, chunks, latest)) return Answer(latest, /*repeated=*/true);
     return absl::AbortedError(
         "dataset " + Quoted(header.name()) +
         " got another version meanwhile, and nothing was appended; try again");

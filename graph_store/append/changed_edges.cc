@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "common/columns/times.h"
 #include "common/job/dataset_view.h"
 #include "common/job/edge_types.h"
 #include "graph_store/names.h"
@@ -28,6 +29,16 @@ void CountChange(const AttributedEdge& edge, bool removed, v1::EdgeType& type,
   if (!loop && !edge.IsHeldOut()) degrees[edge.destination] += sign;
   // The packer has counted the new ones.
   if (removed && !edge.reverse) CountGivenEdge(edge.split, edge.attributes.HasLabel(), sign, type);
+}
+
+// Dangling keys are not stored, so their count cannot tell which of them an append has replaced.
+// But there are no more of them than rows without an edge.
+void LimitDanglingCounts(v1::Dataset& dataset) {
+  for (v1::EdgeType& edges : *dataset.mutable_edge_types()) {
+    if (!IsForeignKey(edges)) continue;
+    const v1::VertexType& rows = dataset.vertex_types(edges.from());
+    edges.set_dropped(std::min(edges.dropped(), rows.count() - rows.removed() - edges.count()));
+  }
 }
 
 // What an EdgePacker reads and changes of a description.
@@ -329,7 +340,11 @@ absl::Status ChangedEdges::WriteInto(int32_t type, v1::Dataset& description, Dra
   const bool plain = all_plain_[type] && std::ranges::all_of(removed, PlainEdgeChange::Holds);
   EdgeChangeWriter written(draft, type, plain, has_attributes_);
   const auto remove = [&](const AttributedEdge& edge) {
-    CountChange(edge, /*removed=*/true, *description.mutable_edge_types(edge.type), degrees);
+    v1::EdgeType& edges = *description.mutable_edge_types(edge.type);
+    CountChange(edge, /*removed=*/true, edges, degrees);
+    const bool dangles = IsForeignKey(edges) && vertices_[type].ids().IsRemoved(edge.destination) &&
+                         !vertices_[edges.from()].ids().IsRemoved(edge.source);
+    if (dangles) edges.set_dropped(edges.dropped() + 1);
     written.Remove(edge);
   };
   auto next = removed.begin();
@@ -352,7 +367,8 @@ absl::Status ChangedEdges::Write(v1::Dataset& description, Draft& draft) {
     *description.mutable_edge_features() = described_.edge_features();
   }
   for (int32_t type = 0; v1::EdgeType& edges : *description.mutable_edge_types()) {
-    edges.set_dropped(dropped_[type]);
+    // Earlier keys still dangle, while a dropped edge is gone.
+    edges.set_dropped(dropped_[type] + (IsForeignKey(edges) ? edges.dropped() : 0));
     const ColumnSet given = given_columns_[type++];
     ForEachColumn(kValueColumns, [&](const auto& column) {
       if (column.append_may_add && given[column.kIndex]) (edges.*column.declare)(true);
@@ -362,6 +378,7 @@ absl::Status ChangedEdges::Write(v1::Dataset& description, Draft& draft) {
   for (int32_t type = 0; type < description.vertex_types_size(); ++type) {
     CLEAVE_RETURN_IF_ERROR(WriteInto(type, description, draft));
   }
+  LimitDanglingCounts(description);
   return absl::OkStatus();
 }
 

@@ -94,11 +94,13 @@ absl::Status ChangedKeys::ReplaceEdges(int32_t edge_type, std::span<const KnownV
                   .type = edge_type};
   };
   std::vector<bool> replaced(rows.ids().count());
+  std::vector<bool> newly_linked(rows.ids().count());
   const auto add = [&](const ForeignKey::Rows& some) -> absl::Status {
     edges_.CountDropped(edge_type, some.dangling);
     for (const uint32_t row : some.unlinked) replaced[row] = true;
     for (size_t i = 0; i < some.sources.size(); ++i) {
       replaced[some.sources[i]] = true;
+      newly_linked[some.sources[i]] = some.sources[i] < rows.ids().old_count();
       CLEAVE_RETURN_IF_ERROR(edges_.AddKeyEdge(edge_of(some.sources[i], some.destinations[i])));
     }
     return absl::OkStatus();
@@ -108,15 +110,19 @@ absl::Status ChangedKeys::ReplaceEdges(int32_t edge_type, std::span<const KnownV
   }
   // A stored row's key is the source of the reverse edge into it.
   const auto changes = [&](int64_t row) { return replaced[row] || rows.HasNewTime(row); };
-  return ForEachInEdge(
+  CLEAVE_RETURN_IF_ERROR(ForEachInEdge(
       snapshot_, dataset_, edges.from(), changes, [&](const AttributedEdge& stored, InEdgeReader&) {
         if (stored.type != edges_.ReverseOf(edge_type)) return absl::OkStatus();
         const InEdge edge = edge_of(stored.destination, stored.source);
         edges_.RemoveKeyEdge(edge);
+        newly_linked[edge.source] = false;
         const bool stays = !replaced[edge.source] && !rows.ids().IsRemoved(edge.source) &&
                            !vertices_[edges.to()].ids().IsRemoved(edge.destination);
         return stays ? edges_.AddKeyEdge(edge) : absl::OkStatus();
-      });
+      }));
+  links_stored_rows_ =
+      links_stored_rows_ || std::count(newly_linked.begin(), newly_linked.end(), true) > 0;
+  return absl::OkStatus();
 }
 
 absl::Status ChangedKeys::Finish(std::span<const KnownVertices> known) {

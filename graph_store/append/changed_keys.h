@@ -1,7 +1,8 @@
 #pragma once
 
 // An append's foreign keys. It keeps the keys' edges and the times that keys give as a new import
-// of the changed tables would have them, except that a key which was dangling stays so.
+// of the changed tables would have them, except that a key which was dangling stays so
+// until its row is sent again.
 
 #include <deque>
 #include <map>
@@ -25,6 +26,9 @@ class ChangedKeys {
   // Call it once all vertices have come, before ChangedIds::Number.
   absl::Status Finish(std::span<const KnownVertices> known);
 
+  // After Finish: whether a stored row that had no edge for one of its keys has got one.
+  bool links_stored_rows() const { return links_stored_rows_; }
+
  private:
   // The append's rows for the key that made an edge type, or null.
   const ForeignKey* KeyOf(const v1::EdgeType& edges) const;
@@ -41,6 +45,7 @@ class ChangedKeys {
   // By vertex type: the edge type of each of its key columns.
   std::vector<std::map<std::string, int32_t>> key_types_;
   ForeignKeys keys_;
+  bool links_stored_rows_ = false;
 };
 
 }  // namespace cleave::store

@@ -219,7 +219,7 @@ absl::Status ChangedVertices::AddRows(const v1::VertexChunk& chunk) {
     }
     CLEAVE_RETURN_IF_ERROR(before_.value_names().empty() ? SetLabel(chunk, labels, row, place)
                                                          : SetValues(chunk, labels, row, place));
-    generated_splits_.emplace_back(place, SplitForId(ids.At(row).ToString()));
+    generated_splits_.emplace_back(place, SplitsForId(ids.At(row).ToString()));
     CLEAVE_RETURN_IF_ERROR(splits_.Set(row, place));
   }
   return absl::OkStatus();
@@ -283,7 +283,9 @@ void ChangedVertices::DrawSplit(v1::VertexType& description) {
   for (const auto& [place, generated] : generated_splits_) {
     if (!description.split_generated() || labels_[place] < 0 || splits_.first(place) != kNoSplit)
       continue;
-    splits_.first(place) = by_time_ ? by_time_->Of(times_[place]) : few ? kTrain : generated;
+    splits_.first(place) = by_time_ ? by_time_->Of(times_[place], generated.of_held_out)
+                           : few    ? kTrain
+                                    : generated.of_all;
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include "graph_store/append/changed_ids.h"
 #include "graph_store/import/split_columns.h"
+#include "graph_store/import/vertex_writer.h"
 #include "graph_store/scratch/spool.h"
 #include "graph_store/tables/known_vertices.h"
 #include "graph_store/tables/vertex_times.h"
@@ -100,9 +101,9 @@ class ChangedVertices {
   std::vector<int64_t> cell_offsets_ = {0};  // If the type has cells, where each row's ends.
   std::vector<uint32_t> value_places_;
   std::string values_;
-  // The place of each row that has come, and its SplitForId, in case the dataset's split is
+  // The place of each row that has come, and its SplitsForId, in case the dataset's split is
   // generated.
-  std::vector<std::pair<uint32_t, uint8_t>> generated_splits_;
+  std::vector<std::pair<uint32_t, SplitsOfId>> generated_splits_;
   bool binary_values_ = false;
   bool replaces_ = false;
   int64_t unlisted_ = 0;

@@ -64,6 +64,7 @@ class Changes {
 
   absl::Status AddEdges(const v1::EdgeChunk& chunk) {
     edges_began_ = true;
+    adds_edges_ = adds_edges_ || chunk.rows() > 0;
     return edges_.Add(chunk);
   }
 
@@ -81,6 +82,10 @@ class Changes {
     return std::ranges::any_of(vertices_, &ChangedVertices::replaces) ||
            std::ranges::any_of(targets_ | std::views::values, &TargetTable::replaces);
   }
+
+  // After Finish: whether these rows are worth storing a second time, since a dangling key of
+  // theirs now names a vertex. Never with rows of edges, which would be doubled.
+  bool mends_keys() const { return keys_.links_stored_rows() && !adds_edges_; }
 
   // Writes the new layer's arrays. Returns the earlier version's description with the new counts.
   absl::StatusOr<v1::Dataset> Write(Draft& draft) {
@@ -130,6 +135,7 @@ class Changes {
   ChunkSpool target_chunks_;
   std::map<int32_t, TargetTable> targets_;  // By vertex type.
   bool edges_began_ = false;
+  bool adds_edges_ = false;
 };
 
 }  // namespace cleave::store

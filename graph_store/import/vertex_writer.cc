@@ -21,9 +21,10 @@ void GenerateSplits(InputVertices& input, v1::VertexType& description) {
   DescribeDrawnSplit(by_time.has_value(), description);
   for (uint32_t code = 0; code < input.labels.size(); ++code) {
     if (input.labels[code] < 0) continue;
-    input.splits.first(code) = by_time                     ? by_time->Of(input.times[code])
+    const SplitsOfId by_id = SplitsForId(input.ids.ToString(code));
+    input.splits.first(code) = by_time ? by_time->Of(input.times[code], by_id.of_held_out)
                                : labelled < kFewestToSplit ? kTrain
-                                                           : SplitForId(input.ids.ToString(code));
+                                                           : by_id.of_all;
   }
 }
 
@@ -43,10 +44,11 @@ absl::Status WriteLabels(InputVertices& input, const std::vector<uint32_t>& orde
 
 }  // namespace
 
-uint8_t SplitForId(std::string_view id) {
+SplitsOfId SplitsForId(std::string_view id) {
   const int64_t tenth =
       KeyedRandom(0, Purpose::kSplit).Below(10, static_cast<int64_t>(HashText(id)));
-  return tenth == 0 ? kVal : tenth == 1 ? kTest : kTrain;
+  const uint8_t held_out = tenth % 2 == 0 ? kVal : kTest;
+  return {tenth < 2 ? held_out : uint8_t{kTrain}, held_out};
 }
 
 absl::Status WriteIds(const ValueDictionary& ids, const std::vector<uint32_t>& order, int32_t type,

@@ -15,10 +15,15 @@ namespace cleave::store {
 // With fewer labelled vertices than this, a generated split puts them all in training.
 inline constexpr int64_t kFewestToSplit = 10;
 
-// The v1::Split that is generated for a vertex: training, or with a chance of a tenth each,
-// validation or test. It depends on nothing but the user's id, so it is the same for every seed,
-// append and later import.
-uint8_t SplitForId(std::string_view id);
+// The v1::Splits that may be generated for a vertex.
+struct SplitsOfId {
+  uint8_t of_all = 0;       // Training, or with a chance of a tenth each, validation or test.
+  uint8_t of_held_out = 0;  // Validation or test, with equal chances.
+};
+
+// They depend on nothing but the user's id, so they are the same for every seed, append and later
+// import.
+SplitsOfId SplitsForId(std::string_view id);
 
 // Writes the ids whose codes are in `order`, and adds their digest to `description`, whose `count`
 // must include them already.

@@ -72,7 +72,7 @@ absl::Status TargetTable::Load(const Snapshot& snapshot, const StoredDataset& da
   times_ = std::move(targets.times);
   labels_ = std::move(targets.labels);
   values_ = std::move(targets.values);
-  splits_by_id_.resize(stored_, kNoSplit);
+  splits_by_id_.resize(stored_);
   gone_.resize(stored_);
   return splits_.Load(snapshot, dataset.object, type, stored);
 }
@@ -197,7 +197,7 @@ absl::Status TargetTable::AddRow(const ChunkView& view, int64_t row, int64_t ver
   labels_.push_back(-1);
   values_.resize(values_.size() + width(), NAN);
   splits_.Resize(target + 1);
-  splits_by_id_.push_back(SplitForId(view.ids.At(row).ToString()));
+  splits_by_id_.push_back(SplitsForId(view.ids.At(row).ToString()));
   gone_.push_back(false);
   // As with a vertex, a row that replaces another keeps what its file has no column for.
   if (const int64_t stored = FindStored(vertex, time); stored >= 0 && !gone_[stored]) {
@@ -305,8 +305,9 @@ void TargetTable::DrawSplit() {
   }
   for (int64_t target = stored_; target < std::ssize(labels_); ++target) {
     if (labels_[target] < 0 || splits_.first(target) != kNoSplit) continue;
-    const uint8_t by_id = labelled < kFewestToSplit ? kTrain : splits_by_id_[target];
-    splits_.first(target) = by_time_ ? by_time_->Of(times_[target]) : by_id;
+    const SplitsOfId own = splits_by_id_[target];
+    const uint8_t by_id = labelled < kFewestToSplit ? kTrain : own.of_all;
+    splits_.first(target) = by_time_ ? by_time_->Of(times_[target], own.of_held_out) : by_id;
   }
 }
 

@@ -12,6 +12,7 @@
 
 #include "graph_store/import/point_zero.h"
 #include "graph_store/import/split_columns.h"
+#include "graph_store/import/vertex_writer.h"
 #include "graph_store/tables/chunk_spool.h"
 #include "graph_store/tables/known_vertices.h"
 #include "graph_store/tables/vertex_times.h"
@@ -88,7 +89,7 @@ class TargetTable {
   std::vector<int32_t> labels_;
   std::vector<float> values_;
   SplitColumns splits_{TargetSplitArrayOf};
-  std::vector<uint8_t> splits_by_id_;
+  std::vector<SplitsOfId> splits_by_id_;
   std::vector<bool> gone_;
   std::vector<Origin> origins_;
   BadRows unknown_;

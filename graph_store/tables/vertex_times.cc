@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "common/rpc/bytes.h"
 #include "graph_store/edge_columns.h"
+#include "graph_store/import/vertex_writer.h"
 #include "graph_store/packed_values.h"
 
 namespace cleave::store {
@@ -75,7 +76,8 @@ std::optional<SplitByTime> SplitByTime::Draw(std::span<const int64_t> times,
   if (sorted.empty()) return std::nullopt;
   std::ranges::sort(sorted);
   const auto second = std::ranges::upper_bound(sorted, sorted.front());
-  if (second == sorted.end() || *second == sorted.back()) return std::nullopt;
+  if (second == sorted.end()) return std::nullopt;
+  if (*second == sorted.back() && std::ssize(sorted) < kFewestToSplit) return std::nullopt;
   return SplitByTime(ChooseTimeCuts(std::move(sorted), kTimeless));
 }
 
@@ -89,7 +91,8 @@ SplitByTime SplitByTime::Recover(std::span<const int64_t> times, std::span<const
   return SplitByTime(cuts);
 }
 
-uint8_t SplitByTime::Of(int64_t time) const {
+uint8_t SplitByTime::Of(int64_t time, uint8_t if_shared) const {
+  if (time == cuts_.validation && time == cuts_.test) return if_shared;
   return time < cuts_.validation ? kTrain : time < cuts_.test ? kVal : kTest;
 }
 

@@ -30,15 +30,16 @@ v1::VertexChunk WithTimeAsNumber(v1::VertexChunk chunk);
 // Divides labelled vertices or targets by their times. The arrays below are parallel.
 class SplitByTime {
  public:
-  // Holds out the latest of the rows whose label is not negative. Nothing if those have under three
-  // distinct times, or if `times` is empty.
+  // Holds out the latest of the rows whose label is not negative. Nothing if those all have one
+  // time, or two and are too few to split, or if `times` is empty.
   static std::optional<SplitByTime> Draw(std::span<const int64_t> times,
                                          std::span<const int32_t> labels);
   // The one that gave stored rows these splits.
   static SplitByTime Recover(std::span<const int64_t> times, std::span<const uint8_t> splits);
 
-  // A v1::Split.
-  uint8_t Of(int64_t time) const;
+  // A v1::Split. It is `if_shared` at a time that validation and test share, as they do the later
+  // of only two.
+  uint8_t Of(int64_t time, uint8_t if_shared) const;
 
  private:
   explicit SplitByTime(TimeCuts cuts) : cuts_(cuts) {}

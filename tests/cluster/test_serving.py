@@ -218,6 +218,12 @@ def test_a_vertex_is_predicted_at_any_times(cleave):
     answer = predicted(cleave, "logits", *flags, *ids[:2])
     np.testing.assert_allclose(answer, [expected(early, 40), wanted[1]], **CLOSE)
 
+    late = np.argmax(nodes["time"])
+    start, flags = nodes["time"][late], ("predict", "--model", results.folder, 1000 + late)
+    cleave.run(*flags, f"--at={start}")
+    refused = cleave.run(*flags, f"--at={start - 1}", status=2).stderr
+    assert f"at {start - 1} (--at), but exists only from {start}" in refused
+
 
 def test_with_a_table_of_targets_the_default_time_is_the_present(cleave):
     random = np.random.default_rng(0)
@@ -238,6 +244,17 @@ def test_with_a_table_of_targets_the_default_time_is_the_present(cleave):
     np.testing.assert_array_equal(
         predicted(cleave, "logits", *arguments), predicted(cleave, "logits", *arguments, "--at=299")
     )
+
+    # A later target moves the default for its own vertex only.
+    later = cleave.folder / "later"
+    later.mkdir()
+    pair = nodes["id"][:2]
+    (later / "targets.csv").write_text(f"id,time\n{pair[0]},350\n{pair[0]},900\n")
+    arguments = ["--model", results.folder, *pair]
+    answer = predicted(cleave, "logits", *arguments, "--with", later)
+    expected = predicted(cleave, "logits", *arguments, "--at=900", "--at=299")
+    np.testing.assert_allclose(answer, expected, **CLOSE)
+    assert not np.allclose(answer[0], predicted(cleave, "logits", *arguments)[0], **CLOSE)
 
 
 @pytest.mark.parametrize(

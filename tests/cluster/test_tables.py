@@ -139,6 +139,66 @@ def test_init_warns_of_dates_and_numbers_that_it_cannot_read(serverless, tmp_pat
     assert sums.startswith("orders, column sum: is made a category, since '$5'")
 
 
+def spoil(table, fault):
+    """The table with its first row repeated, or with a gap in the column `fault`."""
+    if fault == "repeat":
+        return pd.concat([table, table[:1]])
+    return table.convert_dtypes().assign(**{fault: lambda own: own[fault].mask(own.index == 3)})
+
+
+@pytest.mark.parametrize("fault", ["repeat", "buyer_id", "asked"])
+def test_a_bad_row_does_not_make_labels_an_input_unnoticed(cleave, tmp_path, fault):
+    tables = shop_tables(0)
+    people, bad = tables["people"], spoil(tables["churn"], fault)
+    for name, table in (("targets", bad), ("churn", bad.assign(split="train"))):
+        folder = write({"people": people, name: table}, tmp_path / name)
+        manifest = yaml.safe_load(cleave.json("init", folder)["manifest"])
+        assert [each["file"] for each in manifest["targets"]] == [f"{name}.csv"]
+        assert f"{name}.csv, row" in cleave.json("import", folder, status=2)["error"]
+    unnamed = {"people": people, "churn": bad.rename(columns={"label": "y"})}
+    (warning,) = cleave.json("init", write(unnamed, tmp_path / "unnamed"))["warnings"]
+    assert warning.startswith("churn, column y: is not taken for the label")
+
+
+def test_init_keeps_an_edges_time_that_has_a_gap(cleave, tmp_path):
+    tables = shop_tables(0)
+    tables["lines"] = spoil(tables["lines"].assign(date=days(np.arange(900))), "date")
+    folder = write(tables, tmp_path / "shop")
+    (lines,) = yaml.safe_load(cleave.json("init", folder)["manifest"])["edges"]
+    assert lines["columns"]["time"] == "date"
+    assert "lines.csv, row 5" in cleave.json("import", folder, status=2)["error"]
+
+
+def test_init_prefers_a_table_that_is_named_for_labels(cleave, tmp_path):
+    shop = shop_tables(0)
+    people, churn = shop["people"], shop["churn"]
+    tables = {"people": people, "calls": churn.rename(columns={"label": "outcome"}), "churn": churn}
+    manifest = draft(cleave, write(tables | {"targets": churn}, tmp_path / "timed"))
+    assert [each["file"] for each in manifest["targets"]] == ["targets.csv"]
+    assert set(by_type(manifest["nodes"])) == {"call", "people"}
+
+    folder = write(tables | {"labels": churn[["buyer_id", "label"]][:100]}, tmp_path / "plain")
+    cleave.run("init", folder)
+    types = by_type(cleave.json("import", folder)["vertex_types"], "name")
+    assert (types["people"]["targets"], types["people"]["labelled"]) == (0, 100)
+
+
+def test_init_takes_times_from_a_key_without_gaps(cleave, tmp_path):
+    shop = shop_tables(0)
+    notes = pd.DataFrame({"id": range(90), "order_id": range(1, 91), "buyer_id": range(1, 91)})
+    notes = spoil(notes, "order_id")
+    for name, columns, key, warned in (
+        ("both", ["id", "order_id", "buyer_id"], "buyer_id", "has gaps, so the rows take"),
+        ("one", ["id", "order_id"], "order_id", "gives the rows their time, but has gaps"),
+    ):
+        tables = {"people": shop["people"], "orders": shop["orders"], "notes": notes[columns]}
+        answer = cleave.json("init", write(tables, tmp_path / name))
+        assert by_type(yaml.safe_load(answer["manifest"])["nodes"])["note"]["time_from"] == key
+        (warning,) = answer["warnings"]
+        assert warning.startswith(f"notes, column order_id: {warned}")
+    cleave.run("import", tmp_path / "both")
+
+
 def test_init_keeps_names_as_text_and_says_what_it_left_out(cleave, tmp_path):
     odd = 'a: [b], "c" # \u2028d'
     tables = {

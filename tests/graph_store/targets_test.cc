@@ -177,9 +177,33 @@ TEST_F(TargetsTest, ADrawnSplitHoldsOutTheLatestAndAnAppendMovesNothing) {
   }
 }
 
-TEST_F(TargetsTest, TwoTimesAreSplitByIds) {
-  std::vector<int64_t> times = Sequence(100);
-  for (int64_t& time : times) time %= 2;
+TEST_F(TargetsTest, OfTwoTimesTheEarlierIsTrainedOnAndIdsDivideTheLater) {
+  for (const bool as_table : {true, false}) {
+    const auto tables = [&](const std::vector<int64_t>& ids) {
+      std::vector<int64_t> times = ids;
+      for (int64_t& time : times) time %= 2;
+      const std::vector<std::string> labels(ids.size(), "a");
+      if (!as_table) return std::vector{Table("", ids).Times(times).Labels(labels)};
+      return std::vector{Table("", ids), Table("", ids).Targets(times).Labels(labels)};
+    };
+    const auto splits = [&] {
+      return as_table ? TargetArrays().splits : Unpacked<uint8_t>(VertexArrays().splits());
+    };
+    const std::vector<int64_t> ids = Sequence(200);
+    EXPECT_TRUE(ImportTables(tables(ids))->vertex_types(0).split_by_time());
+    const std::vector<uint8_t> whole = splits();
+    for (const int64_t id : ids) EXPECT_EQ(whole[id] == kTrain, id % 2 == 0);
+    EXPECT_GT(std::ranges::count(whole, kVal), 30);
+    EXPECT_GT(std::ranges::count(whole, kTest), 30);
+
+    ASSERT_OK(ImportTables(tables(Sequence(100))).status());
+    ASSERT_OK(AppendTables(tables(std::vector(ids.begin() + 100, ids.end()))).status());
+    EXPECT_EQ(splits(), whole);
+  }
+}
+
+TEST_F(TargetsTest, OneTimeIsSplitByIds) {
+  const std::vector<int64_t> times(100, 7);
   const std::vector<std::string> labels(100, "a");
   ASSERT_OK(ImportTables({Table("", Sequence(100)).Labels(labels)}).status());
   const auto by_ids = Unpacked<uint8_t>(VertexArrays().splits());

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 #include "common/job/byte_size.h"
 #include "common/job/dataset_view.h"
 #include "common/job/planning/memory_plan.h"
@@ -51,6 +52,19 @@ int64_t PresentOf(const v1::Assignment& assignment, const JobPlan& job,
   return GraphReader(store, assignment.dataset()).ReadPresent();
 }
 
+std::vector<int64_t> VertexTimesOf(const v1::Assignment& assignment, const JobPlan& job,
+                                   const std::stop_token& stop) {
+  if (!job.sampling.temporal || job.labels_edges()) return {};
+  StoreClient store(assignment.store(), stop);
+  return GraphReader(store, assignment.dataset()).ReadVertexTimes();
+}
+
+bool HasDatedVertices(const v1::Dataset& dataset) {
+  return std::ranges::any_of(dataset.vertex_types(), [](const v1::VertexType& type) {
+    return std::ranges::any_of(type.columns(), &v1::Column::dated);
+  });
+}
+
 // The rows of the edges from one vertex to another, oldest first.
 std::vector<int32_t> RowsBetween(const TargetEdges& edges, int32_t source, int32_t destination) {
   const auto first = std::ranges::lower_bound(edges.keys, EdgeKey(destination, 0, false));
@@ -79,7 +93,8 @@ OnlinePredictor::OnlinePredictor(const v1::Assignment& assignment, const JobPlan
       modules_(ModulesOf(job_, python, processor, alone_, stop)),
       model_(assignment_, job_, weights, *device_, alone_, *part_, *batches_,
              {edges_.table_or_null(), modules_.get()}, edges_.timeline_or_null()),
-      present_(PresentOf(assignment_, job_, stop)) {}
+      present_(PresentOf(assignment_, job_, stop)),
+      vertex_times_(VertexTimesOf(assignment_, job_, stop)) {}
 
 void OnlinePredictor::Answer(const v1::ComputeRequest& request, v1::ComputeResponse& response,
                              const std::stop_token& stop) {
@@ -101,6 +116,7 @@ void OnlinePredictor::Predict(std::span<const int32_t> vertices, std::span<const
   if (job_.sampling.temporal) {
     std::vector<TimedVertex> wanted;
     for (size_t i = 0; i < vertices.size(); ++i) {
+      if (!times.empty()) CheckExistsAt(vertices[i], times[i]);
       wanted.push_back({times.empty() ? OwnCutoff(vertices[i]) : CutoffAt(times[i]), vertices[i]});
     }
     rows.append(AsBytes(model_.RowsAtTimes(wanted)));
@@ -113,8 +129,27 @@ void OnlinePredictor::Predict(std::span<const int32_t> vertices, std::span<const
                       [&](const TargetOutputs& outputs) { model_.ToHost(outputs, append); });
 }
 
+void OnlinePredictor::CheckExistsAt(int32_t vertex, int64_t time) const {
+  if (vertex_times_.empty() || vertex_times_.at(vertex) <= time) return;
+  const bool dated = HasDatedVertices(assignment_.dataset());
+  const auto spell = [&](int64_t own) {
+    return dated ? absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixSeconds(own),
+                                    absl::UTCTimeZone())
+                 : absl::StrCat(own);
+  };
+  throw std::invalid_argument(absl::StrCat(
+      "one of these vertices is asked about at ", spell(time), " (--at), but exists only from ",
+      spell(vertex_times_[vertex]),
+      dated ? "; write a date as in 2024-01-31, since an integer is seconds since 1970" : ""));
+}
+
 int64_t OnlinePredictor::OwnCutoff(int32_t vertex) const {
-  if (job_.has_target_table) return present_;
+  if (job_.has_target_table) {
+    // They are sorted by vertex and then by time.
+    const auto own = std::ranges::equal_range(edges_.timeline_or_null()->targets, vertex, {},
+                                              &TimedVertex::vertex);
+    return own.empty() ? present_ : std::max(present_, own.back().cutoff);
+  }
   const int64_t first = job_.links ? 0 : FirstVertex(assignment_.dataset(), job_.target_type);
   return edges_.timeline_or_null()->targets.at(vertex - first).cutoff;
 }

@@ -34,7 +34,8 @@ class OnlinePredictor {
   bool SurvivesFailure() const { return modules_ == nullptr; }
 
   // Reads neither the request's assignment nor its model. Throws std::invalid_argument if even a
-  // single vertex's neighbourhood is over the memory budget.
+  // single vertex's neighbourhood is over the memory budget, or if a vertex is asked about
+  // before its own time.
   void Answer(const v1::ComputeRequest& request, v1::ComputeResponse& response,
               const std::stop_token& stop);
 
@@ -42,6 +43,8 @@ class OnlinePredictor {
   // Appends a packed float32 row for each vertex to `rows`. `times` is empty, or has one for each.
   void Predict(std::span<const int32_t> vertices, std::span<const int64_t> times,
                std::string& rows);
+  // Throws std::invalid_argument if the vertex is later than `time`.
+  void CheckExistsAt(int32_t vertex, int64_t time) const;
   // For a temporal model: what a vertex may see if it is given no time, and if it is given one.
   int64_t OwnCutoff(int32_t vertex) const;
   int64_t CutoffAt(int64_t time) const;
@@ -63,7 +66,8 @@ class OnlinePredictor {
   TrainedModel model_;
   // With a table of targets, in which a vertex has many times or none: the cut-off that shows all.
   const int64_t present_;
-  std::optional<OnlineLinks> links_;  // From the first query about links.
+  const std::vector<int64_t> vertex_times_;  // Empty unless some have times that the model follows.
+  std::optional<OnlineLinks> links_;         // From the first query about links.
 };
 
 }  // namespace cleave

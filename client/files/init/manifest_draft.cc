@@ -67,10 +67,17 @@ class EntryDraft {
 
   // Such columns import, but not as what they are, so a comment is not enough.
   void Warn(std::vector<std::string>& warnings) const {
-    const bool timeless = plan_.time == kNoColumn && plan_.time_from == kNoColumn;
+    const bool timeless = !plan_.HasTimes();
+    if (plan_.unfit_label != kNoColumn) {
+      warnings.push_back(InWarning(plan_.unfit_label) +
+                         "is not taken for the label to predict, since a row is repeated or lacks "
+                         "its key or time; if it is that, mend those rows and run init again, or "
+                         "the model may see it");
+    }
+    if (plan_.time_from != kNoColumn) WarnOfGapsInTimeKeys(warnings);
     for (int place = 0; place < std::ssize(table_.columns); ++place) {
       const ColumnSample& column = table_.columns[place];
-      const std::string name = absl::StrCat(table_.name, ", column ", Printable(column.name), ": ");
+      const std::string name = InWarning(place);
       if (HasRole(place)) continue;
       if (timeless && column.words.SuggestsTime() && column.dates < column.present) {
         warnings.push_back(name +
@@ -98,6 +105,29 @@ class EntryDraft {
     lines_.push_back(comment.empty() ? line : absl::StrCat(line, "    ", YamlComment(comment)));
   }
   std::string NameOf(int column) const { return YamlText(table_.columns[column].name); }
+
+  std::string InWarning(int column) const {
+    return absl::StrCat(table_.name, ", column ", Printable(table_.columns[column].name), ": ");
+  }
+
+  void WarnOfGapsInTimeKeys(std::vector<std::string>& warnings) const {
+    const ColumnSample& chosen = table_.columns[plan_.time_from];
+    if (chosen.HasGaps()) {
+      warnings.push_back(InWarning(plan_.time_from) +
+                         "gives the rows their time, but has gaps, which the import refuses; fill "
+                         "them, remove those rows, or give the table a time of its own");
+      return;
+    }
+    for (const FoundKey& key : plan_.keys) {
+      const TablePlan& referred = plans_[key.table];
+      if (!table_.columns[key.column].HasGaps() || !referred.HasTimes() || &referred == &plan_) {
+        continue;
+      }
+      warnings.push_back(absl::StrCat(InWarning(key.column),
+                                      "has gaps, so the rows take their time from ",
+                                      Quoted(chosen.name), "; check that they were known by then"));
+    }
+  }
 
   void AddFiles(const fs::path& base) {
     std::vector<std::string> files;
@@ -240,8 +270,7 @@ class EntryDraft {
   bool IsLabelledElsewhere() const {
     return plan_.use == TableUse::kVertices &&
            std::ranges::any_of(plans_, [&](const TablePlan& other) {
-             return (other.use == TableUse::kTargets || other.use == TableUse::kLabels) &&
-                    other.type == plan_.type;
+             return other.GivesLabels() && other.type == plan_.type;
            });
   }
 
@@ -275,11 +304,11 @@ std::string SplitInName(const TableSample& table) {
 }
 
 // Writes the lists of entries. A dataset has one task, so of several tables of targets or labels
-// only the first is used, with those that are its other splits.
+// only one is used, with those that are its other splits.
 class ListsDraft {
  public:
   ListsDraft(const std::vector<TableSample>& tables, const fs::path& base)
-      : tables_(tables), plans_(PlanTables(tables)), base_(base) {}
+      : tables_(tables), plans_(PlanTables(tables)), base_(base), task_(ChooseTask()) {}
 
   // Also adds to the draft's notes.
   std::string Text(ManifestDraft& draft) {
@@ -297,13 +326,27 @@ class ListsDraft {
                                                 : ": has neither an id nor a key"));
     }
     std::string text;
-    for (const char* list : {"nodes", "edges", "targets"}) {
-      if (lists_.contains(list)) absl::StrAppend(&text, list, ":\n", lists_[list]);
+    for (const std::string list : {"nodes", "edges", "targets"}) {
+      if (!lists_.contains(list)) continue;
+      const bool used = list != "targets" || plans_[*task_].use == TableUse::kTargets;
+      absl::StrAppend(&text, used ? "" : "# ", list, ":\n", lists_[list]);
     }
     return text;
   }
 
  private:
+  // Prefers a table that is named for labels, then targets to labels, and then the first.
+  std::optional<size_t> ChooseTask() const {
+    const auto rank = [&](size_t index) {
+      return std::pair(IsNamedForLabels(tables_[index]), plans_[index].use == TableUse::kTargets);
+    };
+    std::optional<size_t> task;
+    for (size_t index = 0; index < tables_.size(); ++index) {
+      if (plans_[index].GivesLabels() && (!task || rank(index) > rank(*task))) task = index;
+    }
+    return task;
+  }
+
   void AddEntry(size_t index, std::vector<std::string>& warnings) {
     const TableUse use = plans_[index].use;
     std::string& list = lists_[use == TableUse::kEdges     ? "edges"
@@ -317,9 +360,8 @@ class ListsDraft {
     }
     const std::string split = SplitInName(tables_[index]);
     if (!split.empty() && tables_[index].Find("split") == kNoColumn) entry.Add("split", split);
-    if (!task_) task_ = index;
     const bool used = index == *task_ || IsAnotherSplit(index);
-    if (!used) list += "  # Another task. A dataset has one, so use this in place of the first:\n";
+    if (!used) list += "  # Another task. A dataset has one, so use this in place of the other:\n";
     list += entry.Text(used);
   }
 
@@ -344,8 +386,8 @@ class ListsDraft {
   const std::vector<TableSample>& tables_;
   const std::vector<TablePlan> plans_;
   const fs::path& base_;
+  const std::optional<size_t> task_;
   std::map<std::string, std::string> lists_;
-  std::optional<size_t> task_;
 };
 
 }  // namespace

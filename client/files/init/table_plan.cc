@@ -52,6 +52,10 @@ int ChooseTime(const TableSample& table, const TablePlan& plan, bool has_dates) 
   return time;
 }
 
+bool IsMeantForLabels(const TableSample& table) {
+  return IsNamedForLabels(table) || table.Find("split") != kNoColumn;
+}
+
 // A column that is named as a label, or the only other one of a table that is named for labels or
 // has a split.
 int ChooseLabel(const TableSample& table, const TablePlan& plan) {
@@ -63,8 +67,7 @@ int ChooseLabel(const TableSample& table, const TablePlan& plan) {
     if (table.columns[place].words.Is({"target", "y", "outcome"})) return place;
     others.push_back(place);
   }
-  const bool of_labels = IsNamedForLabels(table) || split != kNoColumn;
-  return of_labels && others.size() == 1 ? others[0] : kNoColumn;
+  return IsMeantForLabels(table) && others.size() == 1 ? others[0] : kNoColumn;
 }
 
 // The singular that a column of the table spells out, as "movieId" does, or else the likeliest.
@@ -104,8 +107,13 @@ class TablePlanner {
       plan.time = ChooseTime(tables_[index], plan, has_dates);
       if (!tables_[index].in_subfolder) NameType(tables_[index], plan);
     }
-    for (size_t index = 0; index < tables_.size(); ++index)
-      ChooseUse(tables_[index], plans_[index]);
+    for (const bool named : {true, false}) {
+      for (size_t index = 0; index < tables_.size(); ++index) {
+        if (IsNamedForLabels(tables_[index]) != named) continue;
+        ChooseUse(tables_[index], plans_[index]);
+        has_named_task_ = has_named_task_ || (named && plans_[index].GivesLabels());
+      }
+    }
     ChooseTimeGivers();
     return std::move(plans_);
   }
@@ -122,7 +130,6 @@ class TablePlanner {
   void ChooseUse(const TableSample& table, TablePlan& plan) const {
     if (plan.id == kNoColumn && !table.in_subfolder && FindEnds(table, plan)) {
       plan.use = TableUse::kEdges;
-      if (plan.time != kNoColumn && table.columns[plan.time].HasGaps()) plan.time = kNoColumn;
       return;
     }
     if (plan.id == kNoColumn && plan.keys.size() == 1) ChooseUseOfOneKey(table, plan);
@@ -130,15 +137,30 @@ class TablePlanner {
     if (plan.id != kNoColumn || !plan.keys.empty()) plan.use = TableUse::kVertices;
   }
 
+  // Beside a table that is named for labels, an `outcome` is only something that an event has.
+  int LabelOfTask(const TableSample& table, const TablePlan& plan) const {
+    const int label = ChooseLabel(table, plan);
+    const bool of_events = has_named_task_ && label != kNoColumn && !table.in_subfolder &&
+                           !IsMeantForLabels(table) &&
+                           table.columns[label].words.Is({"y", "outcome"});
+    return of_events ? kNoColumn : label;
+  }
+
   void ChooseUseOfOneKey(const TableSample& table, TablePlan& plan) const {
     const FoundKey& key = plan.keys.front();
     const ColumnSample& column = table.columns[key.column];
-    const int label = ChooseLabel(table, plan);
+    const int label = LabelOfTask(table, plan);
     if (label != kNoColumn && plan.time != kNoColumn) {
       const ColumnSample& time = table.columns[plan.time];
-      if (column.HasGaps() || time.HasGaps() || !PairsAreUnique(column, time)) return;
+      const bool fit = !column.HasGaps() && !time.HasGaps() && PairsAreUnique(column, time);
+      // As vertices, its labels would be inputs. It is better that the import names the bad rows.
+      if (!fit && !IsMeantForLabels(table)) {
+        plan.unfit_label = label;
+        return;
+      }
       plan.use = TableUse::kTargets;
     } else if (!column.IsUnique() || table.in_subfolder) {
+      if (IsMeantForLabels(table)) plan.unfit_label = label;
       return;
     } else if (label != kNoColumn && key.contained == 1) {
       plan.use = TableUse::kLabels;
@@ -172,30 +194,38 @@ class TablePlanner {
 
   // A row came to exist no sooner than any that it refers to, so the latest is the best guess.
   // Tables that have keys themselves are more often events, and come first.
-  std::optional<int64_t> ChooseTimeFrom(const TypicalTimes& times, TablePlan& plan) const {
-    std::optional<std::pair<bool, int64_t>> best;
+  std::optional<int64_t> ChooseTimeFrom(const TypicalTimes& times, const TableSample& table,
+                                        bool allows_gaps, TablePlan& plan) const {
+    std::optional<std::tuple<bool, bool, int64_t>> best;
     for (const FoundKey& key : plan.keys) {
-      if (!times[key.table]) continue;
-      const std::pair rank(!plans_[key.table].keys.empty(), *times[key.table]);
+      const bool has_gaps = table.columns[key.column].HasGaps();
+      if (!times[key.table] || (has_gaps && !allows_gaps)) continue;
+      const std::tuple rank(!has_gaps, !plans_[key.table].keys.empty(), *times[key.table]);
       if (best && rank <= *best) continue;
       best = rank;
       plan.time_from = key.column;
     }
-    return best ? std::optional(best->second) : std::nullopt;
+    return best ? std::optional(std::get<int64_t>(*best)) : std::nullopt;
   }
 
-  // Each round passes times one key further, so there can be no cycle.
   void ChooseTimeGivers() {
     TypicalTimes times(tables_.size());
     for (size_t index = 0; index < tables_.size(); ++index) {
       const int time = plans_[index].time;
       if (time != kNoColumn) times[index] = MedianOf(tables_[index].columns[time]);
     }
+    // The import refuses a gap in such a key, so those that have any are the last resort.
+    PassTimes(/*allows_gaps=*/false, times);
+    PassTimes(/*allows_gaps=*/true, times);
+  }
+
+  // Each round passes times one key further, so there can be no cycle.
+  void PassTimes(bool allows_gaps, TypicalTimes& times) {
     for (TypicalTimes before; before != times;) {
       before = times;
       for (size_t index = 0; index < tables_.size(); ++index) {
         if (times[index] || plans_[index].use != TableUse::kVertices) continue;
-        times[index] = ChooseTimeFrom(before, plans_[index]);
+        times[index] = ChooseTimeFrom(before, tables_[index], allows_gaps, plans_[index]);
       }
     }
   }
@@ -203,6 +233,7 @@ class TablePlanner {
   const std::vector<TableSample>& tables_;
   std::vector<TablePlan> plans_;
   std::set<std::string> types_;
+  bool has_named_task_ = false;  // Whether a table that is named for labels gives some.
 };
 
 }  // namespace

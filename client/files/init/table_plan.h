@@ -31,7 +31,11 @@ struct TablePlan : TableKeys {
   int time = kNoColumn;
   int time_from = kNoColumn;
   int label = kNoColumn;
+  int unfit_label = kNoColumn;  // It looks like one, but the rows will not do as targets.
   std::vector<EdgeEnd> ends;
+
+  bool GivesLabels() const { return use == TableUse::kTargets || use == TableUse::kLabels; }
+  bool HasTimes() const { return time != kNoColumn || time_from != kNoColumn; }
 };
 
 // One for each table. A table of vertices without an `id` is to get generated ones.
