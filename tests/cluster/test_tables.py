@@ -278,6 +278,40 @@ def test_the_summary_counts_what_pandas_does_before_and_after_an_append(cleave, 
     assert cleave.json("append", "related", "changes")["repeated"]
 
 
+def test_a_row_that_came_before_its_vertex_can_be_sent_again(cleave, tmp_path):
+    def send(command, rows, edges=None, **keys):
+        """Returns whether it was a repeat, and the key's edges and dangling values."""
+        manifest = {"nodes": [{"type": "user", "file": "rows.csv", **keys}]}
+        tables = {"rows": pd.DataFrame(rows)}
+        if edges:
+            manifest["edges"] = {"type": "pays", "from": "user", "to": "user", "file": "pays.csv"}
+            tables["pays"] = pd.DataFrame(edges)
+        folder = write(tables, tmp_path / "sent")
+        (folder / "dataset.yaml").write_text(yaml.safe_dump(manifest))
+        names = [folder, "--name", "early"] if command == "import" else ["early", folder]
+        answer = cleave.json(command, *names)
+        key = by_type(answer["edge_types"], "name")["user.boss"]
+        return answer.get("repeated", False), key["count"], key["dropped"]
+
+    def append(ids, bosses, edges=None):
+        return send("append", {"id": ids, "boss": bosses}, edges)
+
+    pays = {"src": [1], "dst": [1]}
+    send("import", {"id": [1], "boss": [1]}, pays, references={"boss": "user"})
+    assert append([2, 3], [7, 9]) == (False, 1, 2)
+    assert append([2, 3], [7, 9]) == (True, 1, 2)
+    assert append([7], [1]) == (False, 2, 2)
+    assert append([2, 3], [7, 9]) == (False, 3, 1)
+    assert append([2, 3], [7, 9]) == (True, 3, 1)
+    assert append([7], [1]) == (True, 3, 1)
+    assert send("append", {"id": [7]}, remove=True) == (False, 1, 2)
+    # Rows of edges would be doubled.
+    assert append([4], [8], pays) == (False, 1, 3)
+    assert append([8], [1]) == (False, 2, 3)
+    assert append([4], [8], pays) == (True, 2, 3)
+    assert append([4], [8]) == (False, 3, 2)
+
+
 def test_the_summary_warns_of_integer_times_beside_dates(cleave, tmp_path):
     tables = {
         "nodes": pd.DataFrame({"id": [1], "time": [20240131]}),

@@ -177,38 +177,6 @@ TEST_F(ForeignKeysTest, CountsDanglingKeysButNotMissingOnes) {
   ExpectFacts({{}, {{"user.user", 5, 1, kTimeless}, {"rev_user.user", 1, 5, kTimeless}}, {}});
 }
 
-TEST_F(ForeignKeysTest, ARowThatCameBeforeItsVertexCanBeSentAgain) {
-  // The version, and the key's edges and dangling values.
-  const auto append = [&](const Table& table) {
-    const v1::Dataset dataset = AppendTables({table}).value();
-    const auto key = std::ranges::find(dataset.edge_types(), "order.user", &v1::EdgeType::name);
-    return std::vector<int64_t>{dataset.ref().version(), key->count(), key->dropped()};
-  };
-  using testing::ElementsAre;
-  ASSERT_OK(ImportTables({Table("user", {1}), Table("order", {1}).Key("user", {"1"})}).status());
-  const Table early = Table("order", {2, 3, 4}).Key("user", {"1", "2", "9"});
-  EXPECT_THAT(append(early), ElementsAre(2, 2, 2));
-  EXPECT_THAT(append(early), ElementsAre(2, 2, 2));
-  EXPECT_THAT(append(Table("user", {2})), ElementsAre(3, 2, 2));
-  EXPECT_THAT(append(early), ElementsAre(4, 3, 1));
-  EXPECT_TRUE(Facts().edges.contains({"order.user", 3, 2, kTimeless}));
-  EXPECT_THAT(append(early), ElementsAre(4, 3, 1));
-  EXPECT_THAT(append(Table("user", {2})), ElementsAre(4, 3, 1));
-  EXPECT_THAT(append(Table("user", {1}).Removed()), ElementsAre(5, 1, 3));
-  EXPECT_THAT(append(Table("order", {1, 4}).Removed()), ElementsAre(6, 1, 1));
-}
-
-TEST_F(ForeignKeysTest, SendingDanglingKeysAgainDoublesNoEdge) {
-  Input input = InputOf({Table("user", {1, 2}).Key("user", {"2", "1"})});
-  input.edges.emplace_back(Edges(Integers({1}), Integers({2}))).set_type("pays");
-  ASSERT_OK(Import(input).status());
-  input.vertices = {Table("user", {3}).Key("user", {"4"}).chunk};
-  input.append = true;
-  ASSERT_OK(Import(input).status());
-  ASSERT_OK(AppendTables({Table("user", {4}).Key("user", {"1"})}).status());
-  EXPECT_EQ(Import(input)->ref().version(), 3);
-}
-
 TEST_F(ForeignKeysTest, KeysMixWithEdgesThatHaveFeatures) {
   Input input = InputOf({Table("user", {1, 2}).Times({5, kTimeless}).Key("user", {"2", "1"})});
   v1::EdgeChunk& edges = input.edges.emplace_back(Edges(Integers({1}), Integers({2})));
