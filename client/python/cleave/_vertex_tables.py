@@ -135,6 +135,7 @@ class VertexTable:
                 to = dataset.vertex_types[edges.to].name or "vertex"
                 self._table.warn(
                     f"{edges.dropped:,} keys in {own!r} name no {to}, and give no edge"
+                    + (", counting those stored earlier" if self._appends else "")
                 )
         if not self._appends and (stored := _stored_type(dataset, self.type)):
             self.features.warn_of_left_out(stored)
