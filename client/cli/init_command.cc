@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 // Without links, so that a relative path from one folder to another leads there.
 absl::StatusOr<fs::path> RealFolder(const fs::path& path) {
-  CLEAVE_ASSIGN_OR_RETURN(const fs::path resolved, ResolvePath(path.empty() ? "." : path));
+  CLEAVE_ASSIGN_OR_RETURN(fs::path resolved, ResolvePath(path.empty() ? "." : path));
   if (IsUri(resolved)) return resolved;
   std::error_code error;
   fs::path real = fs::canonical(resolved, error);

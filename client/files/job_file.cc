@@ -27,7 +27,7 @@ using google::protobuf::Message;
 
 constexpr char kModulePathKey[] = "module_path";
 
-std::vector<std::string> KeysOf(const Descriptor& section) {
+std::vector<std::string> KeysIn(const Descriptor& section) {
   std::vector<std::string> keys;
   keys.reserve(section.field_count());
   for (int i = 0; i < section.field_count(); ++i) keys.emplace_back(section.field(i)->name());
@@ -247,7 +247,7 @@ class JobBuilder {
       const Descriptor& keys = *section->GetDescriptor();
       CLEAVE_RETURN_IF_ERROR(CheckPlacement(keys, prefix, name));
       field = keys.FindFieldByName(name);
-      if (field == nullptr) return UnknownKey(name, KeysOf(keys), prefix);
+      if (field == nullptr) return UnknownKey(name, KeysIn(keys), prefix);
     }
     const std::string key = absl::StrCat(prefix, field->name());
     if (IsDataset(*field)) job_.base = ".";
@@ -332,7 +332,7 @@ class JobBuilder {
       return PutScalar(section, keys.FindFieldByName("module"), key, value);
     }
     return BadInput(key, " is ", Describe(value),
-                    "; it must be a map with keys from: ", absl::StrJoin(KeysOf(keys), ", "));
+                    "; it must be a map with keys from: ", absl::StrJoin(KeysIn(keys), ", "));
   }
 
   absl::Status SetAll(Message& section, const std::string& prefix, const YAML::Node& map) {
@@ -341,7 +341,7 @@ class JobBuilder {
     for (const auto& entry : map) {
       CLEAVE_RETURN_IF_ERROR(CheckPlacement(keys, prefix, entry.first.Scalar()));
     }
-    CLEAVE_RETURN_IF_ERROR(CheckKeys(map, KeysOf(keys), prefix));
+    CLEAVE_RETURN_IF_ERROR(CheckKeys(map, KeysIn(keys), prefix));
     if (map["fanout"] && map["fanouts"]) {
       return BadInput("sampler.fanout and sampler.fanouts are both given; keep one");
     }

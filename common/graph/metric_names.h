@@ -29,9 +29,8 @@ inline int TopCountOf(std::string_view name) {
   if (!name.starts_with(prefix)) return 0;
   name.remove_prefix(prefix.size());
   int count = 0;
-  const char* end = name.data() + name.size();
   const bool is_plain =
-      !name.starts_with('0') && std::from_chars(name.data(), end, count).ptr == end;
+      !name.starts_with('0') && std::from_chars(name.begin(), name.end(), count).ptr == name.end();
   return is_plain && count > 0 && count <= kMostRecommended ? count : 0;
 }
 
