@@ -147,7 +147,7 @@ def test_training_rows_of_held_out_pairs_are_left_out_and_counted(cleave, tmp_pa
     assert leaking_edges(results) == leaking
     counts = {name: np.sum(splits == name) for name in ("train", *HELD_OUT)}
     expected = counts | {"train": counts["train"] - leaking, "left_out": leaking}
-    assert results.report["edge_splits"] == expected
+    assert results.report["edge_splits"] == expected | {"unseen_share": 0}
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,8 @@ def test_three_years_give_a_year_to_each_split(cleave, tmp_path, random):
         cleave, folder, model=SMALL_MODEL, train={"batch_size": 64, "epochs": 2}, **LINKS
     )
     assert set(results.report["metrics"]) == set(HELD_OUT)
-    assert results.report["edge_splits"] == {"train": 450, "val": 270, "test": 180, "left_out": 0}
+    expected = {"train": 450, "val": 270, "test": 180, "left_out": 0}
+    assert without(results.report["edge_splits"], "unseen_share") == expected
     assert said_shares(results, "by time") == [50, 30, 20]
     assert results.counters["sampled_edges"] > 0
 

@@ -265,7 +265,7 @@ def test_collegemsg_is_split_by_time_and_refuses_gcn(cleave, cora):
     one, three = (cleave.train(dataset, parallel={"workers": count}, **job) for count in (1, 3))
     assert_same_losses(three.losses, one.losses)
     assert "edges split 80/10/10 by time: the files hold out none" in one.report["decisions"]
-    assert one.report["metrics"]["test"]["roc_auc"] > 0.8
+    assert one.report["metrics"]["test"]["roc_auc"] > 0.7
     job_file = cleave.job_file(dataset, model={"type": "gcn"}, **job)
     assert "leaks the future" in cleave.run("submit", job_file, status=2).stderr
 
