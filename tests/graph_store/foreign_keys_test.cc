@@ -38,6 +38,7 @@ struct Season {
   // A chunk for each row, so that any order of rows and tables can be tried.
   std::vector<Table> Tables(std::mt19937& random) const {
     std::vector<Table> tables;
+    tables.reserve(drivers.size() + races.size());
     for (const int64_t id : drivers) tables.push_back(Table("driver", {id}).Number({1}));
     for (const auto& [id, time] : races) tables.push_back(Table("race", {id}).Times({time}));
     for (const auto& [id, result] : results) {

@@ -93,6 +93,7 @@ TEST_F(ServingReadsTest, IdsThatSpanPagesAreFoundWithACacheOfAnySize) {
   std::vector<int64_t> expected = Sequence(std::ssize(ids));
   std::ranges::shuffle(expected, random);
   std::vector<std::string> asked;
+  asked.reserve(expected.size());
   for (const int64_t vertex : expected) asked.push_back(ids[vertex]);
   EXPECT_EQ(Find(stored, asked).value(), expected);
   EXPECT_THAT(Find(stored, {ids[0], "z", "a"}).status(), IsNotFound("'z'"));

@@ -191,6 +191,7 @@ std::vector<float> OnlinePredictor::EmbedEnds(std::span<const int32_t> rows) {
   for (const int32_t row : rows) ends.push_back(edges.DestinationOf(row));
   if (job_.sampling.temporal) {
     std::vector<TimedVertex> wanted;
+    wanted.reserve(ends.size());
     for (size_t end = 0; end < ends.size(); ++end) {
       wanted.push_back({edges.times[rows[end % rows.size()]], ends[end]});
     }

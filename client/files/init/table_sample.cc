@@ -200,13 +200,13 @@ void DropCopies(TableSample& table, std::vector<std::string>& problems) {
   };
   const auto whole = std::ranges::find_if(table.paths, is_whole);
   if (whole == table.paths.end()) return;
-  const fs::path kept = *whole;
+  const fs::path& kept = *whole;
   for (const fs::path& path : table.paths) {
     if (path == kept) continue;
     problems.push_back(Printable(path.filename().string()) + ": could be a copy of " +
                        Printable(kept.filename().string()));
   }
-  table.paths = {kept};
+  table.paths = std::vector{kept};
 }
 
 }  // namespace

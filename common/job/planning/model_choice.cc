@@ -100,14 +100,14 @@ void ChooseModel(const Problem& problem, v1::JobConfig& config) {
         AllowsLearnedEmbeddings(config.parallel())) {
       model.set_embed_ids(true);
     }
+    // In time, a deep model costs too much and GCN leaks.
+    const bool chooses_layer = unsized && !problem.temporal;
     if (problem.typed) {
       model.set_type("rgcn");
-    } else if (problem.temporal) {
-      model.set_type("sage");
-    } else if (unsized && !problem.links && !problem.edges && !problem.few_labels) {
+    } else if (chooses_layer && !problem.links && !problem.edges && !problem.few_labels) {
       model.mutable_layer()->set_residual(true);
       model.mutable_layer()->set_normalization("layer");
-    } else if (unsized && problem.very_few_labels && problem.homophilous) {
+    } else if (chooses_layer && problem.very_few_labels && problem.homophilous) {
       // It has half of GraphSAGE's weights, since it treats a vertex as one more neighbour.
       model.set_type("gcn");
     } else {
