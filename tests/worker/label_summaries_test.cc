@@ -32,16 +32,20 @@ std::vector<float> SummariesOf(const std::vector<LabelledEdge>& training, const 
 
 TEST(LabelSummaries, InTimeTheyAreOfTheEarlierEdges) {
   const std::vector<LabelledEdge> edges = RandomLabelledEdges();
-  double prior = 0;
-  for (const LabelledEdge& edge : edges) prior += edge.label / 300.0;
   for (const LabelledEdge& edge : edges) {
     double count = 0;
     double sum = 0;
+    double earlier = 0;
+    double earlier_sum = 0;
     for (const LabelledEdge& other : edges) {
-      if (other.time >= edge.time || other.destination != edge.source) continue;
+      if (other.time >= edge.time) continue;
+      ++earlier;
+      earlier_sum += other.label;
+      if (other.destination != edge.source) continue;
       ++count;
       sum += other.label;
     }
+    const double prior = earlier > 0 ? earlier_sum / earlier : 0;
     const std::vector<float> row = SummariesOf(edges, edge, /*temporal=*/true);
     EXPECT_NEAR(row[2], std::log1p(count) / 4, 1e-6);
     EXPECT_NEAR(row[3], (sum + 4 * prior) / (count + 4) - prior, 1e-6);
