@@ -40,14 +40,19 @@ absl::Status ReadIds(const Database& database, const v1::ReadIdsRequest& request
                      Sink<v1::ReadIdsResponse> sink) {
   const Snapshot snapshot(database);
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
-  CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot, dataset, request.vertex_type()));
-  const int64_t count = dataset.description.vertex_types(request.vertex_type()).count();
   v1::ReadIdsResponse response;
-  v1::ValueColumn& column = *response.mutable_ids();
+  return StreamIds(snapshot, dataset, request.vertex_type(), *response.mutable_ids(),
+                   [&] { return sink(response); });
+}
+
+absl::Status StreamIds(const Snapshot& snapshot, const StoredDataset& dataset, int32_t type,
+                       v1::ValueColumn& column, absl::FunctionRef<absl::Status()> send) {
+  CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot, dataset, type));
+  const int64_t count = dataset.description.vertex_types(type).count();
   for (int64_t vertex = 0; vertex < count; ++vertex) {
     CLEAVE_RETURN_IF_ERROR(ids.AppendId(vertex, column));
     if (column.data().size() + column.ends().size() < kChunkBytes && vertex + 1 < count) continue;
-    CLEAVE_RETURN_IF_ERROR(sink(response));
+    CLEAVE_RETURN_IF_ERROR(send());
     column.Clear();
   }
   return absl::OkStatus();

@@ -5,6 +5,7 @@
 #include "graph_store/datasets.h"
 #include "graph_store/edge_predictions.h"
 #include "graph_store/id_reader.h"
+#include "graph_store/ids.h"
 #include "graph_store/names.h"
 #include "graph_store/predictions.h"
 
@@ -83,17 +84,9 @@ absl::Status SendCandidates(const Snapshot& snapshot, const StoredDataset& datas
                             Sink<v1::DownloadResultsResponse> sink) {
   const int32_t type = dataset.description.outputs().destination_type();
   CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset.description, type));
-  CLEAVE_ASSIGN_OR_RETURN(IdReader ids, IdReader::Open(snapshot, dataset, type));
-  const int64_t count = dataset.description.vertex_types(type).count();
   v1::DownloadResultsResponse response;
-  v1::ValueColumn& column = *response.mutable_candidates();
-  for (int64_t vertex = 0; vertex < count; ++vertex) {
-    CLEAVE_RETURN_IF_ERROR(ids.AppendId(vertex, column));
-    if (column.data().size() + column.ends().size() < kChunkBytes && vertex + 1 < count) continue;
-    CLEAVE_RETURN_IF_ERROR(sink(response));
-    column.Clear();
-  }
-  return absl::OkStatus();
+  return StreamIds(snapshot, dataset, type, *response.mutable_candidates(),
+                   [&] { return sink(response); });
 }
 
 }  // namespace

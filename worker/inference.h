@@ -49,7 +49,6 @@ class Inference {
   void FollowTimeline(const Timeline& timeline, Collectives& collectives) {
     timed_.emplace(timeline, batches_, collectives, device_.stream(), model_.options().layers);
   }
-  bool is_temporal() const { return timed_.has_value(); }
   // Computes each vertex as it was at its cut-off, on one of the workers. A batch's
   // `target_numbers` are from `numbers`, which has one for each, or else are indices of `wanted`.
   void AtTimes(std::span<const TimedVertex> wanted, const TakeOutputs& take,
