@@ -13,6 +13,8 @@ struct QueueLimits {
   int replacement_wait_seconds = 10;
   // How long it waits for a store, or for its fewest workers, before it fails.
   int recovery_limit_seconds = 600;
+  // How long a worker must have been back before a job that runs on fewer restarts to take it.
+  int regrow_wait_seconds = 30;
   // How often in a row a job is retried without reaching a new checkpoint.
   int max_retries = 5;
   int max_queued = 1000;
