@@ -76,6 +76,9 @@ enum class Array : uint8_t {
   kReport = 41,
   kPredicted = 42,
   kLogits = 43,
+  // The rank's rows of the model's learned embeddings, and the size of one as an int64.
+  kEmbeddingRecords = 60,
+  kEmbeddingRowBytes = 61,
   // With copies of the ids and of the targets' vertices and times, what results keep of their
   // dataset.
   kDescription = 44,

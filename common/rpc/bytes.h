@@ -23,7 +23,8 @@ inline constexpr size_t kChunkBytes = size_t{1} << 20;
 inline constexpr int kStreamWindowBytes = 4 * kChunkBytes;
 // The largest message that any channel or server accepts.
 inline constexpr int kMaxMessageBytes = 64 << 20;
-// The limits on a model that a job starts from. One that is over the second travels in chunks.
+// The limits on a model that is held in memory, which a job's learned embeddings are not. One that
+// is over the second travels in chunks.
 inline constexpr size_t kMaxModelBytes = size_t{1} << 30;
 inline constexpr size_t kMaxModelBytesInMessage = 60 << 20;
 
