@@ -30,6 +30,7 @@ struct DaemonFlags {
   bool insecure = false;
   int shard = 0;
   int shards = 1;
+  int copies = 1;
   QueueLimits limits;
   PythonOptions python;
 };
