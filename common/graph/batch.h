@@ -152,6 +152,8 @@ struct Batch {
   int64_t sampled_edges = 0;
   // Whether further micro-batches of this step, or further chunks of this layer, follow.
   bool more = false;
+  // Of a chunk: whether all layers have the same chunks, so that reading one layer's is enough.
+  bool serves_every_layer = false;
   // The part's row of each local source of the input layer. Each layer's destinations, and so the
   // targets, are a prefix of these.
   Array<int32_t> input_rows;

@@ -36,6 +36,7 @@ v1::BatchHeader HeaderOf(const Batch& batch) {
   header.set_global_targets(batch.global_targets);
   header.set_sampled_edges(batch.sampled_edges);
   header.set_more(batch.more);
+  header.set_serves_every_layer(batch.serves_every_layer);
   for (const Fragment& fragment : batch.fragments) Describe(fragment, *header.add_fragments());
   for (const Fragment* fragment : ExtraFragments(batch)) Describe(*fragment, *header.add_links());
   ForEachArray(batch, [&](const auto& array) { header.add_array_bytes(ByteSize(array)); });
@@ -54,6 +55,7 @@ void ApplyHeader(const v1::BatchHeader& header, Batch& batch) {
   batch.global_targets = header.global_targets();
   batch.sampled_edges = header.sampled_edges();
   batch.more = header.more();
+  batch.serves_every_layer = header.serves_every_layer();
   for (int i = 0; Fragment& fragment : batch.fragments) Apply(header.fragments(i++), fragment);
   for (int i = 0; Fragment* fragment : ExtraFragments(batch)) Apply(header.links(i++), *fragment);
   auto bytes = header.array_bytes().begin();

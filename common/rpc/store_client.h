@@ -55,9 +55,11 @@ class StoreClient {
     ResultsWriter(StoreClient& store, const v1::Assignment& assignment, const JobPlan& job,
                   int64_t part_width = 0);
 
-    // `logits` has a row for each of `vertices`, and both fit one message.
     // The values in a row, if they are more than the task's outputs. Comes before any row.
     void set_width(int64_t width) { request_.set_width(width); }
+    // Spares the store a sort, if the vertices of all calls will ascend. Comes before any row.
+    void PromiseAscending() { request_.set_ascending(true); }
+    // `logits` has a row for each of `vertices`, and both fit one message.
     void AddPredictions(std::span<const int64_t> vertices, std::span<const float> logits);
     // Nothing is stored until this returns. Both files are empty except on rank 0.
     void Finish(std::string_view model, std::string_view report);

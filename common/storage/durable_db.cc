@@ -16,7 +16,19 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/log/log.h"
 #include "common/rpc/bytes.h"
+#include "common/storage/crc32c.h"
 #include "common/storage/damage.h"
+
+// RocksDB checksums every block twice as it writes it, and once as it reads it. A portable build
+// does so in software, which takes a third of the store's time, and has no option to do otherwise.
+// The dynamic linker prefers a program's definition of a function to a shared library's, so this
+// one takes the place of RocksDB's own. The checksums are the same.
+namespace rocksdb::crc32c {
+// NOLINTNEXTLINE(misc-use-internal-linkage)
+uint32_t Extend(uint32_t crc, const char* data, size_t size) {
+  return cleave::ExtendCrc32c(crc, {data, size});
+}
+}  // namespace rocksdb::crc32c
 
 namespace cleave {
 namespace {
