@@ -189,6 +189,7 @@ TrainingPlan CompileTraining(const v1::TrainConfig& config, const JobPlan& job,
                     .clip_norm = config.clip_norm()},
       .class_weights = {config.class_weights().begin(), config.class_weights().end()},
       .balances_classes = config.balanced(),
+      .absolute_loss = config.loss() == "absolute",
       .steps_per_checkpoint = config.checkpoint_every(),
       .seconds_per_checkpoint = config.checkpoint_seconds()};
   const int64_t targets = std::max(training.targets, int64_t{1});
@@ -221,7 +222,8 @@ ParallelPlan CompileParallel(const v1::JobConfig& config) {
           .balances_edges = parallel.balance() == "edges",
           .reorders = parallel.order() != kNativeOrder,
           .random_partition = parallel.partitioner() == "hash",
-          .repartition_epochs = parallel.repartition()};
+          .repartition_epochs = parallel.repartition(),
+          .exchanges_bf16 = parallel.exchange_precision() == "bf16"};
 }
 
 }  // namespace

@@ -100,6 +100,7 @@ struct TrainingPlan {
   OptimizerOptions optimizer;
   std::vector<double> class_weights;  // Empty if the job gives none.
   bool balances_classes = false;      // Weights follow from how rare each class is.
+  bool absolute_loss = false;         // A regression's loss, in place of the squared error.
   int64_t steps_per_checkpoint = 0;   // Each of these two is 0 for never.
   int64_t seconds_per_checkpoint = 0;
 };
@@ -120,6 +121,7 @@ struct ParallelPlan {
   bool reorders = false;           // A part's vertices are not in the order of their ids.
   bool random_partition = false;   // Vertices are placed by a hash, without regard for edges.
   int64_t repartition_epochs = 0;  // After which the job considers a new layout; 0 for never.
+  bool exchanges_bf16 = false;     // Whether training rounds the rows that it sends.
 };
 
 struct JobPlan {
