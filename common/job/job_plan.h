@@ -40,6 +40,7 @@ struct GraphSize {
   int64_t edges = 0;
   int vertex_types = 0;
   int edge_types = 0;
+  int64_t table_targets = 0;  // The rows of its tables of targets.
 };
 
 // A vertex's input row is its learned embedding, if it has one, and then its encoded features. The
