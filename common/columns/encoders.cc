@@ -1,6 +1,7 @@
 #include "common/columns/encoders.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -65,7 +66,7 @@ absl::Status CheckShape(const v1::ColumnEncoder& encoder) {
                      encoder.buckets() <= kMostBuckets &&
                      (!text || encoder.word_weights_size() == encoder.vocabulary_size()) &&
                      std::ranges::all_of(encoder.numbers(), [&](const v1::NumberScale& scale) {
-                       return scale.index() >= 0 && scale.index() < numbers;
+                       return scale.index() >= 0 && scale.index() < numbers && scale.limit() >= 0;
                      });
   if (sound) return absl::OkStatus();
   return BadInput("the model's encoder for the column '", column.name(), "' is damaged");
@@ -175,10 +176,14 @@ bool NeedsEncoding(const v1::Dataset& dataset, int type) {
   if (stored.has_gaps() || clips || EncodedWidth(encoders) != stored.feature_width()) return true;
   const absl::StatusOr<std::vector<int64_t>> offsets = LocateColumns(encoders, stored);
   if (!offsets.ok()) return true;
+  const auto may_change = [&](const v1::NumberScale& scale) {
+    return scale.deviation() != 0 ||
+           (scale.has_limit() && stored.largest_feature() + std::abs(scale.mean()) > scale.limit());
+  };
   int64_t next = 0;
   for (int i = 0; const v1::ColumnEncoder& encoder : encoders.columns()) {
     if (!IsNumeric(encoder.column()) || (*offsets)[i++] != next ||
-        std::ranges::any_of(encoder.numbers(), &v1::NumberScale::deviation)) {
+        std::ranges::any_of(encoder.numbers(), may_change)) {
       return true;
     }
     next += encoder.column().width();

@@ -29,6 +29,11 @@ float* EncodeNumber(const v1::NumberScale& scale, double number, float& input, f
   } else if (gap) {
     input = static_cast<float>(scale.mean());
   }
+  if (scale.has_limit()) {
+    const double usual = Scale(scale, scale.mean());
+    input =
+        static_cast<float>(std::clamp<double>(input, usual - scale.limit(), usual + scale.limit()));
+  }
   if (scale.flags_gaps()) *flag++ = gap ? 1 : 0;
   return flag;
 }
@@ -36,7 +41,7 @@ float* EncodeNumber(const v1::NumberScale& scale, double number, float& input, f
 void EncodeTimestamp(const v1::NumberScale& scale, double seconds, std::span<float> inputs) {
   constexpr double kDay = 24 * 60 * 60;
   EncodeNumber(scale, seconds, inputs[0], inputs.data() + 1 + kCalendarInputs);
-  if (std::isnan(seconds)) return;
+  if (std::isnan(seconds) || (scale.has_limit() && scale.limit() == 0)) return;
   constexpr double kWeek = 7 * kDay;
   constexpr double kYear = 365.2425 * kDay;  // The Gregorian mean.
   for (size_t next = 1; const double period : {kYear, kWeek, kDay}) {

@@ -91,17 +91,39 @@ v1::NumberScale FitNumbers(std::vector<double> numbers, bool may_pass_unchanged)
   return scale;
 }
 
+// For a column of its own. If it does not vary in training, its weights stay random, and must not
+// swamp the model when it does vary, as when it was first recorded later. A change of 1 is let
+// through, since a sample may have missed a rare flag.
+v1::NumberScale FitColumn(std::vector<double> numbers, bool may_pass_unchanged) {
+  Moments known;
+  for (const double number : numbers) {
+    if (!std::isnan(number)) known.Add(number);
+  }
+  v1::NumberScale scale = FitNumbers(std::move(numbers), may_pass_unchanged);
+  if (known.count == 0) {
+    scale.set_limit(0);
+    scale.set_flags_gaps(false);
+  } else if (known.deviation() == 0) {
+    scale.set_limit(1);
+  }
+  return scale;
+}
+
 void FitNumeric(const RowSample& sample, int64_t offset, v1::ColumnEncoder& encoder) {
   const v1::Column& column = encoder.column();
+  if (column.width() == 1) {
+    *encoder.add_numbers() = FitColumn(sample.Numbers(offset), /*may_pass_unchanged=*/true);
+    return;
+  }
   std::vector<bool> earlier_gaps;
   for (int64_t index = 0; index < column.width(); ++index) {
     std::vector<double> numbers = sample.Numbers(offset + index);
     std::vector<bool> gaps(numbers.size());
     for (size_t row = 0; row < gaps.size(); ++row) gaps[row] = std::isnan(numbers[row]);
     v1::NumberScale scale = FitNumbers(std::move(numbers), /*may_pass_unchanged=*/true);
-    if (column.width() > 1 && scale.deviation() == 0 && !scale.flags_gaps()) continue;
+    if (scale.deviation() == 0 && !scale.flags_gaps()) continue;
     // A vector that is missing as a whole needs one flag.
-    if (column.width() > 1 && gaps == earlier_gaps) scale.set_flags_gaps(false);
+    if (gaps == earlier_gaps) scale.set_flags_gaps(false);
     earlier_gaps = std::move(gaps);
     scale.set_index(index);
     *encoder.add_numbers() = scale;
@@ -176,7 +198,7 @@ v1::VertexEncoders FitEncoders(const v1::VertexType& type, const RowSample& samp
     if (IsNumeric(*column)) {
       FitNumeric(sample, offset, encoder);
     } else if (column->kind() == v1::Column::KIND_TIMESTAMP) {
-      *encoder.add_numbers() = FitNumbers(sample.Timestamps(offset), /*may_pass_unchanged=*/false);
+      *encoder.add_numbers() = FitColumn(sample.Timestamps(offset), /*may_pass_unchanged=*/false);
     } else if (column->kind() == v1::Column::KIND_CATEGORY) {
       FitCategories(sample, offset, std::clamp(share, kFewestCategories, kMostCategories), encoder);
     } else {
@@ -190,7 +212,7 @@ v1::VertexEncoders FitEncoders(const v1::VertexType& type, const RowSample& samp
     *encoder.mutable_column() = *time;
     encoder.mutable_column()->clear_left_out();
     *encoder.add_numbers() =
-        FitNumbers(sample.Timestamps(TimeCell(columns)), /*may_pass_unchanged=*/false);
+        FitColumn(sample.Timestamps(TimeCell(columns)), /*may_pass_unchanged=*/false);
   }
   return encoders;
 }

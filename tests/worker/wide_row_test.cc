@@ -35,21 +35,23 @@ TEST_P(KernelTest, CrossEntropyOverManyClassesInPlace) {
 
 TEST_P(KernelTest, TheLossOfManyLabelsOrQuantities) {
   for (const int64_t width : kWarpWidths) {
-    for (const bool logistic : {false, true}) {
+    using enum ValueLoss::Kind;
+    for (const ValueLoss::Kind kind : {kSquared, kAbsolute, kLogistic}) {
       const Matrix wanted = Random(2, width);
       const auto plain = [&, values = Read(wanted.Rows(1, 1))](const Values& outputs) {
         double total = 0;
         for (int64_t i = 0; i < width; ++i) {
-          total += logistic ? PlainLogistic(outputs[i], values[i] > 0)
-                            : std::pow(outputs[i] - values[i], 2);
+          total += kind == kLogistic
+                       ? PlainLogistic(outputs[i], values[i] > 0)
+                       : std::pow(std::abs(outputs[i] - values[i]), kind == kSquared ? 2 : 1);
         }
         return Values{total / 2};
       };
       const Matrix outputs = Random(1, width);
       const Matrix loss = Random(1, 1);
       const Matrix gradient = Random(1, width);
-      Run(ValueLoss{outputs, wanted.data, Upload(std::vector{1}), logistic, nullptr, 0.5F,
-                    loss.data, gradient});
+      Run(ValueLoss{outputs, wanted.data, Upload(std::vector{1}), kind, nullptr, 0.5F, loss.data,
+                    gradient});
       ExpectNear(Read(loss), plain(Read(outputs)));
       ExpectGradient(Read(gradient), plain, Read(outputs), {1});
     }

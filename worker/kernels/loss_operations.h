@@ -50,12 +50,19 @@ struct LossAndSlope {
     return {(against > 0 ? against : 0) + log1pf(expf(-fabsf(against))), positive ? -slope : slope};
   }
 
+  CLEAVE_HOST_DEVICE static LossAndSlope Squared(float error) { return {error * error, 2 * error}; }
+  CLEAVE_HOST_DEVICE static LossAndSlope Absolute(float error) {
+    return {fabsf(error), error == 0 ? 0 : copysignf(1, error)};
+  }
+
   float loss;
   float slope;
 };
 
-// Each target's summed squared error, or logistic loss, and its gradient, both times `scale`.
+// Each target's loss, summed over its values, and its gradient, both times `scale`.
 struct ValueLoss {
+  enum class Kind : uint8_t { kSquared, kAbsolute, kLogistic };
+
   int64_t rows() const { return outputs.rows; }
   int64_t columns() const { return 1; }
   template <typename Warp>
@@ -64,8 +71,10 @@ struct ValueLoss {
     const float total = SumOver<float>(warp, 0, outputs.columns, [&](int64_t i) {
       const float error = outputs[target][i] - wanted[i];
       const bool positive = wanted[i] > 0;
-      const LossAndSlope own = logistic ? LossAndSlope::Logistic(outputs[target][i], positive)
-                                        : LossAndSlope{error * error, 2 * error};
+      const LossAndSlope own = kind == Kind::kLogistic
+                                   ? LossAndSlope::Logistic(outputs[target][i], positive)
+                               : kind == Kind::kAbsolute ? LossAndSlope::Absolute(error)
+                                                         : LossAndSlope::Squared(error);
       const float weight = positive && positive_weights != nullptr ? positive_weights[i] : 1;
       gradient[target][i] = scale * weight * own.slope;
       return weight * own.loss;
@@ -77,7 +86,7 @@ struct ValueLoss {
   Matrix outputs;
   const float* values;  // By the part's row.
   const int32_t* target_rows;
-  bool logistic;
+  Kind kind;
   const float* positive_weights;  // By column, or null.
   float scale;
   float* losses;

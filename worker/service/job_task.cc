@@ -79,6 +79,7 @@ JobTask OverEdges(const AttemptContext& attempt, std::unique_ptr<Task> of_rows) 
 
 JobTask MakeTask(const AttemptContext& attempt) {
   using enum ValuePrediction::Kind;
+  const ValuePrediction::Kind error = attempt.job.training.absolute_loss ? kAbsolute : kSquared;
   const Labels& labels = attempt.edges.targets ? attempt.edges.targets->labels
                          : attempt.edges.times && attempt.edges.times->labels
                              ? *attempt.edges.times->labels
@@ -87,15 +88,15 @@ JobTask MakeTask(const AttemptContext& attempt) {
     case TaskKind::kClassification:
       return {MakeClassification(attempt, labels)};
     case TaskKind::kMultilabel:
-      return {MakeValuePrediction(attempt, labels, kLabels)};
+      return {MakeValuePrediction(attempt, labels, kLogistic)};
     case TaskKind::kRegression:
-      return {MakeValuePrediction(attempt, labels, kQuantities)};
+      return {MakeValuePrediction(attempt, labels, error)};
     case TaskKind::kLinkPrediction:
       return MakeLinkPrediction(attempt);
     case TaskKind::kEdgeClassification:
       return OverEdges(attempt, MakeClassification(attempt, labels));
     case TaskKind::kEdgeRegression:
-      return OverEdges(attempt, MakeValuePrediction(attempt, labels, kQuantities));
+      return OverEdges(attempt, MakeValuePrediction(attempt, labels, error));
   }
   throw std::logic_error("the worker has no such task");
 }

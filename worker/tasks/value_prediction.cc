@@ -61,7 +61,7 @@ Matrix ValuePrediction::Loss(Model& model, const Batch& batch, Matrix outputs) {
   const Matrix gradient = Shape(gradient_, outputs.rows, width_);
   device_.RunFused(
       FusedOperations{ValueLoss{outputs, (scales_.empty() ? labels_.values : scaled_values_).data(),
-                                batch.label_rows().data(), kind_ == Kind::kLabels, weights_.data(),
+                                batch.label_rows().data(), kind_, weights_.data(),
                                 LossScale(batch) / width_, losses.data, gradient},
                       SumRows{losses, model.parameters().Loss()}});
   return gradient;
@@ -87,7 +87,7 @@ void ValuePrediction::Accumulate(const Batch& batch, Matrix outputs) {
 
 Scores ValuePrediction::TakeScores(Model& /*model*/, std::string_view only) {
   Scores scores;
-  scores.baseline = kind_ == Kind::kLabels ? "majority" : "mean";
+  scores.baseline = predicts_labels() ? "majority" : "mean";
   collectives_.AllReduce({&not_finite_, 1});
   scores.finite = std::exchange(not_finite_, 0) == 0;
   for (size_t i = 0; const Split split : kScoredSplits) {
@@ -100,13 +100,13 @@ Scores ValuePrediction::TakeScores(Model& /*model*/, std::string_view only) {
 }
 
 SplitScores ValuePrediction::Measure(const Tally& tally, std::string_view only) {
-  if (kind_ == Kind::kQuantities) return MeasureErrors(tally);
+  if (!predicts_labels()) return MeasureErrors(tally);
   return MeasureLabels(tally, only.empty() || metric::IsOfRanking(only));
 }
 
 Metrics ValuePrediction::Baseline(Tally tally) {
   // A label is predicted where its output is positive.
-  const double threshold = kind_ == Kind::kLabels ? 0.5 : 0;
+  const double threshold = predicts_labels() ? 0.5 : 0;
   for (size_t i = 0; i < tally.outputs.size(); ++i) {
     tally.outputs[i] = static_cast<float>(means_[i % width_] - threshold);
   }

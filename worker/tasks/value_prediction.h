@@ -4,16 +4,17 @@
 #include <cstdint>
 #include <vector>
 
+#include "worker/kernels/loss_operations.h"
 #include "worker/tasks/labels.h"
 #include "worker/tasks/task.h"
 
 namespace cleave {
 
-// A row of values for each vertex. That is regression with the mean squared error, or multi-label
-// classification with binary cross-entropy on labels of 0 and 1.
+// A row of values for each vertex. That is regression with the mean squared or absolute error, or
+// multi-label classification with binary cross-entropy on labels of 0 and 1.
 class ValuePrediction final : public Task {
  public:
-  enum class Kind { kQuantities, kLabels };
+  using Kind = ValueLoss::Kind;
 
   // The first three must outlive it, and every worker must construct it. The weights are those of
   // each label's positives, like BCEWithLogitsLoss's pos_weight. With `scales`, the loss is of
@@ -33,6 +34,7 @@ class ValuePrediction final : public Task {
     std::vector<float> values;
   };
 
+  bool predicts_labels() const { return kind_ == Kind::kLogistic; }
   std::vector<double> TrainingMeans();
   std::vector<float> BalancedWeights() const;
   SplitScores Measure(const Tally& tally, std::string_view only);

@@ -171,6 +171,10 @@ absl::StatusOr<Draft> ChooseTraining(const Problem& problem, const v1::JobConfig
     draft.chosen.mutable_eval()->set_metric("ndcg_at_20");
   }
   if (problem.links) ChooseLinkLoss(problem, draft.chosen);
+  // The squared error trains for the mean, while the least absolute error is the median's.
+  if (stated.eval().metric() == metric::kMae && !stated.train().has_loss()) {
+    draft.chosen.mutable_train()->set_loss("absolute");
+  }
   ChooseOptimizer(problem, draft.chosen);
   CLEAVE_ASSIGN_OR_RETURN(draft.complete, CompleteJobConfig(draft.chosen));
   if (!stated.train().has_epochs()) {

@@ -146,6 +146,10 @@ absl::Status CompleteParallel(v1::ParallelConfig& parallel) {
   if (!parallel.has_shares()) parallel.set_shares("auto");
   CLEAVE_RETURN_IF_ERROR(
       CheckChoice("parallel.shares", parallel.shares(), {"auto", "even", "adaptive"}));
+  if (parallel.has_exchange_precision()) {
+    CLEAVE_RETURN_IF_ERROR(CheckChoice("parallel.exchange_precision", parallel.exchange_precision(),
+                                       {"fp32", "bf16"}));
+  }
   if (!parallel.has_mode() && !parallel.has_replicas()) parallel.set_mode("split");
   if (parallel.has_mode()) {
     CLEAVE_RETURN_IF_ERROR(

@@ -79,6 +79,15 @@ absl::Status CheckClassWeights(const v1::JobConfig& config) {
   return absl::OkStatus();
 }
 
+absl::Status CheckRegressionLoss(const v1::JobConfig& config) {
+  if (!config.train().has_loss()) return absl::OkStatus();
+  if (TraitsOf(TaskOf(config)).outputs != OutputKind::kQuantities) {
+    return BadInput("train.loss is for regression, and the task is ", config.task(),
+                    PredictsLinks(config) ? ", which has link.loss" : "");
+  }
+  return CheckChoice("train.loss", config.train().loss(), {"squared", "absolute"});
+}
+
 }  // namespace
 
 absl::Status CompleteTask(v1::JobConfig& config) {
@@ -105,6 +114,7 @@ absl::Status CompleteTask(v1::JobConfig& config) {
   if (!PredictsLinks(config) || metric::TopCountOf(eval.metric()) == 0) {
     CLEAVE_RETURN_IF_ERROR(CheckChoice("eval.metric", eval.metric(), metrics));
   }
+  CLEAVE_RETURN_IF_ERROR(CheckRegressionLoss(config));
   return CheckClassWeights(config);
 }
 
