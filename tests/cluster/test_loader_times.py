@@ -57,13 +57,7 @@ def test_seeds_have_their_own_times_unasked_as_pygs_have_when_asked(
     data = HeteroData({name: {"time": torch.randperm(30), "num_nodes": 30} for name in "ab"})
     for kind in (("a", "p", "b"), ("b", "q", "a"), ("a", "r", "a")):
         data[kind].edge_index = torch.randint(30, (2, 200))
-    stored = python_client.import_dataset(
-        nodes={name: {"id": range(30), "time": data[name].time.numpy()} for name in "ab"},
-        edges={
-            kind: dict(zip(("src", "dst"), ends.numpy(), strict=True))
-            for kind, ends in data.edge_index_dict.items()
-        },
-    )
+    stored = python_client.import_dataset(data)
     options = {"input_nodes": ("b", torch.rand(30) < 0.7), "temporal_strategy": strategy}
     ours = pyg.NeighborLoader(stored, fanouts, batch_size=8, **options)
     theirs = NeighborLoader(data, fanouts, batch_size=8, time_attr="time", **options)
@@ -138,6 +132,7 @@ def test_a_table_of_targets_gives_the_seeds_with_their_times_and_labels(python_c
     for message, options in {
         "temporal is False": {"temporal": False},
         "their own times": {"input_time": [1] * 40},
+        "input_id is for indices": {"input_id": torch.arange(40)},
     }.items():
         with pytest.raises(package.InvalidInputError, match=message):
             pyg.NeighborLoader(stored, [2], ("user", "train"), **options)
@@ -155,6 +150,7 @@ def test_pygs_own_loaders_sample_by_time_too(python_client):
     options = {"neg_sampling": "binary", "batch_size": 6}
     (batch,) = LinkLoader(backend(stored), sampler, links, edge_label_time=times, **options)
     check_batch(shop, batch, times, [2, 2], last=False)
+    assert batch["item"].time.tolist() == shop.born[shop.ids("item", batch["item"].n_id)].tolist()
     negatives = batch["item"].n_id[batch[BUYS].edge_label_index[0, 6:]]
     assert (shop.born[shop.ids("item", negatives)] <= times.numpy()).all()
     with pytest.warns(UserWarning, match="give edge_label_time"):
@@ -202,11 +198,90 @@ def test_times_are_passed_over_only_on_request_or_with_a_warning(python_client):
         ("input_time has the shape", {"input_time": [1, 2]}),
         ("input_time has a gap", {"input_time": [float("nan")]}),
         ("input_time is not times", {"input_time": ["soon"]}),
+        ("input_time is float32", {"input_time": torch.tensor([1.7e9])}),
         ("window is 0", {"input_time": [1], "window": 0}),
         ("window is 3", {"input_time": [1], "window": 3, "neighbor_sampler": own}),
     ]:
         with pytest.raises(package.InvalidInputError, match=f"^{message}"):
             pyg.NeighborLoader(by_edge, [1], [0], **options)
+
+
+def warnings_of(call):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        call()
+    return " ".join(str(one.message) for one in caught)
+
+
+def test_a_loader_warns_of_seed_times_that_show_the_future_and_of_no_others(python_client):
+    day = 1_700_000_000
+    nodes = {"id": range(4), "time": [day, None, None, day + 9]}
+    by_vertex = python_client.import_dataset(nodes=nodes, edges=STAR)
+    by_edge = python_client.import_dataset(edges=STAR | {"time": [2018, 2019, 2020]})
+    asked_for = python_client.import_dataset(nodes=nodes, edges=STAR, kinds={"time": "timestamp"})
+
+    def said(stored, time):
+        return warnings_of(lambda: list(pyg.NeighborLoader(stored, [1], [0, 0], [time] * 2)))
+
+    assert said(by_vertex, day) == said(by_vertex, 2 * day) == said(by_edge, 2030) == ""
+    assert said(by_vertex, 1000 * day).count("in the dataset's unit") == 1
+    assert "in the dataset's unit" in said(by_edge, "2018-06-01")
+    assert said(by_vertex, day - 1).count("before some seeds' own times") == 1
+    assert "without ['time']" in said(asked_for, day)
+
+
+def test_a_pyg_graphs_time_is_the_vertices_or_the_edges_as_pyg_has_it(python_client):
+    def timed(data, **options):
+        stored = python_client.import_dataset(data, **options)._stored
+        return [kind.timed for kind in (*stored.vertex_types, *stored.edge_types)]
+
+    ends = torch.tensor([STAR["src"], STAR["dst"]])
+    for edges, count in ((ends, 4), (ends, 3), (ends[:, [0, 0, 1, 2]], 4)):
+        data = Data(edge_index=edges, time=torch.arange(count), num_nodes=4)
+        assert timed(data) == [data.is_node_attr("time"), data.is_edge_attr("time")]
+        assert timed(data, ignore=["time"]) == [False, False]
+    with pytest.warns(UserWarning, match=r"time is not used, as its shape is \(7,\)"):
+        assert timed(Data(edge_index=ends, time=torch.arange(7), num_nodes=4)) == [False, False]
+
+    data = HeteroData({"a": {"num_nodes": 4}})
+    data["a", "to", "a"].update({"edge_index": ends, "time": torch.tensor([7, 5, 6])})
+    options = {"input_nodes": ("a", torch.tensor([0])), "input_time": torch.tensor([6])}
+    (ours,) = pyg.NeighborLoader(python_client.import_dataset(data), [-1], **options)
+    (theirs,) = NeighborLoader(data, [-1], time_attr="time", **options)
+    assert sorted(ours["a"].n_id.tolist()) == sorted(theirs["a"].n_id.tolist()) == [0, 2, 3]
+
+
+def test_after_an_append_batches_are_those_of_a_new_import(python_client):
+    def graph(ids):
+        """Each vertex exists from the time that is its id, and has a target 3 later."""
+        pairs = [(one, other) for one in ids for other in ids if (one + 2 * other) % 3]
+        edges = pd.DataFrame(pairs, columns=["src", "dst"]).eval("time = (src * dst) % 11")
+        targets = {"id": ids, "time": np.add(ids, 3), "label": np.mod(ids, 2)}
+        return {
+            "nodes": pd.DataFrame({"id": ids, "time": ids, "size": ids}),
+            "edges": edges.eval("length = 10 * src + dst"),
+            "targets": pd.DataFrame(targets | {"split": "train"}),
+        }
+
+    def seen(stored):
+        found = {}
+        for batch in pyg.NeighborLoader(stored, [-1, -1], "train"):
+            ends = batch.x[:, 0].long()[batch.edge_index]
+            assert torch.equal(batch.edge_attr[:, 0].long(), 10 * ends[0] + ends[1])
+            assert torch.equal(batch.edge_time, ends.prod(0) % 11)
+            assert max(batch.time.tolist() + batch.edge_time.tolist()) <= batch.seed_time
+            found[int(batch.time[0]), int(batch.seed_time), int(batch.y)] = sorted(ends.T.tolist())
+        return found
+
+    final = graph([1, 2, 5, 7, 8])
+    added = {
+        name: table.query("src == 2 or dst == 2" if name == "edges" else "id == 2")
+        for name, table in final.items()
+    }
+    first = python_client.import_dataset(**graph([1, 4, 5, 7, 8]))
+    expected = seen(python_client.import_dataset(**final))
+    assert len(expected) == 5 and expected[8, 11, 0]
+    assert seen(python_client.append(first, remove_nodes={"id": [4]}, **added)) == expected
 
 
 def test_the_sampler_refuses_times_that_do_not_fit(python_client):

@@ -148,6 +148,43 @@ def test_frames_are_stored_as_their_files_are(python_client, tmp_path):
     assert_same_graph(import_retail(python_client), from_files)
 
 
+def visits(seed, count):
+    """A log without ids, with every kind of column, gaps and equal rows."""
+    random = np.random.default_rng(seed)
+    rows = pd.DataFrame(
+        {
+            "Page": random.choice(["", "home", "Köln/straße", None], count),
+            "user": pd.array(random.choice([-3, 0, 12, None], count), "Int64"),
+            "spent": random.choice([-1.5, 0, 2, np.nan], count),
+            "place": list(random.integers(-1, 1, (count, 2)) / 2),
+            "left": START + pd.to_timedelta(random.choice([1, 2, np.nan], count), "D"),
+            "time": random.integers(-1, 2, count),
+        }
+    )
+    return pd.concat([rows, rows[:5]])
+
+
+def test_generated_ids_are_those_of_the_same_rows_in_a_file(python_client, tmp_path, monkeypatch):
+    # Equal rows must be counted across chunks.
+    monkeypatch.setattr("cleave._table.CHUNK_BYTES", 4096)
+    users, first, later = {"id": [-3, 0, 12], "age": [1, 2, 3]}, visits(0, 300), visits(1, 40)
+    entry = {"type": "visit", "generate_ids": True}
+    sections = [(users, {"type": "user"}), (first, entry | {"references": {"user": "user"}})]
+    expected = python_client.import_dataset(write(tmp_path / "log", {"nodes": sections}))
+    actual = python_client.import_dataset(
+        nodes={"user": users, "visit": first},
+        references={"visit": {"user": "user"}},
+        generate_ids=["visit"],
+    )
+    assert len(set(actual.ids("visit"))) == len(first)
+    np.testing.assert_array_equal(actual.features(None, "visit")[:, 0], first["spent"])
+    assert_same_graph(actual, expected)
+    assert_same_graph(
+        python_client.append(actual, nodes={"visit": later}, generate_ids=True),
+        python_client.append(expected, write(tmp_path / "later", {"nodes": [(later, entry)]})),
+    )
+
+
 def test_frames_forecast_as_their_files_do(python_client, tmp_path):
     from_files = python_client.import_dataset(write_retail(tmp_path / "retail"))
     results = assert_same_training(python_client, import_retail(python_client), from_files)
@@ -173,6 +210,9 @@ def test_frames_forecast_as_their_files_do(python_client, tmp_path):
     [
         ({"ids": None}, r"nodes\['customer'\]: has no column 'id'.*say so in ids="),
         ({"ids": IDS | {"ordr": "x"}}, "ids names 'ordr'.*did you mean 'order'"),
+        ({"generate_ids": True}, "it must list vertex types, or be True if nodes has one"),
+        ({"generate_ids": ["lin"]}, "generate_ids names 'lin'.*did you mean 'line'"),
+        ({"generate_ids": "order"}, "both ids and generate_ids"),
         ({"times": {"order": "plced"}}, r"nodes\['order'\]: has no column 'plced'"),
         ({"times": None}, "column time: .*says when its row came to exist"),
         ({"times": ["placed"]}, "it must be a column's name, or a dict"),

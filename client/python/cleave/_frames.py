@@ -1,6 +1,6 @@
 """The tables that an import or an append was given, matched with what the call says of each."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -9,7 +9,15 @@ import pyarrow as pa
 from cleave._edge_tables import EdgeTable, qualify_clashing_columns
 from cleave._embed import TextModel
 from cleave._features import ALL_EDGES, Choices, Kinds, Names, choices_by_type
-from cleave._keys import TARGETS, Keys, Named, References, names_by_type, references_by_type
+from cleave._keys import (
+    TARGETS,
+    Keys,
+    Named,
+    References,
+    names_by_type,
+    references_by_type,
+    types_without_ids,
+)
 from cleave._protocol import Message
 from cleave._table import Table
 from cleave._vertex_tables import RemovedVertices, TargetTable, VertexTable
@@ -30,6 +38,7 @@ class Frames:
     remove_edges: Any = None
     remove_targets: Any = None
     ids: Named | None = None
+    generate_ids: bool | Collection[str] = False
     times: Named | None = None
     references: References | None = None
     time_from: Named | None = None
@@ -88,12 +97,19 @@ class Tables:
         others = [*self.edges, *self.remove_edges, ALL_EDGES, TARGETS]
         self._ids = names_by_type("ids", frames.ids, types, others)
         self._times = names_by_type("times", frames.times, self.nodes, others)
+        self._without_ids = types_without_ids(frames.generate_ids, self.nodes)
         self._references = references_by_type(frames.references, self.nodes)
         self._time_from = names_by_type("time_from", frames.time_from, self.nodes)
 
     def keys(self, kind: Any) -> Keys:
         references, time_from = self._references.get(kind, {}), self._time_from.get(kind)
-        return Keys(self._ids.get(kind), self._times.get(kind), references, time_from)
+        return Keys(
+            self._ids.get(kind),
+            self._times.get(kind),
+            references,
+            time_from,
+            kind in self._without_ids,
+        )
 
     def keys_naming(self, kind: str, table: Table, *, of_targets: bool) -> Keys:
         """For targets and removals, whose ids may be called "id" or as those of their type are."""
@@ -120,6 +136,7 @@ class Tables:
             "columns": {role: own for role, own in (("id", keys.id), ("time", keys.time)) if own},
             "ignore": self.choices[kind].ignore if adds_rows else None,
             "time_from": keys.time_from,
+            "generate_ids": keys.generates_ids,
             "remove": argument.startswith("remove_"),
         }
         return {key: value for key, value in entry.items() if value}

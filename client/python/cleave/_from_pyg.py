@@ -14,7 +14,7 @@ from cleave._warnings import warn
 from cleave.errors import InvalidInputError
 
 _EDGE_COLUMNS = {"edge_weight": "weight", "edge_type": "type", "edge_time": "time"}
-_KNOWN = {"x", "y", "num_nodes", "edge_index", "edge_attr", *MASKS, *_EDGE_COLUMNS}
+_KNOWN = {"x", "y", "time", "num_nodes", "edge_index", "edge_attr", *MASKS, *_EDGE_COLUMNS}
 _EDGE_LABELS = ("edge_label", "edge_y")
 # As in edge_train_mask and train_edge_mask.
 _EDGE_MASKS = {key: mask for mask in MASKS for key in (f"edge_{mask}", mask.replace("_", "_edge_"))}
@@ -105,15 +105,27 @@ def _split_columns(masks: dict[str, Array]) -> dict[str, pa.Array]:
     }
 
 
-def _vertices(store: Any, values: bool, edges_masks: Collection[str] = ()) -> pa.Table:
+def _times(store: Any, count: int) -> dict[str, pa.Array]:
+    """The column for a store's `time`, if it has one for each of its `count` rows."""
+    if "time" not in store:
+        return {}
+    if (shape := _shape(store, "time")) in ((count,), (count, 1)):
+        return {"time": _column(store, "time", count)}
+    warn(f"time is not used, as its shape is {shape} and not ({count},)")
+    return {}
+
+
+def _vertices(store: Any, values: bool, edges_keys: Collection[str] = ()) -> pa.Table:
     count = store.num_nodes or 0
     columns = {"id": pa.array(np.arange(count))}
     if "x" in store:
         columns["features"] = _vectors(store, "x", count)
     if "y" in store:
         columns["label"] = _labels(store, "y", count, values)
+    if "time" not in edges_keys:
+        columns |= _times(store, count)
     masks = {
-        key: _array(store, key, count) for key in MASKS if key in store and key not in edges_masks
+        key: _array(store, key, count) for key in MASKS if key in store and key not in edges_keys
     }
     if any(mask.ndim > 1 for mask in masks.values()):
         return pa.table(columns | _split_columns(masks))
@@ -143,12 +155,21 @@ class _Edges:
         self.masks = {key: mask for key, mask in _EDGE_MASKS.items() if key in store} or {
             key: key for key in MASKS if key in store and (not has_vertices or self._owns(key))
         }
+        # As in PyG, a Data's time is its vertices' if they are as many as the edges.
+        self.has_time = "time" in store and (
+            not has_vertices
+            or (store.num_nodes != self._count and _shape(store, "time")[:1] == (self._count,))
+        )
 
     def table(self, values: bool) -> pa.Table:
         store, count = self._store, self._count
         columns = {"src": self.ends[0], "dst": self.ends[1]} | {
             name: _column(store, key, count) for key, name in _EDGE_COLUMNS.items() if key in store
         }
+        if self.has_time and "time" in columns:
+            warn("the edges' time is not used, as they have an edge_time")
+        elif self.has_time:
+            columns |= _times(store, count)
         for key, mask in self.masks.items():
             columns[mask] = _array(store, key, count)
             if columns[mask].ndim != 1:
@@ -212,7 +233,7 @@ def tables_of(data: Any, values: bool) -> tuple[dict[str, pa.Table], dict[EdgeTy
         warn(f"attributes not used: {unused}")
     if not hasattr(data, "node_items"):
         only = _Edges(data.edge_stores[0], has_vertices=True)
-        vertices = _vertices(data.node_stores[0], values, only.masks)
+        vertices = _vertices(data.node_stores[0], values, [*only.masks, *["time"] * only.has_time])
         return {"": vertices}, {("", "", ""): only.table(values)}
     edges = {tuple(kind): _Edges(store, has_vertices=False) for kind, store in data.edge_items()}
     _drop_mirrored_labels(edges)

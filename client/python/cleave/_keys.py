@@ -23,6 +23,7 @@ class Keys:
     time: str | None = None
     references: Mapping[str, str] = field(default_factory=dict)
     time_from: str | None = None
+    generates_ids: bool = False
 
 
 def names_by_type(
@@ -42,6 +43,20 @@ def names_by_type(
     edge_types = [kind for kind in others if isinstance(kind, tuple)]
     shared = dict.fromkeys(edge_types, given[ALL_EDGES]) if ALL_EDGES in given else {}
     return shared | dict(given)
+
+
+def types_without_ids(given: bool | Collection[str], types: Collection[str]) -> list[str]:
+    """The vertex types that `generate_ids` names. True stands for the only one."""
+    if given is False or (given is True and len(types) == 1):
+        return list(types) * given
+    if not isinstance(given, Collection) or isinstance(given, Mapping):
+        raise InvalidInputError(
+            f"generate_ids is {given!r}; it must list vertex types, or be True if nodes has one"
+        )
+    named = [given] if isinstance(given, str) else list(given)
+    for kind in named:
+        refuse_unknown("generate_ids", kind, types, "type among nodes")
+    return named
 
 
 def references_by_type(given: References | None, types: Collection[str]) -> dict[str, Any]:

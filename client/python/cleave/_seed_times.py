@@ -1,6 +1,5 @@
 """The time at which the loaders sample each seed, and a table of targets as their seeds."""
 
-import functools
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -13,13 +12,15 @@ from cleave._columns import Array, joined
 from cleave._dates import to_times
 from cleave._keywords import require
 from cleave._protocol import SPLITS
+from cleave._stored_times import TIMELESS, StoredTimes
 from cleave._vertex_data import indices_of
 from cleave._warnings import warn
 from cleave.dataset import Dataset
 from cleave.errors import InvalidInputError
 
-# The time of a vertex that has always existed.
-_TIMELESS = np.iinfo(np.int64).min
+# Seeds that are this many times as late as all stored times are likely to be in another unit.
+_OTHER_SCALE = 100
+_FLOAT32_EXACT = 2**24
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -52,64 +53,19 @@ def _read_times(keyword: str, given: Any, count: int) -> Array:
             f"{keyword} has the shape {np.shape(values)}; it needs a time for each of {count} seeds"
         )
     try:
-        times = to_times(pa.array(values))
+        column = pa.array(values)
+        times = to_times(column)
     except (ValueError, TypeError, pa.ArrowException) as error:
         raise InvalidInputError(f"{keyword} is not times: {error}") from None
     if times.null_count:
         raise InvalidInputError(f"{keyword} has a gap; it needs a time for each seed")
-    return np.array(times, np.int64)
-
-
-class StoredTimes:
-    """A dataset's times, each read when it is first needed."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
-        self._vertices: dict[int, Array] = {}
-        self._edges: dict[int, Array] = {}
-        stored = dataset._stored
-        self.exist: bool = any(kind.timed for kind in (*stored.vertex_types, *stored.edge_types))
-
-    def of_vertices(self, kind: int) -> Array | None:
-        """By index."""
-        dataset = self._dataset
-        if kind not in self._vertices and dataset.vertex_types[kind].timed:
-            pieces = dataset._read(
-                "ReadVertices", dataset=dataset._ref, vertex_type=kind, with_times=True
-            )
-            self._vertices[kind] = joined(pieces, "times", "<i8")[dataset._numbering(kind).stable]
-        return self._vertices.get(kind)
-
-    def of_edges(self, kind: int) -> Array | None:
-        """By index."""
-        stored = self._dataset._stored.edge_types[kind]
-        if kind not in self._edges and stored.timed:
-            positions = self._dataset._edge_numbering(stored.to).positions[kind]
-            self._edges[kind] = self._into(stored.to, held_out=False)[positions]
-        return self._edges.get(kind)
-
-    @functools.cached_property
-    def present(self) -> int:
-        """The latest of all."""
-        kinds = range(len(self._dataset.vertex_types))
-        arrays = [self.of_vertices(kind) for kind in kinds] + [
-            self._into(kind, held_out=held_out) for kind in kinds for held_out in (False, True)
-        ]
-        return max(int(own.max(initial=_TIMELESS)) for own in arrays if own is not None)
-
-    def _into(self, kind: int, *, held_out: bool) -> Array:
-        """Those of the edges into a vertex type, by position."""
-        dataset = self._dataset
-        timed = np.array([own.timed for own in dataset._stored.edge_types])
-        if not timed.any():
-            return np.empty(0, np.int64)
-        pieces = dataset._read(
-            "ReadTopology", selection=dataset._selection(kind), with_times=True, held_out=held_out
+    read: Array = np.array(times, np.int64)
+    if pa.types.is_float32(column.type) and (np.abs(read) >= _FLOAT32_EXACT).any():
+        raise InvalidInputError(
+            f"{keyword} is float32, which may have rounded such large times into the future; "
+            "give them as integers from their source on"
         )
-        times = joined(pieces, "times", "<i8")
-        if not timed.all():
-            times[~timed[joined(pieces, "edge_types", "<i4")]] = _TIMELESS
-        return times
+    return read
 
 
 class TimeRule:
@@ -148,7 +104,7 @@ class TimeRule:
         # A keyword that makes no sense without times.
         self._asker = next((keyword for keyword, value in asking.items() if value), None)
         self._is_off = temporal is not None and not temporal
-        self._has_warned = False
+        self._warned_of: set[str] = set()
         if self._asker:
             self._require_times(self._asker)
 
@@ -173,29 +129,55 @@ class TimeRule:
 
     def for_vertices(self, kind: int, indices: Array, input_time: Any) -> Array | None:
         """The times that were given, or else the vertices' own."""
-        own = None if input_time is not None or self._is_off else self.stored.of_vertices(kind)
+        own = None if self._is_off else self.stored.of_vertices(kind)
         if own is None:
             return self.given("input_time", input_time, len(indices))
         self._dataset._stable(kind, indices)  # Refuses those out of range.
-        times: Array = own[indices]
-        if (gaps := times == _TIMELESS).any():
-            times[gaps] = self.stored.present
+        born: Array = own[indices]
+        if input_time is None:
+            if (gaps := born == TIMELESS).any():
+                born[gaps] = self.stored.present
+            return born
+        times = self.given("input_time", input_time, len(indices))
+        if (times < born).any():
+            self._warn_once(
+                "input_time is before some seeds' own times, so their features and any edges "
+                "without times come from their future"
+            )
         return times
 
     def given(self, keyword: str, times: Any, count: int) -> Array | None:
         """For seeds that have no times but those of `keyword`."""
         if times is not None:
             self._require_times(keyword)
-            return _read_times(keyword, times, count)
+            read = _read_times(keyword, times, count)
+            self._check_scale(keyword, read)
+            return read
         if self._asker:
             raise InvalidInputError(f"{self._asker} needs a time for each seed; give {keyword}")
-        if self.stored.exist and not self._is_off and not self._has_warned:
-            self._has_warned = True
-            warn(
+        if self.stored.exist and not self._is_off:
+            self._warn_once(
                 "the graph has times but these seeds have none, so they see all of it; "
                 f"give {keyword}, or temporal=False if that is meant"
             )
         return None
+
+    def _check_scale(self, keyword: str, times: Array) -> None:
+        """Milliseconds against seconds, or dates against day numbers, would hide nothing."""
+        problem = (
+            f"{keyword} is over {_OTHER_SCALE} times as late as every time of the graph, so these "
+            "seeds see all of it; give it in the dataset's unit, in which a date is seconds "
+            "since 1970"
+        )
+        if problem in self._warned_of or not self.stored.exist or not times.size:
+            return
+        if (least := int(times.min()) // _OTHER_SCALE) > 0 and not self.stored.any_from(least):
+            self._warn_once(problem)
+
+    def _warn_once(self, problem: str) -> None:
+        if problem not in self._warned_of:
+            self._warned_of.add(problem)
+            warn(problem)
 
     def _require_times(self, keyword: str) -> None:
         if self._is_off:
@@ -216,17 +198,13 @@ def _read_targets(dataset: Dataset, kind: int, split: str | None) -> ChosenSeeds
     splits = joined(pieces, "splits", "u1")
     places = np.arange(len(splits)) if split is None else np.flatnonzero(splits == SPLITS[split])
     labels = None
-    # As Dataset.labels gives those of vertices.
     if names := described.value_names:
-        rows = joined(pieces, "values", "<f4").reshape(-1, len(names))[places]
-        labels = rows if len(names) > 1 or names == ["0"] else rows[:, 0]
-    elif classes := described.classes:
-        plain = all(isinstance(name, int) and name >= 0 for name in classes)
-        numbers = np.array([*(classes if plain else range(len(classes))), -1], np.int64)
-        labels = numbers[joined(pieces, "labels", "<i4")[places]]
+        labels = described._as_labels(joined(pieces, "values", "<f4").reshape(-1, len(names)))
+    elif described.classes:
+        labels = described._as_labels(joined(pieces, "labels", "<i4"))
     return ChosenSeeds(
         dataset._numbering(kind).indices[joined(pieces, "vertices", "<i8")[places]],
         joined(pieces, "times", "<i8")[places],
         places,
-        labels,
+        None if labels is None else labels[places],
     )

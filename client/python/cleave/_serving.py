@@ -31,7 +31,7 @@ from cleave.errors import InvalidInputError
 Changes = str | os.PathLike[str] | Mapping[str, Any]
 _CHANGE_KEYS = (
     "nodes", "edges", "targets", "remove_nodes", "remove_edges", "remove_targets", "ids", "times",
-    "time_from", "ignore",
+    "generate_ids", "time_from", "ignore",
 )  # fmt: skip
 # The rest of a message is for the ids.
 _MOST_CHANGE_BYTES = MAX_MESSAGE_BYTES * 3 // 4

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from cleave._protocol import SPLITS
+from cleave._stored_times import StoredTimes
 from cleave._warnings import warn
 from cleave.dataset import Column, Dataset
 from cleave.errors import InvalidInputError
@@ -55,7 +56,9 @@ def _check_raw_columns(dataset: Dataset) -> None:
             raise InvalidInputError(
                 f"{whose} have gaps, which would reach the model as NaN; {GAPS_ADVICE}"
             )
-        warn_of_absent_columns(whose, described.columns)
+        # Batches have the time anyway. It is missed only by one who asked for it as a feature.
+        times = {column.name for column in stored.columns if column.is_time and not column.stated}
+        warn_of_absent_columns(whose, [one for one in described.columns if one.name not in times])
 
 
 class _FeatureCache:
@@ -97,7 +100,7 @@ class _FeatureCache:
 
 
 class VertexData:
-    """Names are PyG's: x, y, train_mask, val_mask and test_mask."""
+    """Names are PyG's: x, y, time, train_mask, val_mask and test_mask."""
 
     _shared: "weakref.WeakValueDictionary[tuple[Dataset, int], VertexData]" = (
         weakref.WeakValueDictionary()
@@ -120,10 +123,10 @@ class VertexData:
     def names(self, kind: int) -> list[str]:
         described = self._dataset.vertex_types[kind]
         labelled = bool(described.classes or described.value_names) and not described.targets
-        return ["x"] * (described.feature_width > 0) + [
-            "y",
-            *(f"{split}_mask" for split in SPLITS),
-        ] * labelled
+        labels = ["y", *(f"{split}_mask" for split in SPLITS)]
+        return (
+            ["x"] * (described.feature_width > 0) + labels * labelled + ["time"] * described.timed
+        )
 
     def gather(self, kind: int, name: str, indices: torch.Tensor) -> torch.Tensor:
         """`indices` must be in range."""
@@ -142,6 +145,8 @@ class VertexData:
                 array = dataset.features(None, vertex_type)
             elif name == "y":
                 array = dataset.labels(vertex_type)
+            elif name == "time":
+                array = np.asarray(StoredTimes(dataset).of_vertices(kind))
             else:
                 array = dataset.mask(name.removesuffix("_mask"), vertex_type)
             self._columns[kind, name] = torch.from_numpy(array)

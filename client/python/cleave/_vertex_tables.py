@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from cleave._columns import from_arrow
 from cleave._features import Choices, FeatureColumns
+from cleave._generated_ids import GeneratedIds
 from cleave._keys import Keys, stored_references
 from cleave._labels import Labels, Splits
 from cleave._protocol import KINDS, Message, message
@@ -19,6 +20,7 @@ _OTHER_TIME = (
     "feature with kinds={'time': 'category'}, drop it with ignore=['time'], or name the column "
     "that does with times="
 )
+_NO_IDS = ", and if it has none, in generate_ids="
 
 
 def _stored_type(dataset: Message | None, name: str) -> Message | None:
@@ -28,13 +30,15 @@ def _stored_type(dataset: Message | None, name: str) -> Message | None:
     return next((kind for kind in types if is_implied or kind.name == name), None)
 
 
-def _take_id(table: Table, keys: Keys) -> str:
+def _take_id(table: Table, keys: Keys, advice: str = "") -> str:
     try:
         return table.take(keys.id or "id")
     except InvalidInputError as error:
         if keys.id or table.find("id"):
             raise
-        raise InvalidInputError(f"{error}; if its ids have another name, say so in ids=") from None
+        raise InvalidInputError(
+            f"{error}; if its ids have another name, say so in ids={advice}"
+        ) from None
 
 
 def _time_column(name: str, *, dated: bool, stated: bool = False) -> Message:
@@ -43,13 +47,18 @@ def _time_column(name: str, *, dated: bool, stated: bool = False) -> Message:
 
 
 def _chunks(
-    kind: str, table: Table, id_column: str, fields: Callable[[Table], Any], added_bytes: int = 0
+    kind: str,
+    table: Table,
+    id_column: str | None,
+    fields: Callable[[Table], Any],
+    added_bytes: int = 0,
 ) -> Iterator[Message]:
-    """`fields` gives the rest of the VertexChunk for some rows."""
-    names = {} if id_column == "id" else {"id": id_column}
+    """`fields` gives the rest of the VertexChunk for some rows. It has no ids without a column."""
+    names = {} if id_column in (None, "id") else {"id": id_column}
     for first, run in table.runs(added_bytes):
         origin = {"file": run.title, "first_row": first, "column_names": names}
-        common = {"origin": origin, "type": kind, "rows": len(run.arrow), "ids": run.ids(id_column)}
+        ids = None if id_column is None else run.ids(id_column)
+        common = {"origin": origin, "type": kind, "rows": len(run.arrow), "ids": ids}
         yield message("ImportDatasetRequest", vertices=common | fields(run))
 
 
@@ -109,7 +118,10 @@ class VertexTable:
         table.ignore(choices.ignore)
         inherited = {} if stored is None else stored_references(dataset, self.type)
         self._keys = _ForeignKeys(table, keys, inherited)
-        self._id = _take_id(table, keys)
+        if keys.generates_ids and keys.id:
+            raise InvalidInputError(f"{table.title}: has both ids and generate_ids; keep one")
+        self._id = None if keys.generates_ids else _take_id(table, keys, _NO_IDS)
+        self._generated: list[pa.Array] = []
         # A key may also be the id, in a table that adds to some rows of another.
         table.ignore(list(self._keys.columns))
         self._time = keys.time or (None if keys.time_from else _usual_time(table, choices, stored))
@@ -120,11 +132,19 @@ class VertexTable:
         self.features = FeatureColumns(table, choices)
 
     def ids(self) -> pa.Array:
+        """Generated ones are known only once the chunks have been taken."""
+        if self._id is None:
+            return pa.concat_arrays(self._generated)
         return self._table.values(self._id)
 
     def chunks(self) -> Iterator[Message]:
         added = self.features.embedded_bytes()
-        return _chunks(self.type, self._table, self._id, self._fields, added)
+        generator, self._generated = GeneratedIds(), []
+        for chunk in _chunks(self.type, self._table, self._id, self._fields, added):
+            if self._id is None:
+                self._generated.append(generator.of(chunk.vertices))
+                chunk.vertices.ids.CopyFrom(from_arrow(self._generated[-1]))
+            yield chunk
 
     def warn_of_outcome(self, dataset: Message) -> None:
         """`dataset` is what was stored."""

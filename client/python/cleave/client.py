@@ -3,7 +3,7 @@
 import atexit
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -97,6 +97,7 @@ class Client:
         edges: Any = None,
         targets: Any = None,
         ids: Named | None = None,
+        generate_ids: bool | Collection[str] = False,
         times: Named | None = None,
         references: References | None = None,
         time_from: Named | None = None,
@@ -126,14 +127,15 @@ class Client:
         `ids` and `times` name those columns by type, if they are not "id" and "time". `references`
         makes edges of foreign keys, as in {"order": {"customer_id": "customer"}}, and `time_from`
         names a key whose vertex gives its time to the row. `targets` is a table of id, time, label
-        and split, or {type: table}.
+        and split, or {type: table}. `generate_ids` lists the types whose tables have no ids, or is
+        True for the only one.
         """
         if (source is None) == (nodes is None and edges is None):
             raise InvalidInputError("give a source, or else nodes and edges")
         frames = Frames(
             nodes, edges, targets, ids=ids, times=times, references=references, time_from=time_from,
             undirected=undirected, features=features, kinds=kinds, ignore=ignore,
-            text_model=text_model, values=values,
+            text_model=text_model, values=values, generate_ids=generate_ids,
         )  # fmt: skip
         return self._catalog.import_dataset(
             source, frames, name=name, precision=precision, format=format, again=again
@@ -152,6 +154,7 @@ class Client:
         remove_edges: Any = None,
         remove_targets: Any = None,
         ids: Named | None = None,
+        generate_ids: bool | Collection[str] = False,
         times: Named | None = None,
         time_from: Named | None = None,
         ignore: Names | None = None,
@@ -165,7 +168,7 @@ class Client:
         """
         frames = Frames(
             nodes, edges, targets, remove_nodes, remove_edges, remove_targets,
-            ids=ids, times=times, time_from=time_from, ignore=ignore,
+            ids=ids, times=times, time_from=time_from, ignore=ignore, generate_ids=generate_ids,
         )  # fmt: skip
         name = dataset.name if isinstance(dataset, Dataset) else dataset
         return self._catalog.append(name, source, frames, again=again)

@@ -83,6 +83,24 @@ class VertexType:
     timed: bool = False
     targets: int = 0
 
+    def _as_labels(self, stored: Array) -> Array:
+        """As `Dataset.labels` gives them, from rows of values or else indices into `classes`."""
+        if self.value_names:
+            # The items of a list are named by their places, and a lone column by its heading.
+            is_list = len(self.value_names) > 1 or self.value_names == ["0"]
+            return stored if is_list else stored[:, 0]
+        classes = self.classes
+        plain = all(isinstance(name, int) and name >= 0 for name in classes)
+        # -1 and 1 are plainly two classes, but in other company -1 may have meant no label.
+        if not plain and isinstance(classes[0], int) and classes != [-1, 1]:
+            warn(
+                f"the label {classes[0]} is negative, so labels are indices into the classes; "
+                "import no label as empty, and quantities with values=True"
+            )
+        names = np.array([*(classes if plain else range(len(classes))), -1], np.int64)
+        labels: Array = names[stored]
+        return labels
+
 
 @dataclass(frozen=True)
 class Compaction:
@@ -245,22 +263,10 @@ class Dataset:
         `classes`.
         """
         kind = self._type_with_own_labels(vertex_type)
-        stable, classes = self._numbering(kind).stable, self.vertex_types[kind].classes
-        if self.vertex_types[kind].value_names:
-            rows = self._read_rows(kind, stable, values=True)
-            # The items of a list are named by their places, and a lone column by its heading.
-            is_list = rows.shape[1] > 1 or self.vertex_types[kind].value_names == ["0"]
-            return rows if is_list else rows[:, 0]
-        plain = all(isinstance(name, int) and name >= 0 for name in classes)
-        # -1 and 1 are plainly two classes, but in other company -1 may have meant no label.
-        if not plain and isinstance(classes[0], int) and classes != [-1, 1]:
-            warn(
-                f"the label {classes[0]} is negative, so labels are indices into the classes; "
-                "import no label as empty, and quantities with values=True"
-            )
-        names = np.array([*(classes if plain else range(len(classes))), -1], np.int64)
-        labels: Array = names[joined(self._read_vertices(kind), "labels", "<i4")[stable]]
-        return labels
+        stable, described = self._numbering(kind).stable, self.vertex_types[kind]
+        if described.value_names:
+            return described._as_labels(self._read_rows(kind, stable, values=True))
+        return described._as_labels(joined(self._read_vertices(kind), "labels", "<i4")[stable])
 
     def mask(self, split: str, vertex_type: str | None = None) -> Array:
         """Whether each vertex has a label and is in "train", "val" or "test"."""

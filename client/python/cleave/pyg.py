@@ -31,7 +31,7 @@ _READ_ONLY = "a stored dataset does not change; import or append a new version"
 
 
 class FeatureStore(pyg_data.FeatureStore):
-    """x, y and the masks, read-only. Up to `cache_bytes` of features stay in this process."""
+    """x, y, time and the masks, read-only. Up to `cache_bytes` of features stay in this process."""
 
     def __init__(self, dataset: Dataset, *, cache_bytes: int = DEFAULT_CACHE_BYTES) -> None:
         super().__init__()
@@ -351,7 +351,9 @@ class NeighborLoader(NodeLoader):
         self._kind, nodes = self._type_and_nodes(input_nodes)
         self._seeds = seeds = sampler._time.choose(self._kind, nodes, input_time)
         indices = torch.from_numpy(seeds.indices)
-        if seeds.places is not None and (seeds.labels is not None or "input_id" not in kwargs):
+        if seeds.labels is not None and kwargs.get("input_id") is not None:
+            raise InvalidInputError("input_id is for indices; a target's is its place among all")
+        if seeds.places is not None and kwargs.get("input_id") is None:
             kwargs["input_id"] = torch.from_numpy(seeds.places)
         # Applied here, so that it sees the edges' weights and features.
         self._transform = transform
@@ -384,18 +386,14 @@ class NeighborLoader(NodeLoader):
         if self._edge_data is not None:
             self._add_edge_attr(batch, self._edge_data)
         if self._seeds.times is not None:
-            self._add_times(batch)
+            self._add_edge_time(batch)
         if self._seeds.labels is not None and self._seeds.places is not None:
             own = batch[self._names.vertices[self._kind]] if self._names.typed else batch
             rows = self._seeds.places.searchsorted(own.input_id.numpy())
             own.y = torch.from_numpy(self._seeds.labels[rows])
         return batch if self._transform is None else self._transform(batch)
 
-    def _add_times(self, batch: Any) -> None:
-        for number, name in enumerate(self._names.vertices):
-            vertices = batch[name] if self._names.typed else batch
-            if (times := self._times.of_vertices(number)) is not None:
-                vertices.time = torch.from_numpy(times)[vertices.n_id]
+    def _add_edge_time(self, batch: Any) -> None:
         for number, kind in enumerate(self._names.edges):
             edges = batch[kind] if self._names.typed else batch
             if "e_id" in edges and (times := self._times.of_edges(number)) is not None:
