@@ -97,6 +97,14 @@ void WeightGradient(benchmark::State& state) {
   layer.CountOperations(state);
 }
 
+// After ReLU and dropout, which leave a quarter of the gradient.
+void SparseWeightGradient(benchmark::State& state) {
+  Layer layer(state);
+  layer.Run({layer.Linear(), layer.Activation()});
+  while (state.KeepRunning()) layer.Run({SumOuterProducts{layer.out, layer.sums, layer.weights}});
+  layer.CountOperations(state);
+}
+
 void WeightGradientByLibtorch(benchmark::State& state) {
   const Layer layer(state);
   at::set_num_threads(1);
@@ -132,6 +140,7 @@ BENCHMARK(Aggregation)->Apply(Shapes);
 BENCHMARK(Gemm)->Apply(Shapes);
 BENCHMARK(GemmByLibtorch)->Apply(Shapes);
 BENCHMARK(WeightGradient)->Apply(Shapes);
+BENCHMARK(SparseWeightGradient)->Apply(Shapes);
 BENCHMARK(WeightGradientByLibtorch)->Apply(Shapes);
 BENCHMARK(ForwardFused)->Apply(Shapes);
 BENCHMARK(ForwardUnfused)->Apply(Shapes);

@@ -53,7 +53,7 @@ def compare(trial: Trial) -> Outcome:
         timing.figures_of(turns) | {"peak_bytes": peaks},
         [
             timing.same_work(turns, CLEAVE, peers),
-            Target("Speed-up over tuned DGL", speedups, "at least", 1.4, aim=1.8),
+            Target("Speed-up over tuned DGL", speedups, "at least", 2, aim=2.5),
             Target("Peak memory, relative to stock DGL", [memory_share], "at most", 0.6, aim=0.4),
         ],
     )

@@ -26,7 +26,7 @@ def compare(trial: Trial) -> Outcome:
         # Replicas repeat some of each other's edges, so only split mode has the same count.
         timing.same_work(turns, ONE, [SPLIT], tolerance=0),
         Target(
-            f"Speed-up of {SPLIT}", timing.slowness(turns, ONE, SPLIT), "at least", 1.6, aim=1.9
+            f"Speed-up of {SPLIT}", timing.slowness(turns, ONE, SPLIT), "at least", 1.75, aim=1.9
         ),
     ]
     data = f"Speed-up of {DATA}: {spread(timing.slowness(turns, ONE, DATA))}."

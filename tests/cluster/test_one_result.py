@@ -91,6 +91,18 @@ def test_private_daemons_on_two_threads_give_the_same(serverless, dataset, on_on
     assert_same_work(results, on_one_worker("gat"))
 
 
+def test_exchanging_bfloat16_halves_the_bytes_for_nearly_the_same_losses(cleave, dataset):
+    parallel = {"workers": 3, "partitioner": "hash"}
+    exact = cleave.train(dataset, parallel=parallel, **job("sage"))
+    parallel["exchange_precision"] = "bf16"
+    rounded = cleave.train(dataset, parallel=parallel, **job("sage"))
+    # A row of odd width is padded.
+    share = rounded.counters["bytes_exchanged"] / exact.counters["bytes_exchanged"]
+    assert 0.5 <= share < 0.55
+    assert list(rounded.losses) != list(exact.losses)
+    np.testing.assert_allclose(rounded.losses, exact.losses, rtol=1e-2)
+
+
 def test_another_seed_gives_another_result(cleave, dataset, on_one_worker):
     results, baseline = cleave.train(dataset, **job("sage", seed=8)), on_one_worker("sage")
     assert len(results.losses) == len(baseline.losses) == 20

@@ -114,6 +114,20 @@ def test_any_division_of_the_work_gives_one_result(
         assert len(results.column("logits", nodes["id"])) == COUNT
 
 
+def test_columns_that_began_after_training_do_not_swamp_the_model(cleave, random):
+    nodes, edges = timed_graph(random)
+    late = nodes["time"] >= 70
+    nodes["split"] = np.where(late, "test", "train")
+
+    def with_columns(name, fee, score):
+        columns = {"fee": np.where(late, fee, 0.0), "score": np.where(late, score, np.nan)}
+        return dataset_of(cleave, nodes | columns, edges, name)
+
+    mild = cleave.train(with_columns("mild", fee=1, score=0.5), model=SAGE)
+    wild = cleave.train(with_columns("wild", fee=5000, score=-40), model=SAGE)
+    assert np.array_equal(*(own.column("logits", nodes["id"]) for own in (mild, wild)))
+
+
 def test_changing_or_deleting_the_future_changes_no_logit(cleave, random):
     nodes, edges = timed_graph(random)
     edges["amount"] = random.normal(size=12 * COUNT)

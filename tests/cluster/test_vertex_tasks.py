@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.metrics import average_precision_score
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, mse_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, l1_loss, mse_loss
 
 import pyg
 from typed_pyg import f1, roc_auc
@@ -56,6 +56,14 @@ def test_regression(cleave, graph, tmp_path, suffix, width):
     assert results.report["best_step"] == np.argmin(errors) + 1 > 1
     (row,) = cleave.json("predict", "--model", results.folder, graph.ids[3])["predictions"]
     np.testing.assert_allclose(row["prediction"], predicted[3].squeeze(), atol=1e-5)
+
+
+def test_a_job_that_is_judged_by_the_absolute_error_trains_for_it(cleave, graph, tmp_path):
+    values = graph.features[:, :2] * 2 + 0.25
+    dataset = dataclasses.replace(graph, labels=list(values)).write(tmp_path / "graph")
+    wanted = torch.from_numpy(values).double()
+    job = {"task": "node_regression", "eval": {"metric": "mae"}}
+    check_steps(cleave, graph, dataset, lambda out, rows: l1_loss(out, wanted[rows]), **job)
 
 
 @pytest.mark.parametrize("weights", [{}, {"balanced": True}, {"class_weights": [3, 0.5, 1]}])
@@ -149,6 +157,7 @@ def test_named_values_are_no_features_and_may_be_empty(cleave, tmp_path):
         ({"task": "multilabel_classification"}, "values: [NAME, ...]"),
         ({"train": {"class_weights": [1, 2]}}, "has 2 entries, but the dataset has 5"),
         ({"train": {"class_weights": [1, -2]}}, "not negative"),
+        ({"train": {"loss": "absolute"}}, "train.loss is for regression"),
         ({"eval": {"metric": "roc_auc"}}, "for two classes"),
         ({"eval": {"metric": "rmse"}}, "one of: accuracy, macro_f1"),
         ({"model": {"edge_weights": True}}, "no column 'weight'"),

@@ -145,6 +145,18 @@ TEST_P(KernelTest, GatherAndAddRowsFollowAList) {
   EXPECT_EQ(Read(out), (Values{13, 3, 15, 5}));
 }
 
+TEST_P(KernelTest, RowsAreRoundedToTheNearestBfloat16) {
+  // From 256 on, bfloat16 has only the even integers.
+  const Matrix rows = Make(2, 3, {257, 259, -257.5F, INFINITY, 0.375F, NAN});
+  const Matrix words = Random(2, Bf16Words(3));
+  const Matrix out = Random(2, 3);
+  Run(GatherBf16Rows{SourceRows::Of(rows), Upload(std::vector<int32_t>{1, 0}), words});
+  Run(WidenBf16Rows{words, out});
+  Values values = Read(out);
+  EXPECT_TRUE(std::isnan(std::exchange(values[2], 0)));
+  EXPECT_EQ(values, (Values{INFINITY, 0.375, 0, 256, 260, -258}));
+}
+
 TEST_P(KernelTest, EdgeSoftmaxAndItsGradient) {
   const TestEdges edges(stream_, /*destinations=*/12, /*sources=*/40);
   // At 100, an exponential overflows a float unless the largest score is taken off first.

@@ -2,11 +2,21 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+#include <random>
+
 #include "tests/worker/kernel_fixture.h"
 #include "worker/kernels/cpu_kernels.h"
+#include "worker/kernels/simd_sparse.h"
 
 namespace cleave {
 namespace {
+
+std::vector<float> MostlyZero(int64_t count, std::mt19937& random) {
+  std::vector<float> values = RandomValues(count, random());
+  for (float& value : values) value = random() % 8 == 0 ? value : 0;
+  return values;
+}
 
 class MatMulTest : public KernelTest {
  protected:
@@ -74,6 +84,53 @@ TEST_P(MatMulTest, MatchPlainLoopsAtRandomShapes) {
     ExpectNear(Read(totals), expected_totals);
     EXPECT_EQ(Margin(sum), margin);
   }
+}
+
+TEST_P(MatMulTest, MatchPlainLoopsWhenMostlyZero) {
+  std::mt19937 random(2);
+  for (int round = 0; round < 12; ++round) {
+    const int64_t rows = 30 + random() % 200;
+    const int64_t depth = 24 + random() % 500;
+    const int64_t columns = 60 + random() % 150;
+    SCOPED_TRACE(testing::Message() << rows << " by " << depth << " by " << columns);
+    const Matrix left = Make(rows, depth, MostlyZero(rows * depth, random));
+    const Matrix right = Inset(depth, columns);
+    const Matrix out = Inset(rows, columns);
+    const bool add = round % 2 == 0;
+    Values margin = Margin(out);
+    Values expected = Plain(left, right, 0.5, add ? Read(out) : Values(rows * columns));
+    RunFused({MatMul{left, right, out, 0.5, add}});
+    ExpectNear(Read(out), expected);
+    EXPECT_EQ(Margin(out), margin);
+
+    margin = Margin(right);
+    expected = Plain(Transposed(left), out, 0.25, Read(right));
+    RunFused({SumOuterProducts{left, out, right, 0.25}});
+    ExpectNear(Read(right), expected);
+    EXPECT_EQ(Margin(right), margin);
+  }
+}
+
+// Which kernel a row gets depends on the others in its tile, and so on the layout.
+TEST_P(MatMulTest, SkippingZerosChangesNoBitAndKeepsANan) {
+  if (!device_->processor().capabilities().is_host) GTEST_SKIP() << "only a CPU skips zeros";
+  constexpr int64_t kRows = 90;
+  constexpr int64_t kDepth = 500;
+  std::mt19937 random(3);
+  std::vector<float> values = MostlyZero(kRows * kDepth, random);
+  values.back() = NAN;
+  const Matrix left = Make(kRows, kDepth, values);
+  const Matrix right = Random(kDepth, 200);
+  ASSERT_TRUE(PaysToSkipZeros(left, right.columns));
+  ASSERT_FALSE(PaysToSkipZeros(left.Rows(0, 1), right.columns));
+  const Matrix together = Random(kRows, right.columns);
+  const Matrix alone = Random(kRows, right.columns);
+  RunFused({MatMul{left, right, together}});
+  for (int64_t row = 0; row < kRows; ++row) {
+    RunFused({MatMul{left.Rows(row, 1), right, alone.Rows(row, 1)}});
+  }
+  EXPECT_EQ(Read(together.Rows(0, kRows - 1)), Read(alone.Rows(0, kRows - 1)));
+  for (const double value : Read(together.Rows(kRows - 1, 1))) EXPECT_TRUE(std::isnan(value));
 }
 
 TEST_P(MatMulTest, FusingOperationsChangesNoBit) {

@@ -36,6 +36,7 @@ struct ProcessGroupOptions {
   std::string host = "127.0.0.1";  // Where Gloo listens.
   // Has each NCCL call wait for the stream, so that Collectives::seconds() includes it.
   bool times_waits = false;
+  bool exchanges_bf16 = false;  // Whether training rounds the rows that it exchanges.
   // An NCCL collective fails if it has not ended this long after its call.
   std::chrono::milliseconds nccl_deadline = kPeerDeadline;
 };

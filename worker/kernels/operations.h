@@ -35,15 +35,15 @@ struct ElementwiseOperationsWith;
 template <typename... Optimizers>
 struct ElementwiseOperationsWith<std::variant<Optimizers...>> {
   using Variant = std::variant<
-      LoadRows, StoreRows, GatherRows, AddRows, AddOwnRows, Aggregate, AggregateBackward,
-      AggregateMax, AggregateMaxBackward, EdgeDot, EdgeSoftmax, EdgeSoftmaxBackward, SumEdgeEnds,
-      SumRelationEnds, Fill, Activate, ActivateBackward, AddBias, MultiplyElements,
-      LayerNormStatistics, LayerNorm, LayerNormGradientStatistics, LayerNormBackward, CrossEntropy,
-      ValueLoss, EdgeLoss, SharedNegativesLoss, GradePredictions, CountHigherScores, Gelu,
-      SquareDeviations, BatchNormStatistics, BatchNorm, BatchNormBackward, DynamicScores,
-      DynamicAggregate, DynamicAttentionGradient, DynamicDestinationGradient, DynamicSourceGradient,
-      LookUpEdges, FindEdges, SumSquares, ClipGradient, DenseUpdate<Optimizers>...,
-      SparseUpdate<Optimizers>...>;
+      LoadRows, StoreRows, GatherRows, GatherBf16Rows, WidenBf16Rows, AddRows, AddOwnRows,
+      Aggregate, AggregateBackward, AggregateMax, AggregateMaxBackward, EdgeDot, EdgeSoftmax,
+      EdgeSoftmaxBackward, SumEdgeEnds, SumRelationEnds, Fill, Activate, ActivateBackward, AddBias,
+      MultiplyElements, LayerNormStatistics, LayerNorm, LayerNormGradientStatistics,
+      LayerNormBackward, CrossEntropy, ValueLoss, EdgeLoss, SharedNegativesLoss, GradePredictions,
+      CountHigherScores, Gelu, SquareDeviations, BatchNormStatistics, BatchNorm, BatchNormBackward,
+      DynamicScores, DynamicAggregate, DynamicAttentionGradient, DynamicDestinationGradient,
+      DynamicSourceGradient, LookUpEdges, FindEdges, SumSquares, ClipGradient,
+      DenseUpdate<Optimizers>..., SparseUpdate<Optimizers>...>;
 };
 
 using ElementwiseOperation = ElementwiseOperationsWith<OptimizerType>::Variant;

@@ -2,6 +2,7 @@
 
 // Gathering and scattering whole rows, in the form that operations.h describes.
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -71,6 +72,47 @@ struct GatherRows {
   SourceRows from;
   const int32_t* list;
   int64_t first;
+  Matrix out;
+};
+
+// How many floats it takes to carry that many bfloat16 values.
+CLEAVE_HOST_DEVICE inline int64_t Bf16Words(int64_t values) { return (values + 1) / 2; }
+
+// As GatherRows from row 0, but rounds to the nearest bfloat16, and to the even one of two. A word
+// of `out` holds two values, the first in its low half.
+struct GatherBf16Rows {
+  int64_t rows() const { return out.rows; }
+  int64_t columns() const { return out.columns; }
+  CLEAVE_HOST_DEVICE static uint32_t Round(float value) {
+    constexpr uint32_t kNan = 0x7fc0;
+    constexpr uint32_t kUnderHalf = 0x7fff;
+    constexpr uint32_t kInfinityWithoutSign = 0xff000000;
+    const auto bits = std::bit_cast<uint32_t>(value);
+    return bits << 1 > kInfinityWithoutSign ? kNan : (bits + kUnderHalf + (bits >> 16 & 1)) >> 16;
+  }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    const float* pair = from[list != nullptr ? list[row] : static_cast<int32_t>(row)] + 2 * column;
+    const uint32_t second = 2 * column + 1 < from.width ? Round(pair[1]) : 0;
+    out[row][column] = std::bit_cast<float>(Round(pair[0]) | second << 16);
+  }
+
+  SourceRows from;
+  const int32_t* list;
+  Matrix out;
+};
+
+// Undoes the packing of GatherBf16Rows.
+struct WidenBf16Rows {
+  int64_t rows() const { return out.rows; }
+  int64_t columns() const { return words.columns; }
+  CLEAVE_HOST_DEVICE void operator()(int64_t row, int64_t column) const {
+    const auto word = std::bit_cast<uint32_t>(words[row][column]);
+    float* pair = out[row] + 2 * column;
+    pair[0] = WidenBf16(static_cast<uint16_t>(word));
+    if (2 * column + 1 < out.columns) pair[1] = WidenBf16(static_cast<uint16_t>(word >> 16));
+  }
+
+  Matrix words;
   Matrix out;
 };
 

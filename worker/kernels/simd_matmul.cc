@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "worker/kernels/simd_sparse.h"
 #include "worker/kernels/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -12,17 +13,17 @@
 // After foreach_target.h.
 #include <hwy/highway.h>
 
+#include "worker/kernels/simd_lanes.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace cleave::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 
 constexpr int64_t kLanes = hn::MaxLanes(Floats());
-// A block of the output fills the registers: AVX-512 has 32, and the others 16.
 constexpr int kBlockRows = 6;
-constexpr int kBlockVectors = kLanes == 16 ? 4 : 2;
+constexpr int kBlockVectors = PanelVectors(kLanes);
 constexpr int64_t kPanelColumns = kBlockVectors * kLanes;
 
 // A GEMM with at most kPanelColumns columns. Left's element (i, k) is
@@ -82,8 +83,8 @@ HWY_NOINLINE void MultiplyPanel(const Panel& shared) {
       for (int v = 0; v < kVectors; ++v) {
         float* out = panel.out[first + i] + v * kLanes;
         const int64_t lanes = v == kVectors - 1 ? last_lanes : kLanes;
-        const auto earlier = panel.add ? hn::LoadN(d, out, lanes) : hn::Zero(d);
-        hn::StoreN(hn::MulAdd(sums[i][v], hn::Set(d, panel.scale), earlier), d, out, lanes);
+        const auto earlier = panel.add ? LoadLanes(d, out, lanes) : hn::Zero(d);
+        StoreLanes(hn::MulAdd(sums[i][v], hn::Set(d, panel.scale), earlier), d, out, lanes);
       }
     }
   }
@@ -105,37 +106,52 @@ void PackPanels(MatMulOperand right, float* packed) {
   const Matrix from = right.matrix;
   const int64_t depth = right.transposed ? from.columns : from.rows;
   const int64_t columns = right.transposed ? from.rows : from.columns;
-  for (int64_t first = 0; first < columns; first += kPanelColumns) {
-    const int64_t count = std::min(kPanelColumns, columns - first);
-    for (int64_t k = 0; k < depth; ++k, packed += kPanelColumns) {
-      for (int64_t i = 0; i < count; ++i) {
-        packed[i] = right.transposed ? from[first + i][k] : from[k][first + i];
+  for (int64_t k = 0; k < depth; ++k) {
+    for (int64_t first = 0; first < columns; first += kPanelColumns) {
+      float* to = packed + first * depth + k * kPanelColumns;
+      const int64_t count = std::min(kPanelColumns, columns - first);
+      if (right.transposed) {
+        for (int64_t i = 0; i < kPanelColumns; ++i) to[i] = i < count ? from[first + i][k] : 0;
+      } else if (count == kPanelColumns) {
+        hwy::CopyBytes<kPanelColumns * sizeof(float)>(from[k] + first, to);
+      } else {
+        for (int64_t i = 0; i < kPanelColumns; ++i) to[i] = i < count ? from[k][first + i] : 0;
       }
-      std::fill(packed + count, packed + kPanelColumns, 0);
     }
   }
 }
 
 void MatMulRows(const MatMul& matmul, const float* packed, int64_t begin, int64_t end) {
-  const Matrix left = matmul.left;
   const Matrix out = matmul.out.Rows(begin, end - begin);
-  // A slice of the panel stays in the first-level cache while every row passes it.
+  const int64_t depth = matmul.left.columns;
+  // A slice of a panel stays in the first-level cache while every row passes it.
   constexpr int64_t kFirstLevelFloats = 7168;  // 28 KiB of 32.
   constexpr int64_t kMostDepth = kFirstLevelFloats / kPanelColumns;
-  const int64_t slices = (left.columns + kMostDepth - 1) / kMostDepth;
-  for (int64_t first = 0; first < out.columns; first += kPanelColumns) {
-    for (int64_t slice = 0; slice < slices; ++slice) {
-      const int64_t from = left.columns * slice / slices;
-      MultiplyNarrowest<false>({left[begin] + from, left.stride, 1,
-                                packed + first * left.columns + from * kPanelColumns, kPanelColumns,
-                                left.columns * (slice + 1) / slices - from,
-                                out.Columns(first, std::min(kPanelColumns, out.columns - first)),
-                                matmul.scale, matmul.add || slice > 0});
+  const int64_t slices = (depth + kMostDepth - 1) / kMostDepth;
+  for (int64_t slice = 0; slice < slices; ++slice) {
+    const int64_t from = depth * slice / slices;
+    const Matrix left =
+        matmul.left.Rows(begin, out.rows).Columns(from, depth * (slice + 1) / slices - from);
+    const float* right = packed + from * kPanelColumns;
+    const bool add = matmul.add || slice > 0;
+    if (PaysToSkipZeros(left, out.columns)) {
+      MultiplySparse({left, matmul.right, out, matmul.scale, add}, {right, depth * kPanelColumns});
+      continue;
+    }
+    for (int64_t first = 0; first < out.columns; first += kPanelColumns) {
+      MultiplyNarrowest<false>(
+          {left.data, left.stride, 1, right + first * depth, kPanelColumns, left.columns,
+           out.Columns(first, std::min(kPanelColumns, out.columns - first)), matmul.scale, add});
     }
   }
 }
 
 void SumOuterProductRows(const SumOuterProducts& sum, int64_t begin, int64_t end) {
+  if (const Matrix left = sum.left.Rows(begin, end - begin);
+      PaysToSkipZeros(left, sum.out.columns)) {
+    MultiplySparse({left, sum.right.Rows(begin, left.rows), sum.out, sum.scale});
+    return;
+  }
   for (int64_t first = 0; first < sum.out.columns; first += kPanelColumns) {
     const int64_t count = std::min(kPanelColumns, sum.out.columns - first);
     const Panel panel{sum.left[begin],
@@ -162,9 +178,9 @@ void SumPlainRows(const SumRows& sum, int64_t begin, int64_t end) {
     const int64_t lanes = std::min(kLanes, in.columns - column);
     auto total = hn::Zero(d);
     for (int64_t row = begin; row < end; ++row) {
-      total = hn::Add(total, hn::LoadN(d, in[row] + column, lanes));
+      total = hn::Add(total, LoadLanes(d, in[row] + column, lanes));
     }
-    hn::StoreN(hn::Add(total, hn::LoadN(d, out.data + column, lanes)), d, out.data + column, lanes);
+    StoreLanes(hn::Add(total, LoadLanes(d, out.data + column, lanes)), d, out.data + column, lanes);
   }
 }
 

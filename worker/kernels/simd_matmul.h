@@ -9,6 +9,10 @@
 
 namespace cleave {
 
+// A packed operand is a series of panels, each of which has this many vectors of every row. With
+// six rows of sums, they fill the registers: AVX-512 has 32, and the others 16.
+constexpr int PanelVectors(int64_t lanes) { return lanes == 16 ? 4 : 2; }
+
 // Copies a MatMul's right operand into the order in which it is read. That takes PackedSize floats.
 int64_t PackedSize(MatMulOperand right);
 void Pack(MatMulOperand right, float* packed);

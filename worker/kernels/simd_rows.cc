@@ -14,11 +14,12 @@
 // After foreach_target.h.
 #include <hwy/highway.h>
 
+#include "worker/kernels/simd_lanes.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace cleave::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 using Places = hn::RebindToSigned<Floats>;
 using Words = hn::RebindToUnsigned<Floats>;
@@ -185,12 +186,12 @@ void AggregateMaxRows(const AggregateMax& operation, int64_t begin, int64_t end)
       const auto place = hn::Set(Places(), static_cast<int32_t>(edge - first));
       for (int64_t column = 0; column < out.columns; column += lanes) {
         const int64_t used = std::min(lanes, out.columns - column);
-        const auto value = hn::LoadN(d, row + column, used);
-        const auto earlier = hn::LoadN(d, greatest + column, used);
+        const auto value = LoadLanes(d, row + column, used);
+        const auto earlier = LoadLanes(d, greatest + column, used);
         const auto stays = hn::Or(hn::Le(value, earlier), hn::IsNaN(earlier));
-        hn::StoreN(hn::IfThenElse(stays, earlier, value), d, greatest + column, used);
-        hn::StoreN(hn::IfThenElse(hn::RebindMask(Places(), stays),
-                                  hn::LoadN(Places(), argmax + column, used), place),
+        StoreLanes(hn::IfThenElse(stays, earlier, value), d, greatest + column, used);
+        StoreLanes(hn::IfThenElse(hn::RebindMask(Places(), stays),
+                                  LoadLanes(Places(), argmax + column, used), place),
                    Places(), argmax + column, used);
       }
     }
@@ -210,11 +211,11 @@ void AggregateMaxBackwardRows(const AggregateMaxBackward& operation, int64_t beg
       for (int64_t column = 0; column < out.columns; column += lanes) {
         const int64_t used = std::min(lanes, out.columns - column);
         const auto won =
-            hn::Eq(hn::LoadN(Places(), argmax + destination * out.columns + column, used), place);
+            hn::Eq(LoadLanes(Places(), argmax + destination * out.columns + column, used), place);
         const auto share = hn::IfThenElseZero(hn::RebindMask(d, won),
-                                              hn::LoadN(d, gradient[destination] + column, used));
+                                              LoadLanes(d, gradient[destination] + column, used));
         float* sum = out[source] + column;
-        hn::StoreN(hn::Add(hn::LoadN(d, sum, used), share), d, sum, used);
+        StoreLanes(hn::Add(LoadLanes(d, sum, used), share), d, sum, used);
       }
     }
   }
@@ -228,7 +229,7 @@ HWY_INLINE float Dot(const float* left, const float* right, int64_t width) {
   for (; i + lanes <= width; i += lanes) {
     sum = hn::MulAdd(hn::LoadU(d, left + i), hn::LoadU(d, right + i), sum);
   }
-  sum = hn::MulAdd(hn::LoadN(d, left + i, width - i), hn::LoadN(d, right + i, width - i), sum);
+  sum = hn::MulAdd(LoadLanes(d, left + i, width - i), LoadLanes(d, right + i, width - i), sum);
   return hn::ReduceSum(d, sum);
 }
 
@@ -267,7 +268,7 @@ void ActivateRows(const Activate& operation, int64_t begin, int64_t end) {
     for (int64_t column = 0; column < values.columns; column += lanes) {
       const int64_t used = std::min(lanes, values.columns - column);
       float* at = values[row] + column;
-      auto value = hn::Add(hn::LoadN(d, at, used), hn::LoadN(d, bias + column, used));
+      auto value = hn::Add(LoadLanes(d, at, used), LoadLanes(d, bias + column, used));
       value = hn::IfThenZeroElse(hn::Lt(value, hn::Zero(d)), value);
       auto scale = hn::Set(d, dropout.scale);
       if (dropout.threshold > 0) {
@@ -275,7 +276,7 @@ void ActivateRows(const Activate& operation, int64_t begin, int64_t end) {
         scale = hn::IfThenZeroElse(
             hn::RebindMask(d, hn::Lt(bits, hn::Set(Words(), dropout.threshold))), scale);
       }
-      hn::StoreN(hn::Mul(value, scale), d, at, used);
+      StoreLanes(hn::Mul(value, scale), d, at, used);
     }
   }
 }
@@ -288,9 +289,9 @@ void ActivateBackwardRows(const ActivateBackward& operation, int64_t begin, int6
     for (int64_t column = 0; column < gradient.columns; column += lanes) {
       const int64_t used = std::min(lanes, gradient.columns - column);
       float* at = gradient[row] + column;
-      const auto kept = hn::Gt(hn::LoadN(d, output[row] + column, used), hn::Zero(d));
+      const auto kept = hn::Gt(LoadLanes(d, output[row] + column, used), hn::Zero(d));
       const auto factor = hn::IfThenElseZero(kept, hn::Set(d, dropout.scale));
-      hn::StoreN(hn::Mul(hn::LoadN(d, at, used), factor), d, at, used);
+      StoreLanes(hn::Mul(LoadLanes(d, at, used), factor), d, at, used);
     }
   }
 }

@@ -198,7 +198,7 @@ SourceRows Model::WithRemoteRows(const Fragment& fragment, SourceRows local, Pas
 }
 
 void Model::ReceiveRemoteRows(const Fragment& fragment, SourceRows in, Pass pass, Matrix remote) {
-  const int64_t bytes = shuffle_.Receive(fragment, in, remote);
+  const int64_t bytes = shuffle_.Receive(fragment, in, pass, remote);
   if (pass == Pass::kTraining) bytes_exchanged_ += bytes;
 }
 

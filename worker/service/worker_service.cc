@@ -31,7 +31,8 @@ ProcessGroupOptions ProcessGroupOf(const v1::Assignment& assignment, const JobPl
           .parts = job.parallel.parts,
           .use_nccl = assignment.use_nccl(),
           .host = host,
-          .times_waits = assignment.reports_effort()};
+          .times_waits = assignment.reports_effort(),
+          .exchanges_bf16 = job.parallel.exchanges_bf16};
 }
 
 std::unique_lock<std::timed_mutex> LockForJob(std::timed_mutex& mutex,

@@ -177,7 +177,9 @@ class ModuleRunner {
     const SourceRows local = SourceRows::Of({own, fragment.local_sources, kWidth, kWidth});
     const Matrix all = Shape(ids_, fragment.source_count(), kWidth);
     device_.Run(GatherRows{local, nullptr, 0, all.Rows(0, fragment.local_sources)});
-    shuffle_.Receive(fragment, local, all.Rows(fragment.local_sources, fragment.remote_sources));
+    // As in evaluation, since training may round what it sends.
+    shuffle_.Receive(fragment, local, Pass::kEvaluation,
+                     all.Rows(fragment.local_sources, fragment.remote_sources));
     return all;
   }
 
