@@ -47,6 +47,8 @@ struct AttemptPlan {
   // people.
   std::vector<double> speeds;
   std::vector<std::string> decisions;
+  // Lets the workers, who have been loading their features, turn to their samplers.
+  std::function<void()> announce_samplers;
   // Has the workers checkpoint and end, so that the next attempt can have other shares.
   std::function<void()> halt;
   std::optional<Stopwatch> halted;  // Runs from when the previous attempt was halted so.

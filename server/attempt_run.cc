@@ -45,12 +45,8 @@ class AttemptCalls {
     CLEAVE_RETURN_IF_ERROR(CallOne(plan_.store, &AttemptCalls::HoldAttempt));
     ReportFirstStep();
     CLEAVE_RETURN_IF_ERROR(ProvideLayout());
-    sink_("loading the graph", nullptr);
-    CLEAVE_RETURN_IF_ERROR(CallAll(plan_.samplers, &AttemptCalls::HostAttempt));
-    sink_("loading features", nullptr);
-    if (plan_.halted) assignment_.set_halted_seconds(plan_.halted->seconds());
-    if (assignment_.reports_effort()) balancer_.emplace(plan_, assignment_);
-    const absl::Status trained = CallAll(plan_.workers, &AttemptCalls::Train);
+    CLEAVE_RETURN_IF_ERROR(LoadAndStartWorkers());
+    const absl::Status trained = monitor_.Await(static_cast<int>(plan_.workers.size()));
     if (suspended_ && balancer_ && balancer_->verdict())
       return Ending{.speeds = balancer_->verdict()};
     CLEAVE_RETURN_IF_ERROR(trained);
@@ -85,6 +81,24 @@ class AttemptCalls {
     const std::vector halos(computed_.halos().begin(), computed_.halos().end());
     CLEAVE_ASSIGN_OR_RETURN(assignment_, plan_.SharedAssignment(dataset_, halos));
     job_ = CompileJob(assignment_.config(), dataset_);
+    return absl::OkStatus();
+  }
+
+  // Samplers load the topology while workers load the features. Under a memory budget they take
+  // turns, since it leaves no room for both to hold what loading takes.
+  absl::Status LoadAndStartWorkers() {
+    const bool at_once = !assignment_.has_memory();
+    const auto start_workers = [&] {
+      if (assignment_.reports_effort()) balancer_.emplace(plan_, assignment_);
+      StartAll(plan_.workers, &AttemptCalls::Train);
+    };
+    sink_("loading the graph", nullptr);
+    StartAll(plan_.samplers, &AttemptCalls::HostAttempt);
+    if (at_once) start_workers();
+    CLEAVE_RETURN_IF_ERROR(monitor_.Await(static_cast<int>(plan_.samplers.size())));
+    sink_("loading features", nullptr);
+    plan_.announce_samplers();
+    if (!at_once) start_workers();
     return absl::OkStatus();
   }
 
@@ -239,6 +253,7 @@ class AttemptCalls {
   grpc::Status Train(Call& call) {
     const auto stub = v1::WorkerService::NewStub(call.channel);
     auto request = Request<v1::TrainRequest>(call);
+    if (plan_.halted) request.mutable_assignment()->set_halted_seconds(plan_.halted->seconds());
     if (assignment_.first_step() == 0) {
       request.set_large_model(plan_.model.size() > kMaxModelBytesInMessage);
       if (!request.large_model()) request.set_model(plan_.model);

@@ -159,6 +159,9 @@ void Coordinator::Start(const Action& action) {
   plan.halt = [this, attempt = plan.attempt] {
     rendezvous_.Set(attempt, kSuspendKey, "").IgnoreError();
   };
+  plan.announce_samplers = [this, attempt = plan.attempt] {
+    rendezvous_.Set(attempt, kSamplersReadyKey, "").IgnoreError();
+  };
   plan.record_steps = [log = StepLogOf(id)](const auto& steps) { log->Add(steps); };
   if (event == JobEvent::kContinue && job->has_speeds()) {
     plan.halted.emplace().Restart(

@@ -20,6 +20,8 @@ namespace cleave {
 
 // The rendezvous key with which the coordinator asks an attempt to checkpoint and end.
 inline constexpr char kSuspendKey[] = "suspend";
+// The one with which it says that every sampler has loaded its part, and hosts the attempt.
+inline constexpr char kSamplersReadyKey[] = "samplers-ready";
 
 // Turns what `body` throws into a status: Aborted is ABORTED, Suspended is CANCELLED, and a bad
 // argument is INVALID_ARGUMENT.

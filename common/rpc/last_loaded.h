@@ -42,10 +42,17 @@ class LastLoaded {
     return loaded_;
   }
 
-  // Frees the entry now if Get would replace it.
+  // Frees the entry now if Get would replace it. It does not wait for a Get that is loading, which
+  // has freed the earlier entry itself.
   void DropUnlessFor(const v1::Assignment& assignment, const Variant& variant) {
-    const std::scoped_lock lock(mutex_);
-    if (key_ != KeyOf(assignment, variant)) loaded_.reset();
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock && key_ != KeyOf(assignment, variant)) loaded_.reset();
+  }
+
+  // The same before the variant is known: only an entry of another part is freed.
+  void DropUnlessFor(const v1::Assignment& assignment) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock && key_ && key_ != KeyOf(assignment, key_->variant)) loaded_.reset();
   }
 
  private:

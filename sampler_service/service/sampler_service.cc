@@ -74,6 +74,8 @@ grpc::Status SamplerService::HostAttempt(grpc::ServerContext* context,
     std::unique_lock standing_by(standby_mutex_);
     standby_.reset();
     standing_by.unlock();
+    // The worker is loading already, and may need the room.
+    parts_.DropUnlessFor(assignment);
     const std::pair key(assignment.attempt().job_id(), assignment.attempt().number());
     const auto attempt =
         std::make_shared<HostedAttempt>(assignment, job, processor_, parts_, metrics_, stop);

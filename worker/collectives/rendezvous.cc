@@ -14,7 +14,7 @@ std::string AwaitKey(Rendezvous& rendezvous, const std::string& key, const std::
     ThrowIfStopped(stop);
     if (auto value = rendezvous.Get(key, kStopCheckInterval)) return *std::move(value);
   }
-  throw std::runtime_error("the other workers did not set '" + key + "' in time");
+  throw std::runtime_error("the job's other daemons did not set '" + key + "' in time");
 }
 
 void AwaitEveryone(Rendezvous& rendezvous, const std::string& name, int count,

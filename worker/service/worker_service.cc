@@ -89,15 +89,17 @@ void WorkerService::RunAttempt(const AttemptCall& call) {
     modules.emplace(options_.python, job.model, processor, job.trains());
 
   const Stopwatch loading;
-  const std::shared_ptr<BatchSource> batches = BatchesOf(assignment, job, stop, Hosting::kAttempt);
+  const auto rendezvous = ConnectToRendezvous(options_.coordinator, assignment.attempt(), stop);
   const std::shared_ptr<LoadedPart> part = PartOf(assignment, job, stop);
   const LoadedEdges edges = LoadEdges(assignment, job, processor, stop);
+  // The samplers have been loading meanwhile.
+  AwaitKey(*rendezvous, kSamplersReadyKey, stop);
+  const std::shared_ptr<BatchSource> batches = BatchesOf(assignment, job, stop, Hosting::kAttempt);
   const double loading_seconds = loading.seconds();
   std::optional<Checkpoint> start = LoadCheckpoint(assignment, stop);
 
   const std::unique_ptr<Device> device =
       MakeDevice(processor, RoundingNamed(assignment.config().train().precision()));
-  const auto rendezvous = ConnectToRendezvous(options_.coordinator, assignment.attempt(), stop);
   Collectives collectives(ProcessGroupOf(assignment, job, options_.host), *device, rendezvous,
                           stop);
   v1::Assignment annotated = assignment;
