@@ -33,6 +33,6 @@ if(NOT CLEAVE_ENGINE_ONLY)
             absl::log_globals absl::random_random)
   cleave_library(cleave_attempt_calls SOURCES rpc/attempt_calls.cc PUBLIC cleave_job cleave_rpc)
   cleave_library(cleave_attempt
-    SOURCES rpc/batch_stream.cc rpc/graph_reader.cc rpc/store_client.cc
+    SOURCES rpc/batch_stream.cc rpc/graph_reader.cc rpc/shard_reader.cc rpc/store_client.cc
     PUBLIC cleave_attempt_calls cleave_graph)
 endif()

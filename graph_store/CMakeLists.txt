@@ -1,4 +1,5 @@
-set(program backup_service.cc main.cc preview_service.cc shard_service.cc)
+set(program backup_service.cc main.cc preview_service.cc remote_shards.cc shard_service.cc
+            upkeep.cc)
 # Only these loop over edges or rows.
 file(GLOB hot CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} import/*.cc scratch/*.cc)
 list(APPEND hot append/changed_edges.cc compaction/merge_layers.cc edge_attributes.cc

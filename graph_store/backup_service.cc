@@ -4,7 +4,7 @@
 
 #include "common/rpc/backup_stream.h"
 #include "common/rpc/status.h"
-#include "graph_store/shard_service.h"
+#include "graph_store/remote_shards.h"
 
 namespace cleave::store {
 namespace {
@@ -25,7 +25,8 @@ class BackupAdapter final : public v1::BackupService::Service {
     std::deque<RemoteBackup> others;
     const auto fix_others = [&]() -> absl::Status {
       for (int shard = 1; is_first && shard < sharding_.shards; ++shard) {
-        CLEAVE_ASSIGN_OR_RETURN(const std::string address, LocateShard(coordinator_, shard));
+        CLEAVE_ASSIGN_OR_RETURN(const std::string address,
+                                RemoteShards(coordinator_).AddressOf(shard));
         others.emplace_back(context, address, absl::StrCat("store shard ", shard));
       }
       for (RemoteBackup& other : others) CLEAVE_RETURN_IF_ERROR(other.AwaitMoment());

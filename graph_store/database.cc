@@ -10,33 +10,20 @@
 #include "absl/log/log.h"
 #include "absl/random/random.h"
 #include "absl/strings/numbers.h"
+#include "cleave/v1/shard.pb.h"
+#include "graph_store/catalog_keys.h"
 #include "graph_store/id_pages.h"
 #include "graph_store/names.h"
+#include "graph_store/placement.h"
 #include "graph_store/previews.h"
+#include "graph_store/remote_view.h"
 #include "graph_store/rocks.h"
 
 namespace cleave::store {
 namespace {
 
 constexpr std::string_view kFormatKey = "format";
-constexpr std::string_view kLastObjectKey = "last-object";
-constexpr std::string_view kDraftPrefix = "draft/";
-constexpr std::string_view kSpreadPrefix = "spread/";
-constexpr std::string_view kFreedPrefix = "freed/";
-constexpr std::string_view kShardsKey = "shards";
-
-std::string DraftKey(int64_t object) { return absl::StrCat(kDraftPrefix, KeyNumber(object)); }
-std::string SpreadKey(int64_t object) { return absl::StrCat(kSpreadPrefix, KeyNumber(object)); }
-std::string FreedKey(int64_t object) { return absl::StrCat(kFreedPrefix, KeyNumber(object)); }
-
-absl::StatusOr<std::vector<int64_t>> ObjectsUnder(rocksdb::DB& db, std::string_view prefix) {
-  std::vector<int64_t> objects;
-  CLEAVE_RETURN_IF_ERROR(ForEachEntry(db, prefix, [&](const rocksdb::Iterator& entry) {
-    objects.push_back(TrailingKeyNumber(entry.key().ToStringView()));
-    return absl::OkStatus();
-  }));
-  return objects;
-}
+constexpr std::string_view kCopiesKey = "copies";
 
 // A kill during a flush leaves a blob file that RocksDB neither knows nor removes.
 void RemoveUnlistedBlobFiles(rocksdb::DB& db) {
@@ -74,25 +61,10 @@ rocksdb::Options StoreOptions() {
   return options;
 }
 
-std::string EncodeRecord(const Record& record) {
-  std::string value = KeyNumber(std::ssize(record.objects));
-  for (const int64_t object : record.objects) value += KeyNumber(object);
-  return value.append(record.payload);
-}
-
-absl::StatusOr<Record> DecodeRecord(std::string_view key, std::string_view value) {
-  const auto number = [&](size_t index) {
-    return TrailingKeyNumber(value.substr(kKeyNumberBytes * index, kKeyNumberBytes));
-  };
-  if (value.size() < kKeyNumberBytes || number(0) < 1 ||
-      number(0) >= std::ssize(value) / kKeyNumberBytes) {
-    return absl::DataLossError("the store's record " + Quoted(key) + " is damaged");
-  }
-  Record record;
-  record.key = key;
-  for (int64_t i = 1; i <= number(0); ++i) record.objects.push_back(number(i));
-  record.payload = value.substr(kKeyNumberBytes * (record.objects.size() + 1));
-  return record;
+absl::StatusOr<Record> RecordIn(const v1::ReadView& view, const std::string& key) {
+  const auto found = std::ranges::find(view.records(), key, &v1::CatalogEntry::key);
+  if (found == view.records().end()) return absl::NotFoundError("no record " + Quoted(key));
+  return DecodeRecord(key, found->value());
 }
 
 }  // namespace
@@ -112,7 +84,7 @@ Snapshot::~Snapshot() {
 }
 
 absl::Status Snapshot::AtOneMoment(absl::FunctionRef<absl::Status()> read) const {
-  if (at_one_moment_) return read();
+  if (at_one_moment_ || view_ != nullptr) return read();
   const std::shared_lock lock(database_.mutex_);
   at_one_moment_ = true;
   absl::Status status = read();
@@ -132,13 +104,36 @@ void Snapshot::Hold(int64_t object) const {
 }
 
 absl::StatusOr<Record> Snapshot::Get(const std::string& key) const {
+  if (view_ != nullptr) return RecordIn(view_->catalog, key);
   const std::scoped_lock lock(database_.readers_mutex_);
   absl::StatusOr<Record> record = database_.ReadRecord(key);
-  if (record.ok()) HoldLocked(record->objects);
+  if (!record.ok()) return record;
+  HoldLocked(record->objects);
+  keys_read_.insert(key);
   return record;
 }
 
+absl::Status Snapshot::CopyRecordsTo(v1::ReadView& view) const {
+  for (const std::string& key : keys_read_) {
+    CLEAVE_ASSIGN_OR_RETURN(const Record record, database_.ReadRecord(key));
+    v1::CatalogEntry& entry = *view.add_records();
+    entry.set_key(key);
+    entry.set_value(EncodeRecord(record));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Snapshot::CopyIndexTo(v1::ReadView& view) const {
+  view.set_identity(database_.identity_);
+  view.set_copies(database_.sharding_.copies);
+  for (const int64_t object : held_) {
+    CLEAVE_RETURN_IF_ERROR(database_.ReadIndex(object, *view.add_objects()));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<Record>> Snapshot::Scan(std::string_view prefix) const {
+  if (view_ != nullptr) return absl::UnimplementedError("a view's records cannot be scanned");
   std::vector<Record> records;
   const auto add = [&](rocksdb::Iterator& entry) -> absl::Status {
     if (!entry.PrepareValue()) return FromRocks(entry.status());
@@ -154,6 +149,12 @@ absl::StatusOr<std::vector<Record>> Snapshot::Scan(std::string_view prefix) cons
 
 absl::StatusOr<std::vector<std::string>> Snapshot::Keys(std::string_view prefix) const {
   std::vector<std::string> keys;
+  if (view_ != nullptr) {
+    for (const v1::CatalogEntry& entry : view_->catalog.records()) {
+      if (entry.key().starts_with(prefix)) keys.push_back(entry.key());
+    }
+    return keys;
+  }
   CLEAVE_RETURN_IF_ERROR(ForEachEntry(database_.db_, prefix, [&](const rocksdb::Iterator& entry) {
     keys.push_back(entry.key().ToString());
     return absl::OkStatus();
@@ -167,7 +168,7 @@ Database::Database(std::unique_ptr<DurableDb> db, const Sharding& sharding)
       sharding_(sharding),
       // Publishing flushes the blocks, so logging them would only write them twice.
       block_writer_(*durable_, BlockWriter::Durability::kAfterFlush),
-      held_blocks_(*durable_),
+      own_shard_(*durable_, identity_),
       id_pages_(std::make_unique<IdPages>()),
       previews_(std::make_unique<Previews>()) {}
 Database::~Database() = default;
@@ -188,6 +189,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
   std::unique_ptr<Database> database(new Database(*std::move(db), sharding));
   CLEAVE_RETURN_IF_ERROR(Annotate(database->CheckFormat(), context));
   CLEAVE_RETURN_IF_ERROR(Annotate(database->CheckSharding(), context));
+  if (sharding.shard == 0) CLEAVE_RETURN_IF_ERROR(Annotate(database->CheckCopies(), context));
   CLEAVE_RETURN_IF_ERROR(Annotate(database->Recover(), context));
   return database;
 }
@@ -218,10 +220,26 @@ absl::StatusOr<std::string> Database::Remember(std::string_view key, const std::
   return found.ok() ? value : initial;
 }
 
+absl::Status Database::CheckCopies() {
+  std::string stored;
+  if (sharding_.copies == 1) {
+    // The second copies would go stale, and could one day be taken for the real ones.
+    if (!db_.Get({}, kCopiesKey, &stored).ok()) return absl::OkStatus();
+    return absl::FailedPreconditionError("it keeps two copies of each block, but --copies is 1");
+  }
+  CLEAVE_ASSIGN_OR_RETURN(stored, Remember(kRevisionKey, KeyNumber(0)));
+  revision_ = TrailingKeyNumber(stored);
+  return Remember(kCopiesKey, KeyNumber(sharding_.copies)).status();
+}
+
 absl::Status Database::CheckSharding() {
+  if (sharding_.shard == 0 && sharding_.copies > 1 &&
+      db_.Get({}, kIdentityKey, &identity_).IsNotFound()) {
+    CLEAVE_RETURN_IF_ERROR(RestoreCatalog());
+  }
   absl::BitGen random;
   CLEAVE_ASSIGN_OR_RETURN(identity_,
-                          Remember("identity", KeyNumber(absl::Uniform<uint64_t>(random))));
+                          Remember(kIdentityKey, KeyNumber(absl::Uniform<uint64_t>(random))));
   CLEAVE_ASSIGN_OR_RETURN(const std::string shard, Remember("shard", KeyNumber(sharding_.shard)));
   if (TrailingKeyNumber(shard) != sharding_.shard) {
     return absl::FailedPreconditionError(absl::StrCat(
@@ -256,12 +274,13 @@ absl::StatusOr<std::unique_ptr<Draft>> Database::NewDraft(Placement placement,
   batch.Put(kLastObjectKey, KeyNumber(object));
   batch.Put(DraftKey(object), "");
   if (shards > 1) {
-    batch.Put(SpreadKey(object), "");
+    batch.Put(SpreadKey(object), KeyNumber(shards));
     batch.Put(kShardsKey, KeyNumber(shards));
   }
   // The draft's marker must be on disk before any of its blocks. Locally it is, since memtables are
   // flushed in order, so only a draft with blocks on other shards needs a sync.
-  CLEAVE_RETURN_IF_ERROR(FromRocks(shards > 1 ? durable_->Commit(batch) : db_.Write({}, &batch)));
+  const bool leaves = shards > 1 || sharding_.copies > 1;
+  CLEAVE_RETURN_IF_ERROR(FromRocks(leaves ? durable_->Commit(batch) : db_.Write({}, &batch)));
   return std::unique_ptr<Draft>(new Draft(*this, object, shards, memtable_bytes));
 }
 
@@ -306,9 +325,16 @@ absl::Status Database::Apply(const Edit& edit, IfPresent if_present) {
   // if a crash comes before their readers finish.
   for (const int64_t object : unlisted) batch.Put(DraftKey(object), "");
   for (const Draft* draft : edit.drafts) batch.Delete(DraftKey(draft->object()));
+  const bool copies = sharding_.copies > 1;
+  if (copies) batch.Put(kRevisionKey, KeyNumber(revision_ + 1));
   CLEAVE_RETURN_IF_ERROR(FromRocks(durable_->Commit(batch)));
+  ++revision_;
+  absl::Status copied = copies ? CopyChange(edit, unlisted) : absl::OkStatus();
+  if (!copied.ok()) NoteMissedWrite(kStandbyShard);
   lock.unlock();
   for (Draft* draft : edit.drafts) draft->published_ = true;
+  // This folder is outdated, so what it would free may be in use.
+  if (absl::IsFailedPrecondition(copied)) return copied;
   Release({unlisted.begin(), unlisted.end()});
   return absl::OkStatus();
 }
@@ -326,14 +352,22 @@ absl::StatusOr<std::unique_ptr<BackupFiles>> Database::Backup(
 absl::Status Database::FreeOnOtherShards() {
   CLEAVE_ASSIGN_OR_RETURN(const auto objects, ObjectsUnder(db_, kFreedPrefix));
   for (const int64_t object : objects) {
+    std::string limit;
+    CLEAVE_RETURN_IF_ERROR(FromRocks(db_.Get({}, FreedKey(object), &limit)));
+    const int64_t shards = limit.empty() ? sharding_.shards : TrailingKeyNumber(limit);
     absl::Status freed;
-    for (int shard = 1; shard < sharding_.shards; ++shard) {
-      freed.Update(sharding_.others->Free(shard, identity_ + ObjectPrefix(object)));
+    for (int number = sharding_.copies > 1 ? 0 : 1; number < shards; ++number) {
+      freed.Update(shard(number).FreeBlocks(identity_ + ObjectPrefix(object)));
     }
     CLEAVE_RETURN_IF_ERROR(freed);
     CLEAVE_RETURN_IF_ERROR(FromRocks(db_.Delete({}, FreedKey(object))));
   }
   return absl::OkStatus();
+}
+
+Shard& Database::shard(int number) const {
+  if (number == sharding_.shard) return own_shard_;
+  return sharding_.others(number);
 }
 
 ScratchDisk Database::scratch_disk() const {
@@ -369,9 +403,12 @@ void Database::Free(const std::vector<int64_t>& objects) const {
     batch.DeleteRange(ObjectPrefix(object), ObjectPrefix(object + 1));
     batch.Delete(DraftKey(object));
     std::string unused;
-    if (!db_.Get({}, SpreadKey(object), &unused).ok()) continue;
-    batch.Delete(SpreadKey(object));
-    batch.Put(FreedKey(object), "");
+    if (db_.Get({}, SpreadKey(object), &unused).ok()) {
+      batch.Delete(SpreadKey(object));
+      batch.Put(FreedKey(object), "");
+    } else if (sharding_.copies > 1) {
+      batch.Put(FreedKey(object), KeyNumber(kStandbyShard + 1));
+    }
   }
   const auto [first, last] = std::ranges::minmax(objects);
   absl::Status status = FromRocks(db_.Write({}, &batch));

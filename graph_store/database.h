@@ -11,6 +11,7 @@
 // A writer fills a Draft and publishes it under a record, in one atomic write. A reader takes a
 // Snapshot, gets a record, and opens the arrays of its objects.
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -30,11 +31,17 @@
 #include "graph_store/shards.h"
 #include "graph_store/stream.h"
 
+namespace cleave::v1 {
+class ObjectIndex;
+class ReadView;
+}  // namespace cleave::v1
+
 namespace cleave::store {
 
 class Database;
 class IdPages;
 class Previews;
+struct RemoteView;
 
 struct Record {
   std::string key;
@@ -87,7 +94,10 @@ class ArrayReader {
 // For one thread at a time.
 class Snapshot {
  public:
-  explicit Snapshot(const Database& database) : database_(database) {}
+  // With a view, which must outlive it, it works on any shard. It then has only the view's records,
+  // cannot Scan, and relies on shard 0's snapshot to keep the objects alive.
+  explicit Snapshot(const Database& database, const RemoteView* view = nullptr)
+      : database_(database), view_(view) {}
   Snapshot(const Snapshot&) = delete;
   Snapshot& operator=(const Snapshot&) = delete;
   ~Snapshot();
@@ -111,12 +121,19 @@ class Snapshot {
   ArrayReader Open(int64_t object, ArrayId id) const;
   const Database& database() const { return database_; }
 
+  // These make a view of the records that Get has given, and of the objects that are held. Call the
+  // first within the same AtOneMoment as Get.
+  absl::Status CopyRecordsTo(v1::ReadView& view) const;
+  absl::Status CopyIndexTo(v1::ReadView& view) const;
+
  private:
   // Needs the database's `readers_mutex_`.
   void HoldLocked(const std::vector<int64_t>& objects) const;
 
   const Database& database_;
+  const RemoteView* const view_;
   mutable std::set<int64_t> held_;
+  mutable std::set<std::string> keys_read_;
   mutable bool at_one_moment_ = false;
 };
 
@@ -137,12 +154,14 @@ class Draft {
   Draft(Database& database, int64_t object, int shards, int64_t memtable_bytes)
       : database_(database), object_(object), shards_(shards), memtable_bytes_(memtable_bytes) {}
 
+  // Stores a block, whose first copy is for shard `first`. Of two holders, one may be away.
+  absl::Status Put(const std::string& key, std::string_view block, int first);
+
   Database& database_;
   int64_t object_;
   int shards_;
   int64_t memtable_bytes_;
   std::mutex mutex_;  // Held to append.
-  int64_t blocks_ = 0;
   std::map<std::string, int64_t> array_sizes_;
   bool published_ = false;
 };
@@ -163,6 +182,8 @@ class Database {
 
   // Creates the folder if need be. FAILED_PRECONDITION if it is in use, has another format, is
   // another shard's, or has blocks on more shards than there are now. DATA_LOSS if it is damaged.
+  // With two copies, an empty folder of shard 0 gets the catalog that shard 1 has, and is
+  // UNAVAILABLE while that shard is.
   static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& folder,
                                                         const Sharding& sharding = {});
   ~Database();
@@ -184,12 +205,26 @@ class Database {
   // lets the other shards make copies that agree with this one.
   absl::StatusOr<std::unique_ptr<BackupFiles>> Backup(absl::FunctionRef<absl::Status()> meanwhile);
 
+  // For a store of two copies. Replaces shard 1's copy of the catalog.
+  absl::Status CopyCatalog() const;
+  // A bit for each shard that has missed a write since the last call.
+  uint64_t TakeShardsThatMissedWrites() { return missed_writes_.exchange(0); }
+  // The drafts, and the objects that records list.
+  absl::StatusOr<std::set<int64_t>> LiveObjects() const;
+  // Where an object's blocks lie, and over how many shards its stripes go.
+  absl::Status ReadIndex(int64_t object, v1::ObjectIndex& index) const;
+  absl::StatusOr<int> SpreadOf(int64_t object) const;
+
   // Callers hold this to add, change or delete a dataset's versions or their layouts.
   std::mutex& versions_mutex() { return versions_mutex_; }
   // Callers hold this throughout a dataset's compaction. Lock it before versions_mutex().
   std::mutex& compaction_mutex() { return compaction_mutex_; }
-  // The blocks that this store keeps on behalf of shard 0.
-  HeldBlocks& held_blocks() { return held_blocks_; }
+  const Sharding& sharding() const { return sharding_; }
+  // This shard, or another.
+  Shard& shard(int number) const;
+  // The folder's. Shard 0's starts the keys of its blocks on every shard, so that a store on the
+  // wrong folder cannot touch them.
+  const std::string& identity() const { return identity_; }
   // These two are only in memory.
   IdPages& id_pages() const { return *id_pages_; }
   Previews& previews() const { return *previews_; }
@@ -206,7 +241,13 @@ class Database {
 
   absl::Status CheckFormat();
   absl::Status CheckSharding();
+  absl::Status CheckCopies();
   absl::Status Recover();
+  absl::Status RestoreCatalog();
+  // These two need `mutex_`.
+  absl::Status CopyCatalogLocked() const;
+  absl::Status CopyChange(const Edit& edit, const std::set<int64_t>& unlisted) const;
+  void NoteMissedWrite(int number) { missed_writes_ |= uint64_t{1} << number; }
   // The value of `key`, which is set to `initial` if it has none.
   absl::StatusOr<std::string> Remember(std::string_view key, const std::string& initial);
   absl::StatusOr<Record> ReadRecord(const std::string& key) const;
@@ -219,15 +260,16 @@ class Database {
   rocksdb::DB& db_;
   const Sharding sharding_;
   BlockWriter block_writer_;
-  HeldBlocks held_blocks_;
+  std::string identity_;
+  mutable LocalShard own_shard_;
   const std::unique_ptr<IdPages> id_pages_;
   const std::unique_ptr<Previews> previews_;
-  // Starts its keys on other shards, so that a store on the wrong folder cannot touch them.
-  std::string identity_;
   mutable std::shared_mutex mutex_;  // Exclusive to change a record or `last_object_`.
   std::mutex versions_mutex_;
   std::mutex compaction_mutex_;
   int64_t last_object_ = 0;
+  int64_t revision_ = 0;  // Of the catalog, if it has a copy.
+  std::atomic<uint64_t> missed_writes_ = 0;
 
   struct Readers {
     int count = 0;

@@ -6,6 +6,7 @@
 #include "common/columns/row_encoder.h"
 #include "graph_store/in_edge_reader.h"
 #include "graph_store/layouts.h"
+#include "graph_store/placement.h"
 
 namespace cleave::store {
 namespace {
@@ -30,6 +31,12 @@ class EdgeRowSender {
 
   // Whether an edge adds anything to a message.
   bool needs_rows() const { return empty_.width() > 0 || empty_.has_ids(); }
+
+  // Few enough for a turn of a lane.
+  int64_t EdgesPerStripe() const {
+    const int64_t row_bytes = std::max<int64_t>(1, empty_.width() * sizeof(float));
+    return std::clamp<int64_t>(kMostTurnBytes / row_bytes, 1, kStripeValues);
+  }
 
   absl::Status Add(const EdgeRow& row) {
     // Sending first means that the last message has rows, unless there are none at all.
@@ -59,9 +66,9 @@ class EdgeRowSender {
 
 }  // namespace
 
-absl::Status ReadEdgeFeatures(const Database& database, const v1::ReadEdgeFeaturesRequest& request,
+absl::Status ReadEdgeFeatures(const Snapshot& snapshot, const Lane& lane,
+                              const v1::ReadEdgeFeaturesRequest& request,
                               Sink<v1::ReadEdgeFeaturesResponse> sink) {
-  const Snapshot snapshot(database);
   CLEAVE_ASSIGN_OR_RETURN(SelectedVertices selected, Select(snapshot, request.selection()));
   const v1::Dataset& dataset = selected.dataset.description;
   std::optional<RowEncoder> encoder;
@@ -73,21 +80,26 @@ absl::Status ReadEdgeFeatures(const Database& database, const v1::ReadEdgeFeatur
         RowEncoder::For(encoders.edge_features(), dataset.edge_features(), !encoders.as_stored()));
   }
   EdgeRowSender sender(request, dataset, std::move(encoder), sink);
-  if (!sender.needs_rows()) return sender.Flush();
+  if (!sender.needs_rows()) return lane.SendOnce([&] { return sender.Flush(); });
   CLEAVE_ASSIGN_OR_RETURN(
       InEdgeReader reader,
       InEdgeReader::Open(snapshot, selected.dataset, selected.vertex_type, request.held_out()));
   std::vector<AttributedEdge> edges;
   EdgeRow row;
-  CLEAVE_RETURN_IF_ERROR(selected.ForEach([&](int64_t vertex) -> absl::Status {
+  const auto add_edges = [&](int64_t vertex) -> absl::Status {
     CLEAVE_RETURN_IF_ERROR(reader.Read(vertex, edges));
     for (const AttributedEdge& edge : edges) {
       CLEAVE_RETURN_IF_ERROR(reader.ReadRow(edge, row));
       CLEAVE_RETURN_IF_ERROR(sender.Add(row));
     }
     return absl::OkStatus();
-  }));
-  return sender.Flush();
+  };
+  const auto send = [&](int64_t first, int64_t end) -> absl::Status {
+    CLEAVE_RETURN_IF_ERROR(selected.ForEach(first, end, add_edges));
+    return sender.Flush();
+  };
+  return lane.ForEachRangeOfEdges(snapshot, selected.dataset, selected.vertex_type,
+                                  request.held_out(), sender.EdgesPerStripe(), send);
 }
 
 }  // namespace cleave::store

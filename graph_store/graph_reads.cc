@@ -9,6 +9,7 @@
 #include "common/graph/precision.h"
 #include "graph_store/in_edge_reader.h"
 #include "graph_store/layouts.h"
+#include "graph_store/placement.h"
 #include "graph_store/raw_row_reader.h"
 #include "graph_store/row_reader.h"
 #include "graph_store/tables/stored_targets.h"
@@ -32,6 +33,16 @@ absl::Status ReadSplitsOfLabelled(ArrayReader& splits, int64_t first,
     if (labels[row] < 0) own[row] = v1::SPLIT_UNSPECIFIED;
   }
   return absl::OkStatus();
+}
+
+absl::Status SendRemoved(const Snapshot& snapshot, const StoredDataset& dataset, int32_t type,
+                         Sink<v1::ReadVerticesResponse> sink) {
+  return snapshot.Open(dataset.object, {Array::kRemoved, type})
+      .ForEachBlock([&](std::string_view block) {
+        v1::ReadVerticesResponse response;
+        response.set_removed(block);
+        return sink(response);
+      });
 }
 
 // The type is sent if the dataset has several, and the split with held-out edges. A value column is
@@ -170,9 +181,15 @@ absl::Status ForEachListed(const v1::ReadFeaturesRequest& request, int64_t count
   return absl::OkStatus();
 }
 
+int64_t StoredRowBytes(const v1::VertexType& type, bool values) {
+  return values ? type.value_names_size() * int64_t{sizeof(float)}
+                : type.feature_width() * BytesOf(static_cast<Precision>(type.feature_precision()));
+}
+
 // Fills messages like `response` with the rows that `append(vertex, bytes)` gives.
-absl::Status SendRows(const v1::ReadFeaturesRequest& request, SelectedVertices& selected,
-                      int64_t row_bytes, v1::ReadFeaturesResponse response,
+absl::Status SendRows(const Lane& lane, const v1::ReadFeaturesRequest& request,
+                      SelectedVertices& selected, int64_t row_bytes,
+                      v1::ReadFeaturesResponse response,
                       absl::FunctionRef<absl::Status(int64_t, std::string&)> append,
                       Sink<v1::ReadFeaturesResponse> sink) {
   std::string* rows = response.mutable_features();
@@ -183,14 +200,29 @@ absl::Status SendRows(const v1::ReadFeaturesRequest& request, SelectedVertices& 
     rows->clear();
     return sent;
   };
-  const int64_t count = selected.dataset.description.vertex_types(selected.vertex_type).count();
-  CLEAVE_RETURN_IF_ERROR(request.vertices().empty() ? selected.ForEach(add_row)
-                                                    : ForEachListed(request, count, add_row));
-  return rows->empty() && !request.has_encoders() ? absl::OkStatus() : sink(response);
+  const v1::VertexType& type = selected.dataset.description.vertex_types(selected.vertex_type);
+  const auto send = [&](int64_t first, int64_t end) -> absl::Status {
+    CLEAVE_RETURN_IF_ERROR(request.vertices().empty()
+                               ? selected.ForEach(first, end, add_row)
+                               : ForEachListed(request, type.count(), add_row));
+    if (rows->empty() && !request.has_encoders()) return absl::OkStatus();
+    absl::Status sent = sink(response);
+    rows->clear();
+    return sent;
+  };
+  // Where encoding makes rows much longer, the stripes cannot be the stored ones. A shard then
+  // fetches raw rows from the others, which are small beside what it sends.
+  const int64_t per_stripe =
+      std::clamp<int64_t>(kMostTurnBytes / std::max<int64_t>(1, row_bytes), 1,
+                          RowsPerStripe(StoredRowBytes(type, request.values())));
+  const int64_t import = selected.dataset.layers.front().object;
+  return lane.ForEachRange(0, type.count(), per_stripe,
+                           FirstStripeShard(import, selected.vertex_type), send);
 }
 
-absl::Status SendEncodedRows(const Snapshot& snapshot, const v1::ReadFeaturesRequest& request,
-                             SelectedVertices& selected, Sink<v1::ReadFeaturesResponse> sink) {
+absl::Status SendEncodedRows(const Snapshot& snapshot, const Lane& lane,
+                             const v1::ReadFeaturesRequest& request, SelectedVertices& selected,
+                             Sink<v1::ReadFeaturesResponse> sink) {
   const int32_t type = selected.vertex_type;
   const v1::Dataset& dataset = selected.dataset.description;
   CLEAVE_ASSIGN_OR_RETURN(const v1::Encoders matched, MatchEncoders(request.encoders(), dataset));
@@ -208,14 +240,14 @@ absl::Status SendEncodedRows(const Snapshot& snapshot, const v1::ReadFeaturesReq
   };
   v1::ReadFeaturesResponse response;
   response.set_width(std::ssize(inputs));
-  return SendRows(request, selected, std::ssize(AsBytes(inputs)), response, append, sink);
+  return SendRows(lane, request, selected, std::ssize(AsBytes(inputs)), response, append, sink);
 }
 
 }  // namespace
 
-absl::Status ReadVertices(const Database& database, const v1::ReadVerticesRequest& request,
+absl::Status ReadVertices(const Snapshot& snapshot, const Lane& lane,
+                          const v1::ReadVerticesRequest& request,
                           Sink<v1::ReadVerticesResponse> sink) {
-  const Snapshot snapshot(database);
   const int32_t type = request.vertex_type();
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset, FindDataset(snapshot, request.dataset()));
   CLEAVE_RETURN_IF_ERROR(CheckVertexType(dataset.description, type));
@@ -232,8 +264,7 @@ absl::Status ReadVertices(const Database& database, const v1::ReadVerticesReques
 
   const int64_t most_rows =
       kChunkBytes / (sizeof(int32_t) + sizeof(uint8_t) + sizeof(int64_t) * (with_times ? 2 : 1));
-  for (int64_t first = 0; first < stored.count(); first += most_rows) {
-    const int64_t count = std::min(most_rows, stored.count() - first);
+  const auto send_message = [&](int64_t first, int64_t count) -> absl::Status {
     v1::ReadVerticesResponse response;
     CLEAVE_RETURN_IF_ERROR(ReadValues<int32_t>(labels, first, count, response.mutable_labels()));
     CLEAVE_RETURN_IF_ERROR(ReadValues<int64_t>(degrees, first, count, response.mutable_degrees()));
@@ -245,19 +276,22 @@ absl::Status ReadVertices(const Database& database, const v1::ReadVerticesReques
     } else {
       CLEAVE_RETURN_IF_ERROR(ReadSplitsOfLabelled(splits, first, response));
     }
-    CLEAVE_RETURN_IF_ERROR(sink(response));
-  }
-  return snapshot.Open(dataset.object, {Array::kRemoved, type})
-      .ForEachBlock([&](std::string_view block) {
-        v1::ReadVerticesResponse response;
-        response.set_removed(block);
-        return sink(response);
-      });
+    return sink(response);
+  };
+  const auto send = [&](int64_t first, int64_t end) -> absl::Status {
+    for (; first < end; first += most_rows) {
+      CLEAVE_RETURN_IF_ERROR(send_message(first, std::min(most_rows, end - first)));
+    }
+    return absl::OkStatus();
+  };
+  CLEAVE_RETURN_IF_ERROR(lane.ForEachRange(0, stored.count(), kStripeValues,
+                                           FirstStripeShard(dataset.object, type), send));
+  return lane.SendOnce([&] { return SendRemoved(snapshot, dataset, type, sink); });
 }
 
-absl::Status ReadTopology(const Database& database, const v1::ReadTopologyRequest& request,
+absl::Status ReadTopology(const Snapshot& snapshot, const Lane& lane,
+                          const v1::ReadTopologyRequest& request,
                           Sink<v1::ReadTopologyResponse> sink) {
-  const Snapshot snapshot(database);
   CLEAVE_ASSIGN_OR_RETURN(SelectedVertices selected, Select(snapshot, request.selection()));
   CLEAVE_ASSIGN_OR_RETURN(
       InEdgeReader reader,
@@ -268,7 +302,7 @@ absl::Status ReadTopology(const Database& database, const v1::ReadTopologyReques
   const bool copies = sender.CanCopy(reader.csc());
   std::vector<InEdge> edges;
   std::vector<AttributedEdge> labelled;
-  CLEAVE_RETURN_IF_ERROR(selected.ForEach([&](int64_t vertex) -> absl::Status {
+  const auto add_edges = [&](int64_t vertex) -> absl::Status {
     if (with_labels) {
       CLEAVE_RETURN_IF_ERROR(reader.Read(vertex, labelled));
       return sender.Add(labelled, reader);
@@ -277,31 +311,33 @@ absl::Status ReadTopology(const Database& database, const v1::ReadTopologyReques
     if (as_imported && copies) return sender.Copy(reader.csc(), vertex);
     CLEAVE_RETURN_IF_ERROR(reader.Read(vertex, edges));
     return sender.Add(edges);
-  }));
-  return sender.Flush();
+  };
+  const auto send = [&](int64_t first, int64_t end) -> absl::Status {
+    CLEAVE_RETURN_IF_ERROR(selected.ForEach(first, end, add_edges));
+    return sender.Flush();
+  };
+  return lane.ForEachRangeOfEdges(snapshot, selected.dataset, selected.vertex_type,
+                                  request.held_out(), kStripeValues, send);
 }
 
-absl::Status ReadFeatures(const Database& database, const v1::ReadFeaturesRequest& request,
+absl::Status ReadFeatures(const Snapshot& snapshot, const Lane& lane,
+                          const v1::ReadFeaturesRequest& request,
                           Sink<v1::ReadFeaturesResponse> sink) {
-  const Snapshot snapshot(database);
   const int32_t type = request.selection().vertex_type();
   CLEAVE_ASSIGN_OR_RETURN(SelectedVertices selected, Select(snapshot, request.selection()));
   if (request.has_encoders() && !request.values()) {
-    return SendEncodedRows(snapshot, request, selected, sink);
+    return SendEncodedRows(snapshot, lane, request, selected, sink);
   }
   const v1::VertexType& stored = selected.dataset.description.vertex_types(type);
   if (request.values() && stored.targets() > 0) {
     return BadInput("the values of this vertex type are its targets', which ReadTargets gives");
   }
-  const int64_t row_bytes =
-      request.values()
-          ? stored.value_names_size() * int64_t{sizeof(float)}
-          : stored.feature_width() * BytesOf(static_cast<Precision>(stored.feature_precision()));
+  const int64_t row_bytes = StoredRowBytes(stored, request.values());
   const ArrayId array{request.values() ? Array::kValues : Array::kFeatures, type};
   CLEAVE_ASSIGN_OR_RETURN(RowReader reader,
                           RowReader::Open(snapshot, selected.dataset, array, row_bytes));
-  return SendRows(request, selected, row_bytes, {}, std::bind_front(&RowReader::Append, &reader),
-                  sink);
+  return SendRows(lane, request, selected, row_bytes, {},
+                  std::bind_front(&RowReader::Append, &reader), sink);
 }
 
 }  // namespace cleave::store

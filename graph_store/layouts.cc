@@ -11,6 +11,7 @@
 #include "common/job/dataset_view.h"
 #include "common/job/layout_names.h"
 #include "graph_store/names.h"
+#include "graph_store/placement.h"
 
 namespace cleave::store {
 namespace {
@@ -114,6 +115,25 @@ absl::Status SendOnePart(int64_t vertices, Sink<v1::ReadLayoutResponse> sink) {
   return absl::OkStatus();
 }
 
+// The arrays have values for the first `covered` vertices, and the rest get -1.
+absl::Status SendLayoutRange(ArrayReader& owners, ArrayReader& rows, int64_t covered, int64_t first,
+                             int64_t end, Sink<v1::ReadLayoutResponse> sink) {
+  v1::ReadLayoutResponse response;
+  v1::LayoutChunk& chunk = *response.mutable_chunk();
+  for (; first < end; first += kLayoutRows) {
+    const int64_t count = std::min(kLayoutRows, end - first);
+    const int64_t known = std::clamp<int64_t>(covered - first, 0, count);
+    chunk.Clear();
+    for (const auto& [array, out] :
+         {std::pair(&owners, chunk.mutable_owners()), {&rows, chunk.mutable_rows()}}) {
+      CLEAVE_RETURN_IF_ERROR(array->Read(first * sizeof(int32_t), known * sizeof(int32_t), *out));
+      out->resize(count * sizeof(int32_t), '\xff');
+    }
+    CLEAVE_RETURN_IF_ERROR(sink(response));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckLayout(const Layout& layout, size_t vertices, const v1::LayoutKey& key) {
   const int parts = key.parts();
   if (layout.owners.size() != vertices || layout.rows.size() != vertices) {
@@ -147,7 +167,7 @@ absl::Status StoreLayout(Database& database, const StoredDataset& dataset, const
                          const Layout& layout) {
   CLEAVE_RETURN_IF_ERROR(CheckName("layout method", key.method()));
   if (!key.order().empty()) CLEAVE_RETURN_IF_ERROR(CheckName("layout order", key.order()));
-  CLEAVE_ASSIGN_OR_RETURN(const auto draft, database.NewDraft());
+  CLEAVE_ASSIGN_OR_RETURN(const auto draft, database.NewDraft(Database::Placement::kEveryShard));
   size_t first = 0;
   for (int32_t type = 0; type < dataset.description.vertex_types_size(); ++type) {
     const size_t count = dataset.description.vertex_types(type).count();
@@ -181,32 +201,29 @@ absl::StatusOr<v1::HasLayoutResponse> HasLayout(const Database& database,
   return response;
 }
 
-absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key, bool inherited,
-                        Sink<v1::ReadLayoutResponse> sink) {
-  const Snapshot snapshot(database);
+absl::Status ReadLayout(const Snapshot& snapshot, const Lane& lane, const v1::LayoutKey& key,
+                        bool inherited, Sink<v1::ReadLayoutResponse> sink) {
   CLEAVE_ASSIGN_OR_RETURN(const FoundLayout found, FindBoth(snapshot, key, inherited));
   const StoredDataset& dataset = found.dataset;
   if (IsImplied(key)) return SendOnePart(VertexCount(dataset.description), sink);
   CLEAVE_ASSIGN_OR_RETURN(const auto stored, found.stored);
-  v1::ReadLayoutResponse response;
-  v1::LayoutChunk& chunk = *response.mutable_chunk();
   for (int32_t type = 0; type < dataset.description.vertex_types_size(); ++type) {
     ArrayReader owners = snapshot.Open(stored.object, {Array::kOwners, type});
     ArrayReader rows = snapshot.Open(stored.object, {Array::kRows, type});
-    const int64_t vertices = dataset.description.vertex_types(type).count();
-    for (int64_t first = 0; first < vertices; first += kLayoutRows) {
-      const int64_t count = std::min(kLayoutRows, vertices - first);
-      const int64_t known = std::clamp<int64_t>(stored.counts[type] - first, 0, count);
-      chunk.Clear();
-      for (const auto& [array, out] :
-           {std::pair(&owners, chunk.mutable_owners()), {&rows, chunk.mutable_rows()}}) {
-        CLEAVE_RETURN_IF_ERROR(array->Read(first * sizeof(int32_t), known * sizeof(int32_t), *out));
-        out->resize(count * sizeof(int32_t), '\xff');
-      }
-      CLEAVE_RETURN_IF_ERROR(sink(response));
-    }
+    const auto send = [&](int64_t first, int64_t end) {
+      return SendLayoutRange(owners, rows, stored.counts[type], first, end, sink);
+    };
+    CLEAVE_RETURN_IF_ERROR(lane.ForEachRange(0, dataset.description.vertex_types(type).count(),
+                                             kStripeValues, FirstStripeShard(stored.object, type),
+                                             send));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> FindLayoutObject(const Snapshot& snapshot, const v1::LayoutKey& key) {
+  CLEAVE_ASSIGN_OR_RETURN(const FoundLayout found, FindBoth(snapshot, key, /*inherited=*/false));
+  CLEAVE_RETURN_IF_ERROR(found.stored.status());
+  return found.stored->object;
 }
 
 absl::Status WriteLayout(Database& database, Source<v1::WriteLayoutRequest> source) {
@@ -271,20 +288,23 @@ absl::StatusOr<SelectedVertices> Select(const Snapshot& snapshot, const v1::Sele
   return selected;
 }
 
-absl::Status SelectedVertices::ForEach(Sink<int64_t> sink) {
-  int64_t vertex = 0;
+absl::Status SelectedVertices::ForEach(int64_t first, int64_t end, Sink<int64_t> sink) {
+  int64_t vertex = first;
   if (!owners) {
-    const int64_t count = dataset.description.vertex_types(vertex_type).count();
-    for (; vertex < count; ++vertex) CLEAVE_RETURN_IF_ERROR(sink(vertex));
+    for (; vertex < end; ++vertex) CLEAVE_RETURN_IF_ERROR(sink(vertex));
     return absl::OkStatus();
   }
-  return owners->ForEachBlock([&](std::string_view block) {
-    for (size_t i = 0; i < block.size() / sizeof(int32_t); ++i, ++vertex) {
-      const auto owner = ValueAt<int32_t>(block, i);
+  while (vertex < end) {
+    CLEAVE_ASSIGN_OR_RETURN(const std::string_view rest,
+                            owners->RestOfBlock(vertex * sizeof(int32_t)));
+    const int64_t count = std::min<int64_t>(end - vertex, rest.size() / sizeof(int32_t));
+    if (count == 0) return absl::DataLossError("a stored layout ends too soon");
+    for (int64_t i = 0; i < count; ++i, ++vertex) {
+      const auto owner = ValueAt<int32_t>(rest, i);
       if (owner >= first_part && owner <= last_part) CLEAVE_RETURN_IF_ERROR(sink(vertex));
     }
-    return absl::OkStatus();
-  });
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace cleave::store

@@ -9,6 +9,7 @@
 #include "cleave/v1/graph_store.pb.h"
 #include "graph_store/database.h"
 #include "graph_store/datasets.h"
+#include "graph_store/lane.h"
 #include "graph_store/stream.h"
 
 namespace cleave::store {
@@ -16,8 +17,16 @@ namespace cleave::store {
 // The trivial layout, of one part in stable-id order, can always be read but is never stored.
 absl::StatusOr<v1::HasLayoutResponse> HasLayout(const Database& database, const v1::LayoutKey& key);
 
-absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key, bool inherited,
-                        Sink<v1::ReadLayoutResponse> sink);
+// Sends the lane's share.
+absl::Status ReadLayout(const Snapshot& snapshot, const Lane& lane, const v1::LayoutKey& key,
+                        bool inherited, Sink<v1::ReadLayoutResponse> sink);
+inline absl::Status ReadLayout(const Database& database, const v1::LayoutKey& key, bool inherited,
+                               Sink<v1::ReadLayoutResponse> sink) {
+  return ReadLayout(Snapshot(database), Lane(), key, inherited, sink);
+}
+
+// The object that holds a stored layout's arrays.
+absl::StatusOr<int64_t> FindLayoutObject(const Snapshot& snapshot, const v1::LayoutKey& key);
 
 absl::Status WriteLayout(Database& database, Source<v1::WriteLayoutRequest> source);
 
@@ -31,8 +40,8 @@ absl::Status MoveLayouts(const Snapshot& snapshot, std::span<const StoredDataset
 // The vertices that a v1::Selection names: those of one type that a range of parts owns. It must
 // not outlive its snapshot.
 struct SelectedVertices {
-  // Gives the sink their stable ids, ascending.
-  absl::Status ForEach(Sink<int64_t> sink);
+  // Gives the sink their stable ids from `first` up to `end`, ascending.
+  absl::Status ForEach(int64_t first, int64_t end, Sink<int64_t> sink);
 
   StoredDataset dataset;
   int32_t vertex_type = 0;

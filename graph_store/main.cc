@@ -1,9 +1,9 @@
 #include <grpcpp/impl/service_type.h>
 #include <malloc.h>
 
+#include <optional>
 #include <thread>
 
-#include "common/graph/waiting.h"
 #include "common/rpc/daemon.h"
 #include "common/rpc/exit.h"
 #include "common/rpc/metrics.h"
@@ -12,6 +12,7 @@
 #include "graph_store/preview_service.h"
 #include "graph_store/services.h"
 #include "graph_store/shard_service.h"
+#include "graph_store/upkeep.h"
 
 namespace cleave::store {
 namespace {
@@ -31,12 +32,6 @@ void AddDiskGauges(Daemon& daemon, const Database& database) {
   });
 }
 
-// Frees deleted objects' blocks on the other shards, and keeps trying while a shard is down.
-void SweepShards(const std::stop_token& stop, Database& database) {
-  while (SleepUnlessStopped(std::chrono::seconds(1), stop))
-    database.FreeOnOtherShards().IgnoreError();
-}
-
 // By default, glibc's malloc keeps freed memory in an arena for each thread, even arrays of 32 MiB,
 // so the process would outgrow its budgets. Messages and blocks still come from the heap.
 void ReturnFreedMemory() {
@@ -46,28 +41,42 @@ void ReturnFreedMemory() {
   mallopt(M_TRIM_THRESHOLD, kKeptFreeBytes);
 }
 
+// Shard 0 has the catalog, and so serves everything else too.
+int ServeFirstShard(Daemon& daemon, Database& database, std::vector<grpc::Service*> served) {
+  std::optional<Repairs> repairs;
+  if (database.sharding().copies > 1) repairs.emplace(database);
+  auto& incomplete = AddGauge(daemon.metrics(), "cleave_store_incomplete_shards",
+                              "With two copies, the shards that are away or lack blocks.");
+  daemon.OnScrape([&] { incomplete.Set(repairs ? repairs->incomplete_shards() : 0); });
+  std::jthread tender;
+  if (database.sharding().shards > 1) {
+    tender = std::jthread(TendShards, std::cref(daemon), std::ref(database),
+                          repairs ? &*repairs : nullptr);
+  }
+  Services services(database, daemon.metrics());
+  const auto previews = MakePreviewService(database);
+  for (grpc::Service* service : services.all()) served.push_back(service);
+  served.push_back(previews.get());
+  return daemon.Serve(served, {{.role = v1::ROLE_STORE}});
+}
+
 int ServeStore(Daemon& daemon) {
   const DaemonFlags& flags = daemon.flags();
-  const auto others = ConnectToShards(flags.coordinator);
-  const Sharding sharding{flags.shard, flags.shards, others.get()};
-  const auto opened = Database::Open(daemon.DataDirectory(), sharding);
+  RemoteShards others(flags.coordinator);
+  const Sharding sharding{flags.shard, flags.shards, std::bind_front(&RemoteShards::At, &others),
+                          flags.copies};
+  const auto opened = OpenWhenReady(daemon, sharding);
+  if (absl::IsCancelled(opened.status())) return 0;
   if (!opened.ok()) return daemon.Fail(opened.status());
   Database& database = **opened;
   AddDiskGauges(daemon, database);
-  const std::vector<Registration> role = {{.role = v1::ROLE_STORE}};
+  std::jthread watcher;
+  if (flags.copies > 1) watcher = std::jthread(ExitIfFolderGoes, std::cref(daemon));
   const auto backups = MakeBackupService(database, sharding, flags.coordinator);
-  if (flags.shard > 0) {
-    const auto service = MakeShardService(flags.shard, database.held_blocks());
-    return daemon.Serve({service.get(), backups.get()}, role);
-  }
-  std::jthread sweeper;
-  if (flags.shards > 1) sweeper = std::jthread(SweepShards, std::ref(database));
-  Services services(database, daemon.metrics());
-  std::vector<grpc::Service*> served = services.all();
-  const auto previews = MakePreviewService(database);
-  served.push_back(backups.get());
-  served.push_back(previews.get());
-  return daemon.Serve(served, role);
+  const auto blocks = MakeShardService(database, others, ReadBytesCounter(daemon.metrics()));
+  const std::vector<grpc::Service*> served = {blocks.get(), backups.get()};
+  if (flags.shard == 0) return ServeFirstShard(daemon, database, served);
+  return daemon.Serve(served, {{.role = v1::ROLE_STORE}});
 }
 
 int Main(int argc, char** argv) {

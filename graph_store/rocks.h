@@ -23,17 +23,26 @@ inline absl::Status FromRocks(const rocksdb::Status& status) {
     return absl::ResourceExhaustedError("the store's disk is full: " + status.ToString());
   }
   const std::string message = "the store's disk: " + status.ToString();
+  // The folder has been deleted under the store. With two copies it comes back, so jobs should
+  // wait.
+  if (status.IsIOError() && status.IsPathNotFound()) return absl::UnavailableError(message);
   if (status.IsNotFound()) return absl::NotFoundError(message);
   if (status.IsCorruption()) return absl::DataLossError(message);
   return absl::InternalError(message);
+}
+
+// The first key after all those that start with `prefix`.
+inline std::string EndOfPrefix(std::string_view prefix) {
+  std::string end(prefix.substr(0, prefix.find_last_not_of('\xff') + 1));
+  ++end.back();
+  return end;
 }
 
 // Visits the keys that start with `prefix`, in order, until the sink's first error. To read a value
 // the sink must first call the iterator's PrepareValue, so a scan of keys loads no blobs.
 inline absl::Status ForEachEntry(rocksdb::DB& db, std::string_view prefix,
                                  absl::FunctionRef<absl::Status(rocksdb::Iterator&)> sink) {
-  std::string end(prefix.substr(0, prefix.find_last_not_of('\xff') + 1));
-  ++end.back();
+  const std::string end = EndOfPrefix(prefix);
   const rocksdb::Slice bound(end);
   rocksdb::ReadOptions options;
   options.iterate_upper_bound = &bound;

@@ -34,8 +34,7 @@ struct Metrics {
         imports(AddCounters(registry, "cleave_store_imports_total", "Imports, by outcome.")),
         imports_stored(imports.Add({{"outcome", "stored"}})),
         imports_failed(imports.Add({{"outcome", "failed"}})),
-        bytes_read(AddCounter(registry, "cleave_store_read_bytes_total",
-                              "Bytes streamed out of the store.")),
+        bytes_read(ReadBytesCounter(registry)),
         bytes_written(AddCounter(registry, "cleave_store_written_bytes_total",
                                  "Bytes streamed into the store.")) {}
 
@@ -284,6 +283,10 @@ class GraphStoreAdapter final : public v1::GraphStoreService::Service {
 };
 
 }  // namespace
+
+prometheus::Counter& ReadBytesCounter(prometheus::Registry& registry) {
+  return AddCounter(registry, "cleave_store_read_bytes_total", "Bytes streamed out of the store.");
+}
 
 struct Services::Parts {
   Parts(Database& database, prometheus::Registry& registry)

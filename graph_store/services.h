@@ -12,8 +12,9 @@ namespace grpc {
 class Service;
 }
 namespace prometheus {
+class Counter;
 class Registry;
-}
+}  // namespace prometheus
 
 namespace cleave::store {
 
@@ -31,5 +32,8 @@ class Services {
   struct Parts;
   std::unique_ptr<Parts> parts_;
 };
+
+// The one counter of the bytes that a shard streams out, whichever service sends them.
+prometheus::Counter& ReadBytesCounter(prometheus::Registry& registry);
 
 }  // namespace cleave::store

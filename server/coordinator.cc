@@ -155,7 +155,7 @@ absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request,
   CLEAVE_ASSIGN_OR_RETURN(v1::Dataset stored, GetLastingDataset(store, wanted, abandoned));
   const auto survey =
       [&](const v1::SurveyDatasetRequest& question) -> absl::StatusOr<v1::SurveyDatasetResponse> {
-    CLEAVE_RETURN_IF_ERROR(AwaitStore(abandoned, Shards::kAll).status());
+    CLEAVE_RETURN_IF_ERROR(AwaitStore(abandoned, Shards::kEnoughForJobs).status());
     return cluster_.SurveyDataset(store, question);
   };
   CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, run.FitTo(std::move(stored), survey));
@@ -228,7 +228,7 @@ absl::StatusOr<Coordinator::LayoutPlan> Coordinator::PlanLayout(v1::MakeLayoutRe
                                                                 const Abandoned& abandoned) {
   v1::JobConfig& config = *wanted.mutable_config();
   CLEAVE_ASSIGN_OR_RETURN(config, CompleteJobConfig(config));
-  CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned, Shards::kAll));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned, Shards::kEnoughForJobs));
   CLEAVE_ASSIGN_OR_RETURN(const v1::Dataset dataset, cluster_.GetDataset(store, config.dataset()));
   *config.mutable_dataset() = dataset.ref();
   CLEAVE_RETURN_IF_ERROR(CheckLayoutRequest(wanted, dataset));
@@ -364,6 +364,7 @@ std::vector<v1::Daemon> Coordinator::Daemons() const {
 absl::StatusOr<v1::Daemon> Coordinator::AwaitStore(const Abandoned& abandoned, Shards needed) {
   std::unique_lock lock(mutex_);
   const auto ready = [&] {
+    if (needed == Shards::kEnoughForJobs) return !membership_.AwaitedShard();
     return needed == Shards::kAll ? !membership_.MissingShard() : membership_.Store().has_value();
   };
   if (WaitUntil(changed_, lock, Clock::now() + kStoreWait, abandoned, ready))

@@ -92,7 +92,7 @@ class Coordinator {
   absl::StatusOr<bool> RenewLease(const v1::Daemon& daemon);
   void ReleaseLease(const std::string& instance, v1::Role role);
   std::vector<v1::Daemon> Daemons() const;
-  enum class Shards { kFirst, kAll };
+  enum class Shards { kFirst, kEnoughForJobs, kAll };
   // Returns shard 0. UNAVAILABLE if those needed do not register within a few seconds.
   absl::StatusOr<v1::Daemon> AwaitStore(const Abandoned& abandoned, Shards needed = Shards::kFirst);
 

@@ -84,7 +84,7 @@ ClusterSnapshot Coordinator::Snapshot(Clock::time_point now) const {
     }
   }
   ClusterSnapshot snapshot;
-  snapshot.missing_shard = membership_.MissingShard();
+  snapshot.missing_shard = membership_.AwaitedShard();
   snapshot.is_growing = now < last_joined_ + kJoiningTakes;
   for (const auto& [name, pair] : pairs) snapshot.pairs.push_back(pair);
   for (const v1::Job& job : jobs_->InState(v1::JOB_STATE_RUNNING)) {

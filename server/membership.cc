@@ -120,6 +120,16 @@ std::optional<int> Membership::MissingShard() const {
   return std::nullopt;
 }
 
+std::optional<int> Membership::AwaitedShard() const {
+  const std::optional<int> missing = MissingShard();
+  const std::optional<v1::Daemon> first = Store();
+  if (!missing || !first || first->copies() < 2) return missing;
+  for (int shard = *missing + 1; shard < first->shards(); ++shard) {
+    if (!Shard(shard)) return missing;
+  }
+  return std::nullopt;
+}
+
 std::optional<v1::Daemon> Membership::Shard(int shard) const {
   for (const auto& [key, lease] : leases_) {
     const v1::Daemon& daemon = lease.daemon;

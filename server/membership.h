@@ -48,6 +48,8 @@ class Membership {
   // Shard 0. For these two, a shard that is shutting down has gone.
   std::optional<v1::Daemon> Store() const { return Shard(0); }
   std::optional<int> MissingShard() const;
+  // A missing shard that jobs must wait for. With two copies, they can do without one but shard 0.
+  std::optional<int> AwaitedShard() const;
 
  private:
   struct Lease {

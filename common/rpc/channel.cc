@@ -40,7 +40,7 @@ std::shared_ptr<grpc::Channel> Connect(const std::string& address, const DialOpt
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, kDnsCacheMs);
   // As on the server, a fixed window bounds what waits for a slow reader.
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindowBytes);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, options.window_bytes);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kChunkBytes);
   const auto credentials = DialCredentials(arguments);
   return grpc::CreateCustomChannel(address, credentials, arguments);

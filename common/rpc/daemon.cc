@@ -210,6 +210,7 @@ v1::Daemon Daemon::Describe(const Registration& registration, v1::Daemon process
   } else {
     process.set_shard(flags_.shard);
     process.set_shards(flags_.shards);
+    process.set_copies(flags_.copies);
   }
   return process;
 }

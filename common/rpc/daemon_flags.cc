@@ -102,7 +102,10 @@ void AddShardFlags(CLI::App& app, DaemonFlags& flags) {
       ->check(CLI::Range(0, kMaxShards - 1));
   app.add_option("--shards", flags.shards, "How many shards the store has")
       ->check(CLI::Range(1, kMaxShards));
+  app.add_option("--copies", flags.copies, "With 2, losing one shard's folder loses nothing")
+      ->check(CLI::Range(1, 2));
   app.callback([&flags] {
+    if (flags.copies > flags.shards) throw CLI::ValidationError("--copies 2 needs two --shards");
     if (flags.shard >= flags.shards) throw CLI::ValidationError("--shard must be below --shards");
   });
 }

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "common/rpc/bytes.h"
 #include "common/rpc/channel.h"
 
 namespace cleave {
@@ -16,6 +17,7 @@ inline constexpr int kSlowLinkPingTimeoutMs = 600'000;
 struct DialOptions {
   int ping_timeout_ms = kKeepaliveTimeoutMs;
   std::string proxy = {};  // The URL of an HTTP proxy, which gRPC uses unless no_proxy objects.
+  int window_bytes = kStreamWindowBytes;
 };
 
 // Otherwise as channel.h's.

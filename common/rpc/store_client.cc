@@ -17,7 +17,9 @@ using Stub = v1::GraphStoreService::Stub;
 StoreClient::StoreClient(const v1::Peer& store, std::stop_token stop)
     : name_(store.name()),
       stop_(std::move(stop)),
-      stub_(v1::GraphStoreService::NewStub(Connect(store.address()))) {}
+      channel_(Connect(store.address())),
+      stub_(v1::GraphStoreService::NewStub(channel_)),
+      shards_(std::make_unique<ShardReader>(channel_, name_, stop_)) {}
 
 v1::HasLayoutResponse StoreClient::HasLayout(const v1::LayoutKey& layout) {
   v1::HasLayoutRequest request;

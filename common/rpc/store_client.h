@@ -9,6 +9,7 @@
 #include "cleave/v1/graph_store.grpc.pb.h"
 #include "common/job/job_plan.h"
 #include "common/rpc/attempt_calls.h"
+#include "common/rpc/shard_reader.h"
 
 namespace cleave {
 
@@ -19,11 +20,15 @@ class StoreClient {
  public:
   StoreClient(const v1::Peer& store, std::stop_token stop);
 
-  // Gives `take` each message of a stream.
+  // Gives `take` each message of a stream. A graph or a layout comes from all shards at once.
   template <typename Request, typename Response, typename Take>
   void Read(std::unique_ptr<grpc::ClientReader<Response>> (v1::GraphStoreService::Stub::*method)(
                 grpc::ClientContext*, const Request&),
             const Request& request, const Take& take) {
+    const auto take_any = [&](google::protobuf::Message& any) {
+      take(static_cast<Response&>(any));
+    };
+    if (shards_->Read(request, take_any)) return;
     StoppableCall call(stop_);
     const auto reader = ((*stub_).*method)(call.context(), request);
     for (Response response; reader->Read(&response);) take(response);
@@ -91,7 +96,9 @@ class StoreClient {
 
   const std::string name_;
   const std::stop_token stop_;
+  const std::shared_ptr<grpc::Channel> channel_;
   const std::unique_ptr<v1::GraphStoreService::Stub> stub_;
+  const std::unique_ptr<ShardReader> shards_;
 };
 
 }  // namespace cleave

@@ -104,7 +104,8 @@ class TypeMerger {
     if (row_bytes == 0) return absl::OkStatus();
     CLEAVE_ASSIGN_OR_RETURN(RowReader rows,
                             RowReader::Open(snapshot_, dataset_, {array, type_}, row_bytes));
-    ArrayWriter written(draft_, {array, type_}, block_bytes());
+    ArrayWriter written = is_whole() ? ArrayWriter::OfRows(draft_, {array, type_}, row_bytes)
+                                     : ArrayWriter(draft_, {array, type_}, block_bytes());
     std::string row;
     for (int64_t vertex = 0; vertex < stored_.count(); ++vertex) {
       if (!chosen[vertex]) continue;

@@ -25,6 +25,7 @@ absl::Status CatchScratchErrors(absl::FunctionRef<absl::Status()> work) {
     return work();
   } catch (const std::system_error& error) {
     if (error.code().value() == ENOSPC || error.code().value() == EDQUOT) return DiskIsFull();
+    if (error.code().value() == ENOENT) return absl::UnavailableError(error.what());
     return absl::InternalError(error.what());
   }
 }

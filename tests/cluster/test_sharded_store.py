@@ -9,10 +9,11 @@ import pytest
 
 from client import ENDLESS, Client, Results
 from clusters import ServedCluster
-from processes import Background, wait_until
+from faults import metric
+from processes import ANY_PORT, Background, wait_until
 
 SHARDS = ["store", "store-1", "store-2"]
-TWO = {"workers": 2}
+TWO = {"workers": 2, "mode": "split"}
 FEATURE_BYTES = 12 << 20
 # Logs, manifests and results, beside which a block of features is large.
 SLACK_BYTES = 768 << 10
@@ -51,7 +52,7 @@ def cleave(sharded, tmp_path):
 
 def start_shards(cluster, names, count=3):
     for name in names:
-        cluster.start(name, "--shard", SHARDS.index(name), "--shards", count)
+        cluster.start(name, "--shard", SHARDS.index(name), "--shards", count, "--metrics", ANY_PORT)
 
 
 @contextlib.contextmanager
@@ -79,6 +80,10 @@ def disk_use(cluster, names=SHARDS):
     return sizes
 
 
+def bytes_sent(cluster):
+    return np.array([metric(cluster, name, "cleave_store_read_bytes_total") for name in SHARDS])
+
+
 def losses_of(cleave, job):
     cleave.run("watch", job)
     cleave.run("download", job, "--out", job)
@@ -92,7 +97,11 @@ def test_each_shard_holds_a_share_and_the_losses_are_the_same(
     cleave.run("import", heavy, "--name", "shared")
     shares = (disk_use(sharded) - before) / FEATURE_BYTES
     assert all(shares > 0.2) and all(shares < 0.5), shares
+    sent = bytes_sent(sharded)
     assert cleave.train("shared", parallel=TWO).losses == unsharded_losses
+    # Each shard picks out a worker's rows itself, so no row is sent twice.
+    shares = (bytes_sent(sharded) - sent) / FEATURE_BYTES
+    assert all(shares > 0.2) and all(shares < 0.5), shares
 
 
 @pytest.mark.parametrize("victim", ["store", "store-2"])

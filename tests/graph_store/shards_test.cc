@@ -1,85 +1,20 @@
 // A store of three shards in one process, and checkpoints.
 
-#include <array>
 #include <random>
 
 #include "graph_store/checkpoints.h"
 #include "tests/graph_store/edge_rows.h"
+#include "tests/graph_store/sharded_fixture.h"
 
 namespace cleave::store {
 namespace {
 
 using absl::StatusCode;
 
-// Shards 1 and 2, as real databases that a test can take down.
-class LocalShards final : public OtherShards {
- public:
-  absl::Status Put(int shard, const std::string& key, std::string_view block) override {
-    CLEAVE_RETURN_IF_ERROR(Reach(shard));
-    keys.emplace_back(shard, key);
-    return databases[shard]->held_blocks().Put(key, block);
-  }
-  absl::StatusOr<std::string> Get(int shard, const std::string& key) override {
-    CLEAVE_RETURN_IF_ERROR(Reach(shard));
-    return databases[shard]->held_blocks().Get(key);
-  }
-  absl::Status Free(int shard, const std::string& prefix) override {
-    CLEAVE_RETURN_IF_ERROR(Reach(shard));
-    return databases[shard]->held_blocks().Free(prefix);
-  }
-
-  int64_t BlocksOn(int shard) {
-    return std::ranges::count_if(keys, [&](const auto& put) {
-      return put.first == shard && databases[shard]->held_blocks().Get(put.second).ok();
-    });
-  }
-
-  std::array<std::unique_ptr<Database>, 3> databases;
-  std::vector<std::pair<int, std::string>> keys;
-  int down = 0;
-
- private:
-  absl::Status Reach(int shard) const {
-    return shard == down ? absl::UnavailableError("down") : absl::OkStatus();
-  }
-};
-
-class ShardsTest : public StoreTest {
- protected:
-  static constexpr ArrayId kArray{Array::kFeatures};
-
-  void SetUp() override {
-    StoreTest::SetUp();
-    for (const int shard : {1, 2}) {
-      others.databases[shard] = Database::Open(FolderOf(shard), {shard, 3}).value();
-    }
-    ReopenSharded();
-  }
-  void TearDown() override {
-    others.databases = {};
-    StoreTest::TearDown();
-  }
-
-  std::string FolderOf(int shard) const { return folder + "/shard" + std::to_string(shard); }
-  void ReopenSharded() {
-    database.reset();
-    database = Database::Open(folder, {0, 3, &others}).value();
-  }
-
-  absl::Status Publish(const std::string& key, const std::string& bytes) {
-    CLEAVE_ASSIGN_OR_RETURN(const auto draft, database->NewDraft(Database::Placement::kEveryShard));
-    CLEAVE_RETURN_IF_ERROR(draft->Append(kArray, bytes));
-    return database->Publish(key, "", {draft.get()}, Database::IfPresent::kKeep);
-  }
-
-  LocalShards others;
-  const std::string six_blocks = Packed(Sequence(6 * kChunkBytes / sizeof(int64_t)));
-};
-
 TEST_F(ShardsTest, AnyRangeReadsBackFromEqualShares) {
   ASSERT_OK(Publish("key", six_blocks));
-  EXPECT_EQ(others.BlocksOn(1), 2);
-  EXPECT_EQ(others.BlocksOn(2), 2);
+  EXPECT_EQ(BlocksOn(1), 2);
+  EXPECT_EQ(BlocksOn(2), 2);
   ReopenSharded();
   const Snapshot snapshot(*database);
   ArrayReader reader = snapshot.Open(1, kArray);
@@ -91,7 +26,7 @@ TEST_F(ShardsTest, AnyRangeReadsBackFromEqualShares) {
     ASSERT_OK(reader.Read(offset, size, read));
     EXPECT_TRUE(read == six_blocks.substr(offset, size)) << offset << " " << size;
   }
-  others.down = 2;
+  down = 2;
   EXPECT_THAT(reader.ReadAll<char>().status(), Fails(StatusCode::kUnavailable, "down"));
 }
 
@@ -101,30 +36,30 @@ TEST_F(ShardsTest, EdgeAttributesAreSpreadAndReadBack) {
   const std::vector<TestEdge> edges = RandomTestEdges(random, file, 100, 4, {"a", "b"});
   ASSERT_OK(Import({.edges = {file.Of(edges)}}).status());
   ReopenSharded();
-  EXPECT_GT(others.BlocksOn(1), 0);
+  EXPECT_GT(BlocksOn(1), 0);
   EXPECT_THAT(ReadTestEdges(*database), testing::UnorderedElementsAreArray(edges));
 }
 
 TEST_F(ShardsTest, AShardThatWasDownFreesItsBlocksLater) {
   ASSERT_OK(Publish("removed", six_blocks));
   ASSERT_OK(Publish("kept", six_blocks));
-  others.down = 2;
+  down = 2;
   EXPECT_THAT(Publish("cut short", six_blocks), Fails(StatusCode::kUnavailable, "down"));
   ASSERT_OK(database->Remove({"removed"}));
   EXPECT_FALSE(database->FreeOnOtherShards().ok());
-  EXPECT_EQ(others.BlocksOn(2), 4);
+  EXPECT_EQ(BlocksOn(2), 4);
 
   ReopenSharded();
-  others.down = 0;
+  down = -1;
   ASSERT_OK(database->FreeOnOtherShards());
-  EXPECT_EQ(others.BlocksOn(1), 2);
-  EXPECT_EQ(others.BlocksOn(2), 2);
+  EXPECT_EQ(BlocksOn(1), 2);
+  EXPECT_EQ(BlocksOn(2), 2);
   EXPECT_TRUE(Packed(Snapshot(*database).Open(2, kArray).ReadAll<char>().value()) == six_blocks);
 }
 
 TEST_F(ShardsTest, AFirstShardOnAnEmptyFolderLeavesTheRealOnesBlocks) {
   ASSERT_OK(Publish("key", six_blocks));
-  database = Database::Open(FolderOf(0), {0, 3, &others}).value();
+  database = Database::Open(folder + "/another", ShardingOf(0)).value();
   ASSERT_OK(Publish("key", std::string(six_blocks.size(), 'x')));
   ASSERT_OK(database->Remove({"key"}));
   ASSERT_OK(database->FreeOnOtherShards());
@@ -137,7 +72,7 @@ TEST_F(ShardsTest, IdsCanBeReadWithoutTheOtherShards) {
   for (const Array array : {Array::kIds, Array::kIdOffsets}) {
     ASSERT_OK(draft->Append({array}, six_blocks));
   }
-  EXPECT_TRUE(others.keys.empty());
+  EXPECT_EQ(BlocksOn(1) + BlocksOn(2), 0);
 }
 
 class CheckpointsTest : public StoreTest {
