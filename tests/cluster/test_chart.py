@@ -320,7 +320,9 @@ def test_an_upgrade_keeps_the_secrets_and_never_drops_a_shard(control_plane, def
 
     refused = release.helm("upgrade", {"store": {"shards": 1}}, check=False)
     assert "store.shards cannot shrink from 2 to 1" in refused.stderr
-    release.helm("upgrade", {"store": {"shards": 2}})
+    release.helm("upgrade", {"store": {"shards": 2, "copies": 2}})
+    refused = release.helm("upgrade", {"store": {"shards": 2, "copies": 1}}, check=False)
+    assert "store.copies cannot go back" in refused.stderr
 
     control_plane.run("helm", "uninstall", release.name, "-n", release.namespace)
     assert len(lasting_claims(release)) == 3
@@ -402,6 +404,7 @@ def test_the_service_monitor_finds_each_daemon_once_under_the_longest_name(contr
         ({"sampler": {"scratch": None}}, "scratch"),
         ({"store": {"shards": 0}}, "/store/shards"),
         ({"store": {"shards": 65}}, "/store/shards"),
+        ({"store": {"copies": 2}}, "needs at least two store.shards"),
         ({"store": {"volume": {"size": "100"}}}, "/store/volume/size"),
         ({"coordinator": {"replacementWaitSeconds": "2m"}}, "/replacementWaitSeconds"),
         ({"image": {"tag": 1.1}}, "/image/tag"),

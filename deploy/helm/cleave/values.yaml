@@ -32,6 +32,8 @@ coordinator:
 store:
   # May grow, never shrink.
   shards: 1
+  # With 2, losing one shard's volume loses nothing. Needs two shards, and cannot go back to 1.
+  copies: 1
   # One for each shard.
   volume:
     size: 100Gi

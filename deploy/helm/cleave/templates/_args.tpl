@@ -87,6 +87,7 @@ cleave.daemons, and SUFFIX sets its name and its pair apart from others in its p
 {{- if eq $role "store" }}
 - --shard=$(POD_INDEX)
 - --shards={{ int $values.shards }}
+- --copies={{ $values.copies | default 1 | int }}
 {{- end }}
 {{- if has $role (list "worker" "sampler" "serving") }}
 - --pair={{ if eq $role "serving" }}serving-{{ end }}$(POD_INDEX){{ $suffix }}

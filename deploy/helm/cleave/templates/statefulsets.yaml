@@ -1,9 +1,16 @@
 {{- $name := include "cleave.name" . }}
 {{- $shards := int .Values.store.shards }}
+{{- $copies := .Values.store.copies | default 1 | int }}
+{{- if gt $copies $shards }}
+{{- fail "store.copies of 2 needs at least two store.shards" }}
+{{- end }}
 {{- with lookup "apps/v1" "StatefulSet" .Release.Namespace (print $name "-store") }}
 {{- $before := dig "metadata" "annotations" "cleave/shards" "1" . | int }}
 {{- if lt $shards $before }}
 {{- fail (printf "store.shards cannot shrink from %d to %d: each shard holds a part of the datasets" $before $shards) }}
+{{- end }}
+{{- if lt $copies (dig "metadata" "annotations" "cleave/copies" "1" . | int) }}
+{{- fail "store.copies cannot go back from 2 to 1" }}
 {{- end }}
 {{- end }}
 
@@ -24,6 +31,7 @@ metadata:
   {{- if eq $role "store" }}
   annotations:
     cleave/shards: {{ quote $shards }}
+    cleave/copies: {{ quote $copies }}
   {{- end }}
 spec:
   serviceName: {{ $name }}-{{ $role }}
