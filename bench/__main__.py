@@ -22,6 +22,7 @@ from bench import (
     published,
     reference_graph,
     scale,
+    shards,
     speed,
     unequal,
 )
@@ -142,6 +143,13 @@ def parse_arguments() -> argparse.Namespace:
     command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds amazon_photo")
     add_graph(command)
 
+    command = add_command("shards", shards)
+    add_graph(command)
+    command.add_argument("--rounds", type=positive, default=3, help="turns of each (default 3)")
+    command.add_argument(
+        "--mbits", type=positive, default=200, help="of each shard's link (default %(default)s)"
+    )
+
     add_graph(add_command("unequal", unequal))
     add_graph(add_command("append", append))
 
@@ -195,6 +203,8 @@ def run(arguments: argparse.Namespace) -> Outcome:
         return inference.run(arguments.data, graph, arguments.only)
     if arguments.benchmark == "loaders":
         return loaders.run(arguments.data.resolve(), graph.resolve())
+    if arguments.benchmark == "shards":
+        return shards.run(graph.resolve(), arguments.rounds, arguments.mbits)
     if arguments.benchmark == "unequal":
         return unequal.run(graph.resolve())
     if arguments.benchmark == "append":

@@ -101,23 +101,31 @@ class Cleave:
     @contextlib.contextmanager
     def cluster(self, workers: int, *flags: str) -> Iterator[Cluster]:
         """A running `cleave up`."""
-        command = [self._program, "up", "--json", "--listen", "127.0.0.1:0"]
-        command += ["--workers", str(workers), *flags]
-        log = self.folder / "up.log"
+        arguments = ["up", "--json", "--listen", "127.0.0.1:0", "--workers", str(workers), *flags]
+        with self.serving("up", *arguments) as said:
+            pids = {daemon["name"]: daemon["pid"] for daemon in said["daemons"]}
+            yield Cluster(said["address"], pids)
+
+    @contextlib.contextmanager
+    def serving(self, name: str, *arguments: str) -> Iterator[dict[str, Any]]:
+        """Runs a command that serves until it is stopped. Gives what it says once it is ready."""
+        log = self.folder / f"{name}.log"
         with (
             log.open("w") as errors,
             subprocess.Popen(
-                command, env=self._variables, stdout=subprocess.PIPE, stderr=errors, text=True
+                [self._program, *arguments],
+                env=self._variables,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
             ) as process,
         ):
             try:
                 assert process.stdout is not None
                 ready, _, _ = select.select([process.stdout], [], [], START_LIMIT_SECONDS)
                 if not ready or not (line := process.stdout.readline()):
-                    raise SystemExit(f"{log.read_text()}bench: the cluster did not start")
-                said = json.loads(line)
-                pids = {daemon["name"]: daemon["pid"] for daemon in said["daemons"]}
-                yield Cluster(said["address"], pids)
+                    raise SystemExit(f"{log.read_text()}bench: {name} did not start")
+                yield json.loads(line)
             finally:
                 process.terminate()
 
