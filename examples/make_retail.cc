@@ -6,14 +6,13 @@
 
 #include <algorithm>
 #include <chrono>
-#include <filesystem>
 #include <format>
 #include <fstream>
-#include <iostream>
+#include <ostream>
 #include <string>
 #include <vector>
 
-#include "common/graph/keyed_random.h"
+#include "examples/table_generator.h"
 
 namespace cleave {
 namespace {
@@ -38,9 +37,9 @@ std::string DateOf(int day) {
   return std::format("{:%F}", kFirstDay + std::chrono::days(day));
 }
 
-class Retailer {
+class Retailer : public TableGenerator {
  public:
-  explicit Retailer(const std::filesystem::path& folder) : folder_(folder) {}
+  using TableGenerator::TableGenerator;
 
   void Write() {
     std::ofstream products = Open("products.csv", "product_id,department,price");
@@ -59,15 +58,6 @@ class Retailer {
   }
 
  private:
-  std::ofstream Open(const std::string& name, const char* header) const {
-    std::ofstream file(folder_ / name);
-    file.exceptions(std::ios::failbit);
-    file << header << '\n';
-    return file;
-  }
-
-  int Below(int bound) { return static_cast<int>(random_.Below(bound, draws_++)); }
-
   // Returns the days of the orders.
   std::vector<int> WriteOrders(int customer, int joined, std::ostream& out) {
     const int pace = kPaces[Below(kChoices)];
@@ -92,22 +82,12 @@ class Retailer {
     }
   }
 
-  const std::filesystem::path folder_;
-  const KeyedRandom random_{0, Purpose::kSplit};
-  int64_t draws_ = 0;
   int orders_ = 0;
 };
 
 }  // namespace
 }  // namespace cleave
 
-int main(int argc, char** argv) try {
-  if (argc != 2) {
-    std::cerr << "usage: cleave-make-retail FOLDER\n";
-    return 2;
-  }
-  cleave::Retailer(argv[1]).Write();
-} catch (const std::exception& error) {
-  std::cerr << "cleave-make-retail: " << error.what() << '\n';
-  return 1;
+int main(int argc, char** argv) {
+  return cleave::GeneratorMain<cleave::Retailer>("cleave-make-retail", argc, argv);
 }

@@ -2,12 +2,10 @@
 //
 //   cleave-make-shop FOLDER
 
-#include <filesystem>
 #include <fstream>
-#include <iostream>
-#include <string>
+#include <ostream>
 
-#include "common/graph/keyed_random.h"
+#include "examples/table_generator.h"
 
 namespace cleave {
 namespace {
@@ -20,9 +18,9 @@ constexpr int kSoldOut = 7;
 constexpr int kCategoryCount = 4;
 constexpr const char* kCategories[kCategoryCount] = {"books", "games", "garden", "music"};
 
-class Shop {
+class Shop : public TableGenerator {
  public:
-  explicit Shop(const std::filesystem::path& folder) : folder_(folder) {}
+  using TableGenerator::TableGenerator;
 
   void Write() {
     std::ofstream items = Open("items.csv", "id,size,colour,label,price,gift,seasonal,fragile");
@@ -46,14 +44,6 @@ class Shop {
   }
 
  private:
-  std::ofstream Open(const std::string& name, const char* header) const {
-    std::ofstream file(folder_ / name);
-    file.exceptions(std::ios::failbit);
-    file << header << '\n';
-    return file;
-  }
-
-  int Below(int bound) { return static_cast<int>(random_.Below(bound, draws_++)); }
   // One of `count`, nine times in ten of the same category as `other`.
   int Like(int other, int count) {
     if (Below(10) == 0) return Below(count);
@@ -77,22 +67,11 @@ class Shop {
         << (dented ? "dented" : "whole") << ',' << stars << ',' << (returned ? "yes" : "no")
         << '\n';
   }
-
-  const std::filesystem::path folder_;
-  const KeyedRandom random_{0, Purpose::kSplit};
-  int64_t draws_ = 0;
 };
 
 }  // namespace
 }  // namespace cleave
 
-int main(int argc, char** argv) try {
-  if (argc != 2) {
-    std::cerr << "usage: cleave-make-shop FOLDER\n";
-    return 2;
-  }
-  cleave::Shop(argv[1]).Write();
-} catch (const std::exception& error) {
-  std::cerr << "cleave-make-shop: " << error.what() << '\n';
-  return 1;
+int main(int argc, char** argv) {
+  return cleave::GeneratorMain<cleave::Shop>("cleave-make-shop", argc, argv);
 }

@@ -15,7 +15,9 @@ WITHOUT_PYTORCH = ("cleave", "cleave-coordinator", "cleave-store", "cleave-sampl
 
 def add_examples(tree: Tree, inputs: Inputs) -> None:
     examples = tree.share / "examples"
-    not_jobs = shutil.ignore_patterns("*.cc", "*.csv", "*.sh", "*.txt", "cpp", "quickstart-graph")
+    not_jobs = shutil.ignore_patterns(
+        "*.cc", "*.h", "*.csv", "*.sh", "*.txt", "cpp", "quickstart-graph"
+    )
     shutil.copytree(ROOT / "examples", examples, ignore=not_jobs)
     output_of(inputs.program("cleave-make-graph"), examples / "quickstart-graph")
     output_of(inputs.program("cleave-make-shop"), examples / "shop")
