@@ -11,6 +11,7 @@ from bench import (
     accuracy,
     append,
     budget,
+    ddp,
     defaults,
     edge_tasks,
     encoders,
@@ -142,6 +143,19 @@ def parse_arguments() -> argparse.Namespace:
     command = add_command("loaders", loaders)
     command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds amazon_photo")
     add_graph(command)
+    add_only(command, loaders.CASES)
+    command.add_argument("--rounds", type=positive, default=9, help="turns of each (default 9)")
+
+    command = add_command("ddp", ddp)
+    add_graph(command)
+    add_turns(command, rounds=3)
+    command.add_argument(
+        "--mbits",
+        type=positive,
+        nargs="+",
+        default=ddp.MEGABITS,
+        help="of the link each way, in Mbit/s, beside no limit (default %(default)s)",
+    )
 
     command = add_command("shards", shards)
     add_graph(command)
@@ -202,7 +216,11 @@ def run(arguments: argparse.Namespace) -> Outcome:
     if arguments.benchmark == "infer":
         return inference.run(arguments.data, graph, arguments.only)
     if arguments.benchmark == "loaders":
-        return loaders.run(arguments.data.resolve(), graph.resolve())
+        return loaders.run(
+            arguments.data.resolve(), graph.resolve(), arguments.rounds, arguments.only
+        )
+    if arguments.benchmark == "ddp":
+        return ddp.run(graph.resolve(), arguments.rounds, arguments.steps, arguments.mbits)
     if arguments.benchmark == "shards":
         return shards.run(graph.resolve(), arguments.rounds, arguments.mbits)
     if arguments.benchmark == "unequal":

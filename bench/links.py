@@ -17,8 +17,9 @@ CONNECT_LIMIT_SECONDS = 10
 class TokenBucket:
     """Holds its callers, together, to a number of bytes a second, and counts them. Thread-safe."""
 
-    def __init__(self, bytes_per_second: float) -> None:
+    def __init__(self, bytes_per_second: float, burst_seconds: float = BURST_SECONDS) -> None:
         self.bytes_per_second = bytes_per_second
+        self._burst_seconds = burst_seconds
         self.passed = 0
         self._paid_until = time.monotonic()
         self._lock = threading.Lock()
@@ -27,7 +28,7 @@ class TokenBucket:
         """Returns once `count` more bytes may pass."""
         with self._lock:
             now = time.monotonic()
-            start = max(self._paid_until, now - BURST_SECONDS)
+            start = max(self._paid_until, now - self._burst_seconds)
             self._paid_until = start + count / self.bytes_per_second
             self.passed += count
             wait = self._paid_until - now

@@ -7,6 +7,14 @@
 #include "sampler_service/selective_sampling.h"
 
 namespace cleave {
+namespace {
+
+// An edge takes three dependent reads, which on a large graph all miss the cache: its destination's
+// row, its source, and the source's number. So each is prefetched for this many before it is made.
+constexpr size_t kRowsAhead = 16;
+constexpr size_t kPicksAtOnce = 256;
+
+}  // namespace
 
 SubgraphBuilder::SubgraphBuilder(const GraphPart& graph, const GraphTypes& types)
     : graph_(graph), types_(types), numbers_(graph.position_count(), -1) {
@@ -44,6 +52,7 @@ void SubgraphBuilder::Clear() {
     edges.weights.clear();
     edges.places.clear();
   }
+  picks_.clear();
   subgraph_.vertex_counts.clear();
   subgraph_.edge_counts.clear();
   counted_.assign(types_.vertex_types(), 0);
@@ -62,24 +71,41 @@ void SubgraphBuilder::SampleHop(const SubgraphOptions& options, int hop, int64_t
                                    options.fanouts[hop].data(), {});
   const KeyedRandom random =
       NeighborRandom(options.seed, step, std::ssize(options.fanouts) - 1 - hop);
-  const size_t first_count = subgraph_.edge_counts.size();
-  subgraph_.edge_counts.resize(first_count + subgraph_.edges.size());
-  std::array<uint64_t, kMaxFanout> picks = {};
+  subgraph_.edge_counts.resize(subgraph_.edge_counts.size() + subgraph_.edges.size());
+  std::array<uint64_t, kMaxFanout> scratch = {};
   for (int type = 0; type < types_.vertex_types(); ++type) {
+    const std::vector<int32_t>& vertices = subgraph_.vertices[type];
+    const int32_t start = types_.starts[type];
     for (size_t number = options.blocks ? 0 : older_[type]; number < counted_[type]; ++number) {
+      if (number + kRowsAhead < counted_[type]) {
+        __builtin_prefetch(graph_.rows.data() + start + vertices[number + kRowsAhead]);
+      }
       const auto add = [&](const SelectiveSampling::Run& run, int64_t edge, int64_t /*place*/) {
-        const Neighborhood& neighbors = run.neighbors;
+        const int32_t* source = run.neighbors.sources + edge;
+        __builtin_prefetch(source);
+        picks_.push_back({source, run.type, static_cast<int32_t>(number)});
         Subgraph::Edges& edges = subgraph_.edges[run.type];
-        edges.sources.push_back(Number(types_.relations[run.type].from, neighbors.sources[edge]));
-        edges.destinations.push_back(static_cast<int32_t>(number));
-        if (options.with_weights) edges.weights.push_back(neighbors.weights[edge]);
+        if (options.with_weights) edges.weights.push_back(run.neighbors.weights[edge]);
         if (options.with_places) edges.places.push_back(static_cast<int32_t>(run.begin + edge));
-        ++subgraph_.edge_counts[first_count + run.type];
       };
-      const int32_t vertex = types_.starts[type] + subgraph_.vertices[type][number];
-      sampling.ForEachPick<Sampler>(sampling.in_edges().At(vertex), random, picks.data(), add);
+      const InEdges in_edges = sampling.in_edges().At(start + vertices[number]);
+      sampling.ForEachPick<Sampler>(in_edges, random, scratch.data(), add);
+      if (picks_.size() >= kPicksAtOnce) AddPicks();
     }
   }
+  AddPicks();
+}
+
+void SubgraphBuilder::AddPicks() {
+  for (const Pick& pick : picks_) __builtin_prefetch(&numbers_[*pick.source]);
+  const std::span counts = std::span(subgraph_.edge_counts).last(subgraph_.edges.size());
+  for (const Pick& pick : picks_) {
+    Subgraph::Edges& edges = subgraph_.edges[pick.edge_type];
+    edges.sources.push_back(Number(types_.relations[pick.edge_type].from, *pick.source));
+    edges.destinations.push_back(pick.destination);
+    ++counts[pick.edge_type];
+  }
+  picks_.clear();
 }
 
 void SubgraphBuilder::CountVertices() {

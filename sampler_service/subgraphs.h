@@ -58,10 +58,18 @@ class SubgraphBuilder {
                         int64_t step);
 
  private:
+  // A sampled edge whose source has not been read yet.
+  struct Pick {
+    const int32_t* source;
+    int32_t edge_type;
+    int32_t destination;
+  };
+
   void Clear();
   int32_t Number(int type, int32_t vertex);
   template <typename Sampler>
   void SampleHop(const SubgraphOptions& options, int hop, int64_t step);
+  void AddPicks();
   void CountVertices();
 
   const GraphPart& graph_;
@@ -70,6 +78,7 @@ class SubgraphBuilder {
   // By vertex type: how many there were before the latest hop, and after it.
   std::vector<size_t> older_;
   std::vector<size_t> counted_;
+  std::vector<Pick> picks_;
   Subgraph subgraph_;
 };
 

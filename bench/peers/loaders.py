@@ -16,9 +16,10 @@ import torch
 import cleave
 
 SEEDS = 5
-ROUNDS = 9
 # Of a turn. It dwarfs what a sampler draws ahead, untimed, between turns.
 LEAST_BATCHES = {"own": 600, "cleave": 600, "uncached": 12}
+# On the large graph these take half a second each.
+LARGE_UNCACHED_BATCHES = 3
 LOADERS: dict[str, dict[str, int] | None] = {
     "own": None,
     "cleave": {},
@@ -182,12 +183,15 @@ def measure_speed(library: Library, dataset: cleave.Dataset, job: Any) -> dict[s
     }
     seconds: dict[str, list[float]] = {name: [] for name in loaders}
     edges = {}
-    for _, (name, loader) in itertools.product(range(ROUNDS + 1), loaders.items()):
+    for _, (name, loader) in itertools.product(range(job["rounds"] + 1), loaders.items()):
         epochs = 1 if steps else LEAST_BATCHES[name] // len(loader) + 1
+        batches = (batch for _ in range(epochs) for batch in loader)
+        most = LARGE_UNCACHED_BATCHES if steps and name == "uncached" else None
         started = time.perf_counter()
-        counts = [library.unpack(batch)[3] for _ in range(epochs) for batch in loader]
+        counts = [library.unpack(batch)[3] for batch in itertools.islice(batches, most)]
         seconds[name].append((time.perf_counter() - started) / len(counts))
         edges[name] = sum(counts) / len(counts)
+        batches.close()
     return {"seconds": {name: own[1:] for name, own in seconds.items()}, "edges": edges}
 
 

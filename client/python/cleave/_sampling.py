@@ -217,10 +217,7 @@ class Sampling:
         destinations = [own.astype(np.int64) for own in edges[1::per_edge]]
         places = edges[per_edge - 1 :: per_edge]
         return Subgraph(
-            [
-                dataset._numbering(kind).indices.take(vertices)
-                for kind, vertices in enumerate(stable)
-            ],
+            [dataset._numbering(kind).indices_of(vertices) for kind, vertices in enumerate(stable)],
             seeds,
             [sources.astype(np.int64) for sources in edges[0::per_edge]],
             destinations,

@@ -1,6 +1,7 @@
 """A stored graph."""
 
 import copy
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -125,6 +126,14 @@ class _Numbering:
         indices = np.full(count, -1)
         indices[stable] = np.arange(len(stable))
         return cls(stable, indices)
+
+    @functools.cached_property
+    def _is_identity(self) -> bool:
+        return np.array_equal(self.indices, np.arange(len(self.indices)))
+
+    def indices_of(self, stable: Array) -> Array:
+        """int64. Most datasets are in the store's order, which saves a cache miss for each."""
+        return stable.astype(np.int64) if self._is_identity else self.indices.take(stable)
 
 
 class Dataset:

@@ -95,7 +95,7 @@ class DataLoader:
         self._names = Names(graph)
         self._data = VertexData.of(graph, cache_bytes)
         self._edge_data = EdgeData.of(graph, cache_bytes, with_edge_features)
-        self._device = "cpu" if device is None else device
+        self._device = torch.device("cpu" if device is None else device)
         rule = TimeRule(
             graph,
             sampler_type,
@@ -220,9 +220,10 @@ class DataLoader:
         spans = list(map(slice, ends - subgraph.edge_counts[hop], ends))
         block = dgl.create_block(
             {
-                name: (
-                    torch.from_numpy(subgraph.sources[kind][spans[kind]]),
-                    torch.from_numpy(subgraph.destinations[kind][spans[kind]]),
+                name: _csc(
+                    subgraph.sources[kind][spans[kind]],
+                    subgraph.destinations[kind][spans[kind]],
+                    destinations[vertex_names.index(name[2])],
                 )
                 for kind, name in enumerate(edge_names)
             },
@@ -248,6 +249,14 @@ class DataLoader:
             if stored in self._data.names(kind):
                 data = side[vertex_type].data
                 data[name] = self._data.gather(kind, stored, data[dgl.NID])
+
+
+def _csc(sources: Array, destinations: Array, count: int) -> tuple[str, Any]:
+    """The format that DGL's layers compute with, for edges in the order of their destinations."""
+    offsets = np.zeros(count + 1, np.int64)
+    np.cumsum(np.bincount(destinations, minlength=count), out=offsets[1:])
+    edge_ids = torch.empty(0, dtype=torch.int64)  # Stands for 0, 1, 2...
+    return "csc", (torch.from_numpy(offsets), torch.from_numpy(sources), edge_ids)
 
 
 def _check_torch_keywords(keywords: Mapping[str, Any]) -> None:
