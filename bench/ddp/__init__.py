@@ -17,7 +17,7 @@ from bench.turns import CLEAVE, Trial, Turn, Turns
 
 PYG = "PyG with DDP"
 PARTITIONER = "multilevel"
-MEGABITS = (1000, 100)
+MEGABITS = (1000, 250)
 BYTES_PER_MEGABIT = 1e6 / 8
 # PyG samples two batches ahead and fetches one, and must go on doing so beside its last timed step.
 # Its first step is followed by one whose batch was fetched while the model was being set up.

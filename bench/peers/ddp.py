@@ -69,9 +69,12 @@ class RemoteFeatures:
     def _swap(self, sent: torch.Tensor, count: int) -> torch.Tensor:
         """Sends the other rank some rows, and receives `count`."""
         received = sent.new_empty(count, *sent.shape[1:])
-        is_other = [rank != self._group.rank() for rank in range(RANKS)]
-        sizes = [[rows * other for other in is_other] for rows in (count, len(sent))]
-        self._group.alltoall_base(received, sent, *sizes).wait()
+        other, tag = 1 - self._group.rank(), 0
+        # Gloo's all-to-all sends before it tells the peer that it can receive. That word then
+        # waits behind the rows, and the two directions take turns.
+        calls = ((self._group.recv, received), (self._group.send, sent))
+        for work in [call([rows], other, tag) for call, rows in calls if len(rows)]:
+            work.wait()
         return received
 
 
