@@ -14,6 +14,7 @@ from bench import (
     ddp,
     defaults,
     edge_tasks,
+    embeddings,
     encoders,
     forecasts,
     growth,
@@ -134,6 +135,22 @@ def parse_arguments() -> argparse.Namespace:
     command.add_argument("--steps", type=positive, default=20, help="to train (default 20)")
     command.add_argument("--evaluate", action="store_true", help="also evaluate at the end")
 
+    command = add_command("embeddings", embeddings)
+    command.add_argument(
+        "--vertices", type=positive, default=embeddings.VERTICES, help="(default %(default)s)"
+    )
+    command.add_argument(
+        "--memory",
+        type=budget.byte_size,
+        default="2GiB",
+        metavar="SIZE",
+        help="each daemon's budget (default %(default)s)",
+    )
+    command.add_argument("--steps", type=positive, default=20, help="to train (default 20)")
+    command.add_argument(
+        "--checkpoint", action="store_true", help="also take one, of four times the table's size"
+    )
+
     for name, suite in ON_REAL_GRAPHS.items():
         command = add_command(name, suite)
         command.add_argument("data", type=Path, metavar="DATA_DIR", help="holds the datasets")
@@ -208,6 +225,10 @@ def run(arguments: argparse.Namespace) -> Outcome:
         return growth.run(arguments.only)
     if arguments.benchmark == "scale":
         return scale.run(arguments.scale, arguments.rounds, arguments.steps)
+    if arguments.benchmark == "embeddings":
+        return embeddings.run(
+            arguments.vertices, arguments.memory, arguments.steps, arguments.checkpoint
+        )
     if arguments.benchmark == "budget":
         return budget.run(arguments.scale, arguments.memory, arguments.steps, arguments.evaluate)
     graph = arguments.graph or reference_graph.cached(arguments.scale)

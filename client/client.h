@@ -20,6 +20,8 @@
 
 namespace cleave {
 
+class ModelFile;
+
 // Cleave's public API, through one coordinator. Calls block, and fail with the codes that the
 // protocol documents. Copies share a connection and may be used from any thread.
 class Client {
@@ -45,7 +47,9 @@ class Client {
   // bytes of a model.safetensors to start from.
   absl::StatusOr<v1::Job> SubmitJob(const v1::JobConfig& config, const std::string& request_id = "",
                                     const std::string& model = "") const;
-  absl::StatusOr<v1::Job> SubmitJob(const v1::SubmitJobRequest& request) const;
+  // `weights`, if given, are streamed in place of the request's `model`.
+  absl::StatusOr<v1::Job> SubmitJob(const v1::SubmitJobRequest& request,
+                                    const ModelFile* weights = nullptr) const;
   absl::StatusOr<v1::Job> GetJob(const std::string& id) const;
   // Like every listing here, it joins all the server's pages.
   absl::StatusOr<std::vector<v1::Job>> ListJobs() const;

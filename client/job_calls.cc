@@ -7,6 +7,7 @@
 #include "cleave/v1/prediction.grpc.pb.h"
 #include "client/client.h"
 #include "client/connection.h"
+#include "common/job/model_files/model_file.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/sha256.h"
 
@@ -32,24 +33,33 @@ absl::StatusOr<v1::Job> Client::SubmitJob(const v1::JobConfig& config,
   return SubmitJob(request);
 }
 
-absl::StatusOr<v1::Job> Client::SubmitJob(const v1::SubmitJobRequest& request) const {
+absl::StatusOr<v1::Job> Client::SubmitJob(const v1::SubmitJobRequest& request,
+                                          const ModelFile* weights) const {
   CLEAVE_ASSIGN_OR_RETURN(auto coordinator, connection_->MakeUploadStub<Coordinator>(stop_));
   StoppableContext context(stop_);
   const UploadWatchdog watchdog = connection_->Watch(context);
-  if (request.model().size() <= kMaxModelBytesInMessage) {
+  if (weights == nullptr && request.model().size() <= kMaxModelBytesInMessage) {
     v1::SubmitJobResponse response;
     CLEAVE_RETURN_IF_ERROR(connection_->Explain(
         watchdog.Outcome(coordinator.SubmitJob(&context, request, &response))));
     return response.job();
   }
+  const ModelInMemory in_request(request.model());
+  const ModelFile& model = weights != nullptr ? *weights : in_request;
   v1::SubmitLargeJobResponse response;
   const auto stream = coordinator.SubmitLargeJob(&context, &response);
   v1::SubmitLargeJobRequest piece;
   // If a write fails, the call's status says why.
   bool open = true;
-  for (size_t sent = 0; open && sent < request.model().size(); sent += kChunkBytes) {
-    piece.set_model(request.model().substr(sent, kChunkBytes));
+  const absl::Status read = model.Stream(0, model.size(), [&](std::string_view bytes) {
+    piece.set_model(bytes);
     open = stream->Write(piece);
+    return open ? absl::OkStatus() : absl::CancelledError();
+  });
+  if (open && !read.ok()) {
+    context.TryCancel();
+    stream->Finish();
+    return read;
   }
   *piece.mutable_job() = request;
   piece.mutable_job()->clear_model();

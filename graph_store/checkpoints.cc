@@ -1,5 +1,7 @@
 #include "graph_store/checkpoints.h"
 
+#include "graph_store/embedding_records.h"
+
 namespace cleave::store {
 
 absl::Status Checkpoints::Write(Source<v1::WriteCheckpointRequest> source) {
@@ -62,12 +64,16 @@ absl::Status Checkpoints::Read(const v1::ReadCheckpointRequest& request,
   }
   const std::span objects(found.objects);
   v1::ReadCheckpointResponse response;
+  const auto send = [&](std::string_view bytes) {
+    response.set_data(bytes);
+    return sink(response);
+  };
+  if (request.embeddings() && request.record_bytes() != 0) {
+    return SendRowsByVertex(snapshot, objects.subspan(1), Array::kCheckpoint,
+                            {request.record_bytes(), request.row_bytes()}, send);
+  }
   for (const int64_t object : request.embeddings() ? objects.subspan(1) : objects.first(1)) {
-    CLEAVE_RETURN_IF_ERROR(
-        snapshot.Open(object, {Array::kCheckpoint}).ForEachBlock([&](std::string_view block) {
-          response.set_data(block);
-          return sink(response);
-        }));
+    CLEAVE_RETURN_IF_ERROR(snapshot.Open(object, {Array::kCheckpoint}).ForEachBlock(send));
   }
   return absl::OkStatus();
 }

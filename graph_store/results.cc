@@ -4,6 +4,7 @@
 #include "common/job/outputs.h"
 #include "graph_store/datasets.h"
 #include "graph_store/edge_predictions.h"
+#include "graph_store/embedding_records.h"
 #include "graph_store/id_reader.h"
 #include "graph_store/ids.h"
 #include "graph_store/names.h"
@@ -79,6 +80,21 @@ absl::Status SetOutputs(const v1::CommitResultsRequest& commit, v1::Dataset& dat
   return absl::OkStatus();
 }
 
+absl::Status SendModelAndReport(const Snapshot& snapshot, std::span<const int64_t> shares,
+                                Sink<v1::DownloadResultsResponse> sink) {
+  v1::DownloadResultsResponse response;
+  const auto send_model = [&](std::string_view bytes) {
+    response.set_model(bytes);
+    return sink(response);
+  };
+  CLEAVE_RETURN_IF_ERROR(snapshot.Open(shares.front(), {Array::kModel}).ForEachBlock(send_model));
+  CLEAVE_RETURN_IF_ERROR(SendLearnedEmbeddings(snapshot, shares, send_model));
+  return snapshot.Open(shares.front(), {Array::kReport}).ForEachBlock([&](std::string_view bytes) {
+    response.set_report(bytes);
+    return sink(response);
+  });
+}
+
 // Recommendations name their destinations by stable id, so the user's ids of those go first.
 absl::Status SendCandidates(const Snapshot& snapshot, const StoredDataset& dataset,
                             Sink<v1::DownloadResultsResponse> sink) {
@@ -107,7 +123,10 @@ absl::Status Results::Write(Source<v1::WriteResultsRequest> source) {
   CLEAVE_ASSIGN_OR_RETURN(auto draft, database_.NewDraft());
 
   PredictionWriter predictions(dataset.description, database_.scratch_disk(), width);
+  int64_t row_bytes = 0;  // Of a learned embedding.
   while (more) {
+    row_bytes = std::max(row_bytes, request.embedding_row_bytes());
+    CLEAVE_RETURN_IF_ERROR(draft->Append({Array::kEmbeddingRecords}, request.embedding_records()));
     if (rank != 0 && !(request.model().empty() && request.report().empty())) {
       return BadInput("rank ", rank, " sent a model or a report, which only rank 0 may");
     }
@@ -117,6 +136,11 @@ absl::Status Results::Write(Source<v1::WriteResultsRequest> source) {
     CLEAVE_ASSIGN_OR_RETURN(more, source(request));
   }
   CLEAVE_RETURN_IF_ERROR(predictions.Finish(*draft));
+  if (row_bytes > kMaxMessageBytes) return BadInput("an embedding cannot be so wide");
+  if (row_bytes > 0) {
+    CLEAVE_RETURN_IF_ERROR(
+        draft->Append({Array::kEmbeddingRowBytes}, AsBytes(std::span(&row_bytes, 1))));
+  }
 
   return attempts_.WhileHeld(attempt, [&] {
     if (part_width > 0) return parts_.Add(attempt.job_id(), *draft, predictions.rows());
@@ -191,13 +215,7 @@ absl::Status Results::Download(const std::string& job_id,
   v1::DownloadResultsResponse response;
   *response.mutable_dataset() = dataset.description;
   CLEAVE_RETURN_IF_ERROR(sink(response));
-  for (const Array file : {Array::kModel, Array::kReport}) {
-    CLEAVE_RETURN_IF_ERROR(
-        snapshot.Open(results.shares.front(), {file}).ForEachBlock([&](std::string_view block) {
-          *(file == Array::kModel ? response.mutable_model() : response.mutable_report()) = block;
-          return sink(response);
-        }));
-  }
+  CLEAVE_RETURN_IF_ERROR(SendModelAndReport(snapshot, results.shares, sink));
   if (dataset.description.outputs().has_edge_type()) {
     return SendEdgePredictions(snapshot, dataset, results.shares, sink);
   }

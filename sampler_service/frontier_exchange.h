@@ -16,6 +16,9 @@ namespace cleave {
 
 // Names one round of an attempt's exchange.
 struct FrontierKey {
+  // In place of a layer: the round carries a batch's training edges, and no rows.
+  static constexpr int kTargetEdges = -1;
+
   BatchKind kind;
   int64_t batch;  // Its number among those of its kind.
   int layer;

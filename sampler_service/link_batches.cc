@@ -9,24 +9,18 @@
 #include "sampler_service/host_lists.h"
 
 namespace cleave {
+namespace {
 
-TrainingEdges::TrainingEdges(const EdgeSplit& split, const ScanEdges& scan, bool one_way)
-    : temporal(split.temporal()) {
-  scan([&](const TypedEdge& edge) {
-    if (split.Of(edge) != Split::kTrain) return;
-    if (split.predicts_labels() && edge.added) return;
-    if (one_way && split.types().relations[edge.type].added) return;
-    edges.push_back({edge.source, edge.destination, edge.type, edge.place, edge.time});
-  });
-  if (edges.empty()) {
-    throw std::invalid_argument(
-        split.rule() != EdgeSplit::Rule::kByTime ? "no edge is left to train on"
-        : split.predicts_labels()
-            ? "every labelled edge has the same time; set sampler.temporal: false, or give a split"
-            : "every edge has the same time; set link.temporal: false, or give a split");
+// It may have come from another process.
+void CheckEdgeFits(const TrainingEdges::Edge& edge, const GraphTypes& types) {
+  const auto [low, high] = std::minmax(edge.source, edge.destination);
+  if (low < 0 || high >= types.starts.back() || edge.type < 0 ||
+      edge.type >= std::ssize(types.relations)) {
+    throw std::runtime_error("another sampler sent an edge that the graph cannot have");
   }
-  if (temporal) std::ranges::stable_sort(edges, {}, &Edge::time);
 }
+
+}  // namespace
 
 bool LinkBatcher::SharesNegatives() const {
   return options_.shares_sample || options_.negatives == kAllNegatives;
@@ -34,39 +28,45 @@ bool LinkBatcher::SharesNegatives() const {
 
 int64_t LinkBatcher::StepsPerEpoch() const {
   if (options_.steps_per_epoch > 0) return options_.steps_per_epoch;
-  return (std::ssize(options_.training->edges) - 1) / batch_size_ + 1;
+  return (options_.training->size() - 1) / batch_size_ + 1;
 }
 
 int64_t LinkBatcher::StartOf(int64_t slice) const {
-  const int64_t count = std::ssize(options_.training->edges);
+  const int64_t count = options_.training->size();
   const __int128 start = options_.steps_per_epoch > 0 ? __int128{count} * slice / StepsPerEpoch()
                                                       : __int128{batch_size_} * slice;
   return static_cast<int64_t>(std::min<__int128>(start, count));
 }
 
-int64_t LinkBatcher::Choose(int64_t step) {
-  const std::vector<TrainingEdges::Edge>& edges = options_.training->edges;
+int64_t LinkBatcher::Choose(int64_t step, const std::stop_token& stop) {
   const int64_t steps = StepsPerEpoch();
   const KeyedRandom order = BatchOrderRandom(seed_, step / steps);
   // A period is a run of an epoch's slices, and its edges are shuffled only among those.
-  const bool has_periods = options_.training->temporal && SharesNegatives();
+  const bool has_periods = options_.training->temporal() && SharesNegatives();
   const int64_t slices = has_periods ? (steps - 1) / kMostPeriods + 1 : steps;
   const int64_t slice = has_periods ? Permuted(order, steps, step % steps) : step % steps;
   const int64_t first = StartOf(slice / slices * slices);
   const int64_t size = StartOf((slice / slices + 1) * slices) - first;
   step_ = step;
-  batch_.clear();
-  excluded_.clear();
+  std::vector<int64_t> numbers;
   for (int64_t place = StartOf(slice); place < StartOf(slice + 1); ++place) {
-    const auto& edge = batch_.emplace_back(edges[first + Permuted(order, size, place - first)]);
+    numbers.push_back(first + Permuted(order, size, place - first));
+  }
+  // The period's first and last edge come too, for their times.
+  if (size > 0) numbers.insert(numbers.end(), {first, first + size - 1});
+  batch_ = options_.training->Gather(numbers, step, exchange_, stop);
+  if (size > 0) {
+    period_start_ = batch_[batch_.size() - 2].time;
+    period_end_ = batch_.back().time;
+    batch_.resize(batch_.size() - 2);
+  }
+  excluded_.clear();
+  for (const TrainingEdges::Edge& edge : batch_) {
+    CheckEdgeFits(edge, types_);
     excluded_.emplace_back(edge.destination, edge.source);
     excluded_.emplace_back(edge.source, edge.destination);
   }
   SortDistinct(excluded_);
-  if (size > 0) {
-    period_start_ = edges[first].time;
-    period_end_ = edges[first + size - 1].time;
-  }
   return std::ssize(batch_);
 }
 

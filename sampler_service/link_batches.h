@@ -10,30 +10,9 @@
 #include "common/graph/batch.h"
 #include "common/graph/edge_split.h"
 #include "sampler_service/graph_part.h"
+#include "sampler_service/training_edges.h"
 
 namespace cleave {
-
-// The edges that a whole job trains on. Every sampler has them all, since each must exclude the
-// whole batch's edges from its messages, and not only its own share.
-struct TrainingEdges {
-  struct Edge {
-    int32_t source;
-    int32_t destination;
-    int32_t type;
-    int32_t place;  // As in TypedEdge.
-    int64_t time;
-  };
-
-  // With `one_way`, it leaves out the reverse types that the import added. Throws
-  // std::invalid_argument if no edge is left.
-  TrainingEdges(const EdgeSplit& split, const ScanEdges& scan, bool one_way = false);
-
-  // No edge would then have an earlier one to see. So they see each other, as if they had no times.
-  bool has_one_time() const { return edges.front().time == edges.back().time; }
-
-  bool temporal;
-  std::vector<Edge> edges;  // If temporal, by time.
-};
 
 struct LinkOptions {
   std::shared_ptr<const TrainingEdges> training;  // Null unless the targets are edges.
@@ -58,11 +37,17 @@ class LinkBatcher {
 
   // The references must outlive it.
   LinkBatcher(const GraphPart& graph, const GraphTypes& types, const LinkOptions& options,
-              int64_t seed, int64_t batch_size)
-      : graph_(graph), types_(types), options_(options), seed_(seed), batch_size_(batch_size) {}
+              FrontierExchange& exchange, int64_t seed, int64_t batch_size)
+      : graph_(graph),
+        types_(types),
+        options_(options),
+        exchange_(exchange),
+        seed_(seed),
+        batch_size_(batch_size) {}
 
-  // Chooses a step's edges, and returns how many the whole batch has.
-  int64_t Choose(int64_t step);
+  // Chooses a step's edges, and returns how many the whole batch has. Every sampler gets them all
+  // from the others, since it must exclude them all from its messages, and not only its own share.
+  int64_t Choose(int64_t step, const std::stop_token& stop);
   // As for a held-out pair, any edge between a target's two ends could give the answer away. These
   // are the batch's pairs, both ways round and sorted.
   std::span<const std::pair<int32_t, int32_t>> excluded_pairs() const { return excluded_; }
@@ -84,6 +69,7 @@ class LinkBatcher {
   const GraphPart& graph_;
   const GraphTypes& types_;
   const LinkOptions& options_;
+  FrontierExchange& exchange_;
   const int64_t seed_;
   const int64_t batch_size_;
   int64_t step_ = 0;

@@ -91,10 +91,11 @@ std::vector<int32_t> EvaluatedRows(const GraphPart& graph, const SamplerOptions&
   return {share.begin(), share.end()};
 }
 
-std::optional<LinkBatcher> MakeLinkBatcher(const GraphPart& graph, const SamplerOptions& options) {
+std::optional<LinkBatcher> MakeLinkBatcher(const GraphPart& graph, const SamplerOptions& options,
+                                           FrontierExchange& exchange) {
   if (!options.trains_links()) return std::nullopt;
-  return std::make_optional<LinkBatcher>(graph, options.types, options.links, options.seed,
-                                         options.batch_size);
+  return std::make_optional<LinkBatcher>(graph, options.types, options.links, exchange,
+                                         options.seed, options.batch_size);
 }
 
 int64_t TrainingTargets::StepsPerEpoch() const {

@@ -26,7 +26,8 @@ std::vector<int32_t> EvaluatedRows(const GraphPart& graph, const SamplerOptions&
                                    BatchKind kind);
 
 // Nothing unless the targets are edges. The references must outlive it.
-std::optional<LinkBatcher> MakeLinkBatcher(const GraphPart& graph, const SamplerOptions& options);
+std::optional<LinkBatcher> MakeLinkBatcher(const GraphPart& graph, const SamplerOptions& options,
+                                           FrontierExchange& exchange);
 
 // Deals the training vertices out to steps, in a new order each epoch. Every sampler shuffles all
 // of them alike and keeps its own, so a step's targets do not depend on the layout. One thread at a

@@ -61,7 +61,7 @@ TrainingFeed::TrainingFeed(const SamplerContext& context)
       options_(context.options),
       builder_(context),
       targets_(graph_.training, options_),
-      links_(MakeLinkBatcher(graph_, options_)),
+      links_(MakeLinkBatcher(graph_, options_, context.exchange)),
       prefetcher_(builder_.stream(), options_.layers(),
                   (options_.steps - options_.first_step) * options_.micro_batches,
                   options_.prefetch, std::bind_front(&TrainingFeed::Fill, this)) {}
@@ -87,7 +87,7 @@ std::vector<int32_t> TrainingFeed::ChooseVertices(int64_t index, Batch& batch) {
 
 std::vector<int32_t> TrainingFeed::ChooseLinks(int64_t step, Batch& batch,
                                                const std::stop_token& stop) {
-  batch.global_targets = links_->Choose(step);
+  batch.global_targets = links_->Choose(step, stop);
   builder_.Exclude(links_->excluded_pairs());
   const auto [begin, end] = ReplicaRange(options_, batch.global_targets);
   // The target edges are exchanged as one more layer, above the last.

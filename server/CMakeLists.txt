@@ -7,7 +7,7 @@ cleave_library(cleave_coordinator_core
   SOURCES .
   EXCEPT ${program}
   PUBLIC cleave_attempt_calls cleave_job cleave_storage prometheus-cpp::core
-  PRIVATE RocksDB::rocksdb-shared absl::log absl::random_random absl::str_format
+  PRIVATE RocksDB::rocksdb-shared absl::crc32c absl::log absl::random_random absl::str_format
           utf8_range::utf8_validity)
 cleave_program(cleave-coordinator
   SOURCES ${program}

@@ -133,6 +133,7 @@ absl::Status ChooseMemory(const AttemptPlan& plan, const JobPlan& job, Budget bu
   if (AllOnAccelerators(plan.workers) && AllOnHosts(plan.samplers)) {
     // The budget is then the accelerators' size, which does not bound the samplers' edges.
     assignment.mutable_memory()->set_topology_bytes(std::numeric_limits<int64_t>::max());
+    assignment.mutable_memory()->set_training_edge_bytes(std::numeric_limits<int64_t>::max());
   }
   if (fitted.ok() && fitted->micro_batches() == 1 && MaySampleInGroups(plan, job)) {
     assignment.set_group(GroupWithin(job, budget.bytes / kGroupBudgetDivisor));

@@ -15,6 +15,7 @@
 #include "common/graph/stopwatch.h"
 #include "common/job/planning/memory_plan.h"
 #include "common/job/planning/step_work.h"
+#include "server/job_model.h"
 
 namespace cleave {
 
@@ -27,7 +28,7 @@ struct AttemptPlan {
   v1::JobConfig config;   // With the workers that it has.
   v1::Progress progress;  // Before this attempt.
   std::optional<v1::Repartition> repartition;
-  std::string model;  // The model.safetensors that it runs or starts from, or empty.
+  JobModel model;  // What it runs or starts from, or empty.
   std::optional<v1::Encoders> encoders;
   // As in v1::Job.
   std::vector<std::string> choices;

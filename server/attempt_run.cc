@@ -255,8 +255,12 @@ class AttemptCalls {
     auto request = Request<v1::TrainRequest>(call);
     if (plan_.halted) request.mutable_assignment()->set_halted_seconds(plan_.halted->seconds());
     if (assignment_.first_step() == 0) {
-      request.set_large_model(plan_.model.size() > kMaxModelBytesInMessage);
-      if (!request.large_model()) request.set_model(plan_.model);
+      request.set_large_model(plan_.model.size() > JobModel::kBlockBytes);
+      if (request.large_model()) {
+        request.set_large_model_bytes(plan_.model.size());
+      } else {
+        request.set_model(plan_.model.tail());
+      }
     }
     const auto stream = stub->Train(&call.context, request);
     v1::Effort inferred;

@@ -46,7 +46,7 @@ Balancer::Balancer(AttemptPlan plan, const v1::Assignment& assignment)
       moving_seconds_(MovingSeconds(job_)),
       busy_seconds_(work_.size()) {
   plan_.config = assignment.config();
-  plan_.model.clear();
+  plan_.model = {};
 }
 
 void Balancer::Note(int rank, const v1::Effort& effort) {

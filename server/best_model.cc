@@ -1,6 +1,6 @@
 #include "server/best_model.h"
 
-#include <bit>
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "cleave/v1/catalog.grpc.pb.h"
@@ -26,12 +26,17 @@ struct Step {
 // Reads from the store on behalf of a client's call, and is cancelled with that call.
 class CheckpointReader {
  public:
+  using TakeChunk = absl::FunctionRef<bool(const std::string&)>;
+
   CheckpointReader(const v1::Job& job, const v1::Daemon& store, const grpc::ServerContext& caller)
       : job_(job), channel_(Connect(store.address())), caller_(caller) {}
 
   absl::StatusOr<v1::Checkpoint> ReadMessage() const {
     std::string bytes;
-    const absl::Status read = Read({}, [&](const std::string& chunk) { bytes += chunk; });
+    const absl::Status read = Read({}, [&](const std::string& chunk) {
+      bytes += chunk;
+      return true;
+    });
     if (!absl::IsNotFound(read)) CLEAVE_RETURN_IF_ERROR(read);
     absl::StatusOr<v1::Checkpoint> checkpoint = ParseCheckpoint(bytes);
     if (checkpoint.ok() && !checkpoint->best_model().empty()) return checkpoint;
@@ -52,44 +57,36 @@ class CheckpointReader {
     return response.dataset();
   }
 
-  // Adds each learned type's embeddings at the best validation. checkpoint.proto has their records.
-  absl::Status AddEmbeddings(const JobPlan& plan, int64_t step,
-                             std::vector<NamedTensor>& tensors) const {
+  // Streams the tables of learned embeddings at the best validation, as a model's file ends with
+  // them, for as long as `take` returns true. checkpoint.proto has their records.
+  absl::Status ReadBestEmbeddings(const JobPlan& plan, int64_t step, TakeChunk take) const {
+    constexpr int64_t kFloatBytes = sizeof(float);
     const EmbeddingOptions& options = plan.inputs.embeddings;
-    const int64_t width = options.width;
-    const size_t first_tensor = tensors.size();
-    for (const EmbeddingOptions::Type& type : options.types) {
-      tensors.push_back({type.tensor, {type.count, width}, std::vector<float>(type.count * width)});
-    }
+    const int64_t states = std::ssize(StateNames(plan.training.optimizer.type));
     v1::ReadCheckpointRequest request;
     request.set_embeddings(true);
     request.set_step(step);
-    const size_t record_floats =
-        EmbeddingRecordFloats(width, std::ssize(StateNames(plan.training.optimizer.type)));
-    std::string held;  // A record may span messages.
-    return Read(request, [&](const std::string& chunk) {
-      std::span records = ValuesIn<float>(held += chunk);
-      const size_t floats = records.size();
-      for (; records.size() >= record_floats; records = records.subspan(record_floats)) {
-        const auto vertex = std::bit_cast<int32_t>(records.front());
-        for (size_t tensor = first_tensor; const EmbeddingOptions::Type& type : options.types) {
-          std::vector<float>& values = tensors[tensor++].values;
-          if (vertex < type.first || vertex - type.first >= type.count) continue;
-          std::ranges::copy(records.subspan(record_floats - width, width),
-                            &values[(vertex - type.first) * width]);
-        }
-      }
-      held.erase(0, (floats - records.size()) * sizeof(float));
-    });
+    request.set_record_bytes(EmbeddingRecordFloats(options.width, states) * kFloatBytes);
+    request.set_row_bytes(options.width * kFloatBytes);
+    int64_t lacking = 0;
+    for (const auto& type : options.types) lacking += type.count * request.row_bytes();
+    if (lacking == 0) return absl::OkStatus();
+    CLEAVE_RETURN_IF_ERROR(Read(request, [&](const std::string& chunk) {
+      lacking -= std::ssize(chunk);
+      return take(chunk);
+    }));
+    return lacking == 0 ? absl::OkStatus()
+                        : absl::DataLossError("the checkpoint lacks some embeddings");
   }
 
  private:
-  absl::Status Read(v1::ReadCheckpointRequest request,
-                    absl::FunctionRef<void(const std::string&)> take) const {
+  absl::Status Read(v1::ReadCheckpointRequest request, TakeChunk take) const {
     request.set_job_id(job_.id());
     const auto call = grpc::ClientContext::FromServerContext(caller_);
     const auto stream = v1::GraphStoreService::Stub(channel_).ReadCheckpoint(call.get(), request);
-    for (v1::ReadCheckpointResponse chunk; stream->Read(&chunk);) take(chunk.data());
+    for (v1::ReadCheckpointResponse chunk; stream->Read(&chunk);) {
+      if (!take(chunk.data())) call->TryCancel();
+    }
     return FromGrpc(stream->Finish());
   }
 
@@ -113,21 +110,38 @@ absl::StatusOr<std::string> CompleteReport(const v1::Job& job, const v1::Checkpo
   return report.dump(1) + "\n";
 }
 
-absl::Status SendDownload(v1::Dataset dataset, std::string_view model, std::string_view report,
-                          grpc::ServerWriter<v1::DownloadResultsResponse>& writer) {
-  v1::DownloadResultsResponse chunk;
-  *chunk.mutable_dataset() = std::move(dataset);
-  bool open = writer.Write(chunk);
-  for (size_t index = 0; open && index < ChunkCount(model); ++index) {
-    chunk.set_model(ChunkOf(model, index));
-    open = writer.Write(chunk);
+// Sends a download's messages. Once the receiver has gone, it sends no more and returns false.
+class DownloadSender {
+ public:
+  explicit DownloadSender(grpc::ServerWriter<v1::DownloadResultsResponse>& writer)
+      : writer_(writer) {}
+
+  bool SendDataset(v1::Dataset dataset) {
+    *chunk_.mutable_dataset() = std::move(dataset);
+    return Send();
   }
-  for (size_t index = 0; open && index < ChunkCount(report); ++index) {
-    chunk.set_report(ChunkOf(report, index));
-    open = writer.Write(chunk);
+  bool SendModel(std::string_view bytes) {
+    for (size_t index = 0; open_ && index < ChunkCount(bytes); ++index) {
+      chunk_.set_model(ChunkOf(bytes, index));
+      Send();
+    }
+    return open_;
   }
-  return open ? absl::OkStatus() : absl::CancelledError("the receiver went away");
-}
+  bool SendReport(std::string_view bytes) {
+    for (size_t index = 0; open_ && index < ChunkCount(bytes); ++index) {
+      chunk_.set_report(ChunkOf(bytes, index));
+      Send();
+    }
+    return open_;
+  }
+
+ private:
+  bool Send() { return open_ = open_ && writer_.Write(chunk_); }
+
+  grpc::ServerWriter<v1::DownloadResultsResponse>& writer_;
+  v1::DownloadResultsResponse chunk_;
+  bool open_ = true;
+};
 
 }  // namespace
 
@@ -137,20 +151,23 @@ absl::Status SendBestModel(const v1::Job& job, const v1::Daemon& store,
   const CheckpointReader reader(job, store, caller);
   CLEAVE_ASSIGN_OR_RETURN(const v1::Checkpoint checkpoint, reader.ReadMessage());
   CLEAVE_ASSIGN_OR_RETURN(v1::Dataset dataset, reader.ReadDataset());
-  const std::string& saved = checkpoint.best_model();
-  CLEAVE_ASSIGN_OR_RETURN(auto tensors, DecodeSafetensors(saved, saved.size()));
-  CLEAVE_ASSIGN_OR_RETURN(const auto encoders, DecodeEncoders(saved));
+  CLEAVE_ASSIGN_OR_RETURN(DecodedModel model,
+                          DecodeSafetensors(ModelInMemory(checkpoint.best_model()),
+                                            std::numeric_limits<int64_t>::max()));
+  CLEAVE_ASSIGN_OR_RETURN(const auto encoders, model.encoders);
   if (encoders) *dataset.mutable_encoders() = *encoders;
   const JobPlan plan = CompileJob(job.config(), dataset);
-  if (!plan.inputs.embeddings.types.empty()) {
-    CLEAVE_RETURN_IF_ERROR(
-        reader.AddEmbeddings(plan, std::ssize(ValuesIn<Step>(checkpoint.steps())), tensors));
-  }
-  NoteDataset(tensors, plan, dataset);
-  const std::string model = EncodeSafetensors(tensors, encoders ? &*encoders : nullptr);
+  CompleteModel(model.tensors, plan, dataset);
   CLEAVE_ASSIGN_OR_RETURN(const std::string report, CompleteReport(job, checkpoint));
-  return SendDownload(WithOutputs(dataset, OutputsOf(plan.task, plan.target_type, dataset)), model,
-                      report, writer);
+
+  DownloadSender sender(writer);
+  sender.SendDataset(WithOutputs(dataset, OutputsOf(plan.task, plan.target_type, dataset)));
+  sender.SendModel(EncodeSafetensors(model.tensors, encoders ? &*encoders : nullptr));
+  CLEAVE_RETURN_IF_ERROR(
+      reader.ReadBestEmbeddings(plan, std::ssize(ValuesIn<Step>(checkpoint.steps())),
+                                [&](const std::string& rows) { return sender.SendModel(rows); }));
+  return sender.SendReport(report) ? absl::OkStatus()
+                                   : absl::CancelledError("the receiver went away");
 }
 
 }  // namespace cleave

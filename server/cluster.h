@@ -26,7 +26,7 @@ struct Ending {
 
 // A model.safetensors, and what its logits stand for.
 struct TrainedModel {
-  std::string weights;
+  JobModel weights;
   v1::Classes classes;
 };
 
@@ -42,9 +42,9 @@ class Cluster {
   virtual absl::StatusOr<v1::SurveyDatasetResponse> SurveyDataset(
       const v1::Daemon& store, const v1::SurveyDatasetRequest& request) = 0;
 
-  // From a job's results.
-  virtual absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon& store,
-                                                 const std::string& job_id) = 0;
+  // From a job's results. The file is appended to `weights`, which is empty.
+  virtual absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon& store, const std::string& job_id,
+                                                 JobModel weights) = 0;
 
   // Those of a job that has ended: from its report if it succeeded, and else from any checkpoint.
   virtual absl::StatusOr<google::protobuf::RepeatedPtrField<v1::Step>> ReadSteps(

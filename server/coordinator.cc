@@ -29,7 +29,7 @@ absl::StatusOr<v1::Job> IfSameJob(const JobTable& jobs, const v1::Job& earlier,
                                   const ModelRun& run) {
   CLEAVE_ASSIGN_OR_RETURN(const JobInputs inputs, jobs.Inputs(earlier.id()));
   if (run.config.SerializeAsString() == earlier.config().SerializeAsString() &&
-      run.model.weights == inputs.model) {
+      run.model.weights.SameBytesAs(inputs.model)) {
     return earlier;
   }
   return BadInput("the request id has been used for another job, ", earlier.id());
@@ -114,13 +114,15 @@ void Coordinator::Drain() {
   changed_.wait(lock, [&] { return active_.empty(); });
 }
 
-absl::StatusOr<ModelRun> Coordinator::Resolve(const v1::SubmitJobRequest& request,
+absl::StatusOr<ModelRun> Coordinator::Resolve(const v1::SubmitJobRequest& request, JobModel weights,
                                               const Abandoned& abandoned) {
+  CLEAVE_RETURN_IF_ERROR(weights.Append(request.model()));
   const v1::JobConfig& config = request.config();
-  const bool names_job = config.train().has_init_from() && request.model().empty();
+  const bool names_job = config.train().has_init_from() && weights.empty();
   const std::string id = names_job ? config.train().init_from() : request.model_job_id();
-  if (id.empty() && !names_job) return ModelRun::Of(config, {request.model(), request.classes()});
-  if (!names_job && (!IsInference(config) || !request.model().empty())) {
+  if (id.empty() && !names_job)
+    return ModelRun::Of(config, {std::move(weights), request.classes()});
+  if (!names_job && (!IsInference(config) || !weights.empty())) {
     return BadInput("model_job_id is only for a job with 'infer', in place of model");
   }
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job trained, jobs_->Get(id));
@@ -128,14 +130,15 @@ absl::StatusOr<ModelRun> Coordinator::Resolve(const v1::SubmitJobRequest& reques
     return BadInput("job ", trained.id(), " has no model: it is ", StateName(trained.state()));
   }
   CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
-  CLEAVE_ASSIGN_OR_RETURN(TrainedModel model, cluster_.ReadModel(store, trained.id()));
+  CLEAVE_ASSIGN_OR_RETURN(TrainedModel model,
+                          cluster_.ReadModel(store, trained.id(), std::move(weights)));
   const auto inherit = IsInference(config) ? InheritModel : InheritShapes;
   return ModelRun::Of(inherit(trained.config(), config), std::move(model));
 }
 
-absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request,
+absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request, JobModel uploaded,
                                             const Abandoned& abandoned) {
-  CLEAVE_ASSIGN_OR_RETURN(ModelRun run, Resolve(request, abandoned));
+  CLEAVE_ASSIGN_OR_RETURN(ModelRun run, Resolve(request, std::move(uploaded), abandoned));
   if (request.request_id().size() > kMaxRequestIdBytes) {
     return BadInput("the request id is longer than ", kMaxRequestIdBytes, " bytes");
   }
@@ -171,8 +174,7 @@ absl::StatusOr<v1::Job> Coordinator::Submit(const v1::SubmitJobRequest& request,
   CLEAVE_RETURN_IF_ERROR(allowed);
   CLEAVE_ASSIGN_OR_RETURN(const int64_t least_bytes, CheckWorkersHaveRoom(run.config, dataset));
   CLEAVE_RETURN_IF_ERROR(CheckQueueHasRoom());
-  CLEAVE_ASSIGN_OR_RETURN(
-      job, jobs_->Add(std::move(job), {std::move(run.model.weights), dataset.encoders()}));
+  CLEAVE_ASSIGN_OR_RETURN(job, jobs_->Add(std::move(job), {run.model.weights, dataset.encoders()}));
   requested_[job.id()] = least_bytes;
   Reconcile();
   CLEAVE_ASSIGN_OR_RETURN(const v1::Job scheduled, jobs_->Get(job.id()));

@@ -51,7 +51,13 @@ class Coordinator {
   // Starts no more attempts, and waits for those that are running to checkpoint and end.
   void Drain();
 
-  absl::StatusOr<v1::Job> Submit(const v1::SubmitJobRequest& request, const Abandoned& abandoned);
+  absl::StatusOr<v1::Job> Submit(const v1::SubmitJobRequest& request, const Abandoned& abandoned) {
+    return Submit(request, NewModel(), abandoned);
+  }
+  // The same for a request whose model has been appended to a NewModel instead.
+  absl::StatusOr<v1::Job> Submit(const v1::SubmitJobRequest& request, JobModel uploaded,
+                                 const Abandoned& abandoned);
+  JobModel NewModel() { return JobModel(*job_store_); }
   absl::StatusOr<v1::Job> Cancel(const std::string& job_id);
   absl::StatusOr<v1::Job> Resume(const std::string& job_id, const Abandoned& abandoned);
   absl::Status DeleteJob(const std::string& job_id, const Abandoned& abandoned);
@@ -74,7 +80,9 @@ class Coordinator {
   const JobTable& jobs() const { return *jobs_; }
 
   // What a request runs, with the model and the defaults that it takes from an earlier job.
-  absl::StatusOr<ModelRun> Resolve(const v1::SubmitJobRequest& request, const Abandoned& abandoned);
+  // `weights` has an uploaded model, or else is empty and receives the request's.
+  absl::StatusOr<ModelRun> Resolve(const v1::SubmitJobRequest& request, JobModel weights,
+                                   const Abandoned& abandoned);
   // The pairs that allow `modules`, and that no job is using, by their workers' names.
   // INVALID_ARGUMENT if there are workers and none of them allows them all.
   absl::StatusOr<std::vector<IdlePair>> IdlePairs(const std::vector<std::string>& modules) const;

@@ -7,7 +7,6 @@
 #include "cleave/v1/graph_store.grpc.pb.h"
 #include "cleave/v1/worker.grpc.pb.h"
 #include "common/graph/waiting.h"
-#include "common/job/model_files/safetensors.h"
 #include "common/rpc/channel.h"
 #include "common/rpc/status.h"
 #include "common/status.h"
@@ -77,24 +76,24 @@ absl::StatusOr<v1::SurveyDatasetResponse> GrpcCluster::SurveyDataset(
 }
 
 absl::StatusOr<TrainedModel> GrpcCluster::ReadModel(const v1::Daemon& store,
-                                                    const std::string& job_id) {
+                                                    const std::string& job_id, JobModel weights) {
   v1::DownloadResultsRequest request;
   request.set_job_id(job_id);
   grpc::ClientContext context;
   const auto stub = v1::CatalogService::NewStub(Connect(store.address()));
   const auto stream = stub->DownloadResults(&context, request);
-  TrainedModel model;
+  TrainedModel model{std::move(weights), {}};
   v1::DownloadResultsResponse piece;
-  // The report follows the model. One that is too large is refused later.
-  const auto has_enough = [&] {
-    return piece.has_report() || model.weights.size() > kMaxModelBytes;
-  };
+  absl::Status appended;
+  // The report follows the model.
+  const auto has_enough = [&] { return piece.has_report() || !appended.ok(); };
   while (!has_enough() && stream->Read(&piece)) {
     if (piece.has_dataset()) model.classes = piece.dataset().outputs();
-    model.weights += piece.model();
+    appended = model.weights.Append(piece.model());
   }
   if (has_enough()) context.TryCancel();
   const absl::Status status = FromGrpc(stream->Finish());
+  CLEAVE_RETURN_IF_ERROR(appended);
   if (has_enough() || status.ok()) return model;
   return absl::IsUnavailable(status) ? Blame(store, status) : status;
 }

@@ -4,7 +4,9 @@
 //
 //   format          "2"
 //   job/NUMBER      a v1::Job; NUMBER counts submissions, in 20 decimal digits
-//   model/NUMBER    the model that it was submitted with, if any
+//   model/NUMBER    the tail of the model that it was submitted with, if any (see JobModel)
+//   blocks/NUMBER   that model's ModelBlocks, if it has any
+//   block/ID/INDEX  one of them
 //   encoders/NUMBER its v1::Encoders
 
 #include <cstdint>
@@ -18,12 +20,13 @@
 #include "absl/status/statusor.h"
 #include "cleave/v1/job.pb.h"
 #include "common/storage/durable_db.h"
+#include "server/job_model.h"
 
 namespace cleave {
 
 // What a job runs with that is too large for its record, which every watcher is sent.
 struct JobInputs {
-  std::string model = {};  // A model.safetensors, or empty.
+  JobModel model = {};
   std::optional<v1::Encoders> encoders = {};
 };
 
@@ -44,10 +47,19 @@ class JobStore {
   // Every job, by number.
   absl::StatusOr<std::map<uint64_t, v1::Job>> Load() const;
 
+  // For JobModel. Blocks that no job lists are dropped when the database is next opened.
+  absl::Status PutBlock(uint64_t id, int64_t index, std::string_view bytes);
+  absl::Status GetBlock(uint64_t id, int64_t index, std::string& bytes) const;
+  absl::Status DropBlocks(uint64_t id);
+
   absl::StatusOr<std::unique_ptr<BackupFiles>> Backup() { return db_->Backup(); }
 
  private:
   explicit JobStore(std::unique_ptr<DurableDb> db) : db_(std::move(db)) {}
+
+  // Their count is 0 if the job's model has none.
+  absl::StatusOr<ModelBlocks> BlocksOf(uint64_t number) const;
+  absl::Status DropUnlistedBlocks();
 
   std::unique_ptr<DurableDb> db_;
 };

@@ -135,8 +135,8 @@ absl::StatusOr<ModelRun> ModelRun::Of(v1::JobConfig config, TrainedModel model) 
     return BadInput("a job with 'infer' needs a trained model; run it with 'cleave infer'");
   }
   if (!model.weights.empty() && !config.has_model()) {
-    CLEAVE_ASSIGN_OR_RETURN(const auto tensors, DecodeSafetensors(model.weights));
-    CLEAVE_ASSIGN_OR_RETURN(*config.mutable_model(), RecognizeModel(tensors));
+    CLEAVE_ASSIGN_OR_RETURN(const DecodedModel decoded, DecodeSafetensors(model.weights));
+    CLEAVE_ASSIGN_OR_RETURN(*config.mutable_model(), RecognizeModel(decoded.tensors));
   }
   CLEAVE_RETURN_IF_ERROR(CheckClasses(model.classes));
   CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig complete, CompleteJobConfig(config));
@@ -148,10 +148,10 @@ absl::StatusOr<ModelRun> ModelRun::Of(v1::JobConfig config, TrainedModel model) 
 
 absl::StatusOr<v1::Dataset> ModelRun::FitTo(v1::Dataset dataset, const Survey& survey) {
   *config.mutable_dataset() = dataset.ref();
-  std::vector<NamedTensor> tensors;
+  DecodedModel decoded;
   if (!model.weights.empty()) {
-    CLEAVE_ASSIGN_OR_RETURN(tensors, DecodeSafetensors(model.weights));
-    CLEAVE_ASSIGN_OR_RETURN(const auto saved, DecodeEncoders(model.weights));
+    CLEAVE_ASSIGN_OR_RETURN(decoded, DecodeSafetensors(model.weights));
+    CLEAVE_ASSIGN_OR_RETURN(const auto saved, decoded.encoders);
     CLEAVE_ASSIGN_OR_RETURN(*dataset.mutable_encoders(),
                             saved ? MatchEncoders(*saved, dataset) : EncodersAsStored(dataset));
   }
@@ -160,7 +160,8 @@ absl::StatusOr<v1::Dataset> ModelRun::FitTo(v1::Dataset dataset, const Survey& s
     CLEAVE_ASSIGN_OR_RETURN(JobPlan job, CheckAndCompile(config, dataset));
     const v1::Classes outputs = OutputsOf(job.task, job.target(), dataset);
     if (job.infers()) {
-      model.classes = OutputsOfModel(model.classes, CountLogits(tensors, job.model), outputs);
+      model.classes =
+          OutputsOfModel(model.classes, CountLogits(decoded.tensors, job.model), outputs);
       *dataset.mutable_outputs() = model.classes;
       job = CompileJob(config, dataset);  // The model may have other outputs than the dataset.
       if (job.edge_inputs.label_width > 0 &&
@@ -172,7 +173,7 @@ absl::StatusOr<v1::Dataset> ModelRun::FitTo(v1::Dataset dataset, const Survey& s
     } else {
       CLEAVE_RETURN_IF_ERROR(CheckSameOutputs(model.classes, outputs, job.task));
     }
-    CLEAVE_RETURN_IF_ERROR(CheckModelFits(tensors, job, dataset));
+    CLEAVE_RETURN_IF_ERROR(CheckModelFits(model.weights, decoded, job, dataset));
   }
   CLEAVE_RETURN_IF_ERROR(CheckJobFits(config, dataset));
   if (Recommends(config)) {

@@ -82,7 +82,7 @@ absl::StatusOr<ModelRun> ServedModels::Fetch(const WantedModel& wanted,
     }
     job.set_model(*uploaded);
   }
-  return coordinator_.Resolve(job, abandoned);
+  return coordinator_.Resolve(job, JobModel(), abandoned);
 }
 
 std::shared_ptr<const ServedModel> ServedModels::Recall(const WantedModel& wanted) {
@@ -108,7 +108,7 @@ absl::StatusOr<std::shared_ptr<const ServedModel>> ServedModels::Prepare(const W
   model->key =
       Sha256(absl::StrCat(wanted.job.model_job_id(), wanted.sha256,
                           model->config.SerializeAsString(), model->dataset.SerializeAsString()));
-  weights = std::move(run.model.weights);
+  weights = std::move(run.model.weights).tail();
   if (!IsPreview(stored)) prepared_.Add(wanted.key, model);
   return model;
 }

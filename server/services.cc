@@ -28,29 +28,33 @@ class CoordinatorService final : public v1::CoordinatorService::Service {
   grpc::Status SubmitLargeJob(ServerContext* context,
                               grpc::ServerReader<v1::SubmitLargeJobRequest>* reader,
                               v1::SubmitLargeJobResponse* response) override {
-    std::string model;
+    JobModel model = coordinator_.NewModel();
     v1::SubmitLargeJobRequest piece;
     while (reader->Read(&piece) && !piece.has_job()) {
-      if (model.size() + piece.model().size() > kMaxModelBytes) {
-        return ToGrpc(BadInput("the model is over ", kMaxModelBytes >> 20, " MiB"));
-      }
-      model += piece.model();
+      if (const absl::Status added = model.Append(piece.model()); !added.ok()) return ToGrpc(added);
     }
     if (!piece.has_job()) return ToGrpc(BadInput("the stream ended without its job"));
-    piece.mutable_job()->set_model(std::move(model));
-    return Reply(coordinator_.Submit(piece.job(), WhenCancelled(context)), response->mutable_job());
+    piece.mutable_job()->clear_model();
+    return Reply(coordinator_.Submit(piece.job(), std::move(model), WhenCancelled(context)),
+                 response->mutable_job());
   }
 
   grpc::Status ReadModel(ServerContext*, const v1::ReadModelRequest* request,
                          grpc::ServerWriter<v1::ReadModelResponse>* writer) override {
     const absl::StatusOr<JobInputs> inputs = coordinator_.jobs().Inputs(request->job_id());
     if (!inputs.ok()) return ToGrpc(inputs.status());
-    v1::ReadModelResponse piece;
-    for (size_t sent = 0; sent < inputs->model.size(); sent += kChunkBytes) {
-      piece.set_model(inputs->model.substr(sent, kChunkBytes));
-      if (!writer->Write(piece)) return grpc::Status::CANCELLED;
+    const JobModel& model = inputs->model;
+    const int64_t offset = request->offset();
+    const int64_t rest = offset < 0 ? -1 : model.size() - offset;
+    const int64_t bytes = request->has_size() ? request->size() : rest;
+    if (bytes < 0 || bytes > rest) {
+      return {grpc::StatusCode::OUT_OF_RANGE, "the job's model has no such range of bytes"};
     }
-    return grpc::Status::OK;
+    v1::ReadModelResponse response;
+    return ToGrpc(model.Stream(offset, bytes, [&](std::string_view piece) {
+      response.set_model(piece);
+      return writer->Write(response) ? absl::OkStatus() : absl::CancelledError();
+    }));
   }
 
   grpc::Status GetJob(ServerContext*, const v1::GetJobRequest* request,

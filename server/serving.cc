@@ -45,7 +45,7 @@ absl::StatusOr<v1::ComputeResponse> ServingCall::Compute(v1::ComputeRequest requ
     if (weights_.empty()) {
       CLEAVE_ASSIGN_OR_RETURN(ModelRun run,
                               serving_.models_.Fetch(wanted_, WhenCancelled(&context_)));
-      weights_ = std::move(run.model.weights);
+      weights_ = std::move(run.model.weights).tail();
     }
     return std::string_view(weights_);
   };

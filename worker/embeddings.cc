@@ -5,96 +5,55 @@
 #include <stdexcept>
 #include <utility>
 
-#include "worker/models/parameters.h"
-
 namespace cleave {
 namespace {
 
-// Whatever passes through the host goes in chunks of about a MiB.
-int64_t RowsAtOnce(int64_t width) {
-  constexpr int64_t kFloatsAtOnce = int64_t{1} << 18;
-  return kFloatsAtOnce / width + 1;
+// A row of zeros for each slot. The slots whose input rows are the hottest are cached.
+RowStore MakeOptimizerState(const Processor& processor, const LearnedRows& learned,
+                            const RowStore& inputs, int64_t width, int64_t budget_bytes) {
+  std::vector<int32_t> hotness(inputs.hotness().empty() ? 0 : learned.size());
+  for (size_t slot = 0; slot < hotness.size(); ++slot) {
+    hotness[slot] = inputs.hotness()[learned.rows()[slot]];
+  }
+  RowStore state(processor, learned.size(), {width}, DeviceBudget::On(processor, budget_bytes),
+                 hotness);
+  state.Clear();
+  return state;
 }
 
-void RandomizeEmbedding(KeyedRandom random, std::span<float> row) {
-  // Small, so that a few steps outweigh it. PyTorch's variance of 1 costs 13 points of MRR on UMLS.
-  constexpr double kBound = 0.02;
-  for (int64_t column = 0; float& value : row) {
-    value = static_cast<float>(SignedUniform(random, column++) * kBound);
-  }
+// Only for a store that is InPlace, and that the caller may write.
+float* WritableRows(RowStore& store) { return const_cast<float*>(store.InPlace()); }
+
+// Appends the first `count` values of row `row` of `table`, whose rows are `stride` apart.
+void AppendRowOf(std::span<const float> table, int64_t row, int64_t stride, int64_t count,
+                 std::vector<float>& out) {
+  const std::span values = table.subspan(row * stride, count);
+  out.insert(out.end(), values.begin(), values.end());
 }
 
 }  // namespace
 
-LearnedRows::LearnedRows(EmbeddingOptions options, const VertexTable& vertices, int part)
-    : options_(std::move(options)) {
-  for (const EmbeddingOptions::Type& type : options_.types) {
-    for (int32_t vertex = type.first; vertex < type.first + type.count; ++vertex) {
-      if (vertices.owners[vertex] != part) continue;
-      vertices_.push_back(vertex);
-      rows_.push_back(vertices.rows[vertex]);
-    }
-  }
-}
-
-int64_t LearnedRows::SlotFrom(int32_t vertex) const {
-  return std::ranges::lower_bound(vertices_, vertex) - vertices_.begin();
-}
-
-void LearnedRows::Initialize(std::span<const NamedTensor> model, Missing missing,
-                             RowStore& inputs) const {
-  const int64_t width = options_.width;
-  std::vector<float> values(vertices_.size() * width);
-  for (const auto& [name, index, first, count] : options_.types) {
-    const auto tensor = std::ranges::find(model, name, &NamedTensor::name);
-    const int64_t known = tensor == model.end() ? 0 : std::ssize(tensor->values) / width;
-    const KeyedRandom random = KeyedRandom(options_.seed, Purpose::kInitialEmbeddings).With(index);
-    for (int64_t slot = SlotFrom(first), end = SlotFrom(first + count); slot < end; ++slot) {
-      const int64_t stable_id = vertices_[slot] - first;
-      const std::span row = std::span(values).subspan(slot * width, width);
-      if (stable_id < known) {
-        std::copy_n(&tensor->values[stable_id * width], width, row.begin());
-      } else if (missing == Missing::kRandom) {
-        RandomizeEmbedding(random.With(stable_id), row);
-      }
-    }
-  }
-  Write(values, inputs);
-}
-
-void LearnedRows::Write(std::span<const float> values, RowStore& inputs) const {
-  if (rows_.empty()) return;
-  const int64_t width = options_.width;
-  if (options_.beside_features) {
-    inputs.WriteStarts(rows_, values.data(), width);
-    return;
-  }
-  const int64_t most = RowsAtOnce(inputs.width());
-  std::vector<float> padded(most * inputs.width());
-  for (int64_t first = 0; first < std::ssize(rows_); first += most) {
-    const int64_t count = std::min(most, std::ssize(rows_) - first);
-    for (int64_t i = 0; i < count; ++i) {
-      std::copy_n(&values[(first + i) * width], width, &padded[i * inputs.width()]);
-    }
-    inputs.Write(std::span(rows_).subspan(first, count), padded.data());
-  }
-}
-
 Embeddings::Embeddings(Device& device, const LearnedRows& learned, RowStore& inputs,
-                       const OptimizerOptions& optimizer)
+                       const OptimizerOptions& optimizer, int64_t budget_bytes)
     : device_(device),
       learned_(learned),
       inputs_(inputs),
+      optimizer_(optimizer),
       width_(learned.options().width),
-      table_{const_cast<float*>(inputs.InPlace()), inputs.rows(), inputs.width(), inputs.width()},
-      rows_(device.stream(), learned.rows()),
-      slots_(device.stream()),
-      staged_(device.stream()),
-      optimizer_(MakeOptimizer(optimizer, rows_.size() * width_, device)),
-      states_(static_cast<int>(optimizer_->state_names().size())) {
+      states_(static_cast<int32_t>(StateNames(optimizer.type).size())),
+      state_rows_(std::max(states_, 1)),
+      state_(MakeOptimizerState(device.processor(), learned, inputs, state_rows_ * width_,
+                                budget_bytes)),
+      // The best rows are seldom read, so an accelerator leaves them all in the host's memory.
+      best_budget_(device.processor().capabilities().is_host
+                       ? std::max<int64_t>(
+                             0, budget_bytes - state_.rows() * RowFormat{state_.width()}.bytes())
+                       : 0),
+      in_place_(inputs.InPlace() != nullptr && state_.InPlace() != nullptr) {
   std::vector<int32_t> slots(inputs.rows(), -1);
-  for (int32_t slot = 0; const int32_t row : learned.rows()) slots[row] = slot++;
+  for (int32_t slot = 0; const int32_t row : learned.rows()) slots[row] = slot++ * state_rows_;
   slots_.Assign(slots);
+  if (!in_place_ && !device.processor().capabilities().is_host) host_slots_ = std::move(slots);
 }
 
 SparseGradient Embeddings::GradientOf(const Batch& batch, Matrix gradient) {
@@ -107,87 +66,151 @@ SparseGradient Embeddings::GradientOf(const Batch& batch, Matrix gradient) {
   return {summed.Columns(0, width_), batch.distinct_rows.data(), slots_.data()};
 }
 
-std::vector<float> Embeddings::Read() {
-  std::vector<float> values(rows_.size() * width_);
-  for (int64_t first = 0; first < rows_.size(); first += RowsAtOnce(width_)) {
-    const Matrix rows = Shape(staged_, std::min(RowsAtOnce(width_), rows_.size() - first), width_);
-    device_.Run(GatherRows{SourceRows::Of(table_), rows_.data() + first, 0, rows});
-    device_.stream()->CopyOut(&values[first * width_], rows.data, staged_.size() * sizeof(float));
+void Embeddings::Update(const SparseGradient& gradient, int64_t step) {
+  if (learned_.size() == 0 || gradient.values.rows == 0) return;
+  if (std::exchange(is_best_, false)) {
+    RowStore& best = MakeBest();
+    ForEachChunkOfSlots(0, learned_.size(), inputs_.width(), [&](std::span<const int32_t> slots) {
+      best.Write(slots, ReadPresent(slots).data());
+    });
   }
+  if (!in_place_) {
+    UpdatePaged(gradient, step);
+    return;
+  }
+  const Matrix table{WritableRows(inputs_), inputs_.rows(), inputs_.width(), inputs_.width()};
+  SparseStep(optimizer_, step, gradient, table, WritableRows(state_), device_);
+}
+
+// It waits for the device and for its writes, so the next batch loads rows that have this update.
+void Embeddings::UpdatePaged(const SparseGradient& gradient, int64_t step) {
+  std::vector<int32_t> rows(gradient.values.rows);
+  device_.stream()->CopyOut(rows.data(), gradient.rows, rows.size() * sizeof(int32_t));
+  const int32_t* slot_of = host_slots_.empty() ? slots_.data() : host_slots_.data();
+  // The kernel sees a table of just the loaded rows, counted from 1. Its row 0 stands for all that
+  // are not learned, and is never touched.
+  std::vector<int32_t> slots = {0};
+  std::vector<int32_t> loaded_slots = {-1};
+  for (int32_t& row : rows) {
+    const int32_t slot = slot_of[row];
+    row = slot < 0 ? 0 : static_cast<int32_t>(slots.size());
+    if (slot < 0) continue;
+    slots.push_back(slot / state_rows_);
+    loaded_slots.push_back(row * state_rows_);
+  }
+  const int64_t count = std::ssize(slots) - 1;
+  if (count == 0) return;
+  loaded_rows_.Assign(rows);
+  loaded_slots_.Assign(loaded_slots);
+  const Matrix table = Load(inputs_, learned_.RowsOf(slots), loaded_inputs_);
+  const Matrix state = Load(state_, slots, loaded_state_);
+  SparseStep(optimizer_, step, {gradient.values, loaded_rows_.data(), loaded_slots_.data()}, table,
+             state.data, device_);
+  const std::span updated = std::span<const int32_t>(slots).subspan(1);
+  learned_.Write(updated, ToHost(table.Rows(1, count), width_), inputs_);
+  state_.Write(updated, ToHost(state.Rows(1, count), state.columns).data());
+}
+
+Matrix Embeddings::Load(const RowStore& store, std::span<const int32_t> rows,
+                        Array<float>& buffer) {
+  list_.Assign(rows);
+  const Matrix loaded = Shape(buffer, std::ssize(rows), store.width());
+  device_.Run(store.Load(list_.data(), loaded));
+  return loaded;
+}
+
+std::vector<float> Embeddings::ToHost(Matrix rows, int64_t width) {
+  std::vector<float> values(rows.rows * rows.columns);
+  device_.stream()->CopyOut(values.data(), rows.data, values.size() * sizeof(float));
+  for (int64_t row = 1; width < rows.columns && row < rows.rows; ++row) {
+    const float* from = &values[row * rows.columns];
+    std::copy(from, from + width, &values[row * width]);
+  }
+  values.resize(rows.rows * width);
   return values;
 }
 
+std::vector<float> Embeddings::ReadPresent(std::span<const int32_t> slots) {
+  return ToHost(Load(inputs_, learned_.RowsOf(slots), loaded_inputs_), width_);
+}
+
+// Before the first validation, those are the present ones.
+std::vector<float> Embeddings::ReadBest(std::span<const int32_t> slots) {
+  if (is_best_ || !best_) return ReadPresent(slots);
+  return ToHost(Load(*best_, slots, loaded_inputs_), width_);
+}
+
+RowStore& Embeddings::MakeBest() {
+  if (best_) return *best_;
+  const Processor& processor = device_.processor();
+  return best_.emplace(processor, learned_.size(), RowFormat{width_},
+                       DeviceBudget::On(processor, best_budget_));
+}
+
+void Embeddings::UseBest() {
+  if (is_best_ || !best_) return;
+  ForEachChunkOfSlots(0, learned_.size(), width_, [&](std::span<const int32_t> slots) {
+    learned_.Write(slots, ReadBest(slots), inputs_);
+  });
+  is_best_ = true;
+}
+
 void Embeddings::Save(const TakeRecords& take) {
-  const std::vector<float> values = Read();
-  const std::vector<float>& best = best_.empty() ? values : best_;
-  const int64_t most = RowsAtOnce(record_floats());
-  std::vector<std::vector<float>> states(states_);
   std::vector<float> records;
-  const auto append = [&](const float* row) { records.insert(records.end(), row, row + width_); };
-  for (int64_t first = 0; first < rows_.size(); first += most) {
-    const int64_t count = std::min(most, rows_.size() - first);
-    for (int state = 0; state < states_; ++state) {
-      states[state] = optimizer_->ReadState(state, first * width_, count * width_);
-    }
+  const int64_t widest = std::max(record_floats(), inputs_.width());
+  ForEachChunkOfSlots(0, learned_.size(), widest, [&](std::span<const int32_t> slots) {
+    const int64_t state_width = states_ * width_;
+    const std::vector<float> present = ReadPresent(slots);
+    const std::vector<float> state = ToHost(Load(state_, slots, loaded_state_), state_width);
+    const std::vector<float> best = is_best_ || !best_ ? present : ReadBest(slots);
     records.clear();
-    for (int64_t i = 0; i < count; ++i) {
-      records.push_back(std::bit_cast<float>(learned_.vertices()[first + i]));
-      append(&values[(first + i) * width_]);
-      for (const std::vector<float>& state : states) append(&state[i * width_]);
-      append(&best[(first + i) * width_]);
+    for (int64_t i = 0; i < std::ssize(slots); ++i) {
+      records.push_back(std::bit_cast<float>(learned_.vertices()[slots[i]]));
+      AppendRowOf(present, i, width_, width_, records);
+      AppendRowOf(state, i, state_width, state_width, records);
+      AppendRowOf(best, i, width_, width_, records);
     }
     take(records);
-  }
-}
-
-void Embeddings::Restore(const std::function<void(const TakeRecords&)>& read) {
-  // One for each row of a record: the embeddings, the optimiser's states, and the best embeddings.
-  std::vector<std::vector<float>> tables(2 + states_);
-  for (std::vector<float>& table : tables) table.resize(rows_.size() * width_);
-  int64_t found = 0;
-  read([&](std::span<const float> records) {
-    for (; !records.empty(); records = records.subspan(record_floats())) {
-      const auto vertex = std::bit_cast<int32_t>(records.front());
-      const int64_t slot = learned_.SlotFrom(vertex);
-      if (slot == rows_.size() || learned_.vertices()[slot] != vertex) continue;
-      for (const float* next = &records[1]; std::vector<float>& table : tables) {
-        std::copy_n(next, width_, &table[slot * width_]);
-        next += width_;
-      }
-      ++found;
-    }
   });
-  if (found != rows_.size()) throw std::runtime_error("the checkpoint lacks some embeddings");
-  learned_.Write(tables.front(), inputs_);
-  for (int state = 0; state < states_; ++state) optimizer_->WriteState(state, tables[1 + state]);
-  best_ = std::move(tables.back());
 }
 
-std::vector<NamedTensor> Embeddings::Export(Collectives& collectives) const {
-  std::vector<NamedTensor> tensors;
-  const auto most = static_cast<int32_t>(RowsAtOnce(width_));
-  for (const auto& [name, index, first, count] : learned_.options().types) {
-    NamedTensor tensor{name, {count, width_}, {}};
-    for (int32_t begin = first, end = first; begin < first + count; begin = end) {
-      end = begin + std::min(most, first + count - begin);
-      const std::vector<float> rows = GatherBest(begin, end, collectives);
-      if (collectives.options().rank == 0) {
-        tensor.values.insert(tensor.values.end(), rows.begin(), rows.end());
-      }
+void Embeddings::Restore(const std::function<void(const TakeRecords&)>& read, bool has_best) {
+  int64_t found = 0;
+  const int64_t stride = record_floats();
+  read([&](std::span<const float> records) {
+    std::vector<int32_t> slots;
+    std::vector<float> present;
+    std::vector<float> state;
+    std::vector<float> best;
+    for (int64_t i = 0; i < std::ssize(records) / stride; ++i) {
+      const auto vertex = std::bit_cast<int32_t>(records[i * stride]);
+      const int64_t slot = learned_.SlotFrom(vertex);
+      if (slot == learned_.size() || learned_.vertices()[slot] != vertex) continue;
+      slots.push_back(static_cast<int32_t>(slot));
+      AppendRowOf(records.subspan(1), i, stride, width_, present);
+      AppendRowOf(records.subspan(1 + width_), i, stride, state_.width(), state);
+      AppendRowOf(records.subspan(stride - width_), i, stride, width_, best);
     }
-    if (!tensor.values.empty()) tensors.push_back(std::move(tensor));
-  }
-  return tensors;
+    if (slots.empty()) return;
+    learned_.Write(slots, present, inputs_);
+    state_.Write(slots, state.data());
+    if (has_best) MakeBest().Write(slots, best.data());
+    found += std::ssize(slots);
+  });
+  if (found != learned_.size()) throw std::runtime_error("the checkpoint lacks some embeddings");
 }
 
-std::vector<float> Embeddings::GatherBest(int32_t begin, int32_t end,
-                                          Collectives& collectives) const {
-  const int64_t first = learned_.SlotFrom(begin);
-  std::vector<int32_t> own_rows(learned_.SlotFrom(end) - first);
-  for (int64_t slot = first; int32_t& row : own_rows) row = learned_.vertices()[slot++] - begin;
-  return collectives.AllGatherRows(
-      end - begin, width_, own_rows,
-      std::span(best_).subspan(first * width_, own_rows.size() * width_));
+void Embeddings::Export(const TakeRecords& take) {
+  std::vector<float> records;
+  ForEachChunkOfSlots(0, learned_.size(), inputs_.width(), [&](std::span<const int32_t> slots) {
+    const std::vector<float> best = ReadBest(slots);
+    records.clear();
+    for (int64_t i = 0; i < std::ssize(slots); ++i) {
+      records.push_back(std::bit_cast<float>(learned_.vertices()[slots[i]]));
+      AppendRowOf(best, i, width_, width_, records);
+    }
+    take(records);
+  });
 }
 
 }  // namespace cleave

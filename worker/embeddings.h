@@ -1,100 +1,89 @@
 #pragma once
 
-// Learned input embeddings, like a torch.nn.Embedding with a row for each vertex. A row lies only
-// on the worker that owns its vertex, in the same RowStore as the features, so a forward pass reads
-// both alike. A worker numbers its learned rows by ascending vertex, and calls that number a slot.
-
 #include <cstdint>
 #include <functional>
-#include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "common/graph/vertex_table.h"
-#include "common/model/embedding_options.h"
-#include "common/model/named_tensor.h"
-#include "worker/collectives/collectives.h"
+#include "worker/learned_rows.h"
 #include "worker/optimizer.h"
 #include "worker/row_store.h"
 
 namespace cleave {
 
-// Which of a part's input rows are learned. Immutable.
-class LearnedRows {
- public:
-  // What a vertex starts with if the model has no embedding for it.
-  enum class Missing { kRandom, kZero };
-
-  LearnedRows(EmbeddingOptions options, const VertexTable& vertices, int part);
-
-  // Writes each one's first value into `inputs`, from a model's tensors. There may be none.
-  void Initialize(std::span<const NamedTensor> model, Missing missing, RowStore& inputs) const;
-  // `values` has a row for each slot.
-  void Write(std::span<const float> values, RowStore& inputs) const;
-
-  const EmbeddingOptions& options() const { return options_; }
-  // Each slot's vertex, and its row in the part.
-  const std::vector<int32_t>& vertices() const { return vertices_; }
-  const std::vector<int32_t>& rows() const { return rows_; }
-  // The first slot whose vertex is at least this, or else the number of slots.
-  int64_t SlotFrom(int32_t vertex) const;
-
- private:
-  EmbeddingOptions options_;
-  std::vector<int32_t> vertices_;
-  std::vector<int32_t> rows_;
-};
-
-// Trains one worker's learned rows in place, with an optimiser of their own. The backward pass has
-// returned each row's whole gradient to its owner, so they need no all-reduce. For use by the
-// device's thread.
+// Trains one worker's learned rows. The backward pass has returned each row's whole gradient to its
+// owner, so they need no all-reduce, and no worker ever sees another's rows.
+//
+// It keeps two more RowStores, by slot: the optimiser's state, and the rows as they were at the
+// best validation. If the inputs and the state lie on the device, a step updates them in place.
+// Otherwise it loads the batch's rows of both, updates those with the same kernel, and writes them
+// back, so paging changes no bit. For use by the device's thread.
 class Embeddings {
  public:
-  // Takes some whole records. A record is how a checkpoint holds one vertex: its number as an
-  // int32, its embedding, a row for each of the optimiser's states, and its best embedding.
+  // Takes some whole records, by ascending vertex. A record starts with the vertex's int32 number.
   using TakeRecords = std::function<void(std::span<const float>)>;
 
-  // The first three must outlive it, and `inputs` must lie on the device as float32.
+  // The first three must outlive it, and `inputs` must be float32. `budget_bytes` is for the state
+  // and the best rows, in that order.
   Embeddings(Device& device, const LearnedRows& learned, RowStore& inputs,
-             const OptimizerOptions& optimizer);
+             const OptimizerOptions& optimizer, int64_t budget_bytes = DeviceBudget::kUnlimited);
 
   // Picks the learned rows' share of `gradient`, which has a row for each of the batch's inputs.
   SparseGradient GradientOf(const Batch& batch, Matrix gradient);
   // One optimiser step for those rows.
-  void Update(const SparseGradient& gradient, int64_t step) {
-    optimizer_->SparseStep(step, gradient, table_);
-  }
+  void Update(const SparseGradient& gradient, int64_t step);
 
-  // Copies the rows to the host as those of the best validation, and back.
-  void KeepAsBest() { best_ = Read(); }
-  void UseBest() { learned_.Write(best_, inputs_); }
+  // Makes the present rows those of the best validation. They are copied only if an update follows.
+  void KeepAsBest() { is_best_ = true; }
+  // Puts those back.
+  void UseBest();
 
+  // In a checkpoint, a record has the embedding, a row for each of the optimiser's states, and the
+  // best embedding.
   int64_t record_floats() const { return 1 + (2 + states_) * width_; }
   void Save(const TakeRecords& take);
   // `read` hands over every worker's records. Throws unless they include all of this one's.
-  void Restore(const std::function<void(const TakeRecords&)>& read);
+  // `has_best` is whether a validation came before the checkpoint.
+  void Restore(const std::function<void(const TakeRecords&)>& read, bool has_best);
 
-  // The best rows of all workers, as a tensor for each vertex type. All must call it, after
-  // KeepAsBest or Restore, and only rank 0 gets them.
-  std::vector<NamedTensor> Export(Collectives& collectives) const;
+  // For the model's file: records that have only the best embedding.
+  void Export(const TakeRecords& take);
 
  private:
-  std::vector<float> Read();
-  // The best rows of the vertices from `begin` up to `end`, whoever owns them.
-  std::vector<float> GatherBest(int32_t begin, int32_t end, Collectives& collectives) const;
+  // Queues the gathering of `rows` into `buffer`.
+  Matrix Load(const RowStore& store, std::span<const int32_t> rows, Array<float>& buffer);
+  // Waits for contiguous `rows`, and returns the first `width` values of each.
+  std::vector<float> ToHost(Matrix rows, int64_t width);
+  // The embeddings of these slots, now and at the best validation.
+  std::vector<float> ReadPresent(std::span<const int32_t> slots);
+  std::vector<float> ReadBest(std::span<const int32_t> slots);
+  RowStore& MakeBest();
+  void UpdatePaged(const SparseGradient& gradient, int64_t step);
 
   Device& device_;
   const LearnedRows& learned_;
   RowStore& inputs_;
+  const OptimizerOptions optimizer_;
   const int64_t width_;
-  const Matrix table_;
-  Array<int32_t> rows_;   // By slot.
-  Array<int32_t> slots_;  // By row, and -1 where it is not learned.
-  Array<float> staged_;
+  const int32_t states_;
+  const int32_t state_rows_;  // In a slot of `state_`. At least 1, even if there is no state.
+  RowStore state_;
+  const int64_t best_budget_;
+  std::optional<RowStore> best_;  // Absent until an update follows a validation.
+  bool is_best_ = false;          // Whether the inputs have the best rows, and `best_` older ones.
+  const bool in_place_;
+  // By row: its slot times `state_rows_`, as SparseStep takes it, or -1 if it is not learned.
+  Array<int32_t> slots_{device_.stream()};
+  // A copy of that for UpdatePaged, if the host cannot read the device's memory.
+  std::vector<int32_t> host_slots_;
+
   Array<float> summed_{device_.stream()};
-  const std::unique_ptr<Optimizer> optimizer_;
-  const int states_;
-  std::vector<float> best_;  // By slot. Empty before the first validation.
+  Array<float> loaded_inputs_{device_.stream()};
+  Array<float> loaded_state_{device_.stream()};
+  Array<int32_t> list_{device_.stream()};
+  Array<int32_t> loaded_rows_{device_.stream()};
+  Array<int32_t> loaded_slots_{device_.stream()};
 };
 
 }  // namespace cleave

@@ -23,11 +23,6 @@ class ElementwiseOptimizer final : public Optimizer {
         DenseUpdate<Type>{Type::RuleFor(options_.At(step), step), state_, gradients, weights});
   }
 
-  void SparseStep(int64_t step, const SparseGradient& gradient, Matrix table) override {
-    device_.Run(
-        SparseUpdate<Type>{Type::RuleFor(options_.At(step), step), state_, gradient, table});
-  }
-
   std::vector<std::string_view> state_names() const override { return StateNames(Type{}); }
 
   std::vector<float> ReadState(int state, int64_t first, int64_t count) const override {
@@ -52,6 +47,18 @@ std::unique_ptr<Optimizer> MakeOptimizer(const OptimizerOptions& options, int64_
   return std::visit(
       [&]<typename Type>(Type /*type*/) -> std::unique_ptr<Optimizer> {
         return std::make_unique<ElementwiseOptimizer<Type>>(options, weights, device);
+      },
+      options.type);
+}
+
+void SparseStep(const OptimizerOptions& options, int64_t step, const SparseGradient& gradient,
+                Matrix table, float* state, Device& device) {
+  const int64_t width = gradient.values.columns;
+  std::visit(
+      [&]<typename Type>(Type /*type*/) {
+        const Matrix states{state, std::ssize(Type::kStates), width, width};
+        device.Run(
+            SparseUpdate<Type>{Type::RuleFor(options.At(step), step), states, gradient, table});
       },
       options.type);
 }

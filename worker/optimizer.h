@@ -20,9 +20,6 @@ class Optimizer {
 
   // Updates every weight.
   virtual void Step(int64_t step, const float* gradients, float* weights) = 0;
-  // Updates the rows of `table` that have a gradient. The weights that it has state for are then
-  // counted slot by slot, each slot as wide as the gradient.
-  virtual void SparseStep(int64_t step, const SparseGradient& gradient, Matrix table) = 0;
 
   // The state tensors, each with a float for every weight. `state` below is an index into these.
   virtual std::vector<std::string_view> state_names() const = 0;
@@ -35,5 +32,11 @@ class Optimizer {
 // Applies a rule of common/optimizers to `weights` weights. `device` must outlive it.
 std::unique_ptr<Optimizer> MakeOptimizer(const OptimizerOptions& options, int64_t weights,
                                          Device& device);
+
+// Queues one step for the rows of `table` that have a gradient. The caller holds the state, which
+// starts at zero. A row's states lie one after another, each as wide as the gradient, and start
+// that many floats times its entry of `gradient.slots` into `state`.
+void SparseStep(const OptimizerOptions& options, int64_t step, const SparseGradient& gradient,
+                Matrix table, float* state, Device& device);
 
 }  // namespace cleave

@@ -103,6 +103,18 @@ void RowStore::Scatter(std::span<const int32_t> slots, const std::byte* values, 
   device->stream()->Synchronize();
 }
 
+void RowStore::Clear() {
+  constexpr int64_t kZerosAtOnce = int64_t{1} << 20;
+  const std::vector<std::byte> zeros(std::min(kZerosAtOnce, bytes_.size()));
+  const TieredView view = bytes_.view();
+  const int64_t in_memory = view.file != nullptr ? view.near_end : bytes_.size();
+  for (int64_t done = 0; done < in_memory; done += kZerosAtOnce) {
+    bytes_.Write(done, zeros.data(), std::min(kZerosAtOnce, in_memory - done));
+  }
+  // All before a file's last byte reads as zero.
+  if (view.file != nullptr) bytes_.Write(bytes_.size() - 1, zeros.data(), 1);
+}
+
 const float* RowStore::InPlace() const {
   if (cached_ < rows_ || format_.precision != Precision::kFp32) return nullptr;
   return reinterpret_cast<const float*>(bytes_.view().near);

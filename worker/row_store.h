@@ -41,15 +41,18 @@ class RowStore {
     return {processor, rows_, format, DeviceBudget::On(processor, budget_bytes), hotness_};
   }
   void KeepHotness(std::vector<int32_t> hotness) { hotness_ = std::move(hotness); }
+  const std::vector<int32_t>& hotness() const { return hotness_; }
 
   // `host` has the values of `rows`, one after another, in this store's format.
   void Write(std::span<const int32_t> rows, const void* host) {
     WriteBytes(rows, host, format_.bytes());
   }
-  // Replaces only the first `width` values of each row. The store must be InPlace.
+  // Replaces only the first `width` values of each row, which must have been written, as float32.
   void WriteStarts(std::span<const int32_t> rows, const float* host, int64_t width) {
     WriteBytes(rows, host, width * int64_t{sizeof(float)});
   }
+  // Sets all rows of a new store to zero. Those in a file take no disk space until written.
+  void Clear();
 
   int64_t rows() const { return rows_; }
   int64_t width() const { return format_.width; }

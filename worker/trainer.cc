@@ -329,11 +329,7 @@ class Trainer {
       ThrowDiverged("a weight", result_.best_step);
     }
     result_.weights = parameters_.Export(best_weights_);
-    if (worker_.embeddings != nullptr) {
-      std::ranges::move(worker_.embeddings->Export(worker_.collectives),
-                        std::back_inserter(result_.weights));
-      worker_.embeddings->UseBest();
-    }
+    if (worker_.embeddings != nullptr) worker_.embeddings->UseBest();
     if (options_.epochs_per_validation > 0) {
       parameters_.weights().Assign(best_weights_);
       Predict();

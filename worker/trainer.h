@@ -45,7 +45,7 @@ struct TrainerOptions {
 
 // The weights and scores are those of the best step.
 struct TrainingResult : History {
-  std::vector<NamedTensor> weights;  // Only rank 0's include learned embeddings.
+  std::vector<NamedTensor> weights;  // Without learned embeddings: see Embeddings::Export.
   Scores scores;
   double prediction_seconds = 0;
   bool paused = false;  // It ended at `pause_step`. There are then no weights.

@@ -92,7 +92,7 @@ absl::StatusOr<Job> ReadJob(const Arguments& arguments) {
     CLEAVE_RETURN_IF_ERROR(Annotate(saved.status(), "train.init_from"));
     job.stated = InheritShapes(saved->job.config, job.stated);
     job.modules.Add(job.stated, saved->job.module_folders);
-    job.model.set_model(std::move(saved->weights));
+    job.weights = saved->weights;
     *job.model.mutable_classes() = saved->classes;
     job.model.mutable_classes()->set_kind(OutputKindOf(TaskOf(saved->job.config)));
   }
@@ -157,9 +157,11 @@ absl::Status Outcome(const v1::Job& job) {
 
 absl::StatusOr<std::unique_ptr<HelperJob>> HelperJob::Run(const Client& client,
                                                           v1::JobConfig config,
-                                                          const std::string& model) {
+                                                          const ModelFile* weights) {
   config.mutable_train()->clear_init_from();
-  CLEAVE_ASSIGN_OR_RETURN(v1::Job queued, client.Unstoppable().SubmitJob(config, "", model));
+  v1::SubmitJobRequest request;
+  *request.mutable_config() = std::move(config);
+  CLEAVE_ASSIGN_OR_RETURN(v1::Job queued, client.Unstoppable().SubmitJob(request, weights));
   auto helper = absl::WrapUnique(new HelperJob(client, std::move(queued)));
   const absl::Status followed = ThroughOutages(client, [&]() -> absl::Status {
     CLEAVE_ASSIGN_OR_RETURN(helper->job_, client.WatchJob(helper->id(), [](const v1::Job& job) {

@@ -13,6 +13,7 @@
 #include "client/client.h"
 #include "client/files/table_target.h"
 #include "client/local/job_modules.h"
+#include "common/job/model_files/model_file.h"
 
 namespace cleave {
 
@@ -22,7 +23,8 @@ struct Job {
   // edges is applied by the import, and then taken out of the job.
   absl::Status ResolveDataset(const Client& client);
 
-  // A training job's request has only the stated keys, so that the server chooses the rest.
+  // A training job's request has only the stated keys, so that the server chooses the rest. Submit
+  // it together with `weights`.
   v1::SubmitJobRequest Request() const;
 
   v1::JobConfig config;  // Complete, as far as that needs no dataset.
@@ -30,6 +32,7 @@ struct Job {
   v1::JobConfig stated = {};        // Only the keys that the user gave.
   v1::SubmitJobRequest model = {};  // Only the fields that name a model to run or to start from.
   JobModules modules = {};
+  std::shared_ptr<const ModelFile> weights = {};  // Null unless that model is a file.
 };
 
 // A client of the server that the user named, or else the default one.
@@ -62,7 +65,7 @@ class HelperJob {
  public:
   // Returns once the job has succeeded.
   static absl::StatusOr<std::unique_ptr<HelperJob>> Run(const Client& client, v1::JobConfig config,
-                                                        const std::string& model = "");
+                                                        const ModelFile* weights = nullptr);
   ~HelperJob();
 
   const std::string& id() const { return job_.id(); }

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "absl/crc/crc32c.h"
 #include "absl/random/random.h"
 #include "client/cli/describe.h"
 #include "client/cli/progress.h"
@@ -128,7 +129,7 @@ absl::StatusOr<v1::Job> Submit(const Client& client, Job& job, std::string reque
   absl::StatusOr<v1::Job> queued;
   CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&] {
     // Interrupting this call could leave a job queued whose id nobody knows.
-    queued = client.Unstoppable().SubmitJob(request);
+    queued = client.Unstoppable().SubmitJob(request, job.weights.get());
     return queued.status();
   }));
   return queued;
@@ -204,6 +205,17 @@ absl::Status FinishLocally(const Invocation& call, const Services& services, con
   return status;
 }
 
+// Empty if the job has no file of weights.
+absl::StatusOr<std::string> ChecksumOfWeights(const Job& job) {
+  if (job.weights == nullptr) return "";
+  absl::crc32c_t checksum{0};
+  CLEAVE_RETURN_IF_ERROR(job.weights->Stream(0, job.weights->size(), [&](std::string_view piece) {
+    checksum = absl::ExtendCrc32c(checksum, piece);
+    return absl::OkStatus();
+  }));
+  return absl::StrCat(static_cast<uint32_t>(checksum));
+}
+
 absl::Status RunLocally(const Invocation& call, Job job, const Services& services) {
   const Client client(services.address(), call.stop.token());
   CLEAVE_RETURN_IF_ERROR(job.ResolveDataset(client));
@@ -211,10 +223,11 @@ absl::Status RunLocally(const Invocation& call, Job job, const Services& service
   v1::SubmitJobRequest request = job.Request();
   // The same job on the same data has the same id, so the coordinator gives back one that was left.
   // A module that has been edited makes it another job.
-  const std::string source = job.modules.Source(call.arguments.workers.python);
+  CLEAVE_ASSIGN_OR_RETURN(const std::string weights, ChecksumOfWeights(job));
+  const std::string source = job.modules.Source(call.arguments.workers.python) + weights;
   request.set_request_id(
       absl::StrCat(kVersion, "-", absl::Hex(HashText(request.SerializeAsString() + source))));
-  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.SubmitJob(request));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::Job queued, client.SubmitJob(request, job.weights.get()));
   CLEAVE_ASSIGN_OR_RETURN(const Destination to, DestinationOf(call, queued, job));
   KeepModuleFolders(queued.id(), to.module_folders);
   return FinishLocally(call, services, queued, to);

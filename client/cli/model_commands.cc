@@ -35,8 +35,8 @@ absl::StatusOr<Job> JobOfModel(const Invocation& call) {
     own_version->set_created_unix_ms(trained.dataset_created_unix_ms());
     file.dataset = own_version->name();
   } else {
-    CLEAVE_ASSIGN_OR_RETURN(SavedModel saved, SavedModel::Read(arguments.model));
-    job.model.set_model(std::move(saved.weights));
+    CLEAVE_ASSIGN_OR_RETURN(const SavedModel saved, SavedModel::Read(arguments.model));
+    job.weights = saved.weights;
     *job.model.mutable_classes() = saved.classes;
     // Held-out edges carry no messages, so the same ones must be held out as in training.
     options.split = saved.job.config.split();

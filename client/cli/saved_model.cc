@@ -5,6 +5,7 @@
 #include "client/cli/terminal.h"
 #include "client/files/file_digest.h"
 #include "client/files/file_system.h"
+#include "client/files/weights_file.h"
 #include "common/job/job_config.h"
 #include "common/job/model_files/safetensors.h"
 #include "common/job/model_files/weights.h"
@@ -17,16 +18,11 @@ namespace fs = std::filesystem;
 
 constexpr char kModelFile[] = "model.safetensors";
 
-absl::StatusOr<std::string> ReadWeights(const fs::path& path) {
-  const FileEntry file = LookUp(path);
-  if (!file.is_file) {
-    return BadInput("cannot read ", path.string(),
-                    ": there is no such file; a model is the folder of a job's results, or a "
-                    "safetensors file");
-  }
-  if (std::cmp_greater(file.bytes, kMaxModelBytes))
-    return BadInput(path.string(), " is over ", kMaxModelBytes >> 20, " MiB");
-  return ContentsOf(path);
+absl::StatusOr<std::shared_ptr<const ModelFile>> FindWeights(const fs::path& path) {
+  if (IsFile(path)) return OpenWeights(path);
+  return BadInput("cannot read ", path.string(),
+                  ": there is no such file; a model is the folder of a job's results, or a "
+                  "safetensors file");
 }
 
 absl::StatusOr<v1::Classes> ReadClasses(const fs::path& path) {
@@ -53,13 +49,13 @@ absl::StatusOr<SavedModel> SavedModel::Read(const fs::path& path) {
     return file.filename() == kModelFile && IsFile(file.parent_path() / name);
   };
   SavedModel model;
-  CLEAVE_ASSIGN_OR_RETURN(model.weights, ReadWeights(file));
-  const auto tensors = DecodeSafetensors(model.weights);
-  CLEAVE_RETURN_IF_ERROR(Annotate(tensors.status(), file.string()));
+  CLEAVE_ASSIGN_OR_RETURN(model.weights, FindWeights(file));
+  const absl::StatusOr<DecodedModel> decoded = DecodeSafetensors(*model.weights);
+  CLEAVE_RETURN_IF_ERROR(Annotate(decoded.status(), file.string()));
   if (has("job.yaml")) {
     CLEAVE_ASSIGN_OR_RETURN(model.job, ReadJobFile(file.parent_path() / "job.yaml", {}));
   } else {
-    const absl::StatusOr<v1::ModelConfig> recognized = RecognizeModel(*tensors);
+    const absl::StatusOr<v1::ModelConfig> recognized = RecognizeModel(decoded->tensors);
     CLEAVE_RETURN_IF_ERROR(Annotate(recognized.status(), file.string()));
     *model.job.config.mutable_model() = *recognized;
   }
@@ -81,7 +77,7 @@ absl::StatusOr<std::unique_ptr<HelperJob>> SavedModel::Embed(const Client& clien
   *config.mutable_model() = job.config.model();
   config.mutable_train()->set_epochs(0);
   Say("computing embeddings");
-  return HelperJob::Run(client, config, weights);
+  return HelperJob::Run(client, config, weights.get());
 }
 
 }  // namespace cleave

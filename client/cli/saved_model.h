@@ -19,7 +19,7 @@ struct SavedModel {
   absl::StatusOr<std::unique_ptr<HelperJob>> Embed(const Client& client,
                                                    const v1::JobConfig& other) const;
 
-  std::string weights;  // The bytes of its safetensors file.
+  std::shared_ptr<const ModelFile> weights;
   JobFile job;          // Without a job.yaml, it has only the model that the weights suggest.
   v1::Classes classes;  // Empty without a report.json.
 };

@@ -34,11 +34,14 @@ absl::Status AddChanges(const std::string& path, const Client& client,
 
 absl::StatusOr<v1::PredictRequest> ServedRequest(const Arguments& arguments, Job& job,
                                                  const Client& client) {
+  if (job.weights != nullptr) CLEAVE_RETURN_IF_ERROR(CheckServable(job.weights->size()));
   CLEAVE_RETURN_IF_ERROR(job.ResolveDataset(client));
   v1::PredictRequest request;
   request.mutable_ids()->Assign(arguments.ids.begin(), arguments.ids.end());
   request.set_model_job_id(job.model.model_job_id());
-  request.set_model(std::move(*job.model.mutable_model()));
+  if (job.weights != nullptr) {
+    CLEAVE_ASSIGN_OR_RETURN(*request.mutable_model(), job.weights->Read(0, job.weights->size()));
+  }
   *request.mutable_classes() = job.model.classes();
   *request.mutable_config() = job.config;
   if (!arguments.predict.changes.empty()) {

@@ -141,7 +141,7 @@ class StudyRun {
     // The trials must have the model and the batches that training would choose.
     v1::SubmitJobRequest dry_run = job_.Request();
     dry_run.set_dry_run(true);
-    CLEAVE_ASSIGN_OR_RETURN(const v1::Job planned, client.SubmitJob(dry_run));
+    CLEAVE_ASSIGN_OR_RETURN(const v1::Job planned, client.SubmitJob(dry_run, job_.weights.get()));
     study_.job = config = planned.config();
     CLEAVE_RETURN_IF_ERROR(services.AwaitWorkers());
     if (services.cluster() == nullptr) CLEAVE_RETURN_IF_ERROR(CheckWorkers(client, MostWorkers()));
@@ -150,7 +150,7 @@ class StudyRun {
       CLEAVE_ASSIGN_OR_RETURN(const v1::JobConfig trial,
                               CompleteJobConfig(TrialJob(config, choice, steps_)));
       *dry_run.mutable_config() = trial;
-      CLEAVE_RETURN_IF_ERROR(client.SubmitJob(dry_run).status());
+      CLEAVE_RETURN_IF_ERROR(client.SubmitJob(dry_run, job_.weights.get()).status());
       const std::vector<std::string> changes = FitLayoutToBudget(trial, dataset).decisions;
       if (!changes.empty()) return BadInput("resources.memory allows only the ", changes.front());
     }

@@ -6,6 +6,7 @@
 #include "client/files/file_system.h"
 #include "client/files/table.h"
 #include "client/files/text.h"
+#include "client/files/weights_file.h"
 #include "common/job/model_files/safetensors.h"
 #include "common/job/recommendations.h"
 #include "common/model/model_options.h"
@@ -29,11 +30,11 @@ absl::StatusOr<std::vector<LinkModel::EdgeType>> ReadEdgeTypes(const fs::path& p
 }
 
 absl::Status ReadVectors(const fs::path& path, std::vector<LinkModel::EdgeType>& types) {
-  CLEAVE_ASSIGN_OR_RETURN(const std::string file, ContentsOf(path));
-  const auto tensors = DecodeSafetensors(file, file.size());
-  CLEAVE_RETURN_IF_ERROR(Annotate(tensors.status(), Printable(path.string())));
-  const auto decoder = std::ranges::find(*tensors, kDecoderWeights, &NamedTensor::name);
-  if (decoder == tensors->end()) return absl::OkStatus();
+  CLEAVE_ASSIGN_OR_RETURN(const auto file, OpenWeights(path));
+  const absl::StatusOr<DecodedModel> model = DecodeSafetensors(*file, file->size());
+  CLEAVE_RETURN_IF_ERROR(Annotate(model.status(), Printable(path.string())));
+  const auto decoder = std::ranges::find(model->tensors, kDecoderWeights, &NamedTensor::name);
+  if (decoder == model->tensors.end()) return absl::OkStatus();
   if (decoder->shape.size() != 2 || decoder->shape[0] != std::ssize(types)) {
     return BadInput(Printable(path.string()), " is for other edge types than report.json");
   }

@@ -106,8 +106,9 @@ absl::Status SweepJobs::Check(const Client& client, int64_t combination, Sweep& 
   v1::SubmitJobRequest request = Request(first_run);
   request.set_dry_run(true);
   absl::StatusOr<v1::Job> planned;
-  CLEAVE_RETURN_IF_ERROR(
-      ThroughOutages(client, [&] { return (planned = client.SubmitJob(request)).status(); }));
+  CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&] {
+    return (planned = client.SubmitJob(request, WeightsOf(first_run))).status();
+  }));
   const std::string& metric = planned->config().eval().metric();
   if (combination == 0) sweep.metric = metric;
   if (metric != sweep.metric) {
@@ -150,6 +151,10 @@ v1::SubmitJobRequest SweepJobs::Request(int64_t run) const {
   if (request.config().has_split()) config.set_split(request.config().split());
   *request.mutable_config() = std::move(config);
   return request;
+}
+
+const ModelFile* SweepJobs::WeightsOf(int64_t run) const {
+  return sources_.at(combinations_[run / grid_.seeds].source).weights.get();
 }
 
 int SweepJobs::most_workers() const {

@@ -23,6 +23,8 @@ class SweepJobs {
   absl::StatusOr<Sweep> Prepare(const Client& client);
   // After Prepare.
   v1::SubmitJobRequest Request(int64_t run) const;
+  // To submit with that request. Null unless the run starts from a file.
+  const ModelFile* WeightsOf(int64_t run) const;
 
   int64_t runs() const { return std::ssize(combinations_) * grid_.seeds; }
   // The most workers that one job asks for.

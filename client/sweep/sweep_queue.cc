@@ -81,7 +81,8 @@ class SweepQueue {
     v1::SubmitJobRequest request = jobs_.Request(next_);
     request.set_request_id(absl::StrCat(request_prefix_, next_));
     // Interrupting this call could leave a job queued whose id nobody knows.
-    const absl::StatusOr<v1::Job> job = client_.Unstoppable().SubmitJob(request);
+    const absl::StatusOr<v1::Job> job =
+        client_.Unstoppable().SubmitJob(request, jobs_.WeightsOf(next_));
     const absl::Status& status = job.status();
     if (absl::IsResourceExhausted(status) && absl::StrContains(status.message(), "queue is full")) {
       if (open_.empty()) SayOnce("waiting, since " + std::string(status.message()));

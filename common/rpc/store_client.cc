@@ -119,6 +119,24 @@ void StoreClient::ResultsWriter::AddPredictions(std::span<const int64_t> vertice
   if (request_.vertices().size() + request_.logits().size() >= kSendAtBytes) Send();
 }
 
+void StoreClient::ResultsWriter::AddEmbeddings(std::span<const float> records, int64_t width) {
+  request_.set_embedding_row_bytes(width * int64_t{sizeof(float)});
+  for (size_t chunk = 0; chunk < ChunkCount(AsBytes(records)); ++chunk) {
+    request_.set_embedding_records(ChunkOf(AsBytes(records), chunk));
+    Send();
+  }
+  request_.clear_embedding_records();
+}
+
+void StoreClient::ResultsWriter::AddModel(const ModelFile& model) {
+  ThrowIfFailed(model.Stream(0, model.size(), [this](std::string_view piece) {
+    request_.set_model(piece);
+    Send();
+    return absl::OkStatus();
+  }));
+  request_.clear_model();
+}
+
 void StoreClient::ResultsWriter::Finish(std::string_view model, std::string_view report) {
   for (size_t chunk = 0; chunk < std::max({ChunkCount(model), ChunkCount(report), size_t{1}});
        ++chunk) {

@@ -8,6 +8,7 @@
 
 #include "cleave/v1/graph_store.grpc.pb.h"
 #include "common/job/job_plan.h"
+#include "common/job/model_files/model_file.h"
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/shard_reader.h"
 
@@ -66,6 +67,11 @@ class StoreClient {
     void PromiseAscending() { request_.set_ascending(true); }
     // `logits` has a row for each of `vertices`, and both fit one message.
     void AddPredictions(std::span<const int64_t> vertices, std::span<const float> logits);
+    // Some of this rank's learned embeddings, as WriteResultsRequest.embedding_records has them.
+    // Rank 0 of a job that learns any must call it, even with no records.
+    void AddEmbeddings(std::span<const float> records, int64_t width);
+    // Copies a whole model, in place of the one that Finish takes.
+    void AddModel(const ModelFile& model);
     // Nothing is stored until this returns. Both files are empty except on rank 0.
     void Finish(std::string_view model, std::string_view report);
 

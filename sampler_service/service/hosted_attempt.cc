@@ -57,10 +57,11 @@ void HostedAttempt::Receive(const v1::SendFrontierRequest& request) {
   std::vector<int32_t> rows;
   ThrowIfFailed(AppendBytes(request.rows(), rows));
   const int from = request.from_part();
-  // A temporal frontier has cut-offs among its rows, and is checked once it is whole.
+  // A temporal frontier has cut-offs among its rows. It is checked once it is whole, as edges are.
+  const bool only_rows = !job_.sampling.temporal && request.layer() != FrontierKey::kTargetEdges;
   const auto is_own = [this](int32_t row) { return row >= 0 && row < graph_->rows.size(); };
   if (from < 0 || from >= graph_->parts() || from == graph_->part ||
-      (!job_.sampling.temporal && !std::ranges::all_of(rows, is_own))) {
+      (only_rows && !std::ranges::all_of(rows, is_own))) {
     throw std::invalid_argument("a frontier names a part or a row that this sampler does not know");
   }
   exchange_.Receive({static_cast<BatchKind>(request.kind()), request.step(), request.layer()}, from,

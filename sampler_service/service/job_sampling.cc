@@ -146,14 +146,16 @@ TimeOptions JobSampling::ReadTimeOptions() {
 }
 
 LinkOptions JobSampling::ReadLinkOptions() {
+  const int parts = assignment_.layout().parts();
+  EdgeShare share{assignment_.rank() % parts, parts};
+  if (assignment_.has_memory()) share.budget_bytes = assignment_.memory().training_edge_bytes();
   const auto training =
-      std::make_shared<TrainingEdges>(*split_, graph_.Edges(), job_.links->recommends());
+      std::make_shared<TrainingEdges>(*split_, graph_.Edges(), job_.links->recommends(), share);
   // The plan counted its steps from an estimate of the training edges. Batches of the stated size
   // fill those steps only if it was right; otherwise the edges are divided evenly among them.
   const int64_t steps = job_.training.steps_per_epoch;
-  const bool whole_batches =
-      split_->rule() == EdgeSplit::Rule::kStored &&
-      (std::ssize(training->edges) - 1) / job_.training.batch_size + 1 == steps;
+  const bool whole_batches = split_->rule() == EdgeSplit::Rule::kStored &&
+                             (training->size() - 1) / job_.training.batch_size + 1 == steps;
   return {training, job_.links->negatives, whole_batches ? 0 : steps, job_.links->shares_sample()};
 }
 

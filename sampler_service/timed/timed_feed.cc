@@ -23,7 +23,7 @@ TimedFeed::TimedFeed(const SamplerContext& context)
       builder_(context),
       training_(NumberedTrainingTargets(context.graph, options_.time.targets.get())),
       targets_(training_, options_),
-      links_(MakeLinkBatcher(context.graph, options_)),
+      links_(MakeLinkBatcher(context.graph, options_, context.exchange)),
       prefetcher_(stream_, options_.layers(),
                   (options_.steps - options_.first_step) * options_.micro_batches,
                   options_.prefetch, std::bind_front(&TimedFeed::Fill, this)) {}
@@ -54,7 +54,7 @@ void TimedFeed::ChooseVertices(int64_t index, Batch& batch) {
 }
 
 void TimedFeed::ChooseLinks(int64_t step, Batch& batch, const std::stop_token& stop) {
-  batch.global_targets = links_->Choose(step);
+  batch.global_targets = links_->Choose(step, stop);
   hidden_.pairs = links_->excluded_pairs();
   hidden_.pairs_have_times = options_.links.training->has_one_time();
   const auto [begin, end] = ReplicaRange(options_, batch.global_targets);

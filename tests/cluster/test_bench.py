@@ -17,6 +17,7 @@ import torch
 
 from bench import (
     budget,
+    embeddings,
     forecasts,
     gpu,
     growth,
@@ -245,3 +246,13 @@ def test_a_forecast_misses_by_a_low_score_or_a_high_error():
         }
     )
     assert [miss.partition(",")[0] for miss in outcome.misses] == ["driver-dnf", "driver-position"]
+
+
+def test_the_embeddings_benchmark_fails_a_process_over_its_budget_or_a_table_within_it():
+    def misses(peaks, table_bytes=150):
+        targets = embeddings.memory_targets({"store": 30}, peaks, 100, table_bytes)
+        return [target.measure.split()[-1] for target in targets if not target.met]
+
+    assert misses({"store": 130, "client": 100}) == []
+    assert misses({"store": 131, "client": 101}) == ["store", "client"]
+    assert misses({"store": 130}, table_bytes=99) == ["budget"]

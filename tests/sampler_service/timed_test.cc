@@ -306,7 +306,9 @@ TEST_P(TimedSamplingTest, SharedCandidatesSeeNothingAsLateAsAnyOfTheBatchsEdges)
   for (const int negatives : {5, kAllNegatives}) {
     TrainLinks(negatives, /*shares_sample=*/negatives > 0);
     SamplerGroup group = MakeGroup(1);
-    LinkBatcher batcher(group.graph(0), types_, options_.links, options_.seed, options_.batch_size);
+    FrontierExchange alone(1, {});
+    LinkBatcher batcher(group.graph(0), types_, options_.links, alone, options_.seed,
+                        options_.batch_size);
     for (int64_t step = 0; step < options_.steps; ++step) {
       batches_ = NextBatches(group);
       std::vector<TimedVertex> ends;
@@ -318,7 +320,7 @@ TEST_P(TimedSamplingTest, SharedCandidatesSeeNothingAsLateAsAnyOfTheBatchsEdges)
         return numbers;
       };
       LinkTargets links(MakeStream(Processor()));
-      batcher.Arrange(0, batcher.Choose(step), note, links);
+      batcher.Arrange(0, batcher.Choose(step, {}), note, links);
       int64_t earliest = kEndOfTime;
       for (const int32_t end : links.anchors.sources.ToHost()) {
         earliest = std::min(earliest, ends[end].cutoff);

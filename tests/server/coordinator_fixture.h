@@ -35,7 +35,7 @@ class FakeCluster final : public Cluster {
     return v1::SurveyDatasetResponse();
   }
 
-  absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon&, const std::string&) override {
+  absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon&, const std::string&, JobModel) override {
     return absl::NotFoundError("no results");
   }
 

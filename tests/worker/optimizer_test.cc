@@ -22,16 +22,13 @@ TEST_F(OptimizerTest, ASparseStepMovesOnlyLearnedRowsThatHaveAGradient) {
   std::vector<float> table = {1, 2, 9, 3, 4, 9, 5, 6, 9};
   std::vector<float> gradient = {-2, 4, 7, 7};
   const std::vector<int32_t> rows = {2, 1};
-  const std::vector<int32_t> slots = {0, -1, 1};
-  const auto optimizer = MakeOptimizer(adam_, 4, *device_);
-  optimizer->SparseStep(0, {{gradient.data(), 2, 2, 2}, rows.data(), slots.data()},
-                        {table.data(), 3, 3, 3});
+  const std::vector<int32_t> slots = {0, -1, 2};
+  std::vector<float> state(8);
+  SparseStep(adam_, 0, {{gradient.data(), 2, 2, 2}, rows.data(), slots.data()},
+             {table.data(), 3, 3, 3}, state.data(), *device_);
   ExpectNear({table.begin(), table.end()}, {1, 2, 9, 3, 4, 9, 5.1, 5.9, 9});
-  ASSERT_THAT(optimizer->state_names(), testing::ElementsAre("exp_avg", "exp_avg_sq"));
-  const std::vector<float> first = optimizer->ReadState(0, 0, 4);
-  ExpectNear({first.begin(), first.end()}, {0, 0, -0.2, 0.4});
-  const std::vector<float> second = optimizer->ReadState(1, 2, 2);
-  ExpectNear({second.begin(), second.end()}, {0.004, 0.016});
+  ASSERT_THAT(StateNames(adam_.type), testing::ElementsAre("exp_avg", "exp_avg_sq"));
+  ExpectNear({state.begin(), state.end()}, {0, 0, 0, 0, -0.2, 0.4, 0.004, 0.016});
 }
 
 TEST_F(OptimizerTest, EachResumesFromItsStateWithTheSameBits) {

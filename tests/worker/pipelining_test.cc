@@ -74,14 +74,19 @@ class PipeliningTest : public testing::TestWithParam<std::string> {
     const auto vertices = static_cast<int32_t>(graph_.size());
     const LearnedRows learned({{{"embeddings", 0, 0, vertices}}, kFeatures}, graph_.LaidOut(1, 1),
                               0);
-    RowStore inputs(worker.device.processor(), vertices, {kFeatures}, {});
+    RowStore inputs(worker.device.processor(), vertices, {kFeatures}, {embedding_budget_});
     learned.Initialize({}, LearnedRows::Missing::kRandom, inputs);
-    Embeddings embeddings(worker.device, learned, inputs, options.optimizer);
+    Embeddings embeddings(worker.device, learned, inputs, options.optimizer, embedding_budget_);
     LinkPrediction task(worker.device, worker.collectives, LinkLossOptions(),
                         LinkQueries(split, Scan(), 1), /*reports_ranks=*/false, {});
-    return Train(options,
-                 {worker.device, worker.collectives, worker.batches, task, inputs, &embeddings},
-                 stalls_);
+    TrainingResult result = Train(
+        options, {worker.device, worker.collectives, worker.batches, task, inputs, &embeddings},
+        stalls_);
+    NamedTensor& table = result.weights.emplace_back(NamedTensor{"embeddings", {}, {}});
+    embeddings.Export([&](std::span<const float> records) {
+      table.values.insert(table.values.end(), records.begin(), records.end());
+    });
+    return result;
   }
 
   // Most features are not cached, so a second stream loads them.
@@ -121,6 +126,7 @@ class PipeliningTest : public testing::TestWithParam<std::string> {
 
   const TestGraph graph_ = RandomGraph(100, 5, 1);
   int64_t micro_batches_ = 1;
+  int64_t embedding_budget_ = DeviceBudget::kUnlimited;
   StallCounter stalls_;
 };
 
@@ -141,6 +147,16 @@ TEST_P(PipeliningTest, ASteadyStepNeitherFreesNorWaitsForItsStream) {
 INSTANTIATE_TEST_SUITE_P(, PipeliningTest,
                          testing::Values("sage", "gat", "rgat", "weighted", "links"),
                          [](const auto& instance) { return instance.param; });
+
+using LinkPipeliningTest = PipeliningTest;
+
+TEST_P(LinkPipeliningTest, NoOrderOfTheStreamsChangesABitOfPagedEmbeddings) {
+  const TrainingResult expected = TrainJob("simulated", /*pipelined=*/false);
+  embedding_budget_ = 20 * kFeatures * sizeof(float);
+  ExpectTheSameBitsInEveryOrder(expected, /*pipelined=*/true);
+}
+
+INSTANTIATE_TEST_SUITE_P(, LinkPipeliningTest, testing::Values("links"));
 
 using PlainPipeliningTest = PipeliningTest;
 

@@ -10,6 +10,7 @@
 #include "common/graph/batch.h"
 #include "common/graph/stopwatch.h"
 #include "common/job/job_plan.h"
+#include "common/job/model_files/model_file.h"
 #include "worker/collectives/collectives.h"
 #include "worker/models/model.h"
 #include "worker/service/attempt_watch.h"
@@ -24,7 +25,7 @@ namespace cleave {
 struct AttemptCall {
   const v1::Assignment& assignment;
   const JobPlan& job;
-  const std::string& model;  // The model.safetensors to start from, or empty.
+  const ModelFile& model;  // To run or to start from. It may be empty.
   grpc::ServerWriter<v1::TrainResponse>& writer;
   AttemptWatch& watch;
   WorkerMetrics& metrics;

@@ -107,11 +107,19 @@ void AttemptObserver::SaveCheckpoint(Checkpoint&& checkpoint, bool last) {
   writer_.Write(response);
 }
 
-void AttemptObserver::Finish(TrainingResult result,
+void AttemptObserver::Finish(TrainingResult result, Embeddings* embeddings,
                              const std::optional<EdgeSplitCounts>& edge_splits) {
   if (!results_) results_.emplace(store_, assignment_, job_);
+  if (embeddings != nullptr && !result.paused) {
+    const auto add = [&](std::span<const float> records) {
+      results_->AddEmbeddings(records, job_.inputs.embeddings.width);
+      watch_.NoteProgress();
+    };
+    add({});  // This rank may own no row, and the store still needs their width.
+    embeddings->Export(add);
+  }
   if (leads() && !result.paused) {
-    NoteDataset(result.weights, job_, assignment_.dataset());
+    CompleteModel(result.weights, job_, assignment_.dataset());
     results_->Finish(EncodeModel(result.weights, assignment_.dataset()),
                      EncodeReport(result, assignment_, job_, edge_splits));
   } else {

@@ -29,8 +29,10 @@ class AttemptObserver final : public TrainingObserver {
   bool SavesCheckpoints() const override { return leads(); }
   void SaveCheckpoint(Checkpoint&& checkpoint, bool last) override;
 
-  // Stores this rank's share of the results, and reports the final scores.
-  void Finish(TrainingResult result, const std::optional<EdgeSplitCounts>& edge_splits);
+  // Stores this rank's share of the results, and reports the final scores. `embeddings` may be
+  // null.
+  void Finish(TrainingResult result, Embeddings* embeddings,
+              const std::optional<EdgeSplitCounts>& edge_splits);
 
  private:
   bool leads() const { return assignment_.rank() == 0; }

@@ -134,8 +134,8 @@ class WholeWriter {
   void Finish(TrainedModel& model, const Stopwatch& running) {
     const auto records = GatherRecords(attempt_, model, progress_.effort().vertices(), running);
     const bool leads = attempt_.assignment.rank() == 0;
-    results_.Finish(leads ? attempt_.model : "",
-                    leads ? EncodeReport(records, attempt_.assignment, attempt_.job) : "");
+    if (leads) results_.AddModel(attempt_.model);
+    results_.Finish("", leads ? EncodeReport(records, attempt_.assignment, attempt_.job) : "");
   }
 
  private:
@@ -197,8 +197,9 @@ void InferVertices(const AttemptContext& attempt, TrainedModel& model, StoreClie
   results.Close();
   const auto records = GatherRecords(attempt, model, results.done(), running);
   if (assignment.rank() > 0) return;
-  StoreClient::ResultsWriter(store, assignment, attempt.job)
-      .Finish(attempt.model, EncodeReport(records, assignment, attempt.job));
+  StoreClient::ResultsWriter files(store, assignment, attempt.job);
+  files.AddModel(attempt.model);
+  files.Finish("", EncodeReport(records, assignment, attempt.job));
 }
 
 }  // namespace

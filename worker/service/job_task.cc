@@ -46,7 +46,7 @@ JobTask MakeLinkPrediction(const AttemptContext& attempt) {
       attempt.device, attempt.collectives,
       LinkLossOptions{job.links->negatives, job.links->shares_sample(),
                       job.links->loss == LinkLossKind::kPairwise},
-      std::move(queries), ranks, std::move(popularity));
+      std::move(queries), ranks, std::move(popularity), assignment.memory().pages_link_outputs());
   return made;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <stdexcept>
 #include <utility>
 
 #include "common/columns/encoders.h"
@@ -17,15 +18,15 @@ int OwnPart(const v1::Assignment& assignment) {
   return assignment.rank() % assignment.layout().parts();
 }
 
-// Rows with learned embeddings are updated in place, so they must all stay on the device.
-int64_t FeatureBudget(const v1::Assignment& assignment, const JobPlan& job) {
-  const bool may_overflow = assignment.has_memory() && !job.model.learns_inputs;
-  return may_overflow ? assignment.memory().feature_bytes() : DeviceBudget::kUnlimited;
+int64_t FeatureBudget(const v1::Assignment& assignment) {
+  return assignment.has_memory() ? assignment.memory().feature_bytes() : DeviceBudget::kUnlimited;
 }
 
-// Chunked inference needs the rows' hotness to choose which activations stay on the device.
+// The rows' hotness also chooses which activations of chunked inference stay on the device, and
+// which of the learned embeddings' optimiser state.
 bool KeepsHotness(const v1::Assignment& assignment) {
-  return assignment.memory().activation_bytes() > 0;
+  return assignment.memory().activation_bytes() > 0 ||
+         assignment.memory().embedding_state_bytes() > 0;
 }
 
 bool HasTargetValues(const JobPlan& job) {
@@ -132,7 +133,7 @@ LoadedPart LoadPart(const v1::Assignment& assignment, const JobPlan& job,
   std::vector<int32_t> hotness = vertices.ByRow(vertices.degrees, own);
   LoadedPart part{Labels(processor, vertices, own),
                   RowStore(processor, std::ssize(hotness), InputFormat(job),
-                           DeviceBudget::On(processor, FeatureBudget(assignment, job)), hotness),
+                           DeviceBudget::On(processor, FeatureBudget(assignment)), hotness),
                   LearnedRows(job.inputs.embeddings, vertices, own)};
   part.features.KeepHotness(KeepsHotness(assignment) ? std::move(hotness) : std::vector<int32_t>());
   LoadFeatures(graph, assignment, job, vertices, part.features);
@@ -143,7 +144,7 @@ LoadedPart LoadPart(const v1::Assignment& assignment, const JobPlan& job,
 }
 
 PartVariant PartVariant::Of(const v1::Assignment& assignment, const JobPlan& job) {
-  PartVariant variant{.feature_budget = FeatureBudget(assignment, job),
+  PartVariant variant{.feature_budget = FeatureBudget(assignment),
                       .keeps_hotness = KeepsHotness(assignment),
                       .has_target_values = HasTargetValues(job),
                       .target_type = job.target_type,
@@ -165,16 +166,30 @@ std::optional<int64_t> ActivationBudget(const v1::Assignment& assignment) {
   return assignment.memory().activation_bytes();
 }
 
-std::vector<NamedTensor> InstallEmbeddings(const std::string& model, LearnedRows::Missing missing,
+std::vector<NamedTensor> InstallEmbeddings(const ModelFile& model, LearnedRows::Missing missing,
                                            LoadedPart& part) {
-  absl::StatusOr<std::vector<NamedTensor>> tensors =
-      model.empty() ? std::vector<NamedTensor>() : DecodeSafetensors(model);
-  ThrowIfFailed(tensors.status());
-  part.learned.Initialize(*tensors, missing, part.features);
-  std::erase_if(*tensors, [](const NamedTensor& tensor) {
-    return tensor.name.starts_with(EmbeddingOptions::kPrefix);
+  absl::StatusOr<DecodedModel> decoded = model.empty() ? DecodedModel() : DecodeSafetensors(model);
+  ThrowIfFailed(decoded.status());
+  std::vector<NamedTensor>& tensors = decoded->tensors;
+  const EmbeddingOptions& options = part.learned.options();
+  for (const EmbeddingOptions::Type& type : options.types) {
+    const auto table = std::ranges::find(tensors, type.tensor, &NamedTensor::name);
+    if (table == tensors.end()) continue;
+    if (table->shape.size() != 2 || table->shape.back() != options.width) {
+      throw std::invalid_argument("the model's " + type.tensor + " has another width than the job");
+    }
+    const int64_t rows = std::min<int64_t>(table->shape.front(), type.count);
+    ThrowIfFailed(
+        ReadTable(model, *decoded, *table, rows, [&](int64_t first, std::span<const float> values) {
+          part.learned.WriteOwn(static_cast<int32_t>(type.first + first), values, part.features);
+          return absl::OkStatus();
+        }));
+  }
+  part.learned.Initialize(tensors, missing, part.features);
+  std::erase_if(tensors, [&](const NamedTensor& tensor) {
+    return decoded->table_offsets.contains(tensor.name);
   });
-  return *std::move(tensors);
+  return std::move(tensors);
 }
 
 }  // namespace cleave

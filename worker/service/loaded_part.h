@@ -11,8 +11,9 @@
 
 #include "cleave/v1/assignment.pb.h"
 #include "common/job/job_plan.h"
+#include "common/job/model_files/model_file.h"
 #include "common/model/named_tensor.h"
-#include "worker/embeddings.h"
+#include "worker/learned_rows.h"
 #include "worker/row_store.h"
 #include "worker/tasks/labels.h"
 
@@ -53,9 +54,9 @@ struct PartVariant {
 // evaluates its whole part at once.
 std::optional<int64_t> ActivationBudget(const v1::Assignment& assignment);
 
-// Sets the part's learned embeddings from `model`, which is a model.safetensors or empty, and
-// returns the model's other tensors. `missing` is for the vertices that the model lacks.
-std::vector<NamedTensor> InstallEmbeddings(const std::string& model, LearnedRows::Missing missing,
+// Streams the part's learned embeddings from `model`, which may be empty, and returns the model's
+// other tensors. `missing` is for the vertices that the model lacks.
+std::vector<NamedTensor> InstallEmbeddings(const ModelFile& model, LearnedRows::Missing missing,
                                            LoadedPart& part);
 
 }  // namespace cleave

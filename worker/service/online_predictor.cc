@@ -91,7 +91,7 @@ OnlinePredictor::OnlinePredictor(const v1::Assignment& assignment, const JobPlan
       alone_({}, *device_, nullptr, {}),
       edges_(LoadEdges(assignment_, job_, processor, stop)),
       modules_(ModulesOf(job_, python, processor, alone_, stop)),
-      model_(assignment_, job_, weights, *device_, alone_, *part_, *batches_,
+      model_(assignment_, job_, ModelInMemory(weights), *device_, alone_, *part_, *batches_,
              {edges_.table_or_null(), modules_.get()}, edges_.timeline_or_null()),
       present_(PresentOf(assignment_, job_, stop)),
       vertex_times_(VertexTimesOf(assignment_, job_, stop)) {}

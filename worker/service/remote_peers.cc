@@ -160,6 +160,38 @@ class CoordinatorRendezvous final : public Rendezvous {
   const std::unique_ptr<Stub> stub_;
 };
 
+class CoordinatorModel final : public ModelFile {
+ public:
+  CoordinatorModel(const std::string& coordinator, const v1::TrainRequest& request,
+                   std::stop_token stop)
+      : stub_(v1::CoordinatorService::NewStub(Connect(coordinator))),
+        job_id_(request.assignment().attempt().job_id()),
+        size_(request.large_model_bytes()),
+        stop_(std::move(stop)) {}
+
+  int64_t size() const override { return size_; }
+
+  absl::Status Stream(int64_t offset, int64_t bytes, TakePiece take) const override {
+    v1::ReadModelRequest request;
+    request.set_job_id(job_id_);
+    request.set_offset(offset);
+    request.set_size(bytes);
+    StoppableCall call(stop_);
+    const auto stream = stub_->ReadModel(call.context(), request);
+    for (v1::ReadModelResponse response; stream->Read(&response);) {
+      CLEAVE_RETURN_IF_ERROR(take(response.model()));
+    }
+    ThrowIfFailed(stream->Finish(), "the coordinator");
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::unique_ptr<v1::CoordinatorService::Stub> stub_;
+  const std::string job_id_;
+  const int64_t size_;
+  const std::stop_token stop_;
+};
+
 }  // namespace
 
 std::shared_ptr<BatchSource> ConnectToSampler(const v1::Assignment& assignment, const JobPlan& job,
@@ -173,17 +205,10 @@ std::shared_ptr<Rendezvous> ConnectToRendezvous(const std::string& coordinator,
   return std::make_shared<CoordinatorRendezvous>(coordinator, attempt, std::move(stop));
 }
 
-std::string ReadModel(const std::string& coordinator, const v1::Attempt& attempt,
-                      const std::stop_token& stop) {
-  v1::ReadModelRequest request;
-  request.set_job_id(attempt.job_id());
-  StoppableCall call(stop);
-  const auto stub = v1::CoordinatorService::NewStub(Connect(coordinator));
-  const auto stream = stub->ReadModel(call.context(), request);
-  std::string model;
-  for (v1::ReadModelResponse response; stream->Read(&response);) model += response.model();
-  ThrowIfFailed(stream->Finish(), "the coordinator");
-  return model;
+std::unique_ptr<ModelFile> ModelOfJob(const std::string& coordinator,
+                                      const v1::TrainRequest& request, std::stop_token stop) {
+  if (!request.large_model()) return std::make_unique<ModelInMemory>(request.model());
+  return std::make_unique<CoordinatorModel>(coordinator, request, std::move(stop));
 }
 
 }  // namespace cleave

@@ -7,8 +7,10 @@
 #include <string>
 
 #include "cleave/v1/assignment.pb.h"
+#include "cleave/v1/worker.pb.h"
 #include "common/graph/batch.h"
 #include "common/job/job_plan.h"
+#include "common/job/model_files/model_file.h"
 #include "worker/collectives/rendezvous.h"
 
 namespace cleave {
@@ -29,8 +31,9 @@ std::shared_ptr<BatchSource> ConnectToSampler(const v1::Assignment& assignment, 
 std::shared_ptr<Rendezvous> ConnectToRendezvous(const std::string& coordinator,
                                                 const v1::Attempt& attempt, std::stop_token stop);
 
-// The model.safetensors that a job starts from, for when it is too large for the Train request.
-std::string ReadModel(const std::string& coordinator, const v1::Attempt& attempt,
-                      const std::stop_token& stop);
+// The model that a job starts from, which may be empty. A large one is read from the coordinator as
+// it is needed, and a failure of that is thrown. `request` must outlive it.
+std::unique_ptr<ModelFile> ModelOfJob(const std::string& coordinator,
+                                      const v1::TrainRequest& request, std::stop_token stop);
 
 }  // namespace cleave

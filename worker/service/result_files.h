@@ -21,7 +21,8 @@ struct InferenceRecord {
   InferenceSeconds seconds;
 };
 
-// The bytes of model.safetensors, with the dataset's encoders if it has any.
+// The bytes of model.safetensors up to any learned embeddings, with the dataset's encoders if it
+// has any.
 std::string EncodeModel(const std::vector<NamedTensor>& weights, const v1::Dataset& dataset);
 
 // The bytes of report.json, for a training job and for an inference job.

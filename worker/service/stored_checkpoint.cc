@@ -8,6 +8,7 @@
 #include "common/rpc/attempt_calls.h"
 #include "common/rpc/bytes.h"
 #include "common/rpc/store_client.h"
+#include "common/rpc/whole_records.h"
 #include "worker/service/result_files.h"
 
 namespace cleave {
@@ -83,20 +84,15 @@ std::optional<Checkpoint> LoadCheckpoint(const v1::Assignment& assignment,
   return checkpoint;
 }
 
-void RestoreEmbeddings(const v1::Assignment& assignment, const std::stop_token& stop,
-                       Embeddings& embeddings) {
-  embeddings.Restore([&](const Embeddings::TakeRecords& take) {
-    const size_t record_bytes = embeddings.record_floats() * sizeof(float);
-    std::string held;  // A record may span messages.
+void RestoreEmbeddings(const v1::Assignment& assignment, const Checkpoint& checkpoint,
+                       const std::stop_token& stop, Embeddings& embeddings) {
+  const auto read = [&](const Embeddings::TakeRecords& take) {
+    WholeRecords records(embeddings.record_floats());
     StoreClient(assignment.store(), stop)
         .ReadEmbeddings(assignment.attempt().job_id(), assignment.first_step(),
-                        [&](std::string_view bytes) {
-                          held += bytes;
-                          const size_t whole = held.size() / record_bytes * record_bytes;
-                          take(ValuesIn<float>(held).first(whole / sizeof(float)));
-                          held.erase(0, whole);
-                        });
-  });
+                        [&](std::string_view bytes) { take(records.Add(bytes)); });
+  };
+  embeddings.Restore(read, checkpoint.tensors.contains(Checkpoint::kBestWeights));
 }
 
 }  // namespace cleave

@@ -21,7 +21,7 @@ std::optional<Checkpoint> LoadCheckpoint(const v1::Assignment& assignment,
                                          const std::stop_token& stop);
 
 // Gives this rank its learned embeddings from that checkpoint, whichever ranks had them then.
-void RestoreEmbeddings(const v1::Assignment& assignment, const std::stop_token& stop,
-                       Embeddings& embeddings);
+void RestoreEmbeddings(const v1::Assignment& assignment, const Checkpoint& checkpoint,
+                       const std::stop_token& stop, Embeddings& embeddings);
 
 }  // namespace cleave

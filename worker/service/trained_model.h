@@ -12,8 +12,8 @@ namespace cleave {
 // thread at a time uses it.
 class TrainedModel {
  public:
-  // `weights` is a model.safetensors. The references after it must outlive this.
-  TrainedModel(const v1::Assignment& assignment, const JobPlan& job, const std::string& weights,
+  // The references after `weights` must outlive this.
+  TrainedModel(const v1::Assignment& assignment, const JobPlan& job, const ModelFile& weights,
                Device& device, Collectives& collectives, LoadedPart& part, BatchSource& batches,
                ModelResources resources, const Timeline* timeline)
       : hidden_width_(job.links ? 0 : job.embedding_width),

@@ -41,11 +41,16 @@ TrainerOptions TrainerOptionsOf(const AttemptCall& attempt) {
 void RunTraining(const AttemptContext& attempt, std::optional<Checkpoint> start) {
   LoadedPart& part = attempt.part;
   TrainerOptions options = TrainerOptionsOf(attempt);
-  options.initial_weights = InstallEmbeddings(attempt.model, LearnedRows::Missing::kRandom, part);
+  if (!start) {
+    options.initial_weights = InstallEmbeddings(attempt.model, LearnedRows::Missing::kRandom, part);
+  }
   std::optional<Embeddings> embeddings;
   if (options.model.learns_inputs) {
-    embeddings.emplace(attempt.device, part.learned, part.features, options.optimizer);
-    if (start) RestoreEmbeddings(attempt.assignment, attempt.watch.token(), *embeddings);
+    embeddings.emplace(attempt.device, part.learned, part.features, options.optimizer,
+                       attempt.assignment.has_memory()
+                           ? attempt.assignment.memory().embedding_state_bytes()
+                           : DeviceBudget::kUnlimited);
+    if (start) RestoreEmbeddings(attempt.assignment, *start, attempt.watch.token(), *embeddings);
   }
 
   const auto [task, edge_splits] = MakeTask(attempt);
@@ -57,7 +62,8 @@ void RunTraining(const AttemptContext& attempt, std::optional<Checkpoint> start)
                              part.features,       embeddings ? &*embeddings : nullptr,
                              attempt.resources(), attempt.edges.timeline_or_null()};
   AttemptObserver observer(annotated, attempt);
-  observer.Finish(Train(options, worker, observer, std::move(start)), edge_splits);
+  observer.Finish(Train(options, worker, observer, std::move(start)), worker.embeddings,
+                  edge_splits);
 }
 
 }  // namespace cleave

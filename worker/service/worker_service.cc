@@ -65,11 +65,8 @@ grpc::Status WorkerService::Train(grpc::ServerContext* context, const v1::TrainR
     const absl::Cleanup idle = [this] { metrics_.busy.Set(0); };
     AttemptWatch watch(assignment, options_.coordinator, stop);
     try {
-      const std::string model =
-          request->large_model()
-              ? ReadModel(options_.coordinator, assignment.attempt(), watch.token())
-              : request->model();
-      RunAttempt({assignment, job, model, *writer, watch, metrics_});
+      const auto model = ModelOfJob(options_.coordinator, *request, watch.token());
+      RunAttempt({assignment, job, *model, *writer, watch, metrics_});
     } catch (const Aborted&) {
       // If the watch stopped the attempt, its reason says more.
       watch.CheckPeers();

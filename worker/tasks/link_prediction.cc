@@ -22,7 +22,7 @@ constexpr double kTieWithin = 1e-5;
 
 LinkPrediction::LinkPrediction(Device& device, Collectives& collectives, LinkLossOptions loss,
                                LinkQueries queries, bool reports_ranks,
-                               std::array<Metrics, 2> popularity)
+                               std::array<Metrics, 2> popularity, bool pages_outputs)
     : device_(device),
       collectives_(collectives),
       loss_(device, loss),
@@ -30,6 +30,7 @@ LinkPrediction::LinkPrediction(Device& device, Collectives& collectives, LinkLos
       reports_ranks_(reports_ranks),
       popularity_(std::move(popularity)),
       known_(device.stream(), queries_.known),
+      embeddings_(0, pages_outputs),
       candidates_(device.stream()),
       candidate_rows_(device.stream()),
       query_rows_(device.stream()),
@@ -42,7 +43,7 @@ Scores LinkPrediction::TakeScores(Model& model, std::string_view only) {
   const bool ranks = only.empty() ? reports_ranks_ : !metric::IsOfRanking(only);
   const ParameterBlock vectors = model.relations();
   relations_ = model.parameters().weights().ToHost(vectors.offset, vectors.rows * width_);
-  if (inference_ == nullptr) SettleEmbeddings(ranks);
+  if (inference_ == nullptr) SettleEmbeddings();
   Scores scores;
   scores.validation = Measure(queries_.queries[0], ranks);
   if (only.empty()) scores.test = Measure(queries_.queries[1], ranks);
@@ -50,26 +51,35 @@ Scores LinkPrediction::TakeScores(Model& model, std::string_view only) {
   scores.baseline = "popularity";
   scores.validation.baseline = popularity_[0];
   scores.test.baseline = popularity_[1];
-  embeddings_ = VertexEmbeddings();
+  embeddings_.Clear();
   return scores;
 }
 
-void LinkPrediction::SettleEmbeddings(bool ranks) {
+void LinkPrediction::SettleEmbeddings() {
   int64_t not_finite = embeddings_.CountNotFinite();
   collectives_.AllReduce({&not_finite, 1});
   not_finite_ += not_finite;
   embeddings_.Sort();
-  if (!ranks) return;
-  host_candidates_.clear();
-  std::vector<float> rows;
-  rows.reserve(embeddings_.vertices().size() * width_);
-  for (const int32_t vertex : embeddings_.vertices()) {
-    if (queries_.types.IsRemoved(vertex)) continue;
-    host_candidates_.push_back(vertex);
-    std::ranges::copy(embeddings_.Of(vertex), std::back_inserter(rows));
+  loaded_ = {};
+}
+
+Matrix LinkPrediction::LoadCandidates(int64_t first, int64_t end) {
+  if (std::exchange(loaded_, {first, end}) != std::pair(first, end)) {
+    const std::span values = embeddings_.Rows(first, end - first);
+    std::vector<int32_t> vertices;
+    std::vector<float> rows;
+    rows.reserve(values.size());
+    for (int64_t i = 0; i < end - first; ++i) {
+      const int32_t vertex = embeddings_.vertices()[first + i];
+      if (queries_.types.IsRemoved(vertex)) continue;
+      vertices.push_back(vertex);
+      const std::span row = values.subspan(i * width_, width_);
+      rows.insert(rows.end(), row.begin(), row.end());
+    }
+    candidates_.Assign(vertices);
+    candidate_rows_.Assign(rows);
   }
-  candidates_.Assign(host_candidates_);
-  candidate_rows_.Assign(rows);
+  return Shape(candidate_rows_, candidates_.size(), width_);
 }
 
 SplitScores LinkPrediction::Measure(Queries queries, bool ranks) {
@@ -150,10 +160,10 @@ void LinkPrediction::MeasureByPeriods(Queries queries, bool ranks, Outcomes& out
     std::vector<TimedVertex> wanted;
     wanted.reserve(vertices.size());
     for (const int32_t vertex : vertices) wanted.push_back({period.front().time, vertex});
-    embeddings_ = VertexEmbeddings();
+    embeddings_.Clear();
     inference_->AtTimes(
         wanted, [&](const TargetOutputs& outputs) { Accumulate(outputs.batch, outputs.logits); });
-    SettleEmbeddings(ranks);
+    SettleEmbeddings();
     MeasureAmongHeld(period, ranks, /*labels=*/loss_.options().shares_negatives(), outcomes);
   }
 }
@@ -210,19 +220,10 @@ LinkPrediction::Tile LinkPrediction::Score(Queries queries, std::span<const floa
   return tile;
 }
 
-std::vector<double> LinkPrediction::Rank(const Tile& tile, int type) {
-  const int64_t count = std::ssize(tile.bounds);
-  query_rows_.Assign(tile.rows);
-  bounds_.Assign(tile.bounds);
-  higher_counts_.Assign(std::vector<int64_t>(count));
-  const auto start_of = [&](int own) {
-    return std::ranges::lower_bound(host_candidates_, queries_.types.starts[own]) -
-           host_candidates_.begin();
-  };
-  const Matrix all = Shape(candidate_rows_, std::ssize(host_candidates_), width_);
-  const int64_t end = start_of(type + 1);
-  for (int64_t first = start_of(type); first < end; first += kCandidatesAtOnce) {
-    const Matrix candidates = all.Rows(first, std::min(kCandidatesAtOnce, end - first));
+void LinkPrediction::CountHigher(Matrix loaded) {
+  const int64_t count = bounds_.size();
+  for (int64_t first = 0; first < loaded.rows; first += kCandidatesAtOnce) {
+    const Matrix candidates = loaded.Rows(first, std::min(kCandidatesAtOnce, loaded.rows - first));
     const Matrix scores = Shape(scores_, count, candidates.rows);
     // Rounded operands would break ties with the answers' scores, which the host has computed.
     device_.RunFused(
@@ -232,6 +233,19 @@ std::vector<double> LinkPrediction::Rank(const Tile& tile, int type) {
                                .exact = true},
                         CountHigherScores{scores, bounds_.data(), candidates_.data() + first,
                                           known_.data(), higher_counts_.data()}});
+  }
+}
+
+std::vector<double> LinkPrediction::Rank(const Tile& tile, int type) {
+  const int64_t count = std::ssize(tile.bounds);
+  query_rows_.Assign(tile.rows);
+  bounds_.Assign(tile.bounds);
+  higher_counts_.Assign(std::vector<int64_t>(count));
+  const int64_t begin = embeddings_.LowerBound(queries_.types.starts[type]);
+  const int64_t end = embeddings_.LowerBound(queries_.types.starts[type + 1]);
+  const int64_t most_loaded = embeddings_.paged() ? kCandidatesAtOnce : end - begin;
+  for (int64_t first = begin; first < end; first += most_loaded) {
+    CountHigher(LoadCandidates(first, std::min(first + most_loaded, end)));
   }
   std::vector<int64_t> higher_counts = higher_counts_.ToHost();
   collectives_.AllReduce(higher_counts);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "worker/tasks/link_loss.h"
@@ -23,9 +24,11 @@ namespace cleave {
 class LinkPrediction final : public Task {
  public:
   // The references must outlive it. `popularity` is LinkQueries::Popularity, the baseline.
-  // Without `reports_ranks`, the last evaluation leaves out the metrics of ranks.
+  // Without `reports_ranks`, the last evaluation leaves out the metrics of ranks. With
+  // `pages_outputs`, an evaluation's embeddings lie in a scratch file.
   LinkPrediction(Device& device, Collectives& collectives, LinkLossOptions loss,
-                 LinkQueries queries, bool reports_ranks, std::array<Metrics, 2> popularity);
+                 LinkQueries queries, bool reports_ranks, std::array<Metrics, 2> popularity,
+                 bool pages_outputs = false);
 
   Matrix Loss(Model& model, const Batch& batch, Matrix embeddings) override {
     return loss_.Add(model, batch, embeddings);
@@ -59,12 +62,17 @@ class LinkPrediction final : public Task {
   void MeasureAmongHeld(Queries queries, bool ranks, bool labels, Outcomes& outcomes);
   void MeasureByPeriods(Queries queries, bool ranks, Outcomes& outcomes);
   void MeasureAtOwnTimes(Queries queries, Outcomes& outcomes);
-  // Readies the accumulated embeddings, and with `ranks` puts them on the device as candidates.
-  void SettleEmbeddings(bool ranks);
+  // Readies the accumulated embeddings.
+  void SettleEmbeddings();
+  // Puts those from row `first` up to `end` on the device, less any of removed vertices, unless
+  // they are there already.
+  Matrix LoadCandidates(int64_t first, int64_t end);
   // `rows` has the embeddings of each query's anchor, answer and negative, and then of the anchor
   // as a candidate.
   Tile Score(Queries queries, std::span<const float> rows);
   std::vector<double> Rank(const Tile& tile, int type);
+  // Adds to `higher_counts_`, for the tile that Rank has put on the device.
+  void CountHigher(Matrix loaded);
 
   Device& device_;
   Collectives& collectives_;
@@ -80,8 +88,8 @@ class LinkPrediction final : public Task {
   int64_t not_finite_ = 0;
   std::vector<float> relations_;  // DistMult's vectors, or empty.
   VertexEmbeddings embeddings_;
-  std::vector<int32_t> host_candidates_;  // Ascending, with their embeddings below.
-  Array<int32_t> candidates_;
+  std::pair<int64_t, int64_t> loaded_;  // The range that LoadCandidates last took.
+  Array<int32_t> candidates_;           // Ascending, with their embeddings below.
   Array<float> candidate_rows_, query_rows_, scores_;
   Array<CountHigherScores::Query> bounds_;
   Array<int64_t> higher_counts_;

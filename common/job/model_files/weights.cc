@@ -121,6 +121,13 @@ bool BelongsToModule(const std::string& name, const ModelOptions& model) {
          (model.output_layer && model.output_layer->module && name.starts_with(kOutputLayerPrefix));
 }
 
+absl::Status CheckFiniteWeights(const std::string& name, std::span<const float> values) {
+  if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    return absl::OkStatus();
+  }
+  return BadInput("the model's ", name, " has a value that is not finite");
+}
+
 // Whether each of `tensors` is finite, has a place in the model, and is for this dataset.
 absl::Status CheckGivenWeights(const std::vector<NamedTensor>& tensors, const Shapes& needed,
                                const ModelOptions& model, const v1::Dataset& dataset) {
@@ -134,9 +141,7 @@ absl::Status CheckGivenWeights(const std::vector<NamedTensor>& tensors, const Sh
       return BadInput("the model has a weight '", name, "', for which a ", model.type->name(),
                       " model of ", model.layers, " layers has no place");
     }
-    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-      return BadInput("the model's ", name, " has a value that is not finite");
-    }
+    CLEAVE_RETURN_IF_ERROR(CheckFiniteWeights(name, values));
   }
   return absl::OkStatus();
 }
@@ -164,14 +169,16 @@ absl::Status CheckNeededWeights(const std::vector<NamedTensor>& tensors, const S
 
 }  // namespace
 
-void NoteDataset(std::vector<NamedTensor>& tensors, const JobPlan& job,
-                 const v1::Dataset& dataset) {
-  const EmbeddingOptions& options = job.inputs.embeddings;
+void CompleteModel(std::vector<NamedTensor>& tensors, const JobPlan& job,
+                   const v1::Dataset& dataset) {
   for (NamedTensor& tensor : tensors) {
     if (IsByType(tensor.name)) tensor.note = DigestOfTypes(dataset);
-    for (const EmbeddingOptions::Type& type : options.types) {
-      if (type.tensor == tensor.name) tensor.note = IdDigests(dataset, type.index).back();
-    }
+  }
+  const EmbeddingOptions& options = job.inputs.embeddings;
+  for (const EmbeddingOptions::Type& type : options.types) {
+    if (type.count == 0) continue;
+    tensors.push_back(
+        {type.tensor, {type.count, options.width}, {}, IdDigests(dataset, type.index).back()});
   }
 }
 
@@ -214,8 +221,9 @@ int64_t CountLogits(const std::vector<NamedTensor>& tensors, const ModelOptions&
   return bias == nullptr || bias->empty() ? 0 : bias->front();
 }
 
-absl::Status CheckModelFits(const std::vector<NamedTensor>& tensors, const JobPlan& job,
+absl::Status CheckModelFits(const ModelFile& file, const DecodedModel& decoded, const JobPlan& job,
                             const v1::Dataset& dataset) {
+  const std::vector<NamedTensor>& tensors = decoded.tensors;
   const ModelOptions& model = job.model;
   if (!model.output_scales.empty() && std::ssize(model.output_scales) != model.TaskOutputs()) {
     return BadInput("the model scales ", model.output_scales.size(), " targets, but has ",
@@ -226,7 +234,15 @@ absl::Status CheckModelFits(const std::vector<NamedTensor>& tensors, const JobPl
   for (const ParameterSpec& spec : layout.parameters()) needed.emplace_back(spec.name, spec.shape);
   CLEAVE_RETURN_IF_ERROR(AddEmbeddings(tensors, job, dataset, needed));
   CLEAVE_RETURN_IF_ERROR(CheckGivenWeights(tensors, needed, model, dataset));
-  return CheckNeededWeights(tensors, needed, job);
+  CLEAVE_RETURN_IF_ERROR(CheckNeededWeights(tensors, needed, job));
+  for (const NamedTensor& table : tensors) {
+    if (!decoded.table_offsets.contains(table.name)) continue;
+    CLEAVE_RETURN_IF_ERROR(ReadTable(file, decoded, table, table.shape.front(),
+                                     [&](int64_t /*first*/, std::span<const float> rows) {
+                                       return CheckFiniteWeights(table.name, rows);
+                                     }));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace cleave

@@ -23,11 +23,9 @@ constexpr double kCopiesWithoutOptimizer = 16;
 // An optimiser's state tensor, and its copies in that checkpoint.
 constexpr double kCopiesPerOptimizerState = 4;
 
-// Learned embeddings. For its own rows, a worker holds the optimiser's states and the best values,
-// each with a copy on the way to a checkpoint. The whole table is copied for the model's file.
-constexpr double kCopiesOfEmbeddingState = 2;
-constexpr double kCopiesOfAllEmbeddings = 3;
-constexpr double kEmbeddingIndexPerRow = 16;
+// Where embeddings are learned: each row's vertex, its slot, its hotness, and its place in the
+// cache of the optimiser's state.
+constexpr double kEmbeddingIndexPerRow = 24;
 
 // For each row of a worker's part: its label, its split and its slot in the feature cache.
 constexpr double kWorkerPerRow = 2 * kIndex + 1;
@@ -42,7 +40,7 @@ constexpr double kSamplerPerWeightedRow = 4;
 constexpr double kSamplerPerEvaluatedRow = 2;
 constexpr double kBitsPerByte = 8;
 constexpr double kSamplerFlagsPerVertex = 2 / kBitsPerByte;
-// The list of training targets, and an epoch's shuffle of it.
+// The list of training vertices, and an epoch's shuffle of it.
 constexpr double kSamplerPerTarget = 28;
 // A fragment builder numbers its sources in an array over all vertices. A job that both trains and
 // evaluates has this many such arrays, and any other has one.
@@ -95,9 +93,14 @@ constexpr double kCopiesOfLinkRows = 5;
 constexpr double kQueriesPerScoredEdge = 4;  // From both ends, in validation and in test.
 constexpr double kBytesPerQuery = 160;
 constexpr double kKnownAnswersPerEdge = 8;
-// A sampler's lists of a batch's ends and negatives, and of all training edges.
+// A sampler's lists of a batch's ends and negatives, and its share of the training edges.
 constexpr double kListsPerLinkEnd = 32;
 constexpr double kSamplerPerTrainingEdge = 24;
+// Putting them in the order of time takes each one's time and a counter.
+constexpr double kSortingPerTimedEdge = 16;
+// The vertex of each embedding that an evaluation has computed, and its place while they are
+// sorted.
+constexpr double kIndexPerLinkOutput = 12;
 // An edge task's worker lists every training label while it loads, and keeps its own target edges.
 constexpr double kWorkerPerLabelledEdge = 32;
 constexpr double kWorkerPerTargetEdge = 48;
@@ -122,10 +125,17 @@ int64_t MemoryEstimate::most_micro_batches() const {
   return needs_whole_batches ? 1 : static_cast<int64_t>(targets_);
 }
 
-PairBytes MemoryEstimate::Graph() const {
-  // Rows with learned embeddings are never paged, so OfTask counts them.
-  return {shape_.learned_floats > 0 ? 0 : rows_ * shape_.feature_bytes,
-          shape_.edges * rows_ / shape_.vertices * shape_.edge_bytes};
+PageableBytes MemoryEstimate::Pageable() const {
+  PageableBytes bytes{.features = rows_ * shape_.feature_bytes,
+                      .topology = shape_.edges * rows_ / shape_.vertices * shape_.edge_bytes};
+  if (!job_.trains()) return bytes;
+  const double tables = StateNames(job_.training.optimizer.type).size() + 1.0;  // With the best.
+  bytes.embedding_state = tables * shape_.learned_floats * rows_ / shape_.vertices * kFloat;
+  if (job_.links) bytes.training_edges = shape_.training / parts_ * kSamplerPerTrainingEdge;
+  if (job_.predicts_links() && evaluates_) {
+    bytes.link_outputs = rows_ * shape_.layers.front().out_width * kCopiesOfOutputs * kFloat;
+  }
+  return bytes;
 }
 
 PairBytes MemoryEstimate::Rest(int64_t micro_batches, double chunk_size, bool shared) const {
@@ -195,17 +205,14 @@ double MemoryEstimate::CopiesOfWeights() const {
 // What learned embeddings, links and rows of values add to plain classification.
 PairBytes MemoryEstimate::OfTask() const {
   PairBytes bytes;
-  if (shape_.learned_floats > 0) {
-    const double states = StateNames(job_.training.optimizer.type).size() + 1.0;  // With the best.
-    const double own =
-        job_.trains() ? kCopiesOfEmbeddingState * states * rows_ / shape_.vertices : 0;
-    bytes.worker = rows_ * (shape_.feature_bytes + kEmbeddingIndexPerRow) +
-                   shape_.learned_floats * (own + kCopiesOfAllEmbeddings) * kFloat;
-  }
+  if (shape_.learned_floats > 0) bytes.worker = rows_ * kEmbeddingIndexPerRow;
   const double held_out = shape_.edges - shape_.training;
   const double split =
       job_.links ? shape_.vertices * kSplitPerVertex + held_out * kSortingPerPair : 0;
   bytes.sampler += split;
+  if (job_.trains_links() && job_.sampling.temporal) {
+    bytes.sampler += shape_.training * kSortingPerTimedEdge;
+  }
   if (job_.model.Needs().edge_ids) {
     // Edges' inputs are never paged.
     bytes.worker += shape_.edges * rows_ / shape_.vertices * (job_.model.edge_width + 1) * kFloat +
@@ -213,8 +220,9 @@ PairBytes MemoryEstimate::OfTask() const {
   }
   if (job_.labels_edges()) return WithEdgeTask(bytes, split);
   if (job_.infers() || TraitsOf(job_.task).targets == TaskTargets::kClass) return bytes;
+  if (job_.links) return WithLinkTraining(bytes, *job_.links, split);
   bytes.worker += rows_ * shape_.layers.front().out_width * kCopiesOfOutputs * kFloat;
-  return job_.links ? WithLinkTraining(bytes, *job_.links, split) : bytes;
+  return bytes;
 }
 
 PairBytes MemoryEstimate::WithEdgeTask(PairBytes bytes, double split) const {
@@ -229,8 +237,7 @@ PairBytes MemoryEstimate::WithEdgeTask(PairBytes bytes, double split) const {
        shape_.vertices * job_.edge_inputs.summaries_width() * 2 + rows_ * kCopiesOfOutputs * width +
        edges * kCopiesOfDecoderRows * (width + decoder.edge_inputs)) *
           kFloat;
-  bytes.sampler += edges * 2 * kListsPerLinkEnd * kBatchesHeld +
-                   shape_.training * (kSamplerPerTrainingEdge + kSortingPerPair);
+  bytes.sampler += edges * 2 * kListsPerLinkEnd * kBatchesHeld + shape_.training * kSortingPerPair;
   return bytes;
 }
 
@@ -248,14 +255,14 @@ PairBytes MemoryEstimate::WithLinkTraining(PairBytes bytes, const LinkPlan& link
       kQueriesPerScoredEdge * std::min<double>(shape_.edges, links.max_scored_edges);
   bytes.worker += (scores + kCopiesOfLinkRows * (edges + shape_.batch) * width) * kFloat +
                   queries * kBytesPerQuery + shape_.edges * kKnownAnswersPerEdge +
+                  rows_ * kIndexPerLinkOutput +
                   job_.graph.edge_types * width * kFloat * CopiesOfWeights();
   // The worker has an EdgeSplit too. With DistMult, each split sorts every pair for a while, to
   // find the edge types that mirror each other.
   const double sorting =
       links.decoder == LinkDecoder::kDistMult ? shape_.edges * kSortingPerPair : 0;
   bytes = bytes + PairBytes{split + sorting, sorting};
-  bytes.sampler += edges * (2 + own_negatives) * kListsPerLinkEnd * kBatchesHeld +
-                   shape_.training * kSamplerPerTrainingEdge;
+  bytes.sampler += edges * (2 + own_negatives) * kListsPerLinkEnd * kBatchesHeld;
   return bytes;
 }
 
@@ -277,7 +284,7 @@ PairBytes MemoryEstimate::Fixed() const {
                          shape_.layers.size() / kBitsPerByte;
   const double sampler = kDaemonOverhead +
                          shape_.vertices * (vertex_arrays * kIndex + kSamplerFlagsPerVertex) +
-                         rows_ * per_row + shape_.training * kSamplerPerTarget;
+                         rows_ * per_row + (job_.links ? 0 : shape_.training * kSamplerPerTarget);
   return OfTask() + PairBytes{worker, sampler};
 }
 

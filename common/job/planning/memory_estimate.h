@@ -26,6 +26,19 @@ struct PairBytes {
   double sampler = 0;
 };
 
+// What a pair can page, in bytes. Each daemon's are in the order in which they get its memory.
+struct PageableBytes {
+  PairBytes Total() const {
+    return {features + embedding_state + link_outputs, topology + training_edges};
+  }
+
+  double features = 0;         // With any learned embeddings, which share their rows.
+  double embedding_state = 0;  // Those embeddings' optimiser state, and their best values.
+  double link_outputs = 0;     // What link prediction's evaluation computes for each vertex.
+  double topology = 0;
+  double training_edges = 0;
+};
+
 // `job` must outlive it. A chunk's size counts its edges and vertices together.
 class MemoryEstimate {
  public:
@@ -35,8 +48,9 @@ class MemoryEstimate {
   bool evaluates() const { return evaluates_; }
   int64_t most_micro_batches() const;
 
-  // The part's features and edges, as far as they can be paged.
-  PairBytes Graph() const;
+  PageableBytes Pageable() const;
+  // All that can be paged, which is mostly the part's features and edges.
+  PairBytes Graph() const { return Pageable().Total(); }
   // All but the graph. A `chunk_size` of 0 evaluates in one batch.
   PairBytes Rest(int64_t micro_batches, double chunk_size, bool shared) const;
   // The same for inference by halos, of which `halo` is the largest.

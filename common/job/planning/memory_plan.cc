@@ -26,16 +26,24 @@ absl::Status BudgetRefusal(const JobPlan& job, Budget budget) {
                   " with samplers in processes of their own; raise it, or ", ExplainSize(job));
 }
 
-// Gives the graph what `used` leaves.
-v1::MemoryPlan PlanGraph(PairBytes graph, PairBytes used, Budget budget) {
+// Gives what can be paged all that `used` leaves. The features and the topology come first.
+v1::MemoryPlan PlanGraph(const PageableBytes& pageable, PairBytes used, Budget budget) {
   const auto bytes = static_cast<double>(budget.bytes);
+  const PairBytes graph = pageable.Total();
   const PairBytes left = budget.shared
                              ? graph * ((bytes - used.Peak(true)) / std::max(graph.Peak(true), 1.0))
                              : PairBytes{bytes - used.worker, bytes - used.sampler};
+  const double state = std::clamp(left.worker - pageable.features, 0.0, pageable.embedding_state);
+  const double edges = std::clamp(left.sampler - pageable.topology, 0.0, pageable.training_edges);
+  const bool pages_outputs = pageable.link_outputs > 0 && left.worker < graph.worker;
   v1::MemoryPlan plan;
   plan.set_micro_batches(1);
-  plan.set_feature_bytes(WholeBytes(left.worker));
-  plan.set_topology_bytes(WholeBytes(left.sampler));
+  plan.set_feature_bytes(
+      WholeBytes(left.worker - state - (pages_outputs ? 0 : pageable.link_outputs)));
+  plan.set_embedding_state_bytes(WholeBytes(std::ceil(state)));
+  plan.set_pages_link_outputs(pages_outputs);
+  plan.set_topology_bytes(WholeBytes(left.sampler - edges));
+  plan.set_training_edge_bytes(WholeBytes(std::ceil(edges)));
   return plan;
 }
 
@@ -79,7 +87,7 @@ absl::StatusOr<v1::MemoryPlan> PlanMemory(const JobPlan& job, Budget budget) {
     activations = std::min(left / 2, estimate.ChunkedActivations());
   }
   const PairBytes used = estimate.Rest(micro_batches, chunk_size, budget.shared);
-  v1::MemoryPlan plan = PlanGraph(graph, used + PairBytes{activations, 0}, budget);
+  v1::MemoryPlan plan = PlanGraph(estimate.Pageable(), used + PairBytes{activations, 0}, budget);
   plan.set_micro_batches(micro_batches);
   plan.set_chunk_size(WholeBytes(chunk_size));
   plan.set_activation_bytes(WholeBytes(activations));
@@ -139,7 +147,7 @@ absl::StatusOr<v1::MemoryPlan> PlanHaloMemory(const JobPlan& job, std::span<cons
   }
   const MemoryEstimate estimate(job);
   const PairBytes used = estimate.RestForHalo(most, budget.shared);
-  if (used.Peak(budget.shared) <= budget.bytes) return PlanGraph(estimate.Graph(), used, budget);
+  if (used.Peak(budget.shared) <= budget.bytes) return PlanGraph(estimate.Pageable(), used, budget);
   return BadInput("the largest halo needs an estimated ",
                   FormatByteSize(WholeBytes(used.Peak(budget.shared))), ", and a worker has ",
                   FormatByteSize(budget.bytes));
@@ -151,6 +159,8 @@ v1::MemoryPlan PlanWithoutEstimate(const JobPlan& job, int64_t bytes) {
   plan.set_micro_batches(1);
   plan.set_feature_bytes(bytes / 4);
   plan.set_topology_bytes(bytes / 4);
+  plan.set_embedding_state_bytes(bytes / 4);
+  plan.set_training_edge_bytes(bytes / 4);
   plan.set_chunk_size(MemoryEstimate(job).evaluates() ? kModestChunkSize : 0);
   return plan;
 }
@@ -169,15 +179,20 @@ int64_t BytesWithoutBudget(const JobPlan& job) {
 }
 
 std::string DescribePlan(const JobPlan& job, const v1::MemoryPlan& plan) {
-  const PairBytes graph = MemoryEstimate(job).Graph();
+  const PageableBytes pageable = MemoryEstimate(job).Pageable();
   std::vector<std::string> measures;
   const auto note_paging = [&](double held, double size, const char* what) {
-    if (held >= size) return;
+    if (held >= std::floor(size)) return;
     measures.push_back(
         absl::StrCat(std::ceil(100 * (1 - held / size)), "% of the ", what, " are paged"));
   };
-  note_paging(plan.feature_bytes(), graph.worker, "features");
-  note_paging(plan.topology_bytes(), graph.sampler, "edges");
+  note_paging(plan.feature_bytes(), pageable.features,
+              job.model.learns_inputs ? "input rows, with their learned embeddings," : "features");
+  note_paging(plan.embedding_state_bytes(), pageable.embedding_state,
+              "embeddings' moments and best values");
+  if (plan.pages_link_outputs()) measures.emplace_back("an evaluation's outputs are paged");
+  note_paging(plan.topology_bytes(), pageable.topology, "edges");
+  note_paging(plan.training_edge_bytes(), pageable.training_edges, "training edges");
   if (plan.micro_batches() > 1)
     measures.push_back(absl::StrCat("each batch is computed in ", plan.micro_batches(), " pieces"));
   if (plan.chunk_size() > 0) measures.emplace_back("evaluation goes a layer at a time");

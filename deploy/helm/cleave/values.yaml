@@ -25,8 +25,8 @@ coordinator:
     storageClass: ""
   resources:
     requests: {cpu: 250m, memory: 256Mi}
-    # It holds a few copies of a model while that is submitted or loaded for predictions, and a
-    # model may take 1 GiB.
+    # It holds a few copies of a model while that is submitted or loaded for predictions, and those
+    # may take 1 GiB each. A job's learned embeddings go to the volume instead.
     limits: {memory: 4Gi}
 
 store:
