@@ -34,6 +34,7 @@ def link_job(budget: int, steps: int, checkpoint: bool) -> Job:
         "dataset": NAME,
         "task": "link_prediction",
         "model": {"type": "sage", "layers": 1, "hidden": WIDTH, "embedding": WIDTH},
+        "link": {"negatives": 1},
         "sampler": {"fanouts": [10]},
         "train": train if checkpoint else train | {"checkpoint_seconds": 0},
         "eval": EVALUATE_AT_END | {"metric": "roc_auc"},

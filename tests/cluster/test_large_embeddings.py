@@ -11,6 +11,7 @@ import torch
 from safetensors.numpy import load_file, save_file
 from torch_geometric.nn import GraphSAGE
 
+from bench.budget import byte_size
 from client import Client, Results, assert_same_losses
 from clusters import ServedCluster
 
@@ -20,6 +21,7 @@ NAME = "featureless"
 JOB = {
     "task": "link_prediction",
     "model": {"type": "sage", "layers": 2, "hidden": HIDDEN, "embedding": WIDTH, "dropout": 0.0},
+    "link": {"negatives": 1},
     "sampler": {"fanouts": [2, 2]},
     "train": {"epochs": 1, "max_steps": 8, "batch_size": 32, "lr": 0.003, "checkpoint_seconds": 0},
     "eval": {"metric": "mrr", "max_edges": 40},
@@ -116,7 +118,9 @@ def test_a_paged_checkpoint_resumes_on_fewer_workers_and_gives_the_model(tmp_pat
         cleave = Client(tmp_path, cluster.address)
         cleave.run("import", folder, "--name", NAME)
         endless = unevaluated(max_steps=10**8)
-        budget = least_budget(cleave, "submit", cleave.job_file(NAME, **endless))
+        # Two workers need buffers for their exchange, and one needs more for each vertex.
+        files = (cleave.job_file(NAME, **endless, **on(workers)) for workers in (1, 2))
+        budget = max((least_budget(cleave, "submit", file) for file in files), key=byte_size)
         job = cleave.submit(NAME, resources={"memory": budget}, **endless, **on(2))
         cleave.wait_for_steps(job)
         cluster.daemons["worker-1"].process.terminate()
