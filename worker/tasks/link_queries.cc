@@ -39,17 +39,34 @@ KeyedRandom RandomOf(const Question& question) {
 // How often each vertex is the answer to one relation, asked in one direction.
 class AnswerCounts {
  public:
-  void Add(int32_t answer) { ++counts_[answer]; }
+  // All answers have one type.
+  void Add(int32_t answer, const GraphTypes& types) {
+    // An entry of the hash table takes about this many times the memory of one in the array.
+    constexpr int64_t kCostOfEntry = 10;
+    if (!dense_.empty()) {
+      ++dense_[answer - first_];
+      return;
+    }
+    ++sparse_[answer];
+    const int type = types.TypeOf(answer);
+    const int64_t vertices = types.starts[type + 1] - types.starts[type];
+    if (std::ssize(sparse_) * kCostOfEntry < vertices) return;
+    first_ = types.starts[type];
+    dense_.resize(vertices);
+    for (const auto& [vertex, count] : std::exchange(sparse_, {})) dense_[vertex - first_] = count;
+  }
 
-  // Call it once, after the last Add.
+  // Call it once, after the last Add and before RankOf.
   void Sort() {
-    for (const auto& [vertex, count] : counts_) ascending_.push_back(count);
+    for (const auto& [vertex, count] : sparse_) ascending_.push_back(count);
+    std::ranges::remove_copy(dense_, std::back_inserter(ascending_), 0);
     std::ranges::sort(ascending_);
   }
 
   int64_t Of(int32_t vertex) const {
-    const auto found = counts_.find(vertex);
-    return found == counts_.end() ? 0 : found->second;
+    if (vertex >= first_ && vertex - first_ < std::ssize(dense_)) return dense_[vertex - first_];
+    const auto found = sparse_.find(vertex);
+    return found == sparse_.end() ? 0 : found->second;
   }
 
   // Among all `candidates` but the `known` answers, of which it is one. A tie counts half.
@@ -63,8 +80,11 @@ class AnswerCounts {
   }
 
  private:
-  std::unordered_map<int32_t, int64_t> counts_;
-  std::vector<int64_t> ascending_;
+  // The counts are in a hash table while few vertices have any, and then in an array over the type.
+  std::unordered_map<int32_t, int32_t> sparse_;
+  std::vector<int32_t> dense_;
+  int32_t first_ = 0;  // The vertex of that array's first entry.
+  std::vector<int32_t> ascending_;
 };
 
 // A split's edges that are scored, by their random keys. Each has one question, or two.
@@ -199,10 +219,12 @@ std::array<Metrics, 2> LinkQueries::Popularity(const EdgeSplit& split, const Sca
   scan([&](const TypedEdge& edge) {
     if (split.Of(edge) != Split::kTrain) return;
     for (const Question& question : BothEnds(edge, types)) {
-      by_relation[question.relation][question.backward ? 1 : 0].Add(question.answer);
+      by_relation[question.relation][question.backward ? 1 : 0].Add(question.answer, types);
     }
   });
-  for (auto& directions : by_relation) std::ranges::for_each(directions, &AnswerCounts::Sort);
+  for (auto& directions : by_relation) {
+    if (ranks) std::ranges::for_each(directions, &AnswerCounts::Sort);
+  }
   std::array<Metrics, 2> metrics;
   for (size_t i = 0; i < queries.size(); ++i) {
     Tally tally;

@@ -93,6 +93,8 @@ constexpr double kCopiesOfLinkRows = 5;
 constexpr double kQueriesPerScoredEdge = 4;  // From both ends, in validation and in test.
 constexpr double kBytesPerQuery = 160;
 constexpr double kKnownAnswersPerEdge = 8;
+// The baseline counts how often each vertex is an answer, from both ends, and sorts those counts.
+constexpr double kPopularityPerVertex = 16;
 // A sampler's lists of a batch's ends and negatives, and its share of the training edges.
 constexpr double kListsPerLinkEnd = 32;
 constexpr double kSamplerPerTrainingEdge = 24;
@@ -255,7 +257,7 @@ PairBytes MemoryEstimate::WithLinkTraining(PairBytes bytes, const LinkPlan& link
       kQueriesPerScoredEdge * std::min<double>(shape_.edges, links.max_scored_edges);
   bytes.worker += (scores + kCopiesOfLinkRows * (edges + shape_.batch) * width) * kFloat +
                   queries * kBytesPerQuery + shape_.edges * kKnownAnswersPerEdge +
-                  rows_ * kIndexPerLinkOutput +
+                  rows_ * kIndexPerLinkOutput + shape_.vertices * kPopularityPerVertex +
                   job_.graph.edge_types * width * kFloat * CopiesOfWeights();
   // The worker has an EdgeSplit too. With DistMult, each split sorts every pair for a while, to
   // find the edge types that mirror each other.
