@@ -25,6 +25,7 @@ GraphSize GraphSizeOf(const v1::Dataset& dataset) {
                   .vertex_types = dataset.vertex_types_size(),
                   .edge_types = dataset.edge_types_size()};
   for (const v1::EdgeType& edges : dataset.edge_types()) graph.edges += edges.count();
+  for (const v1::VertexType& type : dataset.vertex_types()) graph.table_targets += type.targets();
   return graph;
 }
 

@@ -129,6 +129,17 @@ TEST(MemoryPlan, ARefusalNamesTheLeastBudgetThatIsTaken) {
   }
 }
 
+TEST(MemoryPlan, CountsEveryRowOfATableOfTargets) {
+  constexpr int64_t kTargets = 50'000'000;
+  // Few of them are for training, and there are far more of them than vertices.
+  v1::Dataset graph = Graph(1000);
+  graph.mutable_vertex_types(0)->set_targets(kTargets);
+  for (const char* text : {"", "eval {every: 0}", "infer {}"}) {
+    const JobPlan job = CompileJob(Job(text), graph);
+    EXPECT_GT(LeastBudget(job, /*shared=*/false), kTargets * 64) << text;
+  }
+}
+
 TEST(MemoryPlan, HalfPrecisionHalvesTheFeatures) {
   v1::Dataset graph = Graph(1'000'000);
   const int64_t single = BytesWithoutBudget(CompileJob(Job(), graph));

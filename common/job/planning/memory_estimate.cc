@@ -143,10 +143,11 @@ PageableBytes MemoryEstimate::Pageable() const {
 PairBytes MemoryEstimate::Rest(int64_t micro_batches, double chunk_size, bool shared) const {
   PairBytes working = OfTraining(micro_batches);
   if (evaluates_ && chunk_size > 0) working = working + OfChunk(chunk_size);
-  if (evaluates_ && job_.sampling.temporal) {
-    const double targets = std::max(shape_.training, shape_.vertices) * kPerTimedTarget;
+  if (job_.sampling.temporal) {
+    const double in_table = job_.has_target_table ? job_.graph.table_targets : 0;
+    const double targets = std::max({shape_.training, shape_.vertices, in_table}) * kPerTimedTarget;
     working = working + PairBytes{targets, targets};
-    if (chunk_size == 0) working = working + OfChunk(kUsualTimedChunk);
+    if (evaluates_ && chunk_size == 0) working = working + OfChunk(kUsualTimedChunk);
   } else if (evaluates_ && chunk_size == 0) {
     const double edges = shape_.edges * rows_ / shape_.vertices;
     for (const Layer& layer : shape_.layers) {
