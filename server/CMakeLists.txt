@@ -1,7 +1,7 @@
 # These speak gRPC. The rest is tested without a network.
 set(program attempt_run.cc backup_service.cc best_model.cc grpc_cluster.cc link_service.cc main.cc
             prediction_service.cc sampler_relays.cc served_models.cc services.cc serving.cc
-            serving_workers.cc store_relays.cc stored_steps.cc)
+            serving_workers.cc store_outage.cc store_relays.cc stored_steps.cc)
 
 cleave_library(cleave_coordinator_core
   SOURCES .

@@ -224,6 +224,12 @@ bool AttemptPlan::Uses(const std::string& instance) const {
          std::ranges::any_of(samplers, matches);
 }
 
+std::vector<std::string> AttemptPlan::Pairs() const {
+  std::vector<std::string> names(workers.size());
+  std::ranges::transform(workers, names.begin(), &v1::Daemon::pair);
+  return names;
+}
+
 Budget AttemptPlan::PairBudget() const {
   const int64_t budget = MemoryBudget(config);
   return {budget > 0 ? budget : MemoryOfEach(*this), AnyPairSharesMemory(*this)};

@@ -1,7 +1,7 @@
 #pragma once
 
 // An attempt is one run of a job on one set of daemons. A job takes a new one after a fault, and
-// whenever it changes its layout or its workers' shares.
+// whenever it changes its layout, its workers or their shares.
 
 #include <functional>
 #include <optional>
@@ -58,6 +58,8 @@ struct AttemptPlan {
 
   // Whether the attempt relies on this process.
   bool Uses(const std::string& instance) const;
+  // The names of its pairs, by rank.
+  std::vector<std::string> Pairs() const;
   // The memory that the job asked for, or else what the smallest of its workers can count on.
   Budget PairBudget() const;
   // Over NCCL if its workers can use that, and otherwise over Gloo. What was measured also stands

@@ -47,8 +47,9 @@ class AttemptCalls {
     CLEAVE_RETURN_IF_ERROR(ProvideLayout());
     CLEAVE_RETURN_IF_ERROR(LoadAndStartWorkers());
     const absl::Status trained = monitor_.Await(static_cast<int>(plan_.workers.size()));
-    if (suspended_ && balancer_ && balancer_->verdict())
-      return Ending{.speeds = balancer_->verdict()};
+    if (suspended_) {
+      return Ending{.speeds = balancer_ ? balancer_->verdict() : std::nullopt, .suspended = true};
+    }
     CLEAVE_RETURN_IF_ERROR(trained);
     if (paused_) return Repartition();
     sink_("saving results", nullptr);

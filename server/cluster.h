@@ -18,10 +18,12 @@ namespace cleave {
 using ProgressSink = std::function<void(const std::string& activity, const v1::Progress* progress)>;
 
 // How an attempt ended without an error. If the job has steps left, one of these says why it
-// paused: to consider another layout, or to change its workers' shares. Otherwise the job is done.
+// paused: to consider another layout, to change its workers' shares, or because it was asked to.
+// Otherwise the job is done.
 struct Ending {
   std::optional<v1::Repartition> repartition = {};
   std::optional<v1::Speeds> speeds = {};
+  bool suspended = false;  // The workers have saved a checkpoint of their last step.
 };
 
 // A model.safetensors, and what its logits stand for.
@@ -56,8 +58,8 @@ class Cluster {
                                                             std::span<const v1::Daemon> workers,
                                                             const Abandoned& abandoned) = 0;
 
-  // Runs an attempt until its results are committed, it has paused for another layout or other
-  // shares, or `monitor` has a first cause. No call outlives it.
+  // Runs an attempt until its results are committed, it has paused, or `monitor` has a first cause.
+  // No call outlives it.
   virtual absl::StatusOr<Ending> Run(const AttemptPlan& plan, AttemptMonitor& monitor,
                                      const ProgressSink& sink) = 0;
 

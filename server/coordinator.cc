@@ -338,6 +338,7 @@ absl::StatusOr<bool> Coordinator::RenewLease(const v1::Daemon& daemon) {
   if (renewal.replaced) OnDaemonLost(*renewal.replaced, "was restarted");
   if (renewal.joined) {
     last_joined_ = Clock::now();
+    if (daemon.role() == v1::ROLE_STORE) store_last_joined_ = last_joined_;
     LOG(INFO) << NameAndAddress(daemon) << " registered as a " << RoleName(daemon.role());
     Reconcile();
   }
@@ -361,6 +362,11 @@ void Coordinator::ReleaseLease(const std::string& instance, v1::Role role) {
 std::vector<v1::Daemon> Coordinator::Daemons() const {
   const std::lock_guard lock(mutex_);
   return membership_.List();
+}
+
+bool Coordinator::StoreJoinedSince(Clock::time_point time) const {
+  const std::lock_guard lock(mutex_);
+  return store_last_joined_ >= time;
 }
 
 absl::StatusOr<v1::Daemon> Coordinator::AwaitStore(const Abandoned& abandoned, Shards needed) {

@@ -103,6 +103,8 @@ class Coordinator {
   enum class Shards { kFirst, kEnoughForJobs, kAll };
   // Returns shard 0. UNAVAILABLE if those needed do not register within a few seconds.
   absl::StatusOr<v1::Daemon> AwaitStore(const Abandoned& abandoned, Shards needed = Shards::kFirst);
+  // Whether some shard has registered since then.
+  bool StoreJoinedSince(Clock::time_point time) const;
 
   Rendezvous& rendezvous() { return rendezvous_; }
 
@@ -123,6 +125,15 @@ class Coordinator {
     // Why it has been asked to checkpoint and end, and when it is stopped if it has not.
     std::string suspension;
     Clock::time_point stop_at = Clock::time_point::max();
+    // It trains, and was given fewer pairs than the job asked for.
+    bool is_shrunk = false;
+    v1::Dataset dataset;  // Only if so.
+    // If it has been asked to checkpoint and end so as to grow: the pairs that are kept for that.
+    std::vector<std::string> growing_to;
+
+    bool MayGrow() const {
+      return is_shrunk && has_stepped && suspension.empty() && growing_to.empty();
+    }
   };
 
   struct Metrics {
@@ -153,8 +164,9 @@ class Coordinator {
     const auto requested = requested_.find(job_id);
     return requested != requested_.end() ? requested->second : 0;
   }
-  // The id of a job that claimed a host's memory earlier, if there is too little for both.
-  std::optional<std::string> InTheWayOf(const ActiveAttempt& active) const;
+  // The id of another job that claimed a host's memory earlier, if there is too little for both.
+  std::optional<std::string> InTheWayOf(const ActiveAttempt& active, const HostClaims& claims,
+                                        int64_t claim_number) const;
   // False if the job has failed.
   bool SurvivesWorkerDeath(const ActiveAttempt& active, std::string_view fault);
   // FAILED_PRECONDITION names a job that is `chosen` and has not ended. Waits for one that has
@@ -164,7 +176,10 @@ class Coordinator {
   std::optional<v1::Daemon> IdlestSampler() const;
   void Reconcile();
   ClusterSnapshot Snapshot(Clock::time_point now) const;
+  QueuedJob Recovering(const v1::Job& job, Clock::time_point now) const;
   void Start(const Action& action);
+  // Gives the plan the daemons of these pairs.
+  void PlaceOn(std::span<const std::string> pairs, AttemptPlan& plan) const;
   void Wait(const Action& action, const ClusterSnapshot& cluster, Clock::time_point now);
   void Suspend(ActiveAttempt& active, const std::string& why);
   // Returns whether the job has succeeded.
@@ -176,6 +191,18 @@ class Coordinator {
   bool MayStep(const std::string& job_id) const;
   std::shared_ptr<StepLog> StepLogOf(const std::string& job_id);
   void CloseStepLogs();
+
+  // These need the lock too, and are in coordinator_regrowth.cc.
+  // Suspends the attempts that should go on with more workers.
+  void GrowJobs(Clock::time_point now);
+  // Whether the job would fit the memory of these pairs, and could start on them at once.
+  bool CouldMove(const ActiveAttempt& active, const std::vector<std::string>& pairs);
+  // Keeps the job from growing onto those of `workers` that the plan does not use.
+  void DeclineOthers(const AttemptPlan& plan, std::span<const v1::Daemon> workers);
+  // For a job that is about to start an attempt on so many workers.
+  absl::Status NoteGrowth(const v1::Job& job, int workers);
+  // For a job whose attempt has failed: whether it goes back to the workers that it grew from.
+  bool FallsBack(const std::string& job_id);
 
   // These take the lock, and call daemons.
   absl::Status FitToWorkers(ActiveAttempt& active);
@@ -215,6 +242,7 @@ class Coordinator {
   // Of jobs that have not ended. A reader keeps a closed one until it has read it all.
   std::map<std::string, std::shared_ptr<StepLog>> step_logs_;
   Clock::time_point last_joined_;
+  Clock::time_point store_last_joined_;
   int64_t claims_made_ = 0;
   std::optional<v1::CompactDatasetRequest> compacting_;
   std::map<std::pair<std::string, int64_t>, Clock::time_point> read_at_;  // By name and version.

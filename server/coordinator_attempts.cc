@@ -58,6 +58,7 @@ void Coordinator::Reconcile() {
       Start(action);
     }
   }
+  GrowJobs(now);
   UpdateMetrics();
 }
 
@@ -67,6 +68,8 @@ ClusterSnapshot Coordinator::Snapshot(Clock::time_point now) const {
     if (daemon.role() == v1::ROLE_STORE || daemon.draining()) continue;
     if (quarantine_.Holds(daemon.instance(), now)) continue;
     PairState& pair = pairs[daemon.pair()];
+    const double steady = membership_.SteadySeconds(daemon, now);
+    pair.steady_seconds = pair.name.empty() ? steady : std::min(pair.steady_seconds, steady);
     pair.name = daemon.pair();
     (daemon.role() == v1::ROLE_WORKER ? pair.has_worker : pair.has_sampler) = true;
     if (daemon.role() == v1::ROLE_WORKER) {
@@ -78,9 +81,8 @@ ClusterSnapshot Coordinator::Snapshot(Clock::time_point now) const {
     }
   }
   for (const auto& [id, active] : active_) {
-    for (const v1::Daemon& worker : active.plan.workers) {
-      if (const auto pair = pairs.find(worker.pair()); pair != pairs.end())
-        pair->second.busy = true;
+    for (const auto& name : active.growing_to.empty() ? active.plan.Pairs() : active.growing_to) {
+      if (const auto pair = pairs.find(name); pair != pairs.end()) pair->second.busy = true;
     }
   }
   ClusterSnapshot snapshot;
@@ -89,12 +91,7 @@ ClusterSnapshot Coordinator::Snapshot(Clock::time_point now) const {
   for (const auto& [name, pair] : pairs) snapshot.pairs.push_back(pair);
   for (const v1::Job& job : jobs_->InState(v1::JOB_STATE_RUNNING)) {
     if (active_.contains(job.id()) || !MayRun(job.id())) continue;
-    const Recovery& recovery = recoveries_.at(job.id());
-    const v1::ParallelConfig& parallel = job.config().parallel();
-    const int spare = parallel.workers() - parallel.min_workers();
-    snapshot.queue.push_back(
-        {job.id(), parallel.workers(), recovery.AcceptsFewerWorkers(now) ? spare : 0,
-         recovery.IsBackingOff(now), spare, LeastBytesOf(job.id()), ModulesOf(job.config())});
+    snapshot.queue.push_back(Recovering(job, now));
   }
   for (const v1::Job& job : jobs_->InState(v1::JOB_STATE_QUEUED)) {
     if (!MayRun(job.id())) continue;
@@ -106,6 +103,23 @@ ClusterSnapshot Coordinator::Snapshot(Clock::time_point now) const {
   return snapshot;
 }
 
+QueuedJob Coordinator::Recovering(const v1::Job& job, Clock::time_point now) const {
+  const Recovery& recovery = recoveries_.at(job.id());
+  const v1::ParallelConfig& parallel = job.config().parallel();
+  const std::vector<std::string>& pairs = recovery.regrowth().next_pairs();
+  const int workers = pairs.empty() ? parallel.workers() : static_cast<int>(pairs.size());
+  const int spare = workers - parallel.min_workers();
+  return {.id = job.id(),
+          .workers = workers,
+          .dispensable = pairs.empty() && recovery.AcceptsFewerWorkers(now) ? spare : 0,
+          .paused = recovery.IsBackingOff(now),
+          .soon_dispensable = spare,
+          .memory_bytes = LeastBytesOf(job.id()),
+          .modules = ModulesOf(job.config()),
+          .recovering = true,
+          .only_pairs = pairs};
+}
+
 void Coordinator::Wait(const Action& action, const ClusterSnapshot& cluster,
                        Clock::time_point now) {
   const auto recovery = recoveries_.find(action.job_id);
@@ -113,6 +127,8 @@ void Coordinator::Wait(const Action& action, const ClusterSnapshot& cluster,
     jobs_->Report(action.job_id, action.waiting_for);
     return;
   }
+  // One of the pairs that it was to have has gone.
+  if (!recovery->second.IsBackingOff(now)) recovery->second.regrowth().AcceptAnyPairs();
   const v1::Job job = *jobs_->Get(action.job_id);
   const bool equipped = CouldRun(cluster, job.config().parallel().min_workers(),
                                  LeastBytesOf(job.id()), ModulesOf(job.config()));
@@ -132,18 +148,19 @@ void Coordinator::Start(const Action& action) {
   if (const auto recovery = recoveries_.find(id); recovery != recoveries_.end()) {
     event = recovery->second.paused() ? JobEvent::kContinue : JobEvent::kRecover;
   }
-  const v1::JobConfig config =
-      OnAtMost(jobs_->Get(id)->config(), static_cast<int>(action.pairs.size()));
+  const v1::Job waiting = *jobs_->Get(id);
+  const v1::JobConfig config = OnAtMost(waiting.config(), static_cast<int>(action.pairs.size()));
   const int workers = config.parallel().workers();
   absl::StatusOr<JobInputs> inputs = jobs_->Inputs(id);
-  const absl::StatusOr<v1::Job> job =
-      inputs.ok() ? jobs_->Apply(id, event, workers) : inputs.status();
+  const absl::Status ready = inputs.ok() ? NoteGrowth(waiting, workers) : inputs.status();
+  const absl::StatusOr<v1::Job> job = ready.ok() ? jobs_->Apply(id, event, workers) : ready;
   if (!job.ok()) {
     Fail(id, job.status().message());
     return;
   }
   if (event == JobEvent::kRecover) metrics_.recoveries.Increment();
   ActiveAttempt& active = active_[id];
+  active.is_shrunk = workers < waiting.config().parallel().workers() && !IsInference(config);
   AttemptPlan& plan = active.plan;
   plan.attempt.set_job_id(id);
   plan.attempt.set_number(job->attempt());
@@ -156,6 +173,7 @@ void Coordinator::Start(const Action& action) {
   plan.warnings.assign(job->warnings().begin(), job->warnings().end());
   plan.classes = job->classes();
   plan.measured = job->speeds();
+  if (job->regrowth().count() > 0) plan.decisions.push_back(job->regrowth().decision());
   plan.halt = [this, attempt = plan.attempt] {
     rendezvous_.Set(attempt, kSuspendKey, "").IgnoreError();
   };
@@ -170,20 +188,24 @@ void Coordinator::Start(const Action& action) {
   plan.recoveries = job->recoveries();
   plan.dataset_created_unix_ms = job->dataset_created_unix_ms();
   plan.store = *membership_.Store();
-  const std::vector<v1::Daemon> daemons = membership_.List();
-  for (int rank = 0; rank < workers; ++rank) {
-    for (const v1::Daemon& daemon : daemons) {
-      if (daemon.pair() != action.pairs[rank]) continue;
-      if (daemon.role() == v1::ROLE_WORKER) plan.workers.push_back(daemon);
-      if (daemon.role() == v1::ROLE_SAMPLER) plan.samplers.push_back(daemon);
-    }
-  }
+  PlaceOn(std::span(action.pairs).first(workers), plan);
   rendezvous_.Open(plan.attempt);
   std::erase_if(attempt_threads_, [](const std::future<void>& thread) {
     return thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   });
   attempt_threads_.push_back(
       std::async(std::launch::async, [this, &active] { RunAttempt(active); }));
+}
+
+void Coordinator::PlaceOn(std::span<const std::string> pairs, AttemptPlan& plan) const {
+  const std::vector<v1::Daemon> daemons = membership_.List();
+  for (const std::string& pair : pairs) {
+    for (const v1::Daemon& daemon : daemons) {
+      if (daemon.pair() != pair) continue;
+      if (daemon.role() == v1::ROLE_WORKER) plan.workers.push_back(daemon);
+      if (daemon.role() == v1::ROLE_SAMPLER) plan.samplers.push_back(daemon);
+    }
+  }
 }
 
 absl::Status Coordinator::FitToWorkers(ActiveAttempt& active) {
@@ -200,9 +222,11 @@ absl::Status Coordinator::FitToWorkers(ActiveAttempt& active) {
   }
 
   std::unique_lock lock(mutex_);
-  const size_t offered = plan.workers.size();
+  if (active.is_shrunk) active.dataset = *dataset;
+  const std::vector<v1::Daemon> offered = plan.workers;
   if (Adapts(plan)) ShareOut(plan, *dataset);
-  if (plan.workers.size() < offered) {
+  if (plan.workers.size() < offered.size()) {
+    DeclineOthers(plan, offered);
     // Other jobs may have those that were left out.
     Reconcile();
     CLEAVE_RETURN_IF_ERROR(jobs_->Note(
@@ -224,7 +248,8 @@ absl::Status Coordinator::FitToWorkers(ActiveAttempt& active) {
   plan.config = *limited;
   active.claims = ClaimsOf(plan, *dataset);
   active.claim_number = ++claims_made_;
-  while (const std::optional<std::string> other = InTheWayOf(active)) {
+  while (const std::optional<std::string> other =
+             InTheWayOf(active, active.claims, active.claim_number)) {
     jobs_->Report(id, "waiting for the memory that " + *other + " holds");
     changed_.wait_for(lock, kTick);
     CLEAVE_RETURN_IF_ERROR(active.monitor.Await(0));
@@ -232,11 +257,14 @@ absl::Status Coordinator::FitToWorkers(ActiveAttempt& active) {
   return absl::OkStatus();
 }
 
-std::optional<std::string> Coordinator::InTheWayOf(const ActiveAttempt& active) const {
-  for (auto [host, claim] : active.claims) {
+std::optional<std::string> Coordinator::InTheWayOf(const ActiveAttempt& active,
+                                                   const HostClaims& claims,
+                                                   int64_t claim_number) const {
+  for (auto [host, claim] : claims) {
     for (const auto& [id, other] : active_) {
+      if (&other == &active) continue;
       const auto earlier = other.claims.find(host);
-      if (other.claim_number >= active.claim_number || earlier == other.claims.end()) continue;
+      if (other.claim_number >= claim_number || earlier == other.claims.end()) continue;
       claim.bytes += earlier->second.bytes;
       if (claim.bytes > std::max(claim.usable, earlier->second.usable)) return id;
     }
@@ -303,16 +331,21 @@ bool Coordinator::Finish(const ActiveAttempt& active, const absl::StatusOr<Endin
     }
   }
   if (active.cancelled) return false;
-  if (outcome.ok() && ending->speeds && !active.suspension.empty()) {
+  if (outcome.ok() && ending->suspended && !active.suspension.empty()) {
     outcome = absl::CancelledError(active.suspension);
   }
-  if (outcome.ok() && (ending->repartition || ending->speeds)) {
+  if (outcome.ok() && (ending->repartition || ending->suspended)) {
     outcome = jobs_->Note(id, [&](v1::Job& job) {
       if (ending->repartition) *job.mutable_repartition() = *ending->repartition;
       if (ending->speeds) *job.mutable_speeds() = *ending->speeds;
+      job.clear_worker_deaths();  // It has a new checkpoint.
     });
     if (outcome.ok()) {
-      recoveries_.emplace(id, limits_).first->second.Pause(Clock::now());
+      Recovery& recovery = recoveries_.emplace(id, limits_).first->second;
+      recovery.Pause(Clock::now());
+      if (!active.growing_to.empty()) {
+        recovery.regrowth().Grow(Clock::now(), active.plan.Pairs(), active.growing_to);
+      }
       return false;
     }
   }
@@ -321,7 +354,8 @@ bool Coordinator::Finish(const ActiveAttempt& active, const absl::StatusOr<Endin
     recoveries_.erase(id);
     return true;
   }
-  if (!IsFault(outcome)) {
+  // The new workers may be what it fails on, so a job that has just grown retries after any error.
+  if (!FallsBack(id) && !IsFault(outcome)) {
     Fail(id, outcome.message());
     return false;
   }

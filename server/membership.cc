@@ -39,6 +39,7 @@ absl::StatusOr<Membership::Renewal> Membership::Renew(const v1::Daemon& daemon,
   CLEAVE_RETURN_IF_ERROR(CheckDaemon(daemon));
   const std::pair key(daemon.role(), daemon.instance());
   if (const auto known = leases_.find(key); known != leases_.end()) {
+    if (IsSilent(daemon, now)) known->second.steady_since = now;
     known->second.daemon.set_draining(daemon.draining());
     known->second.expiry = now + kLeaseDuration;
     return Renewal{};
@@ -61,7 +62,7 @@ absl::StatusOr<Membership::Renewal> Membership::Renew(const v1::Daemon& daemon,
     }
   }
   if (renewal.replaced) Release(renewal.replaced->instance(), daemon.role());
-  leases_[key] = {daemon, now + kLeaseDuration};
+  leases_[key] = {daemon, now + kLeaseDuration, now};
   return renewal;
 }
 
@@ -109,6 +110,12 @@ std::vector<v1::Daemon> Membership::ForJobs() const {
 bool Membership::IsSilent(const v1::Daemon& daemon, Clock::time_point now) const {
   return now >=
          leases_.at({daemon.role(), daemon.instance()}).expiry - kLeaseDuration + kSilentAfter;
+}
+
+double Membership::SteadySeconds(const v1::Daemon& daemon, Clock::time_point now) const {
+  if (IsSilent(daemon, now)) return 0;
+  const Lease& lease = leases_.at({daemon.role(), daemon.instance()});
+  return std::chrono::duration<double>(now - lease.steady_since).count();
 }
 
 std::optional<int> Membership::MissingShard() const {

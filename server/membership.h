@@ -45,6 +45,8 @@ class Membership {
   std::vector<v1::Daemon> ForJobs() const;
   // Whether a listed daemon has missed a few renewals, though its lease still lasts.
   bool IsSilent(const v1::Daemon& daemon, Clock::time_point now) const;
+  // For how long it has held its lease without falling silent.
+  double SteadySeconds(const v1::Daemon& daemon, Clock::time_point now) const;
   // Shard 0. For these two, a shard that is shutting down has gone.
   std::optional<v1::Daemon> Store() const { return Shard(0); }
   std::optional<int> MissingShard() const;
@@ -55,6 +57,7 @@ class Membership {
   struct Lease {
     v1::Daemon daemon;
     Clock::time_point expiry;
+    Clock::time_point steady_since;
   };
 
   std::optional<v1::Daemon> Shard(int shard) const;

@@ -5,6 +5,7 @@
 
 #include "absl/status/status.h"
 #include "common/job/queue_limits.h"
+#include "server/regrowth.h"
 #include "server/wait.h"
 
 namespace cleave {
@@ -20,7 +21,11 @@ inline bool IsFault(const absl::Status& outcome) {
 // the time. Not thread-safe.
 class Recovery {
  public:
-  explicit Recovery(const QueueLimits& limits) : limits_(limits) {}
+  explicit Recovery(const QueueLimits& limits)
+      : limits_(limits), regrowth_(limits.regrow_wait_seconds) {}
+
+  Regrowth& regrowth() { return regrowth_; }
+  const Regrowth& regrowth() const { return regrowth_; }
 
   // For a daemon's orderly shutdown, or the coordinator's restart.
   void Interrupt(Clock::time_point now) {
@@ -64,6 +69,7 @@ class Recovery {
   static constexpr int kMostDoublings = 3;
 
   QueueLimits limits_;
+  Regrowth regrowth_;
   Clock::time_point since_;
   Clock::time_point retry_at_;
   Clock::time_point equipped_at_;

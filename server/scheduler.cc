@@ -14,6 +14,10 @@ namespace {
 
 bool IsComplete(const PairState& pair) { return pair.has_worker && pair.has_sampler; }
 
+bool IsAmong(const PairState& pair, const std::vector<std::string>& names) {
+  return std::ranges::find(names, pair.name) != names.end();
+}
+
 std::string DescribeShortage(int wanted, size_t free, const std::vector<PairState>& pairs) {
   std::string text =
       absl::StrCat("waiting for ", wanted, wanted == 1 ? " worker: " : " workers: ", free,
@@ -83,9 +87,22 @@ class Reservations {
     std::vector<PairState*> free;
     for (PairState& pair : pairs_) {
       if (pair.busy || holders_.contains(&pair)) continue;
+      if (!job.only_pairs.empty() && !IsAmong(pair, job.only_pairs)) continue;
       if (Suits(pair, job.memory_bytes, job.modules)) free.push_back(&pair);
     }
     return free;
+  }
+
+  // Whether giving the pair to a running job could delay the one that has reserved it. It cannot if
+  // that one has to wait for the running job's end anyway, which then comes sooner.
+  bool IsNeededBeforeEndOf(const ShrunkJob& running, const PairState& pair) const {
+    const auto found = holders_.find(&pair);
+    if (found == holders_.end()) return false;
+    const QueuedJob& holder = *found->second;
+    const auto could_have = [&](const PairState& other) {
+      return Suits(other, holder.memory_bytes, holder.modules) && !IsAmong(other, running.pairs);
+    };
+    return holder.recovering || std::ranges::count_if(pairs_, could_have) >= holder.workers;
   }
 
  private:
@@ -130,13 +147,14 @@ std::vector<PairState*> TakePairs(std::span<PairState* const> free, size_t wante
   return taken;
 }
 
-}  // namespace
-
-std::vector<Action> Schedule(const ClusterSnapshot& cluster) {
-  std::vector<PairState> pairs = cluster.pairs;
+std::vector<PairState> InNaturalOrder(std::vector<PairState> pairs) {
   std::ranges::sort(pairs, NaturalLess, &PairState::name);
+  return pairs;
+}
 
-  Reservations reservations(pairs);
+// Marks the pairs that jobs take as busy, through `reservations`, which is over `pairs`.
+std::vector<Action> ServeQueue(const ClusterSnapshot& cluster, const std::vector<PairState>& pairs,
+                               Reservations& reservations) {
   std::vector<Action> actions;
   for (const QueuedJob& job : cluster.queue) {
     Action& action = actions.emplace_back();
@@ -172,6 +190,49 @@ std::vector<Action> Schedule(const ClusterSnapshot& cluster) {
         pair->busy = true;
         action.pairs.push_back(pair->name);
       }
+    }
+  }
+  return actions;
+}
+
+std::vector<PairState*> SparesFor(const ShrunkJob& job, std::vector<PairState>& pairs,
+                                  const Reservations& reservations) {
+  const bool takes_cpus = std::ranges::any_of(pairs, [&](const PairState& pair) {
+    return IsAmong(pair, job.pairs) && !HasAccelerator(&pair);
+  });
+  std::vector<PairState*> spares;
+  for (PairState& pair : pairs) {
+    if (pair.busy || pair.steady_seconds < job.steady_seconds) continue;
+    if (!Suits(pair, job.memory_bytes, job.modules) || IsAmong(pair, job.declined)) continue;
+    if (!takes_cpus && !HasAccelerator(&pair)) continue;
+    if (!reservations.IsNeededBeforeEndOf(job, pair)) spares.push_back(&pair);
+  }
+  return spares;
+}
+
+}  // namespace
+
+std::vector<Action> Schedule(const ClusterSnapshot& cluster) {
+  std::vector<PairState> pairs = InNaturalOrder(cluster.pairs);
+  Reservations reservations(pairs);
+  return ServeQueue(cluster, pairs, reservations);
+}
+
+std::vector<Action> Regrow(const ClusterSnapshot& cluster, const std::vector<ShrunkJob>& jobs) {
+  if (cluster.missing_shard) return {};
+  std::vector<PairState> pairs = InNaturalOrder(cluster.pairs);
+  Reservations reservations(pairs);
+  ServeQueue(cluster, pairs, reservations);
+  std::vector<Action> actions;
+  for (const ShrunkJob& job : jobs) {
+    const std::vector<PairState*> spares = SparesFor(job, pairs, reservations);
+    const auto too_large =
+        std::ranges::upper_bound(job.sizes, static_cast<int>(job.pairs.size() + spares.size()));
+    if (too_large == job.sizes.begin()) continue;
+    Action& action = actions.emplace_back(Action{job.id, job.pairs, ""});
+    for (PairState* pair : TakePairs(spares, *std::prev(too_large) - job.pairs.size())) {
+      pair->busy = true;
+      action.pairs.push_back(pair->name);
     }
   }
   return actions;

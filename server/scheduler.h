@@ -1,6 +1,7 @@
 #pragma once
 
-// Which queued jobs start, and on which workers. These are pure functions of a snapshot.
+// Which queued jobs start, which running ones grow, and on which workers. These are pure functions
+// of a snapshot.
 
 #include <algorithm>
 #include <cstdint>
@@ -22,6 +23,7 @@ struct PairState {
   // The machine or pod of a worker that has an accelerator. Empty for a CPU worker.
   std::string accelerator_host = {};
   std::vector<std::string> allowed_modules = {};  // Its worker's, as AllowsModule takes them.
+  double steady_seconds = 0;  // For how long both its daemons have renewed their leases on time.
 };
 
 struct QueuedJob {
@@ -32,6 +34,20 @@ struct QueuedJob {
   int soon_dispensable = 0;  // How many it will do without, once it has waited for replacements.
   int64_t memory_bytes = 0;  // The least that it needs of each worker, if that is known.
   std::vector<std::string> modules = {};  // Each of its workers must allow them all.
+  bool recovering = false;
+  std::vector<std::string> only_pairs = {};  // Unless this is empty, it takes no others.
+};
+
+// A running job that has fewer workers than it asked for.
+struct ShrunkJob {
+  std::string id;
+  std::vector<std::string> pairs;
+  std::vector<int> sizes;     // The numbers of pairs that it would restart for, ascending.
+  double steady_seconds = 0;  // The least that it accepts of another pair.
+  // These two are as in QueuedJob.
+  int64_t memory_bytes = 0;
+  std::vector<std::string> modules = {};
+  std::vector<std::string> declined = {};  // Pairs that it does not want.
 };
 
 struct ClusterSnapshot {
@@ -58,6 +74,11 @@ struct Action {
 // free accelerators on as few hosts as will do, since rows cross NVLink or PCIe far faster than a
 // network.
 std::vector<Action> Schedule(const ClusterSnapshot& cluster);
+
+// An action for each of `jobs` that should grow, with all the pairs that it will then have. Earlier
+// ones choose first, and the queue before them all: a job takes only pairs that no waiting job
+// could start on any sooner. A job on accelerators takes only accelerators.
+std::vector<Action> Regrow(const ClusterSnapshot& cluster, const std::vector<ShrunkJob>& jobs);
 
 // Whether a job of so many workers could start if no other job were in its way.
 bool CouldRun(const ClusterSnapshot& cluster, int workers, int64_t memory_bytes = 0,

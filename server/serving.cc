@@ -7,6 +7,7 @@
 #include "cleave/v1/graph_store.grpc.pb.h"
 #include "cleave/v1/prediction.grpc.pb.h"
 #include "common/graph/stopwatch.h"
+#include "server/store_outage.h"
 
 namespace cleave {
 namespace {
@@ -66,13 +67,23 @@ grpc::Status Serving::Serve(ServingMetrics::Method& method, const grpc::ServerCo
   return ToGrpc(outcome);
 }
 
-// A repeated call presumes that the dataset is as it was, which the lookup of its ids confirms. So
-// it asks the store only once.
 absl::Status Serving::Run(const grpc::ServerContext& context, const v1::PredictRequest& request,
                           Answer answer) {
-  CLEAVE_ASSIGN_OR_RETURN(WantedModel wanted, models_.WantedBy(request));
-  CLEAVE_ASSIGN_OR_RETURN(v1::Daemon store, coordinator_.AwaitStore(WhenCancelled(&context)));
-  ServingCall call(*this, context, std::move(store), std::move(wanted));
+  StoreOutage outage(coordinator_, stores_);
+  for (;;) {
+    CLEAVE_ASSIGN_OR_RETURN(WantedModel wanted, models_.WantedBy(request));
+    CLEAVE_ASSIGN_OR_RETURN(v1::Daemon store, coordinator_.AwaitStore(WhenCancelled(&context)));
+    ServingCall call(*this, context, std::move(store), std::move(wanted));
+    absl::Status outcome = RunOnce(call, request, answer);
+    const bool may_have_lost_preview = absl::IsNotFound(outcome) && !request.changes().empty();
+    if (!IsFault(outcome) && !may_have_lost_preview) return outcome;
+    if (!outage.HasPassed(WhenCancelled(&context))) return outcome;
+  }
+}
+
+// A repeated call presumes that the dataset is as it was, which the lookup of its ids confirms. So
+// it asks the store only once.
+absl::Status Serving::RunOnce(ServingCall& call, const v1::PredictRequest& request, Answer answer) {
   if (request.changes().empty()) call.model_ = models_.Recall(call.wanted_);
   if (call.model_ != nullptr) {
     call.presumed_ = true;
@@ -82,9 +93,9 @@ absl::Status Serving::Run(const grpc::ServerContext& context, const v1::PredictR
   }
   v1::GetDatasetRequest version;
   *version.mutable_dataset() = call.wanted_.job.config().dataset();
-  CLEAVE_ASSIGN_OR_RETURN(
-      const v1::GetDatasetResponse stored,
-      AskStoreFor(context, call.store_, stores_, &v1::CatalogService::Stub::GetDataset, version));
+  CLEAVE_ASSIGN_OR_RETURN(const v1::GetDatasetResponse stored,
+                          AskStoreFor(call.context_, call.store_, stores_,
+                                      &v1::CatalogService::Stub::GetDataset, version));
   call.version_ = stored.dataset().ref();
   return request.changes().empty() ? RunOn(stored.dataset(), call, answer)
                                    : RunWithChanges(call, request, answer);

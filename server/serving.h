@@ -56,8 +56,8 @@ class ServingCall {
 // Thread-safe.
 class Serving {
  public:
-  // It may run twice, if the dataset turns out to have a newer version, so it starts its response
-  // afresh each time.
+  // It runs again if the dataset turns out to have a newer version, or if the store restarts, so it
+  // starts its response afresh each time.
   using Answer = absl::FunctionRef<absl::Status(ServingCall&)>;
 
   // The references must outlive it.
@@ -78,6 +78,7 @@ class Serving {
 
   absl::Status Run(const grpc::ServerContext& context, const v1::PredictRequest& request,
                    Answer answer);
+  absl::Status RunOnce(ServingCall& call, const v1::PredictRequest& request, Answer answer);
   absl::Status RunWithChanges(ServingCall& call, const v1::PredictRequest& request, Answer answer);
   absl::Status RunOn(const v1::Dataset& dataset, ServingCall& call, Answer answer);
 

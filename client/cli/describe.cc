@@ -52,6 +52,7 @@ Json ToJson(const v1::Job& job) {
           {"attempt", job.attempt()},
           {"recoveries", job.recoveries()},
           {"last_fault", job.last_fault()},
+          {"regrowths", job.regrowth().count()},
           {"checkpoint_step", progress.checkpoint_step()},
           {"resumed_step", progress.resumed_step()},
           {"submitted_unix_ms", job.submitted_unix_ms()},
@@ -144,6 +145,7 @@ Answer DescribeJob(const v1::Job& job) {
     rows.push_back(
         {"workers", absl::StrCat(job.active_workers(), " of ", job.config().parallel().workers())});
   }
+  if (job.regrowth().count() > 0) rows.push_back({"last growth", job.regrowth().decision()});
   rows.push_back({"submitted", LocalTime(job.submitted_unix_ms())});
   if (job.started_unix_ms() > 0) rows.push_back({"started", LocalTime(job.started_unix_ms())});
   if (job.finished_unix_ms() > 0) rows.push_back({"finished", LocalTime(job.finished_unix_ms())});

@@ -93,6 +93,8 @@ void AddQueueFlags(CLI::App& app, QueueLimits& limits) {
       "Seconds that a job waits for a lost worker before it goes on with fewer");
   add("--recovery-limit", limits.recovery_limit_seconds,
       "Seconds that it waits for a store or for parallel.min_workers before it fails");
+  add("--regrow-wait", limits.regrow_wait_seconds,
+      "Seconds that a worker must be back before a job on fewer restarts to take it");
   add("--max-retries", limits.max_retries, "Retries in a row without a new checkpoint");
   add("--max-queued", limits.max_queued, "Jobs that may wait in the queue");
 }

@@ -1,10 +1,11 @@
-"""With no replacement for a lost worker, a job goes on with those that remain."""
+"""With no replacement for a lost worker, a job goes on with those that remain, until it returns."""
 
 import time
 
+import numpy as np
 import pytest
 
-from client import Client, assert_identical
+from client import ENDLESS, Client, Results, assert_identical
 from clusters import ServedCluster
 from faults import (
     LONG_JOB,
@@ -16,6 +17,7 @@ from faults import (
 )
 
 REPLACEMENT_SECONDS = 1
+STEPS_PER_EPOCH = 5
 LAYOUTS = {
     "split": {"workers": 4},
     "data": {"workers": 4, "mode": "data"},
@@ -26,7 +28,7 @@ LAYOUTS = {
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     with ServedCluster(tmp_path_factory.mktemp("fewer")) as cluster:
-        cluster.start("coordinator", "--replacement-wait", REPLACEMENT_SECONDS)
+        cluster.start("coordinator", "--replacement-wait", REPLACEMENT_SECONDS, "--regrow-wait", 0)
         cluster.start("store")
         for pair in range(4):
             cluster.start(f"worker-{pair}", "--with-sampler")
@@ -72,6 +74,42 @@ def test_a_job_waits_for_min_workers(served, cleave, dataset):
     served.restart("worker-3")
     cleave.run("watch", job)
     assert cleave.status(job)["active_workers"] == 3
+
+
+def test_a_job_grows_back_when_its_worker_returns(served, cleave, dataset):
+    def trains_on(workers):
+        def has_stepped(status):
+            is_training = (status["active_workers"], status["activity"]) == (workers, "training")
+            return is_training and status["step"] > status["resumed_step"] + 5
+
+        return has_stepped
+
+    # With no periodic checkpoint, only the one for growing can keep its steps. The rate is low so
+    # that rounding stays small however many steps it takes.
+    train = {"lr": 1e-5, "checkpoint_seconds": 0}
+    sections = ENDLESS | {"train": ENDLESS["train"] | train}
+    job = cleave.submit(dataset, parallel={"workers": 4, "shares": "even"}, **sections)
+    cleave.wait_for_steps(job)
+    served.daemons["worker-1"].kill()
+    shrunk = cleave.wait_for(job, trains_on(3), "steps on three workers")
+    served.restart("worker-1")
+    grown = cleave.wait_for(job, lambda s: s["regrowths"] == 1 and trains_on(4)(s), "the growth")
+    cleave.run("cancel", job)
+
+    assert grown["attempt"] == shrunk["attempt"] + 1
+    assert (grown["recoveries"], grown["last_fault"]) == (
+        shrunk["recoveries"],
+        shrunk["last_fault"],
+    )
+    step = grown["resumed_step"]
+    assert step > 0
+    assert f"grew back from 3 to 4 workers at step {step}\n" in cleave.run("status", job).stdout
+    cleave.run("download", job, "--out", "grown")
+    losses = Results(cleave.folder / "grown").losses
+    assert len(losses) > step
+    sections["train"] = train | {"epochs": len(losses) // STEPS_PER_EPOCH + 1}
+    undisturbed = cleave.train(dataset, **sections)
+    np.testing.assert_allclose(losses, undisturbed.losses[: len(losses)], rtol=1e-4)
 
 
 def test_a_spare_takes_over_and_the_thawed_worker_changes_nothing(served, cleave, dataset):

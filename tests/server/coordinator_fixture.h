@@ -63,11 +63,15 @@ class FakeCluster final : public Cluster {
   absl::StatusOr<Ending> Run(const AttemptPlan& plan, AttemptMonitor& monitor,
                              const ProgressSink& sink) override {
     v1::Progress progress;
-    progress.set_step(3);
+    progress.set_resumed_step(plan.progress.checkpoint_step());
+    progress.set_checkpoint_step(progress.resumed_step());
+    progress.set_step(progress.resumed_step() + 3);
     sink("training", &progress);
-    Change([&] { started_[{plan.attempt.job_id(), plan.attempt.number()}] = {plan, &monitor}; });
+    Change([&] {
+      started_[{plan.attempt.job_id(), plan.attempt.number()}] = {plan, &monitor, &sink};
+    });
     CLEAVE_RETURN_IF_ERROR(monitor.Await(1));
-    return Ending();
+    return Ending{.suspended = suspends_.exchange(false)};
   }
 
   absl::Status DeleteCheckpoint(const v1::Daemon&, const std::string& id) override {
@@ -108,6 +112,16 @@ class FakeCluster final : public Cluster {
     attempt.monitor->Report(attempt.plan.workers.front(), outcome);
   }
 
+  // Ends the attempt as workers do once they have saved the checkpoint that they were asked for.
+  void Suspend(const std::string& id, int number) {
+    suspends_ = true;
+    End(id, absl::OkStatus(), number);
+  }
+
+  void Report(const std::string& id, int number, const v1::Progress& progress) {
+    (*Started(id, number).sink)("training", &progress);
+  }
+
   bool AwaitCheckpointDeleted(const std::string& id) {
     std::unique_lock lock(mutex_);
     return changed_.wait_for(lock, kPatience, [&] { return deleted_.contains(id); });
@@ -117,6 +131,7 @@ class FakeCluster final : public Cluster {
   struct Attempt {
     AttemptPlan plan;
     AttemptMonitor* monitor = nullptr;
+    const ProgressSink* sink = nullptr;
   };
   static constexpr std::chrono::seconds kPatience{60};
 
@@ -135,6 +150,7 @@ class FakeCluster final : public Cluster {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::atomic<int> imports_ = 0;
+  std::atomic<bool> suspends_ = false;
   std::map<std::pair<std::string, int64_t>, Attempt> started_;
   std::set<std::string> deleted_;
   absl::StatusOr<ExchangeRates> interconnect_ = ExchangeRates{1e11, 2e-5};

@@ -17,6 +17,8 @@ coordinator:
   replacementWaitSeconds: 120
   # How long a job waits for the store, or for parallel.min_workers, before it fails.
   recoveryLimitSeconds: 600
+  # How long a worker must be back before a job that went on without it restarts to take it.
+  regrowWaitSeconds: 30
   maxRetries: 5
   maxQueued: 1000
   volume:
