@@ -4,6 +4,8 @@ import contextlib
 import signal
 import time
 
+import psutil
+
 from client import assert_same_losses
 from processes import wait_until
 from prometheus import samples
@@ -19,16 +21,28 @@ UNSAVED_JOB = LONG_JOB | {"train": {"epochs": 60, "lr": 0.001, "checkpoint_secon
 SAME_TWO = {"workers": 2, "min_workers": 2}
 
 
+def await_cpu_time(pacer, seconds):
+    """Gives up after half a second, since the pacer may be waiting for another daemon."""
+    process, deadline = psutil.Process(pacer.process.pid), time.monotonic() + 0.5
+    until = sum(process.cpu_times()[:2]) + seconds
+    while sum(process.cpu_times()[:2]) < until and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
 @contextlib.contextmanager
-def held(pacer, has_arrived, what, slice_seconds=0.02):
+def held(pacer, has_arrived, what, slice_seconds=0.02, *, by_cpu_time=False):
     """Runs `pacer` in slices until `has_arrived()`, and keeps it frozen within the context.
 
-    The work cannot pass the point without `pacer`, so a fault lands there on any machine.
+    The work cannot pass the point without `pacer`, so a fault lands there on any machine. Slices
+    of CPU time get through long work sooner on a busy one.
     """
 
     def advance():
         pacer.process.send_signal(signal.SIGCONT)
-        time.sleep(slice_seconds)
+        if by_cpu_time:
+            await_cpu_time(pacer, slice_seconds)
+        else:
+            time.sleep(slice_seconds)
         pacer.process.send_signal(signal.SIGSTOP)
         if not has_arrived():
             return False
@@ -46,7 +60,7 @@ def held(pacer, has_arrived, what, slice_seconds=0.02):
             pacer.thaw()
 
 
-def held_at(cluster, cleave, job, condition, what, pacer="worker-0"):
+def held_at(cluster, cleave, job, condition, what, pacer="worker-0", **slices):
     """Holds a job at a status that meets `condition`, by one of its workers."""
 
     def has_arrived():
@@ -54,7 +68,7 @@ def held_at(cluster, cleave, job, condition, what, pacer="worker-0"):
         assert status["state"] in ("queued", "running"), f"ended before {what}: {status}"
         return condition(status)
 
-    return held(cluster.daemons[pacer], has_arrived, what)
+    return held(cluster.daemons[pacer], has_arrived, what, **slices)
 
 
 def held_after_a_checkpoint(cluster, cleave, job):
