@@ -27,6 +27,7 @@ from bench import (
     shards,
     speed,
     unequal,
+    whole_commands,
 )
 from bench.chart import bar_chart
 from bench.command_line import conclude, graph_scale, output_file, positive
@@ -117,6 +118,11 @@ def parse_arguments() -> argparse.Namespace:
     add_turns(command, rounds=3)
     add_only(command, speed.COMPARISONS, speed.DEFAULT_COMPARISONS)
     command.add_argument("--chart", type=output_file, metavar="FILE", help="draw step times as SVG")
+
+    command = add_command("commands", whole_commands)
+    add_graph(command)
+    command.add_argument("--rounds", type=positive, default=3, help="turns of each (default 3)")
+    add_only(command, whole_commands.COMPARISONS)
 
     command = add_command("scale", scale)
     command.add_argument(
@@ -236,6 +242,8 @@ def run(arguments: argparse.Namespace) -> Outcome:
         return layouts.run(arguments.data, graph, arguments.only)
     if arguments.benchmark == "infer":
         return inference.run(arguments.data, graph, arguments.only)
+    if arguments.benchmark == "commands":
+        return whole_commands.run(graph.resolve(), arguments.rounds, arguments.only)
     if arguments.benchmark == "loaders":
         return loaders.run(
             arguments.data.resolve(), graph.resolve(), arguments.rounds, arguments.only

@@ -28,6 +28,20 @@ class Peer:
     def name(self) -> str:
         return f"{self.library}, {'tuned' if self.tuned else 'stock'}"
 
+    @property
+    def python(self) -> str:
+        return sys.executable if self.library == "PyG" else required_variable("CLEAVE_DGL_PYTHON")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {
+            **stock_variables(),
+            **(TUNING if self.tuned else {}),
+            "DGLBACKEND": "pytorch",
+            "OMP_NUM_THREADS": str(CORES),
+            "PYTHONPATH": str(Path(__file__).resolve().parents[1]),
+        }
+
 
 LIBRARIES = ("DGL", "GraphBolt", "PyG")
 TUNED_PEERS = tuple(Peer(library, tuned=True) for library in LIBRARIES)
@@ -40,21 +54,14 @@ class PeerProcess(contextlib.ExitStack):
 
     def __init__(self, peer: Peer, graph: Path | str, module: str = "bench.peers") -> None:
         super().__init__()
-        python = sys.executable if peer.library == "PyG" else required_variable("CLEAVE_DGL_PYTHON")
-        variables = stock_variables() | (TUNING if peer.tuned else {})
-        variables |= {
-            "DGLBACKEND": "pytorch",
-            "OMP_NUM_THREADS": str(CORES),
-            "PYTHONPATH": str(Path(__file__).resolve().parents[1]),
-        }
         self._name = peer.name
         self._log = self.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
         # By time.monotonic(), which all processes share.
         self.started = time.monotonic()
         self._process = self.enter_context(
             subprocess.Popen(
-                [python, "-m", module, peer.library, str(graph)],
-                env=variables,
+                [peer.python, "-m", module, peer.library, str(graph)],
+                env=peer.variables,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,

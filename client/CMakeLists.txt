@@ -4,7 +4,7 @@ cleave_library(cleave_client_files
   # Only these loop over cells.
   HOT_SOURCES files/column_notes.cc files/line_reader.cc files/link_scores.cc files/npy_file.cc
               files/row_run.cc files/text.cc files/text_table.cc files/formats/matrix.cc
-              files/generated_ids.cc files/key_reader.cc
+              files/generated_ids.cc files/key_reader.cc files/probabilities.cc
   PUBLIC cleave_columns cleave_proto absl::statusor
   PRIVATE cleave_job Arrow::arrow_shared Parquet::parquet_shared yaml-cpp::yaml-cpp absl::strings
           ${ICONV_LIBRARY} ${ZIP_LIBRARY} ZLIB::ZLIB absl::str_format

@@ -31,6 +31,12 @@ Client Client::Unstoppable() const {
   return copy;
 }
 
+Client Client::WithStoreAt(std::string address) const {
+  Client copy = *this;
+  copy.store_address_ = std::move(address);
+  return copy;
+}
+
 absl::Status Client::Retrying(const std::function<absl::Status()>& calls,
                               const std::function<void(const absl::Status&)>& on_outage) const {
   std::optional<Stopwatch> outage;

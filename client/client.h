@@ -37,6 +37,9 @@ class Client {
 
   // A copy that ignores `stop`, for calls whose outcome must be known and for cleaning up.
   Client Unstoppable() const;
+  // A copy that downloads a succeeded job's results from the store itself, which spares the
+  // coordinator's relay. This process must be able to reach that address without a proxy.
+  Client WithStoreAt(std::string address) const;
 
   // Runs `calls` again while they fail because the server or its store is away, for up to ten
   // minutes an outage. A server that has never answered is not waited for.
@@ -115,6 +118,7 @@ class Client {
 
   std::shared_ptr<Connection> connection_;
   std::stop_token stop_;
+  std::string store_address_;
 };
 
 // How many of these daemons are workers that take jobs.

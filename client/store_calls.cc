@@ -1,6 +1,7 @@
 // Client's calls about what the store keeps: datasets, their layouts, and jobs' results.
 
 #include <algorithm>
+#include <optional>
 
 #include "cleave/v1/catalog.grpc.pb.h"
 #include "cleave/v1/graph_store.grpc.pb.h"
@@ -163,8 +164,10 @@ absl::Status Client::DownloadResults(const std::string& id,
   v1::DownloadResultsRequest request;
   request.set_job_id(id);
   CLEAVE_ASSIGN_OR_RETURN(auto catalog, connection_->MakeStub<Catalog>(stop_));
+  std::optional<Catalog> store;
+  if (!store_address_.empty()) store.emplace(Connect(store_address_));
   StoppableContext context(stop_);
-  const auto stream = catalog.DownloadResults(&context, request);
+  const auto stream = (store ? *store : catalog).DownloadResults(&context, request);
   return connection_->Drain(context, *stream, sink);
 }
 

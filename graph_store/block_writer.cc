@@ -12,11 +12,12 @@ bool BlockWriter::HasSpaceFor(int64_t bytes) const {
   return HasFreeSpace(db_.GetName(), unflushed + bytes);
 }
 
-absl::Status BlockWriter::Put(std::string_view key, std::string_view block,
-                              int64_t memtable_bytes) {
+absl::Status BlockWriter::Put(std::string_view key, std::string_view block, int64_t memtable_bytes,
+                              std::string_view file_group) {
   const std::scoped_lock lock(mutex_);
   // Flush between objects: a blob file that held blocks of two could be deleted only with both.
-  const std::string_view object = key.substr(0, key.size() - kBlockKeySuffixBytes);
+  const std::string_view object =
+      file_group.empty() ? key.substr(0, key.size() - kBlockKeySuffixBytes) : file_group;
   if (block.size() >= kMinBlobBytes && object != unflushed_object_) {
     CLEAVE_RETURN_IF_ERROR(FromRocks(db_.Flush({})));
     unflushed_object_ = object;

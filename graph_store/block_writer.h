@@ -33,9 +33,9 @@ class BlockWriter {
 
   // `key` must end as schema.h describes for a block. RESOURCE_EXHAUSTED if the disk is nearly
   // full. It waits for flushes as needed to keep at most two memtables, of about `memtable_bytes`
-  // each.
+  // each. Objects with the same `file_group`, unless that is empty, may share files.
   absl::Status Put(std::string_view key, std::string_view block,
-                   int64_t memtable_bytes = kLeanMemtableBytes);
+                   int64_t memtable_bytes = kLeanMemtableBytes, std::string_view file_group = {});
 
  private:
   DurableDb& durable_;

@@ -50,6 +50,8 @@ rocksdb::Options StoreOptions() {
   // BlockWriter flushes sooner, as each call's budget asks.
   options.write_buffer_size = size_t{32} << 20;
   options.max_write_buffer_number = 2;
+  // The disk then works during a flush, and not only in the sync that ends it.
+  options.bytes_per_sync = size_t{2} << 20;
   // Each job's results are a blob file, which without a limit would stay open once read.
   options.max_open_files = 32;
   options.table_cache_numshardbits = 0;

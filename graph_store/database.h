@@ -148,6 +148,9 @@ class Draft {
   int64_t object() const { return object_; }
   // Adds `bytes` to an array, in blocks of about kChunkBytes that hold whole values. Thread-safe.
   absl::Status Append(ArrayId id, std::string_view bytes, size_t value_bytes = 1);
+  // Drafts that are written at once, and will be freed together, should name the same group before
+  // their first Append. Otherwise the database starts a new file each time that they take turns.
+  void JoinFileGroup(std::string group) { file_group_ = std::move(group); }
 
  private:
   friend class Database;
@@ -161,6 +164,7 @@ class Draft {
   int64_t object_;
   int shards_;
   int64_t memtable_bytes_;
+  std::string file_group_;
   std::mutex mutex_;  // Held to append.
   std::map<std::string, int64_t> array_sizes_;
   bool published_ = false;

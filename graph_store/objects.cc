@@ -284,7 +284,7 @@ absl::Status Draft::Put(const std::string& key, std::string_view block, int firs
   std::vector<int> away;
   for (const int holder : holders) {
     if (holder == 0 && first == 0) {
-      CLEAVE_RETURN_IF_ERROR(database_.block_writer_.Put(key, block, memtable_bytes_));
+      CLEAVE_RETURN_IF_ERROR(database_.block_writer_.Put(key, block, memtable_bytes_, file_group_));
       continue;
     }
     absl::Status put = database_.shard(holder).PutBlock(database_.identity_ + key, block);

@@ -116,8 +116,11 @@ absl::Status MergeShares(const Snapshot& snapshot, const std::vector<int64_t>& s
 }
 
 PredictionWriter::PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk,
-                                   int64_t width)
+                                   Draft& draft, int64_t width, bool ascending)
     : width_(width > 0 ? width : dataset.vertex_types(0).classes_size()),
+      ascending_(ascending),
+      stored_numbers_(draft, {Array::kPredicted}, kShareBlockBytes),
+      stored_logits_(draft, {Array::kLogits}, kShareBlockBytes),
       disk_(disk),
       named_(MostNumbered(dataset)),
       logits_(disk) {
@@ -130,6 +133,14 @@ absl::Status PredictionWriter::AddNumber(int64_t number) {
       EdgeKey{number}.destination() < count && EdgeKey{number}.place() < edge_count_;
   if (number < 0 || (number >= count && !may_be_edge)) {
     return BadInput("the results name vertex ", number, " of ", count);
+  }
+  if (ascending_) {
+    if (number <= last_number_) {
+      return BadInput("the results were to ascend, but name ", number, " after ", last_number_);
+    }
+    stored_numbers_.Add(last_number_ = number);
+    ++rows_;
+    return absl::OkStatus();
   }
   if (number >= count && !edge_keys_) {
     edge_keys_.emplace(disk_);
@@ -152,25 +163,27 @@ absl::Status PredictionWriter::Add(std::string_view vertices, std::string_view l
   return CatchScratchErrors([&]() -> absl::Status {
     for (const int64_t number : added) CLEAVE_RETURN_IF_ERROR(AddNumber(number));
     const int64_t most = std::max(std::ssize(named_), edge_count_);
-    if (std::max<int64_t>(rows_, (logits_.size() + logits.size()) / sizeof(float) /
-                                     std::max<int64_t>(1, width_)) > most) {
+    logit_bytes_ += std::ssize(logits);
+    if (std::max<int64_t>(rows_, logit_bytes_ / sizeof(float) / std::max<int64_t>(1, width_)) >
+        most) {
       return BadInput("the results have more rows than the dataset's ", named_.size(),
                       " vertices or ", edge_count_, " edges");
     }
+    if (ascending_) return stored_logits_.Append(logits);
     logits_.Append(logits);
     return absl::OkStatus();
   });
 }
 
-absl::Status PredictionWriter::WriteByVertex(ArrayWriter& predicted, ArrayWriter& logits) {
+absl::Status PredictionWriter::WriteByVertex() {
   for (int64_t vertex = 0; vertex < std::ssize(named_); ++vertex) {
-    if (named_[vertex]) predicted.Add(vertex);
+    if (named_[vertex]) stored_numbers_.Add(vertex);
   }
   return ReadRowsByKey(std::move(logits_), vertices_, disk_, kSortBytes,
-                       [&](std::string_view bytes) { return logits.Append(bytes); });
+                       [&](std::string_view bytes) { return stored_logits_.Append(bytes); });
 }
 
-absl::Status PredictionWriter::WriteByEdge(ArrayWriter& predicted, ArrayWriter& logits) {
+absl::Status PredictionWriter::WriteByEdge() {
   absl::Status status;
   std::string row(width_ * sizeof(float), '\0');
   int64_t last = -1;
@@ -179,26 +192,25 @@ absl::Status PredictionWriter::WriteByEdge(ArrayWriter& predicted, ArrayWriter& 
       if (std::exchange(last, edge.number) == edge.number) {
         status.Update(BadInput("the results name edge ", edge.number, " twice"));
       }
-      predicted.Add(edge.number);
+      stored_numbers_.Add(edge.number);
       logits_.Read(edge.row * std::ssize(row), row.data(), std::ssize(row));
-      status.Update(logits.Append(row));
+      status.Update(stored_logits_.Append(row));
     }
   });
   return status;
 }
 
-absl::Status PredictionWriter::Finish(Draft& draft) {
-  if (logits_.size() != rows_ * width_ * int64_t{sizeof(float)}) {
-    return BadInput("the results have ", logits_.size(), " bytes of logits for ", rows_,
+absl::Status PredictionWriter::Finish() {
+  if (logit_bytes_ != rows_ * width_ * int64_t{sizeof(float)}) {
+    return BadInput("the results have ", logit_bytes_, " bytes of logits for ", rows_,
                     edge_keys_ ? " edges of " : " vertices of ", width_, " classes");
   }
-  ArrayWriter predicted(draft, {Array::kPredicted}, kShareBlockBytes);
-  ArrayWriter logits(draft, {Array::kLogits}, kShareBlockBytes);
-  CLEAVE_RETURN_IF_ERROR(CatchScratchErrors([&] {
-    return edge_keys_ ? WriteByEdge(predicted, logits) : WriteByVertex(predicted, logits);
-  }));
-  CLEAVE_RETURN_IF_ERROR(logits.Finish());
-  return predicted.Finish();
+  if (!ascending_) {
+    CLEAVE_RETURN_IF_ERROR(
+        CatchScratchErrors([&] { return edge_keys_ ? WriteByEdge() : WriteByVertex(); }));
+  }
+  CLEAVE_RETURN_IF_ERROR(stored_logits_.Finish());
+  return stored_numbers_.Finish();
 }
 
 bool PredictsTargets(const v1::Dataset& dataset) {

@@ -19,21 +19,23 @@
 
 namespace cleave::store {
 
-// Builds one share from rows in any order. Their vertex numbers stay in memory, and the logits wait
-// on disk, as do the keys of edges. Only the commit says which of the two the numbers are. For one
-// thread at a time.
+// Builds one share. Rows that are promised to ascend go straight to the draft. Otherwise their
+// vertex numbers stay in memory, and the logits wait on disk for a sort, as do the keys of edges.
+// Only the commit says which of the two the numbers are. For one thread at a time.
 class PredictionWriter {
  public:
   // `width` is the number of floats in a row. 0 means one for each class of the first vertex type.
-  PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk, int64_t width = 0);
+  // `draft` must outlive it.
+  PredictionWriter(const v1::Dataset& dataset, const ScratchDisk& disk, Draft& draft, int64_t width,
+                   bool ascending);
 
   int64_t rows() const { return rows_; }
 
   // Takes the next bytes of the int64 vertex numbers and of the float logits. One array may run
   // ahead of the other.
   absl::Status Add(std::string_view vertices, std::string_view logits);
-  // Sorts the rows by vertex, and writes them to the draft.
-  absl::Status Finish(Draft& draft);
+  // Writes what is not in the draft yet.
+  absl::Status Finish();
 
  private:
   // A SpoolSorter's record: an edge's key, and its row in `logits_`.
@@ -47,10 +49,15 @@ class PredictionWriter {
   };
 
   absl::Status AddNumber(int64_t number);
-  absl::Status WriteByVertex(ArrayWriter& predicted, ArrayWriter& logits);
-  absl::Status WriteByEdge(ArrayWriter& predicted, ArrayWriter& logits);
+  absl::Status WriteByVertex();
+  absl::Status WriteByEdge();
 
   const int64_t width_;
+  const bool ascending_;
+  ArrayWriter stored_numbers_;
+  ArrayWriter stored_logits_;
+  int64_t last_number_ = -1;
+  int64_t logit_bytes_ = 0;
   int64_t edge_count_ = 0;
   int64_t rows_ = 0;
   const ScratchDisk disk_;

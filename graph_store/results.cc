@@ -1,5 +1,7 @@
 #include "graph_store/results.h"
 
+#include <algorithm>
+
 #include "common/graph/limits.h"
 #include "common/job/outputs.h"
 #include "graph_store/datasets.h"
@@ -105,6 +107,26 @@ absl::Status SendCandidates(const Snapshot& snapshot, const StoredDataset& datas
                    [&] { return sink(response); });
 }
 
+// A draft for the share that `first` begins.
+absl::StatusOr<std::unique_ptr<Draft>> NewShare(Database& database,
+                                                const v1::WriteResultsRequest& first) {
+  // Each flush costs several syncs, so memtables are as large as the job's budget easily allows.
+  constexpr int64_t kAmpleMemtableBytes = 16 << 20;
+  constexpr int64_t kBudgetDivisor = 16;
+  const int64_t memtable_bytes = first.memory_bytes() == 0
+                                     ? kAmpleMemtableBytes
+                                     : std::clamp(first.memory_bytes() / kBudgetDivisor,
+                                                  kLeanMemtableBytes, kAmpleMemtableBytes);
+  CLEAVE_ASSIGN_OR_RETURN(auto draft,
+                          database.NewDraft(Database::Placement::kThisShard, memtable_bytes));
+  // Parts outlive their attempt, and other shares do not.
+  const std::string& job_id = first.attempt().job_id();
+  draft->JoinFileGroup(first.part_width() > 0
+                           ? PartsPrefix(job_id)
+                           : ResultsKey(job_id) + KeyNumber(first.attempt().number()));
+  return draft;
+}
+
 }  // namespace
 
 absl::Status Results::Write(Source<v1::WriteResultsRequest> source) {
@@ -120,9 +142,10 @@ absl::Status Results::Write(Source<v1::WriteResultsRequest> source) {
   if (width < 0 || width > kMaxMessageBytes) return BadInput("a row cannot be ", width, " wide");
   CLEAVE_ASSIGN_OR_RETURN(const StoredDataset dataset,
                           FindDataset(Snapshot(database_), request.dataset()));
-  CLEAVE_ASSIGN_OR_RETURN(auto draft, database_.NewDraft());
+  CLEAVE_ASSIGN_OR_RETURN(auto draft, NewShare(database_, request));
 
-  PredictionWriter predictions(dataset.description, database_.scratch_disk(), width);
+  PredictionWriter predictions(dataset.description, database_.scratch_disk(), *draft, width,
+                               request.ascending());
   int64_t row_bytes = 0;  // Of a learned embedding.
   while (more) {
     row_bytes = std::max(row_bytes, request.embedding_row_bytes());
@@ -135,7 +158,7 @@ absl::Status Results::Write(Source<v1::WriteResultsRequest> source) {
     CLEAVE_RETURN_IF_ERROR(predictions.Add(request.vertices(), request.logits()));
     CLEAVE_ASSIGN_OR_RETURN(more, source(request));
   }
-  CLEAVE_RETURN_IF_ERROR(predictions.Finish(*draft));
+  CLEAVE_RETURN_IF_ERROR(predictions.Finish());
   if (row_bytes > kMaxMessageBytes) return BadInput("an embedding cannot be so wide");
   if (row_bytes > 0) {
     CLEAVE_RETURN_IF_ERROR(

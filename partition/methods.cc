@@ -113,7 +113,9 @@ std::shared_ptr<const Adjacency> LayoutInput::WeightedSimple(
 
 Partitioning Partition(std::string_view method, int parts, std::string_view balance,
                        LayoutInput& input) {
-  if (parts == 1 && (method == "presample" || method == "embedpart")) method = "hash";
+  // These would coarsen or sample the graph, only to find that there is nothing to decide.
+  const bool is_costly = method == "presample" || method == "embedpart" || method == "multilevel";
+  if (parts == 1 && is_costly) method = "hash";
   if (method == "presample") return {PresamplePartition(parts, balance, input)};
   const Weights weights = WeightsFor(balance, input);
   const int32_t vertices = input.in_edges().size();

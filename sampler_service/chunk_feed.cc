@@ -21,6 +21,7 @@ void ChunkFeed::Fill(int64_t index, std::span<Batch> batches, const std::stop_to
   const int layer = static_cast<int>(index / chunks() % options_.layers());
   Draft draft{batches.data(), RowsOf(index % chunks(), 0, options_.layers() - 1 - layer)};
   draft.batch->more = (index + 1) % chunks() != 0;
+  draft.batch->serves_every_layer = EvaluatesEveryVertex(options_, kind_);
   builder_.Build(kind_, index, {&draft, 1}, stop);
 }
 

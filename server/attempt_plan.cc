@@ -171,7 +171,11 @@ void SettleMode(const AttemptPlan& plan, Budget budget, v1::Assignment& assignme
 absl::Status Decide(const AttemptPlan& plan, std::span<const v1::Halo> halos,
                     v1::Assignment& assignment) {
   Budget budget = plan.PairBudget();
-  if (!halos.empty()) CLEAVE_RETURN_IF_ERROR(ChooseHalos(plan, halos, assignment));
+  if (!halos.empty()) {
+    CLEAVE_RETURN_IF_ERROR(ChooseHalos(plan, halos, assignment));
+  } else if (const auto decision = RuleOutHalos(plan.config, assignment.dataset())) {
+    assignment.add_decisions(*decision);
+  }
   SettleMode(plan, budget, assignment);
   budget.skew = ApplyShares(plan, assignment);
   ChooseLayout(plan, assignment);

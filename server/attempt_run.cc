@@ -77,7 +77,9 @@ class AttemptCalls {
       // An edge's two ends may lie in different halos, and a halo has no cut-off.
       const bool layerwise = plan_.config.infer().strategy() == "layerwise" ||
                              PredictsEdgeLabels(plan_.config) || IsTemporal(plan_.config, dataset_);
-      if (!layerwise) CLEAVE_RETURN_IF_ERROR(MeasureHalos());
+      if (!layerwise && !RuleOutHalos(plan_.config, dataset_)) {
+        CLEAVE_RETURN_IF_ERROR(MeasureHalos());
+      }
     }
     const std::vector halos(computed_.halos().begin(), computed_.halos().end());
     CLEAVE_ASSIGN_OR_RETURN(assignment_, plan_.SharedAssignment(dataset_, halos));

@@ -17,7 +17,7 @@ endif()
 
 cleave_library(cleave_training
   SOURCES . models tasks
-  HOT_SOURCES tasks/recommender.cc
+  HOT_SOURCES edge_blocks.cc inference.cc tasks/recommender.cc
   PUBLIC cleave_model cleave_torch)
 
 if(NOT CLEAVE_ENGINE_ONLY)

@@ -2,13 +2,22 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <future>
 #include <numeric>
 #include <utility>
 
 #include "common/graph/stopwatch.h"
+#include "worker/sliced_inference.h"
 
 namespace cleave {
+
+bool AllFinite(std::span<const float> values) {
+  // Without an early exit, the loop is vectorised.
+  int others = 0;
+  for (const float value : values) others |= std::isfinite(value) ? 0 : 1;
+  return others == 0;
+}
 
 Inference::Inference(Device& device, Model& model, RowLoader& loader, const RowStore& features,
                      BatchSource& batches, std::optional<int64_t> activation_budget)
@@ -18,6 +27,9 @@ Inference::Inference(Device& device, Model& model, RowLoader& loader, const RowS
       features_(features),
       batches_(batches),
       activation_budget_(activation_budget),
+      host_gatherer_(device.processor().capabilities().is_host
+                         ? MakeDevice(device.processor().WithThreads(1))
+                         : nullptr),
       staged_(device.stream()),
       order_(device.stream()) {}
 
@@ -30,16 +42,11 @@ void Inference::Layerwise(BatchKind targets, const TakeOutputs& take) {
     return;
   }
   const Stopwatch stopwatch;
-  if (activation_budget_) {
-    LayerwiseInChunks(validates ? BatchKind::kValidationChunks : BatchKind::kPredictionChunks,
-                      take);
-  } else {
-    if (!validates) kept_.reset();
-    if (!kept_) kept_ = batches_.Evaluation(targets);
-    SourceRows features = loader_.Load(features_, *kept_);
-    const bool is_whole_graph = std::ssize(kept_->fragments) < model_.options().layers;
-    if (is_whole_graph) features.index = nullptr;
-    ComputeBatch(*kept_, features, take);
+  const BatchKind chunks = validates ? BatchKind::kValidationChunks : BatchKind::kPredictionChunks;
+  if (!activation_budget_) {
+    LayerwiseInOneBatch(validates_all_ ? BatchKind::kPrediction : targets, take);
+  } else if (!LayerwiseInSlices(chunks, take)) {
+    LayerwiseInChunks(chunks, take);
   }
   seconds_.computing += stopwatch.seconds();
 }
@@ -122,6 +129,7 @@ void Inference::ComputeWithHalo(std::span<const int32_t> vertices, const TakeOut
     AtTimes(wanted, take);
     return;
   }
+  kept_kind_ = BatchKind::kHalo;
   if (!kept_) kept_.emplace(device_.stream(), model_.options().layers);
   batches_.BuildHalo(vertices, *kept_);
   if (!fits || fits(*kept_) || vertices.size() == 1) {
@@ -135,6 +143,31 @@ void Inference::ComputeWithHalo(std::span<const int32_t> vertices, const TakeOut
 void Inference::ComputeBatch(const Batch& batch, SourceRows features, const TakeOutputs& take) {
   const Matrix logits = model_.Forward(batch, features, Pass::kEvaluation);
   HandOver(batch, logits, model_.hidden(), take);
+}
+
+void Inference::LayerwiseInOneBatch(BatchKind kind, const TakeOutputs& take) {
+  if (std::exchange(kept_kind_, kind) != kind) kept_.reset();
+  if (!kept_) kept_ = batches_.Evaluation(kind);
+  if (!std::exchange(reuses_outputs_, false)) {
+    SourceRows features = loader_.Load(features_, *kept_);
+    const bool is_whole_graph = std::ssize(kept_->fragments) < model_.options().layers;
+    if (is_whole_graph) features.index = nullptr;
+    kept_logits_ = model_.Forward(*kept_, features, Pass::kEvaluation);
+  }
+  HandOver(*kept_, kept_logits_, model_.hidden(), take);
+}
+
+bool Inference::LayerwiseInSlices(BatchKind kind, const TakeOutputs& take) {
+  if (slicing_group_ == nullptr) return false;
+  const auto plan =
+      SlicedInference::PlanFor(model_.options(), device_.processor(), features_.rows(),
+                               activation_budget_.value(), *slicing_group_);
+  if (!plan) return false;
+  SlicedInference(device_, model_, features_, *plan)
+      .Run(batches_, kind, [&](const Batch& batch, Matrix logits, SourceRows hidden) {
+        HandOver(batch, logits, hidden, take);
+      });
+  return true;
 }
 
 void Inference::LayerwiseInChunks(BatchKind kind, const TakeOutputs& take) {
@@ -218,10 +251,13 @@ void Inference::ToHost(const TargetOutputs& outputs, bool with_embeddings, const
       gathers.emplace_back(
           GatherRows{embeddings, list, 0, rows.Columns(logits.columns, embeddings.width)});
     }
-    device_.RunFused(gathers);
+    (host_gatherer_ != nullptr ? *host_gatherer_ : device_).RunFused(gathers);
     std::vector<int64_t> vertices(rows.rows);
     for (int64_t row = 0; row < rows.rows; ++row) vertices[row] = ids[order[first + row]];
-    std::vector<float> values = staged_.ToHost();
+    std::vector<float> copied;
+    if (host_gatherer_ == nullptr) copied = staged_.ToHost();
+    const std::span values(host_gatherer_ == nullptr ? copied.data() : rows.data,
+                           rows.rows * width);
     UnscaleOutputs(model_.options().output_scales, width, values);
     take(vertices, values);
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -26,6 +27,8 @@ using TakeOutputs = std::function<void(const TargetOutputs&)>;
 // The next part's vertices, by stable id, or nothing once all are taken.
 using NextPart = std::function<std::optional<std::vector<int32_t>>()>;
 
+bool AllFinite(std::span<const float> values);
+
 struct InferenceSeconds {
   double computing = 0;  // Includes exchanges and waits for batches, but not the time in `take`.
   double loading_parts = 0;  // Of halos, on the thread that does so.
@@ -45,6 +48,10 @@ class Inference {
   Inference(Device& device, Model& model, RowLoader& loader, const RowStore& features,
             BatchSource& batches, std::optional<int64_t> activation_budget);
 
+  // Lets layer-wise inference under a budget go by slices of columns, where the model allows it.
+  // Then every worker of the job makes the same calls. `collectives` must outlive it.
+  void AllowSlices(Collectives& collectives) { slicing_group_ = &collectives; }
+
   // For a temporal model, before any other call. The references must outlive it.
   void FollowTimeline(const Timeline& timeline, Collectives& collectives) {
     timed_.emplace(timeline, batches_, collectives, device_.stream(), model_.options().layers);
@@ -61,6 +68,17 @@ class Inference {
   // Computes each layer for all vertices before the next, with workers exchanging the rows of their
   // boundary vertices. `targets` is kValidation, as often as wanted, or kPrediction, once.
   void Layerwise(BatchKind targets, const TakeOutputs& take);
+
+  // Training's last validation and its prediction often have the same weights. After this, the next
+  // validation computes all that the prediction does, and hands it all over. It has no effect under
+  // a budget or in time.
+  void ValidateOnAllTargets() { validates_all_ = !activation_budget_ && !timed_; }
+  // Says that the weights are those of the latest validation, and that no pass has come since. If
+  // that computed all targets, the prediction hands its outputs over again, and this returns true.
+  bool ReuseValidation() {
+    reuses_outputs_ = validates_all_;
+    return reuses_outputs_;
+  }
 
   // Computes all layers for one part and its halo at a time, exchanging nothing. Meanwhile another
   // thread calls `next` and loads that part.
@@ -87,6 +105,9 @@ class Inference {
   };
 
   void ComputeBatch(const Batch& batch, SourceRows features, const TakeOutputs& take);
+  void LayerwiseInOneBatch(BatchKind kind, const TakeOutputs& take);
+  // False, with nothing done, if slices cannot be used.
+  bool LayerwiseInSlices(BatchKind kind, const TakeOutputs& take);
   void LayerwiseInChunks(BatchKind kind, const TakeOutputs& take);
   StoredInput MakeInputOf(int layer) const;
   void Store(const Batch& batch, Matrix rows, RowStore& store);
@@ -98,8 +119,15 @@ class Inference {
   const RowStore& features_;
   BatchSource& batches_;
   const std::optional<int64_t> activation_budget_;
-  std::optional<Batch> kept_;  // The validation batch, or the latest of ComputeWithHalo.
+  Collectives* slicing_group_ = nullptr;
+  std::optional<Batch> kept_;  // The latest of Layerwise or of ComputeWithHalo.
+  BatchKind kept_kind_ = BatchKind::kHalo;
+  Matrix kept_logits_;
+  bool validates_all_ = false;
+  bool reuses_outputs_ = false;
   std::optional<TimedEvaluation> timed_;
+  // Gathers rows for ToHost. On a CPU it has one thread, which leaves the others to the store.
+  const std::unique_ptr<Device> host_gatherer_;
   Array<float> staged_;
   Array<int32_t> order_;  // The targets' rows, by ascending stable id.
   std::vector<float> host_;

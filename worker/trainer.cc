@@ -222,7 +222,13 @@ class Trainer {
 
   void Validate() {
     observer_.BeforeEvaluation(Activity::kValidating, result_);
+    // If the score is still rising, the last weights will probably be those that predict.
+    const bool improving =
+        result_.validations.empty() || result_.validations.back().step == result_.best_step;
+    if (steps_done() == options_.steps && improving) inference_.ValidateOnAllTargets();
+    const Stopwatch stopwatch;
     const Metrics metrics = Evaluate(BatchKind::kValidation).validation.metrics;
+    validation_seconds_ = stopwatch.seconds();
     nothing_to_validate_ = metrics.empty();
     if (nothing_to_validate_) return;
     if (!metrics.contains(options_.metric)) {
@@ -332,7 +338,9 @@ class Trainer {
     if (worker_.embeddings != nullptr) worker_.embeddings->UseBest();
     if (options_.epochs_per_validation > 0) {
       parameters_.weights().Assign(best_weights_);
+      const bool reuses = result_.best_step == steps_done() && inference_.ReuseValidation();
       Predict();
+      if (reuses) result_.prediction_seconds += validation_seconds_;
     }
     AllReduceCounters();
   }
@@ -372,6 +380,7 @@ class Trainer {
   TrainingResult result_;
   std::vector<float> best_weights_;  // Empty before the first validation.
   int64_t saved_step_ = 0;           // When the embeddings were last saved.
+  double validation_seconds_ = 0;    // Of the latest.
   bool nothing_to_validate_ = false;
   bool accumulates_ = true;  // Whether the task takes an evaluation's outputs.
 };

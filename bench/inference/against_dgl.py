@@ -1,9 +1,15 @@
 """The reference model on every vertex, in turns with tuned DGL's two ways."""
 
 import numpy as np
-from safetensors.numpy import load_file
 
-from bench.inference.runs import ROUNDS, agreement, latest_logits, slowest, train_briefly
+from bench.inference.runs import (
+    ROUNDS,
+    agreement,
+    latest_logits,
+    save_for_dgl,
+    slowest,
+    train_briefly,
+)
 from bench.layouts.setting import Setting
 from bench.outcome import Outcome, progress, table
 from bench.peer_process import TUNED_DGL, PeerProcess
@@ -17,8 +23,7 @@ COMPUTING, END_TO_END = "Cleave, computing", "Cleave, the whole command"
 def compare(setting: Setting) -> Outcome:
     cleave = setting.cleave
     model = train_briefly(cleave, setting.reference)
-    weights = cleave.folder / "weights.npz"
-    np.savez(weights, allow_pickle=False, **load_file(model / "model.safetensors"))
+    weights = save_for_dgl(cleave, model)
     seconds: dict[str, list[float]] = {}
     with PeerProcess(TUNED_DGL, setting.reference, "bench.peers.dgl_inference") as dgl:
 

@@ -61,12 +61,12 @@ class Trainer:
         model, device = job["model"], vertices.features.device
         hidden = [model["hidden"]] * (model["layers"] - 1)
         widths = [vertices.features.shape[1], *hidden, int(vertices.labels.max()) + 1]
-        self._layers = torch.nn.ModuleList(
+        self.layers = torch.nn.ModuleList(
             convolutions.make(inputs, outputs, last=index == len(hidden))
             for index, (inputs, outputs) in enumerate(itertools.pairwise(widths))
         ).to(device)
         self._optimizer = torch.optim.Adam(
-            self._layers.parameters(), lr=job["train"]["lr"], fused=device.type == "cuda"
+            self.layers.parameters(), lr=job["train"]["lr"], fused=device.type == "cuda"
         )
         self._precision = torch.autocast(device.type, torch.bfloat16, enabled=bf16)
         self._vertices, self._convolutions = vertices, convolutions
@@ -78,8 +78,8 @@ class Trainer:
         labels = self._vertices.labels[batch.targets]
         watch.end("loading")
         with self._precision:
-            for layer, block in zip(self._layers, batch.blocks, strict=True):
-                last = layer is self._layers[-1]
+            for layer, block in zip(self.layers, batch.blocks, strict=True):
+                last = layer is self.layers[-1]
                 rows = self._convolutions.apply(layer, block, rows, last)
                 if not last:
                     rows = functional.dropout(rows.relu_(), self._dropout)

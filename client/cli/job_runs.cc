@@ -83,8 +83,10 @@ absl::Status CheckResultsFolder(const Arguments& arguments, const v1::JobConfig&
 absl::StatusOr<std::string> Download(const Client& client, const v1::Job& job,
                                      const Destination& to) {
   if (Recommends(job.config())) return SaveRecommendationsIn(to.folder, client, job, to.inputs);
-  // Parquet's buffers come in many sizes, and would leave tens of MiB of holes in the heap.
-  mallopt(M_MMAP_THRESHOLD, 128 << 10);
+  // Each message's buffers reuse the last one's memory, since fresh pages cost more than a copy.
+  constexpr int kKeptFreeBytes = 16 << 20;
+  mallopt(M_MMAP_THRESHOLD, kKeptFreeBytes / 4);
+  mallopt(M_TRIM_THRESHOLD, kKeptFreeBytes);
   std::string report;
   CLEAVE_RETURN_IF_ERROR(ThroughOutages(client, [&]() -> absl::Status {
     std::unique_ptr<ResultsWriter> writer;
@@ -196,7 +198,10 @@ absl::Status FinishLocally(const Invocation& call, const Services& services, con
   }
   CLEAVE_RETURN_IF_ERROR(ended.status());
   services.cluster()->EndWorkers();
-  if (status.ok()) status = SaveAndPrint(call, client, *ended, to);
+  if (status.ok()) {
+    status =
+        SaveAndPrint(call, client.WithStoreAt(services.cluster()->store_address()), *ended, to);
+  }
   if (status.ok()) {
     DeleteLocalJob(client.Unstoppable(), job.id());
   } else if (!absl::IsUnavailable(call.stop.cause())) {

@@ -189,8 +189,10 @@ absl::Status OutputFolder::Replace(const std::vector<std::string>& names) {
   }
   for (const std::string& name : stale) ownership.files().erase(Ownership::KeyOf(name));
   for (const std::string& name : staged) {
-    CLEAVE_ASSIGN_OR_RETURN(const FileDigest digest, DigestOf(Staged(name)));
-    ownership.files()[Ownership::KeyOf(name)] = ToJson(digest);
+    if (!digests_.contains(name)) {
+      CLEAVE_ASSIGN_OR_RETURN(digests_[name], DigestOf(Staged(name)));
+    }
+    ownership.files()[Ownership::KeyOf(name)] = ToJson(digests_[name]);
   }
   if (!(std::ofstream(Staged(kRecord))
         << nlohmann::json{{"files", ownership.files()}}.dump(1) << '\n'

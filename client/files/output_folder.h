@@ -7,11 +7,13 @@
 // reading it.
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/files/file_digest.h"
 #include "client/files/staging_folder.h"
 
 namespace cleave {
@@ -34,6 +36,9 @@ class OutputFolder {
   // Where to write a file until Publish. It is always on this machine.
   std::filesystem::path Staged(const std::string& name) const { return staging_->path() / name; }
 
+  // Spares Publish from reading a staged file to checksum it.
+  void NoteDigest(const std::string& name, FileDigest digest) { digests_[name] = digest; }
+
   // Moves those of `names` that have been staged into the folder, in order, and removes Cleave's
   // earlier files of the other names. The last name is removed first and moved in last, so its
   // presence shows that all files are of one run. INVALID_ARGUMENT, with nothing changed, if a
@@ -50,6 +55,7 @@ class OutputFolder {
   const std::filesystem::path folder_;
   const Paths inputs_;
   std::unique_ptr<StagingFolder> staging_;
+  std::map<std::string, FileDigest> digests_;
 };
 
 }  // namespace cleave

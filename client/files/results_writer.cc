@@ -8,16 +8,16 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "arrow/io/file.h"
 #include "arrow/memory_pool.h"
 #include "client/files/dataset_reader.h"
+#include "client/files/parquet_writer.h"
 #include "client/files/result_columns.h"
+#include "client/files/staged_file.h"
 #include "client/files/text.h"
 #include "client/pages/report_page.h"
 #include "common/job/job_config.h"
 #include "common/job/outputs.h"
 #include "common/rpc/bytes.h"
-#include "parquet/arrow/writer.h"
 #include "parquet/properties.h"
 #include "yaml-cpp/yaml.h"
 
@@ -81,10 +81,9 @@ class StagedWriter : public ResultsWriter {
     }
   }
 
-  arrow::Result<std::shared_ptr<arrow::io::OutputStream>> Staged(const std::string& name) {
+  arrow::Result<std::shared_ptr<StagedFile>> Staged(const std::string& name) {
     if (!files_.contains(name)) {
-      ARROW_ASSIGN_OR_RAISE(files_[name],
-                            arrow::io::FileOutputStream::Open(output_->Staged(name).string()));
+      ARROW_ASSIGN_OR_RAISE(files_[name], StagedFile::Create(output_->Staged(name)));
     }
     return files_[name];
   }
@@ -108,21 +107,19 @@ class StagedWriter : public ResultsWriter {
     if (!tables_.contains(name)) {
       parquet::WriterProperties::Builder properties;
       // Arrow's own allocator holds on to tens of MiB that it has freed.
-      arrow::MemoryPool* const pool = arrow::system_memory_pool();
-      properties.memory_pool(pool);
+      properties.memory_pool(arrow::system_memory_pool());
       // Ids and floats do not repeat.
       properties.disable_dictionary()->enable_dictionary("type");
       if (dataset_.outputs().kind() != v1::Classes::KIND_VALUES)
         properties.enable_dictionary("prediction");
       properties.max_row_group_length(std::max<int64_t>(1, kRowGroupValues / width));
       ARROW_ASSIGN_OR_RAISE(const auto file, Staged(name));
-      ARROW_ASSIGN_OR_RAISE(
-          tables_[name], parquet::arrow::FileWriter::Open(*schema, pool, file, properties.build()));
+      ARROW_ASSIGN_OR_RAISE(tables_[name], ParquetWriter::Open(schema, file, properties.build()));
     }
-    if (!schema->Equals(*tables_[name]->schema())) {
+    if (!schema->Equals(tables_[name]->schema())) {
       return arrow::Status::Invalid("the server sent both integer and text ids");
     }
-    return tables_[name]->WriteRecordBatch(*batch);
+    return tables_[name]->Write(batch);
   }
 
   arrow::Status AddPage(const std::string& job_yaml) {
@@ -137,7 +134,10 @@ class StagedWriter : public ResultsWriter {
 
   arrow::Status Close() {
     for (const auto& [name, table] : tables_) ARROW_RETURN_NOT_OK(table->Close());
-    for (const auto& [name, file] : files_) ARROW_RETURN_NOT_OK(file->Close());
+    for (const auto& [name, file] : files_) {
+      ARROW_RETURN_NOT_OK(file->Close());
+      output_->NoteDigest(name, file->digest());
+    }
     return arrow::Status::OK();
   }
 
@@ -145,8 +145,8 @@ class StagedWriter : public ResultsWriter {
   std::unique_ptr<OutputFolder> output_;
   absl::Status status_;
   v1::Dataset dataset_;
-  std::map<std::string, std::shared_ptr<arrow::io::OutputStream>> files_;
-  std::map<std::string, std::unique_ptr<parquet::arrow::FileWriter>> tables_;
+  std::map<std::string, std::shared_ptr<StagedFile>> files_;
+  std::map<std::string, std::unique_ptr<ParquetWriter>> tables_;
 };
 
 }  // namespace

@@ -63,6 +63,8 @@ absl::StatusOr<std::unique_ptr<LocalCluster>> LocalCluster::Start(ClusterOptions
   CLEAVE_RETURN_IF_ERROR(cluster->Launch("store", "store", {"--data", chosen.store_data}));
   CLEAVE_RETURN_IF_ERROR(cluster->LaunchWorkers());
   CLEAVE_RETURN_IF_ERROR(cluster->AwaitRegistered(cluster->members_[1]));
+  CLEAVE_ASSIGN_OR_RETURN(const DaemonInfo store, cluster->AwaitListening(cluster->members_[1]));
+  cluster->store_address_ = store.address;
   return cluster;
 }
 

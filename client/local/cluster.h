@@ -73,6 +73,7 @@ class LocalCluster {
 
   // The coordinator's.
   const std::string& address() const { return address_; }
+  const std::string& store_address() const { return store_address_; }
 
  private:
   struct Member {
@@ -91,6 +92,7 @@ class LocalCluster {
   ClusterOptions options_;
   Stop& stop_;
   std::string address_;
+  std::string store_address_;
   std::atomic<bool> all_registered_ = false;
   int pairs_started_ = 0;
   std::vector<Member> members_;

@@ -17,6 +17,9 @@ TieredBytes::TieredBytes(const Processor& processor, int64_t bytes, DeviceBudget
   far_begin_ = std::max(near_.size() - longest_item, int64_t{0}) / kAlignment * kAlignment;
   if (budget.overflows_to_file) {
     file_ = std::make_unique<ScratchFile>(std::filesystem::temp_directory_path());
+    // Writing the last byte makes the rest readable, as a hole that takes no space.
+    const std::byte last{};
+    file_->Write(bytes - far_begin_ - 1, &last, 1);
   } else {
     far_.Resize(bytes - far_begin_);
   }

@@ -109,6 +109,7 @@ StoreClient::ResultsWriter::ResultsWriter(StoreClient& store, const v1::Assignme
   request_.set_rank(assignment.rank());
   request_.set_part_width(part_width);
   request_.set_width(job.model.TaskOutputs());
+  request_.set_memory_bytes(job.memory_budget);
 }
 
 void StoreClient::ResultsWriter::AddPredictions(std::span<const int64_t> vertices,

@@ -140,12 +140,17 @@ def test_auto_measures_the_halos_and_says_what_it_chose(cleave, trained, mesh, m
     pyg.assert_inferred(mesh, sparse, expected_of(mesh, trained))
 
 
-@pytest.mark.parametrize("strategy", ["halo", "layerwise"])
-def test_a_small_budget_pages_and_gives_the_same_values(cleave, mesh, tmp_path, strategy):
+@pytest.mark.parametrize(("strategy", "workers"), [("halo", 1), ("layerwise", 1), ("layerwise", 2)])
+def test_a_small_budget_pages_and_gives_the_same_values(cleave, mesh, tmp_path, strategy, workers):
     wide = dataclasses.replace(mesh, features=np.tile(mesh.features, 20))
     cleave.run("import", wide.write(tmp_path / "wide"), "--name", "wide-mesh")
     source = cleave.train("wide-mesh", model={"hidden": 64}, eval={"every": 0})
-    results = cleave.infer(source.folder, infer__strategy=strategy, resources__memory="40MiB")
+    results = cleave.infer(
+        source.folder,
+        infer__strategy=strategy,
+        parallel__workers=workers,
+        resources__memory="40MiB",
+    )
     assert "features are paged" in " ".join(results.report["decisions"])
     pyg.assert_inferred(wide, results, expected_of(wide, source))
 

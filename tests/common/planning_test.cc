@@ -9,9 +9,11 @@
 #include "common/job/byte_size.h"
 #include "common/job/dataset_view.h"
 #include "common/job/job_plan.h"
+#include "common/job/outputs.h"
 #include "common/job/planning/memory_plan.h"
 #include "common/job/planning/mode_choice.h"
 #include "common/job/planning/resizing.h"
+#include "common/job/planning/strategy_choice.h"
 #include "common/job/validation/complete_config.h"
 #include "common/job/validation/dataset_fit.h"
 
@@ -171,6 +173,17 @@ TEST(IdDigests, TellApartImportsThatStoredNone) {
   EXPECT_NE(IdDigests(first, 0), IdDigests(second, 0));
   first.mutable_vertex_types(0)->add_id_digests("100:ab");
   EXPECT_THAT(IdDigests(first, 0), testing::ElementsAre("100:ab"));
+}
+
+TEST(RuleOutHalos, SparesOnlyLargeDenseGraphsTheMeasuring) {
+  const auto rules_out = [](const std::string& infer, const v1::Dataset& graph) {
+    return RuleOutHalos(Job("model {layers: 3} infer {" + infer + "}"), WithDefaultOutputs(graph))
+        .has_value();
+  };
+  EXPECT_TRUE(rules_out("", Graph(500'000, 48)));
+  EXPECT_FALSE(rules_out("strategy: 'halo'", Graph(500'000, 48)));
+  EXPECT_FALSE(rules_out("", Graph(500'000, 10)));
+  EXPECT_FALSE(rules_out("", Graph(5'000, 48)));
 }
 
 TEST(ChooseMode, WeighsMemoryThenTrafficAgainstRepeatedWork) {

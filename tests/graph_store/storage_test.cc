@@ -332,6 +332,26 @@ TEST_F(ResultsTest, ManyShuffledRowsMergeInOrderOfId) {
   }
 }
 
+TEST_F(ResultsTest, RowsThatArePromisedToAscendAreHeldToIt) {
+  constexpr int64_t kCount = 50'000;
+  ImportTwoClasses(Integers(Sequence(kCount)));
+  const auto write = [&](int rank, const std::vector<int64_t>& vertices) {
+    auto messages = Share(1, rank, vertices);
+    messages[0].set_ascending(true);
+    return results->Write(Replay(messages));
+  };
+  EXPECT_THAT(write(0, {0, 2, 1}), IsBadInput("name 1 after 2"));
+  EXPECT_THAT(write(0, {2, 2}), IsBadInput("name 2 after 2"));
+  std::array<std::vector<int64_t>, 2> shares;
+  for (int64_t vertex = 0; vertex < kCount; ++vertex) shares[vertex % 3 == 0].push_back(vertex);
+  ASSERT_OK(write(0, shares[0]));
+  ASSERT_OK(write(1, shares[1]));
+  ASSERT_OK(results->Commit(Attempt(1)));
+  const Downloaded all = Download().value();
+  ASSERT_EQ(std::ssize(all.ids), kCount);
+  for (int64_t vertex = 0; vertex < kCount; ++vertex) ASSERT_EQ(all.logits[2 * vertex], vertex);
+}
+
 TEST_F(ResultsTest, ALaterAttemptReplacesAnEarlierOne) {
   ASSERT_OK(Write(1, 0, {}));
   ASSERT_OK(results->Commit(Attempt(1)));

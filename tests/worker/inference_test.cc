@@ -4,10 +4,13 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <random>
 
+#include "common/model/column_slices.h"
 #include "tests/engine/test_devices.h"
 #include "tests/worker/local_workers.h"
 #include "tests/worker/plain_model.h"
+#include "worker/sliced_inference.h"
 
 namespace cleave {
 namespace {
@@ -55,8 +58,18 @@ class InferenceTest : public testing::TestWithParam<std::string> {
       RowLoader loader(worker.device);
       Inference inference(worker.device, model, loader, worker.features, worker.batches,
                           shape.chunk_size > 0 ? std::optional(200) : std::nullopt);
-      compute(inference,
-              [&](const TargetOutputs& outputs) { inference.ToHost(outputs, true, check); });
+      const auto take = [&](const TargetOutputs& outputs) {
+        inference.ToHost(outputs, true, check);
+      };
+      if (slices_) {
+        SlicedInference(worker.device, model, worker.features, *slices_)
+            .Run(worker.batches, BatchKind::kPredictionChunks,
+                 [&](const Batch& batch, Matrix out, SourceRows in) {
+                   take({batch, out, options.layers > 1 ? in : SourceRows::Of(out)});
+                 });
+      } else {
+        compute(inference, take);
+      }
       worker.collectives.Finish();
     });
     std::ranges::sort(seen);
@@ -96,6 +109,7 @@ class InferenceTest : public testing::TestWithParam<std::string> {
   const std::vector<float> features_ = RandomValues(graph_.size() * kFeatures, 3);
   const std::vector<int64_t> all_ = Where([](int64_t) { return true; });
   std::vector<bool> finished_;
+  std::optional<SlicedInference::Plan> slices_;  // If set, Check runs that in place of `compute`.
 };
 
 TEST_P(InferenceTest, EveryLayerHasThePlainValuesEachWay) {
@@ -116,6 +130,48 @@ TEST_P(InferenceTest, SeveralWorkersComputeEachVertexOnce) {
     EXPECT_EQ(Check(model, {3, 1, device()}, EveryVertex), all_);
     EXPECT_EQ(Check(model, {2, 2, device(), 1, 5, /*chunk_size=*/30}, EveryVertex), all_);
     EXPECT_EQ(Check(model, {1, 3, device()}, ByHalos()), all_);
+  }
+}
+
+TEST_P(InferenceTest, SlicesOfColumnsHaveThePlainValues) {
+  if (device() != "cpu") GTEST_SKIP() << "only a CPU slices";
+  std::mt19937 random(1);
+  const auto up_to = [&](int most) { return std::uniform_int_distribution(1, most)(random); };
+  for (int index = 0; const auto& [type, recipe] : AllLayers()) {
+    ModelOptions model = Shaped(type, up_to(4));
+    model.recipe = recipe;
+    // The first layer widens its rows, or narrows them.
+    model.hidden = up_to(2) == 1 ? 4 : 9;
+    if (!AggregatesByColumn(model)) continue;
+    SCOPED_TRACE(index++);
+    slices_ = {up_to(9), {up_to(20), up_to(100)}};
+    const bool resumes = index % 3 == 0;
+    const auto is_left = [&](int64_t vertex) { return !resumes || vertex % 9 == 4; };
+    finished_.clear();
+    for (int64_t vertex = 0; resumes && vertex < graph_.size(); ++vertex) {
+      finished_.push_back(!is_left(vertex));
+    }
+    const int parts = index % 4 == 0 ? 3 : 1;
+    const int replicas = index % 5 == 0 ? 2 : 1;
+    EXPECT_EQ(Check(model, {parts, replicas, device(), 1, up_to(40), /*chunk_size=*/12}, nullptr),
+              Where(is_left));
+  }
+}
+
+TEST_P(InferenceTest, AValidationOfAllTargetsServesThePrediction) {
+  for (const bool reuses : {false, true}) {
+    const auto ahead = [&](Inference& inference, const TakeOutputs& take) {
+      inference.Layerwise(BatchKind::kValidation, take);
+      inference.ValidateOnAllTargets();
+      inference.Layerwise(BatchKind::kValidation, take);
+      if (reuses) inference.ReuseValidation();
+      EveryVertex(inference, take);
+    };
+    const auto seen = Check(Shaped(LayerTypeNamed("sage"), 3), {2, 1, device()}, ahead);
+    for (const int64_t vertex : all_) {
+      EXPECT_EQ(std::ranges::count(seen, vertex),
+                graph_.splits[vertex] == Split::kValidation ? 3 : 2);
+    }
   }
 }
 

@@ -60,22 +60,35 @@ void RunRows(const Gelu& gelu, int64_t begin, int64_t end) {
   }
 }
 
+// How many rows from `row` on one system call can read, since they follow each other in a file.
+int64_t RowsInOneRead(const LoadRows& load, int64_t row, int64_t end) {
+  const int64_t offset = load.Offset(row);
+  if (!load.stored.IsInFile(offset, load.row_bytes()) || load.out.stride != load.columns())
+    return 1;
+  int64_t count = 1;
+  while (row + count < end && load.Offset(row + count) == offset + count * load.row_bytes())
+    ++count;
+  return count;
+}
+
 void RunRows(const LoadRows& load, int64_t begin, int64_t end) {
-  const int64_t width = load.columns();
-  std::vector<uint16_t> buffer(load.precision == Precision::kFp32 ? 0 : width);
-  for (int64_t row = begin; row < end; ++row) {
+  std::vector<uint16_t> buffer;
+  for (int64_t row = begin, count = 0; row < end; row += count) {
+    count = RowsInOneRead(load, row, end);
+    const int64_t bytes = count * load.row_bytes();
     float* out = load.out[row];
     if (load.precision == Precision::kFp32) {
-      const void* values = load.stored.Read(load.Offset(row), load.row_bytes(), out);
-      if (values != out) std::memcpy(out, values, load.row_bytes());
+      const void* values = load.stored.Read(load.Offset(row), bytes, out);
+      if (values != out) std::memcpy(out, values, bytes);
       continue;
     }
-    const auto* values = reinterpret_cast<const uint16_t*>(
-        load.stored.Read(load.Offset(row), load.row_bytes(), buffer.data()));
+    buffer.resize(count * load.columns());
+    const auto* values =
+        reinterpret_cast<const uint16_t*>(load.stored.Read(load.Offset(row), bytes, buffer.data()));
     if (load.precision == Precision::kFp16) {
-      std::transform(values, values + width, out, WidenFp16);
+      std::transform(values, values + buffer.size(), out, WidenFp16);
     } else {
-      std::transform(values, values + width, out, WidenBf16);
+      std::transform(values, values + buffer.size(), out, WidenBf16);
     }
   }
 }

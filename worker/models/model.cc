@@ -123,7 +123,9 @@ Matrix Model::EvaluateLayer(int layer, const Batch& batch, LayerInput in) {
   constexpr Pass kPass = Pass::kEvaluation;
   const Fragment& fragment = batch.fragments.front();
   const DropoutMasks masks = MasksOf(layer, batch, kPass, 0);
-  if (layer == 0) in.own = in.messages = ThroughInputLayer(batch, in.messages, kPass, 0);
+  if (layer == 0 && input_layer_ != nullptr) {
+    in.own = in.messages = ThroughInputLayer(batch, in.messages, kPass, 0);
+  }
   Matrix out;
   if (options_.recipe.pre_norm) {
     out = ForwardPreNorm(layer, fragment, in.messages, kPass, masks);

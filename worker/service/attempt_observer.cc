@@ -77,7 +77,13 @@ void AttemptObserver::BeforeEvaluation(Activity activity, const History& so_far)
 void AttemptObserver::AfterEvaluation() { metrics_.evaluation.Increment(evaluating_.seconds()); }
 
 void AttemptObserver::Predicted(std::span<const int64_t> vertices, std::span<const float> logits) {
-  if (!results_) results_.emplace(store_, assignment_, job_);
+  if (!results_) {
+    results_.emplace(store_, assignment_, job_);
+    // Edges, and targets in time, come in other orders.
+    if (!job_.labels_edges() && !job_.sampling.temporal && !job_.has_target_table) {
+      results_->PromiseAscending();
+    }
+  }
   results_->AddPredictions(vertices, logits);
 }
 

@@ -1,8 +1,9 @@
 #include "worker/service/inference_attempt.h"
 
-#include <algorithm>
-#include <cmath>
+#include <chrono>
 #include <functional>
+#include <future>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -29,15 +30,16 @@ VertexRange TargetsOf(const v1::Assignment& assignment) {
 }
 
 void CheckFinite(std::span<const float> rows) {
-  if (std::ranges::all_of(rows, [](float value) { return std::isfinite(value); })) return;
+  if (AllFinite(rows)) return;
   throw std::invalid_argument("the model's values are not finite on these features");
 }
 
 // Streams a rank's rows to the store, and tells the coordinator how far it has come.
 class PartWriter {
  public:
-  PartWriter(const AttemptCall& attempt, StoreClient& store, int64_t width)
-      : attempt_(attempt), store_(store), width_(width) {
+  // `ascending` promises that the vertices of all calls of Add will ascend.
+  PartWriter(const AttemptCall& attempt, StoreClient& store, int64_t width, bool ascending)
+      : attempt_(attempt), store_(store), width_(width), ascending_(ascending) {
     progress_.set_activity("inferring");
     attempt_.writer.Write(progress_);
   }
@@ -45,35 +47,59 @@ class PartWriter {
   void Add(std::span<const int64_t> vertices, std::span<const float> rows) {
     // Recommendations have vertices among their values.
     if (!Recommends(attempt_.assignment.config())) CheckFinite(rows);
-    if (!open_) open_.emplace(store_, attempt_.assignment, attempt_.job, width_);
+    if (open_ == nullptr) {
+      open_ = std::make_unique<Writer>(store_, attempt_.assignment, attempt_.job, width_);
+      if (ascending_) open_->PromiseAscending();
+    }
     open_->AddPredictions(vertices, rows);
     progress_.mutable_effort()->set_vertices(done() + std::ssize(vertices));
     attempt_.metrics.inferred.Increment(std::ssize(vertices));
     attempt_.watch.NoteProgress();
-    CloseIfHolding(kFractionAnywhere);
+    if (closing_.valid() &&
+        closing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+      AwaitClosed();
+    }
+    if (Holds(kFractionAnywhere)) BeginClosing();
   }
 
-  // Closes the part if it has at least 1 / `fraction` of the target vertices.
-  void CloseIfHolding(int64_t fraction) {
-    const int64_t held = done() - progress_.effort().stored_vertices();
-    if (held * fraction >= TargetsOf(attempt_.assignment).size()) Close();
+  // Whether the open part has at least 1 / `fraction` of the target vertices.
+  bool Holds(int64_t fraction) const {
+    return (done() - closed_vertices_) * fraction >= TargetsOf(attempt_.assignment).size();
   }
 
+  // Returns once all rows so far are durable.
   void Close() {
-    if (!open_) return;
-    open_->Finish("", "");
-    open_.reset();
-    progress_.mutable_effort()->set_stored_vertices(done());
-    attempt_.writer.Write(progress_);
+    BeginClosing();
+    AwaitClosed();
   }
 
   int64_t done() const { return progress_.effort().vertices(); }
 
  private:
+  using Writer = StoreClient::ResultsWriter;
+
+  // The next part streams while the store syncs this one.
+  void BeginClosing() {
+    AwaitClosed();
+    if (open_ == nullptr) return;
+    closed_vertices_ = done();
+    closing_ = std::async(std::launch::async, [part = std::move(open_)] { part->Finish("", ""); });
+  }
+
+  void AwaitClosed() {
+    if (!closing_.valid()) return;
+    closing_.get();
+    progress_.mutable_effort()->set_stored_vertices(closed_vertices_);
+    attempt_.writer.Write(progress_);
+  }
+
   const AttemptCall& attempt_;
   StoreClient& store_;
   const int64_t width_;
-  std::optional<StoreClient::ResultsWriter> open_;
+  const bool ascending_;
+  std::unique_ptr<Writer> open_;
+  int64_t closed_vertices_ = 0;  // With those of the part that is closing.
+  std::future<void> closing_;
   v1::TrainResponse progress_;
 };
 
@@ -172,12 +198,13 @@ void InferVertices(const AttemptContext& attempt, TrainedModel& model, StoreClie
   NextPart next;
   if (assignment.has_halo_parts()) next = QueueOfParts(assignment, store, attempt.rendezvous);
   const bool recommends = Recommends(assignment.config());
-  PartWriter results(attempt, store,
-                     recommends ? RecommendationWidth(assignment.config()) : model.row_width());
+  PartWriter results(
+      attempt, store, recommends ? RecommendationWidth(assignment.config()) : model.row_width(),
+      /*ascending=*/!recommends && !next && attempt.edges.timeline_or_null() == nullptr);
   const auto take = [&](const TargetOutputs& outputs) {
     attempt.collectives.ConfirmExchanges();
     model.ToHost(outputs, std::bind_front(&PartWriter::Add, &results));
-    if (next) results.CloseIfHolding(kFractionAfterHalo);
+    if (next && results.Holds(kFractionAfterHalo)) results.Close();
   };
 
   const Stopwatch running;
@@ -208,6 +235,7 @@ void RunInference(const AttemptContext& attempt) {
   TrainedModel model(attempt.assignment, attempt.job, attempt.model, attempt.device,
                      attempt.collectives, attempt.part, attempt.batches, attempt.resources(),
                      attempt.edges.timeline_or_null());
+  model.inference().AllowSlices(attempt.collectives);
   StoreClient store(attempt.assignment.store(), attempt.watch.token());
   if (attempt.job.labels_edges()) {
     InferEdges(attempt, model, store);

@@ -45,6 +45,7 @@ std::vector<std::string> DescribeChoices(const v1::JobConfig& stated, const v1::
   explain("link", stated.link(), chosen.link());
   explain("train", stated.train(), chosen.train());
   explain("eval", stated.eval(), chosen.eval());
+  explain("parallel", stated.parallel(), chosen.parallel());
   return choices;
 }
 

@@ -207,6 +207,16 @@ std::string MetricFor(TaskKind task, const LabelCounts& counts, int64_t training
   return ranks ? metric::kRocAuc : metric::kMacroF1;
 }
 
+// Whether a pass over the whole graph saves more by finding neighbours' rows in the cache than an
+// order costs. A job that names its partitioner may mean a layout that has been prepared for it.
+bool GainsFromOrder(const v1::JobConfig& stated, const JobPlan& plain) {
+  constexpr int64_t kManyEdges = 10'000'000;
+  const bool evaluates = !stated.eval().has_every() || stated.eval().every() > 0;
+  return plain.graph.edges >= kManyEdges && evaluates && plain.memory_budget == 0 && !plain.links &&
+         !plain.sampling.temporal && !stated.parallel().has_order() &&
+         !stated.parallel().has_partitioner();
+}
+
 }  // namespace
 
 v1::Dataset WithoutUnusedInputs(const v1::JobConfig& config, v1::Dataset dataset) {
@@ -235,6 +245,11 @@ absl::StatusOr<ChosenJob> ChooseDefaults(const v1::JobConfig& stated, const JobP
       !stated.eval().has_metric() && !name.empty()) {
     v1::JobConfig keys;
     keys.mutable_eval()->set_metric(name);
+    draft.Add(keys);
+  }
+  if (GainsFromOrder(stated, plain)) {
+    v1::JobConfig keys;
+    keys.mutable_parallel()->set_order("propagation");
     draft.Add(keys);
   }
   ChosenJob job{draft.complete, DescribeChoices(stated, draft.chosen)};

@@ -190,6 +190,16 @@ double MemoryEstimate::ChunkedActivations() const {
          shape_.layers.front().in_width * kFloat;
 }
 
+double MemoryEstimate::SlicedActivations() const {
+  // One slice of all columns, and as much again to cover its blocks. On a GPU, which does not
+  // slice, that is two layers' outputs.
+  double widest = 0;
+  for (const Layer& layer : shape_.layers) {
+    widest = std::max(widest, std::min(layer.in_width, layer.out_width));
+  }
+  return std::max(ChunkedActivations(), 2 * rows_ * widest * kFloat);
+}
+
 double MemoryEstimate::OfGroup(int group) const {
   double inputs = targets_;
   for (const Layer& layer : shape_.layers) {

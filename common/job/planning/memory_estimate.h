@@ -61,6 +61,8 @@ class MemoryEstimate {
   PairBytes OfChunk(double size) const;
   // The layers' outputs that chunked inference reads once for each edge, and so gains from holding.
   double ChunkedActivations() const;
+  // The most that inference by slices of columns can use.
+  double SlicedActivations() const;
   // What sampling so many batches in one go adds, on a GPU that both daemons share.
   double OfGroup(int group) const;
 

@@ -9,6 +9,7 @@
 #include "common/graph/limits.h"
 #include "common/job/byte_size.h"
 #include "common/job/planning/memory_estimate.h"
+#include "common/model/column_slices.h"
 #include "common/status.h"
 
 namespace cleave {
@@ -81,10 +82,14 @@ absl::StatusOr<v1::MemoryPlan> PlanMemory(const JobPlan& job, Budget budget) {
   double activations = 0;
   if (job.infers() && chunk_size > 0) {
     // With no training batches to serve, a fifth of what is left goes to larger chunks, and up to
-    // half to the layers' outputs that are read most.
+    // half to the layers' outputs that are read most. Slices of columns need no cache of features,
+    // and so take more.
+    constexpr double kShareOfSlices = 0.75;
     const double left = bytes - least.Peak(budget.shared);
     chunk_size += std::floor(left / 5 / estimate.OfChunk(1).Peak(/*shared=*/true));
-    activations = std::min(left / 2, estimate.ChunkedActivations());
+    activations = AggregatesByColumn(job.model)
+                      ? std::min(left * kShareOfSlices, estimate.SlicedActivations())
+                      : std::min(left / 2, estimate.ChunkedActivations());
   }
   const PairBytes used = estimate.Rest(micro_batches, chunk_size, budget.shared);
   v1::MemoryPlan plan = PlanGraph(estimate.Pageable(), used + PairBytes{activations, 0}, budget);

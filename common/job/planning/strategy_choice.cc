@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "common/graph/limits.h"
+#include "common/job/job_config.h"
 #include "common/job/planning/job_shape.h"
 #include "common/job/planning/layout_choice.h"
 #include "common/job/planning/resizing.h"
@@ -83,6 +84,23 @@ v1::JobConfig InHaloParts(const v1::JobConfig& config, const v1::Dataset& datase
                                                    std::min<int64_t>(vertices, kMaxWorkers))));
   parted.mutable_parallel()->set_order(kNativeOrder);
   return FitLayoutToBudget(parted, dataset).config;
+}
+
+std::optional<std::string> RuleOutHalos(const v1::JobConfig& config, const v1::Dataset& dataset) {
+  // Fewer edges than this are measured in a moment.
+  constexpr double kManyEdges = 1 << 20;
+  // A part's halo is thin only if one vertex's neighbourhood is much smaller than the part.
+  constexpr double kLeastNeighborhoodsPerPart = 4;
+  if (!IsInference(config) || config.infer().strategy() != "auto") return std::nullopt;
+  const JobShape job(CompileJob(config, dataset));
+  const double degree = job.edges / job.vertices;
+  const double neighborhood = std::pow(degree, job.layers.size());
+  const double part = job.vertices / std::max<int64_t>(kFewestHaloParts, config.infer().parts());
+  if (job.edges < kManyEdges || neighborhood * kLeastNeighborhoodsPerPart <= part) {
+    return std::nullopt;
+  }
+  return absl::StrCat("layerwise: with a mean degree of ", std::round(degree), ", the halos of a ",
+                      job.layers.size(), "-layer model would cover much of the graph");
 }
 
 absl::StatusOr<StrategyChoice> ChooseStrategy(const v1::JobConfig& config,

@@ -21,6 +21,11 @@ v1::JobConfig OnWholeGraph(v1::JobConfig config);
 // workers and for modest halos to fit.
 v1::JobConfig InHaloParts(const v1::JobConfig& config, const v1::Dataset& dataset, Budget budget);
 
+// Measuring halos takes a partition of the graph, which can take longer than the inference. If the
+// strategy is auto, and the graph is large and so dense that halos are unlikely to pay, this
+// returns the decision to go layer-wise without measuring them.
+std::optional<std::string> RuleOutHalos(const v1::JobConfig& config, const v1::Dataset& dataset);
+
 struct StrategyChoice {
   std::optional<v1::MemoryPlan> by_halos;  // Absent for layer-wise inference.
   std::string decision;                    // For people.
