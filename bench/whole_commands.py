@@ -68,7 +68,7 @@ def infer(turns: Turns) -> Outcome:
                     "from DGL's",
                     read_lists(cleave.inferred / file, column),
                     read_lists(theirs / file, column),
-                    column,
+                    column=column,
                 )
                 for file, column in (
                     ("predictions.parquet", "logits"),

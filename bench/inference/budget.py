@@ -23,8 +23,8 @@ def quarter_of_the_memory(graph: Path) -> int:
     width = (
         synthetic.FEATURE_WIDTH + (shape["layers"] - 1) * shape["hidden"] + synthetic.CLASS_COUNT
     )
-    vertices: int = pq.read_metadata(graph / "nodes.parquet").num_rows
-    return vertices * width * 4 // 4
+    vertices = pq.read_metadata(graph / "nodes.parquet").num_rows
+    return int(vertices * width * 4 // 4)
 
 
 def compare(setting: Setting) -> Outcome:

@@ -42,6 +42,6 @@ def latest_logits(cleave: Cleave) -> Logits:
     return read_lists(cleave.inferred / "predictions.parquet", "logits")
 
 
-def agreement(name: str, one: Logits, other: Logits, column: str = "logits") -> Target:
+def agreement(name: str, one: Logits, other: Logits, *, column: str = "logits") -> Target:
     gap = float(np.abs(one - other).max())
     return Target(f"Widest gap in {column}, {name}", [gap], "at most", 1e-4, ".1e")

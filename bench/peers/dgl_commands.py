@@ -22,14 +22,14 @@ from bench.peers.dgl_inference import read_layers
 ROW_GROUP_VALUES = 1 << 20
 
 
-@torch.no_grad()
 def whole_graph_pass(
     layers: list[torch.nn.Module], graph: dgl.DGLGraph, rows: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The logits, and the last layer's input."""
-    for layer in layers[:-1]:
-        rows = layer(graph, rows).relu_()
-    return layers[-1](graph, rows), rows
+    with torch.no_grad():
+        for layer in layers[:-1]:
+            rows = layer(graph, rows).relu_()
+        return layers[-1](graph, rows), rows
 
 
 def as_lists(rows: torch.Tensor) -> pa.Array:
