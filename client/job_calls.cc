@@ -51,7 +51,7 @@ absl::StatusOr<v1::Job> Client::SubmitJob(const v1::SubmitJobRequest& request,
   v1::SubmitLargeJobRequest piece;
   // If a write fails, the call's status says why.
   bool open = true;
-  const absl::Status read = model.Stream(0, model.size(), [&](std::string_view bytes) {
+  absl::Status read = model.Stream(0, model.size(), [&](std::string_view bytes) {
     piece.set_model(bytes);
     open = stream->Write(piece);
     return open ? absl::OkStatus() : absl::CancelledError();
