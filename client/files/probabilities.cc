@@ -7,15 +7,14 @@ namespace cleave {
 namespace {
 
 void Softmax(std::span<float> row) {
-  const float greatest = std::ranges::max(row);
+  const double greatest = std::ranges::max(row);
   double total = 0;
   for (float& value : row) {
     // Subtracting the greatest prevents overflow, but would make NaN of an infinite logit.
-    value = value == greatest ? 1 : std::exp(value - greatest);
+    value = value == greatest ? 1 : static_cast<float>(std::exp(value - greatest));
     total += value;
   }
-  const double scale = 1 / total;
-  for (float& value : row) value = static_cast<float>(value * scale);
+  for (float& value : row) value = static_cast<float>(value / total);
 }
 
 }  // namespace
