@@ -404,7 +404,7 @@ def test_the_service_monitor_finds_each_daemon_once_under_the_longest_name(contr
         ({"sampler": {"scratch": None}}, "scratch"),
         ({"store": {"shards": 0}}, "/store/shards"),
         ({"store": {"shards": 65}}, "/store/shards"),
-        ({"store": {"copies": 2}}, "needs at least two store.shards"),
+        ({"store": {"copies": 3}}, "/store/copies"),
         ({"store": {"volume": {"size": "100"}}}, "/store/volume/size"),
         ({"coordinator": {"replacementWaitSeconds": "2m"}}, "/replacementWaitSeconds"),
         ({"image": {"tag": 1.1}}, "/image/tag"),
@@ -421,3 +421,9 @@ def test_the_schema_refuses(control_plane, values, named):
     assert result.returncode != 0
     assert "schema" in result.stderr
     assert named in result.stderr
+
+
+def test_two_copies_need_two_shards(control_plane):
+    result = render(control_plane, {"store": {"copies": 2}})
+    assert result.returncode != 0
+    assert "needs at least two store.shards" in result.stderr
