@@ -96,12 +96,12 @@ def train(turns: Turns) -> Outcome:
             note(seconds, DGL, on_dgl("train", turns.graph, job_file, theirs))
             reports[DGL] = json.loads((theirs / "report.json").read_text())
         accuracy = {name: own["metrics"]["test"]["accuracy"] for name, own in reports.items()}
-        gaps.append(100 * (accuracy[DGL] - accuracy[CLEAVE]))
+        gaps.append(100 * abs(accuracy[DGL] - accuracy[CLEAVE]))
         for name, report in reports.items():
             edges[name] += report["counters"]["sampled_edges"]
     checks = [
         edges_agree(edges[CLEAVE], {DGL: edges[DGL]}),
-        Target("Test accuracy below DGL's, points", gaps, "at most", ACCURACY_TOLERANCE_POINTS),
+        Target("Gap in test accuracy, points", gaps, "at most", ACCURACY_TOLERANCE_POINTS),
     ]
     return conclude(seconds, checks)
 
