@@ -87,6 +87,10 @@ def train(folder: Path, job_file: Path, out: Path) -> None:
 
     loader = dgl_peer.make_loader(job, graph, vertices.targets)
     trainer = training.Trainer(job, vertices, dgl_peer.Convolutions(job), bf16=False)
+    # PyG's and Cleave's initial weights. From DGL's larger ones, two epochs learn next to nothing.
+    for module in trainer.layers.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.reset_parameters()
     watch, edges, best_score = training.Stopwatch(), 0, -1.0
     for _ in range(job["train"]["epochs"]):
         for batch in loader():
