@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "common/graph/divide_up.h"
 #include "common/graph/parallel.h"
 #include "worker/kernels/simd_matmul.h"
 #include "worker/kernels/simd_rows.h"
@@ -21,8 +22,6 @@ constexpr int64_t kMatMulTileRows = 96;
 constexpr int64_t kSumsPerThread = 16;
 constexpr int64_t kMostSumFloats = int64_t{1} << 21;  // Of all tasks together.
 constexpr int64_t kTilesPerSum = 4;                   // At least.
-
-int64_t CeilDivide(int64_t count, int64_t by) { return (count + by - 1) / by; }
 
 // For the operations that simd_rows.h leaves to the compiler.
 template <typename Elementwise>
@@ -122,7 +121,7 @@ Matrix* SumOf(Operation& operation) {
 }
 
 // Whole cache lines, so that threads share none.
-int64_t Padded(int64_t floats) { return CeilDivide(floats, kFloatsPerLine) * kFloatsPerLine; }
+int64_t Padded(int64_t floats) { return DivideUp(floats, kFloatsPerLine) * kFloatsPerLine; }
 
 // One execution of FusedOperations. Each task has a fixed range of tiles and partial sums of its
 // own, so no result depends on which thread took it.
@@ -144,11 +143,11 @@ class FusedRun {
     const int64_t tasks = threads == 1 ? 1
                                        : std::clamp<int64_t>(kMostSumFloats / sum_floats_, threads,
                                                              threads * kSumsPerThread);
-    task_rows_ *= std::max(kTilesPerSum, CeilDivide(rows_, tile_ * tasks));
+    task_rows_ *= std::max(kTilesPerSum, DivideUp(rows_, tile_ * tasks));
   }
 
   void Run(Array<float>& scratch) {
-    const int64_t tasks = CeilDivide(rows_, task_rows_);
+    const int64_t tasks = DivideUp(rows_, task_rows_);
     float* next = scratch.Resize(packed_floats_ + tasks * sum_floats_);
     for (const Operation& operation : operations_) {
       packed_.push_back(next);
@@ -169,7 +168,7 @@ class FusedRun {
     for (Operation& operation : operations_) {
       const Matrix* sum = SumOf(operation);
       if (sum == nullptr) continue;
-      ParallelFor(threads_, sum->rows, CeilDivide(kElementsPerTile, sum->columns),
+      ParallelFor(threads_, sum->rows, DivideUp(kElementsPerTile, sum->columns),
                   [&](int64_t begin, int64_t end) {
                     for (int64_t row = begin; row < end; ++row) {
                       const Matrix partial{next + row * sum->columns, tasks, sum->columns,

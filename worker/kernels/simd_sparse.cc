@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "common/graph/divide_up.h"
 #include "worker/kernels/simd_matmul.h"
 #include "worker/kernels/simd_rows.h"
 #include "worker/kernels/simd_targets.h"
@@ -38,8 +39,6 @@ constexpr int64_t kSliceDepth = kSliceFloats / (kStripVectors * kLanes);
 // The rows of the left operand that are listed at a time.
 constexpr int64_t kBlockRows = 256;
 
-int64_t DivideUp(int64_t count, int64_t by) { return (count + by - 1) / by; }
-
 // Returns at least `count` values of a buffer that only grows.
 template <typename T>
 T* AtLeast(hwy::AlignedVector<T>& buffer, int64_t count) {
@@ -67,8 +66,11 @@ struct Nonzeros {
         for (int64_t column = first; column < end; column += kLanes) {
           const auto value = LoadLanes(d, matrix[row] + column, std::min(kLanes, end - column));
           const auto kept = hn::Not(hn::Eq(value, hn::Zero(d)));  // A NaN is kept.
-          hn::CompressStore(place, hn::RebindMask(Places(), kept), Places(), own_places + count);
-          count += static_cast<int64_t>(hn::CompressStore(value, kept, d, own_values + count));
+          // Not CompressStore, whose AVX-512 instruction is slow on Zen 4 and Sapphire Rapids.
+          hn::StoreU(hn::Compress(place, hn::RebindMask(Places(), kept)), Places(),
+                     own_places + count);
+          hn::StoreU(hn::Compress(value, kept), d, own_values + count);
+          count += static_cast<int64_t>(hn::CountTrue(d, kept));
           place = hn::Add(place, step);
         }
         *++offset = static_cast<int32_t>(count);

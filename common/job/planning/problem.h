@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "common/graph/divide_up.h"
 #include "common/job/job_plan.h"
 
 namespace cleave {
@@ -45,7 +46,5 @@ struct Problem {
  private:
   void CountRelations(const JobPlan& job, const v1::Dataset& dataset);
 };
-
-inline int64_t DivideUp(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
 }  // namespace cleave

@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "common/graph/divide_up.h"
 #include "worker/devices/gemm.h"
 #include "worker/devices/sycl/sycl_grid.h"
 
@@ -26,8 +27,6 @@ inline constexpr int kStripDepth = 16;
 inline constexpr int kStripStride = kTile + 1;
 inline constexpr int kStripFloats = kStripDepth * kStripStride;
 static_assert(kSideThreads * kSideThreads == kSyclGroupThreads);
-
-constexpr int64_t DivideUp(int64_t count, int64_t by) { return (count + by - 1) / by; }
 
 // Either operand, transposed or not, as `lines` vectors that run along the depth: the rows of the
 // left one, or the columns of the right one.
