@@ -13,6 +13,7 @@
 #include "common/graph/stopwatch.h"
 #include "common/graph/waiting.h"
 #include "worker/gradient_clipping.h"
+#include "worker/input_exchange.h"
 #include "worker/optimizer.h"
 
 namespace cleave {
@@ -45,6 +46,9 @@ class Trainer {
         tallies_(MakePinnedAllocator(worker.device.processor())) {
     tallies_.Resize(kStepsInFlight * Parameters::kTallies);
     if (!options.initial_weights.empty()) parameters_.Import(options.initial_weights);
+    if (options.exchanges_ahead && model_.ReadsFixedInputs()) {
+      input_exchange_.emplace(worker.device, worker.collectives);
+    }
     if (worker.timeline == nullptr) return;
     inference_.FollowTimeline(*worker.timeline, worker.collectives);
     accumulates_ = !worker.task.EmbedsInTime(inference_);
@@ -93,6 +97,11 @@ class Trainer {
     Event end;
   };
 
+  struct Inputs {
+    const Batch* batch = nullptr;
+    SourceRows features = {};
+  };
+
   int64_t steps_done() const { return std::ssize(result_.steps); }
   int64_t weight_count() const { return parameters_.weights().size(); }
   int64_t trained_count() const { return parameters_.trained_size(); }
@@ -116,7 +125,7 @@ class Trainer {
     device.Run(Fill{VoteFor(observer_.NextRequest()), parameters_.Votes()});
     // The next micro-batch takes this one's buffers.
     while (QueueMicroBatch(step, queued.cost)) device.stream()->Synchronize();
-    queued.cost.counters.bytes_exchanged = model_.bytes_exchanged() - earlier_bytes;
+    queued.cost.counters.bytes_exchanged += model_.bytes_exchanged() - earlier_bytes;
     Time(queued.cost.stages, &StageSeconds::update, [&] {
       Array<float>& gradients = parameters_.gradients_and_tallies();
       clipping_.Measure(embeddings_gradient_);
@@ -131,16 +140,13 @@ class Trainer {
 
   // Adds a micro-batch's share to the gradients and the loss, and returns whether more follow.
   bool QueueMicroBatch(int64_t step, StepCost& cost) {
-    const Batch* batch = nullptr;
-    SourceRows features = {};
+    const Inputs inputs =
+        input_exchange_ ? TakeExchangedInputs(*input_exchange_, step, cost) : Load(step, cost);
+    const Batch* const batch = inputs.batch;
     Matrix gradient;
-    Time(cost.stages, &StageSeconds::sampling, [&] { batch = &worker_.batches.NextTraining(); });
-    Time(cost.stages, &StageSeconds::loading, [&] {
-      const int64_t buffer = options_.pipelined ? step % kStepsInFlight : 0;
-      features = loader_.Load(worker_.features, *batch, buffer);
-    });
     Time(cost.stages, &StageSeconds::forward, [&] {
-      const Matrix outputs = model_.Forward(*batch, features, Pass::kTraining, step);
+      const auto forward = input_exchange_ ? &Model::ForwardFromSources : &Model::Forward;
+      const Matrix outputs = (model_.*forward)(*batch, inputs.features, Pass::kTraining, step);
       gradient = worker_.task.Loss(model_, *batch, outputs);
     });
     Time(cost.stages, &StageSeconds::backward,
@@ -152,6 +158,35 @@ class Trainer {
     cost.counters.feature_rows_loaded += batch->input_rows.size();
     cost.targets += batch->targets();
     return batch->more;
+  }
+
+  // The next batch, which is for `step`, and the rows of its local sources.
+  Inputs Load(int64_t step, StepCost& cost) {
+    Inputs inputs;
+    Time(cost.stages, &StageSeconds::sampling,
+         [&] { inputs.batch = &worker_.batches.NextTraining(); });
+    Time(cost.stages, &StageSeconds::loading, [&] {
+      const int64_t buffer = options_.pipelined || input_exchange_ ? step % kStepsInFlight : 0;
+      inputs.features = loader_.Load(worker_.features, *inputs.batch, buffer);
+    });
+    return inputs;
+  }
+
+  // The step's batch and the rows of all its sources. It starts the exchange for the step after,
+  // unless a validation comes first, which would overwrite the loader's buffers.
+  Inputs TakeExchangedInputs(InputExchange& exchange, int64_t step, StepCost& cost) {
+    const auto start = [&](int64_t of_step) {
+      const Inputs local = Load(of_step, cost);
+      exchanged_batch_ = local.batch;
+      Time(cost.stages, &StageSeconds::loading,
+           [&] { exchange.Start(local.batch->Of(0), local.features); });
+    };
+    if (exchanged_batch_ == nullptr) start(step);
+    Inputs inputs{std::exchange(exchanged_batch_, nullptr)};
+    Time(cost.stages, &StageSeconds::loading,
+         [&] { inputs.features = exchange.Finish(cost.counters.bytes_exchanged); });
+    if (step + 1 < last_step_ && !ValidationIsDue(step + 1)) start(step + 1);
+    return inputs;
   }
 
   // Adds the time that `work` takes to a stage, less what it spends in collectives.
@@ -370,6 +405,8 @@ class Trainer {
   SparseGradient embeddings_gradient_ = {};  // Of the latest batch.
   RowLoader loader_;
   Inference inference_;
+  std::optional<InputExchange> input_exchange_;
+  const Batch* exchanged_batch_ = nullptr;  // The one whose inputs are on their way, if any.
 
   std::array<QueuedStep, kStepsInFlight> queued_;
   Array<float> tallies_;  // Of those steps, where the host can read them without a copy.

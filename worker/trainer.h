@@ -35,6 +35,9 @@ struct TrainerOptions {
   // then stay valid for two steps, and cannot be split into micro-batches. Requests take effect a
   // step later.
   bool pipelined = false;
+  // Exchanges the next step's input rows while a step computes, if the model's inputs are fixed. It
+  // asks as much of the batches, and needs Gloo and several parts.
+  bool exchanges_ahead = false;
   std::optional<int64_t> activation_budget = {};  // See Inference.
   // If not 0, and below `steps`: ends after this many with a checkpoint, and predicts from there.
   int64_t pause_step = 0;

@@ -23,6 +23,10 @@ BYTES_PER_MEGABIT = 1e6 / 8
 # Its first step is followed by one whose batch was fetched while the model was being set up.
 PYG_WARM_UP_STEPS, PYG_BATCHES_AHEAD = 2, 2
 
+# With less, some rows went another way. Cleave leaves out zeros, which are about three quarters of
+# its hidden rows.
+LEAST_COVERAGE = {CLEAVE: 0.5, PYG: 1}
+
 
 def link_name(megabits: float) -> str:
     return "no limit" if math.isinf(megabits) else f"{megabits:,g} Mbit/s"
@@ -34,8 +38,8 @@ class Meter:
     def __init__(self, cable: Cable) -> None:
         self._cable = cable
         self.bytes_per_step: dict[str, list[float]] = defaultdict(list)
-        # Over the bytes of the rows that the system says it sent. Under 1, some went another way.
-        self.coverage: list[float] = []
+        # Over the bytes of the rows that the system says it sent.
+        self.coverage: dict[str, list[float]] = defaultdict(list)
 
     def run(self, system: str, megabits: float, job: Job, train: Callable[[], Report]) -> Report:
         self._cable.set_rate(megabits * BYTES_PER_MEGABIT)
@@ -43,7 +47,7 @@ class Meter:
         report = train()
         passed = self._cable.passed - before
         self.bytes_per_step[system].append(passed / job["train"]["max_steps"])
-        self.coverage.append(passed / report["counters"]["bytes_exchanged"])
+        self.coverage[system].append(passed / report["counters"]["bytes_exchanged"])
         return report
 
 
@@ -130,5 +134,10 @@ def run(graph: Path, rounds: int, steps: int, megabits: Sequence[float]) -> Outc
     parts = [step_table(turns, rates), work_table(turns, meter)]
     parts.append(projection.describe(measured(turns, meter, cuts, rates[-1])))
     figures = timing.figures_of(turns) | {"link_bytes": meter.bytes_per_step, "cuts": cuts}
-    honest = Target("Bytes through the link over rows sent", [min(meter.coverage)], "at least", 1)
-    return judge(parts, figures, [honest])
+    honest = [
+        Target(
+            f"Link's bytes over rows sent: {name}", [min(meter.coverage[name])], "at least", least
+        )
+        for name, least in LEAST_COVERAGE.items()
+    ]
+    return judge(parts, figures, honest)

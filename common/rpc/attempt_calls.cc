@@ -142,10 +142,14 @@ v1::ThreadPlan ThreadsOf(const v1::Assignment& assignment) {
                                                        : v1::ThreadPlan();
 }
 
+bool ExchangesAhead(const v1::Assignment& assignment) {
+  return assignment.layout().parts() > 1 && !assignment.use_nccl() && !assignment.has_memory();
+}
+
 PrefetchDepth PrefetchDepthOf(const v1::Assignment& assignment) {
   // With groups, a worker queues a step before its previous one has ended, and so holds two.
-  return assignment.group() == 0 ? PrefetchDepth()
-                                 : PrefetchDepth{.group = assignment.group(), .held = 2};
+  const bool holds_two = assignment.group() > 0 || ExchangesAhead(assignment);
+  return {.group = std::max(assignment.group(), 1), .held = holds_two ? 2 : 1};
 }
 
 }  // namespace cleave

@@ -71,6 +71,10 @@ int64_t TrainingBatchesOf(const v1::Assignment& assignment, const JobPlan& job);
 // This rank's. Zeros leave a daemon's threads as they are.
 v1::ThreadPlan ThreadsOf(const v1::Assignment& assignment);
 
+// Whether workers may exchange a step's input rows during the step before, and so hold two batches.
+// A memory plan has no bytes for that, and NCCL would queue the exchange ahead of the step.
+bool ExchangesAhead(const v1::Assignment& assignment);
+
 PrefetchDepth PrefetchDepthOf(const v1::Assignment& assignment);
 
 }  // namespace cleave

@@ -1,6 +1,6 @@
 # All that a kind of device must pass.
 set(device_tests device_test.cc hub_test.cc kernel_test.cc layer_kernel_test.cc matmul_test.cc
-                 wide_row_test.cc)
+                 packing_test.cc wide_row_test.cc)
 cleave_test(device_test GPU SOURCES ${device_tests} LINK cleave_simulated_gpu hwy::hwy)
 cleave_test(training_test GPU
   SOURCES .

@@ -127,18 +127,20 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
         .steps_per_epoch = 4,
         .patience = patience_,
         .pipelined = pipelined_,
+        .exchanges_ahead = exchanges_ahead_,
         .activation_budget = shape.chunk_size > 0 ? std::optional(100) : std::nullopt};
     std::vector<TrainingResult> results(int64_t{shape.parts} * shape.replicas);
-    const SamplerOptions sampling{
-        .needs = model_.Needs(),
-        .fanouts = {3, 2, 2},
-        .seed = 1,
-        .batch_size = 7,
-        .steps = options.steps,
-        .first_step = start ? std::ssize(start->steps) : 0,
-        .micro_batches = micro_batches_,
-        .prefetch = pipelined_ ? PrefetchDepth{shape.device == "cpu" ? 1 : 3, 2} : PrefetchDepth(),
-        .replica_shares = replica_shares_};
+    const SamplerOptions sampling{.needs = model_.Needs(),
+                                  .fanouts = {3, 2, 2},
+                                  .seed = 1,
+                                  .batch_size = 7,
+                                  .steps = options.steps,
+                                  .first_step = start ? std::ssize(start->steps) : 0,
+                                  .micro_batches = micro_batches_,
+                                  .prefetch = pipelined_
+                                                  ? PrefetchDepth{shape.device == "cpu" ? 1 : 3, 2}
+                                                  : PrefetchDepth{1, exchanges_ahead_ ? 2 : 1},
+                                  .replica_shares = replica_shares_};
     predictions_.clear();
     std::mutex mutex;
     RunWorkers(graph_, features_, sampling, shape, [&](int rank, const WorkerContext& worker) {
@@ -159,6 +161,7 @@ class TrainingTest : public testing::TestWithParam<std::tuple<std::string, std::
   Interruption interruption_;
   std::optional<int64_t> patience_;
   bool pipelined_ = false;
+  bool exchanges_ahead_ = false;
   int64_t micro_batches_ = 1;
   std::vector<double> replica_shares_;
   std::multimap<int64_t, Values> predictions_;  // Of the latest job.
@@ -275,6 +278,19 @@ TEST_P(TrainingTest, PipeliningChangesNoBitAndSuspendsAStepLater) {
       std::ranges::equal(result.steps, expected.steps, {}, &StepRecord::loss, &StepRecord::loss));
   EXPECT_EQ(ByName(result.weights), ByName(expected.weights));
   EXPECT_EQ(result.counters.sampled_edges, expected.counters.sampled_edges);
+}
+
+TEST_P(TrainingTest, ExchangingInputsAStepAheadChangesNoBit) {
+  if (TestedProcessor(device(), 1).capabilities().supports_nccl) GTEST_SKIP() << "is for Gloo";
+  const WorkerLayout shape{3, 1, device(), 1, /*cached_rows=*/3};
+  const TrainingResult expected = TrainOn(shape)[0];
+  exchanges_ahead_ = true;
+  // It suspends with an exchange under way.
+  const TrainingResult result = TrainOn(shape, SuspendAfter(6, shape))[0];
+  EXPECT_TRUE(
+      std::ranges::equal(result.steps, expected.steps, {}, &StepRecord::loss, &StepRecord::loss));
+  EXPECT_EQ(ByName(result.weights), ByName(expected.weights));
+  EXPECT_EQ(result.counters.bytes_exchanged, expected.counters.bytes_exchanged);
 }
 
 TEST_P(TrainingTest, GoingOnFromAnyStepChangesNoBit) {

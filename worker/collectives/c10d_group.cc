@@ -1,5 +1,6 @@
 #include "worker/collectives/c10d_group.h"
 
+#include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 
 #include <algorithm>
@@ -105,6 +106,16 @@ at::Tensor HostView(std::span<int64_t> values) {
 
 at::Tensor HostView(std::span<const std::byte> bytes) {
   return at::from_blob(const_cast<std::byte*>(bytes.data()), {std::ssize(bytes)}, at::kByte);
+}
+
+at::Tensor GrowToFloats(at::Tensor& buffer, int64_t count) {
+  // Sizes vary a little from step to step.
+  constexpr int64_t kSlackDivisor = 8;
+  constexpr int64_t kLeastSlack = 16;
+  if (!buffer.defined() || buffer.numel() < count) {
+    buffer = at::empty({count + count / kSlackDivisor + kLeastSlack}, at::kFloat);
+  }
+  return buffer.narrow(0, 0, count);
 }
 
 }  // namespace cleave

@@ -43,4 +43,7 @@ BackendPtr ConnectUnlessStopped(const GroupMember& member, const ConnectBackend&
 at::Tensor HostView(std::span<int64_t> values);
 at::Tensor HostView(std::span<const std::byte> bytes);
 
+// The first `count` floats of a host buffer, which is replaced if it is too small.
+at::Tensor GrowToFloats(at::Tensor& buffer, int64_t count);
+
 }  // namespace cleave

@@ -7,7 +7,6 @@
 
 #include "common/graph/stopwatch.h"
 #include "common/graph/waiting.h"
-#include "worker/collectives/process_group.h"
 
 namespace cleave {
 namespace {
@@ -158,6 +157,21 @@ void Collectives::AllToAll(Matrix sent, std::span<const int64_t> send_counts, Ma
     replica_->AllToAll(sent, {send_counts.begin(), send_counts.end()}, received,
                        {receive_counts.begin(), receive_counts.end()});
   });
+}
+
+std::unique_ptr<PendingExchange> Collectives::StartAllToAll(
+    Matrix sent, std::span<const int64_t> send_counts, Matrix received,
+    std::span<const int64_t> receive_counts) {
+  ThrowIfStopped(stop_);
+  std::unique_ptr<PendingExchange> exchange;
+  Time([&] {
+    exchange = host_replica_->StartAllToAll(sent, send_counts, received, receive_counts);
+  });
+  return exchange;
+}
+
+void Collectives::FinishAllToAll(std::unique_ptr<PendingExchange> exchange) {
+  Time([&] { exchange->Wait(); });
 }
 
 void Collectives::ConfirmExchanges() {

@@ -14,13 +14,11 @@
 #include <vector>
 
 #include "common/graph/waiting.h"
+#include "worker/collectives/process_group.h"
 #include "worker/collectives/rendezvous.h"
 #include "worker/devices/device.h"
 
 namespace cleave {
-
-class HostGroup;
-class ProcessGroup;
 
 // Sets the environment variables that libtorch reads. Call it before any thread starts.
 void ConfigureCollectives();
@@ -77,9 +75,16 @@ class Collectives {
                                    std::span<const float> own_values);
 
   // Exchanges rows within the replica. Both matrices are contiguous and have their rows grouped by
-  // part. The counts say how many rows go to, and come from, each part.
+  // part. The counts say how many rows go to, and come from, each part. A -0 may arrive as 0.
   void AllToAll(Matrix sent, std::span<const int64_t> send_counts, Matrix received,
                 std::span<const int64_t> receive_counts);
+
+  // The same in two halves, between which the rows travel and other calls may be made. There is one
+  // such exchange at a time. It needs Gloo and several parts, and the matrices must outlive it.
+  [[nodiscard]] std::unique_ptr<PendingExchange> StartAllToAll(
+      Matrix sent, std::span<const int64_t> send_counts, Matrix received,
+      std::span<const int64_t> receive_counts);
+  void FinishAllToAll(std::unique_ptr<PendingExchange> exchange);
 
   // Returns once the rows of every AllToAll so far are known to be good. Call it before storing
   // what was computed from them. The whole replica must call it.

@@ -1,4 +1,5 @@
 #include <ATen/ops/empty.h>
+#include <pthread.h>
 
 #include <thread>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
@@ -6,12 +7,17 @@
 
 #include "common/graph/waiting.h"
 #include "worker/collectives/c10d_group.h"
+#include "worker/collectives/gloo_exchange.h"
 
 namespace cleave {
 namespace {
 
 BackendPtr ConnectGloo(const GroupMember& member, const std::string& host) {
   return ConnectUnlessStopped(member, [member, host](const auto& store) -> BackendPtr {
+    // Gloo's threads inherit this. Its socket thread spins on a lock that a sender holds, so on a
+    // busy machine it must not preempt that sender when it wakes.
+    const sched_param no_priority{};
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &no_priority);
     const auto options = c10d::ProcessGroupGloo::Options::create(kPeerDeadline);
     options->devices.push_back(c10d::ProcessGroupGloo::createDeviceForHostname(host));
     options->threads = 1;
@@ -19,8 +25,8 @@ BackendPtr ConnectGloo(const GroupMember& member, const std::string& host) {
   });
 }
 
-// Gloo is only ever given copies, in host tensors. That serves every kind of device, and a call
-// that was abandoned can go on writing to them after the caller's memory has been freed.
+// Gloo's collectives are only ever given copies, in host tensors. That serves every kind of device,
+// and a call that was abandoned can go on writing to them after the caller's memory has been freed.
 class GlooGroup final : public HostGroup {
  public:
   GlooGroup(const GroupMember& member, const Device& device, const std::string& host)
@@ -32,9 +38,11 @@ class GlooGroup final : public HostGroup {
   }
 
   void AllReduce(Matrix values) override {
-    std::vector<at::Tensor> staged = {CopyToHost(values)};
+    std::vector<at::Tensor> staged = {GrowToFloats(sums_, values.rows * values.columns)};
+    const size_t bytes = staged.front().nbytes();
+    device_.stream()->CopyOut(staged.front().data_ptr(), values.data, bytes);
     Complete([&] { return backend_->allreduce(staged); });
-    CopyToDevice(staged.front(), values);
+    device_.stream()->CopyIn(values.data, staged.front().data_ptr(), bytes);
   }
 
   void AllReduceOnHost(std::span<int64_t> values) override {
@@ -58,36 +66,16 @@ class GlooGroup final : public HostGroup {
 
   void AllToAll(Matrix sent, std::vector<int64_t> send_counts, Matrix received,
                 std::vector<int64_t> receive_counts) override {
-    at::Tensor staged_sent = CopyToHost(sent);
-    at::Tensor staged_received = ShapedLike(received, receive_buffer_);
-    Complete([&] {
-      return backend_->alltoall_base(staged_received, staged_sent, receive_counts, send_counts);
-    });
-    CopyToDevice(staged_received, received);
+    exchange_.Start(sent, send_counts, received, receive_counts)->Wait();
+  }
+
+  std::unique_ptr<PendingExchange> StartAllToAll(Matrix sent, std::span<const int64_t> send_counts,
+                                                 Matrix received,
+                                                 std::span<const int64_t> receive_counts) override {
+    return background_exchange_.Start(sent, send_counts, received, receive_counts);
   }
 
  private:
-  // A view of `buffer`, which grows with some slack because sizes vary a little from step to step.
-  static at::Tensor ShapedLike(Matrix matrix, at::Tensor& buffer) {
-    constexpr int64_t kSlackDivisor = 8;
-    constexpr int64_t kLeastSlack = 16;
-    const int64_t size = matrix.rows * matrix.columns;
-    if (!buffer.defined() || buffer.numel() < size) {
-      buffer = at::empty({size + size / kSlackDivisor + kLeastSlack}, at::kFloat);
-    }
-    return buffer.narrow(0, 0, size).view({matrix.rows, matrix.columns});
-  }
-
-  at::Tensor CopyToHost(Matrix matrix) {
-    at::Tensor staged = ShapedLike(matrix, send_buffer_);
-    device_.stream()->CopyOut(staged.data_ptr(), matrix.data, staged.nbytes());
-    return staged;
-  }
-
-  void CopyToDevice(const at::Tensor& staged, Matrix matrix) const {
-    device_.stream()->CopyIn(matrix.data, staged.data_ptr(), staged.nbytes());
-  }
-
   // Work::wait cannot be interrupted, so this first waits for the work's callback.
   template <typename Start>
   void Complete(Start start) {
@@ -108,8 +96,9 @@ class GlooGroup final : public HostGroup {
   const std::stop_token stop_;
   BackendPtr backend_;
   bool unfinished_ = false;
-  at::Tensor send_buffer_;
-  at::Tensor receive_buffer_;
+  at::Tensor sums_;
+  GlooExchange exchange_{*backend_, /*tag=*/0, device_, stop_};
+  GlooExchange background_exchange_{*backend_, /*tag=*/1, device_, stop_};
 };
 
 }  // namespace

@@ -17,6 +17,15 @@
 
 namespace cleave {
 
+// An all-to-all that has been started. Destroying it abandons the exchange.
+class PendingExchange {
+ public:
+  virtual ~PendingExchange() = default;
+
+  // Call it once.
+  virtual void Wait() = 0;
+};
+
 // One worker's end of a group. Every member makes the same calls in the same order, from the thread
 // that drives its device. Matrices are contiguous and lie on that device. A call throws Aborted if
 // a member is gone or a stop is requested.
@@ -33,7 +42,7 @@ class ProcessGroup {
   virtual void Drain() {}
 };
 
-// A group that also takes values on the host. Its calls have ended when they return.
+// A group that also takes values on the host. Its calls but the last have ended when they return.
 class HostGroup : public ProcessGroup {
  public:
   virtual void AllReduceOnHost(std::span<int64_t> values) = 0;
@@ -41,6 +50,10 @@ class HostGroup : public ProcessGroup {
   virtual void AllGather(std::span<const std::byte> own, std::span<std::byte> all) = 0;
   // Every member ends with the bytes that `root` gave.
   virtual void Broadcast(int root, std::span<std::byte> bytes) = 0;
+  // As Collectives::StartAllToAll.
+  virtual std::unique_ptr<PendingExchange> StartAllToAll(
+      Matrix sent, std::span<const int64_t> send_counts, Matrix received,
+      std::span<const int64_t> receive_counts) = 0;
 };
 
 // Describes a backend's error by its usual cause, which is a peer that has died.

@@ -15,6 +15,8 @@ class Activation {
         no_bias_(setup.device.stream(), std::vector<float>(setup.model.hidden)),
         slopes_buffer_(setup.device.stream()) {}
 
+  bool is_relu() const { return !is_gelu_; }
+
   // `rows` are those from `first` on, and in training all of them. `bias` is added first, unless it
   // is null.
   void Forward(const float* bias, const DropoutMasks& masks, Pass pass, int64_t first,

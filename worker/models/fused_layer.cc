@@ -89,6 +89,8 @@ class FusedLayer final : public Layer {
     recorder_.Flush();
   }
 
+  bool ends_with_relu() const override { return activation_ && activation_->is_relu(); }
+
   bool transforms_first() const override {
     return narrows_ && !projection_ && convolution_->message_weights().rows > 0;
   }

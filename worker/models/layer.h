@@ -77,6 +77,9 @@ class Layer {
   virtual void Backward(const Fragment& fragment, Matrix out_gradient,
                         const Matrix* in_gradient) = 0;
 
+  // Whether the gradient of an output has no effect where that output was 0, as after a ReLU.
+  virtual bool ends_with_relu() const { return false; }
+
   // Whether an evaluation should apply the layer's weights before aggregating, and not after. Over
   // a whole graph that pays when the output is narrower than the input, since fewer floats then
   // cross the edges and the network.

@@ -25,6 +25,7 @@ Model::Model(ModelOptions options, Device& device, Collectives& collectives,
       device_(device),
       edges_(options_, device, resources.edges),
       shuffle_(device, collectives),
+      skips_sent_zeros_(!collectives.options().use_nccl),
       parameters_(LayoutWith(options_, resources), options_.seed, device.stream()) {
   const auto setup_of = [&](int layer) {
     return LayerSetup{options_, layer, device, parameters_, collectives, resources.modules};
@@ -56,6 +57,12 @@ Matrix Model::Forward(const Batch& batch, SourceRows features, Pass pass, int64_
   if (!TransformsFirstIn(pass, 0)) {
     hidden_ = WithRemoteRows(batch.Of(0), hidden_, pass, remote_inputs_);
   }
+  return ForwardFromSources(batch, hidden_, pass, step);
+}
+
+Matrix Model::ForwardFromSources(const Batch& batch, SourceRows sources, Pass pass, int64_t step) {
+  hidden_ = sources;
+  const int last = options_.layers - 1;
   for (int layer = 0; layer < last; ++layer) {
     const Fragment& next = batch.Of(layer + 1);
     const bool exchanges = !TransformsFirstIn(pass, layer + 1);
@@ -184,11 +191,26 @@ Matrix Model::BackwardLayer(int layer, const Fragment& fragment, Matrix gradient
   Array<float>& buffer = layer % 2 == 0 ? even_layer_gradient_ : odd_layer_gradient_;
   const Matrix in_gradient = Shape(buffer, fragment.source_count(), options_.InWidth(layer));
   layers_[layer]->Backward(fragment, gradient, &in_gradient);
+  MaskRemoteGradients(layer, fragment, in_gradient);
   Matrix local = ReturnRemoteGradients(fragment, in_gradient);
   if (!pre_norm) return local;
   local = pre_norms_[layer]->Backward(local, /*wanted=*/true);
   device_.Run(AddRows{residual, nullptr, local});
   return local;
+}
+
+// A row's owner would discard its gradient wherever ReLU or dropout gave 0. This worker received
+// the row, so it can do that first, and then most of what it sends back is zero.
+void Model::MaskRemoteGradients(int layer, const Fragment& fragment, Matrix in_gradient) {
+  if (!skips_sent_zeros_ || fragment.remote_sources == 0 || layer == 0 ||
+      options_.recipe.pre_norm || !layers_[layer - 1]->ends_with_relu()) {
+    return;
+  }
+  const Matrix sources{outputs_[layer - 1].data(), in_gradient.rows, in_gradient.columns,
+                       in_gradient.columns};
+  device_.Run(ActivateBackward{Dropout::Of(0),
+                               sources.Rows(fragment.local_sources, fragment.remote_sources),
+                               in_gradient.Rows(fragment.local_sources, fragment.remote_sources)});
 }
 
 SourceRows Model::WithRemoteRows(const Fragment& fragment, SourceRows local, Pass pass,

@@ -39,6 +39,12 @@ class Model {
   // Returns the targets' outputs, valid until the next pass. `features` are those of the batch's
   // input rows, and must last as long. `step` keys a training pass's dropout.
   Matrix Forward(const Batch& batch, SourceRows features, Pass pass, int64_t step = 0);
+  // Whether the first layer reads fixed features as they are, which an InputExchange can bring.
+  bool ReadsFixedInputs() const {
+    return !options_.learns_inputs && input_layer_ == nullptr && !options_.recipe.pre_norm;
+  }
+  // Only if so. As Forward, where `sources` already has the rows of the remote sources.
+  Matrix ForwardFromSources(const Batch& batch, SourceRows sources, Pass pass, int64_t step);
   // The input of that pass's last layer, whose first rows are the targets'.
   SourceRows hidden() const { return hidden_; }
 
@@ -77,6 +83,7 @@ class Model {
                         const DropoutMasks& masks);
   // Returns the gradient of the layer's local sources.
   Matrix BackwardLayer(int layer, const Fragment& fragment, Matrix gradient);
+  void MaskRemoteGradients(int layer, const Fragment& fragment, Matrix in_gradient);
   // These two return their rows as they are if the model has no such layer.
   SourceRows ThroughInputLayer(const Batch& batch, SourceRows rows, Pass pass, int64_t step);
   Matrix ThroughOutputLayer(const Batch& batch, Matrix rows, Pass pass, int64_t step);
@@ -92,6 +99,7 @@ class Model {
   Device& device_;
   EdgeLookup edges_;
   RowShuffle shuffle_;
+  const bool skips_sent_zeros_;  // Gloo leaves zeros out of what it sends, and NCCL does not.
   Parameters parameters_;
   ParameterBlock relations_;
   std::vector<std::unique_ptr<Layer>> layers_;

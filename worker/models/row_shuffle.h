@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "common/graph/batch.h"
@@ -21,20 +22,32 @@ class RowShuffle {
 
   // Sends the local rows that peers need, and fills `remote` with theirs. Returns the bytes sent.
   int64_t Receive(const Fragment& fragment, SourceRows local, Pass pass, Matrix remote);
+  // The same for a training pass, in two halves: see Collectives::StartAllToAll. No other call of
+  // this object may come between them.
+  int64_t StartReceiving(const Fragment& fragment, SourceRows local, Matrix remote);
+  void FinishReceiving();
   // The backward pass of Receive. `gradient` has a row for each source. Sends the remote sources'
   // rows to their owners, and adds what peers return to the local ones. Returns the bytes sent.
   int64_t Return(const Fragment& fragment, Matrix gradient);
 
  private:
-  // An all-to-all of the rows that `rows` names, rounded to bfloat16. Returns the bytes sent.
-  int64_t ExchangeBf16(SourceRows from, const int32_t* rows, std::span<const int64_t> send_counts,
-                       Matrix received, std::span<const int64_t> receive_counts);
+  // The two matrices of an all-to-all, and where its rows are wanted as floats.
+  struct Transfer {
+    Matrix sent, arrived, received;
+    bool is_bf16 = false;
+  };
+
+  // Gathers the `count` rows that `rows` names for sending, or with null the first so many.
+  Transfer Gather(SourceRows from, const int32_t* rows, int64_t count, Pass pass, Matrix received);
+  void Deliver(const Transfer& transfer);
 
   Device& device_;
   Collectives& collectives_;
   Array<float> staged_{device_.stream()};
   Array<float> sent_words_{device_.stream()};
   Array<float> received_words_{device_.stream()};
+  Transfer started_;
+  std::unique_ptr<PendingExchange> pending_;  // Last, since it uses the buffers.
 };
 
 }  // namespace cleave

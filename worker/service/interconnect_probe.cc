@@ -47,7 +47,7 @@ double TimeAllToAll(Collectives& collectives, Device& device, int64_t rows, int 
   const Matrix both = Shape(buffer, 2 * rows * workers, kProbeRowWidth);
   const Matrix sent = both.Rows(0, rows * workers);
   const Matrix received = both.Rows(rows * workers, rows * workers);
-  device.Run(Fill{0, sent});
+  device.Run(Fill{1, sent});  // Zeros would not be sent.
   double best = std::numeric_limits<double>::infinity();
   for (int trial = 0; trial < kTrials; ++trial) {
     const Stopwatch stopwatch;

@@ -30,7 +30,8 @@ TrainerOptions TrainerOptionsOf(const AttemptCall& attempt) {
       .patience = evaluation.patience,
       .steps_per_checkpoint = training.steps_per_checkpoint,
       .checkpoint_at_end = training.seconds_per_checkpoint > 0 || training.steps_per_checkpoint > 0,
-      .pipelined = PrefetchDepthOf(assignment).held > 1,
+      .pipelined = assignment.group() > 0,
+      .exchanges_ahead = ExchangesAhead(assignment),
       .activation_budget = ActivationBudget(assignment),
       .pause_step = assignment.pause_step(),
       .halted = halted};
