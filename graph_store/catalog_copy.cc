@@ -1,12 +1,14 @@
 // With two copies, shard 0 keeps a copy of its catalog on shard 1, and takes it back if it starts
 // on an empty folder. The copy has every record, and the index of every object that a record lists.
 //
-// Shard 0 commits a change first and copies it second, so the copy is never ahead of it. A copy
-// that is ahead shows that shard 0 runs on an outdated folder, and shard 1 then refuses it.
+// Shard 0 commits a change first and copies it second, so the copy is never ahead of it. A folder
+// lists the runs of shard 0 that it has been through, as a Raft log has terms. A copy that is not
+// in that history shows that shard 0 runs on an outdated folder, and shard 1 then refuses it.
 
 #include <algorithm>
 
 #include "absl/log/log.h"
+#include "absl/time/clock.h"
 #include "cleave/v1/shard.pb.h"
 #include "graph_store/catalog_keys.h"
 #include "graph_store/database.h"
@@ -17,9 +19,6 @@ namespace cleave::store {
 namespace {
 
 constexpr std::string_view kIndexPrefix = "index/";
-// A folder that is refilled starts its revisions and its objects' numbers at the next multiple of
-// this, beyond any that the lost folder may have used without telling shard 1.
-constexpr int64_t kNumbersPerFolder = int64_t{1} << 32;
 
 std::string IndexKey(int64_t object) { return absl::StrCat(kIndexPrefix, KeyNumber(object)); }
 
@@ -77,6 +76,7 @@ absl::Status Database::RestoreCatalog() {
   if (catalog.identity().empty()) return absl::OkStatus();
   rocksdb::WriteBatch batch;
   int shards = 1;
+  int64_t last_object = 0;
   for (const v1::CatalogEntry& entry : catalog.entries()) {
     if (!entry.key().starts_with(kIndexPrefix)) {
       batch.Put(entry.key(), entry.value());
@@ -87,15 +87,32 @@ absl::Status Database::RestoreCatalog() {
       return absl::DataLossError("shard 1's copy of the catalog is damaged");
     }
     shards = std::max(shards, RestoreIndex(index, batch));
+    last_object = std::max(last_object, index.object());
   }
-  const int64_t first_number = (catalog.revision() / kNumbersPerFolder + 1) * kNumbersPerFolder;
-  batch.Put(kRevisionKey, KeyNumber(first_number));
-  batch.Put(kLastObjectKey, KeyNumber(first_number));
+  v1::CatalogCopy runs;
+  runs.set_run(catalog.run());
+  batch.Put(kRunsKey, runs.SerializeAsString());
+  batch.Put(kRevisionKey, KeyNumber(catalog.revision()));
+  batch.Put(kLastObjectKey, KeyNumber(last_object));
   batch.Put(kShardsKey, KeyNumber(shards));
   batch.Put(kIdentityKey, catalog.identity());
   CLEAVE_RETURN_IF_ERROR(FromRocks(durable_->Commit(batch)));
   LOG(INFO) << "the folder was empty, so the catalog has been taken from shard 1";
   return absl::OkStatus();
+}
+
+absl::Status Database::BeginRun() {
+  CLEAVE_ASSIGN_OR_RETURN(const std::string stored, Remember(kRunsKey, ""));
+  v1::CatalogCopy runs;
+  if (!runs.ParseFromString(stored)) return absl::DataLossError("its list of runs is damaged");
+  v1::CatalogRun& previous = *runs.add_earlier_runs();
+  previous.set_run(runs.run());
+  previous.set_last_revision(revision_);
+  runs.set_run(own_shard_.run());
+  // A lost or a later folder may have put blocks on the other shards, under objects' numbers that
+  // this one has not reached. Numbers that follow the clock cannot meet those.
+  last_object_ = std::max(last_object_, absl::ToUnixMicros(absl::Now()));
+  return FromRocks(durable_->Put(kRunsKey, runs.SerializeAsString()));
 }
 
 absl::Status Database::CopyCatalog() const {
@@ -104,7 +121,10 @@ absl::Status Database::CopyCatalog() const {
 }
 
 absl::Status Database::CopyCatalogLocked() const {
+  std::string runs;
+  CLEAVE_RETURN_IF_ERROR(FromRocks(db_.Get({}, kRunsKey, &runs)));
   v1::CatalogCopy catalog;
+  if (!catalog.ParseFromString(runs)) return absl::DataLossError("the list of runs is damaged");
   catalog.set_identity(identity_);
   catalog.set_revision(revision_);
   catalog.set_whole(true);
@@ -121,6 +141,7 @@ absl::Status Database::CopyCatalogLocked() const {
 absl::Status Database::CopyChange(const Edit& edit, const std::set<int64_t>& unlisted) const {
   v1::CatalogCopy change;
   change.set_identity(identity_);
+  change.set_run(own_shard_.run());
   change.set_revision(revision_);
   for (const std::string& key : edit.remove) change.add_entries()->set_key(key);
   for (const int64_t object : unlisted) change.add_entries()->set_key(IndexKey(object));

@@ -16,6 +16,7 @@ inline constexpr std::string_view kIdentityKey = "identity";
 inline constexpr std::string_view kLastObjectKey = "last-object";
 inline constexpr std::string_view kShardsKey = "shards";
 inline constexpr std::string_view kRevisionKey = "revision";
+inline constexpr std::string_view kRunsKey = "runs";
 inline constexpr std::string_view kCatalogHeadKey = "catalog";
 
 inline constexpr std::string_view kBlockPrefix = "block/";

@@ -12,6 +12,7 @@ absl::Status Checkpoints::Write(Source<v1::WriteCheckpointRequest> source) {
   const int64_t step = request.step();
   const bool embeddings = request.embeddings();
   CLEAVE_ASSIGN_OR_RETURN(auto draft, database_.NewDraft());
+  draft->JoinFileGroup(CheckpointKey(attempt.job_id()) + KeyNumber(step));
   while (more) {
     CLEAVE_RETURN_IF_ERROR(draft->Append({Array::kCheckpoint}, request.data()));
     CLEAVE_ASSIGN_OR_RETURN(more, source(request));

@@ -193,6 +193,9 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
   CLEAVE_RETURN_IF_ERROR(Annotate(database->CheckSharding(), context));
   if (sharding.shard == 0) CLEAVE_RETURN_IF_ERROR(Annotate(database->CheckCopies(), context));
   CLEAVE_RETURN_IF_ERROR(Annotate(database->Recover(), context));
+  if (sharding.shard == 0 && sharding.copies > 1) {
+    CLEAVE_RETURN_IF_ERROR(Annotate(database->BeginRun(), context));
+  }
   return database;
 }
 
@@ -353,18 +356,22 @@ absl::StatusOr<std::unique_ptr<BackupFiles>> Database::Backup(
 
 absl::Status Database::FreeOnOtherShards() {
   CLEAVE_ASSIGN_OR_RETURN(const auto objects, ObjectsUnder(db_, kFreedPrefix));
+  // A shard that is away is asked once, and holds up no other's space.
+  std::vector<absl::Status> failures(sharding_.shards);
+  absl::Status outcome;
   for (const int64_t object : objects) {
     std::string limit;
     CLEAVE_RETURN_IF_ERROR(FromRocks(db_.Get({}, FreedKey(object), &limit)));
     const int64_t shards = limit.empty() ? sharding_.shards : TrailingKeyNumber(limit);
     absl::Status freed;
     for (int number = sharding_.copies > 1 ? 0 : 1; number < shards; ++number) {
-      freed.Update(shard(number).FreeBlocks(identity_ + ObjectPrefix(object)));
+      absl::Status& failure = failures.at(number);
+      if (failure.ok()) failure = shard(number).FreeBlocks(identity_ + ObjectPrefix(object));
+      freed.Update(failure);
     }
-    CLEAVE_RETURN_IF_ERROR(freed);
-    CLEAVE_RETURN_IF_ERROR(FromRocks(db_.Delete({}, FreedKey(object))));
+    outcome.Update(freed.ok() ? FromRocks(db_.Delete({}, FreedKey(object))) : freed);
   }
-  return absl::OkStatus();
+  return outcome;
 }
 
 Shard& Database::shard(int number) const {

@@ -167,6 +167,7 @@ class Draft {
   std::string file_group_;
   std::mutex mutex_;  // Held to append.
   std::map<std::string, int64_t> array_sizes_;
+  int away_ = -1;  // A shard that has missed one of its blocks.
   bool published_ = false;
 };
 
@@ -248,6 +249,7 @@ class Database {
   absl::Status CheckCopies();
   absl::Status Recover();
   absl::Status RestoreCatalog();
+  absl::Status BeginRun();
   // These two need `mutex_`.
   absl::Status CopyCatalogLocked() const;
   absl::Status CopyChange(const Edit& edit, const std::set<int64_t>& unlisted) const;

@@ -39,7 +39,7 @@ class EdgeRowSender {
   }
 
   absl::Status Add(const EdgeRow& row) {
-    // Sending first means that the last message has rows, unless there are none at all.
+    // Sending first means that a stripe's last message has rows, unless the stripe has none.
     const v1::ValueColumn& ids = response_.ids();
     const size_t row_bytes = empty_.width() * sizeof(float);
     const size_t used = response_.features().size() + ids.data().size() + ids.ends().size();

@@ -280,14 +280,21 @@ absl::Status Draft::Append(ArrayId id, std::string_view bytes, size_t value_byte
 }
 
 absl::Status Draft::Put(const std::string& key, std::string_view block, int first) {
-  const std::vector<int> holders = HoldersOf(first, shards_, database_.sharding_.copies);
+  std::vector<int> holders = HoldersOf(first, shards_, database_.sharding_.copies);
+  if (holders.front() == away_) std::ranges::reverse(holders);
   std::vector<int> away;
   for (const int holder : holders) {
+    // Looking for it again would cost a call to the coordinator for every block.
+    if (holder == away_ && holders.size() > 1 && away.empty()) {
+      away.push_back(holder);
+      continue;
+    }
     if (holder == 0 && first == 0) {
       CLEAVE_RETURN_IF_ERROR(database_.block_writer_.Put(key, block, memtable_bytes_, file_group_));
       continue;
     }
-    absl::Status put = database_.shard(holder).PutBlock(database_.identity_ + key, block);
+    absl::Status put =
+        database_.shard(holder).PutBlock(database_.identity_ + key, block, file_group_);
     if (put.ok()) continue;
     away.push_back(holder);
     if (!absl::IsUnavailable(put) || away.size() == holders.size()) return put;
@@ -298,7 +305,7 @@ absl::Status Draft::Put(const std::string& key, std::string_view block, int firs
     CLEAVE_RETURN_IF_ERROR(FromRocks(database_.db_.Put(unlogged, key + KeyNumber(first), "")));
   }
   // Only now, since a refill goes by the index.
-  for (const int holder : away) database_.NoteMissedWrite(holder);
+  for (const int holder : away) database_.NoteMissedWrite(away_ = holder);
   return absl::OkStatus();
 }
 

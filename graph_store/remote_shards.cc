@@ -11,15 +11,19 @@ namespace {
 
 // A whole catalog may be large. Keepalive pings tell of a frozen shard long before this.
 constexpr std::chrono::minutes kCatalogDeadline{10};
+// Every reader of the catalog waits for a change to be copied. One that is missed is repaired.
+constexpr std::chrono::seconds kChangeDeadline{4};
 
 class RemoteShard final : public Shard {
  public:
   RemoteShard(int number, const RemoteShards& directory) : number_(number), directory_(directory) {}
 
-  absl::Status PutBlock(std::string_view key, std::string_view block) override {
+  absl::Status PutBlock(std::string_view key, std::string_view block,
+                        std::string_view file_group) override {
     auto request = Addressed<v1::PutBlockRequest>();
     request.set_key(key);
     request.set_block(block);
+    request.set_file_group(file_group);
     return Ask(&Stub::PutBlock, request).status();
   }
 
@@ -54,16 +58,16 @@ class RemoteShard final : public Shard {
     return keys;
   }
 
-  absl::StatusOr<std::string> IdentifyFolder() override {
+  absl::StatusOr<uint64_t> IdentifyRun() override {
     CLEAVE_ASSIGN_OR_RETURN(const auto response,
-                            Ask(&Stub::IdentifyFolder, Addressed<v1::IdentifyFolderRequest>()));
-    return response.identity();
+                            Ask(&Stub::IdentifyRun, Addressed<v1::IdentifyRunRequest>()));
+    return response.run();
   }
 
   absl::StatusOr<bool> WriteCatalog(const v1::CatalogCopy& catalog) override {
     v1::WriteCatalogResponse response;
     CLEAVE_RETURN_IF_ERROR(Call([&](Stub& stub, grpc::ClientContext& context) {
-      if (catalog.whole()) SetDeadline(context, kCatalogDeadline);
+      SetDeadline(context, catalog.whole() ? kCatalogDeadline : kChangeDeadline);
       const auto writer = stub.WriteCatalog(&context, &response);
       SendCatalog(catalog, Addressed<v1::WriteCatalogRequest>(), *writer);
       writer->WritesDone();

@@ -52,6 +52,8 @@ void SendCatalog(const v1::CatalogCopy& catalog, Message message, Writer& writer
   }
   piece.set_identity(catalog.identity());
   piece.set_revision(catalog.revision());
+  piece.set_run(catalog.run());
+  *piece.mutable_earlier_runs() = catalog.earlier_runs();
   piece.set_whole(catalog.whole());
   writer.Write(message);
 }

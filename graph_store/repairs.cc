@@ -42,8 +42,14 @@ absl::Status Repairs::Run(const std::stop_token& stop) {
 }
 
 absl::Status Repairs::Check(int shard, const std::stop_token& stop) {
-  CLEAVE_ASSIGN_OR_RETURN(const std::string folder, database_.shard(shard).IdentifyFolder());
-  if (folder == checked_[shard].folder) return absl::OkStatus();
+  CLEAVE_ASSIGN_OR_RETURN(const uint64_t run, database_.shard(shard).IdentifyRun());
+  if (run == checked_[shard].run) return absl::OkStatus();
+  if (checked_[shard].run) {
+    // It has restarted, and may have brought back blocks that another shard was found to lack.
+    for (Checked& other : checked_) {
+      if (!other.is_whole) other = {};
+    }
+  }
   incomplete_ |= BitOfShard(shard);
   if (shard == kStandbyShard) {
     CLEAVE_RETURN_IF_ERROR(database_.CopyCatalog());
@@ -54,7 +60,7 @@ absl::Status Repairs::Check(int shard, const std::stop_token& stop) {
   CLEAVE_ASSIGN_OR_RETURN(const std::set<int64_t> objects, database_.LiveObjects());
   Tally tally;
   for (const int64_t object : objects) CLEAVE_RETURN_IF_ERROR(Refill(shard, object, stop, tally));
-  checked_[shard] = {folder, tally.lost == 0};
+  checked_[shard] = {run, tally.lost == 0};
   if (tally.lost > 0) {
     LOG(ERROR) << "store shard " << shard << " lacks " << tally.lost
                << " blocks whose other copies are gone too";
@@ -94,7 +100,7 @@ absl::Status Repairs::Refill(int shard, int64_t object, const std::stop_token& s
       continue;
     }
     CLEAVE_RETURN_IF_ERROR(block.status());
-    CLEAVE_RETURN_IF_ERROR(refilled.PutBlock(key, *block));
+    CLEAVE_RETURN_IF_ERROR(refilled.PutBlock(key, *block, /*file_group=*/{}));
     ++tally.copied;
   }
   return absl::OkStatus();

@@ -1,13 +1,14 @@
 #pragma once
 
-// Keeps a store of two copies whole. A shard may have come back on an empty folder, or have missed
-// writes while it was away. Shard 0 then copies to it what it lacks, from the other copies.
+// Keeps a store of two copies whole. A shard may have come back on an empty or an older folder, or
+// have missed writes while it was away. Shard 0 then copies to it what it lacks, from the other
+// copies.
 
 #include <atomic>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <stop_token>
-#include <string>
 #include <vector>
 
 #include "graph_store/database.h"
@@ -37,7 +38,7 @@ class Repairs {
     int64_t lost = 0;  // Blocks that neither of their holders has.
   };
   struct Checked {
-    std::string folder = {};  // The identity of the one that was refilled. Empty if that is due.
+    std::optional<uint64_t> run = {};  // The shard's, when it was refilled. Empty if that is due.
     bool is_whole = false;
   };
 

@@ -48,7 +48,7 @@ class ShardAdapter final : public v1::ShardService::Service {
   grpc::Status PutBlock(ServerContext*, const v1::PutBlockRequest* request,
                         v1::PutBlockResponse*) override {
     if (request->shard() != number_) return Misdirected();
-    return ToGrpc(own_.PutBlock(request->key(), request->block()));
+    return ToGrpc(own_.PutBlock(request->key(), request->block(), request->file_group()));
   }
 
   grpc::Status GetBlock(ServerContext*, const v1::GetBlockRequest* request,
@@ -82,10 +82,10 @@ class ShardAdapter final : public v1::ShardService::Service {
     return grpc::Status::OK;
   }
 
-  grpc::Status IdentifyFolder(ServerContext*, const v1::IdentifyFolderRequest* request,
-                              v1::IdentifyFolderResponse* response) override {
+  grpc::Status IdentifyRun(ServerContext*, const v1::IdentifyRunRequest* request,
+                           v1::IdentifyRunResponse* response) override {
     if (request->shard() != number_) return Misdirected();
-    response->set_identity(database_.identity());
+    response->set_run(own_.IdentifyRun().value());
     return grpc::Status::OK;
   }
 

@@ -1,7 +1,9 @@
 #include "graph_store/shards.h"
 
+#include <algorithm>
 #include <set>
 
+#include "absl/random/random.h"
 #include "cleave/v1/shard.pb.h"
 #include "graph_store/catalog_keys.h"
 #include "graph_store/rocks.h"
@@ -15,9 +17,17 @@ void DeletePrefix(std::string_view prefix, rocksdb::WriteBatch& batch) {
   batch.DeleteRange(prefix, EndOfPrefix(prefix));
 }
 
+// Revisions alone cannot tell: an outdated folder that has run for a while reaches the same ones.
+bool DescendsFrom(const v1::CatalogCopy& offered, const v1::CatalogCopy& stored) {
+  if (offered.run() == stored.run()) return stored.revision() <= offered.revision();
+  return std::ranges::any_of(offered.earlier_runs(), [&](const v1::CatalogRun& earlier) {
+    return earlier.run() == stored.run() && stored.revision() <= earlier.last_revision();
+  });
+}
+
 absl::Status CheckSuccession(const v1::CatalogCopy& stored, const v1::CatalogCopy& offered) {
   if (stored.identity().empty()) return absl::OkStatus();
-  if (stored.identity() == offered.identity() && stored.revision() <= offered.revision()) {
+  if (stored.identity() == offered.identity() && DescendsFrom(offered, stored)) {
     return absl::OkStatus();
   }
   return absl::FailedPreconditionError(absl::StrCat(
@@ -29,12 +39,20 @@ absl::Status CheckSuccession(const v1::CatalogCopy& stored, const v1::CatalogCop
 
 }  // namespace
 
-absl::Status LocalShard::PutBlock(std::string_view key, std::string_view block) {
+LocalShard::LocalShard(DurableDb& db, const std::string& identity)
+    : db_(db),
+      identity_(identity),
+      run_(absl::Uniform<uint64_t>(absl::BitGen())),
+      writer_(db, BlockWriter::Durability::kCommitted) {}
+
+absl::Status LocalShard::PutBlock(std::string_view key, std::string_view block,
+                                  std::string_view file_group) {
   if (key.size() <= kBlockKeySuffixBytes) return BadInput("a block's key is too short");
-  return writer_.Put(HeldKey(key), block);
+  return writer_.Put(HeldKey(key), block, kLeanMemtableBytes, file_group);
 }
 
-// Shard 0 keeps the first copies that it wrote itself in its index, and not as held blocks.
+// On shard 0, a block that it wrote itself lies under "block/", and only second and refilled copies
+// lie under "held/".
 absl::StatusOr<std::string> LocalShard::GetBlock(std::string_view key, int64_t most_bytes) {
   std::string block;
   rocksdb::Status status = db_.db().Get({}, HeldKey(key), &block);
@@ -82,9 +100,8 @@ absl::Status LocalShard::ReadCatalogHead(v1::CatalogCopy& catalog) {
   const rocksdb::Status found = db_.db().Get({}, kCatalogHeadKey, &head);
   if (found.IsNotFound()) return absl::OkStatus();
   CLEAVE_RETURN_IF_ERROR(FromRocks(found));
-  catalog.set_identity(head.substr(0, head.size() - kKeyNumberBytes));
-  catalog.set_revision(TrailingKeyNumber(head));
-  return absl::OkStatus();
+  if (catalog.MergeFromString(head)) return absl::OkStatus();
+  return absl::DataLossError("its copy of the catalog is damaged");
 }
 
 absl::StatusOr<bool> LocalShard::WriteCatalog(const v1::CatalogCopy& catalog) {
@@ -92,18 +109,21 @@ absl::StatusOr<bool> LocalShard::WriteCatalog(const v1::CatalogCopy& catalog) {
   const std::scoped_lock lock(catalog_mutex_);
   v1::CatalogCopy stored;
   CLEAVE_RETURN_IF_ERROR(ReadCatalogHead(stored));
-  CLEAVE_RETURN_IF_ERROR(CheckSuccession(stored, catalog));
   rocksdb::WriteBatch batch;
   if (catalog.whole()) {
+    CLEAVE_RETURN_IF_ERROR(CheckSuccession(stored, catalog));
     DeletePrefix(kCatalogPrefix, batch);
-  } else if (stored.identity().empty() || stored.revision() != catalog.revision() - 1) {
+  } else if (stored.run() != catalog.run() || stored.revision() != catalog.revision() - 1) {
     return false;
   }
   for (const v1::CatalogEntry& entry : catalog.entries()) {
     const std::string key = absl::StrCat(kCatalogPrefix, entry.key());
     entry.has_value() ? batch.Put(key, entry.value()) : batch.Delete(key);
   }
-  batch.Put(kCatalogHeadKey, catalog.identity() + KeyNumber(catalog.revision()));
+  stored.set_identity(catalog.identity());
+  stored.set_run(catalog.run());
+  stored.set_revision(catalog.revision());
+  batch.Put(kCatalogHeadKey, stored.SerializeAsString());
   CLEAVE_RETURN_IF_ERROR(FromRocks(db_.Commit(batch)));
   return true;
 }

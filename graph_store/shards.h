@@ -28,13 +28,14 @@ class Shard {
  public:
   virtual ~Shard() = default;
 
-  virtual absl::Status PutBlock(std::string_view key, std::string_view block) = 0;
+  virtual absl::Status PutBlock(std::string_view key, std::string_view block,
+                                std::string_view file_group) = 0;
   // With a `most_bytes` of 0, the whole block.
   virtual absl::StatusOr<std::string> GetBlock(std::string_view key, int64_t most_bytes) = 0;
   virtual absl::Status FreeBlocks(std::string_view prefix) = 0;
   virtual absl::StatusOr<std::vector<std::string>> ListBlocks(std::string_view prefix,
                                                               size_t key_bytes) = 0;
-  virtual absl::StatusOr<std::string> IdentifyFolder() = 0;
+  virtual absl::StatusOr<uint64_t> IdentifyRun() = 0;
   // Whether the shard could apply it.
   virtual absl::StatusOr<bool> WriteCatalog(const v1::CatalogCopy& catalog) = 0;
   virtual absl::Status ReadCatalog(v1::CatalogCopy& catalog) = 0;
@@ -53,24 +54,27 @@ struct Sharding {
 class LocalShard final : public Shard {
  public:
   // `identity` is the folder's.
-  LocalShard(DurableDb& db, const std::string& identity)
-      : db_(db), identity_(identity), writer_(db, BlockWriter::Durability::kCommitted) {}
+  LocalShard(DurableDb& db, const std::string& identity);
 
-  absl::Status PutBlock(std::string_view key, std::string_view block) override;
+  uint64_t run() const { return run_; }
+
+  absl::Status PutBlock(std::string_view key, std::string_view block,
+                        std::string_view file_group) override;
   absl::StatusOr<std::string> GetBlock(std::string_view key, int64_t most_bytes) override;
   absl::Status FreeBlocks(std::string_view prefix) override;
   absl::StatusOr<std::vector<std::string>> ListBlocks(std::string_view prefix,
                                                       size_t key_bytes) override;
-  absl::StatusOr<std::string> IdentifyFolder() override { return identity_; }
+  absl::StatusOr<uint64_t> IdentifyRun() override { return run_; }
   absl::StatusOr<bool> WriteCatalog(const v1::CatalogCopy& catalog) override;
   absl::Status ReadCatalog(v1::CatalogCopy& catalog) override;
 
  private:
-  // Fills in the identity and the revision of the stored copy, if there is one.
+  // Fills in the identity, the run and the revision of the stored copy, if there is one.
   absl::Status ReadCatalogHead(v1::CatalogCopy& catalog);
 
   DurableDb& db_;
   const std::string& identity_;
+  const uint64_t run_;
   BlockWriter writer_;
   std::mutex catalog_mutex_;
 };

@@ -26,6 +26,17 @@ class CopiesTest : public ShardsTest {
   }
 
   int64_t BlocksOnAll() { return BlocksOn(0) + BlocksOn(1) + BlocksOn(2); }
+
+  // As a volume's snapshot, and its restoration.
+  void SaveFolder(int shard) { CopyWhileStopped(shard, FolderOf(shard), folder + "/saved"); }
+  void RestoreFolder(int shard) { CopyWhileStopped(shard, folder + "/saved", FolderOf(shard)); }
+
+  void CopyWhileStopped(int shard, const std::string& from, const std::string& to) {
+    At(shard).reset();
+    std::filesystem::remove_all(to);
+    std::filesystem::copy(from, to, std::filesystem::copy_options::recursive);
+    Restart(shard);
+  }
 };
 
 TEST_F(CopiesTest, NoSingleLossAtATimeLosesAnything) {
@@ -87,8 +98,10 @@ TEST_F(CopiesTest, TwoLossesAtOnceAreAnErrorAndStayOnRecord) {
   Repairs repairs(*database);
   ASSERT_OK(repairs.Run());
   EXPECT_EQ(repairs.incomplete_shards(), 2);
-  EXPECT_THAT(Snapshot(*database).Open(1, kArray).ReadAll<char>().status(),
-              Fails(absl::StatusCode::kDataLoss, "a block is missing"));
+  const Snapshot snapshot(*database);
+  EXPECT_THAT(
+      snapshot.Open(snapshot.Get("test/a")->objects.front(), kArray).ReadAll<char>().status(),
+      Fails(absl::StatusCode::kDataLoss, "a block is missing"));
 }
 
 TEST_F(CopiesTest, WritesThatWereUnderWayWhenShard0WasLostAreFreed) {
@@ -119,6 +132,74 @@ TEST_F(CopiesTest, AnEmptyShard0WaitsForShard1AndAnOutdatedOneIsRefused) {
   RestartEmpty(0);
   EXPECT_EQ(Contents().at("test/old"), "old");
   EXPECT_TRUE(Contents().at("test/new") == six_blocks);
+}
+
+TEST_F(CopiesTest, AnOutdatedShard0IsRefusedHoweverLongItRanAlone) {
+  ASSERT_OK(Publish("test/old", "old"));
+  SaveFolder(0);
+  ASSERT_OK(Publish("test/new", six_blocks));
+  down = 1;
+  RestoreFolder(0);
+  const std::string other(six_blocks.size(), 'x');
+  for (int change = 0; change < 5; ++change) ASSERT_OK(Publish("test/stale", other));
+  ReopenSharded();
+  down = -1;
+  EXPECT_THAT(Repairs(*database).Run(), Fails(absl::StatusCode::kFailedPrecondition, "a later"));
+
+  RestartEmpty(0);
+  EXPECT_TRUE(Contents() ==
+              (std::map<std::string, std::string>{{"test/old", "old"}, {"test/new", six_blocks}}));
+}
+
+TEST_F(CopiesTest, Shard0MayRestartAnyNumberOfTimesWhileShard1IsAway) {
+  ASSERT_OK(Publish("test/a", "a"));
+  down = 1;
+  for (const char* bytes : {"b", "c"}) {
+    ReopenSharded();
+    ASSERT_OK(Publish("test/a", bytes));
+  }
+  down = -1;
+  ASSERT_OK(Repairs(*database).Run());
+  RestartEmpty(0);
+  EXPECT_EQ(Contents().at("test/a"), "c");
+}
+
+TEST_F(CopiesTest, AShardOnAnOlderCopyOfItsFolderIsRefilled) {
+  SaveFolder(2);
+  Repairs repairs(*database);
+  ASSERT_OK(repairs.Run());
+  ASSERT_OK(Publish("test/a", six_blocks));
+  RestoreFolder(2);
+  ASSERT_OK(repairs.Run());
+  EXPECT_EQ(BlocksOn(2), 4);
+}
+
+TEST_F(CopiesTest, BlocksThatSeemedLostAreCopiedOnceTheirFolderIsBack) {
+  ASSERT_OK(Publish("test/a", six_blocks));
+  SaveFolder(2);
+  RestartEmpty(1);
+  RestartEmpty(2);
+  Repairs repairs(*database);
+  ASSERT_OK(repairs.Run());
+  RestoreFolder(2);
+  for (int round = 0; round < 2; ++round) ASSERT_OK(repairs.Run());
+  EXPECT_EQ(repairs.incomplete_shards(), 0);
+  EXPECT_EQ(BlocksOnAll(), 12);
+}
+
+TEST_F(CopiesTest, AShardThatIsAwayIsSoughtOnceADraftAndHoldsUpNoFreeing) {
+  ASSERT_OK(Publish("test/spread", six_blocks));
+  ASSERT_OK(Publish("test/checkpoint", six_blocks, Database::Placement::kThisShard));
+  down = 2;
+  ASSERT_OK(database->Remove({"test/spread", "test/checkpoint"}));
+  EXPECT_FALSE(database->FreeOnOtherShards().ok());
+  EXPECT_EQ(BlocksOn(1), 0);
+
+  down = 1;
+  const auto draft = database->NewDraft().value();
+  calls_between_shards = 0;
+  ASSERT_OK(draft->Append(kArray, six_blocks));
+  EXPECT_EQ(calls_between_shards, 1);
 }
 
 TEST_F(ShardsTest, SecondCopiesCanBeAddedButNotTakenAway) {

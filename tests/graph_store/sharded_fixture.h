@@ -12,13 +12,15 @@ namespace cleave::store {
 
 class ShardThatIsDown final : public Shard {
  public:
-  absl::Status PutBlock(std::string_view, std::string_view) override { return Down(); }
+  absl::Status PutBlock(std::string_view, std::string_view, std::string_view) override {
+    return Down();
+  }
   absl::StatusOr<std::string> GetBlock(std::string_view, int64_t) override { return Down(); }
   absl::Status FreeBlocks(std::string_view) override { return Down(); }
   absl::StatusOr<std::vector<std::string>> ListBlocks(std::string_view, size_t) override {
     return Down();
   }
-  absl::StatusOr<std::string> IdentifyFolder() override { return Down(); }
+  absl::StatusOr<uint64_t> IdentifyRun() override { return Down(); }
   absl::StatusOr<bool> WriteCatalog(const v1::CatalogCopy&) override { return Down(); }
   absl::Status ReadCatalog(v1::CatalogCopy&) override { return Down(); }
 
