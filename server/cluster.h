@@ -46,7 +46,7 @@ class Cluster {
 
   // From a job's results. The file is appended to `weights`, which is empty.
   virtual absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon& store, const std::string& job_id,
-                                                 JobModel weights) = 0;
+                                                 JobModel weights, const Abandoned& abandoned) = 0;
 
   // Those of a job that has ended: from its report if it succeeded, and else from any checkpoint.
   virtual absl::StatusOr<google::protobuf::RepeatedPtrField<v1::Step>> ReadSteps(

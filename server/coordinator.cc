@@ -131,7 +131,7 @@ absl::StatusOr<ModelRun> Coordinator::Resolve(const v1::SubmitJobRequest& reques
   }
   CLEAVE_ASSIGN_OR_RETURN(const v1::Daemon store, AwaitStore(abandoned));
   CLEAVE_ASSIGN_OR_RETURN(TrainedModel model,
-                          cluster_.ReadModel(store, trained.id(), std::move(weights)));
+                          cluster_.ReadModel(store, trained.id(), std::move(weights), abandoned));
   const auto inherit = IsInference(config) ? InheritModel : InheritShapes;
   return ModelRun::Of(inherit(trained.config(), config), std::move(model));
 }

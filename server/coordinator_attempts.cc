@@ -1,6 +1,7 @@
 // How the coordinator starts, follows and retries attempts.
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "absl/time/clock.h"
 #include "common/job/job_config.h"
 #include "common/job/outputs.h"
+#include "common/job/planning/job_shape.h"
 #include "common/job/planning/resizing.h"
 #include "common/rpc/address.h"
 #include "common/rpc/attempt_calls.h"
@@ -23,6 +25,8 @@ constexpr std::chrono::milliseconds kTick{250};
 // How long a suspended attempt has to finish its step, perhaps validate, and save a checkpoint. A
 // daemon that is shutting down waits longer.
 constexpr std::chrono::seconds kSuspensionLimit{15};
+// A cancelled job also gets the time to save its learned embeddings, at this modest rate.
+constexpr double kEmbeddingsSavedPerSecond = 2e6;  // Weights, of 16 bytes each.
 // When a cluster starts, its workers register within about this long of each other.
 constexpr std::chrono::seconds kJoiningTakes{3};
 constexpr int kMostWorkerDeaths = 3;
@@ -246,6 +250,9 @@ absl::Status Coordinator::FitToWorkers(ActiveAttempt& active) {
     return absl::UnavailableError("it was given a worker with too little memory");
   }
   plan.config = *limited;
+  const double learned = JobShape(CompileJob(plan.config, *dataset)).learned_floats;
+  active.saving_embeddings =
+      std::chrono::seconds(std::llround(learned / kEmbeddingsSavedPerSecond));
   active.claims = ClaimsOf(plan, *dataset);
   active.claim_number = ++claims_made_;
   while (const std::optional<std::string> other =
@@ -253,6 +260,9 @@ absl::Status Coordinator::FitToWorkers(ActiveAttempt& active) {
     jobs_->Report(id, "waiting for the memory that " + *other + " holds");
     changed_.wait_for(lock, kTick);
     CLEAVE_RETURN_IF_ERROR(active.monitor.Await(0));
+    if (const auto recovery = recoveries_.find(id); recovery != recoveries_.end()) {
+      recovery->second.regrowth().LeaveOutOfStartup(Clock::now());
+    }
   }
   return absl::OkStatus();
 }
@@ -293,6 +303,9 @@ void Coordinator::RunAttempt(ActiveAttempt& active) {
   // The checkpoint goes only after the job is marked as succeeded. Otherwise a crash in between
   // would have it start over.
   const std::shared_lock no_backup(deletion_mutex_);
+  const absl::Status dropped = jobs_->DropModelBlocks(id);
+  LOG_IF(WARNING, !dropped.ok()) << "the model that " << id
+                                 << " was given stays until the job is deleted: " << dropped;
   const absl::Status deleted = cluster_.DeleteCheckpoint(store, id);
   LOG_IF(WARNING, !deleted.ok()) << "the checkpoint of " << id
                                  << " stays until the job is deleted: " << deleted;
@@ -302,6 +315,9 @@ void Coordinator::Suspend(ActiveAttempt& active, const std::string& why) {
   if (active.suspension.empty()) {
     active.suspension = why;
     active.stop_at = Clock::now() + kSuspensionLimit;
+    if (active.cancelled) active.stop_at += active.saving_embeddings;
+  } else if (stopping_) {
+    active.stop_at = std::min(active.stop_at, Clock::now() + kSuspensionLimit);
   }
   // Inference stores its parts as it goes, and has no checkpoint to wait for.
   bool has_state = active.has_stepped && !IsInference(active.plan.config);
@@ -355,7 +371,8 @@ bool Coordinator::Finish(const ActiveAttempt& active, const absl::StatusOr<Endin
     return true;
   }
   // The new workers may be what it fails on, so a job that has just grown retries after any error.
-  if (!FallsBack(id) && !IsFault(outcome)) {
+  const bool falls_back = active.suspension.empty() && FallsBack(id);
+  if (!falls_back && !IsFault(outcome)) {
     Fail(id, outcome.message());
     return false;
   }

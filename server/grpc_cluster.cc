@@ -76,7 +76,8 @@ absl::StatusOr<v1::SurveyDatasetResponse> GrpcCluster::SurveyDataset(
 }
 
 absl::StatusOr<TrainedModel> GrpcCluster::ReadModel(const v1::Daemon& store,
-                                                    const std::string& job_id, JobModel weights) {
+                                                    const std::string& job_id, JobModel weights,
+                                                    const Abandoned& abandoned) {
   v1::DownloadResultsRequest request;
   request.set_job_id(job_id);
   grpc::ClientContext context;
@@ -89,7 +90,8 @@ absl::StatusOr<TrainedModel> GrpcCluster::ReadModel(const v1::Daemon& store,
   const auto has_enough = [&] { return piece.has_report() || !appended.ok(); };
   while (!has_enough() && stream->Read(&piece)) {
     if (piece.has_dataset()) model.classes = piece.dataset().outputs();
-    appended = model.weights.Append(piece.model());
+    appended = abandoned() ? absl::CancelledError("the request was cancelled")
+                           : model.weights.Append(piece.model());
   }
   if (has_enough()) context.TryCancel();
   const absl::Status status = FromGrpc(stream->Finish());

@@ -12,7 +12,7 @@ class GrpcCluster final : public Cluster {
   absl::StatusOr<v1::SurveyDatasetResponse> SurveyDataset(
       const v1::Daemon& store, const v1::SurveyDatasetRequest& request) override;
   absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon& store, const std::string& job_id,
-                                         JobModel weights) override;
+                                         JobModel weights, const Abandoned& abandoned) override;
   absl::StatusOr<google::protobuf::RepeatedPtrField<v1::Step>> ReadSteps(
       const v1::Daemon& store, const v1::Job& job) override;
   absl::StatusOr<ExchangeRates> MeasureInterconnect(const v1::Attempt& attempt,

@@ -142,6 +142,14 @@ absl::StatusOr<JobInputs> JobTable::Inputs(const std::string& id) const {
   return store_.Inputs(number);
 }
 
+absl::Status JobTable::DropModelBlocks(const std::string& id) {
+  const absl::StatusOr<JobInputs> inputs = Inputs(id);
+  if (absl::IsNotFound(inputs.status())) return absl::OkStatus();
+  CLEAVE_RETURN_IF_ERROR(inputs.status());
+  const ModelBlocks& blocks = inputs->model.blocks();
+  return blocks.count > 0 ? store_.DropBlocks(blocks.id) : absl::OkStatus();
+}
+
 std::optional<v1::Job> JobTable::FindRequest(const std::string& request_id) const {
   const std::lock_guard lock(mutex_);
   const auto found = by_request_.find(request_id);

@@ -48,6 +48,8 @@ class JobTable {
   absl::StatusOr<v1::Job> Get(const std::string& id) const;
   // What the job was added with.
   absl::StatusOr<JobInputs> Inputs(const std::string& id) const;
+  // For a job that will not run again. Its model can then still be compared, but not read.
+  absl::Status DropModelBlocks(const std::string& id);
   std::optional<v1::Job> FindRequest(const std::string& request_id) const;
   // Oldest first.
   absl::StatusOr<v1::ListJobsResponse> List(const v1::ListJobsRequest& request = {}) const;

@@ -182,9 +182,8 @@ class PredictionService final : public v1::PredictionService::Service {
                            v1::UploadModelResponse* response) override {
     std::string model;
     for (v1::UploadModelRequest piece; reader->Read(&piece); model += piece.model()) {
-      if (model.size() + piece.model().size() > kMaxModelBytes) {
-        return ToGrpc(BadInput("the model is over ", kMaxModelBytes >> 20, " MiB"));
-      }
+      const absl::Status servable = CheckServable(std::ssize(model) + std::ssize(piece.model()));
+      if (!servable.ok()) return ToGrpc(servable);
     }
     if (context->IsCancelled()) return grpc::Status::CANCELLED;
     if (model.empty()) return ToGrpc(BadInput("the model is empty"));

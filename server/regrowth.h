@@ -25,6 +25,8 @@ class Regrowth {
 
   // Returns whether this is the attempt that Grow asked for.
   bool BeginAttempt(Clock::time_point now);
+  // The attempt has been waiting for another job until now, which a restart would not repeat.
+  void LeaveOutOfStartup(Clock::time_point now) { began_ = now; }
   // Call it from time to time once the attempt has taken a step, to measure its pace.
   void Observe(Clock::time_point now, const v1::Progress& progress);
 

@@ -34,10 +34,11 @@ bool StoreOutage::EveryShardAnswers() {
   std::erase_if(shards, [](const v1::Daemon& daemon) {
     return daemon.role() != v1::ROLE_STORE || daemon.draining();
   });
-  return !shards.empty() && std::ranges::all_of(shards, [&](const v1::Daemon& shard) {
-    // With two copies, reads can do without one shard that has left.
-    const int needed = shard.shards() - (shard.copies() > 1 ? 1 : 0);
-    if (shard.shard() == 0 && std::ssize(shards) < needed) return false;
+  const auto first = std::ranges::find(shards, 0, &v1::Daemon::shard);
+  if (first == shards.end()) return false;
+  // With two copies, reads can do without one shard that has left.
+  if (std::ssize(shards) < first->shards() - (first->copies() > 1 ? 1 : 0)) return false;
+  return std::ranges::all_of(shards, [&](const v1::Daemon& shard) {
     grpc::ClientContext context;
     context.set_deadline(std::chrono::system_clock::now() + kOutageProbeLimit);
     grpc::health::v1::HealthCheckResponse health;

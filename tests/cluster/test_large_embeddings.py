@@ -1,5 +1,6 @@
 """Learned embeddings stay with their owners, and are paged, without changing the result."""
 
+import contextlib
 import re
 import shutil
 
@@ -14,6 +15,7 @@ from torch_geometric.nn import GraphSAGE
 from bench.budget import byte_size
 from client import Client, Results, assert_same_losses
 from clusters import ServedCluster
+from processes import wait_until
 
 # The table is larger than one of the blocks in which the coordinator keeps a model.
 VERTICES, WIDTH, HIDDEN = 9000, 250, 8
@@ -88,8 +90,9 @@ def test_paging_and_sharding_change_no_result(cleave, unpaged, workers):
     # Adam turns a gradient that is only rounding into a whole step.
     assert np.mean(np.abs(table_of(paged) - table_of(unpaged)) > 1e-4) < 1e-4
     np.testing.assert_allclose(outputs_of(paged), outputs_of(held), atol=1e-5)
+    # A candidate that is dropped or repeated moves the ranks below it by a ten-thousandth.
     assert paged.report["metrics"]["test"] == pytest.approx(
-        held.report["metrics"]["test"], rel=0.02
+        held.report["metrics"]["test"], rel=1e-5
     )
 
 
@@ -137,7 +140,7 @@ def test_a_paged_checkpoint_resumes_on_fewer_workers_and_gives_the_model(tmp_pat
     np.testing.assert_allclose(
         resumed.losses[first:][:20], undisturbed.losses[first:][:20], rtol=1e-2
     )
-    assert np.median(np.abs(table_of(resumed) - table_of(undisturbed))) < 1e-3
+    assert np.mean(np.abs(table_of(resumed) - table_of(undisturbed)) > 1e-3) < 1e-3
 
 
 def test_training_starts_from_a_folders_table_or_a_jobs(cleave, unpaged):
@@ -145,6 +148,24 @@ def test_training_starts_from_a_folders_table_or_a_jobs(cleave, unpaged):
     for start, results in ((str(unpaged.folder), unpaged), (earlier, cleave.finish(earlier))):
         again = cleave.train(NAME, **unevaluated(max_steps=0, init_from=start), **on(3))
         np.testing.assert_array_equal(table_of(again), table_of(results))
+
+
+def test_the_coordinator_frees_a_table_once_its_job_has_succeeded(tmp_path, folder, unpaged):
+    def kept():
+        with contextlib.suppress(FileNotFoundError):
+            return sum(file.stat().st_size for file in tmp_path.glob("coordinator/**/*.blob"))
+        return kept()
+
+    with ServedCluster(tmp_path) as cluster:
+        cluster.start("coordinator")
+        cluster.start("store")
+        cleave = Client(tmp_path, cluster.address)
+        cleave.run("import", folder, "--name", NAME)
+        job = cleave.submit(NAME, **unevaluated(max_steps=0, init_from=str(unpaged.folder)))
+        assert kept() > 8 << 20
+        cluster.start("worker-0", "--with-sampler")
+        np.testing.assert_array_equal(table_of(cleave.finish(job)), table_of(unpaged))
+        wait_until(lambda: kept() < 8 << 20, "the table to be freed")
 
 
 def test_weights_may_follow_the_table_in_a_file(cleave, unpaged):

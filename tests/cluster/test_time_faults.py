@@ -3,6 +3,7 @@
 import filecmp
 import functools
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -275,6 +276,14 @@ def test_a_prediction_with_changes_outlives_its_worker_and_each_shard(
         sharded.restart("worker-1")
         sharded.daemons["worker-0"].kill()
 
+    def upgrade_the_first_shard():
+        sharded.daemons["store"].process.terminate()
+        sharded.daemons["store"].wait()
+        # The load fails while the other shards are all that is registered.
+        sharded.daemons["sampler-0"].thaw()
+        time.sleep(1)
+        sharded.restart("store")
+
     arguments = ["predict", "--model", undisturbed["targets"].folder, "--with", changes, *range(5)]
     expected = unsharded.json(*arguments)["predictions"]
     stored = harmful.json("datasets")
@@ -282,5 +291,6 @@ def test_a_prediction_with_changes_outlives_its_worker_and_each_shard(
     sharded.daemons["worker-1"].wait()
     for shard in ("store", "store-1"):
         assert ask_during(functools.partial(sharded.restart, shard)) == expected, shard
+    assert ask_during(upgrade_the_first_shard) == expected
     assert ask_during(replace_the_worker) == expected
     assert harmful.json("datasets") == stored

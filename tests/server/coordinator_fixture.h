@@ -35,7 +35,8 @@ class FakeCluster final : public Cluster {
     return v1::SurveyDatasetResponse();
   }
 
-  absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon&, const std::string&, JobModel) override {
+  absl::StatusOr<TrainedModel> ReadModel(const v1::Daemon&, const std::string&, JobModel,
+                                         const Abandoned&) override {
     return absl::NotFoundError("no results");
   }
 

@@ -50,6 +50,13 @@ TEST_F(RegrowthPolicyTest, AnAttemptTrainsForTheWaitFirst) {
   EXPECT_EQ(regrowth.WaitSeconds({}), 100);
 }
 
+TEST_F(RegrowthPolicyTest, WaitingForAnotherJobIsNoPartOfStarting) {
+  regrowth.BeginAttempt(start);
+  regrowth.LeaveOutOfStartup(start + seconds(7200));
+  TrainFor(7200);
+  EXPECT_EQ(regrowth.WaitSeconds({}), 30);
+}
+
 TEST_F(RegrowthPolicyTest, AJobThatIsNearlyDoneStays) {
   TrainFor(99);
   // With 50 s left, four workers would save 25 s and three 17 s, against twice 10 s.

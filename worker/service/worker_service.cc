@@ -173,9 +173,8 @@ grpc::Status WorkerService::LoadAndCompute(grpc::ServerContext* context,
   std::string model;
   v1::LoadAndComputeRequest piece;
   while (reader->Read(&piece) && !piece.has_compute()) {
-    if (model.size() + piece.model().size() > kMaxModelBytes) {
-      return ToGrpc(BadInput("the model is over ", kMaxModelBytes >> 20, " MiB"));
-    }
+    const absl::Status servable = CheckServable(std::ssize(model) + std::ssize(piece.model()));
+    if (!servable.ok()) return ToGrpc(servable);
     model += piece.model();
   }
   if (!piece.has_compute()) return ToGrpc(BadInput("the stream ended without its request"));
