@@ -167,7 +167,8 @@ def test_values_without_the_optional_keys_give_the_defaults(control_plane):
     """So they come from `helm upgrade --reuse-values`, if the release's own chart lacked them."""
     usual = render(control_plane, {"insecure": True})
     absent = dict.fromkeys(["perPod", "rdma", "modules"])
-    bare = render(control_plane, {"insecure": True, "worker": absent, "serving": None})
+    newer = {"coordinator": {"regrowWaitSeconds": None}, "store": {"copies": None}}
+    bare = render(control_plane, {"insecure": True, "worker": absent, "serving": None} | newer)
     assert bare.returncode == 0, bare.stderr
     assert bare.stdout == usual.stdout
 

@@ -77,7 +77,7 @@ cleave.daemons, and SUFFIX sets its name and its pair apart from others in its p
 {{- if eq $role "coordinator" }}
 - --replacement-wait={{ int $values.replacementWaitSeconds }}
 - --recovery-limit={{ int $values.recoveryLimitSeconds }}
-- --regrow-wait={{ int $values.regrowWaitSeconds }}
+- --regrow-wait={{ dig "regrowWaitSeconds" 30 $values | int }}
 - --max-retries={{ int $values.maxRetries }}
 - --max-queued={{ int $values.maxQueued }}
 {{- else }}
