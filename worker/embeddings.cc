@@ -75,7 +75,14 @@ void Embeddings::Update(const SparseGradient& gradient, int64_t step) {
     });
   }
   if (!in_place_) {
-    UpdatePaged(gradient, step);
+    // The rows are distinct, so chunks give the same bits, and bound the copies that paging makes.
+    const auto update = [&](std::span<const int32_t> places) {
+      const int32_t first = places.front();
+      UpdatePaged(
+          {gradient.values.Rows(first, std::ssize(places)), gradient.rows + first, gradient.slots},
+          step);
+    };
+    ForEachChunkOfSlots(0, gradient.values.rows, std::max(state_.width(), inputs_.width()), update);
     return;
   }
   const Matrix table{WritableRows(inputs_), inputs_.rows(), inputs_.width(), inputs_.width()};

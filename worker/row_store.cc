@@ -111,8 +111,6 @@ void RowStore::Clear() {
   for (int64_t done = 0; done < in_memory; done += kZerosAtOnce) {
     bytes_.Write(done, zeros.data(), std::min(kZerosAtOnce, in_memory - done));
   }
-  // All before a file's last byte reads as zero.
-  if (view.file != nullptr) bytes_.Write(bytes_.size() - 1, zeros.data(), 1);
 }
 
 const float* RowStore::InPlace() const {

@@ -71,8 +71,9 @@ std::optional<SlicedInference::Plan> SlicedInference::PlanFor(const ModelOptions
   const int64_t destination_bytes =
       (kRowsPerDestination + int64_t{2} * model.layers) * widest * kFloatBytes;
   // A quarter of a block is for its edges.
-  return Plan{width,
-              {block_bytes / 4 * 3 / destination_bytes + 1, block_bytes / 4 / kBytesPerEdge + 1}};
+  const EdgeBlocks::Size block = {block_bytes / 4 * 3 / destination_bytes + 1,
+                                  block_bytes / 4 / kBytesPerEdge + 1};
+  return Plan{width, own_width - std::min(width, widest), block};
 }
 
 SlicedInference::SlicedInference(Device& device, Model& model, const RowStore& features, Plan plan)
@@ -99,9 +100,9 @@ void SlicedInference::Run(BatchSource& batches, BatchKind kind, const Take& take
     const Input in{rows, messages ? *messages : rows};
     if (layer + 1 == options.layers) return ComputeLayer(layer, in, *blocks, take);
 
-    RowStore outputs = MakePagedStore(options.hidden);
+    RowStore outputs = MakeStore(options.hidden);
     std::optional<RowStore> transformed;
-    if (model_.TransformsFirst(layer + 1)) transformed = MakePagedStore(MessageWidth(layer + 1));
+    if (model_.TransformsFirst(layer + 1)) transformed = MakeStore(MessageWidth(layer + 1));
     ComputeLayer(layer, in, *blocks, [&](const Batch& batch, Matrix out, SourceRows /*in*/) {
       StoreBlock(batch.input_rows.data(), out, outputs);
       if (!transformed) return;
@@ -128,8 +129,18 @@ int64_t SlicedInference::SliceWidth(int layer) const {
   return slices > 1 && aligned <= plan_.slice_width ? aligned : even;
 }
 
-RowStore SlicedInference::MakePagedStore(int64_t width) const {
-  return features_.ForSameRows(device_.processor(), {width}, /*budget_bytes=*/0);
+// In memory if the budget holds the inputs and outputs of any layer, and otherwise wholly in a
+// file.
+RowStore SlicedInference::MakeStore(int64_t width) const {
+  const ModelOptions& options = model_.options();
+  int64_t messages = 0;
+  for (int layer = 0; layer < options.layers; ++layer) {
+    if (model_.TransformsFirst(layer)) messages += MessageWidth(layer);
+  }
+  const bool fits =
+      std::min(2, options.layers - 1) * options.hidden + messages <= plan_.spare_width;
+  return features_.ForSameRows(device_.processor(), {width},
+                               fits ? features_.rows() * width * kFloatBytes : 0);
 }
 
 void SlicedInference::ForEachRange(const RowStore& store,
@@ -143,7 +154,7 @@ void SlicedInference::ForEachRange(const RowStore& store,
 }
 
 RowStore SlicedInference::TransformFeatures() {
-  RowStore messages = MakePagedStore(MessageWidth(0));
+  RowStore messages = MakeStore(MessageWidth(0));
   ForEachRange(features_, [&](int64_t /*first*/, const LoadRows& load) {
     device_.Run(load);
     StoreBlock(load.list, model_.TransformMessages(0, SourceRows::Of(load.out), load.out.rows),

@@ -4,8 +4,8 @@
 //
 // Paging in a source's row for each edge takes a system call for each edge. But a mean, sum or
 // maximum treats every column by itself. So this holds a slice of the columns for all vertices, and
-// aggregates that over all edges, before it loads the next slice. Every file is then read and
-// written in order, and each sum is the one that a whole-graph pass computes.
+// aggregates that over all edges, before it loads the next slice. In the native order every
+// file is then read and written in sequence. Each sum is the one that a whole-graph pass computes.
 //
 // Once a destination has all columns of its aggregate, the model's layer takes that as the message
 // of its only neighbour. The mean, sum or maximum of one row is that row, so the layer needs to
@@ -30,6 +30,7 @@ class SlicedInference {
   // How a budget is spent.
   struct Plan {
     int64_t slice_width;  // The most columns in a slice.
+    int64_t spare_width;  // How many columns the budget holds beside the widest slice.
     EdgeBlocks::Size block;
   };
   // Nothing unless the model AggregatesByColumn, all workers are on CPUs, and each one's `budget`
@@ -52,7 +53,7 @@ class SlicedInference {
 
   int64_t MessageWidth(int layer) const;
   int64_t SliceWidth(int layer) const;
-  RowStore MakePagedStore(int64_t width) const;
+  RowStore MakeStore(int64_t width) const;
   // Calls `visit(first, load)` for each range of the store's rows. Running `load` reads them.
   void ForEachRange(const RowStore& store,
                     const std::function<void(int64_t, const LoadRows&)>& visit);

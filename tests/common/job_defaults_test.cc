@@ -67,5 +67,26 @@ TEST(ChooseDefaults, KeepsWhatIsStatedAndHasNothingToAddToItsOwnJob) {
   }
 }
 
+TEST(ChooseDefaults, OrdersALargeGraphOnlyForWholePassesInMemory) {
+  const auto order_for = [](int64_t edges, const std::string& text) {
+    v1::Dataset dataset;
+    v1::VertexType& type = *dataset.add_vertex_types();
+    type.set_count(1'000'000);
+    type.set_feature_width(8);
+    type.mutable_splits()->set_train(1000);
+    for (const char* name : {"a", "b"}) type.add_classes(name);
+    dataset.add_edge_types()->set_count(edges);
+    v1::JobConfig stated;
+    EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &stated));
+    return ChooseFor(stated, dataset).config.parallel().order();
+  };
+  EXPECT_EQ(order_for(10'000'000, ""), "propagation");
+  EXPECT_EQ(order_for(9'999'999, ""), "native");
+  for (const char* text : {"eval {every: 0}", "resources {memory: '8GiB'}",
+                           "parallel {order: 'native'}", "parallel {partitioner: 'metis'}"}) {
+    EXPECT_EQ(order_for(10'000'000, text), "native") << text;
+  }
+}
+
 }  // namespace
 }  // namespace cleave

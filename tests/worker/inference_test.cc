@@ -144,7 +144,7 @@ TEST_P(InferenceTest, SlicesOfColumnsHaveThePlainValues) {
     model.hidden = up_to(2) == 1 ? 4 : 9;
     if (!AggregatesByColumn(model)) continue;
     SCOPED_TRACE(index++);
-    slices_ = {up_to(9), {up_to(20), up_to(100)}};
+    slices_ = {up_to(9), /*spare_width=*/up_to(40), {up_to(20), up_to(100)}};
     const bool resumes = index % 3 == 0;
     const auto is_left = [&](int64_t vertex) { return !resumes || vertex % 9 == 4; };
     finished_.clear();

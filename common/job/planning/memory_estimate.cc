@@ -93,8 +93,10 @@ constexpr double kCopiesOfLinkRows = 5;
 constexpr double kQueriesPerScoredEdge = 4;  // From both ends, in validation and in test.
 constexpr double kBytesPerQuery = 160;
 constexpr double kKnownAnswersPerEdge = 8;
-// The baseline counts how often each vertex is an answer, from both ends, and sorts those counts.
+// The baseline counts how often each vertex is an answer to each relation, from both ends, and
+// sorts those counts. They lie in arrays over the vertices or in hash tables, whichever is smaller.
 constexpr double kPopularityPerVertex = 16;
+constexpr double kPopularityPerEdge = 80;
 // A sampler's lists of a batch's ends and negatives, and its share of the training edges.
 constexpr double kListsPerLinkEnd = 32;
 constexpr double kSamplerPerTrainingEdge = 24;
@@ -266,9 +268,12 @@ PairBytes MemoryEstimate::WithLinkTraining(PairBytes bytes, const LinkPlan& link
                             : edges * (1 + own_negatives) * kFloatsPerScoredPair;
   const double queries =
       kQueriesPerScoredEdge * std::min<double>(shape_.edges, links.max_scored_edges);
+  const double popularity =
+      std::min(kPopularityPerVertex * shape_.vertices * std::max<int64_t>(1, job_.graph.edge_types),
+               kPopularityPerEdge * shape_.training);
   bytes.worker += (scores + kCopiesOfLinkRows * (edges + shape_.batch) * width) * kFloat +
                   queries * kBytesPerQuery + shape_.edges * kKnownAnswersPerEdge +
-                  rows_ * kIndexPerLinkOutput + shape_.vertices * kPopularityPerVertex +
+                  rows_ * kIndexPerLinkOutput + popularity +
                   job_.graph.edge_types * width * kFloat * CopiesOfWeights();
   // The worker has an EdgeSplit too. With DistMult, each split sorts every pair for a while, to
   // find the edge types that mirror each other.
