@@ -1,9 +1,11 @@
 #include "client/files/weights_file.h"
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <utility>
 
+#include "absl/crc/crc32c.h"
 #include "arrow/filesystem/filesystem.h"
 #include "arrow/io/interfaces.h"
 #include "client/files/file_system.h"
@@ -21,6 +23,8 @@ class WeightsFile final : public ModelFile {
 
   absl::Status Stream(int64_t offset, int64_t bytes, TakePiece take) const override {
     constexpr int64_t kBytesPerRead = 8 << 20;  // In S3, each read is a request.
+    const bool is_whole = bytes == size_;
+    absl::crc32c_t checksum{0};
     std::string buffer;
     for (const int64_t end = offset + bytes; offset < end; offset += std::ssize(buffer)) {
       buffer.resize(std::min(kBytesPerRead, end - offset));
@@ -28,8 +32,13 @@ class WeightsFile final : public ModelFile {
           const int64_t read,
           ReadFrom(name_, file_->ReadAt(offset, std::ssize(buffer), buffer.data())));
       if (read < std::ssize(buffer)) return BadInput(name_, ": was cut short while it was read");
+      checksum = absl::ExtendCrc32c(checksum, buffer);
       CLEAVE_RETURN_IF_ERROR(InPieces(buffer, take));
     }
+    if (!is_whole) return absl::OkStatus();
+    // A sweep reads it again for each run, and all must start from the same weights.
+    if (checksum != checksum_.value_or(checksum)) return BadInput(name_, ": changed while in use");
+    checksum_ = checksum;
     return absl::OkStatus();
   }
 
@@ -37,6 +46,7 @@ class WeightsFile final : public ModelFile {
   const std::string name_;
   const std::shared_ptr<arrow::io::RandomAccessFile> file_;
   const int64_t size_;
+  mutable std::optional<absl::crc32c_t> checksum_;  // Once it has been read whole.
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "client/files/job_file.h"
+#include "client/files/weights_file.h"
 #include "tests/client/read_rows.h"
 
 namespace cleave {
@@ -16,6 +17,14 @@ using testing::IsEmpty;
 
 Rows Nodes(const std::string& text, const std::string& keys = "") {
   return ReadNodes("n.csv", text, keys);
+}
+
+TEST(SavedFiles, WeightsThatAreOverwrittenWhileInUseAreRefused) {
+  const ScratchFolder folder;
+  const auto weights = OpenWeights(folder.Write("model", "first")).value();
+  for (int run = 0; run < 2; ++run) EXPECT_EQ(weights->Read(0, weights->size()).value(), "first");
+  folder.Write("model", "other");
+  EXPECT_THAT(weights->Read(0, weights->size()).status().message(), HasSubstr("changed while"));
 }
 
 TEST(SavedFiles, AnyMixOfHabitsGivesTheCleanResult) {
