@@ -18,7 +18,7 @@ from bench.targets import Target, edges_agree, judge, ratios, spread
 FIRST, REPEATED = "Cleave, first", "Cleave, repeated"
 CLEAVE, DGL = "Cleave", TUNED_DGL.name
 EPOCHS = 2
-# Two runs differ by their seeds, and by each library's initial weights.
+# The two systems draw different samples, masks and initial weights.
 ACCURACY_TOLERANCE_POINTS = 2
 
 
@@ -54,6 +54,7 @@ def conclude(seconds: dict[str, list[float]], checks: Sequence[Target]) -> Outco
 def infer(turns: Turns) -> Outcome:
     """Cleave has imported the graph. Its first run also computes the vertices' order."""
     seconds: dict[str, list[float]] = {}
+    checks: list[Target] = []
     for _ in range(turns.rounds):
         with fresh_cleave() as cleave:
             model = train_briefly(cleave, turns.graph)
@@ -63,7 +64,7 @@ def infer(turns: Turns) -> Outcome:
                 note(seconds, name, cleave.infer(model, *ON_CPU)[1].seconds)
             theirs = cleave.folder / "dgl"
             note(seconds, DGL, on_dgl("infer", turns.graph, save_for_dgl(cleave, model), theirs))
-            checks = [
+            checks += [
                 agreement(
                     "from DGL's",
                     read_lists(cleave.inferred / file, column),

@@ -7,11 +7,11 @@ import pyarrow.parquet as pq
 
 from bench import synthetic
 from bench.inference.runs import ROUNDS, agreement, latest_logits, slowest, train_briefly
-from bench.jobs import Report, reference_job
+from bench.jobs import reference_job
 from bench.layouts.setting import Setting
 from bench.outcome import Outcome, table
 from bench.processes import MIB, high_water_mark, resident
-from bench.programs import ON_CPU, Cleave, fresh_cleave
+from bench.programs import ON_CPU, fresh_cleave
 from bench.targets import Target, judge, ratios, spread
 
 FREE, HELD = "without", "with"
@@ -32,27 +32,25 @@ def compare(setting: Setting) -> Outcome:
     budget = quarter_of_the_memory(setting.reference)
     seconds: dict[str, dict[str, list[float]]] = {stage: {FREE: [], HELD: []} for stage in STAGES}
 
-    def infer(name: str, cleave: Cleave, *flags: str) -> Report:
-        shutil.rmtree(cleave.inferred, ignore_errors=True)
-        report, run = cleave.infer(model, *flags)
-        seconds[COMPUTING][name].append(slowest(report, "computing"))
-        seconds[COMMAND][name].append(run.seconds)
-        return report
+    limit = ("--set", f"resources.memory={budget}B")
+    logits = {}
+    for _ in range(ROUNDS):
+        for name, flags in ((FREE, ()), (HELD, limit)):
+            shutil.rmtree(setting.cleave.inferred, ignore_errors=True)
+            report, run = setting.cleave.infer(model, *ON_CPU, *flags)
+            seconds[COMPUTING][name].append(slowest(report, "computing"))
+            seconds[COMMAND][name].append(run.seconds)
+            logits[name] = latest_logits(setting.cleave)
 
-    # The budget's runs need a server, whose daemons' peaks can be read once they are done.
+    # An untimed run on a server, whose daemons' peaks can be read once they are done.
     with fresh_cleave() as cleave, cleave.cluster(1, *ON_CPU) as cluster:
         server = ("--server", cluster.address)
         idle = {name: resident(pid) for name, pid in cluster.pids.items()}
         cleave.import_dataset(setting.reference, "graph", *server, "--memory", f"{budget}B")
-        flags = ("--dataset", "graph", "--set", f"resources.memory={budget}B")
-        for _ in range(ROUNDS):
-            infer(FREE, setting.cleave, *ON_CPU)
-            held = infer(HELD, cleave, *server, *flags)
+        held, _ = cleave.infer(model, *server, "--dataset", "graph", *limit)
         used = {name: high_water_mark(pid) - idle[name] for name, pid in cluster.pids.items()}
-        targets = [
-            agreement("with and without", latest_logits(cleave), latest_logits(setting.cleave))
-        ]
 
+    targets = [agreement("with and without", logits[HELD], logits[FREE])]
     targets += [
         Target(f"Slowdown: {stage}", ratios(own[HELD], own[FREE]), "at most", 3, aim=1.5)
         for stage, own in seconds.items()
