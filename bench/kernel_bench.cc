@@ -10,6 +10,7 @@
 
 #include "worker/devices/tensor_view.h"
 #include "worker/kernels/cpu_kernels.h"
+#include "worker/kernels/simd_bf16.h"
 
 namespace cleave {
 namespace {
@@ -40,7 +41,9 @@ class Layer {
   Operation Activation() const {
     return Activate{weights.data, Dropout::Of(0.5), {}, offsets_.data(), out};
   }
-  void Run(const std::vector<Operation>& operations) { RunOnCpu(operations, 1, scratch_); }
+  void Run(const std::vector<Operation>& operations, bool in_bf16 = false) {
+    RunOnCpu(operations, 1, scratch_, in_bf16);
+  }
 
   void CountOperations(benchmark::State& state) const {
     state.counters["FLOP"] = {4.0 * rows * width * kHidden,
@@ -78,6 +81,13 @@ void Aggregation(benchmark::State& state) {
 void Gemm(benchmark::State& state) {
   Layer layer(state);
   while (state.KeepRunning()) layer.Run({layer.Linear()});
+  layer.CountOperations(state);
+}
+
+void GemmInBf16(benchmark::State& state) {
+  if (!HasFastBf16()) return state.SkipWithMessage("this CPU has no fast bfloat16");
+  Layer layer(state);
+  while (state.KeepRunning()) layer.Run({layer.Linear()}, /*in_bf16=*/true);
   layer.CountOperations(state);
 }
 
@@ -138,6 +148,7 @@ void Shapes(benchmark::Benchmark* run) {
 
 BENCHMARK(Aggregation)->Apply(Shapes);
 BENCHMARK(Gemm)->Apply(Shapes);
+BENCHMARK(GemmInBf16)->Apply(Shapes);
 BENCHMARK(GemmByLibtorch)->Apply(Shapes);
 BENCHMARK(WeightGradient)->Apply(Shapes);
 BENCHMARK(SparseWeightGradient)->Apply(Shapes);

@@ -1,7 +1,7 @@
 cleave_library(cleave_kernels HOT SOURCES kernels PUBLIC cleave_graph PRIVATE hwy::hwy)
 # Highway has each of these include itself once for each instruction set.
-cleave_compile_alone(
-  kernels/simd_matmul.cc kernels/simd_packing.cc kernels/simd_rows.cc kernels/simd_sparse.cc)
+cleave_compile_alone(kernels/simd_bf16.cc kernels/simd_matmul.cc kernels/simd_packing.cc
+                     kernels/simd_rows.cc kernels/simd_sparse.cc)
 # Without errno to set, the compiler can use vector square roots.
 target_compile_options(cleave_kernels PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno>)
 

@@ -5,11 +5,23 @@ from pathlib import Path
 
 from bench.outcome import Outcome, compare_each
 from bench.programs import fresh_cleave
-from bench.speed import gat, labor, rows, sampling, start, step, temporal, torch_layer, workers
+from bench.speed import (
+    bf16,
+    gat,
+    labor,
+    rows,
+    sampling,
+    start,
+    step,
+    temporal,
+    torch_layer,
+    workers,
+)
 from bench.turns import Trial
 
 COMPARISONS: dict[str, tuple[str, Callable[[Trial], Outcome]]] = {
     "step": ("The reference step", step.compare),
+    "bf16": ("The reference step in bfloat16", bf16.compare),
     "gat": ("GAT with 4 heads", gat.compare),
     "torch": ("SAGEConv as a torch layer", torch_layer.compare),
     "sampling": ("Sampling alone", sampling.compare),

@@ -1,6 +1,7 @@
 """With sampling and dropout on, the result does not depend on how the work is divided."""
 
 import functools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -101,6 +102,20 @@ def test_exchanging_bfloat16_halves_the_bytes_for_nearly_the_same_losses(cleave,
     assert 0.5 <= share < 0.55
     assert list(rounded.losses) != list(exact.losses)
     np.testing.assert_allclose(rounded.losses, exact.losses, rtol=1e-2)
+
+
+def test_multiplying_in_bfloat16_has_one_result_near_that_of_float32(
+    cleave, dataset, on_one_worker
+):
+    rounded = job("sage")
+    rounded["train"]["precision"] = "bf16"
+    alone = cleave.train(dataset, **rounded)
+    split = cleave.train(dataset, parallel={"workers": 3, "partitioner": "hash"}, **rounded)
+    assert_same_losses(split.losses, alone.losses)
+    exact = on_one_worker("sage").losses
+    np.testing.assert_allclose(alone.losses, exact, rtol=2e-2)
+    cpu = Path("/proc/cpuinfo").read_text()
+    assert (list(alone.losses) != list(exact)) == ("avx512_bf16" in cpu and "AuthenticAMD" in cpu)
 
 
 def test_another_seed_gives_another_result(cleave, dataset, on_one_worker):

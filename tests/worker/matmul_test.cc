@@ -2,11 +2,13 @@
 
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cmath>
 #include <random>
 
 #include "tests/worker/kernel_fixture.h"
 #include "worker/kernels/cpu_kernels.h"
+#include "worker/kernels/simd_bf16.h"
 #include "worker/kernels/simd_sparse.h"
 
 namespace cleave {
@@ -109,6 +111,53 @@ TEST_P(MatMulTest, MatchPlainLoopsWhenMostlyZero) {
     ExpectNear(Read(right), expected);
     EXPECT_EQ(Margin(right), margin);
   }
+}
+
+TEST_P(MatMulTest, InBf16TheyArePlainLoopsOverRoundedOperands) {
+  if (!device_->processor().capabilities().is_host) GTEST_SKIP() << "is for a CPU's kernels";
+  if (GetParam() == "widest" && !HasFastBf16()) GTEST_SKIP() << "needs AVX-512's bfloat16";
+  const auto rounded = [&](Matrix matrix) {
+    std::vector<float> values;
+    for (const double value : Read(matrix)) {
+      // Eight significant bits, with ties to even.
+      int exponent = 0;
+      const double fraction = std::frexp(value, &exponent);
+      values.push_back(
+          static_cast<float>(std::ldexp(std::nearbyint(fraction * 256), exponent - 8)));
+    }
+    return Make(matrix.rows, matrix.columns, values);
+  };
+  Array<float> scratch(stream_);
+  const auto run = [&](const Operation& operation) { RunOnCpu({&operation, 1}, 2, scratch, true); };
+  std::mt19937 random(4);
+  for (int round = 0; round < 24; ++round) {
+    const int64_t rows = 1 + random() % (round % 8 == 0 ? 500 : 20);
+    const int64_t depth = 1 + random() % (round % 4 == 1 ? 1000 : 40);
+    const int64_t columns = 1 + random() % 140;
+    SCOPED_TRACE(testing::Message() << rows << " by " << depth << " by " << columns);
+    const Matrix left = Inset(rows, depth);
+    const MatMulOperand right =
+        round % 3 == 0 ? Inset(depth, columns) : Transposed(Inset(columns, depth));
+    MatMulOperand rounded_right = right;
+    rounded_right.matrix = rounded(right.matrix);
+    const Matrix out = Inset(rows, columns);
+    const Values margin = Margin(out);
+    Values expected = Plain(rounded(left), rounded_right, 0.5, Read(out));
+    run(MatMul{left, right, out, 0.5, /*add=*/true});
+    ExpectNear(Read(out), expected);
+    EXPECT_EQ(Margin(out), margin);
+
+    const Matrix sum = Inset(depth, columns);
+    expected = Plain(Transposed(rounded(left)), rounded(out), 0.25, Read(sum));
+    run(SumOuterProducts{left, out, sum, 0.25});
+    ExpectNear(Read(sum), expected);
+
+    run(MatMul{.left = left, .right = right, .out = out, .exact = true});
+    ExpectNear(Read(out), Plain(left, right, 1, Values(rows * columns)));
+  }
+  const Matrix out = Random(1, 1);
+  run(MatMul{Make(1, 2, {1, std::bit_cast<float>(0xffffffffU)}), Make(2, 1, {1, 1}), out});
+  EXPECT_TRUE(std::isnan(Read(out).front()));
 }
 
 // Which kernel a row gets depends on the others in its tile, and so on the layout.

@@ -8,8 +8,8 @@
 
 namespace cleave {
 
-// The CPU never rounds.
-std::unique_ptr<Device> MakeCpuDevice(const Processor& processor);
+// It rounds only to bfloat16, and only where that is faster.
+std::unique_ptr<Device> MakeCpuDevice(const Processor& processor, Rounding rounding);
 // Defined only in a CUDA build.
 std::unique_ptr<Device> MakeCudaDevice(const Processor& processor, Rounding rounding);
 

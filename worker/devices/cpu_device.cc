@@ -8,6 +8,7 @@
 #include "worker/devices/gemm.h"
 #include "worker/devices/tensor_view.h"
 #include "worker/kernels/cpu_kernels.h"
+#include "worker/kernels/simd_bf16.h"
 
 namespace cleave {
 namespace {
@@ -34,11 +35,14 @@ void MultiplyWithTorch(const Gemm& gemm) {
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(const Processor& processor) : Device(processor), scratch_(stream()) {}
+  CpuDevice(const Processor& processor, Rounding rounding)
+      : Device(processor),
+        in_bf16_(rounding == Rounding::kBf16 && HasFastBf16()),
+        scratch_(stream()) {}
 
   void RunFused(std::span<const Operation> operations) override {
     if (std::ranges::none_of(operations, HasLargeWeights)) {
-      RunOnCpu(operations, processor().threads, scratch_);
+      RunOnCpu(operations, processor().threads, scratch_, in_bf16_);
       return;
     }
     if (at::get_num_threads() != processor().threads) at::set_num_threads(processor().threads);
@@ -59,13 +63,14 @@ class CpuDevice final : public Device {
     CpuTensor(sum.out).add_(at::sum(CpuTensor(sum.in), 0, /*keepdim=*/true));
   }
 
+  const bool in_bf16_;
   Array<float> scratch_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> MakeCpuDevice(const Processor& processor) {
-  return std::make_unique<CpuDevice>(processor);
+std::unique_ptr<Device> MakeCpuDevice(const Processor& processor, Rounding rounding) {
+  return std::make_unique<CpuDevice>(processor, rounding);
 }
 
 }  // namespace cleave

@@ -36,7 +36,7 @@ std::unique_ptr<Device> MakeDevice(const Processor& processor, Rounding rounding
 #ifdef CLEAVE_WITH_CUDA
   if (processor.kind == &CudaKind()) return MakeCudaDevice(processor, rounding);
 #endif
-  if (processor.kind == &CpuKind()) return MakeCpuDevice(processor);
+  if (processor.kind == &CpuKind()) return MakeCpuDevice(processor, rounding);
   throw std::logic_error("a worker cannot compute on " + processor.name());
 }
 

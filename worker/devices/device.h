@@ -16,7 +16,7 @@
 
 namespace cleave {
 
-// What a GPU rounds the inputs of matrix multiplications to. Sums stay float32.
+// What a device may round the inputs of matrix multiplications to. Sums stay float32.
 enum class Rounding { kFp32, kTf32, kBf16 };
 
 // Takes a value of train.precision, and throws std::invalid_argument for any other.

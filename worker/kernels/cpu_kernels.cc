@@ -6,6 +6,7 @@
 
 #include "common/graph/divide_up.h"
 #include "common/graph/parallel.h"
+#include "worker/kernels/simd_bf16.h"
 #include "worker/kernels/simd_matmul.h"
 #include "worker/kernels/simd_rows.h"
 
@@ -127,8 +128,8 @@ int64_t Padded(int64_t floats) { return DivideUp(floats, kFloatsPerLine) * kFloa
 // own, so no result depends on which thread took it.
 class FusedRun {
  public:
-  FusedRun(std::span<const Operation> operations, int threads)
-      : operations_(operations.begin(), operations.end()), threads_(threads) {
+  FusedRun(std::span<const Operation> operations, int threads, bool in_bf16)
+      : operations_(operations.begin(), operations.end()), threads_(threads), in_bf16_(in_bf16) {
     for (Operation& operation : operations_) {
       rows_ = std::max(rows_, RowsOf(operation));
       tile_ = std::min(tile_, TileRowsOf(operation));
@@ -152,7 +153,7 @@ class FusedRun {
     for (const Operation& operation : operations_) {
       packed_.push_back(next);
       if (const auto* matmul = std::get_if<MatMul>(&operation)) {
-        if (rows_ > 0) Pack(matmul->right, next);
+        if (rows_ > 0) (Rounds(*matmul) ? PackInBf16 : Pack)(matmul->right, next);
         next += PackedSize(matmul->right);
       }
     }
@@ -163,6 +164,8 @@ class FusedRun {
   }
 
  private:
+  bool Rounds(const MatMul& matmul) const { return in_bf16_ && !matmul.exact; }
+
   void AddPartialSums(int64_t tasks) {
     float* next = sums_;
     for (Operation& operation : operations_) {
@@ -201,20 +204,27 @@ class FusedRun {
     for (size_t i = 0; i < operations.size(); ++i) {
       const int64_t end = std::min(tile_end, RowsOf(operations[i]));
       if (begin >= end) continue;
-      std::visit(
-          [&]<typename Kind>(const Kind& operation) {
-            if constexpr (std::is_same_v<Kind, MatMul>) {
-              RunRows(operation, packed_[i], begin, end);
-            } else {
-              RunRows(operation, begin, end);
-            }
-          },
-          operations[i]);
+      std::visit([&](const auto& operation) { RunOne(operation, packed_[i], begin, end); },
+                 operations[i]);
+    }
+  }
+
+  template <typename Kind>
+  void RunOne(const Kind& operation, const float* packed, int64_t begin, int64_t end) const {
+    if constexpr (std::is_same_v<Kind, MatMul>) {
+      if (Rounds(operation)) return RunRowsInBf16(operation, packed, begin, end);
+      RunRows(operation, packed, begin, end);
+    } else {
+      if constexpr (std::is_same_v<Kind, SumOuterProducts>) {
+        if (in_bf16_) return RunRowsInBf16(operation, begin, end);
+      }
+      RunRows(operation, begin, end);
     }
   }
 
   std::vector<Operation> operations_;
   const int threads_;
+  const bool in_bf16_;
   int64_t rows_ = 0;
   int64_t tile_ = kElementsPerTile;
   int64_t task_rows_;
@@ -226,8 +236,9 @@ class FusedRun {
 
 }  // namespace
 
-void RunOnCpu(std::span<const Operation> operations, int threads, Array<float>& scratch) {
-  FusedRun(operations, threads).Run(scratch);
+void RunOnCpu(std::span<const Operation> operations, int threads, Array<float>& scratch,
+              bool in_bf16) {
+  FusedRun(operations, threads, in_bf16).Run(scratch);
 }
 
 }  // namespace cleave

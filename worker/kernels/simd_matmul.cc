@@ -40,8 +40,26 @@ struct Panel {
   bool add;
 };
 
+template <Lane kLane>
+HWY_INLINE hn::Vec<Floats> AddProducts(hn::Vec<Floats> left, hn::Vec<Floats> right,
+                                       hn::Vec<Floats> sum) {
+  if constexpr (kLane == Lane::kFloat) {
+    return hn::MulAdd(left, right, sum);
+  } else {
+#if HWY_TARGET == HWY_AVX3
+    // Highway has it only in a further target, for which every kernel would be compiled again.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    return sum;
+#else
+    const hn::Repartition<hwy::bfloat16_t, Floats> halves;
+    return hn::Add(sum, hn::WidenMulPairwiseAdd(Floats(), hn::BitCast(halves, left),
+                                                hn::BitCast(halves, right)));
+#endif
+  }
+}
+
 // With kRagged, a row of the right operand may end within its last vector.
-template <int kVectors, bool kRagged>
+template <Lane kLane, int kVectors, bool kRagged>
 HWY_NOINLINE void MultiplyPanel(const Panel& shared) {
   const Panel panel = shared;
   const Floats d;
@@ -73,7 +91,8 @@ HWY_NOINLINE void MultiplyPanel(const Panel& shared) {
       for (int i = 0; i < kBlockRows; ++i) {
         const auto factor = hn::Set(d, left[i][at]);
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(factor, values[v], sums[i][v]);
+        for (int v = 0; v < kVectors; ++v)
+          sums[i][v] = AddProducts<kLane>(factor, values[v], sums[i][v]);
       }
     }
 #pragma GCC unroll 8
@@ -91,14 +110,14 @@ HWY_NOINLINE void MultiplyPanel(const Panel& shared) {
 }
 
 // Uses no more vectors than the panel's columns need.
-template <bool kRagged, int kVectors = kBlockVectors>
+template <Lane kLane, bool kRagged, int kVectors = kBlockVectors>
 void MultiplyNarrowest(const Panel& panel) {
   if constexpr (kVectors > 1) {
     if (panel.out.columns <= (kVectors - 1) * kLanes) {
-      return MultiplyNarrowest<kRagged, kVectors - 1>(panel);
+      return MultiplyNarrowest<kLane, kRagged, kVectors - 1>(panel);
     }
   }
-  MultiplyPanel<kVectors, kRagged>(panel);
+  MultiplyPanel<kLane, kVectors, kRagged>(panel);
 }
 
 // Panel after panel, each padded with zeros to its full width.
@@ -121,6 +140,7 @@ void PackPanels(MatMulOperand right, float* packed) {
   }
 }
 
+template <Lane kLane>
 void MatMulRows(const MatMul& matmul, const float* packed, int64_t begin, int64_t end) {
   const Matrix out = matmul.out.Rows(begin, end - begin);
   const int64_t depth = matmul.left.columns;
@@ -134,21 +154,22 @@ void MatMulRows(const MatMul& matmul, const float* packed, int64_t begin, int64_
         matmul.left.Rows(begin, out.rows).Columns(from, depth * (slice + 1) / slices - from);
     const float* right = packed + from * kPanelColumns;
     const bool add = matmul.add || slice > 0;
-    if (PaysToSkipZeros(left, out.columns)) {
+    if (kLane == Lane::kFloat && PaysToSkipZeros(left, out.columns)) {
       MultiplySparse({left, matmul.right, out, matmul.scale, add}, {right, depth * kPanelColumns});
       continue;
     }
     for (int64_t first = 0; first < out.columns; first += kPanelColumns) {
-      MultiplyNarrowest<false>(
+      MultiplyNarrowest<kLane, false>(
           {left.data, left.stride, 1, right + first * depth, kPanelColumns, left.columns,
            out.Columns(first, std::min(kPanelColumns, out.columns - first)), matmul.scale, add});
     }
   }
 }
 
+template <Lane kLane>
 void SumOuterProductRows(const SumOuterProducts& sum, int64_t begin, int64_t end) {
   if (const Matrix left = sum.left.Rows(begin, end - begin);
-      PaysToSkipZeros(left, sum.out.columns)) {
+      kLane == Lane::kFloat && PaysToSkipZeros(left, sum.out.columns)) {
     MultiplySparse({left, sum.right.Rows(begin, left.rows), sum.out, sum.scale});
     return;
   }
@@ -164,9 +185,9 @@ void SumOuterProductRows(const SumOuterProducts& sum, int64_t begin, int64_t end
                       sum.scale,
                       true};
     if (count % kLanes == 0) {
-      MultiplyNarrowest<false>(panel);
+      MultiplyNarrowest<kLane, false>(panel);
     } else {
-      MultiplyNarrowest<true>(panel);
+      MultiplyNarrowest<kLane, true>(panel);
     }
   }
 }
@@ -192,8 +213,10 @@ HWY_AFTER_NAMESPACE();
 namespace cleave {
 
 HWY_EXPORT(PackPanels);
-HWY_EXPORT(MatMulRows);
-HWY_EXPORT(SumOuterProductRows);
+HWY_EXPORT_T(MatMulFloats, MatMulRows<Lane::kFloat>);
+HWY_EXPORT_T(MatMulPairs, MatMulRows<Lane::kBf16Pair>);
+HWY_EXPORT_T(OuterProductFloats, SumOuterProductRows<Lane::kFloat>);
+HWY_EXPORT_T(OuterProductPairs, SumOuterProductRows<Lane::kBf16Pair>);
 HWY_EXPORT(SumPlainRows);
 
 int64_t PackedSize(MatMulOperand right) {
@@ -206,13 +229,20 @@ int64_t PackedSize(MatMulOperand right) {
 void Pack(MatMulOperand right, float* packed) { HWY_DYNAMIC_DISPATCH(PackPanels)(right, packed); }
 
 void RunRows(const MatMul& matmul, const float* packed_right, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(MatMulRows)(matmul, packed_right, begin, end);
+  HWY_DYNAMIC_DISPATCH_T(MatMulFloats)(matmul, packed_right, begin, end);
 }
 void RunRows(const SumOuterProducts& sum, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(SumOuterProductRows)(sum, begin, end);
+  HWY_DYNAMIC_DISPATCH_T(OuterProductFloats)(sum, begin, end);
 }
 void RunRows(const SumRows& sum, int64_t begin, int64_t end) {
   HWY_DYNAMIC_DISPATCH(SumPlainRows)(sum, begin, end);
+}
+
+void MultiplyBf16Pairs(const MatMul& matmul, const float* packed_right) {
+  HWY_DYNAMIC_DISPATCH_T(MatMulPairs)(matmul, packed_right, 0, matmul.rows());
+}
+void MultiplyBf16Pairs(const SumOuterProducts& sum) {
+  HWY_DYNAMIC_DISPATCH_T(OuterProductPairs)(sum, 0, sum.rows());
 }
 
 }  // namespace cleave
