@@ -91,6 +91,7 @@ absl::Status Database::RestoreCatalog() {
   }
   v1::CatalogCopy runs;
   runs.set_run(catalog.run());
+  *runs.mutable_earlier_runs() = catalog.earlier_runs();
   batch.Put(kRunsKey, runs.SerializeAsString());
   batch.Put(kRevisionKey, KeyNumber(catalog.revision()));
   batch.Put(kLastObjectKey, KeyNumber(last_object));

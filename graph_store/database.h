@@ -12,6 +12,7 @@
 // Snapshot, gets a record, and opens the arrays of its objects.
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -167,7 +168,9 @@ class Draft {
   std::string file_group_;
   std::mutex mutex_;  // Held to append.
   std::map<std::string, int64_t> array_sizes_;
-  int away_ = -1;  // A shard that has missed one of its blocks.
+  // A shard that has missed one of its blocks, and when to look for it again.
+  int away_ = -1;
+  std::chrono::steady_clock::time_point retry_at_;
   bool published_ = false;
 };
 

@@ -280,11 +280,13 @@ absl::Status Draft::Append(ArrayId id, std::string_view bytes, size_t value_byte
 }
 
 absl::Status Draft::Put(const std::string& key, std::string_view block, int first) {
+  // Looking for a shard costs a call to the coordinator, which is too much for every block.
+  constexpr std::chrono::seconds kRetryAfter{2};
+  if (std::chrono::steady_clock::now() >= retry_at_) away_ = -1;
   std::vector<int> holders = HoldersOf(first, shards_, database_.sharding_.copies);
   if (holders.front() == away_) std::ranges::reverse(holders);
   std::vector<int> away;
   for (const int holder : holders) {
-    // Looking for it again would cost a call to the coordinator for every block.
     if (holder == away_ && holders.size() > 1 && away.empty()) {
       away.push_back(holder);
       continue;
@@ -296,7 +298,8 @@ absl::Status Draft::Put(const std::string& key, std::string_view block, int firs
     absl::Status put =
         database_.shard(holder).PutBlock(database_.identity_ + key, block, file_group_);
     if (put.ok()) continue;
-    away.push_back(holder);
+    away.push_back(away_ = holder);
+    retry_at_ = std::chrono::steady_clock::now() + kRetryAfter;
     if (!absl::IsUnavailable(put) || away.size() == holders.size()) return put;
   }
   if (first != 0) {
@@ -305,7 +308,7 @@ absl::Status Draft::Put(const std::string& key, std::string_view block, int firs
     CLEAVE_RETURN_IF_ERROR(FromRocks(database_.db_.Put(unlogged, key + KeyNumber(first), "")));
   }
   // Only now, since a refill goes by the index.
-  for (const int holder : away) database_.NoteMissedWrite(away_ = holder);
+  for (const int holder : away) database_.NoteMissedWrite(holder);
   return absl::OkStatus();
 }
 

@@ -23,7 +23,7 @@ absl::Status Repairs::Run(const std::stop_token& stop) {
   const uint64_t missed = database_.TakeShardsThatMissedWrites();
   const int shards = database_.sharding().shards;
   for (int shard = 0; shard < shards; ++shard) {
-    if ((missed & BitOfShard(shard)) != 0) checked_[shard] = {};
+    if ((missed & BitOfShard(shard)) != 0) checked_[shard].is_due = true;
   }
   absl::Status outcome;
   // Shard 1 comes first, since it can tell whether this catalog is the right one.
@@ -43,13 +43,13 @@ absl::Status Repairs::Run(const std::stop_token& stop) {
 
 absl::Status Repairs::Check(int shard, const std::stop_token& stop) {
   CLEAVE_ASSIGN_OR_RETURN(const uint64_t run, database_.shard(shard).IdentifyRun());
-  if (run == checked_[shard].run) return absl::OkStatus();
-  if (checked_[shard].run) {
-    // It has restarted, and may have brought back blocks that another shard was found to lack.
-    for (Checked& other : checked_) {
-      if (!other.is_whole) other = {};
-    }
+  Checked& checked = checked_[shard];
+  if (std::exchange(checked.run, run) != run) {
+    checked.is_due = true;
+    // It may have brought back blocks that another shard was found to lack.
+    for (Checked& other : checked_) other.is_due |= !other.is_whole;
   }
+  if (!checked.is_due) return absl::OkStatus();
   incomplete_ |= BitOfShard(shard);
   if (shard == kStandbyShard) {
     CLEAVE_RETURN_IF_ERROR(database_.CopyCatalog());
@@ -60,7 +60,7 @@ absl::Status Repairs::Check(int shard, const std::stop_token& stop) {
   CLEAVE_ASSIGN_OR_RETURN(const std::set<int64_t> objects, database_.LiveObjects());
   Tally tally;
   for (const int64_t object : objects) CLEAVE_RETURN_IF_ERROR(Refill(shard, object, stop, tally));
-  checked_[shard] = {run, tally.lost == 0};
+  checked = {.run = run, .is_due = false, .is_whole = tally.lost == 0};
   if (tally.lost > 0) {
     LOG(ERROR) << "store shard " << shard << " lacks " << tally.lost
                << " blocks whose other copies are gone too";

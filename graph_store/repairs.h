@@ -38,7 +38,8 @@ class Repairs {
     int64_t lost = 0;  // Blocks that neither of their holders has.
   };
   struct Checked {
-    std::optional<uint64_t> run = {};  // The shard's, when it was refilled. Empty if that is due.
+    std::optional<uint64_t> run = {};  // The shard's, when it last answered.
+    bool is_due = true;
     bool is_whole = false;
   };
 

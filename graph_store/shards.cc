@@ -113,6 +113,7 @@ absl::StatusOr<bool> LocalShard::WriteCatalog(const v1::CatalogCopy& catalog) {
   if (catalog.whole()) {
     CLEAVE_RETURN_IF_ERROR(CheckSuccession(stored, catalog));
     DeletePrefix(kCatalogPrefix, batch);
+    *stored.mutable_earlier_runs() = catalog.earlier_runs();
   } else if (stored.run() != catalog.run() || stored.revision() != catalog.revision() - 1) {
     return false;
   }

@@ -69,7 +69,7 @@ class LocalShard final : public Shard {
   absl::Status ReadCatalog(v1::CatalogCopy& catalog) override;
 
  private:
-  // Fills in the identity, the run and the revision of the stored copy, if there is one.
+  // Fills in all but the entries of the stored copy, if there is one.
   absl::Status ReadCatalogHead(v1::CatalogCopy& catalog);
 
   DurableDb& db_;

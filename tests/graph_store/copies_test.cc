@@ -164,6 +164,19 @@ TEST_F(CopiesTest, Shard0MayRestartAnyNumberOfTimesWhileShard1IsAway) {
   EXPECT_EQ(Contents().at("test/a"), "c");
 }
 
+TEST_F(CopiesTest, ARefilledShard0KnowsTheRunsOfItsLostFolder) {
+  ASSERT_OK(Publish("test/a", "a"));
+  SaveFolder(1);
+  ReopenSharded();
+  ASSERT_OK(Publish("test/a", "b"));
+  RestartEmpty(0);
+  ASSERT_OK(Repairs(*database).Run());
+  RestoreFolder(1);
+  ASSERT_OK(Repairs(*database).Run());
+  RestartEmpty(0);
+  EXPECT_EQ(Contents().at("test/a"), "b");
+}
+
 TEST_F(CopiesTest, AShardOnAnOlderCopyOfItsFolderIsRefilled) {
   SaveFolder(2);
   Repairs repairs(*database);
@@ -181,13 +194,16 @@ TEST_F(CopiesTest, BlocksThatSeemedLostAreCopiedOnceTheirFolderIsBack) {
   RestartEmpty(2);
   Repairs repairs(*database);
   ASSERT_OK(repairs.Run());
+  down = 2;
+  ASSERT_OK(Publish("test/missed", six_blocks));
+  down = -1;
   RestoreFolder(2);
   for (int round = 0; round < 2; ++round) ASSERT_OK(repairs.Run());
   EXPECT_EQ(repairs.incomplete_shards(), 0);
-  EXPECT_EQ(BlocksOnAll(), 12);
+  EXPECT_EQ(BlocksOnAll(), 24);
 }
 
-TEST_F(CopiesTest, AShardThatIsAwayIsSoughtOnceADraftAndHoldsUpNoFreeing) {
+TEST_F(CopiesTest, AShardThatIsAwayIsNotSoughtForEachBlockAndHoldsUpNoFreeing) {
   ASSERT_OK(Publish("test/spread", six_blocks));
   ASSERT_OK(Publish("test/checkpoint", six_blocks, Database::Placement::kThisShard));
   down = 2;
@@ -199,7 +215,7 @@ TEST_F(CopiesTest, AShardThatIsAwayIsSoughtOnceADraftAndHoldsUpNoFreeing) {
   const auto draft = database->NewDraft().value();
   calls_between_shards = 0;
   ASSERT_OK(draft->Append(kArray, six_blocks));
-  EXPECT_EQ(calls_between_shards, 1);
+  EXPECT_LT(calls_between_shards, 6);
 }
 
 TEST_F(ShardsTest, SecondCopiesCanBeAddedButNotTakenAway) {
