@@ -12,7 +12,7 @@ from bench.ddp.cable import Cable
 from bench.jobs import Job, Report, amended
 from bench.outcome import Outcome, progress, table
 from bench.programs import fresh_cleave
-from bench.targets import Target, judge, spread
+from bench.targets import Target, judge, ratios, spread
 from bench.turns import CLEAVE, Trial, Turn, Turns
 
 PYG = "PyG with DDP"
@@ -38,17 +38,21 @@ class Meter:
     def __init__(self, cable: Cable) -> None:
         self._cable = cable
         self.bytes_per_step: dict[str, list[float]] = defaultdict(list)
-        # Over the bytes of the rows that the system says it sent.
-        self.coverage: dict[str, list[float]] = defaultdict(list)
+        # Of the rows that the system says it sent.
+        self.row_bytes_per_step: dict[str, list[float]] = defaultdict(list)
 
     def run(self, system: str, megabits: float, job: Job, train: Callable[[], Report]) -> Report:
         self._cable.set_rate(megabits * BYTES_PER_MEGABIT)
         before = self._cable.passed
         report = train()
         passed = self._cable.passed - before
-        self.bytes_per_step[system].append(passed / job["train"]["max_steps"])
-        self.coverage[system].append(passed / report["counters"]["bytes_exchanged"])
+        steps = job["train"]["max_steps"]
+        self.bytes_per_step[system].append(passed / steps)
+        self.row_bytes_per_step[system].append(report["counters"]["bytes_exchanged"] / steps)
         return report
+
+    def coverage(self, system: str) -> list[float]:
+        return ratios(self.bytes_per_step[system], self.row_bytes_per_step[system])
 
 
 def take_turns(trial: Trial, rates: Sequence[float]) -> tuple[Turns, Meter, dict[int, float]]:
@@ -115,16 +119,9 @@ def work_table(turns: Turns, meter: Meter) -> str:
     return table(header, map(row, (CLEAVE, PYG)))
 
 
-def measured(
-    turns: Turns, meter: Meter, cuts: dict[int, float], rate: float
-) -> projection.Measured:
-    free, limited = (
-        statistics.median(timing.step_seconds(turns[f"{CLEAVE}, {link_name(own)}"]))
-        for own in (math.inf, rate)
-    )
-    link_bytes = statistics.mean(meter.bytes_per_step[CLEAVE])
-    on_wire = link_bytes / 2 / (rate * BYTES_PER_MEGABIT)
-    return projection.Measured(free, link_bytes, (limited - free) / on_wire, cuts)
+def measured(turns: Turns, meter: Meter, cuts: dict[int, float]) -> projection.Measured:
+    step = statistics.median(timing.step_seconds(turns[f"{CLEAVE}, {link_name(math.inf)}"]))
+    return projection.Measured(step, statistics.mean(meter.row_bytes_per_step[CLEAVE]), cuts)
 
 
 def run(graph: Path, rounds: int, steps: int, megabits: Sequence[float]) -> Outcome:
@@ -132,11 +129,15 @@ def run(graph: Path, rounds: int, steps: int, megabits: Sequence[float]) -> Outc
     with fresh_cleave() as cleave:
         turns, meter, cuts = take_turns(Trial(cleave, graph, rounds, steps), rates)
     parts = [step_table(turns, rates), work_table(turns, meter)]
-    parts.append(projection.describe(measured(turns, meter, cuts, rates[-1])))
-    figures = timing.figures_of(turns) | {"link_bytes": meter.bytes_per_step, "cuts": cuts}
+    parts.append(projection.describe(measured(turns, meter, cuts)))
+    figures = timing.figures_of(turns) | {
+        "link_bytes": meter.bytes_per_step,
+        "row_bytes": meter.row_bytes_per_step,
+        "cuts": cuts,
+    }
     honest = [
         Target(
-            f"Link's bytes over rows sent: {name}", [min(meter.coverage[name])], "at least", least
+            f"Link's bytes over rows sent: {name}", [min(meter.coverage(name))], "at least", least
         )
         for name, least in LEAST_COVERAGE.items()
     ]

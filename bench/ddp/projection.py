@@ -29,8 +29,8 @@ ASSUMPTIONS = (
     "that many parts, and the second stands for a graph that partitions badly.",
     f"8 GPUs share a machine, and each sends {SEND_RATES[8] / 1e9:.0f} GB/s. 64 are in 8 machines "
     "with 100 Gbit/s each, and all of a GPU's bytes go at its eighth of that.",
-    "Links delay a step by the measured factor, or by 1 if that is less. Latency is left out, and "
-    "loads are as even as between the two workers.",
+    "Links carry both directions at once, and nothing is computed meanwhile. Latency is left out, "
+    "and loads are as even as between the two workers.",
     "A GPU holds its part's float32 features, and its edges in both directions at 4 bytes each. "
     "Other memory, loading, partitioning and evaluation are left out.",
 )
@@ -45,9 +45,7 @@ class Measured:
     """Of the reference job on two workers of one thread."""
 
     step_seconds: float  # Without a limit on the cable.
-    link_bytes: float  # A step, in both directions.
-    # What a limit added to a step, over the time that half of those bytes take at that rate.
-    exposure: float
+    row_bytes: float  # A step, in both directions, and with the zeros, which NCCL sends too.
     cuts: Mapping[int, float]  # The reference graph's share of edges cut, by the number of parts.
 
 
@@ -68,14 +66,12 @@ def weight_bytes(features: int, classes: int) -> int:
 
 
 def project(measured: Measured, gpus: int, cut: float) -> Projected:
-    # In an all-reduce of two, each sends as many bytes as the weights have.
-    rows = measured.link_bytes - 2 * weight_bytes(synthetic.FEATURE_WIDTH, synthetic.CLASS_COUNT)
     all_reduce = 2 * (gpus - 1) / gpus * weight_bytes(FEATURES, CLASSES)
-    sent = rows * WIDER * cut / measured.cuts[2] + all_reduce
+    sent = measured.row_bytes * WIDER * cut / measured.cuts[2] + all_reduce
     return Projected(
         sent,
         2 * measured.step_seconds * WIDER / GPU_SPEED,
-        max(1, measured.exposure) * sent / SEND_RATES[gpus],
+        sent / SEND_RATES[gpus],
         math.ceil(TRAINING_VERTICES / (gpus * SEEDS_PER_GPU)),
     )
 
@@ -106,9 +102,8 @@ def describe(measured: Measured) -> str:
             f"and {TRAINING_VERTICES / 1e6:.1f} million training vertices.",
             table(HEADER, (_row(measured, *case) for case in cases)),
             f"Measured on two CPU workers: a step of {measured.step_seconds:.2f} s without a "
-            f"limit, {measured.link_bytes / 1e6:.1f} MB a step at a cut of {measured.cuts[2]:.1%}, "
-            f"and a delay on the slowest link of {measured.exposure:.2f} times the bytes' time on "
-            "the wire. Assumed:",
+            f"limit, and {measured.row_bytes / 1e6:.1f} MB of rows a step at a cut of "
+            f"{measured.cuts[2]:.1%}. Assumed:",
             "\n".join(f"- {assumption}" for assumption in ASSUMPTIONS),
         ]
     )

@@ -19,6 +19,10 @@ def test_both_systems_rows_pass_through_the_cable(tmp_path, monkeypatch):
     outcome = ddp.run(tmp_path / "graph", rounds=1, steps=1, megabits=[10_000])
     assert outcome.misses == []
     assert [len(turns) for turns in outcome.figures["link_bytes"].values()] == [2, 2]
+    # Without the zeros of the hidden rows, and of their gradients, under 60% of the bytes are left.
+    link, rows = (outcome.figures[key][ddp.CLEAVE][0] for key in ("link_bytes", "row_bytes"))
+    all_reduce = 2 * projection.weight_bytes(100, 47)
+    assert link - all_reduce < 0.6 * rows
     assert "not a measurement" in outcome.markdown
 
 
@@ -44,8 +48,8 @@ def test_the_projection_is_the_arithmetic_that_it_states():
         model = Sage(reference_job("", 1), features, classes)
         return sum(weights.nbytes for weights in model.parameters())
 
-    measured = projection.Measured(0.5, 10e6 + 2 * weight_bytes(100, 47), 1.5, {2: 0.1})
+    measured = projection.Measured(0.5, 10e6, {2: 0.1})
     projected = projection.project(measured, gpus=8, cut=0.2)
     assert projected.sent_bytes == pytest.approx(25.6e6 + 1.75 * weight_bytes(128, 172))
-    assert projected.link_seconds == pytest.approx(1.5 * projected.sent_bytes / 16e9)
+    assert projected.link_seconds == pytest.approx(projected.sent_bytes / 16e9)
     assert (projected.compute_seconds, projected.steps) == (pytest.approx(0.0256), 147)
