@@ -188,6 +188,7 @@ absl::StatusOr<v1::Job> Coordinator::Cancel(const std::string& job_id) {
   if (const auto active = active_.find(job_id); active != active_.end()) {
     active->second.cancelled = true;
     Suspend(active->second, "the job was cancelled");
+    if (!stopping_) active->second.stop_at += active->second.saving_embeddings;
   }
   Reconcile();
   lock.unlock();

@@ -128,8 +128,8 @@ class Coordinator {
     // It trains, and was given fewer pairs than the job asked for.
     bool is_shrunk = false;
     v1::Dataset dataset;  // Only if so.
-    std::chrono::seconds saving_embeddings{
-        0};  // The longest that a checkpoint should take for them.
+    // The longest that its learned embeddings should take to save.
+    std::chrono::seconds saving_embeddings{0};
     // If it has been asked to checkpoint and end so as to grow: the pairs that are kept for that.
     std::vector<std::string> growing_to;
 

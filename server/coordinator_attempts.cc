@@ -312,13 +312,8 @@ void Coordinator::RunAttempt(ActiveAttempt& active) {
 }
 
 void Coordinator::Suspend(ActiveAttempt& active, const std::string& why) {
-  if (active.suspension.empty()) {
-    active.suspension = why;
-    active.stop_at = Clock::now() + kSuspensionLimit;
-    if (active.cancelled) active.stop_at += active.saving_embeddings;
-  } else if (stopping_) {
-    active.stop_at = std::min(active.stop_at, Clock::now() + kSuspensionLimit);
-  }
+  if (active.suspension.empty()) active.suspension = why;
+  active.stop_at = std::min(active.stop_at, Clock::now() + kSuspensionLimit);
   // Inference stores its parts as it goes, and has no checkpoint to wait for.
   bool has_state = active.has_stepped && !IsInference(active.plan.config);
   // Nor is a cancelled job's last evaluation worth waiting for, since a checkpoint precedes it.

@@ -194,6 +194,12 @@ TEST(AttemptPlan, PipelinesSelectiveJobsOnGpusOneBatchAtATime) {
     plan.config.mutable_parallel()->set_workers(2);
     plan.config = CompleteJobConfig(plan.config).value();
     EXPECT_EQ(plan.SharedAssignment(dataset)->group(), 0);
+    v1::Assignment on_cpus = plan.SharedAssignment(dataset).value();
+    on_cpus.mutable_layout()->set_parts(2);
+    EXPECT_TRUE(ExchangesAhead(on_cpus));
+    EXPECT_EQ(PrefetchDepthOf(on_cpus).held, 2);
+    on_cpus.mutable_memory();
+    EXPECT_FALSE(ExchangesAhead(on_cpus));
     for (v1::Daemon& worker : plan.workers) {
       worker.set_gpu_uuid(worker.name());
       worker.set_memory_bytes(int64_t{140} << 30);

@@ -293,6 +293,31 @@ TEST_P(TrainingTest, ExchangingInputsAStepAheadChangesNoBit) {
   EXPECT_EQ(result.counters.bytes_exchanged, expected.counters.bytes_exchanged);
 }
 
+TEST(ExchangingAhead, TakesABatchBeforeTheStepBeforeHasEnded) {
+  struct StepCounter final : TrainingObserver {
+    void AfterStep(const History& /*so_far*/, const StepCost& /*cost*/) override { ++steps; }
+    int steps = 0;
+  };
+  const TestGraph graph = RandomGraph(36, 4, 2);
+  const TrainerOptions options{.model = {LayerTypeNamed("sage"), 1, 3, 4, kTestClasses},
+                               .steps = 4,
+                               .epochs_per_validation = 0,
+                               .exchanges_ahead = true};
+  // The sampler has a batch too few, which shows when the trainer asks for it.
+  const SamplerOptions sampling{.needs = options.model.Needs(),
+                                .fanouts = {2},
+                                .batch_size = 7,
+                                .steps = 3,
+                                .prefetch = {1, 2}};
+  RunWorkers(graph, RandomValues(graph.size() * 3, 3), sampling, {.parts = 2},
+             [&](int /*rank*/, const WorkerContext& worker) {
+               StepCounter counter;
+               EXPECT_THROW(Train(options, worker, counter), std::out_of_range);
+               EXPECT_EQ(counter.steps, 2);
+               worker.collectives.Finish();
+             });
+}
+
 TEST_P(TrainingTest, GoingOnFromAnyStepChangesNoBit) {
   patience_ = 2;
   const WorkerLayout shape{2, 1, device()};
