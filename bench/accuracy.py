@@ -43,6 +43,7 @@ IMDB_JOB = citation_job("rgcn") | {
 CORA_LINKS_JOB = {
     "task": "link_prediction",
     "model": {"type": "gcn", "layers": 2, "hidden": 64, "dropout": 0},
+    "link": {"decoder": "dot", "negatives": 1},
     "sampler": {"fanouts": [-1, -1]},
     "train": {"epochs": 20, "batch_size": 512, "lr": 0.01},
 }
