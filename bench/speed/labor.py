@@ -1,28 +1,16 @@
 """The reference step with LABOR sampling, and what that does to accuracy."""
 
 from bench import turns as timing
-from bench.jobs import EVALUATE_AT_END, amended, reference_job
-from bench.outcome import Outcome, progress, table
+from bench.outcome import Outcome, table
 from bench.peer_process import TUNED_DGL, warm_peers
-from bench.programs import ON_CPU
+from bench.speed.final_accuracy import ACCURACY_STEPS, final_accuracy
 from bench.targets import Target, judge
 from bench.turns import Trial
 
-# Two epochs of the reference graph.
-ACCURACY_STEPS = 80
 LABOR = {"type": "labor"}
 OURS, DGL_UNIFORM, DGL_LABOR = "Cleave, LABOR", "DGL, tuned, uniform", "DGL, tuned, LABOR"
 # DGL's LABOR meets the fanout only on average, and one draw sways the edges of many vertices.
 EDGE_TOLERANCE_PERCENT = 10.0
-
-
-def final_accuracy(trial: Trial, sampler: str) -> float:
-    job = amended(
-        reference_job(trial.graph, ACCURACY_STEPS), sampler={"type": sampler}, eval=EVALUATE_AT_END
-    )
-    percent: float = 100 * trial.cleave.train(job, *ON_CPU)[0]["metrics"]["test"]["accuracy"]
-    progress(f"  test accuracy, {sampler}: {percent:.2f}")
-    return percent
 
 
 def compare(trial: Trial) -> Outcome:
@@ -34,7 +22,10 @@ def compare(trial: Trial) -> Outcome:
             DGL_LABOR: trial.on_peer(peers[TUNED_DGL.name], sampler=LABOR),
         }
         turns = trial.take_turns(job, contenders, unjudged=[DGL_LABOR])
-    accuracies = {sampler: final_accuracy(trial, sampler) for sampler in ("neighbor", "labor")}
+    accuracies = {
+        sampler: final_accuracy(trial, sampler, sampler={"type": sampler})
+        for sampler in ("neighbor", "labor")
+    }
     accuracy_table = table(
         ["Cleave's sampler", f"Test accuracy after {ACCURACY_STEPS} steps (%)"],
         ([f"`{sampler}`", f"{percent:.2f}"] for sampler, percent in accuracies.items()),
