@@ -94,7 +94,7 @@ thread_local Bf16Pairs left_pairs, right_pairs;
 
 }  // namespace
 
-// Intel's CPUs have the instruction too, but it has been measured to beat float32 only on AMD's.
+// Intel's CPUs have the instruction too, but its speed has not been measured on them.
 bool HasFastBf16() { return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd"); }
 
 void PackInBf16(MatMulOperand right, float* packed) {
