@@ -15,11 +15,17 @@ constexpr double kFading = 0.9;  // What the earlier sums are multiplied by at e
 constexpr double kLeastGain = 0.025;
 constexpr double kNoise = 0.4;
 constexpr int kDecisionsKept = 16;
-// Even shares repeat bit for bit, so they go only once the busiest rank has had this many times
-// the work of the idlest, in so many reports in a row, and has cost so many seconds.
+// Even shares repeat bit for bit, so they go only once one rank has been kLopsided times as busy as
+// another for long enough to cost kLopsidedSeconds. That is judged on the fading sums, since single
+// reports are noisy. One long stall tilts those sums too, so the reports that agree with them must
+// also outnumber those that do not by kLopsidedReports.
 constexpr double kLopsided = 1.8;
 constexpr int kLopsidedReports = 5;
 constexpr double kLopsidedSeconds = 2;
+
+bool IsLopsided(const std::vector<double>& busy_seconds, size_t rank) {
+  return busy_seconds[rank] > kLopsided * std::ranges::min(busy_seconds);
+}
 
 std::vector<double> WorkOf(const AttemptPlan& plan, int parts) {
   return Divide(plan.speeds.empty() ? std::vector(plan.workers.size(), 1.0) : plan.speeds, parts)
@@ -76,12 +82,15 @@ void Balancer::Weigh(const std::vector<v1::Effort>& efforts) {
     busy[rank] = efforts[rank].busy_seconds() - latest_[rank].busy_seconds();
     busy_seconds_[rank] = kFading * busy_seconds_[rank] + busy[rank];
   }
-  const bool is_lopsided = std::ranges::max(busy) > kLopsided * std::ranges::min(busy);
-  lopsided_reports_ = is_lopsided ? lopsided_reports_ + 1 : 0;
   const bool is_even = plan_.speeds.empty();
-  if (is_even && !is_lopsided) {
-    lost_seconds_ = 0;
-    return;
+  if (is_even) {
+    const auto busiest = std::ranges::max_element(busy_seconds_) - busy_seconds_.begin();
+    if (!IsLopsided(busy_seconds_, busiest)) {
+      lopsided_reports_ = 0;
+      lost_seconds_ = 0;
+      return;
+    }
+    lopsided_reports_ = std::max(0, lopsided_reports_ + (IsLopsided(busy, busiest) ? 1 : -1));
   }
   if (std::ranges::min(busy_seconds_) <= 0) return;
 

@@ -48,7 +48,7 @@ class Balancer {
   double seconds_ = 0;
   std::vector<double> busy_seconds_;
   double lost_seconds_ = 0;   // What better shares would have saved so far.
-  int lopsided_reports_ = 0;  // In a row.
+  int lopsided_reports_ = 0;  // Those that found the busiest rank far busier, less the others.
   std::optional<v1::Speeds> verdict_;
 };
 

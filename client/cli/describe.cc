@@ -44,6 +44,7 @@ Json ToJson(const v1::Job& job) {
           {"test_score", progress.has_test_score() ? Json(progress.test_score()) : Json()},
           {"error", job.error()},
           {"warnings", std::vector(job.warnings().begin(), job.warnings().end())},
+          {"decisions", std::vector(progress.decisions().begin(), progress.decisions().end())},
           {"activity", job.activity()},
           {"dataset", job.config().dataset().name()},
           {"dataset_version", job.config().dataset().version()},

@@ -11,14 +11,14 @@ import pytest
 
 import graphs
 import pyg
-from client import Client, assert_same_losses
+from client import ENDLESS, Client, Results, assert_same_losses
 from clusters import ServedCluster
 
-# Steps of some tens of milliseconds, so that a worker's speed shows.
+# Steps of ten milliseconds or more, so that a worker's speed shows.
 HEAVY = {
     "model": {"hidden": 256, "layers": 3},
     "sampler": {"fanouts": [8, 8, 8]},
-    "train": {"epochs": 20, "batch_size": 256, "lr": 1e-3},
+    "train": ENDLESS["train"] | {"batch_size": 256, "lr": 1e-3},
     "eval": {"every": 0},
 }
 
@@ -50,29 +50,39 @@ def slowed(daemon, running=0.002, stopped=0.01):
         thread.join()
 
 
-def shares_in(results):
-    (decision,) = (text for text in results.report["decisions"] if text.startswith("shares by"))
-    return [float(share) for share in re.findall(r"([\d.]+)%", decision)]
+def shares_in(decisions):
+    (text,) = (text for text in decisions if text.startswith("shares by"))
+    return {name: float(share) for name, share in re.findall(r"(worker-\d) ([\d.]+)%", text)}
 
 
 @pytest.mark.parametrize(("mode", "shares"), [("data", "auto"), ("split", "adaptive")])
 def test_a_slowed_worker_gets_less_and_the_losses_stay(
-    two_pairs, harmful, heavy_dataset, mode, shares
+    two_pairs, harmful, heavy_dataset, tmp_path, mode, shares
 ):
     parallel = {"workers": 2, "min_workers": 2, "mode": mode, "partitioner": "ldg"}
-    even = harmful.train(heavy_dataset, parallel=parallel | {"shares": "even"}, **HEAVY)
     # The estimates are noisy, and one that happened to be right would need no correction.
     rates = {worker["name"]: worker["operations_per_second"] for worker in harmful.json("workers")}
     victim = max(rates, key=rates.get)
+
+    def has_less(status):
+        measured = [text for text in status["decisions"] if "by measured speed" in text]
+        return bool(measured) and shares_in(measured)[victim] < 40
+
+    # Shares change only after seconds have been lost, so no fixed length suits every machine.
     with slowed(two_pairs.daemons[victim]):
         job = harmful.submit(heavy_dataset, parallel=parallel | {"shares": shares}, **HEAVY)
-        results = harmful.finish(job)
+        moved = harmful.wait_for(job, has_less, f"a smaller share for {victim}")
+        harmful.wait_for(job, lambda status: status["step"] > moved["step"] + 5, "further steps")
+        harmful.run("cancel", job)
+    harmful.run("download", job, "--out", tmp_path / "results")
+    results = Results(tmp_path / "results")
+    as_long = HEAVY | {"train": HEAVY["train"] | {"max_steps": len(results.losses)}}
+    even = harmful.train(heavy_dataset, parallel=parallel | {"shares": "even"}, **as_long)
 
     assert even.report["decisions"] == []
     assert results.report["decisions"][0].startswith("by step ")
-    slow, fast = shares_in(results)[:: 1 if victim == "worker-0" else -1]
-    assert fast > 1.5 * slow
     assert results.report["recoveries"] == 0 < harmful.status(job)["attempt"] - 1
+    assert len(results.losses) > moved["step"]
     assert_same_losses(results.losses, even.losses)
     if mode == "split":
         assert results.counters["sampled_edges"] == even.counters["sampled_edges"]
@@ -107,7 +117,7 @@ def test_workers_of_different_threads_adapt_by_themselves(tmp_path, graph, datas
     assert [(worker["device"], worker["threads"]) for worker in workers] == [("cpu", 2), ("cpu", 1)]
     assert all(worker["operations_per_second"] > 0 < worker["memory_bytes"] for worker in workers)
     for results in (adapted, inferred):
-        assert sum(shares_in(results)) == pytest.approx(100, abs=0.11)
+        assert sum(shares_in(results.report["decisions"]).values()) == pytest.approx(100, abs=0.11)
     assert_same_losses(adapted.losses, even.losses)
     pyg.assert_reproduces_logits(graph, adapted)
     pyg.assert_reproduces_logits(graph, inferred)

@@ -55,12 +55,21 @@ class SharesTest : public testing::Test {
     std::vector<double> work;
   };
 
-  // Runs a job whose workers really have these steps a second, with 10% of noise. The first one
-  // stands still once, for `stall` seconds.
+  struct Disturbances {
+    double noise = 0.1;  // Each report is off by up to this share.
+    double stall = 0;    // The first worker stands still once, for this many seconds.
+    int seed = 1;
+  };
+
+  Simulated Simulate(const AttemptPlan& start, const std::vector<double>& actual) const {
+    return Simulate(start, actual, Disturbances());
+  }
+
+  // Runs a job whose workers really have these steps a second.
   Simulated Simulate(const AttemptPlan& start, const std::vector<double>& actual,
-                     double stall = 0) const {
-    std::mt19937 random(1);
-    std::uniform_real_distribution noise(0.9, 1.1);
+                     const Disturbances& disturbances) const {
+    std::mt19937 random(disturbances.seed);
+    std::uniform_real_distribution noise(1 - disturbances.noise, 1 + disturbances.noise);
     Simulated simulated;
     v1::Speeds measured;
     const int64_t steps = CompileJob(start.config, dataset_).training.steps;
@@ -81,7 +90,7 @@ class SharesTest : public testing::Test {
         std::vector<double> busy(actual.size());
         for (size_t rank = 0; rank < actual.size(); ++rank)
           busy[rank] = 2 * simulated.work[rank] / actual[rank] * noise(random);
-        if (step == 100) busy[0] += stall;
+        if (step == 100) busy[0] += disturbances.stall;
         for (int rank = 0; v1::Effort& effort : efforts) {
           effort.set_steps(effort.steps() + 2);
           effort.set_seconds(effort.seconds() + std::ranges::max(busy) + 0.02);
@@ -131,8 +140,21 @@ TEST_F(SharesTest, AutoGivesUpEvenSharesOnlyForALargeAndLastingDifference) {
     EXPECT_THAT(Simulate(plan, {1.5, 0.5}).work,
                 ElementsAre(DoubleNear(0.75, 0.035), DoubleNear(0.25, 0.035)));
     EXPECT_EQ(Simulate(plan, {1.5, 1.1}).moves, 0);
-    EXPECT_EQ(Simulate(plan, {1.5, 1.5}, 60).moves, 0);
+    EXPECT_EQ(Simulate(plan, {1.5, 1.5}, {.stall = 60}).moves, 0);
     EXPECT_EQ(Simulate(PlanOf({1, 1}, mode, "even"), {1.5, 0.5}).moves, 0);
+  }
+}
+
+// Short steps lose two seconds only over dozens of reports, and noise makes some of those look
+// even.
+TEST_F(SharesTest, AutoTellsASlowWorkerFromNoiseWhenStepsAreShort) {
+  const AttemptPlan plan = PlanOf({1, 1}, "data", "auto");
+  for (int seed = 0; seed < 20; ++seed) {
+    SCOPED_TRACE(seed);
+    const Simulated slowed = Simulate(plan, {24, 8}, {.noise = 0.6, .seed = seed});
+    EXPECT_GT(slowed.work[0], 0.6);
+    EXPECT_EQ(Simulate(plan, {8, 8}, {.noise = 0.6, .seed = seed}).moves, 0);
+    EXPECT_EQ(Simulate(plan, {8, 8}, {.noise = 0.6, .stall = 60, .seed = seed}).moves, 0);
   }
 }
 
