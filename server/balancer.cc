@@ -16,9 +16,9 @@ constexpr double kLeastGain = 0.025;
 constexpr double kNoise = 0.4;
 constexpr int kDecisionsKept = 16;
 // Even shares repeat bit for bit, so they go only once one rank has been kLopsided times as busy as
-// another for long enough to cost kLopsidedSeconds. That is judged on the fading sums, since single
-// reports are noisy. One long stall tilts those sums too, so the reports that agree with them must
-// also outnumber those that do not by kLopsidedReports.
+// another for long enough to cost kLopsidedSeconds. Single reports are noisy, so one that looks
+// even only counts against the others. That time must also come from at least kLopsidedReports
+// reports, so that one long stall does not pass for a slow worker.
 constexpr double kLopsided = 1.8;
 constexpr int kLopsidedReports = 5;
 constexpr double kLopsidedSeconds = 2;
@@ -83,14 +83,10 @@ void Balancer::Weigh(const std::vector<v1::Effort>& efforts) {
     busy_seconds_[rank] = kFading * busy_seconds_[rank] + busy[rank];
   }
   const bool is_even = plan_.speeds.empty();
-  if (is_even) {
-    const auto busiest = std::ranges::max_element(busy_seconds_) - busy_seconds_.begin();
-    if (!IsLopsided(busy_seconds_, busiest)) {
-      lopsided_reports_ = 0;
-      lost_seconds_ = 0;
-      return;
-    }
-    lopsided_reports_ = std::max(0, lopsided_reports_ + (IsLopsided(busy, busiest) ? 1 : -1));
+  const auto busiest = std::ranges::max_element(busy_seconds_) - busy_seconds_.begin();
+  if (is_even && !IsLopsided(busy_seconds_, busiest)) {
+    lost_seconds_ = lopsided_seconds_ = 0;
+    return;
   }
   if (std::ranges::min(busy_seconds_) <= 0) return;
 
@@ -99,10 +95,13 @@ void Balancer::Weigh(const std::vector<v1::Effort>& efforts) {
   const double now = std::max(seconds_, std::ranges::max(busy_seconds_)) / steps_;
   const double gain = 1 - ShareOut(next, dataset_) / now;
   lost_seconds_ = gain > kLeastGain + kNoise / steps_ ? lost_seconds_ + gain * seconds : 0;
+  const double evidence = std::clamp(gain * seconds, 0.0, kLopsidedSeconds / kLopsidedReports);
+  lopsided_seconds_ =
+      std::max(0.0, lopsided_seconds_ + (IsLopsided(busy, busiest) ? evidence : -evidence));
   const int64_t step = first_step_ + efforts[0].steps();
   const double to_gain = gain * now * (job_.training.steps - step);
   if (std::min(lost_seconds_, to_gain / 2) < moving_seconds_) return;
-  if (is_even && (lopsided_reports_ < kLopsidedReports || lost_seconds_ < kLopsidedSeconds)) return;
+  if (is_even && lopsided_seconds_ < kLopsidedSeconds) return;
 
   std::string decision = absl::StrFormat("by step %d, busy ms a step:", step);
   for (size_t rank = 0; rank < efforts.size(); ++rank) {

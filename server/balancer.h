@@ -47,8 +47,9 @@ class Balancer {
   double steps_ = 0;
   double seconds_ = 0;
   std::vector<double> busy_seconds_;
-  double lost_seconds_ = 0;   // What better shares would have saved so far.
-  int lopsided_reports_ = 0;  // Those that found the busiest rank far busier, less the others.
+  double lost_seconds_ = 0;  // What better shares would have saved so far.
+  // The part of that lost in lopsided reports, less the part lost in the others.
+  double lopsided_seconds_ = 0;
   std::optional<v1::Speeds> verdict_;
 };
 
