@@ -17,8 +17,10 @@ LONG_JOB = {"train": {"epochs": 60, "lr": 0.001, "checkpoint_every": 7}, "eval":
 # For one worker, which has no collectives to slow it.
 LONGER_JOB = LONG_JOB | {"train": LONG_JOB["train"] | {"epochs": 600}}
 UNSAVED_JOB = LONG_JOB | {"train": {"epochs": 60, "lr": 0.001, "checkpoint_seconds": 0}}
-# Results stay the same bit for bit only if the job waits for all its workers.
-SAME_TWO = {"workers": 2, "min_workers": 2}
+# Results stay the same bit for bit only if the job waits for all its workers, with fixed shares.
+SAME_TWO = {"workers": 2, "min_workers": 2, "shares": "even"}
+# For `held`, with a job that a fast CPU would finish in a few ordinary slices.
+SHORT_SLICES = {"by_cpu_time": True, "slice_seconds": 0.005}
 
 
 def await_cpu_time(pacer, seconds):
@@ -71,8 +73,10 @@ def held_at(cluster, cleave, job, condition, what, pacer="worker-0", **slices):
     return held(cluster.daemons[pacer], has_arrived, what, **slices)
 
 
-def held_after_a_checkpoint(cluster, cleave, job):
-    return held_at(cluster, cleave, job, lambda s: s["checkpoint_step"] > 0, "a checkpoint")
+def held_after_a_checkpoint(cluster, cleave, job, **slices):
+    return held_at(
+        cluster, cleave, job, lambda s: s["checkpoint_step"] > 0, "a checkpoint", **slices
+    )
 
 
 def held_at_step(cluster, cleave, job, step, pacer="worker-0"):

@@ -49,18 +49,21 @@ def private_daemon(train, observer, name):
 
 def test_train_without_a_server_outlives_a_worker(serverless, dataset):
     job_file = serverless.job_file(
-        dataset, parallel=TWO, train={"epochs": 400, "lr": 0.001, "checkpoint_every": 7}
+        dataset, parallel=TWO, train={"epochs": 2000, "lr": 0.001, "checkpoint_every": 7}
     )
     with private_training(serverless, job_file) as (train, observer, job):
+        # Frozen, the client cannot end its daemons before their status has been read.
+        train.freeze()
         observer.wait_for(job, lambda status: status["checkpoint_step"] > 0, "a checkpoint")
         private_daemon(train, observer, "worker-1").kill()
         status = observer.wait_for(job, lambda status: status["attempt"] == 2, "the recovery")
+        train.thaw()
         assert train.wait() == 0
         assert "worker-1" in train.log()
     assert status["active_workers"] == 1
     results = Results(serverless.folder / "results")
     assert results.report["recoveries"] == 1
-    assert len(results.losses) == 2000
+    assert len(results.losses) == 10_000
 
 
 @pytest.mark.parametrize("victim", ["worker-0", "store"])

@@ -9,7 +9,7 @@ import pytest
 
 from client import ENDLESS, Client, Results
 from clusters import ServedCluster
-from faults import metric
+from faults import SAME_TWO, held_at_step, metric
 from processes import ANY_PORT, Background, wait_until
 
 SHARDS = ["store", "store-1", "store-2"]
@@ -121,11 +121,10 @@ def test_a_job_waits_for_a_killed_shard(sharded, cleave, dataset, heavy, unshard
 
 
 def test_a_running_job_outlives_a_restart_of_a_shard(sharded, cleave, dataset):
-    sections = {"parallel": TWO, "train": {"epochs": 60}, "eval": {"every": 60}}
+    sections = {"parallel": TWO | SAME_TWO, "train": {"epochs": 60}, "eval": {"every": 60}}
     expected = cleave.train(dataset, **sections).losses
     job = cleave.submit(dataset, **sections)
-    cleave.wait_for_steps(job)
-    with killed(sharded, "store-1"):
+    with held_at_step(sharded, cleave, job, 1), killed(sharded, "store-1"):
         assert cleave.status(job)["state"] == "running"
     assert losses_of(cleave, job) == expected
 

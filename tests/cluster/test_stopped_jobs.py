@@ -21,7 +21,7 @@ ONE_THREAD = ("--threads", 1)
 def interrupt_training(client, job_file, out):
     """Returns what it said."""
     with Background(client.home, "train", job_file, "--out", out, *ONE_THREAD) as train:
-        wait_until(lambda: re.search(r"step [1-9]", train.log()), "a step")
+        wait_until(lambda: re.search(r"step [1-9]", train.log()), "a step", longest_pause=0.01)
         train.press_ctrl_c()
         assert train.wait() == 130
         return train.log()
@@ -65,7 +65,7 @@ def test_a_local_job_whose_results_cannot_be_saved_is_kept(serverless, dataset, 
     out = serverless.folder / "out"
     job_file = serverless.job_file(dataset, **LOCAL_JOB)
     with Background(serverless.home, "train", job_file, "--out", out, *ONE_THREAD) as train:
-        wait_until(lambda: "importing" in train.log(), "the start")
+        wait_until(lambda: "importing" in train.log(), "the start", longest_pause=0.01)
         out.write_text("Now a file is in the way.")
         assert train.wait() == 2
         job = re.search(r"cleave download (\S+) --out", train.log())[1]

@@ -13,7 +13,7 @@ import yaml
 
 from client import Client, assert_same_losses
 from clusters import ServedCluster
-from faults import SAME_TWO, assert_same_from_the_checkpoint, held_at, metric
+from faults import SAME_TWO, SHORT_SLICES, assert_same_from_the_checkpoint, held_at, metric
 from processes import ANY_PORT, wait_until
 from test_budgets import least_budgets
 
@@ -35,8 +35,6 @@ JOBS = {
         "eval": {"every": 8},
     },
 }
-# A worker that is held looks slow, and other shares would round differently.
-EVEN_TWO = SAME_TWO | {"shares": "even"}
 COORDINATOR = ("--replacement-wait", 300, "--metrics", ANY_PORT)
 CHANGED_LOADS = 'cleave_serving_loads_total{graph="changed"}'
 every_job = pytest.mark.parametrize("kind", JOBS)
@@ -146,7 +144,7 @@ def unsharded(cluster, tables, tmp_path_factory):
 @pytest.fixture(scope="module")
 def undisturbed(unsharded):
     return {
-        kind: unsharded.train("time-faults", parallel=EVEN_TWO, **job) for kind, job in JOBS.items()
+        kind: unsharded.train("time-faults", parallel=SAME_TWO, **job) for kind, job in JOBS.items()
     }
 
 
@@ -155,7 +153,7 @@ def held_at_a_new_checkpoint(cluster, cleave, job, after_attempt=0):
         is_new = status["checkpoint_step"] > status["resumed_step"]
         return is_new and status["attempt"] > after_attempt and status["activity"] == "training"
 
-    return held_at(cluster, cleave, job, has_one, "a checkpoint", by_cpu_time=True)
+    return held_at(cluster, cleave, job, has_one, "a checkpoint", **SHORT_SLICES)
 
 
 def tables_in(results):
@@ -195,7 +193,7 @@ def test_faults_and_a_suspension_change_no_bit(sharded, harmful, undisturbed, ki
         harmful.run("cancel", job)
         harmful.run("resume", job)
 
-    job, attempt = harmful.submit("tables", parallel=EVEN_TWO, **JOBS[kind]), 0
+    job, attempt = harmful.submit("tables", parallel=SAME_TWO, **JOBS[kind]), 0
     for disturb in (lose_a_worker, lose_the_coordinator_and_a_shard, suspend):
         with held_at_a_new_checkpoint(sharded, harmful, job, attempt):
             attempt = harmful.status(job)["attempt"]
@@ -214,7 +212,7 @@ def test_a_backup_is_restored_and_goes_on_with_fewer_workers(
     sharded, harmful, tables, changes, undisturbed, kind
 ):
     harmful.run("import", tables, "--name", kind)
-    job = harmful.submit(kind, parallel=EVEN_TWO | {"min_workers": 1}, **JOBS[kind])
+    job = harmful.submit(kind, parallel=SAME_TWO | {"min_workers": 1}, **JOBS[kind])
     with held_at_a_new_checkpoint(sharded, harmful, job):
         harmful.run("backup", "backup")
         harmful.run("cancel", job)
@@ -239,7 +237,7 @@ def test_a_backup_is_restored_and_goes_on_with_fewer_workers(
 
 @every_job
 def test_the_least_budget_gives_the_same_result(unsharded, undisturbed, kind):
-    expected, job = undisturbed[kind], JOBS[kind] | {"parallel": EVEN_TWO}
+    expected, job = undisturbed[kind], JOBS[kind] | {"parallel": SAME_TWO}
     job["train"] = job["train"] | {"epochs": 1}
     budget = least_budgets(unsharded, "time-faults", **job)[0]
     results = unsharded.train("time-faults", resources={"memory": budget}, **job)
