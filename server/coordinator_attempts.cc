@@ -22,10 +22,7 @@ namespace cleave {
 namespace {
 
 constexpr std::chrono::milliseconds kTick{250};
-// How long a suspended attempt has to finish its step, perhaps validate, and save a checkpoint. A
-// daemon that is shutting down waits longer.
-constexpr std::chrono::seconds kSuspensionLimit{15};
-// A cancelled job also gets the time to save its learned embeddings, at this modest rate.
+// A cancelled job gets extra time to save its learned embeddings, at this modest rate.
 constexpr double kEmbeddingsSavedPerSecond = 2e6;  // Weights, of 16 bytes each.
 // When a cluster starts, its workers register within about this long of each other.
 constexpr std::chrono::seconds kJoiningTakes{3};
@@ -313,7 +310,8 @@ void Coordinator::RunAttempt(ActiveAttempt& active) {
 
 void Coordinator::Suspend(ActiveAttempt& active, const std::string& why) {
   if (active.suspension.empty()) active.suspension = why;
-  active.stop_at = std::min(active.stop_at, Clock::now() + kSuspensionLimit);
+  const std::chrono::seconds wait(limits_.checkpoint_wait_seconds);
+  active.stop_at = std::min(active.stop_at, Clock::now() + wait);
   // Inference stores its parts as it goes, and has no checkpoint to wait for.
   bool has_state = active.has_stepped && !IsInference(active.plan.config);
   // Nor is a cancelled job's last evaluation worth waiting for, since a checkpoint precedes it.

@@ -7,7 +7,7 @@ namespace cleave {
 // Starts the request ids of a private coordinator's jobs. No command line can give one with a tab.
 inline constexpr std::string_view kPrivateMark = "private\t";
 
-// The coordinator's patience, which its flags set.
+// The coordinator's patience, most of which its flags set.
 struct QueueLimits {
   // How long a job that lost a daemon waits for all its workers before it takes fewer.
   int replacement_wait_seconds = 10;
@@ -21,6 +21,9 @@ struct QueueLimits {
   // A private coordinator is started by one command, for that command alone. It leaves the jobs
   // that it finds queued or running to a later server.
   bool is_private = false;
+  // How long a suspended attempt has to finish its step, perhaps validate, and save a checkpoint.
+  // It has no flag, since it must stay under the time that a daemon takes to shut down.
+  int checkpoint_wait_seconds = 15;
 };
 
 }  // namespace cleave

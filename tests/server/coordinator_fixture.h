@@ -24,7 +24,7 @@ class FakeCluster final : public Cluster {
     dataset.mutable_ref()->set_version(ref.version() != 0 ? ref.version() : latest.load());
     dataset.set_created_unix_ms(imports_);
     v1::VertexType& vertices = *dataset.add_vertex_types();
-    vertices.set_count(4000);
+    vertices.set_count(ref.name() == "large" ? 4'000'000 : 4000);
     vertices.set_feature_width(1);
     vertices.mutable_splits()->set_train(ref.name() == "unlabelled" ? 0 : 2000);
     return dataset;

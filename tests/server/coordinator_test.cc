@@ -145,6 +145,29 @@ TEST_F(CoordinatorTest, CancellingFreesTheQueueAndThePairs) {
   EXPECT_EQ(coordinator->Cancel(running).value().error(), "");
 }
 
+TEST_F(CoordinatorTest, ACancelWaitsLongerForLearnedEmbeddingsButAShutdownDoesNot) {
+  limits.checkpoint_wait_seconds = 0;
+  Restart();
+  for (const char* pair : {"0", "1"}) AddPair(pair);
+  v1::SubmitJobRequest request;
+  request.mutable_config()->mutable_dataset()->set_name("large");
+  request.mutable_config()->mutable_model()->set_embed_ids(true);
+  request.mutable_config()->mutable_model()->set_embedding(512);
+  const std::string learning = coordinator->Submit(request, Never).value().id();
+  const std::string plain = Submit();
+  for (const std::string& id : {learning, plain}) {
+    cluster.Workers(id);
+    ASSERT_TRUE(coordinator->Cancel(id).ok());
+  }
+  // Neither saves a checkpoint. The later cancel runs out of time, and the earlier does not.
+  ASSERT_TRUE(coordinator->AwaitCheckpoint(plain, Never).ok());
+  EXPECT_THAT(cluster.Workers(Submit()), ElementsAre("worker-1"));
+  EXPECT_TRUE(IsAskedToSuspend(learning));
+
+  coordinator->Drain();
+  EXPECT_THROW(IsAskedToSuspend(learning), absl::BadStatusOrAccess);
+}
+
 TEST_F(CoordinatorTest, AJobResumedAtOnceWaitsForItsCancelledAttempt) {
   for (const char* pair : {"0", "1"}) AddPair(pair);
   const std::string id = Submit();
