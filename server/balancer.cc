@@ -17,15 +17,11 @@ constexpr double kNoise = 0.4;
 constexpr int kDecisionsKept = 16;
 // Even shares repeat bit for bit, so they go only once one rank has been kLopsided times as busy as
 // another for long enough to cost kLopsidedSeconds. Single reports are noisy, so one that looks
-// even only counts against the others. That time must also come from at least kLopsidedReports
-// reports, so that one long stall does not pass for a slow worker.
+// even subtracts from that time and does not reset it. The time must come from at least
+// kLopsidedReports reports, so that one long stall does not pass for a slow worker.
 constexpr double kLopsided = 1.8;
 constexpr int kLopsidedReports = 5;
 constexpr double kLopsidedSeconds = 2;
-
-bool IsLopsided(const std::vector<double>& busy_seconds, size_t rank) {
-  return busy_seconds[rank] > kLopsided * std::ranges::min(busy_seconds);
-}
 
 std::vector<double> WorkOf(const AttemptPlan& plan, int parts) {
   return Divide(plan.speeds.empty() ? std::vector(plan.workers.size(), 1.0) : plan.speeds, parts)
@@ -83,12 +79,15 @@ void Balancer::Weigh(const std::vector<v1::Effort>& efforts) {
     busy_seconds_[rank] = kFading * busy_seconds_[rank] + busy[rank];
   }
   const bool is_even = plan_.speeds.empty();
+  // The sums pick the two ranks, since among many some pair looks lopsided in any one report.
   const auto busiest = std::ranges::max_element(busy_seconds_) - busy_seconds_.begin();
-  if (is_even && !IsLopsided(busy_seconds_, busiest)) {
+  const auto idlest = std::ranges::min_element(busy_seconds_) - busy_seconds_.begin();
+  const bool is_lopsided = busy[busiest] > kLopsided * busy[idlest];
+  if (is_even && !is_lopsided && busy_seconds_[busiest] <= kLopsided * busy_seconds_[idlest]) {
     lost_seconds_ = lopsided_seconds_ = 0;
     return;
   }
-  if (std::ranges::min(busy_seconds_) <= 0) return;
+  if (busy_seconds_[idlest] <= 0) return;
 
   AttemptPlan next = plan_;
   next.measured = Measured();
@@ -96,8 +95,7 @@ void Balancer::Weigh(const std::vector<v1::Effort>& efforts) {
   const double gain = 1 - ShareOut(next, dataset_) / now;
   lost_seconds_ = gain > kLeastGain + kNoise / steps_ ? lost_seconds_ + gain * seconds : 0;
   const double evidence = std::clamp(gain * seconds, 0.0, kLopsidedSeconds / kLopsidedReports);
-  lopsided_seconds_ =
-      std::max(0.0, lopsided_seconds_ + (IsLopsided(busy, busiest) ? evidence : -evidence));
+  lopsided_seconds_ = std::max(0.0, lopsided_seconds_ + (is_lopsided ? evidence : -evidence));
   const int64_t step = first_step_ + efforts[0].steps();
   const double to_gain = gain * now * (job_.training.steps - step);
   if (std::min(lost_seconds_, to_gain / 2) < moving_seconds_) return;

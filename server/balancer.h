@@ -48,7 +48,8 @@ class Balancer {
   double seconds_ = 0;
   std::vector<double> busy_seconds_;
   double lost_seconds_ = 0;  // What better shares would have saved so far.
-  // The part of that lost in lopsided reports, less the part lost in the others.
+  // Evidence of a slow rank: a lopsided report adds the time that it lost, up to a cap, and any
+  // other report subtracts it.
   double lopsided_seconds_ = 0;
   std::optional<v1::Speeds> verdict_;
 };

@@ -22,7 +22,7 @@ struct QueueLimits {
   // that it finds queued or running to a later server.
   bool is_private = false;
   // How long a suspended attempt has to finish its step, perhaps validate, and save a checkpoint.
-  // It has no flag, since it must stay under the time that a daemon takes to shut down.
+  // It has no flag, since it must stay under kDrainLimit, for which a daemon's shutdown waits.
   int checkpoint_wait_seconds = 15;
 };
 

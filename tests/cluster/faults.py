@@ -19,7 +19,8 @@ LONGER_JOB = LONG_JOB | {"train": LONG_JOB["train"] | {"epochs": 600}}
 UNSAVED_JOB = LONG_JOB | {"train": {"epochs": 60, "lr": 0.001, "checkpoint_seconds": 0}}
 # Results stay the same bit for bit only if the job waits for all its workers, with fixed shares.
 SAME_TWO = {"workers": 2, "min_workers": 2, "shares": "even"}
-# For `held`, with a job that a fast CPU would finish in a few ordinary slices.
+# For `held`, with a job that a fast CPU would finish in a few ordinary slices. CPU time is
+# counted in ticks of 10 ms, so each of these lasts until the next tick.
 SHORT_SLICES = {"by_cpu_time": True, "slice_seconds": 0.005}
 
 

@@ -83,7 +83,9 @@ def test_a_slowed_worker_gets_less_and_the_losses_stay(
     assert results.report["decisions"][0].startswith("by step ")
     assert results.report["recoveries"] == 0 < harmful.status(job)["attempt"] - 1
     assert len(results.losses) > moved["step"]
-    assert_same_losses(results.losses, even.losses)
+    # Rounding differs, and grows, only from the first step with uneven shares.
+    first = np.argmax(np.not_equal(results.losses, even.losses)[:-1])
+    assert_same_losses(results.losses[first:], even.losses[first:])
     if mode == "split":
         assert results.counters["sampled_edges"] == even.counters["sampled_edges"]
 

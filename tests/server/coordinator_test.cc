@@ -1,3 +1,5 @@
+#include <future>
+
 #include "tests/server/coordinator_fixture.h"
 
 namespace cleave {
@@ -152,7 +154,7 @@ TEST_F(CoordinatorTest, ACancelWaitsLongerForLearnedEmbeddingsButAShutdownDoesNo
   v1::SubmitJobRequest request;
   request.mutable_config()->mutable_dataset()->set_name("large");
   request.mutable_config()->mutable_model()->set_embed_ids(true);
-  request.mutable_config()->mutable_model()->set_embedding(512);
+  request.mutable_config()->mutable_model()->set_embedding(64);  // Two minutes to save.
   const std::string learning = coordinator->Submit(request, Never).value().id();
   const std::string plain = Submit();
   for (const std::string& id : {learning, plain}) {
@@ -164,8 +166,8 @@ TEST_F(CoordinatorTest, ACancelWaitsLongerForLearnedEmbeddingsButAShutdownDoesNo
   EXPECT_THAT(cluster.Workers(Submit()), ElementsAre("worker-1"));
   EXPECT_TRUE(IsAskedToSuspend(learning));
 
-  coordinator->Drain();
-  EXPECT_THROW(IsAskedToSuspend(learning), absl::BadStatusOrAccess);
+  const auto drained = std::async(std::launch::async, [&] { coordinator->Drain(); });
+  EXPECT_EQ(drained.wait_for(std::chrono::minutes(1)), std::future_status::ready);
 }
 
 TEST_F(CoordinatorTest, AJobResumedAtOnceWaitsForItsCancelledAttempt) {

@@ -52,12 +52,14 @@ class SharesTest : public testing::Test {
 
   struct Simulated {
     int moves = 0;
+    int64_t first_move = 0;  // Its step.
     std::vector<double> work;
   };
 
   struct Disturbances {
     double noise = 0.1;  // Each report is off by up to this share.
     double stall = 0;    // The first worker stands still once, for this many seconds.
+    int slows_from = 0;  // Until this step, every worker is as fast as the first.
     int seed = 1;
   };
 
@@ -76,7 +78,9 @@ class SharesTest : public testing::Test {
     for (int64_t step = 0; step < steps;) {
       AttemptPlan plan = start;
       plan.measured = measured;
-      plan.halt = [&] { ++simulated.moves; };
+      plan.halt = [&] {
+        if (simulated.moves++ == 0) simulated.first_move = step;
+      };
       if (Adapts(plan)) ShareOut(plan, dataset_);
       v1::Assignment assignment = plan.SharedAssignment(dataset_).value();
       simulated.work.assign(plan.workers.size(), 1.0 / plan.workers.size());
@@ -88,8 +92,10 @@ class SharesTest : public testing::Test {
       std::vector<v1::Effort> efforts(actual.size());
       for (; !balancer.verdict() && step < steps; step += 2) {
         std::vector<double> busy(actual.size());
-        for (size_t rank = 0; rank < actual.size(); ++rank)
-          busy[rank] = 2 * simulated.work[rank] / actual[rank] * noise(random);
+        for (size_t rank = 0; rank < actual.size(); ++rank) {
+          const double speed = actual[step < disturbances.slows_from ? 0 : rank];
+          busy[rank] = 2 * simulated.work[rank] / speed * noise(random);
+        }
         if (step == 100) busy[0] += disturbances.stall;
         for (int rank = 0; v1::Effort& effort : efforts) {
           effort.set_steps(effort.steps() + 2);
@@ -156,6 +162,20 @@ TEST_F(SharesTest, AutoTellsASlowWorkerFromNoiseWhenStepsAreShort) {
     EXPECT_EQ(Simulate(plan, {8, 8}, {.noise = 0.6, .seed = seed}).moves, 0);
     // After a stall, noise often agrees by chance that the first worker is the slow one.
     EXPECT_EQ(Simulate(plan, {16, 24}, {.noise = 0.6, .stall = 60, .seed = seed}).moves, 0);
+  }
+}
+
+TEST_F(SharesTest, AutoNoticesALateSlowdownInAboutTenLongSteps) {
+  const Simulated slowed =
+      Simulate(PlanOf({1, 1}, "data", "auto"), {0.1, 0.05}, {.noise = 0.02, .slows_from = 100});
+  EXPECT_THAT(slowed.first_move, testing::AllOf(testing::Ge(108), testing::Le(116)));
+}
+
+TEST_F(SharesTest, AutoKeepsManyWorkersEvenAfterAStall) {
+  const std::vector speeds(8, 0.5);
+  for (int seed = 0; seed < 20; ++seed) {
+    const Disturbances noisy = {.noise = 0.5, .stall = 60, .seed = seed};
+    EXPECT_EQ(Simulate(PlanOf(speeds, "data", "auto"), speeds, noisy).moves, 0) << seed;
   }
 }
 
