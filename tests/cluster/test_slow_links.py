@@ -104,10 +104,18 @@ def test_a_download_outlasts_the_servers_pings(transfers):
     assert downloaded.read_bytes() == model.model_file.read_bytes()
 
 
-@pytest.mark.parametrize("fate", ["swallowed", "stalled"])
-def test_a_link_that_dies_during_an_upload_is_noticed(transfers, fate):
+@pytest.mark.parametrize(
+    ("fate", "message"),
+    [
+        ("swallowed", "stopped answering|timed out"),
+        # The kernel reports TCP's timeout once. If gRPC's writer gets it, the reader sees a close.
+        ("stalled", "stopped answering|timed out|Socket closed"),
+    ],
+    ids=["swallowed", "stalled"],
+)
+def test_a_link_that_dies_during_an_upload_is_noticed(transfers, fate, message):
     result_of, direct, _ = transfers
-    assert re.search("stopped answering|timed out", result_of(fate).stderr)
+    assert re.search(message, result_of(fate).stderr)
     with pytest.raises(package.UnavailableError):
         result_of(f"{fate} from Python")
     assert not {"lost", "stuck"} & {dataset["name"] for dataset in direct.json("datasets")}
