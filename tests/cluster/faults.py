@@ -17,18 +17,19 @@ LONG_JOB = {"train": {"epochs": 60, "lr": 0.001, "checkpoint_every": 7}, "eval":
 # For one worker, which has no collectives to slow it.
 LONGER_JOB = LONG_JOB | {"train": LONG_JOB["train"] | {"epochs": 600}}
 UNSAVED_JOB = LONG_JOB | {"train": {"epochs": 60, "lr": 0.001, "checkpoint_seconds": 0}}
-# Results stay the same bit for bit only if the job waits for all its workers, with fixed shares.
+# Results stay the same bit for bit only if the job waits for all its workers. Its shares must stay
+# even too: a worker that is held looks slow, and other shares would round differently.
 SAME_TWO = {"workers": 2, "min_workers": 2, "shares": "even"}
-# For `held`, with a job that a fast CPU would finish in a few ordinary slices. CPU time is
-# counted in ticks of 10 ms, so each of these lasts until the next tick.
-SHORT_SLICES = {"by_cpu_time": True, "slice_seconds": 0.005}
 
 
-def await_cpu_time(pacer, seconds):
-    """Gives up after half a second, since the pacer may be waiting for another daemon."""
+def await_cpu_tick(pacer):
+    """Waits until the pacer's CPU time grows, which it does in ticks of 10 ms.
+
+    Gives up after half a second, since the pacer may be waiting for another daemon.
+    """
     process, deadline = psutil.Process(pacer.process.pid), time.monotonic() + 0.5
-    until = sum(process.cpu_times()[:2]) + seconds
-    while sum(process.cpu_times()[:2]) < until and time.monotonic() < deadline:
+    before = process.cpu_times()[:2]
+    while process.cpu_times()[:2] == before and time.monotonic() < deadline:
         time.sleep(0.005)
 
 
@@ -36,14 +37,15 @@ def await_cpu_time(pacer, seconds):
 def held(pacer, has_arrived, what, slice_seconds=0.02, *, by_cpu_time=False):
     """Runs `pacer` in slices until `has_arrived()`, and keeps it frozen within the context.
 
-    The work cannot pass the point without `pacer`, so a fault lands there on any machine. Slices
-    of CPU time get through long work sooner on a busy one.
+    The work cannot pass the point without `pacer`, so a fault lands there on any machine. With
+    `by_cpu_time` a slice is one tick of CPU time, which is short enough for a brief job on a fast
+    machine, and still gets work done on a busy one.
     """
 
     def advance():
         pacer.process.send_signal(signal.SIGCONT)
         if by_cpu_time:
-            await_cpu_time(pacer, slice_seconds)
+            await_cpu_tick(pacer)
         else:
             time.sleep(slice_seconds)
         pacer.process.send_signal(signal.SIGSTOP)

@@ -10,7 +10,7 @@ import pytest
 from certificates import Credentials, as_arguments
 from client import Client, assert_identical
 from clusters import ServedCluster
-from faults import SAME_TWO, SHORT_SLICES, held_after_a_checkpoint, metric
+from faults import SAME_TWO, held_after_a_checkpoint, metric
 from processes import ANY_PORT, Background, run_tool, wait_until
 
 SHARDS = ["store", "store-1", "store-2"]
@@ -78,7 +78,7 @@ def test_deleting_each_folder_in_turn_mid_job_changes_no_bit(copied, credentials
     for victim in ("store-2", "store", "store-1"):
         wait_until_whole(copied)
         job = cleave.submit("graph", **JOB)
-        with held_after_a_checkpoint(copied, cleave, job, **SHORT_SLICES):
+        with held_after_a_checkpoint(copied, cleave, job, by_cpu_time=True):
             delete_folder(copied, victim)
             if victim == "store":
                 refill(copied, victim)

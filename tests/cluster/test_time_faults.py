@@ -13,7 +13,7 @@ import yaml
 
 from client import Client, assert_same_losses
 from clusters import ServedCluster
-from faults import SAME_TWO, SHORT_SLICES, assert_same_from_the_checkpoint, held_at, metric
+from faults import SAME_TWO, assert_same_from_the_checkpoint, held_at, metric
 from processes import ANY_PORT, wait_until
 from test_budgets import least_budgets
 
@@ -153,7 +153,7 @@ def held_at_a_new_checkpoint(cluster, cleave, job, after_attempt=0):
         is_new = status["checkpoint_step"] > status["resumed_step"]
         return is_new and status["attempt"] > after_attempt and status["activity"] == "training"
 
-    return held_at(cluster, cleave, job, has_one, "a checkpoint", **SHORT_SLICES)
+    return held_at(cluster, cleave, job, has_one, "a checkpoint", by_cpu_time=True)
 
 
 def tables_in(results):
