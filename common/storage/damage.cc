@@ -1,6 +1,7 @@
 #include "common/storage/damage.h"
 
 #include <rocksdb/db.h>
+#include <rocksdb/experimental.h>
 #include <rocksdb/file_checksum.h>
 #include <rocksdb/sst_file_reader.h>
 
@@ -8,6 +9,7 @@
 #include <bit>
 #include <cstring>
 #include <fstream>
+#include <memory>
 #include <optional>
 #include <sstream>
 #include <string>
@@ -15,6 +17,7 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "common/rpc/bytes.h"
 
@@ -115,8 +118,11 @@ bool HasDamagedLength(std::string_view record) {
 
 struct UnlistedTables {
   bool any = false;
-  // One has writes that no listed table has, so a flush made it, and not a compaction.
+  // One seems to have writes that no listed table has, as if a flush had made it.
   bool flushed = false;
+  // That one is also newer than every listed table. An older one may be the input of a compaction,
+  // whose output has lost its sequence numbers.
+  bool surely_flushed = false;
 };
 
 UnlistedTables FindUnlistedTables(rocksdb::DB& db, const rocksdb::Options& options) {
@@ -131,9 +137,11 @@ UnlistedTables FindUnlistedTables(rocksdb::DB& db, const rocksdb::Options& optio
     rocksdb::SstFileReader table(options);
     if (!table.Open(folder / name).ok()) continue;
     const uint64_t latest = table.GetTableProperties()->key_largest_seqno;
-    unlisted.flushed |= std::ranges::all_of(listed, [&](const rocksdb::LiveFileMetaData& other) {
-      return other.largest_seqno < latest;
-    });
+    if (std::ranges::any_of(listed, [&](const auto& own) { return own.largest_seqno >= latest; }))
+      continue;
+    unlisted.flushed = true;
+    unlisted.surely_flushed |= std::ranges::all_of(
+        listed, [&](const auto& own) { return own.file_number < std::stoull(name); });
   }
   return unlisted;
 }
@@ -197,12 +205,28 @@ absl::Status CheckBlobFiles(rocksdb::DB& db, rocksdb::FileChecksumGenFactory& fa
   return absl::OkStatus();
 }
 
+// The tables that the manifest lists, or none if it cannot be read. Any other is left over from a
+// flush or a compaction that a crash interrupted, and does no harm even if it is unfinished.
+std::vector<std::string> ListedTables(const fs::path& folder, rocksdb::Env& env) {
+  const std::unique_ptr<rocksdb::FileChecksumList> listed(rocksdb::NewFileChecksumList());
+  std::vector<uint64_t> numbers;
+  std::vector<std::string> checksums, functions, names;
+  rocksdb::Status status = rocksdb::experimental::GetFileChecksumsFromCurrentManifest(
+      env.GetFileSystem().get(), folder, listed.get());
+  if (status.ok()) status = listed->GetAllFileChecksums(&numbers, &checksums, &functions);
+  for (const uint64_t number : numbers) {
+    std::string name = absl::StrFormat("%06d.sst", number);
+    if (Exists(folder / name)) names.push_back(std::move(name));  // The others are blob files.
+  }
+  return names;
+}
+
 // RocksDB's message may name no log, and may blame the manifest for a damaged table.
 absl::Status Unreadable(const rocksdb::Status& status, const fs::path& folder,
                         const rocksdb::Options& options, const std::string& logs) {
   const std::string said = status.ToString();
   if (said.find(".sst") != std::string::npos) return Damaged(said);
-  for (const std::string& name : FilesOfKind(folder, ".sst")) {
+  for (const std::string& name : ListedTables(folder, *options.env)) {
     rocksdb::SstFileReader table(options);
     if (table.Open(folder / name).ok() && table.VerifyChecksum().ok()) continue;
     return Damaged(absl::StrCat(name, " is damaged (", said, ")"));
@@ -245,7 +269,7 @@ absl::StatusOr<Inspection> Inspect(const fs::path& folder, rocksdb::Options opti
     std::string cause = logs.empty() ? kNoLog : any_log + " is damaged or cut short";
     if (unlisted.any) {
       // A crash during a compaction leaves such a table too, so the log may still be at fault.
-      const bool log_is_cleared = unlisted.flushed && logs.size() <= 1;
+      const bool log_is_cleared = unlisted.surely_flushed && logs.size() <= 1;
       cause = manifest + " is damaged or cut short" + (log_is_cleared ? "" : ", or " + cause);
     }
     return Damaged(absl::StrCat(cause, ": only ", count, " of ", *acknowledged,

@@ -1,11 +1,16 @@
 // Damages copies of a store that was not closed, one file at a time.
 
+#include <rocksdb/db.h>
+#include <rocksdb/experimental.h>
+#include <rocksdb/file_checksum.h>
+
 #include <algorithm>
 #include <fstream>
 #include <map>
 #include <random>
 #include <sstream>
 
+#include "common/storage/durable_db.h"
 #include "tests/graph_store/store_fixture.h"
 
 namespace cleave::store {
@@ -35,8 +40,28 @@ class DamageTest : public StoreTest {
       ASSERT_OK(database->Apply({.put = {moved}, .remove = {key}}));
       acknowledged[moved.key] = acknowledged.extract(key).mapped();
     }
-    crashed = ReadFiles();
+    crashed = ReadFilesAtRest();
     database.reset();
+  }
+
+  // A compaction may be under way. This reads the files of one moment, without the tables that it
+  // has yet to list or to delete, which have tests of their own.
+  Files ReadFilesAtRest() const {
+    const std::unique_ptr<rocksdb::FileChecksumList> listed(rocksdb::NewFileChecksumList());
+    Files files;
+    rocksdb::Status status;
+    do {
+      files = ReadFiles();
+      status = rocksdb::experimental::GetFileChecksumsFromCurrentManifest(
+          rocksdb::Env::Default()->GetFileSystem().get(), folder, listed.get());
+    } while (files != ReadFiles());
+    EXPECT_TRUE(status.ok()) << status.ToString();
+    std::erase_if(files, [&](const auto& file) {
+      std::string checksum, function;
+      return file.first.ends_with(".sst") &&
+             !listed->SearchOneFileChecksum(std::stoull(file.first), &checksum, &function).ok();
+    });
+    return files;
   }
 
   Files ReadFiles() const {
@@ -124,6 +149,40 @@ TEST_F(DamageTest, ATailThatACrashToreOpens) {
       EXPECT_TRUE(Stored() == acknowledged);
     }
   }
+}
+
+TEST_F(DamageTest, ATableThatACrashLeftUnfinishedIsNotBlamed) {
+  crashed["000001.sst"] = "";
+  crashed.erase("ACKNOWLEDGED");  // Without it, RocksDB itself refuses a damaged log.
+  ASSERT_OK(Open(crashed));
+  for (const std::string& name : {Last(".log"), Last("MANIFEST")}) {
+    Files files = crashed;
+    files[name][8] ^= 0x20;
+    const absl::Status opened = Open(files);
+    EXPECT_THAT(opened, Fails(absl::StatusCode::kDataLoss, name));
+    EXPECT_THAT(opened.message(), testing::Not(testing::HasSubstr(".sst")));
+  }
+}
+
+// A compaction zeroes sequence numbers, so its input seems to have writes that its output lacks.
+TEST_F(DamageTest, ACompactedTableThatACrashLeftDoesNotClearTheLog) {
+  fs::remove_all(folder);
+  fs::create_directory(folder);
+  auto durable = DurableDb::Open(folder, {}).value();
+  for (const char* value : {"old", "new"}) {
+    ASSERT_TRUE(durable->Put("key", value).ok() && durable->Flush().ok());
+  }
+  crashed = ReadFiles();
+  const auto input = crashed.extract(Last(".sst"));
+  ASSERT_TRUE(durable->db().CompactRange({}, nullptr, nullptr).ok());
+  ASSERT_TRUE(durable->db().WaitForCompact({}).ok());
+  ASSERT_TRUE(durable->Put("key", "only in the log").ok());
+  crashed = ReadFiles();
+  durable.reset();
+
+  ASSERT_TRUE(crashed.emplace(input.key(), input.mapped()).second);
+  crashed[Last(".log")].clear();
+  EXPECT_THAT(Open(crashed), Fails(absl::StatusCode::kDataLoss, Last(".log")));
 }
 
 TEST_F(DamageTest, AStoreWithoutItsCountIsStillChecked) {
